@@ -1,0 +1,38 @@
+"""Voting ensembles for tabular classification, and small trees that explain any model."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from evogrove.components.ensembles.autovoter import AutoVoter
+    from evogrove.components.ensembles.evolver import EnsembleEvolver
+    from evogrove.components.errors import InputError
+    from evogrove.components.surrogates.explainer import SurrogateExplainer
+    from evogrove.components.tables.reading import read_table
+    from evogrove.components.tradeoff.search import TradeoffSearch
+
+__version__ = "0.1.0"
+__all__ = [
+    "AutoVoter",
+    "EnsembleEvolver",
+    "InputError",
+    "SurrogateExplainer",
+    "TradeoffSearch",
+    "read_table",
+]
+
+# Imported on first use, so that `--help` is quick and a served model needs no search library.
+_HOMES = {
+    "AutoVoter": "ensembles.autovoter",
+    "EnsembleEvolver": "ensembles.evolver",
+    "InputError": "errors",
+    "SurrogateExplainer": "surrogates.explainer",
+    "TradeoffSearch": "tradeoff.search",
+    "read_table": "tables.reading",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'evogrove' has no attribute {name!r}")
+    return getattr(import_module(f"evogrove.components.{_HOMES[name]}"), name)

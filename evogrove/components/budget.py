@@ -1,0 +1,83 @@
+"""When a search stops: the first of its limits, or a signal."""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class Budget:
+    """Limits on seconds, generations and candidates; the clock starts at construction."""
+
+    def __init__(
+        self,
+        seconds: float | None = None,
+        generations: int | None = None,
+        candidates: int | None = None,
+    ) -> None:
+        self.seconds = math.inf if seconds is None else seconds
+        self.generations = math.inf if generations is None else generations
+        self.candidates = math.inf if candidates is None else candidates
+        self.reserve = 0.0
+        """Seconds kept back for the work that follows the search."""
+        self.interrupted = False
+        self.hit_time_limit = False
+        self._started = time.monotonic()
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._started
+
+    @property
+    def remaining(self) -> float:
+        return self.seconds - self.elapsed
+
+    def charge(self, seconds: float) -> None:
+        """Count time that an earlier, resumed search spent."""
+        self._started -= seconds
+
+    def out_of_time(self) -> bool:
+        if self.remaining <= self.reserve:
+            self.hit_time_limit = True
+            return True
+        return self.interrupted
+
+    def reason_to_stop(self, generations: int, candidates: int) -> str | None:
+        if self.interrupted:
+            return "interrupt"
+        if generations >= self.generations:
+            return "generations"
+        if candidates >= self.candidates:
+            return "candidates"
+        return "time_budget" if self.out_of_time() else None
+
+    def progress(self, generations: int, candidates: int) -> float:
+        shares = (
+            self.elapsed / self.seconds,
+            generations / max(self.generations, 1),
+            candidates / self.candidates,
+        )
+        return min(1.0, max(shares))
+
+    @contextmanager
+    def stopping_on_signals(self) -> Iterator[None]:
+        """Make Ctrl-C and SIGTERM end the search in good order. A second Ctrl-C aborts."""
+        if threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        seen: set[int] = set()
+
+        def stop(number: int, frame: object) -> None:
+            if number == signal.SIGINT and number in seen:
+                raise KeyboardInterrupt
+            seen.add(number)
+            self.interrupted = True
+
+        previous = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            yield
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler)

@@ -1,0 +1,143 @@
+"""Draws any tree as SVG, from left to right, with no drawing program."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from html import escape
+
+PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442")
+"""Okabe and Ito's colours, which colour-blind readers can tell apart."""
+GREY = "#999999"
+_TITLE_SIZE, _DETAIL_SIZE, _LINE, _PAD, _BAR = 13, 11, 17, 8, 7
+_TEXT_WIDTH, _EDGE_TEXT_WIDTH, _ROW_GAP, _MOST_LINES = 250, 120, 10, 8
+_CONTROL = re.compile("[\x00-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
+
+
+@dataclass
+class Box:
+    """`bar` is a list of (share, colour); `children` of (edge label, box)."""
+
+    title: str
+    details: Sequence[str] = ()
+    colour: str | None = None
+    bar: Sequence[tuple[float, str]] = ()
+    children: Sequence[tuple[str, "Box"]] = field(default_factory=list)
+
+
+def class_colours(totals: Sequence[float]) -> list[str]:
+    """A colour per class. When there are too many, the rarest share grey."""
+    coloured = sorted(sorted(range(len(totals)), key=lambda code: -totals[code])[: len(PALETTE)])
+    by_code = dict(zip(coloured, PALETTE, strict=False))
+    return [by_code.get(code, GREY) for code in range(len(totals))]
+
+
+def draw(root: Box, description: str) -> str:
+    placed = _Placed(root, "")
+    placed.place(_PAD, _PAD)
+    boxes = list(placed.walk())
+    width = max(box.x + box.width for box in boxes) + _PAD
+    height = placed.span + 2 * _PAD
+    shapes = "".join(box.edges() for box in boxes) + "".join(box.shapes() for box in boxes)
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{height:.0f}" '
+        f'viewBox="0 0 {width:.0f} {height:.0f}" role="img" aria-label="{_text(description)}" '
+        'font-family="Helvetica, Arial, sans-serif">'
+        f'<rect width="100%" height="100%" fill="#fff"/>{shapes}</svg>'
+    )
+
+
+class _Placed:
+    """A box with its size and position. Each subtree has a band of height `span` to itself."""
+
+    def __init__(self, box: Box, edge: str) -> None:
+        self.box = box
+        self.edge = _wrap(edge, _DETAIL_SIZE, _EDGE_TEXT_WIDTH)[:2] if edge else []
+        self.lines = [(line, _TITLE_SIZE) for line in _wrap(box.title, _TITLE_SIZE, _TEXT_WIDTH)]
+        self.lines += [(line, _DETAIL_SIZE) for text in box.details for line in _wrap(text, _DETAIL_SIZE, _TEXT_WIDTH)]
+        self.width = max(_width(line, size) for line, size in self.lines) + 2 * _PAD + 4
+        self.height = len(self.lines) * _LINE + 2 * _PAD - 4 + (_BAR + 4 if box.bar else 0)
+        self.children = [_Placed(child, label) for label, child in box.children]
+        self._below: float = sum(child.span + _ROW_GAP for child in self.children) - _ROW_GAP
+        self.span: float = max(self.height, self._below, 2 * _LINE * len(self.edge))
+        self.x = self.middle = 0.0
+
+    def place(self, x: float, top: float) -> None:
+        self.x, self.middle = x, top + self.span / 2
+        labels = [_width(line, _DETAIL_SIZE) for child in self.children for line in child.edge]
+        child_top = self.middle - self._below / 2
+        for child in self.children:
+            child.place(x + self.width + 26 + max(labels, default=0), child_top)
+            child_top += child.span + _ROW_GAP
+        if self.children:
+            between = (self.children[0].middle + self.children[-1].middle) / 2
+            self.middle = min(max(between, top + self.height / 2), top + self.span - self.height / 2)
+
+    def walk(self) -> Iterator["_Placed"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+    def edges(self) -> str:
+        right, parts = self.x + self.width, []
+        for child in self.children:
+            path = f"M{right:.0f} {self.middle:.0f}h12V{child.middle:.0f}H{child.x:.0f}"
+            parts.append(f'<path d="{path}" fill="none" stroke="#8a94a0"/>')
+            for above, line in enumerate(reversed(child.edge)):
+                parts.append(_line(line, right + 18, child.middle - 5 - 13 * above, _DETAIL_SIZE))
+        return "".join(parts)
+
+    def shapes(self) -> str:
+        top, colour = self.middle - self.height / 2, self.box.colour
+        paint = f'fill="{colour}" fill-opacity=".12" stroke="{colour}"' if colour else 'fill="#f6f8fa" stroke="#8a94a0"'
+        parts = [
+            f"<g><title>{_text(self.box.title)}</title>",
+            f'<rect x="{self.x:.0f}" y="{top:.0f}" width="{self.width:.0f}" height="{self.height}" rx="6" {paint}/>',
+        ]
+        for number, (line, size) in enumerate(self.lines):
+            parts.append(_line(line, self.x + _PAD, top + _PAD + 11 + number * _LINE, size))
+        left = self.x + _PAD
+        for share, fill in self.box.bar:
+            width = share * (self.width - 2 * _PAD)
+            y = top + self.height - _PAD - _BAR
+            parts.append(f'<rect x="{left:.1f}" y="{y:.0f}" width="{width:.1f}" height="{_BAR}" fill="{fill}" stroke="#fff" stroke-width=".5"/>')
+            left += width
+        return "".join(parts) + "</g>"
+
+
+def _line(text: str, x: float, y: float, size: int) -> str:
+    paint = 'font-weight="600" fill="#1b2430"' if size == _TITLE_SIZE else 'fill="#44505e"'
+    return f'<text x="{x:.0f}" y="{y:.0f}" font-size="{size}" {paint}>{_text(text)}</text>'
+
+
+def _text(text: str) -> str:
+    return escape(_CONTROL.sub(" ", text))
+
+
+def _width(text: str, size: int) -> float:
+    """An upper estimate, since the reader's font is unknown."""
+
+    def ems(character: str) -> float:
+        if unicodedata.east_asian_width(character) in "WF" or character in "WMmw@%ЖШЩЮМФжшщюмф…":
+            return 1.02
+        if character in " iljtfr.,:;'()[]|!":
+            return 0.36
+        return 0.78 if character.isupper() or not character.isascii() else 0.61
+
+    return size * sum(map(ems, text))
+
+
+def _wrap(text: str, size: int, limit: float) -> list[str]:
+    lines = [""]
+    for word in _CONTROL.sub(" ", text).split(" "):
+        joined = f"{lines[-1]} {word}".lstrip()
+        if _width(joined, size) <= limit:
+            lines[-1] = joined
+            continue
+        if lines[-1]:
+            lines.append("")
+        for character in word:
+            if _width(lines[-1] + character, size) > limit:
+                lines.append("")
+            lines[-1] += character
+    return lines if len(lines) <= _MOST_LINES else [*lines[: _MOST_LINES - 1], "…"]

@@ -1,0 +1,1 @@
+"""Vote trees, their members, and the searches over them."""

@@ -1,0 +1,142 @@
+"""AutoVoter: a fast ensemble AutoML."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from evogrove.components.budget import Budget
+from evogrove.components.ensembles.cache import Workshop
+from evogrove.components.ensembles.portfolio_search import PortfolioSearch
+from evogrove.components.ensembles.proposals import PROPOSERS
+from evogrove.components.ensembles.random_votes import RandomVotes
+from evogrove.components.ensembles.search import VoteSearch, whole_cache_judge
+from evogrove.components.ensembles.space import Space
+from evogrove.components.ensembles.strategy import Strategy
+from evogrove.components.errors import InputError
+from evogrove.components.metrics import Metric
+from evogrove.components.settings import check_choice
+
+
+class AutoVoter(VoteSearch):
+    """Search for a vote of classifiers, each with its own preprocessing.
+
+    Parameters
+    ----------
+    preset : {"default", "thesis"}
+        "thesis" is random search over nested hard votes on 10 folds, as published.
+    time_budget : float, optional
+        Seconds for the whole fit, refit included. If no limit is given: 60 ("thesis": 1800).
+    generations, candidates : int, optional
+        Stop after this many batches, or members ("thesis": vote trees). The first limit wins.
+    population : int, optional
+        Candidates per batch; 8 by default ("thesis": 4).
+    strategy : {"tpe", "gp", "random"}, optional
+        How members are proposed once the portfolio is done; "tpe" by default.
+    metric : str or scorer, default="f1_weighted"
+        A scikit-learn scorer, its name, or "module:attribute".
+    voting : {"auto", "hard", "soft"}
+        "auto" is soft, except under "thesis" with a metric on labels.
+    cv : int, splitter or list of (train, validation) positions, optional
+    class_weight : "balanced", optional
+    space : YAML path, mapping or list of classifiers, optional
+    onnx : bool, default=False
+        Try only members that convert to ONNX faithfully.
+    categorical, drop : column names, optional
+        Columns to take as categories, and to leave out.
+    day_first : bool, optional
+        Settles dates such as 01/02/2024.
+    member_time_limit : float, optional
+        Seconds after which one fit is killed; by default a share of the budget, or 600.
+    cache_mb : float, default=512
+        Cap on the cached predictions.
+    checkpoint : path, optional
+        A folder for finished fits. If it holds some, the search resumes from them.
+    scheduler : str, optional
+        Address of a Dask scheduler to fit members on.
+    n_jobs : int, optional
+        Local worker processes; 1 by default, -1 for all cores.
+    random_state : int, optional
+
+    Attributes
+    ----------
+    tree_ : the vote tree
+    model_ : the fitted ensemble
+    classes_, schema_ : the labels, and what was decided for each column
+    cv_score_ : the search's own score, which flatters; judge on other rows
+    leaderboard_ : DataFrame of the winner, other votes and members
+    failures_ : the cause, for each member that failed or hung
+    stopped_by_ : "time_budget", "generations", "candidates", "no_improvement" or "interrupt"
+    hit_time_limit_ : if true, the same seed may give another model
+    n_evaluations_, n_fits_, fit_seconds_ : candidates tried, fits on folds, and workers' time
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> AutoVoter(candidates=3, random_state=0).fit(X, y).predict(X.head(2))
+    array([0, 0])
+    """
+
+    _thesis_space, _thesis_folds = "thesis_autovoter.yaml", 10
+
+    def __init__(
+        self,
+        *,
+        preset: str = "default",
+        time_budget: float | None = None,
+        generations: int | None = None,
+        population: int | None = None,
+        candidates: int | None = None,
+        metric: Any = "f1_weighted",
+        voting: str = "auto",
+        cv: Any = None,
+        class_weight: str | None = None,
+        space: Any = None,
+        onnx: bool = False,
+        categorical: Iterable[str] | None = None,
+        drop: Iterable[str] | None = None,
+        day_first: bool | None = None,
+        member_time_limit: float | None = None,
+        cache_mb: float = 512,
+        checkpoint: str | Path | None = None,
+        scheduler: str | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        strategy: str | None = None,
+    ) -> None:
+        self.preset = preset
+        self.time_budget = time_budget
+        self.generations = generations
+        self.population = population
+        self.candidates = candidates
+        self.metric = metric
+        self.voting = voting
+        self.cv = cv
+        self.class_weight = class_weight
+        self.space = space
+        self.onnx = onnx
+        self.categorical = categorical
+        self.drop = drop
+        self.day_first = day_first
+        self.member_time_limit = member_time_limit
+        self.cache_mb = cache_mb
+        self.checkpoint = checkpoint
+        self.scheduler = scheduler
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.strategy = strategy
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        check_choice("strategy", self.strategy, (*PROPOSERS, None))
+        if self.preset == "thesis" and self.strategy not in (None, "random"):
+            raise InputError("The thesis preset is a random search. Leave out the strategy or the preset.")
+
+    def _thesis_budget(self) -> Budget:
+        return Budget(seconds=1800)
+
+    def _strategy(self, workshop: Workshop, metric: Metric, space: Space) -> Strategy:
+        judge, voting = whole_cache_judge(workshop, metric), self._vote_kind(metric)
+        if self.preset == "thesis":
+            return RandomVotes(judge, space, self.population or 4, voting)
+        return PortfolioSearch(judge, space, self.population or 8, self.strategy or "tpe", voting)

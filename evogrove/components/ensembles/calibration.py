@@ -1,0 +1,64 @@
+"""Puts members' probabilities on one scale, so that they can be averaged."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+FLOOR = 1e-3
+"""Added before the logarithm, since forests and neighbours give exact zeros."""
+_FITTED_ROWS = 4000
+_LEAST_SLOPE = 0.01
+
+
+class Calibration(NamedTuple):
+    """softmax(slope * log(p + FLOOR) + offsets): Platt scaling, for any number of classes."""
+
+    slope: float
+    offsets: tuple[float, ...]
+
+    def apply(self, scores: np.ndarray) -> np.ndarray:
+        logits = np.log(np.ascontiguousarray(scores.T, dtype=float) + FLOOR)
+        return softmax_down(self.slope * logits + np.array(self.offsets)[:, None]).T
+
+
+def softmax_down(logits: np.ndarray) -> np.ndarray:
+    """Softmax of a (classes, rows) array, the layout in which NumPy reduces fastest."""
+    shares: np.ndarray = np.exp(logits - logits.max(axis=0))
+    shares /= shares.sum(axis=0)
+    return shares
+
+
+def fit_calibration(scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Calibration:
+    """Newton's method on the log loss of out-of-fold `scores`, with Platt's smoothed targets."""
+    stride = -(-len(y) // _FITTED_ROWS) if np.bincount(y).min() > len(y) / 100 else 1
+    y, weights = y[::stride], weights[::stride]
+    logits = np.log(np.ascontiguousarray(scores[::stride].T, dtype=float) + FLOOR)
+    classes, rows = logits.shape
+    targets = np.full((classes, rows), 1 / (classes * (rows + 1)))
+    targets[y, np.arange(rows)] += rows / (rows + 1)
+    targets *= weights
+    target_logit, target_counts = np.vdot(targets, logits), targets.sum(axis=1)
+    uninformed = np.r_[_LEAST_SLOPE, np.log(target_counts / target_counts.sum() + 1e-12)]
+    best, best_loss, step = uninformed, np.inf, np.zeros(classes + 1)
+    hessian = np.empty((classes + 1, classes + 1))
+    for _ in range(25):
+        trial = best - step
+        shares = softmax_down(trial[0] * logits + trial[1:, None])
+        loss = -np.vdot(targets, np.log(shares + 1e-300))
+        if loss > best_loss:
+            step /= 2
+            continue
+        best, gain, best_loss = trial, best_loss - loss, loss
+        if gain < 1e-4 * loss:
+            break
+        weighted = shares * weights
+        centred = logits - (shares * logits).sum(axis=0)
+        spread = weighted * centred
+        hessian[0, 0] = np.vdot(spread, centred)
+        hessian[0, 1:] = hessian[1:, 0] = spread.sum(axis=1)
+        hessian[1:, 1:] = np.diag(weighted.sum(axis=1)) - weighted @ shares.T
+        gradient = np.r_[np.vdot(weighted, logits) - target_logit, weighted.sum(axis=1) - target_counts]
+        step = np.linalg.solve(hessian + 1e-3 * np.eye(classes + 1), gradient)
+    # A negative slope would only exploit the anticorrelation that cross-validation creates.
+    best = best if best[0] >= _LEAST_SLOPE else uninformed
+    return Calibration(float(best[0]), tuple(best[1:].tolist()))

@@ -1,0 +1,73 @@
+"""The values that one hyperparameter may take."""
+
+import math
+import random
+from dataclasses import dataclass
+from typing import Any
+
+import optuna
+
+
+@dataclass(frozen=True)
+class Choice:
+    values: tuple[Any, ...]
+
+    def sample(self, rng: random.Random) -> Any:
+        return rng.choice(self.values)
+
+    def nudge(self, value: Any, rng: random.Random) -> Any:
+        return self.sample(rng)
+
+    def distribution(self) -> optuna.distributions.BaseDistribution:
+        """Over positions, since Optuna stores only plain values."""
+        return optuna.distributions.CategoricalDistribution(range(len(self.values)))
+
+    def from_optuna(self, position: int) -> Any:
+        return self.values[position]
+
+    def to_optuna(self, value: Any) -> int | None:
+        return self.values.index(value) if value in self.values else None
+
+
+@dataclass(frozen=True)
+class Range:
+    """Whole numbers if both ends are; other numbers are rounded to three digits."""
+
+    low: float
+    high: float
+    log: bool = False
+
+    @property
+    def whole(self) -> bool:
+        return isinstance(self.low, int) and isinstance(self.high, int)
+
+    def sample(self, rng: random.Random) -> float:
+        if self.whole and not self.log:
+            return rng.randint(int(self.low), int(self.high))
+        return self._unscaled(rng.uniform(self._scaled(self.low), self._scaled(self.high)))
+
+    def nudge(self, value: Any, rng: random.Random) -> float:
+        if self.to_optuna(value) is None:
+            return self.sample(rng)
+        span = self._scaled(self.high) - self._scaled(self.low)
+        return self._unscaled(rng.gauss(self._scaled(value), span / 5))
+
+    def distribution(self) -> optuna.distributions.BaseDistribution:
+        if self.whole:
+            return optuna.distributions.IntDistribution(int(self.low), int(self.high), self.log)
+        return optuna.distributions.FloatDistribution(self.low, self.high, self.log)
+
+    def from_optuna(self, value: float) -> float:
+        return min(max(round(value) if self.whole else float(f"{value:.3g}"), self.low), self.high)
+
+    def to_optuna(self, value: Any) -> float | None:
+        return value if isinstance(value, int | float) and self.low <= value <= self.high else None
+
+    def _scaled(self, value: float) -> float:
+        return math.log(value) if self.log else value
+
+    def _unscaled(self, value: float) -> float:
+        return self.from_optuna(math.exp(value) if self.log else value)
+
+
+Dimension = Choice | Range

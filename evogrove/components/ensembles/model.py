@@ -1,0 +1,82 @@
+"""A fitted ensemble: all that prediction needs, and nothing of the search."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn import config_context
+
+from evogrove.components.ensembles.calibration import Calibration, softmax_down
+from evogrove.components.ensembles.preparation import Preparation
+from evogrove.components.ensembles.tree import Member, Tree
+from evogrove.components.ensembles.voting import Ballot, Prediction
+from evogrove.components.tables.schema import Schema
+
+_CHUNK_CELLS = 4_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class FittedMember:
+    """`seen` are the codes of the classes in its training rows; it numbers them from 0.
+
+    If it `takes_codes`, only the preparation's `kept` applies, to the encoded features.
+    """
+
+    preparation: Preparation
+    takes_codes: bool
+    classifier: Any
+    seen: np.ndarray
+    n_classes: int
+
+    def prepare(self, X: np.ndarray) -> np.ndarray:
+        if not self.takes_codes:
+            return self.preparation.apply(X)
+        return X[:, self.preparation.kept] if self.preparation.kept.size else X
+
+    def scores(self, prepared: np.ndarray) -> np.ndarray:
+        """Probabilities, or else the softmax of decision values, of shape (rows, classes)."""
+        if hasattr(self.classifier, "predict_proba"):
+            return self.over_all_classes(self.classifier.predict_proba(prepared))
+        if not hasattr(self.classifier, "decision_function"):
+            return self.over_all_classes(np.eye(len(self.seen))[self.classifier.predict(prepared)])
+        margins = self.classifier.decision_function(prepared).astype(float)
+        logits = np.stack([np.zeros_like(margins), margins]) if margins.ndim == 1 else margins.T
+        return self.over_all_classes(softmax_down(logits).T)
+
+    def over_all_classes(self, scores: np.ndarray) -> np.ndarray:
+        wide = np.zeros((len(scores), self.n_classes), order="F")
+        wide[:, self.seen] = np.where(np.isfinite(scores), scores, 1 / len(self.seen))
+        return wide
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    schema: Schema
+    classes: np.ndarray
+    class_shares: np.ndarray
+    tree: Tree
+    fitted: dict[Member, FittedMember]
+    calibrations: dict[Member, Calibration]
+    training_rows: int
+
+    def predict_proba(self, frame: pd.DataFrame) -> np.ndarray:
+        rows = max(1, _CHUNK_CELLS // max(len(self.schema.features), len(self.classes) * len(self.fitted) // 8))
+        probabilities = np.empty((len(frame), len(self.classes)))
+        for start in range(0, len(frame), rows):
+            X = self.schema.encode(frame.iloc[start : start + rows], np.float32)
+            probabilities[start : start + rows] = self.ballot(X).probabilities(self.tree)
+        return probabilities / probabilities.sum(axis=1, keepdims=True)
+
+    def predict(self, frame: pd.DataFrame) -> np.ndarray:
+        labels: np.ndarray = self.classes[self.predict_proba(frame).argmax(axis=1)]
+        return labels
+
+    def ballot(self, X: np.ndarray) -> Ballot:
+        """The members' predictions for encoded rows, ready to be counted."""
+        with config_context(assume_finite=True), np.errstate(all="ignore"):
+            predictions = {
+                member: Prediction(fitted.scores(fitted.prepare(X)), self.calibrations[member])
+                for member, fitted in self.fitted.items()
+            }
+        return Ballot(predictions, self.class_shares)

@@ -1,0 +1,94 @@
+"""Counts a vote tree on arrays of its members' predictions, in searches and in serving."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from evogrove.components.ensembles.calibration import Calibration
+from evogrove.components.ensembles.tree import Member, Tree
+
+TIE_MARGIN = 1e-6
+"""Added to a hard vote's winner, so that the largest share is the prediction also in a tie."""
+_REMEMBERED_LABELS = 50_000_000
+
+
+@dataclass(eq=False)
+class Prediction:
+    """One member's scores, of shape (rows, classes), and what follows from them."""
+
+    scores: np.ndarray
+    calibration: Calibration
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        labels: np.ndarray = self.scores.argmax(axis=1).astype(np.int16)
+        return labels
+
+    @cached_property
+    def calibrated(self) -> np.ndarray:
+        return self.calibration.apply(self.scores).astype(self.scores.dtype)
+
+
+def plurality(labels: Sequence[np.ndarray]) -> np.ndarray:
+    """Per row the commonest label; in a tie, that of the leftmost voter among the tied."""
+    if len(labels) == 3:
+        return np.where(labels[1] == labels[2], labels[1], labels[0])
+    stacked = np.stack(labels)
+    support = (stacked[:, None] == stacked).sum(axis=1, dtype=np.int16)
+    winner, most = stacked[0], support[0]
+    for voter, count in zip(stacked[1:], support[1:], strict=True):
+        winner, most = np.where(count > most, voter, winner), np.maximum(count, most)
+    result: np.ndarray = winner
+    return result
+
+
+class Ballot:
+    """Evaluates any tree over the given members, remembering the labels of subtrees."""
+
+    def __init__(self, predictions: Mapping[Member, Prediction], class_shares: np.ndarray) -> None:
+        self._predictions, self._class_shares = predictions, class_shares
+        self._labels: dict[Tree, np.ndarray] = {}
+
+    def labels(self, tree: Tree) -> np.ndarray:
+        if isinstance(tree, Member):
+            return self._predictions[tree].labels
+        if tree.kind == "soft":
+            winners: np.ndarray = self.probabilities(tree).argmax(axis=1)
+            return winners
+        if (labels := self._labels.get(tree)) is None:
+            labels = plurality([self.labels(child) for child in tree.children])
+            if len(self._labels) * len(labels) > _REMEMBERED_LABELS:
+                self._labels.clear()
+            self._labels[tree] = labels
+        return labels
+
+    def probabilities(self, tree: Tree) -> np.ndarray:
+        if isinstance(tree, Member):
+            return self._predictions[tree].scores
+        if tree.kind == "soft":
+            return self.balanced(self.average(tree), tree.balance)
+        one_hot = np.eye(len(self._class_shares))
+        counts = sum(one_hot[self.labels(child)] for child in tree.children)
+        shares: np.ndarray = counts / len(tree.children) + TIE_MARGIN * one_hot[self.labels(tree)]
+        return shares / (1 + TIE_MARGIN)
+
+    def average(self, tree: Tree) -> np.ndarray:
+        """A soft vote's probabilities before its balance; any other tree's as they are."""
+        if isinstance(tree, Member) or tree.kind == "hard":
+            return self.probabilities(tree)
+        total = sum(tree.child_weights)
+        first, *others = (
+            (weight / total)
+            * (self._predictions[child].calibrated if isinstance(child, Member) else self.probabilities(child))
+            for child, weight in zip(tree.children, tree.child_weights, strict=True)
+        )
+        return sum(others, first)
+
+    def balanced(self, probabilities: np.ndarray, balance: float) -> np.ndarray:
+        if not balance:
+            return probabilities
+        tilted = probabilities * (self._class_shares**-balance).astype(probabilities.dtype)
+        normalised: np.ndarray = tilted / tilted.sum(axis=1, keepdims=True)
+        return normalised

@@ -1,0 +1,39 @@
+"""Errors that the user can put right. Each message names the cause and the remedy."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from importlib import import_module
+from types import ModuleType
+
+
+class InputError(ValueError):
+    """Bad data or a bad setting. Jobs print the message and exit with 2."""
+
+
+class SearchFailedError(RuntimeError):
+    """No candidate could be fitted."""
+
+
+def unknown_name(what: str, name: object, known: Iterable[object]) -> InputError:
+    """An error for a mistyped name, suggesting the nearest known one."""
+    names = [str(candidate) for candidate in known]
+    by_lower_case = {candidate.lower(): candidate for candidate in names}
+    if nearest := get_close_matches(str(name).lower(), by_lower_case, n=1):
+        return InputError(f"Unknown {what} {name!r}. Did you mean {by_lower_case[nearest[0]]!r}?")
+    return InputError(f"Unknown {what} {name!r}. Choose from {listing(names)}.")
+
+
+def listing(names: Iterable[object], most: int = 12) -> str:
+    quoted = [repr(name) for name in names]
+    rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"This needs the {module!r} package. In evogrove's folder, run: pip install '.[{extra}]'"
+        ) from error

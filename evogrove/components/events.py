@@ -1,0 +1,21 @@
+"""What a search tells its callbacks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Generation:
+    """The state of a search after one generation. `progress` runs from 0 to 1."""
+
+    index: int
+    best_fitness: float
+    mean_fitness: float
+    best_size: float
+    evaluations: int
+    elapsed_seconds: float
+    progress: float
+    hypervolume: float | None = None
+
+
+Callback = Callable[[Generation], None]

@@ -1,0 +1,40 @@
+"""Checks on constructor arguments. Errors name the argument, what is allowed and what came."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from evogrove.components.errors import InputError, listing
+
+
+def check_choice(name: str, value: object, allowed: Collection[object]) -> None:
+    if value not in list(allowed):
+        raise InputError(f"{name} must be one of {listing(allowed)}, not {value!r}.")
+
+
+def check_count(name: str, value: Any, least: int = 1) -> None:
+    if value is not None and not (isinstance(value, Integral) and int(value) >= least):
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def check_positive(name: str, value: Any) -> None:
+    if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
+        raise InputError(f"{name} must be a number above 0, not {value!r}.")
+
+
+def check_share(name: str, value: Any) -> None:
+    if value is not None and not (isinstance(value, Real) and 0 <= float(value) <= 1):
+        raise InputError(f"{name} must be a number from 0 to 1, not {value!r}.")
+
+
+def draw_seed(random_state: Any) -> int:
+    """One seed for a whole fit. `None` takes fresh entropy, not NumPy's global generator."""
+    if random_state is None:
+        return int(np.random.default_rng().integers(2**31))
+    if isinstance(random_state, Integral) and not 0 <= int(random_state) < 2**32:
+        raise InputError(f"The seed must be from 0 to {2**32 - 1}, not {random_state}.")
+    return int(check_random_state(random_state).randint(2**31 - 1))

@@ -1,0 +1,1 @@
+"""Small trees that imitate a black box, and the search for them."""

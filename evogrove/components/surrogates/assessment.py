@@ -1,0 +1,145 @@
+"""How far an explanation can be trusted, judged on held-out rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from evogrove.components.metrics import class_f1, confusion
+from evogrove.components.surrogates.front import fidelity
+from evogrove.components.surrogates.model import Surrogate
+from evogrove.components.surrogates.wording import rules, value_text
+from evogrove.components.tables.labels import codes_among
+
+FAITHFUL = 0.9
+_WEAK_LEAF = 0.8
+_LEAST_LEAF_ROWS = 5
+_RESAMPLES = 400
+_MOST_RESAMPLED_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Stability:
+    """The trees of other seeds: their fidelity, and their likeness to this one in predictions
+    (as fidelity is measured) and in the columns they use (Jaccard)."""
+
+    fidelities: list[float]
+    agreement: float
+    shared_columns: float
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """`interval` is a 95% bootstrap interval. `majority_fidelity` is that of always giving the
+    commonest answer (a regressor's mean). `per_class` is empty for a regressor."""
+
+    fidelity: float
+    interval: tuple[float, float]
+    rows: int
+    majority_fidelity: float
+    cart_fidelity: float
+    per_class: pd.DataFrame
+    per_leaf: pd.DataFrame
+    stability: Stability | None
+    verdict: str
+
+
+def fidelity_of(model: Surrogate, frame: pd.DataFrame, answers: np.ndarray) -> float:
+    return fidelity(*_comparable(model, model.predict(frame), answers), model.classes is None)
+
+
+def leaf_table(model: Surrogate, frame: pd.DataFrame, answers: np.ndarray) -> pd.DataFrame:
+    """Per rule, its rows and the share of them that agree; for a regressor, their RMSE and the
+    share of the whole variance that this leaves explained."""
+    leaf, found = model.leaf_of(frame), rules(model)
+    wanted, given = _comparable(model, model.leaf_predictions[leaf], answers)
+    rows = np.bincount(leaf, minlength=len(found))
+    misses = (wanted - given) ** 2 if model.classes is None else wanted != given
+    error = np.where(rows, np.bincount(leaf, misses, len(found)) / np.maximum(rows, 1), np.nan)
+    table = pd.DataFrame(
+        {
+            "rule": [rule.number for rule in found],
+            "condition": [rule.condition for rule in found],
+            "prediction": [value_text(rule.prediction) for rule in found],
+            "rows": rows,
+            "fidelity": 1 - error / (max(wanted.var(), 1e-24) if model.classes is None else 1),
+        }
+    )
+    table["weak"] = (table.rows >= _LEAST_LEAF_ROWS) & (table.fidelity < _WEAK_LEAF)
+    return table.assign(rmse=np.sqrt(error)) if model.classes is None else table
+
+
+def assess(model: Surrogate, frame: pd.DataFrame, answers: np.ndarray, others: Sequence[Surrogate], cart: Surrogate) -> Assessment:
+    regression = model.classes is None
+    wanted, given = _comparable(model, model.predict(frame), answers)
+    score = fidelity(wanted, given, regression)
+    commonest = wanted.mean() if regression else model.leaf_values.sum(axis=0).argmax()
+    majority = fidelity(wanted, np.full(len(wanted), commonest), regression)
+    interval, per_leaf = _interval(wanted, given, score, regression), leaf_table(model, frame, answers)
+    return Assessment(
+        fidelity=score,
+        interval=interval,
+        rows=len(frame),
+        majority_fidelity=majority,
+        cart_fidelity=fidelity_of(cart, frame, answers),
+        per_class=_class_table(model, wanted, given),
+        per_leaf=per_leaf,
+        stability=_stability(model, others, frame, answers) if others else None,
+        verdict=_verdict(score, interval, majority, per_leaf),
+    )
+
+
+def _comparable(model: Surrogate, predicted: np.ndarray, answers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Both as numbers. Classes that the tree never met share one code after its own."""
+    if model.classes is None:
+        return answers.astype(float), predicted
+    wanted, given = (codes_among(labels, model.classes) % (len(model.classes) + 1) for labels in (answers, predicted))
+    return wanted, given
+
+
+def _interval(wanted: np.ndarray, given: np.ndarray, score: float, regression: bool) -> tuple[float, float]:
+    rng, rows = np.random.default_rng(0), len(wanted)
+    size = min(rows, _MOST_RESAMPLED_ROWS)
+    draws = (rng.integers(rows, size=size) for _ in range(_RESAMPLES))
+    resampled = [fidelity(wanted[draw], given[draw], regression) for draw in draws]
+    low, high = score + (np.percentile(resampled, [2.5, 97.5]) - score) * np.sqrt(size / rows)
+    # Without a single miss the bootstrap has no spread; the rule of three has.
+    return float(min(low, max(0.0, 1 - 3 / rows))), float(high)
+
+
+def _class_table(model: Surrogate, wanted: np.ndarray, given: np.ndarray) -> pd.DataFrame:
+    if model.classes is None:
+        return pd.DataFrame(columns=["class", "rows", "recall", "f1"])
+    table = confusion(wanted, given, len(model.classes) + 1)
+    rows = table.sum(axis=1)
+    names = [*map(value_text, model.classes.tolist()), "(other)"]
+    figures = {"class": names, "rows": rows, "recall": table.diagonal() / np.maximum(rows, 1), "f1": class_f1(table)}
+    return pd.DataFrame(figures)[rows > 0]
+
+
+def _stability(model: Surrogate, others: Sequence[Surrogate], frame: pd.DataFrame, answers: np.ndarray) -> Stability:
+    own, used = model.predict(frame), set(model.used_features)
+    overlaps = [len(used & set(o.used_features)) / len(either) if (either := used | set(o.used_features)) else 1.0 for o in others]
+    return Stability(
+        fidelities=[fidelity_of(other, frame, answers) for other in others],
+        agreement=float(np.mean([fidelity_of(other, frame, own) for other in others])),
+        shared_columns=float(np.mean(overlaps)),
+    )
+
+
+def _verdict(score: float, interval: tuple[float, float], majority: float, per_leaf: pd.DataFrame) -> str:
+    if len(per_leaf) == 1 and score >= FAITHFUL:
+        return "The model gives nearly every row the same answer, so no split was worth making."
+    if score < FAITHFUL or score <= majority:
+        verdict = "No small tree that was found is faithful to this model: read this one as a rough sketch."
+    elif interval[0] < FAITHFUL:
+        verdict = f"This tree looks faithful to the model, though the true fidelity may be under {FAITHFUL:.0%}."
+    else:
+        verdict = "This tree is faithful to the model."
+    weak = per_leaf[per_leaf.weak]
+    if len(weak):
+        share = weak.rows.sum() / per_leaf.rows.sum()
+        numbers = ", ".join(map(str, weak.rule))
+        verdict += f" Do not rely on rule{'s' * (len(weak) > 1)} {numbers} ({share:.0%} of the rows)."
+    return verdict

@@ -1,0 +1,304 @@
+"""The surrogate explainer."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import is_classifier, is_regressor
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
+
+from evogrove.components import settings
+from evogrove.components.budget import Budget
+from evogrove.components.errors import InputError
+from evogrove.components.events import Callback
+from evogrove.components.surrogates import searches
+from evogrove.components.surrogates.assessment import Assessment, assess, fidelity_of
+from evogrove.components.surrogates.cart import Cart
+from evogrove.components.surrogates.finishing import predictions, with_leaves
+from evogrove.components.surrogates.front import FrontPoint, fidelity, pick, undominated
+from evogrove.components.surrogates.model import Surrogate
+from evogrove.components.surrogates.picture import surrogate_svg
+from evogrove.components.surrogates.teacher import Ask, Lessons, batched
+from evogrove.components.surrogates.tree import complexity
+from evogrove.components.surrogates.wording import rules
+from evogrove.components.tables.cells import category_text
+from evogrove.components.tables.gate import TableEstimator
+from evogrove.components.tables.inference import column_names, infer_schema
+from evogrove.components.tables.labels import as_labels, is_continuous
+
+_GENERATIONS = {"default": 25, "thesis": 50}
+_POPULATION = {"default": 32, "thesis": 100}
+
+
+@dataclass(frozen=True)
+class RowExplanation:
+    """`support` is the number of real training rows in the leaf, and `fidelity` the share of them
+    on which the black box agrees. For a regressor, `error` is their RMSE, and it `agrees` if its
+    answer is within two of those. What cannot be known is None."""
+
+    path: tuple[str, ...]
+    rule: int
+    prediction: Any
+    support: int
+    fidelity: float | None
+    error: float
+    black_box_prediction: Any
+    agrees: bool | None
+
+
+class SurrogateExplainer(TableEstimator):
+    """Find small trees that imitate a black box. It never sees true labels.
+
+    Parameters
+    ----------
+    black_box : fitted model or function of rows, optional
+        Without one, `fit` takes its predictions as `y`, and makes no synthetic rows.
+    preset : {"default", "thesis"}
+        "thesis" is NSGA-II over random trees, as published, and picks the most faithful.
+    max_complexity : float, optional
+        No tree exceeds it; 15 by default ("thesis": no limit).
+    min_fidelity : float, optional
+        Pick the smallest tree that safely reaches this on validation rows.
+    tolerance : float, default=0.005
+        Otherwise pick the smallest tree within this of the best.
+    constructed : bool, default=True
+        Whether a split may combine columns.
+    feature_costs : mapping of column names to positive numbers, optional
+        What each use of a column adds to the complexity, in place of 1.
+    query_budget : int, default=20000
+        The most synthetic rows that the black box is asked about.
+    task : {"auto", "classification", "regression"}
+    stability_runs : int, default=0
+        Further searches with other seeds, which `assess` compares with the first.
+    time_budget, generations, population, candidates : optional
+        By default 25 generations of 32 trees ("thesis": 50 of 100).
+    categorical, drop : column names, optional
+        Columns to take as categories, and to keep out of the tree. The black box still gets them.
+    day_first : bool, optional
+        Settles dates such as 01/02/2024.
+    random_state : int, optional
+
+    Attributes
+    ----------
+    front_ : list of `FrontPoint`, simplest first; `choose` switches to any of them
+    model_, tree_, rules_ : the chosen tree with its schema, bare, and as rules
+    complexity_, n_leaves_, validation_fidelity_ : its figures
+    classes_ : the labels that the black box gave; None for a regressor
+    n_queries_ : the number of synthetic rows labelled
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.ensemble import RandomForestClassifier
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> forest = RandomForestClassifier(random_state=0).fit(X, y)
+    >>> explainer = SurrogateExplainer(forest, max_complexity=2, generations=2, random_state=0)
+    >>> explainer.fit(X).n_leaves_
+    3
+    """
+
+    def __init__(
+        self,
+        black_box: Any = None,
+        *,
+        preset: str = "default",
+        max_complexity: float | None = None,
+        min_fidelity: float | None = None,
+        tolerance: float = 0.005,
+        constructed: bool = True,
+        feature_costs: Mapping[str, float] | None = None,
+        query_budget: int = 20_000,
+        task: str = "auto",
+        stability_runs: int = 0,
+        time_budget: float | None = None,
+        generations: int | None = None,
+        population: int | None = None,
+        candidates: int | None = None,
+        categorical: Iterable[str] | None = None,
+        drop: Iterable[str] | None = None,
+        day_first: bool | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.black_box = black_box
+        self.preset = preset
+        self.max_complexity = max_complexity
+        self.min_fidelity = min_fidelity
+        self.tolerance = tolerance
+        self.constructed = constructed
+        self.feature_costs = feature_costs
+        self.query_budget = query_budget
+        self.task = task
+        self.stability_runs = stability_runs
+        self.time_budget = time_budget
+        self.generations = generations
+        self.population = population
+        self.candidates = candidates
+        self.categorical = categorical
+        self.drop = drop
+        self.day_first = day_first
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, callbacks: Iterable[Callback] = ()) -> Self:
+        """Search on the rows `X`. `y` holds the black box's predictions; with a `black_box` it is ignored."""
+        self.check_settings()
+        frame, seed = self._training_frame(X), settings.draw_seed(self.random_state)
+        self._given_columns = list(X.columns) if isinstance(X, pd.DataFrame) else None
+        self.schema_ = infer_schema(frame, self.categorical, self.drop, self.day_first)
+        brief, ask = self._brief(), self._ask()
+        answers = ask(frame) if ask else as_labels(y, len(frame))
+        regression = self._is_regression(answers)
+        queries = 0 if self.preset == "thesis" else self.query_budget
+        lessons = Lessons(frame, answers, self.schema_, regression, ask, queries, seed)
+        self.classes_, self.n_queries_ = lessons.classes, len(lessons.synthetic.y)
+        fronts = [self._search(lessons, brief, seed + run, [] if run else list(callbacks)) for run in range(1 + self.stability_runs)]
+        self.front_, *self._other_fronts = fronts
+        self._cart = Cart(lessons.sample(seed), self.schema_, lessons.classes, math.ceil(self.front_[-1].complexity))
+        return self.choose(self.max_complexity, self.min_fidelity)
+
+    def choose(self, max_complexity: float | None = None, min_fidelity: float | None = None, *, position: int | None = None) -> Self:
+        """Switch to another tree of the front: by the usual rule under new limits, or by `position`."""
+        tolerance = 0.0 if self.preset == "thesis" else self.tolerance
+        point, *others = (
+            pick(front, max_complexity, min_fidelity, tolerance, self._validation_rows) for front in (self.front_, *self._other_fronts)
+        )
+        if position is not None:
+            point = self.front_[position]
+            others = [pick(front, point.complexity, None, 0.0, 1) for front in self._other_fronts]
+        self.model_, self.tree_, self.rules_ = point.model, point.model.tree, rules(point.model)
+        self.complexity_, self.n_leaves_, self.validation_fidelity_ = point.complexity, point.leaves, point.fidelity
+        self._other_models = [other.model for other in others]
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        frame = self._new_frame(X)
+        return self.model_.predict(frame)
+
+    @available_if(lambda self: self.task != "regression" and getattr(self, "classes_", True) is not None)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The class mix of each row's leaf."""
+        frame = self._new_frame(X)
+        return self.model_.predict_proba(frame)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Fidelity on `X`: weighted F1 against the black box, or R squared for a regressor."""
+        frame = self._new_frame(X)
+        return fidelity_of(self.model_, frame, self._answers(frame, y))
+
+    def assess(self, X: Any, y: Any = None) -> Assessment:
+        """Fidelity in detail, on rows that neither the tree nor the black box has seen."""
+        frame = self._new_frame(X)
+        return assess(self.model_, frame, self._answers(frame, y), self._other_models, self._cart.of_size(self.complexity_))
+
+    def explain_row(self, row: Any) -> RowExplanation:
+        """Why one row (a mapping, Series, one-row DataFrame or array) gets its prediction."""
+        if isinstance(row, Mapping | pd.Series):
+            row = pd.DataFrame([dict(row)]).infer_objects()
+        frame = self._new_frame(row if isinstance(row, pd.DataFrame) else np.atleast_2d(row))
+        if len(frame) != 1:
+            raise InputError(f"explain_row takes one row, not {len(frame)}.")
+        rule, ask = self.rules_[self.model_.leaf_of(frame)[0]], self._ask()
+        leaf, answer, agrees = rule.leaf, None, None
+        if ask:
+            [answer] = ask(frame).tolist()
+            regression = self.classes_ is None
+            agrees = abs(answer - rule.prediction) <= 2 * leaf.error if regression else category_text(answer) == category_text(rule.prediction)
+        share = 1 - leaf.error if self.classes_ is not None and leaf.rows else None
+        return RowExplanation(rule.conditions, rule.number, rule.prediction, leaf.rows, share, leaf.error, answer, agrees)
+
+    def check_settings(self) -> None:
+        settings.check_choice("preset", self.preset, ("default", "thesis"))
+        settings.check_choice("task", self.task, ("auto", "classification", "regression"))
+        for name in ("generations", "population", "candidates"):
+            settings.check_count(name, getattr(self, name))
+        for name in ("query_budget", "stability_runs"):
+            settings.check_count(name, getattr(self, name), least=0)
+        for name in ("min_fidelity", "tolerance"):
+            settings.check_share(name, getattr(self, name))
+        settings.check_positive("time_budget", self.time_budget)
+        if self.max_complexity is not None and not 0 <= self.max_complexity <= searches.MOST_COMPLEXITY:
+            raise InputError(f"max_complexity must be from 0 to {searches.MOST_COMPLEXITY}, not {self.max_complexity}.")
+
+    def _search(self, lessons: Lessons, brief: searches.Brief, seed: int, callbacks: list[Callback]) -> list[FrontPoint]:
+        generations = self.generations or (None if self.candidates else _GENERATIONS[self.preset])
+        seconds = self.time_budget and self.time_budget / (1 + self.stability_runs)
+        budget, regression = Budget(seconds, generations, self.candidates), lessons.classes is None
+        if self.preset == "thesis":
+            searched = validation = lessons.sample(seed)
+            scored = searches.thesis_search(searched, brief, budget, seed, callbacks)
+        else:
+            searched, validation = lessons.split(seed)
+            scored = [
+                (tree, fidelity(validation.y, predictions(tree, validation.X, validation.n_classes), regression))
+                for tree in searches.default_search(searched, brief, budget, seed, callbacks)
+            ]
+        self._validation_rows = max(1, int(validation.real.sum()))
+        return undominated(
+            [
+                FrontPoint(
+                    Surrogate(self.schema_, lessons.classes, with_leaves(tree, lessons.real, lessons.synthetic)),
+                    _whole_if_possible(complexity(tree, brief.costs)),
+                    score,
+                )
+                for tree, score in scored
+            ]
+        )
+
+    def _brief(self) -> searches.Brief:
+        costs, features = dict(self.feature_costs or {}), self.schema_.features
+        column_names(list(costs), self._column_names)
+        for name, cost in costs.items():
+            settings.check_positive(f"The cost of {name!r}", cost)
+        return searches.Brief(
+            categories=[feature.categories for feature in features],
+            costs=[costs.get(feature.column.name, 1) for feature in features],
+            plain=[position for position, feature in enumerate(features) if feature.date_part],
+            constructed=self.constructed,
+            most_complexity=self.max_complexity,
+            population=self.population or _POPULATION[self.preset],
+        )
+
+    def _ask(self) -> Ask | None:
+        """The black box gets rows in the form in which `fit` got them."""
+        if self.black_box is None:
+            return None
+        predict = getattr(self.black_box, "predict", self.black_box)
+        if not callable(predict):
+            raise InputError(f"black_box must be a fitted model or a function, not {self.black_box!r}.")
+        names, given = self._column_names, self._given_columns
+        return batched(lambda rows: predict(rows.to_numpy() if given is None else rows[names].set_axis(given, axis="columns")))
+
+    def _answers(self, frame: pd.DataFrame, y: Any) -> np.ndarray:
+        ask = self._ask()
+        return ask(frame) if ask else as_labels(y, len(frame))
+
+    def _is_regression(self, answers: np.ndarray) -> bool:
+        box = self.black_box if hasattr(self.black_box, "__sklearn_tags__") else None
+        if self.task != "auto":
+            regression = self.task == "regression"
+        elif box is not None and (is_classifier(box) or is_regressor(box)):
+            regression = bool(is_regressor(box))
+        else:
+            regression = is_continuous(answers)
+        if regression and self.preset == "thesis":
+            raise InputError("The thesis preset explains only classifiers. Use the default preset.")
+        return regression
+
+    def _notebook_svg(self) -> str:
+        return surrogate_svg(self.model_)
+
+    def __sklearn_clone__(self) -> Self:
+        """A clone explains the same fitted black box."""
+        return type(self)(**self.get_params(deep=False))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = self.black_box is None
+        return tags
+
+
+def _whole_if_possible(number: float) -> float:
+    return int(number) if number == math.floor(number) else number

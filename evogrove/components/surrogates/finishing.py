@@ -1,0 +1,120 @@
+"""Turns a searched tree into one to read: fewer splits, short thresholds, counted leaves."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from evogrove.components.surrogates.expressions import Value, evaluate
+from evogrove.components.surrogates.tree import (
+    ABOVE_ALL, Among, Below, EachCategory, Leaf, Split, Tree, features_of, leaf_positions, leaves,
+)
+
+_SYNTHETIC_MOVED = 0.005
+
+
+@dataclass(frozen=True)
+class LabelledRows:
+    """`y` holds class codes, or numbers if `n_classes` is 0. `real` marks rows that are not synthetic."""
+
+    X: np.ndarray
+    y: np.ndarray
+    n_classes: int
+    real: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "LabelledRows":
+        return LabelledRows(np.asfortranarray(self.X[rows]), self.y[rows], self.n_classes, self.real[rows])
+
+    def joined(self, other: "LabelledRows") -> "LabelledRows":
+        X = np.asfortranarray(np.vstack([self.X, other.X]))
+        return LabelledRows(X, np.r_[self.y, other.y], self.n_classes, np.r_[self.real, other.real])
+
+
+def with_leaves(tree: Tree, *parts: LabelledRows) -> Tree:
+    """Fill the leaves from the rows. A leaf that none reaches gets the mix of all rows."""
+    count, classes = len(leaves(tree)), parts[0].n_classes
+    leaf = np.concatenate([leaf_positions(tree, part.X) for part in parts])
+    y, real = np.concatenate([part.y for part in parts]), np.concatenate([part.real for part in parts])
+    reached, rows = np.bincount(leaf, minlength=count), np.bincount(leaf[real], minlength=count)
+    if classes:
+        values = np.bincount(leaf * classes + y, minlength=count * classes).reshape(count, classes).astype(float)
+        values[reached == 0] = values.sum(axis=0) / len(y)
+        errors = np.bincount(leaf[real], (values.argmax(axis=1)[leaf] != y)[real], count) / np.maximum(rows, 1)
+    else:
+        values = np.where(reached, np.bincount(leaf, y, count) / np.maximum(reached, 1), y.mean())[:, None]
+        errors = np.sqrt(np.bincount(leaf[real], ((values[leaf, 0] - y) ** 2)[real], count) / np.maximum(rows, 1))
+    filled = (Leaf(tuple(v), n, e) for v, n, e in zip(values.tolist(), rows.tolist(), errors.tolist(), strict=True))
+    return _refilled(tree, filled)
+
+
+def _refilled(tree: Tree, filled: Iterator[Leaf]) -> Tree:
+    if isinstance(tree, Leaf):
+        return next(filled)
+    return Split(tree.test, tuple(_refilled(child, filled) for child in tree.children))
+
+
+def predictions(tree: Tree, X: np.ndarray, n_classes: int) -> np.ndarray:
+    values = np.array([leaf.value for leaf in leaves(tree)])
+    predicted: np.ndarray = (values.argmax(axis=1) if n_classes else values[:, 0])[leaf_positions(tree, X)]
+    return predicted
+
+
+def simplify(tree: Tree, X: np.ndarray, n_classes: int, inside: np.ndarray | None = None) -> Tree:
+    """Replace a split by one of its subtrees wherever that changes no prediction for `X`.
+
+    That removes dead branches, twin leaves and repeated conditions alike.
+    """
+    if isinstance(tree, Leaf):
+        return tree
+    inside = np.ones(len(X), bool) if inside is None else inside
+    taken = tree.test.branches(X)
+    children = tuple(simplify(child, X, n_classes, inside & (taken == n)) for n, child in enumerate(tree.children))
+    predicted = np.array([predictions(child, X, n_classes)[inside] for child in children])
+    own = predicted[taken[inside], np.arange(predicted.shape[1])]
+    for position in np.argsort([len(leaves(child)) for child in children], kind="stable"):
+        if (predicted[position] == own).all():
+            return children[int(position)]
+    return Split(tree.test, children)
+
+
+def tidy_tests(tree: Tree, rows: LabelledRows, inside: np.ndarray | None = None) -> Tree:
+    """Shorten thresholds. Where no missing value was met, send one to the larger side."""
+    if isinstance(tree, Leaf):
+        return tree
+    inside = np.ones(len(rows.X), bool) if inside is None else inside
+    test = tree.test
+    if isinstance(test, Below | Among):
+        values = evaluate(test.expression if isinstance(test, Below) else Value(test.feature), rows.X)[inside]
+        if isinstance(test, Below) and test.threshold < ABOVE_ALL:
+            test = replace(test, threshold=_short_threshold(test.threshold, values, rows.real[inside]))
+        if len(values) and not np.isnan(values).any():
+            test = replace(test, missing=int(test.branches(rows.X)[inside].mean() > 0.5))
+    taken = test.branches(rows.X)
+    return Split(test, tuple(tidy_tests(child, rows, inside & (taken == n)) for n, child in enumerate(tree.children)))
+
+
+def _short_threshold(threshold: float, values: np.ndarray, real: np.ndarray) -> float:
+    """The shortest number that splits the real rows alike, and nearly all synthetic ones."""
+    below, above = values < threshold, values >= threshold
+    if not below.any() or not above.any():
+        return threshold
+    slack = int(_SYNTHETIC_MOVED * np.count_nonzero(~real))
+    low = max(np.sort(values[below])[::-1][min(slack, below.sum() - 1)], values[below & real].max(initial=-np.inf))
+    high = min(np.sort(values[above])[min(slack, above.sum() - 1)], values[above & real].min(initial=np.inf))
+    return shortest_between(float(low), float(high), threshold)
+
+
+def shortest_between(low: float, high: float, near: float) -> float:
+    """The number above `low` and at most `high` with the fewest digits; of several, the nearest."""
+    if not math.isfinite(high - low):
+        return near
+    if low < 0 <= high:
+        return 0.0
+    magnitude = math.floor(math.log10(max(abs(low), abs(high))))
+    for digits in range(-magnitude, 17 - magnitude):
+        nearest = round(near, digits)
+        steps = (round(nearest + step * 10.0**-digits, digits) for step in (0, -1, 1))
+        if fitting := [number for number in steps if low < number <= high]:
+            return min(fitting, key=lambda number: abs(number - near))
+    return near

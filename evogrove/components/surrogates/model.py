@@ -1,0 +1,111 @@
+"""A surrogate tree with what it needs to read raw rows, and its JSON form."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evogrove.components.formats import Format, check_depth
+from evogrove.components.surrogates import expressions
+from evogrove.components.surrogates.tree import Among, Below, EachCategory, Leaf, Split, Tree, features_of, leaf_positions, leaves, nodes
+from evogrove.components.tables.labels import stored_classes
+from evogrove.components.tables.schema import Schema
+
+FORMAT = Format("evogrove.surrogate-tree", 1)
+_KINDS: dict[str, Any] = {
+    "value": expressions.Value,
+    "indicator": expressions.Indicator,
+    "same": expressions.Same,
+    "arithmetic": expressions.Arithmetic,
+    "weighted_sum": expressions.WeightedSum,
+    "below": Below,
+    "among": Among,
+    "each_category": EachCategory,
+}
+_NAMES = {kind: name for name, kind in _KINDS.items()}
+
+
+@dataclass(frozen=True, eq=False)
+class Surrogate:
+    """`classes` is None if it imitates a regressor."""
+
+    schema: Schema
+    classes: np.ndarray | None
+    tree: Tree
+
+    @cached_property
+    def leaf_values(self) -> np.ndarray:
+        return np.array([leaf.value for leaf in leaves(self.tree)], dtype=float)
+
+    @cached_property
+    def leaf_predictions(self) -> np.ndarray:
+        return self.leaf_values[:, 0] if self.classes is None else self.classes[self.leaf_values.argmax(axis=1)]
+
+    @cached_property
+    def leaf_probabilities(self) -> np.ndarray:
+        shares: np.ndarray = self.leaf_values / self.leaf_values.sum(axis=1, keepdims=True)
+        return shares
+
+    @cached_property
+    def used_features(self) -> list[int]:
+        return sorted({f for _, node in nodes(self.tree) if isinstance(node, Split) for f in features_of(node.test)})
+
+    def leaf_of(self, frame: pd.DataFrame) -> np.ndarray:
+        return leaf_positions(self.tree, self.schema.encode(frame))
+
+    def predict(self, frame: pd.DataFrame) -> np.ndarray:
+        predictions: np.ndarray = self.leaf_predictions[self.leaf_of(frame)]
+        return predictions
+
+    def predict_proba(self, frame: pd.DataFrame) -> np.ndarray:
+        probabilities: np.ndarray = self.leaf_probabilities[self.leaf_of(frame)]
+        return probabilities
+
+    def to_json(self) -> str:
+        return FORMAT.dumps(
+            classes=None if self.classes is None else self.classes.tolist(),
+            root=_node_to_dict(self.tree),
+            columns=self.schema.to_list(),
+        )
+
+    @classmethod
+    def from_json(cls, text: str) -> "Surrogate":
+        with FORMAT.reading(text) as document:
+            classes = None if document["classes"] is None else stored_classes(document["classes"])
+            surrogate = cls(Schema.from_list(document["columns"]), classes, _node_from_dict(document["root"], 0))
+            # Walking one row finds features and classes that do not exist.
+            surrogate.leaf_predictions[leaf_positions(surrogate.tree, np.zeros((1, len(surrogate.schema.features))))]
+            return surrogate
+
+
+def _node_to_dict(node: Tree) -> dict[str, Any]:
+    if isinstance(node, Leaf):
+        return node._asdict()
+    return {"test": _plain(node.test), "children": [_node_to_dict(child) for child in node.children]}
+
+
+def _node_from_dict(node: dict[str, Any], depth: int) -> Tree:
+    check_depth(depth)
+    if "test" not in node:
+        return Leaf(tuple(node["value"]), node["rows"], node["error"])
+    test, children = _frozen(node["test"], 0), node["children"]
+    if len(children) != (test.count if isinstance(test, EachCategory) else 2):
+        raise ValueError("a split has the wrong number of children")
+    return Split(test, tuple(_node_from_dict(child, depth + 1) for child in children))
+
+
+def _plain(value: Any) -> Any:
+    if type(value) in _NAMES:
+        return {"kind": _NAMES[type(value)]} | {f.name: _plain(getattr(value, f.name)) for f in fields(value)}
+    return [_plain(item) for item in value] if isinstance(value, tuple) else value
+
+
+def _frozen(value: Any, depth: int) -> Any:
+    check_depth(depth)
+    if isinstance(value, dict):
+        if value.get("operator", "+") not in expressions.OPERATORS:
+            raise ValueError(f"unknown operator {value['operator']!r}")
+        return _KINDS[value["kind"]](**{k: _frozen(v, depth + 1) for k, v in value.items() if k != "kind"})
+    return tuple(_frozen(item, depth + 1) for item in value) if isinstance(value, list) else value

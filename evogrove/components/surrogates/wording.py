@@ -1,0 +1,147 @@
+"""Splits and rules in the user's own column names, categories and units."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from evogrove.components.surrogates.expressions import Arithmetic, Expression, Indicator, Same, Value, WeightedSum, occurrences
+from evogrove.components.surrogates.model import Surrogate
+from evogrove.components.surrogates.tree import ABOVE_ALL, Among, Below, EachCategory, Leaf, Test, Tree, features_of
+from evogrove.components.tables.dates import day_text
+from evogrove.components.tables.schema import Schema
+
+Step = tuple[Test, int]
+"""A test, and the branch taken at it."""
+_SIGNS = {"+": "+", "-": "−", "*": "×", "/": "÷"}
+
+
+@dataclass(frozen=True)
+class Rule:
+    """The way to one leaf. `number` counts from 1."""
+
+    number: int
+    conditions: tuple[str, ...]
+    prediction: object
+    leaf: Leaf
+
+    @property
+    def condition(self) -> str:
+        return " and ".join(self.conditions) or "always"
+
+    def __str__(self) -> str:
+        return f"IF {self.condition} THEN {value_text(self.prediction)}"
+
+
+def rules(surrogate: Surrogate) -> list[Rule]:
+    pairs = zip(_ways(surrogate.tree, ()), surrogate.leaf_predictions.tolist(), strict=True)
+    return [
+        Rule(number, conditions(steps, surrogate.schema), prediction, leaf)
+        for number, ((steps, leaf), prediction) in enumerate(pairs, start=1)
+    ]
+
+
+def conditions(steps: Sequence[Step], schema: Schema) -> tuple[str, ...]:
+    """One condition per thing tested: repeated tests of it become a range or a set."""
+    grouped: dict[object, list[Step]] = {}
+    for test, branch in steps:
+        grouped.setdefault(test.expression if isinstance(test, Below) else test.feature, []).append((test, branch))
+    texts = []
+    for group in grouped.values():
+        test = group[0][0]
+        text = _range_text(group, schema) if isinstance(test, Below) else _set_text(group, schema)
+        takes_missing = all(getattr(test, "missing", 0) == branch for test, branch in group)
+        if takes_missing and may_be_missing(test, schema) and not text.endswith(" is missing"):
+            text = f"({text} or missing)"
+        texts.append(text)
+    return tuple(texts)
+
+
+def may_be_missing(test: Test, schema: Schema) -> bool:
+    """Whether the training rows gave the test a missing value to place."""
+    if not isinstance(test, Below):
+        return schema.features[test.feature].column.incomplete
+    features = [schema.features[feature] for feature in features_of(test)]
+    return any(feature.column.incomplete and not feature.categories for feature in features)
+
+
+def value_text(value: object) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def expression_text(expression: Expression, schema: Schema, nested: bool = False) -> str:
+    features = schema.features
+    match expression:
+        case Value(feature):
+            return features[feature].name
+        case Indicator(feature, code):
+            return f"[{features[feature].name} is {features[feature].categories[code]}]"
+        case Same(left, right, _):
+            return f"[{features[left].name} = {features[right].name}]"
+        case WeightedSum(weights, terms):
+            text = "".join(
+                f" {'−' if weight < 0 else '+'} {'' if abs(weight) == 1 else _number(abs(weight)) + ' × '}"
+                + expression_text(term, schema)
+                for weight, term in zip(weights, terms, strict=True)
+            )
+            return text.removeprefix(" + ").strip()
+        case Arithmetic(operator, left_side, right_side):
+            a, b = (
+                expression_text(side, schema, nested=not _binds_tighter(side, operator, on_left))
+                for side, on_left in ((left_side, True), (right_side, False))
+            )
+            return f"({a} {_SIGNS[operator]} {b})" if nested else f"{a} {_SIGNS[operator]} {b}"
+
+
+def _binds_tighter(operand: Expression, operator: str, on_left: bool) -> bool:
+    inner, outer = isinstance(operand, Arithmetic) and operand.operator in "*/", operator in "*/"
+    return inner > outer or (inner == outer and on_left)
+
+
+def _ways(tree: Tree, steps: tuple[Step, ...]) -> Iterator[tuple[tuple[Step, ...], Leaf]]:
+    if isinstance(tree, Leaf):
+        yield steps, tree
+    else:
+        for branch, child in enumerate(tree.children):
+            yield from _ways(child, (*steps, (tree.test, branch)))
+
+
+def _number(value: float) -> str:
+    plain = 1e-6 <= abs(value) < 1e12 or value == 0
+    return np.format_float_positional(value, trim="-") if plain else repr(value)
+
+
+def _range_text(steps: list[Step], schema: Schema) -> str:
+    tests = [(test, branch) for test, branch in steps if isinstance(test, Below)]
+    expression = tests[0][0].expression
+    high = min((test.threshold for test, branch in tests if branch == 0), default=math.inf)
+    low = max((test.threshold for test, branch in tests if branch == 1), default=-math.inf)
+    if isinstance(expression, Same):
+        left, right = (schema.features[feature].name for feature in occurrences(expression))
+        return f"{left} {'=' if low > 0 else '≠'} {right}"
+    is_date = isinstance(expression, Value) and schema.features[expression.feature].date_part == "date"
+    name, show = expression_text(expression, schema), day_text if is_date else _number
+    if low >= high or low >= ABOVE_ALL:
+        return f"{name} is missing"
+    if high >= ABOVE_ALL:
+        return f"{name} ≥ {show(low)}" if low > -math.inf else f"{name} is known"
+    return f"{show(low)} ≤ {name} < {show(high)}" if low > -math.inf else f"{name} < {show(high)}"
+
+
+def _set_text(steps: list[Step], schema: Schema) -> str:
+    included: set[int] | None = None
+    excluded: set[int] = set()
+    for test, branch in steps:
+        assert isinstance(test, Among | EachCategory)
+        feature = schema.features[test.feature]
+        if isinstance(test, Among) and branch == 1:
+            excluded |= set(test.codes)
+        else:
+            codes = set(test.codes) if isinstance(test, Among) else {branch}
+            included = codes if included is None else included & codes
+    named = [feature.categories[code] for code in sorted(excluded if included is None else included - excluded)]
+    if not named:
+        return f"{feature.name} is {'known' if included is None else 'missing'}"
+    listed = named[0] if len(named) == 1 else "{" + ", ".join(named) + "}"
+    return f"{feature.name} is {'not ' if included is None else ''}{'in ' if len(named) > 1 else ''}{listed}"

@@ -1,0 +1,1 @@
+"""Reading files, and the stored decisions that turn raw rows into arrays."""

@@ -1,0 +1,80 @@
+"""Class labels: the user's own values on the outside, codes 0..k-1 inside."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import column_or_1d
+
+from evogrove.components.errors import InputError
+from evogrove.components.limits import MAX_CLASSES
+from evogrove.components.tables.cells import MISSING_TEXT, category_text
+
+_FEW_CLASSES = 20
+
+
+def clean_labels(labels: pd.Series) -> pd.Series:
+    """A file's labels without stray spaces and without the rows that have none."""
+    labels = labels.dropna().astype(object).infer_objects()
+    if pd.api.types.is_float_dtype(labels):
+        return labels.astype("int64") if (labels % 1 == 0).all() else labels
+    if pd.api.types.is_numeric_dtype(labels):
+        return labels
+    labels = labels.map(category_text)
+    return labels[~labels.isin(MISSING_TEXT)]
+
+
+def as_labels(y: Any, rows: int) -> np.ndarray:
+    if y is None:
+        raise InputError("This estimator requires y to be passed, but the target y is None.")
+    labels: np.ndarray = column_or_1d(np.asarray(y), warn=True)
+    if len(labels) != rows:
+        raise InputError(f"There are {rows} rows but {len(labels)} labels. Give one label a row.")
+    if pd.isna(labels).any() or (labels.dtype.kind == "f" and np.isinf(labels).any()):
+        raise InputError("Input y contains NaN or infinity. Drop the rows without a label.")
+    return labels
+
+
+def is_continuous(labels: np.ndarray) -> bool:
+    """Whether the values look like measurements rather than classes."""
+    if labels.dtype.kind not in "fiu":
+        return False
+    distinct, counts = np.unique(labels, return_counts=True)
+    if (distinct % 1 != 0).any():
+        return len(distinct) > min(_FEW_CLASSES, len(labels) / 4)
+    return len(distinct) > _FEW_CLASSES and bool((counts == 1).mean() > 0.4)
+
+
+def encode_labels(labels: np.ndarray, from_model: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted classes, and each row's position among them. A model may predict one class."""
+    if not from_model and is_continuous(labels):
+        raise InputError(
+            f"Unknown label type: the target is continuous ({len(np.unique(labels))} distinct "
+            "numbers), and this is a classifier. Choose another --target, or bin it into classes."
+        )
+    if labels.dtype == object and pd.api.types.infer_dtype(labels).startswith("mixed"):
+        labels = labels.astype(str).astype(object)
+    codes, classes = pd.factorize(labels, sort=True)
+    if len(classes) < 2 and not from_model:
+        raise InputError(
+            f"The target has only one class, {classes.tolist()[0]!r}. "
+            "Give rows of two classes or more, or choose another --target."
+        )
+    if len(classes) > MAX_CLASSES or (len(classes) > _FEW_CLASSES and len(classes) > 0.9 * len(codes)):
+        raise InputError(
+            f"The target has {len(classes):,} classes in {len(codes):,} rows; the limit is "
+            f"{MAX_CLASSES:,}, most with several rows. Choose another --target, or merge classes."
+        )
+    return np.asarray(classes), codes
+
+
+def codes_among(labels: Any, classes: np.ndarray) -> np.ndarray:
+    """Each label's position in `classes`, however it is spelt; -1 for a class not among them."""
+    known = {category_text(label): code for code, label in enumerate(classes.tolist())}
+    positions, distinct = pd.factorize(np.asarray(labels))
+    found = [known.get(category_text(label), -1) for label in distinct.tolist()]
+    return np.array([*found, -1])[positions]
+
+
+def stored_classes(values: list[Any]) -> np.ndarray:
+    return np.array(values, dtype=object if isinstance(values[0], str) else None)

@@ -1,0 +1,70 @@
+"""Held-out rows and inner folds that respect classes, groups or time."""
+
+import warnings
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold
+
+from evogrove.components.errors import InputError
+
+Fold = tuple[np.ndarray, np.ndarray]
+"""Positions of the rows to fit on, and of the rows to score."""
+
+
+def stratified_sample(strata: np.ndarray, size: int, seed: int) -> np.ndarray:
+    """Sorted positions of `size` rows, in proportion to the strata and with each one in them."""
+    if size >= len(strata):
+        return np.arange(len(strata))
+    order = np.random.default_rng(seed).permutation(len(strata))
+    shuffled = pd.Series(strata[order])
+    by_stratum = shuffled.groupby(shuffled, sort=False)
+    quantile = (by_stratum.cumcount() / by_stratum.transform("size")).to_numpy()
+    return np.sort(order[np.argsort(quantile, kind="stable")[:size]])
+
+
+def hold_out(
+    strata: np.ndarray,
+    share: float,
+    seed: int,
+    groups: np.ndarray | None = None,
+    times: np.ndarray | None = None,
+) -> Fold:
+    """Set `share` of the rows aside: the latest, whole groups, or a stratified sample."""
+    rows = np.arange(len(strata))
+    kept_count = min(len(rows) - 1, round(len(rows) * (1 - share)))
+    if times is not None:
+        held = times >= np.sort(times)[kept_count]
+    elif groups is not None:
+        codes = pd.factorize(groups, use_na_sentinel=False)[0]
+        shuffled = np.random.default_rng(seed).permutation(codes.max() + 1)[codes]
+        held = shuffled >= max(1, np.sort(shuffled)[kept_count])
+    else:
+        held = ~np.isin(rows, stratified_sample(strata, kept_count, seed))
+    if held.all() or not held.any():
+        raise InputError(
+            "No rows can be held out, since all share one group or time. Pass --test-data."
+        )
+    return rows[~held], rows[held]
+
+
+def make_folds(cv: Any, y: np.ndarray, groups: Any, seed: int) -> list[Fold]:
+    """Folds from a count, a scikit-learn splitter, or a list of (train, validation) positions."""
+    if isinstance(cv, Integral):
+        if groups is not None:
+            groups = pd.factorize(np.asarray(groups), use_na_sentinel=False)[0]
+            splitter, most = GroupKFold, groups.max() + 1
+        else:
+            largest_class = np.bincount(y).max()
+            splitter, most = (StratifiedKFold, largest_class) if largest_class > 1 else (KFold, len(y))
+        if min(int(cv), most) < 2:
+            raise InputError("Cross-validation needs 2 folds or more, and so 2 groups or more.")
+        cv = splitter(min(int(cv), most), shuffle=True, random_state=seed)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # rare classes
+        try:
+            pairs = list(cv.split(np.empty((len(y), 0)), y, groups) if hasattr(cv, "split") else cv)
+        except (ValueError, TypeError) as error:
+            raise InputError(f"Cannot make folds: {error}. Check `cv`, or give more rows.") from error
+    return [(np.asarray(train), np.asarray(validation)) for train, validation in pairs]

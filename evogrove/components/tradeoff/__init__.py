@@ -1,0 +1,1 @@
+"""White, grey and black boxes, and the search that compares them."""

@@ -1,0 +1,1 @@
+"""The jobs: one module per MLflow Project entry point, and the command line."""

@@ -1,0 +1,1 @@
+"""Packages, serves and exports our models; loads and annotates anyone's."""

@@ -1,0 +1,1 @@
+"""Turns searches and their results into MLflow runs, pictures and reports."""
