@@ -10,6 +10,10 @@ class InputError(ValueError):
     """Bad data or a bad setting. Jobs print the message and exit with 2."""
 
 
+class GateError(RuntimeError):
+    """A result missed a quality gate. Jobs exit with 3."""
+
+
 class SearchFailedError(RuntimeError):
     """No candidate could be fitted."""
 

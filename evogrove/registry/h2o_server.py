@@ -26,6 +26,9 @@ def running_h2o() -> Iterator[ModuleType]:
     """
     os.environ.setdefault("DO_NOT_TRACK", "1")
     h2o = import_extra("h2o", "h2o")
+    if h2o.connection() is not None and h2o.connection().connected:
+        yield h2o  # the module holds one connection, so a nested block shares it
+        return
     if shutil.which("java") is None:
         raise InputError("H2O models need Java. Install Java 17 and put `java` on the PATH.")
     jar = Path(h2o.__path__[0], "backend", "bin", "h2o.jar")

@@ -126,8 +126,8 @@ class AutoVoter(VoteSearch):
         self.random_state = random_state
         self.strategy = strategy
 
-    def _check_settings(self) -> None:
-        super()._check_settings()
+    def check_settings(self) -> None:
+        super().check_settings()
         check_choice("strategy", self.strategy, (*PROPOSERS, None))
         if self.preset == "thesis" and self.strategy not in (None, "random"):
             raise InputError("The thesis preset is a random search. Leave out the strategy or the preset.")

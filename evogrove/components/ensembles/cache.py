@@ -22,9 +22,9 @@ Race = Callable[[np.ndarray], bool]
 class OutOfFold(Prediction):
     """A member's predictions for the validation rows of all folds, calibrated on first use."""
 
-    def __init__(self, scores: np.ndarray, y: np.ndarray, weights: np.ndarray, fit_seconds: float = 0.0) -> None:
+    def __init__(self, scores: np.ndarray, y: np.ndarray, weights: np.ndarray, fit_seconds: float = 0.0, size: int = 0) -> None:
         self.scores, self._y, self._weights = np.asfortranarray(scores), y, weights
-        self.fit_seconds = fit_seconds
+        self.fit_seconds, self.size = fit_seconds, size
 
     @cached_property
     def calibration(self) -> Calibration:  # type: ignore[override]
@@ -77,10 +77,11 @@ class MemberCache:
             if len(outcomes := finished.pop(group)) == len(self.folds):
                 results = [outcomes[fold].value for fold in self.folds]
                 seconds = float(np.mean([result.fit_seconds for result in results]))
+                size = max(result.size for result in results)
                 for position, member in enumerate(group.members):
                     scores = np.concatenate([result.scores[position] for result in results])
                     share = _share_of_fit(member, group)
-                    self.entries[member] = OutOfFold(scores, self.y, self.fit_weights, seconds * share)
+                    self.entries[member] = OutOfFold(scores, self.y, self.fit_weights, seconds * share, round(size * share))
 
     @property
     def capacity(self) -> int:

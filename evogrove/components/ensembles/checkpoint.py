@@ -63,7 +63,7 @@ class Checkpoint:
         if record["error"]:
             return Outcome(task, None, record["seconds"], record["error"])
         with np.load(part) as arrays:
-            return Outcome(task, FoldScores(arrays[array], record["fit_seconds"]), record["seconds"])
+            return Outcome(task, FoldScores(arrays[array], record["fit_seconds"], record["size"]), record["seconds"])
 
     def record(self, outcome: Outcome) -> None:
         self._unwritten.append(outcome)
@@ -79,6 +79,7 @@ class Checkpoint:
                 "task": _key(outcome.task),
                 "seconds": outcome.seconds,
                 "fit_seconds": outcome.value and outcome.value.fit_seconds,
+                "size": outcome.value and outcome.value.size,
                 "error": outcome.error,
             }
             for outcome in outcomes

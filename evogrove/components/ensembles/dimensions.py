@@ -22,6 +22,9 @@ class Choice:
         """Over positions, since Optuna stores only plain values."""
         return optuna.distributions.CategoricalDistribution(range(len(self.values)))
 
+    def suggest(self, trial: optuna.Trial, name: str) -> Any:
+        return self.from_optuna(trial.suggest_categorical(name, list(range(len(self.values)))))
+
     def from_optuna(self, position: int) -> Any:
         return self.values[position]
 
@@ -56,6 +59,11 @@ class Range:
         if self.whole:
             return optuna.distributions.IntDistribution(int(self.low), int(self.high), self.log)
         return optuna.distributions.FloatDistribution(self.low, self.high, self.log)
+
+    def suggest(self, trial: optuna.Trial, name: str) -> float:
+        if self.whole:
+            return trial.suggest_int(name, int(self.low), int(self.high), log=self.log)
+        return self.from_optuna(trial.suggest_float(name, self.low, self.high, log=self.log))
 
     def from_optuna(self, value: float) -> float:
         return min(max(round(value) if self.whole else float(f"{value:.3g}"), self.low), self.high)

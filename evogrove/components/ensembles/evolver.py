@@ -95,8 +95,8 @@ class EnsembleEvolver(VoteSearch):
         self.random_state = random_state
         self.crossover = crossover
 
-    def _check_settings(self) -> None:
-        super()._check_settings()
+    def check_settings(self) -> None:
+        super().check_settings()
         check_choice("crossover", self.crossover, ("uniform", "pfc"))
 
     def _thesis_budget(self) -> Budget:

@@ -15,6 +15,7 @@ from sklearn.utils.validation import has_fit_parameter
 from evogrove.components.ensembles.model import FittedMember
 from evogrove.components.ensembles.preparation import Preparation, fit_preparation
 from evogrove.components.ensembles.processors import rank_columns, shared_part, with_processor
+from evogrove.components.ensembles.sizes import model_size
 from evogrove.components.ensembles.traits import at_size, build, shared_fit, traits_of
 from evogrove.components.ensembles.tree import Member
 from evogrove.components.tables.splitting import Fold, stratified_sample
@@ -120,10 +121,11 @@ def group_by_fit(members: Iterable[Member]) -> list[FitGroup]:
 
 
 class FoldScores(NamedTuple):
-    """`scores` has shape (members, validation rows, classes)."""
+    """`scores` has shape (members, validation rows, classes); `size` is the largest's."""
 
     scores: np.ndarray
     fit_seconds: float
+    size: int
 
 
 class FoldFit(NamedTuple):
@@ -143,7 +145,7 @@ class FoldFit(NamedTuple):
                 scores = list(map(fitted.over_all_classes, stages))
             else:
                 scores = [fitted.scores(prepared)] * len(self.group.sizes)
-        return FoldScores(np.array(scores, dtype=np.float32), fit_seconds)
+        return FoldScores(np.array(scores, dtype=np.float32), fit_seconds, model_size(fitted.classifier))
 
 
 class FinalFit(NamedTuple):

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 
 import optuna
 
-from evogrove.components.ensembles.dimensions import Choice
 from evogrove.components.ensembles.space import Family, Space
 from evogrove.components.ensembles.tree import Member
 
@@ -73,10 +72,7 @@ class Tuner:
 
     def __init__(self, family: Family, rng: random.Random) -> None:
         self._family, self._rng = family, rng
-        self._dimensions = {
-            name: Choice(tuple(dict.fromkeys(kind.values))) if isinstance(kind, Choice) else kind
-            for name, kind in family.dimensions.items()
-        }
+        self._dimensions = family.distinct_dimensions
         self._distributions = {name: kind.distribution() for name, kind in self._dimensions.items()}
         self._best: tuple[float, Member] | None = None
         self._told = 0

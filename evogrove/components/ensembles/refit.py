@@ -1,10 +1,14 @@
 """Fits the chosen tree's members on all training rows, within what is left of the budget."""
 
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
 
 from evogrove.components.ensembles.cache import MemberCache
-from evogrove.components.ensembles.fitting import FinalFit, FitGroup, group_by_fit
-from evogrove.components.ensembles.model import FittedMember
+from evogrove.components.ensembles.fitting import FinalFit, FitGroup, TrainingData, group_by_fit
+from evogrove.components.ensembles.model import Ensemble, FittedMember
 from evogrove.components.ensembles.traits import traits_of
 from evogrove.components.ensembles.tree import Member, Tree, influence, members, without
 from evogrove.components.execution.executor import WORKER_DIED
@@ -51,6 +55,17 @@ def refit(tree: Tree, cache: MemberCache) -> Refit | None:
         if member not in say and (fitted := _fit_groups(group_by_fit([member]), cache, rows, grace)):
             return Refit(member, fitted, rows)
     return None
+
+
+def refit_on(model: Ensemble, frame: pd.DataFrame, y: np.ndarray, weights: np.ndarray | None, seed: int) -> Ensemble:
+    """The same tree, schema and calibrations, with the members fitted here on other rows."""
+    X = model.schema.encode(frame, np.float32)
+    data = TrainingData(X, y, len(model.classes), model.schema.category_counts, [], seed, fit_weights=weights)
+    fitted: dict[Member, FittedMember] = {}
+    with warnings.catch_warnings(action="ignore"):
+        for group in group_by_fit(model.fitted):
+            fitted |= FinalFit(group, len(y)).run(data)
+    return replace(model, fitted=fitted, training_rows=len(y))
 
 
 def _fit_groups(groups: list[FitGroup], cache: MemberCache, rows: int, grace: float) -> dict[Member, FittedMember]:

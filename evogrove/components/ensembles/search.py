@@ -33,7 +33,7 @@ from evogrove.components.errors import InputError, SearchFailedError
 from evogrove.components.events import Callback
 from evogrove.components.execution.executor import TIMED_OUT, open_executor
 from evogrove.components.metrics import Metric
-from evogrove.components.tables.gate import TableEstimator, checked_weights
+from evogrove.components.tables.gate import TableEstimator, balanced_weights, checked_weights
 from evogrove.components.tables.inference import infer_schema
 from evogrove.components.tables.labels import as_labels, encode_labels
 from evogrove.components.tables.schema import Schema
@@ -89,7 +89,7 @@ class VoteSearch(ClassifierMixin, TableEstimator, ABC):
         groups : rows of one group stay in one fold, of shape (n_samples,)
         callbacks : each is called with a `Generation` after every generation
         """
-        self._check_settings()
+        self.check_settings()
         budget = self._budget()
         frame = self._training_frame(X)
         classes, codes = encode_labels(as_labels(y, len(frame)))
@@ -120,7 +120,7 @@ class VoteSearch(ClassifierMixin, TableEstimator, ABC):
     def _notebook_svg(self) -> str:
         return vote_svg(self.tree_)
 
-    def _check_settings(self) -> None:
+    def check_settings(self) -> None:
         settings.check_choice("preset", self.preset, ("default", "thesis"))
         settings.check_choice("voting", self.voting, ("auto", "hard", "soft"))
         settings.check_choice("class_weight", self.class_weight, (None, "balanced"))
@@ -145,10 +145,7 @@ class VoteSearch(ClassifierMixin, TableEstimator, ABC):
     ) -> TrainingData:
         seed = stored_seed(Path(self.checkpoint)) if self.checkpoint else None
         seed = settings.draw_seed(self.random_state) if seed is None else seed
-        fit_weights = weights
-        if self.class_weight:
-            totals = np.maximum(np.bincount(y, weights), 1e-12)
-            fit_weights = checked_weights((1 if weights is None else weights) / totals[y], len(y))
+        fit_weights = balanced_weights(y, weights) if self.class_weight else weights
         folds = self._folds(y, groups, len(schema.features), seed)
         X = schema.encode(frame, np.float32)
         return TrainingData(X, y, int(y.max()) + 1, schema.category_counts, folds, seed, weights, fit_weights)

@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from evogrove.components.ensembles.dimensions import Choice, Dimension, Range
@@ -40,6 +41,14 @@ class Family:
         for name in rng.sample(names, min(len(names), rng.randint(1, 2))):
             values[name] = self.dimensions[name].nudge(values.get(name), rng)
         return self.member(values)
+
+    @cached_property
+    def distinct_dimensions(self) -> dict[str, Dimension]:
+        """Without the repeats that weight a random draw."""
+        return {
+            name: Choice(tuple(dict.fromkeys(kind.values))) if isinstance(kind, Choice) else kind
+            for name, kind in self.dimensions.items()
+        }
 
     @property
     def varying(self) -> list[str]:

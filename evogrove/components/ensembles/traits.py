@@ -83,7 +83,8 @@ _TRAITS = {
     "sklearn.discriminant_analysis.QuadraticDiscriminantAnalysis": Traits("black"),
     "sklearn.linear_model.LogisticRegression": Traits("white", {"max_iter": 200}, _adapt_logistic),
     "sklearn.neighbors.KNeighborsClassifier": Traits(
-        "white", {"algorithm": "brute"}, _adapt_neighbours, max_rows=50_000, sharing=sharing.NEIGHBOURS
+        "white", {"algorithm": "brute"}, _adapt_neighbours, max_rows=50_000, sharing=sharing.NEIGHBOURS,
+        onnx=lambda step: False,  # it converts, but breaks ties between neighbours differently
     ),
     "sklearn.ensemble.RandomForestClassifier": _FOREST,
     "sklearn.ensemble.ExtraTreesClassifier": _FOREST,
@@ -91,7 +92,7 @@ _TRAITS = {
     "sklearn.ensemble.AdaBoostClassifier": Traits("grey", sharing=sharing.BOOSTING),
     "sklearn.ensemble.GradientBoostingClassifier": Traits("grey", sharing=sharing.BOOSTING),
     "sklearn.ensemble.HistGradientBoostingClassifier": Traits("grey", adapt=_adapt_histogram, takes_codes=True),
-    "xgboost.XGBClassifier": Traits("grey", {"verbosity": 0}, sharing=sharing.XGBOOST),
+    "xgboost.XGBClassifier": Traits("grey", {"verbosity": 0}, sharing=sharing.XGBOOST, onnx=sharing.XGBOOST.applies),
     "sklearn.svm.SVC": Traits("black", {"max_iter": 50_000}, _adapt_svm, max_rows=12_000),
     "sklearn.svm.LinearSVC": Traits("black", {"max_iter": 300}),
     "sklearn.neural_network.MLPClassifier": Traits("black", adapt=_adapt_perceptron),

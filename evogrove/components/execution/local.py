@@ -13,6 +13,7 @@ from typing import Any
 from joblib.externals.loky.backend import get_context
 from threadpoolctl import threadpool_limits
 
+from evogrove.components.autologging import without_autologging
 from evogrove.components.execution.executor import TIMED_OUT, WORKER_DIED, Executor, Outcome, Task
 
 # A fork starts in milliseconds and shares the rows. Elsewhere loky's start method is used,
@@ -104,7 +105,9 @@ def _serve(pipe: Connection, shared: Any, parent: int) -> None:
             return
         started = time.perf_counter()
         try:
-            pipe.send((task.run(shared), time.perf_counter() - started))
+            with without_autologging():
+                value = task.run(shared)
+            pipe.send((value, time.perf_counter() - started))
         except Exception as error:
             cause = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:200]}"
             pipe.send((None, time.perf_counter() - started, cause))

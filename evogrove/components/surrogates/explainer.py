@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from evogrove.components import settings
+from evogrove.components.autologging import without_autologging
 from evogrove.components.budget import Budget
 from evogrove.components.errors import InputError
 from evogrove.components.events import Callback
@@ -152,11 +153,13 @@ class SurrogateExplainer(TableEstimator):
         answers = ask(frame) if ask else as_labels(y, len(frame))
         regression = self._is_regression(answers)
         queries = 0 if self.preset == "thesis" else self.query_budget
-        lessons = Lessons(frame, answers, self.schema_, regression, ask, queries, seed)
+        with without_autologging():
+            lessons = Lessons(frame, answers, self.schema_, regression, ask, queries, seed)
         self.classes_, self.n_queries_ = lessons.classes, len(lessons.synthetic.y)
         fronts = [self._search(lessons, brief, seed + run, [] if run else list(callbacks)) for run in range(1 + self.stability_runs)]
         self.front_, *self._other_fronts = fronts
-        self._cart = Cart(lessons.sample(seed), self.schema_, lessons.classes, math.ceil(self.front_[-1].complexity))
+        with without_autologging():
+            self._cart = Cart(lessons.sample(seed), self.schema_, lessons.classes, math.ceil(self.front_[-1].complexity))
         return self.choose(self.max_complexity, self.min_fidelity)
 
     def choose(self, max_complexity: float | None = None, min_fidelity: float | None = None, *, position: int | None = None) -> Self:

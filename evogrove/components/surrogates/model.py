@@ -52,6 +52,9 @@ class Surrogate:
     def used_features(self) -> list[int]:
         return sorted({f for _, node in nodes(self.tree) if isinstance(node, Split) for f in features_of(node.test)})
 
+    def prediction_of(self, leaf: Leaf) -> Any:
+        return leaf.value[0] if self.classes is None else self.classes.tolist()[int(np.argmax(leaf.value))]
+
     def leaf_of(self, frame: pd.DataFrame) -> np.ndarray:
         return leaf_positions(self.tree, self.schema.encode(frame))
 
@@ -66,7 +69,7 @@ class Surrogate:
     def to_json(self) -> str:
         return FORMAT.dumps(
             classes=None if self.classes is None else self.classes.tolist(),
-            root=_node_to_dict(self.tree),
+            root=node_to_dict(self.tree),
             columns=self.schema.to_list(),
         )
 
@@ -74,26 +77,26 @@ class Surrogate:
     def from_json(cls, text: str) -> "Surrogate":
         with FORMAT.reading(text) as document:
             classes = None if document["classes"] is None else stored_classes(document["classes"])
-            surrogate = cls(Schema.from_list(document["columns"]), classes, _node_from_dict(document["root"], 0))
+            surrogate = cls(Schema.from_list(document["columns"]), classes, node_from_dict(document["root"]))
             # Walking one row finds features and classes that do not exist.
             surrogate.leaf_predictions[leaf_positions(surrogate.tree, np.zeros((1, len(surrogate.schema.features))))]
             return surrogate
 
 
-def _node_to_dict(node: Tree) -> dict[str, Any]:
+def node_to_dict(node: Tree) -> dict[str, Any]:
     if isinstance(node, Leaf):
         return node._asdict()
-    return {"test": _plain(node.test), "children": [_node_to_dict(child) for child in node.children]}
+    return {"test": _plain(node.test), "children": [node_to_dict(child) for child in node.children]}
 
 
-def _node_from_dict(node: dict[str, Any], depth: int) -> Tree:
+def node_from_dict(node: dict[str, Any], depth: int = 0) -> Tree:
     check_depth(depth)
     if "test" not in node:
         return Leaf(tuple(node["value"]), node["rows"], node["error"])
     test, children = _frozen(node["test"], 0), node["children"]
     if len(children) != (test.count if isinstance(test, EachCategory) else 2):
         raise ValueError("a split has the wrong number of children")
-    return Split(test, tuple(_node_from_dict(child, depth + 1) for child in children))
+    return Split(test, tuple(node_from_dict(child, depth + 1) for child in children))
 
 
 def _plain(value: Any) -> Any:

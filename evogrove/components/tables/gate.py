@@ -77,3 +77,9 @@ def checked_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
         raise InputError("Sample weights must be numbers of 0 or more, and not all zero.")
     scaled: np.ndarray = weights / weights.mean()
     return scaled
+
+
+def balanced_weights(y: np.ndarray, weights: np.ndarray | None) -> np.ndarray | None:
+    """Weights under which every class has the same total."""
+    totals = np.maximum(np.bincount(y, weights), 1e-12)
+    return checked_weights((1 if weights is None else weights) / totals[y], len(y))

@@ -1,0 +1,102 @@
+"""An explanation's place on a model version: tags, files and a link."""
+
+import re
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import mlflow
+from mlflow import MlflowClient
+from mlflow.entities.model_registry import ModelVersion
+from mlflow.exceptions import MlflowException
+
+from evogrove.components.formats import Format
+from evogrove.registry.versions import ModelReference
+
+FORMAT = Format("evogrove.explanation", 1)
+SUMMARY = "explanation.json"
+_FILES = (SUMMARY, "tree.json", "tree.svg", "rules.txt", "report.html")
+_PREFIX = "evogrove.explanation."
+_TAGGED = ("fidelity", "complexity", "surrogate", "data_source", "may_have_trained_on_rows")
+_LINK = re.compile(r"(\n\n)?\[Explanation by evogrove\]\([^)]*\): fidelity [-\d.]+ at complexity [\d.]+\.")
+_DESCRIPTION_LIMIT = 5000
+
+
+def read_summary(text: str) -> dict[str, Any]:
+    with FORMAT.reading(text) as summary:
+        return summary
+
+
+class Attachment:
+    """The `evogrove.explanation.*` tags of one version, always read afresh."""
+
+    def __init__(self, version: ModelVersion) -> None:
+        self._client, self._key = MlflowClient(), (version.name, str(version.version))
+
+    def get(self, name: str) -> str | None:
+        return tag_of(self._client.get_model_version(*self._key), name)
+
+    def set(self, **values: object) -> None:
+        """None removes a tag."""
+        present = self._client.get_model_version(*self._key).tags
+        for name, value in values.items():
+            if value is None and _PREFIX + name in present:
+                self._client.delete_model_version_tag(*self._key, _PREFIX + name)
+            elif value is not None and present.get(_PREFIX + name) != str(value):
+                self._write(name, str(value)[:2000])
+
+    def set_unless_done(self, status: str, reason: str) -> None:
+        if self.get("status") != "done":
+            self.set(reason=reason, status=status)
+
+    def attach(self, reference: ModelReference, run_id: str) -> None:
+        """Copy a finished run's explanation to the version; "done" is written last.
+
+        The registry has no transactions. So the `run_id` tag decides, and every writer copies
+        whichever run it names until it stays the same: writers that overlap end up agreeing.
+        """
+        self.set(status="running", run_id=run_id)
+        copied = None
+        while (named := self.get("run_id") or run_id) != copied:
+            self._copy(reference, named)
+            copied = named
+        self.set(reason=None, attempts=None, status="done")
+
+    def _copy(self, reference: ModelReference, run_id: str) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            files = [mlflow.artifacts.download_artifacts(run_id=run_id, artifact_path=name, dst_path=scratch) for name in _FILES]
+            attach_files(reference, files)
+            summary = read_summary(Path(files[0]).read_text())
+        self.set(**{name: str(summary[name]).lower() if isinstance(summary[name], bool) else summary[name] for name in _TAGGED})
+        page = f"#/experiments/{self._client.get_run(run_id).info.experiment_id}/runs/{run_id}/artifacts/report.html"
+        link = f"[Explanation by evogrove]({page}): fidelity {summary['fidelity']:.3f} at complexity {summary['complexity']}."
+        own_text = _LINK.sub("", self._client.get_model_version(*self._key).description or "")
+        if len(description := f"{own_text}\n\n{link}" if own_text else link) <= _DESCRIPTION_LIMIT:
+            self._client.update_model_version(*self._key, description)
+
+    def _write(self, name: str, value: str) -> None:
+        try:
+            self._client.set_model_version_tag(*self._key, _PREFIX + name, value)
+        except MlflowException:  # another writer created the tag in the same instant
+            self._client.set_model_version_tag(*self._key, _PREFIX + name, value)
+
+
+def tag_of(version: ModelVersion, name: str) -> str | None:
+    value: str | None = version.tags.get(_PREFIX + name)
+    return value
+
+
+def attach_files(reference: ModelReference, files: list[str]) -> None:
+    """Add the files to the logged model, if there is one in this store; else they stay in the run."""
+    client = MlflowClient()
+    if reference.model_id is None:
+        return
+    try:
+        present = [item.path for item in client.list_logged_model_artifacts(reference.model_id, "explanation")]
+    except MlflowException as error:
+        if error.error_code == "RESOURCE_DOES_NOT_EXIST":
+            return
+        raise
+    users_own = present and f"explanation/{SUMMARY}" not in present
+    for file in files:
+        client.log_model_artifact(reference.model_id, file, "evogrove-explanation" if users_own else "explanation")

@@ -1,0 +1,131 @@
+"""Our models as MLflow models that run where evogrove is not installed."""
+
+import importlib.metadata
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import mlflow
+import numpy as np
+import pandas as pd
+from mlflow.models import ModelSignature
+from mlflow.types import ColSpec, DataType, ParamSchema, ParamSpec
+from mlflow.types import Schema as MlflowSchema
+
+import evogrove
+from evogrove.components.ensembles.model import Ensemble
+from evogrove.components.ensembles.traits import box_type
+from evogrove.components.ensembles.tree import Step
+from evogrove.components.tables.schema import Schema
+from evogrove.registry.serving import STORED_MODEL
+from evogrove.registry.storage import Model, save_model
+
+KIND_TAG, BOX_TAG = "evogrove.kind", "evogrove.box_type"
+_SERVING_NEEDS = ("mlflow", "numpy", "pandas", "scipy", "scikit-learn")
+_OUTPUT_TYPES = {"b": DataType.boolean, "i": DataType.long, "u": DataType.long, "f": DataType.double}
+
+
+def model_tags(model: Model) -> dict[str, str]:
+    if isinstance(model, Ensemble):
+        return {KIND_TAG: "ensemble", BOX_TAG: box_type(model.tree)}
+    return {KIND_TAG: "surrogate", BOX_TAG: "white"}
+
+
+def log_model(model: Model, name: str, rows: pd.DataFrame | None = None) -> str:
+    """Log to the active run and return the model's URI. `rows` only shape the input example."""
+    with _model_arguments(model, rows) as arguments:
+        return str(mlflow.pyfunc.log_model(name=name, tags=model_tags(model), **arguments).model_uri)
+
+
+def write_model(model: Model, folder: Path, rows: pd.DataFrame | None = None) -> None:
+    """The same model as a local folder, with no tracking server involved."""
+    with _model_arguments(model, rows) as arguments, tempfile.TemporaryDirectory() as scratch:
+        mlflow.pyfunc.save_model(f"{scratch}/model", **arguments)
+        shutil.copytree(f"{scratch}/model", folder, dirs_exist_ok=True)
+
+
+def input_schema(schema: Schema) -> MlflowSchema:
+    """Integers are declared double and booleans string: MLflow's own types reject or mangle nulls."""
+    return MlflowSchema([ColSpec("double" if column.kind == "number" else "string", column.name) for column in schema.used])
+
+
+def input_example(schema: Schema, rows: pd.DataFrame | None) -> pd.DataFrame:
+    """One row of typical values, so that the model's folder holds nobody's record."""
+    values: dict[str, Any] = {}
+    for column in schema.used:
+        if column.kind == "number":
+            numbers = np.zeros(1) if rows is None else column.encode(rows[column.name].head(1000))[0]
+            values[column.name] = float(f"{np.median(np.nan_to_num(numbers)):.3g}")
+        else:
+            values[column.name] = "2024-01-31" if column.kind == "date" else column.categories[0]
+    return pd.DataFrame([values])
+
+
+def pinned(*distributions: str) -> list[str]:
+    return [f"{name}=={importlib.metadata.version(name)}" for name in distributions]
+
+
+@contextmanager
+def ignoring_uv_project() -> Iterator[None]:
+    """MLflow would copy a uv.lock from the working folder, and restore from it instead of our pins."""
+    with mock.patch.dict(os.environ, MLFLOW_UV_AUTO_DETECT="false"):
+        yield
+
+
+@contextmanager
+def _model_arguments(model: Model, rows: pd.DataFrame | None) -> Iterator[dict[str, Any]]:
+    requirements, own_code = _dependencies(model)
+    labels = DataType.double if model.classes is None else _OUTPUT_TYPES.get(model.classes.dtype.kind, DataType.string)
+    # Logging loads the model, which puts its copy of our code first on the path.
+    with tempfile.TemporaryDirectory() as scratch, ignoring_uv_project(), mock.patch.object(sys, "path", list(sys.path)):
+        save_model(model, Path(scratch, STORED_MODEL))
+        code = Path(scratch, "code", "evogrove")
+        shutil.copytree(Path(evogrove.__file__).parent, code, ignore=shutil.ignore_patterns("__pycache__", "mlproject", "tracking"))
+        yield {
+            "python_model": str(Path(__file__).with_name("model_script.py")),
+            "artifacts": {STORED_MODEL: str(Path(scratch, STORED_MODEL))},
+            "code_paths": [str(code), *own_code],
+            "pip_requirements": requirements,
+            "signature": ModelSignature(
+                input_schema(model.schema),
+                MlflowSchema([ColSpec(labels)]),
+                ParamSchema([ParamSpec("predict_method", "string", "predict")]),
+            ),
+            "input_example": input_example(model.schema, rows),
+            "metadata": model_tags(model),
+        }
+
+
+def _dependencies(model: Model) -> tuple[list[str], list[str]]:
+    """Pinned requirements, and the paths of the user's modules that no distribution provides."""
+    requirements, code = pinned(*_SERVING_NEEDS), []
+    if isinstance(model, Ensemble):
+        requirements += pinned("skops")
+        packages = {package for member in model.fitted for package in _packages(member.classifier)}
+        for package in sorted(packages - {"sklearn", "evogrove"}):
+            module = importlib.import_module(package)
+            if package == "xgboost":
+                requirements += [
+                    f'xgboost-cpu=={module.__version__}; sys_platform != "darwin"',
+                    f'xgboost=={module.__version__}; sys_platform == "darwin"',
+                ]
+            elif providers := importlib.metadata.packages_distributions().get(package):
+                requirements += pinned(providers[0])
+            else:
+                code.append(next(iter(getattr(module, "__path__", [module.__file__]))))
+    return requirements, code
+
+
+def _packages(value: Any) -> Iterator[str]:
+    if isinstance(value, Step):
+        yield value.name.partition(".")[0]
+        value = value.params
+    if isinstance(value, tuple):
+        for item in value:
+            yield from _packages(item)

@@ -1,0 +1,126 @@
+"""Finding, creating and naming versions in the model registry."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import mlflow
+from mlflow import MlflowClient
+from mlflow.entities.model_registry import ModelVersion
+from mlflow.exceptions import MlflowException
+from mlflow.models import Model as MlflowModel
+from mlflow.utils.validation import _validate_model_alias_name, _validate_model_alias_name_reserved, _validate_model_name
+
+from evogrove.components.errors import InputError
+
+PAGE_SIZE = 200
+_REGISTERED = re.compile(r"models:/(?P<name>[^/]+?)(/(?P<version>[^/]+)|@(?P<alias>[\w-]+))/?")
+
+
+@dataclass(frozen=True)
+class ModelReference:
+    """A model wherever it lives. `uri` names it for good: an alias is resolved to its version."""
+
+    uri: str
+    metadata: MlflowModel
+    version: ModelVersion | None
+
+    @property
+    def run_id(self) -> str | None:
+        return (self.version and self.version.run_id) or self.metadata.run_id
+
+    @property
+    def model_id(self) -> str | None:
+        source = self.version.source if self.version else self.uri
+        logged = re.fullmatch(r"models:/(m-\w+)", source)
+        return logged[1] if logged else None if Path(source).exists() and not self.version else self.metadata.model_id
+
+
+def version_uri(version: ModelVersion) -> str:
+    return f"models:/{version.name}/{version.version}"
+
+
+def resolve(uri: str) -> ModelReference:
+    client, version = MlflowClient(), None
+    try:
+        if named := _REGISTERED.fullmatch(uri):
+            if named["alias"]:
+                version = client.get_model_version_by_alias(named["name"], named["alias"])
+            elif named["version"] == "latest":
+                version = max(client.get_registered_model(named["name"]).latest_versions, key=lambda v: int(v.version))
+            else:
+                version = client.get_model_version(named["name"], named["version"])
+            uri = version_uri(version)
+        return ModelReference(uri, MlflowModel.load(files_uri(uri, version)), version)
+    except (MlflowException, OSError, ValueError) as error:
+        raise InputError(
+            f"Cannot find the model {uri!r}: {str(error).rstrip('.')}. Give models:/NAME/VERSION, models:/NAME@ALIAS, "
+            "runs:/RUN_ID/NAME or a model's folder."
+        ) from error
+
+
+def files_uri(uri: str, version: ModelVersion | None) -> str:
+    """Where the files are. A name may hold characters that a URI cannot, so it is not used."""
+    return str(MlflowClient().get_model_version_download_uri(version.name, version.version)) if version else uri
+
+
+def download(reference: ModelReference, folder: Path) -> Path:
+    if Path(reference.uri).is_dir():
+        return Path(reference.uri)
+    return Path(mlflow.artifacts.download_artifacts(files_uri(reference.uri, reference.version), dst_path=str(folder)))
+
+
+def all_versions() -> Iterator[ModelVersion]:
+    client, token = MlflowClient(), None
+    while True:
+        page = client.search_model_versions(max_results=PAGE_SIZE, order_by=["name", "version_number"], page_token=token)
+        yield from page
+        if not (token := page.token):
+            return
+
+
+def alias_holder(name: str, alias: str) -> ModelVersion | None:
+    client = MlflowClient()
+    try:
+        aliases = client.get_registered_model(name).aliases
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+        return None
+    return client.get_model_version(name, aliases[alias]) if alias in aliases else None
+
+
+def check_names(name: str | None, alias: str | None = None) -> None:
+    """Fail now, not after the search."""
+    if alias and not name:
+        raise InputError("--promote moves an alias of a registered model. Pass --model-name too.")
+    try:
+        if name is not None:
+            _validate_model_name(name)
+        if alias is not None:
+            _validate_model_alias_name(alias)
+            _validate_model_alias_name_reserved(alias)
+    except MlflowException as error:
+        raise InputError(f"{error.message.rstrip('.')}. Choose another name.") from error
+    if name and len(name) > 240:
+        raise InputError("The model name is longer than 240 characters. Choose a shorter one.")
+
+
+def register(model_uri: str, name: str, run_id: str, tags: dict[str, str]) -> ModelVersion:
+    """The version appears with its tags in one step, or not at all."""
+    client, created = MlflowClient(), False
+    try:
+        client.create_registered_model(name)
+        created = True
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+            raise
+    try:
+        return client.create_model_version(name, model_uri, run_id, tags=tags, model_id=model_uri.removeprefix("models:/"))
+    except BaseException:
+        with suppress(MlflowException):
+            if created and not client.get_registered_model(name).latest_versions:
+                client.delete_registered_model(name)
+        raise
