@@ -54,7 +54,11 @@ class _Placed:
         self.box = box
         self.edge = _wrap(edge, _DETAIL_SIZE, _EDGE_TEXT_WIDTH)[:2] if edge else []
         self.lines = [(line, _TITLE_SIZE) for line in _wrap(box.title, _TITLE_SIZE, _TEXT_WIDTH)]
-        self.lines += [(line, _DETAIL_SIZE) for text in box.details for line in _wrap(text, _DETAIL_SIZE, _TEXT_WIDTH)]
+        self.lines += [
+            (line, _DETAIL_SIZE)
+            for text in box.details
+            for line in _wrap(text, _DETAIL_SIZE, _TEXT_WIDTH)
+        ]
         self.width = max(_width(line, size) for line, size in self.lines) + 2 * _PAD + 4
         self.height = len(self.lines) * _LINE + 2 * _PAD - 4 + (_BAR + 4 if box.bar else 0)
         self.children = [_Placed(child, label) for label, child in box.children]
@@ -71,7 +75,9 @@ class _Placed:
             child_top += child.span + _ROW_GAP
         if self.children:
             between = (self.children[0].middle + self.children[-1].middle) / 2
-            self.middle = min(max(between, top + self.height / 2), top + self.span - self.height / 2)
+            self.middle = min(
+                max(between, top + self.height / 2), top + self.span - self.height / 2
+            )
 
     def walk(self) -> Iterator["_Placed"]:
         yield self
@@ -89,7 +95,11 @@ class _Placed:
 
     def shapes(self) -> str:
         top, colour = self.middle - self.height / 2, self.box.colour
-        paint = f'fill="{colour}" fill-opacity=".12" stroke="{colour}"' if colour else 'fill="#f6f8fa" stroke="#8a94a0"'
+        paint = (
+            f'fill="{colour}" fill-opacity=".12" stroke="{colour}"'
+            if colour
+            else 'fill="#f6f8fa" stroke="#8a94a0"'
+        )
         parts = [
             f"<g><title>{_text(self.box.title)}</title>",
             f'<rect x="{self.x:.0f}" y="{top:.0f}" width="{self.width:.0f}" height="{self.height}" rx="6" {paint}/>',
@@ -100,7 +110,9 @@ class _Placed:
         for share, fill in self.box.bar:
             width = share * (self.width - 2 * _PAD)
             y = top + self.height - _PAD - _BAR
-            parts.append(f'<rect x="{left:.1f}" y="{y:.0f}" width="{width:.1f}" height="{_BAR}" fill="{fill}" stroke="#fff" stroke-width=".5"/>')
+            parts.append(
+                f'<rect x="{left:.1f}" y="{y:.0f}" width="{width:.1f}" height="{_BAR}" fill="{fill}" stroke="#fff" stroke-width=".5"/>'
+            )
             left += width
         return "".join(parts) + "</g>"
 

@@ -14,7 +14,11 @@ class GateError(RuntimeError):
     """A result missed a quality gate. Jobs exit with 3."""
 
 
-class SearchFailedError(RuntimeError):
+class JobError(RuntimeError):
+    """A failure with a known cause that is not the input's. Jobs print the message and exit with 1."""
+
+
+class SearchFailedError(JobError):
     """No candidate could be fitted."""
 
 

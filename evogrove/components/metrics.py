@@ -15,13 +15,17 @@ from evogrove.components.errors import InputError, unknown_name
 _ALIASES = {"log_loss": "neg_log_loss", "auroc": "roc_auc", "auc": "roc_auc"}
 
 
-def confusion(y: np.ndarray, labels: np.ndarray, classes: int, weights: np.ndarray | None = None) -> np.ndarray:
+def confusion(
+    y: np.ndarray, labels: np.ndarray, classes: int, weights: np.ndarray | None = None
+) -> np.ndarray:
     """Rows are true classes, columns predicted ones."""
     return np.bincount(y * classes + labels, weights, classes * classes).reshape(classes, classes)
 
 
 def class_f1(table: np.ndarray) -> np.ndarray:
-    scores: np.ndarray = 2 * table.diagonal() / np.maximum(table.sum(axis=0) + table.sum(axis=1), 1e-12)
+    scores: np.ndarray = (
+        2 * table.diagonal() / np.maximum(table.sum(axis=0) + table.sum(axis=1), 1e-12)
+    )
     return scores
 
 
@@ -46,7 +50,9 @@ def weighted_auc(y: np.ndarray, probabilities: np.ndarray, weights: np.ndarray) 
         ranks = np.unique(probabilities[:, label], return_inverse=True)[1]
         positives = np.bincount(ranks, weights * (y == label))
         negatives = np.bincount(ranks, weights) - positives
-        areas.append(positives @ (negatives.cumsum() - negatives / 2) / (positives.sum() * negatives.sum()))
+        areas.append(
+            positives @ (negatives.cumsum() - negatives / 2) / (positives.sum() * negatives.sum())
+        )
     return float(np.average(areas, weights=sizes[scored]))
 
 
@@ -61,7 +67,11 @@ _ON_CONFUSION: dict[str, Callable[[np.ndarray], float]] = {
     "accuracy": lambda table: float(table.trace() / table.sum()),
     "balanced_accuracy": _balanced_accuracy,
 }
-_ON_PROBABILITIES = {"roc_auc": weighted_auc, "roc_auc_ovr_weighted": weighted_auc, "neg_log_loss": _neg_log_loss}
+_ON_PROBABILITIES = {
+    "roc_auc": weighted_auc,
+    "roc_auc_ovr_weighted": weighted_auc,
+    "neg_log_loss": _neg_log_loss,
+}
 
 
 class _Replay(ClassifierMixin, BaseEstimator):
@@ -93,7 +103,9 @@ class Metric:
             try:
                 self._scorer = pkgutil.resolve_name(metric)
             except (ImportError, AttributeError, ValueError) as error:
-                raise InputError(f"Cannot import the metric {metric!r}: {error}. Check PYTHONPATH.") from error
+                raise InputError(
+                    f"Cannot import the metric {metric!r}: {error}. Check PYTHONPATH."
+                ) from error
         elif self.name not in _ON_CONFUSION and not self.needs_probabilities:
             if self.name not in get_scorer_names():
                 raise unknown_name("metric", metric, [*_ON_CONFUSION, *get_scorer_names()])
@@ -102,15 +114,21 @@ class Metric:
         if self._scorer is not None:
             self.needs_probabilities = self._asks_for_probabilities(self._scorer)
 
-    def __call__(self, y: np.ndarray, labels: Any, probabilities: Any, weights: np.ndarray | None = None) -> float:
+    def __call__(
+        self, y: np.ndarray, labels: Any, probabilities: Any, weights: np.ndarray | None = None
+    ) -> float:
         if self._scorer is not None:
             replay = _Replay(self._classes, labels, probabilities)
             weighted = {} if weights is None else {"sample_weight": weights}
             with warnings.catch_warnings(action="ignore"):
-                score = float(self._scorer(replay, np.empty((len(y), 0)), self._classes[y], **weighted))
+                score = float(
+                    self._scorer(replay, np.empty((len(y), 0)), self._classes[y], **weighted)
+                )
             return -np.inf if np.isnan(score) else score
         if self.needs_probabilities:
-            return _ON_PROBABILITIES[self.name](y, probabilities, np.ones(len(y)) if weights is None else weights)
+            return _ON_PROBABILITIES[self.name](
+                y, probabilities, np.ones(len(y)) if weights is None else weights
+            )
         return _ON_CONFUSION[self.name](confusion(y, labels, len(self._classes), weights))
 
     def _asks_for_probabilities(self, scorer: Callable[..., float]) -> bool:

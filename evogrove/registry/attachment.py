@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from pathlib import Path
+from contextlib import suppress
 from typing import Any
 
 import mlflow
@@ -18,13 +18,33 @@ SUMMARY = "explanation.json"
 _FILES = (SUMMARY, "tree.json", "tree.svg", "rules.txt", "report.html")
 _PREFIX = "evogrove.explanation."
 _TAGGED = ("fidelity", "complexity", "surrogate", "data_source", "may_have_trained_on_rows")
-_LINK = re.compile(r"(\n\n)?\[Explanation by evogrove\]\([^)]*\): fidelity [-\d.]+ at complexity [\d.]+\.")
+_LINK = re.compile(
+    r"(\n\n)?\[Explanation by evogrove\]\([^)]*\): fidelity [-\d.]+ at complexity [\d.]+\."
+)
 _DESCRIPTION_LIMIT = 5000
 
 
-def read_summary(text: str) -> dict[str, Any]:
-    with FORMAT.reading(text) as summary:
+def read_summary(run_id: str) -> dict[str, Any]:
+    with FORMAT.reading(mlflow.artifacts.load_text(f"runs:/{run_id}/{SUMMARY}")) as summary:
         return summary
+
+
+def attach(reference: ModelReference, run_id: str) -> None:
+    """Attach a run's explanation to a version, or to a logged model that is not registered."""
+    if reference.version:
+        Attachment(reference.version).attach(reference, run_id)
+    else:
+        _copy_files(reference, run_id)
+
+
+def earlier_explained_version(version: ModelVersion) -> tuple[ModelVersion, dict[str, Any]] | None:
+    """The latest explained version before this one, with its explanation's summary."""
+    for number in range(int(version.version) - 1, 0, -1):
+        with suppress(MlflowException):  # the version or its run was deleted
+            earlier = MlflowClient().get_model_version(version.name, str(number))
+            if tag_of(earlier, "status") == "done" and (run_id := tag_of(earlier, "run_id")):
+                return earlier, read_summary(run_id)
+    return None
 
 
 class Attachment:
@@ -45,7 +65,7 @@ class Attachment:
             elif value is not None and present.get(_PREFIX + name) != str(value):
                 self._write(name, str(value)[:2000])
 
-    def set_unless_done(self, status: str, reason: str) -> None:
+    def set_unless_done(self, status: str, reason: str | None) -> None:
         if self.get("status") != "done":
             self.set(reason=reason, status=status)
 
@@ -63,11 +83,16 @@ class Attachment:
         self.set(reason=None, attempts=None, status="done")
 
     def _copy(self, reference: ModelReference, run_id: str) -> None:
-        with tempfile.TemporaryDirectory() as scratch:
-            files = [mlflow.artifacts.download_artifacts(run_id=run_id, artifact_path=name, dst_path=scratch) for name in _FILES]
-            attach_files(reference, files)
-            summary = read_summary(Path(files[0]).read_text())
-        self.set(**{name: str(summary[name]).lower() if isinstance(summary[name], bool) else summary[name] for name in _TAGGED})
+        _copy_files(reference, run_id)
+        summary = read_summary(run_id)
+        self.set(
+            **{
+                name: str(summary[name]).lower()
+                if isinstance(summary[name], bool)
+                else summary[name]
+                for name in _TAGGED
+            }
+        )
         page = f"#/experiments/{self._client.get_run(run_id).info.experiment_id}/runs/{run_id}/artifacts/report.html"
         link = f"[Explanation by evogrove]({page}): fidelity {summary['fidelity']:.3f} at complexity {summary['complexity']}."
         own_text = _LINK.sub("", self._client.get_model_version(*self._key).description or "")
@@ -86,17 +111,26 @@ def tag_of(version: ModelVersion, name: str) -> str | None:
     return value
 
 
-def attach_files(reference: ModelReference, files: list[str]) -> None:
+def _copy_files(reference: ModelReference, run_id: str) -> None:
     """Add the files to the logged model, if there is one in this store; else they stay in the run."""
     client = MlflowClient()
     if reference.model_id is None:
         return
     try:
-        present = [item.path for item in client.list_logged_model_artifacts(reference.model_id, "explanation")]
+        present = [
+            item.path
+            for item in client.list_logged_model_artifacts(reference.model_id, "explanation")
+        ]
     except MlflowException as error:
         if error.error_code == "RESOURCE_DOES_NOT_EXIST":
             return
         raise
     users_own = present and f"explanation/{SUMMARY}" not in present
-    for file in files:
-        client.log_model_artifact(reference.model_id, file, "evogrove-explanation" if users_own else "explanation")
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in _FILES:
+            file = mlflow.artifacts.download_artifacts(
+                run_id=run_id, artifact_path=name, dst_path=scratch
+            )
+            client.log_model_artifact(
+                reference.model_id, file, "evogrove-explanation" if users_own else "explanation"
+            )

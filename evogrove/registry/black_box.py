@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from mlflow.models import Model as MlflowModel
 
-from evogrove.components.errors import InputError, listing
+from evogrove.components.errors import InputError, JobError, listing
 from evogrove.components.settings import check_choice
 from evogrove.registry import flavors, signatures
 from evogrove.registry.flavors import Loaded
@@ -30,27 +30,44 @@ _VERSION_BOUND = ("scikit-learn", "xgboost", "xgboost-cpu", "lightgbm")
 class BlackBox:
     """`own` is the model itself if it is one of ours. `kind` is settled by the first answers."""
 
-    def __init__(self, loaded: Loaded, metadata: MlflowModel, kind: str, own: Model | None = None) -> None:
+    def __init__(
+        self, loaded: Loaded, metadata: MlflowModel, kind: str, own: Model | None = None
+    ) -> None:
         self._loaded, self.own = loaded, own
         self._inputs = None if own else metadata.get_input_schema()
         self.kind = loaded.output if kind == "auto" else kind
         self._names = signatures.column_names(self._inputs) or loaded.columns
         self._width = signatures.column_count(self._inputs) or loaded.width
-        self._optional = set(self._inputs.optional_input_names()) if self._inputs and not self._inputs.is_tensor_spec() else set()
-        self.text_columns = frozenset((*signatures.text_columns(self._inputs), *loaded.text_columns))
+        self._optional = (
+            set(self._inputs.optional_input_names())
+            if self._inputs and not self._inputs.is_tensor_spec()
+            else set()
+        )
+        self.names_its_columns = self._names is not None
+        self.text_columns = frozenset(
+            (*signatures.text_columns(self._inputs), *loaded.text_columns)
+        )
 
     def feature_columns(self, rows: pd.DataFrame, target: str | None) -> list[str]:
         """The columns that the model reads: those it names, or else all but the label."""
         given = list(rows.columns)
         if self._names is not None:
             # LightGBM stores names with underscores for spaces.
-            spelt = {name.replace(" ", "_"): name for name in given} | {name: name for name in given}
-            if absent := [name for name in self._names if name not in spelt and name not in self._optional]:
-                raise InputError(f"The rows lack the model's column(s) {listing(absent)}. Give data that has them.")
+            spelt = {name.replace(" ", "_"): name for name in given} | {
+                name: name for name in given
+            }
+            if absent := [
+                name for name in self._names if name not in spelt and name not in self._optional
+            ]:
+                raise InputError(
+                    f"The rows lack the model's column(s) {listing(absent)}. Give data that has them."
+                )
             return [spelt[name] for name in self._names if name in spelt]
         if target is not None:
             given = [name for name in given if name != target]
-        elif self._width == len(given) - 1 or (self._width is None and self._accepts(rows[given[:-1]])):
+        elif self._width == len(given) - 1 or (
+            self._width is None and self._accepts(rows[given[:-1]])
+        ):
             given.pop()
         if self._width not in (None, len(given)):
             raise InputError(
@@ -61,7 +78,17 @@ class BlackBox:
 
     def answers(self, rows: pd.DataFrame) -> Answers:
         """`rows` has the `feature_columns`."""
-        answers = normalise(self._loaded.predict(self._cast(rows)), len(rows), self.kind)
+        cast = self._cast(rows)
+        try:
+            output = self._loaded.predict(cast)
+        except InputError:
+            raise
+        except Exception as error:
+            raise JobError(
+                f"The model failed on the rows: {type(error).__name__}: {str(error).strip()[-500:]} "
+                "(check its columns, or try --env-manager uv)"
+            ) from error
+        answers = normalise(output, len(rows), self.kind)
         self.kind = answers.kind
         return answers
 
@@ -78,7 +105,9 @@ class BlackBox:
         if inputs and self._optional:
             inputs = type(inputs)([spec for spec in inputs.inputs if spec.name in rows])
         cast = signatures.cast_cells(rows.reset_index(drop=True), inputs)
-        return signatures.in_signature_form(cast, inputs) if self._loaded.enforces_signature else cast
+        return (
+            signatures.in_signature_form(cast, inputs) if self._loaded.enforces_signature else cast
+        )
 
     def _accepts(self, rows: pd.DataFrame) -> bool:
         try:
@@ -89,19 +118,25 @@ class BlackBox:
 
 
 def is_ours(metadata: MlflowModel) -> bool:
-    return STORED_MODEL in metadata.flavors.get("python_function", {}).get("artifacts", {}) and KIND_TAG in (metadata.metadata or {})
+    return STORED_MODEL in metadata.flavors.get("python_function", {}).get(
+        "artifacts", {}
+    ) and KIND_TAG in (metadata.metadata or {})
 
 
 def load_own(reference: ModelReference) -> Model:
     """Read one of our models with this release's code, not the copy that it carries."""
     if not is_ours(reference.metadata):
-        raise InputError(f"{reference.uri} is not an evogrove ensemble or surrogate. Give one of those.")
+        raise InputError(
+            f"{reference.uri} is not an evogrove ensemble or surrogate. Give one of those."
+        )
     with tempfile.TemporaryDirectory() as scratch:
         return _read_own(download(reference, Path(scratch)), reference.metadata)
 
 
 @contextmanager
-def open_black_box(reference: ModelReference, env_manager: str = "auto", output: str = "auto") -> Iterator[BlackBox]:
+def open_black_box(
+    reference: ModelReference, env_manager: str = "auto", output: str = "auto"
+) -> Iterator[BlackBox]:
     """Loading a model runs its code."""
     check_choice("--env-manager", env_manager, ENV_MANAGERS)
     check_choice("--model-output", output, OUTPUT_KINDS)
@@ -109,12 +144,20 @@ def open_black_box(reference: ModelReference, env_manager: str = "auto", output:
     signatures.check_tabular(metadata.get_input_schema())
     flavor = next((name for name in flavors.LOADERS if name in metadata.flavors), None)
     if flavor is None:
-        raise NotTabularError(f"The model's flavors ({listing(metadata.flavors)}) cannot predict in Python.")
+        raise NotTabularError(
+            f"The model's flavors ({listing(metadata.flavors)}) cannot predict in Python."
+        )
     with ExitStack() as cleanup:
         cleanup.enter_context(mock.patch.object(sys, "path", list(sys.path)))
         folder = download(reference, Path(cleanup.enter_context(tempfile.TemporaryDirectory())))
         if env_manager == "auto":
-            env_manager = "local" if flavor == "h2o" or _versions_match(folder) else "uv" if shutil.which("uv") else "virtualenv"
+            env_manager = (
+                "local"
+                if flavor == "h2o" or _versions_match(folder)
+                else "uv"
+                if shutil.which("uv")
+                else "virtualenv"
+            )
         if env_manager != "local":
             yield BlackBox(flavors.load_in_own_environment(folder, env_manager), metadata, output)
         elif is_ours(metadata):
@@ -124,14 +167,18 @@ def open_black_box(reference: ModelReference, env_manager: str = "auto", output:
             try:
                 loaded = flavors.LOADERS[flavor](folder, metadata, cleanup)
             except (ImportError, AttributeError) as error:
-                raise InputError(f"Cannot load {reference.uri} here: {error}. Pass --env-manager uv.") from error
+                raise InputError(
+                    f"Cannot load {reference.uri} here: {error}. Pass --env-manager uv."
+                ) from error
             yield BlackBox(loaded, metadata, output)
 
 
 def _read_own(folder: Path, metadata: MlflowModel) -> Model:
     # Last on the path: it supplies the user's own classifiers, but not evogrove itself.
     with mock.patch.object(sys, "path", [*sys.path, str(folder / "code")]):
-        return load_model(folder / metadata.flavors["python_function"]["artifacts"][STORED_MODEL]["path"])
+        return load_model(
+            folder / metadata.flavors["python_function"]["artifacts"][STORED_MODEL]["path"]
+        )
 
 
 def _as_loaded(model: Model) -> Loaded:
@@ -139,8 +186,10 @@ def _as_loaded(model: Model) -> Loaded:
         model.predict,
         "regression" if model.classes is None else "labels",
         [column.name for column in model.schema.used],
-        text_columns=[column.name for column in model.schema.used if column.kind != "number"],
-        predict_proba=None if model.classes is None else lambda rows: pd.DataFrame(model.predict_proba(rows), columns=model.classes),
+        text_columns=sorted(model.schema.text_columns),
+        predict_proba=None
+        if model.classes is None
+        else lambda rows: pd.DataFrame(model.predict_proba(rows), columns=model.classes),
     )
 
 
@@ -151,7 +200,9 @@ def _versions_match(folder: Path) -> bool:
         name, _, wanted = line.partition(";")[0].strip().partition("==")
         if name in _VERSION_BOUND and wanted:
             try:
-                installed = importlib.import_module({"scikit-learn": "sklearn"}.get(name, name.removesuffix("-cpu"))).__version__
+                installed = importlib.import_module(
+                    {"scikit-learn": "sklearn"}.get(name, name.removesuffix("-cpu"))
+                ).__version__
             except ImportError:
                 return False
             if installed.split(".")[:2] != wanted.split(".")[:2]:

@@ -47,11 +47,22 @@ def load_in_own_environment(folder: Path, env_manager: str) -> Loaded:
             request, reply = Path(scratch, "request.json"), Path(scratch, "reply.json")
             if isinstance(rows, pd.DataFrame):
                 cells = rows.astype(object).where(rows.notna(), None).to_numpy().tolist()
-                payload: dict[str, Any] = {"dataframe_split": {"columns": rows.columns.tolist(), "data": cells}}
+                payload: dict[str, Any] = {
+                    "dataframe_split": {"columns": rows.columns.tolist(), "data": cells}
+                }
             else:
-                payload = {"inputs": {k: v.tolist() for k, v in rows.items()} if isinstance(rows, dict) else rows.tolist()}
+                payload = {
+                    "inputs": {k: v.tolist() for k, v in rows.items()}
+                    if isinstance(rows, dict)
+                    else rows.tolist()
+                }
             request.write_text(json.dumps(payload, default=str))
-            mlflow.models.predict(str(folder), input_path=str(request), output_path=str(reply), env_manager=env_manager)
+            mlflow.models.predict(
+                str(folder),
+                input_path=str(request),
+                output_path=str(reply),
+                env_manager=env_manager,
+            )
             return json.loads(reply.read_text())["predictions"]
 
     return Loaded(predict, enforces_signature=True)
@@ -71,7 +82,11 @@ def _estimator(model: Any, prepare: Callable[[pd.DataFrame], Any]) -> Loaded:
     tagged = hasattr(model, "__sklearn_tags__")
     return Loaded(
         lambda rows: model.predict(given(rows)),
-        "labels" if tagged and is_classifier(model) else "regression" if tagged and is_regressor(model) else "auto",
+        "labels"
+        if tagged and is_classifier(model)
+        else "regression"
+        if tagged and is_regressor(model)
+        else "auto",
         names,
         getattr(model, "n_features_in_", None),
         predict_proba=probabilities if hasattr(model, "predict_proba") else None,
@@ -83,11 +98,22 @@ def _load_sklearn(folder: Path, metadata: MlflowModel, cleanup: ExitStack) -> Lo
     first = model[0] if hasattr(model, "steps") else model
     if not hasattr(model, "predict") or hasattr(first, "build_analyzer"):
         raise NotTabularError(f"A {type(first).__name__} does not predict from a table's rows.")
-    return _estimator(model, _text_as_categories if type(first).__module__.startswith(("xgboost", "lightgbm")) else lambda rows: rows)
+    return _estimator(
+        model,
+        _text_as_categories
+        if type(first).__module__.startswith(("xgboost", "lightgbm"))
+        else lambda rows: rows,
+    )
 
 
 def _text_as_categories(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows.astype({name: "category" for name, values in rows.items() if not pd.api.types.is_numeric_dtype(values)})
+    return rows.astype(
+        {
+            name: "category"
+            for name, values in rows.items()
+            if not pd.api.types.is_numeric_dtype(values)
+        }
+    )
 
 
 def _load_xgboost(folder: Path, metadata: MlflowModel, cleanup: ExitStack) -> Loaded:
@@ -97,12 +123,24 @@ def _load_xgboost(folder: Path, metadata: MlflowModel, cleanup: ExitStack) -> Lo
     if not isinstance(model, xgboost.Booster):
         return _estimator(model, _text_as_categories)
     objective = json.loads(model.save_config())["learner"]["objective"]["name"]
-    kinds = {"binary:logistic": "probabilities", "multi:softprob": "probabilities", "multi:softmax": "labels", "binary:hinge": "labels"}
+    kinds = {
+        "binary:logistic": "probabilities",
+        "multi:softprob": "probabilities",
+        "multi:softmax": "labels",
+        "binary:hinge": "labels",
+    }
 
     def predict(rows: pd.DataFrame) -> Any:
-        return model.predict(xgboost.DMatrix(_text_as_categories(rows) if model.feature_names else rows.to_numpy(float), enable_categorical=True))
+        return model.predict(
+            xgboost.DMatrix(
+                _text_as_categories(rows) if model.feature_names else rows.to_numpy(float),
+                enable_categorical=True,
+            )
+        )
 
-    return Loaded(predict, kinds.get(objective, "regression"), model.feature_names, model.num_features())
+    return Loaded(
+        predict, kinds.get(objective, "regression"), model.feature_names, model.num_features()
+    )
 
 
 def _load_lightgbm(folder: Path, metadata: MlflowModel, cleanup: ExitStack) -> Loaded:
@@ -115,44 +153,69 @@ def _load_lightgbm(folder: Path, metadata: MlflowModel, cleanup: ExitStack) -> L
         objective = booster.dump_model(num_iteration=1).get("objective", "")
         output = "probabilities" if objective.startswith(("binary", "multiclass")) else "regression"
     names = None if booster.feature_name()[0] == "Column_0" else booster.feature_name()
-    return Loaded(lambda rows: model.predict(_text_as_categories(rows)), output, names, booster.num_feature())
+    return Loaded(
+        lambda rows: model.predict(_text_as_categories(rows)), output, names, booster.num_feature()
+    )
 
 
 def _load_onnx(folder: Path, metadata: MlflowModel, cleanup: ExitStack) -> Loaded:
     import onnxruntime
 
-    session = onnxruntime.InferenceSession(folder / metadata.flavors["onnx"]["data"], providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(
+        folder / metadata.flavors["onnx"]["data"], providers=["CPUExecutionProvider"]
+    )
     inputs, outputs = session.get_inputs(), [output.name for output in session.get_outputs()]
     if any(len(spec.shape) > 2 for spec in inputs):
-        raise NotTabularError(f"The model takes tensors of shape {inputs[0].shape}, not a table's rows.")
+        raise NotTabularError(
+            f"The model takes tensors of shape {inputs[0].shape}, not a table's rows."
+        )
     by_column = len(inputs) > 1 or len(inputs[0].shape) == 1
 
     def tensor(spec: Any, cells: pd.DataFrame) -> np.ndarray:
         element = spec.type.removeprefix("tensor(").removesuffix(")")
-        array = cells.map(category_text, na_action="ignore").astype(object).fillna("").to_numpy() if element == "string" else cells.to_numpy("float32" if element == "float" else element)
+        array = (
+            cells.map(category_text, na_action="ignore").astype(object).fillna("").to_numpy()
+            if element == "string"
+            else cells.to_numpy("float32" if element == "float" else element)
+        )
         return array.ravel() if len(spec.shape) == 1 else array  # type: ignore[no-any-return]
 
     def predict(rows: pd.DataFrame) -> dict[str, Any]:
-        feed = {spec.name: tensor(spec, rows.iloc[:, [n]] if by_column else rows) for n, spec in enumerate(inputs)}
+        feed = {
+            spec.name: tensor(spec, rows.iloc[:, [n]] if by_column else rows)
+            for n, spec in enumerate(inputs)
+        }
         return dict(zip(outputs, session.run(None, feed), strict=True))
 
     if by_column:
-        return Loaded(predict, columns=[spec.name for spec in inputs], text_columns=[s.name for s in inputs if "string" in s.type])
-    return Loaded(predict, width=inputs[0].shape[1] if isinstance(inputs[0].shape[1], int) else None)
+        return Loaded(
+            predict,
+            columns=[spec.name for spec in inputs],
+            text_columns=[s.name for s in inputs if "string" in s.type],
+        )
+    return Loaded(
+        predict, width=inputs[0].shape[1] if isinstance(inputs[0].shape[1], int) else None
+    )
 
 
 def _load_h2o(folder: Path, metadata: MlflowModel, cleanup: ExitStack) -> Loaded:
     """Natively, since H2O's pyfunc guesses each column's type anew and turns the label "01" into 1."""
     h2o = cleanup.enter_context(running_h2o())
     files = folder / metadata.flavors["h2o"].get("data", "model.h2o")
-    model = h2o.upload_model(str(files / yaml.safe_load((files / "h2o.yaml").read_text())["model_file"]))
+    model = h2o.upload_model(
+        str(files / yaml.safe_load((files / "h2o.yaml").read_text())["model_file"])
+    )
     summary = model._model_json["output"]
-    domains = dict(zip(summary.get("original_names") or summary["names"], summary["domains"], strict=False))
+    domains = dict(
+        zip(summary.get("original_names") or summary["names"], summary["domains"], strict=False)
+    )
     labels = domains.pop(model.actual_params.get("response_column"), None)
     text = [name for name, domain in domains.items() if domain]
 
     def predict(rows: pd.DataFrame) -> Any:
-        cells = rows.assign(**{name: rows[name].map(category_text, na_action="ignore") for name in text})
+        cells = rows.assign(
+            **{name: rows[name].map(category_text, na_action="ignore") for name in text}
+        )
         types = {name: "enum" if name in text else "real" for name in rows}
         frame = h2o.H2OFrame(cells.astype(object).where(cells.notna(), None), column_types=types)
         answer = model.predict(frame)

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
-from evogrove.components.errors import InputError, import_extra
+from evogrove.components.errors import InputError, JobError, import_extra
 
 _LOOPBACK = "127.0.0.1"
 _START_SECONDS = 120
@@ -71,4 +71,4 @@ def _connect(h2o: ModuleType, server: subprocess.Popen[bytes], port: int) -> Non
             return
         except (h2o.exceptions.H2OConnectionError, h2o.exceptions.H2OServerError):
             time.sleep(0.3)
-    raise RuntimeError("H2O's Java server did not start. Check that `java -version` shows 8 to 17.")
+    raise JobError("H2O's Java server did not start. Check that `java -version` shows 8 to 17.")

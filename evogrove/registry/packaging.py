@@ -28,7 +28,12 @@ from evogrove.registry.storage import Model, save_model
 
 KIND_TAG, BOX_TAG = "evogrove.kind", "evogrove.box_type"
 _SERVING_NEEDS = ("mlflow", "numpy", "pandas", "scipy", "scikit-learn")
-_OUTPUT_TYPES = {"b": DataType.boolean, "i": DataType.long, "u": DataType.long, "f": DataType.double}
+_OUTPUT_TYPES = {
+    "b": DataType.boolean,
+    "i": DataType.long,
+    "u": DataType.long,
+    "f": DataType.double,
+}
 
 
 def model_tags(model: Model) -> dict[str, str]:
@@ -40,7 +45,9 @@ def model_tags(model: Model) -> dict[str, str]:
 def log_model(model: Model, name: str, rows: pd.DataFrame | None = None) -> str:
     """Log to the active run and return the model's URI. `rows` only shape the input example."""
     with _model_arguments(model, rows) as arguments:
-        return str(mlflow.pyfunc.log_model(name=name, tags=model_tags(model), **arguments).model_uri)
+        return str(
+            mlflow.pyfunc.log_model(name=name, tags=model_tags(model), **arguments).model_uri
+        )
 
 
 def write_model(model: Model, folder: Path, rows: pd.DataFrame | None = None) -> None:
@@ -52,7 +59,12 @@ def write_model(model: Model, folder: Path, rows: pd.DataFrame | None = None) ->
 
 def input_schema(schema: Schema) -> MlflowSchema:
     """Integers are declared double and booleans string: MLflow's own types reject or mangle nulls."""
-    return MlflowSchema([ColSpec("double" if column.kind == "number" else "string", column.name) for column in schema.used])
+    return MlflowSchema(
+        [
+            ColSpec("double" if column.kind == "number" else "string", column.name)
+            for column in schema.used
+        ]
+    )
 
 
 def input_example(schema: Schema, rows: pd.DataFrame | None) -> pd.DataFrame:
@@ -60,7 +72,9 @@ def input_example(schema: Schema, rows: pd.DataFrame | None) -> pd.DataFrame:
     values: dict[str, Any] = {}
     for column in schema.used:
         if column.kind == "number":
-            numbers = np.zeros(1) if rows is None else column.encode(rows[column.name].head(1000))[0]
+            numbers = (
+                np.zeros(1) if rows is None else column.encode(rows[column.name].head(1000))[0]
+            )
             values[column.name] = float(f"{np.median(np.nan_to_num(numbers)):.3g}")
         else:
             values[column.name] = "2024-01-31" if column.kind == "date" else column.categories[0]
@@ -81,12 +95,24 @@ def ignoring_uv_project() -> Iterator[None]:
 @contextmanager
 def _model_arguments(model: Model, rows: pd.DataFrame | None) -> Iterator[dict[str, Any]]:
     requirements, own_code = _dependencies(model)
-    labels = DataType.double if model.classes is None else _OUTPUT_TYPES.get(model.classes.dtype.kind, DataType.string)
+    labels = (
+        DataType.double
+        if model.classes is None
+        else _OUTPUT_TYPES.get(model.classes.dtype.kind, DataType.string)
+    )
     # Logging loads the model, which puts its copy of our code first on the path.
-    with tempfile.TemporaryDirectory() as scratch, ignoring_uv_project(), mock.patch.object(sys, "path", list(sys.path)):
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        ignoring_uv_project(),
+        mock.patch.object(sys, "path", list(sys.path)),
+    ):
         save_model(model, Path(scratch, STORED_MODEL))
         code = Path(scratch, "code", "evogrove")
-        shutil.copytree(Path(evogrove.__file__).parent, code, ignore=shutil.ignore_patterns("__pycache__", "mlproject", "tracking"))
+        shutil.copytree(
+            Path(evogrove.__file__).parent,
+            code,
+            ignore=shutil.ignore_patterns("__pycache__", "mlproject", "tracking"),
+        )
         yield {
             "python_model": str(Path(__file__).with_name("model_script.py")),
             "artifacts": {STORED_MODEL: str(Path(scratch, STORED_MODEL))},

@@ -46,12 +46,31 @@ class RowSource:
     location: str
     read: Callable[[ReadOptions], FoundRows]
 
+    @property
+    def description(self) -> str:
+        fixed = {
+            "reference_rows": "the run's reference rows",
+            "input_example": "the model's input example",
+        }
+        named_by = {
+            "tag": f"the {DATA_TAG} tag",
+            "data_map": "the data map",
+            "logged_dataset": "the run's logged data set",
+        }
+        return fixed.get(self.kind) or self.location + (
+            f" ({named_by[self.kind]})" if self.kind in named_by else ""
+        )
+
 
 @contextmanager
 def local_file(location: str) -> Iterator[str]:
     """A path that the reader can open; an MLflow artifact URI is downloaded for the block."""
     if location.startswith(PUBLIC_SOURCES) or not re.match(r"[a-z][a-z0-9+.-]+:/", location):
-        if not _exists(location) and not Path(location).is_absolute() and os.environ.get("EVOGROVE_UNDER_MLFLOW_RUN"):
+        if (
+            not _exists(location)
+            and not Path(location).is_absolute()
+            and os.environ.get("EVOGROVE_UNDER_MLFLOW_RUN")
+        ):
             raise InputError(
                 f"{location} does not exist in the project's folder, where `mlflow run` looks for "
                 f'relative paths. Give an absolute path, such as "$PWD/{location}".'
@@ -62,7 +81,9 @@ def local_file(location: str) -> Iterator[str]:
         try:
             path = mlflow.artifacts.download_artifacts(location, dst_path=scratch)
         except (MlflowException, OSError, ImportError) as error:
-            raise InputError(f"Cannot download {location}: {str(error).rstrip('.')}. Check the URI.") from error
+            raise InputError(
+                f"Cannot download {location}: {str(error).rstrip('.')}. Check the URI."
+            ) from error
         yield path
 
 
@@ -75,7 +96,9 @@ def model_setting(reference: ModelReference, tag: str) -> str | None:
     """A tag of the version or, failing that, of its registered model."""
     if reference.version is None:
         return None
-    value: str | None = reference.version.tags.get(tag) or MlflowClient().get_registered_model(reference.version.name).tags.get(tag)
+    value: str | None = reference.version.tags.get(tag) or MlflowClient().get_registered_model(
+        reference.version.name
+    ).tags.get(tag)
     return value
 
 
@@ -83,15 +106,30 @@ def find_rows(reference: ModelReference, data: str | None, data_map: str | None)
     """The first source that there is, without running any of the model's code."""
     if data:
         return _file_source("data", data)
-    for kind, location in (("tag", model_setting(reference, DATA_TAG)), ("data_map", _mapped(reference, data_map))):
+    for kind, location in (
+        ("tag", model_setting(reference, DATA_TAG)),
+        ("data_map", _mapped(reference, data_map)),
+    ):
         if location and not _exists(location) and ":/" not in location:
-            raise NeedsDataError(f"{location}, named by the {kind.replace('_', ' ')}, does not exist. Put the rows there, or correct it.")
+            raise NeedsDataError(
+                f"{location}, named by the {kind.replace('_', ' ')}, does not exist. Put the rows there, or correct it."
+            )
         if location:
             return _file_source(kind, location)
-    if source := _reference_rows(reference) or _logged_dataset(reference) or _input_example(reference):
+    if (
+        source := _reference_rows(reference)
+        or _logged_dataset(reference)
+        or _input_example(reference)
+    ):
         return source
-    remedy = f"Set the tag {DATA_TAG} on the version or its model to a file or artifact URI, or pass" if reference.version else "Pass"
-    raise NeedsDataError(f"There are no rows to explain {reference.uri} on. {remedy} --data or --data-map.")
+    remedy = (
+        f"Set the tag {DATA_TAG} on the version or its model to a file or artifact URI, or pass"
+        if reference.version
+        else "Pass"
+    )
+    raise NeedsDataError(
+        f"There are no rows to explain {reference.uri} on. {remedy} --data or --data-map."
+    )
 
 
 def read_data_map(path: str) -> dict[str, str]:
@@ -103,7 +141,9 @@ def read_data_map(path: str) -> dict[str, str]:
             for name, location in entries.items()
         }
     except (OSError, yaml.YAMLError, AttributeError, TypeError) as error:
-        raise InputError(f"Cannot read the data map {path}: {error}. Give YAML lines of the form `model name: data file`.") from error
+        raise InputError(
+            f"Cannot read the data map {path}: {error}. Give YAML lines of the form `model name: data file`."
+        ) from error
 
 
 def _exists(location: str) -> bool:
@@ -118,7 +158,9 @@ def _mapped(reference: ModelReference, data_map: str | None) -> str | None:
     if not data_map or reference.version is None:
         return None
     entries, name = read_data_map(data_map), reference.version.name
-    return entries.get(name) or next((data for pattern, data in entries.items() if fnmatchcase(name, pattern)), None)
+    return entries.get(name) or next(
+        (data for pattern, data in entries.items() if fnmatchcase(name, pattern)), None
+    )
 
 
 def _reference_rows(reference: ModelReference) -> RowSource | None:
@@ -129,7 +171,9 @@ def _reference_rows(reference: ModelReference) -> RowSource | None:
         with tempfile.TemporaryDirectory() as scratch:
             rows = read_reference_rows(run_id, Path(scratch))
         if rows.trained_on_test:
-            return FoundRows(pd.concat([rows.train, rows.test], ignore_index=True), None, rows.target)
+            return FoundRows(
+                pd.concat([rows.train, rows.test], ignore_index=True), None, rows.target
+            )
         return FoundRows(rows.train, rows.test, rows.target)
 
     return RowSource("reference_rows", f"runs:/{run_id}/reference", read)
@@ -137,7 +181,11 @@ def _reference_rows(reference: ModelReference) -> RowSource | None:
 
 def _logged_dataset(reference: ModelReference) -> RowSource | None:
     with suppress(MlflowException):
-        for logged in MlflowClient().get_run(reference.run_id).inputs.dataset_inputs if reference.run_id else ():
+        for logged in (
+            MlflowClient().get_run(reference.run_id).inputs.dataset_inputs
+            if reference.run_id
+            else ()
+        ):
             with suppress(NotImplementedError, MlflowException, OSError):
                 if Path(path := mlflow.data.get_source(logged.dataset).load()).is_file():
                     return _file_source("logged_dataset", path)
@@ -149,7 +197,13 @@ def _input_example(reference: ModelReference) -> RowSource | None:
         return None
     example = reference.metadata.load_input_example(files_uri(reference.uri, reference.version))
     if isinstance(example, np.ndarray) and example.ndim == 2:
-        example = pd.DataFrame(example, columns=[f"x{position}" for position in range(example.shape[1])])
+        example = pd.DataFrame(
+            example, columns=[f"x{position}" for position in range(example.shape[1])]
+        )
     if not isinstance(example, pd.DataFrame) or len(example) < LEAST_EXAMPLE_ROWS:
         return None
-    return RowSource("input_example", reference.uri, lambda options: FoundRows(example.rename(columns=str), target=""))
+    return RowSource(
+        "input_example",
+        reference.uri,
+        lambda options: FoundRows(example.rename(columns=str), target=""),
+    )

@@ -17,14 +17,24 @@ STORED_MODEL = "evogrove"
 
 
 def answer(model: Model, rows: pd.DataFrame, method: str) -> Any:
-    methods = ["predict", *["predict_proba"] * (model.classes is not None), *["predict_rule"] * isinstance(model, Surrogate)]
+    methods = [
+        "predict",
+        *["predict_proba"] * (model.classes is not None),
+        *["predict_rule"] * isinstance(model, Surrogate),
+    ]
     if method not in methods:
         raise unknown_name("predict_method for this model", method, methods)
     if method == "predict_proba" and model.classes is not None:
-        return pd.DataFrame(model.predict_proba(rows), columns=list(map(str, model.classes.tolist())))
+        return pd.DataFrame(
+            model.predict_proba(rows), columns=list(map(str, model.classes.tolist()))
+        )
     if method == "predict_rule" and isinstance(model, Surrogate):
         found = rules(model)
-        table = {"prediction": model.leaf_predictions, "rule": [r.number for r in found], "condition": [r.condition for r in found]}
+        table = {
+            "prediction": model.leaf_predictions,
+            "rule": [r.number for r in found],
+            "condition": [r.condition for r in found],
+        }
         return pd.DataFrame(table).iloc[model.leaf_of(rows)].reset_index(drop=True)
     return model.predict(rows)
 

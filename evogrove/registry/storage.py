@@ -49,7 +49,9 @@ def save_model(model: Model, folder: Path) -> None:
             fitted.classifier.save_model(folder / f"member-{position}.ubj")
             fitted = replace(fitted, classifier=None)
         records.append(vars(fitted) | {"preparation": vars(fitted.preparation)})
-    skops.io.dump(records, folder / "members.skops", compression=zipfile.ZIP_DEFLATED, compresslevel=1)
+    skops.io.dump(
+        records, folder / "members.skops", compression=zipfile.ZIP_DEFLATED, compresslevel=1
+    )
     (folder / "tree.json").write_text(vote_tree.to_json(model.tree))
     (folder / "ensemble.json").write_text(
         FORMAT.dumps(
@@ -58,8 +60,14 @@ def save_model(model: Model, folder: Path) -> None:
             training_rows=model.training_rows,
             calibrations=[model.calibrations[member] for member in members],
             # Classifiers from the user's own space are theirs to vouch for, like the model's code.
-            vouched_types=sorted(set(skops.io.get_untrusted_types(file=folder / "members.skops")) - _REVIEWED_TYPES),
-            boosters={n: _plain_params(model.fitted[member].classifier) for n, member in enumerate(members) if records[n]["classifier"] is None},
+            vouched_types=sorted(
+                set(skops.io.get_untrusted_types(file=folder / "members.skops")) - _REVIEWED_TYPES
+            ),
+            boosters={
+                n: _plain_params(model.fitted[member].classifier)
+                for n, member in enumerate(members)
+                if records[n]["classifier"] is None
+            },
             columns=model.schema.to_list(),
         )
     )
@@ -74,16 +82,27 @@ def load_model(folder: Path) -> Model:
     members = vote_tree.members(tree)
     with FORMAT.reading((folder / "ensemble.json").read_text()) as document:
         try:
-            records = skops.io.load(folder / "members.skops", trusted=[*_REVIEWED_TYPES, *document["vouched_types"]])
+            records = skops.io.load(
+                folder / "members.skops", trusted=[*_REVIEWED_TYPES, *document["vouched_types"]]
+            )
         except (OSError, zipfile.BadZipFile) as error:
             raise FORMAT.damaged(document["version"], error) from error
         except ImportError as error:
-            raise InputError(f"A member of this model needs a module that is not here: {error}. Install it.") from error
+            raise InputError(
+                f"A member of this model needs a module that is not here: {error}. Install it."
+            ) from error
         for position, params in document["boosters"].items():
-            booster = records[int(position)]["classifier"] = pkgutil.resolve_name(_XGBOOST)(**params)
+            booster = records[int(position)]["classifier"] = pkgutil.resolve_name(_XGBOOST)(
+                **params
+            )
             booster.load_model(folder / f"member-{position}.ubj")
-        fitted = [FittedMember(**record | {"preparation": Preparation(**record["preparation"])}) for record in records]
-        calibrations = [Calibration(slope, tuple(offsets)) for slope, offsets in document["calibrations"]]
+        fitted = [
+            FittedMember(**record | {"preparation": Preparation(**record["preparation"])})
+            for record in records
+        ]
+        calibrations = [
+            Calibration(slope, tuple(offsets)) for slope, offsets in document["calibrations"]
+        ]
         return Ensemble(
             Schema.from_list(document["columns"]),
             stored_classes(document["classes"]),
@@ -97,4 +116,8 @@ def load_model(folder: Path) -> Model:
 
 def _plain_params(booster: Any) -> dict[str, Any]:
     """XGBoost's file holds the trees but not how they were grown, which an exported script needs."""
-    return {name: value for name, value in booster.get_params().items() if isinstance(value, str | int | float) and value == value}
+    return {
+        name: value
+        for name, value in booster.get_params().items()
+        if isinstance(value, str | int | float) and value == value
+    }

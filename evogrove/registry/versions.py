@@ -11,7 +11,6 @@ from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 from mlflow.models import Model as MlflowModel
-from mlflow.utils.validation import _validate_model_alias_name, _validate_model_alias_name_reserved, _validate_model_name
 
 from evogrove.components.errors import InputError
 
@@ -28,6 +27,14 @@ class ModelReference:
     version: ModelVersion | None
 
     @property
+    def title(self) -> str:
+        return (
+            f"{self.version.name} version {self.version.version}"
+            if self.version
+            else self.uri.rstrip("/").rpartition("/")[2]
+        )
+
+    @property
     def run_id(self) -> str | None:
         return (self.version and self.version.run_id) or self.metadata.run_id
 
@@ -35,21 +42,32 @@ class ModelReference:
     def model_id(self) -> str | None:
         source = self.version.source if self.version else self.uri
         logged = re.fullmatch(r"models:/(m-\w+)", source)
-        return logged[1] if logged else None if Path(source).exists() and not self.version else self.metadata.model_id
+        return (
+            logged[1]
+            if logged
+            else None
+            if Path(source).exists() and not self.version
+            else self.metadata.model_id
+        )
 
 
 def version_uri(version: ModelVersion) -> str:
     return f"models:/{version.name}/{version.version}"
 
 
-def resolve(uri: str) -> ModelReference:
+def resolve(uri: str | None) -> ModelReference:
+    if not uri:
+        raise InputError("No model was given. Pass --model-uri, as in models:/NAME/1.")
     client, version = MlflowClient(), None
     try:
         if named := _REGISTERED.fullmatch(uri):
             if named["alias"]:
                 version = client.get_model_version_by_alias(named["name"], named["alias"])
             elif named["version"] == "latest":
-                version = max(client.get_registered_model(named["name"]).latest_versions, key=lambda v: int(v.version))
+                version = max(
+                    client.get_registered_model(named["name"]).latest_versions,
+                    key=lambda v: int(v.version),
+                )
             else:
                 version = client.get_model_version(named["name"], named["version"])
             uri = version_uri(version)
@@ -63,19 +81,29 @@ def resolve(uri: str) -> ModelReference:
 
 def files_uri(uri: str, version: ModelVersion | None) -> str:
     """Where the files are. A name may hold characters that a URI cannot, so it is not used."""
-    return str(MlflowClient().get_model_version_download_uri(version.name, version.version)) if version else uri
+    return (
+        str(MlflowClient().get_model_version_download_uri(version.name, version.version))
+        if version
+        else uri
+    )
 
 
 def download(reference: ModelReference, folder: Path) -> Path:
     if Path(reference.uri).is_dir():
         return Path(reference.uri)
-    return Path(mlflow.artifacts.download_artifacts(files_uri(reference.uri, reference.version), dst_path=str(folder)))
+    return Path(
+        mlflow.artifacts.download_artifacts(
+            files_uri(reference.uri, reference.version), dst_path=str(folder)
+        )
+    )
 
 
 def all_versions() -> Iterator[ModelVersion]:
     client, token = MlflowClient(), None
     while True:
-        page = client.search_model_versions(max_results=PAGE_SIZE, order_by=["name", "version_number"], page_token=token)
+        page = client.search_model_versions(
+            max_results=PAGE_SIZE, order_by=["name", "version_number"], page_token=token
+        )
         yield from page
         if not (token := page.token):
             return
@@ -96,16 +124,15 @@ def check_names(name: str | None, alias: str | None = None) -> None:
     """Fail now, not after the search."""
     if alias and not name:
         raise InputError("--promote moves an alias of a registered model. Pass --model-name too.")
-    try:
-        if name is not None:
-            _validate_model_name(name)
-        if alias is not None:
-            _validate_model_alias_name(alias)
-            _validate_model_alias_name_reserved(alias)
-    except MlflowException as error:
-        raise InputError(f"{error.message.rstrip('.')}. Choose another name.") from error
-    if name and len(name) > 240:
-        raise InputError("The model name is longer than 240 characters. Choose a shorter one.")
+    if name is not None and (not name.strip(". ") or len(name) > 240 or re.search("[/:]", name)):
+        raise InputError(
+            f"{name!r} cannot be a model name. Use up to 240 characters, without '/' or ':'."
+        )
+    if alias is not None and not re.fullmatch(r"(?i)(?!(latest|v\d+)$)[\w-]{1,255}", alias):
+        raise InputError(
+            f"{alias!r} cannot be an alias. Use letters, digits, '_' and '-', "
+            "but not 'latest' or a form such as 'v1'."
+        )
 
 
 def register(model_uri: str, name: str, run_id: str, tags: dict[str, str]) -> ModelVersion:
@@ -118,7 +145,9 @@ def register(model_uri: str, name: str, run_id: str, tags: dict[str, str]) -> Mo
         if error.error_code != "RESOURCE_ALREADY_EXISTS":
             raise
     try:
-        return client.create_model_version(name, model_uri, run_id, tags=tags, model_id=model_uri.removeprefix("models:/"))
+        return client.create_model_version(
+            name, model_uri, run_id, tags=tags, model_id=model_uri.removeprefix("models:/")
+        )
     except BaseException:
         with suppress(MlflowException):
             if created and not client.get_registered_model(name).latest_versions:

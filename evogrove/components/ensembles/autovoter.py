@@ -130,7 +130,9 @@ class AutoVoter(VoteSearch):
         super().check_settings()
         check_choice("strategy", self.strategy, (*PROPOSERS, None))
         if self.preset == "thesis" and self.strategy not in (None, "random"):
-            raise InputError("The thesis preset is a random search. Leave out the strategy or the preset.")
+            raise InputError(
+                "The thesis preset is a random search. Leave out the strategy or the preset."
+            )
 
     def _thesis_budget(self) -> Budget:
         return Budget(seconds=1800)

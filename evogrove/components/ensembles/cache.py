@@ -22,7 +22,14 @@ Race = Callable[[np.ndarray], bool]
 class OutOfFold(Prediction):
     """A member's predictions for the validation rows of all folds, calibrated on first use."""
 
-    def __init__(self, scores: np.ndarray, y: np.ndarray, weights: np.ndarray, fit_seconds: float = 0.0, size: int = 0) -> None:
+    def __init__(
+        self,
+        scores: np.ndarray,
+        y: np.ndarray,
+        weights: np.ndarray,
+        fit_seconds: float = 0.0,
+        size: int = 0,
+    ) -> None:
         self.scores, self._y, self._weights = np.asfortranarray(scores), y, weights
         self.fit_seconds, self.size = fit_seconds, size
 
@@ -36,7 +43,10 @@ class OutOfFold(Prediction):
 
 
 def brier(probabilities: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
-    errors = np.einsum("ij,ij->i", probabilities, probabilities) - 2 * probabilities[np.arange(len(y)), y]
+    errors = (
+        np.einsum("ij,ij->i", probabilities, probabilities)
+        - 2 * probabilities[np.arange(len(y)), y]
+    )
     return 1 + float(errors @ weights / max(weights.sum(), 1e-12))
 
 
@@ -64,7 +74,9 @@ class MemberCache:
         rows = np.concatenate([data.folds[fold][1] for fold in folds])
         self.y = data.y[rows]
         self.weights = None if data.weights is None else data.weights[rows]
-        self.fit_weights = np.ones(len(rows)) if data.fit_weights is None else data.fit_weights[rows]
+        self.fit_weights = (
+            np.ones(len(rows)) if data.fit_weights is None else data.fit_weights[rows]
+        )
         self.entries: dict[Member, OutOfFold] = {}
 
     def fill(self, wanted: Iterable[Member], race: Race | None = None) -> None:
@@ -81,7 +93,9 @@ class MemberCache:
                 for position, member in enumerate(group.members):
                     scores = np.concatenate([result.scores[position] for result in results])
                     share = _share_of_fit(member, group)
-                    self.entries[member] = OutOfFold(scores, self.y, self.fit_weights, seconds * share, round(size * share))
+                    self.entries[member] = OutOfFold(
+                        scores, self.y, self.fit_weights, seconds * share, round(size * share)
+                    )
 
     @property
     def capacity(self) -> int:

@@ -57,7 +57,9 @@ def fit_calibration(scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> C
         hessian[0, 0] = np.vdot(spread, centred)
         hessian[0, 1:] = hessian[1:, 0] = spread.sum(axis=1)
         hessian[1:, 1:] = np.diag(weighted.sum(axis=1)) - weighted @ shares.T
-        gradient = np.r_[np.vdot(weighted, logits) - target_logit, weighted.sum(axis=1) - target_counts]
+        gradient = np.r_[
+            np.vdot(weighted, logits) - target_logit, weighted.sum(axis=1) - target_counts
+        ]
         step = np.linalg.solve(hessian + 1e-3 * np.eye(classes + 1), gradient)
     # A negative slope would only exploit the anticorrelation that cross-validation creates.
     best = best if best[0] >= _LEAST_SLOPE else uninformed

@@ -7,7 +7,6 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-
 import numpy as np
 
 from evogrove.components.ensembles.fitting import FoldFit, FoldScores, TrainingData
@@ -39,7 +38,10 @@ class Checkpoint:
             self._open(digest)
         else:
             folder.mkdir(parents=True, exist_ok=True)
-            _write_whole(folder / _HEADER, lambda file: file.write(FORMAT.dumps(seed=data.seed, data=digest).encode()))
+            _write_whole(
+                folder / _HEADER,
+                lambda file: file.write(FORMAT.dumps(seed=data.seed, data=digest).encode()),
+            )
 
     def _open(self, digest: str) -> None:
         with FORMAT.reading((self._folder / _HEADER).read_text()) as header:
@@ -63,7 +65,11 @@ class Checkpoint:
         if record["error"]:
             return Outcome(task, None, record["seconds"], record["error"])
         with np.load(part) as arrays:
-            return Outcome(task, FoldScores(arrays[array], record["fit_seconds"], record["size"]), record["seconds"])
+            return Outcome(
+                task,
+                FoldScores(arrays[array], record["fit_seconds"], record["size"]),
+                record["seconds"],
+            )
 
     def record(self, outcome: Outcome) -> None:
         self._unwritten.append(outcome)
@@ -84,9 +90,13 @@ class Checkpoint:
             }
             for outcome in outcomes
         ]
-        arrays = {str(n): outcome.value.scores for n, outcome in enumerate(outcomes) if outcome.value}
+        arrays = {
+            str(n): outcome.value.scores for n, outcome in enumerate(outcomes) if outcome.value
+        }
         arrays["index"] = np.frombuffer(json.dumps(index).encode(), np.uint8)
-        _write_whole(self._folder / f"fits-{time.time_ns()}.npz", lambda file: np.savez(file, **arrays))
+        _write_whole(
+            self._folder / f"fits-{time.time_ns()}.npz", lambda file: np.savez(file, **arrays)
+        )
 
 
 def _key(task: FoldFit) -> str:
@@ -95,9 +105,16 @@ def _key(task: FoldFit) -> str:
 
 def _digest(data: TrainingData) -> str:
     digest = hashlib.sha256()
-    for array in (data.X, data.y, data.fit_weights, *(rows for fold in data.folds for rows in fold)):
+    for array in (
+        data.X,
+        data.y,
+        data.fit_weights,
+        *(rows for fold in data.folds for rows in fold),
+    ):
         if array is not None:
-            digest.update(np.ascontiguousarray(array, dtype=np.float32 if array.ndim == 2 else float).data)
+            digest.update(
+                np.ascontiguousarray(array, dtype=np.float32 if array.ndim == 2 else float).data
+            )
     return digest.hexdigest()
 
 

@@ -112,7 +112,9 @@ class EnsembleEvolver(VoteSearch):
             return folds
 
         def sample(rows: np.ndarray) -> np.ndarray:
-            kept: np.ndarray = rows[stratified_sample(y[rows], max(2, round(_SAMPLE_SHARE * len(rows))), seed)]
+            kept: np.ndarray = rows[
+                stratified_sample(y[rows], max(2, round(_SAMPLE_SHARE * len(rows))), seed)
+            ]
             return kept
 
         return [(sample(train), sample(validation)) for train, validation in folds] + folds
@@ -122,8 +124,13 @@ class EnsembleEvolver(VoteSearch):
         voting, diverse = self._vote_kind(metric), self.crossover == "pfc"
         if self.preset != "thesis":
             population = self.population or 40
-            return PortfolioSearch(judge, space, max(2, population // 5), "tpe", voting, population, diverse)
+            return PortfolioSearch(
+                judge, space, max(2, population // 5), "tpe", voting, population, diverse
+            )
         if self._samples(*workshop.data.X.shape):
             half = len(workshop.data.folds) // 2
-            judge, final_judge = (Judge(MemberCache(workshop, range(start, start + half)), metric) for start in (0, half))
+            judge, final_judge = (
+                Judge(MemberCache(workshop, range(start, start + half)), metric)
+                for start in (0, half)
+            )
         return ThesisEvolution(judge, final_judge, space, self.population or 100, voting, diverse)

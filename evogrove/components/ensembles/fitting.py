@@ -64,14 +64,18 @@ class TrainingData:
         if traits.takes_codes:
             counts = counts[preparation.kept] if preparation.kept.size else counts
         seed = zlib.crc32(repr(shared_fit(member)[0]).encode(), self.seed) % 2**31
-        classifier = build(member.classifier, X, counts, seed) if len(seen) > 1 else DummyClassifier()
+        classifier = (
+            build(member.classifier, X, counts, seed) if len(seen) > 1 else DummyClassifier()
+        )
         if self.fit_weights is not None and has_fit_parameter(classifier, "sample_weight"):
             classifier.fit(X, y, sample_weight=self.fit_weights[rows])
         else:
             classifier.fit(X, y)
         return FittedMember(preparation, traits.takes_codes, classifier, seen, self.n_classes)
 
-    def _prepare(self, member: Member, rows: np.ndarray, rows_name: object) -> tuple[Preparation, np.ndarray]:
+    def _prepare(
+        self, member: Member, rows: np.ndarray, rows_name: object
+    ) -> tuple[Preparation, np.ndarray]:
         takes_codes = traits_of(member.classifier).takes_codes
         key = (rows_name, member.impute, member.scaler, takes_codes)
 
@@ -145,7 +149,9 @@ class FoldFit(NamedTuple):
                 scores = list(map(fitted.over_all_classes, stages))
             else:
                 scores = [fitted.scores(prepared)] * len(self.group.sizes)
-        return FoldScores(np.array(scores, dtype=np.float32), fit_seconds, model_size(fitted.classifier))
+        return FoldScores(
+            np.array(scores, dtype=np.float32), fit_seconds, model_size(fitted.classifier)
+        )
 
 
 class FinalFit(NamedTuple):

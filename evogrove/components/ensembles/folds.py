@@ -21,6 +21,9 @@ def affordable_folds(cv: Any, y: np.ndarray, groups: Any, features: int, seed: i
         folds = folds[: math.ceil(_ENOUGH_VALIDATION_ROWS / len(folds[0][1]))]
     most_fitted = min(100_000, max(_LEAST_FITTED_ROWS, _MOST_FITTED_CELLS // features))
     return [
-        (train[stratified_sample(y[train], most_fitted, seed)], held[stratified_sample(y[held], _MOST_VALIDATION_ROWS, seed)])
+        (
+            train[stratified_sample(y[train], most_fitted, seed)],
+            held[stratified_sample(y[held], _MOST_VALIDATION_ROWS, seed)],
+        )
         for train, held in folds
     ]

@@ -25,12 +25,16 @@ class Judge:
             if self.metric.needs_probabilities:
                 score = self.score_probabilities(self.ballot.probabilities(tree))
             else:
-                score = self.metric(self.cache.y, self.ballot.labels(tree), None, self.cache.weights)
+                score = self.metric(
+                    self.cache.y, self.ballot.labels(tree), None, self.cache.weights
+                )
             self.scores[tree] = score
         return score
 
     def score_probabilities(self, probabilities: np.ndarray) -> float:
-        return self.metric(self.cache.y, probabilities.argmax(axis=1), probabilities, self.cache.weights)
+        return self.metric(
+            self.cache.y, probabilities.argmax(axis=1), probabilities, self.cache.weights
+        )
 
     def loss(self, probabilities: np.ndarray) -> float:
         return brier(probabilities, self.cache.y, self.cache.fit_weights)

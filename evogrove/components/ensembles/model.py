@@ -61,7 +61,11 @@ class Ensemble:
     training_rows: int
 
     def predict_proba(self, frame: pd.DataFrame) -> np.ndarray:
-        rows = max(1, _CHUNK_CELLS // max(len(self.schema.features), len(self.classes) * len(self.fitted) // 8))
+        rows = max(
+            1,
+            _CHUNK_CELLS
+            // max(len(self.schema.features), len(self.classes) * len(self.fitted) // 8),
+        )
         probabilities = np.empty((len(frame), len(self.classes)))
         for start in range(0, len(frame), rows):
             X = self.schema.encode(frame.iloc[start : start + rows], np.float32)

@@ -22,7 +22,16 @@ _TRIES_PER_PROPOSAL = 5
 class PortfolioSearch(Strategy):
     """Candidates are members; `batch` of them are fitted in each generation."""
 
-    def __init__(self, judge: Judge, space: Space, batch: int, proposer: str, voting: Literal["hard", "soft"], population: int = 0, diverse: bool = False) -> None:
+    def __init__(
+        self,
+        judge: Judge,
+        space: Space,
+        batch: int,
+        proposer: str,
+        voting: Literal["hard", "soft"],
+        population: int = 0,
+        diverse: bool = False,
+    ) -> None:
         super().__init__(judge, space)
         self.proposer = PROPOSERS[proposer](space, self.rng)
         self.recombiner = Recombiner(judge, voting, population, diverse, self.rng)
@@ -63,9 +72,14 @@ class PortfolioSearch(Strategy):
             return None
         rows = len(cache.workshop.data.folds[cache.folds[0]][1])
         y, weights = cache.y[:rows], cache.fit_weights[:rows]
-        losses = [brier(cache.entries[member].calibrated[:rows], y, weights) for member in self.judge.strongest(30)]
+        losses = [
+            brier(cache.entries[member].calibrated[:rows], y, weights)
+            for member in self.judge.strongest(30)
+        ]
         bar = np.quantile(losses, _RACE_QUANTILE)
-        return lambda scores: any(OutOfFold(sized, y, weights).loss <= bar for sized in scores[::-1])
+        return lambda scores: any(
+            OutOfFold(sized, y, weights).loss <= bar for sized in scores[::-1]
+        )
 
     def _fit(self, batch: list[Member], race: Race | None) -> None:
         """Fit each member at its ladder of sizes, keep the best size, and tell the proposer."""
@@ -75,22 +89,32 @@ class PortfolioSearch(Strategy):
         judge.cache.fill((sized for ladder in ladders.values() for sized in ladder), race)
         ensemble = judge.ballot.average(self.best) if self.best else None
         for member, ladder in ladders.items():
-            fitted = sorted((sized for sized in ladder if sized in entries), key=lambda sized: entries[sized].loss)
+            fitted = sorted(
+                (sized for sized in ladder if sized in entries),
+                key=lambda sized: entries[sized].loss,
+            )
             for other in fitted[1:]:
                 if other not in before:
                     del entries[other]
-            self.proposer.tell(member, self._loss_with(entries[fitted[0]], ensemble) if fitted else None)
+            self.proposer.tell(
+                member, self._loss_with(entries[fitted[0]], ensemble) if fitted else None
+            )
 
     def _loss_with(self, entry: OutOfFold, ensemble: np.ndarray | None) -> float:
         """How the ensemble's loss changes when the member is blended in."""
         if ensemble is None:
             return 0.0
-        blended = min(self.judge.loss((1 - share) * ensemble + share * entry.calibrated) for share in _BLENDS)
+        blended = min(
+            self.judge.loss((1 - share) * ensemble + share * entry.calibrated) for share in _BLENDS
+        )
         return blended - self.judge.loss(ensemble)
 
     def _watch_progress(self, index: int, exhausted: bool) -> None:
         since, fitness = self._last_gain
-        if self.best_fitness > fitness + _LEAST_GAIN * min(1.0, abs(1 - self.best_fitness) * 5) + 1e-6:
+        if (
+            self.best_fitness
+            > fitness + _LEAST_GAIN * min(1.0, abs(1 - self.best_fitness) * 5) + 1e-6
+        ):
             self._last_gain = (index, self.best_fitness)
         elif exhausted or index - since >= _PATIENCE:
             self.finished_by = "no_improvement"

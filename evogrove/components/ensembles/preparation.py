@@ -38,7 +38,9 @@ class Preparation:
         if self.squash:
             np.arcsinh(numbers, out=numbers)
         indicators = filled[:, self.indicator_features] == self.indicator_codes
-        return self.reduce(np.hstack([numbers, indicators, missing[:, self.flagged]], dtype=np.float32))
+        return self.reduce(
+            np.hstack([numbers, indicators, missing[:, self.flagged]], dtype=np.float32)
+        )
 
     def reduce(self, expanded: np.ndarray) -> np.ndarray:
         if self.kept.size:
@@ -58,7 +60,9 @@ class Preparation:
         return [names[position] for position in self.kept] if self.kept.size else names
 
 
-def fit_preparation(X: np.ndarray, category_counts: np.ndarray, impute: str, scaler: str | None) -> Preparation:
+def fit_preparation(
+    X: np.ndarray, category_counts: np.ndarray, impute: str, scaler: str | None
+) -> Preparation:
     """`median` also flags what it filled, and leaves categories unfilled; `mode` is the thesis's."""
     incomplete = np.flatnonzero(np.isnan(X).any(axis=0))
     sample = X[:: -(-len(X) // _STATISTIC_ROWS)]

@@ -23,16 +23,24 @@ _SCORERS: dict[str, _Scorer] = {
     "anova": lambda X, y, C, seed: f_classif(X, y)[0],
     "chi2": lambda X, y, C, seed: chi2(X - X.min(axis=0), y)[0],
     "mutual_info": lambda X, y, C, seed: mutual_info_classif(X, y, random_state=seed),
-    "decision_tree": lambda X, y, C, seed: DecisionTreeClassifier(random_state=seed).fit(X, y).feature_importances_,
-    "extra_trees": lambda X, y, C, seed: (
-        ExtraTreesClassifier(40, max_features=0.3, min_samples_leaf=3, random_state=seed).fit(X, y).feature_importances_
+    "decision_tree": lambda X, y, C, seed: (
+        DecisionTreeClassifier(random_state=seed).fit(X, y).feature_importances_
     ),
-    "random_forest": lambda X, y, C, seed: RandomForestClassifier(30, random_state=seed).fit(X, y).feature_importances_,
+    "extra_trees": lambda X, y, C, seed: (
+        ExtraTreesClassifier(40, max_features=0.3, min_samples_leaf=3, random_state=seed)
+        .fit(X, y)
+        .feature_importances_
+    ),
+    "random_forest": lambda X, y, C, seed: (
+        RandomForestClassifier(30, random_state=seed).fit(X, y).feature_importances_
+    ),
     "l1_svm": lambda X, y, C, seed: np.abs(
         LinearSVC(penalty="l1", C=C, max_iter=100, random_state=seed).fit(X, y).coef_
     ).sum(axis=0),
     "l1_logistic": lambda X, y, C, seed: np.abs(
-        LogisticRegression(l1_ratio=1, C=C, solver="saga", max_iter=50, random_state=seed).fit(X, y).coef_
+        LogisticRegression(l1_ratio=1, C=C, solver="saga", max_iter=50, random_state=seed)
+        .fit(X, y)
+        .coef_
     ).sum(axis=0),
 }
 PROCESSORS = ("pca", *_SCORERS)

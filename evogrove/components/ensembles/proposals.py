@@ -40,7 +40,11 @@ class GeneticProposer(RandomProposer):
         family, other = self.space.family_of(parent), self._favourite(favourites) or parent
         values, donated = family.values(parent), self.space.family_of(other).values(other)
         for name, dimension in family.dimensions.items():
-            if name in donated and dimension.to_optuna(donated[name]) is not None and self.rng.random() < 0.5:
+            if (
+                name in donated
+                and dimension.to_optuna(donated[name]) is not None
+                and self.rng.random() < 0.5
+            ):
                 values[name] = donated[name]
         return family.nudge(family.member(values), self.rng)
 
@@ -82,12 +86,18 @@ class Tuner:
 
     def ask(self) -> Member:
         if self._told < _TRIALS_BEFORE_TPE:
-            return self._family.nudge(self._best[1], self._rng) if self._best else self._family.sample(self._rng)
+            return (
+                self._family.nudge(self._best[1], self._rng)
+                if self._best
+                else self._family.sample(self._rng)
+            )
         with quiet_optuna():
             trial = self._study.ask(self._distributions)
             # The result comes back through `tell`, like that of any other member.
             self._study.tell(trial, state=optuna.trial.TrialState.FAIL)
-        return self._family.member({name: kind.from_optuna(trial.params[name]) for name, kind in self._dimensions.items()})
+        return self._family.member(
+            {name: kind.from_optuna(trial.params[name]) for name, kind in self._dimensions.items()}
+        )
 
     def tell(self, member: Member, loss: float | None) -> None:
         if loss is not None and (self._best is None or loss < self._best[0]):
@@ -97,7 +107,11 @@ class Tuner:
         if None not in params.values():
             self._told += 1
             value = float("inf") if loss is None else loss
-            self._study.add_trial(optuna.trial.create_trial(params=params, distributions=self._distributions, value=value))
+            self._study.add_trial(
+                optuna.trial.create_trial(
+                    params=params, distributions=self._distributions, value=value
+                )
+            )
 
 
 @contextmanager

@@ -12,7 +12,9 @@ _LONE_STUMP_RATE = 0.25
 
 
 class RandomVotes(Strategy):
-    def __init__(self, judge: Judge, space: Space, batch: int, voting: Literal["hard", "soft"]) -> None:
+    def __init__(
+        self, judge: Judge, space: Space, batch: int, voting: Literal["hard", "soft"]
+    ) -> None:
         super().__init__(judge, space)
         self._batch, self._voting = batch, voting
 
@@ -29,5 +31,8 @@ class RandomVotes(Strategy):
         rng = self.rng
         if rng.random() < _LONE_STUMP_RATE:
             return self.space.sample(rng)
-        children = (random_tree(lambda: self.space.sample(rng), self._voting, 1, False, rng) for _ in range(rng.choice(ARITIES)))
+        children = (
+            random_tree(lambda: self.space.sample(rng), self._voting, 1, False, rng)
+            for _ in range(rng.choice(ARITIES))
+        )
         return Vote(self._voting, tuple(children))

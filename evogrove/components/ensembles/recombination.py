@@ -8,7 +8,7 @@ from deap import tools
 
 from evogrove.components.ensembles import variation
 from evogrove.components.ensembles.judge import Judge
-from evogrove.components.ensembles.tree import Member, Tree, Vote, leaves, members, prune, size
+from evogrove.components.ensembles.tree import Member, Tree, Vote, prune, size
 from evogrove.components.evolution import Individual, breed, deap_randomness
 
 _POOL = 40
@@ -23,7 +23,12 @@ class Recombiner:
     """Greedy weighted selection, then, if `population` is above 0, GP over nested votes."""
 
     def __init__(
-        self, judge: Judge, voting: Literal["hard", "soft"], population: int, diverse: bool, rng: random.Random
+        self,
+        judge: Judge,
+        voting: Literal["hard", "soft"],
+        population: int,
+        diverse: bool,
+        rng: random.Random,
     ) -> None:
         self._judge, self._voting, self._size, self._rng = judge, voting, population, rng
         self._diverse = diverse
@@ -36,11 +41,17 @@ class Recombiner:
         pool = judge.strongest(_POOL)
         if not pool:
             return []
-        trees = [individual.tree for individual in self._population if judge.present(individual.tree) is individual.tree]
+        trees = [
+            individual.tree
+            for individual in self._population
+            if judge.present(individual.tree) is individual.tree
+        ]
         trees += self._soft_seeds(pool) if self._voting == "soft" else self._hard_seeds(pool)
         self._select(trees)
         if self._size:
-            self._select([individual.tree for individual in self._population] + self._offspring(pool))
+            self._select(
+                [individual.tree for individual in self._population] + self._offspring(pool)
+            )
         return self._population
 
     def fitness(self, tree: Tree) -> float:
@@ -50,11 +61,17 @@ class Recombiner:
             judge = self._judge
             if isinstance(tree, Vote) and tree.kind == "soft":
                 average = judge.ballot.average(tree)
-                judge.scores[tree] = judge.score_probabilities(judge.ballot.balanced(average, tree.balance))
-                fitness = _METRIC_WEIGHT * judge.scores[tree] + (1 - _METRIC_WEIGHT) * (1 - judge.loss(average))
+                judge.scores[tree] = judge.score_probabilities(
+                    judge.ballot.balanced(average, tree.balance)
+                )
+                fitness = _METRIC_WEIGHT * judge.scores[tree] + (1 - _METRIC_WEIGHT) * (
+                    1 - judge.loss(average)
+                )
             else:
                 fitness = judge.score(tree)
-            fitness = self._fitness[tree] = fitness - _SIZE_PENALTY * size(tree) * self._room_to_improve()
+            fitness = self._fitness[tree] = (
+                fitness - _SIZE_PENALTY * size(tree) * self._room_to_improve()
+            )
         return fitness
 
     def _room_to_improve(self) -> float:
@@ -78,7 +95,12 @@ class Recombiner:
         cache = self._judge.cache
         truth = np.eye(cache.workshop.data.n_classes, dtype=np.float32)[cache.y].T
         root_weights = np.sqrt(cache.fit_weights).astype(np.float32)
-        errors = np.array([((cache.entries[member].calibrated.T - truth) * root_weights).ravel() for member in pool])
+        errors = np.array(
+            [
+                ((cache.entries[member].calibrated.T - truth) * root_weights).ravel()
+                for member in pool
+            ]
+        )
         gram = (errors @ errors.T).astype(float)
         counts = np.zeros(len(pool), dtype=int)
         for _ in range(_GREEDY_STEPS):
@@ -88,8 +110,15 @@ class Recombiner:
     def _hard_seeds(self, pool: list[Member]) -> list[Tree]:
         ranked = sorted(pool, key=self._judge.score, reverse=True)
         seeds: list[Tree] = [ranked[0]]
-        seeds += [Vote("hard", tuple(ranked[:arity])) for arity in variation.ARITIES if len(ranked) >= arity]
-        return seeds + [variation.ramped_tree(lambda: self._rng.choice(ranked[:15]), "hard", self._rng) for _ in range(30)]
+        seeds += [
+            Vote("hard", tuple(ranked[:arity]))
+            for arity in variation.ARITIES
+            if len(ranked) >= arity
+        ]
+        return seeds + [
+            variation.ramped_tree(lambda: self._rng.choice(ranked[:15]), "hard", self._rng)
+            for _ in range(30)
+        ]
 
     def _offspring(self, pool: list[Member]) -> list[Tree]:
         rng, judge = self._rng, self._judge if self._diverse else None
@@ -97,14 +126,23 @@ class Recombiner:
             parents = tools.selTournament(self._population, self._size, _TOURNAMENT)
 
         def new_subtree() -> Tree:
-            return variation.random_tree(lambda: pool[int(len(pool) * rng.random() ** 2)], self._voting, 1, False, rng)
+            return variation.random_tree(
+                lambda: pool[int(len(pool) * rng.random() ** 2)], self._voting, 1, False, rng
+            )
 
         def mutate(tree: Tree) -> Tree:
             if isinstance(tree, Vote) and tree.weights and rng.random() < 0.5:
                 return _reweighted(tree, rng)
             return variation.mutate(tree, new_subtree, rng)
 
-        offspring = breed(parents, self._size, lambda a, b: variation.cross(a, b, rng, False, judge), mutate, (0.3, 0.7), rng)
+        offspring = breed(
+            parents,
+            self._size,
+            lambda a, b: variation.cross(a, b, rng, False, judge),
+            mutate,
+            (0.3, 0.7),
+            rng,
+        )
         return [self._tidy(tree) for tree in offspring]
 
     def _tidy(self, tree: Tree) -> Tree:
@@ -117,7 +155,9 @@ class Recombiner:
 def _reweighted(vote: Vote, rng: random.Random) -> Vote:
     weights = list(vote.weights)
     weights[rng.randrange(len(weights))] += rng.choice((-1, 1))
-    kept = [(child, weight) for child, weight in zip(vote.children, weights, strict=True) if weight > 0]
+    kept = [
+        (child, weight) for child, weight in zip(vote.children, weights, strict=True) if weight > 0
+    ]
     if not kept:
         return vote
     children, kept_weights = zip(*kept, strict=True)

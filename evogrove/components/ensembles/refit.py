@@ -28,7 +28,9 @@ class Refit:
 def seconds_to_reserve(tree: Tree, cache: MemberCache) -> float:
     groups, budget = group_by_fit(members(tree)), cache.workshop.budget
     needed = _seconds(groups, cache, len(cache.workshop.data.y))
-    return min(needed, max(_MOST_RESERVED * budget.seconds, _seconds(groups, cache, _fold_rows(cache))))
+    return min(
+        needed, max(_MOST_RESERVED * budget.seconds, _seconds(groups, cache, _fold_rows(cache)))
+    )
 
 
 def refit(tree: Tree, cache: MemberCache) -> Refit | None:
@@ -52,15 +54,21 @@ def refit(tree: Tree, cache: MemberCache) -> Refit | None:
     if kept is not None:
         return Refit(kept, {member: fitted[member] for member in members(kept)}, rows)
     for member in sorted(cache.entries, key=lambda member: cache.entries[member].fit_seconds)[:3]:
-        if member not in say and (fitted := _fit_groups(group_by_fit([member]), cache, rows, grace)):
+        if member not in say and (
+            fitted := _fit_groups(group_by_fit([member]), cache, rows, grace)
+        ):
             return Refit(member, fitted, rows)
     return None
 
 
-def refit_on(model: Ensemble, frame: pd.DataFrame, y: np.ndarray, weights: np.ndarray | None, seed: int) -> Ensemble:
+def refit_on(
+    model: Ensemble, frame: pd.DataFrame, y: np.ndarray, weights: np.ndarray | None, seed: int
+) -> Ensemble:
     """The same tree, schema and calibrations, with the members fitted here on other rows."""
     X = model.schema.encode(frame, np.float32)
-    data = TrainingData(X, y, len(model.classes), model.schema.category_counts, [], seed, fit_weights=weights)
+    data = TrainingData(
+        X, y, len(model.classes), model.schema.category_counts, [], seed, fit_weights=weights
+    )
     fitted: dict[Member, FittedMember] = {}
     with warnings.catch_warnings(action="ignore"):
         for group in group_by_fit(model.fitted):
@@ -68,9 +76,14 @@ def refit_on(model: Ensemble, frame: pd.DataFrame, y: np.ndarray, weights: np.nd
     return replace(model, fitted=fitted, training_rows=len(y))
 
 
-def _fit_groups(groups: list[FitGroup], cache: MemberCache, rows: int, grace: float) -> dict[Member, FittedMember]:
+def _fit_groups(
+    groups: list[FitGroup], cache: MemberCache, rows: int, grace: float
+) -> dict[Member, FittedMember]:
     shop = cache.workshop
-    limits = {FinalFit(group, rows): max(shop.member_time_limit, 5 * _seconds([group], cache, rows)) for group in groups}
+    limits = {
+        FinalFit(group, rows): max(shop.member_time_limit, 5 * _seconds([group], cache, rows))
+        for group in groups
+    }
     for task, limit in limits.items():
         shop.executor.submit(task, limit)
     fitted: dict[Member, FittedMember] = {}

@@ -77,7 +77,12 @@ class VoteSearch(ClassifierMixin, TableEstimator, ABC):
     def _strategy(self, workshop: Workshop, metric: Metric, space: Space) -> Strategy: ...
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, callbacks: Iterable[Callback] = ()
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        callbacks: Iterable[Callback] = (),
     ) -> Self:
         """Search, then refit the best tree on all rows.
 
@@ -95,10 +100,15 @@ class VoteSearch(ClassifierMixin, TableEstimator, ABC):
         classes, codes = encode_labels(as_labels(y, len(frame)))
         metric = Metric(self.metric, classes)
         schema = infer_schema(frame, self.categorical, self.drop, self.day_first)
-        data = self._training_data(schema, frame, codes, checked_weights(sample_weight, len(frame)), groups)
+        data = self._training_data(
+            schema, frame, codes, checked_weights(sample_weight, len(frame)), groups
+        )
         space = self._space(data)
         checkpoint = Checkpoint(Path(self.checkpoint), data) if self.checkpoint else None
-        with budget.stopping_on_signals(), open_executor(data, self.n_jobs, self.scheduler) as executor:
+        with (
+            budget.stopping_on_signals(),
+            open_executor(data, self.n_jobs, self.scheduler) as executor,
+        ):
             limit = self.member_time_limit or member_time_limit(budget, data)
             workshop = Workshop(data, executor, budget, limit, self.cache_mb * 2**20, checkpoint)
             strategy = self._strategy(workshop, metric, space)
@@ -141,14 +151,21 @@ class VoteSearch(ClassifierMixin, TableEstimator, ABC):
         return "hard" if self.voting == "hard" else "soft"
 
     def _training_data(
-        self, schema: Schema, frame: pd.DataFrame, y: np.ndarray, weights: np.ndarray | None, groups: Any
+        self,
+        schema: Schema,
+        frame: pd.DataFrame,
+        y: np.ndarray,
+        weights: np.ndarray | None,
+        groups: Any,
     ) -> TrainingData:
         seed = stored_seed(Path(self.checkpoint)) if self.checkpoint else None
         seed = settings.draw_seed(self.random_state) if seed is None else seed
         fit_weights = balanced_weights(y, weights) if self.class_weight else weights
         folds = self._folds(y, groups, len(schema.features), seed)
         X = schema.encode(frame, np.float32)
-        return TrainingData(X, y, int(y.max()) + 1, schema.category_counts, folds, seed, weights, fit_weights)
+        return TrainingData(
+            X, y, int(y.max()) + 1, schema.category_counts, folds, seed, weights, fit_weights
+        )
 
     def _folds(self, y: np.ndarray, groups: Any, features: int, seed: int) -> list[Fold]:
         if self.preset == "thesis":
@@ -159,18 +176,30 @@ class VoteSearch(ClassifierMixin, TableEstimator, ABC):
         built_in = BUILT_IN / (self._thesis_space if self.preset == "thesis" else "default.yaml")
         shape = data_shape(len(data.y), data.category_counts, data.n_classes)
         source = built_in if self.space is None else self.space
-        return load_space(source, shape, converts_to_onnx) if self.onnx else load_space(source, shape)
+        return (
+            load_space(source, shape, converts_to_onnx) if self.onnx else load_space(source, shape)
+        )
 
     def _record(self, strategy: Strategy) -> None:
         workshop = strategy.judge.cache.workshop
-        self.classes_, self.schema_, self.tree_ = self.model_.classes, self.model_.schema, self.model_.tree
+        self.classes_, self.schema_, self.tree_ = (
+            self.model_.classes,
+            self.model_.schema,
+            self.model_.tree,
+        )
         self.cv_score_ = strategy.judge.score(self.tree_)
         self.leaderboard_ = leaderboard(self.tree_, strategy.judge)
         self.failures_ = {str(member): cause for member, cause in workshop.failures.items()}
-        self.n_evaluations_, self.n_fits_, self.fit_seconds_ = strategy.evaluations, workshop.fits, workshop.fit_seconds
+        self.n_evaluations_, self.n_fits_, self.fit_seconds_ = (
+            strategy.evaluations,
+            workshop.fits,
+            workshop.fit_seconds,
+        )
         self.hit_time_limit_ = workshop.budget.hit_time_limit
         if workshop.failures:
-            warnings.warn(f"Some members were skipped. {_causes(workshop)}", FitFailedWarning, stacklevel=3)
+            warnings.warn(
+                f"Some members were skipped. {_causes(workshop)}", FitFailedWarning, stacklevel=3
+            )
 
 
 def member_time_limit(budget: Budget, data: TrainingData) -> float:
@@ -190,7 +219,15 @@ def fit_ensemble(tree: Tree | None, judge: Judge, schema: Schema, classes: np.nd
     shop = cache.workshop
     if tree is not None and (result := refit(tree, cache)):
         calibrations = {member: cache.entries[member].calibration for member in result.fitted}
-        return Ensemble(schema, classes, shop.data.class_shares, result.tree, result.fitted, calibrations, result.rows)
+        return Ensemble(
+            schema,
+            classes,
+            shop.data.class_shares,
+            result.tree,
+            result.fitted,
+            calibrations,
+            result.rows,
+        )
     if shop.budget.interrupted:
         raise KeyboardInterrupt
     if set(shop.failures.values()) <= {TIMED_OUT}:
@@ -202,5 +239,7 @@ def fit_ensemble(tree: Tree | None, judge: Judge, schema: Schema, classes: np.nd
 
 
 def _causes(workshop: Workshop) -> str:
-    causes = Counter(f"{member.classifier.title}: {cause}" for member, cause in workshop.failures.items())
+    causes = Counter(
+        f"{member.classifier.title}: {cause}" for member, cause in workshop.failures.items()
+    )
     return " ".join(f"{count} x {cause.rstrip('.')}." for cause, count in causes.most_common(5))

@@ -67,7 +67,9 @@ def _neighbour_stages(model: Any, X: np.ndarray, sizes: Sequence[int]) -> Stages
     weights = np.ones(distances.shape)
     if model.weights == "distance":
         exact = distances == 0
-        weights = np.where(exact.any(axis=1, keepdims=True), exact, 1 / np.where(exact, 1, distances))
+        weights = np.where(
+            exact.any(axis=1, keepdims=True), exact, 1 / np.where(exact, 1, distances)
+        )
     votes, rows, counted = np.zeros((len(X), len(model.classes_))), np.arange(len(X)), 0
     for size in sizes:
         for rank in range(counted, min(size, model.n_neighbors)):
@@ -81,6 +83,13 @@ def _cut_neighbours(model: Any, size: int) -> Any:
 
 
 FOREST = Sharing("n_estimators", _forest_stages, _cut_estimators, rungs=1)
-BOOSTING = Sharing("n_estimators", _boosting_stages, _cut_estimators, lambda step: not step.get("n_iter_no_change"))
-XGBOOST = Sharing("n_estimators", _xgboost_stages, _cut_xgboost, lambda step: step.get("booster", "gbtree") == "gbtree")
+BOOSTING = Sharing(
+    "n_estimators", _boosting_stages, _cut_estimators, lambda step: not step.get("n_iter_no_change")
+)
+XGBOOST = Sharing(
+    "n_estimators",
+    _xgboost_stages,
+    _cut_xgboost,
+    lambda step: step.get("booster", "gbtree") == "gbtree",
+)
 NEIGHBOURS = Sharing("n_neighbors", _neighbour_stages, _cut_neighbours, rungs=6)

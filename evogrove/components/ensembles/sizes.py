@@ -16,7 +16,11 @@ def _size(model: Any) -> float:
     if hasattr(model, "tree_"):
         return float(model.tree_.node_count // 2)
     if hasattr(model, "estimators_"):
-        parts = model.estimators_.ravel() if isinstance(model.estimators_, np.ndarray) else model.estimators_
+        parts = (
+            model.estimators_.ravel()
+            if isinstance(model.estimators_, np.ndarray)
+            else model.estimators_
+        )
         return sum(map(_size, parts))
     if hasattr(model, "get_booster"):
         # Counting splits means parsing the model, which takes as long as a small fit.
@@ -27,5 +31,7 @@ def _size(model: Any) -> float:
         return float(len(model.support_))
     if hasattr(model, "n_samples_fit_"):
         return float(model.n_samples_fit_)
-    arrays = getattr(model, "coefs_", None) or [getattr(model, name, ()) for name in ("coef_", "theta_", "var_", "rotations_")]
+    arrays = getattr(model, "coefs_", None) or [
+        getattr(model, name, ()) for name in ("coef_", "theta_", "var_", "rotations_")
+    ]
     return float(sum(np.count_nonzero(array) for array in arrays))

@@ -25,13 +25,17 @@ class Family:
 
     def member(self, values: dict[str, Any]) -> Member:
         params = {name: value for name, value in values.items() if name not in (SCALER, PROCESSOR)}
-        return Member(self.fixed.having(**params), values.get(SCALER), values.get(PROCESSOR), self.impute)
+        return Member(
+            self.fixed.having(**params), values.get(SCALER), values.get(PROCESSOR), self.impute
+        )
 
     def values(self, member: Member) -> dict[str, Any]:
         return dict(member.classifier.params) | {SCALER: member.scaler, PROCESSOR: member.processor}
 
     def sample(self, rng: random.Random) -> Member:
-        return self.member({name: dimension.sample(rng) for name, dimension in self.dimensions.items()})
+        return self.member(
+            {name: dimension.sample(rng) for name, dimension in self.dimensions.items()}
+        )
 
     def nudge(self, member: Member, rng: random.Random) -> Member:
         """A neighbour: one or two of the values that can vary, moved."""
@@ -52,7 +56,11 @@ class Family:
 
     @property
     def varying(self) -> list[str]:
-        return [name for name, kind in self.dimensions.items() if not (isinstance(kind, Choice) and len(kind.values) == 1)]
+        return [
+            name
+            for name, kind in self.dimensions.items()
+            if not (isinstance(kind, Choice) and len(kind.values) == 1)
+        ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +75,9 @@ class Space:
 
     def family_of(self, member: Member) -> Family:
         alike = [family for family in self.families if family.fixed.name == member.classifier.name]
-        return max(alike, key=lambda family: len(set(family.fixed.params) & set(member.classifier.params)))
+        return max(
+            alike, key=lambda family: len(set(family.fixed.params) & set(member.classifier.params))
+        )
 
     def all_sizes(self, member: Member) -> list[Member]:
         """The member at every size in its range: one fit serves them all."""
@@ -75,11 +85,17 @@ class Space:
         sizes = self.family_of(member).dimensions.get(rule.parameter) if rule else None
         if not shared_fit(member)[1] or not isinstance(sizes, Range):
             return [member]
-        return [member, *(at_size(member, size) for size in range(int(sizes.low), int(sizes.high) + 1))]
+        return [
+            member,
+            *(at_size(member, size) for size in range(int(sizes.low), int(sizes.high) + 1)),
+        ]
 
     def smaller_sizes(self, member: Member) -> list[Member]:
         """The member at a ladder of sizes up to its own: early stopping by cross-validation."""
         rule, size = traits_of(member.classifier).sharing, shared_fit(member)[1]
         if not rule or not size:
             return [member]
-        return [at_size(member, rung) for rung in sorted({max(1, round(size / 2**n)) for n in range(rule.rungs)})]
+        return [
+            at_size(member, rung)
+            for rung in sorted({max(1, round(size / 2**n)) for n in range(rule.rungs)})
+        ]

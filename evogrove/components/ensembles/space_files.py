@@ -57,7 +57,9 @@ def load_space(
         ) from error
 
 
-def _space(form: Mapping[str, Any], shape: Mapping[str, int], allowed: Callable[[Step], bool]) -> Space:
+def _space(
+    form: Mapping[str, Any], shape: Mapping[str, int], allowed: Callable[[Step], bool]
+) -> Space:
     _check_names("search space key", form, _SPACE_KEYS)
     _check_names("imputer", [form.get("impute", "median")], IMPUTERS)
     processors = _processors(form, shape)
@@ -66,7 +68,9 @@ def _space(form: Mapping[str, Any], shape: Mapping[str, int], allowed: Callable[
         for name, entry in form["classifiers"].items()
         if _holds(entry.get("when", {}), shape)
     }
-    families = {name: kept for name, family in families.items() if (kept := _restricted(family, allowed))}
+    families = {
+        name: kept for name, family in families.items() if (kept := _restricted(family, allowed))
+    }
     if not families:
         raise InputError("No classifier of the search space can be used here. Add one.")
     portfolio = []
@@ -78,16 +82,23 @@ def _space(form: Mapping[str, Any], shape: Mapping[str, int], allowed: Callable[
     return Space(tuple(families.values()), tuple(m for m in portfolio if allowed(m.classifier)))
 
 
-def _family(name: str, entry: Mapping[str, Any], form: Mapping[str, Any], processors: list[Step | None]) -> Family:
+def _family(
+    name: str, entry: Mapping[str, Any], form: Mapping[str, Any], processors: list[Step | None]
+) -> Family:
     _check_names(f"key of the classifier {name}", entry, _FAMILY_KEYS)
     step = _step(entry["class"])
     parsed = {key: _dimension(value) for key, value in entry.get("params", {}).items()}
     dimensions = {key: value for key, value in parsed.items() if isinstance(value, Choice | Range)}
     fixed = step.having(**{key: value for key, value in parsed.items() if key not in dimensions})
-    first = {key: kind.low if isinstance(kind, Range) else kind.values[0] for key, kind in dimensions.items()}
+    first = {
+        key: kind.low if isinstance(kind, Range) else kind.values[0]
+        for key, kind in dimensions.items()
+    }
     if not is_classifier(build(fixed.having(**first), np.eye(2), np.zeros(2, int), 0)):
         raise InputError(f"{step.name} is not a scikit-learn classifier. Remove it from the space.")
-    scalers = [None if s == "none" else s for s in entry.get("scalers", form.get("scalers", [None]))]
+    scalers = [
+        None if s == "none" else s for s in entry.get("scalers", form.get("scalers", [None]))
+    ]
     _check_names("scaler", filter(None, scalers), SCALERS)
     if traits_of(step).takes_codes:
         scalers, processors = [None], [p for p in processors if p is None or p.name != "pca"]
@@ -115,7 +126,9 @@ def _processors(form: Mapping[str, Any], shape: Mapping[str, int]) -> list[Step 
         _check_names("processor", [name], PROCESSORS)
         _check_names("processor parameter", grid, PROCESSOR_PARAMETERS)
         if _holds((entry or {}).get("when", {}), shape):
-            for values in itertools.product(*(v if isinstance(v, list) else [v] for v in grid.values())):
+            for values in itertools.product(
+                *(v if isinstance(v, list) else [v] for v in grid.values())
+            ):
                 steps.append(Step.of(name, dict(zip(grid, values, strict=True))))
     nothing: list[Step | None] = [None]
     return nothing * max(1, round(len(steps) * (1 / form.get("processor_rate", 0.5) - 1))) + steps
@@ -134,7 +147,10 @@ def _starting_member(family: Family, start: Mapping[str, Any]) -> Member:
 
 def _holds(rule: Mapping[str, int], shape: Mapping[str, int]) -> bool:
     _check_names("`when` rule", rule, [f"{end}_{name}" for name in shape for end in ("min", "max")])
-    return all(shape[key[4:]] >= bound if key.startswith("min") else shape[key[4:]] <= bound for key, bound in rule.items())
+    return all(
+        shape[key[4:]] >= bound if key.startswith("min") else shape[key[4:]] <= bound
+        for key, bound in rule.items()
+    )
 
 
 def _dimension(form: Any) -> Dimension | Any:
@@ -143,7 +159,9 @@ def _dimension(form: Any) -> Dimension | Any:
     if isinstance(form, Mapping) and "class" not in form:
         _check_names("range key", form, ("low", "high", "log"))
         # YAML reads 1e-3 as text.
-        low, high = (float(form[end]) if isinstance(form[end], str) else form[end] for end in ("low", "high"))
+        low, high = (
+            float(form[end]) if isinstance(form[end], str) else form[end] for end in ("low", "high")
+        )
         if low > high or (form.get("log") and low <= 0):
             raise InputError(f"The range {dict(form)} needs low <= high, and with log, low > 0.")
         return Range(low, high, bool(form.get("log")))
@@ -157,12 +175,16 @@ def _value(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return tuple(map(_value, value))
     if isinstance(value, Mapping) and "class" in value:
-        return _step(value["class"]).having(**{k: _value(v) for k, v in value.get("params", {}).items()})
+        return _step(value["class"]).having(
+            **{k: _value(v) for k, v in value.get("params", {}).items()}
+        )
     if hasattr(value, "get_params"):
         return _step(value)
     if value is None or isinstance(value, str | int | float):
         return value
-    raise InputError(f"The parameter value {value!r} cannot be stored. Use numbers, text, lists or estimators.")
+    raise InputError(
+        f"The parameter value {value!r} cannot be stored. Use numbers, text, lists or estimators."
+    )
 
 
 def _step(classifier: Any) -> Step:

@@ -40,7 +40,11 @@ class Strategy(ABC):
 
     def offer(self, tree: Tree, fitness: float) -> None:
         """Keep the fitter tree; of two as fit, the smaller."""
-        if self.best is None or fitness > self.best_fitness or (fitness == self.best_fitness and size(tree) < size(self.best)):
+        if (
+            self.best is None
+            or fitness > self.best_fitness
+            or (fitness == self.best_fitness and size(tree) < size(self.best))
+        ):
             self.best, self.best_fitness = tree, fitness
 
 
@@ -56,7 +60,9 @@ def run_search(strategy: Strategy, callbacks: Iterable[Callback]) -> str:
             event = Generation(
                 index=index,
                 best_fitness=strategy.best_fitness,
-                mean_fitness=fmean(list(filter(math.isfinite, strategy.fitnesses)) or [strategy.best_fitness]),
+                mean_fitness=fmean(
+                    list(filter(math.isfinite, strategy.fitnesses)) or [strategy.best_fitness]
+                ),
                 best_size=size(strategy.best),
                 evaluations=strategy.evaluations,
                 elapsed_seconds=budget.elapsed,
@@ -65,7 +71,9 @@ def run_search(strategy: Strategy, callbacks: Iterable[Callback]) -> str:
             for callback in callbacks:
                 callback(event)
         reason = budget.reason_to_stop(generations, strategy.evaluations) or strategy.finished_by
-        hopeless = strategy.best is None and len(strategy.judge.cache.workshop.failures) > 0 and index >= 4
+        hopeless = (
+            strategy.best is None and len(strategy.judge.cache.workshop.failures) > 0 and index >= 4
+        )
         if reason or hopeless:
             strategy.finish()
             return reason or "no_improvement"

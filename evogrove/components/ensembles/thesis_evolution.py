@@ -26,10 +26,21 @@ class ThesisEvolution(Strategy):
     uncounted_steps = 1
 
     def __init__(
-        self, judge: Judge, final_judge: Judge, space: Space, population: int, voting: Literal["hard", "soft"], diverse: bool
+        self,
+        judge: Judge,
+        final_judge: Judge,
+        space: Space,
+        population: int,
+        voting: Literal["hard", "soft"],
+        diverse: bool,
     ) -> None:
         super().__init__(judge, space)
-        self._final_judge, self._size, self._voting, self._diverse = final_judge, population, voting, diverse
+        self._final_judge, self._size, self._voting, self._diverse = (
+            final_judge,
+            population,
+            voting,
+            diverse,
+        )
         self._population: list[Individual[Tree]] = []
 
     def step(self, index: int) -> None:
@@ -48,7 +59,9 @@ class ThesisEvolution(Strategy):
             self.best = self._pruned(self.best)
 
     def _first_trees(self, count: int) -> list[Tree]:
-        return [variation.ramped_tree(self._new_member, self._voting, self.rng) for _ in range(count)]
+        return [
+            variation.ramped_tree(self._new_member, self._voting, self.rng) for _ in range(count)
+        ]
 
     def _new_member(self) -> Member:
         if self.space.portfolio and self.rng.random() < _DEFAULT_MEMBER_RATE:
@@ -78,9 +91,15 @@ class ThesisEvolution(Strategy):
 
     def _evaluate(self, trees: list[Tree]) -> None:
         cache = self.judge.cache
-        wanted = [m for m in dict.fromkeys(m for tree in trees for m in leaves(tree)) if m not in cache.entries]
+        wanted = [
+            m
+            for m in dict.fromkeys(m for tree in trees for m in leaves(tree))
+            if m not in cache.entries
+        ]
         if cache.capacity >= _ROOM_FOR_ALL_SIZES:
-            wanted = list(dict.fromkeys(sized for member in wanted for sized in self.space.all_sizes(member)))
+            wanted = list(
+                dict.fromkeys(sized for member in wanted for sized in self.space.all_sizes(member))
+            )
         cache.fill(wanted)
         present = [tree for tree in map(self.judge.present, trees) if tree is not None]
         if present:

@@ -74,7 +74,9 @@ def _with_category_counts(params: Params, X: np.ndarray, counts: np.ndarray) -> 
 
 
 _FOREST = Traits("grey", adapt=_adapt_forest, max_rows=100_000, sharing=sharing.FOREST)
-_OUR_WHITE_BOX = Traits("white", adapt=_with_category_counts, takes_codes=True, max_rows=50_000, onnx=lambda step: False)
+_OUR_WHITE_BOX = Traits(
+    "white", adapt=_with_category_counts, takes_codes=True, max_rows=50_000, onnx=lambda step: False
+)
 _TRAITS = {
     "sklearn.dummy.DummyClassifier": Traits("white"),
     "sklearn.tree.DecisionTreeClassifier": Traits("white"),
@@ -83,7 +85,11 @@ _TRAITS = {
     "sklearn.discriminant_analysis.QuadraticDiscriminantAnalysis": Traits("black"),
     "sklearn.linear_model.LogisticRegression": Traits("white", {"max_iter": 200}, _adapt_logistic),
     "sklearn.neighbors.KNeighborsClassifier": Traits(
-        "white", {"algorithm": "brute"}, _adapt_neighbours, max_rows=50_000, sharing=sharing.NEIGHBOURS,
+        "white",
+        {"algorithm": "brute"},
+        _adapt_neighbours,
+        max_rows=50_000,
+        sharing=sharing.NEIGHBOURS,
         onnx=lambda step: False,  # it converts, but breaks ties between neighbours differently
     ),
     "sklearn.ensemble.RandomForestClassifier": _FOREST,
@@ -91,8 +97,12 @@ _TRAITS = {
     "sklearn.ensemble.BaggingClassifier": Traits("grey"),
     "sklearn.ensemble.AdaBoostClassifier": Traits("grey", sharing=sharing.BOOSTING),
     "sklearn.ensemble.GradientBoostingClassifier": Traits("grey", sharing=sharing.BOOSTING),
-    "sklearn.ensemble.HistGradientBoostingClassifier": Traits("grey", adapt=_adapt_histogram, takes_codes=True),
-    "xgboost.XGBClassifier": Traits("grey", {"verbosity": 0}, sharing=sharing.XGBOOST, onnx=sharing.XGBOOST.applies),
+    "sklearn.ensemble.HistGradientBoostingClassifier": Traits(
+        "grey", adapt=_adapt_histogram, takes_codes=True
+    ),
+    "xgboost.XGBClassifier": Traits(
+        "grey", {"verbosity": 0}, sharing=sharing.XGBOOST, onnx=sharing.XGBOOST.applies
+    ),
     "sklearn.svm.SVC": Traits("black", {"max_iter": 50_000}, _adapt_svm, max_rows=12_000),
     "sklearn.svm.LinearSVC": Traits("black", {"max_iter": 300}),
     "sklearn.neural_network.MLPClassifier": Traits("black", adapt=_adapt_perceptron),
@@ -100,7 +110,9 @@ _TRAITS = {
     "evogrove.components.tradeoff.rule_list.RuleList": _OUR_WHITE_BOX,
     "evogrove.components.tradeoff.decision_table.DecisionTable": _OUR_WHITE_BOX,
     "evogrove.components.tradeoff.bayes_network.BayesNetwork": _OUR_WHITE_BOX,
-    "evogrove.components.tradeoff.model_tree.LogisticModelTree": Traits("white", max_rows=50_000, onnx=lambda step: False),
+    "evogrove.components.tradeoff.model_tree.LogisticModelTree": Traits(
+        "white", max_rows=50_000, onnx=lambda step: False
+    ),
 }
 
 
@@ -135,13 +147,19 @@ def build(step: Step, X: np.ndarray, category_counts: np.ndarray, seed: int) -> 
     classifier = pkgutil.resolve_name(step.name)(**traits.adapt(params, X, category_counts))
     known = classifier.get_params(deep=False)
     fixed = {"random_state": seed} | ({} if step.name.startswith("sklearn.") else {"n_jobs": 1})
-    return classifier.set_params(**{k: v for k, v in fixed.items() if k in known and k not in params})
+    return classifier.set_params(
+        **{k: v for k, v in fixed.items() if k in known and k not in params}
+    )
 
 
 def shared_fit(member: Member) -> tuple[Member, int]:
     """What members that share a fit have in common, and this one's size (0 if it shares none)."""
     rule = traits_of(member.classifier).sharing
-    if rule is None or not rule.applies(member.classifier) or not member.classifier.get(rule.parameter):
+    if (
+        rule is None
+        or not rule.applies(member.classifier)
+        or not member.classifier.get(rule.parameter)
+    ):
         return member, 0
     return at_size(member, -1), member.classifier.get(rule.parameter)
 

@@ -29,7 +29,10 @@ class Step(NamedTuple):
         return self.name.rpartition(".")[2].removesuffix("Classifier")
 
     def settings(self) -> list[str]:
-        return [f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}" for key, value in self.params]
+        return [
+            f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}"
+            for key, value in self.params
+        ]
 
     def __str__(self) -> str:
         return f"{self.title}({', '.join(self.settings())})"
@@ -44,7 +47,9 @@ class Member(NamedTuple):
     impute: str = "median"
 
     def __str__(self) -> str:
-        return " > ".join(str(part) for part in (self.scaler, self.processor, self.classifier) if part)
+        return " > ".join(
+            str(part) for part in (self.scaler, self.processor, self.classifier) if part
+        )
 
 
 class Vote(NamedTuple):
@@ -157,7 +162,11 @@ def from_dict(node: dict[str, Any], depth: int = 0) -> Tree:
     if "vote" not in node:
         return Member(**{field: _frozen(value) for field, value in node.items()})
     children = tuple(from_dict(child, depth + 1) for child in node["children"])
-    if node["vote"] not in ("hard", "soft") or not children or len(node["weights"]) not in (0, len(children)):
+    if (
+        node["vote"] not in ("hard", "soft")
+        or not children
+        or len(node["weights"]) not in (0, len(children))
+    ):
         raise ValueError("a vote needs a kind, children and a weight for each or none")
     return Vote(node["vote"], children, tuple(node["weights"]), node["balance"])
 

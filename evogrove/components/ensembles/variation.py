@@ -49,19 +49,36 @@ def replaced(tree: Tree, point: Point, value: Any, depth: int = 0) -> Tree:
 
 
 def random_tree(
-    new_member: Callable[[], Member], kind: Literal["hard", "soft"], depth: int, full: bool, rng: random.Random
+    new_member: Callable[[], Member],
+    kind: Literal["hard", "soft"],
+    depth: int,
+    full: bool,
+    rng: random.Random,
 ) -> Tree:
     """Koza's full method, or his grow method, in which a branch may end early."""
     if depth == 0 or (not full and rng.random() > _VOTE_RATE):
         return new_member()
-    return Vote(kind, tuple(random_tree(new_member, kind, depth - 1, full, rng) for _ in range(rng.choice(ARITIES))))
+    return Vote(
+        kind,
+        tuple(
+            random_tree(new_member, kind, depth - 1, full, rng) for _ in range(rng.choice(ARITIES))
+        ),
+    )
 
 
-def ramped_tree(new_member: Callable[[], Member], kind: Literal["hard", "soft"], rng: random.Random) -> Tree:
+def ramped_tree(
+    new_member: Callable[[], Member], kind: Literal["hard", "soft"], rng: random.Random
+) -> Tree:
     return random_tree(new_member, kind, rng.randint(0, 2), rng.random() < 0.5, rng)
 
 
-def cross(first: Tree, second: Tree, rng: random.Random, with_parameters: bool = True, judge: Judge | None = None) -> Tree:
+def cross(
+    first: Tree,
+    second: Tree,
+    rng: random.Random,
+    with_parameters: bool = True,
+    judge: Judge | None = None,
+) -> Tree:
     """One-point crossover. With a `judge`, points that fail on different rows are preferred."""
     ours, theirs = (list(points(tree, with_parameters)) for tree in (first, second))
     shared = rng.choice(sorted({point.type for point in ours} & {point.type for point in theirs}))
@@ -73,7 +90,9 @@ def cross(first: Tree, second: Tree, rng: random.Random, with_parameters: bool =
     return _within_height(replaced(first, target, donor.value), first)
 
 
-def mutate(tree: Tree, new_subtree: Callable[[], Tree], rng: random.Random, space: Space | None = None) -> Tree:
+def mutate(
+    tree: Tree, new_subtree: Callable[[], Tree], rng: random.Random, space: Space | None = None
+) -> Tree:
     """Regrow one point. Hyperparameters are points only if there is a `space` to draw from."""
     found = list(points(tree, space is not None))
     point = rng.choice(found)
@@ -91,12 +110,21 @@ def failure_diversity(first: np.ndarray, second: np.ndarray, y: np.ndarray) -> n
     return np.where(failures > 0, differences / np.maximum(failures, 1), 1.0)
 
 
-def _diverse_pair(ours: list[Point], theirs: list[Point], judge: Judge, rng: random.Random) -> tuple[Point, Point]:
-    ours, theirs = (rng.sample(found, min(len(found), _DIVERSITY_POINTS)) for found in (ours, theirs))
-    known = [[point for point in found if judge.present(point.value) is point.value] for found in (ours, theirs)]
+def _diverse_pair(
+    ours: list[Point], theirs: list[Point], judge: Judge, rng: random.Random
+) -> tuple[Point, Point]:
+    ours, theirs = (
+        rng.sample(found, min(len(found), _DIVERSITY_POINTS)) for found in (ours, theirs)
+    )
+    known = [
+        [point for point in found if judge.present(point.value) is point.value]
+        for found in (ours, theirs)
+    ]
     if all(known):
         ours, theirs = known
-        first, second = (np.array([judge.ballot.labels(point.value) for point in found]) for found in known)
+        first, second = (
+            np.array([judge.ballot.labels(point.value) for point in found]) for found in known
+        )
         if (credit := failure_diversity(first, second, judge.cache.y).ravel()).any():
             [pair] = rng.choices(range(len(credit)), credit.tolist())
             return ours[pair // len(theirs)], theirs[pair % len(theirs)]

@@ -81,7 +81,11 @@ class Ballot:
         total = sum(tree.child_weights)
         first, *others = (
             (weight / total)
-            * (self._predictions[child].calibrated if isinstance(child, Member) else self.probabilities(child))
+            * (
+                self._predictions[child].calibrated
+                if isinstance(child, Member)
+                else self.probabilities(child)
+            )
             for child, weight in zip(tree.children, tree.child_weights, strict=True)
         )
         return sum(others, first)

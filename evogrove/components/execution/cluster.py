@@ -39,7 +39,9 @@ class DaskExecutor(Executor):
         with contextlib.ExitStack() as cleanup:
             try:
                 self._client = cleanup.enter_context(
-                    self._distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+                    self._distributed.Client(
+                        address, timeout=_CONNECT_SECONDS, set_as_default=False
+                    )
                 )
                 self._client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
             except (OSError, ValueError) as error:
@@ -57,7 +59,9 @@ class DaskExecutor(Executor):
 
     def _start(self, task: Task, limit: float) -> None:
         # In a closure, because Dask would take a named tuple apart.
-        future = self._client.submit(lambda resident: resident.run(task, limit), self._resident, pure=False)
+        future = self._client.submit(
+            lambda resident: resident.run(task, limit), self._resident, pure=False
+        )
         self._futures[future] = task
 
     def _collect(self, timeout: float) -> list[Outcome]:

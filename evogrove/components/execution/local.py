@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from evogrove.components.autologging import without_autologging
 from evogrove.components.execution.executor import TIMED_OUT, WORKER_DIED, Executor, Outcome, Task
+from evogrove.components.execution.orphans import wait_until_orphaned
 
 # A fork starts in milliseconds and shares the rows. Elsewhere loky's start method is used,
 # which unlike "spawn" does not run the caller's script again.
@@ -23,9 +24,15 @@ START_METHOD = "fork" if sys.platform == "linux" else "loky"
 
 class _Worker:
     def __init__(self, shared: Any) -> None:
-        context = get_context(START_METHOD) if START_METHOD == "loky" else multiprocessing.get_context("fork")
+        context = (
+            get_context(START_METHOD)
+            if START_METHOD == "loky"
+            else multiprocessing.get_context("fork")
+        )
         self.pipe, other_end = context.Pipe()
-        self.process = context.Process(target=_serve, args=(other_end, shared, os.getpid()), daemon=True)
+        self.process = context.Process(
+            target=_serve, args=(other_end, shared, os.getpid()), daemon=True
+        )
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             self.process.start()
         other_end.close()
@@ -95,7 +102,7 @@ def _serve(pipe: Connection, shared: Any, parent: int) -> None:
     # Signals reach the whole process group; the parent decides what happens next.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
-    threading.Thread(target=exit_when_orphaned, args=(parent,), daemon=True).start()
+    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
     threadpool_limits(1)
     warnings.simplefilter("ignore")
     while True:
@@ -113,7 +120,6 @@ def _serve(pipe: Connection, shared: Any, parent: int) -> None:
             pipe.send((None, time.perf_counter() - started, cause))
 
 
-def exit_when_orphaned(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.3)
+def _exit_with(parent: int) -> None:
+    wait_until_orphaned(parent)
     os._exit(1)

@@ -70,13 +70,37 @@ def leaf_table(model: Surrogate, frame: pd.DataFrame, answers: np.ndarray) -> pd
     return table.assign(rmse=np.sqrt(error)) if model.classes is None else table
 
 
-def assess(model: Surrogate, frame: pd.DataFrame, answers: np.ndarray, others: Sequence[Surrogate], cart: Surrogate) -> Assessment:
+def agreement_by_rule(
+    model: Surrogate, frame: pd.DataFrame, first: np.ndarray, second: np.ndarray
+) -> tuple[float, pd.DataFrame]:
+    """How often two black boxes agree, overall and under each rule. Numbers agree if they are
+    within a tenth of the first's standard deviation."""
+    if model.classes is None:
+        same = np.abs(first.astype(float) - second.astype(float)) <= 0.1 * first.astype(float).std()
+    else:
+        classes = pd.unique(first)
+        same = codes_among(first, classes) == codes_among(second, classes)
+    table = leaf_table(model, frame, first)[["rule", "condition", "rows"]]
+    agreeing = np.bincount(model.leaf_of(frame), same, len(table))
+    return float(same.mean()), table.assign(agreement=agreeing / table.rows.where(table.rows > 0))
+
+
+def assess(
+    model: Surrogate,
+    frame: pd.DataFrame,
+    answers: np.ndarray,
+    others: Sequence[Surrogate],
+    cart: Surrogate,
+) -> Assessment:
     regression = model.classes is None
     wanted, given = _comparable(model, model.predict(frame), answers)
     score = fidelity(wanted, given, regression)
     commonest = wanted.mean() if regression else model.leaf_values.sum(axis=0).argmax()
     majority = fidelity(wanted, np.full(len(wanted), commonest), regression)
-    interval, per_leaf = _interval(wanted, given, score, regression), leaf_table(model, frame, answers)
+    interval, per_leaf = (
+        _interval(wanted, given, score, regression),
+        leaf_table(model, frame, answers),
+    )
     return Assessment(
         fidelity=score,
         interval=interval,
@@ -90,15 +114,22 @@ def assess(model: Surrogate, frame: pd.DataFrame, answers: np.ndarray, others: S
     )
 
 
-def _comparable(model: Surrogate, predicted: np.ndarray, answers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _comparable(
+    model: Surrogate, predicted: np.ndarray, answers: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Both as numbers. Classes that the tree never met share one code after its own."""
     if model.classes is None:
         return answers.astype(float), predicted
-    wanted, given = (codes_among(labels, model.classes) % (len(model.classes) + 1) for labels in (answers, predicted))
+    wanted, given = (
+        codes_among(labels, model.classes) % (len(model.classes) + 1)
+        for labels in (answers, predicted)
+    )
     return wanted, given
 
 
-def _interval(wanted: np.ndarray, given: np.ndarray, score: float, regression: bool) -> tuple[float, float]:
+def _interval(
+    wanted: np.ndarray, given: np.ndarray, score: float, regression: bool
+) -> tuple[float, float]:
     rng, rows = np.random.default_rng(0), len(wanted)
     size = min(rows, _MOST_RESAMPLED_ROWS)
     draws = (rng.integers(rows, size=size) for _ in range(_RESAMPLES))
@@ -114,13 +145,25 @@ def _class_table(model: Surrogate, wanted: np.ndarray, given: np.ndarray) -> pd.
     table = confusion(wanted, given, len(model.classes) + 1)
     rows = table.sum(axis=1)
     names = [*map(value_text, model.classes.tolist()), "(other)"]
-    figures = {"class": names, "rows": rows, "recall": table.diagonal() / np.maximum(rows, 1), "f1": class_f1(table)}
+    figures = {
+        "class": names,
+        "rows": rows,
+        "recall": table.diagonal() / np.maximum(rows, 1),
+        "f1": class_f1(table),
+    }
     return pd.DataFrame(figures)[rows > 0]
 
 
-def _stability(model: Surrogate, others: Sequence[Surrogate], frame: pd.DataFrame, answers: np.ndarray) -> Stability:
+def _stability(
+    model: Surrogate, others: Sequence[Surrogate], frame: pd.DataFrame, answers: np.ndarray
+) -> Stability:
     own, used = model.predict(frame), set(model.used_features)
-    overlaps = [len(used & set(o.used_features)) / len(either) if (either := used | set(o.used_features)) else 1.0 for o in others]
+    overlaps = [
+        len(used & set(o.used_features)) / len(either)
+        if (either := used | set(o.used_features))
+        else 1.0
+        for o in others
+    ]
     return Stability(
         fidelities=[fidelity_of(other, frame, answers) for other in others],
         agreement=float(np.mean([fidelity_of(other, frame, own) for other in others])),
@@ -128,7 +171,9 @@ def _stability(model: Surrogate, others: Sequence[Surrogate], frame: pd.DataFram
     )
 
 
-def _verdict(score: float, interval: tuple[float, float], majority: float, per_leaf: pd.DataFrame) -> str:
+def _verdict(
+    score: float, interval: tuple[float, float], majority: float, per_leaf: pd.DataFrame
+) -> str:
     if len(per_leaf) == 1 and score >= FAITHFUL:
         return "The model gives nearly every row the same answer, so no split was worth making."
     if score < FAITHFUL or score <= majority:
@@ -141,5 +186,7 @@ def _verdict(score: float, interval: tuple[float, float], majority: float, per_l
     if len(weak):
         share = weak.rows.sum() / per_leaf.rows.sum()
         numbers = ", ".join(map(str, weak.rule))
-        verdict += f" Do not rely on rule{'s' * (len(weak) > 1)} {numbers} ({share:.0%} of the rows)."
+        verdict += (
+            f" Do not rely on rule{'s' * (len(weak) > 1)} {numbers} ({share:.0%} of the rows)."
+        )
     return verdict

@@ -21,10 +21,14 @@ class FoldFidelity:
     A leaf that the other folds leave empty takes the first class.
     """
 
-    def __init__(self, X: np.ndarray, y: np.ndarray, n_classes: int, folds: Sequence[np.ndarray]) -> None:
+    def __init__(
+        self, X: np.ndarray, y: np.ndarray, n_classes: int, folds: Sequence[np.ndarray]
+    ) -> None:
         self._X, self._classes = np.asfortranarray(X), n_classes
         in_fold = [np.isin(np.arange(len(y)), rows) for rows in folds]
-        self._cells = [[to_bitset(fold & (y == label)) for label in range(n_classes)] for fold in in_fold]
+        self._cells = [
+            [to_bitset(fold & (y == label)) for label in range(n_classes)] for fold in in_fold
+        ]
         self._support = [[cell.bit_count() for cell in fold] for fold in self._cells]
         self._all_rows = to_bitset(np.ones(len(y), bool))
         self._room = max(256, _REMEMBERED_BYTES // (len(y) // 4 + 500))
@@ -56,8 +60,15 @@ class FoldFidelity:
             return tally
         if (sides := self._branches.get(tree.test)) is None:
             taken = tree.test.branches(self._X)
-            sides = self._branches[tree.test] = [to_bitset(taken == branch) for branch in range(len(tree.children))]
-        return sum([self._tally(child, rows & side) for child, side in zip(tree.children, sides, strict=True)])
+            sides = self._branches[tree.test] = [
+                to_bitset(taken == branch) for branch in range(len(tree.children))
+            ]
+        return sum(
+            [
+                self._tally(child, rows & side)
+                for child, side in zip(tree.children, sides, strict=True)
+            ]
+        )
 
     def _leaf_tally(self, rows: int) -> int:
         counts = [[(rows & cell).bit_count() for cell in fold] for fold in self._cells]
@@ -65,5 +76,7 @@ class FoldFidelity:
         for fold, own in enumerate(counts):
             others = list(map(int.__sub__, totals, own))
             label = others.index(max(others))
-            tally += (own[label] + (sum(own) << _BITS)) << (2 * _BITS * (fold * self._classes + label))
+            tally += (own[label] + (sum(own) << _BITS)) << (
+                2 * _BITS * (fold * self._classes + label)
+            )
         return tally

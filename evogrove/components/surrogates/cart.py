@@ -16,18 +16,33 @@ from evogrove.components.tables.schema import Schema
 class Cart:
     """Grown once, best-first, so that its first n splits are the CART of size n."""
 
-    def __init__(self, rows: LabelledRows, schema: Schema, classes: np.ndarray | None, most_splits: int) -> None:
+    def __init__(
+        self, rows: LabelledRows, schema: Schema, classes: np.ndarray | None, most_splits: int
+    ) -> None:
         X = rows.X.astype(np.float32)
         self._preparation = fit_preparation(X, schema.category_counts, "median", None)
         learner = DecisionTreeRegressor if classes is None else DecisionTreeClassifier
-        grown = learner(max_leaf_nodes=max(2, most_splits + 1), random_state=0).fit(self._preparation.apply(X), rows.y)
+        grown = learner(max_leaf_nodes=max(2, most_splits + 1), random_state=0).fit(
+            self._preparation.apply(X), rows.y
+        )
         self._grown, self._schema, self._classes = grown, schema, classes
 
     def of_size(self, splits: float) -> Surrogate:
-        return Surrogate(self._schema, self._classes, from_scikit_learn(self._grown, self._preparation, 0 if self._classes is None else len(self._classes), int(splits)))
+        return Surrogate(
+            self._schema,
+            self._classes,
+            from_scikit_learn(
+                self._grown,
+                self._preparation,
+                0 if self._classes is None else len(self._classes),
+                int(splits),
+            ),
+        )
 
 
-def from_scikit_learn(grown: Any, preparation: Preparation, n_classes: int, splits: int | None = None) -> Tree:
+def from_scikit_learn(
+    grown: Any, preparation: Preparation, n_classes: int, splits: int | None = None
+) -> Tree:
     """A scikit-learn tree over unscaled prepared columns, as a tree over the schema's features."""
     arrays = grown.tree_
 
@@ -46,9 +61,15 @@ def from_scikit_learn(grown: Any, preparation: Preparation, n_classes: int, spli
         if column < numbers:
             feature, cut = int(preparation.numbers[column]), float(arrays.threshold[position])
             threshold = float(f"{cut:.7g}")
-            return Split(Below(Value(feature), threshold, int(preparation.fills[feature] > cut)), (node(left), node(right)))
+            return Split(
+                Below(Value(feature), threshold, int(preparation.fills[feature] > cut)),
+                (node(left), node(right)),
+            )
         if column < numbers + indicators:
-            feature, code = (int(array[column - numbers]) for array in (preparation.indicator_features, preparation.indicator_codes))
+            feature, code = (
+                int(array[column - numbers])
+                for array in (preparation.indicator_features, preparation.indicator_codes)
+            )
             return Split(Among(feature, (code,)), (node(right), node(left)))
         feature = int(preparation.flagged[column - numbers - indicators])
         return Split(Below(Value(feature), ABOVE_ALL), (node(left), node(right)))

@@ -156,23 +156,42 @@ class SurrogateExplainer(TableEstimator):
         with without_autologging():
             lessons = Lessons(frame, answers, self.schema_, regression, ask, queries, seed)
         self.classes_, self.n_queries_ = lessons.classes, len(lessons.synthetic.y)
-        fronts = [self._search(lessons, brief, seed + run, [] if run else list(callbacks)) for run in range(1 + self.stability_runs)]
+        fronts = [
+            self._search(lessons, brief, seed + run, [] if run else list(callbacks))
+            for run in range(1 + self.stability_runs)
+        ]
         self.front_, *self._other_fronts = fronts
         with without_autologging():
-            self._cart = Cart(lessons.sample(seed), self.schema_, lessons.classes, math.ceil(self.front_[-1].complexity))
+            self._cart = Cart(
+                lessons.sample(seed),
+                self.schema_,
+                lessons.classes,
+                math.ceil(self.front_[-1].complexity),
+            )
         return self.choose(self.max_complexity, self.min_fidelity)
 
-    def choose(self, max_complexity: float | None = None, min_fidelity: float | None = None, *, position: int | None = None) -> Self:
+    def choose(
+        self,
+        max_complexity: float | None = None,
+        min_fidelity: float | None = None,
+        *,
+        position: int | None = None,
+    ) -> Self:
         """Switch to another tree of the front: by the usual rule under new limits, or by `position`."""
         tolerance = 0.0 if self.preset == "thesis" else self.tolerance
         point, *others = (
-            pick(front, max_complexity, min_fidelity, tolerance, self._validation_rows) for front in (self.front_, *self._other_fronts)
+            pick(front, max_complexity, min_fidelity, tolerance, self._validation_rows)
+            for front in (self.front_, *self._other_fronts)
         )
         if position is not None:
             point = self.front_[position]
             others = [pick(front, point.complexity, None, 0.0, 1) for front in self._other_fronts]
         self.model_, self.tree_, self.rules_ = point.model, point.model.tree, rules(point.model)
-        self.complexity_, self.n_leaves_, self.validation_fidelity_ = point.complexity, point.leaves, point.fidelity
+        self.complexity_, self.n_leaves_, self.validation_fidelity_ = (
+            point.complexity,
+            point.leaves,
+            point.fidelity,
+        )
         self._other_models = [other.model for other in others]
         return self
 
@@ -180,7 +199,9 @@ class SurrogateExplainer(TableEstimator):
         frame = self._new_frame(X)
         return self.model_.predict(frame)
 
-    @available_if(lambda self: self.task != "regression" and getattr(self, "classes_", True) is not None)
+    @available_if(
+        lambda self: self.task != "regression" and getattr(self, "classes_", True) is not None
+    )
     def predict_proba(self, X: Any) -> np.ndarray:
         """The class mix of each row's leaf."""
         frame = self._new_frame(X)
@@ -189,12 +210,23 @@ class SurrogateExplainer(TableEstimator):
     def score(self, X: Any, y: Any = None) -> float:
         """Fidelity on `X`: weighted F1 against the black box, or R squared for a regressor."""
         frame = self._new_frame(X)
-        return fidelity_of(self.model_, frame, self._answers(frame, y))
+        return fidelity_of(
+            self.model_, frame, self._answers(frame, y if self.black_box is None else None)
+        )
 
     def assess(self, X: Any, y: Any = None) -> Assessment:
-        """Fidelity in detail, on rows that neither the tree nor the black box has seen."""
+        """Fidelity in detail, on rows that neither the tree nor the black box has seen.
+
+        `y`, if given, holds the black box's predictions for them.
+        """
         frame = self._new_frame(X)
-        return assess(self.model_, frame, self._answers(frame, y), self._other_models, self._cart.of_size(self.complexity_))
+        return assess(
+            self.model_,
+            frame,
+            self._answers(frame, y),
+            self._other_models,
+            self._cart.of_size(self.complexity_),
+        )
 
     def explain_row(self, row: Any) -> RowExplanation:
         """Why one row (a mapping, Series, one-row DataFrame or array) gets its prediction."""
@@ -208,9 +240,22 @@ class SurrogateExplainer(TableEstimator):
         if ask:
             [answer] = ask(frame).tolist()
             regression = self.classes_ is None
-            agrees = abs(answer - rule.prediction) <= 2 * leaf.error if regression else category_text(answer) == category_text(rule.prediction)
+            agrees = (
+                abs(answer - rule.prediction) <= 2 * leaf.error
+                if regression
+                else category_text(answer) == category_text(rule.prediction)
+            )
         share = 1 - leaf.error if self.classes_ is not None and leaf.rows else None
-        return RowExplanation(rule.conditions, rule.number, rule.prediction, leaf.rows, share, leaf.error, answer, agrees)
+        return RowExplanation(
+            rule.conditions,
+            rule.number,
+            rule.prediction,
+            leaf.rows,
+            share,
+            leaf.error,
+            answer,
+            agrees,
+        )
 
     def check_settings(self) -> None:
         settings.check_choice("preset", self.preset, ("default", "thesis"))
@@ -222,10 +267,17 @@ class SurrogateExplainer(TableEstimator):
         for name in ("min_fidelity", "tolerance"):
             settings.check_share(name, getattr(self, name))
         settings.check_positive("time_budget", self.time_budget)
-        if self.max_complexity is not None and not 0 <= self.max_complexity <= searches.MOST_COMPLEXITY:
-            raise InputError(f"max_complexity must be from 0 to {searches.MOST_COMPLEXITY}, not {self.max_complexity}.")
+        if (
+            self.max_complexity is not None
+            and not 0 <= self.max_complexity <= searches.MOST_COMPLEXITY
+        ):
+            raise InputError(
+                f"max_complexity must be from 0 to {searches.MOST_COMPLEXITY}, not {self.max_complexity}."
+            )
 
-    def _search(self, lessons: Lessons, brief: searches.Brief, seed: int, callbacks: list[Callback]) -> list[FrontPoint]:
+    def _search(
+        self, lessons: Lessons, brief: searches.Brief, seed: int, callbacks: list[Callback]
+    ) -> list[FrontPoint]:
         generations = self.generations or (None if self.candidates else _GENERATIONS[self.preset])
         seconds = self.time_budget and self.time_budget / (1 + self.stability_runs)
         budget, regression = Budget(seconds, generations, self.candidates), lessons.classes is None
@@ -235,14 +287,25 @@ class SurrogateExplainer(TableEstimator):
         else:
             searched, validation = lessons.split(seed)
             scored = [
-                (tree, fidelity(validation.y, predictions(tree, validation.X, validation.n_classes), regression))
+                (
+                    tree,
+                    fidelity(
+                        validation.y,
+                        predictions(tree, validation.X, validation.n_classes),
+                        regression,
+                    ),
+                )
                 for tree in searches.default_search(searched, brief, budget, seed, callbacks)
             ]
         self._validation_rows = max(1, int(validation.real.sum()))
         return undominated(
             [
                 FrontPoint(
-                    Surrogate(self.schema_, lessons.classes, with_leaves(tree, lessons.real, lessons.synthetic)),
+                    Surrogate(
+                        self.schema_,
+                        lessons.classes,
+                        with_leaves(tree, lessons.real, lessons.synthetic),
+                    ),
                     _whole_if_possible(complexity(tree, brief.costs)),
                     score,
                 )
@@ -270,13 +333,19 @@ class SurrogateExplainer(TableEstimator):
             return None
         predict = getattr(self.black_box, "predict", self.black_box)
         if not callable(predict):
-            raise InputError(f"black_box must be a fitted model or a function, not {self.black_box!r}.")
+            raise InputError(
+                f"black_box must be a fitted model or a function, not {self.black_box!r}."
+            )
         names, given = self._column_names, self._given_columns
-        return batched(lambda rows: predict(rows.to_numpy() if given is None else rows[names].set_axis(given, axis="columns")))
+        return batched(
+            lambda rows: predict(
+                rows.to_numpy() if given is None else rows[names].set_axis(given, axis="columns")
+            )
+        )
 
     def _answers(self, frame: pd.DataFrame, y: Any) -> np.ndarray:
         ask = self._ask()
-        return ask(frame) if ask else as_labels(y, len(frame))
+        return ask(frame) if ask and y is None else as_labels(y, len(frame))
 
     def _is_regression(self, answers: np.ndarray) -> bool:
         box = self.black_box if hasattr(self.black_box, "__sklearn_tags__") else None

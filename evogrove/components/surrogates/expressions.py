@@ -57,9 +57,13 @@ def evaluate(expression: Expression, X: np.ndarray) -> np.ndarray:
         case Indicator(feature, code):
             result = (X[:, feature] == code).astype(float)
         case Same(left, right, pairs):
-            result = sum(((X[:, left] == a) & (X[:, right] == b) for a, b in pairs), np.zeros(len(X)))
+            result = sum(
+                ((X[:, left] == a) & (X[:, right] == b) for a, b in pairs), np.zeros(len(X))
+            )
         case WeightedSum(weights, terms):
-            products = (weight * evaluate(term, X) for weight, term in zip(weights, terms, strict=True))
+            products = (
+                weight * evaluate(term, X) for weight, term in zip(weights, terms, strict=True)
+            )
             result = sum(products, np.zeros(len(X)))
         case Arithmetic(operator, left_side, right_side):
             a, b = evaluate(left_side, X), evaluate(right_side, X)

@@ -8,7 +8,14 @@ import numpy as np
 
 from evogrove.components.surrogates.expressions import Value, evaluate
 from evogrove.components.surrogates.tree import (
-    ABOVE_ALL, Among, Below, EachCategory, Leaf, Split, Tree, features_of, leaf_positions, leaves,
+    ABOVE_ALL,
+    Among,
+    Below,
+    Leaf,
+    Split,
+    Tree,
+    leaf_positions,
+    leaves,
 )
 
 _SYNTHETIC_MOVED = 0.005
@@ -24,7 +31,9 @@ class LabelledRows:
     real: np.ndarray
 
     def take(self, rows: np.ndarray) -> "LabelledRows":
-        return LabelledRows(np.asfortranarray(self.X[rows]), self.y[rows], self.n_classes, self.real[rows])
+        return LabelledRows(
+            np.asfortranarray(self.X[rows]), self.y[rows], self.n_classes, self.real[rows]
+        )
 
     def joined(self, other: "LabelledRows") -> "LabelledRows":
         X = np.asfortranarray(np.vstack([self.X, other.X]))
@@ -35,16 +44,32 @@ def with_leaves(tree: Tree, *parts: LabelledRows) -> Tree:
     """Fill the leaves from the rows. A leaf that none reaches gets the mix of all rows."""
     count, classes = len(leaves(tree)), parts[0].n_classes
     leaf = np.concatenate([leaf_positions(tree, part.X) for part in parts])
-    y, real = np.concatenate([part.y for part in parts]), np.concatenate([part.real for part in parts])
+    y, real = (
+        np.concatenate([part.y for part in parts]),
+        np.concatenate([part.real for part in parts]),
+    )
     reached, rows = np.bincount(leaf, minlength=count), np.bincount(leaf[real], minlength=count)
     if classes:
-        values = np.bincount(leaf * classes + y, minlength=count * classes).reshape(count, classes).astype(float)
+        values = (
+            np.bincount(leaf * classes + y, minlength=count * classes)
+            .reshape(count, classes)
+            .astype(float)
+        )
         values[reached == 0] = values.sum(axis=0) / len(y)
-        errors = np.bincount(leaf[real], (values.argmax(axis=1)[leaf] != y)[real], count) / np.maximum(rows, 1)
+        errors = np.bincount(
+            leaf[real], (values.argmax(axis=1)[leaf] != y)[real], count
+        ) / np.maximum(rows, 1)
     else:
-        values = np.where(reached, np.bincount(leaf, y, count) / np.maximum(reached, 1), y.mean())[:, None]
-        errors = np.sqrt(np.bincount(leaf[real], ((values[leaf, 0] - y) ** 2)[real], count) / np.maximum(rows, 1))
-    filled = (Leaf(tuple(v), n, e) for v, n, e in zip(values.tolist(), rows.tolist(), errors.tolist(), strict=True))
+        values = np.where(reached, np.bincount(leaf, y, count) / np.maximum(reached, 1), y.mean())[
+            :, None
+        ]
+        errors = np.sqrt(
+            np.bincount(leaf[real], ((values[leaf, 0] - y) ** 2)[real], count) / np.maximum(rows, 1)
+        )
+    filled = (
+        Leaf(tuple(v), n, e)
+        for v, n, e in zip(values.tolist(), rows.tolist(), errors.tolist(), strict=True)
+    )
     return _refilled(tree, filled)
 
 
@@ -56,7 +81,9 @@ def _refilled(tree: Tree, filled: Iterator[Leaf]) -> Tree:
 
 def predictions(tree: Tree, X: np.ndarray, n_classes: int) -> np.ndarray:
     values = np.array([leaf.value for leaf in leaves(tree)])
-    predicted: np.ndarray = (values.argmax(axis=1) if n_classes else values[:, 0])[leaf_positions(tree, X)]
+    predicted: np.ndarray = (values.argmax(axis=1) if n_classes else values[:, 0])[
+        leaf_positions(tree, X)
+    ]
     return predicted
 
 
@@ -69,7 +96,10 @@ def simplify(tree: Tree, X: np.ndarray, n_classes: int, inside: np.ndarray | Non
         return tree
     inside = np.ones(len(X), bool) if inside is None else inside
     taken = tree.test.branches(X)
-    children = tuple(simplify(child, X, n_classes, inside & (taken == n)) for n, child in enumerate(tree.children))
+    children = tuple(
+        simplify(child, X, n_classes, inside & (taken == n))
+        for n, child in enumerate(tree.children)
+    )
     predicted = np.array([predictions(child, X, n_classes)[inside] for child in children])
     own = predicted[taken[inside], np.arange(predicted.shape[1])]
     for position in np.argsort([len(leaves(child)) for child in children], kind="stable"):
@@ -85,13 +115,22 @@ def tidy_tests(tree: Tree, rows: LabelledRows, inside: np.ndarray | None = None)
     inside = np.ones(len(rows.X), bool) if inside is None else inside
     test = tree.test
     if isinstance(test, Below | Among):
-        values = evaluate(test.expression if isinstance(test, Below) else Value(test.feature), rows.X)[inside]
+        values = evaluate(
+            test.expression if isinstance(test, Below) else Value(test.feature), rows.X
+        )[inside]
         if isinstance(test, Below) and test.threshold < ABOVE_ALL:
-            test = replace(test, threshold=_short_threshold(test.threshold, values, rows.real[inside]))
+            test = replace(
+                test, threshold=_short_threshold(test.threshold, values, rows.real[inside])
+            )
         if len(values) and not np.isnan(values).any():
             test = replace(test, missing=int(test.branches(rows.X)[inside].mean() > 0.5))
     taken = test.branches(rows.X)
-    return Split(test, tuple(tidy_tests(child, rows, inside & (taken == n)) for n, child in enumerate(tree.children)))
+    return Split(
+        test,
+        tuple(
+            tidy_tests(child, rows, inside & (taken == n)) for n, child in enumerate(tree.children)
+        ),
+    )
 
 
 def _short_threshold(threshold: float, values: np.ndarray, real: np.ndarray) -> float:
@@ -100,8 +139,14 @@ def _short_threshold(threshold: float, values: np.ndarray, real: np.ndarray) -> 
     if not below.any() or not above.any():
         return threshold
     slack = int(_SYNTHETIC_MOVED * np.count_nonzero(~real))
-    low = max(np.sort(values[below])[::-1][min(slack, below.sum() - 1)], values[below & real].max(initial=-np.inf))
-    high = min(np.sort(values[above])[min(slack, above.sum() - 1)], values[above & real].min(initial=np.inf))
+    low = max(
+        np.sort(values[below])[::-1][min(slack, below.sum() - 1)],
+        values[below & real].max(initial=-np.inf),
+    )
+    high = min(
+        np.sort(values[above])[min(slack, above.sum() - 1)],
+        values[above & real].min(initial=np.inf),
+    )
     return shortest_between(float(low), float(high), threshold)
 
 

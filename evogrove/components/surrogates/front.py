@@ -44,14 +44,24 @@ def undominated(points: list[FrontPoint]) -> list[FrontPoint]:
 
 
 def pick(
-    front: list[FrontPoint], most_complexity: float | None, least_fidelity: float | None, tolerance: float, validation_rows: int
+    front: list[FrontPoint],
+    most_complexity: float | None,
+    least_fidelity: float | None,
+    tolerance: float,
+    validation_rows: int,
 ) -> FrontPoint:
     """The smallest tree within `tolerance` of the best, or the smallest that clears
     `least_fidelity` by two standard errors; if none does, the best."""
-    allowed = [point for point in front if most_complexity is None or point.complexity <= most_complexity]
+    allowed = [
+        point for point in front if most_complexity is None or point.complexity <= most_complexity
+    ]
     if not allowed:
-        raise InputError(f"No tree has a complexity of {most_complexity} or less. Allow {front[0].complexity} or more.")
+        raise InputError(
+            f"No tree has a complexity of {most_complexity} or less. Allow {front[0].complexity} or more."
+        )
     bar = allowed[-1].fidelity - tolerance
     if least_fidelity is not None:
-        bar = least_fidelity + 2 * math.sqrt(least_fidelity * (1 - least_fidelity) / validation_rows)
+        bar = least_fidelity + 2 * math.sqrt(
+            least_fidelity * (1 - least_fidelity) / validation_rows
+        )
     return next((point for point in allowed if point.fidelity >= bar), allowed[-1])

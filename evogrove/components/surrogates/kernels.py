@@ -10,7 +10,14 @@ MISSING_BIN = 255
 
 
 @njit(cache=True)
-def leaf_statistics(leaf: np.ndarray, channel: np.ndarray, value: np.ndarray, leaves: int, width: int, regression: bool) -> np.ndarray:
+def leaf_statistics(
+    leaf: np.ndarray,
+    channel: np.ndarray,
+    value: np.ndarray,
+    leaves: int,
+    width: int,
+    regression: bool,
+) -> np.ndarray:
     statistics = np.zeros((leaves, width))
     for row in range(len(leaf)):
         statistics[leaf[row], channel[row]] += value[row]
@@ -34,7 +41,9 @@ def to_bins(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True, fastmath=True, inline="always")
-def _worth(taken: np.ndarray, total: np.ndarray, boundary: int, width: int, smooth: float, regression: bool) -> tuple[float, float]:
+def _worth(
+    taken: np.ndarray, total: np.ndarray, boundary: int, width: int, smooth: float, regression: bool
+) -> tuple[float, float]:
     """The worth of all leaves if the rows in `taken` go to the first subtree, and if to the second.
 
     A leaf is worth the rows that it gets right, blended by `smooth` with their Gini purity.
@@ -43,7 +52,9 @@ def _worth(taken: np.ndarray, total: np.ndarray, boundary: int, width: int, smoo
     for start in range(0, len(total), width):
         if regression:
             inside = taken[start] ** 2 / (taken[start + 1] + 1e-9)
-            outside = (total[start] - taken[start]) ** 2 / (total[start + 1] - taken[start + 1] + 1e-9)
+            outside = (total[start] - taken[start]) ** 2 / (
+                total[start + 1] - taken[start + 1] + 1e-9
+            )
         else:
             most_in = most_out = squares_in = squares_out = 0.0
             rows_in = rows_out = 1e-9
@@ -112,11 +123,15 @@ def best_cuts(
                     current[b] = with_missing and b == MISSING_BIN
                 for step in range(most_named[c] if most_named[c] else used):
                     added, worth, swap = -1, -1.0, False
-                    for b in range(1 if most_named[c] else step, used if most_named[c] else step + 1):
+                    for b in range(
+                        1 if most_named[c] else step, used if most_named[c] else step + 1
+                    ):
                         if filled[b] and not current[b]:
                             for s in range(slots):
                                 trial[s] = taken[s] + counts[b, s]
-                            straight, crossed = _worth(trial, total, boundary, width, smooth, regression)
+                            straight, crossed = _worth(
+                                trial, total, boundary, width, smooth, regression
+                            )
                             crossing = direction == 1 if most_named[c] else crossed > straight
                             if (crossed if crossing else straight) > worth:
                                 added, worth, swap = b, crossed if crossing else straight, crossing

@@ -12,7 +12,19 @@ from evogrove.components.surrogates.expressions import Value
 from evogrove.components.surrogates.rows import SearchRows
 from evogrove.components.surrogates.site import Option, Site
 from evogrove.components.surrogates.tree import (
-    Among, Below, Leaf, Path, Split, Tree, complexity, cost_of, features_of, height, node_at, nodes, with_node,
+    Among,
+    Below,
+    Leaf,
+    Path,
+    Split,
+    Tree,
+    complexity,
+    cost_of,
+    features_of,
+    height,
+    node_at,
+    nodes,
+    with_node,
 )
 
 _LEAF = Leaf()
@@ -27,7 +39,12 @@ class LocalSearch:
     keeps_copies = False
 
     def __init__(
-        self, data: SearchRows, constructor: Constructor | None, most_complexity: float, budget: Budget, rng: random.Random
+        self,
+        data: SearchRows,
+        constructor: Constructor | None,
+        most_complexity: float,
+        budget: Budget,
+        rng: random.Random,
     ) -> None:
         self.most_complexity = most_complexity
         self._data, self._constructor, self._budget, self._rng = data, constructor, budget, rng
@@ -44,7 +61,10 @@ class LocalSearch:
 
     def objectives(self, tree: Tree) -> tuple[float, float]:
         if (known := self._objectives.get(tree)) is None:
-            known = self._objectives[tree] = (self._data.fitness(tree), complexity(tree, self._data.costs))
+            known = self._objectives[tree] = (
+                self._data.fitness(tree),
+                complexity(tree, self._data.costs),
+            )
         return known
 
     def first_trees(self, count: int) -> list[Tree]:
@@ -52,11 +72,19 @@ class LocalSearch:
         trees: list[Tree] = [_LEAF]
         options: dict[Path, tuple[float, Split]] = {}
         fresh: list[Path] = [()]
-        while self.objectives(trees[-1])[1] < self.most_complexity and not self._budget.out_of_time():
+        while (
+            self.objectives(trees[-1])[1] < self.most_complexity and not self._budget.out_of_time()
+        ):
             for path in fresh:
                 site = self._site(trees[-1], path, (_LEAF, _LEAF), smooth=1.0)
-                if site and len(path) < _MOST_HEIGHT and (option := site.best_feature(np.arange(len(self._costs)))):
-                    gain = (option.worth - site.unsplit_worth()) / cost_of(option.split.test, self._data.costs)
+                if (
+                    site
+                    and len(path) < _MOST_HEIGHT
+                    and (option := site.best_feature(np.arange(len(self._costs))))
+                ):
+                    gain = (option.worth - site.unsplit_worth()) / cost_of(
+                        option.split.test, self._data.costs
+                    )
                     options[path] = (gain, option.split)
             if not options or max(gain for gain, _ in options.values()) < 1e-6:
                 break
@@ -75,10 +103,19 @@ class LocalSearch:
             if isinstance(parent.tree, Split) and rng.random() < 0.08:
                 tree, path = self._cross(parent.tree, rng.choice(parents).tree)
             else:
-                [move] = rng.choices(list(self._moves), list(self._moves.values())) if isinstance(parent.tree, Split) else [self._grow]
+                [move] = (
+                    rng.choices(list(self._moves), list(self._moves.values()))
+                    if isinstance(parent.tree, Split)
+                    else [self._grow]
+                )
                 tree, path = move(parent.tree)
-            within = height(tree) <= _MOST_HEIGHT and complexity(tree, self._data.costs) <= self.most_complexity
-            trees.append(self._finish(tree, path) if within and tree != parent.tree else parent.tree)
+            within = (
+                height(tree) <= _MOST_HEIGHT
+                and complexity(tree, self._data.costs) <= self.most_complexity
+            )
+            trees.append(
+                self._finish(tree, path) if within and tree != parent.tree else parent.tree
+            )
         return trees
 
     def _finish(self, tree: Tree, changed: Path) -> Tree:
@@ -93,7 +130,9 @@ class LocalSearch:
 
     def _lead(self, tree: Tree) -> float:
         fitness, size = self.objectives(tree)
-        return fitness - max((best for at, best in self._best_by_complexity.items() if at <= size), default=0)
+        return fitness - max(
+            (best for at, best in self._best_by_complexity.items() if at <= size), default=0
+        )
 
     def _polish(self, tree: Tree, paths: list[Path]) -> Tree:
         for path in paths:
@@ -105,17 +144,28 @@ class LocalSearch:
     def _rechosen(self, tree: Tree, path: Path) -> Tree:
         """The tree with the best test at `path` that costs no more, given the subtrees."""
         node = self._split_at(tree, path)
-        situation = (node, *((self._split_at(tree, path[:depth]).test, branch) for depth, branch in enumerate(path)))
+        situation = (
+            node,
+            *(
+                (self._split_at(tree, path[:depth]).test, branch)
+                for depth, branch in enumerate(path)
+            ),
+        )
         if situation in self._settled or not (site := self._site(tree, path, node.children)):
             return tree
         self._settled.add(situation)
         test, cost = node.test, cost_of(node.test, self._data.costs)
         if self._constructor and isinstance(test, Below) and not isinstance(test.expression, Value):
-            options = [site.best_expression(c) for c in ([test.expression], self._constructor.alike(site, test))]
+            options = [
+                site.best_expression(c)
+                for c in ([test.expression], self._constructor.alike(site, test))
+            ]
         else:
             options = [site.best_feature(self._features(cost), round(cost_of(test)))]
         affordable = [o for o in options if o and cost_of(o.split.test, self._data.costs) <= cost]
-        return self._applied(tree, path, max(affordable, key=lambda option: option.worth, default=None))
+        return self._applied(
+            tree, path, max(affordable, key=lambda option: option.worth, default=None)
+        )
 
     def _grow(self, tree: Tree) -> tuple[Tree, Path]:
         """Split a leaf, chosen by its errors; sometimes a new leaf too, as one split may not pay."""
@@ -130,8 +180,12 @@ class LocalSearch:
         if not (site := self._site(tree, path, (_LEAF, _LEAF), smooth=1.0)):
             return tree
         if self._constructor and self._rng.random() < 0.3:
-            return self._applied(tree, path, site.best_expression(self._constructor.larger(site, None)))
-        return self._applied(tree, path, site.best_feature(self._features(share=self._rng.choice((0.3, 1.0)))))
+            return self._applied(
+                tree, path, site.best_expression(self._constructor.larger(site, None))
+            )
+        return self._applied(
+            tree, path, site.best_feature(self._features(share=self._rng.choice((0.3, 1.0))))
+        )
 
     def _insert(self, tree: Tree) -> tuple[Tree, Path]:
         """Put a new split above a subtree, with a leaf on its other side."""
@@ -141,8 +195,15 @@ class LocalSearch:
 
     def _prune(self, tree: Tree) -> tuple[Tree, Path]:
         """Replace a split by one of its subtrees: the least harmful of a few such cuts."""
-        cuts = [(path, child) for path in self._split_paths(tree) for child in self._split_at(tree, path).children]
-        pruned = [(with_node(tree, path, child), path) for path, child in self._rng.sample(cuts, min(3, len(cuts)))]
+        cuts = [
+            (path, child)
+            for path in self._split_paths(tree)
+            for child in self._split_at(tree, path).children
+        ]
+        pruned = [
+            (with_node(tree, path, child), path)
+            for path, child in self._rng.sample(cuts, min(3, len(cuts)))
+        ]
         return max(pruned, key=lambda pair: self._lead(pair[0]))
 
     def _kick(self, tree: Tree) -> tuple[Tree, Path]:
@@ -150,12 +211,16 @@ class LocalSearch:
         path = self._rng.choice(self._split_paths(tree))
         node = self._split_at(tree, path)
         regrow = self._rng.random() < 0.5 and height(node) <= 3
-        site = self._site(tree, path, (_LEAF, _LEAF) if regrow else node.children, 1.0 if regrow else _SMOOTH)
+        site = self._site(
+            tree, path, (_LEAF, _LEAF) if regrow else node.children, 1.0 if regrow else _SMOOTH
+        )
         others = np.setdiff1d(self._features(share=0.4), features_of(node.test))
         kicked = self._applied(tree, path, site and site.best_feature(others))
         for _ in range(len(self._split_paths(node)) - 1 if regrow and kicked is not tree else 0):
             paths = [leaf_path for leaf_path, leaf in nodes(kicked) if isinstance(leaf, Leaf)]
-            errors = self._data.leaf_errors(kicked) * [leaf_path[: len(path)] == path for leaf_path in paths]
+            errors = self._data.leaf_errors(kicked) * [
+                leaf_path[: len(path)] == path for leaf_path in paths
+            ]
             kicked = self._split_leaf(kicked, paths[int(errors.argmax())])
         return kicked, path
 
@@ -176,18 +241,26 @@ class LocalSearch:
             tree = with_node(tree, lower, self._rng.choice(self._split_at(tree, lower).children))
         node = self._split_at(tree, path)
         site = self._site(tree, path, node.children)
-        return self._applied(tree, path, site and site.best_expression(self._constructor.larger(site, node.test))), path
+        return self._applied(
+            tree, path, site and site.best_expression(self._constructor.larger(site, node.test))
+        ), path
 
     def _shrink(self, tree: Tree) -> tuple[Tree, Path]:
         assert self._constructor
-        paths = [path for path in self._split_paths(tree) if len(features_of(self._split_at(tree, path).test)) > 1]
+        paths = [
+            path
+            for path in self._split_paths(tree)
+            if len(features_of(self._split_at(tree, path).test)) > 1
+        ]
         if not paths:
             return self._construct(tree)
         path = self._rng.choice(paths)
         node = self._split_at(tree, path)
         assert isinstance(node.test, Below)
         site = self._site(tree, path, node.children)
-        return self._applied(tree, path, site and site.best_expression(self._constructor.smaller(site, node.test))), path
+        return self._applied(
+            tree, path, site and site.best_expression(self._constructor.smaller(site, node.test))
+        ), path
 
     def _cross(self, tree: Tree, donor: Tree) -> tuple[Tree, Path]:
         path = self._rng.choice([path for path, _ in nodes(tree)][1:])
@@ -200,10 +273,16 @@ class LocalSearch:
         if count >= len(features):
             return features
         sampled = set(features[self._rng.sample(range(len(features)), count)].tolist())
-        proven = {feature for feature in self._used if self._costs[feature] <= most_cost} if share == 1 else set()
+        proven = (
+            {feature for feature in self._used if self._costs[feature] <= most_cost}
+            if share == 1
+            else set()
+        )
         return np.array(sorted(sampled | proven))
 
-    def _site(self, tree: Tree, path: Path, children: Sequence[Tree], smooth: float = _SMOOTH) -> Site | None:
+    def _site(
+        self, tree: Tree, path: Path, children: Sequence[Tree], smooth: float = _SMOOTH
+    ) -> Site | None:
         rows = self._data.reaching(tree, path)
         return Site(self._data, rows, children, smooth) if len(rows) >= _LEAST_ROWS else None
 

@@ -9,7 +9,18 @@ import pandas as pd
 
 from evogrove.components.formats import Format, check_depth
 from evogrove.components.surrogates import expressions
-from evogrove.components.surrogates.tree import Among, Below, EachCategory, Leaf, Split, Tree, features_of, leaf_positions, leaves, nodes
+from evogrove.components.surrogates.tree import (
+    Among,
+    Below,
+    EachCategory,
+    Leaf,
+    Split,
+    Tree,
+    features_of,
+    leaf_positions,
+    leaves,
+    nodes,
+)
 from evogrove.components.tables.labels import stored_classes
 from evogrove.components.tables.schema import Schema
 
@@ -41,7 +52,11 @@ class Surrogate:
 
     @cached_property
     def leaf_predictions(self) -> np.ndarray:
-        return self.leaf_values[:, 0] if self.classes is None else self.classes[self.leaf_values.argmax(axis=1)]
+        return (
+            self.leaf_values[:, 0]
+            if self.classes is None
+            else self.classes[self.leaf_values.argmax(axis=1)]
+        )
 
     @cached_property
     def leaf_probabilities(self) -> np.ndarray:
@@ -50,10 +65,21 @@ class Surrogate:
 
     @cached_property
     def used_features(self) -> list[int]:
-        return sorted({f for _, node in nodes(self.tree) if isinstance(node, Split) for f in features_of(node.test)})
+        return sorted(
+            {
+                f
+                for _, node in nodes(self.tree)
+                if isinstance(node, Split)
+                for f in features_of(node.test)
+            }
+        )
 
     def prediction_of(self, leaf: Leaf) -> Any:
-        return leaf.value[0] if self.classes is None else self.classes.tolist()[int(np.argmax(leaf.value))]
+        return (
+            leaf.value[0]
+            if self.classes is None
+            else self.classes.tolist()[int(np.argmax(leaf.value))]
+        )
 
     def leaf_of(self, frame: pd.DataFrame) -> np.ndarray:
         return leaf_positions(self.tree, self.schema.encode(frame))
@@ -77,9 +103,13 @@ class Surrogate:
     def from_json(cls, text: str) -> "Surrogate":
         with FORMAT.reading(text) as document:
             classes = None if document["classes"] is None else stored_classes(document["classes"])
-            surrogate = cls(Schema.from_list(document["columns"]), classes, node_from_dict(document["root"]))
+            surrogate = cls(
+                Schema.from_list(document["columns"]), classes, node_from_dict(document["root"])
+            )
             # Walking one row finds features and classes that do not exist.
-            surrogate.leaf_predictions[leaf_positions(surrogate.tree, np.zeros((1, len(surrogate.schema.features))))]
+            surrogate.leaf_predictions[
+                leaf_positions(surrogate.tree, np.zeros((1, len(surrogate.schema.features))))
+            ]
             return surrogate
 
 
@@ -101,7 +131,9 @@ def node_from_dict(node: dict[str, Any], depth: int = 0) -> Tree:
 
 def _plain(value: Any) -> Any:
     if type(value) in _NAMES:
-        return {"kind": _NAMES[type(value)]} | {f.name: _plain(getattr(value, f.name)) for f in fields(value)}
+        return {"kind": _NAMES[type(value)]} | {
+            f.name: _plain(getattr(value, f.name)) for f in fields(value)
+        }
     return [_plain(item) for item in value] if isinstance(value, tuple) else value
 
 
@@ -110,5 +142,7 @@ def _frozen(value: Any, depth: int) -> Any:
     if isinstance(value, dict):
         if value.get("operator", "+") not in expressions.OPERATORS:
             raise ValueError(f"unknown operator {value['operator']!r}")
-        return _KINDS[value["kind"]](**{k: _frozen(v, depth + 1) for k, v in value.items() if k != "kind"})
+        return _KINDS[value["kind"]](
+            **{k: _frozen(v, depth + 1) for k, v in value.items() if k != "kind"}
+        )
     return tuple(_frozen(item, depth + 1) for item in value) if isinstance(value, list) else value

@@ -28,7 +28,9 @@ class Breeder(Protocol):
 _HYPERVOLUME_COMPLEXITY = 30.0
 
 
-def evolve_front(breeder: Breeder, size: int, budget: Budget, callbacks: Iterable[Callback]) -> list[Individual[Tree]]:
+def evolve_front(
+    breeder: Breeder, size: int, budget: Budget, callbacks: Iterable[Callback]
+) -> list[Individual[Tree]]:
     """The non-dominated trees among all that were tried, simplest first."""
     population: list[Individual[Tree]] = []
     front: list[Individual[Tree]] = []
@@ -38,11 +40,19 @@ def evolve_front(breeder: Breeder, size: int, budget: Budget, callbacks: Iterabl
         trees = breeder.offspring(population, count) if population else breeder.first_trees(count)
         evaluations += count
         scored = [Individual(tree, *breeder.objectives(tree)) for tree in trees]
-        population += [individual for individual in scored if individual.size <= breeder.most_complexity]
+        population += [
+            individual for individual in scored if individual.size <= breeder.most_complexity
+        ]
         if not breeder.keeps_copies:
-            population = list({individual.fitness.wvalues: individual for individual in reversed(population)}.values())
+            population = list(
+                {
+                    individual.fitness.wvalues: individual for individual in reversed(population)
+                }.values()
+            )
         front = non_dominated(front + population)
-        population = tools.selNSGA2(population, size, nd="log") if len(population) > size else population
+        population = (
+            tools.selNSGA2(population, size, nd="log") if len(population) > size else population
+        )
         event = Generation(
             index=index,
             best_fitness=front[-1].score,
@@ -51,7 +61,9 @@ def evolve_front(breeder: Breeder, size: int, budget: Budget, callbacks: Iterabl
             evaluations=evaluations,
             elapsed_seconds=budget.elapsed,
             progress=budget.progress(index, evaluations),
-            hypervolume=hypervolume(front, min(breeder.most_complexity + 1, _HYPERVOLUME_COMPLEXITY)),
+            hypervolume=hypervolume(
+                front, min(breeder.most_complexity + 1, _HYPERVOLUME_COMPLEXITY)
+            ),
         )
         for callback in callbacks:
             callback(event)
@@ -62,7 +74,9 @@ def evolve_front(breeder: Breeder, size: int, budget: Budget, callbacks: Iterabl
 
 def non_dominated(individuals: list[Individual[Tree]]) -> list[Individual[Tree]]:
     front: list[Individual[Tree]] = []
-    for individual in sorted(individuals, key=lambda individual: (individual.size, -individual.score)):
+    for individual in sorted(
+        individuals, key=lambda individual: (individual.size, -individual.score)
+    ):
         if not front or individual.score > front[-1].score:
             front.append(individual)
     return front
@@ -71,4 +85,10 @@ def non_dominated(individuals: list[Individual[Tree]]) -> list[Individual[Tree]]
 def hypervolume(front: list[Individual[Tree]], most: float) -> float:
     """The area under the front up to the complexity `most`, as a share of the whole."""
     ends = [min(individual.size, most) for individual in front] + [most]
-    return sum(max(individual.score, 0) * (end - start) for individual, start, end in zip(front, ends, ends[1:], strict=False)) / most
+    return (
+        sum(
+            max(individual.score, 0) * (end - start)
+            for individual, start, end in zip(front, ends, ends[1:], strict=False)
+        )
+        / most
+    )

@@ -22,7 +22,10 @@ def surrogate_svg(surrogate: Surrogate) -> str:
             return Box(f"{rule.prediction:.4g}", [f"{support} · ± {leaf.error:.2g}"], PALETTE[0])
         shares = np.array(leaf.value) / sum(leaf.value)
         order = [code for code in np.argsort(-shares, kind="stable") if shares[code] >= 0.005]
-        mix = ", ".join(f"{shares[code]:.0%} {_short(value_text(classes[code]))}" for code in order[:_CLASSES_NAMED])
+        mix = ", ".join(
+            f"{shares[code]:.0%} {_short(value_text(classes[code]))}"
+            for code in order[:_CLASSES_NAMED]
+        )
         bar = [(shares[code], colours[code]) for code in order]
         return Box(value_text(rule.prediction), [mix, support], colours[int(shares.argmax())], bar)
 

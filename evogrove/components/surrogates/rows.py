@@ -28,8 +28,19 @@ class SearchRows:
     """`y` holds class codes, or numbers if `n_classes` is 0. Rows must come in random order,
     so that the first rows at a node are a fair sample of it."""
 
-    def __init__(self, X: np.ndarray, y: np.ndarray, n_classes: int, category_counts: np.ndarray, costs: Sequence[float]) -> None:
-        self.X, self.category_counts, self.costs = np.asfortranarray(X, dtype=float), category_counts, list(costs)
+    def __init__(
+        self,
+        X: np.ndarray,
+        y: np.ndarray,
+        n_classes: int,
+        category_counts: np.ndarray,
+        costs: Sequence[float],
+    ) -> None:
+        self.X, self.category_counts, self.costs = (
+            np.asfortranarray(X, dtype=float),
+            category_counts,
+            list(costs),
+        )
         self.regression = n_classes == 0
         self.width = n_classes or 2
         self.channel = np.zeros(len(y), np.int32) if self.regression else y.astype(np.int32)
@@ -52,7 +63,9 @@ class SearchRows:
         if isinstance(tree, Leaf):
             return self._everything, 1
         (first, before), (second, after) = map(self.leaf_positions, tree.children)
-        return first + self.branches(tree.test) * (second + np.uint8(before) - first), before + after
+        return first + self.branches(tree.test) * (
+            second + np.uint8(before) - first
+        ), before + after
 
     def reaching(self, tree: Tree, path: Path) -> np.ndarray:
         inside = np.ones(len(self.X), bool)
@@ -64,7 +77,9 @@ class SearchRows:
 
     def statistics(self, tree: Tree) -> np.ndarray:
         leaf, count = self.leaf_positions(tree)
-        result: np.ndarray = kernels.leaf_statistics(leaf, self.channel, self.value, count, self.width, self.regression)
+        result: np.ndarray = kernels.leaf_statistics(
+            leaf, self.channel, self.value, count, self.width, self.regression
+        )
         return result
 
     def leaf_errors(self, tree: Tree) -> np.ndarray:

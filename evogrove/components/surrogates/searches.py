@@ -37,16 +37,31 @@ class Brief:
         return np.array([len(categories) for categories in self.categories])
 
 
-def thesis_search(rows: LabelledRows, brief: Brief, budget: Budget, seed: int, callbacks: Iterable[Callback]) -> list[tuple[Tree, float]]:
+def thesis_search(
+    rows: LabelledRows, brief: Brief, budget: Budget, seed: int, callbacks: Iterable[Callback]
+) -> list[tuple[Tree, float]]:
     """The front's trees, each with its 3-fold fidelity."""
     folds = [validation for _, validation in make_folds(3, rows.y, None, seed)]
     scorer = FoldFidelity(rows.X, rows.y, rows.n_classes, folds)
     most = math.inf if brief.most_complexity is None else brief.most_complexity
-    breeder = ThesisBreeder(rows.X, brief.category_counts, scorer, brief.costs, brief.constructed, most, random.Random(seed))
-    return [(individual.tree, individual.score) for individual in evolve_front(breeder, brief.population, budget, callbacks)]
+    breeder = ThesisBreeder(
+        rows.X,
+        brief.category_counts,
+        scorer,
+        brief.costs,
+        brief.constructed,
+        most,
+        random.Random(seed),
+    )
+    return [
+        (individual.tree, individual.score)
+        for individual in evolve_front(breeder, brief.population, budget, callbacks)
+    ]
 
 
-def default_search(rows: LabelledRows, brief: Brief, budget: Budget, seed: int, callbacks: Iterable[Callback]) -> list[Tree]:
+def default_search(
+    rows: LabelledRows, brief: Brief, budget: Budget, seed: int, callbacks: Iterable[Callback]
+) -> list[Tree]:
     """The front's trees, simplified, with leaves counted on `rows`."""
     # Imported here because Numba is slow to load and the thesis preset does without it.
     from evogrove.components.surrogates.construction import Constructor
@@ -56,9 +71,13 @@ def default_search(rows: LabelledRows, brief: Brief, budget: Budget, seed: int, 
     rng = random.Random(seed)
     rows = rows.take(np.random.default_rng(seed).permutation(len(rows.y)))
     data = SearchRows(rows.X, rows.y, rows.n_classes, brief.category_counts, brief.costs)
-    constructor = Constructor(data, brief.categories, brief.plain, rng) if brief.constructed else None
+    constructor = (
+        Constructor(data, brief.categories, brief.plain, rng) if brief.constructed else None
+    )
     most = DEFAULT_MOST_COMPLEXITY if brief.most_complexity is None else brief.most_complexity
     with threadpool_limits(1), np.errstate(all="ignore"):
-        front = evolve_front(LocalSearch(data, constructor, most, budget, rng), brief.population, budget, callbacks)
+        front = evolve_front(
+            LocalSearch(data, constructor, most, budget, rng), brief.population, budget, callbacks
+        )
     tidied = (with_leaves(tidy_tests(individual.tree, rows), rows) for individual in front)
     return [with_leaves(simplify(tree, rows.X, rows.n_classes), rows) for tree in tidied]

@@ -8,7 +8,15 @@ import numpy as np
 from evogrove.components.surrogates import kernels
 from evogrove.components.surrogates.expressions import Expression, Same, Value, evaluate
 from evogrove.components.surrogates.rows import SearchRows, quantile_edges
-from evogrove.components.surrogates.tree import ABOVE_ALL, CATEGORIES_PER_UNIT, Among, Below, Split, Test, Tree
+from evogrove.components.surrogates.tree import (
+    ABOVE_ALL,
+    CATEGORIES_PER_UNIT,
+    Among,
+    Below,
+    Split,
+    Test,
+    Tree,
+)
 from evogrove.components.tables.schema import OTHER
 
 _SCREENED_ROWS = 1500
@@ -38,7 +46,9 @@ class Columns:
 class Site:
     """Candidates are screened on the node's first rows; the best few are cut on all of them."""
 
-    def __init__(self, data: SearchRows, rows: np.ndarray, children: Sequence[Tree], smooth: float) -> None:
+    def __init__(
+        self, data: SearchRows, rows: np.ndarray, children: Sequence[Tree], smooth: float
+    ) -> None:
         self.data, self.rows, self._children, self._smooth = data, rows, tuple(children), smooth
         (first, before), (second, after) = map(data.leaf_positions, children)
         channel, self._value = data.channel[rows], data.value[rows]
@@ -52,10 +62,14 @@ class Site:
 
         def cuts(features: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             named = np.minimum(data.category_counts[features], units * CATEGORIES_PER_UNIT)
-            return self._cuts(data.bins, features, data.bin_counts[features], named, self.rows[:count])
+            return self._cuts(
+                data.bins, features, data.bin_counts[features], named, self.rows[:count]
+            )
 
         if len(features) > _FINALISTS and len(self.rows) > _SCREENED_ROWS:
-            features = features[np.argsort(-cuts(features, _SCREENED_ROWS)[0], kind="stable")[:_FINALISTS]]
+            features = features[
+                np.argsort(-cuts(features, _SCREENED_ROWS)[0], kind="stable")[:_FINALISTS]
+            ]
         if not len(features):
             return None
         worths, chosen, swapped = cuts(features, len(self.rows))
@@ -65,8 +79,16 @@ class Site:
         if not len(taken):
             return None
         if data.category_counts[feature]:
-            return self._option(Among(feature, tuple((taken + OTHER).tolist()), missing), worths[best], swapped[best])
-        return self._option(Below(Value(feature), _edge(data.edges[feature], taken), missing), worths[best], swapped[best])
+            return self._option(
+                Among(feature, tuple((taken + OTHER).tolist()), missing),
+                worths[best],
+                swapped[best],
+            )
+        return self._option(
+            Below(Value(feature), _edge(data.edges[feature], taken), missing),
+            worths[best],
+            swapped[best],
+        )
 
     def best_expression(self, expressions: Sequence[Expression]) -> Option | None:
         """The best of the expressions, each with its best threshold."""
@@ -75,12 +97,16 @@ class Site:
             expressions = [expressions[int(worths.argmax())]]
         if not expressions:
             return None
-        [worth], [chosen], [swapped], [edges] = self._expression_cuts(expressions, len(self.rows), 128)
+        [worth], [chosen], [swapped], [edges] = self._expression_cuts(
+            expressions, len(self.rows), 128
+        )
         taken = np.flatnonzero(chosen[: kernels.MISSING_BIN])
         if not len(taken):
             return None
         threshold = 1.0 if isinstance(expressions[0], Same) else _edge(edges, taken)
-        return self._option(Below(expressions[0], threshold, int(not chosen[kernels.MISSING_BIN])), worth, swapped)
+        return self._option(
+            Below(expressions[0], threshold, int(not chosen[kernels.MISSING_BIN])), worth, swapped
+        )
 
     def unsplit_worth(self) -> float:
         """The purity of the rows as one leaf."""
@@ -98,21 +124,39 @@ class Site:
         totals = np.bincount(slot, self._value, self._slots)
         if data.regression:
             means = totals / np.maximum(np.bincount(slot, minlength=self._slots), 1)
-            return (self._value - means[self._first]) ** 2 - (self._value - means[self._second]) ** 2  # type: ignore[no-any-return]
+            return (self._value - means[self._first]) ** 2 - (
+                self._value - means[self._second]
+            ) ** 2  # type: ignore[no-any-return]
         counts = totals.reshape(-1, data.width) + 1e-9
         shares = counts / counts.sum(axis=1, keepdims=True)
-        reward = ((1 - self._smooth) * (shares == shares.max(axis=1, keepdims=True)) + self._smooth * shares).ravel()
+        reward = (
+            (1 - self._smooth) * (shares == shares.max(axis=1, keepdims=True))
+            + self._smooth * shares
+        ).ravel()
         return reward[self._second] - reward[self._first]  # type: ignore[no-any-return]
 
-    def _expression_cuts(self, expressions: Sequence[Expression], count: int, bins: int) -> tuple[np.ndarray, ...]:
+    def _expression_cuts(
+        self, expressions: Sequence[Expression], count: int, bins: int
+    ) -> tuple[np.ndarray, ...]:
         columns = Columns(self.data.X, self.rows[:count])
         values = np.array([evaluate(expression, columns) for expression in expressions])  # type: ignore[arg-type]
         edges, each = quantile_edges(values, bins), np.arange(len(expressions))
-        cuts = self._cuts(kernels.to_bins(values, edges), each, np.full(len(each), bins), 0 * each, np.arange(len(columns)))
+        cuts = self._cuts(
+            kernels.to_bins(values, edges),
+            each,
+            np.full(len(each), bins),
+            0 * each,
+            np.arange(len(columns)),
+        )
         return (*cuts, edges)
 
     def _cuts(
-        self, bins: np.ndarray, candidates: np.ndarray, bin_counts: np.ndarray, named: np.ndarray, rows: np.ndarray
+        self,
+        bins: np.ndarray,
+        candidates: np.ndarray,
+        bin_counts: np.ndarray,
+        named: np.ndarray,
+        rows: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         data = self.data
         return kernels.best_cuts(  # type: ignore[no-any-return]
@@ -121,7 +165,9 @@ class Site:
         )  # fmt: skip
 
     def _option(self, test: Test, worth: float, swapped: bool) -> Option:
-        return Option(float(worth), Split(test, self._children[::-1] if swapped else self._children))
+        return Option(
+            float(worth), Split(test, self._children[::-1] if swapped else self._children)
+        )
 
 
 def _edge(edges: np.ndarray, taken: np.ndarray) -> float:

@@ -13,7 +13,9 @@ SPREAD = 0.5
 _MOST_DISTANCE_FEATURES = 300
 
 
-def synthetic_rows(frame: pd.DataFrame, X: np.ndarray, schema: Schema, count: int, rng: np.random.Generator) -> pd.DataFrame:
+def synthetic_rows(
+    frame: pd.DataFrame, X: np.ndarray, schema: Schema, count: int, rng: np.random.Generator
+) -> pd.DataFrame:
     """Each row mixes a real row with one of its neighbours, cell by cell.
 
     Numbers are also moved by a share of the gap between the two, within the column's range and at
@@ -22,7 +24,11 @@ def synthetic_rows(frame: pd.DataFrame, X: np.ndarray, schema: Schema, count: in
     bases = rng.permutation(np.resize(rng.permutation(len(frame)), count))
     neighbours = _neighbours(X, schema.category_counts, rng)
     partners = neighbours[bases, rng.integers(neighbours.shape[1], size=count)]
-    positions = {feature.column.name: n for n, feature in enumerate(schema.features) if feature.column.kind == "number"}
+    positions = {
+        feature.column.name: n
+        for n, feature in enumerate(schema.features)
+        if feature.column.kind == "number"
+    }
     columns = {}
     for name, values in frame.items():
         donors = np.where(rng.random(count) < SWAP_RATE, partners, bases)
@@ -46,7 +52,9 @@ def _neighbours(X: np.ndarray, category_counts: np.ndarray, rng: np.random.Gener
         for feature in features
     ]
     index = NearestNeighbors(n_neighbors=min(NEIGHBOURS, len(X) - 1), algorithm="brute")
-    found: np.ndarray = index.fit(np.hstack(blocks, dtype=np.float32)).kneighbors(return_distance=False)
+    found: np.ndarray = index.fit(np.hstack(blocks, dtype=np.float32)).kneighbors(
+        return_distance=False
+    )
     return found
 
 
@@ -56,8 +64,14 @@ def _like(moved: np.ndarray, real: np.ndarray) -> np.ndarray:
     if not len(known):
         return moved
     if len(known) <= 20:
-        nearest = known[np.searchsorted((known[1:] + known[:-1]) / 2, moved).clip(max=len(known) - 1)]
+        nearest = known[
+            np.searchsorted((known[1:] + known[:-1]) / 2, moved).clip(max=len(known) - 1)
+        ]
         return np.where(np.isnan(moved), np.nan, nearest)
-    decimals = next((d for d in range(7) if np.allclose(known.round(d), known, rtol=2e-7, atol=0)), None)
-    like: np.ndarray = np.clip(moved if decimals is None else moved.round(decimals), known[0], known[-1])
+    decimals = next(
+        (d for d in range(7) if np.allclose(known.round(d), known, rtol=2e-7, atol=0)), None
+    )
+    like: np.ndarray = np.clip(
+        moved if decimals is None else moved.round(decimals), known[0], known[-1]
+    )
     return like

@@ -45,10 +45,19 @@ class Lessons:
     """
 
     def __init__(
-        self, frame: pd.DataFrame, answers: np.ndarray, schema: Schema, regression: bool, ask: Ask | None, query_budget: int, seed: int
+        self,
+        frame: pd.DataFrame,
+        answers: np.ndarray,
+        schema: Schema,
+        regression: bool,
+        ask: Ask | None,
+        query_budget: int,
+        seed: int,
     ) -> None:
         X = schema.encode(frame)
-        self._most = int(np.clip(_MOST_SEARCHED_CELLS // X.shape[1], _LEAST_SEARCHED_ROWS, _MOST_SEARCHED_ROWS))
+        self._most = int(
+            np.clip(_MOST_SEARCHED_CELLS // X.shape[1], _LEAST_SEARCHED_ROWS, _MOST_SEARCHED_ROWS)
+        )
         count = min(query_budget, max(0, self._most - len(frame))) if ask else 0
         made = X[:0]
         if ask and count:
@@ -56,7 +65,9 @@ class Lessons:
             bases = rng.permutation(len(frame))[:_MOST_BASE_ROWS]
             synthetic = synthetic_rows(frame.iloc[bases], X[bases], schema, count, rng)
             made, answers = schema.encode(synthetic), np.concatenate([answers, ask(synthetic)])
-        self.classes, y = (None, _numbers(answers)) if regression else encode_labels(answers, from_model=True)
+        self.classes, y = (
+            (None, _numbers(answers)) if regression else encode_labels(answers, from_model=True)
+        )
         n_classes = 0 if self.classes is None else len(self.classes)
         self.real = LabelledRows(X, y[: len(X)], n_classes, np.ones(len(X), bool))
         self.synthetic = LabelledRows(made, y[len(X) :], n_classes, np.zeros(count, bool))
@@ -79,4 +90,6 @@ def _numbers(answers: np.ndarray) -> np.ndarray:
     try:
         return answers.astype(float)
     except ValueError as error:
-        raise InputError(f"The model answers {answers[0]!r}, not numbers. Explain it as a classifier.") from error
+        raise InputError(
+            f"The model answers {answers[0]!r}, not numbers. Explain it as a classifier."
+        ) from error

@@ -7,9 +7,26 @@ from dataclasses import replace
 import numpy as np
 
 from evogrove.components.evolution import Individual, breed
-from evogrove.components.surrogates.expressions import OPERATORS, Arithmetic, Expression, Value, parts, with_part
+from evogrove.components.surrogates.expressions import (
+    OPERATORS,
+    Arithmetic,
+    Expression,
+    Value,
+    parts,
+    with_part,
+)
 from evogrove.components.surrogates.tree import (
-    Below, EachCategory, Leaf, Path, Split, Test, Tree, complexity, height, nodes, with_node,
+    Below,
+    EachCategory,
+    Leaf,
+    Path,
+    Split,
+    Test,
+    Tree,
+    complexity,
+    height,
+    nodes,
+    with_node,
 )
 
 _LEAF = Leaf()
@@ -37,7 +54,9 @@ class ThesisBreeder:
         self.most_complexity = most_complexity
         self._fidelity, self._costs, self._rng = fidelity, list(costs), rng
         self._counts = category_counts.tolist()
-        self._ranges = np.nan_to_num([np.fmin.reduce(X, axis=0), np.fmax.reduce(X, axis=0)]).T.tolist()
+        self._ranges = np.nan_to_num(
+            [np.fmin.reduce(X, axis=0), np.fmax.reduce(X, axis=0)]
+        ).T.tolist()
         self._numbers = [Value(feature) for feature, count in enumerate(self._counts) if not count]
         self._constructed = constructed and len(self._numbers) > 1
         self._objectives: dict[Tree, tuple[float, float]] = {}
@@ -60,12 +79,21 @@ class ThesisBreeder:
         arity = test.count if isinstance(test, EachCategory) else 2
         # Wide splits fill fewer of their branches, or trees would start with thousands of leaves.
         rate = (2 if full else 1) / arity
-        return Split(test, tuple(self._random_tree(depth - 1, full) if self._rng.random() < rate else _LEAF for _ in range(arity)))
+        return Split(
+            test,
+            tuple(
+                self._random_tree(depth - 1, full) if self._rng.random() < rate else _LEAF
+                for _ in range(arity)
+            ),
+        )
 
     def _random_test(self) -> Test:
         rng = self._rng
         if self._constructed and rng.random() < _CONSTRUCTED_RATE:
-            return Below(Arithmetic(rng.choice(OPERATORS), self._random_operand(), self._random_operand()), 0.0)
+            return Below(
+                Arithmetic(rng.choice(OPERATORS), self._random_operand(), self._random_operand()),
+                0.0,
+            )
         feature = rng.randrange(len(self._counts))
         if self._counts[feature]:
             return EachCategory(feature, self._counts[feature])
@@ -77,29 +105,49 @@ class ThesisBreeder:
     def _random_operand(self) -> Expression:
         rng = self._rng
         if rng.random() < 0.25:
-            return Arithmetic(rng.choice(OPERATORS), rng.choice(self._numbers), rng.choice(self._numbers))
+            return Arithmetic(
+                rng.choice(OPERATORS), rng.choice(self._numbers), rng.choice(self._numbers)
+            )
         return rng.choice(self._numbers)
 
     def _cross(self, first: Tree, second: Tree) -> Tree:
         rng = self._rng
         path, node = rng.choice(list(nodes(first)))
         donors = [donor for _, donor in nodes(second)]
-        if isinstance(node, Split) and isinstance(test := node.test, Below) and rng.random() < _WITHIN_TEST_RATE:
+        if (
+            isinstance(node, Split)
+            and isinstance(test := node.test, Below)
+            and rng.random() < _WITHIN_TEST_RATE
+        ):
             tests = [d.test for d in donors if isinstance(d, Split) and isinstance(d.test, Below)]
             if alike := [other for other in tests if _type(other) == _type(test)]:
                 other = rng.choice(alike)
-                return self._with_test(first, path, node, other.threshold, rng.choice(list(parts(other.expression)))[1])
+                return self._with_test(
+                    first, path, node, other.threshold, rng.choice(list(parts(other.expression)))[1]
+                )
         return self._within_height(with_node(first, path, rng.choice(donors)), first)
 
     def _mutate(self, tree: Tree) -> Tree:
         rng = self._rng
         path, node = rng.choice(list(nodes(tree)))
-        if isinstance(node, Split) and isinstance(test := node.test, Below) and rng.random() < _WITHIN_TEST_RATE:
-            threshold = self._random_threshold(test.expression.feature) if isinstance(test.expression, Value) else 0.0
+        if (
+            isinstance(node, Split)
+            and isinstance(test := node.test, Below)
+            and rng.random() < _WITHIN_TEST_RATE
+        ):
+            threshold = (
+                self._random_threshold(test.expression.feature)
+                if isinstance(test.expression, Value)
+                else 0.0
+            )
             return self._with_test(tree, path, node, threshold, self._random_operand())
-        return self._within_height(with_node(tree, path, self._random_tree(rng.randint(0, 2), full=False)), tree)
+        return self._within_height(
+            with_node(tree, path, self._random_tree(rng.randint(0, 2), full=False)), tree
+        )
 
-    def _with_test(self, tree: Tree, path: Path, node: Split, threshold: float, operand: Expression) -> Tree:
+    def _with_test(
+        self, tree: Tree, path: Path, node: Split, threshold: float, operand: Expression
+    ) -> Tree:
         """A feature's split takes the `threshold`; a constructed one takes the `operand`."""
         test = node.test
         assert isinstance(test, Below)

@@ -24,7 +24,9 @@ class Below:
 
     def branches(self, X: np.ndarray) -> np.ndarray:
         values = evaluate(self.expression, X)
-        return (values >= self.threshold if self.missing == 0 else ~(values < self.threshold)).view(np.uint8)
+        return (values >= self.threshold if self.missing == 0 else ~(values < self.threshold)).view(
+            np.uint8
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +86,11 @@ def nodes(tree: Tree, path: Path = ()) -> Iterator[tuple[Path, Tree]]:
 
 
 def leaves(tree: Tree) -> list[Leaf]:
-    return [tree] if isinstance(tree, Leaf) else [leaf for child in tree.children for leaf in leaves(child)]
+    return (
+        [tree]
+        if isinstance(tree, Leaf)
+        else [leaf for child in tree.children for leaf in leaves(child)]
+    )
 
 
 def height(tree: Tree) -> int:
@@ -114,13 +120,17 @@ def features_of(test: Test) -> list[int]:
 def cost_of(test: Test, costs: Sequence[float] | None = None) -> float:
     """1 per feature occurrence, and for a group 1 per four categories; times the user's costs."""
     units = math.ceil(len(test.codes) / CATEGORIES_PER_UNIT) if isinstance(test, Among) else 1
-    return max(1, units) * sum(1 if costs is None else costs[feature] for feature in features_of(test))
+    return max(1, units) * sum(
+        1 if costs is None else costs[feature] for feature in features_of(test)
+    )
 
 
 def complexity(tree: Tree, costs: Sequence[float] | None = None) -> float:
     if isinstance(tree, Leaf):
         return 0
-    return round(cost_of(tree.test, costs) + sum(complexity(child, costs) for child in tree.children), 9)
+    return round(
+        cost_of(tree.test, costs) + sum(complexity(child, costs) for child in tree.children), 9
+    )
 
 
 def leaf_positions(tree: Tree, X: np.ndarray) -> np.ndarray:

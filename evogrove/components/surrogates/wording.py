@@ -6,9 +6,26 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evogrove.components.surrogates.expressions import Arithmetic, Expression, Indicator, Same, Value, WeightedSum, occurrences
+from evogrove.components.surrogates.expressions import (
+    Arithmetic,
+    Expression,
+    Indicator,
+    Same,
+    Value,
+    WeightedSum,
+    occurrences,
+)
 from evogrove.components.surrogates.model import Surrogate
-from evogrove.components.surrogates.tree import ABOVE_ALL, Among, Below, EachCategory, Leaf, Test, Tree, features_of
+from evogrove.components.surrogates.tree import (
+    ABOVE_ALL,
+    Among,
+    Below,
+    EachCategory,
+    Leaf,
+    Test,
+    Tree,
+    features_of,
+)
 from evogrove.components.tables.dates import day_text
 from evogrove.components.tables.schema import Schema
 
@@ -46,7 +63,9 @@ def conditions(steps: Sequence[Step], schema: Schema) -> tuple[str, ...]:
     """One condition per thing tested: repeated tests of it become a range or a set."""
     grouped: dict[object, list[Step]] = {}
     for test, branch in steps:
-        grouped.setdefault(test.expression if isinstance(test, Below) else test.feature, []).append((test, branch))
+        grouped.setdefault(test.expression if isinstance(test, Below) else test.feature, []).append(
+            (test, branch)
+        )
     texts = []
     for group in grouped.values():
         test = group[0][0]
@@ -120,7 +139,9 @@ def _range_text(steps: list[Step], schema: Schema) -> str:
     if isinstance(expression, Same):
         left, right = (schema.features[feature].name for feature in occurrences(expression))
         return f"{left} {'=' if low > 0 else '≠'} {right}"
-    is_date = isinstance(expression, Value) and schema.features[expression.feature].date_part == "date"
+    is_date = (
+        isinstance(expression, Value) and schema.features[expression.feature].date_part == "date"
+    )
     name, show = expression_text(expression, schema), day_text if is_date else _number
     if low >= high or low >= ABOVE_ALL:
         return f"{name} is missing"
@@ -140,7 +161,10 @@ def _set_text(steps: list[Step], schema: Schema) -> str:
         else:
             codes = set(test.codes) if isinstance(test, Among) else {branch}
             included = codes if included is None else included & codes
-    named = [feature.categories[code] for code in sorted(excluded if included is None else included - excluded)]
+    named = [
+        feature.categories[code]
+        for code in sorted(excluded if included is None else included - excluded)
+    ]
     if not named:
         return f"{feature.name} is {'known' if included is None else 'missing'}"
     listed = named[0] if len(named) == 1 else "{" + ", ".join(named) + "}"

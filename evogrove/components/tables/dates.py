@@ -30,7 +30,9 @@ def parse_dates(values: pd.Series, date_format: str) -> pd.Series:
         text = values.astype("str").str.strip()
         values = pd.to_datetime(text, format=date_format, errors="coerce", utc=True)
         if date_format != ISO and values.isna().any():
-            values = values.combine_first(pd.to_datetime(text, format=ISO, errors="coerce", utc=True))
+            values = values.combine_first(
+                pd.to_datetime(text, format=ISO, errors="coerce", utc=True)
+            )
     return pd.to_datetime(values, utc=True).dt.tz_localize(None)
 
 
@@ -65,7 +67,9 @@ def _candidate_formats(text: str) -> list[str]:
         if date := _NUMERIC_DATE.match(text):
             mark, year = date[1], "%Y" if len(date[2]) == 4 else "%y"
             clock = (guess_datetime_format("2001-12-25" + text[date.end() :]) or "")[8:]
-            return [mark.join(order) + mark + year + clock for order in (("%d", "%m"), ("%m", "%d"))]
+            return [
+                mark.join(order) + mark + year + clock for order in (("%d", "%m"), ("%m", "%d"))
+            ]
         guess = None if text.isdigit() else guess_datetime_format(text)
     if not guess or "%d" not in guess or "%Y" not in guess:
         return []

@@ -72,7 +72,9 @@ def checked_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
         return None
     weights = np.asarray(sample_weight, dtype=float)
     if weights.shape != (rows,):
-        raise InputError(f"Sample weights have shape {weights.shape}. Give one for each of {rows} rows.")
+        raise InputError(
+            f"Sample weights have shape {weights.shape}. Give one for each of {rows} rows."
+        )
     if not np.isfinite(weights).all() or weights.min() < 0 or not weights.any():
         raise InputError("Sample weights must be numbers of 0 or more, and not all zero.")
     scaled: np.ndarray = weights / weights.mean()

@@ -15,7 +15,9 @@ from evogrove.components.tables.schema import Column, Schema, factorize
 
 MAX_CATEGORIES = 250
 _ROWS_TO_JUDGE = 20
-_ID_NAME = re.compile(r"(?i:(^|[ _.-])(id|key|uuid|index|row(_?(num(ber)?|no))?)$|^id[ _.-])|[a-z](Id|ID)$")
+_ID_NAME = re.compile(
+    r"(?i:(^|[ _.-])(id|key|uuid|index|row(_?(num(ber)?|no))?)$|^id[ _.-])|[a-z](Id|ID)$"
+)
 _PLAIN_NUMBER = re.compile(r"[+-]?((0|[1-9]\d{0,17})(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 
 
@@ -71,14 +73,18 @@ def _decide(name: str, values: pd.Series, forced: bool, day_first: bool | None) 
         return Column(name, "left out", "constant" if counts else "empty")
     if {text.lower() for text in counts} <= {"true", "false"}:
         return Column(name, "boolean", categories=("false", "true"), incomplete=incomplete)
-    coded = not any(isinstance(value, str) for value in distinct) and all(map(looks_numeric, counts))
+    coded = not any(isinstance(value, str) for value in distinct) and all(
+        map(looks_numeric, counts)
+    )
     if not forced and not coded and (special := _special_text(name, values, counts, day_first)):
         return special
     ranked = sorted(counts, key=lambda text: (-counts[text], text))
     note = f"{len(ranked)} categories"
     if len(ranked) > MAX_CATEGORIES:
         note += f"; the {MAX_CATEGORIES} commonest are told apart"
-    return Column(name, "category", note, tuple(ranked[:MAX_CATEGORIES]), coded, incomplete=incomplete)
+    return Column(
+        name, "category", note, tuple(ranked[:MAX_CATEGORIES]), coded, incomplete=incomplete
+    )
 
 
 def _number(name: str, numbers: np.ndarray) -> Column:
@@ -89,7 +95,9 @@ def _number(name: str, numbers: np.ndarray) -> Column:
         if (finite % 1 == 0).all() and len(np.unique(finite)) > 0.95 * len(finite):
             return Column(name, "left out", "identifier")
     infinite, missing = np.isinf(numbers).sum(), np.isnan(numbers).sum()
-    notes = [f"{missing} missing"] * bool(missing) + [f"{infinite} infinite, taken as missing"] * bool(infinite)
+    notes = [f"{missing} missing"] * bool(missing) + [
+        f"{infinite} infinite, taken as missing"
+    ] * bool(infinite)
     return Column(name, "number", "; ".join(notes), incomplete=bool(notes))
 
 
@@ -104,7 +112,9 @@ def _special_text(
         strays = [text for text in texts if not _PLAIN_NUMBER.fullmatch(text)]
         if not strays:
             return _number(name, Column(name, "number").encode(values)[0])
-        if sum(counts[text] for text in strays) <= 0.03 * rows and not any(map(str.isdigit, strays)):
+        if sum(counts[text] for text in strays) <= 0.03 * rows and not any(
+            map(str.isdigit, strays)
+        ):
             raise InputError(
                 f"Column {name!r} holds numbers, but also {strays[0]!r}. Correct or empty such "
                 "cells, or name the column in --categorical or --drop."
@@ -122,4 +132,11 @@ def _date(name: str, values: pd.Series, date_format: str) -> Column:
     parts = tuple(part for part, derive in DATE_PARTS.items() if derive(moments).nunique() > 1)
     if not parts:
         return Column(name, "left out", "constant")
-    return Column(name, "date", "as " + ", ".join(parts), date_format=date_format, date_parts=parts, incomplete=moments.hasnans)
+    return Column(
+        name,
+        "date",
+        "as " + ", ".join(parts),
+        date_format=date_format,
+        date_parts=parts,
+        incomplete=moments.hasnans,
+    )

@@ -60,7 +60,9 @@ def encode_labels(labels: np.ndarray, from_model: bool = False) -> tuple[np.ndar
             f"The target has only one class, {classes.tolist()[0]!r}. "
             "Give rows of two classes or more, or choose another --target."
         )
-    if len(classes) > MAX_CLASSES or (len(classes) > _FEW_CLASSES and len(classes) > 0.9 * len(codes)):
+    if len(classes) > MAX_CLASSES or (
+        len(classes) > _FEW_CLASSES and len(classes) > 0.9 * len(codes)
+    ):
         raise InputError(
             f"The target has {len(classes):,} classes in {len(codes):,} rows; the limit is "
             f"{MAX_CLASSES:,}, most with several rows. Choose another --target, or merge classes."

@@ -34,7 +34,9 @@ def find_layout(file_name: str, grid: Sequence[Sequence[str]], options: ReadOpti
     start = min(rows)
     if options.skip_rows is None:
         fullest = max(sum(map(bool, row)) for row in rows.values())
-        start = next(position for position, row in rows.items() if not _is_title(row, width, fullest))
+        start = next(
+            position for position, row in rows.items() if not _is_title(row, width, fullest)
+        )
     first, *body = (row for position, row in rows.items() if position >= start)
     if len(first) == width - 1:
         # Either the data rows end in a delimiter, or they begin with R's row names.
@@ -68,7 +70,9 @@ def _is_title(row: list[str], width: int, fullest: int) -> bool:
 
 
 def _has_header(file_name: str, first: list[str], body: list[list[str]]) -> bool:
-    if not body or [cell for cell in first if cell] == [str(n) for n in range(sum(map(bool, first)))]:
+    if not body or [cell for cell in first if cell] == [
+        str(n) for n in range(sum(map(bool, first)))
+    ]:
         return True
     numbers: list[str] = []
     recurring: list[bool] = []

@@ -27,7 +27,15 @@ from evogrove.components.tables.workbooks import is_workbook, workbook_cells
 
 _CHUNK_CELLS = 500_000
 _ARFF_START = re.compile(r"(\s*%[^\n]*\n)*\s*@relation\s", re.IGNORECASE)
-_UNREADABLE = (OSError, EOFError, ValueError, csv.Error, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_UNREADABLE = (
+    OSError,
+    EOFError,
+    ValueError,
+    csv.Error,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+)
 
 
 def read_table(
@@ -62,7 +70,9 @@ def read_table(
     >>> read_table("sklearn:iris").shape
     (150, 5)
     """
-    options = ReadOptions(delimiter, decimal, encoding, header, skip_rows, sheet, frozenset(text_columns))
+    options = ReadOptions(
+        delimiter, decimal, encoding, header, skip_rows, sheet, frozenset(text_columns)
+    )
     return read_whole(source, options)
 
 
@@ -117,7 +127,9 @@ def _read_file(path: Path, options: ReadOptions, whole: bool) -> Iterator[pd.Dat
     if re.match(r'\s*\{\s*"', head):
         return typed_formats.json_lines_chunks(path, encoding)
     if re.match(r"\s*\[\s*[{\[]", head):
-        raise InputError(f"{path.name} is one JSON array. Save it as JSON Lines: one object a line.")
+        raise InputError(
+            f"{path.name} is one JSON array. Save it as JSON Lines: one object a line."
+        )
     cells = delimited_cells(path, encoding, options, _CHUNK_CELLS)
     return _typed(cells, options, whole, options.decimal)
 
@@ -139,7 +151,9 @@ def _typed(
         yield typer.frame(
             {
                 name: cells
-                for position, (name, cells) in enumerate(zip(unique_names(header), columns, strict=True))
+                for position, (name, cells) in enumerate(
+                    zip(unique_names(header), columns, strict=True)
+                )
                 if not _is_scaffolding(position, header[position], cells)
             }
         )

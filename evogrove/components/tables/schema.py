@@ -100,6 +100,11 @@ class Schema:
         return tuple(column for column in self.columns if column.kind != "left out")
 
     @cached_property
+    def text_columns(self) -> frozenset[str]:
+        """Those that a reader must not turn into numbers."""
+        return frozenset(column.name for column in self.used if column.kind != "number")
+
+    @cached_property
     def features(self) -> tuple[Feature, ...]:
         features = []
         for column in self.used:

@@ -58,7 +58,9 @@ def make_folds(cv: Any, y: np.ndarray, groups: Any, seed: int) -> list[Fold]:
             splitter, most = GroupKFold, groups.max() + 1
         else:
             largest_class = np.bincount(y).max()
-            splitter, most = (StratifiedKFold, largest_class) if largest_class > 1 else (KFold, len(y))
+            splitter, most = (
+                (StratifiedKFold, largest_class) if largest_class > 1 else (KFold, len(y))
+            )
         if min(int(cv), most) < 2:
             raise InputError("Cross-validation needs 2 folds or more, and so 2 groups or more.")
         cv = splitter(min(int(cv), most), shuffle=True, random_state=seed)
@@ -66,5 +68,7 @@ def make_folds(cv: Any, y: np.ndarray, groups: Any, seed: int) -> list[Fold]:
         try:
             pairs = list(cv.split(np.empty((len(y), 0)), y, groups) if hasattr(cv, "split") else cv)
         except (ValueError, TypeError) as error:
-            raise InputError(f"Cannot make folds: {error}. Check `cv`, or give more rows.") from error
+            raise InputError(
+                f"Cannot make folds: {error}. Check `cv`, or give more rows."
+            ) from error
     return [(np.asarray(train), np.asarray(validation)) for train, validation in pairs]

@@ -18,7 +18,9 @@ _BLOCK = 2**20
 
 def _open_only_member(path: Path) -> IO[bytes]:
     with zipfile.ZipFile(path) as archive:
-        names = [n for n in archive.namelist() if not n.endswith("/") and not n.startswith("__MACOSX")]
+        names = [
+            n for n in archive.namelist() if not n.endswith("/") and not n.startswith("__MACOSX")
+        ]
         if len(names) != 1:
             raise InputError(f"{path.name} holds {listing(names)}. Unpack it and give one file.")
         return archive.open(names[0])

@@ -34,7 +34,9 @@ def arff_table(path: Path, encoding: str) -> pd.DataFrame:
         raise InputError(f"{path.name} is not valid ARFF: {error} Correct that line.") from error
     names, kinds = zip(*content["attributes"], strict=True)
     numeric = {"NUMERIC", "REAL", "INTEGER"}
-    types = {n: "float64" if str(k) in numeric else "str" for n, k in zip(names, kinds, strict=True)}
+    types = {
+        n: "float64" if str(k) in numeric else "str" for n, k in zip(names, kinds, strict=True)
+    }
     return pd.DataFrame(content["data"], columns=names).astype(types)
 
 

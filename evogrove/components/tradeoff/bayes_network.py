@@ -20,7 +20,13 @@ _ROWS_FOR_STRUCTURE = 5000
 class BayesNetwork(WhiteBox):
     """Every feature depends on the class; if `augmented`, also on one other feature (Chow-Liu)."""
 
-    def __init__(self, augmented: bool = False, bins: int = 6, smoothing: float = 1.0, category_counts: Sequence[int] = ()) -> None:
+    def __init__(
+        self,
+        augmented: bool = False,
+        bins: int = 6,
+        smoothing: float = 1.0,
+        category_counts: Sequence[int] = (),
+    ) -> None:
         self.augmented = augmented
         self.bins = bins
         self.smoothing = smoothing
@@ -28,23 +34,42 @@ class BayesNetwork(WhiteBox):
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
         self.classes_, totals = np.unique(y, return_counts=True)
-        self.states_, self.log_prior_ = fit_states(X, y, self.category_counts, self.bins), np.log(totals / len(y))
+        self.states_, self.log_prior_ = (
+            fit_states(X, y, self.category_counts, self.bins),
+            np.log(totals / len(y)),
+        )
         states, counts = to_states(X, self.states_), self.states_["counts"]
-        self.parents_ = _spanning_parents(states, y, counts) if self.augmented else np.full(len(counts), _NO_PARENT)
+        self.parents_ = (
+            _spanning_parents(states, y, counts)
+            if self.augmented
+            else np.full(len(counts), _NO_PARENT)
+        )
         self.log_tables_, self.size_ = [], 0
         for position, parent in enumerate(self.parents_):
-            table = np.zeros((1 if parent == _NO_PARENT else counts[parent], counts[position], len(totals)))
+            table = np.zeros(
+                (1 if parent == _NO_PARENT else counts[parent], counts[position], len(totals))
+            )
             np.add.at(table, (self._parent_states(states, parent), states[:, position], y), 1)
-            self.size_ += int(table.any(axis=(1, 2)).sum() * max(1, table.any(axis=(0, 2)).sum() - 1) * len(totals))
+            self.size_ += int(
+                table.any(axis=(1, 2)).sum()
+                * max(1, table.any(axis=(0, 2)).sum() - 1)
+                * len(totals)
+            )
             # Sparse cells fall back on what naive Bayes would say.
-            naive = (table.sum(axis=0) + self.smoothing) / (totals + self.smoothing * counts[position])
+            naive = (table.sum(axis=0) + self.smoothing) / (
+                totals + self.smoothing * counts[position]
+            )
             pull = self.smoothing * counts[position]
-            self.log_tables_.append(np.log((table + pull * naive) / (table.sum(axis=1, keepdims=True) + pull)))
+            self.log_tables_.append(
+                np.log((table + pull * naive) / (table.sum(axis=1, keepdims=True) + pull))
+            )
         return self
 
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
         states, logs = to_states(X, self.states_), np.tile(self.log_prior_, (len(X), 1))
-        for position, (parent, table) in enumerate(zip(self.parents_, self.log_tables_, strict=True)):
+        for position, (parent, table) in enumerate(
+            zip(self.parents_, self.log_tables_, strict=True)
+        ):
             logs += table[self._parent_states(states, parent), states[:, position]]
         probabilities: np.ndarray = special.softmax(logs, axis=1)
         return probabilities
@@ -53,20 +78,35 @@ class BayesNetwork(WhiteBox):
         names = [features[feature].name for feature in self.states_["features"]]
 
         def below(parent: int) -> list[tuple[str, Box]]:
-            return [("", Box(names[n], children=below(int(n)))) for n in np.flatnonzero(self.parents_ == parent)]
+            return [
+                ("", Box(names[n], children=below(int(n))))
+                for n in np.flatnonzero(self.parents_ == parent)
+            ]
 
         rows = [
-            [names[position], state, "" if parent == _NO_PARENT else f"{names[parent]}: {given}", *np.exp(table[g, s]).round(3)]
-            for position, (parent, table) in enumerate(zip(self.parents_, self.log_tables_, strict=True))
-            for g, given in enumerate([""] if parent == _NO_PARENT else state_names(self.states_, parent, features))
+            [
+                names[position],
+                state,
+                "" if parent == _NO_PARENT else f"{names[parent]}: {given}",
+                *np.exp(table[g, s]).round(3),
+            ]
+            for position, (parent, table) in enumerate(
+                zip(self.parents_, self.log_tables_, strict=True)
+            )
+            for g, given in enumerate(
+                [""] if parent == _NO_PARENT else state_names(self.states_, parent, features)
+            )
             for s, state in enumerate(state_names(self.states_, position, features))
-            if features[self.states_["features"][position]].column.incomplete or (s and (g or parent == _NO_PARENT))
+            if features[self.states_["features"][position]].column.incomplete
+            or (s and (g or parent == _NO_PARENT))
         ]
         return Display(
             "Each column depends on the class and on the column to its left. The table gives the "
             "probability of each value in each class.",
             draw(Box("class", colour=PALETTE[0], children=below(_NO_PARENT)), "Bayesian network"),
-            pd.DataFrame(rows, columns=["column", "value", "given", *(f"in {label}" for label in classes)]),
+            pd.DataFrame(
+                rows, columns=["column", "value", "given", *(f"in {label}" for label in classes)]
+            ),
         )
 
     @staticmethod
@@ -76,10 +116,16 @@ class BayesNetwork(WhiteBox):
 
 def _spanning_parents(states: np.ndarray, y: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """The tree of features with the most mutual information given the class."""
-    states, y = states[:: -(-len(y) // _ROWS_FOR_STRUCTURE)], y[:: -(-len(y) // _ROWS_FOR_STRUCTURE)]
+    states, y = (
+        states[:: -(-len(y) // _ROWS_FOR_STRUCTURE)],
+        y[:: -(-len(y) // _ROWS_FOR_STRUCTURE)],
+    )
     starts = np.r_[0, np.cumsum(counts)[:-1]]
     pointers = np.arange(len(y) + 1) * len(counts)
-    one_hot = sparse.csr_array((np.ones(states.size, np.float32), (states + starts).ravel(), pointers), shape=(len(y), counts.sum()))
+    one_hot = sparse.csr_array(
+        (np.ones(states.size, np.float32), (states + starts).ravel(), pointers),
+        shape=(len(y), counts.sum()),
+    )
     terms = np.zeros((counts.sum(), counts.sum()))
     for label in np.unique(y):
         rows = one_hot[y == label].toarray()

@@ -31,12 +31,24 @@ class Trial:
 class BoxSearch(Strategy):
     """Each step runs `batch` trials. Of white boxes that are nearly the best, the smallest wins."""
 
-    def __init__(self, judge: Judge, space: Space, boxes: Collection[Box], batch: int, max_size: int | None, seed: int) -> None:
+    def __init__(
+        self,
+        judge: Judge,
+        space: Space,
+        boxes: Collection[Box],
+        batch: int,
+        max_size: int | None,
+        seed: int,
+    ) -> None:
         super().__init__(judge, space)
         self.rng = random.Random(seed)
         self.trials: list[Trial] = []
         self._boxes, self._batch, self._max_size = boxes, batch, max_size
-        self._families = {family.name: family for family in space.families if box_type(Member(family.fixed)) in boxes}
+        self._families = {
+            family.name: family
+            for family in space.families
+            if box_type(Member(family.fixed)) in boxes
+        }
         self._opening = [member for member in space.portfolio if box_type(member) in boxes]
         self._improved_at = 0
         with quiet_optuna():
@@ -58,7 +70,9 @@ class BoxSearch(Strategy):
             if top > self.best_fitness + 2e-4:
                 self._improved_at = self.evaluations
             self.best, self.best_fitness = winner(self.trials).tree, top
-        if not self._opening and (self.best_fitness >= _PERFECT or self.evaluations - self._improved_at >= _PATIENCE):
+        if not self._opening and (
+            self.best_fitness >= _PERFECT or self.evaluations - self._improved_at >= _PATIENCE
+        ):
             self.finished_by = "no_improvement"
 
     def _ask(self) -> tuple[optuna.Trial, Member]:
@@ -66,11 +80,19 @@ class BoxSearch(Strategy):
         if start is not None:
             family = self.space.family_of(start)
             values = family.values(start)
-            known = {f"{family.name}/{name}": kind.to_optuna(values.get(name)) for name, kind in family.distinct_dimensions.items()}
-            self._study.enqueue_trial({"algorithm": family.name} | {k: v for k, v in known.items() if v is not None})
+            known = {
+                f"{family.name}/{name}": kind.to_optuna(values.get(name))
+                for name, kind in family.distinct_dimensions.items()
+            }
+            self._study.enqueue_trial(
+                {"algorithm": family.name} | {k: v for k, v in known.items() if v is not None}
+            )
         trial = self._study.ask()
         family = self._families[trial.suggest_categorical("algorithm", list(self._families))]
-        values = {name: kind.suggest(trial, f"{family.name}/{name}") for name, kind in family.distinct_dimensions.items()}
+        values = {
+            name: kind.suggest(trial, f"{family.name}/{name}")
+            for name, kind in family.distinct_dimensions.items()
+        }
         return trial, self._bounded(start or family.member(values), family)
 
     def _bounded(self, member: Member, family: Family) -> Member:
@@ -82,7 +104,11 @@ class BoxSearch(Strategy):
             if name in values:
                 return family.member(values | {name: min(values[name], self._max_size + extra)})
         processor = member.processor or Step.of("anova", {"count": self._max_size})
-        per_column = values.get("leaves", 1) * values.get("bins", 1) * max(1, self.judge.cache.workshop.data.n_classes - 1)
+        per_column = (
+            values.get("leaves", 1)
+            * values.get("bins", 1)
+            * max(1, self.judge.cache.workshop.data.n_classes - 1)
+        )
         count = max(1, min(processor.get("count"), self._max_size // per_column))
         return family.member(values | {PROCESSOR: processor.having(count=count)})
 
@@ -115,5 +141,9 @@ def winner(trials: Collection[Trial]) -> Trial:
     best = max(trials, key=lambda trial: trial.score)
     if best.box != "white":
         return best
-    near = [trial for trial in trials if trial.box == "white" and trial.score >= best.score - _NEAR_ENOUGH]
+    near = [
+        trial
+        for trial in trials
+        if trial.box == "white" and trial.score >= best.score - _NEAR_ENOUGH
+    ]
     return min(near, key=lambda trial: trial.size)

@@ -8,7 +8,13 @@ import pandas as pd
 
 from evogrove.components.tables.schema import Feature
 from evogrove.components.tradeoff.discretising import fit_states, state_names, to_states
-from evogrove.components.tradeoff.white_box import Display, WhiteBox, class_counts, outcome_columns, smoothed
+from evogrove.components.tradeoff.white_box import (
+    Display,
+    WhiteBox,
+    class_counts,
+    outcome_columns,
+    smoothed,
+)
 
 _MOST_COLUMNS = 7
 
@@ -17,27 +23,41 @@ class DecisionTable(WhiteBox):
     """Columns are added while they improve the leave-one-out likelihood and the table has at most
     `max_size` rows. A combination that is not in the table gets the overall class shares."""
 
-    def __init__(self, bins: int = 4, max_size: int = 200, category_counts: Sequence[int] = ()) -> None:
+    def __init__(
+        self, bins: int = 4, max_size: int = 200, category_counts: Sequence[int] = ()
+    ) -> None:
         self.bins = bins
         self.max_size = max_size
         self.category_counts = category_counts
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
         self.classes_, totals = np.unique(y, return_counts=True)
-        self.prior_, self.states_ = totals / len(y), fit_states(X, y, self.category_counts, self.bins)
+        self.prior_, self.states_ = (
+            totals / len(y),
+            fit_states(X, y, self.category_counts, self.bins),
+        )
         states, counts = to_states(X, self.states_), self.states_["counts"]
         chosen: list[int] = []
         cells = np.zeros(len(y), int)
         best = self._likelihood(cells, y)
         while len(chosen) < _MOST_COLUMNS:
-            scores = [self._likelihood(cells * count + column, y) for column, count in zip(states.T, counts, strict=True)]
+            scores = [
+                self._likelihood(cells * count + column, y)
+                for column, count in zip(states.T, counts, strict=True)
+            ]
             if scores[winner := int(np.argmax(scores))] <= best + 1e-9:
                 break
             chosen.append(winner)
-            best, cells = scores[winner], np.unique(cells * counts[winner] + states[:, winner], return_inverse=True)[1]
+            best, cells = (
+                scores[winner],
+                np.unique(cells * counts[winner] + states[:, winner], return_inverse=True)[1],
+            )
         self.columns_ = np.array(chosen, dtype=int)
         self.keys_, cells = np.unique(self._keys(states), return_inverse=True)
-        self.counts_, self.size_ = class_counts(cells, y, len(self.keys_), len(totals)), len(self.keys_)
+        self.counts_, self.size_ = (
+            class_counts(cells, y, len(self.keys_), len(totals)),
+            len(self.keys_),
+        )
         return self
 
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
@@ -47,7 +67,9 @@ class DecisionTable(WhiteBox):
 
     def display(self, features: Sequence[Feature], classes: Sequence[Any]) -> Display:
         columns = {
-            f"if {features[self.states_['features'][position]].name}": np.array(state_names(self.states_, position, features))[self.keys_ >> 8 * place & 255]
+            f"if {features[self.states_['features'][position]].name}": np.array(
+                state_names(self.states_, position, features)
+            )[self.keys_ >> 8 * place & 255]
             for place, position in enumerate(self.columns_)
         }
         outcomes = outcome_columns(self.counts_, smoothed(self.counts_, self.prior_), classes)
@@ -55,7 +77,9 @@ class DecisionTable(WhiteBox):
         return Display(caption, table=pd.DataFrame(columns | outcomes))
 
     def _keys(self, states: np.ndarray) -> np.ndarray:
-        keys: np.ndarray = states[:, self.columns_] @ 256 ** np.arange(len(self.columns_), dtype=np.int64)
+        keys: np.ndarray = states[:, self.columns_] @ 256 ** np.arange(
+            len(self.columns_), dtype=np.int64
+        )
         return keys
 
     def _likelihood(self, cells: np.ndarray, y: np.ndarray) -> float:
@@ -63,5 +87,7 @@ class DecisionTable(WhiteBox):
         counts = counts[counts.any(axis=1)]
         if len(counts) > self.max_size:
             return -np.inf
-        left_out = (np.maximum(counts - 1, 0) + 2 * self.prior_) / (counts.sum(axis=1, keepdims=True) + 1)
+        left_out = (np.maximum(counts - 1, 0) + 2 * self.prior_) / (
+            counts.sum(axis=1, keepdims=True) + 1
+        )
         return float((counts * np.log(left_out)).sum())

@@ -13,7 +13,9 @@ _MOST_FEATURES = 300
 _FITTED_ROWS = 10_000
 
 
-def fit_states(X: np.ndarray, y: np.ndarray, category_counts: Sequence[int], bins: int) -> dict[str, np.ndarray]:
+def fit_states(
+    X: np.ndarray, y: np.ndarray, category_counts: Sequence[int], bins: int
+) -> dict[str, np.ndarray]:
     """Numbers are cut where a small entropy tree cuts them; one that no cut helps is left out.
 
     The result holds only arrays, so that it can be stored. State 0 is missing or unknown.
@@ -21,13 +23,20 @@ def fit_states(X: np.ndarray, y: np.ndarray, category_counts: Sequence[int], bin
     X, y = X[:: -(-len(y) // _FITTED_ROWS)], y[:: -(-len(y) // _FITTED_ROWS)]
     features = np.arange(X.shape[1])
     if len(features) > _MOST_FEATURES:
-        features = np.sort(np.argsort(-np.nan_to_num(f_classif(np.nan_to_num(X), y)[0]))[:_MOST_FEATURES])
+        features = np.sort(
+            np.argsort(-np.nan_to_num(f_classif(np.nan_to_num(X), y)[0]))[:_MOST_FEATURES]
+        )
     kept, edges, counts = [], [], []
     for feature in features:
         known, cuts = ~np.isnan(X[:, feature]), np.empty(0)
         if not category_counts[feature] and known.any():
             least_gain = np.log2(len(y)) / len(y) / 2
-            tree = DecisionTreeClassifier(criterion="entropy", max_leaf_nodes=bins, min_samples_leaf=3, min_impurity_decrease=least_gain)
+            tree = DecisionTreeClassifier(
+                criterion="entropy",
+                max_leaf_nodes=bins,
+                min_samples_leaf=3,
+                min_impurity_decrease=least_gain,
+            )
             arrays = tree.fit(X[known, feature, None], y[known]).tree_
             cuts = np.unique([float(f"{cut:.6g}") for cut in arrays.threshold[arrays.feature >= 0]])
         if category_counts[feature] or len(cuts) or (not kept and feature == features[-1]):
@@ -44,17 +53,30 @@ def fit_states(X: np.ndarray, y: np.ndarray, category_counts: Sequence[int], bin
 
 def to_states(X: np.ndarray, states: dict[str, np.ndarray]) -> np.ndarray:
     columns = [
-        np.where(np.isnan(X[:, feature]), -1, np.searchsorted(edges, X[:, feature], side="right") if ordered else X[:, feature])
-        for feature, edges, ordered in zip(states["features"], states["edges"], states["ordered"], strict=True)
+        np.where(
+            np.isnan(X[:, feature]),
+            -1,
+            np.searchsorted(edges, X[:, feature], side="right") if ordered else X[:, feature],
+        )
+        for feature, edges, ordered in zip(
+            states["features"], states["edges"], states["ordered"], strict=True
+        )
     ]
     return np.array(columns, dtype=np.int64).T + 1
 
 
-def state_names(states: dict[str, np.ndarray], position: int, features: Sequence[Feature]) -> list[str]:
+def state_names(
+    states: dict[str, np.ndarray], position: int, features: Sequence[Feature]
+) -> list[str]:
     feature = features[states["features"][position]]
     if feature.categories:
         return ["other", *feature.categories]
     cuts = [f"{cut:g}" for cut in states["edges"][position] if np.isfinite(cut)]
     if not cuts:
         return ["missing", "any"]
-    return ["missing", f"< {cuts[0]}", *(f"{low} to {high}" for low, high in pairwise(cuts)), f"≥ {cuts[-1]}"]
+    return [
+        "missing",
+        f"< {cuts[0]}",
+        *(f"{low} to {high}" for low, high in pairwise(cuts)),
+        f"≥ {cuts[-1]}",
+    ]

@@ -27,14 +27,25 @@ def display(model: Ensemble, examples: pd.DataFrame) -> Display:
     [fitted] = model.fitted.values()
     classifier, preparation, schema = fitted.classifier, fitted.preparation, model.schema
     classes = model.classes[fitted.seen]
-    features = [schema.features[n] for n in preparation.kept] if fitted.takes_codes and preparation.kept.size else list(schema.features)
+    features = (
+        [schema.features[n] for n in preparation.kept]
+        if fitted.takes_codes and preparation.kept.size
+        else list(schema.features)
+    )
     if isinstance(classifier, EvolvedTree):
-        return Display(_TREE_CAPTION, surrogate_svg(Surrogate(_schema_of(features), classes, classifier.tree)))
+        return Display(
+            _TREE_CAPTION, surrogate_svg(Surrogate(_schema_of(features), classes, classifier.tree))
+        )
     if hasattr(classifier, "display"):
         shown: Display = classifier.display(features, classes.tolist())
         return shown
     if hasattr(classifier, "tree_"):
-        return Display(_TREE_CAPTION, surrogate_svg(Surrogate(schema, classes, from_scikit_learn(classifier, preparation, len(classes)))))
+        return Display(
+            _TREE_CAPTION,
+            surrogate_svg(
+                Surrogate(schema, classes, from_scikit_learn(classifier, preparation, len(classes)))
+            ),
+        )
     if isinstance(classifier, LogisticModelTree):
         return _model_tree(classifier, preparation, schema, classes)
     if hasattr(classifier, "kneighbors"):
@@ -44,52 +55,115 @@ def display(model: Ensemble, examples: pd.DataFrame) -> Display:
 
 def _schema_of(features: Sequence[Feature]) -> Schema:
     """A schema whose features are exactly these, in this order."""
-    columns = (replace(f.column, name=f.name, date_parts=(f.date_part,) if f.date_part == "date" else (), kind="number" if f.date_part not in (None, "date") else f.column.kind) for f in features)
+    columns = (
+        replace(
+            f.column,
+            name=f.name,
+            date_parts=(f.date_part,) if f.date_part == "date" else (),
+            kind="number" if f.date_part not in (None, "date") else f.column.kind,
+        )
+        for f in features
+    )
     return Schema(tuple(columns))
 
 
 def _units(preparation: Preparation) -> tuple[np.ndarray, np.ndarray]:
     """The centre and scale of each prepared column."""
     others = len(preparation.indicator_features) + len(preparation.flagged)
-    centre, scale = np.r_[preparation.centre, np.zeros(others)], np.r_[preparation.scale, np.ones(others)]
-    return (centre[preparation.kept], scale[preparation.kept]) if preparation.kept.size else (centre, scale)
+    centre, scale = (
+        np.r_[preparation.centre, np.zeros(others)],
+        np.r_[preparation.scale, np.ones(others)],
+    )
+    return (
+        (centre[preparation.kept], scale[preparation.kept])
+        if preparation.kept.size
+        else (centre, scale)
+    )
 
 
-def _coefficients(linear: Any, preparation: Preparation, schema: Schema, classes: np.ndarray) -> pd.DataFrame:
+def _coefficients(
+    linear: Any, preparation: Preparation, schema: Schema, classes: np.ndarray
+) -> pd.DataFrame:
     """Strongest term first."""
     centre, scale = _units(preparation)
     slopes = linear.coef_ / scale
-    order = [n for n in np.argsort(-np.abs(linear.coef_).max(axis=0), kind="stable") if slopes[:, n].any()]
+    order = [
+        n
+        for n in np.argsort(-np.abs(linear.coef_).max(axis=0), kind="stable")
+        if slopes[:, n].any()
+    ]
     values = np.c_[linear.intercept_ - slopes @ centre, slopes[:, order]]
     names = preparation.names(schema)
-    columns = {f"for {label}": [float(f"{v:.4g}") for v in row] for label, row in zip(classes[-len(values) :], values, strict=True)}
+    columns = {
+        f"for {label}": [float(f"{v:.4g}") for v in row]
+        for label, row in zip(classes[-len(values) :], values, strict=True)
+    }
     return pd.DataFrame({"term": ["(constant)", *(names[n] for n in order)]} | columns)
 
 
-def _model_tree(model: LogisticModelTree, preparation: Preparation, schema: Schema, classes: np.ndarray) -> Display:
-    arrays, names, (centre, scale) = model.splits_.tree_, preparation.names(schema), _units(preparation)
+def _model_tree(
+    model: LogisticModelTree, preparation: Preparation, schema: Schema, classes: np.ndarray
+) -> Display:
+    arrays, names, (centre, scale) = (
+        model.splits_.tree_,
+        preparation.names(schema),
+        _units(preparation),
+    )
     indicator = set(names) - {feature.name for feature in schema.features}
 
     def box(node: int) -> Box:
         if arrays.children_left[node] < 0:
-            return Box(f"model {model.nodes_.tolist().index(node) + 1}", [f"{arrays.n_node_samples[node]:,} rows"], PALETTE[0])
+            return Box(
+                f"model {model.nodes_.tolist().index(node) + 1}",
+                [f"{arrays.n_node_samples[node]:,} rows"],
+                PALETTE[0],
+            )
         column = arrays.feature[node]
-        cut = "" if names[column] in indicator else f" > {arrays.threshold[node] * scale[column] + centre[column]:.6g}"
-        return Box(names[column] + cut, children=[("yes", box(arrays.children_right[node])), ("no", box(arrays.children_left[node]))])
+        cut = (
+            ""
+            if names[column] in indicator
+            else f" > {arrays.threshold[node] * scale[column] + centre[column]:.6g}"
+        )
+        return Box(
+            names[column] + cut,
+            children=[
+                ("yes", box(arrays.children_right[node])),
+                ("no", box(arrays.children_left[node])),
+            ],
+        )
 
     tables = [_coefficients(linear, preparation, schema, classes) for linear in model.models_]
     table = pd.concat(tables, keys=range(1, len(tables) + 1), names=["model"]).reset_index(level=0)
-    return Display(f"The tree picks a model. {_LINEAR_CAPTION}", draw(box(0), "Logistic model tree"), table)
+    return Display(
+        f"The tree picks a model. {_LINEAR_CAPTION}", draw(box(0), "Logistic model tree"), table
+    )
 
 
-def _neighbours(fitted: FittedMember, schema: Schema, classes: np.ndarray, examples: pd.DataFrame) -> Display:
+def _neighbours(
+    fitted: FittedMember, schema: Schema, classes: np.ndarray, examples: pd.DataFrame
+) -> Display:
     model, (centre, scale) = fitted.classifier, _units(fitted.preparation)
-    prepared, names = fitted.prepare(schema.encode(examples.head(3), np.float32)), fitted.preparation.names(schema)[:8]
+    prepared, names = (
+        fitted.prepare(schema.encode(examples.head(3), np.float32)),
+        fitted.preparation.names(schema)[:8],
+    )
     distances, found = model.kneighbors(prepared, min(model.n_neighbors, 5))
     rows = []
     for number, (row, label) in enumerate(zip(prepared, model.predict(prepared), strict=True)):
         listed = [(f"example {number + 1}", f"predicted {classes[label]}", 0.0, row)]
-        listed += [("neighbour", str(classes[model._y[n]]), d, model._fit_X[n]) for n, d in zip(found[number], distances[number], strict=True)]
-        rows += [[*start, *(float(f"{v:.5g}") for v in (distance, *(values * scale + centre)[: len(names)].round(6)))] for *start, distance, values in listed]
+        listed += [
+            ("neighbour", str(classes[model._y[n]]), d, model._fit_X[n])
+            for n, d in zip(found[number], distances[number], strict=True)
+        ]
+        rows += [
+            [
+                *start,
+                *(
+                    float(f"{v:.5g}")
+                    for v in (distance, *(values * scale + centre)[: len(names)].round(6))
+                ),
+            ]
+            for *start, distance, values in listed
+        ]
     caption = f"A row gets the class of its {model.n_neighbors} nearest training rows. These are the nearest to a few examples."
     return Display(caption, table=pd.DataFrame(rows, columns=["row", "class", "distance", *names]))

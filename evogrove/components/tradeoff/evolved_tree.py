@@ -15,7 +15,12 @@ _SEARCHED_ROWS = 10_000
 
 class EvolvedTree(WhiteBox):
     def __init__(
-        self, max_size: int = 7, constructed: bool = True, generations: int = 4, category_counts: Sequence[int] = (), random_state: int = 0
+        self,
+        max_size: int = 7,
+        constructed: bool = True,
+        generations: int = 4,
+        category_counts: Sequence[int] = (),
+        random_state: int = 0,
     ) -> None:
         self.max_size = max_size
         self.constructed = constructed
@@ -33,11 +38,20 @@ class EvolvedTree(WhiteBox):
         self.classes_ = np.unique(y)
         rows = LabelledRows(X.astype(float), y, len(self.classes_), np.ones(len(y), bool))
         # Names that no two features share, since only their counts are known here.
-        categories = [[f"{n}.{code}" for code in range(count)] for n, count in enumerate(self.category_counts)]
-        brief = Brief(categories, [1] * X.shape[1], [], self.constructed, self.max_size, population=16)
+        categories = [
+            [f"{n}.{code}" for code in range(count)] for n, count in enumerate(self.category_counts)
+        ]
+        brief = Brief(
+            categories, [1] * X.shape[1], [], self.constructed, self.max_size, population=16
+        )
         sample = rows.take(stratified_sample(y, _SEARCHED_ROWS, self.random_state))
-        best = default_search(sample, brief, Budget(generations=self.generations), self.random_state, [])[-1]
-        self.root_, self.size_ = json.dumps(node_to_dict(with_leaves(best, rows))), int(complexity(best))
+        best = default_search(
+            sample, brief, Budget(generations=self.generations), self.random_state, []
+        )[-1]
+        self.root_, self.size_ = (
+            json.dumps(node_to_dict(with_leaves(best, rows))),
+            int(complexity(best)),
+        )
         return self
 
     @property
@@ -47,5 +61,7 @@ class EvolvedTree(WhiteBox):
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
         tree = self.tree
         counts = np.array([leaf.value for leaf in leaves(tree)])
-        probabilities: np.ndarray = smoothed(counts, counts.sum(axis=0) / counts.sum())[leaf_positions(tree, X.astype(float))]
+        probabilities: np.ndarray = smoothed(counts, counts.sum(axis=0) / counts.sum())[
+            leaf_positions(tree, X.astype(float))
+        ]
         return probabilities

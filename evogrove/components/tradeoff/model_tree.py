@@ -15,7 +15,13 @@ class LogisticModelTree(WhiteBox):
     """Rows outside a leaf weigh `borrowing` in its fit. That draws each leaf towards the overall
     model, as Landwehr's trees inherit their parent's, and keeps every class in it."""
 
-    def __init__(self, leaves: int = 3, C: float = 1.0, borrowing: float = 0.03, random_state: int | None = None) -> None:
+    def __init__(
+        self,
+        leaves: int = 3,
+        C: float = 1.0,
+        borrowing: float = 0.03,
+        random_state: int | None = None,
+    ) -> None:
         self.leaves = leaves
         self.C = C
         self.borrowing = borrowing
@@ -24,14 +30,22 @@ class LogisticModelTree(WhiteBox):
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
         self.classes_ = np.unique(y)
         self.splits_ = DecisionTreeClassifier(
-            criterion="entropy", max_leaf_nodes=self.leaves, min_samples_leaf=_LEAST_LEAF_SHARE, random_state=self.random_state
+            criterion="entropy",
+            max_leaf_nodes=self.leaves,
+            min_samples_leaf=_LEAST_LEAF_SHARE,
+            random_state=self.random_state,
         ).fit(X, y)
         reached = self.splits_.apply(X)
         self.nodes_ = np.unique(reached)
         self.models_ = [
-            LogisticRegression(C=self.C).fit(X, y, sample_weight=np.where(reached == node, 1, self.borrowing)) for node in self.nodes_
+            LogisticRegression(C=self.C).fit(
+                X, y, sample_weight=np.where(reached == node, 1, self.borrowing)
+            )
+            for node in self.nodes_
         ]
-        self.size_ = len(self.nodes_) - 1 + sum(np.count_nonzero(model.coef_) for model in self.models_)
+        self.size_ = (
+            len(self.nodes_) - 1 + sum(np.count_nonzero(model.coef_) for model in self.models_)
+        )
         return self
 
     def predict_proba(self, X: np.ndarray) -> np.ndarray:

@@ -1,22 +1,15 @@
 """One pass of the trade-off searches under one budget."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-import numpy as np
-import pandas as pd
-from sklearn.base import ClassifierMixin
-
-from evogrove.components import settings
 from evogrove.components.budget import Budget
 from evogrove.components.ensembles.cache import Workshop
 from evogrove.components.ensembles.fitting import TrainingData
-from evogrove.components.ensembles.folds import affordable_folds
 from evogrove.components.ensembles.judge import Judge
 from evogrove.components.ensembles.model import Ensemble
-from evogrove.components.ensembles.picture import vote_svg
 from evogrove.components.ensembles.portfolio_search import PortfolioSearch
 from evogrove.components.ensembles.search import fit_ensemble, member_time_limit, whole_cache_judge
 from evogrove.components.ensembles.sizes import model_size
@@ -26,20 +19,22 @@ from evogrove.components.ensembles.traits import Box, box_type
 from evogrove.components.ensembles.tree import Tree, members
 from evogrove.components.errors import InputError, SearchFailedError
 from evogrove.components.events import Callback
-from evogrove.components.execution.executor import Executor, open_executor
-from evogrove.components.metrics import Metric
-from evogrove.components.tables.gate import TableEstimator, checked_weights
-from evogrove.components.tables.inference import infer_schema
-from evogrove.components.tables.labels import as_labels, codes_among, encode_labels
+from evogrove.components.execution.executor import Executor
 from evogrove.components.tradeoff.box_search import BoxSearch, Trial, winner
-from evogrove.components.tradeoff.evolved_tree import EvolvedTree
-from evogrove.components.tradeoff.verdict import Verdict, compare
 
 if TYPE_CHECKING:
     from evogrove.components.tradeoff.search import TradeoffSearch
 
-_TIME_SHARES = {"default": {"white": 0.4, "grey": 0.2, "black": 0.15, "autovoter": 0.25}, "paper": {"joint": 1.0}}
-_BOXES: dict[str, tuple[Box, ...]] = {"white": ("white",), "grey": ("grey",), "black": ("black",), "joint": ("white", "grey", "black")}
+_TIME_SHARES = {
+    "default": {"white": 0.4, "grey": 0.2, "black": 0.15, "autovoter": 0.25},
+    "paper": {"joint": 1.0},
+}
+_BOXES: dict[str, tuple[Box, ...]] = {
+    "white": ("white",),
+    "grey": ("grey",),
+    "black": ("black",),
+    "joint": ("white", "grey", "black"),
+}
 _CACHE_BYTES = 2**29
 
 
@@ -66,35 +61,58 @@ def search_name(search: str, seed: int, budget: float | None) -> str:
 class Pass:
     """All searches under one budget. They share cached fits, and time left over passes on."""
 
-    def __init__(self, owner: "TradeoffSearch", data: TrainingData, executor: Executor, seconds: float | None) -> None:
+    def __init__(
+        self, owner: "TradeoffSearch", data: TrainingData, executor: Executor, seconds: float | None
+    ) -> None:
         self._owner, self._seconds, self._clock = owner, seconds, Budget(seconds)
         limit = member_time_limit(Budget(seconds and seconds / 2), data)
-        self._judge: Judge = whole_cache_judge(Workshop(data, executor, self._clock, limit, _CACHE_BYTES), owner.metric_)
+        self._judge: Judge = whole_cache_judge(
+            Workshop(data, executor, self._clock, limit, _CACHE_BYTES), owner.metric_
+        )
         shape = data_shape(len(data.y), data.category_counts, data.n_classes)
-        self._space, self._autovoter_space = (load_space(BUILT_IN / name, shape) for name in ("tradeoff.yaml", "default.yaml"))
+        self._space, self._autovoter_space = (
+            load_space(BUILT_IN / name, shape) for name in ("tradeoff.yaml", "default.yaml")
+        )
         self._models: dict[Tree, Ensemble] = {}
 
-    def run(self, callbacks_for: Callable[[str], list[Callback]]) -> tuple[list[SearchResult], list[SearchResult]]:
+    def run(
+        self, callbacks_for: Callable[[str], list[Callback]]
+    ) -> tuple[list[SearchResult], list[SearchResult]]:
         """The searches' results, and further ones for a side that no search selected."""
         owner = self._owner
-        plan = [(search, seed, share) for seed in range(owner.seeds) for search, share in _TIME_SHARES[owner.preset].items() if search != "autovoter"]
+        plan = [
+            (search, seed, share)
+            for seed in range(owner.seeds)
+            for search, share in _TIME_SHARES[owner.preset].items()
+            if search != "autovoter"
+        ]
         if share := _TIME_SHARES[owner.preset].get("autovoter"):
             plan.append(("autovoter", 0, share * owner.seeds))
         results = []
         for position, (search, seed, share) in enumerate(plan):
-            seconds = self._seconds and max(0.5, self._clock.remaining * share / sum(s for *_, s in plan[position:]))
+            seconds = self._seconds and max(
+                0.5, self._clock.remaining * share / sum(s for *_, s in plan[position:])
+            )
             budget = Budget(seconds, owner.generations, owner.candidates)
-            trials = self._search(search, seed, budget, callbacks_for(search_name(search, seed, self._seconds)))
+            trials = self._search(
+                search, seed, budget, callbacks_for(search_name(search, seed, self._seconds))
+            )
             results += self._result(search, seed, trials)
         extras = []
         for white in (True, False):
             if all((result.best.box == "white") != white for result in results):
-                trials = [t for result in results for t in result.trials if (t.box == "white") == white]
-                trials = trials or self._search("white" if white else "grey", 0, Budget(candidates=1), [])
+                trials = [
+                    t for result in results for t in result.trials if (t.box == "white") == white
+                ]
+                trials = trials or self._search(
+                    "white" if white else "grey", 0, Budget(candidates=1), []
+                )
                 extras += self._result("unselected", 0, trials)
         return results, extras
 
-    def _search(self, search: str, seed: int, budget: Budget, callbacks: list[Callback]) -> list[Trial]:
+    def _search(
+        self, search: str, seed: int, budget: Budget, callbacks: list[Callback]
+    ) -> list[Trial]:
         owner, judge = self._owner, self._judge
         judge.cache.workshop.budget = budget
         if search == "autovoter":
@@ -105,27 +123,45 @@ class Pass:
             if voter.best is None or box_type(voter.best) == "white":
                 return []
             size = sum(own.cache.entries[member].size for member in members(voter.best))
-            return [Trial("AutoVoter", box_type(voter.best), voter.best, judge.score(voter.best), size)]
+            return [
+                Trial("AutoVoter", box_type(voter.best), voter.best, judge.score(voter.best), size)
+            ]
         # The paper's search starts from nothing.
         space = replace(self._space, portfolio=()) if search == "joint" else self._space
-        strategy = BoxSearch(judge, space, _BOXES[search], owner.population or 2, owner.max_complexity, judge.cache.workshop.data.seed + seed)
+        strategy = BoxSearch(
+            judge,
+            space,
+            _BOXES[search],
+            owner.population or 2,
+            owner.max_complexity,
+            judge.cache.workshop.data.seed + seed,
+        )
         run_search(strategy, callbacks)
         return strategy.trials
 
     def _result(self, search: str, seed: int, trials: list[Trial]) -> list[SearchResult]:
         """The best trial that is still within the size limit when refitted on all rows, if any."""
-        owner, left = self._owner, [trial for trial in trials if self._judge.present(trial.tree) is trial.tree]
+        owner, left = (
+            self._owner,
+            [trial for trial in trials if self._judge.present(trial.tree) is trial.tree],
+        )
         self._judge.cache.workshop.budget = self._clock
         while left:
             best = winner(left)
             left.remove(best)
             with contextlib.suppress(InputError, SearchFailedError):
                 if best.tree not in self._models:
-                    self._models[best.tree] = fit_ensemble(best.tree, self._judge, owner.schema_, owner.classes_)
+                    self._models[best.tree] = fit_ensemble(
+                        best.tree, self._judge, owner.schema_, owner.classes_
+                    )
                 model = self._models[best.tree]
                 size = sum(model_size(fitted.classifier) for fitted in model.fitted.values())
-                if box_type(model.tree) == best.box and (best.box != "white" or size <= (owner.max_complexity or size)):
-                    return [SearchResult(search, seed, self._seconds, trials, replace(best, size=size), model)]
+                if box_type(model.tree) == best.box and (
+                    best.box != "white" or size <= (owner.max_complexity or size)
+                ):
+                    return [
+                        SearchResult(
+                            search, seed, self._seconds, trials, replace(best, size=size), model
+                        )
+                    ]
         return []
-
-

@@ -8,7 +8,13 @@ import pandas as pd
 
 from evogrove.components.tables.schema import Feature
 from evogrove.components.tradeoff.discretising import fit_states, state_names, to_states
-from evogrove.components.tradeoff.white_box import Display, WhiteBox, class_counts, outcome_columns, smoothed
+from evogrove.components.tradeoff.white_box import (
+    Display,
+    WhiteBox,
+    class_counts,
+    outcome_columns,
+    smoothed,
+)
 
 Condition = tuple[int, int, int]
 """A feature's position, and the lowest and highest state that it may have."""
@@ -21,7 +27,12 @@ class RuleList(WhiteBox):
     pruned on the rest. It stays if it reaches `min_precision` there. `max_size` caps the conditions."""
 
     def __init__(
-        self, bins: int = 12, min_precision: float = 0.5, max_size: int = 60, category_counts: Sequence[int] = (), random_state: int | None = None
+        self,
+        bins: int = 12,
+        min_precision: float = 0.5,
+        max_size: int = 60,
+        category_counts: Sequence[int] = (),
+        random_state: int | None = None,
     ) -> None:
         self.bins = bins
         self.min_precision = min_precision
@@ -31,43 +42,66 @@ class RuleList(WhiteBox):
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
         self.classes_, totals = np.unique(y, return_counts=True)
-        self.prior_, self.states_ = totals / len(y), fit_states(X, y, self.category_counts, self.bins)
+        self.prior_, self.states_ = (
+            totals / len(y),
+            fit_states(X, y, self.category_counts, self.bins),
+        )
         states, rng = to_states(X, self.states_), np.random.default_rng(self.random_state)
         self.rules_: list[np.ndarray] = []
         self.size_, uncovered = 0, np.arange(len(y))
         for done, label in enumerate(np.argsort(totals, kind="stable")[:-1]):
-            allowance = self.size_ + max(1, (self.max_size - self.size_) // (len(totals) - 1 - done))
+            allowance = self.size_ + max(
+                1, (self.max_size - self.size_) // (len(totals) - 1 - done)
+            )
             failures = 0
-            while failures < _FAILURES_ALLOWED and (room := min(allowance, self.max_size) - self.size_) > 0:
-                rule = self._learn_rule(states[uncovered], y[uncovered] == label, min(room, _MOST_CONDITIONS), rng)
+            while (
+                failures < _FAILURES_ALLOWED
+                and (room := min(allowance, self.max_size) - self.size_) > 0
+            ):
+                rule = self._learn_rule(
+                    states[uncovered], y[uncovered] == label, min(room, _MOST_CONDITIONS), rng
+                )
                 failures += not rule
                 if rule:
                     self.rules_.append(np.array(rule))
-                    self.size_, uncovered = self.size_ + len(rule), uncovered[~_covers(rule, states[uncovered])]
+                    self.size_, uncovered = (
+                        self.size_ + len(rule),
+                        uncovered[~_covers(rule, states[uncovered])],
+                    )
         self.counts_ = class_counts(self._first_match(states), y, len(self.rules_) + 1, len(totals))
         return self
 
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
-        probabilities: np.ndarray = smoothed(self.counts_, self.prior_)[self._first_match(to_states(X, self.states_))]
+        probabilities: np.ndarray = smoothed(self.counts_, self.prior_)[
+            self._first_match(to_states(X, self.states_))
+        ]
         return probabilities
 
     def display(self, features: Sequence[Feature], classes: Sequence[Any]) -> Display:
         def text(position: int, low: int, high: int) -> str:
-            name, edges = features[self.states_["features"][position]].name, self.states_["edges"][position]
+            name, edges = (
+                features[self.states_["features"][position]].name,
+                self.states_["edges"][position],
+            )
             if not self.states_["ordered"][position] or high == 0:
                 return f"{name} is {state_names(self.states_, position, features)[low]}"
             return f"{name} < {edges[high - 1]:g}" if low == 1 else f"{name} ≥ {edges[low - 2]:g}"
 
         conditions = [" and ".join(text(*condition) for condition in rule) for rule in self.rules_]
         outcomes = outcome_columns(self.counts_, smoothed(self.counts_, self.prior_), classes)
-        return Display("The first rule that matches decides.", table=pd.DataFrame({"if": [*conditions, "otherwise"]} | outcomes))
+        return Display(
+            "The first rule that matches decides.",
+            table=pd.DataFrame({"if": [*conditions, "otherwise"]} | outcomes),
+        )
 
     def _first_match(self, states: np.ndarray) -> np.ndarray:
         matches = [*(_covers(rule, states) for rule in self.rules_), np.ones(len(states), bool)]
         first: np.ndarray = np.argmax(matches, axis=0)
         return first
 
-    def _learn_rule(self, states: np.ndarray, positive: np.ndarray, room: int, rng: np.random.Generator) -> list[Condition]:
+    def _learn_rule(
+        self, states: np.ndarray, positive: np.ndarray, room: int, rng: np.random.Generator
+    ) -> list[Condition]:
         growing = rng.random(len(states)) < 2 / 3
         rule: list[Condition] = []
         rows = np.flatnonzero(growing)
@@ -78,7 +112,9 @@ class RuleList(WhiteBox):
             rows = rows[_covers([condition], states[rows])]
         held, wanted = states[~growing], positive[~growing]
         covered = [wanted[_covers(rule[: length + 1], held)] for length in range(len(rule))]
-        precisions = [(hits.sum() + 0.5) / (len(hits) + 1.5) if hits.any() else 0.0 for hits in covered]
+        precisions = [
+            (hits.sum() + 0.5) / (len(hits) + 1.5) if hits.any() else 0.0 for hits in covered
+        ]
         if not rule or max(precisions) < self.min_precision:
             return []
         return rule[: int(np.argmax(precisions)) + 1]
@@ -92,7 +128,9 @@ class RuleList(WhiteBox):
             """Rows in each state, in the known states up to it, and in those from it on."""
             equal = np.bincount(chosen.ravel(), minlength=width * len(counts)).reshape(-1, width)
             known = equal * (np.arange(width) > 0) * ordered
-            return np.array([equal - known, known.cumsum(axis=1), known[:, ::-1].cumsum(axis=1)[:, ::-1]])
+            return np.array(
+                [equal - known, known.cumsum(axis=1), known[:, ::-1].cumsum(axis=1)[:, ::-1]]
+            )
 
         hits, rows = coverage(slots[positive]), coverage(slots)
         gains = hits * (np.log(np.maximum(hits, 1) / np.maximum(rows, 1)) - np.log(positive.mean()))

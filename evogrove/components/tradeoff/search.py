@@ -1,8 +1,6 @@
 """Searches white, grey and black boxes, to learn what interpretability costs."""
 
-import contextlib
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,28 +8,17 @@ import pandas as pd
 from sklearn.base import ClassifierMixin
 
 from evogrove.components import settings
-from evogrove.components.budget import Budget
-from evogrove.components.ensembles.cache import Workshop
 from evogrove.components.ensembles.fitting import TrainingData
 from evogrove.components.ensembles.folds import affordable_folds
-from evogrove.components.ensembles.judge import Judge
-from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.picture import vote_svg
-from evogrove.components.ensembles.portfolio_search import PortfolioSearch
-from evogrove.components.ensembles.search import fit_ensemble, member_time_limit, whole_cache_judge
-from evogrove.components.ensembles.sizes import model_size
-from evogrove.components.ensembles.space_files import BUILT_IN, data_shape, load_space
-from evogrove.components.ensembles.strategy import run_search
-from evogrove.components.ensembles.traits import Box, box_type
-from evogrove.components.ensembles.tree import Tree, members
-from evogrove.components.errors import InputError, SearchFailedError
+from evogrove.components.errors import InputError
 from evogrove.components.events import Callback
-from evogrove.components.execution.executor import Executor, open_executor
+from evogrove.components.execution.executor import open_executor
 from evogrove.components.metrics import Metric
 from evogrove.components.tables.gate import TableEstimator, checked_weights
 from evogrove.components.tables.inference import infer_schema
 from evogrove.components.tables.labels import as_labels, codes_among, encode_labels
-from evogrove.components.tradeoff.box_search import BoxSearch, Trial, winner
+from evogrove.components.tradeoff.box_search import winner
 from evogrove.components.tradeoff.evolved_tree import EvolvedTree
 from evogrove.components.tradeoff.passes import Pass, SearchResult
 from evogrove.components.tradeoff.verdict import Verdict, compare
@@ -105,7 +92,12 @@ class TradeoffSearch(ClassifierMixin, TableEstimator):
         self.random_state = random_state
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, callbacks_for: Callable[[str], list[Callback]] = lambda name: []
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        callbacks_for: Callable[[str], list[Callback]] = lambda name: [],
     ) -> Self:
         """Run the searches. `callbacks_for` gets each one's name as it starts."""
         self.check_settings()
@@ -115,16 +107,33 @@ class TradeoffSearch(ClassifierMixin, TableEstimator):
         self.schema_ = infer_schema(frame, self.categorical, self.drop, self.day_first)
         weights, counts = checked_weights(sample_weight, len(frame)), self.schema_.category_counts
         folds = affordable_folds(self.cv, codes, groups, len(counts), seed)
-        data = TrainingData(self.schema_.encode(frame, np.float32), codes, len(self.classes_), counts, folds, seed, weights, weights)
+        data = TrainingData(
+            self.schema_.encode(frame, np.float32),
+            codes,
+            len(self.classes_),
+            counts,
+            folds,
+            seed,
+            weights,
+            weights,
+        )
         # Compiled before the workers start, where no fit's time limit can cut it short.
-        EvolvedTree(generations=1, category_counts=(0, 0)).fit(np.arange(40.0).reshape(20, 2), np.arange(20) % 2)
+        EvolvedTree(generations=1, category_counts=(0, 0)).fit(
+            np.arange(40.0).reshape(20, 2), np.arange(20) % 2
+        )
         with open_executor(data, self.n_jobs, self.scheduler) as executor:
-            passes = [Pass(self, data, executor, seconds).run(callbacks_for) for seconds in self._budgets()]
+            passes = [
+                Pass(self, data, executor, seconds).run(callbacks_for)
+                for seconds in self._budgets()
+            ]
         self.results_ = [result for results, _ in passes for result in results]
         finalists = self.results_ + [result for _, extras in passes for result in extras]
         self.white_, self.other_ = (_best(finalists, white) for white in (True, False))
         self.model_ = max(self.white_, self.other_, key=lambda result: result.best.score).model
-        picks = pd.DataFrame([(r.search, r.best.box, r.best.algorithm) for r in self.results_], columns=["search", "box", "algorithm"])
+        picks = pd.DataFrame(
+            [(r.search, r.best.box, r.best.algorithm) for r in self.results_],
+            columns=["search", "box", "algorithm"],
+        )
         self.selections_ = picks.value_counts().rename("selected").reset_index()
         return self
 
@@ -139,11 +148,27 @@ class TradeoffSearch(ClassifierMixin, TableEstimator):
     def verdict(self, X: Any, y: Any, sample_weight: Any = None) -> Verdict:
         """Compare the two models on rows that `fit` did not get. Rows of other classes are ignored."""
         frame = self._new_frame(X)
-        codes, weights = codes_among(as_labels(y, len(frame)), self.classes_), checked_weights(sample_weight, len(frame))
+        codes, weights = (
+            codes_among(as_labels(y, len(frame)), self.classes_),
+            checked_weights(sample_weight, len(frame)),
+        )
         known = codes >= 0
-        white, other = (result.model.predict_proba(frame[known]) for result in (self.white_, self.other_))
-        names = (f"{self.white_.best.algorithm}, size {self.white_.best.size:,}", self.other_.best.algorithm)
-        return compare(names, white, other, codes[known], self.metric_, self.tolerance, None if weights is None else weights[known])
+        white, other = (
+            result.model.predict_proba(frame[known]) for result in (self.white_, self.other_)
+        )
+        names = (
+            f"{self.white_.best.algorithm}, size {self.white_.best.size:,}",
+            self.other_.best.algorithm,
+        )
+        return compare(
+            names,
+            white,
+            other,
+            codes[known],
+            self.metric_,
+            self.tolerance,
+            None if weights is None else weights[known],
+        )
 
     def check_settings(self) -> None:
         settings.check_choice("preset", self.preset, ("default", "paper"))
@@ -156,7 +181,9 @@ class TradeoffSearch(ClassifierMixin, TableEstimator):
     def _budgets(self) -> list[float | None]:
         if self.time_budget is None:
             return [None if self.generations or self.candidates else _DEFAULT_SECONDS]
-        return list(self.time_budget) if isinstance(self.time_budget, Sequence) else [self.time_budget]
+        return (
+            list(self.time_budget) if isinstance(self.time_budget, Sequence) else [self.time_budget]
+        )
 
     def _notebook_svg(self) -> str:
         return vote_svg(self.model_.tree)
@@ -165,5 +192,7 @@ class TradeoffSearch(ClassifierMixin, TableEstimator):
 def _best(results: list[SearchResult], white: bool) -> SearchResult:
     side = {result.best: result for result in results if (result.best.box == "white") == white}
     if not side:
-        raise InputError(f"No {'white box' if white else 'grey or black box'} could be fitted in the time allowed. Raise the time budget.")
+        raise InputError(
+            f"No {'white box' if white else 'grey or black box'} could be fitted in the time allowed. Raise the time budget."
+        )
     return side[winner(side)]

@@ -25,13 +25,22 @@ class Verdict:
 
 
 def compare(
-    names: tuple[str, str], white: np.ndarray, other: np.ndarray, y: np.ndarray, metric: Metric, tolerance: float, weights: np.ndarray | None = None
+    names: tuple[str, str],
+    white: np.ndarray,
+    other: np.ndarray,
+    y: np.ndarray,
+    metric: Metric,
+    tolerance: float,
+    weights: np.ndarray | None = None,
 ) -> Verdict:
     """`white` and `other` are the two models' probabilities for the same rows."""
 
     def scores(rows: np.ndarray) -> list[float]:
         chosen = None if weights is None else weights[rows]
-        return [metric(y[rows], shares[rows].argmax(axis=1), shares[rows], chosen) for shares in (white, other)]
+        return [
+            metric(y[rows], shares[rows].argmax(axis=1), shares[rows], chosen)
+            for shares in (white, other)
+        ]
 
     white_score, other_score = scores(np.arange(len(y)))
     loss, rng = other_score - white_score, np.random.default_rng(0)
@@ -47,4 +56,12 @@ def compare(
         f"{'within' if recommend_white else 'more than'} the tolerance of {tolerance:g}"
     )
     sentence += "." if conclusive else f", but {len(y):,} test rows are too few to tell for sure."
-    return Verdict(white_score, other_score, loss, (float(low), float(high)), recommend_white, conclusive, sentence)
+    return Verdict(
+        white_score,
+        other_score,
+        loss,
+        (float(low), float(high)),
+        recommend_white,
+        conclusive,
+        sentence,
+    )

@@ -33,16 +33,22 @@ class WhiteBox(ClassifierMixin, BaseEstimator):
 
 
 def class_counts(cells: np.ndarray, y: np.ndarray, cell_count: int, classes: int) -> np.ndarray:
-    return np.bincount(cells * classes + y, minlength=cell_count * classes).reshape(cell_count, classes)
+    return np.bincount(cells * classes + y, minlength=cell_count * classes).reshape(
+        cell_count, classes
+    )
 
 
 def smoothed(counts: np.ndarray, prior: np.ndarray, strength: float = 2.0) -> np.ndarray:
     """Class shares drawn towards the prior, as if by `strength` more rows."""
-    shares: np.ndarray = (counts + strength * prior) / (counts.sum(axis=-1, keepdims=True) + strength)
+    shares: np.ndarray = (counts + strength * prior) / (
+        counts.sum(axis=-1, keepdims=True) + strength
+    )
     return shares
 
 
-def outcome_columns(counts: np.ndarray, shares: np.ndarray, classes: Sequence[Any]) -> dict[str, Any]:
+def outcome_columns(
+    counts: np.ndarray, shares: np.ndarray, classes: Sequence[Any]
+) -> dict[str, Any]:
     return {
         "prediction": [str(classes[code]) for code in shares.argmax(axis=1)],
         "probability": shares.max(axis=1).round(2),

@@ -100,14 +100,30 @@ def _run_sql(model: Model, path: Path, rows: pd.DataFrame) -> np.ndarray:
     for column in columns:
         values = rows[column.name]
         if column.kind == "date":
-            cells[column.name] = parse_dates(values, column.date_format).dt.strftime("%Y-%m-%d %H:%M:%S")
+            cells[column.name] = parse_dates(values, column.date_format).dt.strftime(
+                "%Y-%m-%d %H:%M:%S"
+            )
         elif column.kind == "number" or column.coded:
-            cells[column.name] = pd.to_numeric(values.astype(object), errors="coerce").replace([np.inf, -np.inf], np.nan)
+            cells[column.name] = pd.to_numeric(values.astype(object), errors="coerce").replace(
+                [np.inf, -np.inf], np.nan
+            )
         else:
-            cells[column.name] = values.astype(object).map(category_text, na_action="ignore").where(~np.isnan(column.encode(values)[0]))
+            cells[column.name] = (
+                values.astype(object)
+                .map(category_text, na_action="ignore")
+                .where(~np.isnan(column.encode(values)[0]))
+            )
     with closing(sqlite3.connect(":memory:")) as database:
         pd.DataFrame(cells, index=rows.index).to_sql("rows", database, index_label="evogrove row")
-        return np.array([answer for [answer] in database.execute(f"SELECT {path.read_text('utf-8')} FROM rows ORDER BY rowid")], dtype=object)
+        return np.array(
+            [
+                answer
+                for [answer] in database.execute(
+                    f"SELECT {path.read_text('utf-8')} FROM rows ORDER BY rowid"
+                )
+            ],
+            dtype=object,
+        )
 
 
 def _run_python(model: Model, path: Path, rows: pd.DataFrame) -> np.ndarray | None:
@@ -120,12 +136,18 @@ def _run_python(model: Model, path: Path, rows: pd.DataFrame) -> np.ndarray | No
 
 FORMATS = {
     "onnx": ExportFormat("model.onnx", _write_onnx, _run_onnx, _log_onnx, _blame_onnx),
-    "sql": ExportFormat("model.sql", lambda model, path: path.write_text(to_sql(model), "utf-8"), _run_sql),
-    "python": ExportFormat("model.py", lambda model, path: path.write_text(to_python(model), "utf-8"), _run_python),
+    "sql": ExportFormat(
+        "model.sql", lambda model, path: path.write_text(to_sql(model), "utf-8"), _run_sql
+    ),
+    "python": ExportFormat(
+        "model.py", lambda model, path: path.write_text(to_python(model), "utf-8"), _run_python
+    ),
 }
 
 
-def export(model: Model, format_name: str, folder: Path, rows: pd.DataFrame) -> tuple[Path, float | None]:
+def export(
+    model: Model, format_name: str, folder: Path, rows: pd.DataFrame
+) -> tuple[Path, float | None]:
     """Write the file, and return it with its agreement on `rows`. An unfaithful one is removed."""
     chosen = FORMATS[format_name]
     chosen.write(model, path := folder / chosen.file_name)

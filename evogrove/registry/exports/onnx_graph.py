@@ -69,7 +69,9 @@ class Graph:
             described.append(helper.make_tensor_value_info(name, element, [None] * rank))
         graph = helper.make_graph(nodes, "evogrove", self.inputs, described, self.constants)
         opsets = [helper.make_opsetid(domain, version) for domain, version in OPSETS.items()]
-        return helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="evogrove")
+        return helper.make_model(
+            graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="evogrove"
+        )
 
 
 def encode_columns(graph: Graph, schema: Schema) -> Any:
@@ -82,10 +84,16 @@ def encode_columns(graph: Graph, schema: Schema) -> Any:
                 "column in --drop, or use --format python."
             )
         number = column.kind == "number"
-        graph.inputs.append(helper.make_tensor_value_info(column.name, DOUBLE if number else TensorProto.STRING, [None]))
+        graph.inputs.append(
+            helper.make_tensor_value_info(
+                column.name, DOUBLE if number else TensorProto.STRING, [None]
+            )
+        )
         encoded.append(column.name if number else graph.cast(_codes(graph, column), DOUBLE))
     # Joined end to end and then folded, which takes three nodes however many columns there are.
-    X = graph.op("Transpose", graph.op("Reshape", graph.op("Concat", *encoded, axis=0), [len(encoded), -1]))
+    X = graph.op(
+        "Transpose", graph.op("Reshape", graph.op("Concat", *encoded, axis=0), [len(encoded), -1])
+    )
     return graph.op("Where", graph.op("LessOrEqual", graph.op("Abs", X), LARGEST_NUMBER), X, np.nan)
 
 
@@ -93,7 +101,17 @@ def _codes(graph: Graph, column: Column) -> Any:
     # ONNX Runtime spells Python's None as "None".
     codes: dict[str, float] = dict.fromkeys([*sorted(MISSING_TEXT), "None"], np.nan)
     if column.kind == "boolean":
-        codes |= {spelling: code for text, code in BOOLEAN_CODES.items() for spelling in (text, text.title(), text.upper())}
+        codes |= {
+            spelling: code
+            for text, code in BOOLEAN_CODES.items()
+            for spelling in (text, text.title(), text.upper())
+        }
     for code, category in enumerate(column.categories):
         codes |= dict.fromkeys([category, f"{category}.0"] if column.coded else [category], code)
-    return graph.op("LabelEncoder", column.name, keys_strings=list(codes), values_floats=list(map(float, codes.values())), default_float=float(OTHER))
+    return graph.op(
+        "LabelEncoder",
+        column.name,
+        keys_strings=list(codes),
+        values_floats=list(map(float, codes.values())),
+        default_float=float(OTHER),
+    )

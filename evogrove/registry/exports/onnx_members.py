@@ -25,19 +25,45 @@ def member_scores(graph: Graph, fitted: FittedMember, X: str) -> Any:
     if preparation.kept.size:
         X = graph.columns(X, preparation.kept)
     if preparation.components.size:
-        X = graph.cast(graph.op("MatMul", graph.op("Sub", graph.cast(X, DOUBLE), preparation.mean), preparation.components.T), FLOAT)
-    scores = graph.cast(_CONVERTERS.get(type(classifier).__name__, _by_skl2onnx)(graph, classifier, X), DOUBLE)
-    return scores if len(fitted.seen) == fitted.n_classes else graph.op("MatMul", scores, np.eye(fitted.n_classes)[fitted.seen])
+        X = graph.cast(
+            graph.op(
+                "MatMul",
+                graph.op("Sub", graph.cast(X, DOUBLE), preparation.mean),
+                preparation.components.T,
+            ),
+            FLOAT,
+        )
+    scores = graph.cast(
+        _CONVERTERS.get(type(classifier).__name__, _by_skl2onnx)(graph, classifier, X), DOUBLE
+    )
+    return (
+        scores
+        if len(fitted.seen) == fitted.n_classes
+        else graph.op("MatMul", scores, np.eye(fitted.n_classes)[fitted.seen])
+    )
 
 
 def _expanded(graph: Graph, preparation: Preparation, X: str) -> Any:
     missing = graph.op("IsNaN", X)
     filled, blocks = graph.op("Where", missing, preparation.fills, X), []
     if preparation.numbers.size:
-        scaled = graph.op("Div", graph.op("Sub", graph.columns(filled, preparation.numbers), preparation.centre), preparation.scale)
+        scaled = graph.op(
+            "Div",
+            graph.op("Sub", graph.columns(filled, preparation.numbers), preparation.centre),
+            preparation.scale,
+        )
         blocks.append(graph.op("Asinh", scaled) if preparation.squash else scaled)
     if preparation.indicator_features.size:
-        blocks.append(graph.cast(graph.op("Equal", graph.columns(filled, preparation.indicator_features), preparation.indicator_codes), FLOAT))
+        blocks.append(
+            graph.cast(
+                graph.op(
+                    "Equal",
+                    graph.columns(filled, preparation.indicator_features),
+                    preparation.indicator_codes,
+                ),
+                FLOAT,
+            )
+        )
     if preparation.flagged.size:
         blocks.append(graph.cast(graph.columns(missing, preparation.flagged), FLOAT))
     return graph.op("Concat", *blocks, axis=1)
@@ -47,7 +73,11 @@ def _by_skl2onnx(graph: Graph, model: Any, X: str) -> Any:
     from skl2onnx import to_onnx
 
     sample = np.zeros((1, model.n_features_in_), np.float32)
-    return graph.embed(to_onnx(model, sample, options={id(model): {"zipmap": False}}, target_opset=OPSETS), X, output=1)
+    return graph.embed(
+        to_onnx(model, sample, options={id(model): {"zipmap": False}}, target_opset=OPSETS),
+        X,
+        output=1,
+    )
 
 
 def _xgboost(graph: Graph, model: Any, X: str) -> Any:
@@ -56,25 +86,41 @@ def _xgboost(graph: Graph, model: Any, X: str) -> Any:
 
     if model.booster not in (None, "gbtree"):
         raise NotImplementedError(f"XGBoost's {model.booster} booster has no converter")
-    return graph.embed(convert_xgboost(model, initial_types=[("X", FloatTensorType([None, model.n_features_in_]))]), X, output=1)
+    return graph.embed(
+        convert_xgboost(
+            model, initial_types=[("X", FloatTensorType([None, model.n_features_in_]))]
+        ),
+        X,
+        output=1,
+    )
 
 
 def _softmax(graph: Graph, margins: str, columns: int) -> Any:
     """A single margin is that of the second class against the first."""
-    return graph.op("Softmax", graph.op("MatMul", margins, [[0.0, 1.0]]) if columns == 1 else margins, axis=1)
+    return graph.op(
+        "Softmax", graph.op("MatMul", margins, [[0.0, 1.0]]) if columns == 1 else margins, axis=1
+    )
 
 
 def _affine(graph: Graph, X: str, matrix: Any, offset: Any) -> Any:
-    return graph.op("Add", graph.op("MatMul", X, np.asarray(matrix, float)), np.asarray(offset, float))
+    return graph.op(
+        "Add", graph.op("MatMul", X, np.asarray(matrix, float)), np.asarray(offset, float)
+    )
 
 
 def _linear(graph: Graph, model: Any, X: str) -> Any:
-    return _softmax(graph, _affine(graph, graph.cast(X, DOUBLE), model.coef_.T, model.intercept_), len(model.coef_))
+    return _softmax(
+        graph,
+        _affine(graph, graph.cast(X, DOUBLE), model.coef_.T, model.intercept_),
+        len(model.coef_),
+    )
 
 
 def _quadratic(graph: Graph, model: Any, X: str) -> Any:
     X, logs = graph.cast(X, DOUBLE), []
-    for mean, rotation, scaling, prior in zip(model.means_, model.rotations_, model.scalings_, model.priors_, strict=True):
+    for mean, rotation, scaling, prior in zip(
+        model.means_, model.rotations_, model.scalings_, model.priors_, strict=True
+    ):
         whitening = (rotation / np.sqrt(scaling)).astype(float)
         distance = graph.op("ReduceSumSquare", _affine(graph, X, whitening, -mean @ whitening), [1])
         logs.append(_affine(graph, distance, [[-0.5]], np.log(prior) - 0.5 * np.log(scaling).sum()))
@@ -82,26 +128,49 @@ def _quadratic(graph: Graph, model: Any, X: str) -> Any:
 
 
 def _svm(graph: Graph, model: Any, X: str) -> Any:
-    X, vectors, gamma, classes = graph.cast(X, DOUBLE), model.support_vectors_, float(model._gamma), len(model.classes_)
+    X, vectors, gamma, classes = (
+        graph.cast(X, DOUBLE),
+        model.support_vectors_,
+        float(model._gamma),
+        len(model.classes_),
+    )
     if model.kernel == "rbf":
         exponent = _affine(graph, X, 2 * gamma * vectors.T, -gamma * (vectors**2).sum(axis=1))
-        kernel = graph.op("Exp", graph.op("Sub", exponent, graph.op("Mul", graph.op("ReduceSumSquare", X, [1]), gamma)))
+        kernel = graph.op(
+            "Exp",
+            graph.op("Sub", exponent, graph.op("Mul", graph.op("ReduceSumSquare", X, [1]), gamma)),
+        )
     elif model.kernel == "poly":
-        kernel = graph.op("Pow", _affine(graph, X, gamma * vectors.T, model.coef0), float(model.degree))
+        kernel = graph.op(
+            "Pow", _affine(graph, X, gamma * vectors.T, model.coef0), float(model.degree)
+        )
     elif model.kernel == "linear":
         kernel = graph.op("MatMul", X, vectors.T)
     else:
         raise NotImplementedError(f"the {model.kernel} kernel has no converter")
-    pairs, owner = list(itertools.combinations(range(classes), 2)), np.repeat(np.arange(classes), model.n_support_)
-    duals = [model.dual_coef_[j - 1] * (owner == i) + model.dual_coef_[i] * (owner == j) for i, j in pairs]
+    pairs, owner = (
+        list(itertools.combinations(range(classes), 2)),
+        np.repeat(np.arange(classes), model.n_support_),
+    )
+    duals = [
+        model.dual_coef_[j - 1] * (owner == i) + model.dual_coef_[i] * (owner == j)
+        for i, j in pairs
+    ]
     margins = _affine(graph, kernel, np.transpose(duals), model.intercept_)
     if classes == 2:
         return _softmax(graph, margins, 1)
     # scikit-learn's one-against-rest score: pairs won, plus the margins squeezed to under a third.
     first, second = (np.eye(classes)[list(side)] for side in zip(*pairs, strict=True))
-    wins = _affine(graph, graph.cast(graph.op("GreaterOrEqual", margins, 0.0), DOUBLE), first - second, second.sum(axis=0))
+    wins = _affine(
+        graph,
+        graph.cast(graph.op("GreaterOrEqual", margins, 0.0), DOUBLE),
+        first - second,
+        second.sum(axis=0),
+    )
     total = graph.op("MatMul", margins, first - second)
-    squeezed = graph.op("Div", total, graph.op("Mul", graph.op("Add", graph.op("Abs", total), 1.0), 3.0))
+    squeezed = graph.op(
+        "Div", total, graph.op("Mul", graph.op("Add", graph.op("Abs", total), 1.0), 3.0)
+    )
     return _softmax(graph, graph.op("Add", wins, squeezed), classes)
 
 
@@ -110,48 +179,122 @@ def _neighbours(graph: Graph, model: Any, X: str) -> Any:
     reduction = {"euclidean": "ReduceL2", "manhattan": "ReduceL1"}[model.effective_metric_]
     body = Graph(graph.fresh_name() + "/")
     row = body.fresh_name()
-    distances = body.op(reduction, body.op("Sub", graph.constant(model._fit_X.astype(np.float32)), row), [1], keepdims=0)
+    distances = body.op(
+        reduction,
+        body.op("Sub", graph.constant(model._fit_X.astype(np.float32)), row),
+        [1],
+        keepdims=0,
+    )
     nearest, positions = body.op("TopK", distances, [model.n_neighbors], largest=0, outputs=2)
-    weights = body.op("Reciprocal", body.op("Max", nearest, np.float32(1e-12))) if model.weights == "distance" else np.ones(model.n_neighbors, np.float32)
-    labels = body.op("Gather", graph.constant(np.eye(len(model.classes_), dtype=np.float32)[model._y]), positions)
+    weights = (
+        body.op("Reciprocal", body.op("Max", nearest, np.float32(1e-12)))
+        if model.weights == "distance"
+        else np.ones(model.n_neighbors, np.float32)
+    )
+    labels = body.op(
+        "Gather", graph.constant(np.eye(len(model.classes_), dtype=np.float32)[model._y]), positions
+    )
     votes = body.op("MatMul", weights, labels)
     shares = body.op("Div", votes, body.op("ReduceSum", votes))
     described = [[helper.make_tensor_value_info(name, FLOAT, [None])] for name in (row, shares)]
-    return graph.op("Scan", X, body=helper.make_graph(body.nodes, "neighbours", *described, body.constants), num_scan_inputs=1)
+    return graph.op(
+        "Scan",
+        X,
+        body=helper.make_graph(body.nodes, "neighbours", *described, body.constants),
+        num_scan_inputs=1,
+    )
 
 
 def _histogram_boosting(graph: Graph, model: Any, X: str) -> Any:
     """A split on categories becomes an extra input column: whether the row goes left."""
-    categorical = np.flatnonzero(model.is_categorical_) if model.is_categorical_ is not None else np.empty(0, int)
-    order = [*categorical, *np.setdiff1d(np.arange(model.n_features_in_), categorical)]  # its preprocessor's
-    known = model._preprocessor.named_transformers_["encoder"].categories_ if len(categorical) else []
+    categorical = (
+        np.flatnonzero(model.is_categorical_)
+        if model.is_categorical_ is not None
+        else np.empty(0, int)
+    )
+    order = [
+        *categorical,
+        *np.setdiff1d(np.arange(model.n_features_in_), categorical),
+    ]  # its preprocessor's
+    known = (
+        model._preprocessor.named_transformers_["encoder"].categories_ if len(categorical) else []
+    )
     groups: dict[tuple[int, bytes], int] = {}
     splits, leaves = [], []
-    for number, (target, tree) in enumerate((k, tree) for stage in model._predictors for k, tree in enumerate(stage)):
+    for number, (target, tree) in enumerate(
+        (k, tree) for stage in model._predictors for k, tree in enumerate(stage)
+    ):
         for position, node in enumerate(tree.nodes):
-            feature, threshold = order[node["feature_idx"]], np.float32(min(node["num_threshold"], 3e38))
-            threshold = threshold if threshold <= node["num_threshold"] else np.nextafter(threshold, -np.inf)
+            feature, threshold = (
+                order[node["feature_idx"]],
+                np.float32(min(node["num_threshold"], 3e38)),
+            )
+            threshold = (
+                threshold
+                if threshold <= node["num_threshold"]
+                else np.nextafter(threshold, -np.inf)
+            )
             if node["is_leaf"]:
                 leaves.append((number, position, target, float(node["value"])))
             elif node["is_categorical"]:
                 goes_right = np.full(256, not node["missing_go_to_left"])
                 codes = known[node["feature_idx"]]
                 codes = codes[~np.isnan(codes)].astype(int)
-                bits = np.unpackbits(tree.raw_left_cat_bitsets[node["bitset_idx"]].view(np.uint8), bitorder="little")
+                bits = np.unpackbits(
+                    tree.raw_left_cat_bitsets[node["bitset_idx"]].view(np.uint8), bitorder="little"
+                )
                 goes_right[codes + 1] = ~bits[: len(codes)].astype(bool)
-                feature, threshold = model.n_features_in_ + groups.setdefault((feature, goes_right.tobytes()), len(groups)), 0.5
+                feature, threshold = (
+                    model.n_features_in_
+                    + groups.setdefault((feature, goes_right.tobytes()), len(groups)),
+                    0.5,
+                )
             mode = "LEAF" if node["is_leaf"] else "BRANCH_LEQ"
-            splits.append((number, position, mode, int(feature), float(threshold), int(node["left"]), int(node["right"]), int(node["missing_go_to_left"])))
+            splits.append(
+                (
+                    number,
+                    position,
+                    mode,
+                    int(feature),
+                    float(threshold),
+                    int(node["left"]),
+                    int(node["right"]),
+                    int(node["missing_go_to_left"]),
+                )
+            )
     if groups:
         codes = graph.columns(X, [feature for feature, _ in groups])
-        slots = graph.op("Add", graph.cast(graph.op("Where", graph.op("IsNaN", codes), np.float32(254), codes), INT64), 1 + 256 * np.arange(len(groups)))
+        slots = graph.op(
+            "Add",
+            graph.cast(graph.op("Where", graph.op("IsNaN", codes), np.float32(254), codes), INT64),
+            1 + 256 * np.arange(len(groups)),
+        )
         table = np.frombuffer(b"".join(sides for _, sides in groups), bool)
         X = graph.op("Concat", X, graph.cast(graph.op("Gather", table, slots), FLOAT), axis=1)
-    names = ("treeids", "nodeids", "modes", "featureids", "values", "truenodeids", "falsenodeids", "missing_value_tracks_true")
-    attributes = {f"nodes_{name}": list(values) for name, values in zip(names, zip(*splits, strict=True), strict=True)}
-    attributes |= {f"target_{name}": list(values) for name, values in zip(("treeids", "nodeids", "ids", "weights"), zip(*leaves, strict=True), strict=True)}
+    names = (
+        "treeids",
+        "nodeids",
+        "modes",
+        "featureids",
+        "values",
+        "truenodeids",
+        "falsenodeids",
+        "missing_value_tracks_true",
+    )
+    attributes = {
+        f"nodes_{name}": list(values)
+        for name, values in zip(names, zip(*splits, strict=True), strict=True)
+    }
+    attributes |= {
+        f"target_{name}": list(values)
+        for name, values in zip(
+            ("treeids", "nodeids", "ids", "weights"), zip(*leaves, strict=True), strict=True
+        )
+    }
     base = model._baseline_prediction.ravel().tolist()
-    margins = graph.op("TreeEnsembleRegressor", X, n_targets=len(base), base_values=base, **attributes)
+    margins = graph.op(
+        "TreeEnsembleRegressor", X, n_targets=len(base), base_values=base, **attributes
+    )
     return _softmax(graph, graph.cast(margins, DOUBLE), len(base))
 
 

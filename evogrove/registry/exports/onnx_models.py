@@ -14,7 +14,14 @@ from evogrove.components.ensembles.calibration import FLOOR
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.voting import TIE_MARGIN
 from evogrove.components.errors import InputError
-from evogrove.components.surrogates.expressions import Arithmetic, Expression, Indicator, Same, Value, WeightedSum
+from evogrove.components.surrogates.expressions import (
+    Arithmetic,
+    Expression,
+    Indicator,
+    Same,
+    Value,
+    WeightedSum,
+)
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.tree import Among, Below, Leaf, Test, Tree, binary, leaves
 from evogrove.components.tables.cells import category_text
@@ -30,15 +37,33 @@ def to_onnx(model: Model) -> onnx.ModelProto:
     """Outputs: `label`, then `probability_<class>` for each class; all of shape (rows,)."""
     graph = Graph()
     X = encode_columns(graph, model.schema)
-    values = _leaf_values(graph, model, X) if isinstance(model, Surrogate) else _Votes(graph, model, X).probabilities(model.tree)
+    values = (
+        _leaf_values(graph, model, X)
+        if isinstance(model, Surrogate)
+        else _Votes(graph, model, X).probabilities(model.tree)
+    )
     if model.classes is None:
         return graph.model([("label", graph.columns(values, 0), DOUBLE, 1)])
-    codes, names = graph.op("ArgMax", values, axis=1, keepdims=0), list(map(str, model.classes.tolist()))
+    codes, names = (
+        graph.op("ArgMax", values, axis=1, keepdims=0),
+        list(map(str, model.classes.tolist())),
+    )
     if model.classes.dtype.kind in "biuf":
-        label, element = graph.op("Gather", model.classes, codes), helper.np_dtype_to_tensor_dtype(model.classes.dtype)
+        label, element = (
+            graph.op("Gather", model.classes, codes),
+            helper.np_dtype_to_tensor_dtype(model.classes.dtype),
+        )
     else:
-        label, element = graph.op("LabelEncoder", codes, keys_int64s=list(range(len(names))), values_strings=names), TensorProto.STRING
-    shares = [(f"probability_{name}", graph.columns(values, code), DOUBLE, 1) for code, name in enumerate(names)]
+        label, element = (
+            graph.op(
+                "LabelEncoder", codes, keys_int64s=list(range(len(names))), values_strings=names
+            ),
+            TensorProto.STRING,
+        )
+    shares = [
+        (f"probability_{name}", graph.columns(values, code), DOUBLE, 1)
+        for code, name in enumerate(names)
+    ]
     return graph.model([("label", label, element, 1), *shares])
 
 
@@ -47,7 +72,10 @@ def onnx_inputs(schema: Schema, rows: pd.DataFrame) -> dict[str, np.ndarray]:
     return {
         column.name: column.encode(rows[column.name])[0]
         if column.kind == "number"
-        else np.array(["" if pd.isna(value) else category_text(value) for value in rows[column.name]], dtype=object)
+        else np.array(
+            ["" if pd.isna(value) else category_text(value) for value in rows[column.name]],
+            dtype=object,
+        )
         for column in schema.used
     }
 
@@ -55,18 +83,24 @@ def onnx_inputs(schema: Schema, rows: pd.DataFrame) -> dict[str, np.ndarray]:
 def open_session(model: onnx.ModelProto) -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
-    return onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(
+        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+    )
 
 
 def least_faithful_member(model: Ensemble, rows: pd.DataFrame) -> tuple[votes.Member, float]:
     """The member whose ONNX scores stray furthest from its own, and the share of rows on which they do."""
     graph = Graph()
     scores = _Votes(graph, model, encode_columns(graph, model.schema)).scores
-    session = open_session(graph.model([(f"member {n}", value, DOUBLE, 2) for n, value in enumerate(scores.values())]))
+    session = open_session(
+        graph.model([(f"member {n}", value, DOUBLE, 2) for n, value in enumerate(scores.values())])
+    )
     ballot = model.ballot(model.schema.encode(rows, np.float32))
     strays = {
         member: float((np.abs(converted - ballot.probabilities(member)).max(axis=1) > 1e-3).mean())
-        for member, converted in zip(scores, session.run(None, onnx_inputs(model.schema, rows)), strict=True)
+        for member, converted in zip(
+            scores, session.run(None, onnx_inputs(model.schema, rows)), strict=True
+        )
     }
     return max(strays.items(), key=lambda item: item[1])
 
@@ -78,9 +112,18 @@ class _Votes:
         for member, fitted in model.fitted.items():
             try:
                 self.scores[member] = member_scores(graph, fitted, X)
-            except (NotImplementedError, RuntimeError, ValueError, KeyError, NameError, AttributeError) as error:
+            except (
+                NotImplementedError,
+                RuntimeError,
+                ValueError,
+                KeyError,
+                NameError,
+                AttributeError,
+            ) as error:
                 cause = str(error).partition("\n")[0][:200].rstrip(".")
-                raise InputError(f"The member {member} cannot be converted to ONNX: {cause}. Search again with --onnx.") from error
+                raise InputError(
+                    f"The member {member} cannot be converted to ONNX: {cause}. Search again with --onnx."
+                ) from error
 
     def probabilities(self, tree: votes.Tree) -> Any:
         graph = self._graph
@@ -88,13 +131,25 @@ class _Votes:
             return self.scores[tree]
         if tree.kind == "soft":
             tilt = self._model.class_shares**-tree.balance
-            parts = [graph.op("Mul", self._calibrated(child), weight * tilt) for child, weight in zip(tree.children, tree.child_weights, strict=True)]
+            parts = [
+                graph.op("Mul", self._calibrated(child), weight * tilt)
+                for child, weight in zip(tree.children, tree.child_weights, strict=True)
+            ]
         else:
-            ballots = [graph.one_hot(graph.op("ArgMax", self.probabilities(child), axis=1), len(self._model.classes)) for child in tree.children]
+            ballots = [
+                graph.one_hot(
+                    graph.op("ArgMax", self.probabilities(child), axis=1), len(self._model.classes)
+                )
+                for child in tree.children
+            ]
             counts = graph.op("Sum", *ballots)
             # Among tied classes the leftmost voter's gets the largest bonus, which is under one vote.
-            bonus = graph.op("Max", *(graph.op("Mul", ballot, 1 / (2 + n)) for n, ballot in enumerate(ballots)))
-            winner = graph.one_hot(graph.op("ArgMax", graph.op("Add", counts, bonus), axis=1), len(self._model.classes))
+            bonus = graph.op(
+                "Max", *(graph.op("Mul", ballot, 1 / (2 + n)) for n, ballot in enumerate(ballots))
+            )
+            winner = graph.one_hot(
+                graph.op("ArgMax", graph.op("Add", counts, bonus), axis=1), len(self._model.classes)
+            )
             parts = [counts, graph.op("Mul", winner, TIE_MARGIN * len(ballots))]
         total = graph.op("Sum", *parts)
         return graph.op("Div", total, graph.op("ReduceSum", total, [1]))
@@ -104,20 +159,31 @@ class _Votes:
             return self.probabilities(tree)
         graph, (slope, offsets) = self._graph, self._model.calibrations[tree]
         logits = graph.op("Log", graph.op("Add", self.scores[tree], FLOOR))
-        return graph.op("Softmax", graph.op("Add", graph.op("Mul", logits, slope), np.array(offsets)), axis=1)
+        return graph.op(
+            "Softmax", graph.op("Add", graph.op("Mul", logits, slope), np.array(offsets)), axis=1
+        )
 
 
 def _leaf_values(graph: Graph, model: Surrogate, X: str) -> Any:
     tree = binary(model.tree)
     values = np.array([leaf.value for leaf in leaves(tree)], dtype=float)
-    zeros, numbers = graph.op("Mul", graph.cast(graph.op("IsNaN", graph.columns(X, 0)), INT64), 0), iter(range(len(values)))
+    zeros, numbers = (
+        graph.op("Mul", graph.cast(graph.op("IsNaN", graph.columns(X, 0)), INT64), 0),
+        iter(range(len(values))),
+    )
 
     def position(node: Tree) -> Any:
         if isinstance(node, Leaf):
             return graph.op("Add", zeros, next(numbers))
-        return graph.op("Where", _takes_first_branch(graph, node.test, X), *map(position, node.children))
+        return graph.op(
+            "Where", _takes_first_branch(graph, node.test, X), *map(position, node.children)
+        )
 
-    return graph.op("Gather", values if model.classes is None else values / values.sum(axis=1, keepdims=True), position(tree))
+    return graph.op(
+        "Gather",
+        values if model.classes is None else values / values.sum(axis=1, keepdims=True),
+        position(tree),
+    )
 
 
 def _takes_first_branch(graph: Graph, test: Test, X: str) -> Any:
@@ -142,9 +208,16 @@ def _expression(graph: Graph, expression: Expression, X: str) -> Any:
             both = (Arithmetic("*", Indicator(left, a), Indicator(right, b)) for a, b in pairs)
             return graph.op("Sum", *(_expression(graph, pair, X) for pair in both))
         case WeightedSum(weights, terms):
-            products = (graph.op("Mul", _expression(graph, t, X), float(w)) for w, t in zip(weights, terms, strict=True))
+            products = (
+                graph.op("Mul", _expression(graph, t, X), float(w))
+                for w, t in zip(weights, terms, strict=True)
+            )
             return reduce(lambda a, b: graph.op("Add", a, b), products)
         case Arithmetic(operator, left_side, right_side):
             a, b = _expression(graph, left_side, X), _expression(graph, right_side, X)
             result = graph.op(_OPERATORS[operator], a, b)
-            return graph.op("Where", graph.op("Equal", b, 0.0), 1.0, result) if operator == "/" else result
+            return (
+                graph.op("Where", graph.op("Equal", b, 0.0), 1.0, result)
+                if operator == "/"
+                else result
+            )

@@ -16,14 +16,25 @@ from evogrove.components.ensembles.calibration import FLOOR
 from evogrove.components.ensembles.model import Ensemble, FittedMember
 from evogrove.components.ensembles.traits import import_path
 from evogrove.components.ensembles.voting import TIE_MARGIN
-from evogrove.components.surrogates.expressions import Arithmetic, Expression, Indicator, Same, Value, WeightedSum
+from evogrove.components.surrogates.expressions import (
+    Arithmetic,
+    Expression,
+    Indicator,
+    Same,
+    Value,
+    WeightedSum,
+)
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.tree import Among, Below, Leaf, Split, Test, Tree, binary
 from evogrove.components.tables.cells import LARGEST_NUMBER, MISSING_TEXT
 from evogrove.components.tables.schema import BOOLEAN_CODES, Feature
 from evogrove.registry.storage import Model
 
-_TEMPLATES = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")), trim_blocks=True, keep_trailing_newline=True)
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+    trim_blocks=True,
+    keep_trailing_newline=True,
+)
 _TEMPLATES.filters["code"] = repr
 
 
@@ -37,15 +48,27 @@ def to_python(model: Model) -> str:
     if isinstance(model, Surrogate):
         body = "\n".join(_FunctionWriter(model).node(binary(model.tree), "    "))
         return _TEMPLATES.get_template("surrogate.py.jinja").render(body=body, **shared)
-    return _TEMPLATES.get_template("ensemble.py.jinja").render(**_ScriptWriter(model).parts(), **shared)
+    return _TEMPLATES.get_template("ensemble.py.jinja").render(
+        **_ScriptWriter(model).parts(), **shared
+    )
 
 
 def _category_kind(feature: Feature) -> str:
-    return "boolean" if feature.column.kind == "boolean" else "coded" if feature.column.coded else "text"
+    return (
+        "boolean"
+        if feature.column.kind == "boolean"
+        else "coded"
+        if feature.column.coded
+        else "text"
+    )
 
 
 def _number(feature: Feature, cell: str) -> str:
-    return f"date_part({cell}, {feature.column.date_format!r}, {feature.date_part!r})" if feature.date_part else f"number({cell})"
+    return (
+        f"date_part({cell}, {feature.column.date_format!r}, {feature.date_part!r})"
+        if feature.date_part
+        else f"number({cell})"
+    )
 
 
 class _FunctionWriter:
@@ -55,7 +78,10 @@ class _FunctionWriter:
     def node(self, node: Tree, indent: str) -> list[str]:
         lines = []
         while isinstance(node, Split):
-            lines += [f"{indent}if {self._test(node.test)}:", *self.node(node.children[0], indent + "    ")]
+            lines += [
+                f"{indent}if {self._test(node.test)}:",
+                *self.node(node.children[0], indent + "    "),
+            ]
             node = node.children[1]
         assert isinstance(node, Leaf)
         return [*lines, f"{indent}return {self._model.prediction_of(node)!r}"]
@@ -63,7 +89,11 @@ class _FunctionWriter:
     def _test(self, test: Test) -> str:
         if isinstance(test, Below):
             value = self._expression(test.expression)
-            return f"not {value} >= {test.threshold!r}" if test.missing == 0 else f"{value} < {test.threshold!r}"
+            return (
+                f"not {value} >= {test.threshold!r}"
+                if test.missing == 0
+                else f"{value} < {test.threshold!r}"
+            )
         assert isinstance(test, Among)
         values = [self._features[test.feature].categories[code] for code in test.codes]
         return f"{self._category(test.feature)} in {[*values, None] if test.missing == 0 else values!r}"
@@ -76,14 +106,25 @@ class _FunctionWriter:
     def _expression(self, expression: Expression) -> str:
         match expression:
             case Value(position):
-                return _number(self._features[position], f"row[{self._features[position].column.name!r}]")
+                return _number(
+                    self._features[position], f"row[{self._features[position].column.name!r}]"
+                )
             case Indicator(position, code):
-                return f"({self._category(position)} == {self._features[position].categories[code]!r})"
+                return (
+                    f"({self._category(position)} == {self._features[position].categories[code]!r})"
+                )
             case Same(left, right, pairs):
                 known = [self._features[left].categories[code] for code, _ in pairs]
                 return f"({self._category(left)} == {self._category(right)} in {known!r})"
             case WeightedSum(weights, terms):
-                return "(" + " + ".join(f"{w!r} * {self._expression(t)}" for w, t in zip(weights, terms, strict=True)) + ")"
+                return (
+                    "("
+                    + " + ".join(
+                        f"{w!r} * {self._expression(t)}"
+                        for w, t in zip(weights, terms, strict=True)
+                    )
+                    + ")"
+                )
             case Arithmetic(operator, left_side, right_side):
                 a, b = self._expression(left_side), self._expression(right_side)
                 return f"divide({a}, {b})" if operator == "/" else f"({a} {operator} {b})"
@@ -96,45 +137,97 @@ class _ScriptWriter:
 
     def parts(self) -> dict[str, Any]:
         model = self._model
-        members = [(self._steps(model.fitted[member]), model.calibrations[member]) for member in self._members]
+        members = [
+            (self._steps(model.fitted[member]), model.calibrations[member])
+            for member in self._members
+        ]
         features = [
-            (f"code(value, {_category_kind(f)!r}, {list(f.categories)!r})" if f.categories else _number(f, "value"), f.column.name)
+            (
+                f"code(value, {_category_kind(f)!r}, {list(f.categories)!r})"
+                if f.categories
+                else _number(f, "value"),
+                f.column.name,
+            )
             for f in model.schema.features
         ]
         tree = self._tree(model.tree, "    ")
-        return {"members": members, "features": features, "tree": tree, "imports": sorted(self._imports), "floor": FLOOR, "tie_margin": TIE_MARGIN}
+        return {
+            "members": members,
+            "features": features,
+            "tree": tree,
+            "imports": sorted(self._imports),
+            "floor": FLOOR,
+            "tie_margin": TIE_MARGIN,
+        }
 
     def _tree(self, node: votes.Tree, indent: str) -> str:
         if isinstance(node, votes.Member):
             return f"member_{self._members.index(node) + 1}"
-        children = "".join(f"\n{indent}    {self._tree(child, indent + '    ')}," for child in node.children)
-        options = f", weights={list(node.weights)}" * bool(node.weights) + f", balance={node.balance}" * bool(node.balance)
+        children = "".join(
+            f"\n{indent}    {self._tree(child, indent + '    ')}," for child in node.children
+        )
+        options = f", weights={list(node.weights)}" * bool(
+            node.weights
+        ) + f", balance={node.balance}" * bool(node.balance)
         return f"Vote({node.kind!r}, [{children}\n{indent}]{options})"
 
     def _steps(self, fitted: FittedMember) -> list[str]:
         p, steps = fitted.preparation, []
         if not fitted.takes_codes:
-            indicators = list(zip(p.indicator_features.tolist(), p.indicator_codes.astype(int).tolist(), strict=True))
-            arguments = {"fills": p.fills, "numbers": p.numbers, "centre": p.centre, "scale": p.scale, "squash": p.squash, "indicators": indicators, "flagged": p.flagged}
-            steps.append("Prepare(" + "".join(f"\n{' ' * 16}{k}={self._code(v)}," for k, v in arguments.items()) + f"\n{' ' * 12})")
+            indicators = list(
+                zip(
+                    p.indicator_features.tolist(),
+                    p.indicator_codes.astype(int).tolist(),
+                    strict=True,
+                )
+            )
+            arguments = {
+                "fills": p.fills,
+                "numbers": p.numbers,
+                "centre": p.centre,
+                "scale": p.scale,
+                "squash": p.squash,
+                "indicators": indicators,
+                "flagged": p.flagged,
+            }
+            steps.append(
+                "Prepare("
+                + "".join(f"\n{' ' * 16}{k}={self._code(v)}," for k, v in arguments.items())
+                + f"\n{' ' * 12})"
+            )
         if p.kept.size:
             steps.append(f"FunctionTransformer(keep, kw_args={self._code({'columns': p.kept})})")
         if p.components.size:
-            steps.append(f"FunctionTransformer(project, kw_args={self._code({'mean': p.mean, 'components': p.components})})")
+            steps.append(
+                f"FunctionTransformer(project, kw_args={self._code({'mean': p.mean, 'components': p.components})})"
+            )
         return [*steps, self._code(fitted.classifier)]
 
     def _code(self, value: Any) -> str:
         if hasattr(value, "get_params"):
             module, _, name = import_path(type(value)).rpartition(".")
             self._imports.add((module, name))
-            defaults = {key: parameter.default for key, parameter in inspect.signature(type(value)).parameters.items()}
-            changed = {k: v for k, v in value.get_params(deep=False).items() if repr(v) not in (repr(defaults.get(k)), "nan")}
-            return f"{name}({', '.join(f'{key}={self._code(item)}' for key, item in changed.items())})"
+            defaults = {
+                key: parameter.default
+                for key, parameter in inspect.signature(type(value)).parameters.items()
+            }
+            changed = {
+                k: v
+                for k, v in value.get_params(deep=False).items()
+                if repr(v) not in (repr(defaults.get(k)), "nan")
+            }
+            return (
+                f"{name}({', '.join(f'{key}={self._code(item)}' for key, item in changed.items())})"
+            )
         if isinstance(value, dict):
-            return "{" + ", ".join(f"{key!r}: {self._code(item)}" for key, item in value.items()) + "}"
+            return (
+                "{" + ", ".join(f"{key!r}: {self._code(item)}" for key, item in value.items()) + "}"
+            )
         if isinstance(value, list | tuple | np.ndarray):
             items = ", ".join(map(self._code, value))
-            return f"({items}{',' * (len(value) == 1)})" if isinstance(value, tuple) else f"[{items}]"
+            return (
+                f"({items}{',' * (len(value) == 1)})" if isinstance(value, tuple) else f"[{items}]"
+            )
         if isinstance(value, float | np.floating):
             return str(value) if math.isfinite(value) else f"float({str(value)!r})"
         return repr(value.item() if isinstance(value, np.generic) else value)

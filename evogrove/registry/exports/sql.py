@@ -1,7 +1,14 @@
 """A surrogate as one SQL CASE expression."""
 
 from evogrove.components.errors import InputError
-from evogrove.components.surrogates.expressions import Arithmetic, Expression, Indicator, Same, Value, WeightedSum
+from evogrove.components.surrogates.expressions import (
+    Arithmetic,
+    Expression,
+    Indicator,
+    Same,
+    Value,
+    WeightedSum,
+)
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.tree import Among, Below, Leaf, Split, Test, Tree, binary
 from evogrove.components.tables.schema import BOOLEAN_CODES, Feature
@@ -18,7 +25,9 @@ _DATE_PARTS = {
 def to_sql(model: Model) -> str:
     """Missing values must be NULL. Date columns use SQLite's functions, on ISO text."""
     if not isinstance(model, Surrogate):
-        raise InputError("Only a surrogate can be SQL. Explain this model and export its surrogate, or use --format onnx.")
+        raise InputError(
+            "Only a surrogate can be SQL. Explain this model and export its surrogate, or use --format onnx."
+        )
     return _Writer(model).node(binary(model.tree), "") + "\n"
 
 
@@ -31,7 +40,9 @@ class _Writer:
             return _literal(self._model.prediction_of(node))
         lines = ["CASE"]
         while isinstance(node, Split):
-            lines.append(f"{indent}  WHEN {self._test(node.test)} THEN {self.node(node.children[0], indent + '  ')}")
+            lines.append(
+                f"{indent}  WHEN {self._test(node.test)} THEN {self.node(node.children[0], indent + '  ')}"
+            )
             node = node.children[1]
         return "\n".join([*lines, f"{indent}  ELSE {self.node(node, indent)}", f"{indent}END"])
 
@@ -41,7 +52,10 @@ class _Writer:
             condition = f"{subject} < {test.threshold!r}"
         else:
             assert isinstance(test, Among)
-            subject, condition = _column(self._features[test.feature]), self._among(test.feature, test.codes)
+            subject, condition = (
+                _column(self._features[test.feature]),
+                self._among(test.feature, test.codes),
+            )
         return f"({condition} OR {subject} IS NULL)" if test.missing == 0 else condition
 
     def _among(self, position: int, codes: tuple[int, ...]) -> str:
@@ -50,24 +64,43 @@ class _Writer:
             spellings = [_literal(text) for text, code in BOOLEAN_CODES.items() if code in codes]
             return f"lower(CAST({_column(feature)} AS VARCHAR)) IN ({', '.join(spellings)})"
         values = [feature.categories[code] for code in codes]
-        literals = [repr(float(value)).removesuffix(".0") if feature.column.coded else _literal(value) for value in values]
+        literals = [
+            repr(float(value)).removesuffix(".0") if feature.column.coded else _literal(value)
+            for value in values
+        ]
         return f"{_column(feature)} IN ({', '.join(literals)})"
 
     def _expression(self, expression: Expression) -> str:
         match expression:
             case Value(position):
                 feature = self._features[position]
-                return _DATE_PARTS[feature.date_part].format(_column(feature)) if feature.date_part else _column(feature)
+                return (
+                    _DATE_PARTS[feature.date_part].format(_column(feature))
+                    if feature.date_part
+                    else _column(feature)
+                )
             case Indicator(position, code):
                 return f"(CASE WHEN {self._among(position, (code,))} THEN 1 ELSE 0 END)"
             case Same(left, right, pairs):
-                either = " OR ".join(f"{self._among(left, (a,))} AND {self._among(right, (b,))}" for a, b in pairs)
+                either = " OR ".join(
+                    f"{self._among(left, (a,))} AND {self._among(right, (b,))}" for a, b in pairs
+                )
                 return f"(CASE WHEN {either} THEN 1 ELSE 0 END)"
             case WeightedSum(weights, terms):
-                return "(" + " + ".join(f"{w!r} * {self._operand(t)}" for w, t in zip(weights, terms, strict=True)) + ")"
+                return (
+                    "("
+                    + " + ".join(
+                        f"{w!r} * {self._operand(t)}" for w, t in zip(weights, terms, strict=True)
+                    )
+                    + ")"
+                )
             case Arithmetic(operator, left_side, right_side):
                 a, b = self._operand(left_side), self._operand(right_side)
-                return f"(CASE WHEN {b} = 0 THEN 1.0 ELSE {a} / {b} END)" if operator == "/" else f"({a} {operator} {b})"
+                return (
+                    f"(CASE WHEN {b} = 0 THEN 1.0 ELSE {a} / {b} END)"
+                    if operator == "/"
+                    else f"({a} {operator} {b})"
+                )
 
     def _operand(self, expression: Expression) -> str:
         text = self._expression(expression)
@@ -81,4 +114,6 @@ def _column(feature: Feature) -> str:
 def _literal(value: object) -> str:
     if isinstance(value, bool):
         return "TRUE" if value else "FALSE"
-    return repr(value) if isinstance(value, int | float) else "'" + str(value).replace("'", "''") + "'"
+    return (
+        repr(value) if isinstance(value, int | float) else "'" + str(value).replace("'", "''") + "'"
+    )

@@ -1,0 +1,135 @@
+"""The command line. It imports a job only to run it, so that `--help` is quick."""
+
+import json
+import os
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, redirect_stdout
+from dataclasses import Field, fields
+from importlib import import_module
+from typing import Any
+
+import click
+
+from evogrove import __version__
+from evogrove.components.errors import GateError, InputError, JobError
+from evogrove.mlproject.flags import JOBS, flag_name, value_type
+from evogrove.mlproject.result import Result
+
+BAD_INPUT, MISSED_GATE, OTHER_FAILURE = 2, 3, 1
+_LEADING_FLAGS = ("model_uri", "data", "target", "model_name")
+
+
+class _OrDefault(click.ParamType):
+    """`mlflow run` passes every parameter, and an empty text for one that is not set."""
+
+    def __init__(self, setting: Field[Any]) -> None:
+        self._inner, self._default = click.types.convert_type(value_type(setting)), setting.default
+        self.name = self._inner.name
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return self._default if value == "" else self._inner.convert(value, param, ctx)
+
+
+def job_settings(job: str) -> list[Field[Any]]:
+    """A job's settings in the order in which they are shown: the usual ones, then its own."""
+    kind = JOBS[job][0]
+    order = [
+        *_LEADING_FLAGS,
+        *(name for base in kind.__mro__ for name in vars(base).get("__annotations__", ())),
+    ]
+    return sorted(fields(kind), key=lambda setting: order.index(setting.name))
+
+
+def run_job(job: str, **settings: Any) -> Result:
+    """Run a job in this process, with its flags as keyword arguments."""
+    from evogrove.tracking.store import connected
+
+    flags = JOBS[job][0](**settings)
+    with connected():
+        result: Result = import_module(f"evogrove.mlproject.{job}").run(flags)
+    return result
+
+
+def _command(job: str) -> click.Command:
+    options: list[click.Parameter] = [
+        click.Option(
+            [flag_name(setting.name)],
+            type=_OrDefault(setting),
+            default=setting.default,
+            help=setting.metadata["help"],
+            show_default=setting.default not in (None, False),
+            # A switch also takes a value, since that is all `mlflow run` can pass.
+            **({"is_flag": False, "flag_value": "true"} if value_type(setting) is bool else {}),  # type: ignore[arg-type]
+        )
+        for setting in job_settings(job)
+    ]
+    return click.Command(
+        job,
+        callback=lambda **settings: sys.exit(run_and_report(job, settings)),
+        params=options,
+        help=JOBS[job][1],
+    )
+
+
+def run_and_report(job: str, settings: dict[str, Any]) -> int:
+    from evogrove.tracking.progress import printable, say
+    from evogrove.tracking.store import STORE_ERRORS
+
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with _stdout_to_stderr() if settings["json"] else nullcontext(), warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: say(f"Warning: {message}")  # type: ignore[assignment,misc]
+            result = run_job(job, **settings)
+    except KeyboardInterrupt:
+        say("Stopped.")
+        return OTHER_FAILURE
+    except (InputError, GateError, JobError, *STORE_ERRORS) as error:
+        say(f"Error: {error}")
+        return (
+            BAD_INPUT
+            if isinstance(error, InputError)
+            else MISSED_GATE
+            if isinstance(error, GateError)
+            else OTHER_FAILURE
+        )
+    print(
+        json.dumps(result.as_dict())
+        if settings["json"]
+        else "\n".join(map(printable, result.lines))
+    )
+    if result.missed_gate:
+        say(f"Gate missed: {result.missed_gate}")
+    return MISSED_GATE if result.missed_gate else 0
+
+
+@contextmanager
+def _stdout_to_stderr() -> Iterator[None]:
+    """At the descriptor too, since models and MLflow's subprocesses print."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
+cli = click.version_option(__version__, prog_name="evogrove")(
+    click.Group(
+        "evogrove",
+        [_command(job) for job in JOBS],
+        help="Evolve voting ensembles, and explain any model with a small tree. Results go to MLflow.",
+        context_settings={
+            "token_normalize_func": lambda name: name.replace("_", "-"),
+            "max_content_width": 100,
+            "help_option_names": ["-h", "--help"],
+        },
+    )
+)

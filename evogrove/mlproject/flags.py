@@ -1,0 +1,262 @@
+"""Every job's settings. The command line, MLproject and docs/flags.md all derive from these."""
+
+from collections.abc import Callable
+from dataclasses import Field, asdict, dataclass, field, fields
+from typing import Any, TypeVar, dataclass_transform, get_args
+
+T = TypeVar("T")
+
+
+def flag(*, default: Any = None, help: str) -> Any:
+    return field(default=default, metadata={"help": help})
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(flag,))
+def flags(cls: type[T]) -> type[T]:
+    return dataclass(frozen=True, kw_only=True)(cls)
+
+
+def value_type(setting: Field[Any]) -> type:
+    kind: type = (get_args(setting.type) or (setting.type,))[0]
+    return kind
+
+
+def flag_name(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def narrowed(source: Any, kind: Callable[..., T], **changes: Any) -> T:
+    """The settings of `kind` that `source` also has, with changes."""
+    wanted = {setting.name for setting in fields(kind)}  # type: ignore[arg-type]
+    return kind(
+        **{name: value for name, value in asdict(source).items() if name in wanted} | changes
+    )
+
+
+@flags
+class Common:
+    json: bool = flag(default=False, help="Print one JSON object on stdout.")
+
+
+@flags
+class Reading(Common):
+    delimiter: str | None = flag(
+        default=None, help="What separates cells: one character, or 'tab'."
+    )
+    decimal: str | None = flag(default=None, help="The decimal mark: '.' or ','.")
+    encoding: str | None = flag(default=None, help="The file's encoding, such as cp1252.")
+    header: bool | None = flag(default=None, help="Whether the first row names the columns.")
+    skip_rows: int | None = flag(default=None, help="Rows to skip above the table.")
+    sheet: str | None = flag(default=None, help="The workbook's sheet.")
+
+
+@flags
+class Rows(Reading):
+    data: str | None = flag(
+        default=None, help="A file, an MLflow artifact URI, sklearn:NAME or openml:ID."
+    )
+    target: str | None = flag(default=None, help="The label column; by default the last.")
+    test_data: str | None = flag(default=None, help="Held-out rows; by default a share of --data.")
+    test_size: float = flag(default=0.2, help="The share of --data to hold out.")
+    categorical: str | None = flag(
+        default=None, help="Comma-separated columns to take as categories."
+    )
+    drop: str | None = flag(default=None, help="Comma-separated columns to leave out.")
+    day_first: bool | None = flag(default=None, help="Whether 01/02/2024 is in February.")
+    reference_rows: int = flag(
+        default=5000,
+        help="Training rows, and as many test rows, to keep with the run; 0 keeps none.",
+    )
+    model_name: str | None = flag(default=None, help="Register the result under this name.")
+    output: str | None = flag(
+        default=None, help="A folder that also gets the artifacts and the model."
+    )
+
+
+@flags
+class Limits:
+    preset: str = flag(
+        default="default", help="'thesis' ('paper' for tradeoff) is the published method."
+    )
+    time_budget: float | None = flag(default=None, help="Seconds for the search, refit included.")
+    generations: int | None = flag(default=None, help="Stop after this many generations.")
+    population: int | None = flag(default=None, help="Candidates per generation.")
+    candidates: int | None = flag(default=None, help="Stop after this many candidates.")
+    seed: int = flag(default=0, help="Seeds the split and the search.")
+
+
+@flags
+class Labelled(Rows, Limits):
+    group_column: str | None = flag(
+        default=None, help="Rows that share its value are never split up."
+    )
+    time_column: str | None = flag(
+        default=None, help="Validate and test on later rows than are trained on."
+    )
+    weight_column: str | None = flag(default=None, help="Sample weights, for fits and scores.")
+    cv: int | None = flag(default=None, help="The number of inner folds.")
+    n_jobs: int = flag(default=-1, help="Worker processes; -1 is one per core.")
+    scheduler: str | None = flag(
+        default=None, help="Fit members on the Dask cluster at this address."
+    )
+
+
+@flags
+class Search(Labelled):
+    metric: str = flag(
+        default="f1_weighted", help="A scikit-learn scorer's name, or module:scorer."
+    )
+    voting: str = flag(default="auto", help="auto, hard or soft.")
+    class_weight: str | None = flag(
+        default=None, help="'balanced' gives each class the same total weight."
+    )
+    space: str | None = flag(default=None, help="A YAML search space.")
+    onnx: bool = flag(
+        default=False, help="Use only members that convert faithfully, and export the winner."
+    )
+    member_time_limit: float | None = flag(
+        default=None, help="Seconds after which one fit is killed."
+    )
+    cache_mb: float = flag(default=512.0, help="Cap on the cached predictions.")
+    refit_all: bool = flag(default=False, help="After scoring, refit on the test rows too.")
+    min_score: float | None = flag(
+        default=None, help="Exit with 3, and do not register, below this test score."
+    )
+    promote: str | None = flag(
+        default=None, help="Move this alias to the new version if it beats the holder."
+    )
+
+
+@flags
+class Resumable(Search):
+    resume: str | None = flag(
+        default=None, help="Continue the search of this run, with its settings."
+    )
+
+
+@flags
+class EvolveFlags(Resumable):
+    crossover: str = flag(default="uniform", help="uniform, or pfc to preserve diversity.")
+
+
+@flags
+class AutovoterFlags(Resumable):
+    strategy: str | None = flag(
+        default=None, help="How members are proposed: tpe (the default), gp or random."
+    )
+
+
+@flags
+class Explaining:
+    max_complexity: float | None = flag(
+        default=None, help="The largest tree to consider; 15 by default."
+    )
+    no_constructed: bool = flag(default=False, help="Keep each split to one column.")
+    query_budget: int = flag(default=20_000, help="The most synthetic rows to ask the model about.")
+    stability_runs: int = flag(
+        default=2, help="Further searches with other seeds, to report stability."
+    )
+
+
+@flags
+class Loading:
+    env_manager: str = flag(
+        default="auto",
+        help="local, uv, virtualenv or conda; auto isolates only a model with other library versions.",
+    )
+    model_output: str = flag(
+        default="auto", help="What the model returns: labels, probabilities or regression."
+    )
+
+
+@flags
+class ExplainFlags(Rows, Limits, Explaining, Loading):
+    model_uri: str | None = flag(
+        default=None, help="models:/NAME/VERSION, models:/NAME@ALIAS, runs:/ID/NAME or a folder."
+    )
+    data_map: str | None = flag(default=None, help="A YAML file that maps model names to data.")
+    min_fidelity: float | None = flag(
+        default=None,
+        help="Pick the smallest tree that reaches this; exit with 3 if the test rows miss it.",
+    )
+    tolerance: float = flag(default=0.005, help="Pick the smallest tree within this of the best.")
+    feature_costs: str | None = flag(
+        default=None, help="What a column adds to the complexity, as in 'age=0.5,income=2'."
+    )
+
+
+@flags
+class MainFlags(Search, Explaining):
+    search: str = flag(default="evolve", help="evolve or autovoter.")
+    min_fidelity: float | None = flag(default=None, help="As for explain.")
+
+
+@flags
+class WatchFlags(Common, Limits, Explaining, Loading):
+    once: bool = flag(default=False, help="Make one pass and exit.")
+    interval: float = flag(default=60.0, help="Seconds between passes.")
+    name_pattern: str = flag(default="*", help="Only models whose name matches, as in 'credit-*'.")
+    alias: str | None = flag(default=None, help="Only versions that hold this alias.")
+    force: bool = flag(default=False, help="On the first pass, redo every version that matches.")
+    data_map: str | None = flag(default=None, help="A YAML file that maps model names to data.")
+    model_time_limit: float = flag(
+        default=900.0, help="Seconds after which a version's process is killed."
+    )
+    max_attempts: int = flag(default=3, help="How often a failing version is tried.")
+    reference_rows: int = flag(default=5000, help="As for explain.")
+
+
+@flags
+class TradeoffFlags(Labelled):
+    metric: str = flag(default="roc_auc", help="A scikit-learn scorer's name, or module:scorer.")
+    budgets: str | None = flag(
+        default=None, help="Comma-separated time budgets; each gets a whole pass."
+    )
+    seeds: int = flag(default=2, help="How often each search runs.")
+    max_complexity: int | None = flag(
+        default=None, help="The largest size that a white box may have."
+    )
+    tolerance: float = flag(default=0.01, help="The loss up to which the white box is recommended.")
+
+
+@flags
+class ExportFlags(Reading):
+    model_uri: str | None = flag(default=None, help="One of evogrove's ensembles or surrogates.")
+    format: str = flag(default="onnx", help="onnx, sql, python, or mlflow to log a saved folder.")
+    data: str | None = flag(
+        default=None, help="Rows to check the export on; by default the reference rows."
+    )
+    model_name: str | None = flag(
+        default=None, help="Register the exported model (onnx, mlflow) under this name."
+    )
+    output: str | None = flag(default=None, help="A file or folder that also gets the export.")
+
+
+@flags
+class PredictFlags(Reading, Loading):
+    model_uri: str | None = flag(default=None, help="The model to predict with.")
+    data: str | None = flag(default=None, help="The rows to score.")
+    target: str | None = flag(
+        default=None, help="A label column to withhold from a model without column names."
+    )
+    output: str | None = flag(
+        default=None, help="A .csv or .parquet file that also gets the predictions."
+    )
+    probabilities: bool = flag(default=False, help="Add a column per class.")
+    rules: bool = flag(default=False, help="Add the rule that fired (surrogates).")
+    keep: str | None = flag(
+        default=None, help="Comma-separated input columns to copy, such as an ID."
+    )
+
+
+JOBS: dict[str, tuple[type, str]] = {
+    "main": (MainFlags, "Search an ensemble, register it and explain it."),
+    "evolve": (EvolveFlags, "Evolve a tree of votes over classifiers."),
+    "autovoter": (AutovoterFlags, "Run the ensemble AutoML."),
+    "explain": (ExplainFlags, "Explain any model with a small tree."),
+    "watch": (WatchFlags, "Explain every registered version that has no explanation."),
+    "tradeoff": (TradeoffFlags, "Find out whether a white box would do."),
+    "export": (ExportFlags, "Export a model as ONNX, SQL or Python."),
+    "predict": (PredictFlags, "Score a file."),
+}
+"""Each job is the function `run` of the module with its name."""

@@ -1,0 +1,214 @@
+"""What `evolve` and `autovoter` both do: search, score on held-out rows, log, register."""
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from evogrove.components.ensembles import tree
+from evogrove.components.ensembles.held_out import HeldOut
+from evogrove.components.ensembles.model import Ensemble
+from evogrove.components.ensembles.picture import vote_svg
+from evogrove.components.ensembles.refit import refit_on
+from evogrove.components.ensembles.search import VoteSearch
+from evogrove.components.errors import InputError, listing
+from evogrove.components.tables.gate import balanced_weights
+from evogrove.components.tables.labels import codes_among
+from evogrove.components.tables.writing import write_csv
+from evogrove.mlproject import delivery, resuming
+from evogrove.mlproject.export import export_in_run
+from evogrove.mlproject.flags import Resumable
+from evogrove.mlproject.job_rows import JobRows, load_job_rows
+from evogrove.mlproject.promotion import UNSEEN_ROWS_TAG, promote
+from evogrove.mlproject.result import Result
+from evogrove.registry import packaging, versions
+from evogrove.tracking import reports
+from evogrove.tracking.progress import progress, say
+from evogrove.tracking.run import JobRun, digest, job_run
+from evogrove.tracking.stream import CHECKPOINT, GenerationStream
+
+_PASSED_ON = ("metric", "voting", "class_weight", "space", "onnx", "member_time_limit", "cache_mb")
+_ALSO_TESTED = ("f1_weighted", "accuracy", "roc_auc")
+
+
+def run_search_job(
+    job: str, flags: Resumable, make: Callable[..., VoteSearch], rows: JobRows | None = None
+) -> Result:
+    versions.check_names(flags.model_name, flags.promote)
+    delivery.check_output_folder(flags.output)
+    rows = rows or load_job_rows(flags)
+    search = make(**rows.estimator_settings, **{name: getattr(flags, name) for name in _PASSED_ON})
+    search.check_settings()
+    if flags.onnx and (
+        dates := [column.name for column in rows.schema.used if column.kind == "date"]
+    ):
+        raise InputError(
+            f"ONNX cannot read the dates in {listing(dates)}. Name them in --drop, or leave out --onnx."
+        )
+    held_out = HeldOut(
+        rows.features(rows.test),
+        rows.test[rows.target].to_numpy(),
+        rows.weights(rows.test),
+        rows.classes,
+        flags.metric,
+    )
+    with (
+        job_run(job, f"{job} {rows.name}", asdict(flags)) as run,
+        tempfile.TemporaryDirectory() as scratch,
+    ):
+        log_rows(run, rows)
+        if flags.resume:
+            resuming.fetch_checkpoint(run, flags.resume, Path(scratch))
+        search.set_params(checkpoint=Path(scratch, CHECKPOINT))
+        say(f"Searching in run {run.id}.")
+        with GenerationStream(run.id, Path(scratch, CHECKPOINT)) as stream, progress(job) as show:
+            search.fit(**rows.fit_arguments, callbacks=[stream, show])
+        metrics = _describe(run, search, rows, held_out, stream)
+        model = _refit_all(search.model_, rows, flags) if flags.refit_all else search.model_
+        delivery.keep_reference_rows(run, rows.reference(flags.reference_rows, flags.refit_all))
+        with delivery.delivering(run, flags, {"model": model}, rows.train):
+            stream.send()
+            run.log_metrics(metrics)
+            run.set_tags(
+                packaging.model_tags(model)
+                | {
+                    "evogrove.stopped_by": search.stopped_by_,
+                    "evogrove.hit_time_limit": search.hit_time_limit_,
+                }
+            )
+            result = _publish(run, flags, model, rows, held_out)
+            if search.stopped_by_ != "interrupt":
+                resuming.discard_checkpoint(run)
+        result.details["stopped_by"] = search.stopped_by_
+        return result
+
+
+def log_rows(run: JobRun, rows: JobRows) -> None:
+    flags = rows.flags
+    assert flags.data
+    run.log_data(rows.name, flags.data, rows.train, "training")
+    run.log_data(rows.name, flags.test_data or flags.data, rows.test, "testing")
+    run.set_tags(
+        {"evogrove.target": rows.target}
+        | ({"evogrove.warnings": " ".join(rows.notes)} if rows.notes else {})
+    )
+    write_csv(reports.column_table(rows.schema), run.folder / "columns.csv")
+
+
+def _describe(
+    run: JobRun, search: VoteSearch, rows: JobRows, held_out: HeldOut, stream: GenerationStream
+) -> dict[str, float]:
+    """Score the model, write the run's files, and return its metrics."""
+    model, name, flags = search.model_, held_out.metric.name, rows.flags
+    probabilities = model.predict_proba(held_out.frame)
+    baselines = held_out.baselines(
+        rows.schema,
+        rows.train,
+        rows.train[rows.target].to_numpy(),
+        rows.weights(rows.train),
+        flags.seed,
+        flags.n_jobs,
+    )
+    metrics = {f"test_{other}": held_out.score(probabilities, other) for other in _ALSO_TESTED}
+    metrics |= {f"test_{name}": held_out.score(probabilities), f"cv_{name}": search.cv_score_}
+    metrics |= {f"baseline_{baseline}_{name}": score for baseline, score in baselines.items()}
+    metrics |= {
+        "members": len(model.fitted),
+        "fits": search.n_fits_,
+        "failed_members": len(search.failures_),
+    }
+    notes = [
+        f"Searched on {len(rows.train):,} rows and tested on {len(rows.test):,} others.",
+        *rows.notes,
+    ]
+    for applies, note in (
+        (
+            search.stopped_by_ == "interrupt",
+            f"The search was interrupted; --resume {run.id} continues it.",
+        ),
+        (
+            search.hit_time_limit_,
+            "A time limit shaped this search, so the same seed may not reproduce it.",
+        ),
+        (
+            model.training_rows < len(rows.train),
+            f"There was time to refit on only {model.training_rows:,} rows.",
+        ),
+    ):
+        if applies:
+            say(note)
+            notes.append(note)
+    figures = {
+        f"test {name}": metrics[f"test_{name}"],
+        "the search's own score": search.cv_score_,
+        "default random forest": baselines["random_forest"],
+        "majority class": baselines["majority"],
+    }
+    run.write("tree.json", tree.to_json(model.tree))
+    run.write("tree.svg", vote_svg(model.tree))
+    run.write(
+        "report.html",
+        reports.ensemble_report(
+            f"Ensemble for {rows.name}",
+            model,
+            figures,
+            notes,
+            stream.history,
+            held_out.confusion(probabilities),
+            search.leaderboard_,
+        ),
+    )
+    write_csv(search.leaderboard_, run.folder / "leaderboard.csv")
+    if search.failures_:
+        write_csv(
+            pd.DataFrame(search.failures_.items(), columns=["member", "cause"]),
+            run.folder / "failures.csv",
+        )
+    return metrics
+
+
+def _refit_all(model: Ensemble, rows: JobRows, flags: Resumable) -> Ensemble:
+    table = pd.concat([rows.train, rows.test])
+    y = codes_among(table[rows.target], model.classes)
+    table, y = table[y >= 0], y[y >= 0]
+    if flags.weight_column:
+        table = table.fillna({flags.weight_column: np.mean(rows.train[flags.weight_column])})
+    weights = (
+        balanced_weights(y, rows.weights(table)) if flags.class_weight else rows.weights(table)
+    )
+    return refit_on(model, table, y, weights, flags.seed)
+
+
+def _publish(
+    run: JobRun, flags: Resumable, model: Ensemble, rows: JobRows, held_out: HeldOut
+) -> Result:
+    name, metrics, test_digest = held_out.metric.name, run.metrics, digest(rows.test)
+    score = metrics.get(f"test_{name}", -np.inf)
+    run.set_tags({UNSEEN_ROWS_TAG: "none" if flags.refit_all else test_digest})
+    result = Result(run.id, metrics, uri := packaging.log_model(model, "model", rows.train))
+    result.lines.append(
+        f"Test {name} {score:.4f} (search's own score {metrics.get(f'cv_{name}', np.nan):.4f}, random forest "
+        f"{metrics.get(f'baseline_random_forest_{name}', np.nan):.4f}, majority class {metrics.get(f'baseline_majority_{name}', np.nan):.4f})."
+    )
+    result.missed_gate = delivery.check_gate(run, f"test_{name}", score, flags.min_score)
+    if flags.onnx:
+        exported = export_in_run(
+            run, model, "onnx", pd.concat([rows.test.head(2000), rows.train.head(2000)])
+        )
+        result.details["onnx_model_uri"], result.missed_gate = (
+            exported.model_uri,
+            result.missed_gate or exported.missed_gate,
+        )
+        result.lines += exported.lines
+    if flags.model_name and not result.missed_gate:
+        result.model_uri = delivery.register(run, model, uri, flags.model_name)
+        if flags.promote:
+            result.details["promoted"], sentence = promote(
+                run, result.model_uri, flags.promote, held_out, score, test_digest
+            )
+            result.lines.append(sentence)
+    result.lines.append(f"Model: {result.model_uri} ({model.tree})")
+    return result

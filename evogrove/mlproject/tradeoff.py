@@ -1,0 +1,196 @@
+"""The `tradeoff` job: does this data need a black box?"""
+
+from dataclasses import asdict
+
+import pandas as pd
+from mlflow import MlflowClient
+
+from evogrove.components.ensembles import tree
+from evogrove.components.ensembles.held_out import HeldOut
+from evogrove.components.ensembles.picture import vote_svg
+from evogrove.components.errors import InputError
+from evogrove.components.tables.writing import write_csv
+from evogrove.components.tradeoff.displays import display
+from evogrove.components.tradeoff.search import TradeoffSearch
+from evogrove.components.tradeoff.verdict import Verdict
+from evogrove.mlproject import delivery
+from evogrove.mlproject.flags import TradeoffFlags
+from evogrove.mlproject.job_rows import JobRows, load_job_rows
+from evogrove.mlproject.result import Result
+from evogrove.mlproject.search_job import log_rows
+from evogrove.registry import packaging, versions
+from evogrove.tracking import reports
+from evogrove.tracking.children import ChildRuns
+from evogrove.tracking.run import JobRun, job_run
+
+
+def run(flags: TradeoffFlags) -> Result:
+    versions.check_names(flags.model_name)
+    delivery.check_output_folder(flags.output)
+    rows = load_job_rows(flags)
+    own = {
+        name: getattr(flags, name) for name in ("metric", "seeds", "max_complexity", "tolerance")
+    }
+    search = TradeoffSearch(**rows.estimator_settings | own | {"time_budget": _budgets(flags)})
+    search.check_settings()
+    test, labels = rows.features(rows.test), rows.test[rows.target].to_numpy()
+    held_out = HeldOut(test, labels, rows.weights(rows.test), rows.classes, flags.metric)
+    with (
+        job_run("tradeoff", f"tradeoff {rows.name}", asdict(flags)) as job,
+        ChildRuns(job.id) as children,
+    ):
+        log_rows(job, rows)
+        search.fit(**rows.fit_arguments, callbacks_for=children.start)
+        children.stop()
+        verdict, searches = (
+            search.verdict(test, labels, rows.weights(rows.test)),
+            _search_table(search, held_out),
+        )
+        _write_files(job, search, verdict, searches, rows)
+        delivery.keep_reference_rows(job, rows.reference(flags.reference_rows))
+        with delivery.delivering(
+            job,
+            flags,
+            {"white_box": search.white_.model, "non_white_box": search.other_.model},
+            rows.train,
+        ):
+            name = held_out.metric.name
+            for found, row in zip(search.results_, searches.to_dict("records"), strict=True):
+                metrics = {key: row[key] for key in (f"cv_{name}", f"test_{name}", "size")}
+                steps = [
+                    {f"trial_{name}": trial.score, "trial_size": trial.size}
+                    for trial in found.trials
+                ]
+                children.finish(
+                    found.name,
+                    metrics,
+                    steps,
+                    {packaging.BOX_TAG: found.best.box, "evogrove.algorithm": found.best.algorithm},
+                )
+            return _publish(job, flags, search, verdict, rows)
+
+
+def _budgets(flags: TradeoffFlags) -> list[float] | float | None:
+    try:
+        return (
+            list(dict.fromkeys(map(float, flags.budgets.split(","))))
+            if flags.budgets
+            else flags.time_budget
+        )
+    except ValueError:
+        raise InputError(
+            f"Cannot read --budgets {flags.budgets!r}. Give seconds, as in '30,120'."
+        ) from None
+
+
+def _search_table(search: TradeoffSearch, held_out: HeldOut) -> pd.DataFrame:
+    name = held_out.metric.name
+    return pd.DataFrame(
+        {
+            "search": found.name,
+            "selected": found.best.algorithm,
+            "box_type": found.best.box,
+            "size": found.best.size,
+            "trials": len(found.trials),
+            f"cv_{name}": found.best.score,
+            f"test_{name}": held_out.score(found.model.predict_proba(held_out.frame)),
+        }
+        for found in search.results_
+    )
+
+
+def _write_files(
+    job: JobRun, search: TradeoffSearch, verdict: Verdict, searches: pd.DataFrame, rows: JobRows
+) -> None:
+    recommended = (search.white_ if verdict.recommend_white else search.other_).model
+    shown = display(search.white_.model, rows.test)
+    job.write("tree.json", tree.to_json(recommended.tree))
+    job.write("tree.svg", vote_svg(recommended.tree))
+    job.write(
+        "report.html",
+        reports.tradeoff_report(
+            f"Does {rows.name} need a black box?", search, verdict, searches, rows.test
+        ),
+    )
+    if shown.svg:
+        job.write("white_box.svg", shown.svg)
+    trials = [
+        (found.name, t.algorithm, t.box, t.score, t.size, str(t.tree))
+        for found in search.results_
+        for t in found.trials
+    ]
+    tables = {
+        "searches": searches,
+        "selections": search.selections_,
+        "trials": pd.DataFrame(
+            trials, columns=["search", "algorithm", "box_type", "cv_score", "size", "model"]
+        ),
+        "white_box": shown.table,
+    }
+    for name, table in tables.items():
+        if table is not None:
+            write_csv(table, job.folder / f"{name}.csv")
+
+
+def _publish(
+    job: JobRun, flags: TradeoffFlags, search: TradeoffSearch, verdict: Verdict, rows: JobRows
+) -> Result:
+    name = search.metric_.name
+    sides = {
+        "white_box": (search.white_, verdict.white_score),
+        "non_white_box": (search.other_, verdict.other_score),
+    }
+    recommended = "white_box" if verdict.recommend_white else "non_white_box"
+    metrics = {
+        "loss": verdict.loss,
+        "loss_low": verdict.interval[0],
+        "loss_high": verdict.interval[1],
+    }
+    for side, (found, score) in sides.items():
+        figures = {f"test_{name}": score, f"cv_{name}": found.best.score, "size": found.best.size}
+        metrics |= {f"{side}_{key}": value for key, value in figures.items()} | (
+            figures if side == recommended else {}
+        )
+    job.log_metrics(metrics)
+    job.set_tags(
+        {
+            "evogrove.recommended": recommended,
+            "evogrove.conclusive": verdict.conclusive,
+            "evogrove.verdict": verdict.sentence,
+        }
+    )
+    uris = {
+        side: packaging.log_model(found.model, side, rows.train)
+        for side, (found, _) in sides.items()
+    }
+    for side, (found, _) in sides.items() if flags.model_name else ():
+        assert flags.model_name
+        uris[side] = delivery.register(
+            job,
+            found.model,
+            uris[side],
+            flags.model_name,
+            {"evogrove.recommended": str(side == recommended).lower()},
+        )
+        for alias in (side.replace("_", "-"), *["recommended"] * (side == recommended)):
+            MlflowClient().set_registered_model_alias(
+                flags.model_name, alias, uris[side].rpartition("/")[2]
+            )
+    details = {f"{side}_uri": uri for side, uri in uris.items()} | {
+        "recommended": recommended,
+        "verdict": verdict.sentence,
+    }
+    lines = [verdict.sentence]
+    lines += [
+        f"{found.best.box.capitalize()} box: test {name} {score:.4f}, size {found.best.size:,}, {uris[side]}"
+        for side, (found, score) in sides.items()
+    ]
+    if flags.preset == "paper":
+        lines += [
+            "Selected:",
+            *(
+                f"  {row.selected} x {row.algorithm} ({row.box} box)"
+                for row in search.selections_.itertuples()
+            ),
+        ]
+    return Result(job.id, job.metrics, uris[recommended], details, lines)

@@ -1,0 +1,182 @@
+"""The `watch` job: explain every version that has no explanation, each in its own process."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import asdict
+from fnmatch import fnmatchcase
+from functools import cache
+
+from mlflow import MlflowClient
+from mlflow.entities.model_registry import ModelVersion
+
+from evogrove.components.errors import InputError
+from evogrove.components.settings import check_choice, check_count, check_positive
+from evogrove.mlproject import explain
+from evogrove.mlproject.flags import ExplainFlags, WatchFlags, narrowed
+from evogrove.mlproject.result import Result
+from evogrove.mlproject.watched import explain_in_child
+from evogrove.registry import claims, versions
+from evogrove.registry.attachment import Attachment, tag_of
+from evogrove.registry.black_box import ENV_MANAGERS
+from evogrove.registry.outputs import OUTPUT_KINDS, NeedsDataError, NotTabularError
+from evogrove.registry.packaging import KIND_TAG
+from evogrove.registry.row_sources import read_data_map
+from evogrove.tracking.progress import say
+from evogrove.tracking.run import job_run
+from evogrove.tracking.store import STORE_ERRORS
+
+_OUTCOMES = ("done", "failed", "needs_data", "skipped")
+
+
+def run(flags: WatchFlags) -> Result:
+    _check(flags)
+    counts: Counter[str] = Counter(dict.fromkeys(_OUTCOMES, 0))
+    # A pass makes no run of its own, but fills in the one that `mlflow run` made.
+    with (
+        job_run("watch", f"watch {flags.name_pattern}", asdict(flags))
+        if "MLFLOW_RUN_ID" in os.environ
+        else nullcontext() as job
+    ):
+        try:
+            _watch(flags, counts)
+        except KeyboardInterrupt:
+            if flags.once:
+                raise
+        metrics = {
+            "explained" if outcome == "done" else outcome: float(count)
+            for outcome, count in counts.items()
+        }
+        if job:
+            job.log_metrics(metrics)
+    summary = ", ".join(
+        f"{count:g} {outcome.replace('_', ' ')}" for outcome, count in metrics.items()
+    )
+    return Result(job and job.id, metrics, lines=[f"Versions: {summary}."])
+
+
+def _check(flags: WatchFlags) -> None:
+    """A bad flag must stop the watcher, not be recorded as every model's failure."""
+    explain.make_explainer(narrowed(flags, ExplainFlags))
+    check_choice("--env-manager", flags.env_manager, ENV_MANAGERS)
+    check_choice("--model-output", flags.model_output, OUTPUT_KINDS)
+    check_positive("--interval", flags.interval)
+    check_positive("--model-time-limit", flags.model_time_limit)
+    check_count("--max-attempts", flags.max_attempts)
+    if flags.data_map:
+        read_data_map(flags.data_map)
+
+
+def _watch(flags: WatchFlags, counts: Counter[str]) -> None:
+    force = flags.force
+    while True:
+        try:
+            for version in list(_matching_versions(flags)):
+                if _is_due(version, flags, force) and (outcome := _visit(version, flags, force)):
+                    counts[outcome] += 1
+            force = False
+        except STORE_ERRORS as error:
+            if flags.once:
+                raise
+            say(f"Warning: this pass stopped early and will be repeated: {error}")
+        if flags.once:
+            return
+        time.sleep(flags.interval)
+
+
+def _matching_versions(flags: WatchFlags) -> Iterator[ModelVersion]:
+    # Searches leave out aliases, and cannot ask for a tag's absence.
+    holder = cache(
+        lambda name: str(MlflowClient().get_registered_model(name).aliases.get(flags.alias))
+    )
+    for version in versions.all_versions():
+        ours = version.tags.get(KIND_TAG) == "surrogate"
+        if (
+            not ours
+            and fnmatchcase(version.name, flags.name_pattern)
+            and (not flags.alias or holder(version.name) == str(version.version))
+        ):
+            yield version
+
+
+def _is_due(version: ModelVersion, flags: WatchFlags, force: bool) -> bool:
+    claim, status = claims.Claim.parse(tag_of(version, "claim")), tag_of(version, "status")
+    if claim and claim.alive:
+        return False
+    out_of_attempts = (
+        status == "failed" and int(tag_of(version, "attempts") or 0) >= flags.max_attempts
+    )
+    return force or not (status in ("done", "skipped") or out_of_attempts)
+
+
+def _visit(version: ModelVersion, flags: WatchFlags, force: bool) -> str | None:
+    """What became of the version; None if it is not ours to explain."""
+    attachment, uri = Attachment(version), versions.version_uri(version)
+    try:
+        reference = versions.resolve(uri)
+        if (reference.metadata.metadata or {}).get(KIND_TAG) == "surrogate":
+            return None
+        assert reference.version is not None
+        if not _is_due(reference.version, flags, force):  # another watcher got there meanwhile
+            return None
+        with explain.recording_obstacles(reference):
+            explain.locate_rows(reference, None, flags.data_map)
+    except (NeedsDataError, NotTabularError) as obstacle:
+        if str(obstacle) != tag_of(version, "reason"):
+            say(f"{uri}: {obstacle}")
+        return "needs_data" if isinstance(obstacle, NeedsDataError) else "skipped"
+    except (InputError, *STORE_ERRORS) as error:
+        return _record_failure(attachment, uri, str(error))
+    if abandoned := claims.Claim.parse(tag_of(reference.version, "claim")):
+        _end_runs(abandoned.token, "KILLED")
+    return _explain(attachment, uri, flags)
+
+
+def _explain(attachment: Attachment, uri: str, flags: WatchFlags) -> str | None:
+    if (token := claims.take(attachment)) is None:
+        return None
+    say(f"{uri}: explaining")
+    attachment.set_unless_done("running", None)
+    try:
+        failure = explain_in_child(
+            narrowed(flags, ExplainFlags, model_uri=uri, json=False),
+            token,
+            flags.model_time_limit,
+            lambda: claims.renew(attachment, token),
+        )
+        if failure is None:
+            say(
+                f"{uri}: done, fidelity {float(attachment.get('fidelity') or 'nan'):.3f} at complexity {attachment.get('complexity')}"
+            )
+            return "done"
+        _end_runs(token, "FAILED")
+        if (status := attachment.get("status")) in ("needs_data", "skipped"):
+            say(f"{uri}: {attachment.get('reason')}")
+            return status
+        return _record_failure(attachment, uri, failure)
+    except KeyboardInterrupt:
+        _end_runs(token, "KILLED")
+        raise
+    finally:
+        if claims.holds(attachment, token):
+            attachment.set(claim=None)
+
+
+def _record_failure(attachment: Attachment, uri: str, reason: str) -> str:
+    say(f"{uri}: failed: {reason}")
+    attachment.set(attempts=int(attachment.get("attempts") or 0) + 1)
+    attachment.set_unless_done("failed", reason)
+    return "failed"
+
+
+def _end_runs(token: str, status: str) -> None:
+    """Close the run of a process that could not do so itself."""
+    client = MlflowClient()
+    experiments = [experiment.experiment_id for experiment in client.search_experiments()]
+    if token.isalnum():
+        for unfinished in client.search_runs(
+            experiments, f"tags.`{explain.CLAIM_TAG}` = '{token}' and status = 'RUNNING'"
+        ):
+            client.set_terminated(unfinished.info.run_id, status)

@@ -1,0 +1,99 @@
+"""The reports' charts, as inline SVG. No user's text goes into them."""
+
+import io
+from collections.abc import Sequence
+
+from markupsafe import Markup
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from evogrove.components.diagram import PALETTE
+from evogrove.components.events import Generation
+
+BLUE, ORANGE = PALETTE[:2]
+_BOX_STYLES = {"white": (PALETTE[4], "o"), "grey": (ORANGE, "s"), "black": ("#222222", "^")}
+
+
+def fitness_chart(history: Sequence[Generation]) -> Markup:
+    axes = _axes("generation", "fitness")
+    steps = [generation.index for generation in history]
+    axes.plot(steps, [g.best_fitness for g in history], color=BLUE, marker=".", label="best")
+    axes.plot(
+        steps,
+        [g.mean_fitness for g in history],
+        color=ORANGE,
+        marker=".",
+        linestyle="--",
+        label="mean",
+    )
+    return _svg(axes)
+
+
+def front_chart(
+    complexities: Sequence[float], validation: Sequence[float], test: Sequence[float]
+) -> Markup:
+    """The point of the nth tree is the element `point-n`, for the page's script to find."""
+    axes = _axes("complexity", "fidelity")
+    axes.plot(complexities, test, color=ORANGE, marker="x", linestyle="--", label="held-out rows")
+    axes.step(
+        complexities, validation, where="post", color=BLUE, label="validation rows (click a point)"
+    )
+    for position, point in enumerate(zip(complexities, validation, strict=True)):
+        axes.plot(
+            *point, marker="o", markersize=9, color=BLUE, gid=f"point-{position}", clip_on=False
+        )
+    return _svg(axes)
+
+
+def tradeoff_chart(
+    trials: Sequence[tuple[str, int, float]], finalists: Sequence[tuple[int, float]], metric: str
+) -> Markup:
+    """`trials` are (box type, size, score). The worst tenth is left off, to keep the best apart."""
+    axes = _axes("size", f"validation {metric}")
+    axes.set_xscale("log")
+    floor = min(
+        sorted(score for *_, score in trials)[len(trials) // 10], *(score for _, score in finalists)
+    )
+    for box, (colour, marker) in _BOX_STYLES.items():
+        if points := [
+            (size, score) for kind, size, score in trials if kind == box and score >= floor
+        ]:
+            axes.scatter(
+                *zip(*points, strict=True),
+                color=colour,
+                marker=marker,
+                s=26,
+                alpha=0.85,
+                label=f"{box} box",
+            )
+    axes.scatter(
+        *zip(*finalists, strict=True),
+        s=190,
+        facecolors="none",
+        edgecolors=PALETTE[5],
+        linewidths=1.6,
+        label="compared",
+    )
+    return _svg(axes)
+
+
+def _axes(x: str, y: str) -> Axes:
+    axes = Figure(figsize=(7.2, 3.2), layout="constrained").subplots()
+    axes.set(xlabel=x, ylabel=y)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.grid(axis="y", color="#e4e8ec")
+    axes.set_axisbelow(True)
+    return axes
+
+
+def _svg(axes: Axes) -> Markup:
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1.02), ncols=4, frameon=False)
+    text = io.StringIO()
+    with rc_context({"svg.hashsalt": "evogrove"}):
+        axes.get_figure(root=True).savefig(
+            text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        )  # type: ignore[union-attr]
+    return Markup(text.getvalue()[text.getvalue().index("<svg") :])

@@ -1,0 +1,170 @@
+"""Self-contained HTML pages. Everything is escaped except the SVG that we draw."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+import pandas as pd
+from markupsafe import Markup
+
+from evogrove.components.diagram import class_colours
+from evogrove.components.ensembles.model import Ensemble
+from evogrove.components.ensembles.picture import vote_svg
+from evogrove.components.ensembles.traits import box_type
+from evogrove.components.ensembles.tree import influence
+from evogrove.components.events import Generation
+from evogrove.components.surrogates.assessment import Assessment, fidelity_of, leaf_table
+from evogrove.components.surrogates.explainer import SurrogateExplainer
+from evogrove.components.surrogates.model import Surrogate
+from evogrove.components.surrogates.picture import surrogate_svg
+from evogrove.components.surrogates.wording import value_text
+from evogrove.components.tables.schema import Schema
+from evogrove.components.tradeoff.displays import display
+from evogrove.components.tradeoff.search import TradeoffSearch
+from evogrove.components.tradeoff.verdict import Verdict
+from evogrove.tracking import charts
+
+_MOST_CONFUSION_CLASSES = 30
+_PAGES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+)
+
+
+def column_table(schema: Schema) -> pd.DataFrame:
+    return pd.DataFrame(
+        [(c.name, c.kind, c.note) for c in schema.columns], columns=["column", "taken as", "note"]
+    )
+
+
+def ensemble_report(
+    title: str,
+    model: Ensemble,
+    figures: Mapping[str, float],
+    notes: Sequence[str],
+    history: Sequence[Generation],
+    confusion: pd.DataFrame,
+    leaderboard: pd.DataFrame,
+) -> str:
+    shown = np.sort(
+        np.argsort(-confusion.sum(axis=1).to_numpy(), kind="stable")[:_MOST_CONFUSION_CLASSES]
+    )
+    members = [
+        (str(member), share, box_type(member)) for member, share in influence(model.tree).items()
+    ]
+    return _PAGES.get_template("ensemble.html").render(
+        title=title,
+        figures=figures,
+        notes=notes,
+        chart=charts.fitness_chart(history),
+        tree=Markup(vote_svg(model.tree)),
+        members=pd.DataFrame(members, columns=["member", "share of the vote", "box type"]),
+        confusion=confusion.iloc[shown, shown],
+        hidden_classes=len(confusion) - len(shown),
+        leaderboard=leaderboard.rename(columns=lambda name: name.replace("_", " ")),
+        columns=column_table(model.schema),
+    )
+
+
+def front_table(
+    explainer: SurrogateExplainer, rows: pd.DataFrame, answers: np.ndarray
+) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "complexity": point.complexity,
+            "leaves": point.leaves,
+            "validation_fidelity": point.fidelity,
+            "test_fidelity": fidelity_of(point.model, rows, answers),
+            "chosen": point.model is explainer.model_,
+        }
+        for point in explainer.front_
+    )
+
+
+def explanation_report(
+    title: str,
+    explainer: SurrogateExplainer,
+    assessment: Assessment,
+    rows: pd.DataFrame,
+    answers: np.ndarray,
+    notes: Sequence[str],
+    drift: tuple[str, pd.DataFrame] | None = None,
+) -> str:
+    """`rows` are held out, and `answers` are the black box's for them."""
+    front = front_table(explainer, rows, answers)
+    panels = [
+        figures
+        | {
+            "svg": Markup(surrogate_svg(point.model)),
+            "rules": _rule_rows(point.model, rows, answers),
+        }
+        for point, figures in zip(explainer.front_, front.to_dict("records"), strict=True)
+    ]
+    return _PAGES.get_template("explanation.html").render(
+        title=title,
+        explainer=explainer,
+        assessment=assessment,
+        regression=explainer.classes_ is None,
+        notes=notes,
+        chart=charts.front_chart(
+            front.complexity.tolist(),
+            front.validation_fidelity.tolist(),
+            front.test_fidelity.tolist(),
+        ),
+        panels=panels,
+        drift=drift,
+    )
+
+
+def _rule_rows(model: Surrogate, rows: pd.DataFrame, answers: np.ndarray) -> list[dict[str, Any]]:
+    records: list[dict[str, Any]] = leaf_table(model, rows, answers).to_dict("records")
+    if model.classes is None:
+        return records
+    colours = class_colours(model.leaf_values.sum(axis=0).tolist())
+    for record, shares in zip(records, model.leaf_probabilities, strict=True):
+        order = [code for code in np.argsort(-shares, kind="stable") if shares[code] >= 0.005]
+        record["mix"] = [
+            (value_text(model.classes[code]), shares[code], colours[code]) for code in order
+        ]
+    return records
+
+
+def tradeoff_report(
+    title: str,
+    search: TradeoffSearch,
+    verdict: Verdict,
+    searches: pd.DataFrame,
+    examples: pd.DataFrame,
+) -> str:
+    trials = {
+        trial.tree: trial
+        for result in (*search.results_, search.white_, search.other_)
+        for trial in result.trials
+    }
+    finalists = [trials[result.best.tree] for result in (search.white_, search.other_)]
+    shown = display(search.white_.model, examples)
+    table = pd.DataFrame(
+        [(t.algorithm, t.box, t.score, t.size) for t in trials.values()],
+        columns=["algorithm", "box type", "validation score", "size"],
+    )
+    return _PAGES.get_template("tradeoff.html").render(
+        title=title,
+        search=search,
+        verdict=verdict,
+        chart=charts.tradeoff_chart(
+            [(t.box, t.size, t.score) for t in trials.values()],
+            [(t.size, t.score) for t in finalists],
+            search.metric_.name,
+        ),
+        shown=shown,
+        picture=Markup(shown.svg or ""),
+        other=Markup(vote_svg(search.other_.model.tree)),
+        algorithms=table.sort_values("validation score", ascending=False).drop_duplicates(
+            ["algorithm", "box type"]
+        ),
+        searches=searches.rename(columns=lambda name: name.replace("_", " ")),
+    )

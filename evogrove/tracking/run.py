@@ -1,0 +1,134 @@
+"""A job's MLflow run."""
+
+import hashlib
+import json
+import math
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import mlflow
+import pandas as pd
+from mlflow import MlflowClient
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
+
+from evogrove import __version__
+from evogrove.components.errors import InputError, JobError
+from evogrove.components.formats import Format
+from evogrove.tracking.store import STORE_ERRORS
+
+SETTINGS = Format("evogrove.settings", 1)
+SETTINGS_FILE = "settings.json"
+
+
+class JobRun:
+    """Files are put in `folder` and sent by `upload`, so that they outlive a failing store."""
+
+    def __init__(self, run: mlflow.ActiveRun, folder: Path) -> None:
+        self.id: str = run.info.run_id
+        self.artifact_uri: str = run.info.artifact_uri
+        self.folder = folder
+        self.metrics: dict[str, float] = {}
+        self._client = MlflowClient()
+
+    def write(self, name: str, text: str) -> None:
+        (self.folder / name).write_text(text, "utf-8")
+
+    def log_metrics(self, metrics: Mapping[str, float]) -> None:
+        finite = {name: float(value) for name, value in metrics.items() if math.isfinite(value)}
+        self.metrics |= finite
+        now = int(time.time() * 1000)
+        self._client.log_batch(
+            self.id, metrics=[Metric(name, value, now, 0) for name, value in finite.items()]
+        )
+
+    def set_tags(self, tags: Mapping[str, object]) -> None:
+        texts = {
+            name: str(value).lower() if isinstance(value, bool) else str(value)
+            for name, value in tags.items()
+        }
+        self._client.log_batch(
+            self.id, tags=[RunTag(name, text[:5000]) for name, text in texts.items()]
+        )
+
+    def log_data(self, name: str, location: str, table: pd.DataFrame, context: str) -> None:
+        uri = str(Path(location).absolute()) if Path(location).exists() else location
+        profile = json.dumps({"num_rows": len(table), "num_elements": table.size})
+        dataset = Dataset(
+            name[:400], digest(table), "local", json.dumps({"uri": uri}), profile=profile
+        )
+        self._client.log_inputs(
+            self.id, [DatasetInput(dataset, [InputTag("mlflow.data.context", context)])]
+        )
+
+    def upload(self) -> None:
+        self._client.log_artifacts(self.id, str(self.folder))
+
+    def copy_to(self, folder: Path) -> None:
+        shutil.copytree(self.folder, folder, dirs_exist_ok=True)
+
+
+def digest(table: pd.DataFrame) -> str:
+    """Of all the rows, unlike MLflow's."""
+    hashable = table.astype({name: str for name, values in table.items() if values.dtype == object})
+    return hashlib.sha256(pd.util.hash_pandas_object(hashable, index=False).to_numpy()).hexdigest()[
+        :12
+    ]
+
+
+@contextmanager
+def job_run(job: str, name: str, settings: Mapping[str, Any]) -> Iterator[JobRun]:
+    """The run that `mlflow run` made, or a new one, nested in any that is open."""
+    try:
+        active = mlflow.start_run(nested=mlflow.active_run() is not None)
+    except STORE_ERRORS as error:
+        raise InputError(
+            f"Cannot start a run: {str(error).rstrip('.')}. Under `mlflow run`, MLFLOW_TRACKING_URI must be absolute."
+        ) from error
+    status = "FAILED"
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            run = JobRun(active, Path(folder))
+            run.set_tags(
+                {"mlflow.runName": name[:240], "evogrove.job": job, "evogrove.version": __version__}
+            )
+            # `mlflow run` has logged its parameters in quoted form, and a key cannot be logged twice.
+            params = [
+                Param(key, str(value)[:6000])
+                for key, value in settings.items()
+                if value is not None and key not in active.data.params
+            ]
+            MlflowClient().log_batch(run.id, params=params)
+            run.write(SETTINGS_FILE, SETTINGS.dumps(job=job, settings=dict(settings)))
+            try:
+                run.upload()
+            except STORE_ERRORS as error:
+                raise JobError(
+                    f"Cannot write artifacts to {run.artifact_uri}: {error}. Make that folder writable, or use another experiment."
+                ) from error
+            yield run
+        status = "FINISHED"
+    except KeyboardInterrupt:
+        status = "KILLED"
+        raise
+    finally:
+        with suppress(*STORE_ERRORS):
+            mlflow.end_run(status)
+
+
+def stored_settings(run_id: str) -> tuple[str, dict[str, Any]]:
+    """The job that a run was, and its settings."""
+    try:
+        text = mlflow.artifacts.load_text(
+            f"{MlflowClient().get_run(run_id).info.artifact_uri}/{SETTINGS_FILE}"
+        )
+    except STORE_ERRORS as error:
+        raise InputError(
+            f"Cannot find an evogrove run {run_id!r}: {str(error).rstrip('.')}. Check the run ID."
+        ) from error
+    with SETTINGS.reading(text) as document:
+        return document["job"], document["settings"]

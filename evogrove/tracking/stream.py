@@ -1,0 +1,78 @@
+"""Sends a search's progress to MLflow as it happens, without ever holding the search up."""
+
+import math
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric
+
+from evogrove.components.events import Generation
+from evogrove.tracking.store import STORE_ERRORS
+
+CHECKPOINT = "checkpoint"
+_METRICS = (
+    "best_fitness",
+    "mean_fitness",
+    "best_size",
+    "evaluations",
+    "elapsed_seconds",
+    "hypervolume",
+)
+_SECONDS_BETWEEN_SENDS = 1.0
+
+
+class GenerationStream:
+    """A callback. What cannot be sent now is kept, and goes with a later `send`.
+
+    New files in the `checkpoint` folder are sent too.
+    """
+
+    def __init__(self, run_id: str, checkpoint: Path | None = None) -> None:
+        self.history: list[Generation] = []
+        self._run_id, self._checkpoint, self._client = run_id, checkpoint, MlflowClient()
+        self._unsent: deque[Metric] = deque()
+        self._sent_files: set[Path] = set()
+        self._sending, self._stopped = threading.Lock(), threading.Event()
+
+    def __call__(self, generation: Generation) -> None:
+        self.history.append(generation)
+        now = int(time.time() * 1000)
+        for name in _METRICS:
+            if (value := getattr(generation, name)) is not None and math.isfinite(value):
+                self._unsent.append(Metric(name, value, now, generation.index))
+
+    def __enter__(self) -> Self:
+        self._thread = threading.Thread(target=self._keep_sending, daemon=True)
+        self._thread.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stopped.set()
+        self._thread.join()
+
+    def send(self) -> None:
+        with self._sending:
+            if batch := [self._unsent[position] for position in range(len(self._unsent))]:
+                self._client.log_batch(self._run_id, metrics=batch)
+                for _ in batch:
+                    self._unsent.popleft()
+            for file in (
+                sorted(self._checkpoint.iterdir())
+                if self._checkpoint and self._checkpoint.exists()
+                else ()
+            ):
+                if file not in self._sent_files and file.suffix != ".partial":
+                    self._client.log_artifact(self._run_id, str(file), CHECKPOINT)
+                    self._sent_files.add(file)
+
+    def _keep_sending(self) -> None:
+        stopped = False
+        while not stopped:
+            stopped = self._stopped.wait(_SECONDS_BETWEEN_SENDS)
+            with suppress(*STORE_ERRORS):
+                self.send()
