@@ -8,6 +8,7 @@ FLOOR = 1e-3
 """Added before the logarithm, since forests and neighbours give exact zeros."""
 _FITTED_ROWS = 4000
 _LEAST_SLOPE = 0.01
+_ROWS_TO_TRUST = 100
 
 
 class Calibration(NamedTuple):
@@ -63,4 +64,5 @@ def fit_calibration(scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> C
         step = np.linalg.solve(hessian + 1e-3 * np.eye(classes + 1), gradient)
     # A negative slope would only exploit the anticorrelation that cross-validation creates.
     best = best if best[0] >= _LEAST_SLOPE else uninformed
-    return Calibration(float(best[0]), tuple(best[1:].tolist()))
+    trust = rows / (rows + _ROWS_TO_TRUST)  # on few rows, stay near the member's own scale
+    return Calibration(float(trust * best[0] + 1 - trust), tuple((trust * best[1:]).tolist()))

@@ -8,14 +8,17 @@ from deap import tools
 
 from evogrove.components.ensembles import variation
 from evogrove.components.ensembles.judge import Judge
-from evogrove.components.ensembles.tree import Member, Tree, Vote, prune, size
+from evogrove.components.ensembles.tree import Member, Tree, Vote, influence, prune, size
 from evogrove.components.evolution import Individual, breed, deap_randomness
 
 _POOL = 40
 _GREEDY_STEPS = 20
-_BALANCES = (0.0, 0.25, 0.5, 0.75, 1.0)
-_SIZE_PENALTY = 1e-4
-_METRIC_WEIGHT = 0.25
+_BALANCES = (0.0, 0.15, 0.3, 0.5, 0.75, 1.0)
+_USUAL_BALANCE = {"f1_weighted": 0.3, "f1_macro": 0.5, "f1": 0.5, "balanced_accuracy": 1.0}
+_BALANCE_PRICE = 4.0
+_RIDGE = 0.5
+_NODE_PRICE = 4e-4
+_METRIC_WEIGHT = 0.1
 _TOURNAMENT = 3
 
 
@@ -34,6 +37,9 @@ class Recombiner:
         self._diverse = diverse
         self._population: list[Individual[Tree]] = []
         self._fitness: dict[Tree, float] = {}
+        # Choosing the balance by score alone overfits; another than the usual must earn its place.
+        self._usual_balance = _USUAL_BALANCE.get(judge.metric.name, 0.0)
+        self._ridge = self._node_price = self._balance_price = 0.0
 
     def improve(self) -> list[Individual[Tree]]:
         """The fittest trees over the members cached so far, best first."""
@@ -41,6 +47,8 @@ class Recombiner:
         pool = judge.strongest(_POOL)
         if not pool:
             return []
+        if not self._fitness:
+            self._set_prices(pool[0])
         trees = [
             individual.tree
             for individual in self._population
@@ -55,27 +63,29 @@ class Recombiner:
         return self._population
 
     def fitness(self, tree: Tree) -> float:
-        """A hard vote's is its score. A soft vote's leans on its Brier score, which is far less
-        noisy than a metric on labels. Both pay a little for each node."""
+        """A hard vote's is its score. A soft vote's is mostly its Brier score, which is far less
+        noisy than a metric on labels, and it pays for leaning on few members. All pay for size."""
         if (fitness := self._fitness.get(tree)) is None:
             judge = self._judge
             if isinstance(tree, Vote) and tree.kind == "soft":
                 average = judge.ballot.average(tree)
-                judge.scores[tree] = judge.score_probabilities(
-                    judge.ballot.balanced(average, tree.balance)
-                )
-                fitness = _METRIC_WEIGHT * judge.scores[tree] + (1 - _METRIC_WEIGHT) * (
-                    1 - judge.loss(average)
-                )
+                score = judge.score_probabilities(judge.ballot.balanced(average, tree.balance))
+                judge.scores[tree] = score
+                concentration = sum(say**2 for say in influence(tree).values())
+                smooth = 1 - judge.loss(average) - self._ridge * concentration
+                departure = abs(tree.balance - self._usual_balance) * self._balance_price
+                fitness = (1 - _METRIC_WEIGHT) * smooth + _METRIC_WEIGHT * (score - departure)
             else:
                 fitness = judge.score(tree)
-            fitness = self._fitness[tree] = (
-                fitness - _SIZE_PENALTY * size(tree) * self._room_to_improve()
-            )
+            fitness = self._fitness[tree] = fitness - self._node_price * size(tree)
         return fitness
 
-    def _room_to_improve(self) -> float:
-        return 1.0
+    def _set_prices(self, best: Member) -> None:
+        """Scale the penalties to the data's noise, once, so that fitnesses stay comparable."""
+        cache = self._judge.cache
+        loss, root_rows = cache.entries[best].loss, len(cache.y) ** 0.5
+        self._ridge, self._node_price = _RIDGE * loss / root_rows, _NODE_PRICE * loss + 1e-7
+        self._balance_price = _BALANCE_PRICE * loss**0.5 / root_rows + 1e-6
 
     def _select(self, trees: list[Tree]) -> None:
         ranked = [Individual(tree, self.fitness(tree)) for tree in dict.fromkeys(trees)]
@@ -84,10 +94,12 @@ class Recombiner:
     def _soft_seeds(self, pool: list[Member]) -> list[Tree]:
         counts = self._greedy_counts(pool)
         order = [position for position in np.argsort(-counts, kind="stable") if counts[position]]
-        weights = counts[order] // np.gcd.reduce(counts[order])
-        vote = Vote("soft", tuple(pool[position] for position in order), tuple(weights.tolist()))
+        votes = [
+            Vote("soft", tuple(pool[position] for position in kept), tuple(counts[kept].tolist()))
+            for kept in (order, order[: len(order) // 2 + 1], order[:1])
+        ]
         balances = _BALANCES[:1] if self._judge.metric.needs_probabilities else _BALANCES
-        return [vote._replace(balance=balance) for balance in balances]
+        return [vote._replace(balance=balance) for vote in votes for balance in balances]
 
     def _greedy_counts(self, pool: list[Member]) -> np.ndarray:
         """Caruana's selection with replacement. The Brier score of an average is a quadratic form
@@ -101,7 +113,7 @@ class Recombiner:
                 for member in pool
             ]
         )
-        gram = (errors @ errors.T).astype(float)
+        gram = errors @ errors.T / cache.fit_weights.sum() + self._ridge * np.eye(len(pool))
         counts = np.zeros(len(pool), dtype=int)
         for _ in range(_GREEDY_STEPS):
             counts[np.argmin(2 * gram @ counts + gram.diagonal())] += 1

@@ -17,6 +17,7 @@ from evogrove.components.surrogates.tree import (
     leaf_positions,
     leaves,
 )
+from evogrove.components.tables.schema import OTHER
 
 _SYNTHETIC_MOVED = 0.005
 
@@ -109,7 +110,7 @@ def simplify(tree: Tree, X: np.ndarray, n_classes: int, inside: np.ndarray | Non
 
 
 def tidy_tests(tree: Tree, rows: LabelledRows, inside: np.ndarray | None = None) -> Tree:
-    """Shorten thresholds. Where no missing value was met, send one to the larger side."""
+    """Shorten thresholds and groups. Where no missing value was met, send one to the larger side."""
     if isinstance(tree, Leaf):
         return tree
     inside = np.ones(len(rows.X), bool) if inside is None else inside
@@ -124,6 +125,9 @@ def tidy_tests(tree: Tree, rows: LabelledRows, inside: np.ndarray | None = None)
             )
         if len(values) and not np.isnan(values).any():
             test = replace(test, missing=int(test.branches(rows.X)[inside].mean() > 0.5))
+    if isinstance(test, Among) and (others := _fewer_categories(test, rows.X, inside)):
+        test = Among(test.feature, others, 1 - test.missing)
+        tree = Split(test, tree.children[::-1])
     taken = test.branches(rows.X)
     return Split(
         test,
@@ -131,6 +135,13 @@ def tidy_tests(tree: Tree, rows: LabelledRows, inside: np.ndarray | None = None)
             tidy_tests(child, rows, inside & (taken == n)) for n, child in enumerate(tree.children)
         ),
     )
+
+
+def _fewer_categories(test: Among, X: np.ndarray, inside: np.ndarray) -> tuple[int, ...]:
+    """The other side's categories, if naming them is shorter."""
+    values = X[inside, test.feature]
+    others = np.setdiff1d(values[~np.isnan(values)], test.codes).astype(int).tolist()
+    return tuple(others) if len(others) < len(test.codes) and OTHER not in others else ()
 
 
 def _short_threshold(threshold: float, values: np.ndarray, real: np.ndarray) -> float:

@@ -1,0 +1,1 @@
+"""What every benchmark shares: data sets, a resumable runner and statistics."""

@@ -1,0 +1,101 @@
+"""Training and test rows of a benchmark set. Peers' environments import this too."""
+
+import warnings
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.metrics import f1_score, roc_auc_score
+from sklearn.model_selection import StratifiedKFold, train_test_split
+from sklearn.preprocessing import OneHotEncoder
+
+GENERATED = "generated"
+"""Starts the name of a set that the measured function makes itself."""
+
+
+@dataclass
+class Split:
+    """Categories have the `category` dtype; labels are 0..classes-1."""
+
+    X_train: pd.DataFrame
+    y_train: np.ndarray
+    X_test: pd.DataFrame
+    y_test: np.ndarray
+
+    @property
+    def categorical(self) -> list[str]:
+        return list(self.X_train.select_dtypes("category").columns)
+
+    def one_hot_encoder(self):
+        """An unfitted encoder for methods that take only complete numeric rows."""
+        return make_column_transformer(
+            (OneHotEncoder(handle_unknown="ignore", max_categories=32), self.categorical),
+            remainder=SimpleImputer(strategy="median", keep_empty_features=True),
+            sparse_threshold=0,
+        )
+
+    def one_hot(self) -> tuple[np.ndarray, np.ndarray]:
+        encoder = self.one_hot_encoder()
+        return encoder.fit_transform(self.X_train), encoder.transform(self.X_test)
+
+    def scores(self, labels, probabilities=None) -> dict[str, float]:
+        """Weighted F1 and, given one column per training class, weighted one-vs-rest ROC AUC."""
+        figures = {"f1": float(f1_score(self.y_test, np.asarray(labels), average="weighted"))}
+        if probabilities is not None:
+            columns = dict(zip(np.unique(self.y_train), np.asarray(probabilities).T, strict=False))
+            present, counts = np.unique(self.y_test, return_counts=True)
+            areas = [
+                roc_auc_score(self.y_test == label, columns[label]) if label in columns else 0.5
+                for label in present
+            ]
+            figures["auc"] = float(np.average(areas, weights=counts))
+        return figures
+
+
+def manifest(folder: Path) -> pd.DataFrame:
+    return pd.read_csv(folder / "manifest.csv", index_col="name", keep_default_na=False)
+
+
+def suite(folder: Path, name: str) -> list[str]:
+    """The sets of a suite in manifest order; every other one, from the first, is for tuning."""
+    return [key for key, row in manifest(folder).iterrows() if name in row.suites.split(";")]
+
+
+@lru_cache(maxsize=1)
+def load(folder: Path, name: str) -> tuple[pd.DataFrame, np.ndarray]:
+    categorical = [column for column in manifest(folder).categorical[name].split(";") if column]
+    table = pd.read_csv(
+        folder / f"{name}.csv.gz",
+        dtype=dict.fromkeys(categorical, "category"),
+        keep_default_na=False,
+        na_values=[""],
+    )
+    labels = np.unique(table.pop("class").astype(str), return_inverse=True)[1]
+    # Several peers reject punctuation in column names.
+    table.columns = [f"x{position}" for position in range(table.shape[1])]
+    return table, labels
+
+
+def make_split(
+    folder: Path, name: str, fold: int, folds: int = 5, train_rows: int | None = None
+) -> Split | None:
+    """Fold `fold` of `folds` (seed 0), or with `train_rows` a random split seeded by `fold`."""
+    if name.startswith(GENERATED):
+        return None
+    X, y = load(folder, name)
+    if train_rows:
+        train, test = train_test_split(
+            np.arange(len(y)), train_size=train_rows, stratify=y, random_state=fold
+        )
+    else:
+        with warnings.catch_warnings(action="ignore"):  # classes with fewer rows than folds
+            train, test = list(StratifiedKFold(folds, shuffle=True, random_state=0).split(X, y))[
+                fold
+            ]
+    return Split(
+        X.iloc[train].reset_index(drop=True), y[train], X.iloc[test].reset_index(drop=True), y[test]
+    )

@@ -1,0 +1,32 @@
+"""One H2O cluster per benchmark worker, and frames with explicit column types."""
+
+from functools import cache
+
+import h2o
+import pandas as pd
+
+from evogrove.registry.h2o_server import running_h2o
+
+_server = running_h2o()
+
+
+@cache
+def _start() -> None:
+    # Never left: the runner ends the JVM with the worker.
+    _server.__enter__()
+
+
+def fresh_cluster() -> None:
+    _start()
+    h2o.remove_all()
+
+
+def to_frame(X: pd.DataFrame, y=None) -> h2o.H2OFrame:
+    types = {name: "enum" if X[name].dtype == "category" else "real" for name in X}
+    if y is not None:
+        X, types = X.assign(label=[f"c{code}" for code in y]), types | {"label": "enum"}
+    return h2o.H2OFrame(X, column_types=types, na_strings=["nan", ""])
+
+
+def predicted_codes(answer: pd.DataFrame):
+    return answer["predict"].str[1:].astype(int).to_numpy()

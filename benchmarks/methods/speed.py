@@ -1,0 +1,144 @@
+"""What the cache, the kernels, the workers and ONNX each save. These take the whole machine."""
+
+import random
+import tempfile
+import timeit
+from pathlib import Path
+from statistics import mean, median
+from unittest import mock
+
+import mlflow
+import numpy as np
+
+from benchmarks.harness.splits import Split
+from benchmarks.methods.row_by_row import RowByRowFidelity
+from benchmarks.methods.surrogates import forest
+from evogrove import AutoVoter, EnsembleEvolver, SurrogateExplainer
+from evogrove.components.ensembles import cache, space
+from evogrove.components.ensembles.fitting import FitGroup, FoldFit
+from evogrove.components.ensembles.judge import Judge
+from evogrove.components.ensembles.tree import leaves
+from evogrove.components.surrogates import searches, thesis_breeding
+from evogrove.registry.exports.onnx_models import onnx_inputs, open_session, to_onnx
+from evogrove.registry.packaging import write_model
+
+_WORKERS = 2
+_SAMPLED = 40
+
+
+def _seconds(function, repeats: int = 1) -> float:
+    return median(timeit.repeat(function, number=1, repeat=repeats))
+
+
+def thesis_evolver(split: Split) -> dict:
+    """Against a cache that fits each member by itself, and against no cache (estimated)."""
+    search = EnsembleEvolver(preset="thesis", n_jobs=_WORKERS, random_state=0)
+    seconds, tree = _seconds(lambda: search.fit(split.X_train, split.y_train)), search.tree_
+    scored, score = [], Judge.score
+    with (
+        mock.patch.object(space.Space, "all_sizes", lambda self, member: [member]),
+        mock.patch.object(
+            cache,
+            "group_by_fit",
+            lambda members: [FitGroup(m, (0,)) for m in dict.fromkeys(members)],
+        ),
+        mock.patch.object(
+            Judge, "score", lambda self, tree: (scored.append((self, tree)), score(self, tree))[1]
+        ),
+    ):
+        unshared = _seconds(lambda: search.fit(split.X_train, split.y_train))
+    data = scored[0][0].cache.workshop.data
+    occurrences = [member for _, tree in scored[: search.n_evaluations_] for member in leaves(tree)]
+    fit = mean(
+        _seconds(lambda m=m: FoldFit(FitGroup(m, (0,)), 0).run(data))
+        for m in random.Random(0).sample(occurrences, _SAMPLED)
+    )
+    uncached = fit * len(occurrences) * len(data.folds) / _WORKERS
+    return {
+        "seconds": seconds,
+        "seconds without shared fits": unshared,
+        "same tree without shared fits": tree == search.tree_,
+        "seconds without a cache (estimated)": uncached,
+        "speed-up from sharing": unshared / seconds,
+        "speed-up in all": uncached / seconds,
+    }
+
+
+def thesis_explainer(split: Split) -> dict:
+    """Against the same search with each tree evaluated row by row, with and without remembering trees."""
+    answers, search = (
+        forest(split).predict(split.X_train),
+        SurrogateExplainer(preset="thesis", random_state=0),
+    )
+    seconds = _seconds(lambda: search.fit(split.X_train, answers), 5)
+    with mock.patch.object(searches, "FoldFidelity", RowByRowFidelity):
+        remembering = _seconds(lambda: search.fit(split.X_train, answers))
+        objectives = thesis_breeding.ThesisBreeder.objectives
+        with mock.patch.object(
+            thesis_breeding.ThesisBreeder,
+            "objectives",
+            lambda self, tree: (self._objectives.clear(), objectives(self, tree))[1],
+        ):
+            plain = _seconds(lambda: search.fit(split.X_train, answers))
+    return {
+        "seconds": seconds,
+        "seconds row by row": plain,
+        "seconds row by row, remembering trees": remembering,
+        "speed-up": plain / seconds,
+    }
+
+
+def workers(split: Split) -> dict:
+    """The same fits on one worker and on two."""
+    times = [
+        _seconds(
+            lambda n=n: AutoVoter(candidates=60, n_jobs=n, random_state=0).fit(
+                split.X_train, split.y_train
+            )
+        )
+        for n in (1, 2)
+    ]
+    return {
+        "seconds on one": times[0],
+        "seconds on two": times[1],
+        "fits per second, two against one": times[0] / times[1],
+    }
+
+
+def serving(split: Split) -> dict:
+    """`members` is the fitted classifiers alone, on rows that are already prepared."""
+    model = (
+        AutoVoter(onnx=True, candidates=16, n_jobs=_WORKERS, random_state=0)
+        .fit(split.X_train, split.y_train)
+        .model_
+    )
+    session, record = open_session(to_onnx(model)), {"members": len(model.fitted)}
+    with tempfile.TemporaryDirectory() as folder:
+        write_model(model, Path(folder))
+        pyfunc = mlflow.pyfunc.load_model(folder)
+    types = {name: "str" if name in split.categorical else float for name in split.X_test}
+    for rows, repeats in ((1, 200), (10_000, 9)):
+        frame = (
+            split.X_test.sample(rows, replace=True, random_state=0)
+            .astype(types)
+            .reset_index(drop=True)
+        )
+        feed, X = onnx_inputs(model.schema, frame), model.schema.encode(frame, np.float32)
+        prepared = [(fitted, fitted.prepare(X)) for fitted in model.fitted.values()]
+        ways = {
+            "members": lambda prepared=prepared: [
+                fitted.scores(matrix) for fitted, matrix in prepared
+            ],
+            "estimator": lambda frame=frame: model.predict(frame),
+            "pyfunc": lambda frame=frame: pyfunc.predict(frame),
+            "onnx": lambda feed=feed: session.run(None, feed),
+        }
+        record |= {
+            f"ms for {rows}, {name}": 1000 * _seconds(way, repeats) for name, way in ways.items()
+        }
+    return record | {
+        "one row, members against onnx": record["ms for 1, members"] / record["ms for 1, onnx"],
+        "share added by pyfunc on 10000": record["ms for 10000, pyfunc"]
+        / record["ms for 10000, estimator"]
+        - 1,
+    }
