@@ -39,6 +39,7 @@ def cells(arguments) -> Iterator[Cell]:
     def tier(methods, sets, folds, budget, metric="f1") -> Iterator[Cell]:
         for method in methods:
             search, _, strategy = method.partition("-")
+            module = "ours" if search in OURS else "automl_peers"
             environment = PEER_ENVIRONMENTS.get(method)
             options = {"budget": budget, "metric": metric}
             options |= {"strategy": strategy} if strategy else {}
@@ -49,7 +50,7 @@ def cells(arguments) -> Iterator[Cell]:
                         f"{method}@{budget}s" + ("/auc" if metric == "auc" else ""),
                         dataset,
                         fold,
-                        f"benchmarks.methods.{'ours' if search in OURS else 'automl_peers'}:{search}",
+                        f"benchmarks.methods.{module}:{search}",
                         options,
                         python=peer_python(arguments, environment)
                         if environment
@@ -62,7 +63,7 @@ def cells(arguments) -> Iterator[Cell]:
     yield from tier(EVERYONE, LARGE, 1, 60)
     yield from tier(["flaml", "tpot"], hard_sets, 1, 60)
     yield from tier(["flaml", "autogluon", *OURS], hard_sets, 1, 3)
-    yield from tier(["autovoter-random", "autovoter-gp"], small_sets(arguments.data), 1, 10)
+    yield from tier(["autovoter-random", "autovoter-gp"], small_sets(arguments.data, 2), 1, 10)
     if arguments.auc:
         yield from tier([*OURS, "flaml", "autogluon", "tpot"], LARGE, 1, 60, "auc")
 
@@ -92,7 +93,7 @@ def report(results: pd.DataFrame, arguments) -> Iterator[str]:
     yield "## Score over time\n\nThe `autovoter` suite, first fold."
     yield from _over_time(results, arguments)
 
-    yield "## Strategies\n\nThe small tier, first fold, 10 s."
+    yield "## Strategies\n\nThe small tier's tuning half, first fold, 10 s."
     strategies = table(small, 10, "f1", ["autovoter", "autovoter-gp", "autovoter-random"]).rename(
         columns={"autovoter": "autovoter-tpe"}
     )
@@ -101,7 +102,10 @@ def report(results: pd.DataFrame, arguments) -> Iterator[str]:
 
     evolved, greedy = (table(small, 10, value, ["evolve"]).evolve for value in ("f1", "greedy_f1"))
     yield "## The evolver against greedy selection over its own cache"
-    yield f"Weighted F1 {evolved.mean():.4f} against {greedy.mean():.4f}; Wilcoxon p = {wilcoxon(evolved, greedy):.2g}."
+    yield (
+        f"Weighted F1 {evolved.mean():.4f} against {greedy.mean():.4f}; Wilcoxon p = "
+        f"{wilcoxon(evolved, greedy):.2g}."
+    )
 
     own = results[
         results.method.isin([f"{method}@{budget}s" for method in OURS for budget in (10, 60)])

@@ -56,7 +56,10 @@ def report(results: pd.DataFrame, arguments) -> Iterator[str]:
 
     tables, tuning = by_size(METHODS), suite(arguments.data, "explain")[::2]
     seconds = results.groupby("method").seconds
-    yield "# Surrogates\n\nWritten by `python -m benchmarks.surrogates`. Fidelity is weighted F1 against the black box, from 0 to 100."
+    yield (
+        "# Surrogates\n\nWritten by `python -m benchmarks.surrogates`. Fidelity is "
+        "weighted F1 against the black box, from 0 to 100."
+    )
     yield "## Mean fidelity by complexity limit"
     means = pd.DataFrame({size: table.mean() for size, table in tables.items()})
     yield markdown(
@@ -67,7 +70,11 @@ def report(results: pd.DataFrame, arguments) -> Iterator[str]:
         f"{ours[f'complexity_{n}'].mean():.1f} ({ours[f'leaves_{n}'].mean():.1f} leaves)"
         for n in SIZES
     )
-    yield f"Unpruned CART: {results[results.method == 'CART'].fidelity_unpruned.mean():.1f}. Our picks' mean complexity: {sizes}."
+    yield (
+        "Unpruned CART: "
+        f"{results[results.method == 'CART'].fidelity_unpruned.mean():.1f}. Our picks' "
+        f"mean complexity: {sizes}."
+    )
     yield "## At complexity 7 or less"
     yield markdown(summary(tables[7], tuning), 1)
     behind = tables[7].index[tables[7].evogrove < tables[7].CART - 1.5]

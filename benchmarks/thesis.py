@@ -65,7 +65,10 @@ def chapter_3_report(results: pd.DataFrame, arguments) -> Iterator[str]:
     yield from (
         friedman(scores.drop(columns="thesis, PFC"), ours) for ours in ("thesis", "default")
     )
-    yield f"Uniform against PFC crossover: Wilcoxon p = {wilcoxon(scores.thesis, scores['thesis, PFC']):.2g}."
+    yield (
+        "Uniform against PFC crossover: Wilcoxon p = "
+        f"{wilcoxon(scores.thesis, scores['thesis, PFC']):.2g}."
+    )
     runs = results.groupby(["method", "dataset"]).f1.agg(list)
     welch = {
         other: pd.Series(
@@ -106,7 +109,10 @@ def chapter_4_report(results: pd.DataFrame, arguments) -> Iterator[str]:
     scores = per_set(results, {"default": "default", "thesis": "thesis"}, "f1").join(
         published(arguments, "autovoter").add_prefix("published ")
     )
-    yield "The published figures are from other folds and far longer budgets, so the tests only indicate."
+    yield (
+        "The published figures are from other folds and far longer budgets, so the "
+        "tests only indicate."
+    )
     yield markdown(summary(scores))
     yield from (friedman(scores, ours) for ours in ("thesis", "default"))
     yield markdown(scores)
@@ -154,7 +160,10 @@ def chapter_5_report(results: pd.DataFrame, arguments) -> Iterator[str]:
         ("published complexity", "complexity"),
     ):
         table[column] = [paper.get(f"{figure}_{key.replace('thesis', 'gp')}") for key in EXPLAINERS]
-    yield f"Means over {len(means)} sets and {results.accuracy.count()} black boxes; {results.error.count()} runs gave no result."
+    yield (
+        f"Means over {len(means)} sets and {results.accuracy.count()} black boxes; "
+        f"{results.error.count()} runs gave no result."
+    )
     yield markdown(table, 1)
     yield from (
         "Fidelity:",
@@ -180,7 +189,8 @@ if __name__ == "__main__":
     arguments = parse(command)
     cells, report, folds = CHAPTERS[arguments.chapter]
     arguments.folds = arguments.folds or folds
-    heading = f"# Chapter {arguments.chapter}\n\nWritten by `python -m benchmarks.thesis {arguments.chapter}`."
+    chapter = arguments.chapter
+    heading = f"# Chapter {chapter}\n\nWritten by `python -m benchmarks.thesis {chapter}`."
     run_and_report(
         f"thesis_{arguments.chapter}",
         arguments,

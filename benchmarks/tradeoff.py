@@ -73,10 +73,16 @@ def report(results: pd.DataFrame, arguments) -> Iterator[str]:
         )
     )
     near = means[longest] >= paper.iloc[:, 0] - MARGIN
-    yield f"Within {MARGIN} of the paper's mean, or above: {near.sum()} of {len(near)} sets. Runs without a result: {results.error.count()}."
+    yield (
+        f"Within {MARGIN} of the paper's mean, or above: {near.sum()} of {len(near)} "
+        f"sets. Runs without a result: {results.error.count()}."
+    )
     if len(budgets) > 1:
         both = means.dropna()
-        yield f"Shortest against longest budget: Wilcoxon p = {wilcoxon(both[next(iter(budgets.values()))], both[longest]):.2g}."
+        yield (
+            "Shortest against longest budget: Wilcoxon p = "
+            f"{wilcoxon(both[next(iter(budgets.values()))], both[longest]):.2g}."
+        )
     yield "## Table 3: the algorithms chosen"
     yield markdown(runs.best_algorithm.agg(tally).unstack())
     yield "## Table 4: how often each was chosen"
@@ -93,13 +99,17 @@ def report(results: pd.DataFrame, arguments) -> Iterator[str]:
             algorithms=("white_algorithm", tally),
             other=("other_auc", "mean"),
         )
-        yield f"## Table 5: the best white box and the best other model in {budget}, mean over splits"
+        yield (
+            f"## Table 5: the best white box and the best other model in {budget}, mean over splits"
+        )
         yield markdown(table.astype({"size": "Int64"}).join(paper.iloc[:, 1:]))
         known = paper.iloc[:, 1].dropna()
         near = table.white.reindex(known.index) >= known - MARGIN
         yield (
-            f"White box within {MARGIN} of the paper's, or above: {near.sum()} of {len(known)} sets. "
-            f"White against other: Wilcoxon p = {wilcoxon(*table[['white', 'other']].dropna().T.to_numpy()):.2g}."
+            f"White box within {MARGIN} of the paper's, or above: {near.sum()} of "
+            f"{len(known)} sets. "
+            "White against other: Wilcoxon p = "
+            f"{wilcoxon(*table[['white', 'other']].dropna().T.to_numpy()):.2g}."
         )
 
 

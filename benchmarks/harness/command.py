@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.harness.openml import fetch_folder
-from benchmarks.harness.runner import CACHE, ROOT, Cell, forget, run_cells
+from benchmarks.harness.runner import CACHE, ROOT, Cell, forget, read_results, run_cells
 
 
 def parser(description: str) -> argparse.ArgumentParser:

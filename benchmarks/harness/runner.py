@@ -99,7 +99,8 @@ def run_cells(cells: Iterable[Cell], data: Path, results: Path, cores: list[int]
         while True:
             with lock:
                 if not waiting:
-                    return lane.close()
+                    lane.close()
+                    return
                 cell = waiting.popleft()
             record = lane.measure(cell)
             if stopping.is_set():

@@ -65,7 +65,8 @@ def thesis_evolver(split: Split) -> dict:
 
 
 def thesis_explainer(split: Split) -> dict:
-    """Against the same search with each tree evaluated row by row, with and without remembering trees."""
+    """Against the same search with each tree evaluated row by row, with and without remembering
+    trees."""
     answers, search = (
         forest(split).predict(split.X_train),
         SurrogateExplainer(preset="thesis", random_state=0),

@@ -122,7 +122,8 @@ def _sparse_logistic(split: Split, answers):
 
 
 def _rule_list(split: Split, answers):
-    """Scalable Bayesian rule lists on features cut by a small entropy tree; complexity is conditions."""
+    """Scalable Bayesian rule lists on features cut by a small entropy tree; complexity is
+    conditions."""
     import pysbrl
 
     from evogrove.components.tables.inference import infer_schema

@@ -10,7 +10,7 @@ PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F
 """Okabe and Ito's colours, which colour-blind readers can tell apart."""
 GREY = "#999999"
 _TITLE_SIZE, _DETAIL_SIZE, _LINE, _PAD, _BAR = 13, 11, 17, 8, 7
-_TEXT_WIDTH, _EDGE_TEXT_WIDTH, _ROW_GAP, _MOST_LINES = 250, 120, 10, 8
+_TEXT_WIDTH, _EDGE_TEXT_WIDTH, _ROW_GAP, _MOST_LINES = 250, 120, 10, 20
 _CONTROL = re.compile("[\x00-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -102,7 +102,8 @@ class _Placed:
         )
         parts = [
             f"<g><title>{_text(self.box.title)}</title>",
-            f'<rect x="{self.x:.0f}" y="{top:.0f}" width="{self.width:.0f}" height="{self.height}" rx="6" {paint}/>',
+            f'<rect x="{self.x:.0f}" y="{top:.0f}" width="{self.width:.0f}" '
+            f'height="{self.height}" rx="6" {paint}/>',
         ]
         for number, (line, size) in enumerate(self.lines):
             parts.append(_line(line, self.x + _PAD, top + _PAD + 11 + number * _LINE, size))
@@ -111,7 +112,8 @@ class _Placed:
             width = share * (self.width - 2 * _PAD)
             y = top + self.height - _PAD - _BAR
             parts.append(
-                f'<rect x="{left:.1f}" y="{y:.0f}" width="{width:.1f}" height="{_BAR}" fill="{fill}" stroke="#fff" stroke-width=".5"/>'
+                f'<rect x="{left:.1f}" y="{y:.0f}" width="{width:.1f}" height="{_BAR}" '
+                f'fill="{fill}" stroke="#fff" stroke-width=".5"/>'
             )
             left += width
         return "".join(parts) + "</g>"
@@ -152,4 +154,4 @@ def _wrap(text: str, size: int, limit: float) -> list[str]:
             if _width(lines[-1] + character, size) > limit:
                 lines.append("")
             lines[-1] += character
-    return lines if len(lines) <= _MOST_LINES else [*lines[: _MOST_LINES - 1], "…"]
+    return lines if len(lines) <= _MOST_LINES else [*lines[: _MOST_LINES - 3], "…", *lines[-2:]]

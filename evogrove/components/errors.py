@@ -15,7 +15,8 @@ class GateError(RuntimeError):
 
 
 class JobError(RuntimeError):
-    """A failure with a known cause that is not the input's. Jobs print the message and exit with 1."""
+    """A failure with a known cause that is not the input's. Jobs print the message and exit with
+    1."""
 
 
 class SearchFailedError(JobError):
@@ -43,5 +44,6 @@ def import_extra(module: str, extra: str) -> ModuleType:
         return import_module(module)
     except ImportError as error:
         raise InputError(
-            f"This needs the {module!r} package. In evogrove's folder, run: pip install '.[{extra}]'"
+            f"This needs the {module!r} package. In evogrove's folder, run: pip install "
+            f"'.[{extra}]'"
         ) from error

@@ -1,5 +1,6 @@
 """The command line. It imports a job only to run it, so that `--help` is quick."""
 
+import io
 import json
 import os
 import signal
@@ -23,7 +24,7 @@ BAD_INPUT, MISSED_GATE, OTHER_FAILURE = 2, 3, 1
 _LEADING_FLAGS = ("model_uri", "data", "target", "model_name")
 
 
-class _OrDefault(click.ParamType):
+class _OrDefault(click.ParamType[Any]):
     """`mlflow run` passes every parameter, and an empty text for one that is not set."""
 
     def __init__(self, setting: Field[Any]) -> None:
@@ -79,11 +80,13 @@ def run_and_report(job: str, settings: dict[str, Any]) -> int:
     from evogrove.tracking.progress import printable, say
     from evogrove.tracking.store import STORE_ERRORS
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # rules hold signs that not every console has
+        sys.stdout.reconfigure(errors="backslashreplace")
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with _stdout_to_stderr() if settings["json"] else nullcontext(), warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: say(f"Warning: {message}")  # type: ignore[assignment,misc]
+            warnings.showwarning = lambda message, *_: say(f"Warning: {message}")
             result = run_job(job, **settings)
     except KeyboardInterrupt:
         say("Stopped.")
@@ -125,7 +128,8 @@ cli = click.version_option(__version__, prog_name="evogrove")(
     click.Group(
         "evogrove",
         [_command(job) for job in JOBS],
-        help="Evolve voting ensembles, and explain any model with a small tree. Results go to MLflow.",
+        help="Evolve voting ensembles, and explain any model with a small tree. Results "
+        "go to MLflow.",
         context_settings={
             "token_normalize_func": lambda name: name.replace("_", "-"),
             "max_content_width": 100,

@@ -35,7 +35,8 @@ def keep_reference_rows(run: JobRun, rows: ReferenceRows) -> None:
     if len(rows.train):
         write_reference_rows(rows, run.folder)
         say(
-            f"The run keeps {len(rows.train):,} training and {len(rows.test):,} test rows; --reference-rows 0 turns that off."
+            f"The run keeps {len(rows.train):,} training and {len(rows.test):,} test "
+            "rows; --reference-rows 0 turns that off."
         )
 
 
@@ -43,7 +44,8 @@ def keep_reference_rows(run: JobRun, rows: ReferenceRows) -> None:
 def delivering(
     run: JobRun, flags: Rows, models: Mapping[str, Model], example_rows: pd.DataFrame
 ) -> Iterator[None]:
-    """Upload the run's files; the block then logs and registers. Nothing is lost if either fails."""
+    """Upload the run's files; the block then logs and registers. Nothing is lost if either
+    fails."""
 
     def save(folder: Path) -> None:
         run.copy_to(folder)
@@ -70,7 +72,8 @@ def delivering(
         ]
         command += ["--model-name", flags.model_name] if flags.model_name else []
         raise JobError(
-            f"The results could not be logged: {str(error)[:200].rstrip('.')}. They are saved in {folder}. "
+            f"The results could not be logged: {str(error)[:200].rstrip('.')}. They are "
+            f"saved in {folder}. "
             f"Once the store works again, log the model with: {shlex.join(command)}"
         ) from error
 

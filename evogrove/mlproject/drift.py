@@ -23,7 +23,10 @@ class Drift:
 
     @property
     def sentence(self) -> str:
-        return f"This version and version {self.version} agree on {self.agreement:.1%} of the held-out rows."
+        return (
+            f"This version and version {self.version} agree on {self.agreement:.1%} of "
+            "the held-out rows."
+        )
 
 
 def measure_drift(

@@ -19,7 +19,13 @@ from evogrove.components.tables.writing import write_csv
 from evogrove.mlproject import delivery
 from evogrove.mlproject.drift import Drift, measure_drift
 from evogrove.mlproject.flags import ExplainFlags
-from evogrove.mlproject.job_rows import check_rows_flags, data_name, read_options, read_test_data
+from evogrove.mlproject.job_rows import (
+    check_rows_flags,
+    data_name,
+    read_options,
+    read_test_data,
+    say_decisions,
+)
 from evogrove.mlproject.result import Result
 from evogrove.mlproject.watched import CLAIM_VARIABLE
 from evogrove.registry import attachment, packaging, signatures, versions
@@ -34,7 +40,8 @@ from evogrove.tracking.stream import GenerationStream
 
 CLAIM_TAG = "evogrove.claim"
 _PASSED_ON = (
-    "preset", "time_budget", "generations", "population", "candidates", "max_complexity", "min_fidelity", "tolerance", "query_budget", "stability_runs",
+    "preset", "time_budget", "generations", "population", "candidates",
+    "max_complexity", "min_fidelity", "tolerance", "query_budget", "stability_runs",
 )  # fmt: skip
 _LEAST_ROWS = 10
 
@@ -135,7 +142,8 @@ def _load_rows(
     found = source.read(read_options(flags, box.text_columns))
     if len(found.rows) < _LEAST_ROWS:
         raise NeedsDataError(
-            f"There are only {len(found.rows)} rows in {source.description}. Give at least {_LEAST_ROWS}."
+            f"There are only {len(found.rows)} rows in {source.description}. Give at "
+            f"least {_LEAST_ROWS}."
         )
     target = flags.target or tagged_target or found.target
     if target and not box.names_its_columns:
@@ -152,7 +160,8 @@ def _load_rows(
     rows = _Rows(train, test, features, target, source, may_have_trained)
     withheld = [name for name in found.rows if name not in set(features)]
     say(
-        f"Explaining on {len(train):,} rows; {len(test):,} are held out. The model does not get {listing(withheld) or 'any other column'}."
+        f"Explaining on {len(train):,} rows; {len(test):,} are held out. The model does "
+        f"not get {listing(withheld) or 'any other column'}."
     )
     say(" ".join(rows.notes))
     return rows
@@ -192,6 +201,8 @@ def _explain(
     job.log_data(data_name(rows.source.location), rows.source.location, rows.train, "explaining")
     with GenerationStream(job.id) as stream, progress("explain") as show:
         explainer.fit(rows.train[rows.features], callbacks=[stream, show])
+    if not explainer.black_box.own:
+        say_decisions(explainer.schema_, [])
     assessment, model = explainer.assess(rows.test, answers), explainer.model_
     drift = measure_drift(reference, model, rows.test, answers, rows.target, flags.env_manager)
     _write_files(job, reference, explainer, assessment, rows, answers, drift)
@@ -199,7 +210,7 @@ def _explain(
         table[rows.features].sample(min(len(table), flags.reference_rows), random_state=flags.seed)
         for table in (rows.train, rows.test)
     )
-    delivery.keep_reference_rows(job, ReferenceRows(*kept, target=None, trained_on_test=False))  # type: ignore[call-arg,misc]
+    delivery.keep_reference_rows(job, ReferenceRows(*kept, target=None, trained_on_test=False))  # type: ignore[misc]
     with delivery.delivering(job, flags, {"surrogate": model}, rows.train):
         stream.send()
         job.log_metrics(_metrics(explainer, assessment, drift))
@@ -223,7 +234,8 @@ def _explain(
     low, high = assessment.interval
     result.lines = [
         *map(str, explainer.rules_),
-        f"Fidelity {assessment.fidelity:.3f} (95%: {low:.3f} to {high:.3f}) at complexity {explainer.complexity_} with "
+        f"Fidelity {assessment.fidelity:.3f} (95%: {low:.3f} to {high:.3f}) at complexity "
+        f"{explainer.complexity_} with "
         f"{explainer.n_leaves_} leaves; CART of that size has {assessment.cart_fidelity:.3f}.",
         assessment.verdict,
         *([drift.sentence] if drift else []),
@@ -276,7 +288,7 @@ def _write_files(
             rows.test,
             answers,
             rows.notes,
-            drift and (drift.sentence, drift.by_rule),
+            (drift.sentence, drift.by_rule) if drift else None,
         ),
     )
     (job.folder / "front").mkdir()

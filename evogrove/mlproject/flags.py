@@ -162,7 +162,8 @@ class Explaining:
 class Loading:
     env_manager: str = flag(
         default="auto",
-        help="local, uv, virtualenv or conda; auto isolates only a model with other library versions.",
+        help="local, uv, virtualenv or conda; auto isolates only a model with other "
+        "library versions.",
     )
     model_output: str = flag(
         default="auto", help="What the model returns: labels, probabilities or regression."

@@ -11,6 +11,7 @@ import pandas as pd
 from sklearn.model_selection import TimeSeriesSplit
 
 from evogrove.components.errors import InputError, listing
+from evogrove.components.settings import draw_seed
 from evogrove.components.tables.gate import checked_weights
 from evogrove.components.tables.inference import column_names, infer_schema
 from evogrove.components.tables.labels import clean_labels, encode_labels
@@ -18,7 +19,7 @@ from evogrove.components.tables.leakage import leaking_columns
 from evogrove.components.tables.options import ReadOptions
 from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.splitting import hold_out, stratified_sample
-from evogrove.mlproject.flags import Labelled, Reading, Rows, narrowed
+from evogrove.mlproject.flags import ExplainFlags, Labelled, Reading, Rows, narrowed
 from evogrove.registry.reference_rows import ReferenceRows
 from evogrove.registry.row_sources import read_location
 from evogrove.tracking.progress import say
@@ -96,7 +97,8 @@ def data_name(location: str) -> str:
     )
 
 
-def check_rows_flags(flags: Rows) -> None:
+def check_rows_flags(flags: Labelled | ExplainFlags) -> None:
+    draw_seed(flags.seed)
     if not 0 < flags.test_size < 1:
         raise InputError(f"--test-size must be between 0 and 1, not {flags.test_size}.")
     if flags.reference_rows < 0:
@@ -115,7 +117,8 @@ def read_test_data(flags: Rows, like: pd.DataFrame) -> pd.DataFrame:
 def load_job_rows(flags: Labelled) -> JobRows:
     if not flags.data:
         raise InputError(
-            "No data was given. Pass --data with a file, or with sklearn:breast_cancer to try it out."
+            "No data was given. Pass --data with a file, or with sklearn:breast_cancer "
+            "to try it out."
         )
     if flags.group_column and flags.time_column:
         raise InputError(
@@ -129,7 +132,8 @@ def load_job_rows(flags: Labelled) -> JobRows:
     ]
     column_names([target, *special], table.columns)
     say(
-        f"Read {len(table):,} rows and {table.shape[1]:,} columns. The label is {target!r}{'' if flags.target else ', the last column'}."
+        f"Read {len(table):,} rows and {table.shape[1]:,} columns. The label is "
+        f"{target!r}{'' if flags.target else ', the last column'}."
     )
     table = _with_labels(table, target, "--data", notes)
     classes, codes = encode_labels(table[target].to_numpy())
@@ -144,12 +148,14 @@ def load_job_rows(flags: Labelled) -> JobRows:
         test.head(10_000)
     )  # a test file that does not fit fails now, not after the search
     notes += [
-        f"Column {name!r} alone gives away the label. If it is unknown at prediction time, --drop it."
+        f"Column {name!r} alone gives away the label. If it is unknown at prediction "
+        "time, --drop it."
         for name in leaking_columns(schema, features, codes)
     ]
-    _say_decisions(schema, notes)
+    say_decisions(schema, notes)
     say(
-        f"Training on {len(train):,} rows of {len(classes)} classes; {len(test):,} rows are held out."
+        f"Training on {len(train):,} rows of {len(classes)} classes; {len(test):,} rows "
+        "are held out."
     )
     return JobRows(flags, data_name(flags.data), target, train, test, schema, classes, notes)
 
@@ -197,12 +203,13 @@ def _times(column: pd.DataFrame, day_first: bool | None) -> np.ndarray:
         times = schema.encode(column)[:, 0] if schema.used[0].kind == "date" else np.array([np.nan])
     if np.isnan(times).any():
         raise InputError(
-            f"The time column {column.columns[0]!r} must hold a date or a number in every row. Fill it, or choose another."
+            f"The time column {column.columns[0]!r} must hold a date or a number in every "
+            "row. Fill it, or choose another."
         )
     return times
 
 
-def _say_decisions(schema: Schema, notes: list[str]) -> None:
+def say_decisions(schema: Schema, notes: list[str]) -> None:
     kinds = Counter(column.kind for column in schema.columns)
     say(
         "Columns: "

@@ -1,7 +1,9 @@
 """The `main` job: search, register and explain, as nested runs."""
 
+import os
 import re
 import shlex
+import sys
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -17,7 +19,7 @@ from evogrove.tracking.run import job_run
 from evogrove.tracking.store import shown_uri
 
 _DEMO_DATA = "sklearn:breast_cancer"
-_DEFAULT_SECONDS = 20.0
+_DEFAULT_SECONDS = 15.0
 
 
 def run(flags: MainFlags) -> Result:
@@ -60,13 +62,20 @@ def run(flags: MainFlags) -> Result:
             job.set_tags({GATE_TAG: "failed" if result.missed_gate else "passed"})
     store = shlex.quote(shown_uri())
     browse = store if shown_uri().startswith("http") else f"mlflow ui --backend-store-uri {store}"
-    serve = f"MLFLOW_TRACKING_URI={store} mlflow models serve -m {shlex.quote(result.model_uri or '')} --env-manager local -p 5001"
-    result.lines += ["", f"Browse the runs:  {browse}", f"Serve the model:  {serve}"]
+    serve = (
+        f"MLFLOW_TRACKING_URI={store} mlflow models serve "
+        f"-m {shlex.quote(result.model_uri or '')} --env-manager local -p 5001"
+    )
+    result.lines.append("")
+    if sys.prefix not in (sys.base_prefix, os.environ.get("VIRTUAL_ENV")):
+        result.lines.append(f"First:            source {shlex.quote(f'{sys.prefix}/bin/activate')}")
+    result.lines += [f"Browse the runs:  {browse}", f"Serve the model:  {serve}"]
     return result
 
 
 def _explain_flags(flags: MainFlags, model_uri: str | None) -> ExplainFlags:
-    """The search's limits and data flags are not the explainer's: it works from the reference rows."""
+    """The search's limits and data flags are not the explainer's: it works from the reference
+    rows."""
     search_only = dict.fromkeys(
         (
             "data",

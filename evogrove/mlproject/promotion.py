@@ -25,7 +25,8 @@ def promote(
         reference = versions.resolve(versions.version_uri(holder))
         if _unseen_rows(reference.run_id) != test_digest:
             say(
-                f"Warning: version {holder.version} may have trained on these test rows, which would favour it. A fixed --test-data avoids that."
+                f"Warning: version {holder.version} may have trained on these test rows, "
+                "which would favour it. A fixed --test-data avoids that."
             )
         try:
             with open_black_box(reference) as box:
@@ -48,7 +49,8 @@ def promote(
     run.set_tags({"evogrove.promoted": moved})
     return (
         moved,
-        f"The alias {alias!r} {'moved' if moved else 'did not move'} to version {version.version}: {reason}.",
+        f"The alias {alias!r} {'moved' if moved else 'did not move'} to version "
+        f"{version.version}: {reason}.",
     )
 
 

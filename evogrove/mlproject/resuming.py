@@ -19,17 +19,20 @@ Flags = TypeVar("Flags", bound=Resumable)
 
 
 def with_stored_settings(job: str, flags: Flags) -> Flags:
-    """The earlier run's settings, under any flag that is now given another value than its default."""
+    """The earlier run's settings, under any flag that is now given another value than its
+    default."""
     if not flags.resume:
         return flags
     earlier_job, stored = stored_settings(flags.resume)
     if earlier_job != job:
         raise InputError(
-            f"Run {flags.resume} is a run of `{earlier_job}`, not `{job}`. Resume a search's own run with its own job."
+            f"Run {flags.resume} is a run of `{earlier_job}`, not `{job}`. Resume a "
+            "search's own run with its own job."
         )
     if not MlflowClient().list_artifacts(flags.resume, CHECKPOINT):
         raise InputError(
-            f"Run {flags.resume} has no checkpoint: it finished, or never started fitting. Start a new search."
+            f"Run {flags.resume} has no checkpoint: it finished, or never started "
+            "fitting. Start a new search."
         )
     kept = {
         s.name: stored[s.name]

@@ -15,7 +15,7 @@ from evogrove.components.ensembles.picture import vote_svg
 from evogrove.components.ensembles.refit import refit_on
 from evogrove.components.ensembles.search import VoteSearch
 from evogrove.components.errors import InputError, listing
-from evogrove.components.tables.gate import balanced_weights
+from evogrove.components.tables.gate import class_weighted
 from evogrove.components.tables.labels import codes_among
 from evogrove.components.tables.writing import write_csv
 from evogrove.mlproject import delivery, resuming
@@ -46,7 +46,8 @@ def run_search_job(
         dates := [column.name for column in rows.schema.used if column.kind == "date"]
     ):
         raise InputError(
-            f"ONNX cannot read the dates in {listing(dates)}. Name them in --drop, or leave out --onnx."
+            f"ONNX cannot read the dates in {listing(dates)}. Name them in --drop, or "
+            "leave out --onnx."
         )
     held_out = HeldOut(
         rows.features(rows.test),
@@ -176,9 +177,7 @@ def _refit_all(model: Ensemble, rows: JobRows, flags: Resumable) -> Ensemble:
     table, y = table[y >= 0], y[y >= 0]
     if flags.weight_column:
         table = table.fillna({flags.weight_column: np.mean(rows.train[flags.weight_column])})
-    weights = (
-        balanced_weights(y, rows.weights(table)) if flags.class_weight else rows.weights(table)
-    )
+    weights = class_weighted(flags.class_weight, y, rows.weights(table))
     return refit_on(model, table, y, weights, flags.seed)
 
 
@@ -190,8 +189,10 @@ def _publish(
     run.set_tags({UNSEEN_ROWS_TAG: "none" if flags.refit_all else test_digest})
     result = Result(run.id, metrics, uri := packaging.log_model(model, "model", rows.train))
     result.lines.append(
-        f"Test {name} {score:.4f} (search's own score {metrics.get(f'cv_{name}', np.nan):.4f}, random forest "
-        f"{metrics.get(f'baseline_random_forest_{name}', np.nan):.4f}, majority class {metrics.get(f'baseline_majority_{name}', np.nan):.4f})."
+        f"Test {name} {score:.4f} (search's own score "
+        f"{metrics.get(f'cv_{name}', np.nan):.4f}, random forest "
+        f"{metrics.get(f'baseline_random_forest_{name}', np.nan):.4f}, majority class "
+        f"{metrics.get(f'baseline_majority_{name}', np.nan):.4f})."
     )
     result.missed_gate = delivery.check_gate(run, f"test_{name}", score, flags.min_score)
     if flags.onnx:

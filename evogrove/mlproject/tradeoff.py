@@ -31,7 +31,9 @@ def run(flags: TradeoffFlags) -> Result:
     own = {
         name: getattr(flags, name) for name in ("metric", "seeds", "max_complexity", "tolerance")
     }
-    search = TradeoffSearch(**rows.estimator_settings | own | {"time_budget": _budgets(flags)})
+    search = TradeoffSearch(**rows.estimator_settings, **own).set_params(
+        time_budget=_budgets(flags)
+    )
     search.check_settings()
     test, labels = rows.features(rows.test), rows.test[rows.target].to_numpy()
     held_out = HeldOut(test, labels, rows.weights(rows.test), rows.classes, flags.metric)
@@ -182,7 +184,8 @@ def _publish(
     }
     lines = [verdict.sentence]
     lines += [
-        f"{found.best.box.capitalize()} box: test {name} {score:.4f}, size {found.best.size:,}, {uris[side]}"
+        f"{found.best.box.capitalize()} box: test {name} {score:.4f}, size "
+        f"{found.best.size:,}, {uris[side]}"
         for side, (found, score) in sides.items()
     ]
     if flags.preset == "paper":

@@ -54,7 +54,7 @@ def run(flags: WatchFlags) -> Result:
     summary = ", ".join(
         f"{count:g} {outcome.replace('_', ' ')}" for outcome, count in metrics.items()
     )
-    return Result(job and job.id, metrics, lines=[f"Versions: {summary}."])
+    return Result(job.id if job else None, metrics, lines=[f"Versions: {summary}."])
 
 
 def _check(flags: WatchFlags) -> None:
@@ -148,7 +148,8 @@ def _explain(attachment: Attachment, uri: str, flags: WatchFlags) -> str | None:
         )
         if failure is None:
             say(
-                f"{uri}: done, fidelity {float(attachment.get('fidelity') or 'nan'):.3f} at complexity {attachment.get('complexity')}"
+                f"{uri}: done, fidelity {float(attachment.get('fidelity') or 'nan'):.3f} "
+                f"at complexity {attachment.get('complexity')}"
             )
             return "done"
         _end_runs(token, "FAILED")

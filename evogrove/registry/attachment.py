@@ -93,8 +93,12 @@ class Attachment:
                 for name in _TAGGED
             }
         )
-        page = f"#/experiments/{self._client.get_run(run_id).info.experiment_id}/runs/{run_id}/artifacts/report.html"
-        link = f"[Explanation by evogrove]({page}): fidelity {summary['fidelity']:.3f} at complexity {summary['complexity']}."
+        experiment = self._client.get_run(run_id).info.experiment_id
+        page = f"#/experiments/{experiment}/runs/{run_id}/artifacts/report.html"
+        link = (
+            f"[Explanation by evogrove]({page}): "
+            f"fidelity {summary['fidelity']:.3f} at complexity {summary['complexity']}."
+        )
         own_text = _LINK.sub("", self._client.get_model_version(*self._key).description or "")
         if len(description := f"{own_text}\n\n{link}" if own_text else link) <= _DESCRIPTION_LIMIT:
             self._client.update_model_version(*self._key, description)
@@ -112,7 +116,8 @@ def tag_of(version: ModelVersion, name: str) -> str | None:
 
 
 def _copy_files(reference: ModelReference, run_id: str) -> None:
-    """Add the files to the logged model, if there is one in this store; else they stay in the run."""
+    """Add the files to the logged model, if there is one in this store; else they stay in the
+    run."""
     client = MlflowClient()
     if reference.model_id is None:
         return

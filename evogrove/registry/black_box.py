@@ -60,7 +60,8 @@ class BlackBox:
                 name for name in self._names if name not in spelt and name not in self._optional
             ]:
                 raise InputError(
-                    f"The rows lack the model's column(s) {listing(absent)}. Give data that has them."
+                    f"The rows lack the model's column(s) {listing(absent)}. Give data "
+                    "that has them."
                 )
             return [spelt[name] for name in self._names if name in spelt]
         if target is not None:
@@ -85,7 +86,8 @@ class BlackBox:
             raise
         except Exception as error:
             raise JobError(
-                f"The model failed on the rows: {type(error).__name__}: {str(error).strip()[-500:]} "
+                f"The model failed on the rows: {type(error).__name__}: "
+                f"{str(error).strip()[-500:]} "
                 "(check its columns, or try --env-manager uv)"
             ) from error
         answers = normalise(output, len(rows), self.kind)
@@ -194,7 +196,8 @@ def _as_loaded(model: Model) -> Loaded:
 
 
 def _versions_match(folder: Path) -> bool:
-    """Whether the libraries whose saved models do not carry across versions are at the same minor version."""
+    """Whether the libraries whose saved models do not carry across versions are at the same
+    minor version."""
     requirements = folder / "requirements.txt"
     for line in requirements.read_text().splitlines() if requirements.exists() else ():
         name, _, wanted = line.partition(";")[0].strip().partition("==")

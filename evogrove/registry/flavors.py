@@ -178,7 +178,7 @@ def _load_onnx(folder: Path, metadata: MlflowModel, cleanup: ExitStack) -> Loade
             if element == "string"
             else cells.to_numpy("float32" if element == "float" else element)
         )
-        return array.ravel() if len(spec.shape) == 1 else array  # type: ignore[no-any-return]
+        return array.ravel() if len(spec.shape) == 1 else array
 
     def predict(rows: pd.DataFrame) -> dict[str, Any]:
         feed = {
@@ -199,7 +199,8 @@ def _load_onnx(folder: Path, metadata: MlflowModel, cleanup: ExitStack) -> Loade
 
 
 def _load_h2o(folder: Path, metadata: MlflowModel, cleanup: ExitStack) -> Loaded:
-    """Natively, since H2O's pyfunc guesses each column's type anew and turns the label "01" into 1."""
+    """Natively, since H2O's pyfunc guesses each column's type anew and turns the label "01" into
+    1."""
     h2o = cleanup.enter_context(running_h2o())
     files = folder / metadata.flavors["h2o"].get("data", "model.h2o")
     model = h2o.upload_model(

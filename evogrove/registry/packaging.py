@@ -58,7 +58,8 @@ def write_model(model: Model, folder: Path, rows: pd.DataFrame | None = None) ->
 
 
 def input_schema(schema: Schema) -> MlflowSchema:
-    """Integers are declared double and booleans string: MLflow's own types reject or mangle nulls."""
+    """Integers are declared double and booleans string: MLflow's own types reject or mangle
+    nulls."""
     return MlflowSchema(
         [
             ColSpec("double" if column.kind == "number" else "string", column.name)
@@ -87,7 +88,8 @@ def pinned(*distributions: str) -> list[str]:
 
 @contextmanager
 def ignoring_uv_project() -> Iterator[None]:
-    """MLflow would copy a uv.lock from the working folder, and restore from it instead of our pins."""
+    """MLflow would copy a uv.lock from the working folder, and restore from it instead of our
+    pins."""
     with mock.patch.dict(os.environ, MLFLOW_UV_AUTO_DETECT="false"):
         yield
 

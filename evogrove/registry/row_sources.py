@@ -112,7 +112,8 @@ def find_rows(reference: ModelReference, data: str | None, data_map: str | None)
     ):
         if location and not _exists(location) and ":/" not in location:
             raise NeedsDataError(
-                f"{location}, named by the {kind.replace('_', ' ')}, does not exist. Put the rows there, or correct it."
+                f"{location}, named by the {kind.replace('_', ' ')}, does not exist. Put "
+                "the rows there, or correct it."
             )
         if location:
             return _file_source(kind, location)
@@ -142,7 +143,8 @@ def read_data_map(path: str) -> dict[str, str]:
         }
     except (OSError, yaml.YAMLError, AttributeError, TypeError) as error:
         raise InputError(
-            f"Cannot read the data map {path}: {error}. Give YAML lines of the form `model name: data file`."
+            f"Cannot read the data map {path}: {error}. Give YAML lines of the form "
+            "`model name: data file`."
         ) from error
 
 

@@ -112,6 +112,7 @@ def _cast(values: pd.Series, kind: DataType) -> pd.Series:
         )
     except (ValueError, TypeError, KeyError) as error:
         raise InputError(
-            f"Column {values.name!r} does not fit the type {kind.name} in the model's signature: {error}. "
+            f"Column {values.name!r} does not fit the type {kind.name} in the model's "
+            f"signature: {error}. "
             "Correct it, or leave out those rows."
         ) from error

@@ -24,7 +24,11 @@ _XGBOOST = "xgboost.XGBClassifier"
 
 _REVIEWED_TYPES = frozenset(
     {
+        "functools.partial",  # histogram boosting's, of check_array
+        "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+        "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
         "sklearn.tree._tree.Tree",
+        "sklearn.utils.validation.check_array",
         "evogrove.components.tradeoff.bayes_network.BayesNetwork",
         "evogrove.components.tradeoff.decision_table.DecisionTable",
         "evogrove.components.tradeoff.evolved_tree.EvolvedTree",
@@ -115,7 +119,8 @@ def load_model(folder: Path) -> Model:
 
 
 def _plain_params(booster: Any) -> dict[str, Any]:
-    """XGBoost's file holds the trees but not how they were grown, which an exported script needs."""
+    """XGBoost's file holds the trees but not how they were grown, which an exported script
+    needs."""
     return {
         name: value
         for name, value in booster.get_params().items()

@@ -74,7 +74,8 @@ def resolve(uri: str | None) -> ModelReference:
         return ModelReference(uri, MlflowModel.load(files_uri(uri, version)), version)
     except (MlflowException, OSError, ValueError) as error:
         raise InputError(
-            f"Cannot find the model {uri!r}: {str(error).rstrip('.')}. Give models:/NAME/VERSION, models:/NAME@ALIAS, "
+            f"Cannot find the model {uri!r}: {str(error).rstrip('.')}. Give "
+            "models:/NAME/VERSION, models:/NAME@ALIAS, "
             "runs:/RUN_ID/NAME or a model's folder."
         ) from error
 

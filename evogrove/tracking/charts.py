@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from typing import cast
 
 from markupsafe import Markup
 from matplotlib import rc_context
@@ -61,7 +62,8 @@ def tradeoff_chart(
             (size, score) for kind, size, score in trials if kind == box and score >= floor
         ]:
             axes.scatter(
-                *zip(*points, strict=True),
+                [size for size, _ in points],
+                [score for _, score in points],
                 color=colour,
                 marker=marker,
                 s=26,
@@ -69,7 +71,8 @@ def tradeoff_chart(
                 label=f"{box} box",
             )
     axes.scatter(
-        *zip(*finalists, strict=True),
+        [size for size, _ in finalists],
+        [score for _, score in finalists],
         s=190,
         facecolors="none",
         edgecolors=PALETTE[5],
@@ -93,7 +96,7 @@ def _svg(axes: Axes) -> Markup:
     axes.legend(loc="lower left", bbox_to_anchor=(0, 1.02), ncols=4, frameon=False)
     text = io.StringIO()
     with rc_context({"svg.hashsalt": "evogrove"}):
-        axes.get_figure(root=True).savefig(
+        cast(Figure, axes.figure).savefig(
             text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        )  # type: ignore[union-attr]
+        )
     return Markup(text.getvalue()[text.getvalue().index("<svg") :])

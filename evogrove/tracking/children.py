@@ -50,7 +50,7 @@ class ChildRuns:
         steps: Sequence[Mapping[str, float]],
         tags: Mapping[str, str],
     ) -> None:
-        run_id, stream = self._open.pop(name, None) or (self._create(name), None)
+        run_id, stream = self._open.pop(name) if name in self._open else (self._create(name), None)
         if stream:
             stream.send()
         now = int(time.time() * 1000)

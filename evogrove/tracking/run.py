@@ -87,7 +87,8 @@ def job_run(job: str, name: str, settings: Mapping[str, Any]) -> Iterator[JobRun
         active = mlflow.start_run(nested=mlflow.active_run() is not None)
     except STORE_ERRORS as error:
         raise InputError(
-            f"Cannot start a run: {str(error).rstrip('.')}. Under `mlflow run`, MLFLOW_TRACKING_URI must be absolute."
+            f"Cannot start a run: {str(error).rstrip('.')}. Under `mlflow run`, "
+            "MLFLOW_TRACKING_URI must be absolute."
         ) from error
     status = "FAILED"
     try:
@@ -96,7 +97,7 @@ def job_run(job: str, name: str, settings: Mapping[str, Any]) -> Iterator[JobRun
             run.set_tags(
                 {"mlflow.runName": name[:240], "evogrove.job": job, "evogrove.version": __version__}
             )
-            # `mlflow run` has logged its parameters in quoted form, and a key cannot be logged twice.
+            # `mlflow run` has logged its own, in quotes, and a key cannot be logged twice.
             params = [
                 Param(key, str(value)[:6000])
                 for key, value in settings.items()
@@ -108,7 +109,8 @@ def job_run(job: str, name: str, settings: Mapping[str, Any]) -> Iterator[JobRun
                 run.upload()
             except STORE_ERRORS as error:
                 raise JobError(
-                    f"Cannot write artifacts to {run.artifact_uri}: {error}. Make that folder writable, or use another experiment."
+                    f"Cannot write artifacts to {run.artifact_uri}: {error}. Make that "
+                    "folder writable, or use another experiment."
                 ) from error
             yield run
         status = "FINISHED"

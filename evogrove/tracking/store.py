@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import random
 import re
 import tempfile
 import time
@@ -44,6 +45,7 @@ def connected() -> Iterator[None]:
             mock.patch.dict(os.environ, _DEFAULTS | under_mlflow_run | dict(os.environ))
         )
         cleanup.enter_context(without_autologging())
+        cleanup.callback(random.setstate, random.getstate())  # MLflow draws names from it
         cleanup.callback(logger.setLevel, logger.level)
         logger.setLevel(os.environ.get("MLFLOW_LOGGING_LEVEL", "ERROR"))
         _check_store()
@@ -93,6 +95,7 @@ def _check_store() -> None:
             MlflowClient().search_experiments(max_results=1)
     except (*STORE_ERRORS, ImportError) as error:
         raise InputError(
-            f"Cannot reach the tracking store {shown_uri()}: {str(error).partition(chr(10))[0][:300].rstrip('.')}. "
+            f"Cannot reach the tracking store {shown_uri()}: "
+            f"{str(error).partition(chr(10))[0][:300].rstrip('.')}. "
             "Check MLFLOW_TRACKING_URI, and that the server is running."
         ) from error

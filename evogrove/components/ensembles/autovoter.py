@@ -1,6 +1,6 @@
 """AutoVoter: a fast ensemble AutoML."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +37,8 @@ class AutoVoter(VoteSearch):
     voting : {"auto", "hard", "soft"}
         "auto" is soft, except under "thesis" with a metric on labels.
     cv : int, splitter or list of (train, validation) positions, optional
-    class_weight : "balanced", optional
+    class_weight : "balanced" or mapping of labels to weights, optional
+        Weighs the fits, but not the metric.
     space : YAML path, mapping or list of classifiers, optional
     onnx : bool, default=False
         Try only members that convert to ONNX faithfully.
@@ -90,7 +91,7 @@ class AutoVoter(VoteSearch):
         metric: Any = "f1_weighted",
         voting: str = "auto",
         cv: Any = None,
-        class_weight: str | None = None,
+        class_weight: str | Mapping[Any, float] | None = None,
         space: Any = None,
         onnx: bool = False,
         categorical: Iterable[str] | None = None,

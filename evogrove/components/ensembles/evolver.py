@@ -1,6 +1,6 @@
 """The ensemble evolver: genetic programming over nested votes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +59,7 @@ class EnsembleEvolver(VoteSearch):
         metric: Any = "f1_weighted",
         voting: str = "auto",
         cv: Any = None,
-        class_weight: str | None = None,
+        class_weight: str | Mapping[Any, float] | None = None,
         space: Any = None,
         onnx: bool = False,
         categorical: Iterable[str] | None = None,

@@ -49,7 +49,11 @@ class TrainingData:
 
     @property
     def class_shares(self) -> np.ndarray:
-        totals = np.bincount(self.y, self.fit_weights, self.n_classes)
+        """What a vote's balance divides by. It must not undo class weights, so then they are
+        equal."""
+        if self.fit_weights is not self.weights:
+            return np.full(self.n_classes, 1 / self.n_classes)
+        totals = np.bincount(self.y, self.weights, self.n_classes)
         shares: np.ndarray = np.maximum(totals / totals.sum(), 1e-9)
         return shares
 

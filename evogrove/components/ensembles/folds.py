@@ -15,7 +15,8 @@ _LEAST_FITTED_ROWS = 5000
 
 
 def affordable_folds(cv: Any, y: np.ndarray, groups: Any, features: int, seed: int) -> list[Fold]:
-    """Without a `cv`, as many of five folds as give enough validation rows. Large folds are sampled."""
+    """Without a `cv`, as many of five folds as give enough validation rows. Large folds are
+    sampled."""
     folds = make_folds(_FOLDS if cv is None else cv, y, groups, seed)
     if cv is None:
         folds = folds[: math.ceil(_ENOUGH_VALIDATION_ROWS / len(folds[0][1]))]

@@ -39,7 +39,8 @@ class HeldOut:
         )
 
     def score_answers(self, labels: np.ndarray, probabilities: pd.DataFrame | None) -> float:
-        """Of another model, whose classes may differ. Without probabilities, its labels stand in."""
+        """Of another model, whose classes may differ. Without probabilities, its labels stand
+        in."""
         codes, one_hot = codes_among(labels, self.classes), np.eye(len(self.classes) + 1)[:, :-1]
         if (codes < 0).all():
             raise ValueError("it predicts none of these rows' classes")

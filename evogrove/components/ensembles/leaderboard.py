@@ -3,7 +3,7 @@
 import pandas as pd
 
 from evogrove.components.ensembles.judge import Judge
-from evogrove.components.ensembles.tree import Tree, Vote, influence, size
+from evogrove.components.ensembles.tree import Tree, Vote, influence, members, size
 
 _VOTES, _MEMBERS = 5, 200
 
@@ -11,9 +11,11 @@ _VOTES, _MEMBERS = 5, 200
 def leaderboard(winner: Tree, judge: Judge) -> pd.DataFrame:
     """The winner, then the best other votes and the members, by cross-validated score."""
     entries, say = judge.cache.entries, influence(winner)
-    votes = sorted(
+    votes: list[Tree] = sorted(
         (tree for tree in judge.scores if isinstance(tree, Vote)), key=judge.score, reverse=True
     )
+    votes = list({frozenset(members(vote)): vote for vote in [*votes[:200][::-1], winner]}.values())
+    votes.sort(key=judge.score, reverse=True)
     strong = sorted(entries, key=lambda member: -(entries[member].labels == judge.cache.y).sum())
     others: list[Tree] = [*votes[:_VOTES], *say, *strong[:_MEMBERS]]
     return pd.DataFrame(

@@ -63,7 +63,8 @@ class Preparation:
 def fit_preparation(
     X: np.ndarray, category_counts: np.ndarray, impute: str, scaler: str | None
 ) -> Preparation:
-    """`median` also flags what it filled, and leaves categories unfilled; `mode` is the thesis's."""
+    """`median` also flags what it filled, and leaves categories unfilled; `mode` is the
+    thesis's."""
     incomplete = np.flatnonzero(np.isnan(X).any(axis=0))
     sample = X[:: -(-len(X) // _STATISTIC_ROWS)]
     ordered = np.sort(sample, axis=0)  # NaN sorts last

@@ -22,7 +22,8 @@ class RandomProposer:
         return self.space.sample(self.rng)
 
     def tell(self, member: Member, loss: float | None) -> None:
-        """`loss` is that of the ensemble with this member added; None if it failed or lost a race."""
+        """`loss` is that of the ensemble with this member added; None if it failed or lost a
+        race."""
 
     def _favourite(self, favourites: dict[Member, float]) -> Member | None:
         if not favourites or self.rng.random() < _EXPLORATION:

@@ -4,7 +4,7 @@ import math
 import warnings
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -33,7 +33,7 @@ from evogrove.components.errors import InputError, SearchFailedError
 from evogrove.components.events import Callback
 from evogrove.components.execution.executor import TIMED_OUT, open_executor
 from evogrove.components.metrics import Metric
-from evogrove.components.tables.gate import TableEstimator, balanced_weights, checked_weights
+from evogrove.components.tables.gate import TableEstimator, checked_weights, class_weighted
 from evogrove.components.tables.inference import infer_schema
 from evogrove.components.tables.labels import as_labels, encode_labels
 from evogrove.components.tables.schema import Schema
@@ -54,7 +54,7 @@ class VoteSearch(ClassifierMixin, TableEstimator, ABC):
     metric: Any
     voting: str
     cv: Any
-    class_weight: str | None
+    class_weight: Any
     space: Any
     onnx: bool
     categorical: Iterable[str] | None
@@ -98,7 +98,7 @@ class VoteSearch(ClassifierMixin, TableEstimator, ABC):
         budget = self._budget()
         frame = self._training_frame(X)
         classes, codes = encode_labels(as_labels(y, len(frame)))
-        metric = Metric(self.metric, classes)
+        self.classes_, metric = classes, Metric(self.metric, classes)
         schema = infer_schema(frame, self.categorical, self.drop, self.day_first)
         data = self._training_data(
             schema, frame, codes, checked_weights(sample_weight, len(frame)), groups
@@ -133,7 +133,8 @@ class VoteSearch(ClassifierMixin, TableEstimator, ABC):
     def check_settings(self) -> None:
         settings.check_choice("preset", self.preset, ("default", "thesis"))
         settings.check_choice("voting", self.voting, ("auto", "hard", "soft"))
-        settings.check_choice("class_weight", self.class_weight, (None, "balanced"))
+        if not isinstance(self.class_weight, Mapping):
+            settings.check_choice("class_weight", self.class_weight, (None, "balanced"))
         for name in ("generations", "population", "candidates"):
             settings.check_count(name, getattr(self, name))
         for name in ("time_budget", "member_time_limit", "cache_mb"):
@@ -160,7 +161,7 @@ class VoteSearch(ClassifierMixin, TableEstimator, ABC):
     ) -> TrainingData:
         seed = stored_seed(Path(self.checkpoint)) if self.checkpoint else None
         seed = settings.draw_seed(self.random_state) if seed is None else seed
-        fit_weights = balanced_weights(y, weights) if self.class_weight else weights
+        fit_weights = class_weighted(self.class_weight, self.classes_[y], weights)
         folds = self._folds(y, groups, len(schema.features), seed)
         X = schema.encode(frame, np.float32)
         return TrainingData(
@@ -182,11 +183,7 @@ class VoteSearch(ClassifierMixin, TableEstimator, ABC):
 
     def _record(self, strategy: Strategy) -> None:
         workshop = strategy.judge.cache.workshop
-        self.classes_, self.schema_, self.tree_ = (
-            self.model_.classes,
-            self.model_.schema,
-            self.model_.tree,
-        )
+        self.schema_, self.tree_ = self.model_.schema, self.model_.tree
         self.cv_score_ = strategy.judge.score(self.tree_)
         self.leaderboard_ = leaderboard(self.tree_, strategy.judge)
         self.failures_ = {str(member): cause for member, cause in workshop.failures.items()}

@@ -34,7 +34,6 @@ def data_shape(rows: int, category_counts: np.ndarray, classes: int) -> dict[str
         "columns": columns,
         "cells": rows * columns,
         "classes": classes,
-        "work": rows * columns * (1 if classes == 2 else classes),
     }
 
 

@@ -65,7 +65,8 @@ class DaskExecutor(Executor):
         self._futures[future] = task
 
     def _collect(self, timeout: float) -> list[Outcome]:
-        with contextlib.suppress(TimeoutError, self._distributed.CancelledError):
+        unfinished = contextlib.suppress(TimeoutError, self._distributed.CancelledError)
+        with self._client.as_current(), unfinished:
             self._distributed.wait(list(self._futures), timeout, return_when="FIRST_COMPLETED")
         outcomes = []
         for future in [future for future in self._futures if future.done()]:

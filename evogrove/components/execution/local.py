@@ -24,7 +24,7 @@ START_METHOD = "fork" if sys.platform == "linux" else "loky"
 
 class _Worker:
     def __init__(self, shared: Any) -> None:
-        context = (
+        context: Any = (
             get_context(START_METHOD)
             if START_METHOD == "loky"
             else multiprocessing.get_context("fork")

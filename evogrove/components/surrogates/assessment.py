@@ -177,9 +177,9 @@ def _verdict(
     if len(per_leaf) == 1 and score >= FAITHFUL:
         return "The model gives nearly every row the same answer, so no split was worth making."
     if score < FAITHFUL or score <= majority:
-        verdict = "No small tree that was found is faithful to this model: read this one as a rough sketch."
+        verdict = "No small tree found is faithful to this model: this one is a rough sketch."
     elif interval[0] < FAITHFUL:
-        verdict = f"This tree looks faithful to the model, though the true fidelity may be under {FAITHFUL:.0%}."
+        verdict = f"This tree looks faithful, though its true fidelity may be under {FAITHFUL:g}."
     else:
         verdict = "This tree is faithful to the model."
     weak = per_leaf[per_leaf.weak]

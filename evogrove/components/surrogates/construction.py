@@ -3,6 +3,7 @@
 import itertools
 import random
 from collections.abc import Sequence
+from functools import partial, reduce
 
 import numpy as np
 
@@ -77,10 +78,8 @@ class Constructor:
         draw = self._rng.random()
         if self._pairs and draw < 0.15:
             return list(self._rng.sample(self._pairs, min(len(self._pairs), _PROPOSALS)))
-        if (
-            isinstance(expression, Arithmetic)
-            and draw < 0.85
-            or (draw < 0.45 and self._numbers and not isinstance(expression, WeightedSum))
+        if (isinstance(expression, Arithmetic) and draw < 0.85) or (
+            draw < 0.45 and self._numbers and not isinstance(expression, WeightedSum)
         ):
             return self._arithmetic(
                 expression if isinstance(expression, Arithmetic | Value) else None
@@ -109,7 +108,8 @@ class Constructor:
             terms = list(expression.terms)
             if rng.random() < 0.5:
                 terms.pop(rng.randrange(len(terms)))
-            return self._weighted_sum(site, test, terms, len(expression.terms))
+            refitted = self._weighted_sum(site, test, terms, len(expression.terms))
+            return refitted + _as_products(expression)
         if not isinstance(expression, Arithmetic):
             return []
         candidates = []
@@ -190,7 +190,28 @@ class Constructor:
         ]
         if len(kept) == 1:
             return [term for _, term in kept if isinstance(term, Value)]
-        return [WeightedSum(*map(tuple, zip(*kept, strict=True)))]  # type: ignore[arg-type]
+        return [WeightedSum(*map(tuple, zip(*kept, strict=True)))]
+
+
+def _as_products(total: WeightedSum) -> list[Expression]:
+    """A weighted sum is often the linear shadow of a product, a ratio or a difference of
+    products."""
+    if len(total.terms) > _MOST_ARITHMETIC or not all(
+        isinstance(term, Value) for term in total.terms
+    ):
+        return []
+    sides: list[list[Expression]] = [
+        [
+            term
+            for weight, term in zip(total.weights, total.terms, strict=True)
+            if (weight > 0) == positive
+        ]
+        for positive in (True, False)
+    ]
+    products = [reduce(partial(Arithmetic, "*"), side) for side in sides if side]
+    return (
+        [Arithmetic(operator, *products) for operator in "-/"] if len(products) == 2 else products
+    )
 
 
 def _logistic(

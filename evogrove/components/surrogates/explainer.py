@@ -31,7 +31,7 @@ from evogrove.components.tables.gate import TableEstimator
 from evogrove.components.tables.inference import column_names, infer_schema
 from evogrove.components.tables.labels import as_labels, is_continuous
 
-_GENERATIONS = {"default": 25, "thesis": 50}
+_GENERATIONS = {"default": 22, "thesis": 50}
 _POPULATION = {"default": 32, "thesis": 100}
 
 
@@ -76,7 +76,7 @@ class SurrogateExplainer(TableEstimator):
     stability_runs : int, default=0
         Further searches with other seeds, which `assess` compares with the first.
     time_budget, generations, population, candidates : optional
-        By default 25 generations of 32 trees ("thesis": 50 of 100).
+        By default 22 generations of 32 trees ("thesis": 50 of 100).
     categorical, drop : column names, optional
         Columns to take as categories, and to keep out of the tree. The black box still gets them.
     day_first : bool, optional
@@ -144,7 +144,8 @@ class SurrogateExplainer(TableEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None, callbacks: Iterable[Callback] = ()) -> Self:
-        """Search on the rows `X`. `y` holds the black box's predictions; with a `black_box` it is ignored."""
+        """Search on the rows `X`. `y` holds the black box's predictions; with a `black_box` it
+        is ignored."""
         self.check_settings()
         frame, seed = self._training_frame(X), settings.draw_seed(self.random_state)
         self._given_columns = list(X.columns) if isinstance(X, pd.DataFrame) else None
@@ -177,7 +178,8 @@ class SurrogateExplainer(TableEstimator):
         *,
         position: int | None = None,
     ) -> Self:
-        """Switch to another tree of the front: by the usual rule under new limits, or by `position`."""
+        """Switch to another tree of the front: by the usual rule under new limits, or by
+        `position`."""
         tolerance = 0.0 if self.preset == "thesis" else self.tolerance
         point, *others = (
             pick(front, max_complexity, min_fidelity, tolerance, self._validation_rows)
@@ -272,7 +274,8 @@ class SurrogateExplainer(TableEstimator):
             and not 0 <= self.max_complexity <= searches.MOST_COMPLEXITY
         ):
             raise InputError(
-                f"max_complexity must be from 0 to {searches.MOST_COMPLEXITY}, not {self.max_complexity}."
+                f"max_complexity must be from 0 to {searches.MOST_COMPLEXITY}, not "
+                f"{self.max_complexity}."
             )
 
     def _search(

@@ -24,7 +24,8 @@ _SYNTHETIC_MOVED = 0.005
 
 @dataclass(frozen=True)
 class LabelledRows:
-    """`y` holds class codes, or numbers if `n_classes` is 0. `real` marks rows that are not synthetic."""
+    """`y` holds class codes, or numbers if `n_classes` is 0. `real` marks rows that are not
+    synthetic."""
 
     X: np.ndarray
     y: np.ndarray
@@ -110,7 +111,8 @@ def simplify(tree: Tree, X: np.ndarray, n_classes: int, inside: np.ndarray | Non
 
 
 def tidy_tests(tree: Tree, rows: LabelledRows, inside: np.ndarray | None = None) -> Tree:
-    """Shorten thresholds and groups. Where no missing value was met, send one to the larger side."""
+    """Shorten thresholds and groups. Where no missing value was met, send one to the larger
+    side."""
     if isinstance(tree, Leaf):
         return tree
     inside = np.ones(len(rows.X), bool) if inside is None else inside

@@ -24,7 +24,10 @@ class FrontPoint:
         return len(leaves(self.model.tree))
 
     def __repr__(self) -> str:
-        return f"FrontPoint(complexity={self.complexity}, leaves={self.leaves}, fidelity={self.fidelity:.4f})"
+        return (
+            f"FrontPoint(complexity={self.complexity}, leaves={self.leaves}, "
+            f"fidelity={self.fidelity:.4f})"
+        )
 
 
 def fidelity(wanted: np.ndarray, given: np.ndarray, regression: bool) -> float:
@@ -57,7 +60,8 @@ def pick(
     ]
     if not allowed:
         raise InputError(
-            f"No tree has a complexity of {most_complexity} or less. Allow {front[0].complexity} or more."
+            f"No tree has a complexity of {most_complexity} or less. Allow "
+            f"{front[0].complexity} or more."
         )
     bar = allowed[-1].fidelity - tolerance
     if least_fidelity is not None:

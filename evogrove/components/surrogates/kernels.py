@@ -28,15 +28,20 @@ def leaf_statistics(
 
 @njit(cache=True)
 def to_bins(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """Per candidate and row, the number of its rising `edges` (2**n - 1 of them) not above the value."""
-    bins = np.empty(values.shape, np.uint8)
+    """Per candidate and row, the number of its rising `edges` (2**n - 1 of them) not above the
+    value."""
+    bins = np.zeros(values.shape, np.uint8)
     for candidate in range(values.shape[0]):
-        for row in range(values.shape[1]):
-            value, position, step = values[candidate, row], 0, (edges.shape[1] + 1) // 2
-            while step:
-                position += step * (edges[candidate, position + step - 1] <= value)
-                step //= 2
-            bins[candidate, row] = position if value == value else MISSING_BIN
+        own, cuts, found = values[candidate], edges[candidate], bins[candidate]
+        # One step of every row's binary search at a time, so that the loads overlap.
+        step = (len(cuts) + 1) // 2
+        while step:
+            for row in range(len(own)):
+                found[row] += step * (cuts[np.uint64(found[row] + step - 1)] <= own[row])
+            step //= 2
+        for row in range(len(own)):
+            if own[row] != own[row]:
+                found[row] = MISSING_BIN
     return bins
 
 
@@ -103,10 +108,15 @@ def best_cuts(
     for c in range(len(candidates)):
         column, used = bins[candidates[c]], bin_counts[c]
         for i in range(len(rows)):
-            b = column[rows[i]]
+            # Unsigned, which spares Numba its check for negative indices.
+            b, first, second = (
+                column[np.uint64(rows[i])],
+                np.uint64(first_slot[i]),
+                np.uint64(second_slot[i]),
+            )
             filled[b] = True
-            counts[b, first_slot[i]] += value[i]
-            counts[b, second_slot[i]] += value[i]
+            counts[b, first] += value[i]
+            counts[b, second] += value[i]
             if regression:
                 counts[b, first_slot[i] + 1] += 1
                 counts[b, second_slot[i] + 1] += 1

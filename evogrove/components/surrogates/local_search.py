@@ -82,9 +82,7 @@ class LocalSearch:
                     and len(path) < _MOST_HEIGHT
                     and (option := site.best_feature(np.arange(len(self._costs))))
                 ):
-                    gain = (option.worth - site.unsplit_worth()) / cost_of(
-                        option.split.test, self._data.costs
-                    )
+                    gain = site.gain(option) / cost_of(option.split.test, self._data.costs)
                     options[path] = (gain, option.split)
             if not options or max(gain for gain, _ in options.values()) < 1e-6:
                 break
@@ -96,7 +94,7 @@ class LocalSearch:
         return trees + [self._finish(tree, ()) for tree in trees[1:8]]
 
     def offspring(self, parents: Sequence[Individual[Tree]], count: int) -> list[Tree]:
-        rng, trees = self._rng, []
+        rng, trees = self._rng, list[Tree]()
         while len(trees) < count and not self._budget.out_of_time():
             # Small trees are cheap to improve, and large ones grow from them.
             [parent] = rng.choices(parents, [(1 + parent.size) ** -0.3 for parent in parents])
@@ -136,7 +134,7 @@ class LocalSearch:
 
     def _polish(self, tree: Tree, paths: list[Path]) -> Tree:
         for path in paths:
-            if path in self._split_paths(tree):
+            if isinstance(node_at(tree, path), Split):
                 better = self._rechosen(tree, path)
                 tree = better if self.objectives(better)[0] > self.objectives(tree)[0] else tree
         return tree
@@ -168,7 +166,8 @@ class LocalSearch:
         )
 
     def _grow(self, tree: Tree) -> tuple[Tree, Path]:
-        """Split a leaf, chosen by its errors; sometimes a new leaf too, as one split may not pay."""
+        """Split a leaf, chosen by its errors; sometimes a new leaf too, as one split may not
+        pay."""
         paths = [path for path, node in nodes(tree) if isinstance(node, Leaf)]
         [path] = self._rng.choices(paths, (self._data.leaf_errors(tree) + 1e-9).tolist())
         grown = self._split_leaf(tree, path)
@@ -191,7 +190,9 @@ class LocalSearch:
         """Put a new split above a subtree, with a leaf on its other side."""
         path = self._rng.choice(self._split_paths(tree))
         site = self._site(tree, path, (_LEAF, node_at(tree, path)))
-        return self._applied(tree, path, site and site.best_feature(self._features())), path
+        return self._applied(
+            tree, path, site.best_feature(self._features()) if site else None
+        ), path
 
     def _prune(self, tree: Tree) -> tuple[Tree, Path]:
         """Replace a split by one of its subtrees: the least harmful of a few such cuts."""
@@ -215,7 +216,7 @@ class LocalSearch:
             tree, path, (_LEAF, _LEAF) if regrow else node.children, 1.0 if regrow else _SMOOTH
         )
         others = np.setdiff1d(self._features(share=0.4), features_of(node.test))
-        kicked = self._applied(tree, path, site and site.best_feature(others))
+        kicked = self._applied(tree, path, site.best_feature(others) if site else None)
         for _ in range(len(self._split_paths(node)) - 1 if regrow and kicked is not tree else 0):
             paths = [leaf_path for leaf_path, leaf in nodes(kicked) if isinstance(leaf, Leaf)]
             errors = self._data.leaf_errors(kicked) * [
@@ -230,7 +231,7 @@ class LocalSearch:
         node, many = self._split_at(tree, path), np.flatnonzero(self._data.category_counts > 9)
         site = self._site(tree, path, node.children) if len(many) else None
         units = 1 + (round(cost_of(node.test)) if isinstance(node.test, Among) else 1)
-        return self._applied(tree, path, site and site.best_feature(many, units)), path
+        return self._applied(tree, path, site.best_feature(many, units) if site else None), path
 
     def _construct(self, tree: Tree) -> tuple[Tree, Path]:
         """Add a feature to a test; sometimes in place of a split just below it."""
@@ -242,7 +243,9 @@ class LocalSearch:
         node = self._split_at(tree, path)
         site = self._site(tree, path, node.children)
         return self._applied(
-            tree, path, site and site.best_expression(self._constructor.larger(site, node.test))
+            tree,
+            path,
+            site.best_expression(self._constructor.larger(site, node.test)) if site else None,
         ), path
 
     def _shrink(self, tree: Tree) -> tuple[Tree, Path]:
@@ -259,7 +262,9 @@ class LocalSearch:
         assert isinstance(node.test, Below)
         site = self._site(tree, path, node.children)
         return self._applied(
-            tree, path, site and site.best_expression(self._constructor.smaller(site, node.test))
+            tree,
+            path,
+            site.best_expression(self._constructor.smaller(site, node.test)) if site else None,
         ), path
 
     def _cross(self, tree: Tree, donor: Tree) -> tuple[Tree, Path]:
@@ -292,7 +297,17 @@ class LocalSearch:
 
     @staticmethod
     def _split_paths(tree: Tree) -> list[Path]:
-        return [path for path, node in nodes(tree) if isinstance(node, Split)]
+        paths: list[Path] = []
+        waiting: list[tuple[Path, Split]] = [((), tree)] if isinstance(tree, Split) else []
+        while waiting:
+            path, node = waiting.pop()
+            paths.append(path)
+            waiting += [
+                ((*path, n), child)
+                for n, child in enumerate(node.children)
+                if isinstance(child, Split)
+            ]
+        return paths
 
     @staticmethod
     def _split_at(tree: Tree, path: Path) -> Split:

@@ -90,7 +90,7 @@ class SearchRows:
         else:
             counts = self.statistics(tree)
             errors = counts.sum(axis=1) - counts.max(axis=1)
-        return np.maximum(errors, 0)  # type: ignore[no-any-return]
+        return np.maximum(errors, 0)
 
     def fitness(self, tree: Tree) -> float:
         """Weighted F1, nudged by purity to give plateaus a slope; for a regressor R squared."""

@@ -20,6 +20,7 @@ from evogrove.components.surrogates.tree import (
 from evogrove.components.tables.schema import OTHER
 
 _SCREENED_ROWS = 1500
+_CUT_ROWS = 8000
 _FINALISTS = 3
 
 
@@ -44,11 +45,12 @@ class Columns:
 
 
 class Site:
-    """Candidates are screened on the node's first rows; the best few are cut on all of them."""
+    """Candidates are screened on the node's first rows; the best few are cut on more of them."""
 
     def __init__(
         self, data: SearchRows, rows: np.ndarray, children: Sequence[Tree], smooth: float
     ) -> None:
+        self._all_rows, rows = len(rows), rows[:_CUT_ROWS]
         self.data, self.rows, self._children, self._smooth = data, rows, tuple(children), smooth
         (first, before), (second, after) = map(data.leaf_positions, children)
         channel, self._value = data.channel[rows], data.value[rows]
@@ -108,9 +110,10 @@ class Site:
             Below(expressions[0], threshold, int(not chosen[kernels.MISSING_BIN])), worth, swapped
         )
 
-    def unsplit_worth(self) -> float:
-        """The purity of the rows as one leaf."""
-        return float((np.bincount(self._first, self._value) ** 2).sum() / len(self.rows))
+    def gain(self, option: Option) -> float:
+        """The purity that a split into two leaves adds, scaled to all the node's rows."""
+        unsplit = (np.bincount(self._first, self._value) ** 2).sum() / len(self.rows)
+        return float(option.worth - unsplit) * self._all_rows / len(self.rows)
 
     def preferences(self, test: Test | None) -> np.ndarray:
         """Per row, how much better the second subtree serves it than the first, with the leaves
@@ -118,7 +121,7 @@ class Site:
         data = self.data
         if test is None:
             if data.regression:
-                return self._value - self._value.mean()  # type: ignore[no-any-return]
+                return self._value - self._value.mean()
             return np.where(self._first == np.bincount(self._first).argmax(), -1.0, 1.0)
         slot = np.where(data.branches(test)[self.rows], self._second, self._first)
         totals = np.bincount(slot, self._value, self._slots)
@@ -126,14 +129,14 @@ class Site:
             means = totals / np.maximum(np.bincount(slot, minlength=self._slots), 1)
             return (self._value - means[self._first]) ** 2 - (
                 self._value - means[self._second]
-            ) ** 2  # type: ignore[no-any-return]
+            ) ** 2
         counts = totals.reshape(-1, data.width) + 1e-9
         shares = counts / counts.sum(axis=1, keepdims=True)
         reward = (
             (1 - self._smooth) * (shares == shares.max(axis=1, keepdims=True))
             + self._smooth * shares
         ).ravel()
-        return reward[self._second] - reward[self._first]  # type: ignore[no-any-return]
+        return reward[self._second] - reward[self._first]
 
     def _expression_cuts(
         self, expressions: Sequence[Expression], count: int, bins: int
@@ -159,7 +162,7 @@ class Site:
         rows: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         data = self.data
-        return kernels.best_cuts(  # type: ignore[no-any-return]
+        return kernels.best_cuts(
             bins, candidates, bin_counts, named, rows, self._first, self._second, self._value,
             self._boundary, self._slots, data.width, self._smooth, data.regression,
         )  # fmt: skip

@@ -65,6 +65,7 @@ class Lessons:
             bases = rng.permutation(len(frame))[:_MOST_BASE_ROWS]
             synthetic = synthetic_rows(frame.iloc[bases], X[bases], schema, count, rng)
             made, answers = schema.encode(synthetic), np.concatenate([answers, ask(synthetic)])
+        self.classes: np.ndarray | None
         self.classes, y = (
             (None, _numbers(answers)) if regression else encode_labels(answers, from_model=True)
         )

@@ -98,9 +98,9 @@ def height(tree: Tree) -> int:
 
 
 def node_at(tree: Tree, path: Path) -> Tree:
+    """The node at `path`, or the leaf at which the path runs out."""
     for branch in path:
-        assert isinstance(tree, Split)
-        tree = tree.children[branch]
+        tree = tree.children[branch] if isinstance(tree, Split) else tree
     return tree
 
 

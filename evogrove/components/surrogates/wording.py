@@ -100,7 +100,8 @@ def expression_text(expression: Expression, schema: Schema, nested: bool = False
             return f"[{features[left].name} = {features[right].name}]"
         case WeightedSum(weights, terms):
             text = "".join(
-                f" {'−' if weight < 0 else '+'} {'' if abs(weight) == 1 else _number(abs(weight)) + ' × '}"
+                f" {'−' if weight < 0 else '+'} "
+                f"{'' if abs(weight) == 1 else _number(abs(weight)) + ' × '}"
                 + expression_text(term, schema)
                 for weight, term in zip(weights, terms, strict=True)
             )
@@ -168,4 +169,7 @@ def _set_text(steps: list[Step], schema: Schema) -> str:
     if not named:
         return f"{feature.name} is {'known' if included is None else 'missing'}"
     listed = named[0] if len(named) == 1 else "{" + ", ".join(named) + "}"
-    return f"{feature.name} is {'not ' if included is None else ''}{'in ' if len(named) > 1 else ''}{listed}"
+    return (
+        f"{feature.name} is "
+        f"{'not ' if included is None else ''}{'in ' if len(named) > 1 else ''}{listed}"
+    )

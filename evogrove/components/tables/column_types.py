@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from typing import TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -10,14 +11,14 @@ import pyarrow.compute as pc
 from evogrove.components.errors import InputError
 from evogrove.components.tables.cells import MISSING_TEXT
 
-Cells = pa.Array | pa.ChunkedArray
+Cells: TypeAlias = pa.Array | pa.ChunkedArray
 
 _CODE = r"^(0\d+|0[xX].*|\d{19,})$"
 _ORNAMENTS = "^[$€£¥] ?|[ \u00a0]?[$€£¥%]$"
 _DIGIT_GAP = "(\\d)[ '\u2019\u00a0\u202f](\\d{3})"
 _NUMBER = {
-    decimal: rf"(?i)^[+-]?(inf(inity)?|([1-9]\d{{0,2}}(\{group}\d{{3}})+|\d+)(\{decimal}\d*)?(e[+-]?\d+)?"
-    rf"|\{decimal}\d+)$"
+    decimal: rf"(?i)^[+-]?(inf(inity)?|([1-9]\d{{0,2}}(\{group}\d{{3}})+|\d+)"
+    rf"(\{decimal}\d*)?(e[+-]?\d+)?|\{decimal}\d+)$"
     for decimal, group in ((".", ","), (",", "."))
 }
 # Among many numbers these mean "no value"; among few they may be a real category.

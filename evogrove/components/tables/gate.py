@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_array, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
-from evogrove.components.errors import InputError, listing
+from evogrove.components.errors import InputError, listing, unknown_name
 from evogrove.components.limits import check_size
 
 
@@ -81,7 +81,17 @@ def checked_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
     return scaled
 
 
-def balanced_weights(y: np.ndarray, weights: np.ndarray | None) -> np.ndarray | None:
-    """Weights under which every class has the same total."""
-    totals = np.maximum(np.bincount(y, weights), 1e-12)
-    return checked_weights((1 if weights is None else weights) / totals[y], len(y))
+def class_weighted(
+    class_weight: Any, labels: np.ndarray, weights: np.ndarray | None
+) -> np.ndarray | None:
+    """`weights` times a weight per class: from a mapping, or "balanced" for equal totals."""
+    if class_weight is None:
+        return weights
+    codes, classes = pd.factorize(labels)
+    if class_weight == "balanced":
+        factors = 1 / np.maximum(np.bincount(codes, weights), 1e-12)
+    else:
+        for label in set(class_weight) - set(classes):
+            raise unknown_name("class in class_weight", label, classes)
+        factors = np.array([class_weight.get(label, 1.0) for label in classes])
+    return checked_weights(factors[codes] * (1 if weights is None else weights), len(labels))

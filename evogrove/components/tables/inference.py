@@ -91,9 +91,9 @@ def _number(name: str, numbers: np.ndarray) -> Column:
     finite = numbers[np.isfinite(numbers)]
     if not len(finite) or (len(finite) == len(numbers) and finite.min() == finite.max()):
         return Column(name, "left out", "constant" if len(finite) else "empty")
-    if len(finite) >= _ROWS_TO_JUDGE and _ID_NAME.search(name):
-        if (finite % 1 == 0).all() and len(np.unique(finite)) > 0.95 * len(finite):
-            return Column(name, "left out", "identifier")
+    named_like_id = len(finite) >= _ROWS_TO_JUDGE and _ID_NAME.search(name)
+    if named_like_id and (finite % 1 == 0).all() and len(np.unique(finite)) > 0.95 * len(finite):
+        return Column(name, "left out", "identifier")
     infinite, missing = np.isinf(numbers).sum(), np.isnan(numbers).sum()
     notes = [f"{missing} missing"] * bool(missing) + [
         f"{infinite} infinite, taken as missing"

@@ -66,7 +66,7 @@ def _is_title(row: list[str], width: int, fullest: int) -> bool:
     if filled == fullest:
         return False
     padded_title = filled <= max(1, fullest // 4) or (filled == 2 and fullest > 4)
-    return len(row) < width - 1 or row[0].startswith("#") and len(row) != width or padded_title
+    return len(row) < width - 1 or (row[0].startswith("#") and len(row) != width) or padded_title
 
 
 def _has_header(file_name: str, first: list[str], body: list[list[str]]) -> bool:

@@ -14,7 +14,8 @@ _ERRORS_LEFT = 0.02
 
 
 def leaking_columns(schema: Schema, frame: pd.DataFrame, y: np.ndarray) -> list[str]:
-    """Columns from which a tree removes 98% of the majority rule's errors on rows it did not see."""
+    """Columns from which a tree removes 98% of the majority rule's errors on rows it did not
+    see."""
     rows = stratified_sample(y, _ROWS, seed=0)
     rows = rows[np.argsort(y[rows], kind="stable")]
     if len(rows) < _LEAST_ROWS:

@@ -73,7 +73,8 @@ class DecisionTable(WhiteBox):
             for place, position in enumerate(self.columns_)
         }
         outcomes = outcome_columns(self.counts_, smoothed(self.counts_, self.prior_), classes)
-        caption = f"Find the row that matches. If none does, predict {classes[int(self.prior_.argmax())]}."
+        commonest = classes[int(self.prior_.argmax())]
+        caption = f"Find the row that matches. If none does, predict {commonest}."
         return Display(caption, table=pd.DataFrame(columns | outcomes))
 
     def _keys(self, states: np.ndarray) -> np.ndarray:

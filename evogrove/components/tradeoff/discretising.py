@@ -26,8 +26,9 @@ def fit_states(
         features = np.sort(
             np.argsort(-np.nan_to_num(f_classif(np.nan_to_num(X), y)[0]))[:_MOST_FEATURES]
         )
-    kept, edges, counts = [], [], []
-    for feature in features:
+    kept: list[int] = []
+    edges, counts = [], []
+    for feature in features.tolist():
         known, cuts = ~np.isnan(X[:, feature]), np.empty(0)
         if not category_counts[feature] and known.any():
             least_gain = np.log2(len(y)) / len(y) / 2

@@ -165,5 +165,8 @@ def _neighbours(
             ]
             for *start, distance, values in listed
         ]
-    caption = f"A row gets the class of its {model.n_neighbors} nearest training rows. These are the nearest to a few examples."
+    caption = (
+        f"A row gets the class of its {model.n_neighbors} nearest training rows. "
+        "These are the nearest to a few examples."
+    )
     return Display(caption, table=pd.DataFrame(rows, columns=["row", "class", "distance", *names]))

@@ -44,7 +44,7 @@ class LogisticModelTree(WhiteBox):
             for node in self.nodes_
         ]
         self.size_ = (
-            len(self.nodes_) - 1 + sum(np.count_nonzero(model.coef_) for model in self.models_)
+            len(self.nodes_) - 1 + sum(int(np.count_nonzero(model.coef_)) for model in self.models_)
         )
         return self
 

@@ -24,7 +24,8 @@ _FAILURES_ALLOWED = 3
 
 class RuleList(WhiteBox):
     """Rarest class first, each rule is grown by FOIL's gain on two thirds of the uncovered rows and
-    pruned on the rest. It stays if it reaches `min_precision` there. `max_size` caps the conditions."""
+    pruned on the rest. It stays if it reaches `min_precision` there. `max_size` caps the
+    conditions."""
 
     def __init__(
         self,

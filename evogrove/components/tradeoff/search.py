@@ -146,7 +146,8 @@ class TradeoffSearch(ClassifierMixin, TableEstimator):
         return self.model_.predict_proba(frame)
 
     def verdict(self, X: Any, y: Any, sample_weight: Any = None) -> Verdict:
-        """Compare the two models on rows that `fit` did not get. Rows of other classes are ignored."""
+        """Compare the two models on rows that `fit` did not get. Rows of other classes are
+        ignored."""
         frame = self._new_frame(X)
         codes, weights = (
             codes_among(as_labels(y, len(frame)), self.classes_),
@@ -193,6 +194,7 @@ def _best(results: list[SearchResult], white: bool) -> SearchResult:
     side = {result.best: result for result in results if (result.best.box == "white") == white}
     if not side:
         raise InputError(
-            f"No {'white box' if white else 'grey or black box'} could be fitted in the time allowed. Raise the time budget."
+            f"No {'white box' if white else 'grey or black box'} could be fitted in the "
+            "time allowed. Raise the time budget."
         )
     return side[winner(side)]

@@ -52,7 +52,8 @@ def compare(
     recommend_white, conclusive = loss <= tolerance, not low <= tolerance < high
     sentence = (
         f"Ship the {'white box' if recommend_white else 'other model'}: the white box ({names[0]}) "
-        f"{'gives up' if loss >= 0 else 'gains'} {abs(loss):.3f} {metric.name} against the best other model ({names[1]}), "
+        f"{'gives up' if loss >= 0 else 'gains'} {abs(loss):.3f} {metric.name} against "
+        f"the best other model ({names[1]}), "
         f"{'within' if recommend_white else 'more than'} the tolerance of {tolerance:g}"
     )
     sentence += "." if conclusive else f", but {len(y):,} test rows are too few to tell for sure."

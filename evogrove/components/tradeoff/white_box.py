@@ -19,7 +19,8 @@ class Display:
 
 
 class WhiteBox(ClassifierMixin, BaseEstimator):
-    """Fits on encoded rows and class codes. Learned state is arrays and text only, since it is stored."""
+    """Fits on encoded rows and class codes. Learned state is arrays and text only, since it is
+    stored."""
 
     classes_: np.ndarray
     size_: int

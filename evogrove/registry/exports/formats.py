@@ -11,6 +11,7 @@ import mlflow
 import numpy as np
 import pandas as pd
 from mlflow.models import ModelSignature
+from mlflow.types import Schema, TensorSpec
 
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.errors import GateError
@@ -79,11 +80,16 @@ def _blame_onnx(model: Model, rows: pd.DataFrame) -> str:
 def _log_onnx(model: Model, path: Path) -> str:
     import onnx
 
+    # As tensors, since MLflow would hand a column of pandas strings to ONNX Runtime unconverted.
+    tensors = [
+        TensorSpec(np.dtype(float if column.kind == "number" else str), (-1,), column.name)
+        for column in model.schema.used
+    ]
     with packaging.ignoring_uv_project():
         logged = mlflow.onnx.log_model(
             onnx.load(path),
             name="onnx",
-            signature=ModelSignature(packaging.input_schema(model.schema)),
+            signature=ModelSignature(Schema(tensors)),
             pip_requirements=packaging.pinned("onnx", "onnxruntime", "numpy", "pandas"),
             onnx_execution_providers=["CPUExecutionProvider"],
             save_as_external_data=False,
@@ -156,7 +162,8 @@ def export(
     if share is not None and share < LEAST_AGREEMENT:
         path.unlink()
         raise UnfaithfulExportError(
-            f"The {format_name} export agrees with the model on only {share:.2%} of {len(rows):,} rows; "
+            f"The {format_name} export agrees with the model on only {share:.2%} of "
+            f"{len(rows):,} rows; "
             f"{LEAST_AGREEMENT:.1%} is required.{chosen.blame(model, rows)}",
             share,
         )

@@ -247,7 +247,7 @@ def _histogram_boosting(graph: Graph, model: Any, X: str) -> Any:
                 feature, threshold = (
                     model.n_features_in_
                     + groups.setdefault((feature, goes_right.tobytes()), len(groups)),
-                    0.5,
+                    np.float32(0.5),
                 )
             mode = "LEAF" if node["is_leaf"] else "BRANCH_LEQ"
             splits.append(
@@ -281,7 +281,7 @@ def _histogram_boosting(graph: Graph, model: Any, X: str) -> Any:
         "falsenodeids",
         "missing_value_tracks_true",
     )
-    attributes = {
+    attributes: dict[str, Any] = {
         f"nodes_{name}": list(values)
         for name, values in zip(names, zip(*splits, strict=True), strict=True)
     }

@@ -89,7 +89,8 @@ def open_session(model: onnx.ModelProto) -> Any:
 
 
 def least_faithful_member(model: Ensemble, rows: pd.DataFrame) -> tuple[votes.Member, float]:
-    """The member whose ONNX scores stray furthest from its own, and the share of rows on which they do."""
+    """The member whose ONNX scores stray furthest from its own, and the share of rows on which
+    they do."""
     graph = Graph()
     scores = _Votes(graph, model, encode_columns(graph, model.schema)).scores
     session = open_session(
@@ -122,7 +123,8 @@ class _Votes:
             ) as error:
                 cause = str(error).partition("\n")[0][:200].rstrip(".")
                 raise InputError(
-                    f"The member {member} cannot be converted to ONNX: {cause}. Search again with --onnx."
+                    f"The member {member} cannot be converted to ONNX: {cause}. Search "
+                    "again with --onnx."
                 ) from error
 
     def probabilities(self, tree: votes.Tree) -> Any:
@@ -143,7 +145,7 @@ class _Votes:
                 for child in tree.children
             ]
             counts = graph.op("Sum", *ballots)
-            # Among tied classes the leftmost voter's gets the largest bonus, which is under one vote.
+            # The leftmost voter's class gets the largest bonus, always under one vote.
             bonus = graph.op(
                 "Max", *(graph.op("Mul", ballot, 1 / (2 + n)) for n, ballot in enumerate(ballots))
             )

@@ -96,7 +96,10 @@ class _FunctionWriter:
             )
         assert isinstance(test, Among)
         values = [self._features[test.feature].categories[code] for code in test.codes]
-        return f"{self._category(test.feature)} in {[*values, None] if test.missing == 0 else values!r}"
+        return (
+            f"{self._category(test.feature)} in "
+            f"{[*values, None] if test.missing == 0 else values!r}"
+        )
 
     def _category(self, position: int) -> str:
         feature = self._features[position]
@@ -199,7 +202,8 @@ class _ScriptWriter:
             steps.append(f"FunctionTransformer(keep, kw_args={self._code({'columns': p.kept})})")
         if p.components.size:
             steps.append(
-                f"FunctionTransformer(project, kw_args={self._code({'mean': p.mean, 'components': p.components})})"
+                "FunctionTransformer(project, "
+                f"kw_args={self._code({'mean': p.mean, 'components': p.components})})"
             )
         return [*steps, self._code(fitted.classifier)]
 

@@ -26,7 +26,8 @@ def to_sql(model: Model) -> str:
     """Missing values must be NULL. Date columns use SQLite's functions, on ISO text."""
     if not isinstance(model, Surrogate):
         raise InputError(
-            "Only a surrogate can be SQL. Explain this model and export its surrogate, or use --format onnx."
+            "Only a surrogate can be SQL. Explain this model and export its surrogate, "
+            "or use --format onnx."
         )
     return _Writer(model).node(binary(model.tree), "") + "\n"
 
@@ -41,7 +42,8 @@ class _Writer:
         lines = ["CASE"]
         while isinstance(node, Split):
             lines.append(
-                f"{indent}  WHEN {self._test(node.test)} THEN {self.node(node.children[0], indent + '  ')}"
+                f"{indent}  WHEN {self._test(node.test)} THEN "
+                f"{self.node(node.children[0], indent + '  ')}"
             )
             node = node.children[1]
         return "\n".join([*lines, f"{indent}  ELSE {self.node(node, indent)}", f"{indent}END"])

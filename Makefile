@@ -1,0 +1,39 @@
+PYTHON ?= python3
+# `mlflow run` calls plain `python`, which must be the environment's.
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+PIP = .venv/bin/python -m pip install --quiet -c constraints.txt
+
+.PHONY: demo test test-install lint peers
+
+demo: .venv/installed
+	.venv/bin/mlflow run . --env-manager local
+
+test: .venv/installed-dev
+	.venv/bin/python -m pytest -q -n 2 --dist worksteal
+
+test-install: .venv/installed-dev
+	.venv/bin/python -m pytest -q -m install
+
+lint: .venv/installed-dev
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+peers: .venv/installed-bench .peers/flaml .peers/autogluon .peers/tpot
+
+.peers/%: benchmarks/peers/%.txt
+	$(PYTHON) -m venv $@
+	$@/bin/python -m pip install --quiet -r $<
+
+.venv/bin/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | .venv/bin/python
+	@echo "Installing into .venv, which takes a minute or two."
+	$(PIP) -e .
+	@touch $@
+
+.venv/installed-%: pyproject.toml constraints.txt | .venv/bin/python
+	$(PIP) -e '.[$*]'
+	@touch $@ .venv/installed

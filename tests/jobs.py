@@ -1,0 +1,61 @@
+"""Small, quick runs of the jobs in this process."""
+
+from pathlib import Path
+
+import mlflow
+
+from evogrove.mlproject.cli import run_job
+
+QUICK_EXPLAIN = {"generations": 2, "population": 8, "query_budget": 500, "stability_runs": 0}
+
+
+def search(data, job="autovoter", **flags):
+    return run_job(job, **{"data": data, "candidates": 2, "cv": 2, "n_jobs": 1} | flags)
+
+
+def explain(model_uri, **flags):
+    return run_job("explain", model_uri=model_uri, **QUICK_EXPLAIN | flags)
+
+
+def artifact(run_id, name):
+    return Path(mlflow.artifacts.download_artifacts(run_id=run_id, artifact_path=name))
+
+
+def all_runs(client):
+    return client.search_runs(
+        [experiment.experiment_id for experiment in client.search_experiments()]
+    )
+
+
+def explanation_tags(client, name, version=1):
+    prefix, tags = "evogrove.explanation.", client.get_model_version(name, version).tags
+    return {
+        key.removeprefix(prefix): value for key, value in tags.items() if key.startswith(prefix)
+    }
+
+
+def log_sklearn(model, name=None, **options):
+    with mlflow.start_run():
+        return mlflow.sklearn.log_model(
+            model,
+            name="model",
+            registered_model_name=name,
+            serialization_format="cloudpickle",
+            pip_requirements=[],
+            **options,
+        )
+
+
+def log_function(function, name=None, **options):
+    class Model(mlflow.pyfunc.PythonModel):
+        def predict(self, context, model_input, params=None):
+            return function(model_input)
+
+    with mlflow.start_run():
+        return mlflow.pyfunc.log_model(
+            name="model",
+            python_model=Model(),
+            registered_model_name=name,
+            pip_requirements=[],
+            **options,
+        )

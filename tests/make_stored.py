@@ -1,0 +1,92 @@
+"""Stores samples of today's formats: `python -m tests.make_stored FOLDER`. Never rewrite old
+ones."""
+
+import contextlib
+import json
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import mlflow
+
+from evogrove import AutoVoter, SurrogateExplainer, read_table
+from evogrove.components.ensembles.tree import Vote
+from evogrove.mlproject.cli import run_job
+from evogrove.registry.storage import save_model
+from tests.samples import customers
+
+OURS = "evogrove.components.tradeoff"
+MEMBERS = {
+    "xgboost.XGBClassifier": {"n_estimators": 2, "max_depth": 2},
+    "sklearn.ensemble.RandomForestClassifier": {"n_estimators": 2, "max_depth": 2},
+    "sklearn.linear_model.LogisticRegression": {},
+    f"{OURS}.evolved_tree.EvolvedTree": {},
+    f"{OURS}.rule_list.RuleList": {},
+    f"{OURS}.decision_table.DecisionTable": {},
+    f"{OURS}.bayes_network.BayesNetwork": {"augmented": True},
+    f"{OURS}.model_tree.LogisticModelTree": {},
+}
+
+
+def search(checkpoint, X, y):
+    return AutoVoter(
+        space=["sklearn.naive_bayes.GaussianNB"],
+        generations=1,
+        cv=2,
+        checkpoint=checkpoint,
+        random_state=0,
+    ).fit(X, y)
+
+
+def make(folder):
+    folder.mkdir(parents=True)
+    table = customers(120)
+    table.to_csv(folder / "rows.csv", index=False)
+    X, y = read_table(folder / "rows.csv").drop(columns="outcome"), table.outcome
+    lone = [
+        AutoVoter(
+            space={
+                "classifiers": {"one": {"class": name, "params": params, "scalers": ["squash"]}}
+            },
+            generations=1,
+            cv=2,
+            random_state=0,
+        )
+        .fit(X, y)
+        .model_
+        for name, params in MEMBERS.items()
+    ]
+    fitted = {member: value for model in lone for member, value in model.fitted.items()}
+    calibrations = {member: value for model in lone for member, value in model.calibrations.items()}
+    members = tuple(fitted)
+    tree = Vote(
+        "soft", (Vote("hard", members[:3]), *members), tuple(range(1, len(members) + 2)), 0.3
+    )
+    models = {"ensemble": replace(lone[0], tree=tree, fitted=fitted, calibrations=calibrations)}
+    for preset in ("default", "thesis"):
+        models[f"surrogate-{preset}"] = (
+            SurrogateExplainer(models["ensemble"], preset=preset, random_state=0).fit(X).model_
+        )
+    for name, model in models.items():
+        save_model(model, folder / name)
+    (folder / "expected.json").write_text(
+        json.dumps(
+            {name: model.predict_proba(X)[:, 0].round(6).tolist() for name, model in models.items()}
+        )
+    )
+    search(folder / "checkpoint", X, y)
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        table.to_csv("rows.csv", index=False)
+        run_job("autovoter", data="rows.csv", candidates=1, model_name="m")
+        run_id = run_job(
+            "explain", model_uri="models:/m/1", stability_runs=0, reference_rows=20
+        ).run_id
+        for name in ("explanation.json", "settings.json", "reference"):
+            mlflow.artifacts.download_artifacts(
+                run_id=run_id, artifact_path=name, dst_path=str(folder / "run")
+            )
+
+
+if __name__ == "__main__":
+    make(Path(sys.argv[1]).absolute())

@@ -1,0 +1,96 @@
+"""Generated tables and classifiers that misbehave."""
+
+import os
+import time
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
+from sklearn.tree import DecisionTreeClassifier
+
+QUICK_SPACE = [LogisticRegression(), GaussianNB(), DecisionTreeClassifier(max_depth=4)]
+AWKWARD_NAMES = [">50K", "a[0]", 'p,"q"', "größe", "<b>x</b>", "=1+1", "it's"]
+
+
+def customers(rows=300, seed=0, classes=("stay", "leave")):
+    """Numbers, categories and a boolean, with gaps in each kind."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(
+        {
+            "age": rng.integers(18, 80, rows),
+            "spend": rng.gamma(2, 50, rows).round(2),
+            "plan": rng.choice(["basic", "plus", "None", "family"], rows),
+            "active": rng.random(rows) < 0.6,
+        }
+    )
+    risk = (table.age - 50) / 15 - table.spend / 100 + 1.5 * (table.plan == "basic") - table.active
+    risk += rng.normal(0, 0.3, rows)
+    table.loc[rng.random(rows) < 0.05, "spend"] = np.nan
+    table.loc[rng.random(rows) < 0.05, "plan"] = None
+    return table.assign(outcome=np.array(classes)[pd.qcut(risk, len(classes), labels=False)])
+
+
+def customers_xy(**options):
+    table = customers(**options)
+    return table.drop(columns="outcome"), table.outcome
+
+
+def awkward_table(rows=240):
+    """Column, category and class names that break careless quoting."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(rows, 6)).round(2), columns=AWKWARD_NAMES[:6])
+    table["it's"] = rng.choice(AWKWARD_NAMES, rows)
+    signal = table["<b>x</b>"] + table['p,"q"'] + 2 * table["it's"].isin(['p,"q"', "it's"])
+    table["label"] = np.array(["<b>x</b>", "=1+1", "it's"])[pd.qcut(signal, 3, labels=False)]
+    return table
+
+
+class Failing(ClassifierMixin, BaseEstimator):
+    def fit(self, X, y):
+        raise ArithmeticError("never works")
+
+
+class Hanging(ClassifierMixin, BaseEstimator):
+    def fit(self, X, y):
+        time.sleep(600)
+
+
+class Crashing(ClassifierMixin, BaseEstimator):
+    def fit(self, X, y):
+        os._exit(1)
+
+
+class Slow(ClassifierMixin, BaseEstimator):
+    """Logistic regression that takes its time, and notes each fit's process in `log`.
+
+    With `kill_once`, the first fit kills its own process ("self") or that one's parent.
+    """
+
+    def __init__(self, C=1.0, seconds=0.0, log=None, kill_once=None):
+        self.C, self.seconds, self.log, self.kill_once = C, seconds, log, kill_once
+
+    def fit(self, X, y):
+        if self.log:
+            first = not os.path.exists(self.log)  # noqa: PTH110
+            with open(self.log, "a") as file:  # noqa: PTH123
+                print(os.getpid(), self.C, len(y), float(X.sum()), file=file)
+            if first and self.kill_once:
+                os.kill(os.getpid() if self.kill_once == "self" else os.getppid(), 9)
+        time.sleep(self.seconds)
+        self.model_ = LogisticRegression(C=self.C).fit(X, y)
+        self.classes_ = self.model_.classes_
+        return self
+
+    def predict_proba(self, X):
+        return self.model_.predict_proba(X)
+
+
+def slow_space(**params):
+    family = {
+        "class": "tests.samples.Slow",
+        "scalers": ["standard"],
+        "params": {"C": {"low": 1e-3, "high": 10.0, "log": True}} | params,
+    }
+    return {"classifiers": {"slow": family}}

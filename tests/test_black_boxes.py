@@ -1,0 +1,292 @@
+import shutil
+
+import mlflow
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+import xgboost
+from mlflow.models import ModelSignature, infer_signature
+from mlflow.types import Schema, TensorSpec
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+from evogrove import InputError
+from evogrove.registry import versions
+from evogrove.registry.black_box import open_black_box
+from evogrove.registry.outputs import NeedsDataError, NotTabularError, normalise
+from evogrove.registry.row_sources import find_rows
+from tests.jobs import artifact, explain, explanation_tags, log_function, log_sklearn
+from tests.samples import customers
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+TABLE = (
+    customers()
+    .dropna()
+    .reset_index(drop=True)
+    .astype({"active": int})
+    .rename(columns={"spend": "total spend"})
+)
+X, Y = TABLE.drop(columns="outcome"), (TABLE.outcome == "leave").astype(int)
+NUMBERS, CATEGORIES = X.drop(columns="plan"), X.astype({"plan": "category"})
+ARRAY = NUMBERS.to_numpy(np.float32)
+OPTIONS = {"name": "model", "pip_requirements": []}
+
+
+def bare_sklearn():
+    model = LogisticRegression().fit(ARRAY, Y)
+    return log_sklearn(model), NUMBERS, model.predict(ARRAY)
+
+
+def sklearn_pipeline():
+    model = make_pipeline(
+        make_column_transformer((OneHotEncoder(), ["plan"]), remainder="passthrough"),
+        LogisticRegression(max_iter=999),
+    )
+    return (
+        log_sklearn(model.fit(X, TABLE.outcome), signature=infer_signature(X)),
+        X.iloc[:, ::-1],
+        model.predict(X),
+    )
+
+
+def sklearn_regressor():
+    model = LinearRegression().fit(NUMBERS, X.age / 100)
+    return log_sklearn(model), X, model.predict(NUMBERS)
+
+
+def xgboost_classifier():
+    model = xgboost.XGBClassifier(n_estimators=5, max_depth=2, enable_categorical=True).fit(
+        CATEGORIES, Y
+    )
+    return mlflow.xgboost.log_model(model, **OPTIONS), X, model.predict(CATEGORIES)
+
+
+def xgboost_booster():
+    model = xgboost.train(
+        {"objective": "binary:logistic", "max_depth": 2}, xgboost.DMatrix(ARRAY, Y), 5
+    )
+    return (
+        mlflow.xgboost.log_model(model, **OPTIONS),
+        NUMBERS,
+        model.predict(xgboost.DMatrix(ARRAY)).round(),
+    )
+
+
+def lightgbm_classifier():
+    model = (
+        pytest.importorskip("lightgbm")
+        .LGBMClassifier(n_estimators=5, num_leaves=4, verbose=-1)
+        .fit(CATEGORIES, TABLE.outcome)
+    )
+    return (
+        mlflow.lightgbm.log_model(model, serialization_format="cloudpickle", **OPTIONS),
+        X,
+        model.predict(CATEGORIES),
+    )
+
+
+def lightgbm_booster():
+    lightgbm = pytest.importorskip("lightgbm")
+    model = lightgbm.train(
+        {"objective": "multiclass", "num_class": 3, "verbose": -1},
+        lightgbm.Dataset(ARRAY, X.age // 27),
+        5,
+    )
+    return mlflow.lightgbm.log_model(model, **OPTIONS), NUMBERS, model.predict(ARRAY).argmax(axis=1)
+
+
+def onnx_model(zipmap=True):
+    from skl2onnx import to_onnx
+
+    model = LogisticRegression().fit(ARRAY, TABLE.outcome)
+    return (
+        mlflow.onnx.log_model(
+            to_onnx(model, ARRAY, options={"zipmap": zipmap}, target_opset=18), **OPTIONS
+        ),
+        NUMBERS,
+        model.predict(ARRAY),
+    )
+
+
+def onnx_without_zipmap():
+    return onnx_model(zipmap=False)
+
+
+def strict_pyfunc():
+    typed = X.astype({"age": "int32", "total spend": "float32", "active": bool})
+    logged = log_function(
+        lambda rows: {
+            "label": np.where(rows.active & (rows.age > 40), "yes", "no"),
+            "score": rows.age / 100,
+        },
+        signature=infer_signature(typed),
+    )
+    return logged, X, np.where(typed.active & (X.age > 40), "yes", "no")
+
+
+def tensor_pyfunc():
+    logged = log_function(
+        lambda rows: np.c_[rows[:, 0] < 40, rows[:, 0] >= 40] * 0.8 + 0.1,
+        signature=infer_signature(ARRAY),
+    )
+    return logged, NUMBERS, (X.age >= 40).astype(int)
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        bare_sklearn,
+        sklearn_pipeline,
+        sklearn_regressor,
+        xgboost_classifier,
+        xgboost_booster,
+        lightgbm_classifier,
+        lightgbm_booster,
+        onnx_model,
+        onnx_without_zipmap,
+        strict_pyfunc,
+        tensor_pyfunc,
+    ],
+)
+def test_each_flavor_answers_as_it_does_natively_and_is_explained(client, log):
+    with (
+        mlflow.start_run()
+        if log.__name__.startswith(("xg", "light", "onnx"))
+        else pytest.MonkeyPatch.context()
+    ):
+        logged, rows, native = log()
+    rows = rows.assign(outcome=TABLE.outcome)
+    rows.to_csv("rows.csv", index=False)
+    with open_black_box(versions.resolve(logged.model_uri)) as box:
+        assert (
+            box.predict(rows[box.feature_columns(rows, None)]).tolist()
+            == np.asarray(native).tolist()
+        )
+    result = explain(logged.model_uri, data="rows.csv")
+    assert (
+        result.metrics["test_fidelity"] > 0.8
+        and "outcome" not in artifact(result.run_id, "columns.csv").read_text()
+    )
+
+
+@pytest.mark.skipif(not shutil.which("java"), reason="H2O needs Java")
+def test_an_h2o_model_keeps_its_labels_and_java_is_shut_down(client):
+    pytest.importorskip("h2o")
+    from evogrove.registry.h2o_server import running_h2o
+
+    table = X.assign(outcome=np.where(Y, "01", "02"))
+    table.loc[:5, ["plan", "total spend"]] = None
+    with running_h2o() as h2o, mlflow.start_run():
+        [java] = [child for child in psutil.Process().children() if child.name() == "java"]
+        assert {link.laddr.ip.removeprefix("::ffff:") for link in java.net_connections()} == {
+            "127.0.0.1"
+        }
+        model = h2o.estimators.H2OGradientBoostingEstimator(ntrees=5, max_depth=2)
+        model.train(
+            y="outcome",
+            training_frame=h2o.H2OFrame(table.dropna(), column_types={"outcome": "enum"}),
+        )
+        logged = mlflow.h2o.log_model(model, **OPTIONS)
+    table.to_csv("rows.csv", index=False)
+    result = explain(logged.model_uri, data="rows.csv")
+    assert (
+        result.metrics["test_fidelity"] > 0.85
+        and "THEN 01" in artifact(result.run_id, "rules.txt").read_text()
+    )
+    assert "java" not in [child.name() for child in psutil.Process().children()]
+
+
+@pytest.mark.install
+def test_a_model_of_another_scikit_learn_is_asked_in_its_own_environment(client):
+    class Old(mlflow.pyfunc.PythonModel):
+        def predict(self, context, model_input, params=None):
+            import sklearn
+
+            return [sklearn.__version__ if age > 40 else "young" for age in model_input.age]
+
+    with mlflow.start_run():
+        logged = mlflow.pyfunc.log_model(
+            name="model",
+            python_model=Old(),
+            pip_requirements=["scikit-learn==1.5.2"],
+            signature=infer_signature(X),
+        )
+    TABLE.to_csv("rows.csv", index=False)
+    assert "IF age ≥ 41 THEN 1.5.2" in explain(logged.model_uri, data="rows.csv").lines
+
+
+@pytest.mark.parametrize(
+    ("output", "kind", "values"),
+    [
+        (["a", "b"], "auto", ["a", "b"]),
+        (np.array([[0.0], [2.0]]), "auto", [0, 2]),
+        (np.array([0.2, 0.9]), "probabilities", [0, 1]),
+        (np.array([0.2, 0.9]), "regression", [0.2, 0.9]),
+        (np.array([-0.5, 7.25]), "auto", [-0.5, 7.25]),
+        (pd.DataFrame({"no": [0.7, 0.1], "yes": [0.3, 0.9]}), "auto", ["no", "yes"]),
+        ([{"no": 0.7, "yes": 0.3}, {"no": 0.1, "yes": 0.9}], "auto", ["no", "yes"]),
+        (pd.DataFrame({"predict": [1, 0], "p0": [0.6, 0.9], "p1": [0.4, 0.1]}), "auto", [1, 0]),
+        ({"scores": np.array([[0.7, 0.3], [0.1, 0.9]])}, "auto", [0, 1]),
+    ],
+)
+def test_outputs_are_normalised(output, kind, values):
+    assert normalise(output, 2, kind).values.tolist() == values
+
+
+def test_what_cannot_be_explained_says_why_on_the_version(client, data):
+    log_function(lambda rows: rows.age / 100, "unclear")
+    with pytest.raises(NeedsDataError, match="--model-output"):
+        explain("models:/unclear/1", data=data)
+    client.set_registered_model_tag("unclear", "evogrove.model_output", "probabilities")
+    assert explain("models:/unclear/1", data=data).metrics[
+        "complexity"
+    ] == 1 and "reason" not in explanation_tags(client, "unclear")
+    log_function(
+        len, "images", signature=ModelSignature(Schema([TensorSpec(np.dtype("uint8"), (-1, 8, 8))]))
+    )
+    with pytest.raises(NotTabularError):
+        explain("models:/images/1", data=data)
+    assert (
+        explanation_tags(client, "images")["status"] == "skipped"
+        and "shape" in explanation_tags(client, "images")["reason"]
+    )
+
+
+def test_rows_are_found_in_the_documented_order(client, data, tmp_path):
+    logged = log_sklearn(LogisticRegression().fit(NUMBERS, Y), "m", input_example=NUMBERS.head(60))
+    (tmp_path / "map.yaml").write_text("'m*': customers.csv")
+
+    def kind(given=None, data_map=None):
+        return find_rows(versions.resolve("models:/m/1"), given, data_map).kind
+
+    assert kind() == "input_example" and explain("models:/m/1").metrics["test_fidelity"] > 0.6
+    with mlflow.start_run(logged.run_id):
+        mlflow.log_input(mlflow.data.from_pandas(TABLE))
+        assert kind() == "input_example"
+        mlflow.log_input(mlflow.data.from_pandas(X, source=data))
+    assert kind() == "logged_dataset" and kind(data_map="map.yaml") == "data_map"
+    client.set_registered_model_tag("m", "evogrove.data", data)
+    assert kind(data_map="map.yaml") == "tag" and kind(data, "map.yaml") == "data"
+
+
+def test_every_form_of_uri_is_found(client, tmp_path):
+    logged = log_sklearn(LogisticRegression().fit(NUMBERS, Y), "m")
+    client.set_registered_model_alias("m", "live", 1)
+    folder = mlflow.artifacts.download_artifacts(logged.model_uri, dst_path=str(tmp_path / "copy"))
+    for uri in (
+        "models:/m/1",
+        "models:/m@live",
+        "models:/m/latest",
+        logged.model_uri,
+        f"runs:/{logged.run_id}/model",
+        folder,
+    ):
+        with open_black_box(reference := versions.resolve(uri)) as box:
+            assert len(box.predict(NUMBERS)) == len(X) and (
+                reference.uri == "models:/m/1"
+            ) == uri.startswith(("models:/m/", "models:/m@"))
+    with pytest.raises(InputError, match="Cannot find the model"):
+        versions.resolve("models:/m/9")

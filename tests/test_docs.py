@@ -1,0 +1,57 @@
+"""Runs the docs' `sh` and `python` blocks. Blocks that need the reader's own files are `text`."""
+
+import re
+import shlex
+
+import pytest
+import yaml
+from click.testing import CliRunner
+
+from evogrove import AutoVoter
+from evogrove.mlproject.cli import cli
+from tests.processes import ROOT
+from tests.samples import customers_xy
+
+PAGES = sorted((ROOT / "docs").glob("*.md"))
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "(?:sh|python)")], ids=lambda page: page.name
+)
+def test_the_examples_run(page, client):
+    for line in "".join(blocks(page, "sh")).splitlines():
+        done = CliRunner().invoke(cli, shlex.split(line)[1:], catch_exceptions=False)
+        assert done.exit_code == 0, done.output
+    for code in blocks(page, "python"):
+        exec(code, {})
+
+
+def test_the_example_space_and_workflow_are_valid():
+    [space], [workflow] = (
+        blocks(ROOT / "docs" / name, "yaml") for name in ("search-spaces.md", "ci.md")
+    )
+    assert (
+        not AutoVoter(space=yaml.safe_load(space), candidates=4, cv=2)
+        .fit(*customers_xy())
+        .failures_
+    )
+    commands = [
+        step["run"]
+        for step in yaml.safe_load(workflow)["jobs"]["train"]["steps"]
+        if step.get("run", "").startswith("evogrove")
+    ]
+    assert len(commands) == 2
+    for command in commands:
+        job, *arguments = shlex.split(command.partition(" > ")[0])[1:]
+        cli.commands[job].make_context(job, arguments)
+
+
+def test_links_lead_to_files():
+    for page in [ROOT / "README.md", *PAGES]:
+        for target in re.findall(r"\]\(([^)#:]+)[#)]", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"

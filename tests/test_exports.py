@@ -1,0 +1,184 @@
+import runpy
+from dataclasses import replace
+
+import mlflow
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+
+from evogrove import AutoVoter, InputError, SurrogateExplainer
+from evogrove.components.ensembles.calibration import Calibration
+from evogrove.components.ensembles.refit import refit_on
+from evogrove.components.ensembles.tree import Member, Step, Vote
+from evogrove.components.tables.labels import codes_among
+from evogrove.mlproject.cli import run_job
+from evogrove.registry.exports import onnx_members
+from evogrove.registry.exports.formats import FORMATS, export
+from evogrove.registry.exports.onnx_models import onnx_inputs, open_session, to_onnx
+from evogrove.registry.storage import load_model, save_model
+from tests.jobs import artifact, explain, search
+from tests.samples import QUICK_SPACE, awkward_table, customers, customers_xy
+from tests.surrogate_trees import FRAME, surrogates
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+FEW = {"n_estimators": 6}
+MEMBERS = [
+    ("sklearn.linear_model.LogisticRegression", {}),
+    ("sklearn.svm.LinearSVC", {}),
+    (
+        "sklearn.discriminant_analysis.LinearDiscriminantAnalysis",
+        {"solver": "lsqr", "shrinkage": 0.1},
+    ),
+    (
+        "sklearn.discriminant_analysis.QuadraticDiscriminantAnalysis",
+        {"solver": "eigen", "shrinkage": 0.1},
+    ),
+    ("sklearn.naive_bayes.GaussianNB", {"var_smoothing": 0.1}),
+    ("sklearn.svm.SVC", {"relative_gamma": 1.0}),
+    ("sklearn.svm.SVC", {"kernel": "poly"}),
+    ("sklearn.svm.SVC", {"kernel": "linear"}),
+    ("sklearn.neighbors.KNeighborsClassifier", {"weights": "distance", "p": 1}),
+    ("sklearn.neural_network.MLPClassifier", {"updates": 60}),
+    ("sklearn.tree.DecisionTreeClassifier", {"max_depth": 3}),
+    ("sklearn.ensemble.RandomForestClassifier", FEW),
+    ("sklearn.ensemble.ExtraTreesClassifier", FEW),
+    ("sklearn.ensemble.BaggingClassifier", FEW),
+    ("sklearn.ensemble.AdaBoostClassifier", FEW),
+    ("sklearn.ensemble.GradientBoostingClassifier", FEW),
+    ("sklearn.ensemble.HistGradientBoostingClassifier", {"max_iter": 6}),
+    ("xgboost.XGBClassifier", FEW),
+]
+
+
+def onnx_probabilities(model, rows):
+    return np.transpose(open_session(to_onnx(model)).run(None, onnx_inputs(model.schema, rows))[1:])
+
+
+def scripted(model, tmp_path, X, y):
+    export(model, "python", tmp_path, X)
+    return runpy.run_path(str(tmp_path / "model.py"))["build"]().fit(X, y)
+
+
+@pytest.mark.parametrize("classes", [("a", "b"), (1, 2, 3, 4)], ids=len)
+@pytest.mark.parametrize(
+    ("name", "params"), MEMBERS, ids=[name.rpartition(".")[2] for name, _ in MEMBERS]
+)
+def test_each_member_is_the_same_when_stored_in_onnx_and_as_a_script(
+    name, params, classes, tmp_path
+):
+    (X, y), (rows, _) = (customers_xy(rows=200, seed=seed, classes=classes) for seed in (0, 1))
+    rows.loc[::11, "plan"] = "unseen"
+    space = {"classifiers": {"only": {"class": name, "params": params, "scalers": ["squash"]}}}
+    fitted = AutoVoter(space=space, generations=1, cv=2, random_state=0).fit(X, y)
+    save_model(fitted.model_, tmp_path)
+    model, expected = load_model(tmp_path), fitted.predict_proba(rows)
+    assert '"vouched_types": []' in (tmp_path / "ensemble.json").read_text()
+    np.testing.assert_array_equal(model.predict_proba(rows), expected)
+    for converted in (
+        onnx_probabilities(model, rows),
+        scripted(model, tmp_path, X, y).predict_proba(rows),
+    ):
+        assert (np.abs(converted - expected).max(axis=1) < 2e-3).mean() >= 0.97
+
+
+def test_nested_hard_votes_with_processors_keep_their_tie_rule(tmp_path):
+    table = awkward_table()
+    X, y = table.drop(columns="label"), table.label
+    bayes, base = (
+        Step("sklearn.naive_bayes.GaussianNB"),
+        AutoVoter(space=QUICK_SPACE, generations=1).fit(X, y).model_,
+    )
+    a, b, c, d = chosen = [
+        Member(bayes, scaler, Step.of(processor, {"percent": percent}))
+        for scaler, processor, percent in [
+            ("standard", "pca", 20),
+            ("robust", "anova", 10),
+            ("minmax", "pca", 40),
+            (None, "chi2", 15),
+        ]
+    ]
+    tree = Vote("hard", (Vote("hard", (c, b, a)), d, a, b, c))
+    unfitted = replace(
+        base,
+        tree=tree,
+        fitted=dict.fromkeys(chosen),
+        calibrations=dict.fromkeys(chosen, Calibration(1.0, (0.0,) * 3)),
+    )
+    model = refit_on(unfitted, X, codes_among(y, base.classes), None, seed=0)
+    rows = X.apply(lambda column: np.random.default_rng(len(column.name)).permutation(column))
+    expected = model.predict_proba(rows)
+    assert (np.diff(np.sort(expected)[:, -2:]) < 1e-3).any(), "no ties to test on"
+    for converted in (
+        onnx_probabilities(model, rows),
+        scripted(model, tmp_path, X, y).predict_proba(rows),
+    ):
+        np.testing.assert_allclose(converted, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("name", FORMATS)
+@given(model=surrogates)
+def test_a_surrogate_is_the_same_at_thresholds_and_on_missing_values(tmp_path_factory, name, model):
+    assert export(model, name, tmp_path_factory.mktemp("export"), FRAME)[1] == 1
+
+
+def test_dates_and_regressors_are_exported_where_they_can_be(tmp_path):
+    days = pd.date_range("2023-01-01", periods=300, freq="29h")
+    rows = pd.DataFrame({"day": days.strftime("%d.%m.%Y %H:%M"), "n": np.arange(300) % 9})
+    wanted = (
+        1.5 * (days.weekday > 4)
+        + (days > "2023-07-01")
+        + 0.3 * (days.month % 6 == 0)
+        + 0.7 * (days.hour > 11)
+    )
+    model = (
+        SurrogateExplainer(task="regression", generations=2, random_state=0)
+        .fit(rows, wanted)
+        .model_
+    )
+    assert (
+        len(model.used_features) >= 3
+        and export(model, "sql", tmp_path, rows)[1]
+        == export(model, "python", tmp_path, rows)[1]
+        == 1
+    )
+    with pytest.raises(InputError, match="dates in column 'day'"):
+        export(model, "onnx", tmp_path, rows)
+    model = (
+        SurrogateExplainer(task="regression", generations=1, drop=["day"])
+        .fit(rows, rows.n / 2)
+        .model_
+    )
+    assert export(model, "onnx", tmp_path, rows)[1] == 1
+
+
+def test_the_jobs_log_checked_exports(client, data, tmp_path):
+    result = search(data, onnx=True, candidates=5, model_name="m")
+    assert (
+        result.metrics["onnx_agreement"] == 1
+        and "KNeighbors" not in artifact(result.run_id, "leaderboard.csv").read_text()
+    )
+    rows = customers(30, seed=2).astype({"age": float, "active": str})
+    labels = mlflow.pyfunc.load_model(result.details["onnx_model_uri"]).predict(rows)["label"]
+    assert labels.tolist() == mlflow.pyfunc.load_model("models:/m/1").predict(rows).tolist()
+    assert explain(result.details["onnx_model_uri"]).metrics["test_fidelity"] > 0.7
+    exported = run_job(
+        "export", model_uri=explain("models:/m/1").model_uri, format="sql", output="rules.sql"
+    )
+    assert exported.metrics == {"sql_agreement": 1} and (
+        tmp_path / "rules.sql"
+    ).read_text().startswith("CASE")
+    with pytest.raises(InputError, match="Only a surrogate"):
+        run_job("export", model_uri="models:/m/1", format="sql")
+
+
+def test_an_unfaithful_export_fails_and_names_the_member(client, data, monkeypatch):
+    uri, linear = search(data).model_uri, onnx_members._CONVERTERS["LogisticRegression"]
+    monkeypatch.setitem(
+        onnx_members._CONVERTERS,
+        "LogisticRegression",
+        lambda graph, model, X: linear(graph, model, graph.op("Neg", X)),
+    )
+    result = run_job("export", model_uri=uri, model_name="onnx")
+    assert "LogisticRegression" in result.missed_gate and result.metrics["onnx_agreement"] < 0.995
+    assert not client.search_registered_models() and not result.model_uri

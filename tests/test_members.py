@@ -1,0 +1,84 @@
+import random
+
+import numpy as np
+import pytest
+from sklearn.datasets import make_classification
+
+from evogrove.components.ensembles.fitting import FinalFit, FoldFit, TrainingData, group_by_fit
+from evogrove.components.ensembles.space import PROCESSOR
+from evogrove.components.ensembles.space_files import BUILT_IN, data_shape, load_space
+from evogrove.components.ensembles.tree import Member, Step
+from evogrove.components.tables.splitting import make_folds
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+@pytest.fixture
+def rows():
+    X, y = make_classification(150, 10, n_informative=5, n_classes=3, random_state=0)
+    return TrainingData(
+        X.astype(np.float32), y, 3, np.zeros(10, int), make_folds(3, y, None, 0), seed=1
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "parameter", "others"),
+    [
+        ("sklearn.ensemble.RandomForestClassifier", "n_estimators", {}),
+        ("sklearn.ensemble.ExtraTreesClassifier", "n_estimators", {}),
+        ("sklearn.ensemble.AdaBoostClassifier", "n_estimators", {}),
+        ("sklearn.ensemble.GradientBoostingClassifier", "n_estimators", {}),
+        ("xgboost.XGBClassifier", "n_estimators", {"subsample": 0.7}),
+        ("sklearn.neighbors.KNeighborsClassifier", "n_neighbors", {}),
+        ("sklearn.neighbors.KNeighborsClassifier", "n_neighbors", {"weights": "distance"}),
+    ],
+)
+def test_a_shared_fit_equals_separate_ones(rows, name, parameter, others):
+    members = [Member(Step.of(name, {parameter: size} | others)) for size in (3, 7, 12)]
+    [group] = group_by_fit(members)
+    train, validation = rows.folds[0]
+    shared, final = FoldFit(group, 0).run(rows).scores, FinalFit(group, 150).run(rows)
+    for member, scores in zip(members, shared, strict=True):
+        alone = rows.fit(member, train, 0)
+        np.testing.assert_allclose(
+            scores, alone.scores(alone.prepare(rows.X[validation])), atol=1e-6
+        )
+        whole = rows.fit(member, np.arange(150), "all")
+        np.testing.assert_allclose(final[member].scores(rows.X), whole.scores(rows.X), atol=1e-6)
+
+
+def test_boosters_whose_prefixes_differ_do_not_share():
+    members = [
+        Member(Step.of("xgboost.XGBClassifier", {"n_estimators": n, "booster": "gblinear"}))
+        for n in (3, 7)
+    ]
+    assert len(group_by_fit(members)) == 2
+
+
+def test_preprocessing_sees_only_the_folds_training_rows(rows):
+    train, validation = rows.folds[0]
+    rows.X[validation] += 1000
+    fitted = rows.fit(Member(Step("sklearn.naive_bayes.GaussianNB"), "standard"), train, 0)
+    assert np.abs(fitted.preparation.centre).max() < 5
+
+
+@pytest.mark.parametrize(
+    "file", ["default.yaml", "thesis_evolver.yaml", "thesis_autovoter.yaml", "tradeoff.yaml"]
+)
+def test_every_family_and_processor_of_a_built_in_space_fits(rows, file):
+    space, rng = (
+        load_space(BUILT_IN / file, data_shape(2000, np.zeros(10, int), 3)),
+        random.Random(0),
+    )
+    processors = {
+        step.name: step for step in space.families[0].dimensions[PROCESSOR].values if step
+    }
+    members = [family.sample(rng) for family in space.families]
+    members += [
+        Member(Step("sklearn.naive_bayes.GaussianNB"), None, step) for step in processors.values()
+    ]
+    rows.X[::9, 0] = np.nan
+    for group in group_by_fit(members):
+        np.testing.assert_allclose(
+            FoldFit(group, 0).run(rows).scores.sum(axis=2), 1, atol=1e-4, err_msg=str(group)
+        )

@@ -1,0 +1,122 @@
+"""The pages in a real browser. Set EVOGROVE_SCREENSHOTS to a folder to keep pictures of them."""
+
+import os
+import shutil
+import string
+from html import escape
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from evogrove import SurrogateExplainer
+from evogrove.mlproject.cli import run_job
+from evogrove.tracking.reports import explanation_report
+from tests.jobs import artifact, search
+
+playwright = pytest.importorskip("playwright.sync_api")
+pytestmark = [
+    pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium"),
+    pytest.mark.filterwarnings("ignore"),
+]
+
+MARKUP = "<img src=x onerror=window.hacked=1><b>x</b>"
+NAMES = [
+    "WWW_MONTHLY_MINIMUM_WHOLESALE_WAREHOUSE_MEASUREMENT_WINDOW_" * 2,
+    "顧客の年間購入金額の合計（税込み）",
+    "Средний ежемесячный доход",
+    MARKUP,
+]
+PROBLEMS = Path(__file__).with_name("layout_problems.js").read_text()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def show(browser, request):
+    """Opens a report in a sandboxed frame, as the MLflow UI does, and checks its layout."""
+    page = browser.new_page(viewport={"width": 1000, "height": 800})
+    page.on("request", lambda sent: pytest.fail(f"the page fetched {sent.url}"))
+
+    def show(html):
+        if folder := os.environ.get("EVOGROVE_SCREENSHOTS"):
+            page.set_content(html)
+            page.screenshot(path=f"{folder}/{request.node.name}.png", full_page=True)
+        page.set_content(
+            f'<iframe sandbox="allow-scripts" style="width: 960px; height: 760px" '
+            f'srcdoc="{escape(html)}"></iframe>'
+        )
+        frame = page.frames[1]
+        frame.wait_for_selector("h1")
+        assert frame.evaluate(PROBLEMS) == []
+        return frame
+
+    yield show
+    page.close()
+
+
+def table(classes, rows=1500):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.random((rows, 3)).round(3), columns=NAMES[:3]).assign(
+        **{MARKUP: rng.choice(NAMES[1:], rows)}
+    )
+    signal = X[NAMES[0]] + 0.3 * X[NAMES[1]] + 0.1 * X[NAMES[2]] + 0.2 * (X[MARKUP] == MARKUP)
+    return X, np.array([MARKUP, NAMES[1], *string.ascii_lowercase[2:]])[
+        pd.qcut(signal, classes, labels=False)
+    ]
+
+
+@pytest.mark.parametrize(("classes", "splits"), [(2, 1), (26, 30)])
+def test_an_explanation_is_tidy_and_its_front_can_be_clicked(show, classes, splits):
+    X, answers = table(classes)
+    explainer = SurrogateExplainer(
+        max_complexity=splits, constructed=False, generations=2, stability_runs=1, random_state=0
+    )
+    explainer.fit(X[:1200], answers[:1200]).choose(position=-1)
+    assert explainer.complexity_ >= 0.8 * splits
+    frame = show(
+        explanation_report(
+            MARKUP,
+            explainer,
+            explainer.assess(X[1200:], answers[1200:]),
+            X[1200:],
+            answers[1200:],
+            [MARKUP],
+        )
+    )
+    assert (
+        frame.inner_text("h1") == MARKUP
+        and frame.locator(".panel:visible tbody tr").count() == explainer.n_leaves_
+    )
+    frame.click("#point-0 use")
+    assert frame.locator(
+        ".panel:visible tbody tr"
+    ).count() == 1 and "Complexity 0" in frame.inner_text(".panel:visible h2")
+
+
+@pytest.mark.parametrize("classes", [2, 26])
+def test_an_ensembles_report_is_tidy(show, client, classes):
+    X, y = table(classes, 600)
+    X.assign(label=y).to_parquet("rows.parquet")
+    settings = (
+        {"job": "evolve", "preset": "thesis", "candidates": 24, "population": 8}
+        if classes == 2
+        else {}
+    )
+    frame = show(artifact(search("rows.parquet", **settings).run_id, "report.html").read_text())
+    assert frame.locator(".matrix tbody tr").count() == classes
+
+
+def test_a_tradeoff_report_is_tidy(show, client):
+    X, y = table(3, 300)
+    X.assign(label=y).to_parquet("rows.parquet")
+    result = run_job("tradeoff", data="rows.parquet", candidates=2, seeds=1, cv=2, n_jobs=1)
+    assert (
+        show(artifact(result.run_id, "report.html").read_text()).inner_text(".verdict")
+        == result.details["verdict"]
+    )

@@ -1,0 +1,79 @@
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from evogrove.registry import versions
+from evogrove.registry.black_box import load_own
+from tests.jobs import explain, search
+from tests.processes import model_server, run
+from tests.samples import customers
+
+
+@pytest.mark.parametrize("env_manager", ["local", pytest.param("uv", marks=pytest.mark.install)])
+def test_a_served_ensemble_takes_raw_rows(client, data, env_manager):
+    search(data, model_name="churn", candidates=4)
+    rows = customers(20, seed=5).drop(columns="outcome").astype(object)
+    rows.loc[0, "age"], rows.loc[1, "plan"], rows.loc[2, "active"], rows.loc[3, "active"] = (
+        None,
+        "unseen",
+        None,
+        "false",
+    )
+    model = load_own(versions.resolve("models:/churn/1"))
+    expected = model.predict(rows).tolist()
+    shuffled = rows.iloc[:, ::-1].assign(extra="x")
+    records = shuffled.where(shuffled.notna(), None).to_dict("records")
+    with model_server("models:/churn/1", env_manager) as post:
+        assert post(json={"dataframe_records": records}).json()["predictions"] == expected
+        assert [
+            post(json={"dataframe_records": [record]}).json()["predictions"][0]
+            for record in records
+        ] == expected
+        assert (
+            post(data=shuffled.to_csv(index=False), headers={"Content-Type": "text/csv"}).json()[
+                "predictions"
+            ]
+            == expected
+        )
+        shares = post(
+            json={"dataframe_records": records, "params": {"predict_method": "predict_proba"}}
+        ).json()["predictions"]
+        np.testing.assert_allclose(
+            pd.DataFrame(shares)[["leave", "stay"]], model.predict_proba(rows), atol=1e-6
+        )
+        refused = post(json={"dataframe_records": [{"age": 30, "plan": "basic", "active": True}]})
+        assert refused.status_code == 400 and "spend" in refused.text
+
+
+def test_a_surrogate_runs_on_its_own_code_and_names_its_rule(client, data):
+    surrogate = explain(search(data).model_uri).model_uri
+    script = (
+        "import sys, mlflow\n"
+        "sys.modules.update(dict.fromkeys(['numba', 'deap', 'optuna', 'clevercsv']))\n"
+        f"model = mlflow.pyfunc.load_model({surrogate!r})\n"
+        "print(model.predict(model.input_example, "
+        "params={'predict_method': 'predict_rule'}).to_dict('records'))\n"
+        "print(sys.modules['evogrove'].__file__)"
+    )
+    answer, code = run([sys.executable, "-c", script], PYTHONPATH="").stdout.splitlines()[-2:]
+    assert "'rule':" in answer and "'condition':" in answer and "/code/evogrove/" in code
+
+
+def test_a_model_pins_its_needs_and_carries_the_users_classifier(client, data, tmp_path):
+    (tmp_path / "space.yaml").write_text("classifiers: {mine: {class: tests.samples.Slow}}")
+    for space, folders, package in (
+        (None, {"evogrove"}, "xgboost-cpu=="),
+        ("space.yaml", {"evogrove", "tests"}, "skops=="),
+    ):
+        folder = versions.download(
+            versions.resolve(search(data, space=space).model_uri), tmp_path / str(len(folders))
+        )
+        requirements = (folder / "requirements.txt").read_text()
+        assert {
+            path.name for path in (folder / "code").iterdir()
+        } == folders and package in requirements
+        assert all("==" in line for line in requirements.splitlines()) and not list(
+            folder.rglob("*.parquet")
+        )

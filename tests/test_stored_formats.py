@@ -1,0 +1,47 @@
+import json
+import shutil
+from pathlib import Path
+
+import mlflow
+import numpy as np
+import pytest
+
+from evogrove import read_table
+from evogrove.registry import attachment
+from evogrove.registry.reference_rows import read_reference_rows
+from evogrove.registry.storage import load_model
+from evogrove.tracking.run import stored_settings
+from tests.make_stored import search
+
+pytestmark = pytest.mark.parametrize(
+    "stored", sorted(Path(__file__).with_name("stored").iterdir()), ids=lambda path: path.name
+)
+
+
+def test_stored_models_predict_as_they_did(stored):
+    rows = read_table(stored / "rows.csv")
+    for name, expected in json.loads((stored / "expected.json").read_text()).items():
+        np.testing.assert_allclose(
+            load_model(stored / name).predict_proba(rows)[:, 0], expected, atol=1e-5
+        )
+
+
+def test_a_stored_checkpoint_saves_its_fits(stored, tmp_path):
+    rows = read_table(stored / "rows.csv")
+    resumed = search(
+        shutil.copytree(stored / "checkpoint", tmp_path / "checkpoint"),
+        rows.drop(columns="outcome"),
+        rows.outcome,
+    )
+    assert resumed.n_fits_ == 0 and resumed.cv_score_ > 0.7
+
+
+def test_a_stored_runs_files_are_read(stored, client, tmp_path):
+    with mlflow.start_run() as run:
+        mlflow.log_artifacts(str(stored / "run"))
+    run_id = run.info.run_id
+    assert (
+        attachment.read_summary(run_id)["explains"] == "models:/m/1"
+        and stored_settings(run_id)[0] == "explain"
+    )
+    assert len(read_reference_rows(run_id, tmp_path).test) == 20

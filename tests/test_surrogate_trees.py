@@ -1,0 +1,151 @@
+import itertools
+import random
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchmarks.methods.row_by_row import RowByRowFidelity
+from evogrove import InputError
+from evogrove.components.surrogates.bitsets import FoldFidelity
+from evogrove.components.surrogates.expressions import Arithmetic, Value, WeightedSum
+from evogrove.components.surrogates.finishing import (
+    predictions,
+    shortest_between,
+    simplify,
+    tidy_tests,
+)
+from evogrove.components.surrogates.model import Surrogate
+from evogrove.components.surrogates.rows import SearchRows
+from evogrove.components.surrogates.site import Site
+from evogrove.components.surrogates.thesis_breeding import ThesisBreeder
+from evogrove.components.surrogates.tree import (
+    ABOVE_ALL,
+    Among,
+    Below,
+    EachCategory,
+    Leaf,
+    Split,
+    complexity,
+    leaves,
+)
+from evogrove.components.surrogates.wording import conditions, expression_text
+from tests.surrogate_trees import FRAME, ROWS, SCHEMA, surrogates, trees
+
+
+def test_bitsets_score_as_row_by_row_python_does():
+    arguments = (ROWS.X, ROWS.y, 3, np.array_split(np.random.default_rng(0).permutation(200), 3))
+    fast, plain = FoldFidelity(*arguments), RowByRowFidelity(*arguments)
+    for tree in ThesisBreeder(
+        ROWS.X, SCHEMA.category_counts, fast, [1] * 6, True, np.inf, random.Random(0)
+    ).first_trees(80):
+        assert fast(tree) == pytest.approx(plain(tree))
+
+
+@pytest.mark.parametrize("regression", [False, True])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_split_kernel_finds_what_trying_every_split_finds(seed, regression):
+    y = np.random.default_rng(seed).integers(3, size=200)
+    data = SearchRows(
+        ROWS.X,
+        y * 1.0 if regression else y,
+        0 if regression else 3,
+        SCHEMA.category_counts,
+        [1] * 6,
+    )
+    children = (Split(Among(3, (0,)), (Leaf(), Leaf())), Leaf())
+
+    def worth(tree):
+        counts = data.statistics(tree)
+        return (
+            (counts[:, 0] ** 2 / np.maximum(counts[:, 1], 1)).sum()
+            if regression
+            else counts.max(axis=1).sum()
+        )
+
+    tests = [
+        Below(Value(f), t, m)
+        for f in (0, 1)
+        for t in (0, 0.1, 0.5, 1, 2, 3, ABOVE_ALL)
+        for m in (0, 1)
+    ]
+    tests += [Among(4, codes, m) for codes in ((0,), (1,), (0, 1)) for m in (0, 1)]
+    best = max(
+        worth(Split(test, order))
+        for test, order in itertools.product(tests, (children, children[::-1]))
+    )
+    option = Site(data, np.arange(200), children, smooth=0.0).best_feature(np.array([0, 1, 4]))
+    assert option.worth == pytest.approx(best) and worth(option.split) == pytest.approx(best)
+
+
+@given(trees)
+def test_simplifying_and_rounding_keep_predictions(tree):
+    simple = simplify(tidy_tests(tree, ROWS), ROWS.X, 3)
+    np.testing.assert_array_equal(predictions(simple, ROWS.X, 3), predictions(tree, ROWS.X, 3))
+    assert complexity(simple) <= complexity(tree)
+
+
+def test_dead_branches_twin_leaves_and_repeats_go():
+    a, b = Leaf((1, 0, 0)), Leaf((0, 1, 0))
+
+    def below(threshold, *children):
+        return Split(Below(Value(1), threshold), children)
+
+    for bloated in (
+        below(2, below(3, a, b), b),
+        below(2, below(0, a, a), b),
+        below(1, a, below(2, a, b)),
+    ):
+        assert simplify(bloated, ROWS.X, 3) == below(2, a, b)
+
+
+@given(st.floats(-1e9, 1e9), st.floats(1e-6, 1e6))
+def test_a_short_threshold_stays_in_its_gap(low, gap):
+    assert low < shortest_between(low, low + gap, low + gap) <= low + gap
+
+
+def test_thresholds_are_as_short_as_can_be():
+    assert [
+        shortest_between(*gap, gap[1])
+        for gap in ((0.4371, 0.52), (126, 131), (-3, 2), (1.231, 1.239))
+    ] == [0.5, 130, 0, 1.239]
+
+
+@given(surrogates)
+def test_a_surrogate_survives_json(model):
+    loaded = Surrogate.from_json(model.to_json())
+    assert (
+        loaded.tree == model.tree
+        and loaded.predict(FRAME).tolist() == model.predict(FRAME).tolist()
+    )
+    for bad, version in [
+        (model.to_json()[:-40], 1),
+        (model.to_json().replace('"version": 1', '"version": 2'), 2),
+    ]:
+        with pytest.raises(InputError, match=f"version {version}"):
+            Surrogate.from_json(bad)
+
+
+def test_complexity_is_counted_strictly():
+    product = Arithmetic("*", Value(0), Value(0))
+    tests = [
+        Below(Value(0), 1),
+        Below(product, 0),
+        Below(WeightedSum((1, 2), (Value(0), Value(1))), 0),
+        Among(2, (0, 1, 2, 3)),
+        Among(2, (0, 1, 2, 3, 4)),
+    ]
+    assert [complexity(Split(test, (Leaf(), Leaf()))) for test in tests] == [1, 2, 2, 1, 2]
+    many_way = Split(EachCategory(2, 3), (Leaf(),) * 3)
+    assert (complexity(many_way), len(leaves(many_way))) == (1, 3)
+
+
+def test_rules_merge_conditions_and_bracket_only_where_needed():
+    steps = [(Below(Value(1), 3), 0), (Below(Value(0), 2, missing=0), 0), (Below(Value(1), 1), 1)]
+    assert conditions(steps, SCHEMA) == ("1 ≤ a[0] < 3", '(p,"q" < 2 or missing)')
+    a, difference = Value(1), Arithmetic("-", Value(1), Value(1))
+    assert (
+        expression_text(Arithmetic("-", difference, Arithmetic("/", a, difference)), SCHEMA)
+        == "a[0] − a[0] − a[0] ÷ (a[0] − a[0])"
+    )
