@@ -1,4 +1,4 @@
-python: "3.11"
+python: "3.11.7"
 build_dependencies:
   - pip
 dependencies:

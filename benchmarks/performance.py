@@ -1,6 +1,8 @@
-"""Speed-ups, serving latency and large tables: one measurement at a time, on the whole machine."""
+"""Speed-ups, serving latency and large tables."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
 import pandas as pd
 
@@ -15,20 +17,27 @@ SIZES = (10_000, 100_000, 1_000_000)
 def cells(arguments) -> Iterator[Cell]:
     def cell(method, dataset, function, **options) -> Cell:
         return Cell(
-            method, dataset, 0, f"benchmarks.methods.{function}", options, fresh_process=True
+            method,
+            dataset,
+            0,
+            f"benchmarks.methods.{function}",
+            options,
+            fresh_process=True,
+            whole_machine=True,
         )
 
     yield cell("thesis evolver", "credit-g", "speed:thesis_evolver")
     yield cell("thesis explainer", "diabetes", "speed:thesis_explainer")
     yield cell("workers", "credit-g", "speed:workers")
     yield cell("serving", "credit-g", "speed:serving")
+    scale = partial(cell, "AutoVoter at scale", function="scale:search", budget=120)
+    yield scale(f"{GENERATED} {SIZES[-1]}", rows=SIZES[-1], workers=2)
+    for rows in SIZES[:-1]:
+        yield replace(scale(f"{GENERATED} {rows}", rows=rows, workers=1), whole_machine=False)
+    yield replace(scale("dexter", rows=None, workers=1), whole_machine=False)
     for rows in SIZES:
-        yield cell("explainer at scale", f"{GENERATED} {rows}", "scale:explainer", rows=rows)
-    for rows in SIZES[::-1]:
-        yield cell(
-            "AutoVoter at scale", f"{GENERATED} {rows}", "scale:search", rows=rows, budget=120
-        )
-    yield cell("AutoVoter at scale", "dexter", "scale:search", rows=None, budget=120)
+        explainer = cell("explainer at scale", f"{GENERATED} {rows}", "scale:explainer", rows=rows)
+        yield replace(explainer, whole_machine=False)
 
 
 def report(results: pd.DataFrame, arguments) -> Iterator[str]:
@@ -52,5 +61,4 @@ def report(results: pd.DataFrame, arguments) -> Iterator[str]:
 
 if __name__ == "__main__":
     arguments = parse(parser(__doc__))
-    arguments.cores = [arguments.cores]
     run_and_report("performance", arguments, cells(arguments), report)

@@ -27,7 +27,7 @@ MARGIN = 0.02
 
 def cells(arguments) -> Iterator[Cell]:
     for budget in sorted(arguments.budgets, reverse=True):
-        for split in range(arguments.splits):
+        for split in range(arguments.splits if budget == max(arguments.budgets) else 1):
             for dataset in suite(arguments.data, "tradeoff"):
                 options = {"budget": budget, "preset": arguments.preset, "seed": split}
                 function, rows = (
@@ -78,7 +78,8 @@ def report(results: pd.DataFrame, arguments) -> Iterator[str]:
         f"sets. Runs without a result: {results.error.count()}."
     )
     if len(budgets) > 1:
-        both = means.dropna()
+        by_split = results.pivot(index=["dataset", "fold"], columns="method", values="best_auc")
+        both = by_split.dropna().groupby("dataset").mean()
         yield (
             "Shortest against longest budget: Wilcoxon p = "
             f"{wilcoxon(both[next(iter(budgets.values()))], both[longest]):.2g}."
@@ -115,10 +116,8 @@ def report(results: pd.DataFrame, arguments) -> Iterator[str]:
 
 if __name__ == "__main__":
     command = parser(__doc__)
-    command.add_argument(
-        "--budgets", type=int, nargs="+", default=[10, 120], help="seconds a split"
-    )
-    command.add_argument("--splits", type=int, default=3)
+    command.add_argument("--budgets", type=int, nargs="+", default=[10, 30], help="seconds a split")
+    command.add_argument("--splits", type=int, default=3, help="for the longest budget")
     command.add_argument("--preset", default="default", choices=["default", "paper"])
     arguments = parse(command)
     run_and_report("tradeoff", arguments, cells(arguments), report)

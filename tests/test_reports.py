@@ -83,7 +83,7 @@ def test_an_explanation_is_tidy_and_its_front_can_be_clicked(show, classes, spli
         explanation_report(
             MARKUP,
             explainer,
-            explainer.assess(X[1200:], answers[1200:]),
+            explainer.assess(X[1200:], predictions=answers[1200:]),
             X[1200:],
             answers[1200:],
             [MARKUP],

@@ -64,7 +64,10 @@ def run_and_report(
             if re.fullmatch(arguments.methods, cell.method)
             and re.fullmatch(arguments.sets, cell.dataset)
         ]
-        run_cells(chosen, arguments.data, stored, arguments.cores)
+        for alone, lanes in ((True, [arguments.cores]), (False, arguments.cores)):
+            run_cells(
+                [c for c in chosen if c.whole_machine == alone], arguments.data, stored, lanes
+            )
     if not arguments.no_report:
         publish(name, arguments, "\n\n".join(report(read_results(stored), arguments)))
 

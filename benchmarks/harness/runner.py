@@ -32,6 +32,7 @@ class Cell:
     python: str = sys.executable
     kill_after: float = 3600
     fresh_process: bool = False
+    whole_machine: bool = False
 
     @property
     def key(self) -> tuple[str, str, int]:
@@ -89,7 +90,7 @@ class _Lane:
             process.wait()
 
 
-def run_cells(cells: Iterable[Cell], data: Path, results: Path, cores: list[int]) -> None:
+def run_cells(cells: Iterable[Cell], data: Path, results: Path, cores: list) -> None:
     done = set(read_results(results)[["method", "dataset", "fold"]].itertuples(False, None))
     waiting = deque({cell.key: cell for cell in cells if cell.key not in done}.values())
     results.parent.mkdir(parents=True, exist_ok=True)

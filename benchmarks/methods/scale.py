@@ -1,4 +1,4 @@
-"""Time and peak memory on large tables. These take the whole machine."""
+"""Time and peak memory on large tables."""
 
 import threading
 import time
@@ -51,9 +51,9 @@ def peak_memory(record: dict):
         record["peak GB"] = max(peak) / 1e9
 
 
-def search(split: Split | None, rows: int | None, budget: float) -> dict:
-    split, record = generated(rows) if rows else split, {}
-    model = AutoVoter(time_budget=budget, n_jobs=2, random_state=0)
+def search(split: Split | None, rows: int | None, budget: float, workers: int) -> dict:
+    split, record = generated(rows) if rows else split, {"workers": workers}
+    model = AutoVoter(time_budget=budget, n_jobs=workers, random_state=0)
     with peak_memory(record):
         record |= measure(model, split)
     linear = LogisticRegression().fit(split.X_train[:50_000], split.y_train[:50_000])

@@ -1,5 +1,6 @@
 """What the cache, the kernels, the workers and ONNX each save. These take the whole machine."""
 
+import functools
 import random
 import tempfile
 import timeit
@@ -18,7 +19,9 @@ from evogrove.components.ensembles import cache, space
 from evogrove.components.ensembles.fitting import FitGroup, FoldFit
 from evogrove.components.ensembles.judge import Judge
 from evogrove.components.ensembles.tree import leaves
-from evogrove.components.surrogates import searches, thesis_breeding
+from evogrove.components.surrogates import searches
+from evogrove.components.surrogates.bitsets import FoldFidelity
+from evogrove.components.surrogates.thesis_breeding import ThesisBreeder
 from evogrove.registry.exports.onnx_models import onnx_inputs, open_session, to_onnx
 from evogrove.registry.packaging import write_model
 
@@ -65,44 +68,45 @@ def thesis_evolver(split: Split) -> dict:
 
 
 def thesis_explainer(split: Split) -> dict:
-    """Against the same search with each tree evaluated row by row, with and without remembering
-    trees."""
-    answers, search = (
-        forest(split).predict(split.X_train),
-        SurrogateExplainer(preset="thesis", random_state=0),
-    )
+    """Against the same search with every tree evaluated row by row; and the evaluation alone."""
+    answers = forest(split).predict(split.X_train)
+    search = SurrogateExplainer(preset="thesis", random_state=0)
     seconds = _seconds(lambda: search.fit(split.X_train, answers), 5)
-    with mock.patch.object(searches, "FoldFidelity", RowByRowFidelity):
-        remembering = _seconds(lambda: search.fit(split.X_train, answers))
-        objectives = thesis_breeding.ThesisBreeder.objectives
-        with mock.patch.object(
-            thesis_breeding.ThesisBreeder,
-            "objectives",
-            lambda self, tree: (self._objectives.clear(), objectives(self, tree))[1],
-        ):
-            plain = _seconds(lambda: search.fit(split.X_train, answers))
+    trees, objectives = [], ThesisBreeder.objectives
+
+    def forgetful(breeder, tree):
+        trees.append(tree)
+        breeder._objectives.clear()
+        return objectives(breeder, tree)
+
+    with (
+        mock.patch.object(searches, "FoldFidelity", wraps=RowByRowFidelity) as scorer,
+        mock.patch.object(ThesisBreeder, "objectives", forgetful),
+    ):
+        plain = _seconds(lambda: search.fit(split.X_train, answers))
+    rows = scorer.call_args.args
+    kernel = _seconds(lambda: list(map(functools.cache(FoldFidelity(*rows)), trees)), 5)
+    reference = _seconds(lambda: list(map(RowByRowFidelity(*rows), trees)))
     return {
         "seconds": seconds,
         "seconds row by row": plain,
-        "seconds row by row, remembering trees": remembering,
         "speed-up": plain / seconds,
+        "speed-up of the evaluation alone": reference / kernel,
     }
 
 
 def workers(split: Split) -> dict:
-    """The same fits on one worker and on two."""
-    times = [
-        _seconds(
-            lambda n=n: AutoVoter(candidates=60, n_jobs=n, random_state=0).fit(
-                split.X_train, split.y_train
-            )
+    """The same fits on one worker and on two. Busy cores may slow each other's fits."""
+    record = {}
+    for count in (1, 2):
+        search = AutoVoter(candidates=60, n_jobs=count, random_state=0)
+        record[f"seconds on {count}"] = _seconds(
+            functools.partial(search.fit, split.X_train, split.y_train)
         )
-        for n in (1, 2)
-    ]
-    return {
-        "seconds on one": times[0],
-        "seconds on two": times[1],
-        "fits per second, two against one": times[0] / times[1],
+        record[f"seconds in fits on {count}"] = search.fit_seconds_
+    return record | {
+        "fits per second, 2 against 1": record["seconds on 1"] / record["seconds on 2"],
+        "share of 2 workers' time in fits": search.fit_seconds_ / record["seconds on 2"] / 2,
     }
 
 

@@ -1,6 +1,7 @@
 """The comparison methods of the thesis's chapters 3 and 5."""
 
 import time
+from unittest import mock
 
 import numpy as np
 from sklearn import ensemble
@@ -136,7 +137,8 @@ def _rule_list(split: Split, answers):
     model = pysbrl.BayesianRuleList(
         min_rule_len=1, max_rule_len=2, min_support=0.05, iters=5000, n_chains=2, seed=0
     )
-    model.fit(to_states(train, states), codes)
+    with mock.patch.object(np, "int", int, create=True):  # pysbrl predates NumPy 1.24
+        model.fit(to_states(train, states), codes)
     return classes[model.predict(to_states(test, states))], sum(
         len(rule.clauses) for rule in model.rule_list
     )

@@ -203,7 +203,7 @@ def _explain(
         explainer.fit(rows.train[rows.features], callbacks=[stream, show])
     if not explainer.black_box.own:
         say_decisions(explainer.schema_, [])
-    assessment, model = explainer.assess(rows.test, answers), explainer.model_
+    assessment, model = explainer.assess(rows.test, predictions=answers), explainer.model_
     drift = measure_drift(reference, model, rows.test, answers, rows.target, flags.env_manager)
     _write_files(job, reference, explainer, assessment, rows, answers, drift)
     kept = (

@@ -113,7 +113,7 @@ def _model_arguments(model: Model, rows: pd.DataFrame | None) -> Iterator[dict[s
         shutil.copytree(
             Path(evogrove.__file__).parent,
             code,
-            ignore=shutil.ignore_patterns("__pycache__", "mlproject", "tracking"),
+            ignore=shutil.ignore_patterns("__pycache__"),
         )
         yield {
             "python_model": str(Path(__file__).with_name("model_script.py")),

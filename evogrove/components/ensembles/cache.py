@@ -83,7 +83,14 @@ class MemberCache:
         """Fit what is missing. Members that fail, lose the race or run out of time stay absent."""
         failures = self.workshop.failures
         groups = group_by_fit(m for m in wanted if m not in self.entries and m not in failures)
-        finished = _Batch(self.workshop, self.folds, race).run(groups)
+        # Raced groups start slowest first, so that no worker idles at the end of the batch.
+        slowest = {m.classifier.name: -entry.fit_seconds for m, entry in self.entries.items()}
+        queue = (
+            sorted(groups, key=lambda group: slowest.get(group.base.classifier.name, 0))
+            if race
+            else groups
+        )
+        finished = _Batch(self.workshop, self.folds, race).run(queue)
         # In the order asked for, not of finishing, so that the worker count changes nothing.
         for group in groups:
             if len(outcomes := finished.pop(group)) == len(self.folds):

@@ -16,10 +16,9 @@ from evogrove.components.autologging import without_autologging
 from evogrove.components.budget import Budget
 from evogrove.components.errors import InputError
 from evogrove.components.events import Callback
-from evogrove.components.surrogates import searches
+from evogrove.components.surrogates import finishing, searches
 from evogrove.components.surrogates.assessment import Assessment, assess, fidelity_of
 from evogrove.components.surrogates.cart import Cart
-from evogrove.components.surrogates.finishing import predictions, with_leaves
 from evogrove.components.surrogates.front import FrontPoint, fidelity, pick, undominated
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.picture import surrogate_svg
@@ -144,8 +143,7 @@ class SurrogateExplainer(TableEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None, callbacks: Iterable[Callback] = ()) -> Self:
-        """Search on the rows `X`. `y` holds the black box's predictions; with a `black_box` it
-        is ignored."""
+        """Search on `X`. `y` holds the black box's predictions; with a `black_box` it is unused."""
         self.check_settings()
         frame, seed = self._training_frame(X), settings.draw_seed(self.random_state)
         self._given_columns = list(X.columns) if isinstance(X, pd.DataFrame) else None
@@ -178,8 +176,7 @@ class SurrogateExplainer(TableEstimator):
         *,
         position: int | None = None,
     ) -> Self:
-        """Switch to another tree of the front: by the usual rule under new limits, or by
-        `position`."""
+        """Switch to another tree of the front: under new limits, or by `position`."""
         tolerance = 0.0 if self.preset == "thesis" else self.tolerance
         point, *others = (
             pick(front, max_complexity, min_fidelity, tolerance, self._validation_rows)
@@ -216,16 +213,16 @@ class SurrogateExplainer(TableEstimator):
             self.model_, frame, self._answers(frame, y if self.black_box is None else None)
         )
 
-    def assess(self, X: Any, y: Any = None) -> Assessment:
+    def assess(self, X: Any, *, predictions: Any = None) -> Assessment:
         """Fidelity in detail, on rows that neither the tree nor the black box has seen.
 
-        `y`, if given, holds the black box's predictions for them.
+        `predictions` are the black box's for them; without, it is asked.
         """
         frame = self._new_frame(X)
         return assess(
             self.model_,
             frame,
-            self._answers(frame, y),
+            self._answers(frame, predictions),
             self._other_models,
             self._cart.of_size(self.complexity_),
         )
@@ -294,7 +291,7 @@ class SurrogateExplainer(TableEstimator):
                     tree,
                     fidelity(
                         validation.y,
-                        predictions(tree, validation.X, validation.n_classes),
+                        finishing.predictions(tree, validation.X, validation.n_classes),
                         regression,
                     ),
                 )
@@ -307,7 +304,7 @@ class SurrogateExplainer(TableEstimator):
                     Surrogate(
                         self.schema_,
                         lessons.classes,
-                        with_leaves(tree, lessons.real, lessons.synthetic),
+                        finishing.with_leaves(tree, lessons.real, lessons.synthetic),
                     ),
                     _whole_if_possible(complexity(tree, brief.costs)),
                     score,
