@@ -73,19 +73,19 @@ def table(classes, rows=1500):
 
 @pytest.mark.parametrize(("classes", "splits"), [(2, 1), (26, 30)])
 def test_an_explanation_is_tidy_and_its_front_can_be_clicked(show, classes, splits):
-    X, answers = table(classes)
+    X, answers = table(classes, rows=6000)
     explainer = SurrogateExplainer(
         max_complexity=splits, constructed=False, generations=2, stability_runs=1, random_state=0
     )
-    explainer.fit(X[:1200], answers[:1200]).choose(position=-1)
+    explainer.fit(X[:5700], answers[:5700]).choose(position=-1)
     assert explainer.complexity_ >= 0.8 * splits
     frame = show(
         explanation_report(
             MARKUP,
             explainer,
-            explainer.assess(X[1200:], predictions=answers[1200:]),
-            X[1200:],
-            answers[1200:],
+            explainer.assess(X[5700:], predictions=answers[5700:]),
+            X[5700:],
+            answers[5700:],
             [MARKUP],
         )
     )

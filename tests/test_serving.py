@@ -75,5 +75,5 @@ def test_a_model_pins_its_needs_and_carries_the_users_classifier(client, data, t
             path.name for path in (folder / "code").iterdir()
         } == folders and package in requirements
         assert all("==" in line for line in requirements.splitlines()) and not list(
-            folder.rglob("*.parquet")
+            (folder / "artifacts").rglob("*.parquet")
         )

@@ -38,7 +38,7 @@ class AutoVoter(VoteSearch):
         "auto" is soft, except under "thesis" with a metric on labels.
     cv : int, splitter or list of (train, validation) positions, optional
     class_weight : "balanced" or mapping of labels to weights, optional
-        Weighs the fits, but not the metric.
+        "balanced" weighs only the fits; a mapping also the metric, as sample weights do.
     space : YAML path, mapping or list of classifiers, optional
     onnx : bool, default=False
         Try only members that convert to ONNX faithfully.

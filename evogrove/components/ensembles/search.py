@@ -162,6 +162,8 @@ class VoteSearch(ClassifierMixin, TableEstimator, ABC):
         seed = stored_seed(Path(self.checkpoint)) if self.checkpoint else None
         seed = settings.draw_seed(self.random_state) if seed is None else seed
         fit_weights = class_weighted(self.class_weight, self.classes_[y], weights)
+        if isinstance(self.class_weight, Mapping):  # costs, which the metric must see too
+            weights = fit_weights
         folds = self._folds(y, groups, len(schema.features), seed)
         X = schema.encode(frame, np.float32)
         return TrainingData(
