@@ -72,7 +72,8 @@ class DaskExecutor(Executor):
         def fit_member() -> Any:
             from distributed import get_worker
 
-            return get_worker().plugins[name].run(task, limit)
+            resident: Any = get_worker().plugins[name]
+            return resident.run(task, limit)
 
         self._futures[self._client.submit(fit_member, pure=False)] = task
 
