@@ -123,6 +123,7 @@ def _over_time(results: pd.DataFrame, arguments) -> Iterator[str]:
     points = rows.groupby("method").agg(
         f1=("f1", "mean"), seconds=("seconds", "mean"), sets=("f1", "count")
     )
+    points = points[points.sets == points.sets.max()]  # means over fewer sets would not compare
     axes = Figure(figsize=(7, 3.6), layout="constrained").subplots()
     for method, marker in zip(EVERYONE, "osv^<>xP", strict=True):
         curve = points[points.index.str.startswith(f"{method}@")].sort_values("seconds")
@@ -138,6 +139,10 @@ def _over_time(results: pd.DataFrame, arguments) -> Iterator[str]:
     axes.figure.savefig(arguments.results / "score_over_time.png", dpi=110)
     yield "![Score against time](score_over_time.png)"
     yield markdown(points[~points.index.str.contains("-")])
+    for peer in ("flaml@60s", "tpot@60s"):
+        both = per_set(rows, {name: name for name in ("evolve@10s", "autovoter@10s", peer)}, "f1")
+        means = ", ".join(f"`{name}` {mean:.3f}" for name, mean in both.mean().items())
+        yield f"On the {len(both)} sets that `{peer}` has run: {means}."
 
 
 if __name__ == "__main__":

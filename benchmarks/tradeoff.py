@@ -53,6 +53,7 @@ def report(results: pd.DataFrame, arguments) -> Iterator[str]:
     budgets = {
         f"{arguments.preset}@{budget}s": f"{budget} s" for budget in sorted(arguments.budgets)
     }
+    budgets = {method: title for method, title in budgets.items() if method in set(results.method)}
     results = results[results.method.isin(budgets)].replace({"method": budgets})
     runs, longest = results.groupby(["dataset", "method"]), list(budgets.values())[-1]
     means = runs.best_auc.mean().unstack()
