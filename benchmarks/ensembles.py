@@ -1,12 +1,13 @@
 """Both ensemble searches beside other AutoML tools, on the same folds, core and budget."""
 
 import sys
+import argparse
 from collections.abc import Iterator
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from benchmarks.harness.command import parse, parser, peer_python, run_and_report
+from benchmarks.harness.command import add_shared_flags, peer_python, run_and_report
 from benchmarks.harness.runner import Cell
 from benchmarks.harness.splits import suite
 from benchmarks.harness.statistics import friedman, markdown, per_set, summary, wilcoxon
@@ -50,7 +51,7 @@ def cells(arguments) -> Iterator[Cell]:
                         f"{method}@{budget}s" + ("/auc" if metric == "auc" else ""),
                         dataset,
                         fold,
-                        f"benchmarks.methods.{module}:{search}",
+                        f"{module}:{search}",
                         options,
                         python=peer_python(arguments, environment)
                         if environment
@@ -71,7 +72,7 @@ def cells(arguments) -> Iterator[Cell]:
 def report(results: pd.DataFrame, arguments) -> Iterator[str]:
     def table(sets, budget, value, methods=EVERYONE, suffix=""):
         names = {f"{method}@{budget}s{suffix}": method for method in methods}
-        return per_set(results[results.dataset.isin(sets)], names, value)
+        return per_set(results[results.dataset.isin(sets)], names, value).rename(columns=names)
 
     small = small_sets(arguments.data)
     yield "# Ensembles\n\nWritten by `python -m benchmarks.ensembles`."
@@ -140,15 +141,20 @@ def _over_time(results: pd.DataFrame, arguments) -> Iterator[str]:
     yield "![Score against time](score_over_time.png)"
     yield markdown(points[~points.index.str.contains("-")])
     for peer in ("flaml@60s", "tpot@60s"):
-        both = per_set(rows, {name: name for name in ("evolve@10s", "autovoter@10s", peer)}, "f1")
+        both = per_set(rows, ("evolve@10s", "autovoter@10s", peer), "f1")
         means = ", ".join(f"`{name}` {mean:.3f}" for name, mean in both.mean().items())
         yield f"On the {len(both)} sets that `{peer}` has run: {means}."
 
 
 if __name__ == "__main__":
-    command = parser(__doc__)
+    command = add_shared_flags(argparse.ArgumentParser(description=__doc__))
     command.add_argument(
         "--auc", action="store_true", help="also search the large tier for ROC AUC"
     )
-    arguments = parse(command)
-    run_and_report("ensembles", arguments, cells(arguments), report)
+    run_and_report(
+        "ensembles",
+        ["evolve", "autovoter", "explain", "tradeoff"],
+        command.parse_args(),
+        cells,
+        report,
+    )

@@ -1,12 +1,13 @@
 """Speed-ups, serving latency and large tables."""
 
+import argparse
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
 import pandas as pd
 
-from benchmarks.harness.command import parse, parser, run_and_report
+from benchmarks.harness.command import add_shared_flags, run_and_report
 from benchmarks.harness.runner import Cell
 from benchmarks.harness.splits import GENERATED
 from benchmarks.harness.statistics import markdown
@@ -20,7 +21,7 @@ def cells(arguments) -> Iterator[Cell]:
             method,
             dataset,
             0,
-            f"benchmarks.methods.{function}",
+            f"{function}",
             options,
             fresh_process=True,
             whole_machine=True,
@@ -60,5 +61,5 @@ def report(results: pd.DataFrame, arguments) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    arguments = parse(parser(__doc__))
-    run_and_report("performance", arguments, cells(arguments), report)
+    command = add_shared_flags(argparse.ArgumentParser(description=__doc__))
+    run_and_report("performance", ["evolve", "explain"], command.parse_args(), cells, report)

@@ -1,10 +1,11 @@
 """The explainer beside CART, STreeD and FIGS, on the `explain` suite, and its ablation."""
 
+import argparse
 from collections.abc import Iterator
 
 import pandas as pd
 
-from benchmarks.harness.command import parse, parser, run_and_report
+from benchmarks.harness.command import add_shared_flags, run_and_report
 from benchmarks.harness.runner import Cell
 from benchmarks.harness.splits import suite
 from benchmarks.harness.statistics import friedman, markdown, per_set, summary
@@ -41,7 +42,7 @@ def cells(arguments) -> Iterator[Cell]:
                     name,
                     dataset,
                     fold,
-                    f"benchmarks.methods.surrogates:{function}",
+                    f"surrogates:{function}",
                     options,
                     kill_after=300,
                 )
@@ -49,10 +50,7 @@ def cells(arguments) -> Iterator[Cell]:
 
 def report(results: pd.DataFrame, arguments) -> Iterator[str]:
     def by_size(methods) -> dict[int, pd.DataFrame]:
-        return {
-            size: per_set(results, {name: name for name in methods}, f"fidelity_{size}")
-            for size in SIZES
-        }
+        return {size: per_set(results, methods, f"fidelity_{size}") for size in SIZES}
 
     tables, tuning = by_size(METHODS), suite(arguments.data, "explain")[::2]
     seconds = results.groupby("method").seconds
@@ -91,7 +89,6 @@ def report(results: pd.DataFrame, arguments) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    command = parser(__doc__)
+    command = add_shared_flags(argparse.ArgumentParser(description=__doc__))
     command.add_argument("--ablation-folds", type=int, default=1)
-    arguments = parse(command)
-    run_and_report("surrogates", arguments, cells(arguments), report)
+    run_and_report("surrogates", ["explain"], command.parse_args(), cells, report)

@@ -1,11 +1,12 @@
 """Freitas's Tables 2 to 5 and Wilcoxon tests, on the `tradeoff` suite."""
 
+import argparse
 from collections import Counter
 from collections.abc import Iterator
 
 import pandas as pd
 
-from benchmarks.harness.command import parse, parser, published, run_and_report
+from benchmarks.harness.command import add_shared_flags, published, run_and_report
 from benchmarks.harness.runner import Cell
 from benchmarks.harness.splits import suite
 from benchmarks.harness.statistics import markdown, wilcoxon
@@ -31,7 +32,7 @@ def cells(arguments) -> Iterator[Cell]:
             for dataset in suite(arguments.data, "tradeoff"):
                 options = {"budget": budget, "preset": arguments.preset, "seed": split}
                 function, rows = (
-                    "benchmarks.methods.tradeoff:tradeoff",
+                    "tradeoff:tradeoff",
                     {"train_rows": TRAINING_ROWS[dataset]},
                 )
                 yield Cell(
@@ -116,9 +117,8 @@ def report(results: pd.DataFrame, arguments) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    command = parser(__doc__)
+    command = add_shared_flags(argparse.ArgumentParser(description=__doc__))
     command.add_argument("--budgets", type=int, nargs="+", default=[10, 30], help="seconds a split")
     command.add_argument("--splits", type=int, default=3, help="for the longest budget")
     command.add_argument("--preset", default="default", choices=["default", "paper"])
-    arguments = parse(command)
-    run_and_report("tradeoff", arguments, cells(arguments), report)
+    run_and_report("tradeoff", ["tradeoff"], command.parse_args(), cells, report)

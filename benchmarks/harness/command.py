@@ -3,7 +3,7 @@
 import argparse
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
 import pandas as pd
@@ -12,9 +12,8 @@ from benchmarks.harness.openml import fetch_folder
 from benchmarks.harness.runner import CACHE, ROOT, Cell, forget, read_results, run_cells
 
 
-def parser(description: str) -> argparse.ArgumentParser:
-    result = argparse.ArgumentParser(description=description)
-    add = result.add_argument
+def add_shared_flags(command: argparse.ArgumentParser) -> argparse.ArgumentParser:
+    add = command.add_argument
     add(
         "--data",
         type=Path,
@@ -28,17 +27,11 @@ def parser(description: str) -> argparse.ArgumentParser:
     add("--peers", type=Path, default=ROOT / ".peers", help="folder of the peers' environments")
     add("--report-only", action="store_true", help="run nothing; report what is stored")
     add("--no-report", action="store_true", help="run only")
-    return result
+    return command
 
 
 def peer_python(arguments: argparse.Namespace, environment: str) -> str:
     return str(arguments.peers.absolute() / environment / "bin" / "python")
-
-
-def parse(parser: argparse.ArgumentParser) -> argparse.Namespace:
-    arguments = parser.parse_args()
-    arguments.data = arguments.data or fetch_folder(CACHE / "openml")
-    return arguments
 
 
 def published(arguments: argparse.Namespace, name: str) -> pd.DataFrame:
@@ -49,18 +42,21 @@ def published(arguments: argparse.Namespace, name: str) -> pd.DataFrame:
 
 def run_and_report(
     name: str,
+    suites: Collection[str],
     arguments: argparse.Namespace,
-    cells: Iterable[Cell],
+    cells: Callable[[argparse.Namespace], Iterable[Cell]],
     report: Callable[[pd.DataFrame, argparse.Namespace], Iterable[str]],
 ) -> None:
     """Measure the missing cells, then write the report's paragraphs to `<name>.md`."""
+    os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", DO_NOT_TRACK="1")
+    arguments.data = arguments.data or fetch_folder(CACHE / "openml", suites, arguments.sets)
     stored = arguments.results / f"{name}.jsonl"
     if arguments.forget:
         forget(stored, arguments.forget)
     if not arguments.report_only:
         chosen = [
             cell
-            for cell in cells
+            for cell in cells(arguments)
             if re.fullmatch(arguments.methods, cell.method)
             and re.fullmatch(arguments.sets, cell.dataset)
         ]

@@ -23,6 +23,8 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 
 @dataclass(frozen=True)
 class Cell:
+    """`function` is `module:name` in benchmarks/methods. It gets the split and the `options`."""
+
     method: str
     dataset: str
     fold: int

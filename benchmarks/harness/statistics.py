@@ -1,24 +1,23 @@
 """Tables and tests for comparing methods over data sets."""
 
+from collections.abc import Collection
+
+import numpy as np
 import pandas as pd
 import scikit_posthocs
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
 
-def per_set(results: pd.DataFrame, methods: dict[str, str], value: str) -> pd.DataFrame:
-    """Data sets by methods (renamed as `methods` says), averaged over the folds that all have."""
+def per_set(results: pd.DataFrame, methods: Collection[str], value: str) -> pd.DataFrame:
+    """Data sets by methods, averaged over the folds that all have."""
     chosen = results[results.method.isin(methods)].reindex(
         columns=["dataset", "fold", "method", value]
     )
     tried = chosen.groupby(["dataset", "fold"]).method.transform("nunique")
     chosen = chosen[tried == chosen.method.nunique()]
     table = chosen.groupby(["dataset", "method"])[value].mean().unstack()
-    return (
-        table[[method for method in methods if method in table]]
-        .rename(columns=methods)
-        .rename_axis(columns=None)
-    )
+    return table.filter(methods).rename_axis(columns=None)
 
 
 def mean_ranks(table: pd.DataFrame) -> pd.Series:
@@ -32,9 +31,9 @@ def summary(table: pd.DataFrame, tuning: list[str] | None = None) -> pd.DataFram
     if tuning is not None:
         tuned = complete.index.isin(tuning)
         columns |= {"tuning half": complete[tuned].mean(), "other half": complete[~tuned].mean()}
-    return pd.DataFrame(columns, index=table.columns).assign(
-        **{"sets without a result": table.isna().sum()}
-    )
+    if table.isna().any(axis=None):
+        columns["sets without a result"] = table.isna().sum()
+    return pd.DataFrame(columns, index=table.columns)
 
 
 def friedman(table: pd.DataFrame, ours: str) -> str:
@@ -59,6 +58,30 @@ def friedman(table: pd.DataFrame, ours: str) -> str:
 
 def wilcoxon(first: pd.Series, second: pd.Series) -> float:
     return float(stats.wilcoxon(first, second).pvalue) if (first != second).any() else 1.0
+
+
+def welch(results: pd.DataFrame, ours: str) -> pd.DataFrame:
+    """Sets by other methods: 1 where Welch's test at 5% finds our F1 higher, and -1 where lower."""
+    runs = results.groupby(["dataset", "method"]).f1.agg(list).unstack()
+
+    def sign(own: list[float], other: list[float]) -> float:
+        test = stats.ttest_ind(own, other, equal_var=False)
+        return np.sign(test.statistic) if test.pvalue < 0.05 else 0
+
+    return runs.drop(columns=ours).apply(lambda column: runs[ours].combine(column, sign))
+
+
+def times_dominated(fidelity: pd.DataFrame, complexity: pd.DataFrame) -> pd.Series:
+    """Per method, the sets on which another is better on one figure and no worse on the other."""
+
+    def count(method: str) -> int:
+        gain, saving = (
+            fidelity.sub(fidelity[method], axis=0),
+            complexity.rsub(complexity[method], axis=0),
+        )
+        return int(((gain >= 0) & (saving >= 0) & (gain + saving > 0)).any(axis="columns").sum())
+
+    return pd.Series({method: count(method) for method in fidelity})
 
 
 def markdown(table: pd.DataFrame, digits: int = 3) -> str:

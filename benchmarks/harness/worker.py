@@ -21,7 +21,8 @@ def serve(cores: int | list[int]) -> None:
         cell = json.loads(line)
         try:
             split = make_split(Path(cell["data"]), cell["dataset"], cell["fold"], **cell["split"])
-            record = pkgutil.resolve_name(cell["function"])(split, **cell["options"])
+            measure = pkgutil.resolve_name(f"benchmarks.methods.{cell['function']}")
+            record = measure(split, **cell["options"])
         except Exception as error:
             traceback.print_exc()
             record = {"error": type(error).__name__}

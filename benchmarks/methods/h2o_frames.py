@@ -1,5 +1,6 @@
 """One H2O cluster per benchmark worker, and frames with explicit column types."""
 
+import warnings
 from functools import cache
 
 import h2o
@@ -16,9 +17,10 @@ def _start() -> None:
     _server.__enter__()
 
 
-def fresh_cluster() -> None:
+def fresh_cluster():
     _start()
     h2o.remove_all()
+    return h2o
 
 
 def to_frame(X: pd.DataFrame, y=None) -> h2o.H2OFrame:
@@ -30,3 +32,8 @@ def to_frame(X: pd.DataFrame, y=None) -> h2o.H2OFrame:
 
 def predicted_codes(answer: pd.DataFrame):
     return answer["predict"].str[1:].astype(int).to_numpy()
+
+
+def predict_codes(model, X: pd.DataFrame):
+    with warnings.catch_warnings(record=True):  # H2O advertises polars at every conversion
+        return predicted_codes(model.predict(to_frame(X)).as_data_frame())
