@@ -1,7 +1,7 @@
 """Both ensemble searches beside other AutoML tools, on the same folds, core and budget."""
 
-import sys
 import argparse
+import sys
 from collections.abc import Iterator
 
 import pandas as pd

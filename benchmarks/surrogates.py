@@ -69,9 +69,8 @@ def report(results: pd.DataFrame, arguments) -> Iterator[str]:
         for n in SIZES
     )
     yield (
-        "Unpruned CART: "
-        f"{results[results.method == 'CART'].fidelity_unpruned.mean():.1f}. Our picks' "
-        f"mean complexity: {sizes}."
+        f"Unpruned CART: {results[results.method == 'CART'].fidelity_unpruned.mean():.1f}. Our "
+        f"picks' mean complexity: {sizes}."
     )
     yield "## At complexity 7 or less"
     yield markdown(summary(tables[7], tuning), 1)

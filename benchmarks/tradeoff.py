@@ -31,10 +31,8 @@ def cells(arguments) -> Iterator[Cell]:
         for split in range(arguments.splits if budget == max(arguments.budgets) else 1):
             for dataset in suite(arguments.data, "tradeoff"):
                 options = {"budget": budget, "preset": arguments.preset, "seed": split}
-                function, rows = (
-                    "tradeoff:tradeoff",
-                    {"train_rows": TRAINING_ROWS[dataset]},
-                )
+                function = "tradeoff:tradeoff"
+                rows = {"train_rows": TRAINING_ROWS[dataset]}
                 yield Cell(
                     f"{arguments.preset}@{budget}s",
                     dataset,
@@ -56,7 +54,8 @@ def report(results: pd.DataFrame, arguments) -> Iterator[str]:
     }
     budgets = {method: title for method, title in budgets.items() if method in set(results.method)}
     results = results[results.method.isin(budgets)].replace({"method": budgets})
-    runs, longest = results.groupby(["dataset", "method"]), list(budgets.values())[-1]
+    runs = results.groupby(["dataset", "method"])
+    longest = list(budgets.values())[-1]
     means = runs.best_auc.mean().unstack()
     paper = (
         published(arguments, "tradeoff")
@@ -109,9 +108,8 @@ def report(results: pd.DataFrame, arguments) -> Iterator[str]:
         known = paper.iloc[:, 1].dropna()
         near = table.white.reindex(known.index) >= known - MARGIN
         yield (
-            f"White box within {MARGIN} of the paper's, or above: {near.sum()} of "
-            f"{len(known)} sets. "
-            "White against other: Wilcoxon p = "
+            f"White box within {MARGIN} of the paper's, or above: {near.sum()} of {len(known)} "
+            "sets. White against other: Wilcoxon p = "
             f"{wilcoxon(*table[['white', 'other']].dropna().T.to_numpy()):.2g}."
         )
 

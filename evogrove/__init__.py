@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from evogrove.components.ensembles.evolver import EnsembleEvolver
     from evogrove.components.errors import InputError
     from evogrove.components.surrogates.explainer import SurrogateExplainer
-    from evogrove.components.tables.reading import read_table
+    from evogrove.components.tables.files.reading import read_table
     from evogrove.components.tradeoff.search import TradeoffSearch
 
 __version__ = "0.1.0"
@@ -28,7 +28,7 @@ _HOMES = {
     "InputError": "errors",
     "SurrogateExplainer": "surrogates.explainer",
     "TradeoffSearch": "tradeoff.search",
-    "read_table": "tables.reading",
+    "read_table": "tables.files.reading",
 }
 
 

@@ -28,7 +28,8 @@ def all_runs(client):
 
 
 def explanation_tags(client, name, version=1):
-    prefix, tags = "evogrove.explanation.", client.get_model_version(name, version).tags
+    prefix = "evogrove.explanation."
+    tags = client.get_model_version(name, version).tags
     return {
         key.removeprefix(prefix): value for key, value in tags.items() if key.startswith(prefix)
     }

@@ -43,7 +43,8 @@ def make(folder):
     folder.mkdir(parents=True)
     table = customers(120)
     table.to_csv(folder / "rows.csv", index=False)
-    X, y = read_table(folder / "rows.csv").drop(columns="outcome"), table.outcome
+    X = read_table(folder / "rows.csv").drop(columns="outcome")
+    y = table.outcome
     lone = [
         AutoVoter(
             space={

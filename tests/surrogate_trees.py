@@ -12,7 +12,7 @@ from evogrove.components.surrogates.expressions import (
     Value,
     WeightedSum,
 )
-from evogrove.components.surrogates.finishing import LabelledRows, with_leaves
+from evogrove.components.surrogates.labelled_rows import LabelledRows, with_leaves
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.tree import ABOVE_ALL, Among, Below, EachCategory, Leaf, Split
 from evogrove.components.tables.inference import infer_schema
@@ -37,7 +37,8 @@ _PAIRS = tuple(
     for a, name in enumerate(SCHEMA.features[2].categories)
 )
 
-_values, _side = st.sampled_from([Value(0), Value(1)]), st.integers(0, 1)
+_values = st.sampled_from([Value(0), Value(1)])
+_side = st.integers(0, 1)
 _indicators = st.builds(Indicator, st.integers(2, 5), _side)
 _arithmetic = st.recursive(
     _values,

@@ -15,8 +15,9 @@ from sklearn.preprocessing import OneHotEncoder
 
 from evogrove import InputError
 from evogrove.registry import versions
-from evogrove.registry.black_box import open_black_box
-from evogrove.registry.outputs import NeedsDataError, NotTabularError, normalise
+from evogrove.registry.black_boxes.black_box import open_black_box
+from evogrove.registry.black_boxes.outputs import normalise
+from evogrove.registry.obstacles import NeedsDataError, NotTabularError
 from evogrove.registry.row_sources import find_rows
 from tests.jobs import artifact, explain, explanation_tags, log_function, log_sklearn
 from tests.samples import customers
@@ -29,8 +30,10 @@ TABLE = (
     .astype({"active": int})
     .rename(columns={"spend": "total spend"})
 )
-X, Y = TABLE.drop(columns="outcome"), (TABLE.outcome == "leave").astype(int)
-NUMBERS, CATEGORIES = X.drop(columns="plan"), X.astype({"plan": "category"})
+X = TABLE.drop(columns="outcome")
+Y = (TABLE.outcome == "leave").astype(int)
+NUMBERS = X.drop(columns="plan")
+CATEGORIES = X.astype({"plan": "category"})
 ARRAY = NUMBERS.to_numpy(np.float32)
 OPTIONS = {"name": "model", "pip_requirements": []}
 
@@ -175,7 +178,7 @@ def test_each_flavor_answers_as_it_does_natively_and_is_explained(client, log):
 @pytest.mark.skipif(not shutil.which("java"), reason="H2O needs Java")
 def test_an_h2o_model_keeps_its_labels_and_java_is_shut_down(client):
     pytest.importorskip("h2o")
-    from evogrove.registry.h2o_server import running_h2o
+    from evogrove.registry.black_boxes.h2o_server import running_h2o
 
     table = X.assign(outcome=np.where(Y, "01", "02"))
     table.loc[:5, ["plan", "total spend"]] = None

@@ -17,10 +17,8 @@ X, Y = customers_xy()
 @pytest.fixture(scope="module")
 def scheduler():
     port, dask = free_port(), [sys.executable, "-m", "dask"]
-    address, loopback = (
-        f"tcp://127.0.0.1:{port}",
-        ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
-    )
+    address = f"tcp://127.0.0.1:{port}"
+    loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     with ExitStack() as cleanup:
         for command in (["scheduler", "--port", port], *[["worker", address, "--nthreads", 1]] * 2):
             cleanup.enter_context(started([*dask, *command, *loopback], stderr=subprocess.DEVNULL))

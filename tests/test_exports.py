@@ -9,13 +9,13 @@ from hypothesis import given
 
 from evogrove import AutoVoter, InputError, SurrogateExplainer
 from evogrove.components.ensembles.calibration import Calibration
-from evogrove.components.ensembles.refit import refit_on
+from evogrove.components.ensembles.members.refit import refit_on
 from evogrove.components.ensembles.tree import Member, Step, Vote
 from evogrove.components.tables.labels import codes_among
 from evogrove.mlproject.cli import run_job
-from evogrove.registry.exports import onnx_members
-from evogrove.registry.exports.formats import FORMATS, export
-from evogrove.registry.exports.onnx_models import onnx_inputs, open_session, to_onnx
+from evogrove.registry.exports.catalogue import FORMATS, export
+from evogrove.registry.exports.onnx import members as onnx_members
+from evogrove.registry.exports.onnx.models import onnx_inputs, open_session, to_onnx
 from evogrove.registry.storage import load_model, save_model
 from tests.jobs import artifact, explain, search
 from tests.samples import QUICK_SPACE, awkward_table, customers, customers_xy
@@ -85,10 +85,8 @@ def test_each_member_is_the_same_when_stored_in_onnx_and_as_a_script(
 def test_nested_hard_votes_with_processors_keep_their_tie_rule(tmp_path):
     table = awkward_table()
     X, y = table.drop(columns="label"), table.label
-    bayes, base = (
-        Step("sklearn.naive_bayes.GaussianNB"),
-        AutoVoter(space=QUICK_SPACE, generations=1).fit(X, y).model_,
-    )
+    bayes = Step("sklearn.naive_bayes.GaussianNB")
+    base = AutoVoter(space=QUICK_SPACE, generations=1).fit(X, y).model_
     a, b, c, d = chosen = [
         Member(bayes, scaler, Step.of(processor, {"percent": percent}))
         for scaler, processor, percent in [
@@ -173,7 +171,8 @@ def test_the_jobs_log_checked_exports(client, data, tmp_path):
 
 
 def test_an_unfaithful_export_fails_and_names_the_member(client, data, monkeypatch):
-    uri, linear = search(data).model_uri, onnx_members._CONVERTERS["LogisticRegression"]
+    uri = search(data).model_uri
+    linear = onnx_members._CONVERTERS["LogisticRegression"]
     monkeypatch.setitem(
         onnx_members._CONVERTERS,
         "LogisticRegression",

@@ -17,8 +17,8 @@ from click.testing import CliRunner
 
 from evogrove import AutoVoter, InputError, SurrogateExplainer
 from evogrove.components.errors import JobError
-from evogrove.mlproject import search_job
 from evogrove.mlproject.cli import cli, run_job
+from evogrove.mlproject.steps import search_job
 from tests.jobs import QUICK_EXPLAIN, all_runs, search
 from tests.processes import EVOGROVE, MLFLOW, answers, free_port, is_gone, started, wait_until
 from tests.samples import QUICK_SPACE, customers_xy, slow_space
@@ -86,12 +86,10 @@ class Relay:
     """A loopback port in front of the tracking server, which a test can cut and mend."""
 
     def __init__(self, target):
-        self.listener, self.target, self.up, self.links = (
-            socket.create_server(("127.0.0.1", 0)),
-            target,
-            True,
-            [],
-        )
+        self.listener = socket.create_server(("127.0.0.1", 0))
+        self.target = target
+        self.up = True
+        self.links = []
         self.uri = f"http://127.0.0.1:{self.listener.getsockname()[1]}"
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -214,10 +212,8 @@ def test_failures_mark_the_run_and_register_nothing(client, data, tmp_path, monk
 
 def test_two_jobs_share_a_store_that_does_not_exist_yet(data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    uri, command = (
-        f"sqlite:///{tmp_path}/new.db",
-        [*EVOGROVE, "autovoter", "--data", data, "--candidates", 1, "--model-name", "m"],
-    )
+    uri = f"sqlite:///{tmp_path}/new.db"
+    command = [*EVOGROVE, "autovoter", "--data", data, "--candidates", 1, "--model-name", "m"]
     with (
         started(command, MLFLOW_TRACKING_URI=uri) as first,
         started(command, MLFLOW_TRACKING_URI=uri) as second,

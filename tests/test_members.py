@@ -4,9 +4,14 @@ import numpy as np
 import pytest
 from sklearn.datasets import make_classification
 
-from evogrove.components.ensembles.fitting import FinalFit, FoldFit, TrainingData, group_by_fit
-from evogrove.components.ensembles.space import PROCESSOR
-from evogrove.components.ensembles.space_files import BUILT_IN, data_shape, load_space
+from evogrove.components.ensembles.members.fitting import (
+    FinalFit,
+    FoldFit,
+    TrainingData,
+    group_by_fit,
+)
+from evogrove.components.ensembles.spaces.loading import BUILT_IN, data_shape, load_space
+from evogrove.components.ensembles.spaces.space import PROCESSOR
 from evogrove.components.ensembles.tree import Member, Step
 from evogrove.components.tables.splitting import make_folds
 
@@ -37,7 +42,8 @@ def test_a_shared_fit_equals_separate_ones(rows, name, parameter, others):
     members = [Member(Step.of(name, {parameter: size} | others)) for size in (3, 7, 12)]
     [group] = group_by_fit(members)
     train, validation = rows.folds[0]
-    shared, final = FoldFit(group, 0).run(rows).scores, FinalFit(group, 150).run(rows)
+    shared = FoldFit(group, 0).run(rows).scores
+    final = FinalFit(group, 150).run(rows)
     for member, scores in zip(members, shared, strict=True):
         alone = rows.fit(member, train, 0)
         np.testing.assert_allclose(
@@ -66,10 +72,8 @@ def test_preprocessing_sees_only_the_folds_training_rows(rows):
     "file", ["default.yaml", "thesis_evolver.yaml", "thesis_autovoter.yaml", "tradeoff.yaml"]
 )
 def test_every_family_and_processor_of_a_built_in_space_fits(rows, file):
-    space, rng = (
-        load_space(BUILT_IN / file, data_shape(2000, np.zeros(10, int), 3)),
-        random.Random(0),
-    )
+    space = load_space(BUILT_IN / file, data_shape(2000, np.zeros(10, int), 3))
+    rng = random.Random(0)
     processors = {
         step.name: step for step in space.families[0].dimensions[PROCESSOR].values if step
     }

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from evogrove import InputError, read_table
 from evogrove.components import limits
-from evogrove.components.tables.writing import write_csv
+from evogrove.components.tables.files.writing import write_csv
 from tests.samples import awkward_table, customers
 
 TABLE = customers(60).assign(town=["Köln", "Besançon", "São Paulo"] * 20)
@@ -110,6 +110,7 @@ def test_awkward_names_survive(read):
         ("a;b\n1,234;x\n2,345;y\n", "--decimal"),
         ("a,b\n1,2\n3,4\n5,6,7\n8,9\n", "more than 2 cells"),
         ("1.5,2.5,rare\n" + "1.1,2.2,common\n" * 9, "--header"),
+        ("7,,,,\n" + "1,2,3,4,5\n" * 9, "--skip-rows 0"),
         (workbook(one=TABLE, two=TABLE), "--sheet"),
         (gzip.compress(CLEAN.encode())[:300], "complete"),
         ("", "no rows"),
@@ -127,6 +128,7 @@ def test_flags_settle_what_is_unclear(read):
     assert read("a;b\n1,234;x\n", decimal=",").a.tolist() == [1.234]
     assert read("a;b\n1,234;x\n", decimal=".").a.tolist() == [1234]
     assert len(read("1.5,2.5,rare\n" + "1.1,2.2,common\n" * 9, header=False)) == 10
+    assert len(read("7,,,,\n" + "1,2,3,4,5\n" * 9, skip_rows=0)) == 10
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.utils.estimator_checks import check_estimator
 
 from evogrove import AutoVoter, EnsembleEvolver, InputError, SurrogateExplainer
-from evogrove.components.ensembles import cache
+from evogrove.components.ensembles.members import cache
 from evogrove.components.ensembles.tree import members
 from evogrove.components.errors import SearchFailedError
 from evogrove.components.execution import local
@@ -37,7 +37,8 @@ SEARCHES = {
 
 @pytest.mark.parametrize("name", SEARCHES)
 def test_one_worker_and_two_find_the_same_good_model(name):
-    python_state, numpy_state = random.getstate(), np.random.get_state()[1].copy()
+    python_state = random.getstate()
+    numpy_state = np.random.get_state()[1].copy()
     events = []
     one = SEARCHES[name]().set_params(random_state=3, n_jobs=1).fit(X, Y, callbacks=[events.append])
     two = SEARCHES[name]().set_params(random_state=3, n_jobs=2).fit(X, Y)
@@ -125,11 +126,9 @@ def test_a_resumed_search_repeats_no_fit_and_ends_alike(tmp_path):
             space=slow_space(), generations=generations, random_state=0, **options
         ).fit(X, Y)
 
-    first, resumed, unbroken = (
-        search(2, checkpoint=tmp_path),
-        search(3, checkpoint=tmp_path),
-        search(3),
-    )
+    first = search(2, checkpoint=tmp_path)
+    resumed = search(3, checkpoint=tmp_path)
+    unbroken = search(3)
     assert resumed.tree_ == unbroken.tree_ and first.n_fits_ + resumed.n_fits_ == unbroken.n_fits_
     with pytest.raises(InputError, match="other rows"):
         AutoVoter(generations=1, checkpoint=tmp_path).fit(X_NEW, Y_NEW)
@@ -169,7 +168,8 @@ def test_the_thesis_samples_large_data_until_its_last_generation(tmp_path):
 def test_groups_keep_a_memorising_member_from_looking_good():
     rng = np.random.default_rng(0)
     groups = np.repeat(np.arange(60), 5)
-    rows, labels = rng.normal(size=(60, 3))[groups], rng.integers(2, size=60)[groups]
+    rows = rng.normal(size=(60, 3))[groups]
+    labels = rng.integers(2, size=60)[groups]
     search = AutoVoter(space=["sklearn.tree.DecisionTreeClassifier"], generations=1, random_state=0)
     assert (
         search.fit(rows, labels).cv_score_ > 0.95

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from evogrove.registry import versions
-from evogrove.registry.black_box import load_own
+from evogrove.registry.black_boxes.black_box import load_own
 from tests.jobs import explain, search
 from tests.processes import model_server, run
 from tests.samples import customers
@@ -15,12 +15,10 @@ from tests.samples import customers
 def test_a_served_ensemble_takes_raw_rows(client, data, env_manager):
     search(data, model_name="churn", candidates=4)
     rows = customers(20, seed=5).drop(columns="outcome").astype(object)
-    rows.loc[0, "age"], rows.loc[1, "plan"], rows.loc[2, "active"], rows.loc[3, "active"] = (
-        None,
-        "unseen",
-        None,
-        "false",
-    )
+    rows.loc[0, "age"] = None
+    rows.loc[1, "plan"] = "unseen"
+    rows.loc[2, "active"] = None
+    rows.loc[3, "active"] = "false"
     model = load_own(versions.resolve("models:/churn/1"))
     expected = model.predict(rows).tolist()
     shuffled = rows.iloc[:, ::-1].assign(extra="x")

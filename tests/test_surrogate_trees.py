@@ -8,18 +8,14 @@ from hypothesis import strategies as st
 
 from benchmarks.methods.row_by_row import RowByRowFidelity
 from evogrove import InputError
-from evogrove.components.surrogates.bitsets import FoldFidelity
 from evogrove.components.surrogates.expressions import Arithmetic, Value, WeightedSum
-from evogrove.components.surrogates.finishing import (
-    predictions,
-    shortest_between,
-    simplify,
-    tidy_tests,
-)
+from evogrove.components.surrogates.labelled_rows import predictions
 from evogrove.components.surrogates.model import Surrogate
-from evogrove.components.surrogates.rows import SearchRows
-from evogrove.components.surrogates.site import Site
-from evogrove.components.surrogates.thesis_breeding import ThesisBreeder
+from evogrove.components.surrogates.search.bitsets import FoldFidelity
+from evogrove.components.surrogates.search.finishing import shortest_between, simplify, tidy_tests
+from evogrove.components.surrogates.search.rows import SearchRows
+from evogrove.components.surrogates.search.site import Site
+from evogrove.components.surrogates.search.thesis_breeding import ThesisBreeder
 from evogrove.components.surrogates.tree import (
     ABOVE_ALL,
     Among,

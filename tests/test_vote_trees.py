@@ -9,9 +9,9 @@ from sklearn import metrics
 
 from evogrove import InputError
 from evogrove.components.ensembles import tree as trees
-from evogrove.components.ensembles import variation
 from evogrove.components.ensembles.calibration import Calibration, fit_calibration
-from evogrove.components.ensembles.space_files import BUILT_IN, data_shape, load_space
+from evogrove.components.ensembles.search import variation
+from evogrove.components.ensembles.spaces.loading import BUILT_IN, data_shape, load_space
 from evogrove.components.ensembles.tree import Member, Step, Vote
 from evogrove.components.ensembles.voting import Ballot, Prediction
 from evogrove.components.metrics import Metric
@@ -83,10 +83,8 @@ def test_damaged_newer_and_too_deep_trees_are_refused():
 
 
 def test_variation_keeps_trees_well_typed():
-    rng, space = (
-        random.Random(0),
-        load_space(BUILT_IN / "thesis_evolver.yaml", data_shape(100, np.zeros(4, int), 2)),
-    )
+    rng = random.Random(0)
+    space = load_space(BUILT_IN / "thesis_evolver.yaml", data_shape(100, np.zeros(4, int), 2))
 
     def new():
         return variation.ramped_tree(lambda: space.sample(rng), "hard", rng)

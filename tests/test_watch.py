@@ -133,7 +133,8 @@ def test_after_a_kill_two_watchers_finish_the_work_once(client, data, tmp_path):
 def test_overlapping_writers_end_up_agreeing(client, data, monkeypatch):
     register(client, "m", lambda rows: rows.age // 10, data)
     first, second = (explain("models:/m/1", max_complexity=size).run_id for size in (1, 3))
-    reference, copy = versions.resolve("models:/m/1"), attachment._copy_files
+    reference = versions.resolve("models:/m/1")
+    copy = attachment._copy_files
 
     def overtaken(reference, run_id):
         monkeypatch.setattr(attachment, "_copy_files", copy)

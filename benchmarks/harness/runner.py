@@ -1,6 +1,5 @@
 """Runs (method, set, fold) cells, one per core, and never one that already has a result."""
 
-import contextlib
 import json
 import os
 import select
@@ -14,7 +13,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import pandas as pd
-import psutil
+
+from evogrove.components.execution.orphans import kill_family
 
 ROOT = Path(__file__).parents[2]
 CACHE = ROOT / ".benchmark_cache"
@@ -85,10 +85,7 @@ class _Lane:
     def close(self) -> None:
         process, self.process = self.process, None
         if process is not None:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                worker = psutil.Process(process.pid)
-                for member in [worker, *worker.children(recursive=True)]:
-                    member.kill()
+            kill_family(process.pid)
             process.wait()
 
 

@@ -75,10 +75,8 @@ def times_dominated(fidelity: pd.DataFrame, complexity: pd.DataFrame) -> pd.Seri
     """Per method, the sets on which another is better on one figure and no worse on the other."""
 
     def count(method: str) -> int:
-        gain, saving = (
-            fidelity.sub(fidelity[method], axis=0),
-            complexity.rsub(complexity[method], axis=0),
-        )
+        gain = fidelity.sub(fidelity[method], axis=0)
+        saving = complexity.rsub(complexity[method], axis=0)
         return int(((gain >= 0) & (saving >= 0) & (gain + saving > 0)).any(axis="columns").sum())
 
     return pd.Series({method: count(method) for method in fidelity})

@@ -136,7 +136,8 @@ def h2o_automl(split: Split, budget: float, metric: str) -> dict:
     from benchmarks.methods.h2o_frames import fresh_cluster, predicted_codes, to_frame
 
     fresh_cluster()
-    train, test = to_frame(split.X_train, split.y_train), to_frame(split.X_test)
+    train = to_frame(split.X_train, split.y_train)
+    test = to_frame(split.X_test)
     model = H2OAutoML(max_runtime_secs=int(budget), seed=0, verbosity=None)
     started = time.perf_counter()
     model.train(y="label", training_frame=train)

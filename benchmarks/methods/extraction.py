@@ -1,4 +1,4 @@
-"""Chapter 5's ways to imitate a black box with a simple model, and what each counts as complexity."""
+"""Chapter 5's ways to imitate a black box with a simple model."""
 
 from collections.abc import Callable
 from functools import wraps

@@ -6,7 +6,7 @@ from functools import cache
 import h2o
 import pandas as pd
 
-from evogrove.registry.h2o_server import running_h2o
+from evogrove.registry.black_boxes.h2o_server import running_h2o
 
 _server = running_h2o()
 
@@ -26,7 +26,8 @@ def fresh_cluster():
 def to_frame(X: pd.DataFrame, y=None) -> h2o.H2OFrame:
     types = {name: "enum" if X[name].dtype == "category" else "real" for name in X}
     if y is not None:
-        X, types = X.assign(label=[f"c{code}" for code in y]), types | {"label": "enum"}
+        X = X.assign(label=[f"c{code}" for code in y])
+        types = types | {"label": "enum"}
     return h2o.H2OFrame(X, column_types=types, na_strings=["nan", ""])
 
 

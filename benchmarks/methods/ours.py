@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.harness.splits import Split
 from evogrove import AutoVoter, EnsembleEvolver
-from evogrove.components.ensembles.fitting import FinalFit, group_by_fit
+from evogrove.components.ensembles.members.fitting import FinalFit, group_by_fit
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.tree import Vote
 
@@ -20,7 +20,7 @@ class _OpenEvolver(EnsembleEvolver):
 
     def _record(self, strategy):
         super()._record(strategy)
-        self.judge_ = strategy.judge
+        self.evaluator_ = strategy.evaluator
 
 
 def measure(search, split: Split) -> dict:
@@ -53,12 +53,13 @@ def evolve(
 
 def _greedy_f1(search: _OpenEvolver, split: Split) -> float:
     """Caruana's selection with replacement on the metric, keeping the best step."""
-    judge, model = search.judge_, search.model_
-    entries, data = judge.cache.entries, judge.cache.workshop.data
+    evaluator, model = search.evaluator_, search.model_
+    entries, data = evaluator.cache.entries, evaluator.cache.context.data
     picks, scores, total = [], [], 0
     for _ in range(_GREEDY_STEPS):
         tried = {
-            m: judge.score_probabilities(total + entry.calibrated) for m, entry in entries.items()
+            m: evaluator.score_probabilities(total + entry.calibrated)
+            for m, entry in entries.items()
         }
         picks.append(max(tried, key=tried.get))
         scores.append(tried[picks[-1]])

@@ -15,14 +15,15 @@ from benchmarks.harness.splits import Split
 from benchmarks.methods.row_by_row import RowByRowFidelity
 from benchmarks.methods.surrogates import forest
 from evogrove import AutoVoter, EnsembleEvolver, SurrogateExplainer
-from evogrove.components.ensembles import cache, space
-from evogrove.components.ensembles.fitting import FitGroup, FoldFit
-from evogrove.components.ensembles.judge import Judge
+from evogrove.components.ensembles.members import cache
+from evogrove.components.ensembles.members.fitting import FitGroup, FoldFit
+from evogrove.components.ensembles.search.evaluator import Evaluator
+from evogrove.components.ensembles.spaces import space
 from evogrove.components.ensembles.tree import leaves
-from evogrove.components.surrogates import searches
-from evogrove.components.surrogates.bitsets import FoldFidelity
-from evogrove.components.surrogates.thesis_breeding import ThesisBreeder
-from evogrove.registry.exports.onnx_models import onnx_inputs, open_session, to_onnx
+from evogrove.components.surrogates.search import presets
+from evogrove.components.surrogates.search.bitsets import FoldFidelity
+from evogrove.components.surrogates.search.thesis_breeding import ThesisBreeder
+from evogrove.registry.exports.onnx.models import onnx_inputs, open_session, to_onnx
 from evogrove.registry.packaging import write_model
 
 _WORKERS = 2
@@ -36,8 +37,9 @@ def _seconds(function, repeats: int = 1) -> float:
 def thesis_evolver(split: Split) -> dict:
     """Against a cache that fits each member by itself, and against no cache (estimated)."""
     search = EnsembleEvolver(preset="thesis", n_jobs=_WORKERS, random_state=0)
-    seconds, tree = _seconds(lambda: search.fit(split.X_train, split.y_train)), search.tree_
-    scored, score = [], Judge.score
+    seconds = _seconds(lambda: search.fit(split.X_train, split.y_train))
+    tree = search.tree_
+    scored, score = [], Evaluator.score
     with (
         mock.patch.object(space.Space, "all_sizes", lambda self, member: [member]),
         mock.patch.object(
@@ -46,11 +48,13 @@ def thesis_evolver(split: Split) -> dict:
             lambda members: [FitGroup(m, (0,)) for m in dict.fromkeys(members)],
         ),
         mock.patch.object(
-            Judge, "score", lambda self, tree: (scored.append((self, tree)), score(self, tree))[1]
+            Evaluator,
+            "score",
+            lambda self, tree: (scored.append((self, tree)), score(self, tree))[1],
         ),
     ):
         unshared = _seconds(lambda: search.fit(split.X_train, split.y_train))
-    data = scored[0][0].cache.workshop.data
+    data = scored[0][0].cache.context.data
     occurrences = [member for _, tree in scored[: search.n_evaluations_] for member in leaves(tree)]
     fit = mean(
         _seconds(lambda m=m: FoldFit(FitGroup(m, (0,)), 0).run(data))
@@ -80,7 +84,7 @@ def thesis_explainer(split: Split) -> dict:
         return objectives(breeder, tree)
 
     with (
-        mock.patch.object(searches, "FoldFidelity", wraps=RowByRowFidelity) as scorer,
+        mock.patch.object(presets, "FoldFidelity", wraps=RowByRowFidelity) as scorer,
         mock.patch.object(ThesisBreeder, "objectives", forgetful),
     ):
         plain = _seconds(lambda: search.fit(split.X_train, answers))
@@ -117,7 +121,8 @@ def serving(split: Split) -> dict:
         .fit(split.X_train, split.y_train)
         .model_
     )
-    session, record = open_session(to_onnx(model)), {"members": len(model.fitted)}
+    session = open_session(to_onnx(model))
+    record = {"members": len(model.fitted)}
     with tempfile.TemporaryDirectory() as folder:
         write_model(model, Path(folder))
         pyfunc = mlflow.pyfunc.load_model(folder)
@@ -128,7 +133,8 @@ def serving(split: Split) -> dict:
             .astype(types)
             .reset_index(drop=True)
         )
-        feed, X = onnx_inputs(model.schema, frame), model.schema.encode(frame, np.float32)
+        feed = onnx_inputs(model.schema, frame)
+        X = model.schema.encode(frame, np.float32)
         prepared = [(fitted, fitted.prepare(X)) for fitted in model.fitted.values()]
         ways = {
             "members": lambda prepared=prepared: [

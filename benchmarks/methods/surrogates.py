@@ -55,7 +55,7 @@ def ours(split: Split, without: str | None = None, **settings) -> dict:
     box = Stopwatch(forest(split))
     target, replacement = _ABLATIONS.get(without, (None, None))
     with (
-        mock.patch(f"evogrove.components.surrogates.{target}", replacement)
+        mock.patch(f"evogrove.components.surrogates.search.{target}", replacement)
         if target
         else nullcontext()
     ):
@@ -65,10 +65,8 @@ def ours(split: Split, without: str | None = None, **settings) -> dict:
     wanted = box.predict(split.X_test)
     for size in SIZES:
         record[f"fidelity_{size}"] = fidelity(wanted, explainer.choose(size).predict(split.X_test))
-        record[f"complexity_{size}"], record[f"leaves_{size}"] = (
-            explainer.complexity_,
-            explainer.n_leaves_,
-        )
+        record[f"complexity_{size}"] = explainer.complexity_
+        record[f"leaves_{size}"] = explainer.n_leaves_
     return record
 
 

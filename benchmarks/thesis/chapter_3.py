@@ -40,11 +40,9 @@ def cells(arguments) -> Iterator[Cell]:
 
 def report(results: pd.DataFrame, arguments) -> Iterator[str]:
     parts = results.method.str.rpartition("/")
-    results, names, default = (
-        results.assign(method=parts[0]),
-        methods(arguments),
-        _default(arguments),
-    )
+    results = results.assign(method=parts[0])
+    names = methods(arguments)
+    default = _default(arguments)
     scores, seconds, own = (per_set(results, names, value) for value in ("f1", "seconds", "cv"))
     paper = published(arguments, SUITE).rename(columns={"proposed_method": "thesis"})
     yield "# Chapter 3: evolved votes"

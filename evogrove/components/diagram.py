@@ -10,19 +10,19 @@ PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F
 """Okabe and Ito's colours, which colour-blind readers can tell apart."""
 GREY = "#999999"
 _TITLE_SIZE, _DETAIL_SIZE, _LINE, _PAD, _BAR = 13, 11, 17, 8, 7
-_TEXT_WIDTH, _EDGE_TEXT_WIDTH, _ROW_GAP, _MOST_LINES = 250, 120, 10, 20
+_TEXT_WIDTH, _EDGE_TEXT_WIDTH, _ROW_GAP, _MAX_LINES = 250, 120, 10, 20
 _CONTROL = re.compile("[\x00-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
 
 
 @dataclass
-class Box:
-    """`bar` is a list of (share, colour); `children` of (edge label, box)."""
+class Card:
+    """`bar` is a list of (share, colour); `children` of (edge label, card)."""
 
     title: str
     details: Sequence[str] = ()
     colour: str | None = None
     bar: Sequence[tuple[float, str]] = ()
-    children: Sequence[tuple[str, "Box"]] = field(default_factory=list)
+    children: Sequence[tuple[str, "Card"]] = field(default_factory=list)
 
 
 def class_colours(totals: Sequence[float]) -> list[str]:
@@ -32,13 +32,13 @@ def class_colours(totals: Sequence[float]) -> list[str]:
     return [by_code.get(code, GREY) for code in range(len(totals))]
 
 
-def draw(root: Box, description: str) -> str:
+def draw(root: Card, description: str) -> str:
     placed = _Placed(root, "")
     placed.place(_PAD, _PAD)
-    boxes = list(placed.walk())
-    width = max(box.x + box.width for box in boxes) + _PAD
+    cards = list(placed.walk())
+    width = max(card.x + card.width for card in cards) + _PAD
     height = placed.span + 2 * _PAD
-    shapes = "".join(box.edges() for box in boxes) + "".join(box.shapes() for box in boxes)
+    shapes = "".join(card.edges() for card in cards) + "".join(card.shapes() for card in cards)
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{height:.0f}" '
         f'viewBox="0 0 {width:.0f} {height:.0f}" role="img" aria-label="{_text(description)}" '
@@ -48,20 +48,20 @@ def draw(root: Box, description: str) -> str:
 
 
 class _Placed:
-    """A box with its size and position. Each subtree has a band of height `span` to itself."""
+    """A card with its size and position. Each subtree has a band of height `span` to itself."""
 
-    def __init__(self, box: Box, edge: str) -> None:
-        self.box = box
+    def __init__(self, card: Card, edge: str) -> None:
+        self.card = card
         self.edge = _wrap(edge, _DETAIL_SIZE, _EDGE_TEXT_WIDTH)[:2] if edge else []
-        self.lines = [(line, _TITLE_SIZE) for line in _wrap(box.title, _TITLE_SIZE, _TEXT_WIDTH)]
+        self.lines = [(line, _TITLE_SIZE) for line in _wrap(card.title, _TITLE_SIZE, _TEXT_WIDTH)]
         self.lines += [
             (line, _DETAIL_SIZE)
-            for text in box.details
+            for text in card.details
             for line in _wrap(text, _DETAIL_SIZE, _TEXT_WIDTH)
         ]
         self.width = max(_width(line, size) for line, size in self.lines) + 2 * _PAD + 4
-        self.height = len(self.lines) * _LINE + 2 * _PAD - 4 + (_BAR + 4 if box.bar else 0)
-        self.children = [_Placed(child, label) for label, child in box.children]
+        self.height = len(self.lines) * _LINE + 2 * _PAD - 4 + (_BAR + 4 if card.bar else 0)
+        self.children = [_Placed(child, label) for label, child in card.children]
         self._below: float = sum(child.span + _ROW_GAP for child in self.children) - _ROW_GAP
         self.span: float = max(self.height, self._below, 2 * _LINE * len(self.edge))
         self.x = self.middle = 0.0
@@ -94,21 +94,21 @@ class _Placed:
         return "".join(parts)
 
     def shapes(self) -> str:
-        top, colour = self.middle - self.height / 2, self.box.colour
+        top, colour = self.middle - self.height / 2, self.card.colour
         paint = (
             f'fill="{colour}" fill-opacity=".12" stroke="{colour}"'
             if colour
             else 'fill="#f6f8fa" stroke="#8a94a0"'
         )
         parts = [
-            f"<g><title>{_text(self.box.title)}</title>",
+            f"<g><title>{_text(self.card.title)}</title>",
             f'<rect x="{self.x:.0f}" y="{top:.0f}" width="{self.width:.0f}" '
             f'height="{self.height}" rx="6" {paint}/>',
         ]
         for number, (line, size) in enumerate(self.lines):
             parts.append(_line(line, self.x + _PAD, top + _PAD + 11 + number * _LINE, size))
         left = self.x + _PAD
-        for share, fill in self.box.bar:
+        for share, fill in self.card.bar:
             width = share * (self.width - 2 * _PAD)
             y = top + self.height - _PAD - _BAR
             parts.append(
@@ -154,4 +154,4 @@ def _wrap(text: str, size: int, limit: float) -> list[str]:
             if _width(lines[-1] + character, size) > limit:
                 lines.append("")
             lines[-1] += character
-    return lines if len(lines) <= _MOST_LINES else [*lines[: _MOST_LINES - 3], "…", *lines[-2:]]
+    return lines if len(lines) <= _MAX_LINES else [*lines[: _MAX_LINES - 3], "…", *lines[-2:]]

@@ -1,4 +1,4 @@
-"""Errors that the user can put right. Each message names the cause and the remedy."""
+"""Errors that name a cause and a remedy. A job prints the message and exits with its code."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -7,16 +7,21 @@ from types import ModuleType
 
 
 class InputError(ValueError):
-    """Bad data or a bad setting. Jobs print the message and exit with 2."""
+    """Bad data or a bad setting."""
+
+    exit_code = 2
 
 
 class GateError(RuntimeError):
-    """A result missed a quality gate. Jobs exit with 3."""
+    """A result missed a quality gate."""
+
+    exit_code = 3
 
 
 class JobError(RuntimeError):
-    """A failure with a known cause that is not the input's. Jobs print the message and exit with
-    1."""
+    """A failure with a known cause that is not the input's."""
+
+    exit_code = 1
 
 
 class SearchFailedError(JobError):

@@ -9,6 +9,8 @@ from typing import Any, Generic, TypeVar
 from deap import algorithms, base
 
 T = TypeVar("T")
+MAX_HEIGHT = 17
+"""Koza's limit on an evolved tree's height, which the thesis keeps."""
 
 
 class _OneObjective(base.Fitness):

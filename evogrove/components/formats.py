@@ -45,6 +45,11 @@ class Format:
         )
 
 
+def tag_text(value: object) -> str:
+    """As a tag or a parameter holds it: booleans are spelt as in JSON."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
 def check_depth(depth: int) -> None:
     if depth > MAX_TREE_DEPTH:
         raise InputError(

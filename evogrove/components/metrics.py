@@ -15,11 +15,19 @@ from evogrove.components.errors import InputError, unknown_name
 _ALIASES = {"log_loss": "neg_log_loss", "auroc": "roc_auc", "auc": "roc_auc"}
 
 
+def class_counts(
+    groups: np.ndarray, y: np.ndarray, group_count: int, classes: int, weights: Any = None
+) -> np.ndarray:
+    """The rows of each class in each group, of shape (groups, classes)."""
+    counts = np.bincount(groups * classes + y, weights, group_count * classes)
+    return counts.reshape(group_count, classes)
+
+
 def confusion(
     y: np.ndarray, labels: np.ndarray, classes: int, weights: np.ndarray | None = None
 ) -> np.ndarray:
     """Rows are true classes, columns predicted ones."""
-    return np.bincount(y * classes + labels, weights, classes * classes).reshape(classes, classes)
+    return class_counts(y, labels, classes, classes, weights)
 
 
 def class_f1(table: np.ndarray) -> np.ndarray:
@@ -110,7 +118,8 @@ class Metric:
             if self.name not in get_scorer_names():
                 raise unknown_name("metric", metric, [*_ON_CONFUSION, *get_scorer_names()])
             # On codes, the positive class of two is the second, whatever it is called.
-            self._scorer, self._classes = get_scorer(self.name), np.arange(len(classes))
+            self._scorer = get_scorer(self.name)
+            self._classes = np.arange(len(classes))
         if self._scorer is not None:
             self.needs_probabilities = self._asks_for_probabilities(self._scorer)
 

@@ -20,7 +20,6 @@ from evogrove.components.errors import GateError, InputError, JobError
 from evogrove.mlproject.flags import JOBS, flag_name, value_type
 from evogrove.mlproject.result import Result
 
-BAD_INPUT, MISSED_GATE, OTHER_FAILURE = 2, 3, 1
 _LEADING_FLAGS = ("model_uri", "data", "target", "model_name")
 
 
@@ -28,7 +27,8 @@ class _OrDefault(click.ParamType[Any]):
     """`mlflow run` passes every parameter, and an empty text for one that is not set."""
 
     def __init__(self, setting: Field[Any]) -> None:
-        self._inner, self._default = click.types.convert_type(value_type(setting)), setting.default
+        self._inner = click.types.convert_type(value_type(setting))
+        self._default = setting.default
         self.name = self._inner.name
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
@@ -51,7 +51,7 @@ def run_job(job: str, **settings: Any) -> Result:
 
     flags = JOBS[job][0](**settings)
     with connected():
-        result: Result = import_module(f"evogrove.mlproject.{job}").run(flags)
+        result: Result = import_module(f"evogrove.mlproject.{job}").perform(flags)
     return result
 
 
@@ -90,16 +90,10 @@ def run_and_report(job: str, settings: dict[str, Any]) -> int:
             result = run_job(job, **settings)
     except KeyboardInterrupt:
         say("Stopped.")
-        return OTHER_FAILURE
+        return JobError.exit_code
     except (InputError, GateError, JobError, *STORE_ERRORS) as error:
         say(f"Error: {error}")
-        return (
-            BAD_INPUT
-            if isinstance(error, InputError)
-            else MISSED_GATE
-            if isinstance(error, GateError)
-            else OTHER_FAILURE
-        )
+        return getattr(error, "exit_code", JobError.exit_code)
     print(
         json.dumps(result.as_dict())
         if settings["json"]
@@ -107,7 +101,7 @@ def run_and_report(job: str, settings: dict[str, Any]) -> int:
     )
     if result.missed_gate:
         say(f"Gate missed: {result.missed_gate}")
-    return MISSED_GATE if result.missed_gate else 0
+    return GateError.exit_code if result.missed_gate else 0
 
 
 @contextmanager

@@ -260,4 +260,4 @@ JOBS: dict[str, tuple[type, str]] = {
     "export": (ExportFlags, "Export a model as ONNX, SQL or Python."),
     "predict": (PredictFlags, "Score a file."),
 }
-"""Each job is the function `run` of the module with its name."""
+"""Each job is the function `perform` of the module with its name."""

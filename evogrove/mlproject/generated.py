@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from evogrove.components.formats import tag_text
 from evogrove.mlproject.cli import job_settings
 from evogrove.mlproject.flags import JOBS, flag_name
 
@@ -10,13 +11,7 @@ _NOTICE = "Written by `python -m evogrove.mlproject.generated` from evogrove/mlp
 
 
 def _text(default: object) -> str:
-    return (
-        ""
-        if default is None
-        else str(default).lower()
-        if isinstance(default, bool)
-        else str(default)
-    )
+    return "" if default is None else tag_text(default)
 
 
 def project_file() -> str:

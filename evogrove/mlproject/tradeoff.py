@@ -5,26 +5,25 @@ from dataclasses import asdict
 import pandas as pd
 from mlflow import MlflowClient
 
-from evogrove.components.ensembles import tree
 from evogrove.components.ensembles.held_out import HeldOut
-from evogrove.components.ensembles.picture import vote_svg
 from evogrove.components.errors import InputError
-from evogrove.components.tables.writing import write_csv
+from evogrove.components.formats import tag_text
+from evogrove.components.tables.files.writing import write_csv
 from evogrove.components.tradeoff.displays import display
 from evogrove.components.tradeoff.search import TradeoffSearch
 from evogrove.components.tradeoff.verdict import Verdict
-from evogrove.mlproject import delivery
 from evogrove.mlproject.flags import TradeoffFlags
-from evogrove.mlproject.job_rows import JobRows, load_job_rows
 from evogrove.mlproject.result import Result
-from evogrove.mlproject.search_job import log_rows
+from evogrove.mlproject.steps import delivery
+from evogrove.mlproject.steps.job_rows import JobRows, load_job_rows, log_rows
+from evogrove.mlproject.steps.search_files import write_vote_tree
 from evogrove.registry import packaging, versions
 from evogrove.tracking import reports
 from evogrove.tracking.children import ChildRuns
-from evogrove.tracking.run import JobRun, job_run
+from evogrove.tracking.run import JobRun, open_run
 
 
-def run(flags: TradeoffFlags) -> Result:
+def perform(flags: TradeoffFlags) -> Result:
     versions.check_names(flags.model_name)
     delivery.check_output_folder(flags.output)
     rows = load_job_rows(flags)
@@ -35,23 +34,20 @@ def run(flags: TradeoffFlags) -> Result:
         time_budget=_budgets(flags)
     )
     search.check_settings()
-    test, labels = rows.features(rows.test), rows.test[rows.target].to_numpy()
-    held_out = HeldOut(test, labels, rows.weights(rows.test), rows.classes, flags.metric)
+    held_out = rows.held_out(flags.metric)
     with (
-        job_run("tradeoff", f"tradeoff {rows.name}", asdict(flags)) as job,
-        ChildRuns(job.id) as children,
+        open_run("tradeoff", f"tradeoff {rows.name}", asdict(flags)) as run,
+        ChildRuns(run.id) as children,
     ):
-        log_rows(job, rows)
+        log_rows(run, rows)
         search.fit(**rows.fit_arguments, callbacks_for=children.start)
         children.stop()
-        verdict, searches = (
-            search.verdict(test, labels, rows.weights(rows.test)),
-            _search_table(search, held_out),
-        )
-        _write_files(job, search, verdict, searches, rows)
-        delivery.keep_reference_rows(job, rows.reference(flags.reference_rows))
+        verdict = search.verdict(held_out.frame, rows.test[rows.target], rows.weights(rows.test))
+        searches = _search_table(search, held_out)
+        _write_files(run, search, verdict, searches, rows)
+        delivery.keep_reference_rows(run, rows.reference(flags.reference_rows))
         with delivery.delivering(
-            job,
+            run,
             flags,
             {"white_box": search.white_.model, "non_white_box": search.other_.model},
             rows.train,
@@ -69,7 +65,7 @@ def run(flags: TradeoffFlags) -> Result:
                     steps,
                     {packaging.BOX_TAG: found.best.box, "evogrove.algorithm": found.best.algorithm},
                 )
-            return _publish(job, flags, search, verdict, rows)
+            return _publish(run, flags, search, verdict, rows)
 
 
 def _budgets(flags: TradeoffFlags) -> list[float] | float | None:
@@ -102,20 +98,19 @@ def _search_table(search: TradeoffSearch, held_out: HeldOut) -> pd.DataFrame:
 
 
 def _write_files(
-    job: JobRun, search: TradeoffSearch, verdict: Verdict, searches: pd.DataFrame, rows: JobRows
+    run: JobRun, search: TradeoffSearch, verdict: Verdict, searches: pd.DataFrame, rows: JobRows
 ) -> None:
     recommended = (search.white_ if verdict.recommend_white else search.other_).model
     shown = display(search.white_.model, rows.test)
-    job.write("tree.json", tree.to_json(recommended.tree))
-    job.write("tree.svg", vote_svg(recommended.tree))
-    job.write(
+    write_vote_tree(run, recommended.tree)
+    run.write(
         "report.html",
         reports.tradeoff_report(
             f"Does {rows.name} need a black box?", search, verdict, searches, rows.test
         ),
     )
     if shown.svg:
-        job.write("white_box.svg", shown.svg)
+        run.write("white_box.svg", shown.svg)
     trials = [
         (found.name, t.algorithm, t.box, t.score, t.size, str(t.tree))
         for found in search.results_
@@ -131,11 +126,11 @@ def _write_files(
     }
     for name, table in tables.items():
         if table is not None:
-            write_csv(table, job.folder / f"{name}.csv")
+            write_csv(table, run.folder / f"{name}.csv")
 
 
 def _publish(
-    job: JobRun, flags: TradeoffFlags, search: TradeoffSearch, verdict: Verdict, rows: JobRows
+    run: JobRun, flags: TradeoffFlags, search: TradeoffSearch, verdict: Verdict, rows: JobRows
 ) -> Result:
     name = search.metric_.name
     sides = {
@@ -153,8 +148,8 @@ def _publish(
         metrics |= {f"{side}_{key}": value for key, value in figures.items()} | (
             figures if side == recommended else {}
         )
-    job.log_metrics(metrics)
-    job.set_tags(
+    run.log_metrics(metrics)
+    run.set_tags(
         {
             "evogrove.recommended": recommended,
             "evogrove.conclusive": verdict.conclusive,
@@ -168,11 +163,11 @@ def _publish(
     for side, (found, _) in sides.items() if flags.model_name else ():
         assert flags.model_name
         uris[side] = delivery.register(
-            job,
+            run,
             found.model,
             uris[side],
             flags.model_name,
-            {"evogrove.recommended": str(side == recommended).lower()},
+            {"evogrove.recommended": tag_text(side == recommended)},
         )
         for alias in (side.replace("_", "-"), *["recommended"] * (side == recommended)):
             MlflowClient().set_registered_model_alias(
@@ -196,4 +191,4 @@ def _publish(
                 for row in search.selections_.itertuples()
             ),
         ]
-    return Result(job.id, job.metrics, uris[recommended], details, lines)
+    return Result(run.id, run.metrics, uris[recommended], details, lines)

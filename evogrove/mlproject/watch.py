@@ -17,28 +17,30 @@ from evogrove.components.settings import check_choice, check_count, check_positi
 from evogrove.mlproject import explain
 from evogrove.mlproject.flags import ExplainFlags, WatchFlags, narrowed
 from evogrove.mlproject.result import Result
-from evogrove.mlproject.watched import explain_in_child
+from evogrove.mlproject.steps.child_process import explain_in_child
+from evogrove.mlproject.steps.explained_rows import locate_rows, recording_obstacles
 from evogrove.registry import claims, versions
 from evogrove.registry.attachment import Attachment, tag_of
-from evogrove.registry.black_box import ENV_MANAGERS
-from evogrove.registry.outputs import OUTPUT_KINDS, NeedsDataError, NotTabularError
+from evogrove.registry.black_boxes.black_box import ENV_MANAGERS
+from evogrove.registry.black_boxes.outputs import OUTPUT_KINDS
+from evogrove.registry.obstacles import ObstacleError
 from evogrove.registry.packaging import KIND_TAG
 from evogrove.registry.row_sources import read_data_map
 from evogrove.tracking.progress import say
-from evogrove.tracking.run import job_run
+from evogrove.tracking.run import open_run
 from evogrove.tracking.store import STORE_ERRORS
 
 _OUTCOMES = ("done", "failed", "needs_data", "skipped")
 
 
-def run(flags: WatchFlags) -> Result:
+def perform(flags: WatchFlags) -> Result:
     _check(flags)
     counts: Counter[str] = Counter(dict.fromkeys(_OUTCOMES, 0))
     # A pass makes no run of its own, but fills in the one that `mlflow run` made.
     with (
-        job_run("watch", f"watch {flags.name_pattern}", asdict(flags))
+        open_run("watch", f"watch {flags.name_pattern}", asdict(flags))
         if "MLFLOW_RUN_ID" in os.environ
-        else nullcontext() as job
+        else nullcontext() as run
     ):
         try:
             _watch(flags, counts)
@@ -49,12 +51,12 @@ def run(flags: WatchFlags) -> Result:
             "explained" if outcome == "done" else outcome: float(count)
             for outcome, count in counts.items()
         }
-        if job:
-            job.log_metrics(metrics)
+        if run:
+            run.log_metrics(metrics)
     summary = ", ".join(
         f"{count:g} {outcome.replace('_', ' ')}" for outcome, count in metrics.items()
     )
-    return Result(job.id if job else None, metrics, lines=[f"Versions: {summary}."])
+    return Result(run.id if run else None, metrics, lines=[f"Versions: {summary}."])
 
 
 def _check(flags: WatchFlags) -> None:
@@ -102,7 +104,8 @@ def _matching_versions(flags: WatchFlags) -> Iterator[ModelVersion]:
 
 
 def _is_due(version: ModelVersion, flags: WatchFlags, force: bool) -> bool:
-    claim, status = claims.Claim.parse(tag_of(version, "claim")), tag_of(version, "status")
+    claim = claims.Claim.parse(tag_of(version, "claim"))
+    status = tag_of(version, "status")
     if claim and claim.alive:
         return False
     out_of_attempts = (
@@ -121,16 +124,16 @@ def _visit(version: ModelVersion, flags: WatchFlags, force: bool) -> str | None:
         assert reference.version is not None
         if not _is_due(reference.version, flags, force):  # another watcher got there meanwhile
             return None
-        with explain.recording_obstacles(reference):
-            explain.locate_rows(reference, None, flags.data_map)
-    except (NeedsDataError, NotTabularError) as obstacle:
+        with recording_obstacles(reference):
+            locate_rows(reference, None, flags.data_map)
+    except ObstacleError as obstacle:
         if str(obstacle) != tag_of(version, "reason"):
             say(f"{uri}: {obstacle}")
-        return "needs_data" if isinstance(obstacle, NeedsDataError) else "skipped"
+        return obstacle.status
     except (InputError, *STORE_ERRORS) as error:
         return _record_failure(attachment, uri, str(error))
     if abandoned := claims.Claim.parse(tag_of(reference.version, "claim")):
-        _end_runs(abandoned.token, "KILLED")
+        claims.end_runs(abandoned.token, "KILLED")
     return _explain(attachment, uri, flags)
 
 
@@ -152,13 +155,13 @@ def _explain(attachment: Attachment, uri: str, flags: WatchFlags) -> str | None:
                 f"at complexity {attachment.get('complexity')}"
             )
             return "done"
-        _end_runs(token, "FAILED")
+        claims.end_runs(token, "FAILED")
         if (status := attachment.get("status")) in ("needs_data", "skipped"):
             say(f"{uri}: {attachment.get('reason')}")
             return status
         return _record_failure(attachment, uri, failure)
     except KeyboardInterrupt:
-        _end_runs(token, "KILLED")
+        claims.end_runs(token, "KILLED")
         raise
     finally:
         if claims.holds(attachment, token):
@@ -170,14 +173,3 @@ def _record_failure(attachment: Attachment, uri: str, reason: str) -> str:
     attachment.set(attempts=int(attachment.get("attempts") or 0) + 1)
     attachment.set_unless_done("failed", reason)
     return "failed"
-
-
-def _end_runs(token: str, status: str) -> None:
-    """Close the run of a process that could not do so itself."""
-    client = MlflowClient()
-    experiments = [experiment.experiment_id for experiment in client.search_experiments()]
-    if token.isalnum():
-        for unfinished in client.search_runs(
-            experiments, f"tags.`{explain.CLAIM_TAG}` = '{token}' and status = 'RUNNING'"
-        ):
-            client.set_terminated(unfinished.info.run_id, status)

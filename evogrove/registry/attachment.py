@@ -10,7 +10,7 @@ from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
-from evogrove.components.formats import Format
+from evogrove.components.formats import Format, tag_text
 from evogrove.registry.versions import ModelReference
 
 FORMAT = Format("evogrove.explanation", 1)
@@ -51,7 +51,8 @@ class Attachment:
     """The `evogrove.explanation.*` tags of one version, always read afresh."""
 
     def __init__(self, version: ModelVersion) -> None:
-        self._client, self._key = MlflowClient(), (version.name, str(version.version))
+        self._client = MlflowClient()
+        self._key = (version.name, str(version.version))
 
     def get(self, name: str) -> str | None:
         return tag_of(self._client.get_model_version(*self._key), name)
@@ -85,14 +86,7 @@ class Attachment:
     def _copy(self, reference: ModelReference, run_id: str) -> None:
         _copy_files(reference, run_id)
         summary = read_summary(run_id)
-        self.set(
-            **{
-                name: str(summary[name]).lower()
-                if isinstance(summary[name], bool)
-                else summary[name]
-                for name in _TAGGED
-            }
-        )
+        self.set(**{name: tag_text(summary[name]) for name in _TAGGED})
         experiment = self._client.get_run(run_id).info.experiment_id
         page = f"#/experiments/{experiment}/runs/{run_id}/artifacts/report.html"
         link = (
@@ -116,8 +110,7 @@ def tag_of(version: ModelVersion, name: str) -> str | None:
 
 
 def _copy_files(reference: ModelReference, run_id: str) -> None:
-    """Add the files to the logged model, if there is one in this store; else they stay in the
-    run."""
+    """Add the files to the logged model, if this store has one; else they stay in the run."""
     client = MlflowClient()
     if reference.model_id is None:
         return

@@ -9,10 +9,13 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import psutil
+from mlflow import MlflowClient
 
 from evogrove.registry.attachment import Attachment
 
 LEASE_SECONDS = 60
+TOKEN_VARIABLE = "EVOGROVE_CLAIM"
+_RUN_TAG = "evogrove.claim"
 _SETTLE_SECONDS = 0.5
 
 
@@ -56,6 +59,22 @@ def renew(attachment: Attachment, token: str) -> None:
 def holds(attachment: Attachment, token: str) -> bool:
     claim = Claim.parse(attachment.get("claim"))
     return claim is not None and claim.token == token
+
+
+def run_tags() -> dict[str, str]:
+    """What marks a run as made under the claim that this process was started for, if any."""
+    return {_RUN_TAG: os.environ[TOKEN_VARIABLE]} if TOKEN_VARIABLE in os.environ else {}
+
+
+def end_runs(token: str, status: str) -> None:
+    """Close the run of a process that could not do so itself."""
+    client = MlflowClient()
+    experiments = [experiment.experiment_id for experiment in client.search_experiments()]
+    if token.isalnum():
+        for unfinished in client.search_runs(
+            experiments, f"tags.`{_RUN_TAG}` = '{token}' and status = 'RUNNING'"
+        ):
+            client.set_terminated(unfinished.info.run_id, status)
 
 
 def _host() -> str:

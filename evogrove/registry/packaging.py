@@ -19,8 +19,8 @@ from mlflow.types import ColSpec, DataType, ParamSchema, ParamSpec
 from mlflow.types import Schema as MlflowSchema
 
 import evogrove
+from evogrove.components.ensembles.members.traits import box_type
 from evogrove.components.ensembles.model import Ensemble
-from evogrove.components.ensembles.traits import box_type
 from evogrove.components.ensembles.tree import Step
 from evogrove.components.tables.schema import Schema
 from evogrove.registry.serving import STORED_MODEL
@@ -58,8 +58,7 @@ def write_model(model: Model, folder: Path, rows: pd.DataFrame | None = None) ->
 
 
 def input_schema(schema: Schema) -> MlflowSchema:
-    """Integers are declared double and booleans string: MLflow's own types reject or mangle
-    nulls."""
+    """Integers are double and booleans string, since MLflow's own types mishandle nulls."""
     return MlflowSchema(
         [
             ColSpec("double" if column.kind == "number" else "string", column.name)
@@ -88,8 +87,7 @@ def pinned(*distributions: str) -> list[str]:
 
 @contextmanager
 def ignoring_uv_project() -> Iterator[None]:
-    """MLflow would copy a uv.lock from the working folder, and restore from it instead of our
-    pins."""
+    """MLflow would copy a uv.lock from the working folder, and prefer it to our pins."""
     with mock.patch.dict(os.environ, MLFLOW_UV_AUTO_DETECT="false"):
         yield
 

@@ -17,15 +17,15 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from evogrove.components.errors import InputError
-from evogrove.components.tables.options import ReadOptions
-from evogrove.components.tables.public_sets import PUBLIC_SOURCES
-from evogrove.components.tables.reading import read_whole
-from evogrove.registry.outputs import NeedsDataError
+from evogrove.components.tables.files.options import ReadOptions
+from evogrove.components.tables.files.public_sets import PUBLIC_SOURCES
+from evogrove.components.tables.files.reading import read_whole
+from evogrove.registry.obstacles import NeedsDataError
 from evogrove.registry.reference_rows import has_reference_rows, read_reference_rows
 from evogrove.registry.versions import ModelReference, files_uri
 
 DATA_TAG = "evogrove.data"
-LEAST_EXAMPLE_ROWS = 50
+MIN_EXAMPLE_ROWS = 50
 
 
 @dataclass(frozen=True)
@@ -202,7 +202,7 @@ def _input_example(reference: ModelReference) -> RowSource | None:
         example = pd.DataFrame(
             example, columns=[f"x{position}" for position in range(example.shape[1])]
         )
-    if not isinstance(example, pd.DataFrame) or len(example) < LEAST_EXAMPLE_ROWS:
+    if not isinstance(example, pd.DataFrame) or len(example) < MIN_EXAMPLE_ROWS:
         return None
     return RowSource(
         "input_example",

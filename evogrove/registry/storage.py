@@ -10,8 +10,8 @@ import numpy as np
 
 from evogrove.components.ensembles import tree as vote_tree
 from evogrove.components.ensembles.calibration import Calibration
+from evogrove.components.ensembles.members.preparation import Preparation
 from evogrove.components.ensembles.model import Ensemble, FittedMember
-from evogrove.components.ensembles.preparation import Preparation
 from evogrove.components.errors import InputError
 from evogrove.components.formats import Format
 from evogrove.components.surrogates.model import Surrogate
@@ -119,8 +119,7 @@ def load_model(folder: Path) -> Model:
 
 
 def _plain_params(booster: Any) -> dict[str, Any]:
-    """XGBoost's file holds the trees but not how they were grown, which an exported script
-    needs."""
+    """An exported script needs how the trees were grown, which XGBoost's file lacks."""
     return {
         name: value
         for name, value in booster.get_params().items()

@@ -41,14 +41,10 @@ class ModelReference:
     @property
     def model_id(self) -> str | None:
         source = self.version.source if self.version else self.uri
-        logged = re.fullmatch(r"models:/(m-\w+)", source)
-        return (
-            logged[1]
-            if logged
-            else None
-            if Path(source).exists() and not self.version
-            else self.metadata.model_id
-        )
+        if logged := re.fullmatch(r"models:/(m-\w+)", source):
+            return logged[1]
+        is_local_copy = self.version is None and Path(source).exists()
+        return None if is_local_copy else self.metadata.model_id
 
 
 def version_uri(version: ModelVersion) -> str:
@@ -74,9 +70,8 @@ def resolve(uri: str | None) -> ModelReference:
         return ModelReference(uri, MlflowModel.load(files_uri(uri, version)), version)
     except (MlflowException, OSError, ValueError) as error:
         raise InputError(
-            f"Cannot find the model {uri!r}: {str(error).rstrip('.')}. Give "
-            "models:/NAME/VERSION, models:/NAME@ALIAS, "
-            "runs:/RUN_ID/NAME or a model's folder."
+            f"Cannot find the model {uri!r}: {str(error).rstrip('.')}. Give models:/NAME/VERSION, "
+            "models:/NAME@ALIAS, runs:/RUN_ID/NAME or a model's folder."
         ) from error
 
 

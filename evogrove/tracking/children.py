@@ -18,7 +18,8 @@ class ChildRuns:
     """If the store is away when a search starts, its run is made when it is finished."""
 
     def __init__(self, parent_id: str) -> None:
-        self._client, self._parent = MlflowClient(), MlflowClient().get_run(parent_id).info
+        self._client = MlflowClient()
+        self._parent = MlflowClient().get_run(parent_id).info
         self._open: dict[str, tuple[str, GenerationStream | None]] = {}
         self._current = ExitStack()
 

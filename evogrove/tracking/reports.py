@@ -9,24 +9,22 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
-from evogrove.components.diagram import class_colours
+from evogrove.components.ensembles.members.traits import box_type
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.picture import vote_svg
-from evogrove.components.ensembles.traits import box_type
 from evogrove.components.ensembles.tree import influence
 from evogrove.components.events import Generation
 from evogrove.components.surrogates.assessment import Assessment, fidelity_of, leaf_table
 from evogrove.components.surrogates.explainer import SurrogateExplainer
 from evogrove.components.surrogates.model import Surrogate
-from evogrove.components.surrogates.picture import surrogate_svg
-from evogrove.components.surrogates.wording import value_text
+from evogrove.components.surrogates.picture import class_mixes, surrogate_svg
 from evogrove.components.tables.schema import Schema
 from evogrove.components.tradeoff.displays import display
 from evogrove.components.tradeoff.search import TradeoffSearch
 from evogrove.components.tradeoff.verdict import Verdict
 from evogrove.tracking import charts
 
-_MOST_CONFUSION_CLASSES = 30
+_MAX_CONFUSION_CLASSES = 30
 _PAGES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
     autoescape=True,
@@ -51,7 +49,7 @@ def ensemble_report(
     leaderboard: pd.DataFrame,
 ) -> str:
     shown = np.sort(
-        np.argsort(-confusion.sum(axis=1).to_numpy(), kind="stable")[:_MOST_CONFUSION_CLASSES]
+        np.argsort(-confusion.sum(axis=1).to_numpy(), kind="stable")[:_MAX_CONFUSION_CLASSES]
     )
     members = [
         (str(member), share, box_type(member)) for member, share in influence(model.tree).items()
@@ -121,16 +119,8 @@ def explanation_report(
 
 
 def _rule_rows(model: Surrogate, rows: pd.DataFrame, answers: np.ndarray) -> list[dict[str, Any]]:
-    records: list[dict[str, Any]] = leaf_table(model, rows, answers).to_dict("records")
-    if model.classes is None:
-        return records
-    colours = class_colours(model.leaf_values.sum(axis=0).tolist())
-    for record, shares in zip(records, model.leaf_probabilities, strict=True):
-        order = [code for code in np.argsort(-shares, kind="stable") if shares[code] >= 0.005]
-        record["mix"] = [
-            (value_text(model.classes[code]), shares[code], colours[code]) for code in order
-        ]
-    return records
+    records = leaf_table(model, rows, answers).to_dict("records")
+    return [record | {"mix": mix} for record, mix in zip(records, class_mixes(model), strict=True)]
 
 
 def tradeoff_report(

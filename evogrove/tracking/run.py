@@ -18,7 +18,7 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunT
 
 from evogrove import __version__
 from evogrove.components.errors import InputError, JobError
-from evogrove.components.formats import Format
+from evogrove.components.formats import Format, tag_text
 from evogrove.tracking.store import STORE_ERRORS
 
 SETTINGS = Format("evogrove.settings", 1)
@@ -47,13 +47,8 @@ class JobRun:
         )
 
     def set_tags(self, tags: Mapping[str, object]) -> None:
-        texts = {
-            name: str(value).lower() if isinstance(value, bool) else str(value)
-            for name, value in tags.items()
-        }
-        self._client.log_batch(
-            self.id, tags=[RunTag(name, text[:5000]) for name, text in texts.items()]
-        )
+        texts = [RunTag(name, tag_text(value)[:5000]) for name, value in tags.items()]
+        self._client.log_batch(self.id, tags=texts)
 
     def log_data(self, name: str, location: str, table: pd.DataFrame, context: str) -> None:
         uri = str(Path(location).absolute()) if Path(location).exists() else location
@@ -81,7 +76,7 @@ def digest(table: pd.DataFrame) -> str:
 
 
 @contextmanager
-def job_run(job: str, name: str, settings: Mapping[str, Any]) -> Iterator[JobRun]:
+def open_run(job: str, name: str, settings: Mapping[str, Any]) -> Iterator[JobRun]:
     """The run that `mlflow run` made, or a new one, nested in any that is open."""
     try:
         active = mlflow.start_run(nested=mlflow.active_run() is not None)

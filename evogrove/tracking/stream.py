@@ -34,7 +34,9 @@ class GenerationStream:
 
     def __init__(self, run_id: str, checkpoint: Path | None = None) -> None:
         self.history: list[Generation] = []
-        self._run_id, self._checkpoint, self._client = run_id, checkpoint, MlflowClient()
+        self._run_id = run_id
+        self._checkpoint = checkpoint
+        self._client = MlflowClient()
         self._unsent: deque[Metric] = deque()
         self._sent_files: set[Path] = set()
         self._sending, self._stopped = threading.Lock(), threading.Event()

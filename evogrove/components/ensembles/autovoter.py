@@ -1,22 +1,23 @@
 """AutoVoter: a fast ensemble AutoML."""
 
-from collections.abc import Iterable, Mapping
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass
 
 from evogrove.components.budget import Budget
-from evogrove.components.ensembles.cache import Workshop
-from evogrove.components.ensembles.portfolio_search import PortfolioSearch
-from evogrove.components.ensembles.proposals import PROPOSERS
-from evogrove.components.ensembles.random_votes import RandomVotes
-from evogrove.components.ensembles.search import VoteSearch, whole_cache_judge
-from evogrove.components.ensembles.space import Space
-from evogrove.components.ensembles.strategy import Strategy
+from evogrove.components.ensembles.members.cache import MemberCache
+from evogrove.components.ensembles.members.context import SearchContext
+from evogrove.components.ensembles.search.evaluator import Evaluator
+from evogrove.components.ensembles.search.portfolio import PortfolioSearch
+from evogrove.components.ensembles.search.proposals import PROPOSERS
+from evogrove.components.ensembles.search.random_votes import RandomVotes
+from evogrove.components.ensembles.search.strategy import Strategy
+from evogrove.components.ensembles.spaces.space import Space
+from evogrove.components.ensembles.vote_search import VoteSearch
 from evogrove.components.errors import InputError
 from evogrove.components.metrics import Metric
 from evogrove.components.settings import check_choice
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class AutoVoter(VoteSearch):
     """Search for a vote of classifiers, each with its own preprocessing.
 
@@ -78,54 +79,10 @@ class AutoVoter(VoteSearch):
     array([0, 0])
     """
 
-    _thesis_space, _thesis_folds = "thesis_autovoter.yaml", 10
+    strategy: str | None = None
 
-    def __init__(
-        self,
-        *,
-        preset: str = "default",
-        time_budget: float | None = None,
-        generations: int | None = None,
-        population: int | None = None,
-        candidates: int | None = None,
-        metric: Any = "f1_weighted",
-        voting: str = "auto",
-        cv: Any = None,
-        class_weight: str | Mapping[Any, float] | None = None,
-        space: Any = None,
-        onnx: bool = False,
-        categorical: Iterable[str] | None = None,
-        drop: Iterable[str] | None = None,
-        day_first: bool | None = None,
-        member_time_limit: float | None = None,
-        cache_mb: float = 512,
-        checkpoint: str | Path | None = None,
-        scheduler: str | None = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        strategy: str | None = None,
-    ) -> None:
-        self.preset = preset
-        self.time_budget = time_budget
-        self.generations = generations
-        self.population = population
-        self.candidates = candidates
-        self.metric = metric
-        self.voting = voting
-        self.cv = cv
-        self.class_weight = class_weight
-        self.space = space
-        self.onnx = onnx
-        self.categorical = categorical
-        self.drop = drop
-        self.day_first = day_first
-        self.member_time_limit = member_time_limit
-        self.cache_mb = cache_mb
-        self.checkpoint = checkpoint
-        self.scheduler = scheduler
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.strategy = strategy
+    _thesis_space = "thesis_autovoter.yaml"
+    _thesis_folds = 10
 
     def check_settings(self) -> None:
         super().check_settings()
@@ -138,8 +95,9 @@ class AutoVoter(VoteSearch):
     def _thesis_budget(self) -> Budget:
         return Budget(seconds=1800)
 
-    def _strategy(self, workshop: Workshop, metric: Metric, space: Space) -> Strategy:
-        judge, voting = whole_cache_judge(workshop, metric), self._vote_kind(metric)
+    def _strategy(self, context: SearchContext, metric: Metric, space: Space) -> Strategy:
+        evaluator = Evaluator(MemberCache(context), metric)
+        voting = self._vote_kind(metric)
         if self.preset == "thesis":
-            return RandomVotes(judge, space, self.population or 4, voting)
-        return PortfolioSearch(judge, space, self.population or 8, self.strategy or "tpe", voting)
+            return RandomVotes(evaluator, space, self.population or 4, voting)
+        return PortfolioSearch(evaluator, space, voting, self.population, self.strategy)

@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evogrove.components.tables.splitting import thinned
+
 FLOOR = 1e-3
 """Added before the logarithm, since forests and neighbours give exact zeros."""
 _FITTED_ROWS = 4000
-_LEAST_SLOPE = 0.01
+_MIN_SLOPE = 0.01
 _ROWS_TO_TRUST = 100
 
 
@@ -31,15 +33,17 @@ def softmax_down(logits: np.ndarray) -> np.ndarray:
 
 def fit_calibration(scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Calibration:
     """Newton's method on the log loss of out-of-fold `scores`, with Platt's smoothed targets."""
-    stride = -(-len(y) // _FITTED_ROWS) if np.bincount(y).min() > len(y) / 100 else 1
-    y, weights = y[::stride], weights[::stride]
-    logits = np.log(np.ascontiguousarray(scores[::stride].T, dtype=float) + FLOOR)
+    has_rare_class = np.bincount(y).min() <= len(y) / 100
+    kept = thinned(len(y), len(y) if has_rare_class else _FITTED_ROWS)
+    y, weights = y[kept], weights[kept]
+    logits = np.log(np.ascontiguousarray(scores[kept].T, dtype=float) + FLOOR)
     classes, rows = logits.shape
     targets = np.full((classes, rows), 1 / (classes * (rows + 1)))
     targets[y, np.arange(rows)] += rows / (rows + 1)
     targets *= weights
-    target_logit, target_counts = np.vdot(targets, logits), targets.sum(axis=1)
-    uninformed = np.r_[_LEAST_SLOPE, np.log(target_counts / target_counts.sum() + 1e-12)]
+    target_logit = np.vdot(targets, logits)
+    target_counts = targets.sum(axis=1)
+    uninformed = np.r_[_MIN_SLOPE, np.log(target_counts / target_counts.sum() + 1e-12)]
     best, best_loss, step = uninformed, np.inf, np.zeros(classes + 1)
     hessian = np.empty((classes + 1, classes + 1))
     for _ in range(25):
@@ -63,6 +67,6 @@ def fit_calibration(scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> C
         ]
         step = np.linalg.solve(hessian + 1e-3 * np.eye(classes + 1), gradient)
     # A negative slope would only exploit the anticorrelation that cross-validation creates.
-    best = best if best[0] >= _LEAST_SLOPE else uninformed
+    best = best if best[0] >= _MIN_SLOPE else uninformed
     trust = rows / (rows + _ROWS_TO_TRUST)  # on few rows, stay near the member's own scale
     return Calibration(float(trust * best[0] + 1 - trust), tuple((trust * best[1:]).tolist()))

@@ -1,19 +1,19 @@
 """The ensemble evolver: genetic programming over nested votes."""
 
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from evogrove.components.budget import Budget
-from evogrove.components.ensembles.cache import MemberCache, Workshop
-from evogrove.components.ensembles.judge import Judge
-from evogrove.components.ensembles.portfolio_search import PortfolioSearch
-from evogrove.components.ensembles.search import VoteSearch, whole_cache_judge
-from evogrove.components.ensembles.space import Space
-from evogrove.components.ensembles.strategy import Strategy
-from evogrove.components.ensembles.thesis_evolution import ThesisEvolution
+from evogrove.components.ensembles.members.cache import MemberCache
+from evogrove.components.ensembles.members.context import SearchContext
+from evogrove.components.ensembles.search.evaluator import Evaluator
+from evogrove.components.ensembles.search.portfolio import PortfolioSearch
+from evogrove.components.ensembles.search.strategy import Strategy
+from evogrove.components.ensembles.search.thesis_evolution import ThesisEvolution
+from evogrove.components.ensembles.spaces.space import Space
+from evogrove.components.ensembles.vote_search import VoteSearch
 from evogrove.components.metrics import Metric
 from evogrove.components.settings import check_choice
 from evogrove.components.tables.splitting import Fold, stratified_sample
@@ -22,6 +22,7 @@ _LARGE_CELLS = 50_000
 _SAMPLE_SHARE = 0.2
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class EnsembleEvolver(VoteSearch):
     """Evolve a tree of nested votes over classifiers.
 
@@ -46,54 +47,10 @@ class EnsembleEvolver(VoteSearch):
     array([0, 0])
     """
 
-    _thesis_space, _thesis_folds = "thesis_evolver.yaml", 5
+    crossover: str = "uniform"
 
-    def __init__(
-        self,
-        *,
-        preset: str = "default",
-        time_budget: float | None = None,
-        generations: int | None = None,
-        population: int | None = None,
-        candidates: int | None = None,
-        metric: Any = "f1_weighted",
-        voting: str = "auto",
-        cv: Any = None,
-        class_weight: str | Mapping[Any, float] | None = None,
-        space: Any = None,
-        onnx: bool = False,
-        categorical: Iterable[str] | None = None,
-        drop: Iterable[str] | None = None,
-        day_first: bool | None = None,
-        member_time_limit: float | None = None,
-        cache_mb: float = 512,
-        checkpoint: str | Path | None = None,
-        scheduler: str | None = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        crossover: str = "uniform",
-    ) -> None:
-        self.preset = preset
-        self.time_budget = time_budget
-        self.generations = generations
-        self.population = population
-        self.candidates = candidates
-        self.metric = metric
-        self.voting = voting
-        self.cv = cv
-        self.class_weight = class_weight
-        self.space = space
-        self.onnx = onnx
-        self.categorical = categorical
-        self.drop = drop
-        self.day_first = day_first
-        self.member_time_limit = member_time_limit
-        self.cache_mb = cache_mb
-        self.checkpoint = checkpoint
-        self.scheduler = scheduler
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.crossover = crossover
+    _thesis_space = "thesis_evolver.yaml"
+    _thesis_folds = 5
 
     def check_settings(self) -> None:
         super().check_settings()
@@ -119,18 +76,19 @@ class EnsembleEvolver(VoteSearch):
 
         return [(sample(train), sample(validation)) for train, validation in folds] + folds
 
-    def _strategy(self, workshop: Workshop, metric: Metric, space: Space) -> Strategy:
-        judge = final_judge = whole_cache_judge(workshop, metric)
+    def _strategy(self, context: SearchContext, metric: Metric, space: Space) -> Strategy:
+        evaluator = final_evaluator = Evaluator(MemberCache(context), metric)
         voting, diverse = self._vote_kind(metric), self.crossover == "pfc"
         if self.preset != "thesis":
             population = self.population or 40
-            return PortfolioSearch(
-                judge, space, max(2, population // 5), "tpe", voting, population, diverse
-            )
-        if self._samples(*workshop.data.X.shape):
-            half = len(workshop.data.folds) // 2
-            judge, final_judge = (
-                Judge(MemberCache(workshop, range(start, start + half)), metric)
+            batch = max(2, population // 5)
+            return PortfolioSearch(evaluator, space, voting, batch, None, population, diverse)
+        if self._samples(*context.data.X.shape):
+            half = len(context.data.folds) // 2
+            evaluator, final_evaluator = (
+                Evaluator(MemberCache(context, range(start, start + half)), metric)
                 for start in (0, half)
             )
-        return ThesisEvolution(judge, final_judge, space, self.population or 100, voting, diverse)
+        return ThesisEvolution(
+            evaluator, final_evaluator, space, self.population or 100, voting, diverse
+        )

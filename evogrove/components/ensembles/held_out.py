@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 from sklearn.ensemble import RandomForestClassifier
 
-from evogrove.components.ensembles.preparation import fit_preparation
+from evogrove.components.ensembles.members.preparation import fit_preparation
 from evogrove.components.metrics import Metric, confusion
 from evogrove.components.tables.labels import codes_among
 from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.splitting import stratified_sample
 
-_MOST_FOREST_ROWS = 20_000
+_MAX_FOREST_ROWS = 20_000
 
 
 class HeldOut:
@@ -28,7 +28,9 @@ class HeldOut:
     ) -> None:
         unseen = pd.unique(labels[codes_among(labels, classes) < 0])
         self.classes = np.array([*classes, *unseen], dtype=object) if len(unseen) else classes
-        self.frame, self._weights, self._y = frame, weights, codes_among(labels, self.classes)
+        self.frame = frame
+        self._weights = weights
+        self._y = codes_among(labels, self.classes)
         self.metric = Metric(metric, self.classes)
 
     def score(self, probabilities: np.ndarray, metric: str | None = None) -> float:
@@ -39,9 +41,9 @@ class HeldOut:
         )
 
     def score_answers(self, labels: np.ndarray, probabilities: pd.DataFrame | None) -> float:
-        """Of another model, whose classes may differ. Without probabilities, its labels stand
-        in."""
-        codes, one_hot = codes_among(labels, self.classes), np.eye(len(self.classes) + 1)[:, :-1]
+        """Of a model whose classes may differ. Without probabilities, its labels stand in."""
+        codes = codes_among(labels, self.classes)
+        one_hot = np.eye(len(self.classes) + 1)[:, :-1]
         if (codes < 0).all():
             raise ValueError("it predicts none of these rows' classes")
         if self.metric.needs_probabilities and probabilities is not None:
@@ -69,7 +71,7 @@ class HeldOut:
         """The majority class, and scikit-learn's default forest on at most 20,000 training rows."""
         y = codes_among(labels, self.classes)
         shares = np.bincount(y, weights) / np.bincount(y, weights).sum()
-        rows = stratified_sample(y, _MOST_FOREST_ROWS, seed)
+        rows = stratified_sample(y, _MAX_FOREST_ROWS, seed)
         X = schema.encode(train.iloc[rows], np.float32)
         preparation = fit_preparation(X, schema.category_counts, "median", None)
         forest = RandomForestClassifier(random_state=seed, n_jobs=n_jobs)

@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn import config_context
 
 from evogrove.components.ensembles.calibration import Calibration, softmax_down
-from evogrove.components.ensembles.preparation import Preparation
+from evogrove.components.ensembles.members.preparation import Preparation
 from evogrove.components.ensembles.tree import Member, Tree
 from evogrove.components.ensembles.voting import Ballot, Prediction
 from evogrove.components.tables.schema import Schema

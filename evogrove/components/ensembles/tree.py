@@ -8,6 +8,9 @@ from evogrove.components.formats import Format, check_depth
 FORMAT = Format("evogrove.vote-tree", 1)
 
 
+VoteKind = Literal["hard", "soft"]
+
+
 class Step(NamedTuple):
     """A classifier (by import path) or a feature processor (by name), with sorted parameters."""
 
@@ -59,7 +62,7 @@ class Vote(NamedTuple):
     the class shares to that power, which favours rare classes.
     """
 
-    kind: Literal["hard", "soft"]
+    kind: VoteKind
     children: tuple["Member | Vote", ...]
     weights: tuple[int, ...] = ()
     balance: float = 0.0
@@ -98,7 +101,7 @@ def height(tree: Tree) -> int:
 
 
 def influence(tree: Tree) -> dict[Member, float]:
-    """Each member's share of the say, if every vote passes its own on by weight."""
+    """Each member's share of the vote, if every vote passes its own on by weight."""
     if isinstance(tree, Member):
         return {tree: 1.0}
     shares: dict[Member, float] = {}

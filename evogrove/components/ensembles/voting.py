@@ -39,7 +39,8 @@ def plurality(labels: Sequence[np.ndarray]) -> np.ndarray:
     support = (stacked[:, None] == stacked).sum(axis=1, dtype=np.int16)
     winner, most = stacked[0], support[0]
     for voter, count in zip(stacked[1:], support[1:], strict=True):
-        winner, most = np.where(count > most, voter, winner), np.maximum(count, most)
+        winner = np.where(count > most, voter, winner)
+        most = np.maximum(count, most)
     result: np.ndarray = winner
     return result
 

@@ -65,7 +65,9 @@ class LocalExecutor(Executor):
             worker.kill()
             worker = _Worker(self._shared)
             worker.pipe.send(task)
-        worker.task, worker.started, worker.limit = task, time.monotonic(), limit
+        worker.task = task
+        worker.started = time.monotonic()
+        worker.limit = limit
         self._busy.append(worker)
 
     def _collect(self, timeout: float) -> list[Outcome]:

@@ -14,9 +14,9 @@ from evogrove.components.tables.labels import codes_among
 
 FAITHFUL = 0.9
 _WEAK_LEAF = 0.8
-_LEAST_LEAF_ROWS = 5
+_MIN_LEAF_ROWS = 5
 _RESAMPLES = 400
-_MOST_RESAMPLED_ROWS = 20_000
+_MAX_RESAMPLED_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def leaf_table(model: Surrogate, frame: pd.DataFrame, answers: np.ndarray) -> pd
             "fidelity": 1 - error / (max(wanted.var(), 1e-24) if model.classes is None else 1),
         }
     )
-    table["weak"] = (table.rows >= _LEAST_LEAF_ROWS) & (table.fidelity < _WEAK_LEAF)
+    table["weak"] = (table.rows >= _MIN_LEAF_ROWS) & (table.fidelity < _WEAK_LEAF)
     return table.assign(rmse=np.sqrt(error)) if model.classes is None else table
 
 
@@ -97,10 +97,8 @@ def assess(
     score = fidelity(wanted, given, regression)
     commonest = wanted.mean() if regression else model.leaf_values.sum(axis=0).argmax()
     majority = fidelity(wanted, np.full(len(wanted), commonest), regression)
-    interval, per_leaf = (
-        _interval(wanted, given, score, regression),
-        leaf_table(model, frame, answers),
-    )
+    interval = _interval(wanted, given, score, regression)
+    per_leaf = leaf_table(model, frame, answers)
     return Assessment(
         fidelity=score,
         interval=interval,
@@ -131,7 +129,7 @@ def _interval(
     wanted: np.ndarray, given: np.ndarray, score: float, regression: bool
 ) -> tuple[float, float]:
     rng, rows = np.random.default_rng(0), len(wanted)
-    size = min(rows, _MOST_RESAMPLED_ROWS)
+    size = min(rows, _MAX_RESAMPLED_ROWS)
     draws = (rng.integers(rows, size=size) for _ in range(_RESAMPLES))
     resampled = [fidelity(wanted[draw], given[draw], regression) for draw in draws]
     low, high = score + (np.percentile(resampled, [2.5, 97.5]) - score) * np.sqrt(size / rows)
@@ -158,12 +156,8 @@ def _stability(
     model: Surrogate, others: Sequence[Surrogate], frame: pd.DataFrame, answers: np.ndarray
 ) -> Stability:
     own, used = model.predict(frame), set(model.used_features)
-    overlaps = [
-        len(used & set(o.used_features)) / len(either)
-        if (either := used | set(o.used_features))
-        else 1.0
-        for o in others
-    ]
+    theirs = [set(other.used_features) for other in others]
+    overlaps = [len(used & each) / len(used | each) if used | each else 1.0 for each in theirs]
     return Stability(
         fidelities=[fidelity_of(other, frame, answers) for other in others],
         agreement=float(np.mean([fidelity_of(other, frame, own) for other in others])),

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from evogrove.components.ensembles.preparation import Preparation, fit_preparation
+from evogrove.components.ensembles.members.preparation import Preparation, fit_preparation
 from evogrove.components.surrogates.expressions import Value
-from evogrove.components.surrogates.finishing import LabelledRows
+from evogrove.components.surrogates.labelled_rows import LabelledRows
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.tree import ABOVE_ALL, Among, Below, Leaf, Split, Tree
 from evogrove.components.tables.schema import Schema
@@ -50,16 +50,19 @@ def from_scikit_learn(
         left, right = arrays.children_left[position], arrays.children_right[position]
         # Best-first growth numbers the children of the nth split 2n - 1 and 2n.
         if left < 0 or (splits is not None and right > 2 * splits):
-            value, rows = arrays.value[position, 0], int(arrays.n_node_samples[position])
+            value = arrays.value[position, 0]
+            rows = int(arrays.n_node_samples[position])
             if not n_classes:
                 return Leaf((float(value[0]),), rows)
             counts = np.bincount(grown.classes_, value * rows, n_classes)
             return Leaf(tuple(counts.tolist()), rows, float(1 - value.max()))
         column = int(arrays.feature[position])
         column = int(preparation.kept[column]) if preparation.kept.size else column
-        numbers, indicators = len(preparation.numbers), len(preparation.indicator_features)
+        numbers = len(preparation.numbers)
+        indicators = len(preparation.indicator_features)
         if column < numbers:
-            feature, cut = int(preparation.numbers[column]), float(arrays.threshold[position])
+            feature = int(preparation.numbers[column])
+            cut = float(arrays.threshold[position])
             threshold = float(f"{cut:.7g}")
             return Split(
                 Below(Value(feature), threshold, int(preparation.fills[feature] > cut)),

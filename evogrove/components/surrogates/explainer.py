@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -15,41 +15,27 @@ from evogrove.components import settings
 from evogrove.components.autologging import without_autologging
 from evogrove.components.budget import Budget
 from evogrove.components.errors import InputError
+from evogrove.components.estimator import TableEstimator
 from evogrove.components.events import Callback
-from evogrove.components.surrogates import finishing, searches
+from evogrove.components.surrogates.answers import AnsweredRows, Ask, batched
 from evogrove.components.surrogates.assessment import Assessment, assess, fidelity_of
 from evogrove.components.surrogates.cart import Cart
-from evogrove.components.surrogates.front import FrontPoint, fidelity, pick, undominated
+from evogrove.components.surrogates.front import FrontPoint, fidelity_on, non_dominated, pick
+from evogrove.components.surrogates.labelled_rows import with_leaves
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.picture import surrogate_svg
-from evogrove.components.surrogates.teacher import Ask, Lessons, batched
+from evogrove.components.surrogates.row_explanation import RowExplanation, explain_by_rule
+from evogrove.components.surrogates.search import presets
 from evogrove.components.surrogates.tree import complexity
 from evogrove.components.surrogates.wording import rules
-from evogrove.components.tables.cells import category_text
-from evogrove.components.tables.gate import TableEstimator
-from evogrove.components.tables.inference import column_names, infer_schema
+from evogrove.components.tables.inference import checked_columns
 from evogrove.components.tables.labels import as_labels, is_continuous
 
 _GENERATIONS = {"default": 22, "thesis": 50}
 _POPULATION = {"default": 32, "thesis": 100}
 
 
-@dataclass(frozen=True)
-class RowExplanation:
-    """`support` is the number of real training rows in the leaf, and `fidelity` the share of them
-    on which the black box agrees. For a regressor, `error` is their RMSE, and it `agrees` if its
-    answer is within two of those. What cannot be known is None."""
-
-    path: tuple[str, ...]
-    rule: int
-    prediction: Any
-    support: int
-    fidelity: float | None
-    error: float
-    black_box_prediction: Any
-    agrees: bool | None
-
-
+@dataclass(kw_only=True, eq=False, repr=False)
 class SurrogateExplainer(TableEstimator):
     """Find small trees that imitate a black box. It never sees true labels.
 
@@ -101,70 +87,41 @@ class SurrogateExplainer(TableEstimator):
     3
     """
 
-    def __init__(
-        self,
-        black_box: Any = None,
-        *,
-        preset: str = "default",
-        max_complexity: float | None = None,
-        min_fidelity: float | None = None,
-        tolerance: float = 0.005,
-        constructed: bool = True,
-        feature_costs: Mapping[str, float] | None = None,
-        query_budget: int = 20_000,
-        task: str = "auto",
-        stability_runs: int = 0,
-        time_budget: float | None = None,
-        generations: int | None = None,
-        population: int | None = None,
-        candidates: int | None = None,
-        categorical: Iterable[str] | None = None,
-        drop: Iterable[str] | None = None,
-        day_first: bool | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.black_box = black_box
-        self.preset = preset
-        self.max_complexity = max_complexity
-        self.min_fidelity = min_fidelity
-        self.tolerance = tolerance
-        self.constructed = constructed
-        self.feature_costs = feature_costs
-        self.query_budget = query_budget
-        self.task = task
-        self.stability_runs = stability_runs
-        self.time_budget = time_budget
-        self.generations = generations
-        self.population = population
-        self.candidates = candidates
-        self.categorical = categorical
-        self.drop = drop
-        self.day_first = day_first
-        self.random_state = random_state
+    black_box: Any = field(default=None, kw_only=False)
+    max_complexity: float | None = None
+    min_fidelity: float | None = None
+    tolerance: float = 0.005
+    constructed: bool = True
+    feature_costs: Mapping[str, float] | None = None
+    query_budget: int = 20_000
+    task: str = "auto"
+    stability_runs: int = 0
 
     def fit(self, X: Any, y: Any = None, callbacks: Iterable[Callback] = ()) -> Self:
         """Search on `X`. `y` holds the black box's predictions; with a `black_box` it is unused."""
         self.check_settings()
-        frame, seed = self._training_frame(X), settings.draw_seed(self.random_state)
+        frame = self._training_frame(X)
+        seed = settings.draw_seed(self.random_state)
         self._given_columns = list(X.columns) if isinstance(X, pd.DataFrame) else None
-        self.schema_ = infer_schema(frame, self.categorical, self.drop, self.day_first)
-        brief, ask = self._brief(), self._ask()
+        self.schema_ = self._infer_schema(frame)
+        options, ask = self._options(), self._ask()
         answers = ask(frame) if ask else as_labels(y, len(frame))
         regression = self._is_regression(answers)
         queries = 0 if self.preset == "thesis" else self.query_budget
         with without_autologging():
-            lessons = Lessons(frame, answers, self.schema_, regression, ask, queries, seed)
-        self.classes_, self.n_queries_ = lessons.classes, len(lessons.synthetic.y)
+            answered = AnsweredRows(frame, answers, self.schema_, regression, ask, queries, seed)
+        self.classes_ = answered.classes
+        self.n_queries_ = len(answered.synthetic.y)
         fronts = [
-            self._search(lessons, brief, seed + run, [] if run else list(callbacks))
+            self._search(answered, options, seed + run, [] if run else list(callbacks))
             for run in range(1 + self.stability_runs)
         ]
         self.front_, *self._other_fronts = fronts
         with without_autologging():
             self._cart = Cart(
-                lessons.sample(seed),
+                answered.sample(seed),
                 self.schema_,
-                lessons.classes,
+                answered.classes,
                 math.ceil(self.front_[-1].complexity),
             )
         return self.choose(self.max_complexity, self.min_fidelity)
@@ -185,12 +142,12 @@ class SurrogateExplainer(TableEstimator):
         if position is not None:
             point = self.front_[position]
             others = [pick(front, point.complexity, None, 0.0, 1) for front in self._other_fronts]
-        self.model_, self.tree_, self.rules_ = point.model, point.model.tree, rules(point.model)
-        self.complexity_, self.n_leaves_, self.validation_fidelity_ = (
-            point.complexity,
-            point.leaves,
-            point.fidelity,
-        )
+        self.model_ = point.model
+        self.tree_ = point.model.tree
+        self.rules_ = rules(point.model)
+        self.complexity_ = point.complexity
+        self.n_leaves_ = point.leaves
+        self.validation_fidelity_ = point.fidelity
         self._other_models = [other.model for other in others]
         return self
 
@@ -234,33 +191,13 @@ class SurrogateExplainer(TableEstimator):
         frame = self._new_frame(row if isinstance(row, pd.DataFrame) else np.atleast_2d(row))
         if len(frame) != 1:
             raise InputError(f"explain_row takes one row, not {len(frame)}.")
-        rule, ask = self.rules_[self.model_.leaf_of(frame)[0]], self._ask()
-        leaf, answer, agrees = rule.leaf, None, None
-        if ask:
-            [answer] = ask(frame).tolist()
-            regression = self.classes_ is None
-            agrees = (
-                abs(answer - rule.prediction) <= 2 * leaf.error
-                if regression
-                else category_text(answer) == category_text(rule.prediction)
-            )
-        share = 1 - leaf.error if self.classes_ is not None and leaf.rows else None
-        return RowExplanation(
-            rule.conditions,
-            rule.number,
-            rule.prediction,
-            leaf.rows,
-            share,
-            leaf.error,
-            answer,
-            agrees,
-        )
+        ask = self._ask()
+        rule = self.rules_[self.model_.leaf_of(frame)[0]]
+        return explain_by_rule(rule, ask(frame).tolist()[0] if ask else None, self.classes_ is None)
 
     def check_settings(self) -> None:
-        settings.check_choice("preset", self.preset, ("default", "thesis"))
+        super().check_settings()
         settings.check_choice("task", self.task, ("auto", "classification", "regression"))
-        for name in ("generations", "population", "candidates"):
-            settings.check_count(name, getattr(self, name))
         for name in ("query_budget", "stability_runs"):
             settings.check_count(name, getattr(self, name), least=0)
         for name in ("min_fidelity", "tolerance"):
@@ -268,62 +205,49 @@ class SurrogateExplainer(TableEstimator):
         settings.check_positive("time_budget", self.time_budget)
         if (
             self.max_complexity is not None
-            and not 0 <= self.max_complexity <= searches.MOST_COMPLEXITY
+            and not 0 <= self.max_complexity <= presets.COMPLEXITY_LIMIT
         ):
             raise InputError(
-                f"max_complexity must be from 0 to {searches.MOST_COMPLEXITY}, not "
+                f"max_complexity must be from 0 to {presets.COMPLEXITY_LIMIT}, not "
                 f"{self.max_complexity}."
             )
 
     def _search(
-        self, lessons: Lessons, brief: searches.Brief, seed: int, callbacks: list[Callback]
+        self,
+        answered: AnsweredRows,
+        options: presets.SearchOptions,
+        seed: int,
+        callbacks: list[Callback],
     ) -> list[FrontPoint]:
         generations = self.generations or (None if self.candidates else _GENERATIONS[self.preset])
         seconds = self.time_budget and self.time_budget / (1 + self.stability_runs)
-        budget, regression = Budget(seconds, generations, self.candidates), lessons.classes is None
+        budget = Budget(seconds, generations, self.candidates)
         if self.preset == "thesis":
-            searched = validation = lessons.sample(seed)
-            scored = searches.thesis_search(searched, brief, budget, seed, callbacks)
+            validation = answered.sample(seed)
+            scored = presets.thesis_search(validation, options, budget, seed, callbacks)
         else:
-            searched, validation = lessons.split(seed)
-            scored = [
-                (
-                    tree,
-                    fidelity(
-                        validation.y,
-                        finishing.predictions(tree, validation.X, validation.n_classes),
-                        regression,
-                    ),
-                )
-                for tree in searches.default_search(searched, brief, budget, seed, callbacks)
-            ]
+            searched, validation = answered.split(seed)
+            trees = presets.default_search(searched, options, budget, seed, callbacks)
+            scored = [(tree, fidelity_on(validation, tree)) for tree in trees]
         self._validation_rows = max(1, int(validation.real.sum()))
-        return undominated(
-            [
-                FrontPoint(
-                    Surrogate(
-                        self.schema_,
-                        lessons.classes,
-                        finishing.with_leaves(tree, lessons.real, lessons.synthetic),
-                    ),
-                    _whole_if_possible(complexity(tree, brief.costs)),
-                    score,
-                )
-                for tree, score in scored
-            ]
-        )
+        points = []
+        for tree, score in scored:
+            counted = with_leaves(tree, answered.real, answered.synthetic)
+            model = Surrogate(self.schema_, answered.classes, counted)
+            points.append(FrontPoint(model, complexity(tree, options.costs), score))
+        return non_dominated(points, lambda point: (point.complexity, point.fidelity))
 
-    def _brief(self) -> searches.Brief:
+    def _options(self) -> presets.SearchOptions:
         costs, features = dict(self.feature_costs or {}), self.schema_.features
-        column_names(list(costs), self._column_names)
+        checked_columns(list(costs), self._column_names)
         for name, cost in costs.items():
             settings.check_positive(f"The cost of {name!r}", cost)
-        return searches.Brief(
+        return presets.SearchOptions(
             categories=[feature.categories for feature in features],
             costs=[costs.get(feature.column.name, 1) for feature in features],
             plain=[position for position, feature in enumerate(features) if feature.date_part],
             constructed=self.constructed,
-            most_complexity=self.max_complexity,
+            max_complexity=self.max_complexity,
             population=self.population or _POPULATION[self.preset],
         )
 
@@ -370,7 +294,3 @@ class SurrogateExplainer(TableEstimator):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = self.black_box is None
         return tags
-
-
-def _whole_if_possible(number: float) -> float:
-    return int(number) if number == math.floor(number) else number

@@ -1,14 +1,19 @@
 """The Pareto front of finished trees, and the choice of one."""
 
 import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
 from evogrove.components.errors import InputError
 from evogrove.components.metrics import confusion, weighted_f1
+from evogrove.components.surrogates.labelled_rows import LabelledRows, predictions
 from evogrove.components.surrogates.model import Surrogate
-from evogrove.components.surrogates.tree import leaves
+from evogrove.components.surrogates.tree import Tree, leaves
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -34,38 +39,44 @@ def fidelity(wanted: np.ndarray, given: np.ndarray, regression: bool) -> float:
     """Weighted F1 between class codes, or R squared between numbers."""
     if not regression:
         return weighted_f1(confusion(wanted, given, int(max(wanted.max(), given.max())) + 1))
-    error, spread = float(np.mean((wanted - given) ** 2)), float(wanted.var())
+    error = float(np.mean((wanted - given) ** 2))
+    spread = float(wanted.var())
     return 1 - error / spread if spread > 1e-24 else float(error < 1e-24)
 
 
-def undominated(points: list[FrontPoint]) -> list[FrontPoint]:
-    kept: list[FrontPoint] = []
-    for point in sorted(points, key=lambda point: (point.complexity, -point.fidelity)):
-        if not kept or point.fidelity > kept[-1].fidelity:
-            kept.append(point)
-    return kept
+def fidelity_on(rows: LabelledRows, tree: Tree) -> float:
+    return fidelity(rows.y, predictions(tree, rows.X, rows.n_classes), not rows.n_classes)
+
+
+def non_dominated(items: Iterable[T], objectives: Callable[[T], tuple[float, float]]) -> list[T]:
+    """Simplest first. `objectives` gives an item's complexity and its fidelity."""
+    front: list[T] = []
+    best = -math.inf
+    for item in sorted(items, key=lambda item: (objectives(item)[0], -objectives(item)[1])):
+        if not front or objectives(item)[1] > best:
+            front.append(item)
+            best = objectives(item)[1]
+    return front
 
 
 def pick(
     front: list[FrontPoint],
-    most_complexity: float | None,
-    least_fidelity: float | None,
+    max_complexity: float | None,
+    min_fidelity: float | None,
     tolerance: float,
     validation_rows: int,
 ) -> FrontPoint:
     """The smallest tree within `tolerance` of the best, or the smallest that clears
-    `least_fidelity` by two standard errors; if none does, the best."""
+    `min_fidelity` by two standard errors; if none does, the best."""
     allowed = [
-        point for point in front if most_complexity is None or point.complexity <= most_complexity
+        point for point in front if max_complexity is None or point.complexity <= max_complexity
     ]
     if not allowed:
         raise InputError(
-            f"No tree has a complexity of {most_complexity} or less. Allow "
+            f"No tree has a complexity of {max_complexity} or less. Allow "
             f"{front[0].complexity} or more."
         )
     bar = allowed[-1].fidelity - tolerance
-    if least_fidelity is not None:
-        bar = least_fidelity + 2 * math.sqrt(
-            least_fidelity * (1 - least_fidelity) / validation_rows
-        )
+    if min_fidelity is not None:
+        bar = min_fidelity + 2 * math.sqrt(min_fidelity * (1 - min_fidelity) / validation_rows)
     return next((point for point in allowed if point.fidelity >= bar), allowed[-1])

@@ -1,48 +1,67 @@
 """A surrogate tree as SVG."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from evogrove.components.diagram import PALETTE, Box, class_colours, draw
+from evogrove.components.diagram import PALETTE, Card, class_colours, draw
 from evogrove.components.surrogates.expressions import Same
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.tree import Below, EachCategory, Leaf, Tree
-from evogrove.components.surrogates.wording import conditions, rules, value_text
+from evogrove.components.surrogates.wording import Rule, conditions, rules, value_text
 
 _CLASSES_NAMED = 3
+_MIN_SHARE = 0.005
+
+
+class ClassShare(NamedTuple):
+    name: str
+    share: float
+    colour: str
+
+
+def class_mixes(surrogate: Surrogate) -> list[list[ClassShare]]:
+    """Per leaf, the classes worth showing, commonest first. A regressor's leaves have none."""
+    if (classes := surrogate.classes) is None:
+        return [[] for _ in surrogate.leaf_values]
+    colours = class_colours(surrogate.leaf_values.sum(axis=0).tolist())
+    return [
+        [
+            ClassShare(value_text(classes[code]), shares[code], colours[code])
+            for rank, code in enumerate(np.argsort(-shares, kind="stable"))
+            if rank == 0 or shares[code] >= _MIN_SHARE
+        ]
+        for shares in surrogate.leaf_probabilities
+    ]
 
 
 def surrogate_svg(surrogate: Surrogate) -> str:
-    schema, classes, remaining = surrogate.schema, surrogate.classes, iter(rules(surrogate))
-    colours = class_colours(surrogate.leaf_values.sum(axis=0).tolist())
+    schema = surrogate.schema
+    leaf_cards = map(_leaf_card, rules(surrogate), class_mixes(surrogate))
 
-    def leaf_box(leaf: Leaf) -> Box:
-        rule = next(remaining)
-        support = f"rule {rule.number} · {leaf.rows:,} rows"
-        if classes is None:
-            return Box(f"{rule.prediction:.4g}", [f"{support} · ± {leaf.error:.2g}"], PALETTE[0])
-        shares = np.array(leaf.value) / sum(leaf.value)
-        order = [code for code in np.argsort(-shares, kind="stable") if shares[code] >= 0.005]
-        mix = ", ".join(
-            f"{shares[code]:.0%} {_short(value_text(classes[code]))}"
-            for code in order[:_CLASSES_NAMED]
-        )
-        bar = [(shares[code], colours[code]) for code in order]
-        return Box(value_text(rule.prediction), [mix, support], colours[int(shares.argmax())], bar)
-
-    def box(node: Tree) -> Box:
+    def card(node: Tree) -> Card:
         if isinstance(node, Leaf):
-            return leaf_box(node)
-        test, children = node.test, [box(child) for child in node.children]
+            return next(leaf_cards)
+        test, children = node.test, [card(child) for child in node.children]
         if isinstance(test, EachCategory):
             feature = schema.features[test.feature]
-            return Box(feature.name, children=list(zip(feature.categories, children, strict=True)))
+            return Card(feature.name, children=list(zip(feature.categories, children, strict=True)))
         yes = int(isinstance(test, Below) and isinstance(test.expression, Same))
         [question] = conditions([(test, yes)], schema)
         if question.startswith("(") and question.endswith(" or missing)"):
             question = question[1:-1]
-        return Box(question, children=[("yes", children[yes]), ("no", children[1 - yes])])
+        return Card(question, children=[("yes", children[yes]), ("no", children[1 - yes])])
 
-    return draw(box(surrogate.tree), "Decision tree")
+    return draw(card(surrogate.tree), "Decision tree")
+
+
+def _leaf_card(rule: Rule, mix: list[ClassShare]) -> Card:
+    support = f"rule {rule.number} · {rule.leaf.rows:,} rows"
+    if not mix:
+        return Card(f"{rule.prediction:.4g}", [f"{support} · ± {rule.leaf.error:.2g}"], PALETTE[0])
+    named = ", ".join(f"{share:.0%} {_short(name)}" for name, share, _ in mix[:_CLASSES_NAMED])
+    bar = [(share, colour) for _, share, colour in mix]
+    return Card(value_text(rule.prediction), [named, support], mix[0].colour, bar)
 
 
 def _short(name: str) -> str:

@@ -10,7 +10,7 @@ from evogrove.components.tables.schema import Schema
 NEIGHBOURS = 10
 SWAP_RATE = 0.5
 SPREAD = 0.5
-_MOST_DISTANCE_FEATURES = 300
+_MAX_DISTANCE_FEATURES = 300
 
 
 def synthetic_rows(
@@ -44,7 +44,7 @@ def synthetic_rows(
 
 def _neighbours(X: np.ndarray, category_counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """By ranks, which outliers do not distort; differing categories count as far apart."""
-    features = rng.permutation(X.shape[1])[:_MOST_DISTANCE_FEATURES]
+    features = rng.permutation(X.shape[1])[:_MAX_DISTANCE_FEATURES]
     blocks = [
         0.4 * (X[:, [feature]] == np.arange(min(category_counts[feature], 20)))
         if category_counts[feature]

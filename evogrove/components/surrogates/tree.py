@@ -75,10 +75,12 @@ class Split(NamedTuple):
 
 
 Tree = Leaf | Split
-Path = tuple[int, ...]
+NodePath = tuple[int, ...]
+EMPTY_LEAF = Leaf()
+"""What a search puts at every leaf; the counts are filled in afterwards."""
 
 
-def nodes(tree: Tree, path: Path = ()) -> Iterator[tuple[Path, Tree]]:
+def nodes(tree: Tree, path: NodePath = ()) -> Iterator[tuple[NodePath, Tree]]:
     yield path, tree
     if isinstance(tree, Split):
         for branch, child in enumerate(tree.children):
@@ -97,14 +99,32 @@ def height(tree: Tree) -> int:
     return 0 if isinstance(tree, Leaf) else 1 + max(map(height, tree.children))
 
 
-def node_at(tree: Tree, path: Path) -> Tree:
+def node_at(tree: Tree, path: NodePath) -> Tree:
     """The node at `path`, or the leaf at which the path runs out."""
     for branch in path:
         tree = tree.children[branch] if isinstance(tree, Split) else tree
     return tree
 
 
-def with_node(tree: Tree, path: Path, node: Tree) -> Tree:
+def split_at(tree: Tree, path: NodePath) -> Split:
+    node = node_at(tree, path)
+    assert isinstance(node, Split)
+    return node
+
+
+def split_paths(tree: Tree) -> list[NodePath]:
+    """Each split before those below it, and its last branch first."""
+    paths: list[NodePath] = []
+    waiting: list[tuple[NodePath, Tree]] = [((), tree)]
+    while waiting:
+        path, node = waiting.pop()
+        if isinstance(node, Split):
+            paths.append(path)
+            waiting += [((*path, n), child) for n, child in enumerate(node.children)]
+    return paths
+
+
+def with_node(tree: Tree, path: NodePath, node: Tree) -> Tree:
     if not path:
         return node
     assert isinstance(tree, Split)
@@ -128,16 +148,18 @@ def cost_of(test: Test, costs: Sequence[float] | None = None) -> float:
 def complexity(tree: Tree, costs: Sequence[float] | None = None) -> float:
     if isinstance(tree, Leaf):
         return 0
-    return round(
-        cost_of(tree.test, costs) + sum(complexity(child, costs) for child in tree.children), 9
-    )
+    total = cost_of(tree.test, costs) + sum(complexity(child, costs) for child in tree.children)
+    total = round(total, 9)
+    return total if total % 1 else int(total)
 
 
 def leaf_positions(tree: Tree, X: np.ndarray) -> np.ndarray:
     """For each row, the position of its leaf in `leaves(tree)`."""
     if isinstance(tree, Leaf):
         return np.zeros(len(X), dtype=np.int32)
-    branches, positions, offset = tree.test.branches(X), np.zeros(len(X), dtype=np.int32), 0
+    branches = tree.test.branches(X)
+    positions = np.zeros(len(X), dtype=np.int32)
+    offset = 0
     for branch, child in enumerate(tree.children):
         positions += (branches == branch) * (leaf_positions(child, X) + offset)
         offset += len(leaves(child))

@@ -29,7 +29,7 @@ from evogrove.components.surrogates.tree import (
 from evogrove.components.tables.dates import day_text
 from evogrove.components.tables.schema import Schema
 
-Step = tuple[Test, int]
+Turn = tuple[Test, int]
 """A test, and the branch taken at it."""
 _SIGNS = {"+": "+", "-": "−", "*": "×", "/": "÷"}
 
@@ -54,15 +54,15 @@ class Rule:
 def rules(surrogate: Surrogate) -> list[Rule]:
     pairs = zip(_ways(surrogate.tree, ()), surrogate.leaf_predictions.tolist(), strict=True)
     return [
-        Rule(number, conditions(steps, surrogate.schema), prediction, leaf)
-        for number, ((steps, leaf), prediction) in enumerate(pairs, start=1)
+        Rule(number, conditions(turns, surrogate.schema), prediction, leaf)
+        for number, ((turns, leaf), prediction) in enumerate(pairs, start=1)
     ]
 
 
-def conditions(steps: Sequence[Step], schema: Schema) -> tuple[str, ...]:
+def conditions(turns: Sequence[Turn], schema: Schema) -> tuple[str, ...]:
     """One condition per thing tested: repeated tests of it become a range or a set."""
-    grouped: dict[object, list[Step]] = {}
-    for test, branch in steps:
+    grouped: dict[object, list[Turn]] = {}
+    for test, branch in turns:
         grouped.setdefault(test.expression if isinstance(test, Below) else test.feature, []).append(
             (test, branch)
         )
@@ -115,16 +115,17 @@ def expression_text(expression: Expression, schema: Schema, nested: bool = False
 
 
 def _binds_tighter(operand: Expression, operator: str, on_left: bool) -> bool:
-    inner, outer = isinstance(operand, Arithmetic) and operand.operator in "*/", operator in "*/"
+    inner = isinstance(operand, Arithmetic) and operand.operator in "*/"
+    outer = operator in "*/"
     return inner > outer or (inner == outer and on_left)
 
 
-def _ways(tree: Tree, steps: tuple[Step, ...]) -> Iterator[tuple[tuple[Step, ...], Leaf]]:
+def _ways(tree: Tree, turns: tuple[Turn, ...]) -> Iterator[tuple[tuple[Turn, ...], Leaf]]:
     if isinstance(tree, Leaf):
-        yield steps, tree
+        yield turns, tree
     else:
         for branch, child in enumerate(tree.children):
-            yield from _ways(child, (*steps, (tree.test, branch)))
+            yield from _ways(child, (*turns, (tree.test, branch)))
 
 
 def _number(value: float) -> str:
@@ -132,8 +133,8 @@ def _number(value: float) -> str:
     return np.format_float_positional(value, trim="-") if plain else repr(value)
 
 
-def _range_text(steps: list[Step], schema: Schema) -> str:
-    tests = [(test, branch) for test, branch in steps if isinstance(test, Below)]
+def _range_text(turns: list[Turn], schema: Schema) -> str:
+    tests = [(test, branch) for test, branch in turns if isinstance(test, Below)]
     expression = tests[0][0].expression
     high = min((test.threshold for test, branch in tests if branch == 0), default=math.inf)
     low = max((test.threshold for test, branch in tests if branch == 1), default=-math.inf)
@@ -143,7 +144,8 @@ def _range_text(steps: list[Step], schema: Schema) -> str:
     is_date = (
         isinstance(expression, Value) and schema.features[expression.feature].date_part == "date"
     )
-    name, show = expression_text(expression, schema), day_text if is_date else _number
+    name = expression_text(expression, schema)
+    show = day_text if is_date else _number
     if low >= high or low >= ABOVE_ALL:
         return f"{name} is missing"
     if high >= ABOVE_ALL:
@@ -151,10 +153,10 @@ def _range_text(steps: list[Step], schema: Schema) -> str:
     return f"{show(low)} ≤ {name} < {show(high)}" if low > -math.inf else f"{name} < {show(high)}"
 
 
-def _set_text(steps: list[Step], schema: Schema) -> str:
+def _set_text(turns: list[Turn], schema: Schema) -> str:
     included: set[int] | None = None
     excluded: set[int] = set()
-    for test, branch in steps:
+    for test, branch in turns:
         assert isinstance(test, Among | EachCategory)
         feature = schema.features[test.feature]
         if isinstance(test, Among) and branch == 1:

@@ -9,8 +9,8 @@ import pandas as pd
 
 from evogrove.components.errors import InputError, unknown_name
 from evogrove.components.tables.cells import MISSING_TEXT, category_text
-from evogrove.components.tables.column_types import looks_numeric
 from evogrove.components.tables.dates import DATE_PARTS, ISO, find_date_format, parse_dates
+from evogrove.components.tables.files.column_types import looks_numeric
 from evogrove.components.tables.schema import Column, Schema, factorize
 
 MAX_CATEGORIES = 250
@@ -27,7 +27,7 @@ def infer_schema(
     drop: Iterable[str] | None = None,
     day_first: bool | None = None,
 ) -> Schema:
-    forced, dropped = (column_names(names, frame.columns) for names in (categorical, drop))
+    forced, dropped = (checked_columns(names, frame.columns) for names in (categorical, drop))
     columns = [
         Column(name, "left out", "on request")
         if name in dropped
@@ -44,7 +44,7 @@ def infer_schema(
     return schema
 
 
-def column_names(names: Iterable[str] | None, known: Collection[str]) -> set[str]:
+def checked_columns(names: Iterable[str] | None, known: Collection[str]) -> set[str]:
     """Check names given as a list or as comma-separated text."""
     if isinstance(names, str):
         names = [names] if names in known else [n.strip() for n in names.split(",") if n.strip()]

@@ -1,5 +1,6 @@
 """Held-out rows and inner folds that respect classes, groups or time."""
 
+import math
 import warnings
 from numbers import Integral
 from typing import Any
@@ -12,6 +13,11 @@ from evogrove.components.errors import InputError
 
 Fold = tuple[np.ndarray, np.ndarray]
 """Positions of the rows to fit on, and of the rows to score."""
+
+
+def thinned(rows: int, most: int) -> slice:
+    """Every nth row, so that at most `most` remain."""
+    return slice(None, None, math.ceil(rows / most))
 
 
 def stratified_sample(strata: np.ndarray, size: int, seed: int) -> np.ndarray:

@@ -8,8 +8,9 @@ import pandas as pd
 from scipy import sparse, special
 from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 
-from evogrove.components.diagram import PALETTE, Box, draw
+from evogrove.components.diagram import PALETTE, Card, draw
 from evogrove.components.tables.schema import Feature
+from evogrove.components.tables.splitting import thinned
 from evogrove.components.tradeoff.discretising import fit_states, state_names, to_states
 from evogrove.components.tradeoff.white_box import Display, WhiteBox
 
@@ -34,10 +35,8 @@ class BayesNetwork(WhiteBox):
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
         self.classes_, totals = np.unique(y, return_counts=True)
-        self.states_, self.log_prior_ = (
-            fit_states(X, y, self.category_counts, self.bins),
-            np.log(totals / len(y)),
-        )
+        self.states_ = fit_states(X, y, self.category_counts, self.bins)
+        self.log_prior_ = np.log(totals / len(y))
         states, counts = to_states(X, self.states_), self.states_["counts"]
         self.parents_ = (
             _spanning_parents(states, y, counts)
@@ -66,7 +65,8 @@ class BayesNetwork(WhiteBox):
         return self
 
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
-        states, logs = to_states(X, self.states_), np.tile(self.log_prior_, (len(X), 1))
+        states = to_states(X, self.states_)
+        logs = np.tile(self.log_prior_, (len(X), 1))
         for position, (parent, table) in enumerate(
             zip(self.parents_, self.log_tables_, strict=True)
         ):
@@ -77,9 +77,9 @@ class BayesNetwork(WhiteBox):
     def display(self, features: Sequence[Feature], classes: Sequence[Any]) -> Display:
         names = [features[feature].name for feature in self.states_["features"]]
 
-        def below(parent: int) -> list[tuple[str, Box]]:
+        def below(parent: int) -> list[tuple[str, Card]]:
             return [
-                ("", Box(names[n], children=below(int(n))))
+                ("", Card(names[n], children=below(int(n))))
                 for n in np.flatnonzero(self.parents_ == parent)
             ]
 
@@ -103,7 +103,7 @@ class BayesNetwork(WhiteBox):
         return Display(
             "Each column depends on the class and on the column to its left. The table gives the "
             "probability of each value in each class.",
-            draw(Box("class", colour=PALETTE[0], children=below(_NO_PARENT)), "Bayesian network"),
+            draw(Card("class", colour=PALETTE[0], children=below(_NO_PARENT)), "Bayesian network"),
             pd.DataFrame(
                 rows, columns=["column", "value", "given", *(f"in {label}" for label in classes)]
             ),
@@ -116,10 +116,8 @@ class BayesNetwork(WhiteBox):
 
 def _spanning_parents(states: np.ndarray, y: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """The tree of features with the most mutual information given the class."""
-    states, y = (
-        states[:: -(-len(y) // _ROWS_FOR_STRUCTURE)],
-        y[:: -(-len(y) // _ROWS_FOR_STRUCTURE)],
-    )
+    kept = thinned(len(y), _ROWS_FOR_STRUCTURE)
+    states, y = states[kept], y[kept]
     starts = np.r_[0, np.cumsum(counts)[:-1]]
     pointers = np.arange(len(y) + 1) * len(counts)
     one_hot = sparse.csr_array(

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import optuna
 
-from evogrove.components.ensembles.judge import Judge
-from evogrove.components.ensembles.proposals import quiet_optuna
-from evogrove.components.ensembles.space import PROCESSOR, Family, Space
-from evogrove.components.ensembles.strategy import Strategy
-from evogrove.components.ensembles.traits import Box, box_type
+from evogrove.components.ensembles.members.traits import BoxType, box_type
+from evogrove.components.ensembles.search.evaluator import Evaluator
+from evogrove.components.ensembles.search.proposals import quiet_optuna
+from evogrove.components.ensembles.search.strategy import Strategy
+from evogrove.components.ensembles.spaces.space import PROCESSOR, Family, Space
 from evogrove.components.ensembles.tree import Member, Step, Tree, Vote, members
 
 _PATIENCE = 40
@@ -22,7 +22,7 @@ _SIZE_PARAMETERS = {"max_size": 0, "max_leaf_nodes": 1}
 @dataclass(frozen=True)
 class Trial:
     algorithm: str
-    box: Box
+    box: BoxType
     tree: Tree
     score: float
     size: int
@@ -33,14 +33,14 @@ class BoxSearch(Strategy):
 
     def __init__(
         self,
-        judge: Judge,
+        evaluator: Evaluator,
         space: Space,
-        boxes: Collection[Box],
+        boxes: Collection[BoxType],
         batch: int,
         max_size: int | None,
         seed: int,
     ) -> None:
-        super().__init__(judge, space)
+        super().__init__(evaluator, space)
         self.rng = random.Random(seed)
         self.trials: list[Trial] = []
         self._boxes, self._batch, self._max_size = boxes, batch, max_size
@@ -59,7 +59,7 @@ class BoxSearch(Strategy):
         known = len(self.trials)
         with quiet_optuna():
             asked = [self._ask() for _ in range(self.room_for(1 if index == 0 else self._batch))]
-            self.judge.cache.fill(member for _, member in asked)
+            self.evaluator.cache.fill(member for _, member in asked)
             for trial, member in asked:
                 self._study.tell(trial, self._record(self.space.family_of(member).name, member))
         self.evaluations += len(asked)
@@ -107,14 +107,14 @@ class BoxSearch(Strategy):
         per_column = (
             values.get("leaves", 1)
             * values.get("bins", 1)
-            * max(1, self.judge.cache.workshop.data.n_classes - 1)
+            * max(1, self.evaluator.cache.context.data.n_classes - 1)
         )
         count = max(1, min(processor.get("count"), self._max_size // per_column))
         return family.member(values | {PROCESSOR: processor.having(count=count)})
 
     def _record(self, algorithm: str, tree: Tree) -> float:
-        entries = self.judge.cache.entries
-        if self.judge.present(tree) is not tree:
+        entries = self.evaluator.cache.entries
+        if self.evaluator.present(tree) is not tree:
             return -1e9
         size = sum(entries[member].size for member in members(tree))
         if box_type(tree) == "white" and self._max_size is not None and size > self._max_size:
@@ -122,12 +122,14 @@ class BoxSearch(Strategy):
         if isinstance(tree, Member) and box_type(tree) == "black":
             tree = Vote("soft", (tree,))  # calibrates an SVM's margins
         if all(trial.tree != tree for trial in self.trials):
-            self.trials.append(Trial(algorithm, box_type(tree), tree, self.judge.score(tree), size))
-        return self.judge.score(tree)
+            self.trials.append(
+                Trial(algorithm, box_type(tree), tree, self.evaluator.score(tree), size)
+            )
+        return self.evaluator.score(tree)
 
     def _try_vote(self) -> None:
         """Votes cost no fit: of the three best white algorithms, and of the three best of all."""
-        ranked = sorted(self.judge.cache.entries, key=self.judge.score, reverse=True)
+        ranked = sorted(self.evaluator.cache.entries, key=self.evaluator.score, reverse=True)
         for pool in ([member for member in ranked if box_type(member) == "white"], ranked):
             best_of_each: dict[str, Member] = {}
             for member in pool:

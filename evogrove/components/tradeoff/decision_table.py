@@ -6,17 +6,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from evogrove.components.metrics import class_counts
 from evogrove.components.tables.schema import Feature
 from evogrove.components.tradeoff.discretising import fit_states, state_names, to_states
-from evogrove.components.tradeoff.white_box import (
-    Display,
-    WhiteBox,
-    class_counts,
-    outcome_columns,
-    smoothed,
-)
+from evogrove.components.tradeoff.white_box import Display, WhiteBox, outcome_columns, smoothed
 
-_MOST_COLUMNS = 7
+_MAX_COLUMNS = 7
 
 
 class DecisionTable(WhiteBox):
@@ -32,15 +27,13 @@ class DecisionTable(WhiteBox):
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
         self.classes_, totals = np.unique(y, return_counts=True)
-        self.prior_, self.states_ = (
-            totals / len(y),
-            fit_states(X, y, self.category_counts, self.bins),
-        )
+        self.prior_ = totals / len(y)
+        self.states_ = fit_states(X, y, self.category_counts, self.bins)
         states, counts = to_states(X, self.states_), self.states_["counts"]
         chosen: list[int] = []
         cells = np.zeros(len(y), int)
         best = self._likelihood(cells, y)
-        while len(chosen) < _MOST_COLUMNS:
+        while len(chosen) < _MAX_COLUMNS:
             scores = [
                 self._likelihood(cells * count + column, y)
                 for column, count in zip(states.T, counts, strict=True)
@@ -48,16 +41,12 @@ class DecisionTable(WhiteBox):
             if scores[winner := int(np.argmax(scores))] <= best + 1e-9:
                 break
             chosen.append(winner)
-            best, cells = (
-                scores[winner],
-                np.unique(cells * counts[winner] + states[:, winner], return_inverse=True)[1],
-            )
+            best = scores[winner]
+            cells = np.unique(cells * counts[winner] + states[:, winner], return_inverse=True)[1]
         self.columns_ = np.array(chosen, dtype=int)
         self.keys_, cells = np.unique(self._keys(states), return_inverse=True)
-        self.counts_, self.size_ = (
-            class_counts(cells, y, len(self.keys_), len(totals)),
-            len(self.keys_),
-        )
+        self.counts_ = class_counts(cells, y, len(self.keys_), len(totals))
+        self.size_ = len(self.keys_)
         return self
 
     def predict_proba(self, X: np.ndarray) -> np.ndarray:

@@ -8,8 +8,9 @@ from sklearn.feature_selection import f_classif
 from sklearn.tree import DecisionTreeClassifier
 
 from evogrove.components.tables.schema import Feature
+from evogrove.components.tables.splitting import thinned
 
-_MOST_FEATURES = 300
+_MAX_FEATURES = 300
 _FITTED_ROWS = 10_000
 
 
@@ -20,11 +21,12 @@ def fit_states(
 
     The result holds only arrays, so that it can be stored. State 0 is missing or unknown.
     """
-    X, y = X[:: -(-len(y) // _FITTED_ROWS)], y[:: -(-len(y) // _FITTED_ROWS)]
+    rows = thinned(len(y), _FITTED_ROWS)
+    X, y = X[rows], y[rows]
     features = np.arange(X.shape[1])
-    if len(features) > _MOST_FEATURES:
+    if len(features) > _MAX_FEATURES:
         features = np.sort(
-            np.argsort(-np.nan_to_num(f_classif(np.nan_to_num(X), y)[0]))[:_MOST_FEATURES]
+            np.argsort(-np.nan_to_num(f_classif(np.nan_to_num(X), y)[0]))[:_MAX_FEATURES]
         )
     kept: list[int] = []
     edges, counts = [], []

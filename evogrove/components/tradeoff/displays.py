@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evogrove.components.diagram import PALETTE, Box, draw
+from evogrove.components.diagram import PALETTE, Card, draw
+from evogrove.components.ensembles.members.preparation import Preparation
 from evogrove.components.ensembles.model import Ensemble, FittedMember
-from evogrove.components.ensembles.preparation import Preparation
 from evogrove.components.surrogates.cart import from_scikit_learn
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.picture import surrogate_svg
@@ -70,10 +70,8 @@ def _schema_of(features: Sequence[Feature]) -> Schema:
 def _units(preparation: Preparation) -> tuple[np.ndarray, np.ndarray]:
     """The centre and scale of each prepared column."""
     others = len(preparation.indicator_features) + len(preparation.flagged)
-    centre, scale = (
-        np.r_[preparation.centre, np.zeros(others)],
-        np.r_[preparation.scale, np.ones(others)],
-    )
+    centre = np.r_[preparation.centre, np.zeros(others)]
+    scale = np.r_[preparation.scale, np.ones(others)]
     return (
         (centre[preparation.kept], scale[preparation.kept])
         if preparation.kept.size
@@ -111,9 +109,9 @@ def _model_tree(
     )
     indicator = set(names) - {feature.name for feature in schema.features}
 
-    def box(node: int) -> Box:
+    def card(node: int) -> Card:
         if arrays.children_left[node] < 0:
-            return Box(
+            return Card(
                 f"model {model.nodes_.tolist().index(node) + 1}",
                 [f"{arrays.n_node_samples[node]:,} rows"],
                 PALETTE[0],
@@ -124,18 +122,18 @@ def _model_tree(
             if names[column] in indicator
             else f" > {arrays.threshold[node] * scale[column] + centre[column]:.6g}"
         )
-        return Box(
+        return Card(
             names[column] + cut,
             children=[
-                ("yes", box(arrays.children_right[node])),
-                ("no", box(arrays.children_left[node])),
+                ("yes", card(arrays.children_right[node])),
+                ("no", card(arrays.children_left[node])),
             ],
         )
 
     tables = [_coefficients(linear, preparation, schema, classes) for linear in model.models_]
     table = pd.concat(tables, keys=range(1, len(tables) + 1), names=["model"]).reset_index(level=0)
     return Display(
-        f"The tree picks a model. {_LINEAR_CAPTION}", draw(box(0), "Logistic model tree"), table
+        f"The tree picks a model. {_LINEAR_CAPTION}", draw(card(0), "Logistic model tree"), table
     )
 
 
@@ -143,10 +141,8 @@ def _neighbours(
     fitted: FittedMember, schema: Schema, classes: np.ndarray, examples: pd.DataFrame
 ) -> Display:
     model, (centre, scale) = fitted.classifier, _units(fitted.preparation)
-    prepared, names = (
-        fitted.prepare(schema.encode(examples.head(3), np.float32)),
-        fitted.preparation.names(schema)[:8],
-    )
+    prepared = fitted.prepare(schema.encode(examples.head(3), np.float32))
+    names = fitted.preparation.names(schema)[:8]
     distances, found = model.kneighbors(prepared, min(model.n_neighbors, 5))
     rows = []
     for number, (row, label) in enumerate(zip(prepared, model.predict(prepared), strict=True)):

@@ -31,8 +31,8 @@ class EvolvedTree(WhiteBox):
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
         # Imported here so that a served model needs none of the search's libraries.
         from evogrove.components.budget import Budget
-        from evogrove.components.surrogates.finishing import LabelledRows, with_leaves
-        from evogrove.components.surrogates.searches import Brief, default_search
+        from evogrove.components.surrogates.labelled_rows import LabelledRows, with_leaves
+        from evogrove.components.surrogates.search.presets import SearchOptions, default_search
         from evogrove.components.tables.splitting import stratified_sample
 
         self.classes_ = np.unique(y)
@@ -41,17 +41,15 @@ class EvolvedTree(WhiteBox):
         categories = [
             [f"{n}.{code}" for code in range(count)] for n, count in enumerate(self.category_counts)
         ]
-        brief = Brief(
+        options = SearchOptions(
             categories, [1] * X.shape[1], [], self.constructed, self.max_size, population=16
         )
         sample = rows.take(stratified_sample(y, _SEARCHED_ROWS, self.random_state))
         best = default_search(
-            sample, brief, Budget(generations=self.generations), self.random_state, []
+            sample, options, Budget(generations=self.generations), self.random_state, []
         )[-1]
-        self.root_, self.size_ = (
-            json.dumps(node_to_dict(with_leaves(best, rows))),
-            int(complexity(best)),
-        )
+        self.root_ = json.dumps(node_to_dict(with_leaves(best, rows)))
+        self.size_ = int(complexity(best))
         return self
 
     @property

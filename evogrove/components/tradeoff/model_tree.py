@@ -8,7 +8,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from evogrove.components.tradeoff.white_box import WhiteBox
 
-_LEAST_LEAF_SHARE = 0.05
+_MIN_LEAF_SHARE = 0.05
 
 
 class LogisticModelTree(WhiteBox):
@@ -32,7 +32,7 @@ class LogisticModelTree(WhiteBox):
         self.splits_ = DecisionTreeClassifier(
             criterion="entropy",
             max_leaf_nodes=self.leaves,
-            min_samples_leaf=_LEAST_LEAF_SHARE,
+            min_samples_leaf=_MIN_LEAF_SHARE,
             random_state=self.random_state,
         ).fit(X, y)
         reached = self.splits_.apply(X)
@@ -49,7 +49,8 @@ class LogisticModelTree(WhiteBox):
         return self
 
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
-        reached, probabilities = self.splits_.apply(X), np.empty((len(X), len(self.classes_)))
+        reached = self.splits_.apply(X)
+        probabilities = np.empty((len(X), len(self.classes_)))
         for node, model in zip(self.nodes_, self.models_, strict=True):
             if (rows := reached == node).any():
                 probabilities[rows] = model.predict_proba(X[rows])

@@ -6,16 +6,17 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from evogrove.components.budget import Budget
-from evogrove.components.ensembles.cache import Workshop
-from evogrove.components.ensembles.fitting import TrainingData
-from evogrove.components.ensembles.judge import Judge
+from evogrove.components.ensembles.members.cache import MemberCache
+from evogrove.components.ensembles.members.context import SearchContext, default_member_time_limit
+from evogrove.components.ensembles.members.fitting import TrainingData
+from evogrove.components.ensembles.members.refit import fit_ensemble
+from evogrove.components.ensembles.members.sizes import model_size
+from evogrove.components.ensembles.members.traits import BoxType, box_type
 from evogrove.components.ensembles.model import Ensemble
-from evogrove.components.ensembles.portfolio_search import PortfolioSearch
-from evogrove.components.ensembles.search import fit_ensemble, member_time_limit, whole_cache_judge
-from evogrove.components.ensembles.sizes import model_size
-from evogrove.components.ensembles.space_files import BUILT_IN, data_shape, load_space
-from evogrove.components.ensembles.strategy import run_search
-from evogrove.components.ensembles.traits import Box, box_type
+from evogrove.components.ensembles.search.evaluator import Evaluator
+from evogrove.components.ensembles.search.portfolio import PortfolioSearch
+from evogrove.components.ensembles.search.strategy import run_search
+from evogrove.components.ensembles.spaces.loading import BUILT_IN, data_shape, load_space
 from evogrove.components.ensembles.tree import Tree, members
 from evogrove.components.errors import InputError, SearchFailedError
 from evogrove.components.events import Callback
@@ -29,13 +30,12 @@ _TIME_SHARES = {
     "default": {"white": 0.4, "grey": 0.2, "black": 0.15, "autovoter": 0.25},
     "paper": {"joint": 1.0},
 }
-_BOXES: dict[str, tuple[Box, ...]] = {
+_BOXES: dict[str, tuple[BoxType, ...]] = {
     "white": ("white",),
     "grey": ("grey",),
     "black": ("black",),
     "joint": ("white", "grey", "black"),
 }
-_CACHE_BYTES = 2**29
 
 
 @dataclass(frozen=True)
@@ -64,11 +64,12 @@ class Pass:
     def __init__(
         self, owner: "TradeoffSearch", data: TrainingData, executor: Executor, seconds: float | None
     ) -> None:
-        self._owner, self._seconds, self._clock = owner, seconds, Budget(seconds)
-        limit = member_time_limit(Budget(seconds and seconds / 2), data)
-        self._judge: Judge = whole_cache_judge(
-            Workshop(data, executor, self._clock, limit, _CACHE_BYTES), owner.metric_
-        )
+        self._owner = owner
+        self._seconds = seconds
+        self._clock = Budget(seconds)
+        limit = default_member_time_limit(Budget(seconds and seconds / 2), data)
+        context = SearchContext(data, executor, self._clock, limit)
+        self._evaluator = Evaluator(MemberCache(context), owner.metric_)
         shape = data_shape(len(data.y), data.category_counts, data.n_classes)
         self._space, self._autovoter_space = (
             load_space(BUILT_IN / name, shape) for name in ("tradeoff.yaml", "default.yaml")
@@ -113,46 +114,46 @@ class Pass:
     def _search(
         self, search: str, seed: int, budget: Budget, callbacks: list[Callback]
     ) -> list[Trial]:
-        owner, judge = self._owner, self._judge
-        judge.cache.workshop.budget = budget
+        owner, evaluator = self._owner, self._evaluator
+        evaluator.cache.context.budget = budget
         if search == "autovoter":
-            own = whole_cache_judge(judge.cache.workshop, judge.metric)
-            voter = PortfolioSearch(own, self._autovoter_space, 8, "tpe", "soft")
+            own = Evaluator(MemberCache(evaluator.cache.context), evaluator.metric)
+            voter = PortfolioSearch(own, self._autovoter_space)
             run_search(voter, callbacks)
-            judge.cache.entries.update(own.cache.entries)
+            evaluator.cache.entries.update(own.cache.entries)
             if voter.best is None or box_type(voter.best) == "white":
                 return []
             size = sum(own.cache.entries[member].size for member in members(voter.best))
             return [
-                Trial("AutoVoter", box_type(voter.best), voter.best, judge.score(voter.best), size)
+                Trial(
+                    "AutoVoter", box_type(voter.best), voter.best, evaluator.score(voter.best), size
+                )
             ]
         # The paper's search starts from nothing.
         space = replace(self._space, portfolio=()) if search == "joint" else self._space
         strategy = BoxSearch(
-            judge,
+            evaluator,
             space,
             _BOXES[search],
             owner.population or 2,
             owner.max_complexity,
-            judge.cache.workshop.data.seed + seed,
+            evaluator.cache.context.data.seed + seed,
         )
         run_search(strategy, callbacks)
         return strategy.trials
 
     def _result(self, search: str, seed: int, trials: list[Trial]) -> list[SearchResult]:
         """The best trial that is still within the size limit when refitted on all rows, if any."""
-        owner, left = (
-            self._owner,
-            [trial for trial in trials if self._judge.present(trial.tree) is trial.tree],
-        )
-        self._judge.cache.workshop.budget = self._clock
+        owner = self._owner
+        left = [trial for trial in trials if self._evaluator.present(trial.tree) is trial.tree]
+        self._evaluator.cache.context.budget = self._clock
         while left:
             best = winner(left)
             left.remove(best)
             with contextlib.suppress(InputError, SearchFailedError):
                 if best.tree not in self._models:
                     self._models[best.tree] = fit_ensemble(
-                        best.tree, self._judge, owner.schema_, owner.classes_
+                        best.tree, self._evaluator.cache, owner.schema_, owner.classes_
                     )
                 model = self._models[best.tree]
                 size = sum(model_size(fitted.classifier) for fitted in model.fitted.values())

@@ -6,19 +6,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from evogrove.components.metrics import class_counts
 from evogrove.components.tables.schema import Feature
 from evogrove.components.tradeoff.discretising import fit_states, state_names, to_states
-from evogrove.components.tradeoff.white_box import (
-    Display,
-    WhiteBox,
-    class_counts,
-    outcome_columns,
-    smoothed,
-)
+from evogrove.components.tradeoff.white_box import Display, WhiteBox, outcome_columns, smoothed
 
 Condition = tuple[int, int, int]
 """A feature's position, and the lowest and highest state that it may have."""
-_MOST_CONDITIONS = 8
+_MAX_CONDITIONS = 8
 _FAILURES_ALLOWED = 3
 
 
@@ -43,11 +38,10 @@ class RuleList(WhiteBox):
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
         self.classes_, totals = np.unique(y, return_counts=True)
-        self.prior_, self.states_ = (
-            totals / len(y),
-            fit_states(X, y, self.category_counts, self.bins),
-        )
-        states, rng = to_states(X, self.states_), np.random.default_rng(self.random_state)
+        self.prior_ = totals / len(y)
+        self.states_ = fit_states(X, y, self.category_counts, self.bins)
+        states = to_states(X, self.states_)
+        rng = np.random.default_rng(self.random_state)
         self.rules_: list[np.ndarray] = []
         self.size_, uncovered = 0, np.arange(len(y))
         for done, label in enumerate(np.argsort(totals, kind="stable")[:-1]):
@@ -60,15 +54,13 @@ class RuleList(WhiteBox):
                 and (room := min(allowance, self.max_size) - self.size_) > 0
             ):
                 rule = self._learn_rule(
-                    states[uncovered], y[uncovered] == label, min(room, _MOST_CONDITIONS), rng
+                    states[uncovered], y[uncovered] == label, min(room, _MAX_CONDITIONS), rng
                 )
                 failures += not rule
                 if rule:
                     self.rules_.append(np.array(rule))
-                    self.size_, uncovered = (
-                        self.size_ + len(rule),
-                        uncovered[~_covers(rule, states[uncovered])],
-                    )
+                    self.size_ = self.size_ + len(rule)
+                    uncovered = uncovered[~_covers(rule, states[uncovered])]
         self.counts_ = class_counts(self._first_match(states), y, len(self.rules_) + 1, len(totals))
         return self
 
@@ -80,10 +72,8 @@ class RuleList(WhiteBox):
 
     def display(self, features: Sequence[Feature], classes: Sequence[Any]) -> Display:
         def text(position: int, low: int, high: int) -> str:
-            name, edges = (
-                features[self.states_["features"][position]].name,
-                self.states_["edges"][position],
-            )
+            name = features[self.states_["features"][position]].name
+            edges = self.states_["edges"][position]
             if not self.states_["ordered"][position] or high == 0:
                 return f"{name} is {state_names(self.states_, position, features)[low]}"
             return f"{name} < {edges[high - 1]:g}" if low == 1 else f"{name} ≥ {edges[low - 2]:g}"

@@ -7,7 +7,7 @@ import numpy as np
 from evogrove.components.metrics import Metric
 
 _RESAMPLES = 500
-_MOST_RESAMPLED_CELLS = 20_000
+_MAX_RESAMPLED_CELLS = 20_000
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def compare(
 
     white_score, other_score = scores(np.arange(len(y)))
     loss, rng = other_score - white_score, np.random.default_rng(0)
-    size = min(len(y), max(2000, _MOST_RESAMPLED_CELLS // white.shape[1]))
+    size = min(len(y), max(2000, _MAX_RESAMPLED_CELLS // white.shape[1]))
     losses = np.diff([scores(rng.integers(len(y), size=size)) for _ in range(_RESAMPLES)])
     low, high = loss + (np.nanpercentile(losses, [2.5, 97.5]) - loss) * np.sqrt(size / len(y))
     # Two models that happen to agree on a few rows leave the bootstrap no spread.

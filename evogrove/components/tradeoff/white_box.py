@@ -19,8 +19,7 @@ class Display:
 
 
 class WhiteBox(ClassifierMixin, BaseEstimator):
-    """Fits on encoded rows and class codes. Learned state is arrays and text only, since it is
-    stored."""
+    """Fits on encoded rows and class codes. What it learns is stored, so only arrays and text."""
 
     classes_: np.ndarray
     size_: int
@@ -31,12 +30,6 @@ class WhiteBox(ClassifierMixin, BaseEstimator):
     def predict(self, X: np.ndarray) -> np.ndarray:
         labels: np.ndarray = self.classes_[self.predict_proba(X).argmax(axis=1)]
         return labels
-
-
-def class_counts(cells: np.ndarray, y: np.ndarray, cell_count: int, classes: int) -> np.ndarray:
-    return np.bincount(cells * classes + y, minlength=cell_count * classes).reshape(
-        cell_count, classes
-    )
 
 
 def smoothed(counts: np.ndarray, prior: np.ndarray, strength: float = 2.0) -> np.ndarray:

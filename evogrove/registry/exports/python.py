@@ -3,18 +3,19 @@
 Users' text enters the code only through `repr`, never in names or comments.
 """
 
-import inspect
 import math
+import runpy
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import numpy as np
+import pandas as pd
 
 from evogrove.components.ensembles import tree as votes
 from evogrove.components.ensembles.calibration import FLOOR
+from evogrove.components.ensembles.members.traits import changed_params, import_path
 from evogrove.components.ensembles.model import Ensemble, FittedMember
-from evogrove.components.ensembles.traits import import_path
 from evogrove.components.ensembles.voting import TIE_MARGIN
 from evogrove.components.surrogates.expressions import (
     Arithmetic,
@@ -38,6 +39,18 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters["code"] = repr
 
 
+def write(model: Model, path: Path) -> None:
+    path.write_text(to_python(model), "utf-8")
+
+
+def run(model: Model, path: Path, rows: pd.DataFrame) -> np.ndarray | None:
+    script = runpy.run_path(str(path))
+    if isinstance(model, Ensemble):
+        script["build"]()
+        return None
+    return np.array([script["predict"](row) for row in rows.to_dict("records")], dtype=object)
+
+
 def to_python(model: Model) -> str:
     shared = {
         "missing": sorted(MISSING_TEXT),
@@ -54,13 +67,9 @@ def to_python(model: Model) -> str:
 
 
 def _category_kind(feature: Feature) -> str:
-    return (
-        "boolean"
-        if feature.column.kind == "boolean"
-        else "coded"
-        if feature.column.coded
-        else "text"
-    )
+    if feature.column.kind == "boolean":
+        return "boolean"
+    return "coded" if feature.column.coded else "text"
 
 
 def _number(feature: Feature, cell: str) -> str:
@@ -211,18 +220,8 @@ class _ScriptWriter:
         if hasattr(value, "get_params"):
             module, _, name = import_path(type(value)).rpartition(".")
             self._imports.add((module, name))
-            defaults = {
-                key: parameter.default
-                for key, parameter in inspect.signature(type(value)).parameters.items()
-            }
-            changed = {
-                k: v
-                for k, v in value.get_params(deep=False).items()
-                if repr(v) not in (repr(defaults.get(k)), "nan")
-            }
-            return (
-                f"{name}({', '.join(f'{key}={self._code(item)}' for key, item in changed.items())})"
-            )
+            params = (f"{key}={self._code(item)}" for key, item in changed_params(value).items())
+            return f"{name}({', '.join(params)})"
         if isinstance(value, dict):
             return (
                 "{" + ", ".join(f"{key!r}: {self._code(item)}" for key, item in value.items()) + "}"

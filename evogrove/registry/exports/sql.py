@@ -1,5 +1,12 @@
 """A surrogate as one SQL CASE expression."""
 
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
 from evogrove.components.errors import InputError
 from evogrove.components.surrogates.expressions import (
     Arithmetic,
@@ -11,7 +18,9 @@ from evogrove.components.surrogates.expressions import (
 )
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.tree import Among, Below, Leaf, Split, Test, Tree, binary
-from evogrove.components.tables.schema import BOOLEAN_CODES, Feature
+from evogrove.components.tables.cells import category_text
+from evogrove.components.tables.dates import parse_dates
+from evogrove.components.tables.schema import BOOLEAN_CODES, Column, Feature
 from evogrove.registry.storage import Model
 
 _DATE_PARTS = {
@@ -20,6 +29,31 @@ _DATE_PARTS = {
     "weekday": "((CAST(strftime('%w', {}) AS INTEGER) + 6) % 7 + 1)",
     "hour": "CAST(strftime('%H', {}) AS INTEGER)",
 }
+
+
+def write(model: Model, path: Path) -> None:
+    path.write_text(to_sql(model), "utf-8")
+
+
+def run(model: Model, path: Path, rows: pd.DataFrame) -> np.ndarray:
+    """On a table as a database would hold it: typed cells, NULL for missing, ISO dates."""
+    assert isinstance(model, Surrogate)
+    columns = dict.fromkeys(model.schema.features[n].column for n in model.used_features)
+    cells = {column.name: _as_stored(column, rows[column.name]) for column in columns}
+    with closing(sqlite3.connect(":memory:")) as database:
+        pd.DataFrame(cells, index=rows.index).to_sql("rows", database, index_label="evogrove row")
+        answers = database.execute(f"SELECT {path.read_text('utf-8')} FROM rows ORDER BY rowid")
+        return np.array([answer for [answer] in answers], dtype=object)
+
+
+def _as_stored(column: Column, values: pd.Series) -> pd.Series:
+    if column.kind == "date":
+        return parse_dates(values, column.date_format).dt.strftime("%Y-%m-%d %H:%M:%S")
+    if column.kind == "number" or column.coded:
+        numbers = pd.to_numeric(values.astype(object), errors="coerce")
+        return numbers.replace([np.inf, -np.inf], np.nan)
+    texts = values.astype(object).map(category_text, na_action="ignore")
+    return texts.where(~np.isnan(column.encode(values)[0]))
 
 
 def to_sql(model: Model) -> str:
@@ -54,10 +88,8 @@ class _Writer:
             condition = f"{subject} < {test.threshold!r}"
         else:
             assert isinstance(test, Among)
-            subject, condition = (
-                _column(self._features[test.feature]),
-                self._among(test.feature, test.codes),
-            )
+            subject = _column(self._features[test.feature])
+            condition = self._among(test.feature, test.codes)
         return f"({condition} OR {subject} IS NULL)" if test.missing == 0 else condition
 
     def _among(self, position: int, codes: tuple[int, ...]) -> str:

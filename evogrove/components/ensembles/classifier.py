@@ -1,0 +1,64 @@
+"""The base of the classifiers whose `fit` searches over members and ends in an `Ensemble`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+
+from evogrove.components.ensembles.members.fitting import TrainingData
+from evogrove.components.ensembles.members.folds import affordable_folds
+from evogrove.components.ensembles.model import Ensemble
+from evogrove.components.ensembles.picture import vote_svg
+from evogrove.components.estimator import TableEstimator
+from evogrove.components.metrics import Metric
+from evogrove.components.tables.labels import as_labels, encode_labels
+from evogrove.components.tables.splitting import Fold
+from evogrove.components.tables.weights import checked_weights
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class EnsembleClassifier(ClassifierMixin, TableEstimator):
+    metric: Any = "f1_weighted"
+    cv: Any = None
+    scheduler: str | None = None
+    n_jobs: int | None = None
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The labels, of shape (n_samples,), as they were given to `fit`."""
+        frame = self._new_frame(X)
+        return self.model_.predict(frame)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Probabilities of shape (n_samples, n_classes); a hard vote gives its vote shares."""
+        frame = self._new_frame(X)
+        return self.model_.predict_proba(frame)
+
+    def _training_data(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, seed: int
+    ) -> TrainingData:
+        """Check and encode what `fit` got. Sets `classes_`, `metric_` and `schema_`."""
+        frame = self._training_frame(X)
+        self.classes_, codes = encode_labels(as_labels(y, len(frame)))
+        self.metric_ = Metric(self.metric, self.classes_)
+        self.schema_ = self._infer_schema(frame)
+        weights = checked_weights(sample_weight, len(frame))
+        return TrainingData(
+            X=self.schema_.encode(frame, np.float32),
+            y=codes,
+            n_classes=len(self.classes_),
+            category_counts=self.schema_.category_counts,
+            folds=self._folds(codes, groups, len(self.schema_.features), seed),
+            seed=seed,
+            weights=weights,
+            fit_weights=weights,
+        )
+
+    def _folds(self, y: np.ndarray, groups: Any, features: int, seed: int) -> list[Fold]:
+        return affordable_folds(self.cv, y, groups, features, seed)
+
+    def _keep(self, model: Ensemble) -> None:
+        self.model_, self.tree_ = model, model.tree
+
+    def _notebook_svg(self) -> str:
+        return vote_svg(self.tree_)

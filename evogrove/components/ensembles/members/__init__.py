@@ -1,0 +1,1 @@
+"""Fitting members: their preprocessing, shared fits and cached predictions."""

@@ -1,0 +1,176 @@
+"""The tasks that workers run: fit related members once, on a fold or on all rows."""
+
+import time
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from cachetools import LRUCache
+from sklearn import config_context
+from sklearn.dummy import DummyClassifier
+from sklearn.utils.validation import has_fit_parameter
+
+from evogrove.components.ensembles.members.preparation import Preparation, fit_preparation
+from evogrove.components.ensembles.members.processors import (
+    rank_columns,
+    shared_part,
+    with_processor,
+)
+from evogrove.components.ensembles.members.sizes import model_size
+from evogrove.components.ensembles.members.traits import at_size, build, shared_fit, traits_of
+from evogrove.components.ensembles.model import FittedMember
+from evogrove.components.ensembles.tree import Member
+from evogrove.components.tables.splitting import Fold, stratified_sample
+
+_PREPARED_BYTES = 128 * 2**20
+
+
+def _prepared_store() -> LRUCache[Any, Any]:
+    return LRUCache(_PREPARED_BYTES, getsizeof=lambda value: value[-1].nbytes + 1)
+
+
+@dataclass(eq=False)
+class TrainingData:
+    """What all tasks of one search share. `weights` weigh the metric, `fit_weights` the fits."""
+
+    X: np.ndarray
+    y: np.ndarray
+    n_classes: int
+    category_counts: np.ndarray
+    folds: list[Fold]
+    seed: int
+    weights: np.ndarray | None = None
+    fit_weights: np.ndarray | None = None
+    _prepared: LRUCache[Any, Any] = field(default_factory=_prepared_store, init=False, repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_prepared"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _prepared=_prepared_store())
+
+    @property
+    def class_shares(self) -> np.ndarray:
+        """What a vote's balance divides by; equal under class weights, so as not to undo them."""
+        if self.fit_weights is not self.weights:
+            return np.full(self.n_classes, 1 / self.n_classes)
+        totals = np.bincount(self.y, self.weights, self.n_classes)
+        shares: np.ndarray = np.maximum(totals / totals.sum(), 1e-9)
+        return shares
+
+    def fit(self, member: Member, rows: np.ndarray, rows_name: object) -> FittedMember:
+        """Fit on `rows`. Calls with the same `rows_name` share their preprocessing."""
+        traits = traits_of(member.classifier)
+        if traits.max_rows and len(rows) > traits.max_rows:
+            rows = rows[stratified_sample(self.y[rows], traits.max_rows, self.seed)]
+        seen, y = np.unique(self.y[rows], return_inverse=True)
+        preparation, X = self._prepare(member, rows, (rows_name, len(rows)))
+        counts = self.category_counts
+        if traits.takes_codes:
+            counts = counts[preparation.kept] if preparation.kept.size else counts
+        seed = zlib.crc32(repr(shared_fit(member)[0]).encode(), self.seed) % 2**31
+        classifier = (
+            build(member.classifier, X, counts, seed) if len(seen) > 1 else DummyClassifier()
+        )
+        if self.fit_weights is not None and has_fit_parameter(classifier, "sample_weight"):
+            classifier.fit(X, y, sample_weight=self.fit_weights[rows])
+        else:
+            classifier.fit(X, y)
+        return FittedMember(preparation, traits.takes_codes, classifier, seen, self.n_classes)
+
+    def _prepare(
+        self, member: Member, rows: np.ndarray, rows_name: object
+    ) -> tuple[Preparation, np.ndarray]:
+        takes_codes = traits_of(member.classifier).takes_codes
+        key = (rows_name, member.impute, member.scaler, takes_codes)
+
+        def expand() -> tuple[Preparation, np.ndarray]:
+            X = self.X if len(rows) == len(self.X) else self.X[rows]
+            preparation = fit_preparation(X, self.category_counts, member.impute, member.scaler)
+            return preparation, X if takes_codes else preparation.apply(X)
+
+        preparation, X = self._remembered(key, expand)
+        if (processor := member.processor) is None:
+            return preparation, X
+
+        def rank() -> tuple[np.ndarray]:
+            complete = np.where(np.isnan(X), preparation.fills, X) if takes_codes else X
+            return (rank_columns(processor, complete, self.y[rows], self.seed),)
+
+        [ranking] = self._remembered((*key, shared_part(processor)), rank)
+        preparation = with_processor(preparation, processor, ranking)
+        return preparation, X[:, preparation.kept] if takes_codes else preparation.reduce(X)
+
+    def _remembered(self, key: object, make: Any) -> Any:
+        if key in self._prepared:
+            return self._prepared[key]
+        value = make()
+        if value[-1].nbytes < _PREPARED_BYTES:
+            self._prepared[key] = value
+        return value
+
+
+class FitGroup(NamedTuple):
+    """Members that one fit serves: `base` at each of the rising `sizes`, or (0,) for itself."""
+
+    base: Member
+    sizes: tuple[int, ...]
+
+    @property
+    def members(self) -> list[Member]:
+        return [at_size(self.base, size) for size in self.sizes]
+
+
+def group_by_fit(members: Iterable[Member]) -> list[FitGroup]:
+    sizes: dict[Member, set[int]] = {}
+    for member in members:
+        base, size = shared_fit(member)
+        sizes.setdefault(base, set()).add(size)
+    return [FitGroup(base, tuple(sorted(wanted))) for base, wanted in sizes.items()]
+
+
+class FoldScores(NamedTuple):
+    """`scores` has shape (members, validation rows, classes); `size` is the largest's."""
+
+    scores: np.ndarray
+    fit_seconds: float
+    size: int
+
+
+class FoldFit(NamedTuple):
+    group: FitGroup
+    fold: int
+
+    def run(self, data: TrainingData) -> FoldScores:
+        train, validation = data.folds[self.fold]
+        started = time.perf_counter()
+        with config_context(assume_finite=True):
+            fitted = data.fit(self.group.members[-1], train, self.fold)
+            fit_seconds = time.perf_counter() - started
+            prepared = fitted.prepare(data.X[validation])
+            rule = traits_of(self.group.base.classifier).sharing
+            if rule and self.group.sizes[0] and len(fitted.seen) > 1:
+                stages = rule.stages(fitted.classifier, prepared, self.group.sizes)
+                scores = list(map(fitted.over_all_classes, stages))
+            else:
+                scores = [fitted.scores(prepared)] * len(self.group.sizes)
+        return FoldScores(
+            np.array(scores, dtype=np.float32), fit_seconds, model_size(fitted.classifier)
+        )
+
+
+class FinalFit(NamedTuple):
+    group: FitGroup
+    rows: int
+
+    def run(self, data: TrainingData) -> dict[Member, FittedMember]:
+        *smaller, largest = self.group.members
+        with config_context(assume_finite=True):
+            fitted = data.fit(largest, stratified_sample(data.y, self.rows, data.seed), "final")
+        result = {largest: fitted}
+        if rule := traits_of(largest.classifier).sharing:
+            for member, size in zip(smaller, self.group.sizes, strict=False):
+                result[member] = replace(fitted, classifier=rule.cut(fitted.classifier, size))
+        return result

@@ -1,0 +1,78 @@
+"""Feature processors: PCA, and selection by a score per column."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from sklearn.decomposition import PCA
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
+from sklearn.feature_selection import chi2, f_classif, mutual_info_classif
+from sklearn.linear_model import LogisticRegression
+from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier
+
+from evogrove.components.ensembles.members.preparation import Preparation
+from evogrove.components.ensembles.tree import Step
+from evogrove.components.tables.splitting import thinned
+
+_SCORED_ROWS = 5000
+_MAX_COMPONENTS = 300
+_CUTS = ("percent", "count", "threshold")
+
+_Scorer = Callable[[np.ndarray, np.ndarray, float, int], np.ndarray]
+_SCORERS: dict[str, _Scorer] = {
+    "anova": lambda X, y, C, seed: f_classif(X, y)[0],
+    "chi2": lambda X, y, C, seed: chi2(X - X.min(axis=0), y)[0],
+    "mutual_info": lambda X, y, C, seed: mutual_info_classif(X, y, random_state=seed),
+    "decision_tree": lambda X, y, C, seed: (
+        DecisionTreeClassifier(random_state=seed).fit(X, y).feature_importances_
+    ),
+    "extra_trees": lambda X, y, C, seed: (
+        ExtraTreesClassifier(40, max_features=0.3, min_samples_leaf=3, random_state=seed)
+        .fit(X, y)
+        .feature_importances_
+    ),
+    "random_forest": lambda X, y, C, seed: (
+        RandomForestClassifier(30, random_state=seed).fit(X, y).feature_importances_
+    ),
+    "l1_svm": lambda X, y, C, seed: np.abs(
+        LinearSVC(penalty="l1", C=C, max_iter=100, random_state=seed).fit(X, y).coef_
+    ).sum(axis=0),
+    "l1_logistic": lambda X, y, C, seed: np.abs(
+        LogisticRegression(l1_ratio=1, C=C, solver="saga", max_iter=50, random_state=seed)
+        .fit(X, y)
+        .coef_
+    ).sum(axis=0),
+}
+PROCESSORS = ("pca", *_SCORERS)
+PROCESSOR_PARAMETERS = (*_CUTS, "C")
+
+
+def shared_part(processor: Step) -> Step:
+    """The processor without its cut-off: all that its costly part depends on."""
+    return Step(processor.name, tuple(item for item in processor.params if item[0] not in _CUTS))
+
+
+def rank_columns(processor: Step, X: np.ndarray, y: np.ndarray, seed: int) -> np.ndarray:
+    """A score per column; for PCA, the mean followed by the components."""
+    rows = thinned(len(y), _SCORED_ROWS)
+    X, y = X[rows], y[rows]
+    if processor.name == "pca":
+        pca = PCA(min(*X.shape, _MAX_COMPONENTS), random_state=seed).fit(X)
+        return np.vstack([pca.mean_, pca.components_], dtype=float)
+    return np.nan_to_num(_SCORERS[processor.name](X, y, processor.get("C", 1.0), seed), posinf=1e30)
+
+
+def with_processor(preparation: Preparation, processor: Step, ranking: np.ndarray) -> Preparation:
+    """Keep a `percent` or a `count` of the columns, or those above `threshold` times the mean."""
+    width = ranking.shape[-1]
+    if "percent" in dict(processor.params):
+        count = round(width * processor.get("percent") / 100)
+    elif processor.name == "pca" or processor.get("count"):
+        count = processor.get("count", width)
+    else:
+        count = int((ranking >= max(processor.get("threshold", 0) * ranking.mean(), 1e-5)).sum())
+    count = max(1, count)
+    if processor.name == "pca":
+        return replace(preparation, mean=ranking[0], components=ranking[1 : count + 1])
+    return replace(preparation, kept=np.sort(np.argsort(-ranking, kind="stable")[:count]))

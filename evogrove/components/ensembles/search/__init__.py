@@ -1,0 +1,1 @@
+"""The strategies that search for a vote tree over the members' cached predictions."""

@@ -1,0 +1,34 @@
+"""Chapter 4: random search over nested votes of stumps, a batch at a time."""
+
+from evogrove.components.ensembles.search.evaluator import Evaluator
+from evogrove.components.ensembles.search.strategy import Strategy
+from evogrove.components.ensembles.search.variation import ARITIES, random_tree
+from evogrove.components.ensembles.spaces.space import Space
+from evogrove.components.ensembles.tree import Tree, Vote, VoteKind, leaves
+
+_LONE_STUMP_RATE = 0.25
+
+
+class RandomVotes(Strategy):
+    def __init__(self, evaluator: Evaluator, space: Space, batch: int, voting: VoteKind) -> None:
+        super().__init__(evaluator, space)
+        self._batch, self._voting = batch, voting
+
+    def step(self, index: int) -> None:
+        trees = [self._candidate() for _ in range(self.room_for(self._batch))]
+        self.evaluator.cache.fill(member for tree in trees for member in leaves(tree))
+        present = [tree for tree in map(self.evaluator.present, trees) if tree is not None]
+        self.evaluations += len(present) if self.budget.out_of_time() else len(trees)
+        self.fitnesses = [self.evaluator.score(tree) for tree in present]
+        for tree, score in zip(present, self.fitnesses, strict=True):
+            self.offer(tree, score)
+
+    def _candidate(self) -> Tree:
+        rng = self.rng
+        if rng.random() < _LONE_STUMP_RATE:
+            return self.space.sample(rng)
+        children = (
+            random_tree(lambda: self.space.sample(rng), self._voting, 1, False, rng)
+            for _ in range(rng.choice(ARITIES))
+        )
+        return Vote(self._voting, tuple(children))

@@ -1,0 +1,177 @@
+"""Builds votes from members that are already cached, which costs no fit."""
+
+import random
+
+import numpy as np
+from deap import tools
+
+from evogrove.components.ensembles.search import variation
+from evogrove.components.ensembles.search.evaluator import Evaluator
+from evogrove.components.ensembles.tree import Member, Tree, Vote, VoteKind, influence, prune, size
+from evogrove.components.evolution import Individual, breed, deap_randomness
+
+_POOL = 40
+_GREEDY_STEPS = 20
+_BALANCES = (0.0, 0.15, 0.3, 0.5, 0.75, 1.0)
+_USUAL_BALANCE = {"f1_weighted": 0.3, "f1_macro": 0.5, "f1": 0.5, "balanced_accuracy": 1.0}
+_BALANCE_PRICE = 4.0
+_RIDGE = 0.5
+_NODE_PRICE = 4e-4
+_METRIC_WEIGHT = 0.1
+_TOURNAMENT = 3
+
+
+class Recombiner:
+    """Greedy weighted selection, then, if `population` is above 0, GP over nested votes."""
+
+    def __init__(
+        self,
+        evaluator: Evaluator,
+        voting: VoteKind,
+        population: int,
+        diverse: bool,
+        rng: random.Random,
+    ) -> None:
+        self._evaluator, self._voting, self._size, self._rng = evaluator, voting, population, rng
+        self._diverse = diverse
+        self._population: list[Individual[Tree]] = []
+        self._fitness: dict[Tree, float] = {}
+        # Choosing the balance by score alone overfits; another than the usual must earn its place.
+        self._usual_balance = _USUAL_BALANCE.get(evaluator.metric.name, 0.0)
+        self._ridge = self._node_price = self._balance_price = 0.0
+
+    def improve(self) -> list[Individual[Tree]]:
+        """The fittest trees over the members cached so far, best first."""
+        evaluator = self._evaluator
+        pool = evaluator.strongest(_POOL)
+        if not pool:
+            return []
+        if not self._fitness:
+            self._set_prices(pool[0])
+        trees = [
+            individual.tree
+            for individual in self._population
+            if evaluator.present(individual.tree) is individual.tree
+        ]
+        trees += self._soft_seeds(pool) if self._voting == "soft" else self._hard_seeds(pool)
+        self._select(trees)
+        if self._size:
+            self._select(
+                [individual.tree for individual in self._population] + self._offspring(pool)
+            )
+        return self._population
+
+    def fitness(self, tree: Tree) -> float:
+        """A hard vote's is its score. A soft vote's is mostly its Brier score, which is far less
+        noisy than a metric on labels, and it pays for leaning on few members. All pay for size."""
+        if (fitness := self._fitness.get(tree)) is None:
+            evaluator = self._evaluator
+            if isinstance(tree, Vote) and tree.kind == "soft":
+                average = evaluator.ballot.average(tree)
+                score = evaluator.score_probabilities(
+                    evaluator.ballot.balanced(average, tree.balance)
+                )
+                evaluator.scores[tree] = score
+                concentration = sum(share**2 for share in influence(tree).values())
+                smooth = 1 - evaluator.loss(average) - self._ridge * concentration
+                departure = abs(tree.balance - self._usual_balance) * self._balance_price
+                fitness = (1 - _METRIC_WEIGHT) * smooth + _METRIC_WEIGHT * (score - departure)
+            else:
+                fitness = evaluator.score(tree)
+            fitness = self._fitness[tree] = fitness - self._node_price * size(tree)
+        return fitness
+
+    def _set_prices(self, best: Member) -> None:
+        """Scale the penalties to the data's noise, once, so that fitnesses stay comparable."""
+        cache = self._evaluator.cache
+        loss, root_rows = cache.entries[best].loss, len(cache.y) ** 0.5
+        self._ridge, self._node_price = _RIDGE * loss / root_rows, _NODE_PRICE * loss + 1e-7
+        self._balance_price = _BALANCE_PRICE * loss**0.5 / root_rows + 1e-6
+
+    def _select(self, trees: list[Tree]) -> None:
+        ranked = [Individual(tree, self.fitness(tree)) for tree in dict.fromkeys(trees)]
+        self._population = tools.selBest(ranked, max(self._size, 1))
+
+    def _soft_seeds(self, pool: list[Member]) -> list[Tree]:
+        counts = self._greedy_counts(pool)
+        order = [position for position in np.argsort(-counts, kind="stable") if counts[position]]
+        votes = [
+            Vote("soft", tuple(pool[position] for position in kept), tuple(counts[kept].tolist()))
+            for kept in (order, order[: len(order) // 2 + 1], order[:1])
+        ]
+        balances = _BALANCES[:1] if self._evaluator.metric.needs_probabilities else _BALANCES
+        return [vote._replace(balance=balance) for vote in votes for balance in balances]
+
+    def _greedy_counts(self, pool: list[Member]) -> np.ndarray:
+        """Caruana's selection with replacement. The Brier score of an average is a quadratic form
+        in the weights, so each step needs only the members' Gram matrix."""
+        cache = self._evaluator.cache
+        truth = np.eye(cache.context.data.n_classes, dtype=np.float32)[cache.y].T
+        root_weights = np.sqrt(cache.fit_weights).astype(np.float32)
+        errors = np.array(
+            [
+                ((cache.entries[member].calibrated.T - truth) * root_weights).ravel()
+                for member in pool
+            ]
+        )
+        gram = errors @ errors.T / cache.fit_weights.sum() + self._ridge * np.eye(len(pool))
+        counts = np.zeros(len(pool), dtype=int)
+        for _ in range(_GREEDY_STEPS):
+            counts[np.argmin(2 * gram @ counts + gram.diagonal())] += 1
+        return counts
+
+    def _hard_seeds(self, pool: list[Member]) -> list[Tree]:
+        ranked = sorted(pool, key=self._evaluator.score, reverse=True)
+        seeds: list[Tree] = [ranked[0]]
+        seeds += [
+            Vote("hard", tuple(ranked[:arity]))
+            for arity in variation.ARITIES
+            if len(ranked) >= arity
+        ]
+        return seeds + [
+            variation.ramped_tree(lambda: self._rng.choice(ranked[:15]), "hard", self._rng)
+            for _ in range(30)
+        ]
+
+    def _offspring(self, pool: list[Member]) -> list[Tree]:
+        rng, evaluator = self._rng, self._evaluator if self._diverse else None
+        with deap_randomness(rng):
+            parents = tools.selTournament(self._population, self._size, _TOURNAMENT)
+
+        def new_subtree() -> Tree:
+            return variation.random_tree(
+                lambda: pool[int(len(pool) * rng.random() ** 2)], self._voting, 1, False, rng
+            )
+
+        def mutate(tree: Tree) -> Tree:
+            if isinstance(tree, Vote) and tree.weights and rng.random() < 0.5:
+                return _reweighted(tree, rng)
+            return variation.mutate(tree, new_subtree, rng)
+
+        offspring = breed(
+            parents,
+            self._size,
+            lambda a, b: variation.cross(a, b, rng, False, evaluator),
+            mutate,
+            (0.3, 0.7),
+            rng,
+        )
+        return [self._tidy(tree) for tree in offspring]
+
+    def _tidy(self, tree: Tree) -> Tree:
+        if self._voting == "hard":
+            return tree if self._evaluator.metric.needs_probabilities else prune(tree)
+        # A lone member is wrapped so that its probabilities are calibrated.
+        return Vote("soft", (tree,)) if isinstance(tree, Member) else tree
+
+
+def _reweighted(vote: Vote, rng: random.Random) -> Vote:
+    weights = list(vote.weights)
+    weights[rng.randrange(len(weights))] += rng.choice((-1, 1))
+    kept = [
+        (child, weight) for child, weight in zip(vote.children, weights, strict=True) if weight > 0
+    ]
+    if not kept:
+        return vote
+    children, kept_weights = zip(*kept, strict=True)
+    return vote._replace(children=children, weights=kept_weights)

@@ -1,0 +1,207 @@
+"""Builds a `Space` from YAML or Python. docs/search-spaces.md gives the form."""
+
+import itertools
+import os
+import pkgutil
+from collections.abc import Callable, Collection, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+from sklearn.base import is_classifier
+
+from evogrove.components.ensembles.members.preparation import IMPUTERS, ONE_HOT_CATEGORIES, SCALERS
+from evogrove.components.ensembles.members.processors import PROCESSOR_PARAMETERS, PROCESSORS
+from evogrove.components.ensembles.members.traits import (
+    build,
+    changed_params,
+    import_path,
+    traits_of,
+)
+from evogrove.components.ensembles.spaces.dimensions import Choice, Dimension, Range
+from evogrove.components.ensembles.spaces.space import PROCESSOR, SCALER, Family, Space
+from evogrove.components.ensembles.tree import Member, Step
+from evogrove.components.errors import InputError, unknown_name
+
+BUILT_IN = Path(__file__).parent
+_SPACE_KEYS = ("classifiers", "impute", "scalers", "processors", "processor_rate", "portfolio")
+_FAMILY_KEYS = ("class", "params", "scalers", "share", "when")
+_START_KEYS = ("classifier", "params", "scaler", "processor", "when")
+
+
+def data_shape(rows: int, category_counts: np.ndarray, classes: int) -> dict[str, int]:
+    """What a `when` rule can ask about. Columns are counted after one-hot coding."""
+    columns = int(np.clip(category_counts, 1, ONE_HOT_CATEGORIES).sum())
+    return {"rows": rows, "columns": columns, "cells": rows * columns, "classes": classes}
+
+
+def load_space(
+    source: Any, shape: Mapping[str, int], allowed: Callable[[Step], bool] = lambda step: True
+) -> Space:
+    """`source` is a YAML file, a mapping of the same form, or a list of classifiers."""
+    try:
+        if isinstance(source, str | os.PathLike):
+            source = yaml.safe_load(Path(source).read_bytes())
+        if isinstance(source, list | tuple):
+            source = {"classifiers": {str(n): {"class": item} for n, item in enumerate(source)}}
+        return _space(source, shape, allowed)
+    except InputError:
+        raise
+    except (OSError, yaml.YAMLError, KeyError, TypeError, AttributeError, ValueError) as error:
+        raise InputError(
+            f"Cannot use the search space: {type(error).__name__}: {error}. "
+            "Compare it with docs/search-spaces.md."
+        ) from error
+
+
+def _space(
+    form: Mapping[str, Any], shape: Mapping[str, int], allowed: Callable[[Step], bool]
+) -> Space:
+    _check_names("search space key", form, _SPACE_KEYS)
+    _check_names("imputer", [form.get("impute", "median")], IMPUTERS)
+    processors = _processors(form, shape)
+    families = {
+        name: _family(name, entry, form, processors)
+        for name, entry in form["classifiers"].items()
+        if _holds(entry.get("when", {}), shape)
+    }
+    families = {
+        name: kept for name, family in families.items() if (kept := _restricted(family, allowed))
+    }
+    if not families:
+        raise InputError("No classifier of the search space can be used here. Add one.")
+    portfolio = []
+    for start in form.get("portfolio", [{"classifier": name} for name in families]):
+        _check_names("portfolio key", start, _START_KEYS)
+        _check_names("classifier", [start["classifier"]], form["classifiers"])
+        if start["classifier"] in families and _holds(start.get("when", {}), shape):
+            portfolio.append(_starting_member(families[start["classifier"]], start))
+    return Space(tuple(families.values()), tuple(m for m in portfolio if allowed(m.classifier)))
+
+
+def _family(
+    name: str, entry: Mapping[str, Any], form: Mapping[str, Any], processors: list[Step | None]
+) -> Family:
+    _check_names(f"key of the classifier {name}", entry, _FAMILY_KEYS)
+    step = _step(entry["class"])
+    parsed = {key: _dimension(value) for key, value in entry.get("params", {}).items()}
+    dimensions = {key: value for key, value in parsed.items() if isinstance(value, Choice | Range)}
+    fixed = step.having(**{key: value for key, value in parsed.items() if key not in dimensions})
+    first = {
+        key: kind.low if isinstance(kind, Range) else kind.values[0]
+        for key, kind in dimensions.items()
+    }
+    if not is_classifier(build(fixed.having(**first), np.eye(2), np.zeros(2, int), 0)):
+        raise InputError(f"{step.name} is not a scikit-learn classifier. Remove it from the space.")
+    scalers = [
+        None if s == "none" else s for s in entry.get("scalers", form.get("scalers", [None]))
+    ]
+    _check_names("scaler", filter(None, scalers), SCALERS)
+    if traits_of(step).takes_codes:
+        scalers, processors = [None], [p for p in processors if p is None or p.name != "pca"]
+    dimensions |= {SCALER: Choice(tuple(scalers)), PROCESSOR: Choice(tuple(processors or [None]))}
+    return Family(name, fixed, dimensions, form.get("impute", "median"), entry.get("share", 1.0))
+
+
+def _restricted(family: Family, allowed: Callable[[Step], bool]) -> Family | None:
+    if not allowed(family.fixed):
+        return None
+    for name, kind in family.dimensions.items():
+        if isinstance(kind, Choice) and name not in (SCALER, PROCESSOR):
+            values = tuple(v for v in kind.values if allowed(family.fixed.having(**{name: v})))
+            if not values:
+                return None
+            family.dimensions[name] = Choice(values)
+    return family
+
+
+def _processors(form: Mapping[str, Any], shape: Mapping[str, int]) -> list[Step | None]:
+    """Every processor with every setting, and as many `None` as give the `processor_rate`."""
+    steps: list[Step | None] = []
+    for name, entry in form.get("processors", {}).items():
+        grid = {key: values for key, values in (entry or {}).items() if key != "when"}
+        _check_names("processor", [name], PROCESSORS)
+        _check_names("processor parameter", grid, PROCESSOR_PARAMETERS)
+        if _holds((entry or {}).get("when", {}), shape):
+            for values in itertools.product(
+                *(v if isinstance(v, list) else [v] for v in grid.values())
+            ):
+                steps.append(Step.of(name, dict(zip(grid, values, strict=True))))
+    nothing: list[Step | None] = [None]
+    return nothing * max(1, round(len(steps) * (1 / form.get("processor_rate", 0.5) - 1))) + steps
+
+
+def _starting_member(family: Family, start: Mapping[str, Any]) -> Member:
+    scalers = family.dimensions[SCALER]
+    assert isinstance(scalers, Choice)
+    values = {key: _value(value) for key, value in start.get("params", {}).items()}
+    values[SCALER] = start.get("scaler", scalers.values[0])
+    for name, params in start.get("processor", {}).items():
+        _check_names("processor", [name], PROCESSORS)
+        values[PROCESSOR] = Step.of(name, params)
+    return family.member(values)
+
+
+def _holds(rule: Mapping[str, int], shape: Mapping[str, int]) -> bool:
+    _check_names("`when` rule", rule, [f"{end}_{name}" for name in shape for end in ("min", "max")])
+    return all(
+        shape[key[4:]] >= bound if key.startswith("min") else shape[key[4:]] <= bound
+        for key, bound in rule.items()
+    )
+
+
+def _dimension(form: Any) -> Dimension | Any:
+    if isinstance(form, list):
+        return Choice(tuple(map(_value, form)))
+    if isinstance(form, Mapping) and "class" not in form:
+        _check_names("range key", form, ("low", "high", "log"))
+        # YAML reads 1e-3 as text.
+        low, high = (
+            float(form[end]) if isinstance(form[end], str) else form[end] for end in ("low", "high")
+        )
+        if low > high or (form.get("log") and low <= 0):
+            raise InputError(f"The range {dict(form)} needs low <= high, and with log, low > 0.")
+        return Range(low, high, bool(form.get("log")))
+    return _value(form)
+
+
+def _value(value: Any) -> Any:
+    """A parameter as something hashable that JSON can hold."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, list | tuple):
+        return tuple(map(_value, value))
+    if isinstance(value, Mapping) and "class" in value:
+        return _step(value["class"]).having(
+            **{k: _value(v) for k, v in value.get("params", {}).items()}
+        )
+    if hasattr(value, "get_params"):
+        return _step(value)
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise InputError(
+        f"The parameter value {value!r} cannot be stored. Use numbers, text, lists or estimators."
+    )
+
+
+def _step(classifier: Any) -> Step:
+    """From an import path, a class, or an instance with its changed parameters."""
+    try:
+        given = pkgutil.resolve_name(classifier) if isinstance(classifier, str) else classifier
+        kind = given if isinstance(given, type) else type(given)
+        path = import_path(kind)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(
+            f"Cannot import the classifier {classifier!r}: {error}. "
+            "Give a top-level class of an installed module, as in sklearn.svm.SVC."
+        ) from error
+    if isinstance(given, type):
+        return Step(path)
+    return Step.of(path, {name: _value(value) for name, value in changed_params(given).items()})
+
+
+def _check_names(what: str, names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise unknown_name(what, name, known)

@@ -1,0 +1,101 @@
+"""The members that a search may try."""
+
+import random
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from evogrove.components.ensembles.members.traits import at_size, shared_fit, traits_of
+from evogrove.components.ensembles.spaces.dimensions import Choice, Dimension, Range
+from evogrove.components.ensembles.tree import Member, Step
+
+SCALER, PROCESSOR = "/scaler", "/processor"
+"""Names of the dimensions that are not parameters of the classifier."""
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    """One classifier with its ranges. A member is a value for each of the `dimensions`."""
+
+    name: str
+    fixed: Step
+    dimensions: dict[str, Dimension]
+    impute: str
+    share: float
+
+    def member(self, values: dict[str, Any]) -> Member:
+        params = {name: value for name, value in values.items() if name not in (SCALER, PROCESSOR)}
+        return Member(
+            self.fixed.having(**params), values.get(SCALER), values.get(PROCESSOR), self.impute
+        )
+
+    def values(self, member: Member) -> dict[str, Any]:
+        return dict(member.classifier.params) | {SCALER: member.scaler, PROCESSOR: member.processor}
+
+    def sample(self, rng: random.Random) -> Member:
+        return self.member(
+            {name: dimension.sample(rng) for name, dimension in self.dimensions.items()}
+        )
+
+    def nudge(self, member: Member, rng: random.Random) -> Member:
+        """A neighbour: one or two of the values that can vary, moved."""
+        if not (names := self.varying):
+            return member
+        values = self.values(member)
+        for name in rng.sample(names, min(len(names), rng.randint(1, 2))):
+            values[name] = self.dimensions[name].nudge(values.get(name), rng)
+        return self.member(values)
+
+    @cached_property
+    def distinct_dimensions(self) -> dict[str, Dimension]:
+        """Without the repeats that weight a random draw."""
+        return {
+            name: Choice(tuple(dict.fromkeys(kind.values))) if isinstance(kind, Choice) else kind
+            for name, kind in self.dimensions.items()
+        }
+
+    @property
+    def varying(self) -> list[str]:
+        return [
+            name
+            for name, kind in self.dimensions.items()
+            if not (isinstance(kind, Choice) and len(kind.values) == 1)
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """`portfolio` holds the members to try first, cheapest first."""
+
+    families: tuple[Family, ...]
+    portfolio: tuple[Member, ...]
+
+    def sample(self, rng: random.Random) -> Member:
+        return rng.choices(self.families, [family.share for family in self.families])[0].sample(rng)
+
+    def family_of(self, member: Member) -> Family:
+        alike = [family for family in self.families if family.fixed.name == member.classifier.name]
+        return max(
+            alike, key=lambda family: len(set(family.fixed.params) & set(member.classifier.params))
+        )
+
+    def all_sizes(self, member: Member) -> list[Member]:
+        """The member at every size in its range: one fit serves them all."""
+        rule = traits_of(member.classifier).sharing
+        sizes = self.family_of(member).dimensions.get(rule.parameter) if rule else None
+        if not shared_fit(member)[1] or not isinstance(sizes, Range):
+            return [member]
+        return [
+            member,
+            *(at_size(member, size) for size in range(int(sizes.low), int(sizes.high) + 1)),
+        ]
+
+    def smaller_sizes(self, member: Member) -> list[Member]:
+        """The member at a ladder of sizes up to its own: early stopping by cross-validation."""
+        rule, size = traits_of(member.classifier).sharing, shared_fit(member)[1]
+        if not rule or not size:
+            return [member]
+        return [
+            at_size(member, rung)
+            for rung in sorted({max(1, round(size / 2**n)) for n in range(rule.rungs)})
+        ]

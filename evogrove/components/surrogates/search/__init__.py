@@ -1,0 +1,1 @@
+"""NSGA-II over surrogate trees, with the default's breeder and the thesis's."""

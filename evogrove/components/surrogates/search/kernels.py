@@ -1,0 +1,159 @@
+"""Compiled loops of the local search. Only searches import this; served models do not.
+
+A leaf's statistics are its class counts or, for a regressor, (sum of targets, number of rows).
+"""
+
+import numpy as np
+from numba import njit
+
+MISSING_BIN = 255
+
+
+@njit(cache=True)
+def leaf_statistics(
+    leaf: np.ndarray,
+    channel: np.ndarray,
+    value: np.ndarray,
+    leaves: int,
+    width: int,
+    regression: bool,
+) -> np.ndarray:
+    statistics = np.zeros((leaves, width))
+    for row in range(len(leaf)):
+        statistics[leaf[row], channel[row]] += value[row]
+        if regression:
+            statistics[leaf[row], 1] += 1
+    return statistics
+
+
+@njit(cache=True)
+def to_bins(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Per candidate and row, how many of its 2**n - 1 rising `edges` are at most the value."""
+    bins = np.zeros(values.shape, np.uint8)
+    for candidate in range(values.shape[0]):
+        own, cuts, found = values[candidate], edges[candidate], bins[candidate]
+        # One step of every row's binary search at a time, so that the loads overlap.
+        step = (len(cuts) + 1) // 2
+        while step:
+            for row in range(len(own)):
+                found[row] += step * (cuts[np.uint64(found[row] + step - 1)] <= own[row])
+            step //= 2
+        for row in range(len(own)):
+            if own[row] != own[row]:
+                found[row] = MISSING_BIN
+    return bins
+
+
+@njit(cache=True, fastmath=True, inline="always")
+def _worth(
+    taken: np.ndarray, total: np.ndarray, boundary: int, width: int, smooth: float, regression: bool
+) -> tuple[float, float]:
+    """The worth of all leaves if the rows in `taken` go to the first subtree, and if to the second.
+
+    A leaf is worth the rows that it gets right, blended by `smooth` with their Gini purity.
+    """
+    straight = crossed = 0.0
+    for start in range(0, len(total), width):
+        if regression:
+            inside = taken[start] ** 2 / (taken[start + 1] + 1e-9)
+            outside = (total[start] - taken[start]) ** 2 / (
+                total[start + 1] - taken[start + 1] + 1e-9
+            )
+        else:
+            most_in = most_out = squares_in = squares_out = 0.0
+            rows_in = rows_out = 1e-9
+            for slot in range(start, start + width):
+                a, b = taken[slot], total[slot] - taken[slot]
+                most_in, most_out = max(most_in, a), max(most_out, b)
+                rows_in, rows_out = rows_in + a, rows_out + b
+                squares_in, squares_out = squares_in + a * a, squares_out + b * b
+            inside = (1 - smooth) * most_in + smooth * squares_in / rows_in
+            outside = (1 - smooth) * most_out + smooth * squares_out / rows_out
+        straight += inside if start < boundary else outside
+        crossed += outside if start < boundary else inside
+    return straight, crossed
+
+
+@njit(cache=True, fastmath=True)
+def best_cuts(
+    bins: np.ndarray,
+    candidates: np.ndarray,
+    bin_counts: np.ndarray,
+    most_named: np.ndarray,
+    rows: np.ndarray,
+    first_slot: np.ndarray,
+    second_slot: np.ndarray,
+    value: np.ndarray,
+    boundary: int,
+    slots: int,
+    width: int,
+    smooth: float,
+    regression: bool,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each candidate (a row of `bins`), the best way to share `rows` between two subtrees.
+
+    `first_slot` and `second_slot` say where each row would be counted in either subtree; slots
+    below `boundary` are the first's. Leaves are relabelled as rows move. `most_named` is 0 for
+    ordered bins, and for categories the size of the largest group, which is grown greedily.
+
+    Returns the worth, which bins are taken, and whether those go to the second subtree.
+    """
+    worths = np.full(len(candidates), -1.0)
+    chosen = np.zeros((len(candidates), 256), np.bool_)
+    swapped = np.zeros(len(candidates), np.bool_)
+    counts = np.zeros((256, slots))
+    total, taken, trial = np.zeros(slots), np.zeros(slots), np.zeros(slots)
+    filled, current = np.zeros(256, np.bool_), np.zeros(256, np.bool_)
+    for c in range(len(candidates)):
+        column, used = bins[candidates[c]], bin_counts[c]
+        for i in range(len(rows)):
+            # Unsigned, which spares Numba its check for negative indices.
+            b = column[np.uint64(rows[i])]
+            first = np.uint64(first_slot[i])
+            second = np.uint64(second_slot[i])
+            filled[b] = True
+            counts[b, first] += value[i]
+            counts[b, second] += value[i]
+            if regression:
+                counts[b, first_slot[i] + 1] += 1
+                counts[b, second_slot[i] + 1] += 1
+        if c == 0:
+            for b in range(256):
+                for s in range(slots):
+                    total[s] += counts[b, s]
+        for with_missing in range(2 if filled[MISSING_BIN] else 1):
+            # Ordered bins are scanned once for both directions; groups are grown for each.
+            for direction in range(2 if most_named[c] else 1):
+                for s in range(slots):
+                    taken[s] = counts[MISSING_BIN, s] * with_missing
+                for b in range(256):
+                    current[b] = with_missing and b == MISSING_BIN
+                for step in range(most_named[c] if most_named[c] else used):
+                    added, worth, swap = -1, -1.0, False
+                    for b in range(
+                        1 if most_named[c] else step, used if most_named[c] else step + 1
+                    ):
+                        if filled[b] and not current[b]:
+                            for s in range(slots):
+                                trial[s] = taken[s] + counts[b, s]
+                            straight, crossed = _worth(
+                                trial, total, boundary, width, smooth, regression
+                            )
+                            crossing = direction == 1 if most_named[c] else crossed > straight
+                            if (crossed if crossing else straight) > worth:
+                                added, worth, swap = b, crossed if crossing else straight, crossing
+                    if added >= 0:
+                        current[added] = True
+                        for s in range(slots):
+                            taken[s] += counts[added, s]
+                        if worth > worths[c] + 1e-9:
+                            worths[c], swapped[c] = worth, swap
+                            for b in range(used):
+                                chosen[c, b] = current[b]
+                            chosen[c, MISSING_BIN] = with_missing
+        for b in range(256):
+            if filled[b]:
+                filled[b] = False
+                for s in range(slots):
+                    counts[b, s] = 0
+    return worths, chosen, swapped

@@ -1,0 +1,108 @@
+"""Hands a job's results to the store, or keeps them on disk if it has gone away."""
+
+import shlex
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import pandas as pd
+
+from evogrove.components.errors import InputError, JobError
+from evogrove.mlproject.flags import Rows
+from evogrove.registry import packaging, versions
+from evogrove.registry.reference_rows import ReferenceRows, write_reference_rows
+from evogrove.registry.storage import Model
+from evogrove.tracking.progress import say
+from evogrove.tracking.run import JobRun
+from evogrove.tracking.store import STORE_ERRORS, wait_for_run
+
+
+def check_output_folder(folder: str | Path | None) -> None:
+    try:
+        if folder:
+            Path(folder).mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {folder}: {error.strerror}. Choose another --output."
+        ) from error
+
+
+def checked_output_path(output: str | None) -> Path | None:
+    """For a job that writes one file: `output` is that file if it has an ending, else a folder."""
+    if not output:
+        return None
+    path = Path(output)
+    check_output_folder(path.parent if path.suffix else path)
+    return path
+
+
+def keep_reference_rows(run: JobRun, rows: ReferenceRows) -> None:
+    if len(rows.train):
+        write_reference_rows(rows, run.folder)
+        say(
+            f"The run keeps {len(rows.train):,} training and {len(rows.test):,} test "
+            "rows; --reference-rows 0 turns that off."
+        )
+
+
+@contextmanager
+def delivering(
+    run: JobRun, flags: Rows, models: Mapping[str, Model], example_rows: pd.DataFrame
+) -> Iterator[None]:
+    """Upload the run's files, then let the block log and register. A failure loses nothing."""
+
+    def save(folder: Path) -> None:
+        run.copy_to(folder)
+        for name, model in models.items():
+            packaging.write_model(model, folder / name, example_rows)
+
+    if flags.output:
+        save(Path(flags.output))
+    try:
+        wait_for_run(run.id)
+        run.upload()
+        yield
+    except STORE_ERRORS as error:
+        folder = Path(flags.output or Path.home() / "evogrove-rescued" / run.id).absolute()
+        if not flags.output:
+            save(folder)
+        command = [
+            "evogrove",
+            "export",
+            "--format",
+            "mlflow",
+            "--model-uri",
+            str(folder / next(iter(models))),
+        ]
+        command += ["--model-name", flags.model_name] if flags.model_name else []
+        raise JobError(
+            f"The results could not be logged: {str(error)[:200].rstrip('.')}. They are saved in "
+            f"{folder}. Once the store works again, log the model with: {shlex.join(command)}"
+        ) from error
+
+
+def tag_gate(run: JobRun, passed: bool) -> None:
+    run.set_tags({"evogrove.gate": "passed" if passed else "failed"})
+
+
+def check_gate(run: JobRun, name: str, value: float, least: float | None) -> str | None:
+    """Tag the run if there is a gate, and say how it was missed, if it was."""
+    if least is None:
+        return None
+    tag_gate(run, value >= least)
+    return (
+        None
+        if value >= least
+        else f"{name} is {value:.4f}, below {least:g}. The model was logged but not registered."
+    )
+
+
+def register(
+    run: JobRun, model: Model, model_uri: str, name: str, tags: Mapping[str, str] | None = None
+) -> str:
+    """The new version's URI."""
+    return versions.version_uri(
+        versions.register(model_uri, name, run.id, packaging.model_tags(model) | dict(tags or {}))
+    )

@@ -1,0 +1,95 @@
+"""The metrics and files that describe an explanation."""
+
+import numpy as np
+
+from evogrove.components.surrogates.assessment import Assessment
+from evogrove.components.surrogates.explainer import SurrogateExplainer
+from evogrove.components.surrogates.picture import surrogate_svg
+from evogrove.components.tables.files.writing import write_csv
+from evogrove.mlproject.result import Result
+from evogrove.mlproject.steps.drift import Drift
+from evogrove.mlproject.steps.explained_rows import ExplainedRows
+from evogrove.registry import attachment, versions
+from evogrove.tracking import reports
+from evogrove.tracking.run import JobRun
+
+
+def explanation_metrics(
+    explainer: SurrogateExplainer, assessment: Assessment, drift: Drift | None
+) -> dict[str, float]:
+    metrics = {
+        "test_fidelity": assessment.fidelity,
+        "test_fidelity_low": assessment.interval[0],
+        "test_fidelity_high": assessment.interval[1],
+        "cv_fidelity": explainer.validation_fidelity_,
+        "complexity": explainer.complexity_,
+        "leaves": explainer.n_leaves_,
+        "baseline_cart_fidelity": assessment.cart_fidelity,
+        "baseline_majority_fidelity": assessment.majority_fidelity,
+        "synthetic_rows": explainer.n_queries_,
+    }
+    if assessment.stability:
+        metrics |= {
+            "seed_agreement": assessment.stability.agreement,
+            "seed_shared_columns": assessment.stability.shared_columns,
+        }
+    return metrics | ({"previous_version_agreement": drift.agreement} if drift else {})
+
+
+def write_files(
+    run: JobRun,
+    reference: versions.ModelReference,
+    explainer: SurrogateExplainer,
+    assessment: Assessment,
+    rows: ExplainedRows,
+    answers: np.ndarray,
+    drift: Drift | None,
+) -> None:
+    run.write("tree.json", explainer.model_.to_json())
+    run.write("tree.svg", surrogate_svg(explainer.model_))
+    run.write("rules.txt", "".join(f"{rule.number}. {rule}\n" for rule in explainer.rules_))
+    title = f"Explanation of {reference.title}"
+    run.write(
+        "report.html",
+        reports.explanation_report(
+            title,
+            explainer,
+            assessment,
+            rows.test,
+            answers,
+            rows.notes,
+            (drift.sentence, drift.by_rule) if drift else None,
+        ),
+    )
+    (run.folder / "front").mkdir()
+    for point in explainer.front_:
+        run.write(f"front/complexity-{point.complexity}.json", point.model.to_json())
+    tables = {
+        "front": reports.front_table(explainer, rows.test, answers),
+        "rules": assessment.per_leaf,
+        "classes": assessment.per_class,
+        "columns": reports.column_table(explainer.schema_),
+    }
+    for name, table in (tables | ({"agreement": drift.by_rule} if drift else {})).items():
+        write_csv(table, run.folder / f"{name}.csv")
+
+
+def write_summary(
+    run: JobRun,
+    reference: versions.ModelReference,
+    explainer: SurrogateExplainer,
+    rows: ExplainedRows,
+    result: Result,
+) -> None:
+    summary = attachment.FORMAT.dumps(
+        run_id=run.id,
+        explains=reference.uri,
+        surrogate=result.model_uri,
+        fidelity=run.metrics["test_fidelity"],
+        complexity=explainer.complexity_,
+        model_output=explainer.black_box.kind,
+        data_source=rows.source.kind,
+        may_have_trained_on_rows=rows.may_have_trained,
+        metrics=run.metrics,
+    )
+    run.write(attachment.SUMMARY, summary)

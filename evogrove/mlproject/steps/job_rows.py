@@ -1,0 +1,203 @@
+"""From a job's flags to training and test rows, with a word on each decision."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import TimeSeriesSplit
+
+from evogrove.components.ensembles.held_out import HeldOut
+from evogrove.components.errors import InputError, listing
+from evogrove.components.tables.files.writing import write_csv
+from evogrove.components.tables.inference import checked_columns, infer_schema
+from evogrove.components.tables.labels import clean_labels, encode_labels
+from evogrove.components.tables.leakage import leaking_columns
+from evogrove.components.tables.schema import Schema
+from evogrove.components.tables.splitting import hold_out, stratified_sample
+from evogrove.components.tables.weights import checked_weights
+from evogrove.mlproject.flags import Labelled
+from evogrove.mlproject.steps.reading import (
+    check_rows_flags,
+    data_name,
+    read_options,
+    read_test_data,
+    say_decisions,
+)
+from evogrove.registry.reference_rows import ReferenceRows
+from evogrove.registry.row_sources import read_location
+from evogrove.tracking import reports
+from evogrove.tracking.progress import say
+from evogrove.tracking.run import JobRun
+
+
+@dataclass(frozen=True)
+class JobRows:
+    """`train` and `test` hold every column. `notes` say what was decided and what looks wrong."""
+
+    flags: Labelled
+    name: str
+    target: str
+    train: pd.DataFrame
+    test: pd.DataFrame
+    schema: Schema
+    classes: np.ndarray
+    notes: list[str]
+
+    def features(self, table: pd.DataFrame) -> pd.DataFrame:
+        return table.drop(columns=self.target)
+
+    def weights(self, table: pd.DataFrame) -> np.ndarray | None:
+        name = self.flags.weight_column
+        if name is None or name not in table:
+            return None
+        return checked_weights(pd.to_numeric(table[name], errors="coerce"), len(table))
+
+    @property
+    def estimator_settings(self) -> dict[str, Any]:
+        flags = self.flags
+        shared = (
+            "preset",
+            "time_budget",
+            "generations",
+            "population",
+            "candidates",
+            "n_jobs",
+            "scheduler",
+            "day_first",
+            "categorical",
+        )
+        return {name: getattr(flags, name) for name in shared} | {
+            "drop": [column.name for column in self.schema.columns if column.note == "on request"],
+            "cv": TimeSeriesSplit(flags.cv or 5) if flags.time_column else flags.cv,
+            "random_state": flags.seed,
+        }
+
+    @property
+    def fit_arguments(self) -> dict[str, Any]:
+        groups = self.train[self.flags.group_column] if self.flags.group_column else None
+        return {
+            "X": self.features(self.train),
+            "y": self.train[self.target],
+            "sample_weight": self.weights(self.train),
+            "groups": groups,
+        }
+
+    def held_out(self, metric: str) -> HeldOut:
+        labels = self.test[self.target].to_numpy()
+        weights = self.weights(self.test)
+        return HeldOut(self.features(self.test), labels, weights, self.classes, metric)
+
+    def reference(self, count: int, trained_on_test: bool = False) -> ReferenceRows:
+        train, test = (
+            table.iloc[stratified_sample(table[self.target].to_numpy(), count, self.flags.seed)]
+            for table in (self.train, self.test)
+        )
+        return ReferenceRows(train, test, self.target, trained_on_test)
+
+
+def load_job_rows(flags: Labelled) -> JobRows:
+    if not flags.data:
+        raise InputError(
+            "No data was given. Pass --data with a file, or with sklearn:breast_cancer "
+            "to try it out."
+        )
+    if flags.group_column and flags.time_column:
+        raise InputError(
+            "--group-column and --time-column ask for different splits. Pass one of them."
+        )
+    check_rows_flags(flags)
+    table = read_location(flags.data, read_options(flags))
+    notes = list[str]()
+    target = flags.target or table.columns[-1]
+    special = [
+        name for name in (flags.group_column, flags.time_column, flags.weight_column) if name
+    ]
+    checked_columns([target, *special], table.columns)
+    say(
+        f"Read {len(table):,} rows and {table.shape[1]:,} columns. The label is "
+        f"{target!r}{'' if flags.target else ', the last column'}."
+    )
+    table = _with_labels(table, target, "--data", notes)
+    classes, codes = encode_labels(table[target].to_numpy())
+    if rare := classes[np.bincount(codes) == 1].tolist():
+        notes.append(f"These classes have one row each, so they cannot be tested: {listing(rare)}.")
+    train, test = _split(table, target, codes, flags, notes)
+    classes, codes = encode_labels(train[target].to_numpy())
+    features = train.drop(columns=target)
+    dropped = [*checked_columns(flags.drop, features.columns), *special]
+    schema = infer_schema(features, flags.categorical, dropped, flags.day_first)
+    # A test file that does not fit fails now, not after the search.
+    schema.encode(test.head(10_000))
+    notes += [
+        f"Column {name!r} alone gives away the label. If it is unknown at prediction "
+        "time, --drop it."
+        for name in leaking_columns(schema, features, codes)
+    ]
+    say_decisions(schema, notes)
+    say(
+        f"Training on {len(train):,} rows of {len(classes)} classes; {len(test):,} rows "
+        "are held out."
+    )
+    return JobRows(flags, data_name(flags.data), target, train, test, schema, classes, notes)
+
+
+def _with_labels(table: pd.DataFrame, target: str, source: str, notes: list[str]) -> pd.DataFrame:
+    if target not in table:
+        raise InputError(
+            f"{source} lacks the label column {target!r}. Give it the same columns as --data."
+        )
+    labels = clean_labels(table[target])
+    if labels.empty:
+        raise InputError(
+            f"Column {target!r} of {source} is empty. Name the label column with --target."
+        )
+    if len(labels) < len(table):
+        notes.append(
+            f"{len(table) - len(labels):,} rows of {source} have no label and were dropped."
+        )
+        table = table.loc[labels.index]
+    table = table.copy(deep=False)
+    table[target] = labels
+    return table
+
+
+def _split(
+    table: pd.DataFrame, target: str, codes: np.ndarray, flags: Labelled, notes: list[str]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    times = None
+    if flags.time_column:
+        times = _times(table[[flags.time_column]], flags.day_first)
+        order = np.argsort(times, kind="stable")
+        table, codes, times = table.iloc[order], codes[order], times[order]
+    if flags.test_data:
+        return table, _with_labels(read_test_data(flags, table), target, "--test-data", notes)
+    groups = table[flags.group_column].to_numpy() if flags.group_column else None
+    train, test = hold_out(codes, flags.test_size, flags.seed, groups, times)
+    return table.iloc[train], table.iloc[test]
+
+
+def _times(column: pd.DataFrame, day_first: bool | None) -> np.ndarray:
+    if pd.api.types.is_numeric_dtype(column.iloc[:, 0]):
+        times: np.ndarray = column.to_numpy(float)[:, 0]
+    else:
+        schema = infer_schema(column, day_first=day_first)
+        times = schema.encode(column)[:, 0] if schema.used[0].kind == "date" else np.array([np.nan])
+    if np.isnan(times).any():
+        raise InputError(
+            f"The time column {column.columns[0]!r} must hold a date or a number in every "
+            "row. Fill it, or choose another."
+        )
+    return times
+
+
+def log_rows(run: JobRun, rows: JobRows) -> None:
+    flags = rows.flags
+    assert flags.data
+    run.log_data(rows.name, flags.data, rows.train, "training")
+    run.log_data(rows.name, flags.test_data or flags.data, rows.test, "testing")
+    run.set_tags(
+        {"evogrove.target": rows.target}
+        | ({"evogrove.warnings": " ".join(rows.notes)} if rows.notes else {})
+    )
+    write_csv(reports.column_table(rows.schema), run.folder / "columns.csv")

@@ -1,0 +1,1 @@
+"""Loads anyone's MLflow model, and asks it about raw rows."""

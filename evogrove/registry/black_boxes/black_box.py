@@ -1,0 +1,207 @@
+"""Any MLflow model, as a function from raw rows to one answer each."""
+
+import importlib
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+from mlflow.models import Model as MlflowModel
+
+from evogrove.components.errors import InputError, JobError, listing
+from evogrove.components.settings import check_choice
+from evogrove.registry.black_boxes import flavors, signatures
+from evogrove.registry.black_boxes.flavors import Loaded
+from evogrove.registry.black_boxes.outputs import OUTPUT_KINDS, Answers, normalise
+from evogrove.registry.obstacles import NotTabularError
+from evogrove.registry.packaging import KIND_TAG
+from evogrove.registry.serving import STORED_MODEL
+from evogrove.registry.storage import Model, load_model
+from evogrove.registry.versions import ModelReference, download
+
+ENV_MANAGERS = ("auto", "local", "uv", "virtualenv", "conda")
+_VERSION_BOUND = ("scikit-learn", "xgboost", "xgboost-cpu", "lightgbm")
+
+
+class BlackBox:
+    """`own` is the model itself if it is one of ours. `kind` is settled by the first answers."""
+
+    def __init__(
+        self, loaded: Loaded, metadata: MlflowModel, kind: str, own: Model | None = None
+    ) -> None:
+        self._loaded, self.own = loaded, own
+        self._inputs = None if own else metadata.get_input_schema()
+        self.kind = loaded.output if kind == "auto" else kind
+        self._names = signatures.column_names(self._inputs) or loaded.columns
+        self._width = signatures.column_count(self._inputs) or loaded.width
+        self._optional = (
+            set(self._inputs.optional_input_names())
+            if self._inputs and not self._inputs.is_tensor_spec()
+            else set()
+        )
+        self.names_its_columns = self._names is not None
+        self.text_columns = frozenset(
+            (*signatures.text_columns(self._inputs), *loaded.text_columns)
+        )
+
+    def feature_columns(self, rows: pd.DataFrame, target: str | None) -> list[str]:
+        """The columns that the model reads: those it names, or else all but the label."""
+        given = list(rows.columns)
+        if self._names is not None:
+            # LightGBM stores names with underscores for spaces.
+            spelt = {name.replace(" ", "_"): name for name in given} | {
+                name: name for name in given
+            }
+            if absent := [
+                name for name in self._names if name not in spelt and name not in self._optional
+            ]:
+                raise InputError(
+                    f"The rows lack the model's column(s) {listing(absent)}. Give data "
+                    "that has them."
+                )
+            return [spelt[name] for name in self._names if name in spelt]
+        if target is not None:
+            given = [name for name in given if name != target]
+        elif self._width == len(given) - 1 or (
+            self._width is None and self._accepts(rows[given[:-1]])
+        ):
+            given.pop()
+        if self._width not in (None, len(given)):
+            raise InputError(
+                f"The model takes {self._width} unnamed columns, and the rows have {len(given)}. "
+                "Give exactly its columns, in order, with or without the label."
+            )
+        return given
+
+    def answers(self, rows: pd.DataFrame) -> Answers:
+        """`rows` has the `feature_columns`."""
+        cast = self._cast(rows)
+        try:
+            output = self._loaded.predict(cast)
+        except InputError:
+            raise
+        except Exception as error:
+            raise JobError(
+                f"The model failed on the rows: {type(error).__name__}: "
+                f"{str(error).strip()[-500:]} (check its columns, or try --env-manager uv)"
+            ) from error
+        answers = normalise(output, len(rows), self.kind)
+        self.kind = answers.kind
+        return answers
+
+    def predict(self, rows: pd.DataFrame) -> np.ndarray:
+        return self.answers(rows).values
+
+    def probabilities(self, rows: pd.DataFrame) -> pd.DataFrame | None:
+        if self._loaded.predict_proba is not None:
+            return self._loaded.predict_proba(self._cast(rows))
+        return self.answers(rows).probabilities
+
+    def _cast(self, rows: pd.DataFrame) -> object:
+        inputs = self._inputs
+        if inputs and self._optional:
+            inputs = type(inputs)([spec for spec in inputs.inputs if spec.name in rows])
+        cast = signatures.cast_cells(rows.reset_index(drop=True), inputs)
+        return (
+            signatures.in_signature_form(cast, inputs) if self._loaded.enforces_signature else cast
+        )
+
+    def _accepts(self, rows: pd.DataFrame) -> bool:
+        try:
+            self._loaded.predict(self._cast(rows.head(5)))
+        except Exception:
+            return False
+        return True
+
+
+def is_ours(metadata: MlflowModel) -> bool:
+    return STORED_MODEL in metadata.flavors.get("python_function", {}).get(
+        "artifacts", {}
+    ) and KIND_TAG in (metadata.metadata or {})
+
+
+def load_own(reference: ModelReference) -> Model:
+    """Read one of our models with this release's code, not the copy that it carries."""
+    if not is_ours(reference.metadata):
+        raise InputError(
+            f"{reference.uri} is not an evogrove ensemble or surrogate. Give one of those."
+        )
+    with tempfile.TemporaryDirectory() as scratch:
+        return _read_own(download(reference, Path(scratch)), reference.metadata)
+
+
+@contextmanager
+def open_black_box(
+    reference: ModelReference, env_manager: str = "auto", output: str = "auto"
+) -> Iterator[BlackBox]:
+    """Loading a model runs its code."""
+    check_choice("--env-manager", env_manager, ENV_MANAGERS)
+    check_choice("--model-output", output, OUTPUT_KINDS)
+    metadata = reference.metadata
+    signatures.check_tabular(metadata.get_input_schema())
+    flavor = next((name for name in flavors.LOADERS if name in metadata.flavors), None)
+    if flavor is None:
+        raise NotTabularError(
+            f"The model's flavors ({listing(metadata.flavors)}) cannot predict in Python."
+        )
+    with ExitStack() as cleanup:
+        cleanup.enter_context(mock.patch.object(sys, "path", list(sys.path)))
+        folder = download(reference, Path(cleanup.enter_context(tempfile.TemporaryDirectory())))
+        if env_manager == "auto":
+            isolating = "uv" if shutil.which("uv") else "virtualenv"
+            env_manager = "local" if flavor == "h2o" or _versions_match(folder) else isolating
+        if env_manager != "local":
+            yield BlackBox(flavors.load_in_own_environment(folder, env_manager), metadata, output)
+        elif is_ours(metadata):
+            own = _read_own(folder, metadata)
+            yield BlackBox(_as_loaded(own), metadata, output, own)
+        else:
+            try:
+                loaded = flavors.LOADERS[flavor](folder, metadata, cleanup)
+            except (ImportError, AttributeError) as error:
+                raise InputError(
+                    f"Cannot load {reference.uri} here: {error}. Pass --env-manager uv."
+                ) from error
+            yield BlackBox(loaded, metadata, output)
+
+
+def _read_own(folder: Path, metadata: MlflowModel) -> Model:
+    # Last on the path: it supplies the user's own classifiers, but not evogrove itself.
+    with mock.patch.object(sys, "path", [*sys.path, str(folder / "code")]):
+        return load_model(
+            folder / metadata.flavors["python_function"]["artifacts"][STORED_MODEL]["path"]
+        )
+
+
+def _as_loaded(model: Model) -> Loaded:
+    return Loaded(
+        model.predict,
+        "regression" if model.classes is None else "labels",
+        [column.name for column in model.schema.used],
+        text_columns=sorted(model.schema.text_columns),
+        predict_proba=None
+        if model.classes is None
+        else lambda rows: pd.DataFrame(model.predict_proba(rows), columns=model.classes),
+    )
+
+
+def _versions_match(folder: Path) -> bool:
+    """Whether the libraries whose saved models break across minor versions are the same here."""
+    requirements = folder / "requirements.txt"
+    for line in requirements.read_text().splitlines() if requirements.exists() else ():
+        name, _, wanted = line.partition(";")[0].strip().partition("==")
+        if name in _VERSION_BOUND and wanted:
+            try:
+                installed = importlib.import_module(
+                    {"scikit-learn": "sklearn"}.get(name, name.removesuffix("-cpu"))
+                ).__version__
+            except ImportError:
+                return False
+            if installed.split(".")[:2] != wanted.split(".")[:2]:
+                return False
+    return True

@@ -1,0 +1,117 @@
+"""Reads a model's signature, and casts rows to it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from mlflow.types import DataType, Schema
+
+from evogrove.components.errors import InputError
+from evogrove.components.tables.cells import category_text
+from evogrove.components.tables.schema import BOOLEAN_CODES
+from evogrove.registry.obstacles import NotTabularError
+
+
+def check_tabular(inputs: Schema | None) -> None:
+    for spec in inputs.inputs if inputs else ():
+        if inputs and inputs.is_tensor_spec():
+            if len(spec.shape) > 2 or (len(inputs.inputs) > 1 and spec.shape[1:] not in ((), (1,))):
+                raise NotTabularError(
+                    f"The model takes tensors of shape {spec.shape}, not a table's rows."
+                )
+        elif not isinstance(spec.type, DataType) or spec.type == DataType.binary:
+            raise NotTabularError(
+                f"The model's input {spec.name!r} is of type {spec.type}, not a table's cell."
+            )
+    if (
+        inputs
+        and not inputs.has_input_names()
+        and len(inputs.inputs) == 1
+        and inputs.inputs[0].type == DataType.string
+    ):
+        raise NotTabularError("The model takes free text, not a table's rows.")
+
+
+def column_names(inputs: Schema | None) -> list[str] | None:
+    if not inputs or not inputs.has_input_names() or _is_one_matrix(inputs):
+        return None
+    names = inputs.input_names()
+    return None if all(isinstance(name, int) for name in names) else list(map(str, names))
+
+
+def column_count(inputs: Schema | None) -> int | None:
+    if inputs and _is_one_matrix(inputs):
+        return int(width) if (width := inputs.inputs[0].shape[1]) > 0 else None
+    return len(inputs.inputs) if inputs else None
+
+
+def text_columns(inputs: Schema | None) -> list[str]:
+    return [
+        str(spec.name)
+        for spec in (inputs.inputs if inputs else ())
+        if spec.name and spec.type == DataType.string
+    ]
+
+
+def cast_cells(rows: pd.DataFrame, inputs: Schema | None) -> pd.DataFrame:
+    """`rows` has the signature's columns, in its order."""
+    if not inputs or inputs.is_tensor_spec() or len(inputs.inputs) != rows.shape[1]:
+        return rows
+    return pd.DataFrame(
+        {
+            name: _cast(values, spec.type)
+            for (name, values), spec in zip(rows.items(), inputs.inputs, strict=True)
+        }
+    )
+
+
+def in_signature_form(rows: pd.DataFrame, inputs: Schema | None) -> Any:
+    if inputs and _is_one_matrix(inputs):
+        return rows.to_numpy(inputs.inputs[0].type)
+    if inputs and inputs.is_tensor_spec():
+        columns = zip(inputs.inputs, rows.items(), strict=True)
+        arrays = {
+            spec.name: values.to_numpy(spec.type).reshape(-1, *spec.shape[1:])
+            for spec, (_, values) in columns
+        }
+        return arrays if inputs.has_input_names() else arrays[None]
+    return (
+        rows.set_axis(inputs.input_names(), axis="columns")
+        if inputs and len(inputs.inputs) == rows.shape[1]
+        else rows
+    )
+
+
+def _is_one_matrix(inputs: Schema) -> bool:
+    return bool(
+        inputs.is_tensor_spec() and len(inputs.inputs) == 1 and len(inputs.inputs[0].shape) == 2
+    )
+
+
+def _cast(values: pd.Series, kind: DataType) -> pd.Series:
+    try:
+        if kind == DataType.string:
+            return (
+                values.astype(object)
+                .map(
+                    lambda value: value if isinstance(value, str) else category_text(value),
+                    na_action="ignore",
+                )
+                .astype(object)
+            )
+        if kind == DataType.boolean:
+            truth = values.astype(object).map(
+                lambda value: bool(BOOLEAN_CODES[category_text(value).lower()]), na_action="ignore"
+            )
+            return truth.astype(object if truth.hasnans else bool)
+        if kind == DataType.datetime:
+            return pd.to_datetime(values).astype("datetime64[ns]")
+        numbers = pd.to_numeric(values.astype(object) if values.dtype == "category" else values)
+        return (numbers.round() if np.dtype(kind.to_numpy()).kind == "i" else numbers).astype(
+            kind.to_numpy()
+        )
+    except (ValueError, TypeError, KeyError) as error:
+        raise InputError(
+            f"Column {values.name!r} does not fit the type {kind.name} in the model's signature: "
+            f"{error}. Correct it, or leave out those rows."
+        ) from error

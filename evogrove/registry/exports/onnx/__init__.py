@@ -1,0 +1,1 @@
+"""Our models as one ONNX graph over the raw columns."""

@@ -1,0 +1,54 @@
+"""Writes, runs and logs an ONNX file."""
+
+from pathlib import Path
+
+import mlflow
+import numpy as np
+import onnx
+import pandas as pd
+from mlflow.models import ModelSignature
+from mlflow.types import Schema, TensorSpec
+
+from evogrove.components.ensembles.model import Ensemble
+from evogrove.registry import packaging
+from evogrove.registry.exports.onnx.models import (
+    least_faithful_member,
+    onnx_inputs,
+    open_session,
+    to_onnx,
+)
+from evogrove.registry.storage import Model
+
+
+def write(model: Model, path: Path) -> None:
+    path.write_bytes(to_onnx(model).SerializeToString())
+
+
+def run(model: Model, path: Path, rows: pd.DataFrame) -> np.ndarray:
+    return np.asarray(open_session(onnx.load(path)).run(None, onnx_inputs(model.schema, rows))[0])
+
+
+def blame(model: Model, rows: pd.DataFrame) -> str:
+    if not isinstance(model, Ensemble):
+        return ""
+    member, share = least_faithful_member(model, rows)
+    return f" The member {member} differs on {share:.1%} of them. Search again with --onnx."
+
+
+def log(model: Model, path: Path) -> str:
+    # As tensors, since MLflow would hand a column of pandas strings to ONNX Runtime unconverted.
+    tensors = [
+        TensorSpec(np.dtype(float if column.kind == "number" else str), (-1,), column.name)
+        for column in model.schema.used
+    ]
+    with packaging.ignoring_uv_project():
+        logged = mlflow.onnx.log_model(
+            onnx.load(path),
+            name="onnx",
+            signature=ModelSignature(Schema(tensors)),
+            pip_requirements=packaging.pinned("onnx", "onnxruntime", "numpy", "pandas"),
+            onnx_execution_providers=["CPUExecutionProvider"],
+            save_as_external_data=False,
+            tags=packaging.model_tags(model),
+        )
+    return str(logged.model_uri)

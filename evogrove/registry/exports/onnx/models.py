@@ -1,0 +1,219 @@
+"""A whole ensemble or surrogate as one ONNX graph over the raw columns."""
+
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+from onnx import TensorProto, helper
+
+from evogrove.components.ensembles import tree as votes
+from evogrove.components.ensembles.calibration import FLOOR
+from evogrove.components.ensembles.model import Ensemble
+from evogrove.components.ensembles.voting import TIE_MARGIN
+from evogrove.components.errors import InputError
+from evogrove.components.surrogates.expressions import (
+    Arithmetic,
+    Expression,
+    Indicator,
+    Same,
+    Value,
+    WeightedSum,
+)
+from evogrove.components.surrogates.model import Surrogate
+from evogrove.components.surrogates.tree import Among, Below, Leaf, Test, Tree, binary, leaves
+from evogrove.components.tables.cells import category_text
+from evogrove.components.tables.schema import Schema
+from evogrove.registry.exports.onnx.graph import DOUBLE, FLOAT, INT64, Graph, encode_columns
+from evogrove.registry.exports.onnx.members import member_scores
+from evogrove.registry.storage import Model
+
+_OPERATORS = {"+": "Add", "-": "Sub", "*": "Mul", "/": "Div"}
+
+
+def to_onnx(model: Model) -> onnx.ModelProto:
+    """Outputs: `label`, then `probability_<class>` for each class; all of shape (rows,)."""
+    graph = Graph()
+    X = encode_columns(graph, model.schema)
+    values = (
+        _leaf_values(graph, model, X)
+        if isinstance(model, Surrogate)
+        else _Votes(graph, model, X).probabilities(model.tree)
+    )
+    if model.classes is None:
+        return graph.model([("label", graph.columns(values, 0), DOUBLE, 1)])
+    codes = graph.op("ArgMax", values, axis=1, keepdims=0)
+    names = list(map(str, model.classes.tolist()))
+    if model.classes.dtype.kind in "biuf":
+        label = graph.op("Gather", model.classes, codes)
+        element = helper.np_dtype_to_tensor_dtype(model.classes.dtype)
+    else:
+        label = graph.op(
+            "LabelEncoder", codes, keys_int64s=list(range(len(names))), values_strings=names
+        )
+        element = TensorProto.STRING
+    shares = [
+        (f"probability_{name}", graph.columns(values, code), DOUBLE, 1)
+        for code, name in enumerate(names)
+    ]
+    return graph.model([("label", label, element, 1), *shares])
+
+
+def onnx_inputs(schema: Schema, rows: pd.DataFrame) -> dict[str, np.ndarray]:
+    """Numbers as doubles with NaN for missing; everything else as text with "" for missing."""
+    return {
+        column.name: column.encode(rows[column.name])[0]
+        if column.kind == "number"
+        else np.array(
+            ["" if pd.isna(value) else category_text(value) for value in rows[column.name]],
+            dtype=object,
+        )
+        for column in schema.used
+    }
+
+
+def open_session(model: onnx.ModelProto) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(
+        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+    )
+
+
+def least_faithful_member(model: Ensemble, rows: pd.DataFrame) -> tuple[votes.Member, float]:
+    """The member whose ONNX scores differ from its own on the most rows, and their share."""
+    graph = Graph()
+    scores = _Votes(graph, model, encode_columns(graph, model.schema)).scores
+    session = open_session(
+        graph.model([(f"member {n}", value, DOUBLE, 2) for n, value in enumerate(scores.values())])
+    )
+    ballot = model.ballot(model.schema.encode(rows, np.float32))
+    strays = {
+        member: float((np.abs(converted - ballot.probabilities(member)).max(axis=1) > 1e-3).mean())
+        for member, converted in zip(
+            scores, session.run(None, onnx_inputs(model.schema, rows)), strict=True
+        )
+    }
+    return max(strays.items(), key=lambda item: item[1])
+
+
+class _Votes:
+    def __init__(self, graph: Graph, model: Ensemble, X: str) -> None:
+        self._graph = graph
+        self._model = model
+        self.scores = dict[votes.Member, str]()
+        X = graph.cast(X, FLOAT)
+        for member, fitted in model.fitted.items():
+            try:
+                self.scores[member] = member_scores(graph, fitted, X)
+            except (
+                NotImplementedError,
+                RuntimeError,
+                ValueError,
+                KeyError,
+                NameError,
+                AttributeError,
+            ) as error:
+                cause = str(error).partition("\n")[0][:200].rstrip(".")
+                raise InputError(
+                    f"The member {member} cannot be converted to ONNX: {cause}. Search "
+                    "again with --onnx."
+                ) from error
+
+    def probabilities(self, tree: votes.Tree) -> Any:
+        graph = self._graph
+        if isinstance(tree, votes.Member):
+            return self.scores[tree]
+        if tree.kind == "soft":
+            tilt = self._model.class_shares**-tree.balance
+            parts = [
+                graph.op("Mul", self._calibrated(child), weight * tilt)
+                for child, weight in zip(tree.children, tree.child_weights, strict=True)
+            ]
+        else:
+            ballots = [
+                graph.one_hot(
+                    graph.op("ArgMax", self.probabilities(child), axis=1), len(self._model.classes)
+                )
+                for child in tree.children
+            ]
+            counts = graph.op("Sum", *ballots)
+            # The leftmost voter's class gets the largest bonus, always under one vote.
+            bonus = graph.op(
+                "Max", *(graph.op("Mul", ballot, 1 / (2 + n)) for n, ballot in enumerate(ballots))
+            )
+            winner = graph.one_hot(
+                graph.op("ArgMax", graph.op("Add", counts, bonus), axis=1), len(self._model.classes)
+            )
+            parts = [counts, graph.op("Mul", winner, TIE_MARGIN * len(ballots))]
+        total = graph.op("Sum", *parts)
+        return graph.op("Div", total, graph.op("ReduceSum", total, [1]))
+
+    def _calibrated(self, tree: votes.Tree) -> Any:
+        if not isinstance(tree, votes.Member):
+            return self.probabilities(tree)
+        graph, (slope, offsets) = self._graph, self._model.calibrations[tree]
+        logits = graph.op("Log", graph.op("Add", self.scores[tree], FLOOR))
+        return graph.op(
+            "Softmax", graph.op("Add", graph.op("Mul", logits, slope), np.array(offsets)), axis=1
+        )
+
+
+def _leaf_values(graph: Graph, model: Surrogate, X: str) -> Any:
+    tree = binary(model.tree)
+    values = np.array([leaf.value for leaf in leaves(tree)], dtype=float)
+    zeros = graph.op("Mul", graph.cast(graph.op("IsNaN", graph.columns(X, 0)), INT64), 0)
+    numbers = iter(range(len(values)))
+
+    def position(node: Tree) -> Any:
+        if isinstance(node, Leaf):
+            return graph.op("Add", zeros, next(numbers))
+        return graph.op(
+            "Where", _takes_first_branch(graph, node.test, X), *map(position, node.children)
+        )
+
+    return graph.op(
+        "Gather",
+        values if model.classes is None else values / values.sum(axis=1, keepdims=True),
+        position(tree),
+    )
+
+
+def _takes_first_branch(graph: Graph, test: Test, X: str) -> Any:
+    if isinstance(test, Below):
+        value = _expression(graph, test.expression, X)
+        conditions = [graph.op("Less", value, float(test.threshold))]
+    else:
+        assert isinstance(test, Among)
+        value = graph.columns(X, test.feature)
+        conditions = [graph.op("Equal", value, float(code)) for code in test.codes]
+    conditions += [graph.op("IsNaN", value)] if test.missing == 0 else []
+    return reduce(lambda a, b: graph.op("Or", a, b), conditions)
+
+
+def _expression(graph: Graph, expression: Expression, X: str) -> Any:
+    match expression:
+        case Value(feature):
+            return graph.columns(X, feature)
+        case Indicator(feature, code):
+            return graph.cast(graph.op("Equal", graph.columns(X, feature), float(code)), DOUBLE)
+        case Same(left, right, pairs):
+            both = (Arithmetic("*", Indicator(left, a), Indicator(right, b)) for a, b in pairs)
+            return graph.op("Sum", *(_expression(graph, pair, X) for pair in both))
+        case WeightedSum(weights, terms):
+            products = (
+                graph.op("Mul", _expression(graph, t, X), float(w))
+                for w, t in zip(weights, terms, strict=True)
+            )
+            return reduce(lambda a, b: graph.op("Add", a, b), products)
+        case Arithmetic(operator, left_side, right_side):
+            a = _expression(graph, left_side, X)
+            b = _expression(graph, right_side, X)
+            result = graph.op(_OPERATORS[operator], a, b)
+            return (
+                graph.op("Where", graph.op("Equal", b, 0.0), 1.0, result)
+                if operator == "/"
+                else result
+            )
