@@ -3,7 +3,7 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 PIP = .venv/bin/python -m pip install --quiet -c constraints.txt
 
-.PHONY: demo test test-install lint peers
+.PHONY: demo test test-install lint peers rule-lists
 
 demo: .venv/installed
 	.venv/bin/mlflow run . --env-manager local
@@ -21,6 +21,11 @@ lint: .venv/installed-dev
 	.venv/bin/lint-imports
 
 peers: .venv/installed-bench .peers/flaml .peers/autogluon .peers/tpot
+
+# Built from source against GSL, and pysbrl's build imports NumPy without declaring it.
+rule-lists: .venv/installed-bench
+	$(PIP) setuptools wheel pyfim
+	$(PIP) --no-build-isolation pysbrl
 
 .peers/%: benchmarks/peers/%.txt
 	$(PYTHON) -m venv $@

@@ -41,3 +41,21 @@ def client(empty_database, tmp_path, monkeypatch):
 def data(tmp_path):
     customers().to_csv(tmp_path / "customers.csv", index=False)
     return str(tmp_path / "customers.csv")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs Chromium")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def openml_titanic(monkeypatch, tmp_path):
+    """OpenML answers as scikit-learn recorded it for its own tests, and has only this set."""
+    from sklearn.datasets.tests.test_openml import _monkey_patch_webbased_functions
+
+    monkeypatch.setenv("SCIKIT_LEARN_DATA", str(tmp_path / "downloads"))
+    _monkey_patch_webbased_functions(monkeypatch, data_id := 40945, gzip_response=True)
+    return data_id

@@ -104,3 +104,15 @@ def model_server(uri, env_manager):
         yield lambda **request: requests.post(
             f"http://127.0.0.1:{port}/invocations", timeout=60, **request
         )
+
+
+@contextmanager
+def tracking_server(store_uri):
+    """Yields the port of an MLflow server, with its UI, over the store."""
+    port = free_port()
+    options = f"--host 127.0.0.1 --port {port} --workers 1".split()
+    command = [*MLFLOW, "server", *options, "--backend-store-uri", store_uri]
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with started(command, **quiet, MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false"):
+        wait_until(lambda: answers(f"http://127.0.0.1:{port}/health"))
+        yield port

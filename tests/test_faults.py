@@ -4,7 +4,6 @@ import random
 import shlex
 import signal
 import socket
-import subprocess
 import threading
 import time
 from contextlib import contextmanager, nullcontext, suppress
@@ -20,7 +19,14 @@ from evogrove.components.errors import JobError
 from evogrove.mlproject.cli import cli, run_job
 from evogrove.mlproject.steps import search_job
 from tests.jobs import QUICK_EXPLAIN, all_runs, search
-from tests.processes import EVOGROVE, MLFLOW, answers, free_port, is_gone, started, wait_until
+from tests.processes import (
+    EVOGROVE,
+    free_port,
+    is_gone,
+    started,
+    tracking_server,
+    wait_until,
+)
 from tests.samples import QUICK_SPACE, customers_xy, slow_space
 
 
@@ -120,26 +126,7 @@ class Relay:
 
 
 def test_the_tracking_server_goes_away(client, data, tmp_path, monkeypatch):
-    port = free_port()
-    command = [
-        *MLFLOW,
-        "server",
-        "--host",
-        "127.0.0.1",
-        "--port",
-        port,
-        "--workers",
-        1,
-        "--backend-store-uri",
-        client.tracking_uri,
-    ]
-    with started(
-        command,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false",
-    ):
-        wait_until(lambda: answers(f"http://127.0.0.1:{port}/health"))
+    with tracking_server(client.tracking_uri) as port:
         relay = Relay(port)
         monkeypatch.setenv("MLFLOW_TRACKING_URI", relay.uri)
         monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")

@@ -149,7 +149,7 @@ def test_a_missed_gate_exits_with_3_and_prints_only_json(client, data):
     ],
 )
 def test_bad_input_exits_with_2_and_leaves_nothing(client, data, flags, message):
-    customers().assign(context="one").iloc[:, [5, 0, 1, 2, 3, 4]].to_csv(data, index=False)
+    customers().assign(shop="one").iloc[:, [5, 0, 1, 2, 3, 4]].to_csv(data, index=False)
     done = CliRunner().invoke(cli, ["evolve", "--data", data, "--model-name", "m", *flags])
     assert done.exit_code == 2 and message in done.stderr and "Traceback" not in done.stderr
     assert not all_runs(client) and not client.search_registered_models()
@@ -174,7 +174,7 @@ def test_random_labels_score_at_chance_however_well_the_search_does(client, tmp_
 
 def test_held_out_rows_follow_groups_and_time(client, data, capsys):
     table = customers().assign(
-        context=np.arange(300) % 20, day=pd.date_range("2024-01-01", periods=300)[::-1], weight=2.0
+        shop=np.arange(300) % 20, day=pd.date_range("2024-01-01", periods=300)[::-1], weight=2.0
     )
     table.loc[:4, "outcome"] = None
     table.assign(refund=table.outcome == "leave").to_csv(data, index=False)

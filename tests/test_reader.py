@@ -173,3 +173,11 @@ def test_what_pandas_writes_is_read_back(tmp_path_factory, numbers, words, delim
         lineterminator=newline,
     )
     pd.testing.assert_frame_equal(read_table(path), table)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_an_openml_set_comes_with_its_label_last(openml_titanic):
+    table = read_table(f"openml:{openml_titanic}")
+    assert table.shape == (1309, 14) and set(table.iloc[:, -1]) == {"0", "1"}
+    with pytest.raises(InputError, match="Check the number"):
+        read_table("openml:1")

@@ -1,7 +1,6 @@
 """The pages in a real browser. Set EVOGROVE_SCREENSHOTS to a folder to keep pictures of them."""
 
 import os
-import shutil
 import string
 from html import escape
 from pathlib import Path
@@ -15,11 +14,7 @@ from evogrove.mlproject.cli import run_job
 from evogrove.tracking.reports import explanation_report
 from tests.jobs import artifact, search
 
-playwright = pytest.importorskip("playwright.sync_api")
-pytestmark = [
-    pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium"),
-    pytest.mark.filterwarnings("ignore"),
-]
+pytestmark = pytest.mark.filterwarnings("ignore")
 
 MARKUP = "<img src=x onerror=window.hacked=1><b>x</b>"
 NAMES = [
@@ -29,12 +24,6 @@ NAMES = [
     MARKUP,
 ]
 PROBLEMS = Path(__file__).with_name("layout_problems.js").read_text()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=shutil.which("chromium"))
 
 
 @pytest.fixture

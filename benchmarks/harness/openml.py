@@ -9,7 +9,8 @@ from collections.abc import Collection
 from pathlib import Path
 
 import pandas as pd
-from sklearn.datasets import fetch_openml
+
+from evogrove.components.tables.files.public_sets import fetch_openml
 
 _SETS = Path(__file__).with_name("openml.csv")
 
@@ -33,7 +34,7 @@ def fetch_folder(folder: Path, suites: Collection[str], pattern: str = ".*") -> 
 
 
 def _fetch(entry, folder: Path) -> None:
-    fetched = fetch_openml(data_id=entry.id, as_frame=True, cache=False, n_retries=1)
+    fetched = fetch_openml(entry.id)
     if fetched.details["name"] != entry.openml_name:
         raise ValueError(f"it is {fetched.details['name']}, not {entry.openml_name}")
     features = fetched.data.drop(columns=entry.drop.split(";"), errors="ignore")

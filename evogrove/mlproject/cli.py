@@ -7,10 +7,12 @@ import signal
 import sys
 import threading
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from dataclasses import Field, fields
 from importlib import import_module
+from inspect import get_annotations
 from typing import Any
 
 import click
@@ -35,23 +37,44 @@ class _OrDefault(click.ParamType[Any]):
         return self._default if value == "" else self._inner.convert(value, param, ctx)
 
 
+class _Job(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """The usual flags and the job's own first, then the shared ones under their headings."""
+        own, *shared = JOBS[str(self.name)][0].__mro__
+        headings = {
+            name: str(base.__doc__)
+            for base in shared
+            for name in get_annotations(base)
+            if name not in (*_LEADING_FLAGS, *get_annotations(own))
+        }
+        sections = defaultdict(list)
+        for option in self.params:
+            if record := option.get_help_record(ctx):
+                sections[headings.get(str(option.name), "Options")].append(record)
+        for heading, records in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(records)
+
+
 def job_settings(job: str) -> list[Field[Any]]:
     """A job's settings in the order in which they are shown: the usual ones, then its own."""
     kind = JOBS[job][0]
     order = [
         *_LEADING_FLAGS,
-        *(name for base in kind.__mro__ for name in vars(base).get("__annotations__", ())),
+        *(name for base in kind.__mro__ for name in get_annotations(base)),
     ]
     return sorted(fields(kind), key=lambda setting: order.index(setting.name))
 
 
 def run_job(job: str, **settings: Any) -> Result:
     """Run a job in this process, with its flags as keyword arguments."""
+    from evogrove.mlproject.steps.run_page import show_result
     from evogrove.tracking.store import connected
 
     flags = JOBS[job][0](**settings)
     with connected():
         result: Result = import_module(f"evogrove.mlproject.{job}").perform(flags)
+        show_result(result)
     return result
 
 
@@ -68,7 +91,7 @@ def _command(job: str) -> click.Command:
         )
         for setting in job_settings(job)
     ]
-    return click.Command(
+    return _Job(
         job,
         callback=lambda **settings: sys.exit(run_and_report(job, settings)),
         params=options,
@@ -97,7 +120,7 @@ def run_and_report(job: str, settings: dict[str, Any]) -> int:
     print(
         json.dumps(result.as_dict())
         if settings["json"]
-        else "\n".join(map(printable, result.lines))
+        else "\n".join(map(printable, result.lines + result.next_steps))
     )
     if result.missed_gate:
         say(f"Gate missed: {result.missed_gate}")
@@ -124,6 +147,7 @@ cli = click.version_option(__version__, prog_name="evogrove")(
         [_command(job) for job in JOBS],
         help="Evolve voting ensembles, and explain any model with a small tree. Results "
         "go to MLflow.",
+        epilog="To try it out: evogrove main",
         context_settings={
             "token_normalize_func": lambda name: name.replace("_", "-"),
             "max_content_width": 100,

@@ -141,6 +141,7 @@ def _explain(
             attachment.attach(reference, run.id)
         elif reference.version:
             attachment.Attachment(reference.version).set_unless_done("failed", result.missed_gate)
+    result.reports["Explanation"] = run.id
     low, high = assessment.interval
     result.lines = [
         *map(str, explainer.rules_),

@@ -1,10 +1,15 @@
-"""Every job's settings. The command line, MLproject and docs/flags.md all derive from these."""
+"""Every job's settings. The command line, MLproject and docs/flags.md all derive from these.
+
+The docstring of a class that jobs share is the heading of its flags in `--help`.
+"""
 
 from collections.abc import Callable
 from dataclasses import Field, asdict, dataclass, field, fields
 from typing import Any, TypeVar, dataclass_transform, get_args
 
 T = TypeVar("T")
+_MIN_FIDELITY = "Pick the smallest tree that reaches this; exit with 3 if the test rows miss it."
+_REFERENCE_ROWS = "Training rows, and as many test rows, to keep with the run; 0 keeps none."
 
 
 def flag(*, default: Any = None, help: str) -> Any:
@@ -35,11 +40,15 @@ def narrowed(source: Any, kind: Callable[..., T], **changes: Any) -> T:
 
 @flags
 class Common:
+    """Options"""
+
     json: bool = flag(default=False, help="Print one JSON object on stdout.")
 
 
 @flags
 class Reading(Common):
+    """Reading files (worked out if not given)"""
+
     delimiter: str | None = flag(
         default=None, help="What separates cells: one character, or 'tab'."
     )
@@ -52,6 +61,8 @@ class Reading(Common):
 
 @flags
 class Rows(Reading):
+    """Rows and results"""
+
     data: str | None = flag(
         default=None, help="A file, an MLflow artifact URI, sklearn:NAME or openml:ID."
     )
@@ -63,10 +74,7 @@ class Rows(Reading):
     )
     drop: str | None = flag(default=None, help="Comma-separated columns to leave out.")
     day_first: bool | None = flag(default=None, help="Whether 01/02/2024 is in February.")
-    reference_rows: int = flag(
-        default=5000,
-        help="Training rows, and as many test rows, to keep with the run; 0 keeps none.",
-    )
+    reference_rows: int = flag(default=5000, help=_REFERENCE_ROWS)
     model_name: str | None = flag(default=None, help="Register the result under this name.")
     output: str | None = flag(
         default=None, help="A folder that also gets the artifacts and the model."
@@ -75,6 +83,8 @@ class Rows(Reading):
 
 @flags
 class Limits:
+    """The search and its limits"""
+
     preset: str = flag(
         default="default", help="'thesis' ('paper' for tradeoff) is the published method."
     )
@@ -87,6 +97,8 @@ class Limits:
 
 @flags
 class Labelled(Rows, Limits):
+    """Splits and workers"""
+
     group_column: str | None = flag(
         default=None, help="Rows that share its value are never split up."
     )
@@ -103,6 +115,8 @@ class Labelled(Rows, Limits):
 
 @flags
 class Search(Labelled):
+    """The ensemble"""
+
     metric: str = flag(
         default="f1_weighted", help="A scikit-learn scorer's name, or module:scorer."
     )
@@ -129,6 +143,8 @@ class Search(Labelled):
 
 @flags
 class Resumable(Search):
+    """Resuming"""
+
     resume: str | None = flag(
         default=None, help="Continue the search of this run, with its settings."
     )
@@ -148,6 +164,8 @@ class AutovoterFlags(Resumable):
 
 @flags
 class Explaining:
+    """The explanation"""
+
     max_complexity: float | None = flag(
         default=None, help="The largest tree to consider; 15 by default."
     )
@@ -160,6 +178,8 @@ class Explaining:
 
 @flags
 class Loading:
+    """Loading the model"""
+
     env_manager: str = flag(
         default="auto",
         help="local, uv, virtualenv or conda; auto isolates only a model with other "
@@ -176,10 +196,7 @@ class ExplainFlags(Rows, Limits, Explaining, Loading):
         default=None, help="models:/NAME/VERSION, models:/NAME@ALIAS, runs:/ID/NAME or a folder."
     )
     data_map: str | None = flag(default=None, help="A YAML file that maps model names to data.")
-    min_fidelity: float | None = flag(
-        default=None,
-        help="Pick the smallest tree that reaches this; exit with 3 if the test rows miss it.",
-    )
+    min_fidelity: float | None = flag(default=None, help=_MIN_FIDELITY)
     tolerance: float = flag(default=0.005, help="Pick the smallest tree within this of the best.")
     feature_costs: str | None = flag(
         default=None, help="What a column adds to the complexity, as in 'age=0.5,income=2'."
@@ -189,7 +206,7 @@ class ExplainFlags(Rows, Limits, Explaining, Loading):
 @flags
 class MainFlags(Search, Explaining):
     search: str = flag(default="evolve", help="evolve or autovoter.")
-    min_fidelity: float | None = flag(default=None, help="As for explain.")
+    min_fidelity: float | None = flag(default=None, help=_MIN_FIDELITY)
 
 
 @flags
@@ -204,7 +221,7 @@ class WatchFlags(Common, Limits, Explaining, Loading):
         default=900.0, help="Seconds after which a version's process is killed."
     )
     max_attempts: int = flag(default=3, help="How often a failing version is tried.")
-    reference_rows: int = flag(default=5000, help="As for explain.")
+    reference_rows: int = flag(default=5000, help=_REFERENCE_ROWS)
 
 
 @flags

@@ -13,9 +13,10 @@ from evogrove.mlproject import autovoter, evolve, explain
 from evogrove.mlproject.flags import AutovoterFlags, EvolveFlags, ExplainFlags, MainFlags, narrowed
 from evogrove.mlproject.result import Result
 from evogrove.mlproject.steps.delivery import tag_gate
-from evogrove.mlproject.steps.job_rows import JobRows, load_job_rows
+from evogrove.mlproject.steps.job_rows import JobRows, load_job_rows, log_data
 from evogrove.mlproject.steps.reading import data_name
-from evogrove.registry import versions
+from evogrove.mlproject.steps.run_page import show_result
+from evogrove.registry import ui_links, versions
 from evogrove.registry.row_sources import FoundRows, RowSource
 from evogrove.tracking.run import open_run
 from evogrove.tracking.store import shown_uri
@@ -41,16 +42,21 @@ def perform(flags: MainFlags) -> Result:
     explain.make_explainer(_explain_flags(flags, None))
     rows = load_job_rows(flags)
     with open_run("main", f"main {rows.name}", asdict(flags)) as run:
+        log_data(run, rows)
+        run_page = ui_links.run_page(run.id)
         if flags.search == "evolve":
             result = evolve.perform(narrowed(flags, EvolveFlags), rows)
         else:
             result = autovoter.perform(narrowed(flags, AutovoterFlags), rows)
+        show_result(result)
         result.details["search_run_id"], result.run_id = result.run_id, run.id
         if not result.missed_gate and result.details["stopped_by"] != "interrupt":
             explained = explain.perform(
                 _explain_flags(flags, result.model_uri),
                 None if flags.reference_rows else _in_memory(rows, flags),
             )
+            show_result(explained)
+            result.reports |= explained.reports
             result.metrics = explained.metrics | result.metrics
             result.missed_gate = explained.missed_gate
             result.details |= {
@@ -61,16 +67,19 @@ def perform(flags: MainFlags) -> Result:
         run.log_metrics(result.metrics)
         if result.missed_gate or flags.min_score is not None or flags.min_fidelity is not None:
             tag_gate(run, passed=not result.missed_gate)
-    result.lines += ["", *_next_steps(result.model_uri or "")]
+    result.next_steps = ["", *_next_steps(run_page, result.model_uri or "")]
     return result
 
 
-def _next_steps(model_uri: str) -> Iterator[str]:
+def _next_steps(run_page: str, model_uri: str) -> Iterator[str]:
     store = shlex.quote(shown_uri())
     if sys.prefix not in (sys.base_prefix, os.environ.get("VIRTUAL_ENV")):
         yield f"First:            source {shlex.quote(f'{sys.prefix}/bin/activate')}"
-    is_server = shown_uri().startswith("http")
-    yield f"Browse the runs:  {store if is_server else f'mlflow ui --backend-store-uri {store}'}"
+    if shown_uri().startswith("http"):
+        yield f"Browse the runs:  {shown_uri().rstrip('/')}/{run_page}"
+    else:
+        yield f"Browse the runs:  mlflow ui --backend-store-uri {store}"
+        yield f"  and then open:  http://127.0.0.1:5000/{run_page}"
     yield (
         f"Serve the model:  MLFLOW_TRACKING_URI={store} mlflow models serve "
         f"-m {shlex.quote(model_uri)} --env-manager local -p 5001"

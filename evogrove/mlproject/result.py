@@ -6,13 +6,22 @@ from typing import Any
 
 @dataclass
 class Result:
-    """`details` go into the JSON, `lines` to people. `missed_gate` says which gate was missed."""
+    """What is said of a finished job, and to whom.
+
+    details : further keys of the JSON
+    lines : for people, on stdout and on the run's page
+    next_steps : commands for the terminal alone
+    reports : the runs that hold a report, by its title
+    missed_gate : which gate was missed
+    """
 
     run_id: str | None
     metrics: dict[str, float]
     model_uri: str | None = None
     details: dict[str, Any] = field(default_factory=dict)
     lines: list[str] = field(default_factory=list)
+    next_steps: list[str] = field(default_factory=list)
+    reports: dict[str, str] = field(default_factory=dict)
     missed_gate: str | None = None
 
     def as_dict(self) -> dict[str, Any]:

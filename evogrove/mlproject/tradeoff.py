@@ -191,4 +191,6 @@ def _publish(
                 for row in search.selections_.itertuples()
             ),
         ]
-    return Result(run.id, run.metrics, uris[recommended], details, lines)
+    return Result(
+        run.id, run.metrics, uris[recommended], details, lines, reports={"Report": run.id}
+    )

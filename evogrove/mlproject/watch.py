@@ -17,8 +17,8 @@ from evogrove.components.settings import check_choice, check_count, check_positi
 from evogrove.mlproject import explain
 from evogrove.mlproject.flags import ExplainFlags, WatchFlags, narrowed
 from evogrove.mlproject.result import Result
-from evogrove.mlproject.steps.child_process import explain_in_child
 from evogrove.mlproject.steps.explained_rows import locate_rows, recording_obstacles
+from evogrove.mlproject.steps.watcher_child import explain_in_child
 from evogrove.registry import claims, versions
 from evogrove.registry.attachment import Attachment, tag_of
 from evogrove.registry.black_boxes.black_box import ENV_MANAGERS
@@ -36,9 +36,10 @@ _OUTCOMES = ("done", "failed", "needs_data", "skipped")
 def perform(flags: WatchFlags) -> Result:
     _check(flags)
     counts: Counter[str] = Counter(dict.fromkeys(_OUTCOMES, 0))
+    models = "all models" if flags.name_pattern == "*" else flags.name_pattern
     # A pass makes no run of its own, but fills in the one that `mlflow run` made.
     with (
-        open_run("watch", f"watch {flags.name_pattern}", asdict(flags))
+        open_run("watch", f"watch {models}", asdict(flags))
         if "MLFLOW_RUN_ID" in os.environ
         else nullcontext() as run
     ):

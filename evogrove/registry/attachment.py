@@ -11,6 +11,7 @@ from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
 from evogrove.components.formats import Format, tag_text
+from evogrove.registry.ui_links import report_page
 from evogrove.registry.versions import ModelReference
 
 FORMAT = Format("evogrove.explanation", 1)
@@ -87,10 +88,8 @@ class Attachment:
         _copy_files(reference, run_id)
         summary = read_summary(run_id)
         self.set(**{name: tag_text(summary[name]) for name in _TAGGED})
-        experiment = self._client.get_run(run_id).info.experiment_id
-        page = f"#/experiments/{experiment}/runs/{run_id}/artifacts/report.html"
         link = (
-            f"[Explanation by evogrove]({page}): "
+            f"[Explanation by evogrove]({report_page(run_id)}): "
             f"fidelity {summary['fidelity']:.3f} at complexity {summary['complexity']}."
         )
         own_text = _LINK.sub("", self._client.get_model_version(*self._key).description or "")

@@ -51,21 +51,24 @@ def version_uri(version: ModelVersion) -> str:
     return f"models:/{version.name}/{version.version}"
 
 
+def registered_version(uri: str) -> ModelVersion | None:
+    """None if the URI names a model in another way than by the registry."""
+    if not (named := _REGISTERED.fullmatch(uri)):
+        return None
+    client = MlflowClient()
+    if named["alias"]:
+        return client.get_model_version_by_alias(named["name"], named["alias"])
+    if named["version"] == "latest":
+        latest = client.get_registered_model(named["name"]).latest_versions
+        return max(latest, key=lambda version: int(version.version))
+    return client.get_model_version(named["name"], named["version"])
+
+
 def resolve(uri: str | None) -> ModelReference:
     if not uri:
         raise InputError("No model was given. Pass --model-uri, as in models:/NAME/1.")
-    client, version = MlflowClient(), None
     try:
-        if named := _REGISTERED.fullmatch(uri):
-            if named["alias"]:
-                version = client.get_model_version_by_alias(named["name"], named["alias"])
-            elif named["version"] == "latest":
-                version = max(
-                    client.get_registered_model(named["name"]).latest_versions,
-                    key=lambda v: int(v.version),
-                )
-            else:
-                version = client.get_model_version(named["name"], named["version"])
+        if version := registered_version(uri):
             uri = version_uri(version)
         return ModelReference(uri, MlflowModel.load(files_uri(uri, version)), version)
     except (MlflowException, OSError, ValueError) as error:
@@ -131,7 +134,9 @@ def check_names(name: str | None, alias: str | None = None) -> None:
         )
 
 
-def register(model_uri: str, name: str, run_id: str, tags: dict[str, str]) -> ModelVersion:
+def register(
+    model_uri: str, name: str, run_id: str, tags: dict[str, str], description: str
+) -> ModelVersion:
     """The version appears with its tags in one step, or not at all."""
     client, created = MlflowClient(), False
     try:
@@ -142,7 +147,12 @@ def register(model_uri: str, name: str, run_id: str, tags: dict[str, str]) -> Mo
             raise
     try:
         return client.create_model_version(
-            name, model_uri, run_id, tags=tags, model_id=model_uri.removeprefix("models:/")
+            name,
+            model_uri,
+            run_id,
+            tags=tags,
+            description=description,
+            model_id=model_uri.removeprefix("models:/"),
         )
     except BaseException:
         with suppress(MlflowException):

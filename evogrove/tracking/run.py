@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import os
 import shutil
 import tempfile
 import time
@@ -19,10 +20,13 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunT
 from evogrove import __version__
 from evogrove.components.errors import InputError, JobError
 from evogrove.components.formats import Format, tag_text
+from evogrove.tracking.notes import write_note
 from evogrove.tracking.store import STORE_ERRORS
 
 SETTINGS = Format("evogrove.settings", 1)
 SETTINGS_FILE = "settings.json"
+PARENT_VARIABLE = "EVOGROVE_PARENT_RUN_ID"
+"""Nests a run in one that another process has open."""
 
 
 class JobRun:
@@ -92,6 +96,8 @@ def open_run(job: str, name: str, settings: Mapping[str, Any]) -> Iterator[JobRu
             run.set_tags(
                 {"mlflow.runName": name[:240], "evogrove.job": job, "evogrove.version": __version__}
             )
+            if parent := os.environ.get(PARENT_VARIABLE):
+                run.set_tags({"mlflow.parentRunId": parent})
             # `mlflow run` has logged its own, in quotes, and a key cannot be logged twice.
             params = [
                 Param(key, str(value)[:6000])
@@ -111,6 +117,10 @@ def open_run(job: str, name: str, settings: Mapping[str, Any]) -> Iterator[JobRu
         status = "FINISHED"
     except KeyboardInterrupt:
         status = "KILLED"
+        raise
+    except (InputError, JobError) as error:
+        with suppress(*STORE_ERRORS):
+            write_note(active.info.run_id, [f"Error: {error}"])
         raise
     finally:
         with suppress(*STORE_ERRORS):

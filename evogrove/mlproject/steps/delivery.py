@@ -9,10 +9,13 @@ from pathlib import Path
 import pandas as pd
 
 from evogrove.components.errors import InputError, JobError
+from evogrove.components.surrogates.model import Surrogate
 from evogrove.mlproject.flags import Rows
 from evogrove.registry import packaging, versions
 from evogrove.registry.reference_rows import ReferenceRows, write_reference_rows
 from evogrove.registry.storage import Model
+from evogrove.registry.ui_links import report_page
+from evogrove.tracking.notes import as_text
 from evogrove.tracking.progress import say
 from evogrove.tracking.run import JobRun
 from evogrove.tracking.store import STORE_ERRORS, wait_for_run
@@ -103,6 +106,17 @@ def register(
     run: JobRun, model: Model, model_uri: str, name: str, tags: Mapping[str, str] | None = None
 ) -> str:
     """The new version's URI."""
-    return versions.version_uri(
-        versions.register(model_uri, name, run.id, packaging.model_tags(model) | dict(tags or {}))
+    all_tags = packaging.model_tags(model) | dict(tags or {})
+    version = versions.register(model_uri, name, run.id, all_tags, _description(run, model))
+    return versions.version_uri(version)
+
+
+def _description(run: JobRun, model: Model) -> str:
+    if isinstance(model, Surrogate):
+        what = f"surrogate tree with {len(model.leaf_values)} leaves"
+    else:
+        what = str(model.tree)
+    has_report = (run.folder / "report.html").exists()
+    return as_text(f"By evogrove: {what}.") + (
+        f" [Report]({report_page(run.id)})" if has_report else ""
     )

@@ -191,11 +191,16 @@ def _times(column: pd.DataFrame, day_first: bool | None) -> np.ndarray:
     return times
 
 
-def log_rows(run: JobRun, rows: JobRows) -> None:
+def log_data(run: JobRun, rows: JobRows) -> None:
     flags = rows.flags
     assert flags.data
     run.log_data(rows.name, flags.data, rows.train, "training")
     run.log_data(rows.name, flags.test_data or flags.data, rows.test, "testing")
+
+
+def log_rows(run: JobRun, rows: JobRows) -> None:
+    """The data, and what was decided about it."""
+    log_data(run, rows)
     run.set_tags(
         {"evogrove.target": rows.target}
         | ({"evogrove.warnings": " ".join(rows.notes)} if rows.notes else {})

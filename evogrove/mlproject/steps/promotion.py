@@ -18,7 +18,7 @@ def promote(
     run: JobRun, version_uri: str, alias: str, held_out: HeldOut, score: float, test_digest: str
 ) -> tuple[bool, str]:
     """Whether the alias moved, and a sentence that says why."""
-    version = versions.resolve(version_uri).version
+    version = versions.registered_version(version_uri)
     assert version is not None
     moved, reason = True, "it had no holder"
     if holder := versions.alias_holder(version.name, alias):

@@ -95,6 +95,7 @@ def _publish(
     score = metrics.get(f"test_{name}", -np.inf)
     run.set_tags({UNSEEN_ROWS_TAG: "none" if flags.refit_all else test_digest})
     result = Result(run.id, metrics, uri := packaging.log_model(model, "model", rows.train))
+    result.reports["Ensemble's report"] = run.id
     result.lines.append(
         f"Test {name} {score:.4f} (search's own score {metrics.get(f'cv_{name}', np.nan):.4f}, "
         f"random forest {metrics.get(f'baseline_random_forest_{name}', np.nan):.4f}, majority "

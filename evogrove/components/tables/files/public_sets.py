@@ -1,5 +1,7 @@
 """Data sets that are named rather than stored: `sklearn:NAME` and `openml:ID`."""
 
+from typing import Any
+
 import pandas as pd
 
 from evogrove.components.errors import InputError, unknown_name
@@ -21,9 +23,16 @@ def read_public_set(source: str) -> pd.DataFrame:
     if not name.isdigit():
         raise InputError(f"{source!r} is not an OpenML set. Give its number, as in openml:31.")
     try:
-        bundle = datasets.fetch_openml(data_id=int(name), as_frame=True, n_retries=1)
+        bundle = fetch_openml(int(name))
     except (OSError, ValueError) as error:
         raise InputError(
             f"Cannot fetch {source}: {error}. Check the number and the connection, or give a file."
         ) from error
     return pd.concat([bundle.data, bundle.target], axis="columns")
+
+
+def fetch_openml(data_id: int) -> Any:
+    from sklearn import datasets
+
+    # The default parser fails under pandas 3.1 on categories that look like numbers.
+    return datasets.fetch_openml(data_id=data_id, as_frame=True, n_retries=1, parser="liac-arff")

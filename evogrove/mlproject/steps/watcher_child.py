@@ -20,6 +20,7 @@ from evogrove.components.execution.orphans import kill_family, wait_until_orphan
 from evogrove.mlproject.cli import run_and_report
 from evogrove.mlproject.flags import ExplainFlags
 from evogrove.registry.claims import TOKEN_VARIABLE
+from evogrove.tracking.run import PARENT_VARIABLE
 
 _HEARTBEAT_SECONDS = 10
 
@@ -67,6 +68,8 @@ def _child_environment() -> dict[str, str]:
     environment = {name: value for name, value in os.environ.items() if name != "MLFLOW_RUN_ID"}
     environment["MLFLOW_TRACKING_URI"] = mlflow.get_tracking_uri()
     environment["MLFLOW_REGISTRY_URI"] = mlflow.get_registry_uri()
+    if watcher_run := mlflow.active_run():
+        environment[PARENT_VARIABLE] = watcher_run.info.run_id
     home = Path(evogrove.__file__).parents[1]
     if not home.name.endswith("-packages"):  # a checkout, which may not be installed
         paths = [str(home), environment.get("PYTHONPATH")]
