@@ -6,7 +6,7 @@ from unittest import mock
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import StandardScaler
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks.harness.splits import Split
@@ -37,14 +37,16 @@ def _record(box: BlackBox, predicted, complexity) -> dict:
     return {"fidelity": fidelity(box.wanted, predicted), "complexity": int(complexity)}
 
 
-def _peer(method: Callable[[Split, np.ndarray], tuple]) -> Callable[[Split, str], dict]:
+def _peer(method: Callable[..., tuple]) -> Callable[..., dict]:
     """`method` learns from codes 0..k-1, and gives its test predictions and its complexity."""
 
     @wraps(method)
-    def measure(split: Split, kind: str) -> dict:
+    def measure(split: Split, kind: str, **options) -> dict:
         box = BlackBox(split, kind)
         classes, codes = np.unique(box.answers, return_inverse=True)
-        predicted, complexity = method(split, codes) if len(classes) > 1 else (box.wanted * 0, 0)
+        if len(classes) == 1:
+            return _record(box, classes.repeat(len(box.wanted)), 0)
+        predicted, complexity = method(split, codes, **options)
         return _record(box, classes[predicted], complexity)
 
     return measure
@@ -96,22 +98,22 @@ def simplified_tree(split: Split, codes: np.ndarray) -> tuple:
 
 @_peer
 def sparse_logistic(split: Split, codes: np.ndarray) -> tuple:
+    """One class against the rest, on unscaled columns: scikit-learn's defaults in 2019."""
     train, test = split.one_hot()
-    scaler = StandardScaler().fit(train)
-    model = LogisticRegression(l1_ratio=1, solver="saga", tol=1e-3, max_iter=500, random_state=0)
-    model.fit(scaler.transform(train), codes)
-    return model.predict(scaler.transform(test)), np.count_nonzero(model.coef_)
+    each = LogisticRegression(l1_ratio=1, solver="liblinear", random_state=0)
+    model = OneVsRestClassifier(each).fit(train, codes)
+    return model.predict(test), sum(np.count_nonzero(part.coef_) for part in model.estimators_)
 
 
 @_peer
-def rule_list(split: Split, codes: np.ndarray) -> tuple:
+def rule_list(split: Split, codes: np.ndarray, chains: int) -> tuple:
     """Numbers are first cut by entropy into up to five ranges. Complexity counts conditions."""
     import pysbrl
 
     schema = infer_schema(split.X_train)
     train, test = (schema.encode(rows) for rows in (split.X_train, split.X_test))
     states = fit_states(train, codes, schema.category_counts, bins=5)
-    model = pysbrl.BayesianRuleList(iters=10_000, n_chains=3, seed=0)
+    model = pysbrl.BayesianRuleList(n_chains=chains, seed=0)
     with mock.patch.object(np, "int", int, create=True):  # pysbrl predates NumPy 1.24
         model.fit(to_states(train, states), codes)
         predicted = model.predict(to_states(test, states))

@@ -12,15 +12,6 @@ from benchmarks.methods.h2o_black_boxes import BLACK_BOXES
 from benchmarks.thesis import TEN_FOLDS
 
 SUITE = "explain"
-METHODS = {
-    "default": ("ours", {}),
-    "default, no queries": ("ours", {"query_budget": 0}),
-    "thesis": ("ours", {"preset": "thesis"}),
-    "Bayesian rule list": ("rule_list", {}),
-    "simplified tree": ("simplified_tree", {}),
-    "H2O tree": ("h2o_tree", {}),
-    "L1 logistic": ("sparse_logistic", {}),
-}
 PUBLISHED_AS = {
     "thesis": "gp",
     "Bayesian rule list": "brl",
@@ -32,15 +23,29 @@ PUBLISHED_AS = {
 
 def add_flags(command) -> None:
     command.add_argument("--folds", type=int, default=1, help="of 10; published: 10")
+    command.add_argument("--chains", type=int, default=3, help="of a rule list's sampler; full: 30")
+
+
+def methods(arguments) -> dict[str, tuple[str, dict]]:
+    """What follows an @ in a name keeps results of other settings apart, and is not shown."""
+    return {
+        "black box": ("h2o_black_boxes:train", {}),  # first, since the others read what it stores
+        "default": ("extraction:ours", {}),
+        "default, no queries": ("extraction:ours", {"query_budget": 0}),
+        "thesis": ("extraction:ours", {"preset": "thesis"}),
+        f"Bayesian rule list@{arguments.chains}": (
+            "extraction:rule_list",
+            {"chains": arguments.chains},
+        ),
+        "simplified tree": ("extraction:simplified_tree", {}),
+        "H2O tree": ("extraction:h2o_tree", {}),
+        "L1 logistic": ("extraction:sparse_logistic", {}),
+    }
 
 
 def cells(arguments) -> Iterator[Cell]:
-    """A fold's black boxes come first, since its other cells read them."""
-    steps = {"black box": ("h2o_black_boxes:train", {})} | {
-        name: (f"extraction:{function}", options) for name, (function, options) in METHODS.items()
-    }
     for fold in range(arguments.folds):
-        for name, (function, options) in steps.items():
+        for name, (function, options) in methods(arguments).items():
             for dataset in suite(arguments.data, SUITE):
                 for kind in BLACK_BOXES:
                     given = options | {"kind": kind}
@@ -49,8 +54,10 @@ def cells(arguments) -> Iterator[Cell]:
 
 def report(results: pd.DataFrame, arguments) -> Iterator[str]:
     parts = results.method.str.rpartition("/")
-    results = results.assign(method=parts[0], black_box=parts[2])
-    fidelity, complexity = (per_set(results, METHODS, v) for v in ("fidelity", "complexity"))
+    shown = {name: name.partition("@")[0] for name in methods(arguments)}
+    results = results.assign(method=parts[0].map(shown), black_box=parts[2])
+    names = list(shown.values())
+    fidelity, complexity = (per_set(results, names[1:], v) for v in ("fidelity", "complexity"))
     paper = published(arguments, SUITE).mean()
     yield "# Chapter 5: explanations"
     yield (
@@ -70,8 +77,8 @@ def report(results: pd.DataFrame, arguments) -> Iterator[str]:
         "with our default": ["default", *PUBLISHED_AS],
     }
     dominated = {
-        title: times_dominated(fidelity.filter(names), complexity.filter(names))
-        for title, names in line_ups.items()
+        title: times_dominated(fidelity.filter(some), complexity.filter(some))
+        for title, some in line_ups.items()
     }
     yield markdown(pd.DataFrame(dominated).reindex(line_ups["with our default"]), 0)
     yield "## Friedman and Nemenyi (Figure 5.5)"
@@ -82,6 +89,6 @@ def report(results: pd.DataFrame, arguments) -> Iterator[str]:
     yield "## By black box\n\nThe first row is the black box's own weighted F1 on the true labels."
     scores = results.assign(score=results.fidelity.fillna(results.f1))
     by_kind = scores.pivot_table("score", "method", "black_box")
-    yield markdown(by_kind.reindex(["black box", *METHODS]).rename(columns=BLACK_BOXES), 1)
+    yield markdown(by_kind.reindex(names).rename(columns=BLACK_BOXES), 1)
     yield "## By set (Table 5.2)\n\nFidelity, then complexity."
     yield markdown(fidelity.round(1).astype(str) + " at " + complexity.round(1).astype(str))
