@@ -144,12 +144,12 @@ def _explain(
     result.reports["Explanation"] = run.id
     low, high = assessment.interval
     result.lines = [
-        *map(str, explainer.rules_),
         f"Fidelity {assessment.fidelity:.3f} (95%: {low:.3f} to {high:.3f}) at complexity "
-        f"{explainer.complexity_} with "
-        f"{explainer.n_leaves_} leaves; CART of that size has {assessment.cart_fidelity:.3f}.",
+        f"{explainer.complexity_} with {explainer.n_leaves_} leaves; CART of that size has "
+        f"{assessment.cart_fidelity:.3f}.",
         assessment.verdict,
         *([drift.sentence] if drift else []),
+        *(f"Rule {rule.number}: {rule}" for rule in explainer.rules_),
         f"Surrogate: {result.model_uri}",
     ]
     return result

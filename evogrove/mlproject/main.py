@@ -57,7 +57,7 @@ def perform(flags: MainFlags) -> Result:
             )
             show_result(explained)
             result.reports |= explained.reports
-            result.metrics = explained.metrics | result.metrics
+            result.metrics = result.metrics | explained.metrics
             result.missed_gate = explained.missed_gate
             result.details |= {
                 "explanation_run_id": explained.run_id,

@@ -36,7 +36,7 @@ def front_chart(
     complexities: Sequence[float], validation: Sequence[float], test: Sequence[float]
 ) -> Markup:
     """The point of the nth tree is the element `point-n`, for the page's script to find."""
-    axes = _axes("complexity", "fidelity")
+    axes = _axes("complexity", "fidelity", inches=(5.4, 2.8))
     axes.plot(complexities, test, color=ORANGE, marker="x", linestyle="--", label="held-out rows")
     axes.step(
         complexities, validation, where="post", color=BLUE, label="validation rows (click a point)"
@@ -82,8 +82,8 @@ def tradeoff_chart(
     return _svg(axes)
 
 
-def _axes(x: str, y: str) -> Axes:
-    axes = Figure(figsize=(7.2, 3.2), layout="constrained").subplots()
+def _axes(x: str, y: str, inches: tuple[float, float] = (7.2, 3.2)) -> Axes:
+    axes = Figure(figsize=inches, layout="constrained").subplots()
     axes.set(xlabel=x, ylabel=y)
     axes.spines[["top", "right"]].set_visible(False)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
