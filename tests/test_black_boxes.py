@@ -15,7 +15,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 from evogrove import InputError
 from evogrove.registry import versions
-from evogrove.registry.black_boxes.black_box import open_black_box
+from evogrove.registry.black_boxes.opening import open_black_box
 from evogrove.registry.black_boxes.outputs import normalise
 from evogrove.registry.obstacles import NeedsDataError, NotTabularError
 from evogrove.registry.row_sources import find_rows

@@ -1,5 +1,6 @@
 import json
 import sys
+from pathlib import Path
 
 import mlflow
 import numpy as np
@@ -287,3 +288,39 @@ def test_predict_scores_in_chunks_as_it_would_at_once(client, data, tmp_path, mo
     ]
     with pytest.raises(InputError, match="Only a surrogate"):
         run_job("predict", model_uri=model, data=data, rules=True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("predict --model-uri models:/churn/1 --output {data}", "would be lost"),
+        ("predict --model-uri models:/churn/1 --output scored.xlsx", ".csv or .parquet"),
+        ("export --model-uri models:/churn/1 --output tree.sql", "--format sql"),
+        ("explain --model-uri models:/chrun", "is models:/churn/1"),
+        ("explain --model-uri saved", "Did you mean saved/model"),
+        ("evolve --min-score 80", "at most 1"),
+        ("evolve --voting sof", "--voting must be"),
+    ],
+)
+def test_a_typical_slip_is_caught_before_any_run(client, data, tmp_path, arguments, message):
+    log_function(len, "churn")
+    (tmp_path / "saved" / "model").mkdir(parents=True)
+    (tmp_path / "saved" / "model" / "MLmodel").touch()
+    before = Path(data).read_bytes()
+    done = CliRunner().invoke(cli, [*arguments.format(data=data).split(), "--data", data])
+    assert done.exit_code == 2 and message in done.stderr
+    assert Path(data).read_bytes() == before and len(all_runs(client)) == 1
+
+
+def test_the_output_folder_gets_every_artifact(client, data, tmp_path):
+    model = search(data, onnx=True, output="search")
+    for folder, result in (("search", model), ("tree", explain(model.model_uri, output="tree"))):
+        logged = {item.path for item in client.list_artifacts(result.run_id)}
+        assert len(logged) > 6 and logged <= {path.name for path in (tmp_path / folder).iterdir()}
+
+
+def test_codes_for_a_model_without_a_signature_bring_a_warning(client):
+    customers().assign(zip="02139").to_csv("rows.csv", index=False)
+    uri = log_function(lambda rows: np.where(rows.age > 40, "old", "young")).model_uri
+    with pytest.warns(UserWarning, match="digits in 'zip'"):
+        run_job("predict", model_uri=uri, data="rows.csv", target="outcome")

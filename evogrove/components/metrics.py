@@ -123,6 +123,13 @@ class Metric:
         if self._scorer is not None:
             self.needs_probabilities = self._asks_for_probabilities(self._scorer)
 
+    @property
+    def best_possible(self) -> float:
+        """Unknown, and so infinite, for a scorer."""
+        if self._scorer is not None:
+            return np.inf
+        return 0.0 if self.name == "neg_log_loss" else 1.0
+
     def __call__(
         self, y: np.ndarray, labels: Any, probabilities: Any, weights: np.ndarray | None = None
     ) -> float:

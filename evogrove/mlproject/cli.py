@@ -8,7 +8,7 @@ import sys
 import threading
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from dataclasses import Field, fields
 from importlib import import_module
@@ -115,7 +115,7 @@ def run_and_report(job: str, settings: dict[str, Any]) -> int:
         say("Stopped.")
         return JobError.exit_code
     except (InputError, GateError, JobError, *STORE_ERRORS) as error:
-        say(f"Error: {error}")
+        say(f"Error: {_naming_flags(str(error), settings)}")
         return getattr(error, "exit_code", JobError.exit_code)
     print(
         json.dumps(result.as_dict())
@@ -125,6 +125,12 @@ def run_and_report(job: str, settings: dict[str, Any]) -> int:
     if result.missed_gate:
         say(f"Gate missed: {result.missed_gate}")
     return GateError.exit_code if result.missed_gate else 0
+
+
+def _naming_flags(message: str, settings: Collection[str]) -> str:
+    """The estimators name their parameter, and the user typed a flag."""
+    name, must, rest = message.partition(" must be ")
+    return flag_name(name) + must + rest if name in settings else message
 
 
 @contextmanager

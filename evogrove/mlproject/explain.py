@@ -28,7 +28,7 @@ from evogrove.mlproject.steps.reading import (
     say_decisions,
 )
 from evogrove.registry import attachment, claims, packaging, versions
-from evogrove.registry.black_boxes.black_box import open_black_box
+from evogrove.registry.black_boxes.opening import open_black_box
 from evogrove.registry.reference_rows import ReferenceRows
 from evogrove.registry.row_sources import RowSource, model_setting
 from evogrove.tracking.progress import progress
@@ -128,7 +128,7 @@ def _explain(
             run.id, run.metrics, uri := packaging.log_model(model, "surrogate", rows.train)
         )
         result.missed_gate = delivery.check_gate(
-            run, "test_fidelity", assessment.fidelity, flags.min_fidelity
+            run, "test_fidelity", assessment.fidelity, flags.min_fidelity, "surrogate"
         )
         name = flags.model_name or (reference.version and f"{reference.version.name}-surrogate")
         if name and not result.missed_gate:

@@ -14,7 +14,7 @@ from evogrove.mlproject.steps import delivery
 from evogrove.mlproject.steps.exporting import export_in_run
 from evogrove.mlproject.steps.reading import read_options
 from evogrove.registry import packaging, versions
-from evogrove.registry.black_boxes.black_box import load_own
+from evogrove.registry.black_boxes.opening import load_own
 from evogrove.registry.exports.catalogue import FORMATS
 from evogrove.registry.row_sources import find_rows
 from evogrove.registry.storage import Model
@@ -31,10 +31,10 @@ def perform(flags: ExportFlags) -> Result:
         raise InputError(
             f"A {flags.format} export is a file, not a model to register. Leave out --model-name."
         )
+    output = None if flags.format == "mlflow" else _checked_output(flags)
     reference = versions.resolve(flags.model_uri)
     model = load_own(reference)
     rows = None if flags.format == "mlflow" else _rows_to_check(reference, model, flags)
-    output = delivery.checked_output_path(flags.output)
     with open_run("export", f"export {reference.title} as {flags.format}", asdict(flags)) as run:
         result = (
             _log_saved(run, model, Path(reference.uri))
@@ -44,11 +44,22 @@ def perform(flags: ExportFlags) -> Result:
         if result.model_uri and flags.model_name:
             result.model_uri = delivery.register(run, model, result.model_uri, flags.model_name)
             result.lines.append(f"Registered as {result.model_uri}.")
-        if output and rows is not None and not result.missed_gate:
+        if output and not result.missed_gate:
             result.lines.append(
                 f"Written to {shutil.copy(run.folder / FORMATS[flags.format].file_name, output)}."
             )
         return result
+
+
+def _checked_output(flags: ExportFlags) -> Path | None:
+    endings = {name: Path(kind.file_name).suffix for name, kind in FORMATS.items()}
+    for name, ending in endings.items():
+        if name != flags.format and (flags.output or "").endswith(ending):
+            raise InputError(
+                f"--output names a {ending} file, but the format is {flags.format}. "
+                f"Pass --format {name}."
+            )
+    return delivery.checked_output_path(flags.output, [endings[flags.format]], flags.data)
 
 
 def _rows_to_check(

@@ -16,7 +16,8 @@ from evogrove.mlproject.result import Result
 from evogrove.mlproject.steps.delivery import checked_output_path
 from evogrove.mlproject.steps.reading import data_name, read_options
 from evogrove.registry import versions
-from evogrove.registry.black_boxes.black_box import BlackBox, open_black_box
+from evogrove.registry.black_boxes.black_box import BlackBox
+from evogrove.registry.black_boxes.opening import open_black_box
 from evogrove.registry.row_sources import local_file
 from evogrove.registry.serving import answer
 from evogrove.tracking.run import open_run
@@ -26,7 +27,7 @@ def perform(flags: PredictFlags) -> Result:
     if not flags.data:
         raise InputError("No rows were given. Pass --data with the file to score.")
     reference = versions.resolve(flags.model_uri)
-    output = checked_output_path(flags.output)
+    output = checked_output_path(flags.output, (".csv", ".parquet"), flags.data)
     with (
         local_file(flags.data) as path,
         open_black_box(reference, flags.env_manager, flags.model_output) as box,
@@ -38,7 +39,7 @@ def perform(flags: PredictFlags) -> Result:
         with open_run(
             "predict", f"predict {data_name(flags.data)} with {reference.title}", asdict(flags)
         ) as run:
-            ending = ".parquet" if output and output.suffix == ".parquet" else ".csv"
+            ending = ".csv" if output is None or output.is_dir() else output.suffix.lower()
             file = run.folder / f"predictions{ending}"
             if not (rows := write_chunks(_predictions(box, path, flags), file)):
                 raise InputError(

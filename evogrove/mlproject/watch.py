@@ -21,7 +21,7 @@ from evogrove.mlproject.steps.explained_rows import locate_rows, recording_obsta
 from evogrove.mlproject.steps.watcher_child import explain_in_child
 from evogrove.registry import claims, versions
 from evogrove.registry.attachment import Attachment, tag_of
-from evogrove.registry.black_boxes.black_box import ENV_MANAGERS
+from evogrove.registry.black_boxes.opening import ENV_MANAGERS
 from evogrove.registry.black_boxes.outputs import OUTPUT_KINDS
 from evogrove.registry.obstacles import ObstacleError
 from evogrove.registry.packaging import KIND_TAG
@@ -48,8 +48,8 @@ def perform(flags: WatchFlags) -> Result:
         except KeyboardInterrupt:
             if flags.once:
                 raise
-        metrics = {
-            "explained" if outcome == "done" else outcome: float(count)
+        metrics: dict[str, float] = {
+            "explained" if outcome == "done" else outcome: count
             for outcome, count in counts.items()
         }
         if run:
@@ -76,7 +76,10 @@ def _watch(flags: WatchFlags, counts: Counter[str]) -> None:
     force = flags.force
     while True:
         try:
-            for version in list(_matching_versions(flags)):
+            matching = list(_matching_versions(flags))
+            if flags.once and not matching:
+                say("No version is registered that --name-pattern and --alias let through.")
+            for version in matching:
                 if _is_due(version, flags, force) and (outcome := _visit(version, flags, force)):
                     counts[outcome] += 1
             force = False

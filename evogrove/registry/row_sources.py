@@ -123,14 +123,13 @@ def find_rows(reference: ModelReference, data: str | None, data_map: str | None)
         or _input_example(reference)
     ):
         return source
-    remedy = (
-        f"Set the tag {DATA_TAG} on the version or its model to a file or artifact URI, or pass"
-        if reference.version
-        else "Pass"
-    )
-    raise NeedsDataError(
-        f"There are no rows to explain {reference.uri} on. {remedy} --data or --data-map."
-    )
+    remedy = "Pass --data."
+    if reference.version:
+        remedy = (
+            f"Set the tag {DATA_TAG} on the version or its model to a file or artifact URI, list "
+            "the model in a --data-map file, or run `explain` with --data."
+        )
+    raise NeedsDataError(f"There are no rows to explain {reference.uri} on. {remedy}")
 
 
 def read_data_map(path: str) -> dict[str, str]:

@@ -7,7 +7,7 @@ import pandas as pd
 from mlflow.exceptions import MlflowException
 from mlflow.pyfunc import PythonModel
 
-from evogrove.components.errors import InputError, unknown_name
+from evogrove.components.errors import InputError, listing
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.wording import rules
 from evogrove.registry.storage import Model, load_model
@@ -23,7 +23,9 @@ def answer(model: Model, rows: pd.DataFrame, method: str) -> Any:
         *["predict_rule"] * isinstance(model, Surrogate),
     ]
     if method not in methods:
-        raise unknown_name("predict_method for this model", method, methods)
+        raise InputError(
+            f"For this model, predict_method is one of {listing(methods)}, not {method!r}."
+        )
     if method == "predict_proba" and model.classes is not None:
         return pd.DataFrame(
             model.predict_proba(rows), columns=list(map(str, model.classes.tolist()))

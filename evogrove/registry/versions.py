@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 
 import mlflow
@@ -60,6 +61,8 @@ def registered_version(uri: str) -> ModelVersion | None:
         return client.get_model_version_by_alias(named["name"], named["alias"])
     if named["version"] == "latest":
         latest = client.get_registered_model(named["name"]).latest_versions
+        if not latest:
+            raise MlflowException(f"{named['name']!r} has no versions")
         return max(latest, key=lambda version: int(version.version))
     return client.get_model_version(named["name"], named["version"])
 
@@ -72,10 +75,20 @@ def resolve(uri: str | None) -> ModelReference:
             uri = version_uri(version)
         return ModelReference(uri, MlflowModel.load(files_uri(uri, version)), version)
     except (MlflowException, OSError, ValueError) as error:
-        raise InputError(
-            f"Cannot find the model {uri!r}: {str(error).rstrip('.')}. Give models:/NAME/VERSION, "
-            "models:/NAME@ALIAS, runs:/RUN_ID/NAME or a model's folder."
-        ) from error
+        cause = str(error).rstrip(".")
+        raise InputError(f"Cannot find the model {uri!r}: {cause}. {_remedy(uri)}") from error
+
+
+def _remedy(uri: str) -> str:
+    with suppress(MlflowException, OSError):
+        if inside := sorted(Path(uri).glob("*/MLmodel")):
+            return f"Did you mean {inside[0].parent}?"
+        name = re.split("[/@]", uri.removeprefix("models:/"))[0]
+        known = [model.name for model in MlflowClient().search_registered_models()]
+        for nearest in get_close_matches(name, known, n=1):
+            if latest := registered_version(f"models:/{nearest}/latest"):
+                return f"The latest version of {nearest!r} is {version_uri(latest)}."
+    return "Give models:/NAME/VERSION, models:/NAME@ALIAS, runs:/RUN_ID/NAME or a model's folder."
 
 
 def files_uri(uri: str, version: ModelVersion | None) -> str:

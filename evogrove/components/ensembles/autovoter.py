@@ -64,6 +64,7 @@ class AutoVoter(VoteSearch):
     tree_ : the vote tree
     model_ : the fitted ensemble
     classes_, schema_ : the labels, and what was decided for each column
+    metric_ : the metric, with the `name` that MLflow's keys use
     cv_score_ : the search's own score, which flatters; judge on other rows
     leaderboard_ : DataFrame of the winner, other votes and members
     failures_ : the cause, for each member that failed or hung

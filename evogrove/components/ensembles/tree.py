@@ -72,7 +72,8 @@ class Vote(NamedTuple):
         return self.weights or (1,) * len(self.children)
 
     def __str__(self) -> str:
-        return f"{self.kind} vote of {len(members(self))} members"
+        count = len(members(self))
+        return f"{self.kind} vote of {count} member{'s' * (count != 1)}"
 
 
 Tree = Member | Vote

@@ -74,6 +74,7 @@ class SurrogateExplainer(TableEstimator):
     model_, tree_, rules_ : the chosen tree with its schema, bare, and as rules
     complexity_, n_leaves_, validation_fidelity_ : its figures
     classes_ : the labels that the black box gave; None for a regressor
+    schema_ : what was decided for each column
     n_queries_ : the number of synthetic rows labelled
 
     Examples

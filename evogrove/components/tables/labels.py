@@ -60,12 +60,15 @@ def encode_labels(labels: np.ndarray, from_model: bool = False) -> tuple[np.ndar
             f"The target has only one class, {classes.tolist()[0]!r}. "
             "Give rows of two classes or more, or choose another --target."
         )
-    if len(classes) > MAX_CLASSES or (
-        len(classes) > _FEW_CLASSES and len(classes) > 0.9 * len(codes)
-    ):
+    if len(classes) > max(_FEW_CLASSES, 0.9 * len(codes)):
         raise InputError(
-            f"The target has {len(classes):,} classes in {len(codes):,} rows; the limit is "
-            f"{MAX_CLASSES:,}, most with several rows. Choose another --target, or merge classes."
+            f"The target has {len(classes):,} classes in {len(codes):,} rows, as an identifier "
+            "would. Choose another --target."
+        )
+    if len(classes) > MAX_CLASSES:
+        raise InputError(
+            f"The target has {len(classes):,} classes; the limit is {MAX_CLASSES:,}. "
+            "Choose another --target, or merge classes."
         )
     return np.asarray(classes), codes
 

@@ -2,7 +2,7 @@
 
 import shlex
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -32,12 +32,22 @@ def check_output_folder(folder: str | Path | None) -> None:
         ) from error
 
 
-def checked_output_path(output: str | None) -> Path | None:
+def checked_output_path(
+    output: str | None, endings: Collection[str], data: str | None
+) -> Path | None:
     """For a job that writes one file: `output` is that file if it has an ending, else a folder."""
     if not output:
         return None
     path = Path(output)
-    check_output_folder(path.parent if path.suffix else path)
+    is_file = bool(path.suffix) and not path.is_dir()
+    if is_file and path.suffix.lower() not in endings:
+        raise InputError(
+            f"The result is a {' or '.join(endings)} file, so it cannot be {path.name}. "
+            "Give --output that ending, or name a folder."
+        )
+    if data and path.resolve() == Path(data).expanduser().resolve():
+        raise InputError(f"{path.name} is the input, and would be lost. Choose another --output.")
+    check_output_folder(path.parent if is_file else path)
     return path
 
 
@@ -84,22 +94,22 @@ def delivering(
             f"The results could not be logged: {str(error)[:200].rstrip('.')}. They are saved in "
             f"{folder}. Once the store works again, log the model with: {shlex.join(command)}"
         ) from error
+    if flags.output:
+        run.copy_to(Path(flags.output))  # with the files that the block added
 
 
 def tag_gate(run: JobRun, passed: bool) -> None:
     run.set_tags({"evogrove.gate": "passed" if passed else "failed"})
 
 
-def check_gate(run: JobRun, name: str, value: float, least: float | None) -> str | None:
-    """Tag the run if there is a gate, and say how it was missed, if it was."""
+def check_gate(run: JobRun, name: str, value: float, least: float | None, what: str) -> str | None:
+    """Tag the run if there is a gate, and say how `what` missed it, if it did."""
     if least is None:
         return None
     tag_gate(run, value >= least)
-    return (
-        None
-        if value >= least
-        else f"{name} is {value:.4f}, below {least:g}. The model was logged but not registered."
-    )
+    if value >= least:
+        return None
+    return f"{name} is {value:.4f}, below {least:g}. The {what} was logged but not registered."
 
 
 def register(

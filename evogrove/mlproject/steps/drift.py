@@ -11,7 +11,7 @@ from evogrove.components.surrogates.assessment import agreement_by_rule
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.registry import versions
 from evogrove.registry.attachment import earlier_explained_version
-from evogrove.registry.black_boxes.black_box import open_black_box
+from evogrove.registry.black_boxes.opening import open_black_box
 from evogrove.tracking.progress import say
 
 

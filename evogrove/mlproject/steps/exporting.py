@@ -20,8 +20,11 @@ def export_in_run(run: JobRun, model: Model, format_name: str, rows: pd.DataFram
         return result
     run.upload()
     result.model_uri = chosen.log(model, path) if chosen.log else None
-    result.lines.append(f"Exported as {result.model_uri or f'runs:/{run.id}/{path.name}'}.")
+    result.lines.append(
+        f"Exported {path.name}: {result.model_uri or f'runs:/{run.id}/{path.name}'}"
+    )
     if agreement is not None:
         run.log_metrics({f"{format_name}_agreement": agreement})
         result.lines.append(f"It agrees with the model on {agreement:.2%} of {len(rows):,} rows.")
+    result.lines += filter(None, [chosen.expects])
     return result

@@ -6,7 +6,7 @@ from mlflow.exceptions import MlflowException
 from evogrove.components.ensembles.held_out import HeldOut
 from evogrove.components.errors import JobError
 from evogrove.registry import versions
-from evogrove.registry.black_boxes.black_box import open_black_box
+from evogrove.registry.black_boxes.opening import open_black_box
 from evogrove.tracking.progress import say
 from evogrove.tracking.run import JobRun
 

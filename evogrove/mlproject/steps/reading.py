@@ -48,8 +48,8 @@ def say_decisions(schema: Schema, notes: list[str]) -> None:
     kinds = Counter(column.kind for column in schema.columns)
     say(
         "Columns: "
-        + ", ".join(f"{count} {kind}" for kind, count in kinds.items())
-        + " (all are listed in columns.csv)."
+        + ", ".join(f"{kind} ({count})" for kind, count in kinds.items())
+        + ". All are listed in columns.csv."
     )
     plain = [
         column.name for column in schema.columns if column.kind == "number" and not column.note

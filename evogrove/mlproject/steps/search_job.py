@@ -45,6 +45,11 @@ def run_search_job(
             "leave out --onnx."
         )
     held_out = rows.held_out(flags.metric)
+    if (flags.min_score or 0) > held_out.metric.best_possible:
+        raise InputError(
+            f"No model can reach --min-score {flags.min_score:g}: {held_out.metric.name} is at "
+            f"most {held_out.metric.best_possible:g}. Give a lower one."
+        )
     with (
         open_run(job, f"{job} {rows.name}", asdict(flags)) as run,
         tempfile.TemporaryDirectory() as scratch,
@@ -101,7 +106,7 @@ def _publish(
         f"random forest {metrics.get(f'baseline_random_forest_{name}', np.nan):.4f}, majority "
         f"class {metrics.get(f'baseline_majority_{name}', np.nan):.4f})."
     )
-    result.missed_gate = delivery.check_gate(run, f"test_{name}", score, flags.min_score)
+    result.missed_gate = delivery.check_gate(run, f"test_{name}", score, flags.min_score, "model")
     if flags.onnx:
         from evogrove.mlproject.steps.exporting import export_in_run  # ONNX is slow to load
 

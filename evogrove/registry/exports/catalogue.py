@@ -25,13 +25,15 @@ class UnfaithfulExportError(GateError):
 @dataclass(frozen=True)
 class ExportFormat:
     """`run` predicts with the written file, or gives None if it holds no fitted model.
-    `log` stores it as an MLflow model and returns the URI."""
+    `log` stores it as an MLflow model and returns the URI. `blame` names what strays most, and
+    `expects` says what the file needs of its input."""
 
     file_name: str
     write: Callable[[Model, Path], object]
     run: Callable[[Model, Path, pd.DataFrame], np.ndarray | None]
     log: Callable[[Model, Path], str] | None = None
     blame: Callable[[Model, pd.DataFrame], str] = lambda model, rows: ""
+    expects: str = ""
 
 
 def agreement(model: Model, rows: pd.DataFrame, exported: np.ndarray) -> float:
@@ -45,7 +47,7 @@ def agreement(model: Model, rows: pd.DataFrame, exported: np.ndarray) -> float:
 
 FORMATS = {
     "onnx": ExportFormat("model.onnx", onnx.write, onnx.run, onnx.log, onnx.blame),
-    "sql": ExportFormat("model.sql", sql.write, sql.run),
+    "sql": ExportFormat("model.sql", sql.write, sql.run, expects=sql.EXPECTS),
     "python": ExportFormat("model.py", python.write, python.run),
 }
 

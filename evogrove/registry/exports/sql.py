@@ -23,6 +23,7 @@ from evogrove.components.tables.dates import parse_dates
 from evogrove.components.tables.schema import BOOLEAN_CODES, Column, Feature
 from evogrove.registry.storage import Model
 
+EXPECTS = "It needs plain numbers, NULL for missing values, and dates as in 2024-12-31."
 _DATE_PARTS = {
     "date": "(CAST(strftime('%s', {}) AS INTEGER) / 86400.0)",
     "month": "CAST(strftime('%m', {}) AS INTEGER)",
@@ -32,7 +33,7 @@ _DATE_PARTS = {
 
 
 def write(model: Model, path: Path) -> None:
-    path.write_text(to_sql(model), "utf-8")
+    path.write_text(f"/* {EXPECTS} */\n{to_sql(model)}", "utf-8")
 
 
 def run(model: Model, path: Path, rows: pd.DataFrame) -> np.ndarray:
@@ -57,7 +58,7 @@ def _as_stored(column: Column, values: pd.Series) -> pd.Series:
 
 
 def to_sql(model: Model) -> str:
-    """Missing values must be NULL. Date columns use SQLite's functions, on ISO text."""
+    """Date columns use SQLite's functions."""
     if not isinstance(model, Surrogate):
         raise InputError(
             "Only a surrogate can be SQL. Explain this model and export its surrogate, "

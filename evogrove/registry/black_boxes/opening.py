@@ -1,0 +1,116 @@
+"""Loads a model, here or in an environment of its own."""
+
+import importlib
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from unittest import mock
+
+import pandas as pd
+from mlflow.models import Model as MlflowModel
+
+from evogrove.components.errors import InputError, listing
+from evogrove.components.settings import check_choice
+from evogrove.registry.black_boxes import flavors, signatures
+from evogrove.registry.black_boxes.black_box import BlackBox
+from evogrove.registry.black_boxes.flavors import Loaded
+from evogrove.registry.black_boxes.outputs import OUTPUT_KINDS
+from evogrove.registry.obstacles import NotTabularError
+from evogrove.registry.packaging import KIND_TAG
+from evogrove.registry.serving import STORED_MODEL
+from evogrove.registry.storage import Model, load_model
+from evogrove.registry.versions import ModelReference, download
+
+ENV_MANAGERS = ("auto", "local", "uv", "virtualenv", "conda")
+_VERSION_BOUND = ("scikit-learn", "xgboost", "xgboost-cpu", "lightgbm")
+
+
+def is_ours(metadata: MlflowModel) -> bool:
+    return STORED_MODEL in metadata.flavors.get("python_function", {}).get(
+        "artifacts", {}
+    ) and KIND_TAG in (metadata.metadata or {})
+
+
+def load_own(reference: ModelReference) -> Model:
+    """Read one of our models with this release's code, not the copy that it carries."""
+    if not is_ours(reference.metadata):
+        raise InputError(
+            f"{reference.uri} is not an evogrove ensemble or surrogate. Give one of those."
+        )
+    with tempfile.TemporaryDirectory() as scratch:
+        return _read_own(download(reference, Path(scratch)), reference.metadata)
+
+
+@contextmanager
+def open_black_box(
+    reference: ModelReference, env_manager: str = "auto", output: str = "auto"
+) -> Iterator[BlackBox]:
+    """Loading a model runs its code."""
+    check_choice("--env-manager", env_manager, ENV_MANAGERS)
+    check_choice("--model-output", output, OUTPUT_KINDS)
+    metadata = reference.metadata
+    signatures.check_tabular(metadata.get_input_schema())
+    flavor = next((name for name in flavors.LOADERS if name in metadata.flavors), None)
+    if flavor is None:
+        raise NotTabularError(
+            f"The model's flavors ({listing(metadata.flavors)}) cannot predict in Python."
+        )
+    with ExitStack() as cleanup:
+        cleanup.enter_context(mock.patch.object(sys, "path", list(sys.path)))
+        folder = download(reference, Path(cleanup.enter_context(tempfile.TemporaryDirectory())))
+        if env_manager == "auto":
+            isolating = "uv" if shutil.which("uv") else "virtualenv"
+            env_manager = "local" if flavor == "h2o" or _versions_match(folder) else isolating
+        if env_manager != "local":
+            yield BlackBox(flavors.load_in_own_environment(folder, env_manager), metadata, output)
+        elif is_ours(metadata):
+            own = _read_own(folder, metadata)
+            yield BlackBox(_as_loaded(own), metadata, output, own)
+        else:
+            try:
+                loaded = flavors.LOADERS[flavor](folder, metadata, cleanup)
+            except (ImportError, AttributeError) as error:
+                raise InputError(
+                    f"Cannot load {reference.uri} here: {error}. Pass --env-manager uv."
+                ) from error
+            yield BlackBox(loaded, metadata, output)
+
+
+def _read_own(folder: Path, metadata: MlflowModel) -> Model:
+    # Last on the path: it supplies the user's own classifiers, but not evogrove itself.
+    with mock.patch.object(sys, "path", [*sys.path, str(folder / "code")]):
+        return load_model(
+            folder / metadata.flavors["python_function"]["artifacts"][STORED_MODEL]["path"]
+        )
+
+
+def _as_loaded(model: Model) -> Loaded:
+    return Loaded(
+        model.predict,
+        "regression" if model.classes is None else "labels",
+        [column.name for column in model.schema.used],
+        text_columns=sorted(model.schema.text_columns),
+        predict_proba=None
+        if model.classes is None
+        else lambda rows: pd.DataFrame(model.predict_proba(rows), columns=model.classes),
+    )
+
+
+def _versions_match(folder: Path) -> bool:
+    """Whether the libraries whose saved models break across minor versions are the same here."""
+    requirements = folder / "requirements.txt"
+    for line in requirements.read_text().splitlines() if requirements.exists() else ():
+        name, _, wanted = line.partition(";")[0].strip().partition("==")
+        if name in _VERSION_BOUND and wanted:
+            try:
+                installed = importlib.import_module(
+                    {"scikit-learn": "sklearn"}.get(name, name.removesuffix("-cpu"))
+                ).__version__
+            except ImportError:
+                return False
+            if installed.split(".")[:2] != wanted.split(".")[:2]:
+                return False
+    return True
