@@ -75,7 +75,10 @@ def test_the_front_can_be_steered():
         and list(fidelities) == sorted(set(fidelities))
         and len(sizes) > 3
     )
-    assert explainer.validation_fidelity_ >= max(fidelities) - explainer.tolerance
+    assert explainer.validation_fidelity_ >= max(fidelities) - 0.0075
+    assert explainer.set_params(tolerance=0).choose().complexity_ == sizes[-1]
+    assert explainer.set_params(tolerance=1).choose().complexity_ == 0
+    explainer.set_params(tolerance=None)
     assert explainer.choose(min_fidelity=0.6).complexity_ == 1
     assert (
         explainer.choose(max_complexity=2).complexity_ <= 2

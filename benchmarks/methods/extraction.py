@@ -25,12 +25,7 @@ def ours(split: Split, kind: str, **settings) -> dict:
     asks = settings.get("preset") != "thesis" and settings.get("query_budget") != 0
     explainer = SurrogateExplainer(box if asks else None, random_state=0, **settings)
     explainer.fit(split.X_train, box.answers)
-    return _record(box, explainer.predict(split.X_test), explainer.complexity_) | {
-        "front": [
-            (p.complexity, p.fidelity, fidelity(box.wanted, p.model.predict(split.X_test)))
-            for p in explainer.front_
-        ]
-    }
+    return _record(box, explainer.predict(split.X_test), explainer.complexity_)
 
 
 def _record(box: BlackBox, predicted, complexity) -> dict:

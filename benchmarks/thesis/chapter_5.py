@@ -71,6 +71,12 @@ def report(results: pd.DataFrame, arguments) -> Iterator[str]:
             name: paper.get(f"{column}_{key}") for name, key in PUBLISHED_AS.items()
         }
     yield markdown(pd.DataFrame(table).reindex(list(fidelity)), 1)
+    tuning = fidelity.index.isin(suite(arguments.data, SUITE)[::2])
+    yield " ".join(
+        f"On the {half} half of the sets, `default` has {fidelity.default[sets].mean():.1f} at "
+        f"{complexity.default[sets].mean():.1f}."
+        for half, sets in (("tuning", tuning), ("other", ~tuning))
+    )
     yield "## Sets on which another method dominates (Figure 5.4)"
     line_ups = {
         "among the thesis's five": list(PUBLISHED_AS),

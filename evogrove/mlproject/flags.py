@@ -197,7 +197,10 @@ class ExplainFlags(Rows, Limits, Explaining, Loading):
     )
     data_map: str | None = flag(default=None, help="A YAML file that maps model names to data.")
     min_fidelity: float | None = flag(default=None, help=_MIN_FIDELITY)
-    tolerance: float = flag(default=0.005, help="Pick the smallest tree within this of the best.")
+    tolerance: float | None = flag(
+        default=None,
+        help="Pick the smallest tree within this of the best; by default up to 0.0075.",
+    )
     feature_costs: str | None = flag(
         default=None, help="What a column adds to the complexity, as in 'age=0.5,income=2'."
     )

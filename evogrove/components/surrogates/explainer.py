@@ -33,6 +33,7 @@ from evogrove.components.tables.labels import as_labels, is_continuous
 
 _GENERATIONS = {"default": 22, "thesis": 50}
 _POPULATION = {"default": 32, "thesis": 100}
+_TOLERANCE_PER_UNIT = 0.0005
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -49,8 +50,9 @@ class SurrogateExplainer(TableEstimator):
         No tree exceeds it; 15 by default ("thesis": no limit).
     min_fidelity : float, optional
         Pick the smallest tree that safely reaches this on validation rows.
-    tolerance : float, default=0.005
-        Otherwise pick the smallest tree within this of the best.
+    tolerance : float, optional
+        Otherwise pick the smallest tree within this of the best. By default 0.0005 for each unit
+        of `max_complexity`, and at most 0.0075.
     constructed : bool, default=True
         Whether a split may combine columns.
     feature_costs : mapping of column names to positive numbers, optional
@@ -91,7 +93,7 @@ class SurrogateExplainer(TableEstimator):
     black_box: Any = field(default=None, kw_only=False)
     max_complexity: float | None = None
     min_fidelity: float | None = None
-    tolerance: float = 0.005
+    tolerance: float | None = None
     constructed: bool = True
     feature_costs: Mapping[str, float] | None = None
     query_budget: int = 20_000
@@ -135,7 +137,7 @@ class SurrogateExplainer(TableEstimator):
         position: int | None = None,
     ) -> Self:
         """Switch to another tree of the front: under new limits, or by `position`."""
-        tolerance = 0.0 if self.preset == "thesis" else self.tolerance
+        tolerance = self._tolerance(max_complexity or self.max_complexity)
         point, *others = (
             pick(front, max_complexity, min_fidelity, tolerance, self._validation_rows)
             for front in (self.front_, *self._other_fronts)
@@ -212,6 +214,14 @@ class SurrogateExplainer(TableEstimator):
                 f"max_complexity must be from 0 to {presets.COMPLEXITY_LIMIT}, not "
                 f"{self.max_complexity}."
             )
+
+    def _tolerance(self, max_complexity: float | None) -> float:
+        """The more room a tree has, the more of it goes on splits that hardly pay."""
+        if self.preset == "thesis":
+            return 0.0
+        if self.tolerance is not None:
+            return self.tolerance
+        return _TOLERANCE_PER_UNIT * min(max_complexity or math.inf, presets.DEFAULT_MAX_COMPLEXITY)
 
     def _search(
         self,
