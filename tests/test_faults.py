@@ -19,14 +19,7 @@ from evogrove.components.errors import JobError
 from evogrove.mlproject.cli import cli, run_job
 from evogrove.mlproject.steps import search_job
 from tests.jobs import QUICK_EXPLAIN, all_runs, search
-from tests.processes import (
-    EVOGROVE,
-    free_port,
-    is_gone,
-    started,
-    tracking_server,
-    wait_until,
-)
+from tests.processes import EVOGROVE, free_port, is_gone, started, tracking_server, wait_until
 from tests.samples import QUICK_SPACE, customers_xy, slow_space
 
 

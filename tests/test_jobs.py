@@ -12,14 +12,7 @@ from evogrove import InputError
 from evogrove.components.tables.files import reading
 from evogrove.mlproject.cli import cli, run_job
 from evogrove.mlproject.generated import FILES
-from tests.jobs import (
-    all_runs,
-    artifact,
-    explain,
-    explanation_tags,
-    log_function,
-    search,
-)
+from tests.jobs import all_runs, artifact, explain, explanation_tags, log_function, search
 from tests.processes import EVOGROVE, MLFLOW, ROOT, run
 from tests.samples import awkward_table, customers
 

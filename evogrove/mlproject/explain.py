@@ -22,11 +22,7 @@ from evogrove.mlproject.steps.explanation_files import (
     write_files,
     write_summary,
 )
-from evogrove.mlproject.steps.reading import (
-    check_rows_flags,
-    data_name,
-    say_decisions,
-)
+from evogrove.mlproject.steps.reading import check_rows_flags, data_name, say_decisions
 from evogrove.registry import attachment, claims, packaging, versions
 from evogrove.registry.black_boxes.opening import open_black_box
 from evogrove.registry.reference_rows import ReferenceRows

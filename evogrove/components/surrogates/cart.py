@@ -17,12 +17,12 @@ class Cart:
     """Grown once, best-first, so that its first n splits are the CART of size n."""
 
     def __init__(
-        self, rows: LabelledRows, schema: Schema, classes: np.ndarray | None, most_splits: int
+        self, rows: LabelledRows, schema: Schema, classes: np.ndarray | None, max_splits: int
     ) -> None:
         X = rows.X.astype(np.float32)
         self._preparation = fit_preparation(X, schema.category_counts, "median", None)
         learner = DecisionTreeRegressor if classes is None else DecisionTreeClassifier
-        grown = learner(max_leaf_nodes=max(2, most_splits + 1), random_state=0).fit(
+        grown = learner(max_leaf_nodes=max(2, max_splits + 1), random_state=0).fit(
             self._preparation.apply(X), rows.y
         )
         self._grown, self._schema, self._classes = grown, schema, classes

@@ -6,13 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from evogrove.components.metrics import class_counts
-from evogrove.components.surrogates.tree import (
-    Leaf,
-    Split,
-    Tree,
-    leaf_positions,
-    leaves,
-)
+from evogrove.components.surrogates.tree import Leaf, Split, Tree, leaf_positions, leaves
 
 
 @dataclass(frozen=True)

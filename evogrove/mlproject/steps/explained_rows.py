@@ -12,10 +12,7 @@ from evogrove.components.errors import listing
 from evogrove.components.tables.inference import checked_columns
 from evogrove.components.tables.splitting import hold_out
 from evogrove.mlproject.flags import ExplainFlags
-from evogrove.mlproject.steps.reading import (
-    read_options,
-    read_test_data,
-)
+from evogrove.mlproject.steps.reading import read_options, read_test_data
 from evogrove.registry import attachment, versions
 from evogrove.registry.black_boxes import signatures
 from evogrove.registry.black_boxes.black_box import BlackBox
@@ -89,10 +86,9 @@ def load_rows(
     checked_columns(features, test.columns)
     rows = ExplainedRows(train, test, features, target, source, may_have_trained)
     withheld = [name for name in found.rows if name not in set(features)]
-    say(
-        f"Explaining on {len(train):,} rows; {len(test):,} are held out. The model does "
-        f"not get {listing(withheld) or 'any other column'}."
-    )
+    say(f"Explaining on {len(train):,} rows; {len(test):,} are held out.")
+    if withheld:
+        say(f"The model does not get {listing(withheld)}.")
     say(" ".join(rows.notes))
     return rows
 

@@ -6,9 +6,7 @@ from dataclasses import dataclass, field
 
 from evogrove.components.budget import Budget
 from evogrove.components.ensembles.members.checkpoint import Checkpoint
-from evogrove.components.ensembles.members.fitting import (
-    TrainingData,
-)
+from evogrove.components.ensembles.members.fitting import TrainingData
 from evogrove.components.ensembles.tree import Member
 from evogrove.components.execution.executor import Executor, Outcome
 

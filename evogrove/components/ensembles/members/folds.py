@@ -19,10 +19,10 @@ def affordable_folds(cv: Any, y: np.ndarray, groups: Any, features: int, seed: i
     folds = make_folds(_FOLDS if cv is None else cv, y, groups, seed)
     if cv is None:
         folds = folds[: math.ceil(_ENOUGH_VALIDATION_ROWS / len(folds[0][1]))]
-    most_fitted = min(100_000, max(_MIN_FITTED_ROWS, _MAX_FITTED_CELLS // features))
+    max_fitted = min(100_000, max(_MIN_FITTED_ROWS, _MAX_FITTED_CELLS // features))
     return [
         (
-            train[stratified_sample(y[train], most_fitted, seed)],
+            train[stratified_sample(y[train], max_fitted, seed)],
             held[stratified_sample(y[held], _MAX_VALIDATION_ROWS, seed)],
         )
         for train, held in folds

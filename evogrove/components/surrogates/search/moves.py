@@ -160,15 +160,15 @@ class Moves:
         path = self._rng.choice([path for path, _ in nodes(tree)][1:])
         return with_node(tree, path, self._rng.choice([node for _, node in nodes(donor)])), path
 
-    def features(self, most_cost: float = np.inf, share: float = 1.0) -> np.ndarray:
+    def features(self, max_cost: float = np.inf, share: float = 1.0) -> np.ndarray:
         """Features to scan: a random `share`; of very many, a sample and those that have served."""
-        features = np.flatnonzero(self._costs <= most_cost)
+        features = np.flatnonzero(self._costs <= max_cost)
         count = max(1, min(round(share * len(features)), _MAX_SCANNED))
         if count >= len(features):
             return features
         sampled = set(features[self._rng.sample(range(len(features)), count)].tolist())
         proven = (
-            {feature for feature in self.proven_features if self._costs[feature] <= most_cost}
+            {feature for feature in self.proven_features if self._costs[feature] <= max_cost}
             if share == 1
             else set()
         )
