@@ -7,6 +7,7 @@ import numpy as np
 from numba import njit
 
 MISSING_BIN = 255
+_BLOCK_ROWS = 256
 
 
 @njit(cache=True)
@@ -28,19 +29,18 @@ def leaf_statistics(
 
 @njit(cache=True)
 def to_bins(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """Per candidate and row, how many of its 2**n - 1 rising `edges` are at most the value."""
-    bins = np.zeros(values.shape, np.uint8)
+    """Per candidate and row, how many of its `edges` are at most the value."""
+    bins, counts = np.empty(values.shape, np.uint8), np.empty(_BLOCK_ROWS, np.int64)
     for candidate in range(values.shape[0]):
-        own, cuts, found = values[candidate], edges[candidate], bins[candidate]
-        # One step of every row's binary search at a time, so that the loads overlap.
-        step = (len(cuts) + 1) // 2
-        while step:
-            for row in range(len(own)):
-                found[row] += step * (cuts[np.uint64(found[row] + step - 1)] <= own[row])
-            step //= 2
-        for row in range(len(own)):
-            if own[row] != own[row]:
-                found[row] = MISSING_BIN
+        for start in range(0, values.shape[1], _BLOCK_ROWS):
+            block = values[candidate, start : start + _BLOCK_ROWS]
+            counts[:] = 0
+            # Counting over a block compiles to vector instructions, and so beats a binary search.
+            for edge in edges[candidate]:
+                for row in range(len(block)):
+                    counts[row] += edge <= block[row]
+            for row in range(len(block)):
+                bins[candidate, start + row] = MISSING_BIN if np.isnan(block[row]) else counts[row]
     return bins
 
 

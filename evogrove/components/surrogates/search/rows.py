@@ -61,6 +61,8 @@ class SearchRows:
         if isinstance(tree, Leaf):
             return self._everything, 1
         (first, before), (second, after) = map(self.leaf_positions, tree.children)
+        if before == after == 1:
+            return self.branches(tree.test), 2
         return first + self.branches(tree.test) * (
             second + np.uint8(before) - first
         ), before + after
