@@ -48,7 +48,7 @@ def report(results: pd.DataFrame, arguments) -> Iterator[str]:
     yield "# Chapter 3: evolved votes"
     yield (
         f"Written by `python -m benchmarks.thesis 3`. Weighted F1 on {results.fold.nunique()} of "
-        f"10 folds, with {parts[2].nunique()} seed(s)."
+        f"10 folds, for {parts[2].nunique()} of 30 seeds."
     )
     yield markdown(
         summary(scores).assign(

@@ -73,7 +73,7 @@ def report(results: pd.DataFrame, arguments) -> Iterator[str]:
     yield markdown(pd.DataFrame(table).reindex(list(fidelity)), 1)
     tuning = fidelity.index.isin(suite(arguments.data, SUITE)[::2])
     yield " ".join(
-        f"On the {half} half of the sets, `default` has {fidelity.default[sets].mean():.1f} at "
+        f"On the {half} half, `default` has {fidelity.default[sets].mean():.1f} at "
         f"{complexity.default[sets].mean():.1f}."
         for half, sets in (("tuning", tuning), ("other", ~tuning))
     )
