@@ -181,3 +181,8 @@ def test_an_openml_set_comes_with_its_label_last(openml_titanic):
     assert table.shape == (1309, 14) and set(table.iloc[:, -1]) == {"0", "1"}
     with pytest.raises(InputError, match="Check the number"):
         read_table("openml:1")
+
+
+def test_json_lines_keep_their_types_whatever_a_column_is_called(read):
+    table = read('{"date": "01/02/2024", "created_at": 1700000000, "zip": "02139"}\n' * 2)
+    assert table.iloc[0].tolist() == ["01/02/2024", 1700000000, "02139"]

@@ -18,7 +18,7 @@ _NUMERIC_DATE = re.compile(r"\d{1,2}([./-])\d{1,2}\1(\d{4}|\d{2})(?=$| \d)")
 DATE_PARTS: dict[str, Callable[[pd.Series], pd.Series]] = {
     "date": lambda moments: (moments - _EPOCH) / pd.Timedelta(days=1),
     "month": lambda moments: moments.dt.month,
-    "weekday": lambda moments: moments.dt.weekday + 1,
+    "weekday": lambda moments: moments.dt.day_of_week + 1,
     "hour": lambda moments: moments.dt.hour,
 }
 """`date` is days since 1970; `weekday` is 1 for Monday."""

@@ -33,7 +33,7 @@ _DATE_PARTS = {
 
 
 def write(model: Model, path: Path) -> None:
-    path.write_text(f"/* {EXPECTS} */\n{to_sql(model)}", "utf-8")
+    path.write_text(f"{to_sql(model)}/* {EXPECTS} */\n", "utf-8")
 
 
 def run(model: Model, path: Path, rows: pd.DataFrame) -> np.ndarray:

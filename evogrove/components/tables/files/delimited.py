@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -69,6 +70,8 @@ def _sniff(path: Path, sample: str) -> str:
     head = head.rpartition("\n")[0] or head
     if not any(delimiter in head for delimiter in _DELIMITERS):
         return ","
+    # Only double quotes quote. CleverCSV would weigh these too, and give up on a tie between them.
+    head = re.sub(r"['~\\]", "", head)
     dialect = clevercsv.Detector().detect(head, delimiters=list(_DELIMITERS), method="consistency")
     if dialect is None or not dialect.delimiter:
         raise InputError(f"Cannot tell what separates the cells of {path.name}. Pass --delimiter.")

@@ -47,7 +47,6 @@ def json_lines_chunks(path: Path, encoding: str) -> Iterator[pd.DataFrame]:
             lines=True,
             chunksize=_JSON_CHUNK_ROWS,
             dtype=False,
-            convert_dates=False,
             convert_axes=False,
             precise_float=True,
         )

@@ -24,7 +24,8 @@ def workbook_cells(path: Path, options: ReadOptions) -> pd.DataFrame:
         sheet = options.sheet or _only_filled_sheet(path, book)
         if sheet not in book.sheet_names:
             raise unknown_name("sheet", sheet, book.sheet_names)
-        cells = book.parse(sheet, header=None, dtype=object, na_filter=False).map(_cell_text)
+        cells = pd.read_excel(book, sheet, header=None, dtype=object, na_filter=False)
+    cells = cells.map(_cell_text)
     cells = cells.loc[:, (cells != "").any()]
     head = cells.head(SAMPLE_ROWS + (options.skip_rows or 0)).to_numpy().tolist()
     layout = find_layout(path.name, head, options)
@@ -32,7 +33,9 @@ def workbook_cells(path: Path, options: ReadOptions) -> pd.DataFrame:
 
 
 def _only_filled_sheet(path: Path, book: pd.ExcelFile) -> str:
-    filled = [name for name in book.sheet_names if book.parse(name, header=None, nrows=50).size]
+    filled = [
+        name for name in book.sheet_names if pd.read_excel(book, name, header=None, nrows=50).size
+    ]
     if len(filled) > 1:
         raise InputError(f"{path.name} has the sheets {listing(filled)}. Choose one with --sheet.")
     return str((filled or book.sheet_names)[0])
