@@ -218,7 +218,7 @@ def test_a_model_of_another_scikit_learn_is_asked_in_its_own_environment(client)
             signature=infer_signature(X),
         )
     TABLE.to_csv("rows.csv", index=False)
-    assert "IF age ≥ 41 THEN 1.5.2" in explain(logged.model_uri, data="rows.csv").lines
+    assert "Rule 2: IF age ≥ 41 THEN 1.5.2" in explain(logged.model_uri, data="rows.csv").lines
 
 
 @pytest.mark.parametrize(
