@@ -122,11 +122,6 @@ def register(
 
 
 def _description(run: JobRun, model: Model) -> str:
-    if isinstance(model, Surrogate):
-        what = f"surrogate tree with {len(model.leaf_values)} leaves"
-    else:
-        what = str(model.tree)
-    has_report = (run.folder / "report.html").exists()
-    return as_text(f"By evogrove: {what}.") + (
-        f" [Report]({report_page(run.id)})" if has_report else ""
-    )
+    what = "surrogate tree" if isinstance(model, Surrogate) else model.tree
+    link = f" [Report]({report_page(run.id)})" if (run.folder / "report.html").exists() else ""
+    return as_text(f"By evogrove: {what}.") + link

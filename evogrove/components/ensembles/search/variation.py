@@ -77,7 +77,7 @@ def cross(
     with_parameters: bool = True,
     evaluator: Evaluator | None = None,
 ) -> Tree:
-    """One-point crossover. With a `evaluator`, points that fail on different rows are preferred."""
+    """One-point crossover. An `evaluator` makes it prefer points that fail on different rows."""
     ours, theirs = (list(points(tree, with_parameters)) for tree in (first, second))
     shared = rng.choice(sorted({point.type for point in ours} & {point.type for point in theirs}))
     ours, theirs = ([point for point in found if point.type == shared] for found in (ours, theirs))
