@@ -17,15 +17,7 @@ SIZES = (10_000, 100_000, 1_000_000)
 
 def cells(arguments) -> Iterator[Cell]:
     def cell(method, dataset, function, **options) -> Cell:
-        return Cell(
-            method,
-            dataset,
-            0,
-            f"{function}",
-            options,
-            fresh_process=True,
-            whole_machine=True,
-        )
+        return Cell(method, dataset, 0, function, options, fresh_process=True, whole_machine=True)
 
     yield cell("thesis evolver", "credit-g", "speed:thesis_evolver")
     yield cell("thesis explainer", "diabetes", "speed:thesis_explainer")

@@ -64,8 +64,8 @@ class Attachment:
         for name, value in values.items():
             if value is None and _PREFIX + name in present:
                 self._client.delete_model_version_tag(*self._key, _PREFIX + name)
-            elif value is not None and present.get(_PREFIX + name) != str(value):
-                self._write(name, str(value)[:2000])
+            elif value is not None and present.get(_PREFIX + name) != tag_text(value):
+                self._write(name, tag_text(value)[:2000])
 
     def set_unless_done(self, status: str, reason: str | None) -> None:
         if self.get("status") != "done":
@@ -87,7 +87,7 @@ class Attachment:
     def _copy(self, reference: ModelReference, run_id: str) -> None:
         _copy_files(reference, run_id)
         summary = read_summary(run_id)
-        self.set(**{name: tag_text(summary[name]) for name in _TAGGED})
+        self.set(**{name: summary[name] for name in _TAGGED})
         link = (
             f"[Explanation by evogrove]({report_page(run_id)}): "
             f"fidelity {summary['fidelity']:.3f} at complexity {summary['complexity']}."

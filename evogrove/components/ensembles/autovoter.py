@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 
 from evogrove.components.budget import Budget
-from evogrove.components.ensembles.members.cache import MemberCache
-from evogrove.components.ensembles.members.context import SearchContext
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.portfolio import PortfolioSearch
 from evogrove.components.ensembles.search.proposals import PROPOSERS
@@ -13,7 +11,6 @@ from evogrove.components.ensembles.search.strategy import Strategy
 from evogrove.components.ensembles.spaces.space import Space
 from evogrove.components.ensembles.vote_search import VoteSearch
 from evogrove.components.errors import InputError
-from evogrove.components.metrics import Metric
 from evogrove.components.settings import check_choice
 
 
@@ -96,9 +93,8 @@ class AutoVoter(VoteSearch):
     def _thesis_budget(self) -> Budget:
         return Budget(seconds=1800)
 
-    def _strategy(self, context: SearchContext, metric: Metric, space: Space) -> Strategy:
-        evaluator = Evaluator(MemberCache(context), metric)
-        voting = self._vote_kind(metric)
+    def _strategy(self, evaluator: Evaluator, space: Space) -> Strategy:
+        voting = self._vote_kind()
         if self.preset == "thesis":
             return RandomVotes(evaluator, space, self.population or 4, voting)
         return PortfolioSearch(evaluator, space, voting, self.population, self.strategy)

@@ -7,14 +7,12 @@ import numpy as np
 
 from evogrove.components.budget import Budget
 from evogrove.components.ensembles.members.cache import MemberCache
-from evogrove.components.ensembles.members.context import SearchContext
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.portfolio import PortfolioSearch
 from evogrove.components.ensembles.search.strategy import Strategy
 from evogrove.components.ensembles.search.thesis_evolution import ThesisEvolution
 from evogrove.components.ensembles.spaces.space import Space
 from evogrove.components.ensembles.vote_search import VoteSearch
-from evogrove.components.metrics import Metric
 from evogrove.components.settings import check_choice
 from evogrove.components.tables.splitting import Fold, stratified_sample
 
@@ -76,17 +74,17 @@ class EnsembleEvolver(VoteSearch):
 
         return [(sample(train), sample(validation)) for train, validation in folds] + folds
 
-    def _strategy(self, context: SearchContext, metric: Metric, space: Space) -> Strategy:
-        evaluator = final_evaluator = Evaluator(MemberCache(context), metric)
-        voting, diverse = self._vote_kind(metric), self.crossover == "pfc"
+    def _strategy(self, evaluator: Evaluator, space: Space) -> Strategy:
+        voting, diverse = self._vote_kind(), self.crossover == "pfc"
         if self.preset != "thesis":
             population = self.population or 40
             batch = max(2, population // 5)
             return PortfolioSearch(evaluator, space, voting, batch, None, population, diverse)
+        context, final_evaluator = evaluator.cache.context, evaluator
         if self._samples(*context.data.X.shape):
             half = len(context.data.folds) // 2
             evaluator, final_evaluator = (
-                Evaluator(MemberCache(context, range(start, start + half)), metric)
+                Evaluator(MemberCache(context, range(start, start + half)), self.metric_)
                 for start in (0, half)
             )
         return ThesisEvolution(

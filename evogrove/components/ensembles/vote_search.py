@@ -13,6 +13,7 @@ from sklearn.exceptions import FitFailedWarning
 from evogrove.components import settings
 from evogrove.components.budget import Budget
 from evogrove.components.ensembles.classifier import EnsembleClassifier
+from evogrove.components.ensembles.members.cache import MemberCache
 from evogrove.components.ensembles.members.checkpoint import Checkpoint, stored_seed
 from evogrove.components.ensembles.members.context import (
     DEFAULT_CACHE_MB,
@@ -22,6 +23,7 @@ from evogrove.components.ensembles.members.context import (
 from evogrove.components.ensembles.members.fitting import TrainingData
 from evogrove.components.ensembles.members.refit import fit_ensemble
 from evogrove.components.ensembles.members.traits import converts_to_onnx
+from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.leaderboard import leaderboard
 from evogrove.components.ensembles.search.strategy import Strategy, run_search
 from evogrove.components.ensembles.spaces.loading import BUILT_IN, data_shape, load_space
@@ -29,7 +31,6 @@ from evogrove.components.ensembles.spaces.space import Space
 from evogrove.components.ensembles.tree import VoteKind
 from evogrove.components.events import Callback
 from evogrove.components.execution.executor import open_executor
-from evogrove.components.metrics import Metric
 from evogrove.components.tables.splitting import Fold, make_folds
 from evogrove.components.tables.weights import class_weighted
 
@@ -55,7 +56,7 @@ class VoteSearch(EnsembleClassifier, ABC):
     def _thesis_budget(self) -> Budget: ...
 
     @abstractmethod
-    def _strategy(self, context: SearchContext, metric: Metric, space: Space) -> Strategy: ...
+    def _strategy(self, evaluator: Evaluator, space: Space) -> Strategy: ...
 
     def fit(
         self,
@@ -86,7 +87,7 @@ class VoteSearch(EnsembleClassifier, ABC):
         ):
             limit = self.member_time_limit or default_member_time_limit(budget, data)
             context = SearchContext(data, executor, budget, limit, self.cache_mb, checkpoint)
-            strategy = self._strategy(context, self.metric_, space)
+            strategy = self._strategy(Evaluator(MemberCache(context), self.metric_), space)
             self.stopped_by_ = run_search(strategy, list(callbacks))
             self._keep(
                 fit_ensemble(strategy.best, strategy.evaluator.cache, self.schema_, self.classes_)
@@ -108,9 +109,10 @@ class VoteSearch(EnsembleClassifier, ABC):
             return Budget(*limits)
         return self._thesis_budget() if self.preset == "thesis" else Budget(DEFAULT_SECONDS)
 
-    def _vote_kind(self, metric: Metric) -> VoteKind:
+    def _vote_kind(self) -> VoteKind:
         if self.voting == "auto":
-            return "hard" if self.preset == "thesis" and not metric.needs_probabilities else "soft"
+            on_labels = not self.metric_.needs_probabilities
+            return "hard" if self.preset == "thesis" and on_labels else "soft"
         return "hard" if self.voting == "hard" else "soft"
 
     def _seed(self) -> int:

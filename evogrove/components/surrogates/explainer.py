@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
@@ -29,7 +28,7 @@ from evogrove.components.surrogates.search import presets
 from evogrove.components.surrogates.tree import complexity
 from evogrove.components.surrogates.wording import rules
 from evogrove.components.tables.inference import checked_columns
-from evogrove.components.tables.labels import as_labels, is_continuous
+from evogrove.components.tables.labels import as_labels, declared_output, is_continuous
 
 _GENERATIONS = {"default": 22, "thesis": 50}
 _POPULATION = {"default": 32, "thesis": 100}
@@ -283,13 +282,8 @@ class SurrogateExplainer(TableEstimator):
         return ask(frame) if ask and y is None else as_labels(y, len(frame))
 
     def _is_regression(self, answers: np.ndarray) -> bool:
-        box = self.black_box if hasattr(self.black_box, "__sklearn_tags__") else None
-        if self.task != "auto":
-            regression = self.task == "regression"
-        elif box is not None and (is_classifier(box) or is_regressor(box)):
-            regression = bool(is_regressor(box))
-        else:
-            regression = is_continuous(answers)
+        kind = declared_output(self.black_box) if self.task == "auto" else self.task
+        regression = is_continuous(answers) if kind == "auto" else kind == "regression"
         if regression and self.preset == "thesis":
             raise InputError("The thesis preset explains only classifiers. Use the default preset.")
         return regression

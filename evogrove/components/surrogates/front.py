@@ -52,10 +52,11 @@ def non_dominated(items: Iterable[T], objectives: Callable[[T], tuple[float, flo
     """Simplest first. `objectives` gives an item's complexity and its fidelity."""
     front: list[T] = []
     best = -math.inf
-    for item in sorted(items, key=lambda item: (objectives(item)[0], -objectives(item)[1])):
-        if not front or objectives(item)[1] > best:
+    scored = [(*objectives(item), item) for item in items]
+    for _, score, item in sorted(scored, key=lambda entry: (entry[0], -entry[1])):
+        if not front or score > best:
             front.append(item)
-            best = objectives(item)[1]
+            best = score
     return front
 
 

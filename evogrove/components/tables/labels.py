@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.validation import column_or_1d
 
 from evogrove.components.errors import InputError
@@ -43,6 +44,15 @@ def is_continuous(labels: np.ndarray) -> bool:
     if (distinct % 1 != 0).any():
         return len(distinct) > min(_FEW_CLASSES, len(labels) / 4)
     return len(distinct) > _FEW_CLASSES and bool((counts == 1).mean() > 0.4)
+
+
+def declared_output(model: Any) -> str:
+    """What scikit-learn's tags say that a model answers; "auto" if they do not say."""
+    if not hasattr(model, "__sklearn_tags__"):
+        return "auto"
+    if is_classifier(model):
+        return "labels"
+    return "regression" if is_regressor(model) else "auto"
 
 
 def encode_labels(labels: np.ndarray, from_model: bool = False) -> tuple[np.ndarray, np.ndarray]:

@@ -85,7 +85,7 @@ def load_rows(
         )
     checked_columns(features, test.columns)
     rows = ExplainedRows(train, test, features, target, source, may_have_trained)
-    withheld = [name for name in found.rows if name not in set(features)]
+    withheld = found.rows.columns.difference(features, sort=False).tolist()
     say(f"Explaining on {len(train):,} rows; {len(test):,} are held out.")
     if withheld:
         say(f"The model does not get {listing(withheld)}.")

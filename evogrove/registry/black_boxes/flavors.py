@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 import yaml
 from mlflow.models import Model as MlflowModel
-from sklearn.base import is_classifier, is_regressor
 
 from evogrove.components.errors import import_extra
 from evogrove.components.tables.cells import category_text
+from evogrove.components.tables.labels import declared_output
 from evogrove.registry.black_boxes.h2o_server import running_h2o
 from evogrove.registry.obstacles import NotTabularError
 
@@ -82,19 +82,11 @@ def _estimator(model: Any, prepare: Callable[[pd.DataFrame], Any]) -> Loaded:
 
     return Loaded(
         lambda rows: model.predict(given(rows)),
-        _output_kind(model),
+        declared_output(model),
         names,
         getattr(model, "n_features_in_", None),
         predict_proba=probabilities if hasattr(model, "predict_proba") else None,
     )
-
-
-def _output_kind(model: Any) -> str:
-    if not hasattr(model, "__sklearn_tags__"):
-        return "auto"
-    if is_classifier(model):
-        return "labels"
-    return "regression" if is_regressor(model) else "auto"
 
 
 def _load_sklearn(folder: Path, metadata: MlflowModel, cleanup: ExitStack) -> Loaded:
@@ -152,7 +144,7 @@ def _load_lightgbm(folder: Path, metadata: MlflowModel, cleanup: ExitStack) -> L
     model = mlflow.lightgbm.load_model(str(folder))
     booster = getattr(model, "booster_", model)
     if booster is not model:
-        output = _output_kind(model)
+        output = declared_output(model)
     else:
         objective = booster.dump_model(num_iteration=1).get("objective", "")
         output = "probabilities" if objective.startswith(("binary", "multiclass")) else "regression"

@@ -55,9 +55,9 @@ def normalise(output: Any, rows: int, kind: str = "auto") -> Answers:
         )
     if kind == "auto" and not named:
         raise NeedsDataError(
-            f"The model returns {table.shape[1]} numbers a row that do not add up to 1. "
-            "If they are class "
-            "scores, pass --model-output probabilities or set the tag evogrove.model_output."
+            f"The model returns {table.shape[1]} numbers a row that do not add up to 1. If they are "
+            "class scores, pass --model-output probabilities or set the tag "
+            "evogrove.model_output."
         )
     raise NotTabularError(
         f"The model returns {table.shape[1]} values a row, and one answer cannot be told from them."
@@ -113,9 +113,9 @@ def _one_column(column: pd.Series, kind: str, rest: pd.DataFrame) -> Answers:
         fractional = values.dtype.kind == "f" and bool((values % 1 != 0).any())
         if fractional and values.min() >= 0 and values.max() <= 1:
             raise NeedsDataError(
-                "The model returns one number from 0 to 1, which may be a probability or "
-                "a regression. Pass "
-                "--model-output probabilities or regression, or set the tag evogrove.model_output."
+                "The model returns one number from 0 to 1, which may be a probability or a "
+                "regression. Pass --model-output probabilities or regression, or set the tag "
+                "evogrove.model_output."
             )
         kind = "regression" if fractional or is_continuous(values) else "labels"
     if kind == "labels" or values.dtype.kind not in "fiu":
