@@ -55,8 +55,8 @@ def normalise(output: Any, rows: int, kind: str = "auto") -> Answers:
         )
     if kind == "auto" and not named:
         raise NeedsDataError(
-            f"The model returns {table.shape[1]} numbers a row that do not add up to 1. If they are "
-            "class scores, pass --model-output probabilities or set the tag "
+            f"The model returns {table.shape[1]} numbers a row that do not add up to 1. If they "
+            "are class scores, pass --model-output probabilities or set the tag "
             "evogrove.model_output."
         )
     raise NotTabularError(
