@@ -1,6 +1,5 @@
 import json
 import shutil
-from pathlib import Path
 
 import mlflow
 import numpy as np
@@ -12,9 +11,10 @@ from evogrove.registry.reference_rows import read_reference_rows
 from evogrove.registry.storage import load_model
 from evogrove.tracking.run import stored_settings
 from tests.make_stored import search
+from tests.processes import ROOT
 
 pytestmark = pytest.mark.parametrize(
-    "stored", sorted(Path(__file__).with_name("stored").iterdir()), ids=lambda path: path.name
+    "stored", sorted((ROOT / "tests" / "stored").iterdir()), ids=lambda path: path.name
 )
 
 
