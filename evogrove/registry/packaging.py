@@ -1,15 +1,12 @@
 """Our models as MLflow models that run where evogrove is not installed."""
 
 import importlib.metadata
-import os
 import shutil
-import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import mlflow
 import numpy as np
@@ -19,6 +16,7 @@ from mlflow.types import ColSpec, DataType, ParamSchema, ParamSpec
 from mlflow.types import Schema as MlflowSchema
 
 import evogrove
+from evogrove.components import process_state
 from evogrove.components.ensembles.members.traits import box_type
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.tree import Step
@@ -85,11 +83,9 @@ def pinned(*distributions: str) -> list[str]:
     return [f"{name}=={importlib.metadata.version(name)}" for name in distributions]
 
 
-@contextmanager
-def ignoring_uv_project() -> Iterator[None]:
+def ignoring_uv_project() -> AbstractContextManager[None]:
     """MLflow would copy a uv.lock from the working folder, and prefer it to our pins."""
-    with mock.patch.dict(os.environ, MLFLOW_UV_AUTO_DETECT="false"):
-        yield
+    return process_state.environment(MLFLOW_UV_AUTO_DETECT="false")
 
 
 @contextmanager
@@ -104,7 +100,7 @@ def _model_arguments(model: Model, rows: pd.DataFrame | None) -> Iterator[dict[s
     with (
         tempfile.TemporaryDirectory() as scratch,
         ignoring_uv_project(),
-        mock.patch.object(sys, "path", list(sys.path)),
+        process_state.import_path(),
     ):
         save_model(model, Path(scratch, STORED_MODEL))
         code = Path(scratch, "code", "evogrove")

@@ -10,7 +10,6 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from unittest import mock
 
 import mlflow
 import sqlalchemy
@@ -18,6 +17,7 @@ from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
+from evogrove.components import process_state
 from evogrove.components.autologging import without_autologging
 from evogrove.components.errors import InputError
 
@@ -42,7 +42,7 @@ def connected() -> Iterator[None]:
             {"EVOGROVE_UNDER_MLFLOW_RUN": "1"} if "MLFLOW_RUN_ID" in os.environ else {}
         )
         cleanup.enter_context(
-            mock.patch.dict(os.environ, _DEFAULTS | under_mlflow_run | dict(os.environ))
+            process_state.environment(**_DEFAULTS | under_mlflow_run | dict(os.environ))
         )
         cleanup.enter_context(without_autologging())
         cleanup.callback(random.setstate, random.getstate())  # MLflow draws names from it
@@ -76,8 +76,7 @@ def _check_store() -> None:
     try:
         with ExitStack() as cleanup:
             cleanup.enter_context(
-                mock.patch.dict(
-                    os.environ,
+                process_state.environment(
                     MLFLOW_HTTP_REQUEST_TIMEOUT="15",
                     MLFLOW_HTTP_REQUEST_MAX_RETRIES="1",
                 )

@@ -2,16 +2,15 @@
 
 import importlib
 import shutil
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from unittest import mock
 
 import pandas as pd
 from mlflow.models import Model as MlflowModel
 
+from evogrove.components import process_state
 from evogrove.components.errors import InputError, listing
 from evogrove.components.settings import check_choice
 from evogrove.registry.black_boxes import flavors, signatures
@@ -59,7 +58,7 @@ def open_black_box(
             f"The model's flavors ({listing(metadata.flavors)}) cannot predict in Python."
         )
     with ExitStack() as cleanup:
-        cleanup.enter_context(mock.patch.object(sys, "path", list(sys.path)))
+        cleanup.enter_context(process_state.import_path())
         folder = download(reference, Path(cleanup.enter_context(tempfile.TemporaryDirectory())))
         if env_manager == "auto":
             isolating = "uv" if shutil.which("uv") else "virtualenv"
@@ -81,7 +80,7 @@ def open_black_box(
 
 def _read_own(folder: Path, metadata: MlflowModel) -> Model:
     # Last on the path: it supplies the user's own classifiers, but not evogrove itself.
-    with mock.patch.object(sys, "path", [*sys.path, str(folder / "code")]):
+    with process_state.import_path(str(folder / "code")):
         return load_model(
             folder / metadata.flavors["python_function"]["artifacts"][STORED_MODEL]["path"]
         )

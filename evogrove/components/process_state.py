@@ -1,0 +1,29 @@
+"""Changes to the environment and the import path that last for one `with` block."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def environment(**changes: str) -> Iterator[None]:
+    """Whatever the block itself sets or removes is undone too."""
+    before = dict(os.environ)
+    os.environ.update(changes)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update({k: v for k, v in before.items() if os.environ.get(k) != v})
+
+
+@contextmanager
+def import_path(*last: str) -> Iterator[None]:
+    """Add folders to the end of `sys.path`. Whatever the block itself adds is undone too."""
+    before, sys.path = sys.path, [*sys.path, *last]
+    try:
+        yield
+    finally:
+        sys.path = before
