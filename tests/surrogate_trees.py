@@ -16,6 +16,7 @@ from evogrove.components.surrogates.labelled_rows import LabelledRows, with_leav
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.tree import ABOVE_ALL, Among, Below, EachCategory, Leaf, Split
 from evogrove.components.tables.inference import infer_schema
+from evogrove.components.target import Classes
 
 _RNG = np.random.default_rng(0)
 _GRID = [-1, 0, 0.1, 0.5, 1, 2, 3]
@@ -31,7 +32,9 @@ FRAME = pd.DataFrame(
 )
 SCHEMA = infer_schema(FRAME, categorical=["code"])
 FRAME.loc[::17, "it's"] = "unseen"
-ROWS = LabelledRows(SCHEMA.encode(FRAME), _RNG.integers(3, size=200), 3, np.ones(200, bool))
+ROWS = LabelledRows(
+    SCHEMA.encode(FRAME), _RNG.integers(3, size=200), Classes(np.arange(3)), np.ones(200, bool)
+)
 _PAIRS = tuple(
     (a, SCHEMA.features[3].categories.index(name))
     for a, name in enumerate(SCHEMA.features[2].categories)
@@ -69,6 +72,8 @@ trees = st.recursive(st.just(Leaf()), _splits, max_leaves=12).map(
 surrogates = st.builds(
     Surrogate,
     st.just(SCHEMA),
-    st.sampled_from([np.array(["<b>x</b>", "it's", "=1+1"], object), np.array([3, 5, 8])]),
+    st.sampled_from([np.array(["<b>x</b>", "it's", "=1+1"], object), np.array([3, 5, 8])]).map(
+        Classes
+    ),
     trees,
 )

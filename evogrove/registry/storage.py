@@ -15,8 +15,8 @@ from evogrove.components.ensembles.model import Ensemble, FittedMember
 from evogrove.components.errors import InputError
 from evogrove.components.formats import Format
 from evogrove.components.surrogates.model import Surrogate
-from evogrove.components.tables.labels import stored_classes
 from evogrove.components.tables.schema import Schema
+from evogrove.components.target import Classes
 
 Model = Ensemble | Surrogate
 FORMAT = Format("evogrove.ensemble", 1)
@@ -59,7 +59,7 @@ def save_model(model: Model, folder: Path) -> None:
     (folder / "tree.json").write_text(vote_tree.to_json(model.tree))
     (folder / "ensemble.json").write_text(
         FORMAT.dumps(
-            classes=model.classes.tolist(),
+            classes=model.target.stored(),
             class_shares=model.class_shares.tolist(),
             training_rows=model.training_rows,
             calibrations=[model.calibrations[member] for member in members],
@@ -109,7 +109,7 @@ def load_model(folder: Path) -> Model:
         ]
         return Ensemble(
             Schema.from_list(document["columns"]),
-            stored_classes(document["classes"]),
+            Classes.from_stored(document["classes"]),
             np.array(document["class_shares"]),
             tree,
             dict(zip(members, fitted, strict=True)),

@@ -12,14 +12,15 @@ from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.picture import vote_svg
 from evogrove.components.estimator import TableEstimator
 from evogrove.components.metrics import Metric
-from evogrove.components.tables.labels import as_labels, encode_labels
+from evogrove.components.tables.labels import as_labels
 from evogrove.components.tables.splitting import Fold
 from evogrove.components.tables.weights import checked_weights
+from evogrove.components.target import Classes
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class EnsembleClassifier(ClassifierMixin, TableEstimator):
-    metric: Any = "f1_weighted"
+    metric: Any = Classes.default_metric
     cv: Any = None
     scheduler: str | None = None
     n_jobs: int | None = None
@@ -39,14 +40,15 @@ class EnsembleClassifier(ClassifierMixin, TableEstimator):
     ) -> TrainingData:
         """Check and encode what `fit` got. Sets `classes_`, `metric_` and `schema_`."""
         frame = self._training_frame(X)
-        self.classes_, codes = encode_labels(as_labels(y, len(frame)))
+        target, codes = Classes.of(as_labels(y, len(frame)))
+        self.classes_ = target.labels
         self.metric_ = Metric(self.metric, self.classes_)
         self.schema_ = self._infer_schema(frame)
         weights = checked_weights(sample_weight, len(frame))
         return TrainingData(
             X=self.schema_.encode(frame, np.float32),
             y=codes,
-            n_classes=len(self.classes_),
+            target=target,
             category_counts=self.schema_.category_counts,
             folds=self._folds(codes, groups, len(self.schema_.features), seed),
             seed=seed,

@@ -12,6 +12,7 @@ from evogrove.components.ensembles.members.preparation import Preparation
 from evogrove.components.ensembles.tree import Member, Tree
 from evogrove.components.ensembles.voting import Ballot, Prediction
 from evogrove.components.tables.schema import Schema
+from evogrove.components.target import Classes, likeliest
 
 _CHUNK_CELLS = 4_000_000
 
@@ -53,28 +54,31 @@ class FittedMember:
 @dataclass(frozen=True, eq=False)
 class Ensemble:
     schema: Schema
-    classes: np.ndarray
+    target: Classes
     class_shares: np.ndarray
     tree: Tree
     fitted: dict[Member, FittedMember]
     calibrations: dict[Member, Calibration]
     training_rows: int
 
+    @property
+    def classes(self) -> np.ndarray:
+        return self.target.labels
+
     def predict_proba(self, frame: pd.DataFrame) -> np.ndarray:
         rows = max(
             1,
             _CHUNK_CELLS
-            // max(len(self.schema.features), len(self.classes) * len(self.fitted) // 8),
+            // max(len(self.schema.features), self.target.width * len(self.fitted) // 8),
         )
-        probabilities = np.empty((len(frame), len(self.classes)))
+        probabilities = np.empty((len(frame), self.target.width))
         for start in range(0, len(frame), rows):
             X = self.schema.encode(frame.iloc[start : start + rows], np.float32)
             probabilities[start : start + rows] = self.ballot(X).probabilities(self.tree)
         return probabilities / probabilities.sum(axis=1, keepdims=True)
 
     def predict(self, frame: pd.DataFrame) -> np.ndarray:
-        labels: np.ndarray = self.classes[self.predict_proba(frame).argmax(axis=1)]
-        return labels
+        return self.target.decode(likeliest(self.predict_proba(frame)))
 
     def ballot(self, X: np.ndarray) -> Ballot:
         """The members' predictions for encoded rows, ready to be counted."""

@@ -89,9 +89,7 @@ class VoteSearch(EnsembleClassifier, ABC):
             context = SearchContext(data, executor, budget, limit, self.cache_mb, checkpoint)
             strategy = self._strategy(Evaluator(MemberCache(context), self.metric_), space)
             self.stopped_by_ = run_search(strategy, list(callbacks))
-            self._keep(
-                fit_ensemble(strategy.best, strategy.evaluator.cache, self.schema_, self.classes_)
-            )
+            self._keep(fit_ensemble(strategy.best, strategy.evaluator.cache, self.schema_))
         self._record(strategy)
         return self
 
@@ -132,7 +130,7 @@ class VoteSearch(EnsembleClassifier, ABC):
 
     def _space(self, data: TrainingData) -> Space:
         built_in = BUILT_IN / (self._thesis_space if self.preset == "thesis" else "default.yaml")
-        shape = data_shape(len(data.y), data.category_counts, data.n_classes)
+        shape = data_shape(len(data.y), data.category_counts, data.target.width)
         source = built_in if self.space is None else self.space
         return (
             load_space(source, shape, converts_to_onnx) if self.onnx else load_space(source, shape)

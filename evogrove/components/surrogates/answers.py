@@ -9,9 +9,10 @@ import pandas as pd
 from evogrove.components.errors import InputError
 from evogrove.components.surrogates.labelled_rows import LabelledRows
 from evogrove.components.surrogates.synthetic import synthetic_rows
-from evogrove.components.tables.labels import as_labels, encode_labels
+from evogrove.components.tables.labels import as_labels
 from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.splitting import hold_out, stratified_sample
+from evogrove.components.target import Target
 
 _BATCH_CELLS = 5_000_000
 _MAX_SEARCHED_ROWS = 30_000
@@ -39,17 +40,14 @@ def batched(predict: Callable[[pd.DataFrame], Any]) -> Ask:
 
 
 class AnsweredRows:
-    """The real rows with the black box's answers, and synthetic rows if it can be asked.
-
-    `classes` is None for a regressor.
-    """
+    """The real rows with the black box's answers, and synthetic rows if it can be asked."""
 
     def __init__(
         self,
         frame: pd.DataFrame,
         answers: np.ndarray,
         schema: Schema,
-        regression: bool,
+        kind: type[Target],
         ask: Ask | None,
         query_budget: int,
         seed: int,
@@ -66,32 +64,16 @@ class AnsweredRows:
             synthetic = synthetic_rows(frame.iloc[bases], X[bases], schema, count, rng)
             made = schema.encode(synthetic)
             answers = np.concatenate([answers, ask(synthetic)])
-        self.classes: np.ndarray | None
-        self.classes, y = (
-            (None, _numbers(answers)) if regression else encode_labels(answers, from_model=True)
-        )
-        n_classes = 0 if self.classes is None else len(self.classes)
-        self.real = LabelledRows(X, y[: len(X)], n_classes, np.ones(len(X), bool))
-        self.synthetic = LabelledRows(made, y[len(X) :], n_classes, np.zeros(count, bool))
+        self.target, y = kind.of(answers, from_model=True)
+        self.real = LabelledRows(X, y[: len(X)], self.target, np.ones(len(X), bool))
+        self.synthetic = LabelledRows(made, y[len(X) :], self.target, np.zeros(count, bool))
 
     def sample(self, seed: int) -> LabelledRows:
         """As many real rows as a search can afford."""
-        return self.real.take(stratified_sample(self._strata(self.real), self._most, seed))
+        return self.real.take(stratified_sample(self.real.strata, self._most, seed))
 
     def split(self, seed: int) -> tuple[LabelledRows, LabelledRows]:
         """Rows to search on, and rows to choose among its results by."""
         rows = self.sample(seed).joined(self.synthetic)
-        searched, validation = hold_out(2 * self._strata(rows) + rows.real, _VALIDATION_SHARE, seed)
+        searched, validation = hold_out(2 * rows.strata + rows.real, _VALIDATION_SHARE, seed)
         return rows.take(searched), rows.take(validation)
-
-    def _strata(self, rows: LabelledRows) -> np.ndarray:
-        return np.zeros(len(rows.y), int) if self.classes is None else rows.y
-
-
-def _numbers(answers: np.ndarray) -> np.ndarray:
-    try:
-        return answers.astype(float)
-    except ValueError as error:
-        raise InputError(
-            f"The model answers {answers[0]!r}, not numbers. Explain it as a classifier."
-        ) from error

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from evogrove.components.metrics import class_f1, confusion
-from evogrove.components.surrogates.front import fidelity
+from evogrove.components.metrics import class_f1
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.wording import rules, value_text
 from evogrove.components.tables.labels import codes_among
+from evogrove.components.target import Classes, Numbers, Target
 
 FAITHFUL = 0.9
 _WEAK_LEAF = 0.8
@@ -46,16 +46,16 @@ class Assessment:
 
 
 def fidelity_of(model: Surrogate, frame: pd.DataFrame, answers: np.ndarray) -> float:
-    return fidelity(*_comparable(model, model.predict(frame), answers), model.classes is None)
+    return model.target.agreement(*_encoded(model, answers, model.predict(frame)))
 
 
 def leaf_table(model: Surrogate, frame: pd.DataFrame, answers: np.ndarray) -> pd.DataFrame:
     """Per rule, its rows and the share of them that agree; for a regressor, their RMSE and the
     share of the whole variance that this leaves explained."""
     leaf, found = model.leaf_of(frame), rules(model)
-    wanted, given = _comparable(model, model.leaf_predictions[leaf], answers)
+    wanted, given = _encoded(model, answers, model.leaf_predictions[leaf])
     rows = np.bincount(leaf, minlength=len(found))
-    misses = (wanted - given) ** 2 if model.classes is None else wanted != given
+    misses, numbers = model.target.errors(wanted, given), isinstance(model.target, Numbers)
     error = np.where(rows, np.bincount(leaf, misses, len(found)) / np.maximum(rows, 1), np.nan)
     table = pd.DataFrame(
         {
@@ -63,11 +63,11 @@ def leaf_table(model: Surrogate, frame: pd.DataFrame, answers: np.ndarray) -> pd
             "condition": [rule.condition for rule in found],
             "prediction": [value_text(rule.prediction) for rule in found],
             "rows": rows,
-            "fidelity": 1 - error / (max(wanted.var(), 1e-24) if model.classes is None else 1),
+            "fidelity": 1 - error / (max(wanted.var(), 1e-24) if numbers else 1),
         }
     )
     table["weak"] = (table.rows >= _MIN_LEAF_ROWS) & (table.fidelity < _WEAK_LEAF)
-    return table.assign(rmse=np.sqrt(error)) if model.classes is None else table
+    return table.assign(rmse=np.sqrt(error)) if numbers else table
 
 
 def agreement_by_rule(
@@ -75,7 +75,7 @@ def agreement_by_rule(
 ) -> tuple[float, pd.DataFrame]:
     """How often two black boxes agree, overall and under each rule. Numbers agree if they are
     within a tenth of the first's standard deviation."""
-    if model.classes is None:
+    if isinstance(model.target, Numbers):
         same = np.abs(first.astype(float) - second.astype(float)) <= 0.1 * first.astype(float).std()
     else:
         classes = pd.unique(first)
@@ -92,12 +92,12 @@ def assess(
     others: Sequence[Surrogate],
     cart: Surrogate,
 ) -> Assessment:
-    regression = model.classes is None
-    wanted, given = _comparable(model, model.predict(frame), answers)
-    score = fidelity(wanted, given, regression)
-    commonest = wanted.mean() if regression else model.leaf_values.sum(axis=0).argmax()
-    majority = fidelity(wanted, np.full(len(wanted), commonest), regression)
-    interval = _interval(wanted, given, score, regression)
+    target = model.target
+    wanted, given = _encoded(model, answers, model.predict(frame))
+    score = target.agreement(wanted, given)
+    commonest = target.best_guess(target.baseline(wanted)[None])
+    majority = target.agreement(wanted, np.repeat(commonest, len(wanted)))
+    interval = _interval(wanted, given, score, target)
     per_leaf = leaf_table(model, frame, answers)
     return Assessment(
         fidelity=score,
@@ -105,44 +105,35 @@ def assess(
         rows=len(frame),
         majority_fidelity=majority,
         cart_fidelity=fidelity_of(cart, frame, answers),
-        per_class=_class_table(model, wanted, given),
+        per_class=_class_table(target, wanted, given),
         per_leaf=per_leaf,
         stability=_stability(model, others, frame, answers) if others else None,
         verdict=_verdict(score, interval, majority, per_leaf),
     )
 
 
-def _comparable(
-    model: Surrogate, predicted: np.ndarray, answers: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Both as numbers. Classes that the tree never met share one code after its own."""
-    if model.classes is None:
-        return answers.astype(float), predicted
-    wanted, given = (
-        codes_among(labels, model.classes) % (len(model.classes) + 1)
-        for labels in (answers, predicted)
-    )
-    return wanted, given
+def _encoded(model: Surrogate, *answers: np.ndarray) -> list[np.ndarray]:
+    return [model.target.encode(values) for values in answers]
 
 
 def _interval(
-    wanted: np.ndarray, given: np.ndarray, score: float, regression: bool
+    wanted: np.ndarray, given: np.ndarray, score: float, target: Target
 ) -> tuple[float, float]:
     rng, rows = np.random.default_rng(0), len(wanted)
     size = min(rows, _MAX_RESAMPLED_ROWS)
     draws = (rng.integers(rows, size=size) for _ in range(_RESAMPLES))
-    resampled = [fidelity(wanted[draw], given[draw], regression) for draw in draws]
+    resampled = [target.agreement(wanted[draw], given[draw]) for draw in draws]
     low, high = score + (np.percentile(resampled, [2.5, 97.5]) - score) * np.sqrt(size / rows)
     # Without a single miss the bootstrap has no spread; the rule of three has.
     return float(min(low, max(0.0, 1 - 3 / rows))), float(high)
 
 
-def _class_table(model: Surrogate, wanted: np.ndarray, given: np.ndarray) -> pd.DataFrame:
-    if model.classes is None:
+def _class_table(target: Target, wanted: np.ndarray, given: np.ndarray) -> pd.DataFrame:
+    if not isinstance(target, Classes):
         return pd.DataFrame(columns=["class", "rows", "recall", "f1"])
-    table = confusion(wanted, given, len(model.classes) + 1)
+    table = target.confusion(wanted, given)
     rows = table.sum(axis=1)
-    names = [*map(value_text, model.classes.tolist()), "(other)"]
+    names = [*map(value_text, target.labels.tolist()), "(other)"]
     figures = {
         "class": names,
         "rows": rows,

@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from sklearn.tree import DecisionTreeRegressor
 
 from evogrove.components.ensembles.members.preparation import Preparation, fit_preparation
 from evogrove.components.surrogates.expressions import Value
-from evogrove.components.surrogates.labelled_rows import LabelledRows
+from evogrove.components.surrogates.labelled_rows import LabelledRows, with_leaves
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.tree import ABOVE_ALL, Among, Below, Leaf, Split, Tree
 from evogrove.components.tables.schema import Schema
@@ -16,46 +16,32 @@ from evogrove.components.tables.schema import Schema
 class Cart:
     """Grown once, best-first, so that its first n splits are the CART of size n."""
 
-    def __init__(
-        self, rows: LabelledRows, schema: Schema, classes: np.ndarray | None, max_splits: int
-    ) -> None:
+    def __init__(self, rows: LabelledRows, schema: Schema, max_splits: int) -> None:
         X = rows.X.astype(np.float32)
         self._preparation = fit_preparation(X, schema.category_counts, "median", None)
-        learner = DecisionTreeRegressor if classes is None else DecisionTreeClassifier
-        grown = learner(max_leaf_nodes=max(2, max_splits + 1), random_state=0).fit(
-            self._preparation.apply(X), rows.y
-        )
-        self._grown, self._schema, self._classes = grown, schema, classes
+        # On one-hot classes, a regression tree makes the splits that Gini impurity does.
+        grown = DecisionTreeRegressor(max_leaf_nodes=max(2, max_splits + 1), random_state=0)
+        self._grown = grown.fit(self._preparation.apply(X), rows.target.truth(rows.y))
+        self._rows, self._schema = rows, schema
 
     def of_size(self, splits: float) -> Surrogate:
-        return Surrogate(
-            self._schema,
-            self._classes,
-            from_scikit_learn(
-                self._grown,
-                self._preparation,
-                0 if self._classes is None else len(self._classes),
-                int(splits),
-            ),
-        )
+        tree = from_scikit_learn(self._grown, self._preparation, int(splits))
+        return Surrogate(self._schema, self._rows.target, with_leaves(tree, self._rows))
 
 
-def from_scikit_learn(
-    grown: Any, preparation: Preparation, n_classes: int, splits: int | None = None
-) -> Tree:
-    """A scikit-learn tree over unscaled prepared columns, as a tree over the schema's features."""
+def from_scikit_learn(grown: Any, preparation: Preparation, splits: int | None = None) -> Tree:
+    """A scikit-learn tree over unscaled prepared columns, as a tree over the schema's features.
+
+    Its leaves hold scikit-learn's class shares or means.
+    """
     arrays = grown.tree_
 
     def node(position: int) -> Tree:
         left, right = arrays.children_left[position], arrays.children_right[position]
         # Best-first growth numbers the children of the nth split 2n - 1 and 2n.
         if left < 0 or (splits is not None and right > 2 * splits):
-            value = arrays.value[position, 0]
-            rows = int(arrays.n_node_samples[position])
-            if not n_classes:
-                return Leaf((float(value[0]),), rows)
-            counts = np.bincount(grown.classes_, value * rows, n_classes)
-            return Leaf(tuple(counts.tolist()), rows, float(1 - value.max()))
+            value = arrays.value[position].ravel()
+            return Leaf(tuple(value.tolist()), int(arrays.n_node_samples[position]))
         column = int(arrays.feature[position])
         column = int(preparation.kept[column]) if preparation.kept.size else column
         numbers = len(preparation.numbers)

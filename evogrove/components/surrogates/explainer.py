@@ -29,6 +29,7 @@ from evogrove.components.surrogates.tree import complexity
 from evogrove.components.surrogates.wording import rules
 from evogrove.components.tables.inference import checked_columns
 from evogrove.components.tables.labels import as_labels, declared_output, is_continuous
+from evogrove.components.target import Classes, Numbers, Target
 
 _GENERATIONS = {"default": 22, "thesis": 50}
 _POPULATION = {"default": 32, "thesis": 100}
@@ -108,11 +109,11 @@ class SurrogateExplainer(TableEstimator):
         self.schema_ = self._infer_schema(frame)
         options, ask = self._options(), self._ask()
         answers = ask(frame) if ask else as_labels(y, len(frame))
-        regression = self._is_regression(answers)
+        kind = self._kind_of(answers)
         queries = 0 if self.preset == "thesis" else self.query_budget
         with without_autologging():
-            answered = AnsweredRows(frame, answers, self.schema_, regression, ask, queries, seed)
-        self.classes_ = answered.classes
+            answered = AnsweredRows(frame, answers, self.schema_, kind, ask, queries, seed)
+        self.classes_ = answered.target.labels
         self.n_queries_ = len(answered.synthetic.y)
         fronts = [
             self._search(answered, options, seed + run, [] if run else list(callbacks))
@@ -123,7 +124,6 @@ class SurrogateExplainer(TableEstimator):
             self._cart = Cart(
                 answered.sample(seed),
                 self.schema_,
-                answered.classes,
                 math.ceil(self.front_[-1].complexity),
             )
         return self.choose(self.max_complexity, self.min_fidelity)
@@ -243,7 +243,7 @@ class SurrogateExplainer(TableEstimator):
         points = []
         for tree, score in scored:
             counted = with_leaves(tree, answered.real, answered.synthetic)
-            model = Surrogate(self.schema_, answered.classes, counted)
+            model = Surrogate(self.schema_, answered.target, counted)
             points.append(FrontPoint(model, complexity(tree, options.costs), score))
         return non_dominated(points, lambda point: (point.complexity, point.fidelity))
 
@@ -281,12 +281,12 @@ class SurrogateExplainer(TableEstimator):
         ask = self._ask()
         return ask(frame) if ask and y is None else as_labels(y, len(frame))
 
-    def _is_regression(self, answers: np.ndarray) -> bool:
+    def _kind_of(self, answers: np.ndarray) -> type[Target]:
         kind = declared_output(self.black_box) if self.task == "auto" else self.task
         regression = is_continuous(answers) if kind == "auto" else kind == "regression"
         if regression and self.preset == "thesis":
             raise InputError("The thesis preset explains only classifiers. Use the default preset.")
-        return regression
+        return Numbers if regression else Classes
 
     def _notebook_svg(self) -> str:
         return surrogate_svg(self.model_)

@@ -5,10 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
-import numpy as np
-
 from evogrove.components.errors import InputError
-from evogrove.components.metrics import confusion, weighted_f1
 from evogrove.components.surrogates.labelled_rows import LabelledRows, predictions
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.tree import Tree, leaves
@@ -35,17 +32,8 @@ class FrontPoint:
         )
 
 
-def fidelity(wanted: np.ndarray, given: np.ndarray, regression: bool) -> float:
-    """Weighted F1 between class codes, or R squared between numbers."""
-    if not regression:
-        return weighted_f1(confusion(wanted, given, int(max(wanted.max(), given.max())) + 1))
-    error = float(np.mean((wanted - given) ** 2))
-    spread = float(wanted.var())
-    return 1 - error / spread if spread > 1e-24 else float(error < 1e-24)
-
-
 def fidelity_on(rows: LabelledRows, tree: Tree) -> float:
-    return fidelity(rows.y, predictions(tree, rows.X, rows.n_classes), not rows.n_classes)
+    return rows.target.agreement(rows.y, predictions(tree, rows.X, rows.target))
 
 
 def non_dominated(items: Iterable[T], objectives: Callable[[T], tuple[float, float]]) -> list[T]:

@@ -5,47 +5,46 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evogrove.components.metrics import class_counts
 from evogrove.components.surrogates.tree import Leaf, Split, Tree, leaf_positions, leaves
+from evogrove.components.target import Target
 
 
 @dataclass(frozen=True)
 class LabelledRows:
-    """`y` holds class codes, or numbers if `n_classes` is 0. Rows not `real` are synthetic."""
+    """Rows not `real` are synthetic."""
 
     X: np.ndarray
     y: np.ndarray
-    n_classes: int
+    target: Target
     real: np.ndarray
+
+    @property
+    def strata(self) -> np.ndarray:
+        return self.target.strata(self.y)
 
     def take(self, rows: np.ndarray) -> "LabelledRows":
         return LabelledRows(
-            np.asfortranarray(self.X[rows]), self.y[rows], self.n_classes, self.real[rows]
+            np.asfortranarray(self.X[rows]), self.y[rows], self.target, self.real[rows]
         )
 
     def joined(self, other: "LabelledRows") -> "LabelledRows":
         X = np.asfortranarray(np.vstack([self.X, other.X]))
-        return LabelledRows(X, np.r_[self.y, other.y], self.n_classes, np.r_[self.real, other.real])
+        return LabelledRows(X, np.r_[self.y, other.y], self.target, np.r_[self.real, other.real])
 
 
 def with_leaves(tree: Tree, *parts: LabelledRows) -> Tree:
     """Fill the leaves from the rows. A leaf that none reaches gets the mix of all rows."""
-    count, classes = len(leaves(tree)), parts[0].n_classes
+    count, target = len(leaves(tree)), parts[0].target
     leaf = np.concatenate([leaf_positions(tree, part.X) for part in parts])
     y = np.concatenate([part.y for part in parts])
     real = np.concatenate([part.real for part in parts])
     reached = np.bincount(leaf, minlength=count)
     rows = np.bincount(leaf[real], minlength=count)
-    if classes:
-        values = class_counts(leaf, y, count, classes).astype(float)
-        values[reached == 0] = values.sum(axis=0) / len(y)
-        misses = values.argmax(axis=1)[leaf] != y
-    else:
-        means = np.bincount(leaf, y, count) / np.maximum(reached, 1)
-        values = np.where(reached, means, y.mean())[:, None]
-        misses = (values[leaf, 0] - y) ** 2
-    errors = np.bincount(leaf[real], misses[real], count) / np.maximum(rows, 1)
-    errors = errors if classes else np.sqrt(errors)
+    values = np.where(reached[:, None], target.summarise(leaf, y, count), target.baseline(y))
+    misses = target.errors(y, target.best_guess(values)[leaf])
+    errors = target.typical_error(
+        np.bincount(leaf[real], misses[real], count) / np.maximum(rows, 1)
+    )
     filled = (
         Leaf(tuple(v), n, e)
         for v, n, e in zip(values.tolist(), rows.tolist(), errors.tolist(), strict=True)
@@ -59,9 +58,7 @@ def _refilled(tree: Tree, filled: Iterator[Leaf]) -> Tree:
     return Split(tree.test, tuple(_refilled(child, filled) for child in tree.children))
 
 
-def predictions(tree: Tree, X: np.ndarray, n_classes: int) -> np.ndarray:
-    values = np.array([leaf.value for leaf in leaves(tree)])
-    predicted: np.ndarray = (values.argmax(axis=1) if n_classes else values[:, 0])[
-        leaf_positions(tree, X)
-    ]
+def predictions(tree: Tree, X: np.ndarray, target: Target) -> np.ndarray:
+    guesses = target.best_guess(np.array([leaf.value for leaf in leaves(tree)]))
+    predicted: np.ndarray = guesses[leaf_positions(tree, X)]
     return predicted

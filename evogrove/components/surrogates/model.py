@@ -21,8 +21,8 @@ from evogrove.components.surrogates.tree import (
     leaves,
     nodes,
 )
-from evogrove.components.tables.labels import stored_classes
 from evogrove.components.tables.schema import Schema
+from evogrove.components.target import Target
 
 FORMAT = Format("evogrove.surrogate-tree", 1)
 _KINDS: dict[str, Any] = {
@@ -40,11 +40,13 @@ _NAMES = {kind: name for name, kind in _KINDS.items()}
 
 @dataclass(frozen=True, eq=False)
 class Surrogate:
-    """`classes` is None if it imitates a regressor."""
-
     schema: Schema
-    classes: np.ndarray | None
+    target: Target
     tree: Tree
+
+    @property
+    def classes(self) -> np.ndarray | None:
+        return self.target.labels
 
     @cached_property
     def leaf_values(self) -> np.ndarray:
@@ -52,11 +54,7 @@ class Surrogate:
 
     @cached_property
     def leaf_predictions(self) -> np.ndarray:
-        return (
-            self.leaf_values[:, 0]
-            if self.classes is None
-            else self.classes[self.leaf_values.argmax(axis=1)]
-        )
+        return self.target.decode(self.target.best_guess(self.leaf_values))
 
     @cached_property
     def leaf_probabilities(self) -> np.ndarray:
@@ -75,11 +73,7 @@ class Surrogate:
         )
 
     def prediction_of(self, leaf: Leaf) -> Any:
-        return (
-            leaf.value[0]
-            if self.classes is None
-            else self.classes.tolist()[int(np.argmax(leaf.value))]
-        )
+        return self.target.decode(self.target.best_guess(np.array([leaf.value]))).tolist()[0]
 
     def leaf_of(self, frame: pd.DataFrame) -> np.ndarray:
         return leaf_positions(self.tree, self.schema.encode(frame))
@@ -94,7 +88,7 @@ class Surrogate:
 
     def to_json(self) -> str:
         return FORMAT.dumps(
-            classes=None if self.classes is None else self.classes.tolist(),
+            classes=self.target.stored(),
             root=node_to_dict(self.tree),
             columns=self.schema.to_list(),
         )
@@ -102,9 +96,9 @@ class Surrogate:
     @classmethod
     def from_json(cls, text: str) -> "Surrogate":
         with FORMAT.reading(text) as document:
-            classes = None if document["classes"] is None else stored_classes(document["classes"])
+            target = Target.from_stored(document["classes"])
             surrogate = cls(
-                Schema.from_list(document["columns"]), classes, node_from_dict(document["root"])
+                Schema.from_list(document["columns"]), target, node_from_dict(document["root"])
             )
             # Walking one row finds features and classes that do not exist.
             surrogate.leaf_predictions[

@@ -89,7 +89,3 @@ def codes_among(labels: Any, classes: np.ndarray) -> np.ndarray:
     positions, distinct = pd.factorize(np.asarray(labels))
     found = [known.get(category_text(label), -1) for label in distinct.tolist()]
     return np.array([*found, -1])[positions]
-
-
-def stored_classes(values: list[Any]) -> np.ndarray:
-    return np.array(values, dtype=object if isinstance(values[0], str) else None)

@@ -107,7 +107,7 @@ class BoxSearch(Strategy):
         per_column = (
             values.get("leaves", 1)
             * values.get("bins", 1)
-            * max(1, self.evaluator.cache.context.data.n_classes - 1)
+            * max(1, self.evaluator.cache.context.data.target.width - 1)
         )
         count = max(1, min(processor.get("count"), self._max_size // per_column))
         return family.member(values | {PROCESSOR: processor.having(count=count)})

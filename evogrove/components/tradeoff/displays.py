@@ -14,6 +14,7 @@ from evogrove.components.surrogates.cart import from_scikit_learn
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.picture import surrogate_svg
 from evogrove.components.tables.schema import Feature, Schema
+from evogrove.components.target import Classes
 from evogrove.components.tradeoff.evolved_tree import EvolvedTree
 from evogrove.components.tradeoff.model_tree import LogisticModelTree
 from evogrove.components.tradeoff.white_box import Display
@@ -34,7 +35,8 @@ def display(model: Ensemble, examples: pd.DataFrame) -> Display:
     )
     if isinstance(classifier, EvolvedTree):
         return Display(
-            _TREE_CAPTION, surrogate_svg(Surrogate(_schema_of(features), classes, classifier.tree))
+            _TREE_CAPTION,
+            surrogate_svg(Surrogate(_schema_of(features), Classes(classes), classifier.tree)),
         )
     if hasattr(classifier, "display"):
         shown: Display = classifier.display(features, classes.tolist())
@@ -43,7 +45,7 @@ def display(model: Ensemble, examples: pd.DataFrame) -> Display:
         return Display(
             _TREE_CAPTION,
             surrogate_svg(
-                Surrogate(schema, classes, from_scikit_learn(classifier, preparation, len(classes)))
+                Surrogate(schema, Classes(classes), from_scikit_learn(classifier, preparation))
             ),
         )
     if isinstance(classifier, LogisticModelTree):

@@ -8,6 +8,7 @@ import numpy as np
 
 from evogrove.components.surrogates.model import node_from_dict, node_to_dict
 from evogrove.components.surrogates.tree import Tree, complexity, leaf_positions, leaves
+from evogrove.components.target import Classes
 from evogrove.components.tradeoff.white_box import WhiteBox, smoothed
 
 _SEARCHED_ROWS = 10_000
@@ -36,7 +37,7 @@ class EvolvedTree(WhiteBox):
         from evogrove.components.tables.splitting import stratified_sample
 
         self.classes_ = np.unique(y)
-        rows = LabelledRows(X.astype(float), y, len(self.classes_), np.ones(len(y), bool))
+        rows = LabelledRows(X.astype(float), y, Classes(self.classes_), np.ones(len(y), bool))
         # Names that no two features share, since only their counts are known here.
         categories = [
             [f"{n}.{code}" for code in range(count)] for n, count in enumerate(self.category_counts)

@@ -70,7 +70,7 @@ class Pass:
         limit = default_member_time_limit(Budget(seconds and seconds / 2), data)
         context = SearchContext(data, executor, self._clock, limit)
         self._evaluator = Evaluator(MemberCache(context), owner.metric_)
-        shape = data_shape(len(data.y), data.category_counts, data.n_classes)
+        shape = data_shape(len(data.y), data.category_counts, data.target.width)
         self._space, self._autovoter_space = (
             load_space(BUILT_IN / name, shape) for name in ("tradeoff.yaml", "default.yaml")
         )
@@ -153,7 +153,7 @@ class Pass:
             with contextlib.suppress(InputError, SearchFailedError):
                 if best.tree not in self._models:
                     self._models[best.tree] = fit_ensemble(
-                        best.tree, self._evaluator.cache, owner.schema_, owner.classes_
+                        best.tree, self._evaluator.cache, owner.schema_
                     )
                 model = self._models[best.tree]
                 size = sum(model_size(fitted.classifier) for fitted in model.fitted.values())

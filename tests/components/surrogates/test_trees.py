@@ -27,6 +27,7 @@ from evogrove.components.surrogates.tree import (
     leaves,
 )
 from evogrove.components.surrogates.wording import conditions, expression_text
+from evogrove.components.target import Numbers
 from tests.surrogate_trees import FRAME, ROWS, SCHEMA, surrogates, trees
 
 
@@ -46,7 +47,7 @@ def test_the_split_kernel_finds_what_trying_every_split_finds(seed, regression):
     data = SearchRows(
         ROWS.X,
         y * 1.0 if regression else y,
-        0 if regression else 3,
+        Numbers() if regression else ROWS.target,
         SCHEMA.category_counts,
         [1] * 6,
     )
@@ -77,8 +78,10 @@ def test_the_split_kernel_finds_what_trying_every_split_finds(seed, regression):
 
 @given(trees)
 def test_simplifying_and_rounding_keep_predictions(tree):
-    simple = simplify(tidy_tests(tree, ROWS), ROWS.X, 3)
-    np.testing.assert_array_equal(predictions(simple, ROWS.X, 3), predictions(tree, ROWS.X, 3))
+    simple = simplify(tidy_tests(tree, ROWS), ROWS.X, ROWS.target)
+    np.testing.assert_array_equal(
+        predictions(simple, ROWS.X, ROWS.target), predictions(tree, ROWS.X, ROWS.target)
+    )
     assert complexity(simple) <= complexity(tree)
 
 
@@ -93,7 +96,7 @@ def test_dead_branches_twin_leaves_and_repeats_go():
         below(2, below(0, a, a), b),
         below(1, a, below(2, a, b)),
     ):
-        assert simplify(bloated, ROWS.X, 3) == below(2, a, b)
+        assert simplify(bloated, ROWS.X, ROWS.target) == below(2, a, b)
 
 
 @given(st.floats(-1e9, 1e9), st.floats(1e-6, 1e6))

@@ -92,7 +92,7 @@ class MemberCache:
     @property
     def capacity(self) -> int:
         """How many members fit under the memory cap, with scores, calibrated scores and labels."""
-        member_bytes = len(self.y) * (8 * self.context.data.n_classes + 2)
+        member_bytes = len(self.y) * (8 * self.context.data.target.width + 2)
         return max(1, int(self.context.cache_mb * 2**20 // member_bytes))
 
     def trim(self, keep: Collection[Member]) -> None:

@@ -23,6 +23,7 @@ from evogrove.components.ensembles.members.traits import at_size, build, shared_
 from evogrove.components.ensembles.model import FittedMember
 from evogrove.components.ensembles.tree import Member
 from evogrove.components.tables.splitting import Fold, stratified_sample
+from evogrove.components.target import Classes
 
 _PREPARED_BYTES = 128 * 2**20
 
@@ -37,7 +38,7 @@ class TrainingData:
 
     X: np.ndarray
     y: np.ndarray
-    n_classes: int
+    target: Classes
     category_counts: np.ndarray
     folds: list[Fold]
     seed: int
@@ -55,16 +56,17 @@ class TrainingData:
     def class_shares(self) -> np.ndarray:
         """What a vote's balance divides by; equal under class weights, so as not to undo them."""
         if self.fit_weights is not self.weights:
-            return np.full(self.n_classes, 1 / self.n_classes)
-        totals = np.bincount(self.y, self.weights, self.n_classes)
-        shares: np.ndarray = np.maximum(totals / totals.sum(), 1e-9)
+            return np.full(self.target.width, 1 / self.target.width)
+        shares: np.ndarray = np.maximum(self.target.baseline(self.y, self.weights), 1e-9)
         return shares
 
     def fit(self, member: Member, rows: np.ndarray, rows_name: object) -> FittedMember:
         """Fit on `rows`. Calls with the same `rows_name` share their preprocessing."""
         traits = traits_of(member.classifier)
         if traits.max_rows and len(rows) > traits.max_rows:
-            rows = rows[stratified_sample(self.y[rows], traits.max_rows, self.seed)]
+            rows = rows[
+                stratified_sample(self.target.strata(self.y[rows]), traits.max_rows, self.seed)
+            ]
         seen, y = np.unique(self.y[rows], return_inverse=True)
         preparation, X = self._prepare(member, rows, (rows_name, len(rows)))
         counts = self.category_counts
@@ -78,7 +80,7 @@ class TrainingData:
             classifier.fit(X, y, sample_weight=self.fit_weights[rows])
         else:
             classifier.fit(X, y)
-        return FittedMember(preparation, traits.takes_codes, classifier, seen, self.n_classes)
+        return FittedMember(preparation, traits.takes_codes, classifier, seen, self.target.width)
 
     def _prepare(
         self, member: Member, rows: np.ndarray, rows_name: object
@@ -168,7 +170,11 @@ class FinalFit(NamedTuple):
     def run(self, data: TrainingData) -> dict[Member, FittedMember]:
         *smaller, largest = self.group.members
         with config_context(assume_finite=True):
-            fitted = data.fit(largest, stratified_sample(data.y, self.rows, data.seed), "final")
+            fitted = data.fit(
+                largest,
+                stratified_sample(data.target.strata(data.y), self.rows, data.seed),
+                "final",
+            )
         result = {largest: fitted}
         if rule := traits_of(largest.classifier).sharing:
             for member, size in zip(smaller, self.group.sizes, strict=False):

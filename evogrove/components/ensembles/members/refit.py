@@ -33,16 +33,14 @@ def seconds_to_reserve(tree: Tree, cache: MemberCache) -> float:
     )
 
 
-def fit_ensemble(
-    tree: Tree | None, cache: MemberCache, schema: Schema, classes: np.ndarray
-) -> Ensemble:
+def fit_ensemble(tree: Tree | None, cache: MemberCache, schema: Schema) -> Ensemble:
     """Refit a search's best tree, or say why there is none."""
     context = cache.context
     if tree is not None and (result := _refit(tree, cache)):
         kept, fitted, rows = result
         calibrations = {member: cache.entries[member].calibration for member in fitted}
         return Ensemble(
-            schema, classes, context.data.class_shares, kept, fitted, calibrations, rows
+            schema, context.data.target, context.data.class_shares, kept, fitted, calibrations, rows
         )
     if context.budget.interrupted:
         raise KeyboardInterrupt
@@ -93,7 +91,7 @@ def refit_on(
     """The same tree, schema and calibrations, with the members fitted here on other rows."""
     X = model.schema.encode(frame, np.float32)
     data = TrainingData(
-        X, y, len(model.classes), model.schema.category_counts, [], seed, fit_weights=weights
+        X, y, model.target, model.schema.category_counts, [], seed, fit_weights=weights
     )
     fitted: dict[Member, FittedMember] = {}
     with warnings.catch_warnings(action="ignore"):

@@ -106,7 +106,7 @@ class Recombiner:
         """Caruana's selection with replacement. The Brier score of an average is a quadratic form
         in the weights, so each step needs only the members' Gram matrix."""
         cache = self._evaluator.cache
-        truth = np.eye(cache.context.data.n_classes, dtype=np.float32)[cache.y].T
+        truth = np.eye(cache.context.data.target.width, dtype=np.float32)[cache.y].T
         root_weights = np.sqrt(cache.fit_weights).astype(np.float32)
         errors = np.array(
             [

@@ -9,11 +9,12 @@ from evogrove.components.surrogates.expressions import Value, evaluate
 from evogrove.components.surrogates.labelled_rows import LabelledRows, predictions
 from evogrove.components.surrogates.tree import ABOVE_ALL, Among, Below, Leaf, Split, Tree, leaves
 from evogrove.components.tables.schema import OTHER
+from evogrove.components.target import Target
 
 _SYNTHETIC_MOVED = 0.005
 
 
-def simplify(tree: Tree, X: np.ndarray, n_classes: int, inside: np.ndarray | None = None) -> Tree:
+def simplify(tree: Tree, X: np.ndarray, target: Target, inside: np.ndarray | None = None) -> Tree:
     """Replace a split by one of its subtrees wherever that changes no prediction for `X`.
 
     That removes dead branches, twin leaves and repeated conditions alike.
@@ -23,10 +24,9 @@ def simplify(tree: Tree, X: np.ndarray, n_classes: int, inside: np.ndarray | Non
     inside = np.ones(len(X), bool) if inside is None else inside
     taken = tree.test.branches(X)
     children = tuple(
-        simplify(child, X, n_classes, inside & (taken == n))
-        for n, child in enumerate(tree.children)
+        simplify(child, X, target, inside & (taken == n)) for n, child in enumerate(tree.children)
     )
-    predicted = np.array([predictions(child, X, n_classes)[inside] for child in children])
+    predicted = np.array([predictions(child, X, target)[inside] for child in children])
     own = predicted[taken[inside], np.arange(predicted.shape[1])]
     for position in np.argsort([len(leaves(child)) for child in children], kind="stable"):
         if (predicted[position] == own).all():

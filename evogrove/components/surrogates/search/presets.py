@@ -47,7 +47,7 @@ def thesis_search(
 ) -> list[tuple[Tree, float]]:
     """The front's trees, each with its 3-fold fidelity."""
     folds = [validation for _, validation in make_folds(3, rows.y, None, seed)]
-    scorer = FoldFidelity(rows.X, rows.y, rows.n_classes, folds)
+    scorer = FoldFidelity(rows.X, rows.y, rows.target.width, folds)
     most = math.inf if options.max_complexity is None else options.max_complexity
     breeder = ThesisBreeder(
         rows.X,
@@ -79,7 +79,7 @@ def default_search(
 
     rng = random.Random(seed)
     rows = rows.take(np.random.default_rng(seed).permutation(len(rows.y)))
-    data = SearchRows(rows.X, rows.y, rows.n_classes, options.category_counts, options.costs)
+    data = SearchRows(rows.X, rows.y, rows.target, options.category_counts, options.costs)
     constructor = (
         Constructor(data, options.categories, options.plain, rng) if options.constructed else None
     )
@@ -89,4 +89,4 @@ def default_search(
             LocalSearch(data, constructor, most, budget, rng), options.population, budget, callbacks
         )
     tidied = (with_leaves(tidy_tests(individual.tree, rows), rows) for individual in front)
-    return [with_leaves(simplify(tree, rows.X, rows.n_classes), rows) for tree in tidied]
+    return [with_leaves(simplify(tree, rows.X, rows.target), rows) for tree in tidied]

@@ -9,6 +9,7 @@ from evogrove.components.metrics import weighted_f1
 from evogrove.components.surrogates.search import kernels
 from evogrove.components.surrogates.tree import ABOVE_ALL, Leaf, NodePath, Split, Test, Tree
 from evogrove.components.tables.schema import OTHER
+from evogrove.components.target import Numbers, Target
 
 BINS = 64
 _REMEMBERED_BYTES = 64 * 2**20
@@ -25,22 +26,21 @@ def quantile_edges(values: np.ndarray, bins: int) -> np.ndarray:
 
 
 class SearchRows:
-    """`y` holds class codes, or numbers if `n_classes` is 0. Rows must come in random order,
-    so that the first rows at a node are a fair sample of it."""
+    """Rows must come in random order, so that the first rows at a node are a fair sample of it."""
 
     def __init__(
         self,
         X: np.ndarray,
         y: np.ndarray,
-        n_classes: int,
+        target: Target,
         category_counts: np.ndarray,
         costs: Sequence[float],
     ) -> None:
         self.X = np.asfortranarray(X, dtype=float)
         self.category_counts = category_counts
         self.costs = list(costs)
-        self.regression = n_classes == 0
-        self.width = n_classes or 2
+        self.regression = isinstance(target, Numbers)
+        self.width = 2 if self.regression else target.width
         self.channel = np.zeros(len(y), np.int32) if self.regression else y.astype(np.int32)
         self.value = (y - y.mean()) / (y.std() or 1) if self.regression else np.ones(len(y))
         self.edges = np.array([_feature_edges(column) for column in self.X.T])
