@@ -17,7 +17,7 @@ from mlflow.types import Schema as MlflowSchema
 
 import evogrove
 from evogrove.components import process_state
-from evogrove.components.ensembles.members.traits import box_type
+from evogrove.components.ensembles.learners.catalogue import box_type, learner_of
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.tree import Step
 from evogrove.components.tables.schema import Schema
@@ -129,14 +129,11 @@ def _dependencies(model: Model) -> tuple[list[str], list[str]]:
     requirements, code = pinned(*_SERVING_NEEDS), []
     if isinstance(model, Ensemble):
         requirements += pinned("skops")
-        packages = {package for member in model.fitted for package in _packages(member.classifier)}
-        for package in sorted(packages - {"sklearn", "evogrove"}):
+        steps = {s.name.partition(".")[0]: s for m in model.fitted for s in _steps(m.classifier)}
+        for package in sorted(steps.keys() - {"sklearn", "evogrove"}):
             module = importlib.import_module(package)
-            if package == "xgboost":
-                requirements += [
-                    f'xgboost-cpu=={module.__version__}; sys_platform != "darwin"',
-                    f'xgboost=={module.__version__}; sys_platform == "darwin"',
-                ]
+            if own := learner_of(steps[package]).requirements():
+                requirements += own
             elif providers := importlib.metadata.packages_distributions().get(package):
                 requirements += pinned(providers[0])
             else:
@@ -144,10 +141,10 @@ def _dependencies(model: Model) -> tuple[list[str], list[str]]:
     return requirements, code
 
 
-def _packages(value: Any) -> Iterator[str]:
+def _steps(value: Any) -> Iterator[Step]:
     if isinstance(value, Step):
-        yield value.name.partition(".")[0]
+        yield value
         value = value.params
     if isinstance(value, tuple):
         for item in value:
-            yield from _packages(item)
+            yield from _steps(item)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
-from evogrove.components.ensembles.members.traits import box_type
+from evogrove.components.ensembles.learners.catalogue import box_type
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.picture import vote_svg
 from evogrove.components.ensembles.tree import influence

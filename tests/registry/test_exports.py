@@ -9,12 +9,12 @@ from hypothesis import given
 
 from evogrove import AutoVoter, InputError, SurrogateExplainer
 from evogrove.components.ensembles.calibration import Calibration
+from evogrove.components.ensembles.learners.linear import Logistic
 from evogrove.components.ensembles.members.refit import refit_on
 from evogrove.components.ensembles.tree import Member, Step, Vote
 from evogrove.components.tables.labels import codes_among
 from evogrove.mlproject.cli import run_job
 from evogrove.registry.exports.catalogue import FORMATS, export
-from evogrove.registry.exports.onnx import members as onnx_members
 from evogrove.registry.exports.onnx.models import onnx_inputs, open_session, to_onnx
 from evogrove.registry.storage import load_model, save_model
 from tests.jobs import artifact, explain, search
@@ -172,11 +172,11 @@ def test_the_jobs_log_checked_exports(client, data, tmp_path):
 
 def test_an_unfaithful_export_fails_and_names_the_member(client, data, monkeypatch):
     uri = search(data).model_uri
-    linear = onnx_members._CONVERTERS["LogisticRegression"]
-    monkeypatch.setitem(
-        onnx_members._CONVERTERS,
-        "LogisticRegression",
-        lambda graph, model, X: linear(graph, model, graph.op("Neg", X)),
+    linear = Logistic.to_onnx
+    monkeypatch.setattr(
+        Logistic,
+        "to_onnx",
+        lambda self, graph, model, X: linear(self, graph, model, graph.op("Neg", X)),
     )
     result = run_job("export", model_uri=uri, model_name="onnx")
     assert "LogisticRegression" in result.missed_gate and result.metrics["onnx_agreement"] < 0.995

@@ -13,6 +13,7 @@ from sklearn.exceptions import FitFailedWarning
 from evogrove.components import settings
 from evogrove.components.budget import Budget
 from evogrove.components.ensembles.classifier import EnsembleClassifier
+from evogrove.components.ensembles.learners.catalogue import learner_of
 from evogrove.components.ensembles.members.cache import MemberCache
 from evogrove.components.ensembles.members.checkpoint import Checkpoint, stored_seed
 from evogrove.components.ensembles.members.context import (
@@ -22,7 +23,6 @@ from evogrove.components.ensembles.members.context import (
 )
 from evogrove.components.ensembles.members.fitting import TrainingData
 from evogrove.components.ensembles.members.refit import fit_ensemble
-from evogrove.components.ensembles.members.traits import converts_to_onnx
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.leaderboard import leaderboard
 from evogrove.components.ensembles.search.strategy import Strategy, run_search
@@ -132,8 +132,8 @@ class VoteSearch(EnsembleClassifier, ABC):
         built_in = BUILT_IN / (self._thesis_space if self.preset == "thesis" else "default.yaml")
         shape = data_shape(len(data.y), data.category_counts, data.target.width)
         source = built_in if self.space is None else self.space
-        return (
-            load_space(source, shape, converts_to_onnx) if self.onnx else load_space(source, shape)
+        return load_space(
+            source, shape, lambda step: not self.onnx or learner_of(step).faithful_in_onnx(step)
         )
 
     def _record(self, strategy: Strategy) -> None:

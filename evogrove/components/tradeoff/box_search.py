@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import optuna
 
-from evogrove.components.ensembles.members.traits import BoxType, box_type
+from evogrove.components.ensembles.learners.base import BoxType
+from evogrove.components.ensembles.learners.catalogue import box_type
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.proposals import quiet_optuna
 from evogrove.components.ensembles.search.strategy import Strategy

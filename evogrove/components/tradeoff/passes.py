@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from evogrove.components.budget import Budget
+from evogrove.components.ensembles.learners.base import BoxType
+from evogrove.components.ensembles.learners.catalogue import box_type, model_size
 from evogrove.components.ensembles.members.cache import MemberCache
 from evogrove.components.ensembles.members.context import SearchContext, default_member_time_limit
 from evogrove.components.ensembles.members.fitting import TrainingData
 from evogrove.components.ensembles.members.refit import fit_ensemble
-from evogrove.components.ensembles.members.sizes import model_size
-from evogrove.components.ensembles.members.traits import BoxType, box_type
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.portfolio import PortfolioSearch

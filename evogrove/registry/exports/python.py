@@ -14,7 +14,7 @@ import pandas as pd
 
 from evogrove.components.ensembles import tree as votes
 from evogrove.components.ensembles.calibration import FLOOR
-from evogrove.components.ensembles.members.traits import changed_params, import_path
+from evogrove.components.ensembles.learners.catalogue import changed_params, import_path
 from evogrove.components.ensembles.model import Ensemble, FittedMember
 from evogrove.components.ensembles.voting import TIE_MARGIN
 from evogrove.components.surrogates.expressions import (

@@ -3,8 +3,7 @@ import numpy as np
 import pytest
 
 from evogrove import AutoVoter, TradeoffSearch
-from evogrove.components.ensembles.members.sizes import model_size
-from evogrove.components.ensembles.members.traits import box_type
+from evogrove.components.ensembles.learners.catalogue import box_type, model_size
 from evogrove.components.ensembles.tree import Member, Step, Vote
 from evogrove.components.metrics import Metric
 from evogrove.components.tradeoff.displays import display

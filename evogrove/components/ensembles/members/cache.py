@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from evogrove.components.ensembles.calibration import Calibration, fit_calibration
+from evogrove.components.ensembles.learners.catalogue import shared_fit
 from evogrove.components.ensembles.members.context import SearchContext
 from evogrove.components.ensembles.members.fitting import FitGroup, FoldFit, group_by_fit
-from evogrove.components.ensembles.members.traits import shared_fit
 from evogrove.components.ensembles.tree import Member
 from evogrove.components.ensembles.voting import Prediction
 from evogrove.components.execution.executor import WORKER_DIED, Outcome

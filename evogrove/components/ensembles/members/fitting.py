@@ -12,14 +12,20 @@ from sklearn import config_context
 from sklearn.dummy import DummyClassifier
 from sklearn.utils.validation import has_fit_parameter
 
+from evogrove.components.ensembles.learners.catalogue import (
+    at_size,
+    build,
+    learner_of,
+    learner_of_fitted,
+    model_size,
+    shared_fit,
+)
 from evogrove.components.ensembles.members.preparation import Preparation, fit_preparation
 from evogrove.components.ensembles.members.processors import (
     rank_columns,
     shared_part,
     with_processor,
 )
-from evogrove.components.ensembles.members.sizes import model_size
-from evogrove.components.ensembles.members.traits import at_size, build, shared_fit, traits_of
 from evogrove.components.ensembles.model import FittedMember
 from evogrove.components.ensembles.tree import Member
 from evogrove.components.tables.splitting import Fold, stratified_sample
@@ -62,15 +68,15 @@ class TrainingData:
 
     def fit(self, member: Member, rows: np.ndarray, rows_name: object) -> FittedMember:
         """Fit on `rows`. Calls with the same `rows_name` share their preprocessing."""
-        traits = traits_of(member.classifier)
-        if traits.max_rows and len(rows) > traits.max_rows:
+        learner = learner_of(member.classifier)
+        if learner.max_rows and len(rows) > learner.max_rows:
             rows = rows[
-                stratified_sample(self.target.strata(self.y[rows]), traits.max_rows, self.seed)
+                stratified_sample(self.target.strata(self.y[rows]), learner.max_rows, self.seed)
             ]
         seen, y = np.unique(self.y[rows], return_inverse=True)
         preparation, X = self._prepare(member, rows, (rows_name, len(rows)))
         counts = self.category_counts
-        if traits.takes_codes:
+        if learner.takes_codes:
             counts = counts[preparation.kept] if preparation.kept.size else counts
         seed = zlib.crc32(repr(shared_fit(member)[0]).encode(), self.seed) % 2**31
         classifier = (
@@ -80,12 +86,12 @@ class TrainingData:
             classifier.fit(X, y, sample_weight=self.fit_weights[rows])
         else:
             classifier.fit(X, y)
-        return FittedMember(preparation, traits.takes_codes, classifier, seen, self.target.width)
+        return FittedMember(preparation, learner.takes_codes, classifier, seen, self.target.width)
 
     def _prepare(
         self, member: Member, rows: np.ndarray, rows_name: object
     ) -> tuple[Preparation, np.ndarray]:
-        takes_codes = traits_of(member.classifier).takes_codes
+        takes_codes = learner_of(member.classifier).takes_codes
         key = (rows_name, member.impute, member.scaler, takes_codes)
 
         def expand() -> tuple[Preparation, np.ndarray]:
@@ -152,9 +158,9 @@ class FoldFit(NamedTuple):
             fitted = data.fit(self.group.members[-1], train, self.fold)
             fit_seconds = time.perf_counter() - started
             prepared = fitted.prepare(data.X[validation])
-            rule = traits_of(self.group.base.classifier).sharing
-            if rule and self.group.sizes[0] and len(fitted.seen) > 1:
-                stages = rule.stages(fitted.classifier, prepared, self.group.sizes)
+            learner = learner_of_fitted(fitted.classifier)
+            if self.group.sizes[0] and learner.size_parameter:
+                stages = learner.stages(fitted.classifier, prepared, self.group.sizes)
                 scores = list(map(fitted.over_all_classes, stages))
             else:
                 scores = [fitted.scores(prepared)] * len(self.group.sizes)
@@ -175,8 +181,12 @@ class FinalFit(NamedTuple):
                 stratified_sample(data.target.strata(data.y), self.rows, data.seed),
                 "final",
             )
-        result = {largest: fitted}
-        if rule := traits_of(largest.classifier).sharing:
-            for member, size in zip(smaller, self.group.sizes, strict=False):
-                result[member] = replace(fitted, classifier=rule.cut(fitted.classifier, size))
+        result, learner = {largest: fitted}, learner_of_fitted(fitted.classifier)
+        for member, size in zip(smaller, self.group.sizes, strict=False):
+            cut = (
+                learner.cut(fitted.classifier, size)
+                if learner.size_parameter
+                else fitted.classifier
+            )
+            result[member] = replace(fitted, classifier=cut)
         return result

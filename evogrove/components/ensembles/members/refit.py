@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from evogrove.components.ensembles.learners.catalogue import learner_of
 from evogrove.components.ensembles.members.cache import MemberCache
 from evogrove.components.ensembles.members.fitting import (
     FinalFit,
@@ -13,7 +14,6 @@ from evogrove.components.ensembles.members.fitting import (
     TrainingData,
     group_by_fit,
 )
-from evogrove.components.ensembles.members.traits import traits_of
 from evogrove.components.ensembles.model import Ensemble, FittedMember
 from evogrove.components.ensembles.tree import Member, Tree, influence, members, without
 from evogrove.components.errors import InputError, SearchFailedError
@@ -131,7 +131,7 @@ def _seconds(groups: list[FitGroup], cache: MemberCache, rows: int) -> float:
     """The expected wall-clock time of fitting the groups on `rows` rows."""
     times = []
     for group in groups:
-        cap = traits_of(group.base.classifier).max_rows or rows + _fold_rows(cache)
+        cap = learner_of(group.base.classifier).max_rows or rows + _fold_rows(cache)
         growth = (min(rows, cap) / min(_fold_rows(cache), cap)) ** _GROWTH
         times.append(cache.entries[group.members[-1]].fit_seconds * growth + 1e-9)
     return float(max(sum(times) / cache.context.executor.workers, *times))

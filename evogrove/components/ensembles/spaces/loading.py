@@ -11,14 +11,14 @@ import numpy as np
 import yaml
 from sklearn.base import is_classifier
 
-from evogrove.components.ensembles.members.preparation import IMPUTERS, ONE_HOT_CATEGORIES, SCALERS
-from evogrove.components.ensembles.members.processors import PROCESSOR_PARAMETERS, PROCESSORS
-from evogrove.components.ensembles.members.traits import (
+from evogrove.components.ensembles.learners.catalogue import (
     build,
     changed_params,
     import_path,
-    traits_of,
+    learner_of,
 )
+from evogrove.components.ensembles.members.preparation import IMPUTERS, ONE_HOT_CATEGORIES, SCALERS
+from evogrove.components.ensembles.members.processors import PROCESSOR_PARAMETERS, PROCESSORS
 from evogrove.components.ensembles.spaces.dimensions import Choice, Dimension, Range
 from evogrove.components.ensembles.spaces.space import PROCESSOR, SCALER, Family, Space
 from evogrove.components.ensembles.tree import Member, Step
@@ -98,7 +98,7 @@ def _family(
         None if s == "none" else s for s in entry.get("scalers", form.get("scalers", [None]))
     ]
     _check_names("scaler", filter(None, scalers), SCALERS)
-    if traits_of(step).takes_codes:
+    if learner_of(step).takes_codes:
         scalers, processors = [None], [p for p in processors if p is None or p.name != "pca"]
     dimensions |= {SCALER: Choice(tuple(scalers)), PROCESSOR: Choice(tuple(processors or [None]))}
     return Family(name, fixed, dimensions, form.get("impute", "median"), entry.get("share", 1.0))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from evogrove.components.ensembles.members.traits import at_size, shared_fit, traits_of
+from evogrove.components.ensembles.learners.catalogue import at_size, learner_of, shared_fit
 from evogrove.components.ensembles.spaces.dimensions import Choice, Dimension, Range
 from evogrove.components.ensembles.tree import Member, Step
 
@@ -81,8 +81,7 @@ class Space:
 
     def all_sizes(self, member: Member) -> list[Member]:
         """The member at every size in its range: one fit serves them all."""
-        rule = traits_of(member.classifier).sharing
-        sizes = self.family_of(member).dimensions.get(rule.parameter) if rule else None
+        sizes = self.family_of(member).dimensions.get(learner_of(member.classifier).size_parameter)
         if not shared_fit(member)[1] or not isinstance(sizes, Range):
             return [member]
         return [
@@ -92,10 +91,10 @@ class Space:
 
     def smaller_sizes(self, member: Member) -> list[Member]:
         """The member at a ladder of sizes up to its own: early stopping by cross-validation."""
-        rule, size = traits_of(member.classifier).sharing, shared_fit(member)[1]
-        if not rule or not size:
+        rungs, size = learner_of(member.classifier).rungs, shared_fit(member)[1]
+        if not size:
             return [member]
         return [
             at_size(member, rung)
-            for rung in sorted({max(1, round(size / 2**n)) for n in range(rule.rungs)})
+            for rung in sorted({max(1, round(size / 2**n)) for n in range(rungs)})
         ]

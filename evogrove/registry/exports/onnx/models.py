@@ -14,6 +14,7 @@ from evogrove.components.ensembles.calibration import FLOOR
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.voting import TIE_MARGIN
 from evogrove.components.errors import InputError
+from evogrove.components.onnx_graph import DOUBLE, Graph
 from evogrove.components.surrogates.expressions import (
     Arithmetic,
     Expression,
@@ -26,7 +27,7 @@ from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.tree import Among, Below, Leaf, Test, Tree, binary, leaves
 from evogrove.components.tables.cells import category_text
 from evogrove.components.tables.schema import Schema
-from evogrove.registry.exports.onnx.graph import DOUBLE, FLOAT, INT64, Graph, encode_columns
+from evogrove.registry.exports.onnx.columns import encode_columns
 from evogrove.registry.exports.onnx.members import member_scores
 from evogrove.registry.storage import Model
 
@@ -104,7 +105,7 @@ class _Votes:
         self._graph = graph
         self._model = model
         self.scores = dict[votes.Member, str]()
-        X = graph.cast(X, FLOAT)
+        X = graph.floats(X)
         for member, fitted in model.fitted.items():
             try:
                 self.scores[member] = member_scores(graph, fitted, X)
@@ -164,7 +165,7 @@ class _Votes:
 def _leaf_values(graph: Graph, model: Surrogate, X: str) -> Any:
     tree = binary(model.tree)
     values = np.array([leaf.value for leaf in leaves(tree)], dtype=float)
-    zeros = graph.op("Mul", graph.cast(graph.op("IsNaN", graph.columns(X, 0)), INT64), 0)
+    zeros = graph.op("Mul", graph.integers(graph.op("IsNaN", graph.columns(X, 0))), 0)
     numbers = iter(range(len(values)))
 
     def position(node: Tree) -> Any:
@@ -198,7 +199,7 @@ def _expression(graph: Graph, expression: Expression, X: str) -> Any:
         case Value(feature):
             return graph.columns(X, feature)
         case Indicator(feature, code):
-            return graph.cast(graph.op("Equal", graph.columns(X, feature), float(code)), DOUBLE)
+            return graph.doubles(graph.op("Equal", graph.columns(X, feature), float(code)))
         case Same(left, right, pairs):
             both = (Arithmetic("*", Indicator(left, a), Indicator(right, b)) for a, b in pairs)
             return graph.op("Sum", *(_expression(graph, pair, X) for pair in both))

@@ -1,10 +1,15 @@
-"""scikit-learn's histogram boosting in ONNX, with the splits on categories that skl2onnx lacks."""
+"""scikit-learn's histogram boosting, with the ONNX splits on categories that skl2onnx lacks."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from evogrove.registry.exports.onnx.graph import DOUBLE, FLOAT, INT64, Graph
+from evogrove.components.ensembles.learners.base import Learner, Params
+
+if TYPE_CHECKING:
+    from evogrove.components.onnx_graph import Graph
 
 _SLOTS = 256
 """A category's slot is its code plus one; missing values have the last."""
@@ -18,7 +23,28 @@ Group = tuple[int, bytes]
 """A feature, and for each of its slots whether a row goes right."""
 
 
-def histogram_boosting(graph: Graph, model: Any, X: str) -> Any:
+class Histogram(Learner):
+    classes = ("sklearn.ensemble.HistGradientBoostingClassifier",)
+    box = "grey"
+    takes_codes = True
+    stored_types = (
+        "functools.partial",  # of check_array
+        "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+        "sklearn.utils.validation.check_array",
+    )
+
+    def adapt(self, params: Params, X: np.ndarray, category_counts: np.ndarray) -> Params:
+        grouped = category_counts > 2
+        return params | {"categorical_features": grouped.tolist() if grouped.any() else None}
+
+    def complexity(self, model: Any) -> int:
+        return sum(len(tree.nodes) // 2 for stage in model._predictors for tree in stage)
+
+    def to_onnx(self, graph: Graph, model: Any, X: str) -> Any:
+        return _converted(graph, model, X)
+
+
+def _converted(graph: Graph, model: Any, X: str) -> Any:
     """A split on categories becomes an extra input column: whether the row goes right."""
     width = model.n_features_in_
     categorical = np.flatnonzero([] if model.is_categorical_ is None else model.is_categorical_)
@@ -50,7 +76,7 @@ def histogram_boosting(graph: Graph, model: Any, X: str) -> Any:
         **_attributes("nodes", _NODE_FIELDS, nodes),
         **_attributes("target", _TARGET_FIELDS, targets),
     )
-    return graph.softmax(graph.cast(margins, DOUBLE), len(base))
+    return graph.softmax(graph.doubles(margins), len(base))
 
 
 def _rounded_down(threshold: float) -> float:
@@ -71,9 +97,9 @@ def _goes_right(model: Any, tree: Any, node: Any) -> np.ndarray:
 def _group_columns(graph: Graph, groups: list[Group], X: str) -> Any:
     codes = graph.columns(X, [feature for feature, _ in groups])
     filled = graph.op("Where", graph.op("IsNaN", codes), np.float32(_SLOTS - 2), codes)
-    slots = graph.op("Add", graph.cast(filled, INT64), 1 + _SLOTS * np.arange(len(groups)))
+    slots = graph.op("Add", graph.integers(filled), 1 + _SLOTS * np.arange(len(groups)))
     table = np.frombuffer(b"".join(sides for _, sides in groups), bool)
-    return graph.cast(graph.op("Gather", table, slots), FLOAT)
+    return graph.floats(graph.op("Gather", table, slots))
 
 
 def _attributes(prefix: str, fields: tuple[str, ...], records: list[Any]) -> dict[str, Any]:

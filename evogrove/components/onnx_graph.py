@@ -1,18 +1,14 @@
-"""A small builder for ONNX graphs, and the part that encodes raw columns."""
+"""A small builder for ONNX graphs. Learners get one as an argument, and never import ONNX."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from evogrove.components.errors import InputError
-from evogrove.components.tables.cells import LARGEST_NUMBER, MISSING_TEXT
-from evogrove.components.tables.schema import BOOLEAN_CODES, OTHER, Column, Schema
-
-OPSETS = {"": 18, "ai.onnx.ml": 3}
+_OPSETS = {"": 18, "ai.onnx.ml": 3}
 FLOAT, DOUBLE, INT64 = TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.INT64
 _IR_VERSION = 9
 _ML_OPERATORS = ("LabelEncoder", "TreeEnsembleRegressor")
@@ -20,6 +16,8 @@ _ML_OPERATORS = ("LabelEncoder", "TreeEnsembleRegressor")
 
 class Graph:
     """Values are named by strings; any other argument of `op` becomes a constant."""
+
+    opsets = _OPSETS
 
     def __init__(self, prefix: str = "evogrove/") -> None:
         self.nodes: list[onnx.NodeProto] = []
@@ -41,15 +39,33 @@ class Graph:
         self.constants.append(numpy_helper.from_array(np.asarray(value), self.fresh_name()))
         return str(self.constants[-1].name)
 
-    def cast(self, value: str, element: int) -> Any:
-        return self.op("Cast", value, to=element)
+    def floats(self, value: str) -> Any:
+        return self.op("Cast", value, to=FLOAT)
+
+    def doubles(self, value: str) -> Any:
+        return self.op("Cast", value, to=DOUBLE)
+
+    def integers(self, value: str) -> Any:
+        return self.op("Cast", value, to=INT64)
+
+    def affine(self, X: str, matrix: Any, offset: Any) -> Any:
+        product = self.op("MatMul", X, np.asarray(matrix, float))
+        return self.op("Add", product, np.asarray(offset, float))
+
+    def each_row(self, X: str, step: Callable[["Graph", str], str]) -> Any:
+        """Apply `step` to one row of floats at a time, so that memory does not grow with them."""
+        body = Graph(self.fresh_name() + "/")
+        ends = (row := body.fresh_name(), step(body, row))
+        described = [[helper.make_tensor_value_info(name, FLOAT, [None])] for name in ends]
+        loop = helper.make_graph(body.nodes, "row", *described, body.constants)
+        return self.op("Scan", X, body=loop, num_scan_inputs=1)
 
     def columns(self, matrix: str, positions: Any) -> Any:
         return self.op("Gather", matrix, np.asarray(positions, np.int64), axis=1)
 
     def one_hot(self, labels: str, classes: int) -> Any:
         """From labels of shape (rows, 1)."""
-        return self.cast(self.op("Equal", labels, np.arange(classes)), DOUBLE)
+        return self.doubles(self.op("Equal", labels, np.arange(classes)))
 
     def softmax(self, margins: str, columns: int) -> Any:
         """A single margin is that of the second class against the first."""
@@ -75,50 +91,7 @@ class Graph:
             nodes.append(helper.make_node("Identity", [value], [name]))
             described.append(helper.make_tensor_value_info(name, element, [None] * rank))
         graph = helper.make_graph(nodes, "evogrove", self.inputs, described, self.constants)
-        opsets = [helper.make_opsetid(domain, version) for domain, version in OPSETS.items()]
+        opsets = [helper.make_opsetid(domain, version) for domain, version in _OPSETS.items()]
         return helper.make_model(
             graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="evogrove"
         )
-
-
-def encode_columns(graph: Graph, schema: Schema) -> Any:
-    """One input of shape (rows,) per column, to what `Schema.encode` gives."""
-    encoded = []
-    for column in schema.used:
-        if column.kind == "date":
-            raise InputError(
-                f"ONNX cannot read the dates in column {column.name!r}. Fit the model with that "
-                "column in --drop, or use --format python."
-            )
-        number = column.kind == "number"
-        graph.inputs.append(
-            helper.make_tensor_value_info(
-                column.name, DOUBLE if number else TensorProto.STRING, [None]
-            )
-        )
-        encoded.append(column.name if number else graph.cast(_codes(graph, column), DOUBLE))
-    # Joined end to end and then folded, which takes three nodes however many columns there are.
-    X = graph.op(
-        "Transpose", graph.op("Reshape", graph.op("Concat", *encoded, axis=0), [len(encoded), -1])
-    )
-    return graph.op("Where", graph.op("LessOrEqual", graph.op("Abs", X), LARGEST_NUMBER), X, np.nan)
-
-
-def _codes(graph: Graph, column: Column) -> Any:
-    # ONNX Runtime spells Python's None as "None".
-    codes: dict[str, float] = dict.fromkeys([*sorted(MISSING_TEXT), "None"], np.nan)
-    if column.kind == "boolean":
-        codes |= {
-            spelling: code
-            for text, code in BOOLEAN_CODES.items()
-            for spelling in (text, text.title(), text.upper())
-        }
-    for code, category in enumerate(column.categories):
-        codes |= dict.fromkeys([category, f"{category}.0"] if column.coded else [category], code)
-    return graph.op(
-        "LabelEncoder",
-        column.name,
-        keys_strings=list(codes),
-        values_floats=list(map(float, codes.values())),
-        default_float=float(OTHER),
-    )

@@ -1,0 +1,85 @@
+"""What a family of classifiers can tell the searches, the storage and the exports."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import numpy as np
+
+from evogrove.components.ensembles.tree import Step
+
+if TYPE_CHECKING:
+    from evogrove.components.onnx_graph import Graph
+
+BoxType = Literal["white", "grey", "black"]
+Params = dict[str, Any]
+Stages = Iterator[np.ndarray]
+
+
+class Learner:
+    """As it stands, it serves any scikit-learn classifier of which nothing more is known.
+
+    classes : the import paths of the family's classifiers
+    box : its place in Freitas's taxonomy
+    defaults : parameters unless the member says otherwise; iteration caps belong here
+    takes_codes : it reads category codes and missing values itself
+    max_rows : it is fitted on a sample of this size, to bound time or memory
+    size_parameter : members that differ only in this share one fit, by `stages` and `cut`
+    rungs : how many halvings of that size are worth comparing
+    stored_types : what its fitted models hold beyond the types that skops trusts
+    """
+
+    classes: ClassVar[tuple[str, ...]] = ()
+    box: ClassVar[BoxType] = "black"
+    defaults: ClassVar[Mapping[str, Any]] = {}
+    takes_codes = False
+    max_rows: ClassVar[int | None] = None
+    size_parameter: ClassVar[str] = ""
+    rungs = 4
+    stored_types: ClassVar[tuple[str, ...]] = ()
+
+    def adapt(self, params: Params, X: np.ndarray, category_counts: np.ndarray) -> Params:
+        """The parameters for a fit on the prepared rows `X`."""
+        return params
+
+    def shared_size(self, step: Step) -> int:
+        """Its size within a shared fit; 0 if it shares none."""
+        return int(step.get(self.size_parameter) or 0)
+
+    def stages(self, model: Any, X: np.ndarray, sizes: Sequence[int]) -> Stages:
+        """The probabilities at each of the rising `sizes`."""
+        raise NotImplementedError
+
+    def cut(self, model: Any, size: int) -> Any:
+        """The model that a separate fit of that size would give."""
+        raise NotImplementedError
+
+    def complexity(self, model: Any) -> int:
+        """How much there is to read: splits, conditions, coefficients or stored rows."""
+        return 0
+
+    def save(self, model: Any, stem: Path) -> Params | None:
+        """Write the model in its library's own format, and return what `load` needs besides.
+        None leaves it to skops."""
+        return None
+
+    def load(self, stem: Path, params: Params) -> Any:
+        raise NotImplementedError
+
+    def requirements(self) -> list[str]:
+        """What a served model pins for it; if nothing, the package of its class."""
+        return []
+
+    def faithful_in_onnx(self, step: Step) -> bool:
+        return bool(self.classes)
+
+    def to_onnx(self, graph: Graph, model: Any, X: str) -> Any:
+        """Nodes that give the scores of `FittedMember.scores` from the prepared floats `X`."""
+        from skl2onnx import to_onnx
+
+        sample = np.zeros((1, model.n_features_in_), np.float32)
+        options = {id(model): {"zipmap": False}}
+        converted = to_onnx(model, sample, options=options, target_opset=graph.opsets)
+        return graph.embed(converted, X, output=1)

@@ -1,0 +1,50 @@
+"""Classifiers that fit a normal distribution to each class, or only its share."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from evogrove.components.ensembles.learners.base import Learner
+
+if TYPE_CHECKING:
+    from evogrove.components.onnx_graph import Graph
+
+
+class Constant(Learner):
+    classes = ("sklearn.dummy.DummyClassifier",)
+    box = "white"
+
+    def to_onnx(self, graph: Graph, model: Any, X: str) -> Any:
+        zeros = np.zeros((model.n_features_in_, model.n_classes_))
+        return graph.affine(graph.doubles(graph.op("IsNaN", X)), zeros, model.class_prior_)
+
+
+class NaiveBayes(Learner):
+    classes = ("sklearn.naive_bayes.GaussianNB",)
+    box = "white"
+
+    def complexity(self, model: Any) -> int:
+        return int(np.count_nonzero(model.theta_) + np.count_nonzero(model.var_))
+
+
+class Quadratic(Learner):
+    classes = ("sklearn.discriminant_analysis.QuadraticDiscriminantAnalysis",)
+
+    def complexity(self, model: Any) -> int:
+        return int(sum(map(np.count_nonzero, model.rotations_)))
+
+    def to_onnx(self, graph: Graph, model: Any, X: str) -> Any:
+        X, logs = graph.doubles(X), []
+        for mean, rotation, scaling, prior in zip(
+            model.means_, model.rotations_, model.scalings_, model.priors_, strict=True
+        ):
+            whitening = (rotation / np.sqrt(scaling)).astype(float)
+            distance = graph.op(
+                "ReduceSumSquare", graph.affine(X, whitening, -mean @ whitening), [1]
+            )
+            logs.append(
+                graph.affine(distance, [[-0.5]], np.log(prior) - 0.5 * np.log(scaling).sum())
+            )
+        return graph.op("Softmax", graph.op("Concat", *logs, axis=1), axis=1)

@@ -1,0 +1,42 @@
+"""Classifiers whose log-odds or margins are a weighted sum."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from evogrove.components.ensembles.learners.base import BoxType, Learner, Params
+
+if TYPE_CHECKING:
+    from evogrove.components.onnx_graph import Graph
+
+
+class Linear(Learner):
+    classes: ClassVar[tuple[str, ...]] = (
+        "sklearn.discriminant_analysis.LinearDiscriminantAnalysis",
+    )
+    box: ClassVar[BoxType] = "white"
+
+    def complexity(self, model: Any) -> int:
+        return int(np.count_nonzero(model.coef_))
+
+    def to_onnx(self, graph: Graph, model: Any, X: str) -> Any:
+        return graph.softmax(
+            graph.affine(graph.doubles(X), model.coef_.T, model.intercept_),
+            len(model.coef_),
+        )
+
+
+class Logistic(Linear):
+    classes = ("sklearn.linear_model.LogisticRegression",)
+    defaults: ClassVar = {"max_iter": 200}
+
+    def adapt(self, params: Params, X: np.ndarray, category_counts: np.ndarray) -> Params:
+        return ({"solver": "saga", "tol": 1e-3} | params) if params.get("l1_ratio") else params
+
+
+class LinearSvm(Linear):
+    classes = ("sklearn.svm.LinearSVC",)
+    box = "black"
+    defaults: ClassVar = {"max_iter": 300}

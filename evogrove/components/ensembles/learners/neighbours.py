@@ -1,0 +1,71 @@
+"""Nearest neighbours. One search for the most serves every smaller number."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from evogrove.components.ensembles.learners.base import Learner, Params, Stages
+from evogrove.components.ensembles.tree import Step
+
+if TYPE_CHECKING:
+    from evogrove.components.onnx_graph import Graph
+
+
+class Neighbours(Learner):
+    classes = ("sklearn.neighbors.KNeighborsClassifier",)
+    box = "white"
+    defaults: ClassVar = {"algorithm": "brute"}
+    max_rows = 50_000
+    size_parameter = "n_neighbors"
+    rungs = 6
+
+    def adapt(self, params: Params, X: np.ndarray, category_counts: np.ndarray) -> Params:
+        return params | {"n_neighbors": min(params.get("n_neighbors", 5), len(X))}
+
+    def stages(self, model: Any, X: np.ndarray, sizes: Sequence[int]) -> Stages:
+        distances, neighbours = model.kneighbors(X)
+        weights = np.ones(distances.shape)
+        if model.weights == "distance":
+            exact = distances == 0
+            weights = np.where(
+                exact.any(axis=1, keepdims=True), exact, 1 / np.where(exact, 1, distances)
+            )
+        votes = np.zeros((len(X), len(model.classes_)))
+        rows = np.arange(len(X))
+        counted = 0
+        for size in sizes:
+            for rank in range(counted, min(size, model.n_neighbors)):
+                votes[rows, model._y[neighbours[:, rank]]] += weights[:, rank]
+            counted = size
+            yield votes / votes.sum(axis=1, keepdims=True)
+
+    def cut(self, model: Any, size: int) -> Any:
+        return copy.copy(model).set_params(n_neighbors=min(size, model.n_neighbors))
+
+    def complexity(self, model: Any) -> int:
+        return int(model.n_samples_fit_)
+
+    def faithful_in_onnx(self, step: Step) -> bool:
+        return False  # it converts, but breaks ties between neighbours differently
+
+    def to_onnx(self, graph: Graph, model: Any, X: str) -> Any:
+        reduction = {"euclidean": "ReduceL2", "manhattan": "ReduceL1"}[model.effective_metric_]
+        stored = graph.constant(model._fit_X.astype(np.float32))
+        one_hot = graph.constant(np.eye(len(model.classes_), dtype=np.float32)[model._y])
+
+        def shares(body: Graph, row: str) -> Any:
+            distances = body.op(reduction, body.op("Sub", stored, row), [1], keepdims=0)
+            nearest, found = body.op("TopK", distances, [model.n_neighbors], largest=0, outputs=2)
+            weights = (
+                body.op("Reciprocal", body.op("Max", nearest, np.float32(1e-12)))
+                if model.weights == "distance"
+                else np.ones(model.n_neighbors, np.float32)
+            )
+            votes = body.op("MatMul", weights, body.op("Gather", one_hot, found))
+            return body.op("Div", votes, body.op("ReduceSum", votes))
+
+        return graph.each_row(X, shares)

@@ -1,0 +1,81 @@
+"""scikit-learn's decision tree, and its ensembles that are lists of trees."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from evogrove.components.ensembles.learners.base import Learner, Params, Stages
+from evogrove.components.ensembles.tree import Step
+
+if TYPE_CHECKING:
+    pass
+
+_ROWS_PER_LEAF_ROW = 15_000
+
+
+class DecisionTree(Learner):
+    classes = ("sklearn.tree.DecisionTreeClassifier",)
+    box = "white"
+    stored_types = ("sklearn.tree._tree.Tree",)
+
+    def complexity(self, model: Any) -> int:
+        return int(model.tree_.node_count // 2)
+
+
+class Bagging(Learner):
+    classes: ClassVar[tuple[str, ...]] = ("sklearn.ensemble.BaggingClassifier",)
+    box = "grey"
+
+    def cut(self, model: Any, size: int) -> Any:
+        smaller = copy.copy(model)
+        for name in ("estimators_", "estimator_weights_", "estimator_errors_", "train_score_"):
+            if hasattr(model, name):
+                setattr(smaller, name, getattr(model, name)[:size])
+        if hasattr(model, "n_estimators_"):
+            smaller.n_estimators_ = size
+        return smaller.set_params(n_estimators=size)
+
+    def complexity(self, model: Any) -> int:
+        parts = model.estimators_
+        parts = parts.ravel() if isinstance(parts, np.ndarray) else parts
+        return sum(part.tree_.node_count // 2 if hasattr(part, "tree_") else 1 for part in parts)
+
+
+class Forest(Bagging):
+    classes = ("sklearn.ensemble.RandomForestClassifier", "sklearn.ensemble.ExtraTreesClassifier")
+    max_rows = 100_000
+    size_parameter = "n_estimators"
+    rungs = 1
+
+    def adapt(self, params: Params, X: np.ndarray, category_counts: np.ndarray) -> Params:
+        leaf = params.get("min_samples_leaf", 1)
+        if isinstance(leaf, int):  # full-grown trees on many rows take gigabytes
+            return params | {"min_samples_leaf": max(leaf, len(X) // _ROWS_PER_LEAF_ROW)}
+        return params
+
+    def stages(self, model: Any, X: np.ndarray, sizes: Sequence[int]) -> Stages:
+        total = np.zeros((len(X), model.n_classes_))
+        for count, tree in enumerate(model.estimators_, start=1):
+            total += tree.predict_proba(X, check_input=False)
+            if count in sizes:
+                yield total / count
+
+
+class Boosting(Bagging):
+    classes = ("sklearn.ensemble.AdaBoostClassifier", "sklearn.ensemble.GradientBoostingClassifier")
+    size_parameter = "n_estimators"
+
+    def shared_size(self, step: Step) -> int:
+        return 0 if step.get("n_iter_no_change") else super().shared_size(step)
+
+    def stages(self, model: Any, X: np.ndarray, sizes: Sequence[int]) -> Stages:
+        count, probabilities = 0, np.empty(0)
+        for count, probabilities in enumerate(model.staged_predict_proba(X), start=1):
+            if count in sizes:
+                yield probabilities
+        # AdaBoost stops early once it fits perfectly.
+        yield from (probabilities for size in sizes if size > count)

@@ -1,0 +1,41 @@
+"""The readable classifiers of `tradeoff`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from evogrove.components.ensembles.learners.base import Learner, Params
+from evogrove.components.ensembles.tree import Step
+
+if TYPE_CHECKING:
+    pass
+
+_HOME = "evogrove.components.tradeoff"
+
+
+class ModelTree(Learner):
+    classes: ClassVar[tuple[str, ...]] = (f"{_HOME}.model_tree.LogisticModelTree",)
+    stored_types: ClassVar[tuple[str, ...]] = classes
+    box = "white"
+    max_rows = 50_000
+
+    def complexity(self, model: Any) -> int:
+        return int(model.size_)
+
+    def faithful_in_onnx(self, step: Step) -> bool:
+        return False
+
+
+class CountingBox(ModelTree):
+    classes = stored_types = (
+        f"{_HOME}.evolved_tree.EvolvedTree",
+        f"{_HOME}.rule_list.RuleList",
+        f"{_HOME}.decision_table.DecisionTable",
+        f"{_HOME}.bayes_network.BayesNetwork",
+    )
+    takes_codes = True
+
+    def adapt(self, params: Params, X: np.ndarray, category_counts: np.ndarray) -> Params:
+        return params | {"category_counts": tuple(category_counts.tolist())}
