@@ -54,7 +54,7 @@ def evolve(
 def _greedy_f1(search: _OpenEvolver, split: Split) -> float:
     """Caruana's selection with replacement on the metric, keeping the best step."""
     evaluator, model = search.evaluator_, search.model_
-    entries, data = evaluator.cache.entries, evaluator.cache.context.data
+    entries, data = evaluator.cache, evaluator.cache.data
     picks, scores, total = [], [], 0
     for _ in range(_GREEDY_STEPS):
         tried = {

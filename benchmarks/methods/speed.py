@@ -54,7 +54,7 @@ def thesis_evolver(split: Split) -> dict:
         ),
     ):
         unshared = _seconds(lambda: search.fit(split.X_train, split.y_train))
-    data = scored[0][0].cache.context.data
+    data = scored[0][0].cache.data
     occurrences = [member for _, tree in scored[: search.n_evaluations_] for member in leaves(tree)]
     fit = mean(
         _seconds(lambda m=m: FoldFit(FitGroup(m, (0,)), 0).run(data))

@@ -20,11 +20,34 @@ class Budget:
         self.seconds = math.inf if seconds is None else seconds
         self.generations = math.inf if generations is None else generations
         self.candidates = math.inf if candidates is None else candidates
+        self.per_fit = math.inf
+        """Seconds after which one fit is killed."""
         self.reserve = 0.0
         """Seconds kept back for the work that follows the search."""
-        self.interrupted = False
         self.hit_time_limit = False
+        self._signals: set[int] = set()
+        self._whole: Budget | None = None
         self._started = time.monotonic()
+
+    def part(
+        self,
+        seconds: float | None = None,
+        generations: int | None = None,
+        candidates: int | None = None,
+    ) -> "Budget":
+        """The budget of one search among several. A signal stops them all."""
+        part = Budget(seconds, generations, candidates)
+        part.per_fit, part._signals, part._whole = self.per_fit, self._signals, self
+        return part
+
+    @property
+    def interrupted(self) -> bool:
+        return bool(self._signals)
+
+    @property
+    def terminated(self) -> bool:
+        """By SIGTERM, which nobody at a keyboard chose."""
+        return signal.SIGTERM in self._signals
 
     @property
     def elapsed(self) -> float:
@@ -37,6 +60,8 @@ class Budget:
     def charge(self, seconds: float) -> None:
         """Count time that an earlier, resumed search spent."""
         self._started -= seconds
+        if self._whole:
+            self._whole.charge(seconds)
 
     def out_of_time(self) -> bool:
         if self.remaining <= self.reserve:
@@ -67,13 +92,11 @@ class Budget:
         if threading.current_thread() is not threading.main_thread():
             yield
             return
-        seen: set[int] = set()
 
         def stop(number: int, frame: object) -> None:
-            if number == signal.SIGINT and number in seen:
+            if number == signal.SIGINT and number in self._signals:
                 raise KeyboardInterrupt
-            seen.add(number)
-            self.interrupted = True
+            self._signals.add(number)
 
         previous = {
             number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 
-from evogrove.components.budget import Budget
-from evogrove.components.ensembles.search.evaluator import Evaluator
-from evogrove.components.ensembles.search.portfolio import PortfolioSearch
+from evogrove.components.ensembles.search.presets import (
+    FlatVote,
+    Preset,
+    ThesisChapter4,
+)
 from evogrove.components.ensembles.search.proposals import PROPOSERS
-from evogrove.components.ensembles.search.random_votes import RandomVotes
-from evogrove.components.ensembles.search.strategy import Strategy
-from evogrove.components.ensembles.spaces.space import Space
 from evogrove.components.ensembles.vote_search import VoteSearch
 from evogrove.components.errors import InputError
 from evogrove.components.settings import check_choice
@@ -79,9 +78,6 @@ class AutoVoter(VoteSearch):
 
     strategy: str | None = None
 
-    _thesis_space = "thesis_autovoter.yaml"
-    _thesis_folds = 10
-
     def check_settings(self) -> None:
         super().check_settings()
         check_choice("strategy", self.strategy, (*PROPOSERS, None))
@@ -90,11 +86,6 @@ class AutoVoter(VoteSearch):
                 "The thesis preset is a random search. Leave out the strategy or the preset."
             )
 
-    def _thesis_budget(self) -> Budget:
-        return Budget(seconds=1800)
-
-    def _strategy(self, evaluator: Evaluator, space: Space) -> Strategy:
-        voting = self._vote_kind()
-        if self.preset == "thesis":
-            return RandomVotes(evaluator, space, self.population or 4, voting)
-        return PortfolioSearch(evaluator, space, voting, self.population, self.strategy)
+    def _preset(self) -> Preset:
+        kind = ThesisChapter4 if self.preset == "thesis" else FlatVote
+        return kind(self.voting, self.population, proposer=self.strategy)

@@ -1,16 +1,24 @@
 """The base of the classifiers whose `fit` searches over members and ends in an `Ensemble`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 
+from evogrove.components import settings
+from evogrove.components.budget import Budget
+from evogrove.components.ensembles.members.checkpoint import Checkpoint, stored_seed
+from evogrove.components.ensembles.members.fitter import Fitter
 from evogrove.components.ensembles.members.fitting import TrainingData
 from evogrove.components.ensembles.members.folds import affordable_folds
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.picture import vote_svg
 from evogrove.components.estimator import TableEstimator
+from evogrove.components.execution.opening import open_executor
 from evogrove.components.metrics import Metric
 from evogrove.components.tables.labels import as_labels
 from evogrove.components.tables.splitting import Fold
@@ -22,6 +30,7 @@ from evogrove.components.target import Classes
 class EnsembleClassifier(ClassifierMixin, TableEstimator):
     metric: Any = Classes.default_metric
     cv: Any = None
+    checkpoint: str | Path | None = None
     scheduler: str | None = None
     n_jobs: int | None = None
 
@@ -35,11 +44,11 @@ class EnsembleClassifier(ClassifierMixin, TableEstimator):
         frame = self._new_frame(X)
         return self.model_.predict_proba(frame)
 
-    def _training_data(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any, seed: int
-    ) -> TrainingData:
+    def _training_data(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> TrainingData:
         """Check and encode what `fit` got. Sets `classes_`, `metric_` and `schema_`."""
         frame = self._training_frame(X)
+        stored = stored_seed(Path(self.checkpoint)) if self.checkpoint else None
+        seed = settings.draw_seed(self.random_state) if stored is None else stored
         target, codes = Classes.of(as_labels(y, len(frame)))
         self.classes_ = target.labels
         self.metric_ = Metric(self.metric, self.classes_)
@@ -55,6 +64,16 @@ class EnsembleClassifier(ClassifierMixin, TableEstimator):
             weights=weights,
             fit_weights=weights,
         )
+
+    @contextmanager
+    def _fitting(self, data: TrainingData, budget: Budget) -> Iterator[Fitter]:
+        """The workers and the checkpoint, while a signal ends the search in good order."""
+        checkpoint = Checkpoint(Path(self.checkpoint), data) if self.checkpoint else None
+        with (
+            budget.stopping_on_signals(),
+            open_executor(data, self.n_jobs, self.scheduler) as executor,
+        ):
+            yield Fitter(data, executor, checkpoint)
 
     def _folds(self, y: np.ndarray, groups: Any, features: int, seed: int) -> list[Fold]:
         return affordable_folds(self.cv, y, groups, features, seed)

@@ -5,10 +5,6 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol, Self
 
-from joblib import effective_n_jobs
-
-from evogrove.components.errors import InputError
-
 WORKER_DIED = "its worker process died"
 TIMED_OUT = "it passed its time limit"
 _POLL_SECONDS = 0.05
@@ -80,15 +76,3 @@ class Executor(ABC):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-def open_executor(shared: Any, n_jobs: int | None, scheduler: str | None) -> Executor:
-    if scheduler:
-        from evogrove.components.execution.cluster import DaskExecutor
-
-        return DaskExecutor(shared, scheduler)
-    from evogrove.components.execution.local import LocalExecutor
-
-    if n_jobs == 0:
-        raise InputError("n_jobs must be 1 or more, or -1 for all cores, not 0.")
-    return LocalExecutor(shared, effective_n_jobs(n_jobs))

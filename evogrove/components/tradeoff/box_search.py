@@ -1,11 +1,11 @@
 """Combined algorithm and hyperparameter selection with Optuna, over some of the box types."""
 
-import random
 from collections.abc import Collection
 from dataclasses import dataclass
 
 import optuna
 
+from evogrove.components.budget import Budget
 from evogrove.components.ensembles.learners.base import BoxType
 from evogrove.components.ensembles.learners.catalogue import box_type
 from evogrove.components.ensembles.search.evaluator import Evaluator
@@ -36,13 +36,13 @@ class BoxSearch(Strategy):
         self,
         evaluator: Evaluator,
         space: Space,
+        budget: Budget,
+        seed: int,
         boxes: Collection[BoxType],
         batch: int,
         max_size: int | None,
-        seed: int,
     ) -> None:
-        super().__init__(evaluator, space)
-        self.rng = random.Random(seed)
+        super().__init__(evaluator, space, budget, seed)
         self.trials: list[Trial] = []
         self._boxes, self._batch, self._max_size = boxes, batch, max_size
         self._families = {
@@ -60,7 +60,7 @@ class BoxSearch(Strategy):
         known = len(self.trials)
         with quiet_optuna():
             asked = [self._ask() for _ in range(self.room_for(1 if index == 0 else self._batch))]
-            self.evaluator.cache.fill(member for _, member in asked)
+            self.cache.fill((member for _, member in asked), self.budget)
             for trial, member in asked:
                 self._study.tell(trial, self._record(self.space.family_of(member).name, member))
         self.evaluations += len(asked)
@@ -108,13 +108,13 @@ class BoxSearch(Strategy):
         per_column = (
             values.get("leaves", 1)
             * values.get("bins", 1)
-            * max(1, self.evaluator.cache.context.data.target.width - 1)
+            * max(1, self.cache.data.target.width - 1)
         )
         count = max(1, min(processor.get("count"), self._max_size // per_column))
         return family.member(values | {PROCESSOR: processor.having(count=count)})
 
     def _record(self, algorithm: str, tree: Tree) -> float:
-        entries = self.evaluator.cache.entries
+        entries = self.cache
         if self.evaluator.present(tree) is not tree:
             return -1e9
         size = sum(entries[member].size for member in members(tree))
@@ -130,7 +130,7 @@ class BoxSearch(Strategy):
 
     def _try_vote(self) -> None:
         """Votes cost no fit: of the three best white algorithms, and of the three best of all."""
-        ranked = sorted(self.evaluator.cache.entries, key=self.evaluator.score, reverse=True)
+        ranked = sorted(self.cache, key=self.evaluator.score, reverse=True)
         for pool in ([member for member in ranked if box_type(member) == "white"], ranked):
             best_of_each: dict[str, Member] = {}
             for member in pool:

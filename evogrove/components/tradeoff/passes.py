@@ -3,14 +3,12 @@
 import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from evogrove.components.budget import Budget
 from evogrove.components.ensembles.learners.base import BoxType
 from evogrove.components.ensembles.learners.catalogue import box_type, model_size
 from evogrove.components.ensembles.members.cache import MemberCache
-from evogrove.components.ensembles.members.context import SearchContext, default_member_time_limit
-from evogrove.components.ensembles.members.fitting import TrainingData
+from evogrove.components.ensembles.members.fitter import Fitter, usual_fit_limit
 from evogrove.components.ensembles.members.refit import fit_ensemble
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.search.evaluator import Evaluator
@@ -20,11 +18,9 @@ from evogrove.components.ensembles.spaces.loading import BUILT_IN, data_shape, l
 from evogrove.components.ensembles.tree import Tree, members
 from evogrove.components.errors import InputError, SearchFailedError
 from evogrove.components.events import Callback
-from evogrove.components.execution.executor import Executor
+from evogrove.components.metrics import Metric
+from evogrove.components.tables.schema import Schema
 from evogrove.components.tradeoff.box_search import BoxSearch, Trial, winner
-
-if TYPE_CHECKING:
-    from evogrove.components.tradeoff.search import TradeoffSearch
 
 _TIME_SHARES = {
     "default": {"white": 0.4, "grey": 0.2, "black": 0.15, "autovoter": 0.25},
@@ -54,6 +50,20 @@ class SearchResult:
         return search_name(self.search, self.seed, self.budget)
 
 
+@dataclass(frozen=True)
+class Plan:
+    """The settings of `TradeoffSearch` that every pass follows."""
+
+    preset: str
+    seeds: int
+    generations: int | None
+    candidates: int | None
+    population: int | None
+    max_complexity: int | None
+    metric: Metric
+    schema: Schema
+
+
 def search_name(search: str, seed: int, budget: float | None) -> str:
     return f"{search} search, seed {seed}" + (f", {budget:g} s" if budget else "")
 
@@ -61,15 +71,12 @@ def search_name(search: str, seed: int, budget: float | None) -> str:
 class Pass:
     """All searches under one budget. They share cached fits, and time left over passes on."""
 
-    def __init__(
-        self, owner: "TradeoffSearch", data: TrainingData, executor: Executor, seconds: float | None
-    ) -> None:
-        self._owner = owner
-        self._seconds = seconds
-        self._clock = Budget(seconds)
-        limit = default_member_time_limit(Budget(seconds and seconds / 2), data)
-        context = SearchContext(data, executor, self._clock, limit)
-        self._evaluator = Evaluator(MemberCache(context), owner.metric_)
+    def __init__(self, plan: Plan, fitter: Fitter, whole: Budget, seconds: float | None) -> None:
+        self._plan, self._seconds, self._clock = plan, seconds, whole.part(seconds)
+        data = fitter.data
+        self._clock.per_fit = usual_fit_limit(self._clock.seconds / 2, len(data.folds))
+        self._cache, self._seed = MemberCache(fitter), data.seed
+        self._evaluator = Evaluator(self._cache, plan.metric)
         shape = data_shape(len(data.y), data.category_counts, data.target.width)
         self._space, self._autovoter_space = (
             load_space(BUILT_IN / name, shape) for name in ("tradeoff.yaml", "default.yaml")
@@ -80,21 +87,21 @@ class Pass:
         self, callbacks_for: Callable[[str], list[Callback]]
     ) -> tuple[list[SearchResult], list[SearchResult]]:
         """The searches' results, and further ones for a side that no search selected."""
-        owner = self._owner
-        plan = [
+        plan = self._plan
+        searches = [
             (search, seed, share)
-            for seed in range(owner.seeds)
-            for search, share in _TIME_SHARES[owner.preset].items()
+            for seed in range(plan.seeds)
+            for search, share in _TIME_SHARES[plan.preset].items()
             if search != "autovoter"
         ]
-        if share := _TIME_SHARES[owner.preset].get("autovoter"):
-            plan.append(("autovoter", 0, share * owner.seeds))
+        if share := _TIME_SHARES[plan.preset].get("autovoter"):
+            searches.append(("autovoter", 0, share * plan.seeds))
         results = []
-        for position, (search, seed, share) in enumerate(plan):
+        for position, (search, seed, share) in enumerate(searches):
             seconds = self._seconds and max(
-                0.5, self._clock.remaining * share / sum(s for *_, s in plan[position:])
+                0.5, self._clock.remaining * share / sum(s for *_, s in searches[position:])
             )
-            budget = Budget(seconds, owner.generations, owner.candidates)
+            budget = self._clock.part(seconds, plan.generations, plan.candidates)
             trials = self._search(
                 search, seed, budget, callbacks_for(search_name(search, seed, self._seconds))
             )
@@ -106,7 +113,7 @@ class Pass:
                     t for result in results for t in result.trials if (t.box == "white") == white
                 ]
                 trials = trials or self._search(
-                    "white" if white else "grey", 0, Budget(candidates=1), []
+                    "white" if white else "grey", 0, self._clock.part(candidates=1), []
                 )
                 extras += self._result("unselected", 0, trials)
         return results, extras
@@ -114,16 +121,15 @@ class Pass:
     def _search(
         self, search: str, seed: int, budget: Budget, callbacks: list[Callback]
     ) -> list[Trial]:
-        owner, evaluator = self._owner, self._evaluator
-        evaluator.cache.context.budget = budget
+        plan, evaluator = self._plan, self._evaluator
         if search == "autovoter":
-            own = Evaluator(MemberCache(evaluator.cache.context), evaluator.metric)
-            voter = PortfolioSearch(own, self._autovoter_space)
+            own = evaluator.on()
+            voter = PortfolioSearch(own, self._autovoter_space, budget, self._seed)
             run_search(voter, callbacks)
-            evaluator.cache.entries.update(own.cache.entries)
+            self._cache.absorb(own.cache)
             if voter.best is None or box_type(voter.best) == "white":
                 return []
-            size = sum(own.cache.entries[member].size for member in members(voter.best))
+            size = sum(own.cache[member].size for member in members(voter.best))
             return [
                 Trial(
                     "AutoVoter", box_type(voter.best), voter.best, evaluator.score(voter.best), size
@@ -134,31 +140,31 @@ class Pass:
         strategy = BoxSearch(
             evaluator,
             space,
+            budget,
+            self._seed + seed,
             _BOXES[search],
-            owner.population or 2,
-            owner.max_complexity,
-            evaluator.cache.context.data.seed + seed,
+            plan.population or 2,
+            plan.max_complexity,
         )
         run_search(strategy, callbacks)
         return strategy.trials
 
     def _result(self, search: str, seed: int, trials: list[Trial]) -> list[SearchResult]:
         """The best trial that is still within the size limit when refitted on all rows, if any."""
-        owner = self._owner
+        plan = self._plan
         left = [trial for trial in trials if self._evaluator.present(trial.tree) is trial.tree]
-        self._evaluator.cache.context.budget = self._clock
         while left:
             best = winner(left)
             left.remove(best)
             with contextlib.suppress(InputError, SearchFailedError):
                 if best.tree not in self._models:
                     self._models[best.tree] = fit_ensemble(
-                        best.tree, self._evaluator.cache, owner.schema_
+                        best.tree, self._cache, self._clock, plan.schema
                     )
                 model = self._models[best.tree]
                 size = sum(model_size(fitted.classifier) for fitted in model.fitted.values())
                 if box_type(model.tree) == best.box and (
-                    best.box != "white" or size <= (owner.max_complexity or size)
+                    best.box != "white" or size <= (plan.max_complexity or size)
                 ):
                     return [
                         SearchResult(

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 
 from evogrove.components import settings
+from evogrove.components.budget import Budget
 from evogrove.components.ensembles.classifier import EnsembleClassifier
 from evogrove.components.errors import InputError
 from evogrove.components.events import Callback
-from evogrove.components.execution.executor import open_executor
 from evogrove.components.tables.labels import as_labels, codes_among
 from evogrove.components.tables.weights import checked_weights
 from evogrove.components.tradeoff.box_search import winner
 from evogrove.components.tradeoff.evolved_tree import EvolvedTree
-from evogrove.components.tradeoff.passes import Pass, SearchResult
+from evogrove.components.tradeoff.passes import Pass, Plan, SearchResult
 from evogrove.components.tradeoff.verdict import Verdict, compare
 
 _DEFAULT_SECONDS = 120.0
@@ -69,17 +69,17 @@ class TradeoffSearch(EnsembleClassifier):
     ) -> Self:
         """Run the searches. `callbacks_for` gets each one's name as it starts."""
         self.check_settings()
-        seed = settings.draw_seed(self.random_state)
-        data = self._training_data(X, y, sample_weight, groups, seed)
+        data = self._training_data(X, y, sample_weight, groups)
         # Compiled before the workers start, where no fit's time limit can cut it short.
         EvolvedTree(generations=1, category_counts=(0, 0)).fit(
             np.arange(40.0).reshape(20, 2), np.arange(20) % 2
         )
-        with open_executor(data, self.n_jobs, self.scheduler) as executor:
-            passes = [
-                Pass(self, data, executor, seconds).run(callbacks_for)
-                for seconds in self._budgets()
-            ]
+        plan = Plan(
+            self.preset, self.seeds, self.generations, self.candidates, self.population,
+            self.max_complexity, self.metric_, self.schema_,
+        )  # fmt: skip
+        with self._fitting(data, whole := Budget()) as fitter:
+            passes = [Pass(plan, fitter, whole, s).run(callbacks_for) for s in self._budgets()]
         self.results_ = [result for results, _ in passes for result in results]
         finalists = self.results_ + [result for _, extras in passes for result in extras]
         self.white_, self.other_ = (_best(finalists, white) for white in (True, False))

@@ -14,6 +14,7 @@ from evogrove.components.ensembles.spaces.loading import BUILT_IN, data_shape, l
 from evogrove.components.ensembles.spaces.space import PROCESSOR
 from evogrove.components.ensembles.tree import Member, Step
 from evogrove.components.tables.splitting import make_folds
+from evogrove.components.target import Classes
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -22,7 +23,12 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 def rows():
     X, y = make_classification(150, 10, n_informative=5, n_classes=3, random_state=0)
     return TrainingData(
-        X.astype(np.float32), y, 3, np.zeros(10, int), make_folds(3, y, None, 0), seed=1
+        X.astype(np.float32),
+        y,
+        Classes(np.arange(3)),
+        np.zeros(10, int),
+        make_folds(3, y, None, 0),
+        seed=1,
     )
 
 

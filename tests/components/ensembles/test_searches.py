@@ -147,7 +147,7 @@ def test_the_cache_keeps_to_its_cap(monkeypatch):
     monkeypatch.setattr(
         cache.MemberCache,
         "trim",
-        lambda self, keep: (trim(self, keep), held.append(len(self.entries) - len(keep))),
+        lambda self, keep: (trim(self, keep), held.append(len(self) - len(keep))),
     )
     search = EnsembleEvolver(
         space=slow_space(), generations=4, cache_mb=3 * 160 * 18 / 2**20, random_state=0

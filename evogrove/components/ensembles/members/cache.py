@@ -1,156 +1,133 @@
 """Out-of-fold predictions: each member is fitted once per fold, and searches run on the arrays."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
 
+from evogrove.components.budget import Budget
 from evogrove.components.ensembles.calibration import Calibration, fit_calibration
 from evogrove.components.ensembles.learners.catalogue import shared_fit
-from evogrove.components.ensembles.members.context import SearchContext
-from evogrove.components.ensembles.members.fitting import FitGroup, FoldFit, group_by_fit
+from evogrove.components.ensembles.members.fitter import Failures, Fitter, Race
+from evogrove.components.ensembles.members.fitting import (
+    FitGroup,
+    FoldScores,
+    ValidationRows,
+    group_by_fit,
+)
 from evogrove.components.ensembles.tree import Member
 from evogrove.components.ensembles.voting import Prediction
-from evogrove.components.execution.executor import WORKER_DIED, Outcome
 
-Race = Callable[[np.ndarray], bool]
-"""Given a group's scores on the first fold, says whether the other folds are worth fitting."""
+DEFAULT_CACHE_MB = 512
 
 
 class OutOfFold(Prediction):
-    """A member's predictions for the validation rows of all folds, calibrated on first use."""
+    """A member's predictions for validation `rows`, calibrated on first use."""
 
     def __init__(
-        self,
-        scores: np.ndarray,
-        y: np.ndarray,
-        weights: np.ndarray,
-        fit_seconds: float = 0.0,
-        size: int = 0,
+        self, scores: np.ndarray, rows: ValidationRows, fit_seconds: float = 0.0, size: int = 0
     ) -> None:
         self.scores = np.asfortranarray(scores)
-        self._y = y
-        self._weights = weights
+        self._rows = rows
         self.fit_seconds, self.size = fit_seconds, size
 
     @cached_property
     def calibration(self) -> Calibration:  # type: ignore[override]
-        return fit_calibration(self.scores, self._y, self._weights)
+        return fit_calibration(self.scores, self._rows.y, self._rows.loss_weights)
 
     @cached_property
     def loss(self) -> float:
-        return brier(self.calibrated, self._y, self._weights)
+        return self._rows.loss(self.calibrated)
 
 
-def brier(probabilities: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
-    errors = (
-        np.einsum("ij,ij->i", probabilities, probabilities)
-        - 2 * probabilities[np.arange(len(y)), y]
-    )
-    return 1 + float(errors @ weights / max(weights.sum(), 1e-12))
+class MemberCache(Mapping[Member, OutOfFold]):
+    """The members' predictions on the given folds, or on all. It belongs to one `fit`.
 
+    `rows` are the validation rows of those folds, and `first_rows` those of the first.
+    """
 
-class MemberCache:
-    """The members' predictions on the given folds, or on all. It belongs to one search."""
+    def __init__(
+        self, fitter: Fitter, megabytes: float = DEFAULT_CACHE_MB, folds: Sequence[int] = ()
+    ) -> None:
+        self.fitter, self.data = fitter, fitter.data
+        self.failures = Failures()
+        self._megabytes, self._folds = megabytes, folds or range(len(self.data.folds))
+        self.rows = self.data.validation_rows(self._folds)
+        self.first_rows = self.data.validation_rows(self._folds[:1])
+        self.fitted_rows = sum(len(self.data.folds[n][0]) for n in self._folds) // len(self._folds)
+        self._entries: dict[Member, OutOfFold] = {}
 
-    def __init__(self, context: SearchContext, folds: Sequence[int] = ()) -> None:
-        self.context, data = context, context.data
-        self.folds = folds or range(len(data.folds))
-        rows = np.concatenate([data.folds[fold][1] for fold in self.folds])
-        self.y = data.y[rows]
-        self.weights = None if data.weights is None else data.weights[rows]
-        self.fit_weights = (
-            np.ones(len(rows)) if data.fit_weights is None else data.fit_weights[rows]
-        )
-        self.entries: dict[Member, OutOfFold] = {}
+    def __getitem__(self, member: Member) -> OutOfFold:
+        return self._entries[member]
 
-    def fill(self, wanted: Iterable[Member], race: Race | None = None) -> None:
+    def __contains__(self, member: object) -> bool:
+        return member in self._entries
+
+    def __iter__(self) -> Iterator[Member]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def sibling(self, folds: Sequence[int] = ()) -> "MemberCache":
+        """An empty cache that knows of the same failures."""
+        other = MemberCache(self.fitter, self._megabytes, folds or self._folds)
+        other.failures = self.failures
+        return other
+
+    def absorb(self, other: "MemberCache") -> None:
+        self._entries.update(other)
+
+    def fill(self, wanted: Iterable[Member], budget: Budget, race: Race | None = None) -> None:
         """Fit what is missing. Members that fail, lose the race or run out of time stay absent."""
-        failures = self.context.failures
-        groups = group_by_fit(m for m in wanted if m not in self.entries and m not in failures)
+        groups = group_by_fit(m for m in wanted if m not in self and m not in self.failures)
         # Raced groups start slowest first, so that no worker idles at the end of the batch.
-        slowest = {m.classifier.name: -entry.fit_seconds for m, entry in self.entries.items()}
+        slowest = {m.classifier.name: -entry.fit_seconds for m, entry in self.items()}
         queue = (
             sorted(groups, key=lambda group: slowest.get(group.base.classifier.name, 0))
             if race
             else groups
         )
-        finished = _Batch(self.context, self.folds, race).run(queue)
+        finished: dict[FitGroup, dict[int, FoldScores]] = defaultdict(dict)
+        for outcome in self.fitter.on_folds(queue, self._folds, budget, race):
+            if outcome.error:
+                self.failures.note(outcome, budget)
+            else:
+                finished[outcome.task.group][outcome.task.fold] = outcome.value
         # In the order asked for, not of finishing, so that the worker count changes nothing.
         for group in groups:
-            if len(outcomes := finished.pop(group)) == len(self.folds):
-                results = [outcomes[fold].value for fold in self.folds]
-                seconds = float(np.mean([result.fit_seconds for result in results]))
-                size = max(result.size for result in results)
-                for position, member in enumerate(group.members):
-                    scores = np.concatenate([result.scores[position] for result in results])
-                    share = _share_of_fit(member, group)
-                    self.entries[member] = OutOfFold(
-                        scores, self.y, self.fit_weights, seconds * share, round(size * share)
-                    )
+            if len(results := finished.pop(group, {})) == len(self._folds):
+                self._add(group, [results[fold] for fold in self._folds])
+
+    def strongest(self, count: int) -> list[Member]:
+        return sorted(self, key=lambda member: self[member].loss)[:count]
+
+    def by_hits(self) -> list[Member]:
+        """Fewest right labels first: a ranking that needs no calibration."""
+        return sorted(self, key=lambda m: np.count_nonzero(self[m].labels == self.rows.y))
 
     @property
     def capacity(self) -> int:
         """How many members fit under the memory cap, with scores, calibrated scores and labels."""
-        member_bytes = len(self.y) * (8 * self.context.data.target.width + 2)
-        return max(1, int(self.context.cache_mb * 2**20 // member_bytes))
+        member_bytes = len(self.rows.y) * (8 * self.data.target.width + 2)
+        return max(1, int(self._megabytes * 2**20 // member_bytes))
+
+    def forget(self, members: Iterable[Member]) -> None:
+        for member in members:
+            del self._entries[member]
 
     def trim(self, keep: Collection[Member]) -> None:
         """Forget the weakest members that the memory cap has no room for."""
-        if (excess := len(self.entries) - self.capacity) > 0:
-            others = [member for member in self.entries if member not in keep]
-            others.sort(key=lambda member: np.count_nonzero(self.entries[member].labels == self.y))
-            for member in others[:excess]:
-                del self.entries[member]
+        if (excess := len(self) - self.capacity) > 0:
+            self.forget([member for member in self.by_hits() if member not in keep][:excess])
 
-
-def _share_of_fit(member: Member, group: FitGroup) -> float:
-    return shared_fit(member)[1] / group.sizes[-1] if group.sizes[-1] else 1.0
-
-
-class _Batch:
-    """Fits each group on the first fold, and on the others only if that went well."""
-
-    def __init__(self, context: SearchContext, folds: Sequence[int], race: Race | None) -> None:
-        self._context, self._folds, self._race = context, folds, race
-        self._finished: dict[FitGroup, dict[int, Outcome]] = {}
-        self._retried: set[FoldFit] = set()
-
-    def run(self, groups: list[FitGroup]) -> dict[FitGroup, dict[int, Outcome]]:
-        context = self._context
-        self._finished = {group: {} for group in groups}
-        for group in groups:
-            self._request(FoldFit(group, self._folds[0]))
-        for outcome in context.executor.outcomes(context.budget.out_of_time):
-            context.fits += 1
-            context.fit_seconds += outcome.seconds
-            if outcome.error == WORKER_DIED and outcome.task not in self._retried:
-                self._retried.add(outcome.task)
-                self._request(outcome.task, urgent=True)
-                continue
-            if context.checkpoint:
-                context.checkpoint.record(outcome)
-            self._accept(outcome)
-        if context.checkpoint:
-            context.checkpoint.flush()
-        return self._finished
-
-    def _request(self, task: FoldFit, urgent: bool = False) -> None:
-        context = self._context
-        if context.checkpoint and (outcome := context.checkpoint.recall(task)):
-            context.budget.charge(outcome.seconds / context.executor.workers)
-            self._accept(outcome)
-        else:
-            context.executor.submit(task, context.member_time_limit, urgent)
-
-    def _accept(self, outcome: Outcome) -> None:
-        context, (group, fold) = self._context, outcome.task
-        if outcome.error:
-            context.note_failure(outcome)
-            return
-        self._finished[group][fold] = outcome
-        if fold != self._folds[0] or len(self._folds) == 1:
-            return
-        if self._race is None or self._race(outcome.value.scores):
-            for other in reversed(self._folds[1:]):
-                self._request(FoldFit(group, other), urgent=True)
+    def _add(self, group: FitGroup, results: list[FoldScores]) -> None:
+        seconds = float(np.mean([result.fit_seconds for result in results]))
+        size = max(result.size for result in results)
+        for position, member in enumerate(group.members):
+            scores = np.concatenate([result.scores[position] for result in results])
+            share = shared_fit(member)[1] / group.sizes[-1] if group.sizes[-1] else 1.0
+            self._entries[member] = OutOfFold(
+                scores, self.rows, seconds * share, round(size * share)
+            )

@@ -38,6 +38,19 @@ def _prepared_store() -> LRUCache[Any, Any]:
     return LRUCache(_PREPARED_BYTES, getsizeof=lambda value: value[-1].nbytes + 1)
 
 
+@dataclass(frozen=True, eq=False)
+class ValidationRows:
+    """`weights` weigh the metric, and `loss_weights` the loss and the calibrations."""
+
+    target: Classes
+    y: np.ndarray
+    weights: np.ndarray | None
+    loss_weights: np.ndarray
+
+    def loss(self, predictions: np.ndarray) -> float:
+        return self.target.loss(predictions, self.y, self.loss_weights)
+
+
 @dataclass(eq=False)
 class TrainingData:
     """What all tasks of one search share. `weights` weigh the metric, `fit_weights` the fits."""
@@ -65,6 +78,15 @@ class TrainingData:
             return np.full(self.target.width, 1 / self.target.width)
         shares: np.ndarray = np.maximum(self.target.baseline(self.y, self.weights), 1e-9)
         return shares
+
+    def validation_rows(self, folds: Iterable[int]) -> ValidationRows:
+        rows = np.concatenate([self.folds[fold][1] for fold in folds])
+        return ValidationRows(
+            self.target,
+            self.y[rows],
+            None if self.weights is None else self.weights[rows],
+            np.ones(len(rows)) if self.fit_weights is None else self.fit_weights[rows],
+        )
 
     def fit(self, member: Member, rows: np.ndarray, rows_name: object) -> FittedMember:
         """Fit on `rows`. Calls with the same `rows_name` share their preprocessing."""

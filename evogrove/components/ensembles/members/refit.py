@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from evogrove.components.budget import Budget
 from evogrove.components.ensembles.learners.catalogue import learner_of
 from evogrove.components.ensembles.members.cache import MemberCache
 from evogrove.components.ensembles.members.fitting import (
@@ -17,7 +18,7 @@ from evogrove.components.ensembles.members.fitting import (
 from evogrove.components.ensembles.model import Ensemble, FittedMember
 from evogrove.components.ensembles.tree import Member, Tree, influence, members, without
 from evogrove.components.errors import InputError, SearchFailedError
-from evogrove.components.execution.executor import TIMED_OUT, WORKER_DIED
+from evogrove.components.execution.executor import TIMED_OUT
 from evogrove.components.tables.schema import Schema
 
 _GROWTH = 1.15
@@ -25,61 +26,59 @@ _GROWTH = 1.15
 _MAX_RESERVED = 0.4
 
 
-def seconds_to_reserve(tree: Tree, cache: MemberCache) -> float:
-    groups, budget = group_by_fit(members(tree)), cache.context.budget
-    needed = _seconds(groups, cache, len(cache.context.data.y))
+def seconds_to_reserve(tree: Tree, cache: MemberCache, budget: Budget) -> float:
+    groups = group_by_fit(members(tree))
+    needed = _seconds(groups, cache, len(cache.data.y))
     return min(
-        needed, max(_MAX_RESERVED * budget.seconds, _seconds(groups, cache, _fold_rows(cache)))
+        needed, max(_MAX_RESERVED * budget.seconds, _seconds(groups, cache, cache.fitted_rows))
     )
 
 
-def fit_ensemble(tree: Tree | None, cache: MemberCache, schema: Schema) -> Ensemble:
+def fit_ensemble(tree: Tree | None, cache: MemberCache, budget: Budget, schema: Schema) -> Ensemble:
     """Refit a search's best tree, or say why there is none."""
-    context = cache.context
-    if tree is not None and (result := _refit(tree, cache)):
+    if tree is not None and (result := _refit(tree, cache, budget)):
         kept, fitted, rows = result
-        calibrations = {member: cache.entries[member].calibration for member in fitted}
+        calibrations = {member: cache[member].calibration for member in fitted}
         return Ensemble(
-            schema, context.data.target, context.data.class_shares, kept, fitted, calibrations, rows
+            schema, cache.data.target, cache.data.class_shares, kept, fitted, calibrations, rows
         )
-    if context.budget.interrupted:
+    if budget.interrupted:
         raise KeyboardInterrupt
-    if set(context.failures.values()) <= {TIMED_OUT}:
+    if set(cache.failures.values()) <= {TIMED_OUT}:
         raise InputError(
-            f"No member could be fitted in the time allowed ({context.budget.seconds:g} s in all, "
-            f"{context.member_time_limit:g} s a fit). Raise the time budget or the member time "
+            f"No member could be fitted in the time allowed ({budget.seconds:g} s in all, "
+            f"{budget.per_fit:g} s a fit). Raise the time budget or the member time "
             "limit."
         )
-    raise SearchFailedError(
-        f"Every candidate failed. {context.failure_summary} Check the search space."
-    )
+    raise SearchFailedError(f"Every candidate failed. {cache.failures} Check the search space.")
 
 
-def _refit(tree: Tree, cache: MemberCache) -> tuple[Tree, dict[Member, FittedMember], int] | None:
+def _refit(
+    tree: Tree, cache: MemberCache, budget: Budget
+) -> tuple[Tree, dict[Member, FittedMember], int] | None:
     """If time is short, use fewer rows (never fewer than the search did), then fewer members."""
-    context = cache.context
-    budget, shares = context.budget, influence(tree)
+    shares = influence(tree)
     grace = max(1.6, 0.08 * budget.seconds)
     groups = group_by_fit(members(tree))
     groups.sort(
         key=lambda group: _seconds([group], cache, 1) / sum(shares[m] for m in group.members)
     )
-    rows = len(context.data.y)
+    rows = len(cache.data.y)
     while _seconds(groups, cache, rows) > budget.remaining + grace / 2:
         budget.hit_time_limit = True
-        if 0.7 * rows > _fold_rows(cache):
+        if 0.7 * rows > cache.fitted_rows:
             rows = int(0.9 * rows)
         elif len(groups) > 1:
             groups.pop()
         else:
             break
-    fitted = _fit_groups(groups, cache, rows, grace)
+    fitted = _fit_groups(groups, cache, budget, rows, grace)
     kept = without(tree, [member for member in shares if member not in fitted])
     if kept is not None:
         return kept, {member: fitted[member] for member in members(kept)}, rows
-    for member in sorted(cache.entries, key=lambda member: cache.entries[member].fit_seconds)[:3]:
+    for member in sorted(cache, key=lambda member: cache[member].fit_seconds)[:3]:
         if member not in shares and (
-            fitted := _fit_groups(group_by_fit([member]), cache, rows, grace)
+            fitted := _fit_groups(group_by_fit([member]), cache, budget, rows, grace)
         ):
             return member, fitted, rows
     return None
@@ -101,37 +100,27 @@ def refit_on(
 
 
 def _fit_groups(
-    groups: list[FitGroup], cache: MemberCache, rows: int, grace: float
+    groups: list[FitGroup], cache: MemberCache, budget: Budget, rows: int, grace: float
 ) -> dict[Member, FittedMember]:
-    context = cache.context
     limits = {
-        FinalFit(group, rows): max(context.member_time_limit, 5 * _seconds([group], cache, rows))
+        FinalFit(group, rows): max(budget.per_fit, 5 * _seconds([group], cache, rows))
         for group in groups
     }
-    for task, limit in limits.items():
-        context.executor.submit(task, limit)
     fitted: dict[Member, FittedMember] = {}
-    for outcome in context.executor.outcomes(lambda: context.budget.remaining < -grace):
-        context.fit_seconds += outcome.seconds
-        if outcome.error == WORKER_DIED and outcome.task in limits:
-            context.executor.submit(outcome.task, limits.pop(outcome.task))
-        elif outcome.error:
-            context.note_failure(outcome)
+    for outcome in cache.fitter.on_all_rows(limits, lambda: budget.remaining < -grace):
+        if outcome.error:
+            cache.failures.note(outcome, budget)
         else:
             fitted |= outcome.value
-    context.budget.hit_time_limit |= context.budget.remaining < -grace
+    budget.hit_time_limit |= budget.remaining < -grace
     return fitted
-
-
-def _fold_rows(cache: MemberCache) -> int:
-    return sum(len(cache.context.data.folds[fold][0]) for fold in cache.folds) // len(cache.folds)
 
 
 def _seconds(groups: list[FitGroup], cache: MemberCache, rows: int) -> float:
     """The expected wall-clock time of fitting the groups on `rows` rows."""
     times = []
     for group in groups:
-        cap = learner_of(group.base.classifier).max_rows or rows + _fold_rows(cache)
-        growth = (min(rows, cap) / min(_fold_rows(cache), cap)) ** _GROWTH
-        times.append(cache.entries[group.members[-1]].fit_seconds * growth + 1e-9)
-    return float(max(sum(times) / cache.context.executor.workers, *times))
+        cap = learner_of(group.base.classifier).max_rows or rows + cache.fitted_rows
+        growth = (min(rows, cap) / min(cache.fitted_rows, cap)) ** _GROWTH
+        times.append(cache[group.members[-1]].fit_seconds * growth + 1e-9)
+    return float(max(sum(times) / cache.fitter.workers, *times))

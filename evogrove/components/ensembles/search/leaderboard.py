@@ -10,7 +10,7 @@ _VOTES, _MEMBERS = 5, 200
 
 def leaderboard(winner: Tree, evaluator: Evaluator) -> pd.DataFrame:
     """The winner, then the best other votes and the members, by cross-validated score."""
-    entries, shares = evaluator.cache.entries, influence(winner)
+    entries, shares = evaluator.cache, influence(winner)
     votes: list[Tree] = sorted(
         (tree for tree in evaluator.scores if isinstance(tree, Vote)),
         key=evaluator.score,
@@ -18,9 +18,7 @@ def leaderboard(winner: Tree, evaluator: Evaluator) -> pd.DataFrame:
     )
     votes = list({frozenset(members(vote)): vote for vote in [*votes[:200][::-1], winner]}.values())
     votes.sort(key=evaluator.score, reverse=True)
-    strong = sorted(
-        entries, key=lambda member: -(entries[member].labels == evaluator.cache.y).sum()
-    )
+    strong = entries.by_hits()[::-1]
     others: list[Tree] = [*votes[:_VOTES], *shares, *strong[:_MEMBERS]]
     of_winner: dict[Tree, float] = dict([*shares.items(), (winner, 1.0)])
     return pd.DataFrame(

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from evogrove.components.ensembles.members.cache import OutOfFold, Race, brier
+from evogrove.components.budget import Budget
+from evogrove.components.ensembles.members.cache import OutOfFold
+from evogrove.components.ensembles.members.fitter import Race
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.proposals import PROPOSERS
 from evogrove.components.ensembles.search.recombination import Recombiner
@@ -25,13 +27,15 @@ class PortfolioSearch(Strategy):
         self,
         evaluator: Evaluator,
         space: Space,
+        budget: Budget,
+        seed: int,
         voting: VoteKind = "soft",
         batch: int | None = None,
         proposer: str | None = None,
         population: int = 0,
         diverse: bool = False,
     ) -> None:
-        super().__init__(evaluator, space)
+        super().__init__(evaluator, space, budget, seed)
         self.proposer = PROPOSERS[proposer or "tpe"](space, self.rng)
         self.recombiner = Recombiner(evaluator, voting, population, diverse, self.rng)
         self._batch = batch or _BATCH
@@ -66,48 +70,33 @@ class PortfolioSearch(Strategy):
 
     def _race(self) -> Race | None:
         """Go on only with members that, on the first fold, do as well as most cached ones."""
-        cache = self.evaluator.cache
-        if len(cache.entries) < 5:
+        cache, rows = self.cache, self.cache.first_rows
+        if len(cache) < 5:
             return None
-        rows = len(cache.context.data.folds[cache.folds[0]][1])
-        y, weights = cache.y[:rows], cache.fit_weights[:rows]
-        losses = [
-            brier(cache.entries[member].calibrated[:rows], y, weights)
-            for member in self.evaluator.strongest(30)
-        ]
+        losses = [rows.loss(cache[m].calibrated[: len(rows.y)]) for m in cache.strongest(30)]
         bar = np.quantile(losses, _RACE_QUANTILE)
-        return lambda scores: any(
-            OutOfFold(sized, y, weights).loss <= bar for sized in scores[::-1]
-        )
+        return lambda scores: any(OutOfFold(sized, rows).loss <= bar for sized in scores[::-1])
 
     def _fit(self, batch: list[Member], race: Race | None) -> None:
         """Fit each member at its ladder of sizes, keep the best size, and tell the proposer."""
-        evaluator, entries = self.evaluator, self.evaluator.cache.entries
+        cache, before = self.cache, set(self.cache)
         ladders = {member: self.space.smaller_sizes(member) for member in batch}
-        before = set(entries)
-        evaluator.cache.fill((sized for ladder in ladders.values() for sized in ladder), race)
-        ensemble = evaluator.ballot.average(self.best) if self.best else None
+        cache.fill((sized for ladder in ladders.values() for sized in ladder), self.budget, race)
+        ensemble = self.evaluator.ballot.average(self.best) if self.best else None
         for member, ladder in ladders.items():
-            fitted = sorted(
-                (sized for sized in ladder if sized in entries),
-                key=lambda sized: entries[sized].loss,
-            )
-            for other in fitted[1:]:
-                if other not in before:
-                    del entries[other]
+            fitted = sorted(filter(cache.__contains__, ladder), key=lambda m: cache[m].loss)
+            cache.forget(other for other in fitted[1:] if other not in before)
             self.proposer.tell(
-                member, self._loss_with(entries[fitted[0]], ensemble) if fitted else None
+                member, self._loss_with(cache[fitted[0]], ensemble) if fitted else None
             )
 
     def _loss_with(self, entry: OutOfFold, ensemble: np.ndarray | None) -> float:
         """How the ensemble's loss changes when the member is blended in."""
         if ensemble is None:
             return 0.0
-        blended = min(
-            self.evaluator.loss((1 - share) * ensemble + share * entry.calibrated)
-            for share in _BLENDS
-        )
-        return blended - self.evaluator.loss(ensemble)
+        loss = self.cache.rows.loss
+        blended = min(loss((1 - share) * ensemble + share * entry.calibrated) for share in _BLENDS)
+        return blended - loss(ensemble)
 
     def _watch_progress(self, index: int, exhausted: bool) -> None:
         since, fitness = self._last_gain

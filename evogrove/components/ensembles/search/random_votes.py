@@ -1,5 +1,6 @@
 """Chapter 4: random search over nested votes of stumps, a batch at a time."""
 
+from evogrove.components.budget import Budget
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.strategy import Strategy
 from evogrove.components.ensembles.search.variation import ARITIES, random_tree
@@ -10,13 +11,21 @@ _LONE_STUMP_RATE = 0.25
 
 
 class RandomVotes(Strategy):
-    def __init__(self, evaluator: Evaluator, space: Space, batch: int, voting: VoteKind) -> None:
-        super().__init__(evaluator, space)
+    def __init__(
+        self,
+        evaluator: Evaluator,
+        space: Space,
+        budget: Budget,
+        seed: int,
+        batch: int,
+        voting: VoteKind,
+    ) -> None:
+        super().__init__(evaluator, space, budget, seed)
         self._batch, self._voting = batch, voting
 
     def step(self, index: int) -> None:
         trees = [self._candidate() for _ in range(self.room_for(self._batch))]
-        self.evaluator.cache.fill(member for tree in trees for member in leaves(tree))
+        self.cache.fill((member for tree in trees for member in leaves(tree)), self.budget)
         present = [tree for tree in map(self.evaluator.present, trees) if tree is not None]
         self.evaluations += len(present) if self.budget.out_of_time() else len(trees)
         self.fitnesses = [self.evaluator.score(tree) for tree in present]

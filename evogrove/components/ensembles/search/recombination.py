@@ -43,7 +43,7 @@ class Recombiner:
     def improve(self) -> list[Individual[Tree]]:
         """The fittest trees over the members cached so far, best first."""
         evaluator = self._evaluator
-        pool = evaluator.strongest(_POOL)
+        pool = evaluator.cache.strongest(_POOL)
         if not pool:
             return []
         if not self._fitness:
@@ -73,7 +73,7 @@ class Recombiner:
                 )
                 evaluator.scores[tree] = score
                 concentration = sum(share**2 for share in influence(tree).values())
-                smooth = 1 - evaluator.loss(average) - self._ridge * concentration
+                smooth = 1 - evaluator.rows.loss(average) - self._ridge * concentration
                 departure = abs(tree.balance - self._usual_balance) * self._balance_price
                 fitness = (1 - _METRIC_WEIGHT) * smooth + _METRIC_WEIGHT * (score - departure)
             else:
@@ -84,7 +84,7 @@ class Recombiner:
     def _set_prices(self, best: Member) -> None:
         """Scale the penalties to the data's noise, once, so that fitnesses stay comparable."""
         cache = self._evaluator.cache
-        loss, root_rows = cache.entries[best].loss, len(cache.y) ** 0.5
+        loss, root_rows = cache[best].loss, len(cache.rows.y) ** 0.5
         self._ridge, self._node_price = _RIDGE * loss / root_rows, _NODE_PRICE * loss + 1e-7
         self._balance_price = _BALANCE_PRICE * loss**0.5 / root_rows + 1e-6
 
@@ -106,15 +106,12 @@ class Recombiner:
         """Caruana's selection with replacement. The Brier score of an average is a quadratic form
         in the weights, so each step needs only the members' Gram matrix."""
         cache = self._evaluator.cache
-        truth = np.eye(cache.context.data.target.width, dtype=np.float32)[cache.y].T
-        root_weights = np.sqrt(cache.fit_weights).astype(np.float32)
+        truth = cache.rows.target.truth(cache.rows.y).T
+        root_weights = np.sqrt(cache.rows.loss_weights).astype(np.float32)
         errors = np.array(
-            [
-                ((cache.entries[member].calibrated.T - truth) * root_weights).ravel()
-                for member in pool
-            ]
+            [((cache[member].calibrated.T - truth) * root_weights).ravel() for member in pool]
         )
-        gram = errors @ errors.T / cache.fit_weights.sum() + self._ridge * np.eye(len(pool))
+        gram = errors @ errors.T / cache.rows.loss_weights.sum() + self._ridge * np.eye(len(pool))
         counts = np.zeros(len(pool), dtype=int)
         for _ in range(_GREEDY_STEPS):
             counts[np.argmin(2 * gram @ counts + gram.diagonal())] += 1

@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from statistics import fmean
 
+from evogrove.components.budget import Budget
+from evogrove.components.ensembles.members.cache import MemberCache
 from evogrove.components.ensembles.members.refit import seconds_to_reserve
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.spaces.space import Space
@@ -19,15 +21,18 @@ class Strategy(ABC):
     uncounted_steps = 0
     """1 if the first step only creates the population, and so is no generation."""
 
-    def __init__(self, evaluator: Evaluator, space: Space) -> None:
-        self.evaluator, self.space = evaluator, space
-        self.budget = evaluator.cache.context.budget
-        self.rng = random.Random(evaluator.cache.context.data.seed)
+    def __init__(self, evaluator: Evaluator, space: Space, budget: Budget, seed: int) -> None:
+        self.evaluator, self.space, self.budget = evaluator, space, budget
+        self.rng = random.Random(seed)
         self.best: Tree | None = None
         self.best_fitness = -math.inf
         self.fitnesses: list[float] = []
         self.evaluations = 0
         self.finished_by: str | None = None
+
+    @property
+    def cache(self) -> MemberCache:
+        return self.evaluator.cache
 
     @abstractmethod
     def step(self, index: int) -> None: ...
@@ -55,8 +60,8 @@ def run_search(strategy: Strategy, callbacks: Iterable[Callback]) -> str:
         strategy.step(index)
         generations = index + 1 - strategy.uncounted_steps
         if strategy.best is not None:
-            strategy.evaluator.cache.trim(keep=members(strategy.best))
-            budget.reserve = seconds_to_reserve(strategy.best, strategy.evaluator.cache)
+            strategy.cache.trim(keep=members(strategy.best))
+            budget.reserve = seconds_to_reserve(strategy.best, strategy.cache, budget)
             event = Generation(
                 index=index,
                 best_fitness=strategy.best_fitness,
@@ -71,11 +76,7 @@ def run_search(strategy: Strategy, callbacks: Iterable[Callback]) -> str:
             for callback in callbacks:
                 callback(event)
         reason = budget.reason_to_stop(generations, strategy.evaluations) or strategy.finished_by
-        hopeless = (
-            strategy.best is None
-            and len(strategy.evaluator.cache.context.failures) > 0
-            and index >= 4
-        )
+        hopeless = strategy.best is None and strategy.cache.failures and index >= 4
         if reason or hopeless:
             strategy.finish()
             return reason or "no_improvement"

@@ -4,6 +4,7 @@ import math
 
 from deap import tools
 
+from evogrove.components.budget import Budget
 from evogrove.components.ensembles.search import variation
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.strategy import Strategy
@@ -29,11 +30,13 @@ class ThesisEvolution(Strategy):
         evaluator: Evaluator,
         final_evaluator: Evaluator,
         space: Space,
+        budget: Budget,
+        seed: int,
         population: int,
         voting: VoteKind,
         diverse: bool,
     ) -> None:
-        super().__init__(evaluator, space)
+        super().__init__(evaluator, space, budget, seed)
         self._final_evaluator = final_evaluator
         self._size = population
         self._voting = voting
@@ -87,17 +90,15 @@ class ThesisEvolution(Strategy):
         return tree if self.evaluator.metric.needs_probabilities else prune(tree)
 
     def _evaluate(self, trees: list[Tree]) -> None:
-        cache = self.evaluator.cache
+        cache = self.cache
         wanted = [
-            m
-            for m in dict.fromkeys(m for tree in trees for m in leaves(tree))
-            if m not in cache.entries
+            m for m in dict.fromkeys(m for tree in trees for m in leaves(tree)) if m not in cache
         ]
         if cache.capacity >= _ROOM_FOR_ALL_SIZES:
             wanted = list(
                 dict.fromkeys(sized for member in wanted for sized in self.space.all_sizes(member))
             )
-        cache.fill(wanted)
+        cache.fill(wanted, self.budget)
         present = [tree for tree in map(self.evaluator.present, trees) if tree is not None]
         if present:
             self._population = [Individual(tree, self.evaluator.score(tree)) for tree in present]

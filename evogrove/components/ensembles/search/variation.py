@@ -123,7 +123,7 @@ def _diverse_pair(
         first, second = (
             np.array([evaluator.ballot.labels(point.value) for point in found]) for found in known
         )
-        if (credit := failure_diversity(first, second, evaluator.cache.y).ravel()).any():
+        if (credit := failure_diversity(first, second, evaluator.rows.y).ravel()).any():
             [pair] = rng.choices(range(len(credit)), credit.tolist())
             return ours[pair // len(theirs)], theirs[pair % len(theirs)]
     return rng.choice(ours), rng.choice(theirs)
