@@ -7,6 +7,11 @@ import numpy as np
 import pandas as pd
 
 from evogrove.components.tables.labels import is_continuous
+from evogrove.registry.black_boxes.class_columns import (
+    ClassColumns,
+    are_probabilities,
+    without_prefix,
+)
 from evogrove.registry.obstacles import NeedsDataError, NotTabularError
 
 OUTPUT_KINDS = ("auto", "labels", "probabilities", "regression")
@@ -31,7 +36,9 @@ class Answers(NamedTuple):
     probabilities: pd.DataFrame | None = None
 
 
-def normalise(output: Any, rows: int, kind: str = "auto") -> Answers:
+def normalise(
+    output: Any, rows: int, kind: str = "auto", class_columns: ClassColumns | None = None
+) -> Answers:
     table = _as_table(output, rows)
     named = [name for name in table if str(name).lower() in _LABEL_NAMES]
     named = named or [
@@ -40,14 +47,22 @@ def normalise(output: Any, rows: int, kind: str = "auto") -> Answers:
         if not pd.api.types.is_numeric_dtype(table[name]) and table.shape[1] > 1
     ]
     if table.shape[1] == 1 or len(named) == 1:
-        return _one_column(
-            table[named[0] if named else table.columns[0]], kind, table.drop(columns=named[:1])
-        )
+        name = named[0] if named else table.columns[0]
+        rest = table.drop(columns=name)
+        # Beside whole numbers, it is the other columns that hold the probabilities.
+        if kind == "probabilities" and rest.shape[1] and _are_whole(table[name].to_numpy()):
+            kind = "labels"
+        answers = _one_column(table[name], kind)
+        if answers.kind != "labels":
+            return answers
+        shares = (class_columns or ClassColumns()).named(rest, answers.values)
+        return answers._replace(probabilities=shares)
     if (
         kind in ("auto", "probabilities")
         and not named
-        and (kind != "auto" or _are_probabilities(table))
+        and (kind != "auto" or are_probabilities(table))
     ):
+        table = without_prefix(table)
         return Answers(
             np.array(table.columns.tolist())[table.to_numpy(float).argmax(axis=1)],
             "probabilities",
@@ -62,6 +77,23 @@ def normalise(output: Any, rows: int, kind: str = "auto") -> Answers:
     raise NotTabularError(
         f"The model returns {table.shape[1]} values a row, and one answer cannot be told from them."
     )
+
+
+def requested_shares(
+    output: Any, labels: np.ndarray, class_columns: ClassColumns
+) -> pd.DataFrame | None:
+    """The probabilities in a reply to a request for them, which the model may have ignored."""
+    try:
+        table = _as_table(output, len(labels))
+    except NotTabularError:
+        return None
+    if table.shape[1] == 1:
+        if table.iloc[:, 0].tolist() == labels.tolist() or _are_whole(table.to_numpy()):
+            return None
+        table = table.set_axis(["probability"], axis="columns")
+    elif not are_probabilities(table):
+        table = table.drop(columns=[name for name in table if str(name).lower() in _LABEL_NAMES])
+    return class_columns.named(table, labels)
 
 
 def _as_table(output: Any, rows: int) -> pd.DataFrame:
@@ -97,17 +129,11 @@ def _as_table(output: Any, rows: int) -> pd.DataFrame:
     return table
 
 
-def _are_probabilities(table: pd.DataFrame) -> bool:
-    numeric = all(pd.api.types.is_numeric_dtype(values) for _, values in table.items())
-    return bool(
-        table.shape[1] > 1
-        and numeric
-        and table.min(axis=None) >= 0
-        and np.allclose(table.sum(axis=1), 1, atol=0.02)
-    )
+def _are_whole(values: np.ndarray) -> bool:
+    return values.dtype.kind in "biuf" and bool((values % 1 == 0).all())
 
 
-def _one_column(column: pd.Series, kind: str, rest: pd.DataFrame) -> Answers:
+def _one_column(column: pd.Series, kind: str) -> Answers:
     values = column.to_numpy()
     if kind == "auto":
         fractional = values.dtype.kind == "f" and bool((values % 1 != 0).any())
@@ -119,12 +145,8 @@ def _one_column(column: pd.Series, kind: str, rest: pd.DataFrame) -> Answers:
             )
         kind = "regression" if fractional or is_continuous(values) else "labels"
     if kind == "labels" or values.dtype.kind not in "fiu":
-        whole = values.dtype.kind == "f" and (values % 1 == 0).all()
-        return Answers(
-            values.astype(int) if whole else values,
-            "labels",
-            rest if _are_probabilities(rest) else None,
-        )
+        whole = values.dtype.kind == "f" and _are_whole(values)
+        return Answers(values.astype(int) if whole else values, "labels")
     if kind == "probabilities":
         return Answers((values >= 0.5).astype(int), kind, pd.DataFrame({0: 1 - values, 1: values}))
     return Answers(values.astype(float), kind)
