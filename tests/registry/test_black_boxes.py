@@ -175,6 +175,7 @@ def test_each_flavor_answers_as_it_does_natively_and_is_explained(client, log):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("java"), reason="H2O needs Java")
 def test_an_h2o_model_keeps_its_labels_and_java_is_shut_down(client):
     pytest.importorskip("h2o")
@@ -193,6 +194,11 @@ def test_an_h2o_model_keeps_its_labels_and_java_is_shut_down(client):
             training_frame=h2o.H2OFrame(table.dropna(), column_types={"outcome": "enum"}),
         )
         logged = mlflow.h2o.log_model(model, **OPTIONS)
+        native = model.predict(h2o.H2OFrame(X)).as_data_frame().drop(columns="predict")
+    with open_black_box(versions.resolve(logged.model_uri)) as box:
+        shares = box.probabilities(X)
+    assert shares.columns.tolist() == ["01", "02"]
+    np.testing.assert_allclose(shares, native, atol=1e-6)
     table.to_csv("rows.csv", index=False)
     result = explain(logged.model_uri, data="rows.csv")
     assert (
@@ -202,23 +208,45 @@ def test_an_h2o_model_keeps_its_labels_and_java_is_shut_down(client):
     assert "java" not in [child.name() for child in psutil.Process().children()]
 
 
-@pytest.mark.install
-def test_a_model_of_another_scikit_learn_is_asked_in_its_own_environment(client):
-    class Old(mlflow.pyfunc.PythonModel):
-        def predict(self, context, model_input, params=None):
+@pytest.mark.slow
+def test_a_model_of_another_scikit_learn_is_asked_in_its_own_environment(client, tmp_path):
+    loads = tmp_path / "loads"
+
+    class Old:
+        """Its threshold is 0.4, so its labels are not the likelier class."""
+
+        def __setstate__(self, state):
             import sklearn
 
-            return [sklearn.__version__ if age > 40 else "young" for age in model_input.age]
+            self.classes_ = np.array(["young", sklearn.__version__])
+            with loads.open("a") as file:
+                file.write(".")
 
-    with mlflow.start_run():
-        logged = mlflow.pyfunc.log_model(
-            name="model",
-            python_model=Old(),
-            pip_requirements=["scikit-learn==1.5.2"],
-            signature=infer_signature(X),
-        )
+        def __getstate__(self):
+            return {"fitted": True}
+
+        def predict(self, rows):
+            return self.classes_[(rows.age > 40).astype(int)]
+
+        def predict_proba(self, rows):
+            return np.c_[1 - rows.age / 100, rows.age / 100]
+
+    mlflow.sklearn.save_model(
+        Old(),
+        "old",
+        serialization_format="cloudpickle",
+        pip_requirements=["scikit-learn==1.5.2"],
+        signature=infer_signature(X),
+    )
+    with open_black_box(versions.resolve("old")) as box:
+        loads.write_text("")
+        labels, shares = box.predict(X), box.probabilities(X)
+    assert labels.tolist() == np.where(X.age > 40, "1.5.2", "young").tolist()
+    assert shares.columns.tolist() == ["young", "1.5.2"]
+    assert shares["1.5.2"].tolist() == (X.age / 100).tolist()
+    assert loads.read_text() == "."
     TABLE.to_csv("rows.csv", index=False)
-    assert "Rule 2: IF age ≥ 41 THEN 1.5.2" in explain(logged.model_uri, data="rows.csv").lines
+    assert "Rule 2: IF age ≥ 41 THEN 1.5.2" in explain("old", data="rows.csv").lines
 
 
 @pytest.mark.parametrize(

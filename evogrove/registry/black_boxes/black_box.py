@@ -1,6 +1,8 @@
 """Any MLflow model, as a function from raw rows to one answer each."""
 
 import warnings
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,8 +10,9 @@ from mlflow.models import Model as MlflowModel
 
 from evogrove.components.errors import InputError, JobError, listing
 from evogrove.registry.black_boxes import signatures
-from evogrove.registry.black_boxes.flavors import Loaded
-from evogrove.registry.black_boxes.outputs import Answers, normalise
+from evogrove.registry.black_boxes.class_columns import ClassColumns
+from evogrove.registry.black_boxes.outputs import Answers, normalise, requested_shares
+from evogrove.registry.black_boxes.portable.loaded import Loaded
 from evogrove.registry.storage import Model
 
 
@@ -21,7 +24,10 @@ class BlackBox:
     ) -> None:
         self._loaded, self.own = loaded, own
         self._inputs = None if own else metadata.get_input_schema()
-        self.kind = loaded.output if kind == "auto" else kind
+        # A classifier is asked for its labels, even if its pyfunc would give probabilities.
+        declared = kind == "auto" or (kind, loaded.output) == ("probabilities", "labels")
+        self.kind = loaded.output if declared else kind
+        self._class_columns = ClassColumns()
         self._names = signatures.column_names(self._inputs) or loaded.columns
         self._width = signatures.column_count(self._inputs) or loaded.width
         self._optional = (
@@ -81,17 +87,8 @@ class BlackBox:
 
     def answers(self, rows: pd.DataFrame) -> Answers:
         """`rows` has the `feature_columns`."""
-        cast = self._cast(rows)
-        try:
-            output = self._loaded.predict(cast)
-        except InputError:
-            raise
-        except Exception as error:
-            raise JobError(
-                f"The model failed on the rows: {type(error).__name__}: "
-                f"{str(error).strip()[-500:]} (check its columns, or try --env-manager uv)"
-            ) from error
-        answers = normalise(output, len(rows), self.kind)
+        output = self._ask(self._loaded.predict, rows)
+        answers = normalise(output, len(rows), self.kind, self._class_columns)
         self.kind = answers.kind
         return answers
 
@@ -99,9 +96,31 @@ class BlackBox:
         return self.answers(rows).values
 
     def probabilities(self, rows: pd.DataFrame) -> pd.DataFrame | None:
-        if self._loaded.predict_proba is not None:
-            return self._loaded.predict_proba(self._cast(rows))
-        return self.answers(rows).probabilities
+        """A column for each class, named as `predict` spells it. None if the model has no
+        probabilities, or if it cannot be told which class they are of."""
+        if (shares := self._ask(self._loaded.predict_proba, rows)) is not None:
+            return shares
+        answers = self.answers(rows)
+        if answers.probabilities is not None or answers.kind != "labels":
+            return answers.probabilities
+        output = self._ask(self._loaded.request_proba, rows)
+        if output is None:
+            return None
+        return requested_shares(output, answers.values, self._class_columns)
+
+    def _ask(self, method: Callable[[Any], Any] | None, rows: pd.DataFrame) -> Any:
+        if method is None:
+            return None
+        cast = self._cast(rows)
+        try:
+            return method(cast)
+        except (InputError, JobError):
+            raise
+        except Exception as error:
+            raise JobError(
+                f"The model failed on the rows: {type(error).__name__}: "
+                f"{str(error).strip()[-500:]} (check its columns, or try --env-manager uv)"
+            ) from error
 
     def _cast(self, rows: pd.DataFrame) -> object:
         inputs = self._inputs

@@ -15,8 +15,8 @@ from evogrove.components.errors import InputError, listing
 from evogrove.components.settings import check_choice
 from evogrove.registry.black_boxes import flavors, signatures
 from evogrove.registry.black_boxes.black_box import BlackBox
-from evogrove.registry.black_boxes.flavors import Loaded
 from evogrove.registry.black_boxes.outputs import OUTPUT_KINDS
+from evogrove.registry.black_boxes.portable.loaded import Loaded
 from evogrove.registry.obstacles import NotTabularError
 from evogrove.registry.packaging import KIND_TAG
 from evogrove.registry.serving import STORED_MODEL
@@ -52,7 +52,7 @@ def open_black_box(
     check_choice("--model-output", output, OUTPUT_KINDS)
     metadata = reference.metadata
     signatures.check_tabular(metadata.get_input_schema())
-    flavor = next((name for name in flavors.LOADERS if name in metadata.flavors), None)
+    flavor = next((name for name in flavors.FLAVORS if name in metadata.flavors), None)
     if flavor is None:
         raise NotTabularError(
             f"The model's flavors ({listing(metadata.flavors)}) cannot predict in Python."
@@ -63,14 +63,12 @@ def open_black_box(
         if env_manager == "auto":
             isolating = "uv" if shutil.which("uv") else "virtualenv"
             env_manager = "local" if flavor == "h2o" or _versions_match(folder) else isolating
-        if env_manager != "local":
-            yield BlackBox(flavors.load_in_own_environment(folder, env_manager), metadata, output)
-        elif is_ours(metadata):
+        if env_manager == "local" and is_ours(metadata):
             own = _read_own(folder, metadata)
             yield BlackBox(_as_loaded(own), metadata, output, own)
         else:
             try:
-                loaded = flavors.LOADERS[flavor](folder, metadata, cleanup)
+                loaded = flavors.load(flavor, folder, metadata, env_manager, cleanup)
             except (ImportError, AttributeError) as error:
                 raise InputError(
                     f"Cannot load {reference.uri} here: {error}. Pass --env-manager uv."

@@ -1,0 +1,53 @@
+"""How an H2O model is loaded and asked."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import yaml
+from mlflow.models import Model as MlflowModel
+
+from evogrove.components.tables.cells import category_text
+from evogrove.registry.black_boxes.class_columns import are_probabilities
+from evogrove.registry.black_boxes.h2o_server import running_h2o
+from evogrove.registry.black_boxes.portable.loaded import Loaded
+
+
+def load_h2o(folder: Path, metadata: MlflowModel, cleanup: ExitStack) -> Loaded:
+    """Natively, since H2O's pyfunc guesses column types anew and turns the label "01" into 1."""
+    h2o = cleanup.enter_context(running_h2o())
+    files = folder / metadata.flavors["h2o"].get("data", "model.h2o")
+    model = h2o.upload_model(
+        str(files / yaml.safe_load((files / "h2o.yaml").read_text())["model_file"])
+    )
+    summary = model._model_json["output"]
+    domains = dict(
+        zip(summary.get("original_names") or summary["names"], summary["domains"], strict=False)
+    )
+    labels = domains.pop(model.actual_params.get("response_column"), None) or []
+    text = [name for name, domain in domains.items() if domain]
+
+    def scored(rows: pd.DataFrame) -> np.ndarray:
+        """As text: the answer, then a probability for each of `labels`, in their order."""
+        cells = rows.assign(
+            **{name: rows[name].map(category_text, na_action="ignore") for name in text}
+        )
+        types = {name: "enum" if name in text else "real" for name in rows}
+        frame = h2o.H2OFrame(cells.astype(object).where(cells.notna(), None), column_types=types)
+        answer = model.predict(frame)
+        lines = answer.as_data_frame(use_pandas=False, header=False)
+        h2o.remove([frame, answer])
+        return np.array(lines, dtype=object)
+
+    def probabilities(rows: pd.DataFrame) -> pd.DataFrame | None:
+        shares = pd.DataFrame(scored(rows)[:, 1 : 1 + len(labels)]).apply(pd.to_numeric)
+        return shares.set_axis(labels, axis="columns") if are_probabilities(shares) else None
+
+    return Loaded(
+        lambda rows: scored(rows)[:, 0].astype(object if labels else float),
+        "labels" if labels else "regression",
+        list(domains),
+        text_columns=text,
+        predict_proba=probabilities if labels else None,
+    )

@@ -1,0 +1,162 @@
+"""How the flavors that need no server are loaded and asked."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import mlflow
+import numpy as np
+import pandas as pd
+
+from .loaded import Loaded, NoTableError
+
+_XGBOOST_OUTPUTS = {
+    "binary:logistic": "probabilities",
+    "multi:softprob": "probabilities",
+    "multi:softmax": "labels",
+    "binary:hinge": "labels",
+}
+
+
+def _load_pyfunc(folder: Path) -> Loaded:
+    model = mlflow.pyfunc.load_model(str(folder))
+    params = getattr(model.metadata.signature, "params", None)
+
+    def request_proba(rows: Any) -> Any:
+        try:
+            return model.predict(rows, params={"predict_method": "predict_proba"})
+        except Exception:
+            # A signature does not list a param's values, so only a refusal tells.
+            return None
+
+    offered = params is not None and any(spec.name == "predict_method" for spec in params.params)
+    return Loaded(
+        model.predict, enforces_signature=True, request_proba=request_proba if offered else None
+    )
+
+
+def _load_sklearn(folder: Path) -> Loaded:
+    model = mlflow.sklearn.load_model(str(folder))
+    first = model[0] if hasattr(model, "steps") else model
+    if not hasattr(model, "predict") or hasattr(first, "build_analyzer"):
+        raise NoTableError(f"A {type(first).__name__} does not predict from a table's rows.")
+    boosted = type(first).__module__.startswith(("xgboost", "lightgbm"))
+    return _estimator(model, _text_as_categories if boosted else lambda rows: rows)
+
+
+def _load_xgboost(folder: Path) -> Loaded:
+    import xgboost
+
+    model = mlflow.xgboost.load_model(str(folder))
+    if not isinstance(model, xgboost.Booster):
+        return _estimator(model, _text_as_categories)
+    objective = json.loads(model.save_config())["learner"]["objective"]["name"]
+
+    def predict(rows: pd.DataFrame, margins: bool = False) -> Any:
+        cells = _text_as_categories(rows) if model.feature_names else rows.to_numpy(float)
+        return model.predict(xgboost.DMatrix(cells, enable_categorical=True), output_margin=margins)
+
+    def softmax(rows: pd.DataFrame) -> pd.DataFrame:
+        margins = predict(rows, margins=True).reshape(len(rows), -1).astype(float)
+        weights = np.exp(margins - margins.max(axis=1, keepdims=True))
+        return pd.DataFrame(weights / weights.sum(axis=1, keepdims=True))
+
+    return Loaded(
+        predict,
+        _XGBOOST_OUTPUTS.get(objective, "regression"),
+        model.feature_names,
+        model.num_features(),
+        predict_proba=softmax if objective == "multi:softmax" else None,
+    )
+
+
+def _load_lightgbm(folder: Path) -> Loaded:
+    model = mlflow.lightgbm.load_model(str(folder))
+    if hasattr(model, "booster_"):
+        return _estimator(model, _text_as_categories)
+    objective = model.dump_model(num_iteration=1).get("objective", "")
+    return Loaded(
+        lambda rows: model.predict(_text_as_categories(rows)),
+        "probabilities" if objective.startswith(("binary", "multiclass")) else "regression",
+        _real_names(model.feature_name()),
+        model.num_feature(),
+    )
+
+
+def _load_onnx(folder: Path) -> Loaded:
+    """From tensors by name to outputs by name."""
+    import onnxruntime
+
+    file = folder / mlflow.models.Model.load(str(folder / "MLmodel")).flavors["onnx"]["data"]
+    session = onnxruntime.InferenceSession(str(file), providers=["CPUExecutionProvider"])
+    names = [output.name for output in session.get_outputs()]
+    return Loaded(lambda feed: {names[n]: part for n, part in enumerate(session.run(None, feed))})
+
+
+def _estimator(model: Any, prepare: Callable[[pd.DataFrame], Any]) -> Loaded:
+    # Before 4.5, LightGBM has only the second.
+    names = _real_names(getattr(model, "feature_names_in_", getattr(model, "feature_name_", None)))
+    width = getattr(model, "n_features_in_", None)
+
+    def ask(method: Callable[[Any], Any], rows: pd.DataFrame) -> Any:
+        if names:
+            return method(prepare(rows))
+        try:
+            return method(rows.to_numpy())
+        except Exception:
+            # A first step of the author's own may read names without recording them.
+            return method(prepare(rows))
+
+    def probabilities(rows: pd.DataFrame) -> pd.DataFrame:
+        return pd.DataFrame(
+            ask(model.predict_proba, rows), columns=getattr(model, "classes_", None)
+        )
+
+    # With these objectives, XGBoost's predict_proba returns labels or margins.
+    last = model[-1] if hasattr(model, "steps") else model
+    gives_proba = hasattr(model, "predict_proba") and (
+        getattr(last, "objective", None) not in ("binary:hinge", "binary:logitraw")
+    )
+    return Loaded(
+        lambda rows: ask(model.predict, rows),
+        _declared_output(model),
+        names,
+        width,
+        predict_proba=probabilities if gives_proba else None,
+    )
+
+
+def _declared_output(model: Any) -> str:
+    try:
+        role = model.__sklearn_tags__().estimator_type
+    except AttributeError:
+        # Tags came with scikit-learn 1.6.
+        role = getattr(model, "_estimator_type", None)
+    return {"classifier": "labels", "regressor": "regression"}.get(role, "auto")
+
+
+def _real_names(names: Any) -> list[str] | None:
+    """LightGBM makes up names for a model that was fitted on an array."""
+    return None if names is None or str(names[0]) == "Column_0" else list(names)
+
+
+def _text_as_categories(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.astype(
+        {
+            name: "category"
+            for name, values in rows.items()
+            if not pd.api.types.is_numeric_dtype(values)
+        }
+    )
+
+
+LOADERS: dict[str, Callable[[Path], Loaded]] = {
+    "onnx": _load_onnx,
+    "xgboost": _load_xgboost,
+    "lightgbm": _load_lightgbm,
+    "sklearn": _load_sklearn,
+    "python_function": _load_pyfunc,
+}
