@@ -3,13 +3,16 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 PIP = .venv/bin/python -m pip install --quiet -c constraints.txt
 
-.PHONY: demo test test-install lint peers rule-lists
+.PHONY: demo test test-fast test-install lint peers rule-lists
 
 demo: .venv/installed
 	.venv/bin/mlflow run . --env-manager local
 
 test: .venv/installed-dev
 	.venv/bin/python -m pytest -q -n 2 --dist worksteal
+
+test-fast: .venv/installed-dev
+	.venv/bin/python -m pytest -q -n 2 --dist worksteal -m 'not slow and not install'
 
 test-install: .venv/installed-dev
 	.venv/bin/python -m pytest -q -m install

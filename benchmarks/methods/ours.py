@@ -2,13 +2,13 @@
 
 import time
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
 from benchmarks.harness.splits import Split
 from evogrove import AutoVoter, EnsembleEvolver
 from evogrove.components.ensembles.members.fitting import FinalFit, group_by_fit
-from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.tree import Vote
 
 _METRICS = {"f1": "f1_weighted", "auc": "roc_auc"}
@@ -28,7 +28,7 @@ def measure(search, split: Split) -> dict:
     search.fit(split.X_train, split.y_train)
     seconds = time.perf_counter() - started
     probabilities = search.predict_proba(split.X_test)
-    return split.scores(search.classes_[probabilities.argmax(axis=1)], probabilities) | {
+    return split.scores(search.predict(split.X_test), probabilities) | {
         "seconds": seconds,
         "fit_seconds": search.fit_seconds_,
         "cv": search.cv_score_,
@@ -58,7 +58,7 @@ def _greedy_f1(search: _OpenEvolver, split: Split) -> float:
     picks, scores, total = [], [], 0
     for _ in range(_GREEDY_STEPS):
         tried = {
-            m: evaluator.score_probabilities(total + entry.calibrated)
+            m: evaluator.score_probabilities((total + entry.calibrated) / (len(picks) + 1))
             for m, entry in entries.items()
         }
         picks.append(max(tried, key=tried.get))
@@ -70,7 +70,12 @@ def _greedy_f1(search: _OpenEvolver, split: Split) -> float:
         fitted |= FinalFit(group, len(data.y)).run(data)
     tree = Vote("soft", tuple(counts), tuple(counts.values()))
     calibrations = {member: entries[member].calibration for member in counts}
-    greedy = Ensemble(
-        model.schema, model.classes, model.class_shares, tree, fitted, calibrations, len(data.y)
+    greedy = replace(
+        model,
+        tree=tree,
+        fitted=fitted,
+        calibrations=calibrations,
+        calibration=None,
+        decision=evaluator.decision,
     )
     return split.scores(greedy.predict(split.X_test))["f1"]

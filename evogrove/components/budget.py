@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 
 class Budget:
@@ -45,11 +45,6 @@ class Budget:
         return bool(self._signals)
 
     @property
-    def terminated(self) -> bool:
-        """By SIGTERM, which nobody at a keyboard chose."""
-        return signal.SIGTERM in self._signals
-
-    @property
     def elapsed(self) -> float:
         return time.monotonic() - self._started
 
@@ -86,23 +81,25 @@ class Budget:
         )
         return min(1.0, max(shares))
 
-    @contextmanager
-    def stopping_on_signals(self) -> Iterator[None]:
-        """Make Ctrl-C and SIGTERM end the search in good order. A second Ctrl-C aborts."""
-        if threading.current_thread() is not threading.main_thread():
-            yield
-            return
+    def stopping_on_signals(self) -> AbstractContextManager[set[int]]:
+        return noting_signals(self._signals)
 
-        def stop(number: int, frame: object) -> None:
-            if number == signal.SIGINT and number in self._signals:
-                raise KeyboardInterrupt
-            self._signals.add(number)
 
-        previous = {
-            number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)
-        }
-        try:
-            yield
-        finally:
-            for number, handler in previous.items():
-                signal.signal(number, handler)
+@contextmanager
+def noting_signals(seen: set[int]) -> Iterator[set[int]]:
+    """Ctrl-C and SIGTERM are only added to `seen`, so that work ends in good order.
+    A second Ctrl-C aborts."""
+
+    def note(number: int, frame: object) -> None:
+        if number == signal.SIGINT and number in seen:
+            raise KeyboardInterrupt
+        seen.add(number)
+
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()
+    previous = {number: signal.signal(number, note) for number in numbers}
+    try:
+        yield seen
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

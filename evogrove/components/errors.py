@@ -12,10 +12,15 @@ class InputError(ValueError):
     exit_code = 2
 
 
-class GateError(RuntimeError):
-    """A result missed a quality gate."""
+class SettingError(InputError):
+    """The value of one setting is not allowed. A job names the flag in place of the `setting`."""
 
-    exit_code = 3
+    def __init__(self, setting: str, problem: str) -> None:
+        super().__init__(setting, problem)
+        self.setting, self.problem = setting, problem
+
+    def __str__(self) -> str:
+        return f"{self.setting} {self.problem}"
 
 
 class JobError(RuntimeError):

@@ -8,27 +8,27 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from evogrove.components.errors import InputError, listing
+from evogrove.components.errors import InputError, SettingError, listing
 
 
 def check_choice(name: str, value: object, allowed: Collection[object]) -> None:
     if value not in list(allowed):
-        raise InputError(f"{name} must be one of {listing(allowed)}, not {value!r}.")
+        raise SettingError(name, f"must be one of {listing(allowed)}, not {value!r}.")
 
 
 def check_count(name: str, value: Any, least: int = 1) -> None:
     if value is not None and not (isinstance(value, Integral) and int(value) >= least):
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+        raise SettingError(name, f"must be a whole number of at least {least}, not {value!r}.")
 
 
 def check_positive(name: str, value: Any) -> None:
     if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
-        raise InputError(f"{name} must be a number above 0, not {value!r}.")
+        raise SettingError(name, f"must be a number above 0, not {value!r}.")
 
 
 def check_share(name: str, value: Any) -> None:
     if value is not None and not (isinstance(value, Real) and 0 <= float(value) <= 1):
-        raise InputError(f"{name} must be a number from 0 to 1, not {value!r}.")
+        raise SettingError(name, f"must be a number from 0 to 1, not {value!r}.")
 
 
 def draw_seed(random_state: Any) -> int:

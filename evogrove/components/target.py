@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from evogrove.components.errors import InputError
+from evogrove.components.errors import InputError, unknown_name
 from evogrove.components.metrics import class_counts, confusion, weighted_f1
 from evogrove.components.tables.labels import codes_among, encode_labels
 
@@ -107,6 +107,13 @@ class Classes(Target):
 
     def encode(self, values: Any) -> np.ndarray:
         return codes_among(values, self.labels)
+
+    def code_of(self, label: Any, what: str) -> int:
+        """Of a label in a setting, where 1 or True may have been typed as text."""
+        [code] = self.encode(np.array([label], dtype=object))
+        if code < 0 and str(label) not in self.names:
+            raise unknown_name(what, label, self.names)
+        return int(code) if code >= 0 else self.names.index(str(label))
 
     def decode(self, y: np.ndarray) -> np.ndarray:
         values: np.ndarray = self.labels[y]

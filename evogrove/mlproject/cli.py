@@ -8,7 +8,7 @@ import sys
 import threading
 import warnings
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from dataclasses import Field, fields
 from importlib import import_module
@@ -18,23 +18,23 @@ from typing import Any
 import click
 
 from evogrove import __version__
-from evogrove.components.errors import GateError, InputError, JobError
+from evogrove.components.errors import InputError, JobError, SettingError
 from evogrove.mlproject.flags import JOBS, flag_name, value_type
 from evogrove.mlproject.result import Result
 
 _LEADING_FLAGS = ("model_uri", "data", "target", "model_name")
+_MISSED_GATE = 3
 
 
-class _OrDefault(click.ParamType[Any]):
+class _OrUnset(click.ParamType[Any]):
     """`mlflow run` passes every parameter, and an empty text for one that is not set."""
 
     def __init__(self, setting: Field[Any]) -> None:
         self._inner = click.types.convert_type(value_type(setting))
-        self._default = setting.default
         self.name = self._inner.name
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        return self._default if value == "" else self._inner.convert(value, param, ctx)
+        return None if value == "" else self._inner.convert(value, param, ctx)
 
 
 class _Job(click.Command):
@@ -68,11 +68,12 @@ def job_settings(job: str) -> list[Field[Any]]:
 
 def run_job(job: str, **settings: Any) -> Result:
     """Run a job in this process, with its flags as keyword arguments."""
+    from evogrove.mlproject.steps.resuming import with_stored_settings
     from evogrove.mlproject.steps.run_page import show_result
     from evogrove.tracking.store import connected
 
-    flags = JOBS[job][0](**settings)
     with connected():
+        flags = JOBS[job][0](**with_stored_settings(job, settings))
         result: Result = import_module(f"evogrove.mlproject.{job}").perform(flags)
         show_result(result)
     return result
@@ -82,7 +83,7 @@ def _command(job: str) -> click.Command:
     options: list[click.Parameter] = [
         click.Option(
             [flag_name(setting.name)],
-            type=_OrDefault(setting),
+            type=_OrUnset(setting),
             default=setting.default,
             help=setting.metadata["help"],
             show_default=setting.default not in (None, False),
@@ -93,13 +94,25 @@ def _command(job: str) -> click.Command:
     ]
     return _Job(
         job,
-        callback=lambda **settings: sys.exit(run_and_report(job, settings)),
+        callback=lambda **settings: sys.exit(run_and_report(job, _given(settings))),
         params=options,
         help=JOBS[job][1],
     )
 
 
-def run_and_report(job: str, settings: dict[str, Any]) -> int:
+def _given(settings: dict[str, Any]) -> dict[str, Any]:
+    """Those that were typed, be it with their default value."""
+    source = click.get_current_context().get_parameter_source
+    return {
+        name: value
+        for name, value in settings.items()
+        if value is not None and source(name) != click.ParameterSource.DEFAULT
+    }
+
+
+def run_and_report(
+    job: str, settings: dict[str, Any], on_error: Callable[[str], object] = lambda message: None
+) -> int:
     from evogrove.tracking.progress import printable, say
     from evogrove.tracking.store import STORE_ERRORS
 
@@ -108,29 +121,34 @@ def run_and_report(job: str, settings: dict[str, Any]) -> int:
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with _stdout_to_stderr() if settings["json"] else nullcontext(), warnings.catch_warnings():
+        with (
+            _stdout_to_stderr() if settings.get("json") else nullcontext(),
+            warnings.catch_warnings(),
+        ):
             warnings.showwarning = lambda message, *_: say(f"Warning: {message}")
             result = run_job(job, **settings)
     except KeyboardInterrupt:
         say("Stopped.")
         return JobError.exit_code
-    except (InputError, GateError, JobError, *STORE_ERRORS) as error:
-        say(f"Error: {_naming_flags(str(error), settings)}")
+    except (InputError, JobError, *STORE_ERRORS) as error:
+        on_error(message := _naming_flags(error, job))
+        say(f"Error: {message}")
         return getattr(error, "exit_code", JobError.exit_code)
     print(
         json.dumps(result.as_dict())
-        if settings["json"]
+        if settings.get("json")
         else "\n".join(map(printable, result.lines + result.next_steps))
     )
     if result.missed_gate:
         say(f"Gate missed: {result.missed_gate}")
-    return GateError.exit_code if result.missed_gate else 0
+    return _MISSED_GATE if result.missed_gate else 0
 
 
-def _naming_flags(message: str, settings: Collection[str]) -> str:
+def _naming_flags(error: Exception, job: str) -> str:
     """The estimators name their parameter, and the user typed a flag."""
-    name, must, rest = message.partition(" must be ")
-    return flag_name(name) + must + rest if name in settings else message
+    if isinstance(error, SettingError) and error.setting in {s.name for s in job_settings(job)}:
+        return f"{flag_name(error.setting)} {error.problem}"
+    return str(error)
 
 
 @contextmanager

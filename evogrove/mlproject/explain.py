@@ -4,12 +4,12 @@ from dataclasses import asdict
 
 import numpy as np
 
-from evogrove.components.errors import InputError
 from evogrove.components.surrogates.explainer import SurrogateExplainer
 from evogrove.mlproject.flags import ExplainFlags
 from evogrove.mlproject.result import Result
 from evogrove.mlproject.steps import delivery
 from evogrove.mlproject.steps.drift import measure_drift
+from evogrove.mlproject.steps.estimators import named_values
 from evogrove.mlproject.steps.explained_rows import (
     ExplainedRows,
     column_settings,
@@ -22,6 +22,7 @@ from evogrove.mlproject.steps.explanation_files import (
     write_files,
     write_summary,
 )
+from evogrove.mlproject.steps.gates import Gates
 from evogrove.mlproject.steps.reading import check_rows_flags, data_name, say_decisions
 from evogrove.registry import attachment, claims, packaging, versions
 from evogrove.registry.black_boxes.opening import open_black_box
@@ -65,17 +66,7 @@ def perform(flags: ExplainFlags, source: RowSource | None = None) -> Result:
 
 
 def make_explainer(flags: ExplainFlags) -> SurrogateExplainer:
-    try:
-        pairs = (
-            (item.rpartition("=") for item in flags.feature_costs.split(","))
-            if flags.feature_costs
-            else ()
-        )
-        costs = {name.strip(): float(cost) for name, _, cost in pairs}
-    except ValueError:
-        raise InputError(
-            f"Cannot read --feature-costs {flags.feature_costs!r}. Write it as 'age=0.5,income=2'."
-        ) from None
+    costs = named_values("feature_costs", flags.feature_costs, float, "age=0.5,income=2")
     settings = {name: getattr(flags, name) for name in _PASSED_ON}
     explainer = SurrogateExplainer(
         **settings,
@@ -117,15 +108,18 @@ def _explain(
         for table in (rows.train, rows.test)
     )
     delivery.keep_reference_rows(run, ReferenceRows(*kept, target=None, trained_on_test=False))  # type: ignore[misc]
-    with delivery.delivering(run, flags, {"surrogate": model}, rows.train):
+    gates = Gates("surrogate")
+    gates.at_least("test_fidelity", assessment.fidelity, flags.min_fidelity)
+    with delivery.delivering(
+        run, {"surrogate": model}, rows.train, flags.output, flags.model_name, gates.missed
+    ):
         stream.send()
         run.log_metrics(explanation_metrics(explainer, assessment, drift))
         result = Result(
             run.id, run.metrics, uri := packaging.log_model(model, "surrogate", rows.train)
         )
-        result.missed_gate = delivery.check_gate(
-            run, "test_fidelity", assessment.fidelity, flags.min_fidelity, "surrogate"
-        )
+        gates.tag(run)
+        result.missed_gate = gates.missed
         name = flags.model_name or (reference.version and f"{reference.version.name}-surrogate")
         if name and not result.missed_gate:
             result.model_uri = delivery.register(

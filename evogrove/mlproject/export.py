@@ -11,11 +11,12 @@ from evogrove.components.settings import check_choice
 from evogrove.mlproject.flags import ExportFlags
 from evogrove.mlproject.result import Result
 from evogrove.mlproject.steps import delivery
-from evogrove.mlproject.steps.exporting import export_in_run
+from evogrove.mlproject.steps.exporting import log_export
+from evogrove.mlproject.steps.gates import tag_gate
 from evogrove.mlproject.steps.reading import read_options
 from evogrove.registry import packaging, versions
 from evogrove.registry.black_boxes.opening import load_own
-from evogrove.registry.exports.catalogue import FORMATS
+from evogrove.registry.exports.catalogue import FORMATS, export
 from evogrove.registry.row_sources import find_rows
 from evogrove.registry.storage import Model
 from evogrove.tracking.run import JobRun, open_run
@@ -39,8 +40,10 @@ def perform(flags: ExportFlags) -> Result:
         result = (
             _log_saved(run, model, Path(reference.uri))
             if rows is None
-            else export_in_run(run, model, flags.format, rows)
+            else log_export(run, model, export(model, flags.format, run.folder, rows))
         )
+        if result.missed_gate:
+            tag_gate(run, passed=False)
         if result.model_uri and flags.model_name:
             result.model_uri = delivery.register(run, model, result.model_uri, flags.model_name)
             result.lines.append(f"Registered as {result.model_uri}.")

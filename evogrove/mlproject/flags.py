@@ -96,7 +96,24 @@ class Limits:
 
 
 @flags
-class Labelled(Rows, Limits):
+class Deciding:
+    """The decision"""
+
+    positive_class: str | None = flag(
+        default=None,
+        help="The class that one-class metrics, the threshold and monotone columns are about; by "
+        "default the second in sort order.",
+    )
+    costs: str | None = flag(
+        default=None, help="The cost of missing each true class, as in 'default=5,repaid=1'."
+    )
+    threshold: float | None = flag(
+        default=None, help="Say the positive class from this probability; by default it is chosen."
+    )
+
+
+@flags
+class Labelled(Rows, Limits, Deciding):
     """Splits and workers"""
 
     group_column: str | None = flag(
@@ -124,6 +141,10 @@ class Search(Labelled):
     class_weight: str | None = flag(
         default=None, help="'balanced' gives each class the same total weight."
     )
+    monotone: str | None = flag(
+        default=None,
+        help="How the positive class's probability may move as columns rise: 'debt=up,age=down'.",
+    )
     space: str | None = flag(default=None, help="A YAML search space.")
     onnx: bool = flag(
         default=False, help="Use only members that convert faithfully, and export the winner."
@@ -136,13 +157,16 @@ class Search(Labelled):
     min_score: float | None = flag(
         default=None, help="Exit with 3, and do not register, below this test score."
     )
+    max_cost: float | None = flag(
+        default=None, help="With --costs: exit with 3, and do not register, above this test_cost."
+    )
     promote: str | None = flag(
         default=None, help="Move this alias to the new version if it beats the holder."
     )
 
 
 @flags
-class Resumable(Search):
+class Resumable:
     """Resuming"""
 
     resume: str | None = flag(
@@ -151,12 +175,17 @@ class Resumable(Search):
 
 
 @flags
-class EvolveFlags(Resumable):
+class SearchJobFlags(Resumable, Search):
+    """The ensemble"""
+
+
+@flags
+class EvolveFlags(SearchJobFlags):
     crossover: str = flag(default="uniform", help="uniform, or pfc to preserve diversity.")
 
 
 @flags
-class AutovoterFlags(Resumable):
+class AutovoterFlags(SearchJobFlags):
     strategy: str | None = flag(
         default=None, help="How members are proposed: tpe (the default), gp or random."
     )
@@ -264,6 +293,12 @@ class PredictFlags(Reading, Loading):
         default=None, help="A .csv or .parquet file that also gets the predictions."
     )
     probabilities: bool = flag(default=False, help="Add a column per class.")
+    threshold: float | None = flag(
+        default=None, help="Say the positive class from this probability, not as the model would."
+    )
+    positive_class: str | None = flag(
+        default=None, help="The class that --threshold is for; by default the model's own."
+    )
     rules: bool = flag(default=False, help="Add the rule that fired (surrogates).")
     keep: str | None = flag(
         default=None, help="Comma-separated input columns to copy, such as an ID."

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from evogrove.components.formats import tag_text
 from evogrove.mlproject.cli import job_settings
-from evogrove.mlproject.flags import JOBS, flag_name
+from evogrove.mlproject.flags import JOBS, Resumable, flag_name
 
 _NOTICE = "Written by `python -m evogrove.mlproject.generated` from evogrove/mlproject/flags.py."
 
@@ -15,14 +15,19 @@ def _text(default: object) -> str:
 
 
 def project_file() -> str:
-    """Every parameter is a string: MLflow checks no types, and an empty one means "not set"."""
+    """Every parameter is a string: MLflow checks no types, and an empty one means "not set".
+
+    MLflow passes defaults as if they were typed, where they would override a resumed run's
+    settings. So a job that can resume has none here.
+    """
     lines = [f"# {_NOTICE}", "name: evogrove", "python_env: python_env.yaml", "entry_points:"]
     for job in JOBS:
-        settings = job_settings(job)
+        settings, resumable = job_settings(job), issubclass(JOBS[job][0], Resumable)
+        defaults = {s.name: "" if resumable else _text(s.default) for s in settings}
         lines += [f"  {job}:", "    parameters:"]
         lines += [
-            f"      {s.name}: {{type: string, default: {json.dumps(_text(s.default))}}}"
-            for s in settings
+            f"      {name}: {{type: string, default: {json.dumps(default)}}}"
+            for name, default in defaults.items()
         ]
         lines += ["    command: >-", f"      python -m evogrove {job}"]
         lines += [f"      {flag_name(s.name)}={{{s.name}}}" for s in settings]

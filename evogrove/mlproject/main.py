@@ -12,11 +12,11 @@ from evogrove.components.settings import check_choice
 from evogrove.mlproject import autovoter, evolve, explain
 from evogrove.mlproject.flags import AutovoterFlags, EvolveFlags, ExplainFlags, MainFlags, narrowed
 from evogrove.mlproject.result import Result
-from evogrove.mlproject.steps.delivery import tag_gate
-from evogrove.mlproject.steps.job_rows import JobRows, load_job_rows, log_data
+from evogrove.mlproject.steps.gates import tag_gate
+from evogrove.mlproject.steps.job_rows import JobRows, log_data
 from evogrove.mlproject.steps.reading import data_name
 from evogrove.mlproject.steps.run_page import show_result
-from evogrove.registry import ui_links, versions
+from evogrove.registry import ui_links
 from evogrove.registry.row_sources import FoundRows, RowSource
 from evogrove.tracking.run import open_run
 from evogrove.tracking.store import shown_uri
@@ -38,16 +38,16 @@ def perform(flags: MainFlags) -> Result:
     limits = (flags.time_budget, flags.generations, flags.candidates)
     if flags.preset != "thesis" and all(limit is None for limit in limits):
         flags = replace(flags, time_budget=_DEFAULT_SECONDS)
-    versions.check_names(flags.model_name, flags.promote)
     explain.make_explainer(_explain_flags(flags, None))
-    rows = load_job_rows(flags)
+    if flags.search == "evolve":
+        search = evolve.checked(narrowed(flags, EvolveFlags))
+    else:
+        search = autovoter.checked(narrowed(flags, AutovoterFlags))
+    rows = search.rows
     with open_run("main", f"main {rows.name}", asdict(flags)) as run:
         log_data(run, rows)
         run_page = ui_links.run_page(run.id)
-        if flags.search == "evolve":
-            result = evolve.perform(narrowed(flags, EvolveFlags), rows)
-        else:
-            result = autovoter.perform(narrowed(flags, AutovoterFlags), rows)
+        result = search.run()
         show_result(result)
         result.details["search_run_id"], result.run_id = result.run_id, run.id
         if not result.missed_gate and result.details["stopped_by"] != "interrupt":
@@ -65,7 +65,8 @@ def perform(flags: MainFlags) -> Result:
             }
             result.lines += ["", *explained.lines]
         run.log_metrics(result.metrics)
-        if result.missed_gate or flags.min_score is not None or flags.min_fidelity is not None:
+        gates = (flags.min_score, flags.max_cost, flags.monotone, flags.min_fidelity)
+        if result.missed_gate or any(gate is not None for gate in gates):
             tag_gate(run, passed=not result.missed_gate)
     result.next_steps = ["", *_next_steps(run_page, result.model_uri or "")]
     return result

@@ -1,33 +1,42 @@
 """The `predict` job: score a file in chunks."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
 
+import numpy as np
 import pandas as pd
 
+from evogrove.components.decision import Decision
 from evogrove.components.errors import InputError
+from evogrove.components.settings import check_share
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.tables.files.reading import read_chunks
 from evogrove.components.tables.files.writing import write_chunks
 from evogrove.components.tables.inference import checked_columns
+from evogrove.components.target import Classes
 from evogrove.mlproject.flags import PredictFlags
 from evogrove.mlproject.result import Result
 from evogrove.mlproject.steps.delivery import checked_output_path
 from evogrove.mlproject.steps.reading import data_name, read_options
-from evogrove.registry import versions
+from evogrove.registry import packaging, versions
 from evogrove.registry.black_boxes.black_box import BlackBox
 from evogrove.registry.black_boxes.opening import open_black_box
 from evogrove.registry.row_sources import local_file
-from evogrove.registry.serving import answer
+from evogrove.registry.serving import NO_SURROGATE_THRESHOLD, answer
+from evogrove.tracking.progress import say
 from evogrove.tracking.run import open_run
 
 
 def perform(flags: PredictFlags) -> Result:
     if not flags.data:
         raise InputError("No rows were given. Pass --data with the file to score.")
+    check_share("threshold", flags.threshold)
+    if flags.positive_class is not None and flags.threshold is None:
+        raise InputError("--positive-class names the class that --threshold is for. Pass both.")
     reference = versions.resolve(flags.model_uri)
     output = checked_output_path(flags.output, (".csv", ".parquet"), flags.data)
+    name = f"predict {data_name(flags.data)} with {reference.title}"
     with (
         local_file(flags.data) as path,
         open_black_box(reference, flags.env_manager, flags.model_output) as box,
@@ -36,9 +45,17 @@ def perform(flags: PredictFlags) -> Result:
             raise InputError(
                 "Only a surrogate has rules. Leave out --rules, or give this model's surrogate."
             )
-        with open_run(
-            "predict", f"predict {data_name(flags.data)} with {reference.title}", asdict(flags)
-        ) as run:
+        tags = packaging.model_tags(box.own) if box.own else reference.metadata.metadata or {}
+        if flags.threshold is not None and tags.get(packaging.KIND_TAG) == "surrogate":
+            raise InputError(NO_SURROGATE_THRESHOLD)
+        if flags.positive_class is None:
+            flags = replace(flags, positive_class=tags.get(packaging.POSITIVE_TAG))
+        if packaging.DECISION_TAG in tags and flags.threshold is None:
+            say(f"The model {tags[packaging.DECISION_TAG]}.")
+        uses_shares = flags.probabilities or flags.threshold is not None
+        if uses_shares and tags.get(packaging.PROBABILITIES_TAG) == packaging.VOTE_SHARES:
+            say("This model gives vote shares, not calibrated probabilities.")
+        with open_run("predict", name, asdict(flags)) as run:
             ending = ".csv" if output is None or output.is_dir() else output.suffix.lower()
             file = run.folder / f"predictions{ending}"
             if not (rows := write_chunks(_predictions(box, path, flags), file)):
@@ -64,6 +81,7 @@ def _predictions(box: BlackBox, path: str, flags: PredictFlags) -> Iterator[pd.D
     features = box.feature_columns(first, flags.target)
     kept = checked_columns(flags.keep, first.columns)
     # Copied cells stay as they are written, and so have one type in all chunks.
+    decide, needs_shares = None, flags.probabilities or flags.threshold is not None
     for chunk in read_chunks(
         path, replace(options, text_columns=options.text_columns | (kept - set(features)))
     ):
@@ -73,13 +91,29 @@ def _predictions(box: BlackBox, path: str, flags: PredictFlags) -> Iterator[pd.D
         parts = [
             chunk.reindex(columns=[name for name in first if name in kept]).reset_index(drop=True)
         ]
-        parts.append(
-            answer(box.own, rows, "predict_rule")
-            if flags.rules and box.own
-            else pd.DataFrame({"prediction": box.predict(rows)})
-        )
+        shares = box.probabilities(rows) if needs_shares else pd.DataFrame()
+        if shares is None:
+            needless = "--probabilities" if flags.probabilities else "--threshold"
+            raise InputError(f"This model gives no probabilities. Leave out {needless}.")
+        if flags.rules and box.own:
+            parts.append(answer(box.own, rows, "predict_rule"))
+        elif flags.threshold is None:
+            parts.append(pd.DataFrame({"prediction": box.predict(rows)}))
+        else:
+            decide = decide or _thresholded(shares.columns, flags.positive_class, flags.threshold)
+            parts.append(pd.DataFrame({"prediction": decide(shares)}))
         if flags.probabilities:
-            if (shares := box.probabilities(rows)) is None:
-                raise InputError("This model gives no probabilities. Leave out --probabilities.")
             parts.append(shares.add_prefix("probability_"))
         yield pd.concat(parts, axis="columns")
+
+
+def _thresholded(
+    labels: pd.Index, positive_class: str | None, threshold: float
+) -> Callable[[pd.DataFrame], np.ndarray]:
+    target = Classes(labels.sort_values().to_numpy())
+    positive = 1 if positive_class is None else target.code_of(positive_class, "positive class")
+    decision = Decision(positive).at(threshold, target.names)
+    say(f"This run {decision.words(target.names)}.")
+    return lambda shares: target.decode(
+        decision.apply(shares.reindex(columns=target.labels).to_numpy())
+    )

@@ -15,6 +15,7 @@ from evogrove.components.tradeoff.verdict import Verdict
 from evogrove.mlproject.flags import TradeoffFlags
 from evogrove.mlproject.result import Result
 from evogrove.mlproject.steps import delivery
+from evogrove.mlproject.steps.estimators import make_search
 from evogrove.mlproject.steps.job_rows import JobRows, load_job_rows, log_rows
 from evogrove.mlproject.steps.search_files import write_vote_tree
 from evogrove.registry import packaging, versions
@@ -27,14 +28,8 @@ def perform(flags: TradeoffFlags) -> Result:
     versions.check_names(flags.model_name)
     delivery.check_output_folder(flags.output)
     rows = load_job_rows(flags)
-    own = {
-        name: getattr(flags, name) for name in ("metric", "seeds", "max_complexity", "tolerance")
-    }
-    search = TradeoffSearch(**rows.estimator_settings, **own).set_params(
-        time_budget=_budgets(flags)
-    )
-    search.check_settings()
-    held_out = rows.held_out(flags.metric)
+    search = make_search(TradeoffSearch, flags, rows, time_budget=_budgets(flags))
+    rows, held_out = rows.with_goal(search.goal(rows.classes))
     with (
         open_run("tradeoff", f"tradeoff {rows.name}", asdict(flags)) as run,
         ChildRuns(run.id) as children,
@@ -48,9 +43,10 @@ def perform(flags: TradeoffFlags) -> Result:
         delivery.keep_reference_rows(run, rows.reference(flags.reference_rows))
         with delivery.delivering(
             run,
-            flags,
             {"white_box": search.white_.model, "non_white_box": search.other_.model},
             rows.train,
+            flags.output,
+            flags.model_name,
         ):
             name = held_out.metric.name
             for found, row in zip(search.results_, searches.to_dict("records"), strict=True):
@@ -91,7 +87,7 @@ def _search_table(search: TradeoffSearch, held_out: HeldOut) -> pd.DataFrame:
             "size": found.best.size,
             "trials": len(found.trials),
             f"cv_{name}": found.best.score,
-            f"test_{name}": held_out.score(found.model.predict_proba(held_out.frame)),
+            f"test_{name}": held_out.score(held_out.answers_of(found.model), held_out.metric),
         }
         for found in search.results_
     )

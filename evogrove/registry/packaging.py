@@ -25,6 +25,9 @@ from evogrove.registry.serving import STORED_MODEL
 from evogrove.registry.storage import Model, save_model
 
 KIND_TAG, BOX_TAG = "evogrove.kind", "evogrove.box_type"
+DECISION_TAG, POSITIVE_TAG = "evogrove.decision", "evogrove.positive_class"
+PROBABILITIES_TAG, VOTE_SHARES = "evogrove.probabilities", "vote shares"
+_TAG_LENGTH = 2000
 _SERVING_NEEDS = ("mlflow", "numpy", "pandas", "scipy", "scikit-learn")
 _OUTPUT_TYPES = {
     "b": DataType.boolean,
@@ -36,7 +39,14 @@ _OUTPUT_TYPES = {
 
 def model_tags(model: Model) -> dict[str, str]:
     if isinstance(model, Ensemble):
-        return {KIND_TAG: "ensemble", BOX_TAG: box_type(model.tree)}
+        ways = ",".join(f"{name}={way}" for name, way in model.monotone.items())
+        return {
+            KIND_TAG: "ensemble",
+            BOX_TAG: box_type(model.tree),
+            DECISION_TAG: model.decision_words[:_TAG_LENGTH],
+            POSITIVE_TAG: model.target.names[model.decision.positive][:_TAG_LENGTH],
+            PROBABILITIES_TAG: "calibrated" if model.calibration else VOTE_SHARES,
+        } | ({"evogrove.monotone": ways[:_TAG_LENGTH]} if ways else {})
     return {KIND_TAG: "surrogate", BOX_TAG: "white"}
 
 
@@ -117,7 +127,12 @@ def _model_arguments(model: Model, rows: pd.DataFrame | None) -> Iterator[dict[s
             "signature": ModelSignature(
                 input_schema(model.schema),
                 MlflowSchema([ColSpec(labels)]),
-                ParamSchema([ParamSpec("predict_method", "string", "predict")]),
+                ParamSchema(
+                    [
+                        ParamSpec("predict_method", "string", "predict"),
+                        ParamSpec("threshold", "double", None),
+                    ]
+                ),
             ),
             "input_example": input_example(model.schema, rows),
             "metadata": model_tags(model),

@@ -10,35 +10,43 @@ from mlflow.pyfunc import PythonModel
 from evogrove.components.errors import InputError, listing
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.wording import rules
+from evogrove.components.target import Classes
 from evogrove.registry.storage import Model, load_model
 
 STORED_MODEL = "evogrove"
 """The name of our files among a logged model's artifacts."""
+NO_SURROGATE_THRESHOLD = (
+    "A surrogate imitates its model's decisions, and takes no threshold. Leave it out, or ask the "
+    "model itself."
+)
 
 
-def answer(model: Model, rows: pd.DataFrame, method: str) -> Any:
+def answer(model: Model, rows: pd.DataFrame, method: str, threshold: float | None = None) -> Any:
+    target = model.target
     methods = [
         "predict",
-        *["predict_proba"] * (model.classes is not None),
+        *["predict_proba"] * isinstance(target, Classes),
         *["predict_rule"] * isinstance(model, Surrogate),
     ]
     if method not in methods:
         raise InputError(
             f"For this model, predict_method is one of {listing(methods)}, not {method!r}."
         )
-    if method == "predict_proba" and model.classes is not None:
-        return pd.DataFrame(
-            model.predict_proba(rows), columns=list(map(str, model.classes.tolist()))
-        )
-    if method == "predict_rule" and isinstance(model, Surrogate):
-        found = rules(model)
-        table = {
-            "prediction": model.leaf_predictions,
-            "rule": [r.number for r in found],
-            "condition": [r.condition for r in found],
-        }
-        return pd.DataFrame(table).iloc[model.leaf_of(rows)].reset_index(drop=True)
-    return model.predict(rows)
+    if method == "predict_proba" and isinstance(target, Classes):
+        return pd.DataFrame(model.predict_proba(rows), columns=target.names)
+    if not isinstance(model, Surrogate):
+        return model.predict(rows, threshold)
+    if threshold is not None:
+        raise InputError(NO_SURROGATE_THRESHOLD)
+    if method == "predict":
+        return model.predict(rows)
+    found = rules(model)
+    table = {
+        "prediction": model.leaf_predictions,
+        "rule": [r.number for r in found],
+        "condition": [r.condition for r in found],
+    }
+    return pd.DataFrame(table).iloc[model.leaf_of(rows)].reset_index(drop=True)
 
 
 class ServedModel(PythonModel):
@@ -51,7 +59,9 @@ class ServedModel(PythonModel):
 
     # Without type hints, which MLflow would take for a signature.
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
+        params = params or {}
         try:
-            return answer(self.model, model_input, (params or {}).get("predict_method", "predict"))
+            method = params.get("predict_method", "predict")
+            return answer(self.model, model_input, method, params.get("threshold"))
         except InputError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from error

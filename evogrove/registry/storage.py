@@ -1,11 +1,12 @@
 """Our models as files: JSON, skops with a reviewed allowlist, and libraries' own formats."""
 
 import zipfile
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
 
+from evogrove.components.decision import Decision
 from evogrove.components.ensembles import tree as vote_tree
 from evogrove.components.ensembles.calibration import Calibration
 from evogrove.components.ensembles.learners.catalogue import (
@@ -22,7 +23,14 @@ from evogrove.components.tables.schema import Schema
 from evogrove.components.target import Classes
 
 Model = Ensemble | Surrogate
-FORMAT = Format("evogrove.ensemble", 1)
+FORMAT = Format("evogrove.ensemble", 2)
+_SINCE_VERSION_2 = {
+    "calibration": None,
+    "decision": asdict(Decision()),
+    "monotone": {},
+    "class_weights": None,
+}
+"""What version 1 implies: the vote's own shares, and the largest of them."""
 
 
 def save_model(model: Model, folder: Path) -> None:
@@ -50,6 +58,10 @@ def save_model(model: Model, folder: Path) -> None:
             class_shares=model.class_shares.tolist(),
             training_rows=model.training_rows,
             calibrations=[model.calibrations[member] for member in members],
+            calibration=model.calibration,
+            decision=asdict(model.decision),
+            monotone=model.monotone,
+            class_weights=None if model.class_weights is None else model.class_weights.tolist(),
             # Classifiers from the user's own space are theirs to vouch for, like the model's code.
             vouched_types=sorted(
                 set(skops.io.get_untrusted_types(file=folder / "members.skops")) - REVIEWED_TYPES
@@ -87,9 +99,10 @@ def load_model(folder: Path) -> Model:
             FittedMember(**record | {"preparation": Preparation(**record["preparation"])})
             for record in records
         ]
-        calibrations = [
-            Calibration(slope, tuple(offsets)) for slope, offsets in document["calibrations"]
-        ]
+        if document["version"] == 1:
+            document |= _SINCE_VERSION_2
+        calibrations = [_calibration(*values) for values in document["calibrations"]]
+        decision, class_weights = document["decision"], document["class_weights"]
         return Ensemble(
             Schema.from_list(document["columns"]),
             Classes.from_stored(document["classes"]),
@@ -98,4 +111,12 @@ def load_model(folder: Path) -> Model:
             dict(zip(members, fitted, strict=True)),
             dict(zip(members, calibrations, strict=True)),
             document["training_rows"],
+            document["calibration"] and _calibration(*document["calibration"]),
+            Decision(**decision | {"weights": tuple(decision["weights"])}),
+            document["monotone"],
+            None if class_weights is None else np.array(class_weights),
         )
+
+
+def _calibration(slope: float, offsets: list[float], *floor: float) -> Calibration:
+    return Calibration(slope, tuple(offsets), *floor)

@@ -117,7 +117,7 @@ def test_nested_hard_votes_with_processors_keep_their_tie_rule(tmp_path):
 @pytest.mark.parametrize("name", FORMATS)
 @given(model=surrogates)
 def test_a_surrogate_is_the_same_at_thresholds_and_on_missing_values(tmp_path_factory, name, model):
-    assert export(model, name, tmp_path_factory.mktemp("export"), FRAME)[1] == 1
+    assert export(model, name, tmp_path_factory.mktemp("export"), FRAME).agreement == 1
 
 
 def test_dates_and_regressors_are_exported_where_they_can_be(tmp_path):
@@ -136,8 +136,8 @@ def test_dates_and_regressors_are_exported_where_they_can_be(tmp_path):
     )
     assert (
         len(model.used_features) >= 3
-        and export(model, "sql", tmp_path, rows)[1]
-        == export(model, "python", tmp_path, rows)[1]
+        and export(model, "sql", tmp_path, rows).agreement
+        == export(model, "python", tmp_path, rows).agreement
         == 1
     )
     with pytest.raises(InputError, match="dates in column 'day'"):
@@ -147,7 +147,7 @@ def test_dates_and_regressors_are_exported_where_they_can_be(tmp_path):
         .fit(rows, rows.n / 2)
         .model_
     )
-    assert export(model, "onnx", tmp_path, rows)[1] == 1
+    assert export(model, "onnx", tmp_path, rows).agreement == 1
 
 
 def test_the_jobs_log_checked_exports(client, data, tmp_path):

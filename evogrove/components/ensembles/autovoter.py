@@ -31,11 +31,21 @@ class AutoVoter(VoteSearch):
         How members are proposed once the portfolio is done; "tpe" by default.
     metric : str or scorer, default="f1_weighted"
         A scikit-learn scorer, its name, or "module:attribute".
+    positive_class : label, optional
+        The class that one-class metrics, `threshold` and `monotone` are about; by default the
+        second in sort order.
+    costs : mapping of labels to positive numbers, optional
+        The cost of missing each true class; 1 if not named. The decision then minimises it.
+    threshold : float, optional
+        Say the positive class from this probability on, in place of a chosen decision.
+    monotone : mapping of column names to "up" or "down", optional
+        The positive class's probability never moves the other way as the column rises.
     voting : {"auto", "hard", "soft"}
         "auto" is soft, except under "thesis" with a metric on labels.
     cv : int, splitter or list of (train, validation) positions, optional
     class_weight : "balanced" or mapping of labels to weights, optional
-        "balanced" weighs only the fits; a mapping also the metric, as sample weights do.
+        They weigh the fits and the decision, and a mapping also the metric. They leave the
+        probabilities true to the rows.
     space : YAML path, mapping or list of classifiers, optional
     onnx : bool, default=False
         Try only members that convert to ONNX faithfully.
@@ -60,6 +70,8 @@ class AutoVoter(VoteSearch):
     tree_ : the vote tree
     model_ : the fitted ensemble
     classes_, schema_ : the labels, and what was decided for each column
+    decision_, threshold_, positive_class_ : the decision in words, its threshold (None if it
+        has none) and the class that this is for
     metric_ : the metric, with the `name` that MLflow's keys use
     cv_score_ : the search's own score, which flatters; judge on other rows
     leaderboard_ : DataFrame of the winner, other votes and members

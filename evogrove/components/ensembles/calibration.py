@@ -1,4 +1,4 @@
-"""Puts members' probabilities on one scale, so that they can be averaged."""
+"""Makes scores into probabilities: each member's before a soft vote, and the vote's after it."""
 
 from typing import NamedTuple
 
@@ -11,16 +11,20 @@ FLOOR = 1e-3
 _FITTED_ROWS = 4000
 _MIN_SLOPE = 0.01
 _ROWS_TO_TRUST = 100
+_TINY_FLOOR = 1e-12
+_PULL = 200.0
+"""How strongly a vote's slope is held at 1, against the log loss summed over the rows."""
 
 
 class Calibration(NamedTuple):
-    """softmax(slope * log(p + FLOOR) + offsets): Platt scaling, for any number of classes."""
+    """softmax(slope * log(p + floor) + offsets): Platt scaling, for any number of classes."""
 
     slope: float
     offsets: tuple[float, ...]
+    floor: float = FLOOR
 
     def apply(self, scores: np.ndarray) -> np.ndarray:
-        logits = np.log(np.ascontiguousarray(scores.T, dtype=float) + FLOOR)
+        logits = np.log(np.ascontiguousarray(scores.T, dtype=float) + self.floor)
         return softmax_down(self.slope * logits + np.array(self.offsets)[:, None]).T
 
 
@@ -32,11 +36,37 @@ def softmax_down(logits: np.ndarray) -> np.ndarray:
 
 
 def fit_calibration(scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Calibration:
-    """Newton's method on the log loss of out-of-fold `scores`, with Platt's smoothed targets."""
+    """For a member, from its out-of-fold `scores`. On few rows it stays near its own scale."""
     has_rare_class = np.bincount(y).min() <= len(y) / 100
     kept = thinned(len(y), len(y) if has_rare_class else _FITTED_ROWS)
-    y, weights = y[kept], weights[kept]
-    logits = np.log(np.ascontiguousarray(scores[kept].T, dtype=float) + FLOOR)
+    best = _platt(scores[kept], y[kept], weights[kept], FLOOR, pull=0.0, precision=1e-4)
+    trust = len(y[kept]) / (len(y[kept]) + _ROWS_TO_TRUST)
+    return Calibration(float(trust * best[0] + 1 - trust), tuple((trust * best[1:]).tolist()))
+
+
+def fit_final_calibration(
+    shares: np.ndarray, y: np.ndarray, weights: np.ndarray, averaged: bool
+) -> Calibration:
+    """For a whole tree, on all rows: each class's mean probability becomes its share of them.
+
+    Shares that are `averaged` from calibrated members are nearly right, so their slope moves only
+    on much evidence. A lone member's may be far off, and may be exactly zero.
+    """
+    floor = _TINY_FLOOR if averaged or shares.min() > 0 else FLOOR
+    best = _platt(shares, y, weights, floor, _PULL if averaged else 1.0, precision=1e-8)
+    return Calibration(float(best[0]), tuple(best[1:].tolist()), floor)
+
+
+def _platt(
+    scores: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+    floor: float,
+    pull: float,
+    precision: float,
+) -> np.ndarray:
+    """The slope, then the offsets: Newton's method on the log loss of Platt's smoothed targets."""
+    logits = np.log(np.ascontiguousarray(scores.T, dtype=float) + floor)
     classes, rows = logits.shape
     targets = np.full((classes, rows), 1 / (classes * (rows + 1)))
     targets[y, np.arange(rows)] += rows / (rows + 1)
@@ -49,24 +79,23 @@ def fit_calibration(scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> C
     for _ in range(25):
         trial = best - step
         shares = softmax_down(trial[0] * logits + trial[1:, None])
-        loss = -np.vdot(targets, np.log(shares + 1e-300))
+        loss = -np.vdot(targets, np.log(shares + 1e-300)) + pull / 2 * (trial[0] - 1) ** 2
         if loss > best_loss:
             step /= 2
             continue
         best, gain, best_loss = trial, best_loss - loss, loss
-        if gain < 1e-4 * loss:
+        if gain < precision * loss:
             break
         weighted = shares * weights
         centred = logits - (shares * logits).sum(axis=0)
         spread = weighted * centred
-        hessian[0, 0] = np.vdot(spread, centred)
+        hessian[0, 0] = np.vdot(spread, centred) + pull
         hessian[0, 1:] = hessian[1:, 0] = spread.sum(axis=1)
         hessian[1:, 1:] = np.diag(weighted.sum(axis=1)) - weighted @ shares.T
         gradient = np.r_[
-            np.vdot(weighted, logits) - target_logit, weighted.sum(axis=1) - target_counts
+            np.vdot(weighted, logits) - target_logit + pull * (best[0] - 1),
+            weighted.sum(axis=1) - target_counts,
         ]
         step = np.linalg.solve(hessian + 1e-3 * np.eye(classes + 1), gradient)
     # A negative slope would only exploit the anticorrelation that cross-validation creates.
-    best = best if best[0] >= _MIN_SLOPE else uninformed
-    trust = rows / (rows + _ROWS_TO_TRUST)  # on few rows, stay near the member's own scale
-    return Calibration(float(trust * best[0] + 1 - trust), tuple((trust * best[1:]).tolist()))
+    return best if best[0] >= _MIN_SLOPE else uninformed

@@ -1,6 +1,7 @@
 """The base of the classifiers whose `fit` searches over members and ends in an `Ensemble`."""
 
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +20,7 @@ from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.picture import vote_svg
 from evogrove.components.estimator import TableEstimator
 from evogrove.components.execution.opening import open_executor
-from evogrove.components.metrics import Metric
+from evogrove.components.goal import Goal, GoalWarning
 from evogrove.components.tables.labels import as_labels
 from evogrove.components.tables.splitting import Fold
 from evogrove.components.tables.weights import checked_weights
@@ -29,29 +30,38 @@ from evogrove.components.target import Classes
 @dataclass(kw_only=True, eq=False, repr=False)
 class EnsembleClassifier(ClassifierMixin, TableEstimator):
     metric: Any = Classes.default_metric
+    positive_class: Any = None
+    costs: Mapping[Any, float] | None = None
+    threshold: float | None = None
     cv: Any = None
     checkpoint: str | Path | None = None
     scheduler: str | None = None
     n_jobs: int | None = None
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The labels, of shape (n_samples,), as they were given to `fit`."""
+    def predict(self, X: Any, threshold: float | None = None) -> np.ndarray:
+        """The labels, of shape (n_samples,), as they were given to `fit`.
+
+        They follow the stored `decision_`, or else the positive class's `threshold`, and so need
+        not be the likeliest classes.
+        """
         frame = self._new_frame(X)
-        return self.model_.predict(frame)
+        return self.model_.predict(frame, threshold)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Probabilities of shape (n_samples, n_classes); a hard vote gives its vote shares."""
+        """Calibrated probabilities of shape (n_samples, n_classes).
+
+        Hard votes and the thesis preset give their vote shares instead.
+        """
         frame = self._new_frame(X)
         return self.model_.predict_proba(frame)
 
     def _training_data(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> TrainingData:
-        """Check and encode what `fit` got. Sets `classes_`, `metric_` and `schema_`."""
+        """Check and encode what `fit` got. Sets `classes_` and `schema_`."""
         frame = self._training_frame(X)
         stored = stored_seed(Path(self.checkpoint)) if self.checkpoint else None
         seed = settings.draw_seed(self.random_state) if stored is None else stored
         target, codes = Classes.of(as_labels(y, len(frame)))
         self.classes_ = target.labels
-        self.metric_ = Metric(self.metric, self.classes_)
         self.schema_ = self._infer_schema(frame)
         weights = checked_weights(sample_weight, len(frame))
         return TrainingData(
@@ -63,7 +73,21 @@ class EnsembleClassifier(ClassifierMixin, TableEstimator):
             seed=seed,
             weights=weights,
             fit_weights=weights,
+            loss_weights=weights,
         )
+
+    def goal(self, target: Classes, class_weights: np.ndarray | None = None) -> Goal:
+        """What the settings ask of the decisions among these classes."""
+        return Goal.of(
+            target, self.metric, self.positive_class, self.costs, self.threshold, class_weights
+        )
+
+    def _set_goal(self, data: TrainingData, constrained: bool = False) -> Goal:
+        self.goal_ = goal = self.goal(data.target, data.class_weights)
+        self.metric_, self.positive_class_ = goal.metric, self.classes_.tolist()[goal.positive]
+        for caution in goal.cautions(data.y, constrained):
+            warnings.warn(caution, GoalWarning, stacklevel=3)
+        return goal
 
     @contextmanager
     def _fitting(self, data: TrainingData, budget: Budget) -> Iterator[Fitter]:
@@ -80,6 +104,7 @@ class EnsembleClassifier(ClassifierMixin, TableEstimator):
 
     def _keep(self, model: Ensemble) -> None:
         self.model_, self.tree_ = model, model.tree
+        self.decision_, self.threshold_ = model.decision_words, model.decision.threshold
 
     def _notebook_svg(self) -> str:
         return vote_svg(self.tree_)

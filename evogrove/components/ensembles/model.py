@@ -1,18 +1,19 @@
 """A fitted ensemble: all that prediction needs, and nothing of the search."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn import config_context
 
+from evogrove.components.decision import Decision
 from evogrove.components.ensembles.calibration import Calibration, softmax_down
 from evogrove.components.ensembles.members.preparation import Preparation
 from evogrove.components.ensembles.tree import Member, Tree
 from evogrove.components.ensembles.voting import Ballot, Prediction
 from evogrove.components.tables.schema import Schema
-from evogrove.components.target import Classes, likeliest
+from evogrove.components.target import Classes
 
 _CHUNK_CELLS = 4_000_000
 
@@ -53,6 +54,12 @@ class FittedMember:
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
+    """A chain of stages: `schema`, `fitted` members, the vote `tree`, `calibration`, `decision`.
+
+    A soft vote averages its members after their own `calibrations`. Without a `calibration`, the
+    probabilities are the vote's shares. `monotone` and `class_weights` say how it was fitted.
+    """
+
     schema: Schema
     target: Classes
     class_shares: np.ndarray
@@ -60,10 +67,19 @@ class Ensemble:
     fitted: dict[Member, FittedMember]
     calibrations: dict[Member, Calibration]
     training_rows: int
+    calibration: Calibration | None = None
+    decision: Decision = field(default_factory=Decision)
+    monotone: dict[str, str] = field(default_factory=dict)
+    class_weights: np.ndarray | None = None
 
     @property
     def classes(self) -> np.ndarray:
         return self.target.labels
+
+    @property
+    def decision_words(self) -> str:
+        measure = "probability" if self.calibration else "vote share"
+        return self.decision.words(self.target.names, measure)
 
     def predict_proba(self, frame: pd.DataFrame) -> np.ndarray:
         rows = max(
@@ -74,11 +90,17 @@ class Ensemble:
         probabilities = np.empty((len(frame), self.target.width))
         for start in range(0, len(frame), rows):
             X = self.schema.encode(frame.iloc[start : start + rows], np.float32)
-            probabilities[start : start + rows] = self.ballot(X).probabilities(self.tree)
+            probabilities[start : start + rows] = self.calibrated(
+                self.ballot(X).probabilities(self.tree)
+            )
         return probabilities / probabilities.sum(axis=1, keepdims=True)
 
-    def predict(self, frame: pd.DataFrame) -> np.ndarray:
-        return self.target.decode(likeliest(self.predict_proba(frame)))
+    def predict(self, frame: pd.DataFrame, threshold: float | None = None) -> np.ndarray:
+        decision = self.decision.at(threshold, self.target.names)
+        return self.target.decode(decision.apply(self.predict_proba(frame)))
+
+    def calibrated(self, shares: np.ndarray) -> np.ndarray:
+        return self.calibration.apply(shares) if self.calibration else shares
 
     def ballot(self, X: np.ndarray) -> Ballot:
         """The members' predictions for encoded rows, ready to be counted."""

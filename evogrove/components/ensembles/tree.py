@@ -58,8 +58,8 @@ class Member(NamedTuple):
 class Vote(NamedTuple):
     """A hard vote counts its children's labels; a soft one averages their probabilities.
 
-    Only soft votes have `weights` (default: equal) and a `balance`: the average is divided by
-    the class shares to that power, which favours rare classes.
+    Only soft votes have `weights` (default: equal). Those of ensemble format 1 may also have a
+    `balance`: the average is divided by the class shares to that power. No search sets it.
     """
 
     kind: VoteKind

@@ -12,12 +12,12 @@ from sklearn.exceptions import FitFailedWarning
 from evogrove.components import settings
 from evogrove.components.budget import Budget
 from evogrove.components.ensembles.classifier import EnsembleClassifier
-from evogrove.components.ensembles.learners.catalogue import learner_of
 from evogrove.components.ensembles.members.cache import DEFAULT_CACHE_MB, MemberCache
 from evogrove.components.ensembles.members.fitter import usual_fit_limit
 from evogrove.components.ensembles.members.fitting import TrainingData
-from evogrove.components.ensembles.members.refit import fit_ensemble
+from evogrove.components.ensembles.monotone import checked_monotone, feature_signs
 from evogrove.components.ensembles.search.evaluator import Evaluator
+from evogrove.components.ensembles.search.finishing import finish, validation_score
 from evogrove.components.ensembles.search.leaderboard import leaderboard
 from evogrove.components.ensembles.search.presets import (
     Preset,
@@ -27,7 +27,7 @@ from evogrove.components.ensembles.spaces.loading import BUILT_IN, data_shape, l
 from evogrove.components.ensembles.spaces.space import Space
 from evogrove.components.events import Callback
 from evogrove.components.tables.splitting import Fold
-from evogrove.components.tables.weights import class_weighted
+from evogrove.components.tables.weights import class_factors, class_weighted
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -36,6 +36,7 @@ class VoteSearch(EnsembleClassifier, ABC):
 
     voting: str = "auto"
     class_weight: str | Mapping[Any, float] | None = None
+    monotone: Mapping[str, str] | None = None
     space: Any = None
     onnx: bool = False
     member_time_limit: float | None = None
@@ -65,14 +66,18 @@ class VoteSearch(EnsembleClassifier, ABC):
         self.check_settings()
         preset, limits = self._preset(), (self.time_budget, self.generations, self.candidates)
         budget = Budget(*limits) if any(limits) else Budget(**preset.limits)
-        data = self._class_weighted(self._training_data(X, y, sample_weight, groups))
+        data = self._class_weighted(self._training_data(X, y, sample_weight, groups), preset)
+        monotone = checked_monotone(self.monotone, self.schema_, data.target.width)
+        goal = self._set_goal(data, constrained=bool(monotone))
+        data.signs = feature_signs(monotone, self.schema_, goal.positive)
         budget.per_fit = self.member_time_limit or usual_fit_limit(budget.seconds, len(data.folds))
         space = self._space(preset, data)
         with self._fitting(data, budget) as fitter:
-            evaluator = Evaluator(MemberCache(fitter, self.cache_mb), self.metric_)
+            evaluator = Evaluator(MemberCache(fitter, self.cache_mb), goal, preset.calibrates)
             strategy = preset.strategy(evaluator, space, budget, data.seed)
-            self.stopped_by_ = run_search(strategy, list(callbacks))
-            self._keep(fit_ensemble(strategy.best, strategy.cache, budget, self.schema_))
+            reason = run_search(strategy, list(callbacks))
+            self._keep(finish(strategy.best, strategy.evaluator, budget, self.schema_, monotone))
+        self.stopped_by_ = "interrupt" if budget.interrupted else reason
         self._record(strategy)
         return self
 
@@ -84,11 +89,16 @@ class VoteSearch(EnsembleClassifier, ABC):
         for name in ("time_budget", "member_time_limit", "cache_mb"):
             settings.check_positive(name, getattr(self, name))
 
-    def _class_weighted(self, data: TrainingData) -> TrainingData:
-        weights = class_weighted(self.class_weight, self.classes_[data.y], data.weights)
-        if isinstance(self.class_weight, Mapping):  # costs, which the metric must see too
-            return replace(data, weights=weights, fit_weights=weights)
-        return replace(data, fit_weights=weights)
+    def _class_weighted(self, data: TrainingData, preset: Preset) -> TrainingData:
+        factors = class_factors(self.class_weight, data.target, data.y, data.weights)
+        weighted = class_weighted(factors, data.y, data.weights)
+        return replace(
+            data,
+            class_weights=factors,
+            fit_weights=weighted,
+            weights=weighted if isinstance(self.class_weight, Mapping) else data.weights,
+            loss_weights=data.weights if preset.calibrates else weighted,
+        )
 
     def _folds(self, y: np.ndarray, groups: Any, features: int, seed: int) -> list[Fold]:
         return self._preset().folds(self.cv, y, groups, features, seed)
@@ -96,14 +106,12 @@ class VoteSearch(EnsembleClassifier, ABC):
     def _space(self, preset: Preset, data: TrainingData) -> Space:
         shape = data_shape(len(data.y), data.category_counts, data.target.width)
         source = BUILT_IN / preset.space_file if self.space is None else self.space
-        return load_space(
-            source, shape, lambda step: not self.onnx or learner_of(step).faithful_in_onnx(step)
-        )
+        return load_space(source, shape, self.onnx, monotone=data.signs is not None)
 
     def _record(self, strategy: Strategy) -> None:
         failures, fitter = strategy.cache.failures, strategy.cache.fitter
-        self.cv_score_ = strategy.evaluator.score(self.tree_)
-        self.leaderboard_ = leaderboard(self.tree_, strategy.evaluator)
+        self.cv_score_ = validation_score(self.model_, strategy.evaluator)
+        self.leaderboard_ = leaderboard(self.model_, strategy.evaluator)
         self.failures_ = {str(member): cause for member, cause in failures.items()}
         self.n_evaluations_ = strategy.evaluations
         self.n_fits_ = fitter.fits

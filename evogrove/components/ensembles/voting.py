@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from evogrove.components.ensembles.calibration import Calibration
-from evogrove.components.ensembles.tree import Member, Tree
+from evogrove.components.ensembles.tree import Member, Tree, Vote
+from evogrove.components.target import likeliest
 
 TIE_MARGIN = 1e-6
 """Added to a hard vote's winner, so that the largest share is the prediction also in a tie."""
@@ -23,7 +24,7 @@ class Prediction:
 
     @cached_property
     def labels(self) -> np.ndarray:
-        labels: np.ndarray = self.scores.argmax(axis=1).astype(np.int16)
+        labels: np.ndarray = likeliest(self.scores).astype(np.int16)
         return labels
 
     @cached_property
@@ -56,8 +57,7 @@ class Ballot:
         if isinstance(tree, Member):
             return self._predictions[tree].labels
         if tree.kind == "soft":
-            winners: np.ndarray = self.probabilities(tree).argmax(axis=1)
-            return winners
+            return likeliest(self.probabilities(tree))
         if (labels := self._labels.get(tree)) is None:
             labels = plurality([self.labels(child) for child in tree.children])
             if len(self._labels) * len(labels) > _REMEMBERED_LABELS:
@@ -69,31 +69,24 @@ class Ballot:
         if isinstance(tree, Member):
             return self._predictions[tree].scores
         if tree.kind == "soft":
-            return self.balanced(self.average(tree), tree.balance)
+            return self._average(tree)
         one_hot = np.eye(len(self._class_shares))
         counts = sum(one_hot[self.labels(child)] for child in tree.children)
         shares: np.ndarray = counts / len(tree.children) + TIE_MARGIN * one_hot[self.labels(tree)]
         return shares / (1 + TIE_MARGIN)
 
-    def average(self, tree: Tree) -> np.ndarray:
-        """A soft vote's probabilities before its balance; any other tree's as they are."""
-        if isinstance(tree, Member) or tree.kind == "hard":
-            return self.probabilities(tree)
-        total = sum(tree.child_weights)
-        first, *others = (
-            (weight / total)
-            * (
-                self._predictions[child].calibrated
-                if isinstance(child, Member)
-                else self.probabilities(child)
-            )
-            for child, weight in zip(tree.children, tree.child_weights, strict=True)
-        )
-        return sum(others, first)
+    def opinion(self, tree: Tree) -> np.ndarray:
+        """What a soft vote takes from it: a member's probabilities are calibrated first."""
+        if isinstance(tree, Member):
+            return self._predictions[tree].calibrated
+        return self.probabilities(tree)
 
-    def balanced(self, probabilities: np.ndarray, balance: float) -> np.ndarray:
-        if not balance:
-            return probabilities
-        tilted = probabilities * (self._class_shares**-balance).astype(probabilities.dtype)
-        normalised: np.ndarray = tilted / tilted.sum(axis=1, keepdims=True)
-        return normalised
+    def _average(self, vote: Vote) -> np.ndarray:
+        total = sum(vote.child_weights)
+        pairs = zip(vote.children, vote.child_weights, strict=True)
+        first, *others = ((weight / total) * self.opinion(child) for child, weight in pairs)
+        average: np.ndarray = sum(others, first)
+        if vote.balance:
+            average = average * self._class_shares**-vote.balance
+            average /= average.sum(axis=1, keepdims=True)
+        return average

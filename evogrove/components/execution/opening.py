@@ -4,7 +4,7 @@ from typing import Any
 
 from joblib import effective_n_jobs
 
-from evogrove.components.errors import InputError
+from evogrove.components.errors import SettingError
 from evogrove.components.execution.executor import Executor
 from evogrove.components.execution.local import LocalExecutor
 
@@ -15,5 +15,5 @@ def open_executor(shared: Any, n_jobs: int | None, scheduler: str | None) -> Exe
 
         return DaskExecutor(shared, scheduler)
     if n_jobs == 0:
-        raise InputError("n_jobs must be 1 or more, or -1 for all cores, not 0.")
+        raise SettingError("n_jobs", "must be 1 or more, or -1 for all cores, not 0.")
     return LocalExecutor(shared, effective_n_jobs(n_jobs))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from evogrove.components import resampling
 from evogrove.components.metrics import class_f1
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.wording import rules, value_text
@@ -15,8 +16,6 @@ from evogrove.components.target import Classes, Numbers, Target
 FAITHFUL = 0.9
 _WEAK_LEAF = 0.8
 _MIN_LEAF_ROWS = 5
-_RESAMPLES = 400
-_MAX_RESAMPLED_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -97,7 +96,7 @@ def assess(
     score = target.agreement(wanted, given)
     commonest = target.best_guess(target.baseline(wanted)[None])
     majority = target.agreement(wanted, np.repeat(commonest, len(wanted)))
-    interval = _interval(wanted, given, score, target)
+    interval = _interval(wanted, given, target)
     per_leaf = leaf_table(model, frame, answers)
     return Assessment(
         fidelity=score,
@@ -116,16 +115,12 @@ def _encoded(model: Surrogate, *answers: np.ndarray) -> list[np.ndarray]:
     return [model.target.encode(values) for values in answers]
 
 
-def _interval(
-    wanted: np.ndarray, given: np.ndarray, score: float, target: Target
-) -> tuple[float, float]:
-    rng, rows = np.random.default_rng(0), len(wanted)
-    size = min(rows, _MAX_RESAMPLED_ROWS)
-    draws = (rng.integers(rows, size=size) for _ in range(_RESAMPLES))
-    resampled = [target.agreement(wanted[draw], given[draw]) for draw in draws]
-    low, high = score + (np.percentile(resampled, [2.5, 97.5]) - score) * np.sqrt(size / rows)
+def _interval(wanted: np.ndarray, given: np.ndarray, target: Target) -> tuple[float, float]:
+    low, high = resampling.interval(
+        lambda rows: target.agreement(wanted[rows], given[rows]), len(wanted)
+    )
     # Without a single miss the bootstrap has no spread; the rule of three has.
-    return float(min(low, max(0.0, 1 - 3 / rows))), float(high)
+    return min(low, max(0.0, 1 - 3 / len(wanted))), high
 
 
 def _class_table(target: Target, wanted: np.ndarray, given: np.ndarray) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from evogrove.components import settings
 from evogrove.components.autologging import without_autologging
 from evogrove.components.budget import Budget
-from evogrove.components.errors import InputError
+from evogrove.components.errors import InputError, SettingError
 from evogrove.components.estimator import TableEstimator
 from evogrove.components.events import Callback
 from evogrove.components.surrogates.answers import AnsweredRows, Ask, batched
@@ -209,9 +209,9 @@ class SurrogateExplainer(TableEstimator):
             self.max_complexity is not None
             and not 0 <= self.max_complexity <= presets.COMPLEXITY_LIMIT
         ):
-            raise InputError(
-                f"max_complexity must be from 0 to {presets.COMPLEXITY_LIMIT}, not "
-                f"{self.max_complexity}."
+            raise SettingError(
+                "max_complexity",
+                f"must be from 0 to {presets.COMPLEXITY_LIMIT}, not {self.max_complexity}.",
             )
 
     def _tolerance(self, max_complexity: float | None) -> float:

@@ -77,4 +77,19 @@ def make_folds(cv: Any, y: np.ndarray, groups: Any, seed: int) -> list[Fold]:
             raise InputError(
                 f"Cannot make folds: {error}. Check `cv`, or give more rows."
             ) from error
-    return [(np.asarray(train), np.asarray(validation)) for train, validation in pairs]
+    if not pairs:
+        raise InputError("`cv` gives no folds. Give a count, a splitter or a list of them.")
+    return [(_positions(train, len(y)), _positions(held, len(y))) for train, held in pairs]
+
+
+def _positions(chosen: Any, rows: int) -> np.ndarray:
+    """From positions, which may repeat, or from a mask."""
+    try:
+        positions: np.ndarray = np.arange(rows)[np.asarray(chosen)]
+    except IndexError as error:
+        raise InputError(
+            f"A fold of `cv` does not fit the {rows} rows: {error}. Give positions from 0."
+        ) from error
+    if not positions.size:
+        raise InputError("A fold of `cv` has no rows on one side. Leave it out.")
+    return positions

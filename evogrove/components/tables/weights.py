@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from evogrove.components.errors import InputError, unknown_name
+from evogrove.components.errors import InputError
+from evogrove.components.target import Classes
 
 
 def checked_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
@@ -23,17 +23,23 @@ def checked_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
     return scaled
 
 
-def class_weighted(
-    class_weight: Any, labels: np.ndarray, weights: np.ndarray | None
+def class_factors(
+    class_weight: Any, target: Classes, y: np.ndarray, weights: np.ndarray | None
 ) -> np.ndarray | None:
-    """`weights` times a weight per class: from a mapping, or "balanced" for equal totals."""
+    """A weight per class: from a mapping, or "balanced" for equal totals."""
     if class_weight is None:
-        return weights
-    codes, classes = pd.factorize(labels)
+        return None
     if class_weight == "balanced":
-        factors = 1 / np.maximum(np.bincount(codes, weights), 1e-12)
-    else:
-        for label in set(class_weight) - set(classes):
-            raise unknown_name("class in class_weight", label, classes)
-        factors = np.array([class_weight.get(label, 1.0) for label in classes])
-    return checked_weights(factors[codes] * (1 if weights is None else weights), len(labels))
+        return 1 / np.maximum(np.bincount(y, weights, target.width), 1e-12)
+    factors = np.ones(target.width)
+    for label, factor in class_weight.items():
+        factors[target.code_of(label, "class in class_weight")] = factor
+    return factors
+
+
+def class_weighted(
+    factors: np.ndarray | None, y: np.ndarray, weights: np.ndarray | None
+) -> np.ndarray | None:
+    if factors is None:
+        return weights
+    return checked_weights(factors[y] * (1 if weights is None else weights), len(y))

@@ -9,16 +9,16 @@ from evogrove.components.ensembles.learners.base import BoxType
 from evogrove.components.ensembles.learners.catalogue import box_type, model_size
 from evogrove.components.ensembles.members.cache import MemberCache
 from evogrove.components.ensembles.members.fitter import Fitter, usual_fit_limit
-from evogrove.components.ensembles.members.refit import fit_ensemble
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.search.evaluator import Evaluator
+from evogrove.components.ensembles.search.finishing import finish
 from evogrove.components.ensembles.search.portfolio import PortfolioSearch
 from evogrove.components.ensembles.search.strategy import run_search
 from evogrove.components.ensembles.spaces.loading import BUILT_IN, data_shape, load_space
 from evogrove.components.ensembles.tree import Tree, members
 from evogrove.components.errors import InputError, SearchFailedError
 from evogrove.components.events import Callback
-from evogrove.components.metrics import Metric
+from evogrove.components.goal import Goal
 from evogrove.components.tables.schema import Schema
 from evogrove.components.tradeoff.box_search import BoxSearch, Trial, winner
 
@@ -60,7 +60,7 @@ class Plan:
     candidates: int | None
     population: int | None
     max_complexity: int | None
-    metric: Metric
+    goal: Goal
     schema: Schema
 
 
@@ -76,7 +76,7 @@ class Pass:
         data = fitter.data
         self._clock.per_fit = usual_fit_limit(self._clock.seconds / 2, len(data.folds))
         self._cache, self._seed = MemberCache(fitter), data.seed
-        self._evaluator = Evaluator(self._cache, plan.metric)
+        self._evaluator = Evaluator(self._cache, plan.goal, calibrates=True)
         shape = data_shape(len(data.y), data.category_counts, data.target.width)
         self._space, self._autovoter_space = (
             load_space(BUILT_IN / name, shape) for name in ("tradeoff.yaml", "default.yaml")
@@ -158,8 +158,8 @@ class Pass:
             left.remove(best)
             with contextlib.suppress(InputError, SearchFailedError):
                 if best.tree not in self._models:
-                    self._models[best.tree] = fit_ensemble(
-                        best.tree, self._cache, self._clock, plan.schema
+                    self._models[best.tree] = finish(
+                        best.tree, self._evaluator, self._clock, plan.schema
                     )
                 model = self._models[best.tree]
                 size = sum(model_size(fitted.classifier) for fitted in model.fitted.values())

@@ -76,7 +76,7 @@ class TradeoffSearch(EnsembleClassifier):
         )
         plan = Plan(
             self.preset, self.seeds, self.generations, self.candidates, self.population,
-            self.max_complexity, self.metric_, self.schema_,
+            self.max_complexity, self._set_goal(data), self.schema_,
         )  # fmt: skip
         with self._fitting(data, whole := Budget()) as fitter:
             passes = [Pass(plan, fitter, whole, s).run(callbacks_for) for s in self._budgets()]

@@ -10,7 +10,6 @@ import pandas as pd
 
 from evogrove.components.errors import InputError, JobError
 from evogrove.components.surrogates.model import Surrogate
-from evogrove.mlproject.flags import Rows
 from evogrove.registry import packaging, versions
 from evogrove.registry.reference_rows import ReferenceRows, write_reference_rows
 from evogrove.registry.storage import Model
@@ -62,24 +61,32 @@ def keep_reference_rows(run: JobRun, rows: ReferenceRows) -> None:
 
 @contextmanager
 def delivering(
-    run: JobRun, flags: Rows, models: Mapping[str, Model], example_rows: pd.DataFrame
+    run: JobRun,
+    models: Mapping[str, Model],
+    example_rows: pd.DataFrame,
+    output: str | None,
+    model_name: str | None,
+    missed_gate: str | None = None,
 ) -> Iterator[None]:
-    """Upload the run's files, then let the block log and register. A failure loses nothing."""
+    """Upload the run's files, then let the block log and register. A failure loses nothing.
+
+    The command that it then prints logs the first of the `models`.
+    """
 
     def save(folder: Path) -> None:
         run.copy_to(folder)
         for name, model in models.items():
             packaging.write_model(model, folder / name, example_rows)
 
-    if flags.output:
-        save(Path(flags.output))
+    if output:
+        save(Path(output))
     try:
         wait_for_run(run.id)
         run.upload()
         yield
     except STORE_ERRORS as error:
-        folder = Path(flags.output or Path.home() / "evogrove-rescued" / run.id).absolute()
-        if not flags.output:
+        folder = Path(output or Path.home() / "evogrove-rescued" / run.id).absolute()
+        if not output:
             save(folder)
         command = [
             "evogrove",
@@ -89,27 +96,17 @@ def delivering(
             "--model-uri",
             str(folder / next(iter(models))),
         ]
-        command += ["--model-name", flags.model_name] if flags.model_name else []
+        command += ["--model-name", model_name] if model_name and not missed_gate else []
+        unregistered = "The model missed a gate, so it is not to be registered. " * bool(
+            missed_gate
+        )
         raise JobError(
             f"The results could not be logged: {str(error)[:200].rstrip('.')}. They are saved in "
-            f"{folder}. Once the store works again, log the model with: {shlex.join(command)}"
+            f"{folder}. {unregistered}Once the store works again, log the model with: "
+            + shlex.join(command)
         ) from error
-    if flags.output:
-        run.copy_to(Path(flags.output))  # with the files that the block added
-
-
-def tag_gate(run: JobRun, passed: bool) -> None:
-    run.set_tags({"evogrove.gate": "passed" if passed else "failed"})
-
-
-def check_gate(run: JobRun, name: str, value: float, least: float | None, what: str) -> str | None:
-    """Tag the run if there is a gate, and say how `what` missed it, if it did."""
-    if least is None:
-        return None
-    tag_gate(run, value >= least)
-    if value >= least:
-        return None
-    return f"{name} is {value:.4f}, below {least:g}. The {what} was logged but not registered."
+    if output:
+        run.copy_to(Path(output))  # with the files that the block added
 
 
 def register(
@@ -122,6 +119,10 @@ def register(
 
 
 def _description(run: JobRun, model: Model) -> str:
-    what = "surrogate tree" if isinstance(model, Surrogate) else model.tree
+    what = (
+        "surrogate tree"
+        if isinstance(model, Surrogate)
+        else f"{model.tree}, which {model.decision_words}"
+    )
     link = f" [Report]({report_page(run.id)})" if (run.folder / "report.html").exists() else ""
     return as_text(f"By evogrove: {what}.") + link

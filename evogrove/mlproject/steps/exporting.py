@@ -1,30 +1,24 @@
-"""Exports a model into a run, for the `export` job and for a search's `--onnx`."""
-
-import pandas as pd
+"""Logs a checked export, for the `export` job and for a search's `--onnx`."""
 
 from evogrove.mlproject.result import Result
-from evogrove.mlproject.steps import delivery
-from evogrove.registry.exports.catalogue import FORMATS, UnfaithfulExportError, export
+from evogrove.registry.exports.catalogue import FORMATS, Export
 from evogrove.registry.storage import Model
 from evogrove.tracking.run import JobRun
 
 
-def export_in_run(run: JobRun, model: Model, format_name: str, rows: pd.DataFrame) -> Result:
-    result, chosen = Result(run.id, run.metrics), FORMATS[format_name]
-    try:
-        path, agreement = export(model, format_name, run.folder, rows)
-    except UnfaithfulExportError as error:
-        run.log_metrics({f"{format_name}_agreement": error.agreement})
-        delivery.tag_gate(run, passed=False)
-        result.missed_gate = str(error)
-        return result
-    run.upload()
-    result.model_uri = chosen.log(model, path) if chosen.log else None
-    result.lines.append(
-        f"Exported {path.name}: {result.model_uri or f'runs:/{run.id}/{path.name}'}"
-    )
-    if agreement is not None:
-        run.log_metrics({f"{format_name}_agreement": agreement})
-        result.lines.append(f"It agrees with the model on {agreement:.2%} of {len(rows):,} rows.")
-    result.lines += filter(None, [chosen.expects])
+def log_export(run: JobRun, model: Model, exported: Export) -> Result:
+    """Of an unfaithful one, only the figures."""
+    result, chosen = Result(run.id, run.metrics), FORMATS[exported.format]
+    figures = {
+        f"{exported.format}_agreement": exported.agreement,
+        f"{exported.format}_probability_agreement": exported.probability_agreement,
+    }
+    run.log_metrics({name: share for name, share in figures.items() if share is not None})
+    result.missed_gate = exported.miss
+    if not exported.miss:
+        run.upload()
+        name = exported.path.name
+        result.model_uri = chosen.log(model, exported.path) if chosen.log else None
+        result.lines.append(f"Exported {name}: {result.model_uri or f'runs:/{run.id}/{name}'}")
+        result.lines += filter(None, [f"It {exported.sentence}.", chosen.expects])
     return result

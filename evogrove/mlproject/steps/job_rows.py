@@ -1,6 +1,6 @@
 """From a job's flags to training and test rows, with a word on each decision."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from sklearn.model_selection import TimeSeriesSplit
 
 from evogrove.components.ensembles.held_out import HeldOut
 from evogrove.components.errors import InputError, listing
+from evogrove.components.goal import Goal
 from evogrove.components.tables.files.writing import write_csv
 from evogrove.components.tables.inference import checked_columns, infer_schema
 from evogrove.components.tables.labels import clean_labels, encode_labels
@@ -16,6 +17,7 @@ from evogrove.components.tables.leakage import leaking_columns
 from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.splitting import hold_out, stratified_sample
 from evogrove.components.tables.weights import checked_weights
+from evogrove.components.target import Classes
 from evogrove.mlproject.flags import Labelled
 from evogrove.mlproject.steps.reading import (
     check_rows_flags,
@@ -33,49 +35,37 @@ from evogrove.tracking.run import JobRun
 
 @dataclass(frozen=True)
 class JobRows:
-    """`train` and `test` hold every column. `notes` say what was decided and what looks wrong."""
+    """`train` and `test` hold every column, and `sources` are where each came from.
+    `notes` say what was decided and what looks wrong."""
 
-    flags: Labelled
-    name: str
+    sources: tuple[str, str]
     target: str
     train: pd.DataFrame
     test: pd.DataFrame
     schema: Schema
-    classes: np.ndarray
+    classes: Classes
     notes: list[str]
+    weight_column: str | None
+    group_column: str | None
+    seed: int
+    estimator_settings: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        return data_name(self.sources[0])
 
     def features(self, table: pd.DataFrame) -> pd.DataFrame:
         return table.drop(columns=self.target)
 
     def weights(self, table: pd.DataFrame) -> np.ndarray | None:
-        name = self.flags.weight_column
+        name = self.weight_column
         if name is None or name not in table:
             return None
         return checked_weights(pd.to_numeric(table[name], errors="coerce"), len(table))
 
     @property
-    def estimator_settings(self) -> dict[str, Any]:
-        flags = self.flags
-        shared = (
-            "preset",
-            "time_budget",
-            "generations",
-            "population",
-            "candidates",
-            "n_jobs",
-            "scheduler",
-            "day_first",
-            "categorical",
-        )
-        return {name: getattr(flags, name) for name in shared} | {
-            "drop": [column.name for column in self.schema.columns if column.note == "on request"],
-            "cv": TimeSeriesSplit(flags.cv or 5) if flags.time_column else flags.cv,
-            "random_state": flags.seed,
-        }
-
-    @property
     def fit_arguments(self) -> dict[str, Any]:
-        groups = self.train[self.flags.group_column] if self.flags.group_column else None
+        groups = self.train[self.group_column] if self.group_column else None
         return {
             "X": self.features(self.train),
             "y": self.train[self.target],
@@ -83,14 +73,21 @@ class JobRows:
             "groups": groups,
         }
 
-    def held_out(self, metric: str) -> HeldOut:
+    def with_goal(self, goal: Goal, constrained: bool = False) -> tuple["JobRows", HeldOut]:
+        """Say what the goal is; gives the rows with its cautions as notes, and the test rows."""
+        if goal.target.width == 2 or goal.named_positive:
+            chosen = "" if goal.named_positive else ", the second in sort order"
+            say(f"The positive class is {goal.target.names[goal.positive]!r}{chosen}.")
+        cautions = list(goal.cautions(self.classes.encode(self.train[self.target]), constrained))
+        for caution in cautions:
+            say(f"Warning: {caution}")
         labels = self.test[self.target].to_numpy()
-        weights = self.weights(self.test)
-        return HeldOut(self.features(self.test), labels, weights, self.classes, metric)
+        held_out = HeldOut(self.features(self.test), labels, self.weights(self.test), goal)
+        return replace(self, notes=self.notes + cautions), held_out
 
     def reference(self, count: int, trained_on_test: bool = False) -> ReferenceRows:
         train, test = (
-            table.iloc[stratified_sample(table[self.target].to_numpy(), count, self.flags.seed)]
+            table.iloc[stratified_sample(table[self.target].to_numpy(), count, self.seed)]
             for table in (self.train, self.test)
         )
         return ReferenceRows(train, test, self.target, trained_on_test)
@@ -123,7 +120,7 @@ def load_job_rows(flags: Labelled) -> JobRows:
     if rare := classes[np.bincount(codes) == 1].tolist():
         notes.append(f"These classes have one row each, so they cannot be tested: {listing(rare)}.")
     train, test = _split(table, target, codes, flags, notes)
-    classes, codes = encode_labels(train[target].to_numpy())
+    learnt, codes = Classes.of(train[target].to_numpy())
     features = train.drop(columns=target)
     dropped = [*checked_columns(flags.drop, features.columns), *special]
     schema = infer_schema(features, flags.categorical, dropped, flags.day_first)
@@ -136,10 +133,23 @@ def load_job_rows(flags: Labelled) -> JobRows:
     ]
     say_decisions(schema, notes)
     say(
-        f"Training on {len(train):,} rows of {len(classes)} classes; {len(test):,} rows "
+        f"Training on {len(train):,} rows of {learnt.width} classes; {len(test):,} rows "
         "are held out."
     )
-    return JobRows(flags, data_name(flags.data), target, train, test, schema, classes, notes)
+    cv = TimeSeriesSplit(flags.cv or 5) if flags.time_column else flags.cv
+    return JobRows(
+        sources=(flags.data, flags.test_data or flags.data),
+        target=target,
+        train=train,
+        test=test,
+        schema=schema,
+        classes=learnt,
+        notes=notes,
+        weight_column=flags.weight_column,
+        group_column=flags.group_column,
+        seed=flags.seed,
+        estimator_settings={"drop": sorted(dropped), "cv": cv, "random_state": flags.seed},
+    )
 
 
 def _with_labels(table: pd.DataFrame, target: str, source: str, notes: list[str]) -> pd.DataFrame:
@@ -192,10 +202,8 @@ def _times(column: pd.DataFrame, day_first: bool | None) -> np.ndarray:
 
 
 def log_data(run: JobRun, rows: JobRows) -> None:
-    flags = rows.flags
-    assert flags.data
-    run.log_data(rows.name, flags.data, rows.train, "training")
-    run.log_data(rows.name, flags.test_data or flags.data, rows.test, "testing")
+    run.log_data(rows.name, rows.sources[0], rows.train, "training")
+    run.log_data(rows.name, rows.sources[1], rows.test, "testing")
 
 
 def log_rows(run: JobRun, rows: JobRows) -> None:

@@ -1,53 +1,84 @@
 """Moves an alias only to a version that beats its holder on the same test rows."""
 
+import math
+
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
-from evogrove.components.ensembles.held_out import HeldOut
+from evogrove.components.ensembles.held_out import Answers, HeldOut, IncomparableError
 from evogrove.components.errors import JobError
+from evogrove.components.metrics import Cost
 from evogrove.registry import versions
 from evogrove.registry.black_boxes.opening import open_black_box
+from evogrove.registry.row_sources import model_setting
 from evogrove.tracking.progress import say
 from evogrove.tracking.run import JobRun
 
 UNSEEN_ROWS_TAG = "evogrove.unseen_rows"
 """The digest of the test rows that a run's model never trained on."""
 
+Promotion = tuple[bool, str]
+"""Whether the alias moved, and a sentence that says why."""
+
 
 def promote(
-    run: JobRun, version_uri: str, alias: str, held_out: HeldOut, score: float, test_digest: str
-) -> tuple[bool, str]:
-    """Whether the alias moved, and a sentence that says why."""
-    version = versions.registered_version(version_uri)
+    run: JobRun, uri: str, alias: str, held_out: HeldOut, answers: Answers, test_digest: str
+) -> Promotion:
+    """`answers` are those of the new version, `uri`."""
+    version = versions.registered_version(uri)
     assert version is not None
     moved, reason = True, "it had no holder"
     if holder := versions.alias_holder(version.name, alias):
-        reference = versions.resolve(versions.version_uri(holder))
+        title = f"version {holder.version}"
+        try:
+            reference = versions.resolve(versions.version_uri(holder))
+            theirs = _answers_of(reference, held_out)
+        except (ValueError, JobError) as error:
+            cause = str(error).rstrip(".")
+            return keep_alias(run, uri, alias, f"{title} cannot be scored on these rows: {cause}")
         if _unseen_rows(reference.run_id) != test_digest:
             say(
-                f"Warning: version {holder.version} may have trained on these test rows, "
-                "which would favour it. A fixed --test-data avoids that."
+                f"Warning: {title} may have trained on these test rows, which would favour it. "
+                "A fixed --test-data avoids that."
             )
-        try:
-            with open_black_box(reference) as box:
-                rows = held_out.frame[box.feature_columns(held_out.frame, "")]
-                shares = box.probabilities(rows) if held_out.metric.needs_probabilities else None
-                rival = held_out.score_answers(box.predict(rows), shares)
-        except (ValueError, JobError) as error:
-            moved = False
-            reason = f"version {holder.version} cannot be scored on these rows ({error})"
-        else:
-            run.log_metrics({f"holder_test_{held_out.metric.name}": rival})
-            moved = score > rival
-            reason = f"it scores {score:.4f}, and version {holder.version} scores {rival:.4f}"
-    if moved:
-        MlflowClient().set_registered_model_alias(version.name, alias, version.version)
-    run.set_tags({"evogrove.promoted": moved})
-    return (
-        moved,
-        f"The alias {alias!r} {'moved' if moved else 'did not move'} to version "
-        f"{version.version}: {reason}.",
-    )
+        moved, reason = _compare(run, held_out, answers, theirs, title)
+    if not moved:
+        return keep_alias(run, uri, alias, reason)
+    MlflowClient().set_registered_model_alias(version.name, alias, version.version)
+    run.set_tags({"evogrove.promoted": True})
+    return True, f"The alias {alias!r} moved to version {version.version}: {reason}."
+
+
+def keep_alias(run: JobRun, uri: str, alias: str, reason: str) -> Promotion:
+    run.set_tags({"evogrove.promoted": False})
+    number = uri.rpartition("/")[2]
+    return False, f"The alias {alias!r} did not move to version {number}: {reason}."
+
+
+def _answers_of(reference: versions.ModelReference, held_out: HeldOut) -> Answers:
+    output = model_setting(reference, "evogrove.model_output") or "auto"
+    with open_black_box(reference, output=output) as box:
+        rows = held_out.frame[box.feature_columns(held_out.frame, "")]
+        shares = box.probabilities(rows) if held_out.metric.needs_probabilities else None
+        answers = held_out.answers_from(box.predict(rows), shares)
+    if not math.isfinite(held_out.score(answers)):
+        raise IncomparableError(f"its {held_out.judge.name} is not a number")
+    return answers
+
+
+def _compare(
+    run: JobRun, held_out: HeldOut, ours: Answers, theirs: Answers, title: str
+) -> tuple[bool, str]:
+    score, rival = held_out.score(ours), held_out.score(theirs)
+    low, high = held_out.lead(ours, theirs)
+    figures = {f"holder_test_{name}": v for name, v in held_out.main_figures(theirs).items()}
+    run.log_metrics(figures | {"lead_over_holder_low": low, "lead_over_holder_high": high})
+    if isinstance(held_out.judge, Cost):
+        both = f"it costs {-score:.4f} a row, and {title} costs {-rival:.4f}; the saving"
+    else:
+        both = f"it scores {score:.4f}, and {title} scores {rival:.4f}; the difference"
+    unsure = ", which chance could explain" if low <= 0 <= high else ""
+    return score > rival, f"{both} is {score - rival:+.4f} (95%: {low:+.4f} to {high:+.4f}){unsure}"
 
 
 def _unseen_rows(run_id: str | None) -> str | None:

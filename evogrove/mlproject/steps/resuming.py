@@ -1,54 +1,52 @@
 """Picks up a killed search: its settings and its checkpoint."""
 
-from contextlib import suppress
-from dataclasses import fields
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 import mlflow
 from mlflow import MlflowClient
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from evogrove.components.errors import InputError
-from evogrove.mlproject.flags import Resumable
 from evogrove.tracking.run import JobRun, stored_settings
 from evogrove.tracking.store import STORE_ERRORS
 from evogrove.tracking.stream import CHECKPOINT
 
-Flags = TypeVar("Flags", bound=Resumable)
 
-
-def with_stored_settings(job: str, flags: Flags) -> Flags:
-    """The earlier run's settings, overridden by any flag that is not at its default."""
-    if not flags.resume:
-        return flags
-    earlier_job, stored = stored_settings(flags.resume)
+def with_stored_settings(job: str, given: dict[str, Any]) -> dict[str, Any]:
+    """If a run is to be resumed, its settings, overridden by those that are given."""
+    if not (run_id := given.get("resume")):
+        return given
+    earlier_job, stored = stored_settings(run_id)
     if earlier_job != job:
         raise InputError(
-            f"Run {flags.resume} is a run of `{earlier_job}`, not `{job}`. Resume a "
+            f"Run {run_id} is a run of `{earlier_job}`, not `{job}`. Resume a "
             "search's own run with its own job."
         )
-    if not MlflowClient().list_artifacts(flags.resume, CHECKPOINT):
+    if not MlflowClient().list_artifacts(run_id, CHECKPOINT):
         raise InputError(
-            f"Run {flags.resume} has no checkpoint: it finished, or never started "
+            f"Run {run_id} has no checkpoint: it finished, or never started "
             "fitting. Start a new search."
         )
-    kept = {
-        s.name: stored[s.name]
-        for s in fields(flags)
-        if s.name in stored and s.name != "json" and getattr(flags, s.name) == s.default
-    }
-    return type(flags)(**vars(flags) | kept)
+    return stored | {"json": False} | given
 
 
-def fetch_checkpoint(run: JobRun, earlier_run_id: str, scratch: Path) -> None:
-    client = MlflowClient()
-    mlflow.artifacts.download_artifacts(
-        run_id=earlier_run_id, artifact_path=CHECKPOINT, dst_path=str(scratch)
-    )
-    run.set_tags({"evogrove.resumed_from": earlier_run_id})
-    if client.get_run(earlier_run_id).info.status == "RUNNING":
-        client.set_terminated(earlier_run_id, "KILLED")
+@contextmanager
+def checkpoint_folder(run: JobRun, earlier_run_id: str | None) -> Iterator[Path]:
+    """A folder for the search's finished fits, which starts with the earlier run's."""
+    with tempfile.TemporaryDirectory() as scratch:
+        if earlier_run_id:
+            client = MlflowClient()
+            mlflow.artifacts.download_artifacts(
+                run_id=earlier_run_id, artifact_path=CHECKPOINT, dst_path=scratch
+            )
+            run.set_tags({"evogrove.resumed_from": earlier_run_id})
+            if client.get_run(earlier_run_id).info.status == "RUNNING":
+                client.set_terminated(earlier_run_id, "KILLED")
+        yield Path(scratch, CHECKPOINT)
 
 
 def discard_checkpoint(run: JobRun) -> None:

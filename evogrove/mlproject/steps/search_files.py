@@ -1,37 +1,42 @@
 """The metrics and files that describe a finished ensemble search."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 import pandas as pd
 
 from evogrove.components.ensembles import tree
-from evogrove.components.ensembles.held_out import HeldOut
+from evogrove.components.ensembles.held_out import Answers, HeldOut
+from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.picture import vote_svg
 from evogrove.components.ensembles.vote_search import VoteSearch
+from evogrove.components.events import Generation
 from evogrove.components.tables.files.writing import write_csv
 from evogrove.mlproject.steps.job_rows import JobRows
 from evogrove.tracking import reports
 from evogrove.tracking.progress import say
 from evogrove.tracking.run import JobRun
-from evogrove.tracking.stream import GenerationStream
 
-_ALSO_TESTED = ("f1_weighted", "accuracy", "roc_auc")
+_BASELINES = {"random_forest": "random forest", "majority": "majority class"}
 
 
 def describe_search(
-    run: JobRun, search: VoteSearch, rows: JobRows, held_out: HeldOut, stream: GenerationStream
+    run: JobRun,
+    search: VoteSearch,
+    rows: JobRows,
+    held_out: HeldOut,
+    answers: Answers,
+    history: Sequence[Generation],
 ) -> dict[str, float]:
-    """Score the model, write the run's files, and return its metrics."""
-    model, name, flags = search.model_, held_out.metric.name, rows.flags
-    probabilities = model.predict_proba(held_out.frame)
-    labels = rows.train[rows.target].to_numpy()
-    weights = rows.weights(rows.train)
+    """Score the model's `answers`, write the run's files, and return its metrics."""
+    model, name = search.model_, held_out.metric.name
+    labels, weights = rows.train[rows.target].to_numpy(), rows.weights(rows.train)
     baselines = held_out.baselines(
-        rows.schema, rows.train, labels, weights, flags.seed, flags.n_jobs
+        rows.schema, rows.train, labels, weights, rows.seed, search.n_jobs
     )
-    metrics = {f"test_{other}": held_out.score(probabilities, other) for other in _ALSO_TESTED}
-    metrics |= {f"test_{name}": held_out.score(probabilities), f"cv_{name}": search.cv_score_}
-    metrics |= {f"baseline_{baseline}_{name}": score for baseline, score in baselines.items()}
+    metrics = {f"test_{key}": value for key, value in held_out.figures(answers).items()}
+    metrics[f"cv_{name}"] = search.cv_score_
+    for baseline, theirs in baselines.items():
+        metrics |= {f"baseline_{baseline}_{k}": v for k, v in held_out.main_figures(theirs).items()}
     metrics |= {
         "members": len(model.fitted),
         "fits": search.n_fits_,
@@ -40,9 +45,12 @@ def describe_search(
     figures = {
         f"test {name}": metrics[f"test_{name}"],
         "the search's own score": search.cv_score_,
-        "default random forest": baselines["random_forest"],
-        "majority class": baselines["majority"],
+        "default random forest": metrics[f"baseline_random_forest_{name}"],
+        "majority class": metrics[f"baseline_majority_{name}"],
+        "test Brier score": metrics["test_brier"],
     }
+    if "test_cost" in metrics:
+        figures = {"test cost a row": metrics["test_cost"]} | figures
     cautions = list(_cautions(run, search, rows))
     for caution in cautions:
         say(caution)
@@ -51,9 +59,9 @@ def describe_search(
         f"Ensemble for {rows.name}",
         model,
         figures,
-        [sizes, *rows.notes, *cautions],
-        stream.history,
-        held_out.confusion(probabilities),
+        [decision_sentence(model), sizes, *rows.notes, *cautions],
+        history,
+        held_out.confusion(answers),
         search.leaderboard_,
     )
     run.write("report.html", page)
@@ -63,6 +71,31 @@ def describe_search(
         failures = pd.DataFrame(search.failures_.items(), columns=["member", "cause"])
         write_csv(failures, run.folder / "failures.csv")
     return metrics
+
+
+def summary_lines(model: Ensemble, metrics: Mapping[str, float], metric: str) -> list[str]:
+    def baselines(name: str) -> str:
+        return ", ".join(
+            f"{t} {metrics[f'baseline_{b}_{name}']:.4f}" for b, t in _BASELINES.items()
+        )
+
+    lines = [
+        f"Test {metric} {metrics[f'test_{metric}']:.4f} (search's own score "
+        f"{metrics[f'cv_{metric}']:.4f}, {baselines(metric)})."
+    ]
+    if "test_cost" in metrics and metric != "cost":
+        cost = f"Test cost {metrics['test_cost']:.4f} a row ({baselines('cost')})."
+        lines.insert(0, cost.replace(_BASELINES["majority"], "one answer for all"))
+    return [*lines, decision_sentence(model)]
+
+
+def decision_sentence(model: Ensemble) -> str:
+    meaning = (
+        "Its probabilities are calibrated."
+        if model.calibration
+        else "It gives vote shares, not calibrated probabilities."
+    )
+    return f"The model {model.decision_words}. {meaning}"
 
 
 def write_vote_tree(run: JobRun, vote: tree.Tree) -> None:

@@ -1,127 +1,183 @@
 """What `evolve` and `autovoter` both do: search, score on held-out rows, log, register."""
 
-import tempfile
-from collections.abc import Callable
-from dataclasses import asdict
-from pathlib import Path
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from evogrove.components.ensembles.held_out import HeldOut
+from evogrove.components.budget import noting_signals
+from evogrove.components.ensembles.held_out import Answers, HeldOut
 from evogrove.components.ensembles.members.refit import refit_on
 from evogrove.components.ensembles.model import Ensemble
+from evogrove.components.ensembles.monotone import TOLERANCE, checked_monotone, worst_reversals
 from evogrove.components.ensembles.vote_search import VoteSearch
 from evogrove.components.errors import InputError, listing
-from evogrove.components.tables.labels import codes_among
-from evogrove.components.tables.weights import class_weighted
-from evogrove.mlproject.flags import Resumable
+from evogrove.components.settings import check_positive
+from evogrove.mlproject.flags import SearchJobFlags
 from evogrove.mlproject.result import Result
 from evogrove.mlproject.steps import delivery, resuming
+from evogrove.mlproject.steps.estimators import make_search, without_repeated_cautions
+from evogrove.mlproject.steps.gates import Gates
 from evogrove.mlproject.steps.job_rows import JobRows, load_job_rows, log_rows
-from evogrove.mlproject.steps.promotion import UNSEEN_ROWS_TAG, promote
-from evogrove.mlproject.steps.search_files import describe_search
+from evogrove.mlproject.steps.promotion import UNSEEN_ROWS_TAG, keep_alias, promote
+from evogrove.mlproject.steps.search_files import describe_search, summary_lines
 from evogrove.registry import packaging, versions
 from evogrove.tracking.progress import progress, say
 from evogrove.tracking.run import JobRun, digest, open_run
-from evogrove.tracking.stream import CHECKPOINT, GenerationStream
+from evogrove.tracking.stream import GenerationStream
 
-_PASSED_ON = ("metric", "voting", "class_weight", "space", "onnx", "member_time_limit", "cache_mb")
+if TYPE_CHECKING:
+    from evogrove.registry.exports.catalogue import Export
+
+_EXPORT_CHECK_ROWS = 2000
 
 
-def run_search_job(
-    job: str, flags: Resumable, make: Callable[..., VoteSearch], rows: JobRows | None = None
-) -> Result:
-    versions.check_names(flags.model_name, flags.promote)
-    delivery.check_output_folder(flags.output)
-    rows = rows or load_job_rows(flags)
-    search = make(**rows.estimator_settings, **{name: getattr(flags, name) for name in _PASSED_ON})
-    search.check_settings()
-    if flags.onnx and (
-        dates := [column.name for column in rows.schema.used if column.kind == "date"]
-    ):
-        raise InputError(
-            f"ONNX cannot read the dates in {listing(dates)}. Name them in --drop, or "
-            "leave out --onnx."
-        )
-    held_out = rows.held_out(flags.metric)
-    if (flags.min_score or 0) > held_out.metric.best_possible:
-        raise InputError(
-            f"No model can reach --min-score {flags.min_score:g}: {held_out.metric.name} is at "
-            f"most {held_out.metric.best_possible:g}. Give a lower one."
-        )
-    with (
-        open_run(job, f"{job} {rows.name}", asdict(flags)) as run,
-        tempfile.TemporaryDirectory() as scratch,
-    ):
-        log_rows(run, rows)
-        if flags.resume:
-            resuming.fetch_checkpoint(run, flags.resume, Path(scratch))
-        search.set_params(checkpoint=Path(scratch, CHECKPOINT))
-        say(f"Searching in run {run.id}.")
-        with GenerationStream(run.id, Path(scratch, CHECKPOINT)) as stream, progress(job) as show:
-            search.fit(**rows.fit_arguments, callbacks=[stream, show])
-        metrics = describe_search(run, search, rows, held_out, stream)
-        model = _refit_all(search.model_, rows, flags) if flags.refit_all else search.model_
+@dataclass(frozen=True)
+class SearchJob:
+    """A search whose flags and rows have been checked, so that bad input leaves no run behind."""
+
+    name: str
+    flags: SearchJobFlags
+    rows: JobRows
+    search: VoteSearch
+    held_out: HeldOut
+
+    @classmethod
+    def checked(cls, name: str, flags: SearchJobFlags, kind: type[VoteSearch]) -> "SearchJob":
+        versions.check_names(flags.model_name, flags.promote)
+        delivery.check_output_folder(flags.output)
+        rows = load_job_rows(flags)
+        search = make_search(kind, flags, rows)
+        monotone = checked_monotone(search.monotone, rows.schema, rows.classes.width)
+        rows, held_out = rows.with_goal(search.goal(rows.classes), constrained=bool(monotone))
+        if flags.onnx and (dates := [c.name for c in rows.schema.used if c.kind == "date"]):
+            raise InputError(
+                f"ONNX cannot read the dates in {listing(dates)}. Name them in --drop, or "
+                "leave out --onnx."
+            )
+        if (flags.min_score or 0) > held_out.metric.best_possible:
+            raise InputError(
+                f"No model can reach --min-score {flags.min_score:g}: {held_out.metric.name} is at "
+                f"most {held_out.metric.best_possible:g}. Give a lower one."
+            )
+        check_positive("max_cost", flags.max_cost)
+        if flags.max_cost and not flags.costs:
+            raise InputError("--max-cost limits the mean cost of a row. Pass --costs too.")
+        return cls(name, flags, rows, search, held_out)
+
+    def run(self) -> Result:
+        flags, rows, search = self.flags, self.rows, self.search
+        with (
+            open_run(self.name, f"{self.name} {rows.name}", asdict(flags)) as run,
+            resuming.checkpoint_folder(run, flags.resume) as checkpoint,
+        ):
+            log_rows(run, rows)
+            search.set_params(checkpoint=checkpoint)
+            say(f"Searching in run {run.id}.")
+            with (
+                GenerationStream(run.id, checkpoint) as stream,
+                progress(self.name) as show,
+                without_repeated_cautions(),
+            ):
+                search.fit(**rows.fit_arguments, callbacks=[stream, show])
+            with noting_signals(set()) as signals:  # the model is made, and must not be lost now
+                return self._conclude(run, stream, signals)
+
+    def _conclude(self, run: JobRun, stream: GenerationStream, signals: set[int]) -> Result:
+        flags, rows, search = self.flags, self.rows, self.search
+        answers = self.held_out.answers_of(search.model_)
+        metrics = describe_search(run, search, rows, self.held_out, answers, stream.history)
+        model = _refit_all(search.model_, rows) if flags.refit_all else search.model_
+        gates, lines = Gates("model"), summary_lines(model, metrics, self.held_out.metric.name)
+        metric = f"test_{self.held_out.metric.name}"
+        gates.at_least(metric, metrics[metric], flags.min_score)
+        gates.at_most("test_cost", metrics.get("test_cost", np.inf), flags.max_cost)
+        if model.monotone:
+            reversals = worst_reversals(model, self.held_out.frame)
+            metrics["monotone_reversal"] = max(reversals.values())
+            lines.append(_judge_monotone(model, reversals, gates))
+        exported = _checked_onnx(run, model, rows, gates) if flags.onnx else None
         delivery.keep_reference_rows(run, rows.reference(flags.reference_rows, flags.refit_all))
-        with delivery.delivering(run, flags, {"model": model}, rows.train):
+        with delivery.delivering(
+            run, {"model": model}, rows.train, flags.output, flags.model_name, gates.missed
+        ):
             stream.send()
             run.log_metrics(metrics)
-            run.set_tags(
-                packaging.model_tags(model)
-                | {
-                    "evogrove.stopped_by": search.stopped_by_,
-                    "evogrove.hit_time_limit": search.hit_time_limit_,
-                }
+            gates.tag(run)
+            result = Result(run.id, run.metrics, lines=lines, missed_gate=gates.missed)
+            self._publish(run, result, model, exported)
+            stopped_by = result.details["stopped_by"] = (
+                "interrupt" if signals else search.stopped_by_
             )
-            result = _publish(run, flags, model, rows, held_out)
-            if search.stopped_by_ != "interrupt":
+            if flags.promote and flags.model_name and not gates.missed:
+                self._promote(run, result, answers, interrupted=stopped_by == "interrupt")
+            run.set_tags({"evogrove.stopped_by": stopped_by})
+            if stopped_by != "interrupt":
                 resuming.discard_checkpoint(run)
-        result.details["stopped_by"] = search.stopped_by_
+        result.lines.append(f"Model: {result.model_uri} ({model.tree})")
         return result
 
-
-def _refit_all(model: Ensemble, rows: JobRows, flags: Resumable) -> Ensemble:
-    table = pd.concat([rows.train, rows.test])
-    y = codes_among(table[rows.target], model.classes)
-    table, y = table[y >= 0], y[y >= 0]
-    if flags.weight_column:
-        table = table.fillna({flags.weight_column: np.mean(rows.train[flags.weight_column])})
-    weights = class_weighted(flags.class_weight, y, rows.weights(table))
-    return refit_on(model, table, y, weights, flags.seed)
-
-
-def _publish(
-    run: JobRun, flags: Resumable, model: Ensemble, rows: JobRows, held_out: HeldOut
-) -> Result:
-    name = held_out.metric.name
-    metrics = run.metrics
-    test_digest = digest(rows.test)
-    score = metrics.get(f"test_{name}", -np.inf)
-    run.set_tags({UNSEEN_ROWS_TAG: "none" if flags.refit_all else test_digest})
-    result = Result(run.id, metrics, uri := packaging.log_model(model, "model", rows.train))
-    result.reports["Ensemble's report"] = run.id
-    result.lines.append(
-        f"Test {name} {score:.4f} (search's own score {metrics.get(f'cv_{name}', np.nan):.4f}, "
-        f"random forest {metrics.get(f'baseline_random_forest_{name}', np.nan):.4f}, majority "
-        f"class {metrics.get(f'baseline_majority_{name}', np.nan):.4f})."
-    )
-    result.missed_gate = delivery.check_gate(run, f"test_{name}", score, flags.min_score, "model")
-    if flags.onnx:
-        from evogrove.mlproject.steps.exporting import export_in_run  # ONNX is slow to load
-
-        exported = export_in_run(
-            run, model, "onnx", pd.concat([rows.test.head(2000), rows.train.head(2000)])
+    def _publish(
+        self, run: JobRun, result: Result, model: Ensemble, exported: "Export | None"
+    ) -> None:
+        flags, rows = self.flags, self.rows
+        run.set_tags(
+            packaging.model_tags(model)
+            | {
+                "evogrove.hit_time_limit": self.search.hit_time_limit_,
+                UNSEEN_ROWS_TAG: "none" if flags.refit_all else digest(rows.test),
+            }
         )
-        result.details["onnx_model_uri"] = exported.model_uri
-        result.missed_gate = result.missed_gate or exported.missed_gate
-        result.lines += exported.lines
-    if flags.model_name and not result.missed_gate:
-        result.model_uri = delivery.register(run, model, uri, flags.model_name)
-        if flags.promote:
-            result.details["promoted"], sentence = promote(
-                run, result.model_uri, flags.promote, held_out, score, test_digest
-            )
-            result.lines.append(sentence)
-    result.lines.append(f"Model: {result.model_uri} ({model.tree})")
-    return result
+        result.model_uri = packaging.log_model(model, "model", rows.train)
+        result.reports["Ensemble's report"] = run.id
+        if exported:
+            from evogrove.mlproject.steps.exporting import log_export
+
+            logged = log_export(run, model, exported)
+            result.details["onnx_model_uri"] = logged.model_uri
+            result.lines += logged.lines
+        if flags.model_name and not result.missed_gate:
+            result.model_uri = delivery.register(run, model, result.model_uri, flags.model_name)
+
+    def _promote(self, run: JobRun, result: Result, answers: Answers, interrupted: bool) -> None:
+        assert result.model_uri and self.flags.promote
+        uri, alias = result.model_uri, self.flags.promote
+        result.details["promoted"], sentence = (
+            keep_alias(run, uri, alias, "the job was interrupted")
+            if interrupted
+            else promote(run, uri, alias, self.held_out, answers, digest(self.rows.test))
+        )
+        result.lines.append(sentence)
+
+
+def _refit_all(model: Ensemble, rows: JobRows) -> Ensemble:
+    table = pd.concat([rows.train, rows.test])
+    y = model.target.encode(table[rows.target])
+    table, y = table[y >= 0], y[y >= 0]
+    if rows.weight_column:
+        table = table.fillna({rows.weight_column: np.mean(rows.train[rows.weight_column])})
+    return refit_on(model, table, y, rows.weights(table), rows.seed)
+
+
+def _judge_monotone(model: Ensemble, reversals: dict[str, float], gates: Gates) -> str:
+    positive = model.target.names[model.decision.positive]
+    broken = [name for name, reversal in reversals.items() if reversal > TOLERANCE]
+    miss = f"The probability of {positive} moves the wrong way along {listing(broken)}."
+    gates.check(miss if broken else None)
+    ways = (
+        f"{'falls' if way == 'up' else 'rises'} as {name} rises"
+        for name, way in model.monotone.items()
+    )
+    kept = f"Swept over held-out rows, the probability of {positive} never {', nor '.join(ways)}."
+    return miss if broken else kept
+
+
+def _checked_onnx(run: JobRun, model: Ensemble, rows: JobRows, gates: Gates) -> "Export":
+    from evogrove.registry.exports.catalogue import export  # ONNX is slow to load
+
+    checked = pd.concat([table.head(_EXPORT_CHECK_ROWS) for table in (rows.test, rows.train)])
+    exported = export(model, "onnx", run.folder, checked)
+    if exported.miss:
+        gates.check(exported.miss)
+    return exported

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import mlflow
@@ -31,8 +32,13 @@ def explain_in_child(
     """None if it succeeded, and else why not."""
     environment = _child_environment() | {TOKEN_VARIABLE: token}
     give_up_at = time.monotonic() + time_limit
-    with tempfile.TemporaryFile("w+", errors="replace") as log:
-        command = [sys.executable, "-m", __name__, str(os.getpid()), json.dumps(asdict(flags))]
+    with (
+        tempfile.TemporaryFile("w+", errors="replace") as log,
+        tempfile.TemporaryDirectory() as scratch,
+    ):
+        (error_file := Path(scratch, "error")).touch()
+        arguments = [str(os.getpid()), json.dumps(asdict(flags)), str(error_file)]
+        command = [sys.executable, "-m", __name__, *arguments]
         child = subprocess.Popen(
             command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log
         )
@@ -52,10 +58,11 @@ def explain_in_child(
                 child.wait()
         log.seek(0)
         last_line = log.read().strip().rpartition("\n")[2][-1000:]
+        error = error_file.read_text("utf-8", "replace")
     if child.returncode == 0:
         return None
-    if last_line.startswith("Error: "):
-        return last_line.removeprefix("Error: ")
+    if error:
+        return error
     how = (
         f"signal {signal.Signals(-child.returncode).name}"
         if child.returncode < 0
@@ -84,4 +91,5 @@ def _end_with(watcher: int) -> None:
 
 if __name__ == "__main__":
     threading.Thread(target=_end_with, args=(int(sys.argv[1]),), daemon=True).start()
-    sys.exit(run_and_report("explain", json.loads(sys.argv[2])))
+    keep_error = partial(Path(sys.argv[3]).write_text, encoding="utf-8", errors="replace")
+    sys.exit(run_and_report("explain", json.loads(sys.argv[2]), keep_error))

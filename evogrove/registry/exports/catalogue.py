@@ -1,48 +1,55 @@
 """The export formats. Each writes a file and can run that file, so that every export is checked."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from evogrove.components.errors import GateError
-from evogrove.components.tables.labels import codes_among
+from evogrove.components.target import Classes
 from evogrove.registry.exports import python, sql
 from evogrove.registry.exports.onnx import export as onnx
 from evogrove.registry.storage import Model
 
 MIN_AGREEMENT = 0.995
-
-
-class UnfaithfulExportError(GateError):
-    def __init__(self, message: str, agreement: float) -> None:
-        super().__init__(message)
-        self.agreement = agreement
+PROBABILITY_TOLERANCE = 0.002
 
 
 @dataclass(frozen=True)
 class ExportFormat:
-    """`run` predicts with the written file, or gives None if it holds no fitted model.
+    """`run` gives the written file's predictions, and its probabilities if it has any.
     `log` stores it as an MLflow model and returns the URI. `blame` names what strays most, and
     `expects` says what the file needs of its input."""
 
     file_name: str
     write: Callable[[Model, Path], object]
-    run: Callable[[Model, Path, pd.DataFrame], np.ndarray | None]
+    run: Callable[[Model, Path, pd.DataFrame], tuple[np.ndarray, np.ndarray | None]]
     log: Callable[[Model, Path], str] | None = None
     blame: Callable[[Model, pd.DataFrame], str] = lambda model, rows: ""
     expects: str = ""
 
 
-def agreement(model: Model, rows: pd.DataFrame, exported: np.ndarray) -> float:
-    own = model.predict(rows)
-    if model.classes is None:
-        return float(np.isclose(exported.astype(float), own).mean())
-    if model.classes.dtype == bool:
-        exported = exported.astype(bool)
-    return float((codes_among(exported, model.classes) == codes_among(own, model.classes)).mean())
+@dataclass(frozen=True)
+class Export:
+    """The shares of `rows` on which the file answers as the model does. `miss` says if too few."""
+
+    path: Path
+    agreement: float
+    probability_agreement: float | None
+    format: str
+    rows: int
+    miss: str | None = None
+
+    @property
+    def sentence(self) -> str:
+        labels = f"agrees with the model on {self.agreement:.2%} of {self.rows:,} rows"
+        if self.probability_agreement is None:
+            return labels
+        return (
+            f"{labels}, and its probabilities are within {PROBABILITY_TOLERANCE:g} on "
+            f"{self.probability_agreement:.2%}"
+        )
 
 
 FORMATS = {
@@ -52,19 +59,25 @@ FORMATS = {
 }
 
 
-def export(
-    model: Model, format_name: str, folder: Path, rows: pd.DataFrame
-) -> tuple[Path, float | None]:
-    """Write the file, and return it with its agreement on `rows`. An unfaithful one is removed."""
+def export(model: Model, format_name: str, folder: Path, rows: pd.DataFrame) -> Export:
+    """Write the file and check it on `rows`. An unfaithful one is removed."""
     chosen = FORMATS[format_name]
     chosen.write(model, path := folder / chosen.file_name)
-    exported = chosen.run(model, path, rows)
-    share = None if exported is None else agreement(model, rows, exported)
-    if share is not None and share < MIN_AGREEMENT:
-        path.unlink()
-        raise UnfaithfulExportError(
-            f"The {format_name} export agrees with the model on only {share:.2%} of {len(rows):,} "
-            f"rows; {MIN_AGREEMENT:.1%} is required.{chosen.blame(model, rows)}",
-            share,
-        )
-    return path, share
+    labels, probabilities = chosen.run(model, path, rows)
+    shares = [_agreement(model, rows, labels)]
+    if probabilities is not None:
+        gaps = np.abs(probabilities - model.predict_proba(rows)).max(axis=1)
+        shares.append(float((gaps <= PROBABILITY_TOLERANCE).mean()))
+    checked = Export(path, shares[0], [*shares, None][1], format_name, len(rows))
+    if min(shares) >= MIN_AGREEMENT:
+        return checked
+    path.unlink()
+    miss = f"The {format_name} export {checked.sentence}; {MIN_AGREEMENT:.1%} is required."
+    return replace(checked, miss=miss + chosen.blame(model, rows))
+
+
+def _agreement(model: Model, rows: pd.DataFrame, exported: np.ndarray) -> float:
+    target = model.target
+    if isinstance(target, Classes) and target.labels.dtype == bool:
+        exported = exported.astype(bool)
+    return float(np.isclose(target.encode(exported), target.encode(model.predict(rows))).mean())

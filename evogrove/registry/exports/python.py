@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 
 from evogrove.components.ensembles import tree as votes
-from evogrove.components.ensembles.calibration import FLOOR
 from evogrove.components.ensembles.learners.catalogue import changed_params, import_path
 from evogrove.components.ensembles.model import Ensemble, FittedMember
 from evogrove.components.ensembles.voting import TIE_MARGIN
@@ -43,12 +42,25 @@ def write(model: Model, path: Path) -> None:
     path.write_text(to_python(model), "utf-8")
 
 
-def run(model: Model, path: Path, rows: pd.DataFrame) -> np.ndarray | None:
+def run(model: Model, path: Path, rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray | None]:
+    """An ensemble's script is unfitted, so it is lent the model's own fitted classifiers."""
     script = runpy.run_path(str(path))
-    if isinstance(model, Ensemble):
-        script["build"]()
-        return None
-    return np.array([script["predict"](row) for row in rows.to_dict("records")], dtype=object)
+    if isinstance(model, Surrogate):
+        return np.array([script["predict"](row) for row in rows.to_dict("records")], object), None
+    pipeline = script["build"]()
+    decider = pipeline[-1]
+    decider.classes_, decider.vote_ = model.classes, _lend(model, model.tree, decider.vote)
+    return pipeline.predict(rows), pipeline.predict_proba(rows)
+
+
+def _lend(model: Ensemble, node: votes.Tree, scripted: Any) -> Any:
+    if isinstance(node, votes.Member):
+        scripted.pipeline_ = scripted.pipeline
+        scripted.pipeline_.steps[-1] = ("classifier", model.fitted[node].classifier)
+    else:
+        pairs = zip(node.children, scripted.children, strict=True)
+        scripted.children_ = [_lend(model, *pair) for pair in pairs]
+    return scripted
 
 
 def to_python(model: Model) -> str:
@@ -168,7 +180,8 @@ class _ScriptWriter:
             "features": features,
             "tree": tree,
             "imports": sorted(self._imports),
-            "floor": FLOOR,
+            "model": model,
+            "class_weights": None if model.class_weights is None else model.class_weights.tolist(),
             "tie_margin": TIE_MARGIN,
         }
 
@@ -178,9 +191,9 @@ class _ScriptWriter:
         children = "".join(
             f"\n{indent}    {self._tree(child, indent + '    ')}," for child in node.children
         )
-        options = f", weights={list(node.weights)}" * bool(
-            node.weights
-        ) + f", balance={node.balance}" * bool(node.balance)
+        options = f", weights={list(node.weights)}" if node.weights else ""
+        if node.balance:
+            options += f", tilt={(self._model.class_shares**-node.balance).tolist()}"
         return f"Vote({node.kind!r}, [{children}\n{indent}]{options})"
 
     def _steps(self, fitted: FittedMember) -> list[str]:

@@ -36,7 +36,7 @@ def write(model: Model, path: Path) -> None:
     path.write_text(f"{to_sql(model)}/* {EXPECTS} */\n", "utf-8")
 
 
-def run(model: Model, path: Path, rows: pd.DataFrame) -> np.ndarray:
+def run(model: Model, path: Path, rows: pd.DataFrame) -> tuple[np.ndarray, None]:
     """On a table as a database would hold it: typed cells, NULL for missing, ISO dates."""
     assert isinstance(model, Surrogate)
     columns = dict.fromkeys(model.schema.features[n].column for n in model.used_features)
@@ -44,7 +44,7 @@ def run(model: Model, path: Path, rows: pd.DataFrame) -> np.ndarray:
     with closing(sqlite3.connect(":memory:")) as database:
         pd.DataFrame(cells, index=rows.index).to_sql("rows", database, index_label="evogrove row")
         answers = database.execute(f"SELECT {path.read_text('utf-8')} FROM rows ORDER BY rowid")
-        return np.array([answer for [answer] in answers], dtype=object)
+        return np.array([answer for [answer] in answers], dtype=object), None
 
 
 def _as_stored(column: Column, values: pd.Series) -> pd.Series:

@@ -28,6 +28,7 @@ class Learner:
     max_rows : it is fitted on a sample of this size, to bound time or memory
     size_parameter : members that differ only in this share one fit, by `stages` and `cut`
     rungs : how many halvings of that size are worth comparing
+    monotone_parameter : takes a sign for each column, along which its scores are then monotone
     stored_types : what its fitted models hold beyond the types that skops trusts
     """
 
@@ -38,11 +39,23 @@ class Learner:
     max_rows: ClassVar[int | None] = None
     size_parameter: ClassVar[str] = ""
     rungs = 4
+    monotone_parameter: ClassVar[str] = ""
     stored_types: ClassVar[tuple[str, ...]] = ()
 
     def adapt(self, params: Params, X: np.ndarray, category_counts: np.ndarray) -> Params:
         """The parameters for a fit on the prepared rows `X`."""
         return params
+
+    def can_be_monotone(self, step: Step) -> bool:
+        return bool(self.monotone_parameter)
+
+    def monotone_params(self, signs: np.ndarray) -> Params:
+        """`signs` say per column which way the second class's probability may move; 0 is either."""
+        return {self.monotone_parameter: signs.tolist()} if self.monotone_parameter else {}
+
+    def disobedient(self, model: Any, signs: np.ndarray) -> np.ndarray:
+        """Per column, whether the fitted model goes against its sign; it is refitted without."""
+        return np.zeros(len(signs), bool)
 
     def shared_size(self, step: Step) -> int:
         """Its size within a shared fit; 0 if it shares none."""

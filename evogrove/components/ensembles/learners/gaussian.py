@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from evogrove.components.ensembles.learners.base import Learner
+from evogrove.components.ensembles.tree import Step
 
 if TYPE_CHECKING:
     from evogrove.components.onnx_graph import Graph
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
 class Constant(Learner):
     classes = ("sklearn.dummy.DummyClassifier",)
     box = "white"
+
+    def can_be_monotone(self, step: Step) -> bool:
+        return True
 
     def to_onnx(self, graph: Graph, model: Any, X: str) -> Any:
         zeros = np.zeros((model.n_features_in_, model.n_classes_))

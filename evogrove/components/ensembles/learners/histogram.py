@@ -27,6 +27,7 @@ class Histogram(Learner):
     classes = ("sklearn.ensemble.HistGradientBoostingClassifier",)
     box = "grey"
     takes_codes = True
+    monotone_parameter = "monotonic_cst"
     stored_types = (
         "functools.partial",  # of check_array
         "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from evogrove.components.ensembles.learners.base import BoxType, Learner, Params
+from evogrove.components.ensembles.tree import Step
 
 if TYPE_CHECKING:
     from evogrove.components.onnx_graph import Graph
@@ -17,6 +18,13 @@ class Linear(Learner):
         "sklearn.discriminant_analysis.LinearDiscriminantAnalysis",
     )
     box: ClassVar[BoxType] = "white"
+
+    def can_be_monotone(self, step: Step) -> bool:
+        return True
+
+    def disobedient(self, model: Any, signs: np.ndarray) -> np.ndarray:
+        against: np.ndarray = model.coef_[0] * signs < 0
+        return against
 
     def complexity(self, model: Any) -> int:
         return int(np.count_nonzero(model.coef_))

@@ -20,6 +20,7 @@ _ROWS_PER_LEAF_ROW = 15_000
 class DecisionTree(Learner):
     classes = ("sklearn.tree.DecisionTreeClassifier",)
     box = "white"
+    monotone_parameter = "monotonic_cst"
     stored_types = ("sklearn.tree._tree.Tree",)
 
     def complexity(self, model: Any) -> int:
@@ -50,6 +51,7 @@ class Forest(Bagging):
     max_rows = 100_000
     size_parameter = "n_estimators"
     rungs = 1
+    monotone_parameter = "monotonic_cst"
 
     def adapt(self, params: Params, X: np.ndarray, category_counts: np.ndarray) -> Params:
         leaf = params.get("min_samples_leaf", 1)

@@ -22,6 +22,12 @@ class XGBoost(Learner):
     defaults: ClassVar = {"verbosity": 0}
     size_parameter = "n_estimators"
 
+    def can_be_monotone(self, step: Step) -> bool:
+        return _adds_trees(step)
+
+    def monotone_params(self, signs: np.ndarray) -> Params:
+        return {"monotone_constraints": f"({','.join(map(str, signs.tolist()))})"}
+
     def shared_size(self, step: Step) -> int:
         return super().shared_size(step) if _adds_trees(step) else 0
 

@@ -12,7 +12,7 @@ import numpy as np
 from evogrove.components.ensembles.members.fitting import FoldFit, FoldScores, TrainingData
 from evogrove.components.ensembles.tree import to_dict
 from evogrove.components.errors import InputError
-from evogrove.components.execution.executor import Outcome
+from evogrove.components.execution.executor import TIMED_OUT, WORKER_DIED, Outcome
 from evogrove.components.formats import Format
 
 FORMAT = Format("evogrove.checkpoint", 1)
@@ -47,7 +47,7 @@ class Checkpoint:
         with FORMAT.reading((self._folder / _HEADER).read_text()) as header:
             if header["data"] != digest:
                 raise InputError(
-                    "The checkpoint belongs to other rows, folds or weights. "
+                    "The checkpoint belongs to other rows, folds, weights or monotone columns. "
                     "Resume with the same data and settings, or start a new search."
                 )
         for part in sorted(self._folder.glob("fits-*.npz")):
@@ -58,10 +58,15 @@ class Checkpoint:
             except (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile) as error:
                 raise FORMAT.damaged(header["version"], error) from error
 
-    def recall(self, task: FoldFit) -> Outcome | None:
+    def recall(self, task: FoldFit, limit: float) -> Outcome | None:
+        """Not a fit that was killed, or that has more time now than it had."""
         if not self._stored or (found := self._stored.get(_key(task))) is None:
             return None
         part, array, record = found
+        if record["error"] == WORKER_DIED or (
+            record["error"] == TIMED_OUT and limit > record["seconds"]
+        ):
+            return None
         if record["error"]:
             return Outcome(task, None, record["seconds"], record["error"])
         with np.load(part) as arrays:
@@ -111,6 +116,7 @@ def _digest(data: TrainingData) -> str:
         data.X,
         data.y,
         data.fit_weights,
+        data.signs,
         *(rows for fold in data.folds for rows in fold),
     ):
         if array is not None:

@@ -53,7 +53,7 @@ class Fitter:
         outcomes: list[Outcome] = []
 
         def request(task: FoldFit, urgent: bool) -> None:
-            if self._checkpoint and (outcome := self._checkpoint.recall(task)):
+            if self._checkpoint and (outcome := self._checkpoint.recall(task, budget.per_fit)):
                 budget.charge(outcome.seconds / self.workers)
                 accept(outcome)
             else:

@@ -53,7 +53,11 @@ class ValidationRows:
 
 @dataclass(eq=False)
 class TrainingData:
-    """What all tasks of one search share. `weights` weigh the metric, `fit_weights` the fits."""
+    """What all tasks of one search share.
+
+    `weights` weigh the metric, `fit_weights` the fits and `loss_weights` the calibrations; they
+    differ by the `class_weights`. `signs` are those of the monotone features.
+    """
 
     X: np.ndarray
     y: np.ndarray
@@ -63,6 +67,9 @@ class TrainingData:
     seed: int
     weights: np.ndarray | None = None
     fit_weights: np.ndarray | None = None
+    loss_weights: np.ndarray | None = None
+    class_weights: np.ndarray | None = None
+    signs: np.ndarray | None = None
     _prepared: LRUCache[Any, Any] = field(default_factory=_prepared_store, init=False, repr=False)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -73,11 +80,7 @@ class TrainingData:
 
     @property
     def class_shares(self) -> np.ndarray:
-        """What a vote's balance divides by; equal under class weights, so as not to undo them."""
-        if self.fit_weights is not self.weights:
-            return np.full(self.target.width, 1 / self.target.width)
-        shares: np.ndarray = np.maximum(self.target.baseline(self.y, self.weights), 1e-9)
-        return shares
+        return self.target.baseline(self.y, self.loss_weights)
 
     def validation_rows(self, folds: Iterable[int]) -> ValidationRows:
         rows = np.concatenate([self.folds[fold][1] for fold in folds])
@@ -85,7 +88,7 @@ class TrainingData:
             self.target,
             self.y[rows],
             None if self.weights is None else self.weights[rows],
-            np.ones(len(rows)) if self.fit_weights is None else self.fit_weights[rows],
+            np.ones(len(rows)) if self.loss_weights is None else self.loss_weights[rows],
         )
 
     def fit(self, member: Member, rows: np.ndarray, rows_name: object) -> FittedMember:
@@ -104,10 +107,19 @@ class TrainingData:
         classifier = (
             build(member.classifier, X, counts, seed) if len(seen) > 1 else DummyClassifier()
         )
-        if self.fit_weights is not None and has_fit_parameter(classifier, "sample_weight"):
-            classifier.fit(X, y, sample_weight=self.fit_weights[rows])
+        weights = None if self.fit_weights is None else self.fit_weights[rows]
+        if self.signs is None or len(seen) < 2:
+            _fit(classifier, X, y, weights)
         else:
-            classifier.fit(X, y)
+            signs = preparation.signs(self.signs, learner.takes_codes)
+            _fit(classifier.set_params(**learner.monotone_params(signs)), X, y, weights)
+            while (wrong := learner.disobedient(classifier, signs)).any():
+                if wrong.all():
+                    classifier = _fit(DummyClassifier(), X, y, weights)
+                    break
+                kept = np.flatnonzero(~wrong)
+                preparation, X, signs = preparation.keeping(kept), X[:, kept], signs[kept]
+                _fit(classifier, X, y, weights)
         return FittedMember(preparation, learner.takes_codes, classifier, seen, self.target.width)
 
     def _prepare(
@@ -117,7 +129,7 @@ class TrainingData:
         key = (rows_name, member.impute, member.scaler, takes_codes)
 
         def expand() -> tuple[Preparation, np.ndarray]:
-            X = self.X if len(rows) == len(self.X) else self.X[rows]
+            X = self.X if np.array_equal(rows, np.arange(len(self.X))) else self.X[rows]
             preparation = fit_preparation(X, self.category_counts, member.impute, member.scaler)
             return preparation, X if takes_codes else preparation.apply(X)
 
@@ -140,6 +152,14 @@ class TrainingData:
         if value[-1].nbytes < _PREPARED_BYTES:
             self._prepared[key] = value
         return value
+
+
+def _fit(classifier: Any, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> Any:
+    if weights is not None and has_fit_parameter(classifier, "sample_weight"):
+        classifier.fit(X, y, sample_weight=weights)
+    else:
+        classifier.fit(X, y)
+    return classifier
 
 
 class FitGroup(NamedTuple):

@@ -1,6 +1,6 @@
 """A member's preprocessing, fitted into plain arrays: imputing, one-hot coding and scaling."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -37,7 +37,8 @@ class Preparation:
         numbers -= self.centre
         numbers /= self.scale
         if self.squash:
-            np.arcsinh(numbers, out=numbers)
+            # In double precision, which gives every processor and ONNX the same last digit.
+            numbers = np.arcsinh(numbers, dtype=float)
         indicators = filled[:, self.indicator_features] == self.indicator_codes
         return self.reduce(
             np.hstack([numbers, indicators, missing[:, self.flagged]], dtype=np.float32)
@@ -50,6 +51,16 @@ class Preparation:
             # In double precision, so that a row's result does not depend on its batch.
             expanded = (expanded - self.mean) @ self.components.T
         return np.ascontiguousarray(np.clip(expanded, -1e30, 1e30), dtype=np.float32)
+
+    def signs(self, by_feature: np.ndarray, takes_codes: bool) -> np.ndarray:
+        """The monotone features' signs for the output columns. Of a boolean, false is the lower."""
+        if not takes_codes:
+            indicators = by_feature[self.indicator_features] * np.where(self.indicator_codes, 1, -1)
+            by_feature = np.r_[by_feature[self.numbers], indicators, 0 * self.flagged]
+        return by_feature[self.kept] if self.kept.size else by_feature
+
+    def keeping(self, columns: np.ndarray) -> "Preparation":
+        return replace(self, kept=self.kept[columns] if self.kept.size else columns)
 
     def names(self, schema: Schema) -> list[str]:
         """The output columns in the user's words, before any projection."""

@@ -16,10 +16,11 @@ from evogrove.components.ensembles.members.fitting import (
     group_by_fit,
 )
 from evogrove.components.ensembles.model import Ensemble, FittedMember
+from evogrove.components.ensembles.monotone import feature_signs
 from evogrove.components.ensembles.tree import Member, Tree, influence, members, without
 from evogrove.components.errors import InputError, SearchFailedError
 from evogrove.components.execution.executor import TIMED_OUT
-from evogrove.components.tables.schema import Schema
+from evogrove.components.tables.weights import class_weighted
 
 _GROWTH = 1.15
 """Fitting time grows a little faster than the rows."""
@@ -34,14 +35,14 @@ def seconds_to_reserve(tree: Tree, cache: MemberCache, budget: Budget) -> float:
     )
 
 
-def fit_ensemble(tree: Tree | None, cache: MemberCache, budget: Budget, schema: Schema) -> Ensemble:
+Refitted = tuple[Tree, dict[Member, FittedMember], int]
+"""The tree as far as it could be fitted, its members, and their number of rows."""
+
+
+def refit(tree: Tree | None, cache: MemberCache, budget: Budget) -> Refitted:
     """Refit a search's best tree, or say why there is none."""
     if tree is not None and (result := _refit(tree, cache, budget)):
-        kept, fitted, rows = result
-        calibrations = {member: cache[member].calibration for member in fitted}
-        return Ensemble(
-            schema, cache.data.target, cache.data.class_shares, kept, fitted, calibrations, rows
-        )
+        return result
     if budget.interrupted:
         raise KeyboardInterrupt
     if set(cache.failures.values()) <= {TIMED_OUT}:
@@ -53,9 +54,7 @@ def fit_ensemble(tree: Tree | None, cache: MemberCache, budget: Budget, schema: 
     raise SearchFailedError(f"Every candidate failed. {cache.failures} Check the search space.")
 
 
-def _refit(
-    tree: Tree, cache: MemberCache, budget: Budget
-) -> tuple[Tree, dict[Member, FittedMember], int] | None:
+def _refit(tree: Tree, cache: MemberCache, budget: Budget) -> Refitted | None:
     """If time is short, use fewer rows (never fewer than the search did), then fewer members."""
     shares = influence(tree)
     grace = max(1.6, 0.08 * budget.seconds)
@@ -87,10 +86,17 @@ def _refit(
 def refit_on(
     model: Ensemble, frame: pd.DataFrame, y: np.ndarray, weights: np.ndarray | None, seed: int
 ) -> Ensemble:
-    """The same tree, schema and calibrations, with the members fitted here on other rows."""
+    """The same stages, with the members fitted here on other rows."""
     X = model.schema.encode(frame, np.float32)
     data = TrainingData(
-        X, y, model.target, model.schema.category_counts, [], seed, fit_weights=weights
+        X,
+        y,
+        model.target,
+        model.schema.category_counts,
+        [],
+        seed,
+        fit_weights=class_weighted(model.class_weights, y, weights),
+        signs=feature_signs(model.monotone, model.schema, model.decision.positive),
     )
     fitted: dict[Member, FittedMember] = {}
     with warnings.catch_warnings(action="ignore"):

@@ -1,41 +1,61 @@
 """Scores vote trees on a cache's predictions."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
+from evogrove.components.decision import Decision
 from evogrove.components.ensembles.members.cache import MemberCache
 from evogrove.components.ensembles.tree import Tree, leaves, without
 from evogrove.components.ensembles.voting import Ballot
-from evogrove.components.metrics import Metric
+from evogrove.components.goal import Goal
 
 
 class Evaluator:
-    def __init__(self, cache: MemberCache, metric: Metric) -> None:
-        self.cache, self.metric, self.rows = cache, metric, cache.rows
-        self.ballot = Ballot(cache, cache.data.class_shares)
+    """If it `calibrates`, trees are judged on calibrated probabilities, and else on vote shares."""
+
+    def __init__(self, cache: MemberCache, goal: Goal, calibrates: bool) -> None:
+        self.cache, self.goal, self.calibrates = cache, goal, calibrates
+        self.rows, self.ballot = cache.rows, Ballot(cache, cache.data.class_shares)
+        self.metric = goal.cost.as_share(self.rows.y) if goal.cost else goal.metric
         self.scores: dict[Tree, float] = {}
 
     def on(self, folds: Sequence[int] = ()) -> "Evaluator":
         """A like evaluator with an empty cache, of these folds or of the same."""
-        return Evaluator(self.cache.sibling(folds), self.metric)
+        return Evaluator(self.cache.sibling(folds), self.goal, self.calibrates)
+
+    @cached_property
+    def decision(self) -> Decision:
+        """Chosen once, for the strongest of the first members, so that scores stay comparable."""
+        if not self.calibrates:
+            return self.goal.given
+        [member] = self.cache.strongest(1)
+        return self.goal.choose(self.cache[member].calibrated, self.rows.y, self.rows.loss_weights)
+
+    @property
+    def needs_shares(self) -> bool:
+        """Whether a vote's score depends on more than which class wins it."""
+        return self.calibrates or self.metric.needs_probabilities or not self.goal.given.plain
 
     def present(self, tree: Tree) -> Tree | None:
         """The tree without members that the cache lacks."""
         absent = {member for member in leaves(tree) if member not in self.cache}
         return without(tree, absent) if absent else tree
 
+    def probabilities(self, tree: Tree) -> np.ndarray:
+        return self.ballot.opinion(tree) if self.calibrates else self.ballot.probabilities(tree)
+
     def score(self, tree: Tree) -> float:
-        """The metric over the out-of-fold predictions of all folds together."""
+        """The metric, or the share of the costs avoided, over all folds' predictions together."""
         if (score := self.scores.get(tree)) is None:
-            if self.metric.needs_probabilities:
-                score = self.score_probabilities(self.ballot.probabilities(tree))
+            if self.needs_shares:
+                score = self.score_probabilities(self.probabilities(tree))
             else:
                 score = self.metric(self.rows.y, self.ballot.labels(tree), None, self.rows.weights)
             self.scores[tree] = score
         return score
 
     def score_probabilities(self, probabilities: np.ndarray) -> float:
-        return self.metric(
-            self.rows.y, probabilities.argmax(axis=1), probabilities, self.rows.weights
-        )
+        labels = None if self.metric.needs_probabilities else self.decision.apply(probabilities)
+        return self.metric(self.rows.y, labels, probabilities, self.rows.weights)

@@ -1,18 +1,38 @@
 """A search's candidates as a table."""
 
+from functools import cache
+
 import pandas as pd
 
+from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.search.evaluator import Evaluator
+from evogrove.components.ensembles.search.finishing import validation_score
 from evogrove.components.ensembles.tree import Tree, Vote, influence, members, size
 
 _VOTES, _MEMBERS = 5, 200
 
 
-def leaderboard(winner: Tree, evaluator: Evaluator) -> pd.DataFrame:
-    """The winner, then the best other votes and the members, by cross-validated score."""
+def leaderboard(model: Ensemble, evaluator: Evaluator) -> pd.DataFrame:
+    """The winner, then the best other votes and the members, by cross-validated score.
+
+    All are scored with the winner's decision.
+    """
+    winner, rows = model.tree, evaluator.rows
+
+    @cache
+    def score(tree: Tree) -> float:
+        if tree == winner:
+            return validation_score(model, evaluator)
+        shares = evaluator.probabilities(tree)
+        return evaluator.goal.metric(rows.y, model.decision.apply(shares), shares, rows.weights)
+
     entries, shares = evaluator.cache, influence(winner)
     votes: list[Tree] = sorted(
-        (tree for tree in evaluator.scores if isinstance(tree, Vote)),
+        (
+            tree
+            for tree in evaluator.scores
+            if isinstance(tree, Vote) and evaluator.present(tree) is tree
+        ),
         key=evaluator.score,
         reverse=True,
     )
@@ -24,10 +44,10 @@ def leaderboard(winner: Tree, evaluator: Evaluator) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "candidate": str(tree),
-            "cv_score": evaluator.score(tree),
+            "cv_score": score(tree),
             "size": size(tree),
             "share_of_winner": of_winner.get(tree, 0.0),
             "fit_seconds": None if isinstance(tree, Vote) else entries[tree].fit_seconds,
         }
-        for tree in dict.fromkeys([winner, *sorted(others, key=evaluator.score, reverse=True)])
+        for tree in dict.fromkeys([winner, *sorted(others, key=score, reverse=True)])
     )

@@ -82,7 +82,7 @@ class PortfolioSearch(Strategy):
         cache, before = self.cache, set(self.cache)
         ladders = {member: self.space.smaller_sizes(member) for member in batch}
         cache.fill((sized for ladder in ladders.values() for sized in ladder), self.budget, race)
-        ensemble = self.evaluator.ballot.average(self.best) if self.best else None
+        ensemble = self.evaluator.ballot.probabilities(self.best) if self.best else None
         for member, ladder in ladders.items():
             fitted = sorted(filter(cache.__contains__, ladder), key=lambda m: cache[m].loss)
             cache.forget(other for other in fitted[1:] if other not in before)

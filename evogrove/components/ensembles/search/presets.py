@@ -34,6 +34,11 @@ class Preset(ABC):
     space_file: ClassVar[str] = "default.yaml"
     limits: ClassVar[dict[str, int]] = {"seconds": 60}
 
+    @property
+    def calibrates(self) -> bool:
+        """Whether the model gives calibrated probabilities, and not vote shares."""
+        return self.voting != "hard"
+
     def folds(self, cv: Any, y: np.ndarray, groups: Any, features: int, seed: int) -> list[Fold]:
         return affordable_folds(cv, y, groups, features, seed)
 
@@ -65,6 +70,7 @@ class BredVotes(Preset):
 
 class _Thesis(Preset):
     fold_count: ClassVar[int]
+    calibrates = False
 
     def folds(self, cv: Any, y: np.ndarray, groups: Any, features: int, seed: int) -> list[Fold]:
         return make_folds(self.fold_count if cv is None else cv, y, groups, seed)

@@ -12,9 +12,6 @@ from evogrove.components.evolution import Individual, breed, deap_randomness
 
 _POOL = 40
 _GREEDY_STEPS = 20
-_BALANCES = (0.0, 0.15, 0.3, 0.5, 0.75, 1.0)
-_USUAL_BALANCE = {"f1_weighted": 0.3, "f1_macro": 0.5, "f1": 0.5, "balanced_accuracy": 1.0}
-_BALANCE_PRICE = 4.0
 _RIDGE = 0.5
 _NODE_PRICE = 4e-4
 _METRIC_WEIGHT = 0.1
@@ -36,9 +33,7 @@ class Recombiner:
         self._diverse = diverse
         self._population: list[Individual[Tree]] = []
         self._fitness: dict[Tree, float] = {}
-        # Choosing the balance by score alone overfits; another than the usual must earn its place.
-        self._usual_balance = _USUAL_BALANCE.get(evaluator.metric.name, 0.0)
-        self._ridge = self._node_price = self._balance_price = 0.0
+        self._ridge = self._node_price = 0.0
 
     def improve(self) -> list[Individual[Tree]]:
         """The fittest trees over the members cached so far, best first."""
@@ -67,15 +62,11 @@ class Recombiner:
         if (fitness := self._fitness.get(tree)) is None:
             evaluator = self._evaluator
             if isinstance(tree, Vote) and tree.kind == "soft":
-                average = evaluator.ballot.average(tree)
-                score = evaluator.score_probabilities(
-                    evaluator.ballot.balanced(average, tree.balance)
-                )
-                evaluator.scores[tree] = score
+                average = evaluator.ballot.probabilities(tree)
+                score = evaluator.scores[tree] = evaluator.score_probabilities(average)
                 concentration = sum(share**2 for share in influence(tree).values())
                 smooth = 1 - evaluator.rows.loss(average) - self._ridge * concentration
-                departure = abs(tree.balance - self._usual_balance) * self._balance_price
-                fitness = (1 - _METRIC_WEIGHT) * smooth + _METRIC_WEIGHT * (score - departure)
+                fitness = (1 - _METRIC_WEIGHT) * smooth + _METRIC_WEIGHT * score
             else:
                 fitness = evaluator.score(tree)
             fitness = self._fitness[tree] = fitness - self._node_price * size(tree)
@@ -86,7 +77,6 @@ class Recombiner:
         cache = self._evaluator.cache
         loss, root_rows = cache[best].loss, len(cache.rows.y) ** 0.5
         self._ridge, self._node_price = _RIDGE * loss / root_rows, _NODE_PRICE * loss + 1e-7
-        self._balance_price = _BALANCE_PRICE * loss**0.5 / root_rows + 1e-6
 
     def _select(self, trees: list[Tree]) -> None:
         ranked = [Individual(tree, self.fitness(tree)) for tree in dict.fromkeys(trees)]
@@ -95,12 +85,10 @@ class Recombiner:
     def _soft_seeds(self, pool: list[Member]) -> list[Tree]:
         counts = self._greedy_counts(pool)
         order = [position for position in np.argsort(-counts, kind="stable") if counts[position]]
-        votes = [
+        return [
             Vote("soft", tuple(pool[position] for position in kept), tuple(counts[kept].tolist()))
             for kept in (order, order[: len(order) // 2 + 1], order[:1])
         ]
-        balances = _BALANCES[:1] if self._evaluator.metric.needs_probabilities else _BALANCES
-        return [vote._replace(balance=balance) for vote in votes for balance in balances]
 
     def _greedy_counts(self, pool: list[Member]) -> np.ndarray:
         """Caruana's selection with replacement. The Brier score of an average is a quadratic form
@@ -157,7 +145,7 @@ class Recombiner:
 
     def _tidy(self, tree: Tree) -> Tree:
         if self._voting == "hard":
-            return tree if self._evaluator.metric.needs_probabilities else prune(tree)
+            return tree if self._evaluator.needs_shares else prune(tree)
         # A lone member is wrapped so that its probabilities are calibrated.
         return Vote("soft", (tree,)) if isinstance(tree, Member) else tree
 

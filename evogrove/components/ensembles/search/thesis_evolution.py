@@ -87,7 +87,7 @@ class ThesisEvolution(Strategy):
 
     def _pruned(self, tree: Tree) -> Tree:
         # Pruning keeps labels but not vote shares.
-        return tree if self.evaluator.metric.needs_probabilities else prune(tree)
+        return tree if self.evaluator.needs_shares else prune(tree)
 
     def _evaluate(self, trees: list[Tree]) -> None:
         cache = self.cache

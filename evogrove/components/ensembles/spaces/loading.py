@@ -37,15 +37,18 @@ def data_shape(rows: int, category_counts: np.ndarray, classes: int) -> dict[str
 
 
 def load_space(
-    source: Any, shape: Mapping[str, int], allowed: Callable[[Step], bool] = lambda step: True
+    source: Any, shape: Mapping[str, int], onnx: bool = False, monotone: bool = False
 ) -> Space:
-    """`source` is a YAML file, a mapping of the same form, or a list of classifiers."""
+    """`source` is a YAML file, a mapping of the same form, or a list of classifiers.
+
+    It is cut down to the members that convert to `onnx` faithfully, or that can be `monotone`.
+    """
     try:
         if isinstance(source, str | os.PathLike):
             source = yaml.safe_load(Path(source).read_bytes())
         if isinstance(source, list | tuple):
             source = {"classifiers": {str(n): {"class": item} for n, item in enumerate(source)}}
-        return _space(source, shape, allowed)
+        return _space(source, shape, onnx, monotone)
     except InputError:
         raise
     except (OSError, yaml.YAMLError, KeyError, TypeError, AttributeError, ValueError) as error:
@@ -55,12 +58,18 @@ def load_space(
         ) from error
 
 
-def _space(
-    form: Mapping[str, Any], shape: Mapping[str, int], allowed: Callable[[Step], bool]
-) -> Space:
+def _space(form: Mapping[str, Any], shape: Mapping[str, int], onnx: bool, monotone: bool) -> Space:
+    def allowed(step: Step) -> bool:
+        learner = learner_of(step)
+        converts = not onnx or learner.faithful_in_onnx(step)
+        return converts and (not monotone or learner.can_be_monotone(step))
+
+    def keeps_order(processor: Step | None) -> bool:
+        return not (monotone and processor and processor.name == "pca")
+
     _check_names("search space key", form, _SPACE_KEYS)
     _check_names("imputer", [form.get("impute", "median")], IMPUTERS)
-    processors = _processors(form, shape)
+    processors = list(filter(keeps_order, _processors(form, shape)))
     families = {
         name: _family(name, entry, form, processors)
         for name, entry in form["classifiers"].items()
@@ -70,14 +79,21 @@ def _space(
         name: kept for name, family in families.items() if (kept := _restricted(family, allowed))
     }
     if not families:
-        raise InputError("No classifier of the search space can be used here. Add one.")
+        needs = " with monotone columns" * monotone + " with ONNX" * onnx or " on these rows"
+        raise InputError(
+            f"No classifier of the search space can be used{needs}. Add one, such as logistic "
+            "regression, a random forest or XGBoost."
+        )
     portfolio = []
     for start in form.get("portfolio", [{"classifier": name} for name in families]):
         _check_names("portfolio key", start, _START_KEYS)
         _check_names("classifier", [start["classifier"]], form["classifiers"])
         if start["classifier"] in families and _holds(start.get("when", {}), shape):
             portfolio.append(_starting_member(families[start["classifier"]], start))
-    return Space(tuple(families.values()), tuple(m for m in portfolio if allowed(m.classifier)))
+    return Space(
+        tuple(families.values()),
+        tuple(m for m in portfolio if allowed(m.classifier) and keeps_order(m.processor)),
+    )
 
 
 def _family(

@@ -24,8 +24,9 @@ def write(model: Model, path: Path) -> None:
     path.write_bytes(to_onnx(model).SerializeToString())
 
 
-def run(model: Model, path: Path, rows: pd.DataFrame) -> np.ndarray:
-    return np.asarray(open_session(onnx.load(path)).run(None, onnx_inputs(model.schema, rows))[0])
+def run(model: Model, path: Path, rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray | None]:
+    labels, *shares = open_session(onnx.load(path)).run(None, onnx_inputs(model.schema, rows))
+    return np.asarray(labels), np.transpose(shares) if shares else None
 
 
 def blame(model: Model, rows: pd.DataFrame) -> str:

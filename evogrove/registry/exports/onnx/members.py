@@ -36,10 +36,18 @@ def _expanded(graph: Graph, preparation: Preparation, X: str) -> Any:
             graph.op("Sub", graph.columns(filled, preparation.numbers), preparation.centre),
             preparation.scale,
         )
-        blocks.append(graph.op("Asinh", scaled) if preparation.squash else scaled)
+        blocks.append(_arcsinh(graph, scaled) if preparation.squash else scaled)
     if preparation.indicator_features.size:
         codes = graph.columns(filled, preparation.indicator_features)
         blocks.append(graph.floats(graph.op("Equal", codes, preparation.indicator_codes)))
     if preparation.flagged.size:
         blocks.append(graph.floats(graph.columns(missing, preparation.flagged)))
     return graph.op("Concat", *blocks, axis=1)
+
+
+def _arcsinh(graph: Graph, X: str) -> Any:
+    """In double precision, which ONNX Runtime's own operator lacks."""
+    X = graph.doubles(X)
+    root = graph.op("Sqrt", graph.op("Add", graph.op("Mul", X, X), 1.0))
+    magnitude = graph.op("Log", graph.op("Add", graph.op("Abs", X), root))
+    return graph.floats(graph.op("Mul", graph.op("Sign", X), magnitude))

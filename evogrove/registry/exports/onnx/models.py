@@ -9,8 +9,9 @@ import onnxruntime
 import pandas as pd
 from onnx import TensorProto, helper
 
+from evogrove.components.decision import Decision
 from evogrove.components.ensembles import tree as votes
-from evogrove.components.ensembles.calibration import FLOOR
+from evogrove.components.ensembles.calibration import Calibration
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.voting import TIE_MARGIN
 from evogrove.components.errors import InputError
@@ -27,6 +28,7 @@ from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.tree import Among, Below, Leaf, Test, Tree, binary, leaves
 from evogrove.components.tables.cells import category_text
 from evogrove.components.tables.schema import Schema
+from evogrove.components.target import Classes
 from evogrove.registry.exports.onnx.columns import encode_columns
 from evogrove.registry.exports.onnx.members import member_scores
 from evogrove.registry.storage import Model
@@ -38,28 +40,31 @@ def to_onnx(model: Model) -> onnx.ModelProto:
     """Outputs: `label`, then `probability_<class>` for each class; all of shape (rows,)."""
     graph = Graph()
     X = encode_columns(graph, model.schema)
-    values = (
-        _leaf_values(graph, model, X)
-        if isinstance(model, Surrogate)
-        else _Votes(graph, model, X).probabilities(model.tree)
-    )
-    if model.classes is None:
+    if isinstance(model, Surrogate):
+        values, decision = _leaf_values(graph, model, X), Decision()
+    else:
+        shares = _Votes(graph, model, X).probabilities(model.tree)
+        values, decision = _calibrated(graph, shares, model.calibration), model.decision
+    if not isinstance(model.target, Classes):
         return graph.model([("label", graph.columns(values, 0), DOUBLE, 1)])
-    codes = graph.op("ArgMax", values, axis=1, keepdims=0)
-    names = list(map(str, model.classes.tolist()))
-    if model.classes.dtype.kind in "biuf":
-        label = graph.op("Gather", model.classes, codes)
-        element = helper.np_dtype_to_tensor_dtype(model.classes.dtype)
+    codes, labels, names = (
+        _decided(graph, values, decision),
+        model.target.labels,
+        model.target.names,
+    )
+    if labels.dtype.kind in "biuf":
+        label = graph.op("Gather", labels, codes)
+        element = helper.np_dtype_to_tensor_dtype(labels.dtype)
     else:
         label = graph.op(
             "LabelEncoder", codes, keys_int64s=list(range(len(names))), values_strings=names
         )
         element = TensorProto.STRING
-    shares = [
+    outputs = [
         (f"probability_{name}", graph.columns(values, code), DOUBLE, 1)
         for code, name in enumerate(names)
     ]
-    return graph.model([("label", label, element, 1), *shares])
+    return graph.model([("label", label, element, 1), *outputs])
 
 
 def onnx_inputs(schema: Schema, rows: pd.DataFrame) -> dict[str, np.ndarray]:
@@ -100,6 +105,24 @@ def least_faithful_member(model: Ensemble, rows: pd.DataFrame) -> tuple[votes.Me
     return max(strays.items(), key=lambda item: item[1])
 
 
+def _calibrated(graph: Graph, shares: str, calibration: Calibration | None) -> Any:
+    if calibration is None:
+        return shares
+    logits = graph.op(
+        "Mul", graph.op("Log", graph.op("Add", shares, calibration.floor)), calibration.slope
+    )
+    return graph.op("Softmax", graph.op("Add", logits, np.array(calibration.offsets)), axis=1)
+
+
+def _decided(graph: Graph, probabilities: str, decision: Decision) -> Any:
+    if decision.threshold is None:
+        weighed = graph.op("Mul", probabilities, np.array(decision.weights or 1.0))
+        return graph.op("ArgMax", weighed, axis=1, keepdims=0)
+    own = graph.columns(probabilities, decision.positive)
+    reached = graph.op("GreaterOrEqual", own, decision.threshold)
+    return graph.op("Where", reached, decision.positive, 1 - decision.positive)
+
+
 class _Votes:
     def __init__(self, graph: Graph, model: Ensemble, X: str) -> None:
         self._graph = graph
@@ -130,13 +153,13 @@ class _Votes:
         if tree.kind == "soft":
             tilt = self._model.class_shares**-tree.balance
             parts = [
-                graph.op("Mul", self._calibrated(child), weight * tilt)
+                graph.op("Mul", self._opinion(child), weight * tilt)
                 for child, weight in zip(tree.children, tree.child_weights, strict=True)
             ]
         else:
             ballots = [
                 graph.one_hot(
-                    graph.op("ArgMax", self.probabilities(child), axis=1), len(self._model.classes)
+                    graph.op("ArgMax", self.probabilities(child), axis=1), self._model.target.width
                 )
                 for child in tree.children
             ]
@@ -146,20 +169,15 @@ class _Votes:
                 "Max", *(graph.op("Mul", ballot, 1 / (2 + n)) for n, ballot in enumerate(ballots))
             )
             winner = graph.one_hot(
-                graph.op("ArgMax", graph.op("Add", counts, bonus), axis=1), len(self._model.classes)
+                graph.op("ArgMax", graph.op("Add", counts, bonus), axis=1), self._model.target.width
             )
             parts = [counts, graph.op("Mul", winner, TIE_MARGIN * len(ballots))]
         total = graph.op("Sum", *parts)
         return graph.op("Div", total, graph.op("ReduceSum", total, [1]))
 
-    def _calibrated(self, tree: votes.Tree) -> Any:
-        if not isinstance(tree, votes.Member):
-            return self.probabilities(tree)
-        graph, (slope, offsets) = self._graph, self._model.calibrations[tree]
-        logits = graph.op("Log", graph.op("Add", self.scores[tree], FLOOR))
-        return graph.op(
-            "Softmax", graph.op("Add", graph.op("Mul", logits, slope), np.array(offsets)), axis=1
-        )
+    def _opinion(self, tree: votes.Tree) -> Any:
+        own = self._model.calibrations[tree] if isinstance(tree, votes.Member) else None
+        return _calibrated(self._graph, self.probabilities(tree), own)
 
 
 def _leaf_values(graph: Graph, model: Surrogate, X: str) -> Any:

@@ -1,0 +1,69 @@
+"""Columns against which the positive class's probability may move only one way."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evogrove.components.ensembles.model import Ensemble
+from evogrove.components.errors import InputError, unknown_name
+from evogrove.components.tables.schema import Schema
+from evogrove.components.tables.splitting import thinned
+
+TOLERANCE = 1e-6
+_SIGNS = {"up": 1, "down": -1}
+_SWEPT_ROWS, _STEPS = 300, 25
+
+
+def checked_monotone(monotone: Any, schema: Schema, classes: int) -> dict[str, str]:
+    """Column names to "up" or "down"; 1 and -1 are taken for those."""
+    if not monotone:
+        return {}
+    if not isinstance(monotone, Mapping):
+        raise InputError(f"monotone must map columns to 'up' or 'down', not {monotone!r}.")
+    if classes != 2:
+        raise InputError(
+            f"Monotone columns need two classes, and there are {classes}. Leave out --monotone, or "
+            "merge the classes into two."
+        )
+    columns, checked = {column.name: column for column in schema.columns}, {}
+    for name, way in monotone.items():
+        if (column := columns.get(str(name))) is None:
+            raise unknown_name("monotone column", name, columns)
+        if column.kind == "left out":
+            raise InputError(
+                f"Column {name!r} is left out of the model ({column.note}). Take it out of "
+                "--monotone."
+            )
+        if column.kind not in ("number", "boolean"):
+            raise InputError(
+                f"Column {name!r} is a {column.kind}, which has no up or down. Take it out of "
+                "--monotone, or give it as numbers."
+            )
+        checked[column.name] = {1: "up", -1: "down"}.get(way, str(way).lower())
+        if checked[column.name] not in _SIGNS:
+            raise InputError(f"Column {name!r} may be monotone 'up' or 'down', not {way!r}.")
+    return checked
+
+
+def feature_signs(monotone: Mapping[str, str], schema: Schema, positive: int) -> np.ndarray | None:
+    """Per feature, the way that the second class's probability may move with it; or 0."""
+    signs = [_SIGNS.get(monotone.get(feature.column.name, ""), 0) for feature in schema.features]
+    return np.array(signs) * (1 if positive == 1 else -1) if monotone else None
+
+
+def worst_reversals(model: Ensemble, frame: pd.DataFrame) -> dict[str, float]:
+    """Sweep each monotone column over the rows: the furthest that a row goes the wrong way."""
+    rows, reversals = frame.iloc[thinned(len(frame), _SWEPT_ROWS)], {}
+    for column in model.schema.used:
+        if way := model.monotone.get(column.name):
+            [values] = column.encode(frame[column.name])
+            known = np.r_[values[~np.isnan(values)], 0, 1]
+            steps = np.unique(np.quantile(known, np.linspace(0, 1, _STEPS), method="nearest"))
+            swept = rows.iloc[np.tile(np.arange(len(rows)), len(steps))].copy()
+            swept[column.name] = np.repeat(steps, len(rows))
+            own = model.predict_proba(swept)[:, model.decision.positive]
+            rising = _SIGNS[way] * own.reshape(len(steps), -1)
+            reversals[column.name] = float((np.maximum.accumulate(rising) - rising).max())
+    return reversals
