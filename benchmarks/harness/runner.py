@@ -89,11 +89,17 @@ class _Lane:
             process.wait()
 
 
+def _commit() -> str:
+    """Empty outside a Git checkout."""
+    described = ["git", "describe", "--always", "--dirty", "--exclude=*"]
+    return subprocess.run(described, cwd=ROOT, capture_output=True, text=True).stdout.strip()
+
+
 def run_cells(cells: Iterable[Cell], data: Path, results: Path, cores: list) -> None:
     done = set(read_results(results)[["method", "dataset", "fold"]].itertuples(False, None))
     waiting = deque({cell.key: cell for cell in cells if cell.key not in done}.values())
     results.parent.mkdir(parents=True, exist_ok=True)
-    lock, stopping = threading.Lock(), threading.Event()
+    lock, stopping, commit = threading.Lock(), threading.Event(), _commit()
 
     def drain(lane: _Lane) -> None:
         while True:
@@ -102,7 +108,7 @@ def run_cells(cells: Iterable[Cell], data: Path, results: Path, cores: list) -> 
                     lane.close()
                     return
                 cell = waiting.popleft()
-            record = lane.measure(cell)
+            record = lane.measure(cell) | {"commit": commit}
             if stopping.is_set():
                 return
             line = json.dumps(
