@@ -1,5 +1,6 @@
 """The trade-off search on one split."""
 
+import sys
 import time
 
 from benchmarks.harness.splits import Split
@@ -7,7 +8,10 @@ from evogrove import TradeoffSearch
 
 
 def tradeoff(split: Split, budget: float, preset: str, seed: int) -> dict:
-    search = TradeoffSearch(preset=preset, time_budget=budget, seeds=1, random_state=seed)
+    """The paper's white boxes have no size limit, so ours have none here."""
+    search = TradeoffSearch(
+        preset=preset, time_budget=budget, seeds=1, max_complexity=sys.maxsize, random_state=seed
+    )
     started = time.perf_counter()
     search.fit(split.X_train, split.y_train)
     record = {"seconds": time.perf_counter() - started}

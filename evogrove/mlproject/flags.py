@@ -257,14 +257,14 @@ class WatchFlags(Common, Limits, Explaining, Loading):
 
 
 @flags
-class TradeoffFlags(Labelled):
+class TradeoffFlags(Resumable, Labelled):
     metric: str = flag(default="roc_auc", help="A scikit-learn scorer's name, or module:scorer.")
     budgets: str | None = flag(
         default=None, help="Comma-separated time budgets; each gets a whole pass."
     )
     seeds: int = flag(default=2, help="How often each search runs.")
     max_complexity: int | None = flag(
-        default=None, help="The largest size that a white box may have."
+        default=None, help="The white box's largest size; by default 25, or 4 for each class."
     )
     tolerance: float = flag(default=0.01, help="The loss up to which the white box is recommended.")
 

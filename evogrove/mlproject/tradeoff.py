@@ -1,27 +1,32 @@
 """The `tradeoff` job: does this data need a black box?"""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
+from functools import cached_property
 
 import pandas as pd
 from mlflow import MlflowClient
 
-from evogrove.components.ensembles.held_out import HeldOut
+from evogrove.components.budget import noting_signals
 from evogrove.components.errors import InputError
-from evogrove.components.formats import tag_text
 from evogrove.components.tables.files.writing import write_csv
 from evogrove.components.tradeoff.displays import display
+from evogrove.components.tradeoff.passes import SearchResult
 from evogrove.components.tradeoff.search import TradeoffSearch
 from evogrove.components.tradeoff.verdict import Verdict
 from evogrove.mlproject.flags import TradeoffFlags
 from evogrove.mlproject.result import Result
-from evogrove.mlproject.steps import delivery
-from evogrove.mlproject.steps.estimators import make_search
+from evogrove.mlproject.steps import delivery, resuming
+from evogrove.mlproject.steps.estimators import make_search, without_repeated_cautions
 from evogrove.mlproject.steps.job_rows import JobRows, load_job_rows, log_rows
 from evogrove.mlproject.steps.search_files import write_vote_tree
 from evogrove.registry import packaging, versions
 from evogrove.tracking import reports
 from evogrove.tracking.children import ChildRuns
+from evogrove.tracking.progress import say
 from evogrove.tracking.run import JobRun, open_run
+from evogrove.tracking.stream import GenerationStream
+
+_RECOMMENDED = "evogrove.recommended"
 
 
 def perform(flags: TradeoffFlags) -> Result:
@@ -29,39 +34,27 @@ def perform(flags: TradeoffFlags) -> Result:
     delivery.check_output_folder(flags.output)
     rows = load_job_rows(flags)
     search = make_search(TradeoffSearch, flags, rows, time_budget=_budgets(flags))
-    rows, held_out = rows.with_goal(search.goal(rows.classes))
+    rows, _ = rows.with_goal(search.goal(rows.classes))
     with (
         open_run("tradeoff", f"tradeoff {rows.name}", asdict(flags)) as run,
+        resuming.checkpoint_folder(run, flags.resume) as checkpoint,
         ChildRuns(run.id) as children,
     ):
         log_rows(run, rows)
-        search.fit(**rows.fit_arguments, callbacks_for=children.start)
+        search.set_params(checkpoint=checkpoint)
+        say(f"Searching in run {run.id}.")
+        with GenerationStream(run.id, checkpoint) as stream, without_repeated_cautions():
+            search.fit(**rows.fit_arguments, callbacks_for=children.start)
         children.stop()
-        verdict = search.verdict(held_out.frame, rows.test[rows.target], rows.weights(rows.test))
-        searches = _search_table(search, held_out)
-        _write_files(run, search, verdict, searches, rows)
-        delivery.keep_reference_rows(run, rows.reference(flags.reference_rows))
-        with delivery.delivering(
-            run,
-            {"white_box": search.white_.model, "non_white_box": search.other_.model},
-            rows.train,
-            flags.output,
-            flags.model_name,
-        ):
-            name = held_out.metric.name
-            for found, row in zip(search.results_, searches.to_dict("records"), strict=True):
-                metrics = {key: row[key] for key in (f"cv_{name}", f"test_{name}", "size")}
-                steps = [
-                    {f"trial_{name}": trial.score, "trial_size": trial.size}
-                    for trial in found.trials
-                ]
-                children.finish(
-                    found.name,
-                    metrics,
-                    steps,
-                    {packaging.BOX_TAG: found.best.box, "evogrove.algorithm": found.best.algorithm},
-                )
-            return _publish(run, flags, search, verdict, rows)
+        with noting_signals(set()) as signals:  # the models are made, and must not be lost now
+            found = _Findings(run, flags, rows, search)
+            found.write_files()
+            delivery.keep_reference_rows(run, rows.reference(flags.reference_rows))
+            models = {side: result.model for side, result in found.sides.items()}
+            with delivery.delivering(run, models, rows.train, flags.output, flags.model_name):
+                stream.send()
+                uris = found.log(children)
+                return found.conclude(uris, interrupted=search.interrupted_ or bool(signals))
 
 
 def _budgets(flags: TradeoffFlags) -> list[float] | float | None:
@@ -77,116 +70,153 @@ def _budgets(flags: TradeoffFlags) -> list[float] | float | None:
         ) from None
 
 
-def _search_table(search: TradeoffSearch, held_out: HeldOut) -> pd.DataFrame:
-    name = held_out.metric.name
-    return pd.DataFrame(
-        {
-            "search": found.name,
-            "selected": found.best.algorithm,
-            "box_type": found.best.box,
-            "size": found.best.size,
-            "trials": len(found.trials),
-            f"cv_{name}": found.best.score,
-            f"test_{name}": held_out.score(held_out.answers_of(found.model), held_out.metric),
+@dataclass(frozen=True)
+class _Findings:
+    """A finished search, judged on the held-out rows."""
+
+    run: JobRun
+    flags: TradeoffFlags
+    rows: JobRows
+    search: TradeoffSearch
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        return self.search.verdict(*self.rows_tested)
+
+    @property
+    def rows_tested(self) -> tuple[object, ...]:
+        rows = self.rows
+        return rows.features(rows.test), rows.test[rows.target], rows.weights(rows.test)
+
+    @cached_property
+    def sides(self) -> dict[str, SearchResult]:
+        """The recommended one first: the command that an outage prints registers the first."""
+        sides = [("white_box", self.search.white_), ("non_white_box", self.search.other_)]
+        return dict(sides if self.verdict.recommend_white else sides[::-1])
+
+    @cached_property
+    def figures(self) -> dict[SearchResult, dict[str, float]]:
+        """The metrics of each search's winner, and of the two sides."""
+        held_out = self.search.held_out(*self.rows_tested)
+        return {
+            found: {"size": found.best.size, f"cv_{held_out.metric.name}": found.cv_score}
+            | {
+                f"test_{key}": value
+                for key, value in held_out.figures(held_out.answers_of(found.model)).items()
+            }
+            for found in dict.fromkeys([*self.search.results_, *self.sides.values()])
         }
-        for found in search.results_
-    )
 
-
-def _write_files(
-    run: JobRun, search: TradeoffSearch, verdict: Verdict, searches: pd.DataFrame, rows: JobRows
-) -> None:
-    recommended = (search.white_ if verdict.recommend_white else search.other_).model
-    shown = display(search.white_.model, rows.test)
-    write_vote_tree(run, recommended.tree)
-    run.write(
-        "report.html",
-        reports.tradeoff_report(
-            f"Does {rows.name} need a black box?", search, verdict, searches, rows.test
-        ),
-    )
-    if shown.svg:
-        run.write("white_box.svg", shown.svg)
-    trials = [
-        (found.name, t.algorithm, t.box, t.score, t.size, str(t.tree))
-        for found in search.results_
-        for t in found.trials
-    ]
-    tables = {
-        "searches": searches,
-        "selections": search.selections_,
-        "trials": pd.DataFrame(
-            trials, columns=["search", "algorithm", "box_type", "cv_score", "size", "model"]
-        ),
-        "white_box": shown.table,
-    }
-    for name, table in tables.items():
-        if table is not None:
-            write_csv(table, run.folder / f"{name}.csv")
-
-
-def _publish(
-    run: JobRun, flags: TradeoffFlags, search: TradeoffSearch, verdict: Verdict, rows: JobRows
-) -> Result:
-    name = search.metric_.name
-    sides = {
-        "white_box": (search.white_, verdict.white_score),
-        "non_white_box": (search.other_, verdict.other_score),
-    }
-    recommended = "white_box" if verdict.recommend_white else "non_white_box"
-    metrics = {
-        "loss": verdict.loss,
-        "loss_low": verdict.interval[0],
-        "loss_high": verdict.interval[1],
-    }
-    for side, (found, score) in sides.items():
-        figures = {f"test_{name}": score, f"cv_{name}": found.best.score, "size": found.best.size}
-        metrics |= {f"{side}_{key}": value for key, value in figures.items()} | (
-            figures if side == recommended else {}
+    def write_files(self) -> None:
+        run, search, name = self.run, self.search, self.search.metric_.name
+        columns = (f"cv_{name}", f"test_{name}", *["test_cost"] * bool(self.verdict.costs))
+        searches = pd.DataFrame(
+            {
+                "search": found.name,
+                "selected": found.best.algorithm,
+                "box_type": found.best.box,
+                "size": found.best.size,
+                "trials": len(found.trials),
+            }
+            | {key: self.figures[found][key] for key in columns}
+            for found in search.results_
         )
-    run.log_metrics(metrics)
-    run.set_tags(
-        {
-            "evogrove.recommended": recommended,
-            "evogrove.conclusive": verdict.conclusive,
-            "evogrove.verdict": verdict.sentence,
-        }
-    )
-    uris = {
-        side: packaging.log_model(found.model, side, rows.train)
-        for side, (found, _) in sides.items()
-    }
-    for side, (found, _) in sides.items() if flags.model_name else ():
-        assert flags.model_name
-        uris[side] = delivery.register(
-            run,
-            found.model,
-            uris[side],
-            flags.model_name,
-            {"evogrove.recommended": tag_text(side == recommended)},
-        )
-        for alias in (side.replace("_", "-"), *["recommended"] * (side == recommended)):
-            MlflowClient().set_registered_model_alias(
-                flags.model_name, alias, uris[side].rpartition("/")[2]
-            )
-    details = {f"{side}_uri": uri for side, uri in uris.items()} | {
-        "recommended": recommended,
-        "verdict": verdict.sentence,
-    }
-    lines = [verdict.sentence]
-    lines += [
-        f"{found.best.box.capitalize()} box: test {name} {score:.4f}, size "
-        f"{found.best.size:,}, {uris[side]}"
-        for side, (found, score) in sides.items()
-    ]
-    if flags.preset == "paper":
-        lines += [
-            "Selected:",
-            *(
-                f"  {row.selected} x {row.algorithm} ({row.box} box)"
-                for row in search.selections_.itertuples()
-            ),
+        shown = display(search.white_.model, self.rows.test)
+        write_vote_tree(run, next(iter(self.sides.values())).model.tree)
+        title = f"Does {self.rows.name} need a black box?"
+        page = reports.tradeoff_report(title, search, self.verdict, searches, self.rows.test)
+        run.write("report.html", page)
+        if shown.svg:
+            run.write("white_box.svg", shown.svg)
+        trials = [
+            (found.name, t.algorithm, t.box, t.score, t.size, str(t.tree))
+            for found in search.results_
+            for t in found.trials
         ]
-    return Result(
-        run.id, run.metrics, uris[recommended], details, lines, reports={"Report": run.id}
-    )
+        tables = {
+            "searches": searches,
+            "selections": search.selections_,
+            "trials": pd.DataFrame(
+                trials, columns=["search", "algorithm", "box_type", "cv_score", "size", "model"]
+            ),
+            "curve": reports.curve_table(search),
+            "white_box": shown.table,
+        }
+        for stem, table in tables.items():
+            if table is not None:
+                write_csv(table, run.folder / f"{stem}.csv")
+
+    def log(self, children: ChildRuns) -> dict[str, str]:
+        """The models and the metrics; gives each side's URI, in the registry if it has a name."""
+        run, verdict = self.run, self.verdict
+        # Before any metric, since MLflow copies those of the run to each model that it logs.
+        uris = {
+            side: packaging.log_model(found.model, side, self.rows.train)
+            for side, found in self.sides.items()
+        }
+        ids = {self.sides[side]: uri.removeprefix("models:/") for side, uri in uris.items()}
+        score = f"trial_{self.search.trial_metric_}"
+        for found, figures in self.figures.items():
+            steps = [{score: trial.score, "trial_size": trial.size} for trial in found.trials]
+            tags = {packaging.BOX_TAG: found.best.box, "evogrove.algorithm": found.best.algorithm}
+            children.finish(found.name, figures, steps, tags, ids.get(found))
+        low, high = verdict.interval
+        metrics = {"loss": verdict.loss, "loss_low": low, "loss_high": high}
+        for side, found in self.sides.items():
+            metrics |= {f"{side}_{key}": value for key, value in self.figures[found].items()}
+        run.log_metrics(metrics | self.figures[next(iter(self.sides.values()))])
+        run.set_tags(
+            {"evogrove.conclusive": verdict.conclusive, "evogrove.verdict": verdict.sentence}
+        )
+        if name := self.flags.model_name:
+            for side in ("white_box", "non_white_box"):
+                uris[side] = delivery.register(run, self.sides[side].model, uris[side], name)
+        return uris
+
+    def conclude(self, uris: dict[str, str], interrupted: bool) -> Result:
+        run, search, leading = self.run, self.search, next(iter(self.sides))
+        lines = [self.verdict.sentence, *(self._summary(s, uris[s]) for s in self.sides)]
+        if interrupted:
+            run.set_tags({"evogrove.stopped_by": "interrupt"})
+            lines.append(
+                "The job was interrupted, so it recommends nothing and moves no alias; "
+                f"--resume {run.id} continues it."
+            )
+        else:
+            run.set_tags({_RECOMMENDED: leading})
+            if self.flags.model_name:
+                _recommend(self.flags.model_name, uris, leading)
+            resuming.discard_checkpoint(run)
+        if self.flags.preset == "paper":
+            picks = search.selections_.itertuples()
+            lines += [
+                "Selected:",
+                *(f"  {p.selected} x {p.algorithm} ({p.box} box)" for p in picks),
+            ]
+        details = {f"{side}_uri": uri for side, uri in uris.items()} | {
+            "recommended": None if interrupted else leading,
+            "verdict": self.verdict.sentence,
+        }
+        return Result(
+            run.id, run.metrics, uris[leading], details, lines, reports={"Report": run.id}
+        )
+
+    def _summary(self, side: str, uri: str) -> str:
+        found, name = self.sides[side], self.search.metric_.name
+        return (
+            f"{found.best.box.capitalize()} box: test {name} "
+            f"{self.figures[found][f'test_{name}']:.4f}, size {found.best.size:,}, {uri}. "
+            f"It {found.model.decision_words}."
+        )
+
+
+def _recommend(name: str, uris: dict[str, str], recommended: str) -> None:
+    """Move the aliases, and the tag, which only one version of a model has."""
+    client = MlflowClient()
+    numbers = {side: uri.rpartition("/")[2] for side, uri in uris.items()}
+    for earlier in client.search_model_versions(f"tags.`{_RECOMMENDED}` LIKE '%'"):
+        if earlier.name == name:
+            client.delete_model_version_tag(name, earlier.version, _RECOMMENDED)
+    client.set_model_version_tag(name, numbers[recommended], _RECOMMENDED, "true")
+    for alias, number in (numbers | {"recommended": numbers[recommended]}).items():
+        client.set_registered_model_alias(name, alias.replace("_", "-"), number)

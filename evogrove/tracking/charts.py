@@ -49,14 +49,17 @@ def front_chart(
 
 
 def tradeoff_chart(
-    trials: Sequence[tuple[str, int, float]], finalists: Sequence[tuple[int, float]], metric: str
+    trials: Sequence[tuple[str, int, float]],
+    finalists: Sequence[tuple[int, float]],
+    curve: Sequence[tuple[int, float]],
+    metric: str,
 ) -> Markup:
     """`trials` are (box type, size, score). The worst tenth is left off, to keep the best apart."""
     axes = _axes("size", f"validation {metric}")
     axes.set_xscale("log")
-    floor = min(
-        sorted(score for *_, score in trials)[len(trials) // 10], *(score for _, score in finalists)
-    )
+    tenth = sorted(score for *_, score in trials)[len(trials) // 10]
+    floor = min(tenth, *(score for _, score in (*finalists, *curve)))
+    axes.step(*zip(*curve, strict=True), where="post", color=PALETTE[4], zorder=0)
     for box, (colour, marker) in _BOX_STYLES.items():
         if points := [
             (size, score) for kind, size, score in trials if kind == box and score >= floor

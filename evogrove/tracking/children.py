@@ -1,5 +1,6 @@
 """A child run for each of a job's searches."""
 
+import math
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -50,16 +51,20 @@ class ChildRuns:
         metrics: Mapping[str, float],
         steps: Sequence[Mapping[str, float]],
         tags: Mapping[str, str],
+        model_id: str | None = None,
     ) -> None:
+        """The `metrics` are also those of the logged model, if one is named."""
         run_id, stream = self._open.pop(name) if name in self._open else (self._create(name), None)
         if stream:
             stream.send()
         now = int(time.time() * 1000)
-        logged = [
+        logged = [Metric(key, value, now, 0, model_id) for key, value in metrics.items()]
+        logged += [
             Metric(key, value, now, step)
-            for step, values in [(0, metrics), *enumerate(steps)]
+            for step, values in enumerate(steps)
             for key, value in values.items()
         ]
+        logged = [metric for metric in logged if math.isfinite(metric.value)]
         self._client.log_batch(run_id, metrics=logged, tags=[RunTag(*tag) for tag in tags.items()])
         self._client.set_terminated(run_id)
 

@@ -123,6 +123,13 @@ def _rule_rows(model: Surrogate, rows: pd.DataFrame, answers: np.ndarray) -> lis
     return [record | {"mix": mix} for record, mix in zip(records, class_mixes(model), strict=True)]
 
 
+def curve_table(search: TradeoffSearch) -> pd.DataFrame:
+    return pd.DataFrame(
+        [(trial.size, trial.algorithm, trial.score) for trial in search.curve_],
+        columns=["size", "algorithm", "cv_score"],
+    )
+
+
 def tradeoff_report(
     title: str,
     search: TradeoffSearch,
@@ -135,6 +142,7 @@ def tradeoff_report(
         for result in (*search.results_, search.white_, search.other_)
         for trial in result.trials
     }
+    trials |= {trial.tree: trial for trial in search.curve_}
     finalists = [trials[result.best.tree] for result in (search.white_, search.other_)]
     shown = display(search.white_.model, examples)
     table = pd.DataFrame(
@@ -148,8 +156,10 @@ def tradeoff_report(
         chart=charts.tradeoff_chart(
             [(t.box, t.size, t.score) for t in trials.values()],
             [(t.size, t.score) for t in finalists],
-            search.metric_.name,
+            [(t.size, t.score) for t in search.curve_],
+            search.trial_metric_,
         ),
+        curve=curve_table(search).rename(columns={"cv_score": "validation score"}),
         shown=shown,
         picture=Markup(shown.svg or ""),
         other=Markup(vote_svg(search.other_.model.tree)),

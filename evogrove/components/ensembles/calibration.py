@@ -45,14 +45,15 @@ def fit_calibration(scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> C
 
 
 def fit_final_calibration(
-    shares: np.ndarray, y: np.ndarray, weights: np.ndarray, averaged: bool
+    shares: np.ndarray, y: np.ndarray, weights: np.ndarray, averaged: bool, additive: bool = False
 ) -> Calibration:
     """For a whole tree, on all rows: each class's mean probability becomes its share of them.
 
     Shares that are `averaged` from calibrated members are nearly right, so their slope moves only
-    on much evidence. A lone member's may be far off, and may be exactly zero.
+    on much evidence. A lone member's may be far off, and may be exactly zero. An `additive`
+    one's log-scores stay sums.
     """
-    floor = _TINY_FLOOR if averaged or shares.min() > 0 else FLOOR
+    floor = _TINY_FLOOR if averaged or additive or shares.min() > 0 else FLOOR
     best = _platt(shares, y, weights, floor, _PULL if averaged else 1.0, precision=1e-8)
     return Calibration(float(best[0]), tuple(best[1:].tolist()), floor)
 

@@ -1,5 +1,6 @@
 """CART trees of every size, as the yardstick for an explanation."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -29,10 +30,12 @@ class Cart:
         return Surrogate(self._schema, self._rows.target, with_leaves(tree, self._rows))
 
 
-def from_scikit_learn(grown: Any, preparation: Preparation, splits: int | None = None) -> Tree:
-    """A scikit-learn tree over unscaled prepared columns, as a tree over the schema's features.
+def from_scikit_learn(
+    grown: Any, preparation: Preparation, splits: int | None = None, numbered: bool = False
+) -> Tree:
+    """A scikit-learn tree over prepared columns, as a tree over the schema's features.
 
-    Its leaves hold scikit-learn's class shares or means.
+    Its leaves hold scikit-learn's class shares or means, or if `numbered` its nodes' numbers.
     """
     arrays = grown.tree_
 
@@ -40,7 +43,7 @@ def from_scikit_learn(grown: Any, preparation: Preparation, splits: int | None =
         left, right = arrays.children_left[position], arrays.children_right[position]
         # Best-first growth numbers the children of the nth split 2n - 1 and 2n.
         if left < 0 or (splits is not None and right > 2 * splits):
-            value = arrays.value[position].ravel()
+            value = np.array([position]) if numbered else arrays.value[position].ravel()
             return Leaf(tuple(value.tolist()), int(arrays.n_node_samples[position]))
         column = int(arrays.feature[position])
         column = int(preparation.kept[column]) if preparation.kept.size else column
@@ -49,11 +52,13 @@ def from_scikit_learn(grown: Any, preparation: Preparation, splits: int | None =
         if column < numbers:
             feature = int(preparation.numbers[column])
             cut = float(arrays.threshold[position])
-            threshold = float(f"{cut:.7g}")
-            return Split(
-                Below(Value(feature), threshold, int(preparation.fills[feature] > cut)),
-                (node(left), node(right)),
-            )
+            centre, scale = preparation.centre[column], preparation.scale[column]
+            threshold = float(f"{cut * float(scale) + float(centre):.7g}")
+            at, filled = (np.array([threshold, preparation.fills[feature]], "f4") - centre) / scale
+            # scikit-learn sends a value at the cut to the left.
+            threshold = math.nextafter(threshold, math.inf) if float(at) <= cut else threshold
+            test = Below(Value(feature), threshold, int(float(filled) > cut))
+            return Split(test, (node(left), node(right)))
         if column < numbers + indicators:
             feature, code = (
                 int(array[column - numbers])

@@ -1,5 +1,6 @@
 """A surrogate tree as SVG."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from evogrove.components.surrogates.expressions import Same
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.tree import Below, EachCategory, Leaf, Tree
 from evogrove.components.surrogates.wording import Rule, conditions, rules, value_text
+from evogrove.components.tables.schema import Schema
 
 _CLASSES_NAMED = 3
 _MIN_SHARE = 0.005
@@ -36,9 +38,11 @@ def class_mixes(surrogate: Surrogate) -> list[list[ClassShare]]:
 
 
 def surrogate_svg(surrogate: Surrogate) -> str:
-    schema = surrogate.schema
-    leaf_cards = map(_leaf_card, rules(surrogate), class_mixes(surrogate))
+    cards = map(_leaf_card, rules(surrogate), class_mixes(surrogate))
+    return tree_svg(surrogate.tree, surrogate.schema, cards)
 
+
+def tree_svg(tree: Tree, schema: Schema, leaf_cards: Iterator[Card]) -> str:
     def card(node: Tree) -> Card:
         if isinstance(node, Leaf):
             return next(leaf_cards)
@@ -52,7 +56,7 @@ def surrogate_svg(surrogate: Surrogate) -> str:
             question = question[1:-1]
         return Card(question, children=[("yes", children[yes]), ("no", children[1 - yes])])
 
-    return draw(card(surrogate.tree), "Decision tree")
+    return draw(card(tree), "Decision tree")
 
 
 def _leaf_card(rule: Rule, mix: list[ClassShare]) -> Card:

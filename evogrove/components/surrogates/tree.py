@@ -1,7 +1,7 @@
 """Surrogate trees as immutable values."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -131,6 +131,13 @@ def with_node(tree: Tree, path: NodePath, node: Tree) -> Tree:
     children = list(tree.children)
     children[path[0]] = with_node(children[path[0]], path[1:], node)
     return Split(tree.test, tuple(children))
+
+
+def refilled(tree: Tree, new_leaves: Iterable[Leaf]) -> Tree:
+    remaining = iter(new_leaves)
+    if isinstance(tree, Leaf):
+        return next(remaining)
+    return Split(tree.test, tuple(refilled(child, remaining) for child in tree.children))
 
 
 def features_of(test: Test) -> list[int]:

@@ -59,6 +59,10 @@ def rules(surrogate: Surrogate) -> list[Rule]:
     ]
 
 
+def leaf_conditions(tree: Tree, schema: Schema) -> list[str]:
+    return [" and ".join(conditions(turns, schema)) or "always" for turns, _ in _ways(tree, ())]
+
+
 def conditions(turns: Sequence[Turn], schema: Schema) -> tuple[str, ...]:
     """One condition per thing tested: repeated tests of it become a range or a set."""
     grouped: dict[object, list[Turn]] = {}
@@ -149,8 +153,19 @@ def _range_text(turns: list[Turn], schema: Schema) -> str:
     if low >= high or low >= ABOVE_ALL:
         return f"{name} is missing"
     if high >= ABOVE_ALL:
-        return f"{name} ≥ {show(low)}" if low > -math.inf else f"{name} is known"
-    return f"{show(low)} ≤ {name} < {show(high)}" if low > -math.inf else f"{name} < {show(high)}"
+        if low == -math.inf:
+            return f"{name} is known"
+        return f"{name} {'≥' if _bound(low) == low else '>'} {show(_bound(low))}"
+    below = f"{name} {'<' if _bound(high) == high else '≤'} {show(_bound(high))}"
+    if low == -math.inf:
+        return below
+    return f"{show(_bound(low))} {'≤' if _bound(low) == low else '<'} {below}"
+
+
+def _bound(threshold: float) -> float:
+    """The round number that a threshold is just above, or else the threshold."""
+    under = math.nextafter(threshold, -math.inf)
+    return under if len(repr(under)) < len(repr(threshold)) - 4 else threshold
 
 
 def _set_text(turns: list[Turn], schema: Schema) -> str:

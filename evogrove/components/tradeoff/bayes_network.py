@@ -1,7 +1,7 @@
 """Bayesian network classifiers: naive Bayes, and tree-augmented naive Bayes."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,8 @@ from evogrove.components.diagram import PALETTE, Card, draw
 from evogrove.components.tables.schema import Feature
 from evogrove.components.tables.splitting import thinned
 from evogrove.components.tradeoff.discretising import fit_states, state_names, to_states
-from evogrove.components.tradeoff.white_box import Display, WhiteBox
+from evogrove.components.tradeoff.outcomes import Outcomes
+from evogrove.components.tradeoff.white_box import Display, WhiteBox, row_weights
 
 _NO_PARENT = -1
 _ROWS_FOR_STRUCTURE = 5000
@@ -33,13 +34,14 @@ class BayesNetwork(WhiteBox):
         self.smoothing = smoothing
         self.category_counts = category_counts
 
-    def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
-        self.classes_, totals = np.unique(y, return_counts=True)
-        self.states_ = fit_states(X, y, self.category_counts, self.bins)
+    def fit(self, X: np.ndarray, y: np.ndarray, sample_weight: np.ndarray | None = None) -> Self:
+        weights = row_weights(sample_weight, len(y))
+        self.classes_, totals = np.unique(y), np.bincount(y, weights)
+        self.states_ = fit_states(X, y, weights, self.category_counts, self.bins)
         self.log_prior_ = np.log(totals / len(y))
         states, counts = to_states(X, self.states_), self.states_["counts"]
         self.parents_ = (
-            _spanning_parents(states, y, counts)
+            _spanning_parents(states, y, weights, counts)
             if self.augmented
             else np.full(len(counts), _NO_PARENT)
         )
@@ -48,7 +50,7 @@ class BayesNetwork(WhiteBox):
             table = np.zeros(
                 (1 if parent == _NO_PARENT else counts[parent], counts[position], len(totals))
             )
-            np.add.at(table, (self._parent_states(states, parent), states[:, position], y), 1)
+            np.add.at(table, (self._parent_states(states, parent), states[:, position], y), weights)
             self.size_ += int(
                 table.any(axis=(1, 2)).sum()
                 * max(1, table.any(axis=(0, 2)).sum() - 1)
@@ -74,7 +76,7 @@ class BayesNetwork(WhiteBox):
         probabilities: np.ndarray = special.softmax(logs, axis=1)
         return probabilities
 
-    def display(self, features: Sequence[Feature], classes: Sequence[Any]) -> Display:
+    def display(self, features: Sequence[Feature], outcomes: Outcomes) -> Display:
         names = [features[feature].name for feature in self.states_["features"]]
 
         def below(parent: int) -> list[tuple[str, Card]]:
@@ -83,30 +85,28 @@ class BayesNetwork(WhiteBox):
                 for n in np.flatnonzero(self.parents_ == parent)
             ]
 
-        rows = [
-            [
-                names[position],
-                state,
-                "" if parent == _NO_PARENT else f"{names[parent]}: {given}",
-                *np.exp(table[g, s]).round(3),
-            ]
-            for position, (parent, table) in enumerate(
-                zip(self.parents_, self.log_tables_, strict=True)
-            )
-            for g, given in enumerate(
-                [""] if parent == _NO_PARENT else state_names(self.states_, parent, features)
-            )
-            for s, state in enumerate(state_names(self.states_, position, features))
-            if features[self.states_["features"][position]].column.incomplete
-            or (s and (g or parent == _NO_PARENT))
-        ]
+        rows, logs = [("(constant)", "", "")], [self.log_prior_]
+        for position, parent in enumerate(self.parents_):
+            givens = [""]
+            if parent != _NO_PARENT:
+                givens = [
+                    f"{names[parent]}: {s}" for s in state_names(self.states_, parent, features)
+                ]
+            states = state_names(self.states_, position, features)
+            rows += [(names[position], state, given) for given in givens for state in states]
+            logs += list(self.log_tables_[position].reshape(-1, len(self.classes_)))
+        points = outcomes.points(np.array(logs))
+        for heading, constant in outcomes.points(self.log_prior_, constant=True).items():
+            points[heading][0] = constant
+        shares = zip(outcomes.classes, np.exp(logs).T, strict=True)
         return Display(
-            "Each column depends on the class and on the column to its left. The table gives the "
-            "probability of each value in each class.",
+            "Each column depends on the class and on the column to its left. Add the constant and "
+            f"the points that each column's value gives. {outcomes.from_points} The last columns "
+            "give the value's probability in each class.",
             draw(Card("class", colour=PALETTE[0], children=below(_NO_PARENT)), "Bayesian network"),
-            pd.DataFrame(
-                rows, columns=["column", "value", "given", *(f"in {label}" for label in classes)]
-            ),
+            pd.DataFrame(rows, columns=["column", "value", "given"])
+            .assign(**points, **{f"in {name}": share for name, share in shares})
+            .round(3),
         )
 
     @staticmethod
@@ -114,10 +114,12 @@ class BayesNetwork(WhiteBox):
         return np.zeros(len(states), int) if parent == _NO_PARENT else states[:, parent]
 
 
-def _spanning_parents(states: np.ndarray, y: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def _spanning_parents(
+    states: np.ndarray, y: np.ndarray, weights: np.ndarray, counts: np.ndarray
+) -> np.ndarray:
     """The tree of features with the most mutual information given the class."""
     kept = thinned(len(y), _ROWS_FOR_STRUCTURE)
-    states, y = states[kept], y[kept]
+    states, y, weights = states[kept], y[kept], weights[kept].astype(np.float32)
     starts = np.r_[0, np.cumsum(counts)[:-1]]
     pointers = np.arange(len(y) + 1) * len(counts)
     one_hot = sparse.csr_array(
@@ -126,9 +128,9 @@ def _spanning_parents(states: np.ndarray, y: np.ndarray, counts: np.ndarray) -> 
     )
     terms = np.zeros((counts.sum(), counts.sum()))
     for label in np.unique(y):
-        rows = one_hot[y == label].toarray()
-        joint, single = rows.T @ rows, np.maximum(rows.sum(axis=0), 1)
-        terms += special.xlogy(joint, joint * len(rows) / np.outer(single, single))
+        rows, own = one_hot[y == label].toarray(), weights[y == label]
+        joint, single = (rows.T * own) @ rows, np.maximum(own @ rows, 1e-9)
+        terms += special.xlogy(joint, joint * own.sum() / np.outer(single, single))
     information = np.add.reduceat(np.add.reduceat(terms, starts, axis=0), starts, axis=1)
     tree = minimum_spanning_tree(np.triu(information.max() + 1 - information, k=1))
     parents: np.ndarray = np.maximum(breadth_first_order(tree, 0, directed=False)[1], _NO_PARENT)

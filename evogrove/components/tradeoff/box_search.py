@@ -1,27 +1,30 @@
 """Combined algorithm and hyperparameter selection with Optuna, over some of the box types."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-
-import optuna
 
 from evogrove.components.budget import Budget
 from evogrove.components.ensembles.learners.base import BoxType
 from evogrove.components.ensembles.learners.catalogue import box_type
 from evogrove.components.ensembles.search.evaluator import Evaluator
-from evogrove.components.ensembles.search.proposals import quiet_optuna
 from evogrove.components.ensembles.search.strategy import Strategy
+from evogrove.components.ensembles.search.study import Study
 from evogrove.components.ensembles.spaces.space import PROCESSOR, Family, Space
 from evogrove.components.ensembles.tree import Member, Step, Tree, Vote, members
 
 _PATIENCE = 40
+_RANDOM_TRIALS = 6
+_FAILED = -1e9
 _PERFECT = 0.9999
 _NEAR_ENOUGH = 0.002
+_COUNTED_STATES = 3
 _SIZE_PARAMETERS = {"max_size": 0, "max_leaf_nodes": 1}
 
 
 @dataclass(frozen=True)
 class Trial:
+    """`score` is the metric on validation rows, or the share of the costs avoided there."""
+
     algorithm: str
     box: BoxType
     tree: Tree
@@ -45,24 +48,22 @@ class BoxSearch(Strategy):
         super().__init__(evaluator, space, budget, seed)
         self.trials: list[Trial] = []
         self._boxes, self._batch, self._max_size = boxes, batch, max_size
-        self._families = {
-            family.name: family
-            for family in space.families
-            if box_type(Member(family.fixed)) in boxes
-        }
+        families = [family for family in space.families if box_type(Member(family.fixed)) in boxes]
+        self._study = Study(families, self.rng.getrandbits(31), _RANDOM_TRIALS)
         self._opening = [member for member in space.portfolio if box_type(member) in boxes]
         self._improved_at = 0
-        with quiet_optuna():
-            sampler = optuna.samplers.TPESampler(n_startup_trials=6, seed=self.rng.getrandbits(31))
-            self._study = optuna.create_study(direction="maximize", sampler=sampler)
 
     def step(self, index: int) -> None:
         known = len(self.trials)
-        with quiet_optuna():
-            asked = [self._ask() for _ in range(self.room_for(1 if index == 0 else self._batch))]
-            self.cache.fill((member for _, member in asked), self.budget)
-            for trial, member in asked:
-                self._study.tell(trial, self._record(self.space.family_of(member).name, member))
+        asked = [self._ask() for _ in range(self.room_for(1 if index == 0 else self._batch))]
+        self.cache.fill((member for _, member in asked), self.budget)
+        for number, member in asked:
+            family = self.space.family_of(member)
+            loss = -self._record(family.name, member)
+            if number is None:
+                self._study.add(family, member, loss)
+            else:
+                self._study.close(number, loss)
         self.evaluations += len(asked)
         self._try_vote()
         self.fitnesses = [trial.score for trial in self.trials[known:]]
@@ -76,57 +77,40 @@ class BoxSearch(Strategy):
         ):
             self.finished_by = "no_improvement"
 
-    def _ask(self) -> tuple[optuna.Trial, Member]:
-        start = self._opening.pop(0) if self._opening else None
-        if start is not None:
-            family = self.space.family_of(start)
-            values = family.values(start)
-            known = {
-                f"{family.name}/{name}": kind.to_optuna(values.get(name))
-                for name, kind in family.distinct_dimensions.items()
-            }
-            self._study.enqueue_trial(
-                {"algorithm": family.name} | {k: v for k, v in known.items() if v is not None}
-            )
-        trial = self._study.ask()
-        family = self._families[trial.suggest_categorical("algorithm", list(self._families))]
-        values = {
-            name: kind.suggest(trial, f"{family.name}/{name}")
-            for name, kind in family.distinct_dimensions.items()
-        }
-        return trial, self._bounded(start or family.member(values), family)
+    def _ask(self) -> tuple[int | None, Member]:
+        number, member = (None, self._opening.pop(0)) if self._opening else self._study.ask()
+        return number, self._bounded(member, self.space.family_of(member))
 
     def _bounded(self, member: Member, family: Family) -> Member:
         """Steer a white box under the size limit where a parameter allows it."""
         if self._max_size is None or box_type(member) != "white":
             return member
         values = family.values(member)
+        if "n_neighbors" in values:  # its size is its rows
+            return member
         for name, extra in _SIZE_PARAMETERS.items():
             if name in values:
                 return family.member(values | {name: min(values[name], self._max_size + extra)})
         processor = member.processor or Step.of("anova", {"count": self._max_size})
+        classes = self.cache.data.target.width
         per_column = (
             values.get("leaves", 1)
-            * values.get("bins", 1)
-            * max(1, self.cache.data.target.width - 1)
+            * _COUNTED_STATES ** (values.get("augmented", False) + ("bins" in values))
+            * (classes if classes > 2 or "bins" in values else 1)
         )
         count = max(1, min(processor.get("count"), self._max_size // per_column))
         return family.member(values | {PROCESSOR: processor.having(count=count)})
 
     def _record(self, algorithm: str, tree: Tree) -> float:
-        entries = self.cache
         if self.evaluator.present(tree) is not tree:
-            return -1e9
-        size = sum(entries[member].size for member in members(tree))
-        if box_type(tree) == "white" and self._max_size is not None and size > self._max_size:
-            return -1e9
-        if isinstance(tree, Member) and box_type(tree) == "black":
-            tree = Vote("soft", (tree,))  # calibrates an SVM's margins
-        if all(trial.tree != tree for trial in self.trials):
-            self.trials.append(
-                Trial(algorithm, box_type(tree), tree, self.evaluator.score(tree), size)
-            )
-        return self.evaluator.score(tree)
+            return _FAILED
+        trial = next((trial for trial in self.trials if trial.tree == tree), None)
+        if trial is None:
+            trial = tried(algorithm, tree, self.evaluator)
+            if trial.box == "white" and trial.size > (self._max_size or trial.size):
+                return _FAILED
+            self.trials.append(trial)
+        return trial.score
 
     def _try_vote(self) -> None:
         """Votes cost no fit: of the three best white algorithms, and of the three best of all."""
@@ -140,6 +124,18 @@ class BoxSearch(Strategy):
                 self._record("vote", vote)
 
 
+def tried(algorithm: str, tree: Tree, evaluator: Evaluator) -> Trial:
+    """Each is scored with a decision of its own: one that suits a small tree suits no forest."""
+    rows, metric, labels = evaluator.rows, evaluator.metric, None
+    probabilities = evaluator.probabilities(tree)
+    if not metric.needs_probabilities:
+        decision = evaluator.goal.choose(probabilities, rows.y, rows.loss_weights)
+        labels = decision.apply(probabilities)
+    score = metric(rows.y, labels, probabilities, rows.weights)
+    size = sum(evaluator.cache[member].size for member in members(tree))
+    return Trial(algorithm, box_type(tree), tree, score, size)
+
+
 def winner(trials: Collection[Trial]) -> Trial:
     best = max(trials, key=lambda trial: trial.score)
     if best.box != "white":
@@ -150,3 +146,12 @@ def winner(trials: Collection[Trial]) -> Trial:
         if trial.box == "white" and trial.score >= best.score - _NEAR_ENOUGH
     ]
     return min(near, key=lambda trial: trial.size)
+
+
+def size_curve(trials: Iterable[Trial]) -> list[Trial]:
+    """By rising size, the white boxes that beat every smaller one."""
+    curve: list[Trial] = []
+    for trial in sorted(trials, key=lambda trial: (trial.size, -trial.score)):
+        if trial.box == "white" and (not curve or trial.score > curve[-1].score):
+            curve.append(trial)
+    return curve

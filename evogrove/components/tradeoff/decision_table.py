@@ -1,7 +1,7 @@
 """Kohavi's decision table."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,8 @@ import pandas as pd
 from evogrove.components.metrics import class_counts
 from evogrove.components.tables.schema import Feature
 from evogrove.components.tradeoff.discretising import fit_states, state_names, to_states
-from evogrove.components.tradeoff.white_box import Display, WhiteBox, outcome_columns, smoothed
+from evogrove.components.tradeoff.outcomes import Outcomes
+from evogrove.components.tradeoff.white_box import Display, WhiteBox, row_weights, smoothed
 
 _MAX_COLUMNS = 7
 
@@ -25,17 +26,18 @@ class DecisionTable(WhiteBox):
         self.max_size = max_size
         self.category_counts = category_counts
 
-    def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
-        self.classes_, totals = np.unique(y, return_counts=True)
+    def fit(self, X: np.ndarray, y: np.ndarray, sample_weight: np.ndarray | None = None) -> Self:
+        weights = row_weights(sample_weight, len(y))
+        self.classes_, totals = np.unique(y), np.bincount(y, weights)
         self.prior_ = totals / len(y)
-        self.states_ = fit_states(X, y, self.category_counts, self.bins)
+        self.states_ = fit_states(X, y, weights, self.category_counts, self.bins)
         states, counts = to_states(X, self.states_), self.states_["counts"]
         chosen: list[int] = []
         cells = np.zeros(len(y), int)
-        best = self._likelihood(cells, y)
+        best = self._likelihood(cells, y, weights)
         while len(chosen) < _MAX_COLUMNS:
             scores = [
-                self._likelihood(cells * count + column, y)
+                self._likelihood(cells * count + column, y, weights)
                 for column, count in zip(states.T, counts, strict=True)
             ]
             if scores[winner := int(np.argmax(scores))] <= best + 1e-9:
@@ -45,7 +47,7 @@ class DecisionTable(WhiteBox):
             cells = np.unique(cells * counts[winner] + states[:, winner], return_inverse=True)[1]
         self.columns_ = np.array(chosen, dtype=int)
         self.keys_, cells = np.unique(self._keys(states), return_inverse=True)
-        self.counts_ = class_counts(cells, y, len(self.keys_), len(totals))
+        self.counts_ = class_counts(cells, y, len(self.keys_), len(totals), weights)
         self.size_ = len(self.keys_)
         return self
 
@@ -54,17 +56,17 @@ class DecisionTable(WhiteBox):
         cells = np.searchsorted(self.keys_, keys).clip(max=len(self.keys_) - 1)
         return smoothed(self.counts_[cells] * (self.keys_[cells] == keys)[:, None], self.prior_)
 
-    def display(self, features: Sequence[Feature], classes: Sequence[Any]) -> Display:
-        columns = {
-            f"if {features[self.states_['features'][position]].name}": np.array(
-                state_names(self.states_, position, features)
-            )[self.keys_ >> 8 * place & 255]
-            for place, position in enumerate(self.columns_)
-        }
-        outcomes = outcome_columns(self.counts_, smoothed(self.counts_, self.prior_), classes)
-        commonest = classes[int(self.prior_.argmax())]
-        caption = f"Find the row that matches. If none does, predict {commonest}."
-        return Display(caption, table=pd.DataFrame(columns | outcomes))
+    def display(self, features: Sequence[Feature], outcomes: Outcomes) -> Display:
+        columns = {}
+        for place, position in enumerate(self.columns_):
+            names = np.array(state_names(self.states_, position, features))
+            heading = f"if {features[self.states_['features'][position]].name}"
+            columns[heading] = [*names[self.keys_ >> 8 * place & 255], "otherwise"]
+        counts = np.vstack([self.counts_, 0 * self.prior_])
+        table = pd.DataFrame(
+            columns | outcomes.columns(smoothed(counts, self.prior_), counts.sum(axis=1))
+        )
+        return Display(f"Find the row that matches. {outcomes.decision}", table=table)
 
     def _keys(self, states: np.ndarray) -> np.ndarray:
         keys: np.ndarray = states[:, self.columns_] @ 256 ** np.arange(
@@ -72,12 +74,10 @@ class DecisionTable(WhiteBox):
         )
         return keys
 
-    def _likelihood(self, cells: np.ndarray, y: np.ndarray) -> float:
-        counts = class_counts(cells, y, cells.max() + 1, len(self.prior_))
-        counts = counts[counts.any(axis=1)]
-        if len(counts) > self.max_size:
+    def _likelihood(self, cells: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
+        counts = class_counts(cells, y, cells.max() + 1, len(self.prior_), weights)
+        totals = counts.sum(axis=1)
+        if np.count_nonzero(totals) > self.max_size:
             return -np.inf
-        left_out = (np.maximum(counts - 1, 0) + 2 * self.prior_) / (
-            counts.sum(axis=1, keepdims=True) + 1
-        )
-        return float((counts * np.log(left_out)).sum())
+        left_out = (counts[cells, y] - weights + 2 * self.prior_[y]) / (totals[cells] - weights + 2)
+        return float(weights @ np.log(left_out))

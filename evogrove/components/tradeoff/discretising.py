@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.feature_selection import f_classif
 from sklearn.tree import DecisionTreeClassifier
 
+from evogrove.components.tables.dates import day_text
 from evogrove.components.tables.schema import Feature
 from evogrove.components.tables.splitting import thinned
 
@@ -15,14 +16,14 @@ _FITTED_ROWS = 10_000
 
 
 def fit_states(
-    X: np.ndarray, y: np.ndarray, category_counts: Sequence[int], bins: int
+    X: np.ndarray, y: np.ndarray, weights: np.ndarray, category_counts: Sequence[int], bins: int
 ) -> dict[str, np.ndarray]:
     """Numbers are cut where a small entropy tree cuts them; one that no cut helps is left out.
 
     The result holds only arrays, so that it can be stored. State 0 is missing or unknown.
     """
     rows = thinned(len(y), _FITTED_ROWS)
-    X, y = X[rows], y[rows]
+    X, y, weights = X[rows], y[rows], weights[rows]
     features = np.arange(X.shape[1])
     if len(features) > _MAX_FEATURES:
         features = np.sort(
@@ -40,8 +41,10 @@ def fit_states(
                 min_samples_leaf=3,
                 min_impurity_decrease=least_gain,
             )
-            arrays = tree.fit(X[known, feature, None], y[known]).tree_
-            cuts = np.unique([float(f"{cut:.6g}") for cut in arrays.threshold[arrays.feature >= 0]])
+            arrays = tree.fit(X[known, feature, None], y[known], weights[known]).tree_
+            # In the rows' own precision, so that a value equal to a cut as shown reaches it.
+            found = arrays.threshold[arrays.feature >= 0]
+            cuts = np.unique([np.float32(f"{cut:.6g}") for cut in found]).astype(float)
         if category_counts[feature] or len(cuts) or (not kept and feature == features[-1]):
             kept.append(feature)
             edges.append(np.r_[cuts, np.full(bins - 1 - len(cuts), np.inf)])
@@ -68,18 +71,27 @@ def to_states(X: np.ndarray, states: dict[str, np.ndarray]) -> np.ndarray:
     return np.array(columns, dtype=np.int64).T + 1
 
 
+def cut_names(
+    states: dict[str, np.ndarray], position: int, features: Sequence[Feature]
+) -> list[str]:
+    cuts = [float(f"{cut:.6g}") for cut in states["edges"][position] if np.isfinite(cut)]
+    if features[states["features"][position]].date_part == "date":
+        return list(map(day_text, cuts))
+    return [np.format_float_positional(cut, trim="-") for cut in cuts]
+
+
 def state_names(
     states: dict[str, np.ndarray], position: int, features: Sequence[Feature]
 ) -> list[str]:
     feature = features[states["features"][position]]
     if feature.categories:
-        return ["other", *feature.categories]
-    cuts = [f"{cut:g}" for cut in states["edges"][position] if np.isfinite(cut)]
+        return ["missing or other", *feature.categories]
+    cuts = cut_names(states, position, features)
     if not cuts:
         return ["missing", "any"]
     return [
         "missing",
         f"< {cuts[0]}",
-        *(f"{low} to {high}" for low, high in pairwise(cuts)),
+        *(f"≥ {low} and < {high}" for low, high in pairwise(cuts)),
         f"≥ {cuts[-1]}",
     ]

@@ -1,4 +1,4 @@
-"""Each white box in readable form, in the user's own column names and units."""
+"""Each white box in the user's own column names and units, complete enough to apply by hand."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,52 +7,68 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evogrove.components.diagram import PALETTE, Card, draw
+from evogrove.components.diagram import PALETTE, Card, class_colours
 from evogrove.components.ensembles.members.preparation import Preparation
-from evogrove.components.ensembles.model import Ensemble, FittedMember
+from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.surrogates.cart import from_scikit_learn
-from evogrove.components.surrogates.model import Surrogate
-from evogrove.components.surrogates.picture import surrogate_svg
+from evogrove.components.surrogates.picture import tree_svg
+from evogrove.components.surrogates.tree import Tree, leaves
+from evogrove.components.surrogates.wording import leaf_conditions
 from evogrove.components.tables.schema import Feature, Schema
-from evogrove.components.target import Classes
 from evogrove.components.tradeoff.evolved_tree import EvolvedTree
 from evogrove.components.tradeoff.model_tree import LogisticModelTree
+from evogrove.components.tradeoff.outcomes import Outcomes, significant
 from evogrove.components.tradeoff.white_box import Display
 
-_TREE_CAPTION = "Start on the left and follow the answers."
-_LINEAR_CAPTION = "Each unit of a term adds its coefficient to the log-odds of the class."
+_LINEAR_CAPTION = (
+    "Multiply each term by its coefficient and add the constant. A condition counts as 1 or 0, "
+    "and a missing number as the value beside it."
+)
 
 
 def display(model: Ensemble, examples: pd.DataFrame) -> Display:
     """`model` has one white member. `examples` are rows to show nearest neighbours for."""
     [fitted] = model.fitted.values()
     classifier, preparation, schema = fitted.classifier, fitted.preparation, model.schema
-    classes = model.classes[fitted.seen]
+    outcomes = Outcomes(model)
     features = (
         [schema.features[n] for n in preparation.kept]
         if fitted.takes_codes and preparation.kept.size
         else list(schema.features)
     )
     if isinstance(classifier, EvolvedTree):
-        return Display(
-            _TREE_CAPTION,
-            surrogate_svg(Surrogate(_schema_of(features), Classes(classes), classifier.tree)),
-        )
+        return _tree(classifier.tree, classifier.leaf_shares, _schema_of(features), outcomes)
     if hasattr(classifier, "display"):
-        shown: Display = classifier.display(features, classes.tolist())
+        shown: Display = classifier.display(features, outcomes)
         return shown
     if hasattr(classifier, "tree_"):
-        return Display(
-            _TREE_CAPTION,
-            surrogate_svg(
-                Surrogate(schema, Classes(classes), from_scikit_learn(classifier, preparation))
-            ),
-        )
+        tree = from_scikit_learn(classifier, preparation)
+        return _tree(tree, np.array([leaf.value for leaf in leaves(tree)]), schema, outcomes)
     if isinstance(classifier, LogisticModelTree):
-        return _model_tree(classifier, preparation, schema, classes)
+        return _model_tree(classifier, preparation, schema, outcomes)
     if hasattr(classifier, "kneighbors"):
-        return _neighbours(fitted, schema, classes, examples)
-    return Display(_LINEAR_CAPTION, table=_coefficients(classifier, preparation, schema, classes))
+        return _neighbours(model, outcomes, examples.head(3))
+    return Display(
+        f"{_LINEAR_CAPTION} {outcomes.from_points}",
+        table=_coefficients(classifier, preparation, schema, outcomes),
+    )
+
+
+def _tree(tree: Tree, shares: np.ndarray, schema: Schema, outcomes: Outcomes) -> Display:
+    said = outcomes.columns(shares, np.array([leaf.rows for leaf in leaves(tree)]))
+    table = pd.DataFrame({"if": _conditions(tree, schema)} | said)
+    colours = dict(zip(outcomes.classes, class_colours(shares.sum(axis=0).tolist()), strict=True))
+    cards = (
+        Card(label, [f"{table.columns[2]}: {chance:.1%}", f"{rows:,} rows"], colours.get(label))
+        for _, label, chance, rows in table.itertuples(index=False)
+    )
+    caption = "Start on the left and follow the answers. The rules below place every missing value."
+    return Display(f"{caption} {outcomes.decision}", tree_svg(tree, schema, cards), table)
+
+
+def _conditions(tree: Tree, schema: Schema) -> list[str]:
+    """Each says where a missing value goes, also one that training never met."""
+    return leaf_conditions(tree, Schema(tuple(replace(c, incomplete=True) for c in schema.columns)))
 
 
 def _schema_of(features: Sequence[Feature]) -> Schema:
@@ -69,102 +85,72 @@ def _schema_of(features: Sequence[Feature]) -> Schema:
     return Schema(tuple(columns))
 
 
-def _units(preparation: Preparation) -> tuple[np.ndarray, np.ndarray]:
-    """The centre and scale of each prepared column."""
+def _units(preparation: Preparation) -> np.ndarray:
+    """The centre, scale and fill value of each prepared column; a condition has no fill value."""
+    numbers = [preparation.centre, preparation.scale, preparation.fills[preparation.numbers]]
     others = len(preparation.indicator_features) + len(preparation.flagged)
-    centre = np.r_[preparation.centre, np.zeros(others)]
-    scale = np.r_[preparation.scale, np.ones(others)]
-    return (
-        (centre[preparation.kept], scale[preparation.kept])
-        if preparation.kept.size
-        else (centre, scale)
-    )
+    units: np.ndarray = np.c_[np.array(numbers), np.repeat([[0], [1], [np.nan]], others, axis=1)]
+    return units[:, preparation.kept] if preparation.kept.size else units
 
 
 def _coefficients(
-    linear: Any, preparation: Preparation, schema: Schema, classes: np.ndarray
+    linear: Any, preparation: Preparation, schema: Schema, outcomes: Outcomes
 ) -> pd.DataFrame:
     """Strongest term first."""
-    centre, scale = _units(preparation)
-    slopes = linear.coef_ / scale
-    order = [
-        n
-        for n in np.argsort(-np.abs(linear.coef_).max(axis=0), kind="stable")
-        if slopes[:, n].any()
+    centre, scale, fills = _units(preparation)
+    logs = np.c_[linear.intercept_, linear.coef_].T.astype(float)
+    logs = np.c_[0 * logs, logs] if logs.shape[1] == 1 else logs
+    strength = np.abs(logs[1:]).max(axis=1)
+    order = np.argsort(-strength, kind="stable")[: np.count_nonzero(strength)]
+    dates = {feature.name for feature in schema.features if feature.date_part == "date"}
+    names = [
+        f"{name} (days since 1970)" if name in dates else name for name in preparation.names(schema)
     ]
-    values = np.c_[linear.intercept_ - slopes @ centre, slopes[:, order]]
-    names = preparation.names(schema)
-    columns = {
-        f"for {label}": [float(f"{v:.4g}") for v in row]
-        for label, row in zip(classes[-len(values) :], values, strict=True)
-    }
-    return pd.DataFrame({"term": ["(constant)", *(names[n] for n in order)]} | columns)
+    table: dict[str, Any] = {"term": ["(constant)", *(names[n] for n in order)]}
+    constants = outcomes.points(logs[0], constant=True)
+    for heading, points in outcomes.points(logs[1:]).items():
+        # The constant makes up for the rounding, which a large centre would magnify.
+        slopes = significant(points / scale, 4)
+        table[heading] = [round(constants[heading] - slopes @ centre, 3), *slopes[order]]
+    return pd.DataFrame(table | {"if missing": [np.nan, *significant(fills[order], 7)]})
 
 
 def _model_tree(
-    model: LogisticModelTree, preparation: Preparation, schema: Schema, classes: np.ndarray
+    model: LogisticModelTree, preparation: Preparation, schema: Schema, outcomes: Outcomes
 ) -> Display:
-    arrays, names, (centre, scale) = (
-        model.splits_.tree_,
-        preparation.names(schema),
-        _units(preparation),
+    tree = from_scikit_learn(model.splits_, preparation, numbered=True)
+    by_node = dict(zip(model.nodes_.tolist(), model.models_, strict=True))
+    linears = [by_node[leaf.value[0]] for leaf in leaves(tree)]
+    tables = [_coefficients(linear, preparation, schema, outcomes) for linear in linears]
+    keys = list(enumerate(_conditions(tree, schema), start=1))
+    table = pd.concat(tables, keys=keys, names=["model", "if"]).reset_index(level=[0, 1])
+    cards = (
+        Card(f"model {number}", [f"{leaf.rows:,} rows"], PALETTE[0])
+        for number, leaf in enumerate(leaves(tree), start=1)
     )
-    indicator = set(names) - {feature.name for feature in schema.features}
-
-    def card(node: int) -> Card:
-        if arrays.children_left[node] < 0:
-            return Card(
-                f"model {model.nodes_.tolist().index(node) + 1}",
-                [f"{arrays.n_node_samples[node]:,} rows"],
-                PALETTE[0],
-            )
-        column = arrays.feature[node]
-        cut = (
-            ""
-            if names[column] in indicator
-            else f" > {arrays.threshold[node] * scale[column] + centre[column]:.6g}"
-        )
-        return Card(
-            names[column] + cut,
-            children=[
-                ("yes", card(arrays.children_right[node])),
-                ("no", card(arrays.children_left[node])),
-            ],
-        )
-
-    tables = [_coefficients(linear, preparation, schema, classes) for linear in model.models_]
-    table = pd.concat(tables, keys=range(1, len(tables) + 1), names=["model"]).reset_index(level=0)
-    return Display(
-        f"The tree picks a model. {_LINEAR_CAPTION}", draw(card(0), "Logistic model tree"), table
-    )
+    caption = f"The tree picks a model. {_LINEAR_CAPTION} {outcomes.from_points}"
+    return Display(caption, tree_svg(tree, schema, cards), table)
 
 
-def _neighbours(
-    fitted: FittedMember, schema: Schema, classes: np.ndarray, examples: pd.DataFrame
-) -> Display:
-    model, (centre, scale) = fitted.classifier, _units(fitted.preparation)
-    prepared = fitted.prepare(schema.encode(examples.head(3), np.float32))
-    names = fitted.preparation.names(schema)[:8]
-    distances, found = model.kneighbors(prepared, min(model.n_neighbors, 5))
+def _neighbours(model: Ensemble, outcomes: Outcomes, examples: pd.DataFrame) -> Display:
+    [fitted] = model.fitted.values()
+    stored, (centre, scale, _) = fitted.classifier, _units(fitted.preparation)
+    prepared = fitted.prepare(model.schema.encode(examples, np.float32))
+    names = fitted.preparation.names(model.schema)[:8]
+    distances, found = stored.kneighbors(prepared, min(stored.n_neighbors, 5))
     rows = []
-    for number, (row, label) in enumerate(zip(prepared, model.predict(prepared), strict=True)):
-        listed = [(f"example {number + 1}", f"predicted {classes[label]}", 0.0, row)]
+    for number, (row, label) in enumerate(zip(prepared, model.predict(examples), strict=True)):
+        listed = [(f"example {number + 1}", f"predicted {label}", 0.0, row)]
         listed += [
-            ("neighbour", str(classes[model._y[n]]), d, model._fit_X[n])
-            for n, d in zip(found[number], distances[number], strict=True)
+            ("neighbour", outcomes.classes[stored._y[n]], distance, stored._fit_X[n])
+            for n, distance in zip(found[number], distances[number], strict=True)
         ]
-        rows += [
-            [
-                *start,
-                *(
-                    float(f"{v:.5g}")
-                    for v in (distance, *(values * scale + centre)[: len(names)].round(6))
-                ),
-            ]
-            for *start, distance, values in listed
-        ]
+        for *start, distance, values in listed:
+            shown = np.r_[distance, (values * scale + centre)[: len(names)]]
+            rows.append([*start, *significant(shown.round(6), 5)])
     caption = (
-        f"A row gets the class of its {model.n_neighbors} nearest training rows. "
-        "These are the nearest to a few examples."
+        f"A row's probabilities come from its {stored.n_neighbors} nearest training rows, so this "
+        f"model cannot be applied by hand. These are the nearest to a few examples. "
+        f"{outcomes.decision}"
     )
     return Display(caption, table=pd.DataFrame(rows, columns=["row", "class", "distance", *names]))

@@ -6,10 +6,18 @@ from typing import Self
 
 import numpy as np
 
+from evogrove.components.metrics import class_counts
 from evogrove.components.surrogates.model import node_from_dict, node_to_dict
-from evogrove.components.surrogates.tree import Tree, complexity, leaf_positions, leaves
+from evogrove.components.surrogates.tree import (
+    Leaf,
+    Tree,
+    complexity,
+    leaf_positions,
+    leaves,
+    refilled,
+)
 from evogrove.components.target import Classes
-from evogrove.components.tradeoff.white_box import WhiteBox, smoothed
+from evogrove.components.tradeoff.white_box import WhiteBox, row_weights, smoothed
 
 _SEARCHED_ROWS = 10_000
 
@@ -29,15 +37,16 @@ class EvolvedTree(WhiteBox):
         self.category_counts = category_counts
         self.random_state = random_state
 
-    def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
+    def fit(self, X: np.ndarray, y: np.ndarray, sample_weight: np.ndarray | None = None) -> Self:
+        weights = row_weights(sample_weight, len(y))
         # Imported here so that a served model needs none of the search's libraries.
         from evogrove.components.budget import Budget
-        from evogrove.components.surrogates.labelled_rows import LabelledRows, with_leaves
+        from evogrove.components.surrogates.labelled_rows import LabelledRows
         from evogrove.components.surrogates.search.presets import SearchOptions, default_search
         from evogrove.components.tables.splitting import stratified_sample
 
         self.classes_ = np.unique(y)
-        rows = LabelledRows(X.astype(float), y, Classes(self.classes_), np.ones(len(y), bool))
+        rows = LabelledRows(_as_written(X), y, Classes(self.classes_), np.ones(len(y), bool))
         # Names that no two features share, since only their counts are known here.
         categories = [
             [f"{n}.{code}" for code in range(count)] for n, count in enumerate(self.category_counts)
@@ -45,11 +54,16 @@ class EvolvedTree(WhiteBox):
         options = SearchOptions(
             categories, [1] * X.shape[1], [], self.constructed, self.max_size, population=16
         )
-        sample = rows.take(stratified_sample(y, _SEARCHED_ROWS, self.random_state))
+        # Each row as often as its weight says.
+        drawn = np.searchsorted(weights.cumsum(), np.arange(len(y)) + 0.5)
+        sample = rows.take(drawn[stratified_sample(y[drawn], _SEARCHED_ROWS, self.random_state)])
         best = default_search(
             sample, options, Budget(generations=self.generations), self.random_state, []
         )[-1]
-        self.root_ = json.dumps(node_to_dict(with_leaves(best, rows)))
+        reached, count = leaf_positions(best, rows.X), len(leaves(best))
+        counts = class_counts(reached, y, count, len(self.classes_), weights)
+        found = map(Leaf, map(tuple, counts.tolist()), np.bincount(reached, None, count).tolist())
+        self.root_ = json.dumps(node_to_dict(refilled(best, found)))
         self.size_ = int(complexity(best))
         return self
 
@@ -57,10 +71,17 @@ class EvolvedTree(WhiteBox):
     def tree(self) -> Tree:
         return node_from_dict(json.loads(self.root_))
 
+    @property
+    def leaf_shares(self) -> np.ndarray:
+        counts = np.array([leaf.value for leaf in leaves(self.tree)])
+        return smoothed(counts, counts.sum(axis=0) / counts.sum())
+
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
-        tree = self.tree
-        counts = np.array([leaf.value for leaf in leaves(tree)])
-        probabilities: np.ndarray = smoothed(counts, counts.sum(axis=0) / counts.sum())[
-            leaf_positions(tree, X.astype(float))
-        ]
+        probabilities: np.ndarray = self.leaf_shares[leaf_positions(self.tree, _as_written(X))]
         return probabilities
+
+
+def _as_written(X: np.ndarray) -> np.ndarray:
+    """Single precision can round 0.35 down; it must still reach a threshold of 0.35."""
+    doubles = X.astype(float)
+    return np.where(doubles % 1 == 0, doubles, doubles + np.abs(doubles) * 2.0**-24)

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
-from evogrove.components.tradeoff.white_box import WhiteBox
+from evogrove.components.tradeoff.white_box import WhiteBox, row_weights
 
 _MIN_LEAF_SHARE = 0.05
 
@@ -27,19 +27,20 @@ class LogisticModelTree(WhiteBox):
         self.borrowing = borrowing
         self.random_state = random_state
 
-    def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
+    def fit(self, X: np.ndarray, y: np.ndarray, sample_weight: np.ndarray | None = None) -> Self:
+        weights = row_weights(sample_weight, len(y))
         self.classes_ = np.unique(y)
         self.splits_ = DecisionTreeClassifier(
             criterion="entropy",
             max_leaf_nodes=self.leaves,
             min_samples_leaf=_MIN_LEAF_SHARE,
             random_state=self.random_state,
-        ).fit(X, y)
+        ).fit(X, y, weights)
         reached = self.splits_.apply(X)
         self.nodes_ = np.unique(reached)
         self.models_ = [
             LogisticRegression(C=self.C).fit(
-                X, y, sample_weight=np.where(reached == node, 1, self.borrowing)
+                X, y, sample_weight=weights * np.where(reached == node, 1, self.borrowing)
             )
             for node in self.nodes_
         ]

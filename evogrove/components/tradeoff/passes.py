@@ -1,8 +1,13 @@
 """One pass of the trade-off searches under one budget."""
 
 import contextlib
+import pkgutil
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+
+from sklearn.exceptions import FitFailedWarning
+from sklearn.utils.validation import has_fit_parameter
 
 from evogrove.components.budget import Budget
 from evogrove.components.ensembles.learners.base import BoxType
@@ -11,32 +16,36 @@ from evogrove.components.ensembles.members.cache import MemberCache
 from evogrove.components.ensembles.members.fitter import Fitter, usual_fit_limit
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.search.evaluator import Evaluator
-from evogrove.components.ensembles.search.finishing import finish
+from evogrove.components.ensembles.search.finishing import finish, validation_score
 from evogrove.components.ensembles.search.portfolio import PortfolioSearch
 from evogrove.components.ensembles.search.strategy import run_search
 from evogrove.components.ensembles.spaces.loading import BUILT_IN, data_shape, load_space
-from evogrove.components.ensembles.tree import Tree, members
+from evogrove.components.ensembles.spaces.space import Space
+from evogrove.components.ensembles.tree import Step, Tree
 from evogrove.components.errors import InputError, SearchFailedError
 from evogrove.components.events import Callback
 from evogrove.components.goal import Goal
 from evogrove.components.tables.schema import Schema
-from evogrove.components.tradeoff.box_search import BoxSearch, Trial, winner
+from evogrove.components.tradeoff.box_search import BoxSearch, Trial, tried, winner
 
+_LARGER = "larger white"
 _TIME_SHARES = {
-    "default": {"white": 0.4, "grey": 0.2, "black": 0.15, "autovoter": 0.25},
+    "default": {"white": 0.3, _LARGER: 0.1, "grey": 0.2, "black": 0.15, "autovoter": 0.25},
     "paper": {"joint": 1.0},
 }
 _BOXES: dict[str, tuple[BoxType, ...]] = {
     "white": ("white",),
+    _LARGER: ("white",),
     "grey": ("grey",),
     "black": ("black",),
     "joint": ("white", "grey", "black"),
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class SearchResult:
-    """One search's trials, and its winner refitted. `budget` is that of its whole pass."""
+    """One search's trials, and its winner refitted. `budget` is that of its whole pass, and
+    `cv_score` the winner's metric on validation rows."""
 
     search: str
     seed: int
@@ -44,6 +53,7 @@ class SearchResult:
     trials: list[Trial]
     best: Trial
     model: Ensemble
+    cv_score: float
 
     @property
     def name(self) -> str:
@@ -68,8 +78,30 @@ def search_name(search: str, seed: int, budget: float | None) -> str:
     return f"{search} search, seed {seed}" + (f", {budget:g} s" if budget else "")
 
 
+def _using_weights(space: Space) -> Space:
+    """Without the white boxes that would ignore the rows' weights."""
+
+    def fair(step: Step) -> bool:
+        return has_fit_parameter(pkgutil.resolve_name(step.name), "sample_weight")
+
+    if ignoring := [family.name for family in space.families if not fair(family.fixed)]:
+        warnings.warn(
+            f"Left out, for lack of a way to use sample weights: {', '.join(ignoring)}.",
+            FitFailedWarning,
+            stacklevel=2,
+        )
+    return replace(
+        space,
+        families=tuple(family for family in space.families if fair(family.fixed)),
+        portfolio=tuple(member for member in space.portfolio if fair(member.classifier)),
+    )
+
+
 class Pass:
-    """All searches under one budget. They share cached fits, and time left over passes on."""
+    """All searches under one budget. They share cached fits, and time left over passes on.
+
+    `larger` are the white boxes tried without a size limit, of which none is selected.
+    """
 
     def __init__(self, plan: Plan, fitter: Fitter, whole: Budget, seconds: float | None) -> None:
         self._plan, self._seconds, self._clock = plan, seconds, whole.part(seconds)
@@ -81,7 +113,10 @@ class Pass:
         self._space, self._autovoter_space = (
             load_space(BUILT_IN / name, shape) for name in ("tradeoff.yaml", "default.yaml")
         )
+        if data.fit_weights is not None:
+            self._space = _using_weights(self._space)
         self._models: dict[Tree, Ensemble] = {}
+        self.larger: list[Trial] = []
 
     def run(
         self, callbacks_for: Callable[[str], list[Callback]]
@@ -96,27 +131,34 @@ class Pass:
         ]
         if share := _TIME_SHARES[plan.preset].get("autovoter"):
             searches.append(("autovoter", 0, share * plan.seeds))
+        if plan.preset == "default":  # so that an early signal finds a model on either side
+            for search in ("white", "grey"):
+                self._first_trial(search)
         results = []
         for position, (search, seed, share) in enumerate(searches):
+            if self._clock.interrupted:
+                break
             seconds = self._seconds and max(
                 0.5, self._clock.remaining * share / sum(s for *_, s in searches[position:])
             )
             budget = self._clock.part(seconds, plan.generations, plan.candidates)
-            trials = self._search(
-                search, seed, budget, callbacks_for(search_name(search, seed, self._seconds))
-            )
-            results += self._result(search, seed, trials)
+            if search == _LARGER:
+                self.larger += self._search(search, seed, budget, [])
+                continue
+            callbacks = callbacks_for(search_name(search, seed, self._seconds))
+            results += self._result(search, seed, self._search(search, seed, budget, callbacks))
         extras = []
         for white in (True, False):
             if all((result.best.box == "white") != white for result in results):
                 trials = [
                     t for result in results for t in result.trials if (t.box == "white") == white
                 ]
-                trials = trials or self._search(
-                    "white" if white else "grey", 0, self._clock.part(candidates=1), []
-                )
+                trials = trials or self._first_trial("white" if white else "grey")
                 extras += self._result("unselected", 0, trials)
         return results, extras
+
+    def _first_trial(self, search: str) -> list[Trial]:
+        return self._search(search, 0, self._clock.part(candidates=1), [])
 
     def _search(
         self, search: str, seed: int, budget: Budget, callbacks: list[Callback]
@@ -129,12 +171,7 @@ class Pass:
             self._cache.absorb(own.cache)
             if voter.best is None or box_type(voter.best) == "white":
                 return []
-            size = sum(own.cache[member].size for member in members(voter.best))
-            return [
-                Trial(
-                    "AutoVoter", box_type(voter.best), voter.best, evaluator.score(voter.best), size
-                )
-            ]
+            return [tried("AutoVoter", voter.best, evaluator)]
         # The paper's search starts from nothing.
         space = replace(self._space, portfolio=()) if search == "joint" else self._space
         strategy = BoxSearch(
@@ -144,7 +181,7 @@ class Pass:
             self._seed + seed,
             _BOXES[search],
             plan.population or 2,
-            plan.max_complexity,
+            None if search == _LARGER else plan.max_complexity,
         )
         run_search(strategy, callbacks)
         return strategy.trials
@@ -166,9 +203,6 @@ class Pass:
                 if box_type(model.tree) == best.box and (
                     best.box != "white" or size <= (plan.max_complexity or size)
                 ):
-                    return [
-                        SearchResult(
-                            search, seed, self._seconds, trials, replace(best, size=size), model
-                        )
-                    ]
+                    best, score = replace(best, size=size), validation_score(model, self._evaluator)
+                    return [SearchResult(search, seed, self._seconds, trials, best, model, score)]
         return []

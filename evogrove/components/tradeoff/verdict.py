@@ -4,16 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evogrove.components.metrics import Metric
-
-_RESAMPLES = 500
-_MAX_RESAMPLED_CELLS = 20_000
+from evogrove.components.ensembles.held_out import Answers, HeldOut
+from evogrove.components.metrics import Cost
 
 
 @dataclass(frozen=True)
 class Verdict:
     """`loss` is what the white box gives up, with a paired 95% bootstrap `interval`.
-    It is `conclusive` if the interval lies on one side of the tolerance."""
+    It is `conclusive` if the interval lies on one side of the tolerance.
+
+    The scores are the metric's. With costs, `costs` are the two models' for a row, and the loss
+    is their difference as a share of what the cheapest single answer for all rows costs.
+    """
 
     white_score: float
     other_score: float
@@ -22,47 +24,51 @@ class Verdict:
     recommend_white: bool
     conclusive: bool
     sentence: str
+    costs: tuple[float, float] | None = None
 
 
 def compare(
     names: tuple[str, str],
-    white: np.ndarray,
-    other: np.ndarray,
-    y: np.ndarray,
-    metric: Metric,
+    white: Answers,
+    other: Answers,
+    held_out: HeldOut,
     tolerance: float,
-    weights: np.ndarray | None = None,
+    interrupted: bool = False,
 ) -> Verdict:
-    """`white` and `other` are the two models' probabilities for the same rows."""
-
-    def scores(rows: np.ndarray) -> list[float]:
-        chosen = None if weights is None else weights[rows]
-        return [
-            metric(y[rows], shares[rows].argmax(axis=1), shares[rows], chosen)
-            for shares in (white, other)
-        ]
-
-    white_score, other_score = scores(np.arange(len(y)))
-    loss, rng = other_score - white_score, np.random.default_rng(0)
-    size = min(len(y), max(2000, _MAX_RESAMPLED_CELLS // white.shape[1]))
-    losses = np.diff([scores(rng.integers(len(y), size=size)) for _ in range(_RESAMPLES)])
-    low, high = loss + (np.nanpercentile(losses, [2.5, 97.5]) - loss) * np.sqrt(size / len(y))
+    """An `interrupted` search may have favoured either side, so it settles nothing."""
+    judge, rows = held_out.judge, len(held_out.y)
+    of_white, of_other = held_out.score(white), held_out.score(other)
+    costs, unit, one_row = None, 1.0, 1 / rows
+    if isinstance(judge, Cost):
+        constants = (Answers(np.full(rows, code), None) for code in range(held_out.target.width))
+        costs, unit = (abs(of_white), abs(of_other)), -max(map(held_out.score, constants)) or 1.0
+        one_row *= judge.per_class.max() / unit
+    loss = (of_other - of_white) / unit
+    low, high = np.array(held_out.lead(other, white)) / unit
     # Two models that happen to agree on a few rows leave the bootstrap no spread.
-    low, high = min(low, loss - 1 / len(y)), max(high, loss + 1 / len(y))
-    recommend_white, conclusive = loss <= tolerance, not low <= tolerance < high
-    sentence = (
-        f"Ship the {'white box' if recommend_white else 'other model'}: the white box ({names[0]}) "
-        f"{'gives up' if loss >= 0 else 'gains'} {abs(loss):.3f} {metric.name} against "
-        f"the best other model ({names[1]}), "
-        f"{'within' if recommend_white else 'more than'} the tolerance of {tolerance:g}"
+    low, high = min(low, loss - one_row), max(high, loss + one_row)
+    recommend_white, clear = loss <= tolerance, not low <= tolerance < high
+    change, rival = "gives up" if loss >= 0 else "gains", f"the best other model ({names[1]})"
+    finding = (
+        f"costs {costs[0]:.4g} a row against {costs[1]:.4g} for {rival}, and so {change} "
+        f"{abs(loss):.3f} of the cost of one answer for all"
+        if costs
+        else f"{change} {abs(loss):.3f} {judge.name} against {rival}"
     )
-    sentence += "." if conclusive else f", but {len(y):,} test rows are too few to tell for sure."
+    advice = f"Ship the {'white box' if recommend_white else 'other model'}:"
+    sentence = (
+        f"{'No verdict, since the search was interrupted. So far' if interrupted else advice} the "
+        f"white box ({names[0]}) {finding}, {'within' if recommend_white else 'more than'} the "
+        f"tolerance of {tolerance:g}"
+    )
+    sentence += "." if clear else f", but {rows:,} test rows are too few to tell for sure."
     return Verdict(
-        white_score,
-        other_score,
-        loss,
-        (float(low), float(high)),
-        recommend_white,
-        conclusive,
-        sentence,
+        white_score=held_out.score(white, held_out.metric),
+        other_score=held_out.score(other, held_out.metric),
+        loss=loss,
+        interval=(float(low), float(high)),
+        recommend_white=recommend_white,
+        conclusive=clear and not interrupted,
+        sentence=sentence,
+        costs=costs,
     )

@@ -1,8 +1,6 @@
 """What our own white boxes share."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -40,11 +38,9 @@ def smoothed(counts: np.ndarray, prior: np.ndarray, strength: float = 2.0) -> np
     return shares
 
 
-def outcome_columns(
-    counts: np.ndarray, shares: np.ndarray, classes: Sequence[Any]
-) -> dict[str, Any]:
-    return {
-        "prediction": [str(classes[code]) for code in shares.argmax(axis=1)],
-        "probability": shares.max(axis=1).round(2),
-        "training rows": counts.sum(axis=1),
-    }
+def row_weights(sample_weight: np.ndarray | None, rows: int) -> np.ndarray:
+    """With a mean of 1, so that weighted counts are still rows; none is quite zero."""
+    if sample_weight is None:
+        return np.ones(rows)
+    weights: np.ndarray = np.maximum(sample_weight / sample_weight.mean(), 1e-9)
+    return weights

@@ -18,6 +18,7 @@ class Linear(Learner):
         "sklearn.discriminant_analysis.LinearDiscriminantAnalysis",
     )
     box: ClassVar[BoxType] = "white"
+    additive = True
 
     def can_be_monotone(self, step: Step) -> bool:
         return True

@@ -1,16 +1,11 @@
 """The readable classifiers of `tradeoff`."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from evogrove.components.ensembles.learners.base import Learner, Params
 from evogrove.components.ensembles.tree import Step
-
-if TYPE_CHECKING:
-    pass
 
 _HOME = "evogrove.components.tradeoff"
 
@@ -19,6 +14,7 @@ class ModelTree(Learner):
     classes: ClassVar[tuple[str, ...]] = (f"{_HOME}.model_tree.LogisticModelTree",)
     stored_types: ClassVar[tuple[str, ...]] = classes
     box = "white"
+    additive = True
     max_rows = 50_000
 
     def complexity(self, model: Any) -> int:

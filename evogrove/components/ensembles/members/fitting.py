@@ -56,7 +56,8 @@ class TrainingData:
     """What all tasks of one search share.
 
     `weights` weigh the metric, `fit_weights` the fits and `loss_weights` the calibrations; they
-    differ by the `class_weights`. `signs` are those of the monotone features.
+    differ by the `class_weights`. `signs` are those of the monotone features. If `readable`, white
+    boxes get only columns that a reader can follow.
     """
 
     X: np.ndarray
@@ -70,6 +71,7 @@ class TrainingData:
     loss_weights: np.ndarray | None = None
     class_weights: np.ndarray | None = None
     signs: np.ndarray | None = None
+    readable: bool = False
     _prepared: LRUCache[Any, Any] = field(default_factory=_prepared_store, init=False, repr=False)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -125,12 +127,15 @@ class TrainingData:
     def _prepare(
         self, member: Member, rows: np.ndarray, rows_name: object
     ) -> tuple[Preparation, np.ndarray]:
-        takes_codes = learner_of(member.classifier).takes_codes
-        key = (rows_name, member.impute, member.scaler, takes_codes)
+        learner = learner_of(member.classifier)
+        takes_codes, readable = learner.takes_codes, self.readable and learner.box == "white"
+        key = (rows_name, member.impute, member.scaler, takes_codes, readable)
 
         def expand() -> tuple[Preparation, np.ndarray]:
             X = self.X if np.array_equal(rows, np.arange(len(self.X))) else self.X[rows]
-            preparation = fit_preparation(X, self.category_counts, member.impute, member.scaler)
+            preparation = fit_preparation(
+                X, self.category_counts, member.impute, member.scaler, readable
+            )
             return preparation, X if takes_codes else preparation.apply(X)
 
         preparation, X = self._remembered(key, expand)

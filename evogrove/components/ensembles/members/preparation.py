@@ -11,6 +11,7 @@ SCALERS = ("standard", "robust", "minmax", "squash")
 IMPUTERS = ("median", "mode")
 ONE_HOT_CATEGORIES = 32
 _STATISTIC_ROWS = 20_000
+_TELLING_ROWS = (5, 30)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,9 +74,17 @@ class Preparation:
 
 
 def fit_preparation(
-    X: np.ndarray, category_counts: np.ndarray, impute: str, scaler: str | None
+    X: np.ndarray,
+    category_counts: np.ndarray,
+    impute: str,
+    scaler: str | None,
+    readable: bool = False,
 ) -> Preparation:
-    """`median` flags what it filled and leaves categories unfilled; `mode` is the thesis's."""
+    """`median` flags what it filled and leaves categories unfilled; `mode` is the thesis's.
+
+    A `readable` one has no column that means nothing to a reader: no rank of a category, and no
+    indicator for one that is very rare or is only the other of two.
+    """
     incomplete = np.flatnonzero(np.isnan(X).any(axis=0))
     sample = X[thinned(len(X), _STATISTIC_ROWS)]
     ordered = np.sort(sample, axis=0)  # NaN sorts last
@@ -86,9 +95,14 @@ def fit_preparation(
         fills = np.where(category_counts > 0, OTHER, ordered[middle, np.arange(X.shape[1])])
     fills = np.nan_to_num(fills).astype(np.float32)
     # Past the one-hot limit, a category's code (its rank by frequency) also serves as a number.
-    numbers = np.flatnonzero((category_counts == 0) | (category_counts > ONE_HOT_CATEGORIES))
+    ranked = (category_counts > ONE_HOT_CATEGORIES) & (not readable)
+    numbers = np.flatnonzero((category_counts == 0) | ranked)
     centre, scale = _centre_and_scale(np.where(np.isnan(sample), fills, sample)[:, numbers], scaler)
-    widths = np.minimum(category_counts, ONE_HOT_CATEGORIES)
+    indicators = [
+        (feature, code)
+        for feature, count in enumerate(np.minimum(category_counts, ONE_HOT_CATEGORIES).tolist())
+        for code in (_telling_codes(sample[:, feature], count) if readable else range(count))
+    ]
     nothing = np.empty(0, dtype=int)
     return Preparation(
         fills=fills,
@@ -96,13 +110,20 @@ def fit_preparation(
         centre=centre.astype(np.float32),
         scale=np.where(scale > 1e-30, np.minimum(scale, 1e38), 1).astype(np.float32),
         squash=scaler == "squash",
-        indicator_features=np.repeat(np.arange(len(widths)), widths),
-        indicator_codes=np.array([code for width in widths for code in range(width)], np.float32),
+        indicator_features=np.array([feature for feature, _ in indicators], int),
+        indicator_codes=np.array([code for _, code in indicators], np.float32),
         flagged=incomplete if impute == "median" else nothing,
         kept=nothing,
         mean=np.empty(0),
         components=np.empty(0),
     )
+
+
+def _telling_codes(codes: np.ndarray, count: int) -> list[int]:
+    if count <= 2:
+        return list(range(count))[-1:]
+    least = np.clip(len(codes) / 100, *_TELLING_ROWS)
+    return [code for code in range(count) if (codes == code).sum() >= least] or [0]
 
 
 def _modes(ordered: np.ndarray) -> np.ndarray:

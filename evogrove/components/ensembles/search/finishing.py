@@ -4,10 +4,11 @@ from collections.abc import Mapping
 
 from evogrove.components.budget import Budget
 from evogrove.components.ensembles.calibration import fit_final_calibration
+from evogrove.components.ensembles.learners.catalogue import learner_of
 from evogrove.components.ensembles.members.refit import refit
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.search.evaluator import Evaluator
-from evogrove.components.ensembles.tree import Tree, Vote
+from evogrove.components.ensembles.tree import Member, Tree, Vote
 from evogrove.components.tables.schema import Schema
 
 
@@ -24,8 +25,9 @@ def finish(
     calibration, decision = None, goal.given
     if evaluator.calibrates:
         shares = evaluator.ballot.probabilities(tree)
+        additive = isinstance(tree, Member) and learner_of(tree.classifier).additive
         calibration = fit_final_calibration(
-            shares, rows.y, rows.loss_weights, isinstance(tree, Vote)
+            shares, rows.y, rows.loss_weights, isinstance(tree, Vote), additive
         )
         decision = goal.choose(calibration.apply(shares), rows.y, rows.loss_weights)
     return Ensemble(

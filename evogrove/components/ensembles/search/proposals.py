@@ -1,11 +1,8 @@
 """Chooses the next members to fit: at random, by varying good ones, or with Optuna's TPE."""
 
 import random
-from collections.abc import Iterator
-from contextlib import contextmanager
 
-import optuna
-
+from evogrove.components.ensembles.search.study import Study
 from evogrove.components.ensembles.spaces.space import Family, Space
 from evogrove.components.ensembles.tree import Member
 
@@ -78,13 +75,9 @@ class Tuner:
 
     def __init__(self, family: Family, rng: random.Random) -> None:
         self._family, self._rng = family, rng
-        self._dimensions = family.distinct_dimensions
-        self._distributions = {name: kind.distribution() for name, kind in self._dimensions.items()}
         self._best: tuple[float, Member] | None = None
         self._told = 0
-        with quiet_optuna():
-            sampler = optuna.samplers.TPESampler(n_startup_trials=1, seed=rng.getrandbits(31))
-            self._study = optuna.create_study(sampler=sampler)
+        self._study = Study([family], rng.getrandbits(31), random_trials=1)
 
     def ask(self) -> Member:
         if self._told < _TRIALS_BEFORE_TPE:
@@ -93,37 +86,14 @@ class Tuner:
                 if self._best
                 else self._family.sample(self._rng)
             )
-        with quiet_optuna():
-            trial = self._study.ask(self._distributions)
-            # The result comes back through `tell`, like that of any other member.
-            self._study.tell(trial, state=optuna.trial.TrialState.FAIL)
-        return self._family.member(
-            {name: kind.from_optuna(trial.params[name]) for name, kind in self._dimensions.items()}
-        )
+        number, member = self._study.ask()
+        self._study.close(number)  # the result comes through `tell`, like that of any other member
+        return member
 
     def tell(self, member: Member, loss: float | None) -> None:
         if loss is not None and (self._best is None or loss < self._best[0]):
             self._best = (loss, member)
-        values = self._family.values(member)
-        params = {name: kind.to_optuna(values.get(name)) for name, kind in self._dimensions.items()}
-        if None not in params.values():
-            self._told += 1
-            value = float("inf") if loss is None else loss
-            self._study.add_trial(
-                optuna.trial.create_trial(
-                    params=params, distributions=self._distributions, value=value
-                )
-            )
-
-
-@contextmanager
-def quiet_optuna() -> Iterator[None]:
-    verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    try:
-        yield
-    finally:
-        optuna.logging.set_verbosity(verbosity)
+        self._told += self._study.add(self._family, member, loss)
 
 
 PROPOSERS = {"random": RandomProposer, "gp": GeneticProposer, "tpe": TunedProposer}
