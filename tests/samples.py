@@ -37,11 +37,15 @@ def customers_xy(**options):
     return table.drop(columns="outcome"), table.outcome
 
 
+def chance_of_event(X):
+    return 1 / (1 + np.exp(3.8 - 1.5 * X.debt + 0.7 * X.age))
+
+
 def rare_events(rows, seed=0, labels=("ok", "fraud")):
     """About 6% are the second label, likelier as `debt` rises."""
     rng = np.random.default_rng(seed)
     X = pd.DataFrame(rng.normal(size=(rows, 3)).round(3), columns=["debt", "age", "noise"])
-    happened = rng.random(rows) < 1 / (1 + np.exp(3.8 - 1.5 * X.debt + 0.7 * X.age))
+    happened = rng.random(rows) < chance_of_event(X)
     return X, np.array(labels)[happened.to_numpy(int)]
 
 

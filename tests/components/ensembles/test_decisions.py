@@ -14,7 +14,7 @@ from evogrove import AutoVoter, EnsembleEvolver, InputError
 from evogrove.components.ensembles.monotone import TOLERANCE, worst_reversals
 from evogrove.components.goal import Goal, GoalWarning
 from evogrove.components.target import Classes
-from tests.samples import Failing, Slow, customers_xy, rare_events
+from tests.samples import Failing, Slow, chance_of_event, customers_xy, rare_events
 
 TRAIN, (X_NEW, Y_NEW) = rare_events(4000), rare_events(20_000, seed=1)
 FRAUD = Y_NEW == "fraud"
@@ -47,7 +47,8 @@ def test_no_setting_tilts_the_probabilities(settings):
 def test_the_decision_serves_the_metric():
     search = fitted(metric="balanced_accuracy", positive_class="fraud")
     assert search.threshold_ == pytest.approx(FRAUD.mean(), abs=0.03)
-    assert balanced_accuracy_score(Y_NEW, search.predict(X_NEW)) > 0.78
+    best_possible = balanced_accuracy_score(FRAUD, chance_of_event(X_NEW) >= FRAUD.mean())
+    assert balanced_accuracy_score(Y_NEW, search.predict(X_NEW)) > best_possible - 0.02
 
 
 def test_the_decision_is_exactly_what_its_words_say():
@@ -73,7 +74,8 @@ def test_the_positive_class_may_sort_either_way():
         search = fitted(rare_events(4000, labels=("ok", rare)), metric="f1", positive_class=rare)
         scores.append(f1_score(FRAUD, search.predict(X_NEW) == rare))
     assert scores[0] == pytest.approx(scores[1], abs=0.01)
-    assert min(scores) > 0.4
+    best_possible = max(f1_score(FRAUD, chance_of_event(X_NEW) > cut) for cut in (0.15, 0.2, 0.25))
+    assert min(scores) > best_possible - 0.03
 
 
 def test_a_common_positive_class_brings_a_warning_only_where_it_matters():
