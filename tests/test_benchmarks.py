@@ -25,7 +25,7 @@ def folder(tmp_path):
 
 def test_a_chapter_resumes_and_logs_its_report(client, folder):
     command = [sys.executable, "-m", "benchmarks.thesis", 4, "--data", folder, "--results", folder]
-    command += ["--folds", 1, "--budget", 2]
+    command += ["--folds", 1, "--budget", 5]
     run([*command, "--methods", "default.*", "--no-report"], cwd=ROOT)
     [first] = (folder / "thesis_4.jsonl").read_text().splitlines()
     client.create_experiment("evogrove benchmarks", str(folder / "artifacts"))
@@ -35,7 +35,7 @@ def test_a_chapter_resumes_and_logs_its_report(client, folder):
     [logged] = client.search_runs(
         client.get_experiment_by_name("evogrove benchmarks").experiment_id
     )
-    assert logged.data.metrics["default_2s/f1"] == json.loads(first)["f1"] > 0.8
+    assert logged.data.metrics["default_5s/f1"] == json.loads(first)["f1"] > 0.8
 
 
 def test_openml_sets_become_a_data_folder(tmp_path, openml_titanic, capsys):

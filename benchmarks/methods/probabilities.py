@@ -9,7 +9,7 @@ from sklearn.metrics import balanced_accuracy_score, brier_score_loss, f1_score
 from benchmarks.harness.splits import Split
 from evogrove import AutoVoter
 
-CANDIDATES = 20
+CANDIDATES = 10
 
 
 def autovoter(split: Split, fits: str | None, **settings) -> dict:

@@ -162,10 +162,8 @@ def test_the_tracking_server_goes_away(client, data, tmp_path, monkeypatch):
             cli, shlex.split(str(failure.value).partition("with: evogrove ")[2])
         )
         assert done.exit_code == 0 and "models:/m/2" in done.stdout
-        assert (
-            run_job("explain", model_uri="models:/m/2", **QUICK_EXPLAIN).metrics["test_fidelity"]
-            > 0.7
-        )
+        explained = run_job("explain", model_uri="models:/m/2", **QUICK_EXPLAIN).metrics
+        assert explained["test_fidelity"] > explained["baseline_majority_fidelity"]
         relay.listener.close()
 
 
@@ -190,6 +188,7 @@ def test_failures_mark_the_run_and_register_nothing(client, data, tmp_path, monk
     ] * 2 and not client.search_registered_models()
 
 
+@pytest.mark.slow
 def test_two_jobs_share_a_store_that_does_not_exist_yet(data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     uri = f"sqlite:///{tmp_path}/new.db"

@@ -100,6 +100,7 @@ def test_nested_hard_votes_with_processors_keep_their_tie_rule(tmp_path):
     unfitted = replace(
         base,
         tree=tree,
+        calibration=None,
         fitted=dict.fromkeys(chosen),
         calibrations=dict.fromkeys(chosen, Calibration(1.0, (0.0,) * 3)),
     )

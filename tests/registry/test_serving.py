@@ -61,8 +61,9 @@ def test_a_surrogate_runs_on_its_own_code_and_names_its_rule(client, data):
 
 def test_a_model_pins_its_needs_and_carries_the_users_classifier(client, data, tmp_path):
     (tmp_path / "space.yaml").write_text("classifiers: {mine: {class: tests.samples.Slow}}")
+    (tmp_path / "boosted.yaml").write_text("classifiers: {one: {class: xgboost.XGBClassifier}}")
     for space, folders, package in (
-        (None, {"evogrove"}, "xgboost-cpu=="),
+        ("boosted.yaml", {"evogrove"}, "xgboost-cpu=="),
         ("space.yaml", {"evogrove", "tests"}, "skops=="),
     ):
         folder = versions.download(

@@ -36,6 +36,7 @@ SEARCHES = {
 
 
 @pytest.mark.parametrize("name", SEARCHES)
+@pytest.mark.slow
 def test_one_worker_and_two_find_the_same_good_model(name):
     python_state = random.getstate()
     numpy_state = np.random.get_state()[1].copy()
@@ -52,6 +53,7 @@ def test_one_worker_and_two_find_the_same_good_model(name):
     assert not multiprocessing.active_children()
 
 
+@pytest.mark.slow
 def test_workers_also_start_without_forking(monkeypatch):
     search = AutoVoter(space=QUICK_SPACE, generations=1, random_state=0)
     forked = search.fit(X, Y).predict_proba(X)
@@ -69,6 +71,7 @@ def test_workers_also_start_without_forking(monkeypatch):
     ],
     ids=lambda estimator: type(estimator).__name__,
 )
+@pytest.mark.slow
 def test_scikit_learns_estimator_checks(estimator):
     # As for scikit-learn's own forests and calibrated classifiers.
     check_estimator(
@@ -77,6 +80,7 @@ def test_scikit_learns_estimator_checks(estimator):
     )
 
 
+@pytest.mark.slow
 def test_members_that_fail_hang_or_crash_are_recorded_and_skipped():
     search = AutoVoter(
         space=[Failing(), Hanging(), Crashing(), GaussianNB()], generations=1, member_time_limit=1.5

@@ -28,6 +28,7 @@ def scheduler():
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.slow
 def test_a_cluster_gives_the_local_result_though_a_member_hangs_and_a_worker_is_killed(
     scheduler, tmp_path
 ):

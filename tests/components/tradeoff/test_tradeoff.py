@@ -81,6 +81,7 @@ def test_both_sides_are_calibrated_and_judged_by_their_stored_decisions():
         assert score == pytest.approx(balanced_accuracy_score(y, side.model.predict(X)))
 
 
+@pytest.mark.slow
 def test_an_interrupted_search_has_both_sides_and_resumes_to_the_same_end(tmp_path):
     X, y = customers_xy(rows=150)
     first = TradeoffSearch(checkpoint=tmp_path, **QUICK).fit(
