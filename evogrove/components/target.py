@@ -56,7 +56,9 @@ class Target(ABC):
         """Means of `errors` as people read them: a share of the rows, or an RMSE."""
 
     @abstractmethod
-    def agreement(self, y: np.ndarray, guessed: np.ndarray) -> float:
+    def agreement(
+        self, y: np.ndarray, guessed: np.ndarray, weights: np.ndarray | None = None
+    ) -> float:
         """At most 1: weighted F1, or R squared."""
 
     @abstractmethod
@@ -136,12 +138,16 @@ class Classes(Target):
     def typical_error(self, mean_errors: np.ndarray) -> np.ndarray:
         return mean_errors
 
-    def confusion(self, y: np.ndarray, guessed: np.ndarray) -> np.ndarray:
+    def confusion(
+        self, y: np.ndarray, guessed: np.ndarray, weights: np.ndarray | None = None
+    ) -> np.ndarray:
         """With a last row and column for the labels that are not among ours."""
-        return confusion(y % (self.width + 1), guessed % (self.width + 1), self.width + 1)
+        return confusion(y % (self.width + 1), guessed % (self.width + 1), self.width + 1, weights)
 
-    def agreement(self, y: np.ndarray, guessed: np.ndarray) -> float:
-        return weighted_f1(self.confusion(y, guessed))
+    def agreement(
+        self, y: np.ndarray, guessed: np.ndarray, weights: np.ndarray | None = None
+    ) -> float:
+        return weighted_f1(self.confusion(y, guessed, weights))
 
     def summarise(self, groups: np.ndarray, y: np.ndarray, count: int) -> np.ndarray:
         return class_counts(groups, y, count, self.width).astype(float)
@@ -193,8 +199,13 @@ class Numbers(Target):
         roots: np.ndarray = np.sqrt(mean_errors)
         return roots
 
-    def agreement(self, y: np.ndarray, guessed: np.ndarray) -> float:
-        error, spread = float(self.errors(y, guessed).mean()), float(y.var())
+    def agreement(
+        self, y: np.ndarray, guessed: np.ndarray, weights: np.ndarray | None = None
+    ) -> float:
+        error, spread = (
+            float(np.average(self.errors(y, guess), weights=weights))
+            for guess in (guessed, self.baseline(y, weights))
+        )
         return 1 - error / spread if spread > _NO_SPREAD else float(error < _NO_SPREAD)
 
     def summarise(self, groups: np.ndarray, y: np.ndarray, count: int) -> np.ndarray:

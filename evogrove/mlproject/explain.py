@@ -3,8 +3,14 @@
 from dataclasses import asdict
 
 import numpy as np
+import pandas as pd
 
+from evogrove.components.errors import InputError, listing
+from evogrove.components.surrogates.asking import LABELS_ARE_NO_SCORES
+from evogrove.components.surrogates.assessment import Assessment
 from evogrove.components.surrogates.explainer import SurrogateExplainer
+from evogrove.components.surrogates.subject import Subject
+from evogrove.components.target import Classes
 from evogrove.mlproject.flags import ExplainFlags
 from evogrove.mlproject.result import Result
 from evogrove.mlproject.steps import delivery
@@ -25,6 +31,7 @@ from evogrove.mlproject.steps.explanation_files import (
 from evogrove.mlproject.steps.gates import Gates
 from evogrove.mlproject.steps.reading import check_rows_flags, data_name, say_decisions
 from evogrove.registry import attachment, claims, packaging, versions
+from evogrove.registry.black_boxes.black_box import BlackBox
 from evogrove.registry.black_boxes.opening import open_black_box
 from evogrove.registry.reference_rows import ReferenceRows
 from evogrove.registry.row_sources import RowSource, model_setting
@@ -35,6 +42,7 @@ from evogrove.tracking.stream import GenerationStream
 _PASSED_ON = (
     "preset", "time_budget", "generations", "population", "candidates",
     "max_complexity", "min_fidelity", "tolerance", "query_budget", "stability_runs",
+    "min_class_fidelity", "imitate", "for_class",
 )  # fmt: skip
 
 
@@ -56,7 +64,10 @@ def perform(flags: ExplainFlags, source: RowSource | None = None) -> Result:
             if box.kind == "auto":
                 box.predict(rows.train[rows.features].head(2000))
             answers = box.predict(rows.test[rows.features])
+            _check_scores(box, answers)
             explainer.set_params(
+                for_class=flags.for_class or _positive_class(box, reference, flags.imitate),
+                label_name=rows.target,
                 black_box=box,
                 task="regression" if box.kind == "regression" else "classification",
                 **column_settings(box, rows, flags),
@@ -76,6 +87,40 @@ def make_explainer(flags: ExplainFlags) -> SurrogateExplainer:
     )
     explainer.check_settings()
     return explainer
+
+
+def check_class(for_class: str | None, imitate: str, labels: np.ndarray) -> None:
+    """What can be known from a model's training labels, before it exists."""
+    classes = Classes.of(labels)[0]
+    if for_class is not None:
+        classes.code_of(for_class, "class")
+    elif imitate == "probabilities":
+        Subject.of(pd.DataFrame(columns=classes.labels), None, None)
+
+
+def _check_scores(box: BlackBox, answers: np.ndarray) -> None:
+    """A model that does not say what it is counts as a classifier if it answers only 0 and 1."""
+    zeros_and_ones = box.declared_kind == "auto" and set(answers.tolist()) <= {0, 1}
+    if box.kind == "regression" and (box.declared_kind == "labels" or zeros_and_ones):
+        raise InputError(LABELS_ARE_NO_SCORES)
+
+
+def _positive_class(box: BlackBox, reference: versions.ModelReference, imitate: str) -> str | None:
+    """One of our models knows whose probability matters."""
+    tags = packaging.model_tags(box.own) if box.own else reference.metadata.metadata or {}
+    return tags.get(packaging.POSITIVE_TAG) if imitate == "probabilities" else None
+
+
+def _gates(flags: ExplainFlags, assessment: Assessment) -> Gates:
+    gates = Gates("surrogate")
+    gates.at_least("test_fidelity", assessment.fidelity, flags.min_fidelity)
+    gates.at_least("test_class_fidelity", assessment.class_fidelity, flags.min_class_fidelity)
+    if (flags.min_fidelity, flags.min_class_fidelity) != (None, None):
+        if not assessment.beats_majority:
+            gates.check("The tree does no better than giving every row the same answer.")
+        elif flags.min_class_fidelity and assessment.missing_classes:
+            gates.check(f"No rule says {listing(assessment.missing_classes)}.")
+    return gates
 
 
 def _explain(
@@ -99,17 +144,18 @@ def _explain(
         explainer.fit(rows.train[rows.features], callbacks=[stream, show])
     if not explainer.black_box.own:
         say_decisions(explainer.schema_, [])
-    assessment = explainer.assess(rows.test, predictions=answers)
     model = explainer.model_
+    imitated = None if model.subject.is_probability else answers
+    assessments = explainer.assess_front(rows.test, predictions=imitated)
+    assessment = assessments[[point.model for point in explainer.front_].index(model)]
     drift = measure_drift(reference, model, rows.test, answers, rows.target, flags.env_manager)
-    write_files(run, reference, explainer, assessment, rows, answers, drift)
+    write_files(run, reference, explainer, assessment, assessments, rows, drift)
     kept = (
         table[rows.features].sample(min(len(table), flags.reference_rows), random_state=flags.seed)
         for table in (rows.train, rows.test)
     )
     delivery.keep_reference_rows(run, ReferenceRows(*kept, target=None, trained_on_test=False))  # type: ignore[misc]
-    gates = Gates("surrogate")
-    gates.at_least("test_fidelity", assessment.fidelity, flags.min_fidelity)
+    gates = _gates(flags, assessment)
     with delivery.delivering(
         run, {"surrogate": model}, rows.train, flags.output, flags.model_name, gates.missed
     ):
@@ -125,7 +171,7 @@ def _explain(
             result.model_uri = delivery.register(
                 run, model, uri, name, {"evogrove.explains": reference.uri}
             )
-        write_summary(run, reference, explainer, rows, result)
+        write_summary(run, reference, explainer, assessment, rows, result)
         run.upload()
         if not result.missed_gate:
             attachment.attach(reference, run.id)
@@ -137,6 +183,14 @@ def _explain(
         f"Fidelity {assessment.fidelity:.3f} (95%: {low:.3f} to {high:.3f}) at complexity "
         f"{explainer.complexity_} with {explainer.n_leaves_} leaves; CART of that size has "
         f"{assessment.cart_fidelity:.3f}.",
+        *(
+            []
+            if model.classes is None
+            else [
+                f"With every class counting alike: {assessment.balanced_fidelity:.3f}; CART has "
+                f"{assessment.cart_balanced_fidelity:.3f}."
+            ]
+        ),
         assessment.verdict,
         *([drift.sentence] if drift else []),
         *(f"Rule {rule.number}: {rule}" for rule in explainer.rules_),

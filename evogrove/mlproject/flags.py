@@ -9,6 +9,8 @@ from typing import Any, TypeVar, dataclass_transform, get_args
 
 T = TypeVar("T")
 _MIN_FIDELITY = "Pick the smallest tree that reaches this; exit with 3 if the test rows miss it."
+_FOR_CLASS = "Explain this class against the rest, or imitate its probability."
+_MIN_CLASS_FIDELITY = "Likewise for the recall and the precision of every class."
 _REFERENCE_ROWS = "Training rows, and as many test rows, to keep with the run; 0 keeps none."
 
 
@@ -198,6 +200,7 @@ class Explaining:
     max_complexity: float | None = flag(
         default=None, help="The largest tree to consider; 15 by default."
     )
+    imitate: str = flag(default="labels", help="The model's labels, or its probabilities.")
     no_constructed: bool = flag(default=False, help="Keep each split to one column.")
     query_budget: int = flag(default=20_000, help="The most synthetic rows to ask the model about.")
     stability_runs: int = flag(
@@ -226,6 +229,8 @@ class ExplainFlags(Rows, Limits, Explaining, Loading):
     )
     data_map: str | None = flag(default=None, help="A YAML file that maps model names to data.")
     min_fidelity: float | None = flag(default=None, help=_MIN_FIDELITY)
+    min_class_fidelity: float | None = flag(default=None, help=_MIN_CLASS_FIDELITY)
+    for_class: str | None = flag(default=None, help=_FOR_CLASS)
     tolerance: float | None = flag(
         default=None,
         help="Pick the smallest tree within this of the best; by default up to 0.0075.",
@@ -239,6 +244,8 @@ class ExplainFlags(Rows, Limits, Explaining, Loading):
 class MainFlags(Search, Explaining):
     search: str = flag(default="evolve", help="evolve or autovoter.")
     min_fidelity: float | None = flag(default=None, help=_MIN_FIDELITY)
+    min_class_fidelity: float | None = flag(default=None, help=_MIN_CLASS_FIDELITY)
+    for_class: str | None = flag(default=None, help=_FOR_CLASS)
 
 
 @flags

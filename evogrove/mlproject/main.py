@@ -44,6 +44,7 @@ def perform(flags: MainFlags) -> Result:
     else:
         search = autovoter.checked(narrowed(flags, AutovoterFlags))
     rows = search.rows
+    explain.check_class(flags.for_class, flags.imitate, rows.train[rows.target].to_numpy())
     with open_run("main", f"main {rows.name}", asdict(flags)) as run:
         log_data(run, rows)
         run_page = ui_links.run_page(run.id)
@@ -65,7 +66,13 @@ def perform(flags: MainFlags) -> Result:
             }
             result.lines += ["", *explained.lines]
         run.log_metrics(result.metrics)
-        gates = (flags.min_score, flags.max_cost, flags.monotone, flags.min_fidelity)
+        gates = (
+            flags.min_score,
+            flags.max_cost,
+            flags.monotone,
+            flags.min_fidelity,
+            flags.min_class_fidelity,
+        )
         if result.missed_gate or any(gate is not None for gate in gates):
             tag_gate(run, passed=not result.missed_gate)
     result.next_steps = ["", *_next_steps(run_page, result.model_uri or "")]

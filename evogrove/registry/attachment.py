@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+import textwrap
 from contextlib import suppress
 from typing import Any
 
@@ -21,8 +22,10 @@ _PREFIX = "evogrove.explanation."
 _TAGGED = ("fidelity", "complexity", "surrogate", "data_source", "may_have_trained_on_rows")
 _LINK = re.compile(
     r"(\n\n)?\[Explanation by evogrove\]\([^)]*\): fidelity [-\d.]+ at complexity [\d.]+\."
+    r"(\nVerdict: .*)?"
 )
 _DESCRIPTION_LIMIT = 5000
+_VERDICT_LIMIT = 900
 
 
 def read_summary(run_id: str) -> dict[str, Any]:
@@ -92,6 +95,8 @@ class Attachment:
             f"[Explanation by evogrove]({report_page(run_id)}): "
             f"fidelity {summary['fidelity']:.3f} at complexity {summary['complexity']}."
         )
+        if "verdict" in summary:
+            link += f"\nVerdict: {_plain_text(summary['verdict'])}"
         own_text = _LINK.sub("", self._client.get_model_version(*self._key).description or "")
         if len(description := f"{own_text}\n\n{link}" if own_text else link) <= _DESCRIPTION_LIMIT:
             self._client.update_model_version(*self._key, description)
@@ -101,6 +106,12 @@ class Attachment:
             self._client.set_model_version_tag(*self._key, _PREFIX + name, value)
         except MlflowException:  # another writer created the tag in the same instant
             self._client.set_model_version_tag(*self._key, _PREFIX + name, value)
+
+
+def _plain_text(text: str) -> str:
+    """Class names are the user's, and a description is shown as Markdown."""
+    line = textwrap.shorten(text, _VERDICT_LIMIT, placeholder=" …")
+    return re.sub(r"([\\`*_\[\]<>&~|@]|:(?=/)|(?<=www)\.)", r"\\\1", line)
 
 
 def tag_of(version: ModelVersion, name: str) -> str | None:

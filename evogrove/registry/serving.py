@@ -45,6 +45,7 @@ def answer(model: Model, rows: pd.DataFrame, method: str, threshold: float | Non
         "prediction": model.leaf_predictions,
         "rule": [r.number for r in found],
         "condition": [r.condition for r in found],
+        "agreement": model.leaf_agreements,
     }
     return pd.DataFrame(table).iloc[model.leaf_of(rows)].reset_index(drop=True)
 

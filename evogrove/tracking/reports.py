@@ -14,7 +14,7 @@ from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.picture import vote_svg
 from evogrove.components.ensembles.tree import influence
 from evogrove.components.events import Generation
-from evogrove.components.surrogates.assessment import Assessment, fidelity_of, leaf_table
+from evogrove.components.surrogates.assessment import Assessment
 from evogrove.components.surrogates.explainer import SurrogateExplainer
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.picture import class_mixes, surrogate_svg
@@ -68,40 +68,42 @@ def ensemble_report(
     )
 
 
-def front_table(
-    explainer: SurrogateExplainer, rows: pd.DataFrame, answers: np.ndarray
-) -> pd.DataFrame:
+def front_table(explainer: SurrogateExplainer, assessments: Sequence[Assessment]) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "complexity": point.complexity,
             "leaves": point.leaves,
             "validation_fidelity": point.fidelity,
-            "test_fidelity": fidelity_of(point.model, rows, answers),
+            "test_fidelity": assessment.fidelity,
             "chosen": point.model is explainer.model_,
+            "validation_balanced_fidelity": point.by_class and point.by_class.balanced,
+            "test_balanced_fidelity": assessment.balanced_fidelity,
+            "test_class_fidelity": assessment.class_fidelity,
         }
-        for point in explainer.front_
+        for point, assessment in zip(explainer.front_, assessments, strict=True)
     )
 
 
 def explanation_report(
     title: str,
     explainer: SurrogateExplainer,
-    assessment: Assessment,
-    rows: pd.DataFrame,
-    answers: np.ndarray,
+    assessments: Sequence[Assessment],
     notes: Sequence[str],
     drift: tuple[str, pd.DataFrame] | None = None,
 ) -> str:
-    """`rows` are held out, and `answers` are the black box's for them."""
-    front = front_table(explainer, rows, answers)
+    """`assessments` are those of the explainer's front."""
+    front = front_table(explainer, assessments)
     panels = [
         figures
         | {
             "svg": Markup(surrogate_svg(point.model)),
-            "rules": _rule_rows(point.model, rows, answers),
+            "rules": _rule_rows(point.model, assessment),
         }
-        for point, figures in zip(explainer.front_, front.to_dict("records"), strict=True)
+        for point, assessment, figures in zip(
+            explainer.front_, assessments, front.to_dict("records"), strict=True
+        )
     ]
+    assessment = assessments[int(front.chosen.argmax())]
     return _PAGES.get_template("explanation.html").render(
         title=title,
         explainer=explainer,
@@ -118,8 +120,8 @@ def explanation_report(
     )
 
 
-def _rule_rows(model: Surrogate, rows: pd.DataFrame, answers: np.ndarray) -> list[dict[str, Any]]:
-    records = leaf_table(model, rows, answers).to_dict("records")
+def _rule_rows(model: Surrogate, assessment: Assessment) -> list[dict[str, Any]]:
+    records = assessment.per_leaf.to_dict("records")
     return [record | {"mix": mix} for record, mix in zip(records, class_mixes(model), strict=True)]
 
 

@@ -1,33 +1,49 @@
 """CART trees of every size, as the yardstick for an explanation."""
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.tree import DecisionTreeRegressor
 
+from evogrove.components.autologging import without_autologging
 from evogrove.components.ensembles.members.preparation import Preparation, fit_preparation
 from evogrove.components.surrogates.expressions import Value
-from evogrove.components.surrogates.labelled_rows import LabelledRows, with_leaves
+from evogrove.components.surrogates.labelled_rows import LabelledRows
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.tree import ABOVE_ALL, Among, Below, Leaf, Split, Tree
 from evogrove.components.tables.schema import Schema
 
 
 class Cart:
-    """Grown once, best-first, so that its first n splits are the CART of size n."""
+    """Grown once, best-first, so that its first n splits are the CART of size n.
 
-    def __init__(self, rows: LabelledRows, schema: Schema, max_splits: int) -> None:
-        X = rows.X.astype(np.float32)
-        self._preparation = fit_preparation(X, schema.category_counts, "median", None)
+    With `balanced` there is a second one, for which every class weighs the same.
+    """
+
+    def __init__(self, rows: LabelledRows, schema: Schema, max_splits: int, balanced: bool) -> None:
+        self._rows, self._schema, self._leaves = rows, schema, max(2, max_splits + 1)
+        self._weights = [rows.weight]
+        if balanced and rows.target.width > 1:
+            self._weights.append(rows.weight / np.bincount(rows.y, rows.weight)[rows.y])
+
+    @cached_property
+    def _grown(self) -> list[tuple[DecisionTreeRegressor, Preparation]]:
+        X = self._rows.X.astype(np.float32)
+        preparation = fit_preparation(X, self._schema.category_counts, "median", None)
         # On one-hot classes, a regression tree makes the splits that Gini impurity does.
-        grown = DecisionTreeRegressor(max_leaf_nodes=max(2, max_splits + 1), random_state=0)
-        self._grown = grown.fit(self._preparation.apply(X), rows.target.truth(rows.y))
-        self._rows, self._schema = rows, schema
+        X, y = preparation.apply(X), self._rows.target.truth(self._rows.y)
+        tree = DecisionTreeRegressor(max_leaf_nodes=self._leaves, random_state=0)
+        with without_autologging():
+            return [(clone(tree).fit(X, y, weights), preparation) for weights in self._weights]
 
-    def of_size(self, splits: float) -> Surrogate:
-        tree = from_scikit_learn(self._grown, self._preparation, int(splits))
-        return Surrogate(self._schema, self._rows.target, with_leaves(tree, self._rows))
+    def of_size(self, splits: float) -> list[Surrogate]:
+        return [
+            Surrogate(self._schema, self._rows.target, from_scikit_learn(*grown, int(splits)))
+            for grown in self._grown
+        ]
 
 
 def from_scikit_learn(

@@ -16,19 +16,19 @@ from evogrove.components.budget import Budget
 from evogrove.components.errors import InputError, SettingError
 from evogrove.components.estimator import TableEstimator
 from evogrove.components.events import Callback
-from evogrove.components.surrogates.answers import AnsweredRows, Ask, batched
+from evogrove.components.surrogates.answers import AnsweredRows
+from evogrove.components.surrogates.asking import LABELS_ARE_NO_SCORES, as_reply, ask
 from evogrove.components.surrogates.assessment import Assessment, assess, fidelity_of
 from evogrove.components.surrogates.cart import Cart
-from evogrove.components.surrogates.front import FrontPoint, fidelity_on, non_dominated, pick
-from evogrove.components.surrogates.labelled_rows import with_leaves
-from evogrove.components.surrogates.model import Surrogate
+from evogrove.components.surrogates.front import Bars, FrontPoint, pick
+from evogrove.components.surrogates.front_search import FrontSearch
 from evogrove.components.surrogates.picture import surrogate_svg
 from evogrove.components.surrogates.row_explanation import RowExplanation, explain_by_rule
 from evogrove.components.surrogates.search import presets
-from evogrove.components.surrogates.tree import complexity
+from evogrove.components.surrogates.subject import Reply, Subject
 from evogrove.components.surrogates.wording import rules
 from evogrove.components.tables.inference import checked_columns
-from evogrove.components.tables.labels import as_labels, declared_output, is_continuous
+from evogrove.components.tables.labels import declared_output, is_continuous
 from evogrove.components.target import Classes, Numbers, Target
 
 _GENERATIONS = {"default": 22, "thesis": 50}
@@ -49,12 +49,23 @@ class SurrogateExplainer(TableEstimator):
     max_complexity : float, optional
         No tree exceeds it; 15 by default ("thesis": no limit).
     min_fidelity : float, optional
-        Pick the smallest tree that safely reaches this on validation rows.
+        Pick the smallest tree that safely reaches this on validation rows, also when every class
+        counts alike, and that beats the majority answer.
+    min_class_fidelity : float, optional
+        Likewise for the recall and the precision of every class.
     tolerance : float, optional
         Otherwise pick the smallest tree within this of the best. By default 0.0005 for each unit
         of `max_complexity`, and at most 0.0075.
+    imitate : {"labels", "probabilities"}
+        With "probabilities", leaves hold the mean probability of one class, and fidelity is R
+        squared. `y` and `predictions` are then probabilities.
+    for_class : label, optional
+        Explain this class against the rest, or imitate its probability. Of two classes, that is
+        by default the model's positive class, or else the second in sort order.
+    label_name : str, optional
+        The label's column, to name in the leaves.
     constructed : bool, default=True
-        Whether a split may combine columns.
+        Whether a split may combine columns, where that gains much over any plain tree.
     feature_costs : mapping of column names to positive numbers, optional
         What each use of a column adds to the complexity, in place of 1.
     query_budget : int, default=20000
@@ -99,6 +110,10 @@ class SurrogateExplainer(TableEstimator):
     query_budget: int = 20_000
     task: str = "auto"
     stability_runs: int = 0
+    min_class_fidelity: float | None = None
+    imitate: str = "labels"
+    for_class: Any = None
+    label_name: str | None = None
 
     def fit(self, X: Any, y: Any = None, callbacks: Iterable[Callback] = ()) -> Self:
         """Search on `X`. `y` holds the black box's predictions; with a `black_box` it is unused."""
@@ -107,50 +122,59 @@ class SurrogateExplainer(TableEstimator):
         seed = settings.draw_seed(self.random_state)
         self._given_columns = list(X.columns) if isinstance(X, pd.DataFrame) else None
         self.schema_ = self._infer_schema(frame)
-        options, ask = self._options(), self._ask()
-        answers = ask(frame) if ask else as_labels(y, len(frame))
-        kind = self._kind_of(answers)
-        queries = 0 if self.preset == "thesis" else self.query_budget
+        options, reply = self._options(), self._reply(frame, y if self.black_box is None else None)
+        kind = self._kind_of(reply)
+        self._subject = Subject.of(reply, self.label_name, self._explained_class())
+        thesis, can_ask = self.preset == "thesis", self.black_box is not None
         with without_autologging():
-            answered = AnsweredRows(frame, answers, self.schema_, kind, ask, queries, seed)
-        self.classes_ = answered.target.labels
-        self.n_queries_ = len(answered.synthetic.y)
-        fronts = [
-            self._search(answered, options, seed + run, [] if run else list(callbacks))
+            answered = AnsweredRows(
+                frame, self._subject.answers(reply), self.schema_, kind,
+                self._answers if can_ask and not thesis else None, self.query_budget, seed,
+            )  # fmt: skip
+        self.classes_, self.n_queries_ = answered.target.labels, answered.queries
+        search = FrontSearch(answered, self.schema_, self._subject, options)
+        self._fronts = [
+            (search.thesis if thesis else search.default)(
+                self._budget(), seed + run, [] if run else list(callbacks)
+            )
             for run in range(1 + self.stability_runs)
         ]
-        self.front_, *self._other_fronts = fronts
-        with without_autologging():
-            self._cart = Cart(
-                answered.sample(seed),
-                self.schema_,
-                math.ceil(self.front_[-1].complexity),
-            )
-        return self.choose(self.max_complexity, self.min_fidelity)
+        self.front_ = self._fronts[0].points
+        self._cart = Cart(
+            answered.sample(seed) if thesis else answered.mixed(seed),
+            self.schema_,
+            math.ceil(self.front_[-1].complexity),
+            balanced=not thesis,
+        )
+        return self.choose(
+            self.max_complexity, self.min_fidelity, min_class_fidelity=self.min_class_fidelity
+        )
 
     def choose(
         self,
         max_complexity: float | None = None,
         min_fidelity: float | None = None,
         *,
+        min_class_fidelity: float | None = None,
         position: int | None = None,
     ) -> Self:
         """Switch to another tree of the front: under new limits, or by `position`."""
         tolerance = self._tolerance(max_complexity or self.max_complexity)
+        bars = Bars(min_fidelity, min_class_fidelity)
         point, *others = (
-            pick(front, max_complexity, min_fidelity, tolerance, self._validation_rows)
-            for front in (self.front_, *self._other_fronts)
+            pick(front.points, max_complexity, tolerance, bars, front.validation_rows)
+            for front in self._fronts
         )
         if position is not None:
             point = self.front_[position]
-            others = [pick(front, point.complexity, None, 0.0, 1) for front in self._other_fronts]
+            others = self._peers_of(point)
+        self._point, self._others = point, others
         self.model_ = point.model
         self.tree_ = point.model.tree
         self.rules_ = rules(point.model)
         self.complexity_ = point.complexity
         self.n_leaves_ = point.leaves
         self.validation_fidelity_ = point.fidelity
-        self._other_models = [other.model for other in others]
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -158,10 +182,14 @@ class SurrogateExplainer(TableEstimator):
         return self.model_.predict(frame)
 
     @available_if(
-        lambda self: self.task != "regression" and getattr(self, "classes_", True) is not None
+        lambda self: (
+            self.task != "regression"
+            and self.imitate == "labels"
+            and getattr(self, "classes_", True) is not None
+        )
     )
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The class mix of each row's leaf."""
+        """The class mix of each row's leaf; `predict` need not be its likeliest class."""
         frame = self._new_frame(X)
         return self.model_.predict_proba(frame)
 
@@ -178,13 +206,13 @@ class SurrogateExplainer(TableEstimator):
         `predictions` are the black box's for them; without, it is asked.
         """
         frame = self._new_frame(X)
-        return assess(
-            self.model_,
-            frame,
-            self._answers(frame, predictions),
-            self._other_models,
-            self._cart.of_size(self.complexity_),
-        )
+        return self._assess(self._point, frame, self._answers(frame, predictions))
+
+    def assess_front(self, X: Any, *, predictions: Any = None) -> list[Assessment]:
+        """As `assess`, for each tree of `front_`."""
+        frame = self._new_frame(X)
+        answers = self._answers(frame, predictions)
+        return [self._assess(point, frame, answers) for point in self.front_]
 
     def explain_row(self, row: Any) -> RowExplanation:
         """Why one row (a mapping, Series, one-row DataFrame or array) gets its prediction."""
@@ -193,17 +221,18 @@ class SurrogateExplainer(TableEstimator):
         frame = self._new_frame(row if isinstance(row, pd.DataFrame) else np.atleast_2d(row))
         if len(frame) != 1:
             raise InputError(f"explain_row takes one row, not {len(frame)}.")
-        ask = self._ask()
+        answer = None if self.black_box is None else self._answers(frame).tolist()[0]
         rule = self.rules_[self.model_.leaf_of(frame)[0]]
-        return explain_by_rule(rule, ask(frame).tolist()[0] if ask else None, self.classes_ is None)
+        return explain_by_rule(rule, answer, self.classes_ is None)
 
     def check_settings(self) -> None:
         super().check_settings()
         settings.check_choice("task", self.task, ("auto", "classification", "regression"))
         for name in ("query_budget", "stability_runs"):
             settings.check_count(name, getattr(self, name), least=0)
-        for name in ("min_fidelity", "tolerance"):
+        for name in ("min_fidelity", "min_class_fidelity", "tolerance"):
             settings.check_share(name, getattr(self, name))
+        settings.check_choice("imitate", self.imitate, ("labels", "probabilities"))
         settings.check_positive("time_budget", self.time_budget)
         if (
             self.max_complexity is not None
@@ -222,30 +251,25 @@ class SurrogateExplainer(TableEstimator):
             return self.tolerance
         return _TOLERANCE_PER_UNIT * min(max_complexity or math.inf, presets.DEFAULT_MAX_COMPLEXITY)
 
-    def _search(
-        self,
-        answered: AnsweredRows,
-        options: presets.SearchOptions,
-        seed: int,
-        callbacks: list[Callback],
-    ) -> list[FrontPoint]:
+    def _budget(self) -> Budget:
         generations = self.generations or (None if self.candidates else _GENERATIONS[self.preset])
         seconds = self.time_budget and self.time_budget / (1 + self.stability_runs)
-        budget = Budget(seconds, generations, self.candidates)
-        if self.preset == "thesis":
-            validation = answered.sample(seed)
-            scored = presets.thesis_search(validation, options, budget, seed, callbacks)
-        else:
-            searched, validation = answered.split(seed)
-            trees = presets.default_search(searched, options, budget, seed, callbacks)
-            scored = [(tree, fidelity_on(validation, tree)) for tree in trees]
-        self._validation_rows = max(1, int(validation.real.sum()))
-        points = []
-        for tree, score in scored:
-            counted = with_leaves(tree, answered.real, answered.synthetic)
-            model = Surrogate(self.schema_, answered.target, counted)
-            points.append(FrontPoint(model, complexity(tree, options.costs), score))
-        return non_dominated(points, lambda point: (point.complexity, point.fidelity))
+        return Budget(seconds, generations, self.candidates)
+
+    def _peers_of(self, point: FrontPoint) -> list[FrontPoint]:
+        """The other seeds' trees of that size."""
+        return [pick(front.points, point.complexity) for front in self._fronts[1:]]
+
+    def _assess(self, point: FrontPoint, frame: pd.DataFrame, answers: np.ndarray) -> Assessment:
+        others = self._others if point is self._point else self._peers_of(point)
+        return assess(
+            point.model,
+            frame,
+            answers,
+            [other.model for other in others],
+            self._cart.of_size(point.complexity),
+            among_best=point.merit >= self.front_[-1].merit - self._tolerance(None),
+        )
 
     def _options(self) -> presets.SearchOptions:
         costs, features = dict(self.feature_costs or {}), self.schema_.features
@@ -261,32 +285,53 @@ class SurrogateExplainer(TableEstimator):
             population=self.population or _POPULATION[self.preset],
         )
 
-    def _ask(self) -> Ask | None:
+    def _reply(self, frame: pd.DataFrame, given: Any) -> Reply:
         """The black box gets rows in the form in which `fit` got them."""
-        if self.black_box is None:
-            return None
-        predict = getattr(self.black_box, "predict", self.black_box)
-        if not callable(predict):
-            raise InputError(
-                f"black_box must be a fitted model or a function, not {self.black_box!r}."
+        if self.black_box is None or given is not None:
+            return as_reply(
+                given, len(frame), self.imitate, getattr(self.black_box, "classes_", None)
             )
-        names, given = self._column_names, self._given_columns
-        return batched(
-            lambda rows: predict(
-                rows.to_numpy() if given is None else rows[names].set_axis(given, axis="columns")
-            )
+        names, columns = self._column_names, self._given_columns
+        return ask(
+            self.black_box,
+            frame,
+            self.imitate,
+            lambda rows: (
+                rows.to_numpy()
+                if columns is None
+                else rows[names].set_axis(columns, axis="columns")
+            ),
         )
 
-    def _answers(self, frame: pd.DataFrame, y: Any) -> np.ndarray:
-        ask = self._ask()
-        return ask(frame) if ask and y is None else as_labels(y, len(frame))
+    def _answers(self, frame: pd.DataFrame, given: Any = None) -> np.ndarray:
+        return self._subject.answers(self._reply(frame, given))
 
-    def _kind_of(self, answers: np.ndarray) -> type[Target]:
-        kind = declared_output(self.black_box) if self.task == "auto" else self.task
-        regression = is_continuous(answers) if kind == "auto" else kind == "regression"
-        if regression and self.preset == "thesis":
-            raise InputError("The thesis preset explains only classifiers. Use the default preset.")
-        return Numbers if regression else Classes
+    def _explained_class(self) -> Any:
+        if self.for_class is None and self.imitate == "probabilities":
+            two = len(getattr(self.black_box, "classes_", ())) == 2
+            return getattr(self.black_box, "positive_class_", None) if two else None
+        return self.for_class
+
+    def _kind_of(self, reply: Reply) -> type[Target]:
+        if isinstance(reply, np.ndarray):
+            declared = declared_output(self.black_box)
+            if (self.task, declared) == ("regression", "labels"):
+                raise InputError(LABELS_ARE_NO_SCORES)
+            kind = declared if self.task == "auto" else self.task
+            if not (is_continuous(reply) if kind == "auto" else kind == "regression"):
+                return Classes
+            if self.for_class is not None:
+                raise SettingError("for_class", "is for classifiers. Leave it out.")
+        if self.preset == "thesis":
+            raise InputError(
+                "The thesis preset explains only classifiers, by their labels. Use the default "
+                "preset."
+            )
+        if self.min_class_fidelity is not None:
+            raise SettingError(
+                "min_class_fidelity", "is for trees of classes, not of numbers. Leave it out."
+            )
+        return Numbers
 
     def _notebook_svg(self) -> str:
         return surrogate_svg(self.model_)

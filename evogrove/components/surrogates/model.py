@@ -1,6 +1,6 @@
 """A surrogate tree with what it needs to read raw rows, and its JSON form."""
 
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +9,8 @@ import pandas as pd
 
 from evogrove.components.formats import Format, check_depth
 from evogrove.components.surrogates import expressions
+from evogrove.components.surrogates.labelled_rows import guesses
+from evogrove.components.surrogates.subject import Subject
 from evogrove.components.surrogates.tree import (
     Among,
     Below,
@@ -24,7 +26,7 @@ from evogrove.components.surrogates.tree import (
 from evogrove.components.tables.schema import Schema
 from evogrove.components.target import Target
 
-FORMAT = Format("evogrove.surrogate-tree", 1)
+FORMAT = Format("evogrove.surrogate-tree", 2)
 _KINDS: dict[str, Any] = {
     "value": expressions.Value,
     "indicator": expressions.Indicator,
@@ -43,6 +45,7 @@ class Surrogate:
     schema: Schema
     target: Target
     tree: Tree
+    subject: Subject = field(default_factory=Subject)
 
     @property
     def classes(self) -> np.ndarray | None:
@@ -54,12 +57,25 @@ class Surrogate:
 
     @cached_property
     def leaf_predictions(self) -> np.ndarray:
-        return self.target.decode(self.target.best_guess(self.leaf_values))
+        return self.target.decode(guesses(leaves(self.tree), self.target))
 
     @cached_property
     def leaf_probabilities(self) -> np.ndarray:
         shares: np.ndarray = self.leaf_values / self.leaf_values.sum(axis=1, keepdims=True)
         return shares
+
+    @cached_property
+    def leaf_agreements(self) -> np.ndarray:
+        """On the real rows that the tree was fitted on: the share for which the model says the
+        same or, for numbers, 1 less the squared error over the variance of all rows' answers."""
+        found = leaves(self.tree)
+        rows, errors = np.array([(leaf.rows, leaf.error) for leaf in found]).T
+        if self.classes is None and rows.any():
+            means = self.leaf_values[:, 0]
+            within = np.maximum(errors**2 - (self.leaf_predictions - means) ** 2, 0)
+            between = (means - np.average(means, weights=rows)) ** 2
+            errors = errors**2 / max(np.average(within + between, weights=rows), 1e-24)
+        return np.where(rows > 0, 1 - errors, np.nan)
 
     @cached_property
     def used_features(self) -> list[int]:
@@ -73,7 +89,7 @@ class Surrogate:
         )
 
     def prediction_of(self, leaf: Leaf) -> Any:
-        return self.target.decode(self.target.best_guess(np.array([leaf.value]))).tolist()[0]
+        return self.target.decode(guesses([leaf], self.target)).tolist()[0]
 
     def leaf_of(self, frame: pd.DataFrame) -> np.ndarray:
         return leaf_positions(self.tree, self.schema.encode(frame))
@@ -89,6 +105,7 @@ class Surrogate:
     def to_json(self) -> str:
         return FORMAT.dumps(
             classes=self.target.stored(),
+            subject=asdict(self.subject),
             root=node_to_dict(self.tree),
             columns=self.schema.to_list(),
         )
@@ -98,7 +115,10 @@ class Surrogate:
         with FORMAT.reading(text) as document:
             target = Target.from_stored(document["classes"])
             surrogate = cls(
-                Schema.from_list(document["columns"]), target, node_from_dict(document["root"])
+                Schema.from_list(document["columns"]),
+                target,
+                node_from_dict(document["root"]),
+                Subject(**document.get("subject", {})),
             )
             # Walking one row finds features and classes that do not exist.
             surrogate.leaf_predictions[
@@ -116,7 +136,7 @@ def node_to_dict(node: Tree) -> dict[str, Any]:
 def node_from_dict(node: dict[str, Any], depth: int = 0) -> Tree:
     check_depth(depth)
     if "test" not in node:
-        return Leaf(tuple(node["value"]), node["rows"], node["error"])
+        return Leaf(tuple(node["value"]), node["rows"], node["error"], node.get("says"))
     test, children = _frozen(node["test"], 0), node["children"]
     if len(children) != (test.count if isinstance(test, EachCategory) else 2):
         raise ValueError("a split has the wrong number of children")

@@ -5,25 +5,35 @@ import pandas as pd
 from scipy.stats import rankdata
 from sklearn.neighbors import NearestNeighbors
 
+from evogrove.components.surrogates.labelled_rows import LabelledRows
 from evogrove.components.tables.schema import Schema
+from evogrove.components.tables.splitting import sample_favouring_rare
 
 NEIGHBOURS = 10
 SWAP_RATE = 0.5
 SPREAD = 0.5
+_MAX_BASE_ROWS = 8000
 _MAX_DISTANCE_FEATURES = 300
 
 
 def synthetic_rows(
-    frame: pd.DataFrame, X: np.ndarray, schema: Schema, count: int, rng: np.random.Generator
-) -> pd.DataFrame:
-    """Each row mixes a real row with one of its neighbours, cell by cell.
+    frame: pd.DataFrame, real: LabelledRows, schema: Schema, count: int, seed: int
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """Rows, and the weights that undo their leaning towards rare classes and the boundary.
 
-    Numbers are also moved by a share of the gap between the two, within the column's range and at
-    its precision. Every other cell is a real one, so types and categories stay valid.
+    Each mixes a real row with one of its neighbours, cell by cell. Numbers are also moved by a
+    share of the gap between the two, within the column's range and at its precision. Every other
+    cell is a real one, so types and categories stay valid.
     """
-    bases = rng.permutation(np.resize(rng.permutation(len(frame)), count))
-    neighbours = _neighbours(X, schema.category_counts, rng)
-    partners = neighbours[bases, rng.integers(neighbours.shape[1], size=count)]
+    rng, X = np.random.default_rng(seed), real.X
+    candidates, natural = sample_favouring_rare(real.strata, _MAX_BASE_ROWS, seed)
+    neighbours = _neighbours(X, candidates, schema.category_counts, rng)
+    odds = _odds(real, candidates, neighbours, natural)
+    # Evenly spaced draws give each row its due, without the noise of independent ones.
+    spaced = (np.arange(count) + rng.random()) / count
+    drawn = rng.permutation(np.searchsorted(odds.cumsum(), spaced).clip(max=len(odds) - 1))
+    bases, weights = candidates[drawn], (natural / odds)[drawn]
+    partners = neighbours[drawn, rng.integers(neighbours.shape[1], size=count)]
     positions = {
         feature.column.name: n
         for n, feature in enumerate(schema.features)
@@ -39,11 +49,29 @@ def synthetic_rows(
             moved = _like(numbers[donors] + SPREAD * gaps * rng.standard_normal(count), numbers)
             cells = pd.Series(moved).astype(values.dtype)
         columns[name] = cells
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns), weights / weights.mean()
 
 
-def _neighbours(X: np.ndarray, category_counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """By ranks, which outliers do not distort; differing categories count as far apart."""
+def _odds(
+    real: LabelledRows, rows: np.ndarray, neighbours: np.ndarray, natural: np.ndarray
+) -> np.ndarray:
+    """Half go by the rows' natural weights, a quarter to each class alike, and a quarter to rows
+    whose neighbours get other answers."""
+    strata = real.strata[rows]
+    differing = real.target.errors(real.y[rows, None], real.y[neighbours]).mean(axis=1)
+    parts = (natural, natural, 1 / np.bincount(strata)[strata], natural * (differing + 1e-30))
+    odds: np.ndarray = np.mean([part / part.sum() for part in parts], axis=0)
+    return odds
+
+
+def _neighbours(
+    X: np.ndarray, rows: np.ndarray, category_counts: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Of `rows`, among a fair sample of all: by ranks, which outliers do not distort; differing
+    categories count as far apart."""
+    pool = rng.permutation(len(X))[:_MAX_BASE_ROWS]
+    involved = np.union1d(pool, rows)
+    X = X[involved]
     features = rng.permutation(X.shape[1])[:_MAX_DISTANCE_FEATURES]
     blocks = [
         0.4 * (X[:, [feature]] == np.arange(min(category_counts[feature], 20)))
@@ -51,11 +79,12 @@ def _neighbours(X: np.ndarray, category_counts: np.ndarray, rng: np.random.Gener
         else np.nan_to_num(rankdata(X[:, [feature]], axis=0, nan_policy="omit") / len(X), nan=0.5)
         for feature in features
     ]
-    index = NearestNeighbors(n_neighbors=min(NEIGHBOURS, len(X) - 1), algorithm="brute")
-    found: np.ndarray = index.fit(np.hstack(blocks, dtype=np.float32)).kneighbors(
-        return_distance=False
-    )
-    return found
+    points, count = np.hstack(blocks, dtype=np.float32), min(NEIGHBOURS, len(pool) - 1)
+    index = NearestNeighbors(n_neighbors=count + 1, algorithm="brute")
+    index.fit(points[np.searchsorted(involved, pool)])
+    found = pool[index.kneighbors(points[np.searchsorted(involved, rows)], return_distance=False)]
+    itself_last = np.argsort(found == rows[:, None], axis=1, kind="stable")
+    return np.take_along_axis(found, itself_last, axis=1)[:, :count]
 
 
 def _like(moved: np.ndarray, real: np.ndarray) -> np.ndarray:

@@ -62,11 +62,16 @@ Test = Below | Among | EachCategory
 
 class Leaf(NamedTuple):
     """`value` holds class counts, or a regressor's mean. Of the real rows, `rows` came here, and
-    `error` is the share of them on which the black box disagrees (a regressor's: their RMSE)."""
+    `error` is the share of them on which the black box disagrees (a regressor's: their RMSE).
+
+    `says` is the class's code or the number, where it need not follow from `value`: to find a rare
+    class, a leaf may name it although most of its rows are of another.
+    """
 
     value: tuple[float, ...] = ()
     rows: int = 0
     error: float = 0.0
+    says: float | None = None
 
 
 class Split(NamedTuple):
@@ -142,6 +147,13 @@ def refilled(tree: Tree, new_leaves: Iterable[Leaf]) -> Tree:
 
 def features_of(test: Test) -> list[int]:
     return list(occurrences(test.expression)) if isinstance(test, Below) else [test.feature]
+
+
+def has_formula(tree: Tree) -> bool:
+    """Whether any split combines columns."""
+    return isinstance(tree, Split) and (
+        len(features_of(tree.test)) > 1 or any(map(has_formula, tree.children))
+    )
 
 
 def cost_of(test: Test, costs: Sequence[float] | None = None) -> float:

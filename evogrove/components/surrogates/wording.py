@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -36,31 +37,45 @@ _SIGNS = {"+": "+", "-": "−", "*": "×", "/": "÷"}
 
 @dataclass(frozen=True)
 class Rule:
-    """The way to one leaf. `number` counts from 1."""
+    """The way to one leaf. `number` counts from 1; `outcome` is the prediction in words."""
 
     number: int
     conditions: tuple[str, ...]
     prediction: object
     leaf: Leaf
+    outcome: str = ""
 
     @property
     def condition(self) -> str:
         return " and ".join(self.conditions) or "always"
 
     def __str__(self) -> str:
-        return f"IF {self.condition} THEN {value_text(self.prediction)}"
+        return f"IF {self.condition} THEN {self.outcome or value_text(self.prediction)}"
 
 
 def rules(surrogate: Surrogate) -> list[Rule]:
     pairs = zip(_ways(surrogate.tree, ()), surrogate.leaf_predictions.tolist(), strict=True)
     return [
-        Rule(number, conditions(turns, surrogate.schema), prediction, leaf)
+        Rule(
+            number,
+            conditions(turns, surrogate.schema),
+            prediction,
+            leaf,
+            _outcome(surrogate, prediction),
+        )
         for number, ((turns, leaf), prediction) in enumerate(pairs, start=1)
     ]
 
 
 def leaf_conditions(tree: Tree, schema: Schema) -> list[str]:
     return [" and ".join(conditions(turns, schema)) or "always" for turns, _ in _ways(tree, ())]
+
+
+def _outcome(surrogate: Surrogate, prediction: Any) -> str:
+    subject = surrogate.subject
+    if subject.is_probability:
+        return f"the probability of {subject.named(subject.of_class)} is {prediction:.3g}"
+    return subject.named(value_text(prediction))
 
 
 def conditions(turns: Sequence[Turn], schema: Schema) -> tuple[str, ...]:

@@ -24,10 +24,24 @@ def stratified_sample(strata: np.ndarray, size: int, seed: int) -> np.ndarray:
     """Sorted positions of `size` rows, in proportion to the strata and with each one in them."""
     if size >= len(strata):
         return np.arange(len(strata))
+    return _sample(strata, size, seed, power=1.0)
+
+
+def sample_favouring_rare(
+    strata: np.ndarray, size: int, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Sorted positions in proportion to the square root of each stratum's size, and the weights,
+    1 on average, that restore the true proportions."""
+    kept = _sample(strata, size, seed, power=0.5)
+    weights = np.bincount(strata)[strata[kept]] / np.bincount(strata[kept])[strata[kept]]
+    return kept, weights / weights.mean()
+
+
+def _sample(strata: np.ndarray, size: int, seed: int, power: float) -> np.ndarray:
     order = np.random.default_rng(seed).permutation(len(strata))
     shuffled = pd.Series(strata[order])
     by_stratum = shuffled.groupby(shuffled, sort=False)
-    quantile = (by_stratum.cumcount() / by_stratum.transform("size")).to_numpy()
+    quantile = (by_stratum.cumcount() / by_stratum.transform("size") ** power).to_numpy()
     return np.sort(order[np.argsort(quantile, kind="stable")[:size]])
 
 

@@ -1,7 +1,5 @@
 """The metrics and files that describe an explanation."""
 
-import numpy as np
-
 from evogrove.components.surrogates.assessment import Assessment
 from evogrove.components.surrogates.explainer import SurrogateExplainer
 from evogrove.components.surrogates.picture import surrogate_svg
@@ -28,6 +26,12 @@ def explanation_metrics(
         "baseline_majority_fidelity": assessment.majority_fidelity,
         "synthetic_rows": explainer.n_queries_,
     }
+    if explainer.classes_ is not None:
+        metrics |= {
+            "test_balanced_fidelity": assessment.balanced_fidelity,
+            "test_class_fidelity": assessment.class_fidelity,
+            "baseline_cart_balanced_fidelity": assessment.cart_balanced_fidelity,
+        }
     if assessment.stability:
         metrics |= {
             "seed_agreement": assessment.stability.agreement,
@@ -41,10 +45,11 @@ def write_files(
     reference: versions.ModelReference,
     explainer: SurrogateExplainer,
     assessment: Assessment,
+    assessments: list[Assessment],
     rows: ExplainedRows,
-    answers: np.ndarray,
     drift: Drift | None,
 ) -> None:
+    """`assessment` is the chosen tree's, and `assessments` are those of the whole front."""
     run.write("tree.json", explainer.model_.to_json())
     run.write("tree.svg", surrogate_svg(explainer.model_))
     run.write("rules.txt", "".join(f"{rule.number}. {rule}\n" for rule in explainer.rules_))
@@ -54,9 +59,7 @@ def write_files(
         reports.explanation_report(
             title,
             explainer,
-            assessment,
-            rows.test,
-            answers,
+            assessments,
             rows.notes,
             (drift.sentence, drift.by_rule) if drift else None,
         ),
@@ -65,7 +68,7 @@ def write_files(
     for point in explainer.front_:
         run.write(f"front/complexity-{point.complexity}.json", point.model.to_json())
     tables = {
-        "front": reports.front_table(explainer, rows.test, answers),
+        "front": reports.front_table(explainer, assessments),
         "rules": assessment.per_leaf,
         "classes": assessment.per_class,
         "columns": reports.column_table(explainer.schema_),
@@ -78,6 +81,7 @@ def write_summary(
     run: JobRun,
     reference: versions.ModelReference,
     explainer: SurrogateExplainer,
+    assessment: Assessment,
     rows: ExplainedRows,
     result: Result,
 ) -> None:
@@ -87,6 +91,7 @@ def write_summary(
         surrogate=result.model_uri,
         fidelity=run.metrics["test_fidelity"],
         complexity=explainer.complexity_,
+        verdict=assessment.verdict,
         model_output=explainer.black_box.kind,
         data_source=rows.source.kind,
         may_have_trained_on_rows=rows.may_have_trained,

@@ -27,6 +27,7 @@ class BlackBox:
         # A classifier is asked for its labels, even if its pyfunc would give probabilities.
         declared = kind == "auto" or (kind, loaded.output) == ("probabilities", "labels")
         self.kind = loaded.output if declared else kind
+        self.declared_kind = loaded.output
         self._class_columns = ClassColumns()
         self._names = signatures.column_names(self._inputs) or loaded.columns
         self._width = signatures.column_count(self._inputs) or loaded.width
@@ -107,6 +108,8 @@ class BlackBox:
         if output is None:
             return None
         return requested_shares(output, answers.values, self._class_columns)
+
+    predict_proba = probabilities
 
     def _ask(self, method: Callable[[Any], Any] | None, rows: pd.DataFrame) -> Any:
         if method is None:

@@ -1,6 +1,7 @@
 """Compiled loops of the local search. Only searches import this; served models do not.
 
-A leaf's statistics are its class counts or, for a regressor, (sum of targets, number of rows).
+A leaf's statistics are its weight of each class or, for a regressor, (weighted sum, weight).
+`stakes` says for each class what a rightly labelled unit of it is worth.
 """
 
 import numpy as np
@@ -8,6 +9,9 @@ from numba import njit
 
 MISSING_BIN = 255
 _BLOCK_ROWS = 256
+CLAIM_COST = 0.35
+"""F1 rises if rows are added to a class of which more than half that F1 belong; 0.7 is typical."""
+_WORST = -1e30
 
 
 @njit(cache=True)
@@ -15,6 +19,7 @@ def leaf_statistics(
     leaf: np.ndarray,
     channel: np.ndarray,
     value: np.ndarray,
+    weight: np.ndarray,
     leaves: int,
     width: int,
     regression: bool,
@@ -23,8 +28,40 @@ def leaf_statistics(
     for row in range(len(leaf)):
         statistics[leaf[row], channel[row]] += value[row]
         if regression:
-            statistics[leaf[row], 1] += 1
+            statistics[leaf[row], 1] += weight[row]
     return statistics
+
+
+@njit(cache=True)
+def best_labels(
+    counts: np.ndarray, importance: np.ndarray, stakes: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """A class for each leaf, such that no single change raises the sum of the classes' F1, each
+    times its `importance`; and that sum."""
+    sizes, spans = counts.sum(axis=1), counts.sum(axis=0) + 1e-12
+    labels, hits = np.zeros(len(counts), np.int64), np.zeros(len(stakes))
+    for leaf in range(len(counts)):
+        label = labels[leaf] = np.argmax(stakes * (counts[leaf] - CLAIM_COST * sizes[leaf]))
+        hits[label] += counts[leaf, label]
+        spans[label] += sizes[leaf]
+    changed = True
+    while changed:
+        changed = False
+        for leaf in range(len(counts)):
+            label = old = labels[leaf]
+            hits[old] -= counts[leaf, old]
+            spans[old] -= sizes[leaf]
+            most = _WORST
+            for k in range(len(stakes)):
+                with_leaf = (hits[k] + counts[leaf, k]) / (spans[k] + sizes[leaf])
+                gain = importance[k] * (with_leaf - hits[k] / max(spans[k], 1e-12))
+                gain += 1e-9 * (k == old)
+                if gain > most and counts[leaf, k] > 0:
+                    label, most = k, gain
+            hits[label] += counts[leaf, label]
+            spans[label] += sizes[leaf]
+            labels[leaf], changed = label, changed or label != old
+    return labels, float((2 * importance * hits / np.maximum(spans, 1e-12)).sum())
 
 
 @njit(cache=True)
@@ -46,13 +83,20 @@ def to_bins(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
 
 @njit(cache=True, fastmath=True, inline="always")
 def _worth(
-    taken: np.ndarray, total: np.ndarray, boundary: int, width: int, smooth: float, regression: bool
+    taken: np.ndarray,
+    total: np.ndarray,
+    boundary: int,
+    stakes: np.ndarray,
+    smooth: float,
+    regression: bool,
 ) -> tuple[float, float]:
     """The worth of all leaves if the rows in `taken` go to the first subtree, and if to the second.
 
-    A leaf is worth the rows that it gets right, blended by `smooth` with their Gini purity.
+    A leaf is worth the rows that it gets right less a cost for all that it claims, which is F1
+    to first order, blended by `smooth` with their Gini purity.
     """
     straight = crossed = 0.0
+    width = len(stakes)
     for start in range(0, len(total), width):
         if regression:
             inside = taken[start] ** 2 / (taken[start + 1] + 1e-9)
@@ -60,13 +104,17 @@ def _worth(
                 total[start + 1] - taken[start + 1] + 1e-9
             )
         else:
-            most_in = most_out = squares_in = squares_out = 0.0
             rows_in = rows_out = 1e-9
             for slot in range(start, start + width):
-                a, b = taken[slot], total[slot] - taken[slot]
-                most_in, most_out = max(most_in, a), max(most_out, b)
-                rows_in, rows_out = rows_in + a, rows_out + b
-                squares_in, squares_out = squares_in + a * a, squares_out + b * b
+                rows_in, rows_out = rows_in + taken[slot], rows_out + total[slot] - taken[slot]
+            most_in = most_out = _WORST
+            squares_in = squares_out = 0.0
+            for k in range(width):
+                a, b = taken[start + k], total[start + k] - taken[start + k]
+                most_in = max(most_in, stakes[k] * (a - CLAIM_COST * rows_in))
+                most_out = max(most_out, stakes[k] * (b - CLAIM_COST * rows_out))
+                squares_in += stakes[k] * a * a
+                squares_out += stakes[k] * b * b
             inside = (1 - smooth) * most_in + smooth * squares_in / rows_in
             outside = (1 - smooth) * most_out + smooth * squares_out / rows_out
         straight += inside if start < boundary else outside
@@ -84,9 +132,10 @@ def best_cuts(
     first_slot: np.ndarray,
     second_slot: np.ndarray,
     value: np.ndarray,
+    weight: np.ndarray,
     boundary: int,
     slots: int,
-    width: int,
+    stakes: np.ndarray,
     smooth: float,
     regression: bool,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -98,7 +147,7 @@ def best_cuts(
 
     Returns the worth, which bins are taken, and whether those go to the second subtree.
     """
-    worths = np.full(len(candidates), -1.0)
+    worths = np.full(len(candidates), _WORST)
     chosen = np.zeros((len(candidates), 256), np.bool_)
     swapped = np.zeros(len(candidates), np.bool_)
     counts = np.zeros((256, slots))
@@ -115,8 +164,8 @@ def best_cuts(
             counts[b, first] += value[i]
             counts[b, second] += value[i]
             if regression:
-                counts[b, first_slot[i] + 1] += 1
-                counts[b, second_slot[i] + 1] += 1
+                counts[b, first_slot[i] + 1] += weight[i]
+                counts[b, second_slot[i] + 1] += weight[i]
         if c == 0:
             for b in range(256):
                 for s in range(slots):
@@ -129,7 +178,7 @@ def best_cuts(
                 for b in range(256):
                     current[b] = with_missing and b == MISSING_BIN
                 for step in range(most_named[c] if most_named[c] else used):
-                    added, worth, swap = -1, -1.0, False
+                    added, worth, swap = -1, _WORST, False
                     for b in range(
                         1 if most_named[c] else step, used if most_named[c] else step + 1
                     ):
@@ -137,7 +186,7 @@ def best_cuts(
                             for s in range(slots):
                                 trial[s] = taken[s] + counts[b, s]
                             straight, crossed = _worth(
-                                trial, total, boundary, width, smooth, regression
+                                trial, total, boundary, stakes, smooth, regression
                             )
                             crossing = direction == 1 if most_named[c] else crossed > straight
                             if (crossed if crossing else straight) > worth:

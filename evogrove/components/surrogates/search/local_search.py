@@ -20,6 +20,7 @@ from evogrove.components.surrogates.tree import (
     complexity,
     cost_of,
     features_of,
+    has_formula,
     height,
     node_at,
     split_at,
@@ -28,6 +29,8 @@ from evogrove.components.surrogates.tree import (
 )
 
 _PROMISING = 0.02
+_FORMULA_EFFORT, _PAYING_FORMULA_EFFORT = 0.25, 0.6
+_PAYING_ERRORS = 0.8
 
 
 class LocalSearch:
@@ -44,9 +47,13 @@ class LocalSearch:
         self.max_complexity = max_complexity
         self._data, self._constructor, self._budget, self._rng = data, constructor, budget, rng
         self._objectives: dict[Tree, tuple[float, float]] = {}
-        self._best_by_complexity: dict[float, float] = {}
+        self._best: dict[tuple[float, bool], float] = {}
         self._settled: set[object] = set()
         self._moves = Moves(data, constructor, self._lead, rng)
+
+    def niche(self, tree: Tree) -> bool:
+        """Plain trees are kept apart, since a formula must later prove itself against them."""
+        return has_formula(tree)
 
     def objectives(self, tree: Tree) -> tuple[float, float]:
         if (known := self._objectives.get(tree)) is None:
@@ -84,10 +91,15 @@ class LocalSearch:
 
     def offspring(self, parents: Sequence[Individual[Tree]], count: int) -> list[Tree]:
         rng, trees = self._rng, list[Tree]()
+        plain = [parent for parent in parents if not has_formula(parent.tree)]
+        leading = sorted(parents, key=lambda parent: -self._lead_over_all(parent.tree))[:count]
+        effort = _PAYING_FORMULA_EFFORT if self._formulas_pay() else _FORMULA_EFFORT
         while len(trees) < count and not self._budget.out_of_time():
+            formulas = self._constructor is not None and rng.random() < effort
+            pool = leading if formulas else plain
             # Small trees are cheap to improve, and large ones grow from them.
-            [parent] = rng.choices(parents, [(1 + parent.size) ** -0.3 for parent in parents])
-            tree, path = self._moves.vary(parent.tree, parents)
+            [parent] = rng.choices(pool, [(1 + parent.size) ** -0.3 for parent in pool])
+            tree, path = self._moves.vary(parent.tree, pool, formulas)
             within = (
                 height(tree) <= MAX_HEIGHT
                 and complexity(tree, self._data.costs) <= self.max_complexity
@@ -104,13 +116,29 @@ class LocalSearch:
         if self._lead(tree) > -_PROMISING * (1 - self.objectives(tree)[0]):
             tree = self._polish(tree, split_paths(tree))
         fitness, size = self.objectives(tree)
-        self._best_by_complexity[size] = max(fitness, self._best_by_complexity.get(size, -np.inf))
+        place = (size, has_formula(tree))
+        self._best[place] = max(fitness, self._best.get(place, -np.inf))
         return tree
+
+    def _best_up_to(self, size: float, formulas: bool) -> float:
+        rivals = (
+            best for (at, formula), best in self._best.items() if at <= size and formula <= formulas
+        )
+        return max(rivals, default=0)
 
     def _lead(self, tree: Tree) -> float:
         fitness, size = self.objectives(tree)
-        return fitness - max(
-            (best for at, best in self._best_by_complexity.items() if at <= size), default=0
+        return fitness - self._best_up_to(size, has_formula(tree))
+
+    def _lead_over_all(self, tree: Tree) -> float:
+        fitness, size = self.objectives(tree)
+        return fitness - self._best_up_to(size, formulas=True)
+
+    def _formulas_pay(self) -> bool:
+        return any(
+            1 - best < _PAYING_ERRORS * (1 - self._best_up_to(size, formulas=False))
+            for (size, formula), best in self._best.items()
+            if formula
         )
 
     def _polish(self, tree: Tree, paths: list[NodePath]) -> Tree:

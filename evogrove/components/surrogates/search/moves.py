@@ -48,19 +48,22 @@ class Moves:
         self._data, self._constructor, self._lead, self._rng = data, constructor, lead, rng
         self._costs = np.array(data.costs)
         self.proven_features: set[int] = set()
-        self._odds: dict[Callable[[Tree], Changed], float] = {
+        self._formulas = False
+
+    def vary(self, tree: Tree, parents: Sequence[Individual[Tree]], formulas: bool) -> Changed:
+        """One random move, or crossover with one of the `parents`. Without `formulas`, no move
+        makes one."""
+        self._formulas = formulas
+        odds: dict[Callable[[Tree], Changed], float] = {
             self._grow: 2, self._insert: 1.5, self._prune: 2, self._kick: 1.5, self._widen: 0.2,
         }  # fmt: skip
-        if constructor:
-            self._odds |= {self._construct: 3.5, self._shrink: 1}
-
-    def vary(self, tree: Tree, parents: Sequence[Individual[Tree]]) -> Changed:
-        """One random move, or crossover with one of the `parents`."""
+        if formulas:
+            odds |= {self._construct: 6, self._shrink: 1.5}
         if isinstance(tree, Leaf):
             return self._grow(tree)
         if self._rng.random() < _CROSSOVER_RATE:
             return self._cross(tree, self._rng.choice(parents).tree)
-        [move] = self._rng.choices(list(self._odds), list(self._odds.values()))
+        [move] = self._rng.choices(list(odds), list(odds.values()))
         return move(tree)
 
     def _grow(self, tree: Tree) -> Changed:
@@ -75,7 +78,7 @@ class Moves:
     def _split_leaf(self, tree: Tree, path: NodePath) -> Tree:
         if not (site := self.site(tree, path, (EMPTY_LEAF, EMPTY_LEAF), smooth=1.0)):
             return tree
-        if self._constructor and self._rng.random() < 0.3:
+        if self._constructor and self._formulas and self._rng.random() < 0.4:
             return applied(tree, path, site.best_expression(self._constructor.larger(site, None)))
         return applied(
             tree, path, site.best_feature(self.features(share=self._rng.choice((0.3, 1.0))))

@@ -1,6 +1,7 @@
 """NSGA-II, mu + lambda, on fidelity and complexity. Both presets breed into this loop."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
 from operator import attrgetter
 from statistics import fmean
 from typing import Protocol
@@ -20,6 +21,9 @@ class Breeder(Protocol):
     keeps_copies: bool
     """Whether trees with equal objectives may both stay in the population."""
 
+    def niche(self, tree: Tree) -> Hashable:
+        """A tree competes only with those of its niche, each of which has a whole population."""
+
     def first_trees(self, count: int) -> list[Tree]: ...
 
     def offspring(self, parents: Sequence[Individual[Tree]], count: int) -> list[Tree]: ...
@@ -28,30 +32,45 @@ class Breeder(Protocol):
 
 
 _HYPERVOLUME_COMPLEXITY = 30.0
+_OBJECTIVES = attrgetter("size", "score")
+
+
+class _Niche:
+    def __init__(self) -> None:
+        self.population: list[Individual[Tree]] = []
+        self.front: list[Individual[Tree]] = []
+
+    def select(self, size: int, keeps_copies: bool) -> None:
+        population = self.population
+        if not keeps_copies:
+            oldest = {individual.fitness.wvalues: individual for individual in population[::-1]}
+            population = list(oldest.values())
+        self.front = non_dominated(self.front + population, _OBJECTIVES)
+        self.population = (
+            tools.selNSGA2(population, size, nd="log") if len(population) > size else population
+        )
 
 
 def evolve_front(
     breeder: Breeder, size: int, budget: Budget, callbacks: Iterable[Callback]
 ) -> list[Individual[Tree]]:
-    """The non-dominated trees among all that were tried, simplest first."""
+    """For each niche, the non-dominated trees among all that were tried, simplest first."""
+    niches: dict[Hashable, _Niche] = defaultdict(_Niche)
     population: list[Individual[Tree]] = []
-    front: list[Individual[Tree]] = []
     index = evaluations = 0
     while True:
         count = int(min(size, budget.candidates - evaluations))
         trees = breeder.offspring(population, count) if population else breeder.first_trees(count)
         evaluations += count
-        scored = [Individual(tree, *breeder.objectives(tree)) for tree in trees]
-        population += [
-            individual for individual in scored if individual.size <= breeder.max_complexity
-        ]
-        if not breeder.keeps_copies:
-            oldest = {individual.fitness.wvalues: individual for individual in population[::-1]}
-            population = list(oldest.values())
-        front = non_dominated(front + population, attrgetter("size", "score"))
-        population = (
-            tools.selNSGA2(population, size, nd="log") if len(population) > size else population
-        )
+        for tree in trees:
+            individual = Individual(tree, *breeder.objectives(tree))
+            if individual.size <= breeder.max_complexity:
+                niches[breeder.niche(tree)].population.append(individual)
+        for niche in niches.values():
+            niche.select(size, breeder.keeps_copies)
+        population = [individual for niche in niches.values() for individual in niche.population]
+        finalists = [individual for niche in niches.values() for individual in niche.front]
+        front = non_dominated(finalists, _OBJECTIVES)
         event = Generation(
             index=index,
             best_fitness=front[-1].score,
@@ -67,7 +86,7 @@ def evolve_front(
         for callback in callbacks:
             callback(event)
         if budget.reason_to_stop(index, evaluations):
-            return front
+            return finalists
         index += 1
 
 

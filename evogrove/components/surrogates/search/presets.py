@@ -4,16 +4,18 @@ import math
 import random
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from evogrove.components.budget import Budget
 from evogrove.components.events import Callback
-from evogrove.components.surrogates.labelled_rows import LabelledRows, with_leaves
+from evogrove.components.surrogates.labelled_rows import LabelledRows
 from evogrove.components.surrogates.search.bitsets import FoldFidelity
 from evogrove.components.surrogates.search.finishing import simplify, tidy_tests
 from evogrove.components.surrogates.search.pareto import evolve_front
+from evogrove.components.surrogates.search.shortening import shorten_formulas
 from evogrove.components.surrogates.search.thesis_breeding import ThesisBreeder
 from evogrove.components.surrogates.tree import Tree
 from evogrove.components.tables.splitting import make_folds
@@ -71,7 +73,7 @@ def default_search(
     seed: int,
     callbacks: Iterable[Callback],
 ) -> list[Tree]:
-    """The front's trees, simplified, with leaves counted on `rows`."""
+    """The best plain trees and the best with formulas, simplified and labelled; the best last."""
     # Imported here because Numba is slow to load and the thesis preset does without it.
     from evogrove.components.surrogates.search.construction import Constructor
     from evogrove.components.surrogates.search.local_search import LocalSearch
@@ -79,7 +81,7 @@ def default_search(
 
     rng = random.Random(seed)
     rows = rows.take(np.random.default_rng(seed).permutation(len(rows.y)))
-    data = SearchRows(rows.X, rows.y, rows.target, options.category_counts, options.costs)
+    data = SearchRows(rows, options.category_counts, options.costs)
     constructor = (
         Constructor(data, options.categories, options.plain, rng) if options.constructed else None
     )
@@ -88,5 +90,6 @@ def default_search(
         front = evolve_front(
             LocalSearch(data, constructor, most, budget, rng), options.population, budget, callbacks
         )
-    tidied = (with_leaves(tidy_tests(individual.tree, rows), rows) for individual in front)
-    return [with_leaves(simplify(tree, rows.X, rows.target), rows) for tree in tidied]
+    trees = [individual.tree for individual in sorted(front, key=attrgetter("score"))]
+    tidied = (data.labelled(tidy_tests(shorten_formulas(tree, rows.X), rows)) for tree in trees)
+    return [data.labelled(simplify(tree, rows.X, rows.target)) for tree in tidied]

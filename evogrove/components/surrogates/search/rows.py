@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from cachetools import LRUCache
 
-from evogrove.components.metrics import weighted_f1
+from evogrove.components.surrogates.fidelity import BALANCED_SHARE
+from evogrove.components.surrogates.labelled_rows import LabelledRows, refilled
 from evogrove.components.surrogates.search import kernels
 from evogrove.components.surrogates.tree import ABOVE_ALL, Leaf, NodePath, Split, Test, Tree
 from evogrove.components.tables.schema import OTHER
-from evogrove.components.target import Numbers, Target
+from evogrove.components.target import Numbers
 
 BINS = 64
 _REMEMBERED_BYTES = 64 * 2**20
@@ -29,20 +30,25 @@ class SearchRows:
     """Rows must come in random order, so that the first rows at a node are a fair sample of it."""
 
     def __init__(
-        self,
-        X: np.ndarray,
-        y: np.ndarray,
-        target: Target,
-        category_counts: np.ndarray,
-        costs: Sequence[float],
+        self, rows: LabelledRows, category_counts: np.ndarray, costs: Sequence[float]
     ) -> None:
-        self.X = np.asfortranarray(X, dtype=float)
+        y = rows.y
+        self.X = np.asfortranarray(rows.X, dtype=float)
         self.category_counts = category_counts
         self.costs = list(costs)
-        self.regression = isinstance(target, Numbers)
-        self.width = 2 if self.regression else target.width
-        self.channel = np.zeros(len(y), np.int32) if self.regression else y.astype(np.int32)
-        self.value = (y - y.mean()) / (y.std() or 1) if self.regression else np.ones(len(y))
+        self.weight = rows.weight / rows.weight.mean()
+        self.regression = isinstance(rows.target, Numbers)
+        self.channel = rows.strata.astype(np.int32)
+        if self.regression:
+            self._mean = np.average(y, weights=self.weight)
+            self._spread = np.sqrt(np.average((y - self._mean) ** 2, weights=self.weight)) or 1
+            self.value, self.stakes = self.weight * (y - self._mean) / self._spread, np.ones(2)
+        else:
+            shares = rows.target.baseline(y, self.weight)
+            alike = (shares > 0) / np.count_nonzero(shares)
+            self._importance = (1 - BALANCED_SHARE) * shares + BALANCED_SHARE * alike
+            self.value, self.stakes = self.weight, self._importance / np.maximum(shares, 1e-12)
+        self.width = len(self.stakes)
         self.edges = np.array([_feature_edges(column) for column in self.X.T])
         self.bins = kernels.to_bins(np.ascontiguousarray(self.X.T), self.edges)
         for feature in np.flatnonzero(category_counts):
@@ -78,28 +84,50 @@ class SearchRows:
     def statistics(self, tree: Tree) -> np.ndarray:
         leaf, count = self.leaf_positions(tree)
         result: np.ndarray = kernels.leaf_statistics(
-            leaf, self.channel, self.value, count, self.width, self.regression
+            leaf, self.channel, self.value, self.weight, count, self.width, self.regression
         )
         return result
 
-    def leaf_errors(self, tree: Tree) -> np.ndarray:
-        if self.regression:
-            leaf, count = self.leaf_positions(tree)
-            totals, rows = self.statistics(tree).T
-            errors = np.bincount(leaf, self.value**2, count) - totals**2 / np.maximum(rows, 1)
-        else:
-            counts = self.statistics(tree)
-            errors = counts.sum(axis=1) - counts.max(axis=1)
-        return np.maximum(errors, 0)
+    def labels(self, counts: np.ndarray) -> tuple[np.ndarray, float]:
+        """The best class for each leaf, and the tree's merit with them."""
+        found: tuple[np.ndarray, float] = kernels.best_labels(counts, self._importance, self.stakes)
+        return found
 
-    def fitness(self, tree: Tree) -> float:
-        """Weighted F1, nudged by purity to give plateaus a slope; for a regressor R squared."""
+    def labelled(self, tree: Tree) -> Tree:
+        """The tree with what each leaf says."""
         counts = self.statistics(tree)
         if self.regression:
-            return float((counts[:, 0] ** 2 / np.maximum(counts[:, 1], 1)).sum() / len(self.X))
-        purity = ((counts**2).sum(axis=1) / np.maximum(counts.sum(axis=1), 1)).sum() / len(self.X)
-        table = counts.T @ np.eye(self.width)[counts.argmax(axis=1)]
-        return float((1 - _PURITY_BONUS) * weighted_f1(table) + _PURITY_BONUS * purity)
+            said = self._mean + self._spread * counts[:, 0] / (counts[:, 1] + 1e-12)
+        else:
+            said = self.labels(counts)[0]
+        return refilled(tree, (Leaf(says=answer) for answer in said.tolist()))
+
+    def purities(self, counts: np.ndarray) -> np.ndarray:
+        """Per leaf, the weight that its mean or its mix of classes accounts for."""
+        purities: np.ndarray = (
+            counts[:, 0] ** 2 / (counts[:, 1] + 1e-9)
+            if self.regression
+            else counts**2 @ self.stakes / (counts.sum(axis=1) + 1e-9)
+        )
+        return purities
+
+    def leaf_errors(self, tree: Tree) -> np.ndarray:
+        counts = self.statistics(tree)
+        if self.regression:
+            leaf, count = self.leaf_positions(tree)
+            whole = np.bincount(leaf, self.value**2 / self.weight, count)
+        else:
+            whole = counts @ self.stakes
+        errors: np.ndarray = np.maximum(whole - self.purities(counts), 0)
+        return errors
+
+    def fitness(self, tree: Tree) -> float:
+        """Merit, nudged by purity to give plateaus a slope; for a regressor R squared."""
+        counts = self.statistics(tree)
+        purity = float(self.purities(counts).sum() / len(self.X))
+        if self.regression:
+            return purity
+        return (1 - _PURITY_BONUS) * self.labels(counts)[1] + _PURITY_BONUS * purity
 
 
 def _feature_edges(column: np.ndarray) -> np.ndarray:

@@ -56,7 +56,7 @@ class Site:
         self._children = tuple(children)
         self._smooth = smooth
         (first, before), (second, after) = map(data.leaf_positions, children)
-        channel, self._value = data.channel[rows], data.value[rows]
+        channel, self._value, self._weight = data.channel[rows], data.value[rows], data.weight[rows]
         self._first = first[rows].astype(np.int32) * data.width + channel
         self._second = (second[rows].astype(np.int32) + before) * data.width + channel
         self._boundary, self._slots = before * data.width, (before + after) * data.width
@@ -116,31 +116,41 @@ class Site:
 
     def gain(self, option: Option) -> float:
         """The purity that a split into two leaves adds, scaled to all the node's rows."""
-        unsplit = (np.bincount(self._first, self._value) ** 2).sum() / len(self.rows)
+        unsplit = self.data.purities(self._statistics(self._first)).sum()
         return float(option.worth - unsplit) * self._all_rows / len(self.rows)
 
     def preferences(self, test: Test | None) -> np.ndarray:
         """Per row, how much better the second subtree serves it than the first, with the leaves
         labelled as under `test`. Without one: whether it differs from the node's prediction."""
         data = self.data
-        if test is None:
-            if data.regression:
-                return self._value - self._value.mean()
-            return np.where(self._first == np.bincount(self._first).argmax(), -1.0, 1.0)
-        slot = np.where(data.branches(test)[self.rows], self._second, self._first)
-        totals = np.bincount(slot, self._value, self._slots)
+        slot = (
+            self._first
+            if test is None
+            else np.where(data.branches(test)[self.rows], self._second, self._first)
+        )
+        counts = self._statistics(slot)
         if data.regression:
-            means = totals / np.maximum(np.bincount(slot, minlength=self._slots), 1)
-            return (self._value - means[self._first]) ** 2 - (
-                self._value - means[self._second]
-            ) ** 2
-        counts = totals.reshape(-1, data.width) + 1e-9
-        shares = counts / counts.sum(axis=1, keepdims=True)
-        reward = (
-            (1 - self._smooth) * (shares == shares.max(axis=1, keepdims=True))
-            + self._smooth * shares
-        ).ravel()
-        return reward[self._second] - reward[self._first]
+            y, means = self._value / self._weight, counts[:, 0] / (counts[:, 1] + 1e-9)
+            first, second = y - means[self._first // 2], y - means[self._second // 2]
+            return self._weight * (first if test is None else first**2 - second**2)
+        shares = (counts + 1e-9) / (counts + 1e-9).sum(axis=1, keepdims=True)
+        said = (data.stakes * (shares - kernels.CLAIM_COST)).argmax(axis=1)
+        if test is None:
+            return (
+                self._weight
+                * np.where(self._first == said[0], -1.0, 1.0)
+                * data.stakes[self._first]
+            )
+        sharp = data.stakes[said, None] * (np.eye(data.width)[said] - kernels.CLAIM_COST)
+        soft = data.stakes * shares - (shares**2 @ data.stakes)[:, None] / 2
+        reward = ((1 - self._smooth) * sharp + self._smooth * soft).ravel()
+        return self._weight * (reward[self._second] - reward[self._first])
+
+    def _statistics(self, slot: np.ndarray) -> np.ndarray:
+        counts = np.bincount(slot, self._value, self._slots)
+        if self.data.regression:
+            counts += np.bincount(slot + 1, self._weight, self._slots)
+        return counts.reshape(-1, self.data.width)
 
     def _expression_cuts(
         self, expressions: Sequence[Expression], count: int, bins: int
@@ -168,7 +178,7 @@ class Site:
         data = self.data
         return kernels.best_cuts(
             bins, candidates, bin_counts, named, rows, self._first, self._second, self._value,
-            self._boundary, self._slots, data.width, self._smooth, data.regression,
+            self._weight, self._boundary, self._slots, data.stakes, self._smooth, data.regression,
         )  # fmt: skip
 
     def _option(self, test: Test, worth: float, swapped: bool) -> Option:

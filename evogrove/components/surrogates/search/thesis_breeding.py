@@ -64,6 +64,9 @@ class ThesisBreeder:
             known = self._objectives[tree] = (self._fidelity(tree), complexity(tree, self._costs))
         return known
 
+    def niche(self, tree: Tree) -> None:
+        return None
+
     def first_trees(self, count: int) -> list[Tree]:
         return [
             EMPTY_LEAF,

@@ -24,6 +24,7 @@ from evogrove.components.surrogates.expressions import (
     Value,
     WeightedSum,
 )
+from evogrove.components.surrogates.labelled_rows import guesses
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.tree import Among, Below, Leaf, Test, Tree, binary, leaves
 from evogrove.components.tables.cells import category_text
@@ -41,17 +42,14 @@ def to_onnx(model: Model) -> onnx.ModelProto:
     graph = Graph()
     X = encode_columns(graph, model.schema)
     if isinstance(model, Surrogate):
-        values, decision = _leaf_values(graph, model, X), Decision()
+        values, codes = _leaves(graph, model, X)
     else:
         shares = _Votes(graph, model, X).probabilities(model.tree)
-        values, decision = _calibrated(graph, shares, model.calibration), model.decision
+        values = _calibrated(graph, shares, model.calibration)
+        codes = _decided(graph, values, model.decision)
     if not isinstance(model.target, Classes):
-        return graph.model([("label", graph.columns(values, 0), DOUBLE, 1)])
-    codes, labels, names = (
-        _decided(graph, values, decision),
-        model.target.labels,
-        model.target.names,
-    )
+        return graph.model([("label", codes, DOUBLE, 1)])
+    labels, names = model.target.labels, model.target.names
     if labels.dtype.kind in "biuf":
         label = graph.op("Gather", labels, codes)
         element = helper.np_dtype_to_tensor_dtype(labels.dtype)
@@ -180,7 +178,8 @@ class _Votes:
         return _calibrated(self._graph, self.probabilities(tree), own)
 
 
-def _leaf_values(graph: Graph, model: Surrogate, X: str) -> Any:
+def _leaves(graph: Graph, model: Surrogate, X: str) -> tuple[Any, Any]:
+    """For each row its leaf's class shares (None for numbers), and the `y` that it says."""
     tree = binary(model.tree)
     values = np.array([leaf.value for leaf in leaves(tree)], dtype=float)
     zeros = graph.op("Mul", graph.integers(graph.op("IsNaN", graph.columns(X, 0))), 0)
@@ -193,11 +192,11 @@ def _leaf_values(graph: Graph, model: Surrogate, X: str) -> Any:
             "Where", _takes_first_branch(graph, node.test, X), *map(position, node.children)
         )
 
-    return graph.op(
-        "Gather",
-        values if model.classes is None else values / values.sum(axis=1, keepdims=True),
-        position(tree),
-    )
+    leaf, said = position(tree), guesses(leaves(tree), model.target)
+    if model.classes is None:
+        return None, graph.op("Gather", said.astype(float), leaf)
+    shares = values / values.sum(axis=1, keepdims=True)
+    return graph.op("Gather", shares, leaf), graph.op("Gather", said.astype(np.int64), leaf)
 
 
 def _takes_first_branch(graph: Graph, test: Test, X: str) -> Any:
