@@ -1,7 +1,7 @@
 """What a tree imitates: a model's answers, one class against the rest, or a class's probability."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from evogrove.components.errors import InputError, listing
 from evogrove.components.tables.labels import codes_among
 from evogrove.components.target import Classes
 
-Reply = np.ndarray | pd.DataFrame
+Reply: TypeAlias = np.ndarray | pd.DataFrame
 """From a black box: an answer for each row, or a column of probabilities for each class."""
 
 

@@ -41,7 +41,7 @@ def best_labels(
     sizes, spans = counts.sum(axis=1), counts.sum(axis=0) + 1e-12
     labels, hits = np.zeros(len(counts), np.int64), np.zeros(len(stakes))
     for leaf in range(len(counts)):
-        label = labels[leaf] = np.argmax(stakes * (counts[leaf] - CLAIM_COST * sizes[leaf]))
+        label = labels[leaf] = int(np.argmax(stakes * (counts[leaf] - CLAIM_COST * sizes[leaf])))
         hits[label] += counts[leaf, label]
         spans[label] += sizes[leaf]
     changed = True
