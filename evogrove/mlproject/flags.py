@@ -304,9 +304,16 @@ class PredictFlags(Reading, Loading):
         default=None, help="Say the positive class from this probability, not as the model would."
     )
     positive_class: str | None = flag(
-        default=None, help="The class that --threshold is for; by default the model's own."
+        default=None,
+        help="The class that --threshold and --reasons are about; by default the model's own.",
     )
     rules: bool = flag(default=False, help="Add the rule that fired (surrogates).")
+    reasons: int | None = flag(
+        default=None, help="Add this many columns that moved each row's score the most."
+    )
+    background: str | None = flag(
+        default=None, help="Typical rows that --reasons compares with; by default the model's own."
+    )
     keep: str | None = flag(
         default=None, help="Comma-separated input columns to copy, such as an ID."
     )

@@ -9,7 +9,7 @@ import pandas as pd
 
 from evogrove.components.decision import Decision
 from evogrove.components.errors import InputError
-from evogrove.components.settings import check_share
+from evogrove.components.settings import check_count, check_share
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.tables.files.reading import read_chunks
 from evogrove.components.tables.files.writing import write_chunks
@@ -19,6 +19,7 @@ from evogrove.mlproject.flags import PredictFlags
 from evogrove.mlproject.result import Result
 from evogrove.mlproject.steps.delivery import checked_output_path
 from evogrove.mlproject.steps.reading import data_name, read_options
+from evogrove.mlproject.steps.reasons import Reasons, reason_giver
 from evogrove.registry import packaging, versions
 from evogrove.registry.black_boxes.black_box import BlackBox
 from evogrove.registry.black_boxes.opening import open_black_box
@@ -32,8 +33,13 @@ def perform(flags: PredictFlags) -> Result:
     if not flags.data:
         raise InputError("No rows were given. Pass --data with the file to score.")
     check_share("threshold", flags.threshold)
-    if flags.positive_class is not None and flags.threshold is None:
-        raise InputError("--positive-class names the class that --threshold is for. Pass both.")
+    check_count("reasons", flags.reasons)
+    if flags.positive_class is not None and flags.threshold is None and not flags.reasons:
+        raise InputError(
+            "--positive-class names the class that --threshold or --reasons is for. Pass both."
+        )
+    if flags.background and not flags.reasons:
+        raise InputError("--background gives the rows that --reasons compares with. Pass both.")
     reference = versions.resolve(flags.model_uri)
     output = checked_output_path(flags.output, (".csv", ".parquet"), flags.data)
     name = f"predict {data_name(flags.data)} with {reference.title}"
@@ -48,17 +54,20 @@ def perform(flags: PredictFlags) -> Result:
         tags = packaging.model_tags(box.own) if box.own else reference.metadata.metadata or {}
         if flags.threshold is not None and tags.get(packaging.KIND_TAG) == "surrogate":
             raise InputError(NO_SURROGATE_THRESHOLD)
+        reasons = None
+        if flags.reasons:
+            reasons = reason_giver(box, reference, flags, tags.get(packaging.POSITIVE_TAG))
         if flags.positive_class is None:
             flags = replace(flags, positive_class=tags.get(packaging.POSITIVE_TAG))
         if packaging.DECISION_TAG in tags and flags.threshold is None:
             say(f"The model {tags[packaging.DECISION_TAG]}.")
-        uses_shares = flags.probabilities or flags.threshold is not None
+        uses_shares = flags.probabilities or flags.threshold is not None or flags.reasons
         if uses_shares and tags.get(packaging.PROBABILITIES_TAG) == packaging.VOTE_SHARES:
             say("This model gives vote shares, not calibrated probabilities.")
         with open_run("predict", name, asdict(flags)) as run:
             ending = ".csv" if output is None or output.is_dir() else output.suffix.lower()
             file = run.folder / f"predictions{ending}"
-            if not (rows := write_chunks(_predictions(box, path, flags), file)):
+            if not (rows := write_chunks(_predictions(box, path, flags, reasons), file)):
                 raise InputError(
                     f"{flags.data} has no data rows. Give a file with rows below its header."
                 )
@@ -73,7 +82,9 @@ def perform(flags: PredictFlags) -> Result:
             )
 
 
-def _predictions(box: BlackBox, path: str, flags: PredictFlags) -> Iterator[pd.DataFrame]:
+def _predictions(
+    box: BlackBox, path: str, flags: PredictFlags, reasons: Reasons | None
+) -> Iterator[pd.DataFrame]:
     options = read_options(flags, box.text_columns)
     first = next(read_chunks(path, options), None)
     if first is None or first.empty:
@@ -104,6 +115,8 @@ def _predictions(box: BlackBox, path: str, flags: PredictFlags) -> Iterator[pd.D
             parts.append(pd.DataFrame({"prediction": decide(shares)}))
         if flags.probabilities:
             parts.append(shares.add_prefix("probability_"))
+        if reasons:
+            parts.append(reasons(rows))
         yield pd.concat(parts, axis="columns")
 
 

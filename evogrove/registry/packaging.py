@@ -20,6 +20,7 @@ from evogrove.components import process_state
 from evogrove.components.ensembles.learners.catalogue import box_type, learner_of
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.tree import Step
+from evogrove.components.reasons.wording import DEFAULT_REASONS
 from evogrove.components.tables.schema import Schema
 from evogrove.registry.serving import STORED_MODEL
 from evogrove.registry.storage import Model, save_model
@@ -131,6 +132,8 @@ def _model_arguments(model: Model, rows: pd.DataFrame | None) -> Iterator[dict[s
                     [
                         ParamSpec("predict_method", "string", "predict"),
                         ParamSpec("threshold", "double", None),
+                        ParamSpec("reasons", "long", DEFAULT_REASONS),
+                        ParamSpec("for_class", "string", None),
                     ]
                 ),
             ),

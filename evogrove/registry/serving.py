@@ -1,5 +1,6 @@
 """What a served model answers."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ from mlflow.exceptions import MlflowException
 from mlflow.pyfunc import PythonModel
 
 from evogrove.components.errors import InputError, listing
+from evogrove.components.reasons.wording import DEFAULT_REASONS
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.wording import rules
 from evogrove.components.target import Classes
@@ -21,12 +23,20 @@ NO_SURROGATE_THRESHOLD = (
 )
 
 
-def answer(model: Model, rows: pd.DataFrame, method: str, threshold: float | None = None) -> Any:
+def answer(
+    model: Model,
+    rows: pd.DataFrame,
+    method: str,
+    threshold: float | None = None,
+    reasons: int = DEFAULT_REASONS,
+    for_class: str | None = None,
+) -> Any:
     target = model.target
     methods = [
         "predict",
         *["predict_proba"] * isinstance(target, Classes),
         *["predict_rule"] * isinstance(model, Surrogate),
+        *["predict_reasons"] * (not isinstance(model, Surrogate)),
     ]
     if method not in methods:
         raise InputError(
@@ -35,6 +45,9 @@ def answer(model: Model, rows: pd.DataFrame, method: str, threshold: float | Non
     if method == "predict_proba" and isinstance(target, Classes):
         return pd.DataFrame(model.predict_proba(rows), columns=target.names)
     if not isinstance(model, Surrogate):
+        if method == "predict_reasons":
+            model = replace(model, decision=model.decision.at(threshold, model.target.names))
+            return model.predict_reasons(rows, reasons, for_class)
         return model.predict(rows, threshold)
     if threshold is not None:
         raise InputError(NO_SURROGATE_THRESHOLD)
@@ -63,6 +76,13 @@ class ServedModel(PythonModel):
         params = params or {}
         try:
             method = params.get("predict_method", "predict")
-            return answer(self.model, model_input, method, params.get("threshold"))
+            return answer(
+                self.model,
+                model_input,
+                method,
+                params.get("threshold"),
+                params.get("reasons", DEFAULT_REASONS),
+                params.get("for_class"),
+            )
         except InputError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from error

@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from evogrove.components.decision import Decision
 from evogrove.components.ensembles import tree as vote_tree
@@ -29,6 +30,7 @@ _SINCE_VERSION_2 = {
     "decision": asdict(Decision()),
     "monotone": {},
     "class_weights": None,
+    "background": None,
 }
 """What version 1 implies: the vote's own shares, and the largest of them."""
 
@@ -68,6 +70,7 @@ def save_model(model: Model, folder: Path) -> None:
             ),
             boosters=native,
             columns=model.schema.to_list(),
+            background=None if model.background is None else _cells(model.background),
         )
     )
 
@@ -103,6 +106,7 @@ def load_model(folder: Path) -> Model:
             document |= _SINCE_VERSION_2
         calibrations = [_calibration(*values) for values in document["calibrations"]]
         decision, class_weights = document["decision"], document["class_weights"]
+        background = document["background"]
         return Ensemble(
             Schema.from_list(document["columns"]),
             Classes.from_stored(document["classes"]),
@@ -115,7 +119,13 @@ def load_model(folder: Path) -> Model:
             Decision(**decision | {"weights": tuple(decision["weights"])}),
             document["monotone"],
             None if class_weights is None else np.array(class_weights),
+            None if background is None else pd.DataFrame(background),
         )
+
+
+def _cells(rows: pd.DataFrame) -> dict[str, list[object]]:
+    """By column, with None for a gap, since JSON has no NaN."""
+    return dict(rows.astype(object).where(rows.notna(), None).to_dict("list"))
 
 
 def _calibration(slope: float, offsets: list[float], *floor: float) -> Calibration:

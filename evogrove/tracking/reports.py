@@ -14,6 +14,7 @@ from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.picture import vote_svg
 from evogrove.components.ensembles.tree import influence
 from evogrove.components.events import Generation
+from evogrove.components.reasons.importance import Importance
 from evogrove.components.surrogates.assessment import Assessment
 from evogrove.components.surrogates.explainer import SurrogateExplainer
 from evogrove.components.surrogates.model import Surrogate
@@ -47,6 +48,7 @@ def ensemble_report(
     history: Sequence[Generation],
     confusion: pd.DataFrame,
     leaderboard: pd.DataFrame,
+    importance: Importance | None,
 ) -> str:
     shown = np.sort(
         np.argsort(-confusion.sum(axis=1).to_numpy(), kind="stable")[:_MAX_CONFUSION_CLASSES]
@@ -65,6 +67,8 @@ def ensemble_report(
         hidden_classes=len(confusion) - len(shown),
         leaderboard=leaderboard.rename(columns=lambda name: name.replace("_", " ")),
         columns=column_table(model.schema),
+        importance=importance,
+        measure="probability" if model.calibration else "vote share",
     )
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import ClassifierMixin
 
 from evogrove.components import settings
@@ -21,6 +22,7 @@ from evogrove.components.ensembles.picture import vote_svg
 from evogrove.components.estimator import TableEstimator
 from evogrove.components.execution.opening import open_executor
 from evogrove.components.goal import Goal, GoalWarning
+from evogrove.components.reasons.wording import DEFAULT_REASONS
 from evogrove.components.tables.labels import as_labels
 from evogrove.components.tables.splitting import Fold
 from evogrove.components.tables.weights import checked_weights
@@ -54,6 +56,23 @@ class EnsembleClassifier(ClassifierMixin, TableEstimator):
         """
         frame = self._new_frame(X)
         return self.model_.predict_proba(frame)
+
+    def contributions(self, X: Any, for_class: Any = None) -> pd.DataFrame:
+        """Each column's signed share of a probability, of shape (n_samples, n_features).
+
+        The probability is that of `for_class`: by default the positive class of two, and among
+        more the class that `predict` gives the row. A row's shares are Shapley values, and add
+        up to its probability less the `baseline` of `predict_reasons`.
+        """
+        frame = self._new_frame(X)
+        return self.model_.contributions(frame, for_class)
+
+    def predict_reasons(
+        self, X: Any, reasons: int = DEFAULT_REASONS, for_class: Any = None
+    ) -> pd.DataFrame:
+        """Each row's prediction and its largest `contributions`, in words with the row's values."""
+        frame = self._new_frame(X)
+        return self.model_.predict_reasons(frame, reasons, for_class)
 
     def _training_data(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> TrainingData:
         """Check and encode what `fit` got. Sets `classes_` and `schema_`."""

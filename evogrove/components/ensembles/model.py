@@ -1,5 +1,6 @@
 """A fitted ensemble: all that prediction needs, and nothing of the search."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +13,9 @@ from evogrove.components.ensembles.calibration import Calibration, softmax_down
 from evogrove.components.ensembles.members.preparation import Preparation
 from evogrove.components.ensembles.tree import Member, Tree
 from evogrove.components.ensembles.voting import Ballot, Prediction
+from evogrove.components.errors import InputError
+from evogrove.components.reasons.attribution import Attribution, always
+from evogrove.components.reasons.wording import DEFAULT_REASONS, reasons_table
 from evogrove.components.tables.schema import Schema
 from evogrove.components.target import Classes
 
@@ -58,6 +62,7 @@ class Ensemble:
 
     A soft vote averages its members after their own `calibrations`. Without a `calibration`, the
     probabilities are the vote's shares. `monotone` and `class_weights` say how it was fitted.
+    The `background` is the made-up rows that reasons compare a row with.
     """
 
     schema: Schema
@@ -71,6 +76,7 @@ class Ensemble:
     decision: Decision = field(default_factory=Decision)
     monotone: dict[str, str] = field(default_factory=dict)
     class_weights: np.ndarray | None = None
+    background: pd.DataFrame | None = None
 
     @property
     def classes(self) -> np.ndarray:
@@ -82,6 +88,11 @@ class Ensemble:
         return self.decision.words(self.target.names, measure)
 
     def predict_proba(self, frame: pd.DataFrame) -> np.ndarray:
+        return self._probabilities(frame, lambda rows: self.schema.encode(rows, np.float32))
+
+    def _probabilities(
+        self, frame: pd.DataFrame, encode: Callable[[pd.DataFrame], np.ndarray]
+    ) -> np.ndarray:
         rows = max(
             1,
             _CHUNK_CELLS
@@ -89,7 +100,7 @@ class Ensemble:
         )
         probabilities = np.empty((len(frame), self.target.width))
         for start in range(0, len(frame), rows):
-            X = self.schema.encode(frame.iloc[start : start + rows], np.float32)
+            X = encode(frame.iloc[start : start + rows])
             probabilities[start : start + rows] = self.calibrated(
                 self.ballot(X).probabilities(self.tree)
             )
@@ -98,6 +109,38 @@ class Ensemble:
     def predict(self, frame: pd.DataFrame, threshold: float | None = None) -> np.ndarray:
         decision = self.decision.at(threshold, self.target.names)
         return self.target.decode(decision.apply(self.predict_proba(frame)))
+
+    def contributions(self, frame: pd.DataFrame, for_class: Any = None) -> pd.DataFrame:
+        return self.attribution(for_class).contributions(frame)
+
+    def predict_reasons(
+        self, frame: pd.DataFrame, reasons: int = DEFAULT_REASONS, for_class: Any = None
+    ) -> pd.DataFrame:
+        table = reasons_table(self.attribution(for_class), frame, reasons)
+        table.insert(0, "prediction", self.predict(frame))
+        return table
+
+    def attribution(self, for_class: Any = None) -> Attribution:
+        """Of the probability of that class, or else of the positive one of two, or else of the
+        class that each row is given."""
+        if self.background is None:
+            raise InputError(
+                "This model stores no typical rows to compare a row with: it is from an earlier "
+                "release, or had too few training rows. Fit it again, or use `evogrove predict "
+                "--reasons 3`, which takes them from its run or from --background."
+            )
+        if for_class is not None:
+            subject = always(self.classes[self.target.code_of(for_class, "class")])
+        elif self.target.width == 2:
+            subject = always(self.classes[self.decision.positive])
+        else:
+            subject = self.predict
+
+        def score(features: pd.DataFrame) -> pd.DataFrame:
+            probabilities = self._probabilities(features, lambda rows: rows.to_numpy(copy=True))
+            return pd.DataFrame(probabilities, columns=self.classes)
+
+        return Attribution(score, self.background, subject, self.schema)
 
     def calibrated(self, shares: np.ndarray) -> np.ndarray:
         return self.calibration.apply(shares) if self.calibration else shares

@@ -10,6 +10,7 @@ from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.picture import vote_svg
 from evogrove.components.ensembles.vote_search import VoteSearch
 from evogrove.components.events import Generation
+from evogrove.components.reasons.importance import mean_contributions
 from evogrove.components.tables.files.writing import write_csv
 from evogrove.mlproject.steps.job_rows import JobRows
 from evogrove.tracking import reports
@@ -55,6 +56,9 @@ def describe_search(
     for caution in cautions:
         say(caution)
     sizes = f"Searched on {len(rows.train):,} rows and tested on {len(rows.test):,} others."
+    importance = None
+    if model.background is not None:
+        importance = mean_contributions(model.attribution(), held_out.frame)
     page = reports.ensemble_report(
         f"Ensemble for {rows.name}",
         model,
@@ -63,10 +67,14 @@ def describe_search(
         history,
         held_out.confusion(answers),
         search.leaderboard_,
+        importance,
     )
     run.write("report.html", page)
     write_vote_tree(run, model.tree)
     write_csv(search.leaderboard_, run.folder / "leaderboard.csv")
+    if importance:
+        means = importance.means.rename_axis("column").reset_index(name="mean_contribution")
+        write_csv(means, run.folder / "importance.csv")
     if search.failures_:
         failures = pd.DataFrame(search.failures_.items(), columns=["member", "cause"])
         write_csv(failures, run.folder / "failures.csv")

@@ -111,6 +111,21 @@ class BlackBox:
 
     predict_proba = probabilities
 
+    def scoring(self, rows: pd.DataFrame) -> Callable[[pd.DataFrame], pd.DataFrame]:
+        """The finest score that the model gives `rows`, as a function: a regressor's number, the
+        probabilities, or else for each class whether it is the answer."""
+        if self.answers(rows).kind == "regression":
+            return lambda asked: pd.DataFrame({"prediction": self.predict(asked)})
+        if self.probabilities(rows) is None:
+            return lambda asked: pd.get_dummies(self.predict(asked))
+
+        def probabilities(asked: pd.DataFrame) -> pd.DataFrame:
+            if (shares := self.probabilities(asked)) is None:
+                raise JobError("The model gives probabilities for some rows, and not for others.")
+            return shares
+
+        return probabilities
+
     def _ask(self, method: Callable[[Any], Any] | None, rows: pd.DataFrame) -> Any:
         if method is None:
             return None

@@ -9,6 +9,7 @@ from evogrove.components.ensembles.members.refit import refit
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.tree import Member, Tree, Vote
+from evogrove.components.reasons.background import made_up_rows
 from evogrove.components.tables.schema import Schema
 
 
@@ -42,6 +43,7 @@ def finish(
         decision=decision,
         monotone=dict(monotone or {}),
         class_weights=data.class_weights,
+        background=made_up_rows(schema, data.X),
     )
 
 

@@ -1,0 +1,76 @@
+"""A row's largest contributions, in words."""
+
+import numpy as np
+import pandas as pd
+
+from evogrove.components.reasons.attribution import Attribution
+from evogrove.components.settings import check_count
+from evogrove.components.tables.cells import category_text
+from evogrove.components.tables.schema import OTHER
+
+DEFAULT_REASONS = 3
+_TAIL = 0.3
+"""A value is low or high if at most this share of the background lies beyond it."""
+_NOISE = 1e-5
+"""The share of a score's size that single precision can fake."""
+_ENDS = {"number": ("low", "high"), "date": ("early", "late")}
+
+
+def reasons_table(
+    attribution: Attribution, rows: pd.DataFrame, count: int, of_classes: bool = True
+) -> pd.DataFrame:
+    """The `count` largest contributions of each row, of either sign.
+
+    A column that makes no difference is no reason, and leaves its place empty.
+    """
+    check_count("reasons", count)
+    subjects = attribution.subject(rows)
+    values, baselines = attribution.one_by_one(rows, subjects)
+    table = {"explained_class": subjects.tolist()} if of_classes else {}
+    table |= {"baseline": baselines, "score": baselines + values.sum(axis=1)}
+    noise = _NOISE * (np.abs(values).sum(axis=1, keepdims=True))
+    values = np.where(np.abs(values) > noise, values, 0.0)
+    ranked = np.argsort(-np.abs(values), axis=1, kind="stable")[:, :count]
+    features = attribution.features(rows)
+    words = {c: _cell_words(attribution, c, rows, features) for c in np.unique(ranked).tolist()}
+    for place, columns in enumerate(ranked.T, start=1):
+        sizes = values[np.arange(len(rows)), columns]
+        named = [(words[c][row], attribution.columns[c]) for row, c in enumerate(columns)]
+        for ending, part in (("", 0), ("_column", 1)):
+            texts = [pair[part] if size else "" for pair, size in zip(named, sizes, strict=True)]
+            table[f"reason_{place}{ending}"] = pd.array(texts, dtype="str")
+        table[f"reason_{place}_contribution"] = sizes
+    return pd.DataFrame(table, index=rows.index)
+
+
+def _cell_words(
+    attribution: Attribution, column: int, rows: pd.DataFrame, features: pd.DataFrame
+) -> list[str]:
+    name, feature = attribution.columns[column], attribution.first_features[column]
+    typical = attribution.background_features.iloc[:, feature].dropna()
+    if attribution.schema:
+        kind = attribution.schema.used[column].kind
+    else:
+        kind = "number" if typical.dtype.kind in "iuf" else "category"
+    known = typical.to_numpy()
+
+    def words(cell: object, read: float) -> str:
+        if pd.isna(read):
+            return "missing"
+        text = category_text(cell)
+        if kind not in _ENDS or isinstance(read, str):
+            unseen = attribution.schema and read == OTHER
+            return f"{text} (a rare or new value)" if unseen else text
+        text = _number_text(float(text)) if kind == "number" else text.removesuffix(" 00:00:00")
+        below = np.sign(read - known).mean() / 2 + 0.5 if len(known) else 0.5
+        return text if _TAIL < below < 1 - _TAIL else f"{_ENDS[kind][int(below > 0.5)]} ({text})"
+
+    cells = zip(rows[name], features.iloc[:, feature], strict=True)
+    return [f"{name} is {words(cell, read)}" for cell, read in cells]
+
+
+def _number_text(number: float) -> str:
+    """With commas only from 10,000 on, so that a year has none."""
+    if abs(number) < 10_000:
+        return np.format_float_positional(number, precision=10, fractional=False, trim="-")
+    return f"{number:,.15g}"
