@@ -120,17 +120,21 @@ def cart(split: Split, synthetic: bool) -> dict:
     }
 
 
+def greedy_splits(X, y, class_weight=None):
+    """A function from rows to their answers at each split of a 50-leaf greedy tree."""
+    greedy = DecisionTreeClassifier(max_leaf_nodes=50, class_weight=class_weight, random_state=0)
+    arrays = greedy.fit(X, y).tree_
+    found = {(f, t) for f, t in zip(arrays.feature, arrays.threshold, strict=True) if f >= 0}
+    features, thresholds = map(list, zip(*sorted(found), strict=True))
+    return lambda rows: (rows[:, features] <= thresholds).astype(int)
+
+
 def streed(split: Split, synthetic: bool) -> dict:
     """Depth at most 4, 10 s a size, over the splits of a 50-leaf greedy tree."""
     from pystreed import STreeDClassifier
 
     X, y, test, wanted = _lessons(split, synthetic)
-    greedy = DecisionTreeClassifier(max_leaf_nodes=50, random_state=0).fit(X, y).tree_
-    splits = sorted(
-        {(f, t) for f, t in zip(greedy.feature, greedy.threshold, strict=True) if f >= 0}
-    )
-    features, thresholds = map(list, zip(*splits, strict=True))
-    train, held = ((rows[:, features] <= thresholds).astype(int) for rows in (X, test))
+    train, held = map(greedy_splits(X, y), (X, test))
     classes, codes = np.unique(y, return_inverse=True)
 
     def optimal(size):

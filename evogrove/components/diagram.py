@@ -1,5 +1,6 @@
 """Draws any tree as SVG, from left to right, with no drawing program."""
 
+import colorsys
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -8,9 +9,18 @@ from html import escape
 
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442")
 """Okabe and Ito's colours, which colour-blind readers can tell apart."""
-GREY = "#999999"
 _TITLE_SIZE, _DETAIL_SIZE, _LINE, _PAD, _BAR = 13, 11, 17, 8, 7
 _TEXT_WIDTH, _EDGE_TEXT_WIDTH, _ROW_GAP, _MAX_LINES = 250, 120, 10, 20
+_LONGEST_WORD = 480
+_EMS = {
+    "ijl'|": 0.23,
+    " ftI.,:;![]/·": 0.28,
+    "r()-{}": 0.33,
+    "ckszvxyJ": 0.5,
+    "w&": 0.72,
+    "mM%": 0.85,
+}
+_EMS |= {"W@…ЖШЩЮ": 0.98, "жшщюмф": 0.78}
 _CONTROL = re.compile("[\x00-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -25,11 +35,13 @@ class Card:
     children: Sequence[tuple[str, "Card"]] = field(default_factory=list)
 
 
-def class_colours(totals: Sequence[float]) -> list[str]:
-    """A colour per class. When there are too many, the rarest share grey."""
-    coloured = sorted(sorted(range(len(totals)), key=lambda code: -totals[code])[: len(PALETTE)])
-    by_code = dict(zip(coloured, PALETTE, strict=False))
-    return [by_code.get(code, GREY) for code in range(len(totals))]
+def class_colours(count: int) -> list[str]:
+    """After the palette, hues a golden angle apart, in turn dark and light."""
+    more = (
+        colorsys.hls_to_rgb(n * 0.381966 % 1, (0.3, 0.72, 0.5)[n % 3], 0.6)
+        for n in range(count - len(PALETTE))
+    )
+    return [*PALETTE[:count], *("#" + bytes(int(255 * v) for v in rgb).hex() for rgb in more)]
 
 
 def draw(root: Card, description: str) -> str:
@@ -121,7 +133,9 @@ class _Placed:
 
 def _line(text: str, x: float, y: float, size: int) -> str:
     paint = 'font-weight="600" fill="#1b2430"' if size == _TITLE_SIZE else 'fill="#44505e"'
-    return f'<text x="{x:.0f}" y="{y:.0f}" font-size="{size}" {paint}>{_text(text)}</text>'
+    # A set length makes any font fill just the room that was measured for it.
+    length = f'textLength="{_width(text, size):.0f}" lengthAdjust="spacingAndGlyphs"'
+    return f'<text x="{x:.0f}" y="{y:.0f}" font-size="{size}" {length} {paint}>{_text(text)}</text>'
 
 
 def _text(text: str) -> str:
@@ -129,21 +143,23 @@ def _text(text: str) -> str:
 
 
 def _width(text: str, size: int) -> float:
-    """An upper estimate, since the reader's font is unknown."""
+    """Roughly as in Helvetica; titles are bold."""
 
     def ems(character: str) -> float:
-        if unicodedata.east_asian_width(character) in "WF" or character in "WMmw@%ЖШЩЮМФжшщюмф…":
-            return 1.02
-        if character in " iljtfr.,:;'()[]|!":
-            return 0.36
-        return 0.78 if character.isupper() or not character.isascii() else 0.61
+        if unicodedata.combining(character):
+            return 0.0
+        if unicodedata.east_asian_width(character) in "WF":
+            return 1.0
+        usual = 0.69 if character.isupper() else 0.56
+        return next((width for group, width in _EMS.items() if character in group), usual)
 
-    return size * sum(map(ems, text))
+    return size * sum(map(ems, text)) * (1.07 if size == _TITLE_SIZE else 1)
 
 
 def _wrap(text: str, size: int, limit: float) -> list[str]:
+    """A long word widens its line rather than break, unless no screen would show it whole."""
     lines = [""]
-    for word in _CONTROL.sub(" ", text).split(" "):
+    for word in _CONTROL.sub(" ", text).split():
         joined = f"{lines[-1]} {word}".lstrip()
         if _width(joined, size) <= limit:
             lines[-1] = joined
@@ -151,7 +167,7 @@ def _wrap(text: str, size: int, limit: float) -> list[str]:
         if lines[-1]:
             lines.append("")
         for character in word:
-            if _width(lines[-1] + character, size) > limit:
+            if _width(lines[-1] + character, size) > _LONGEST_WORD:
                 lines.append("")
             lines[-1] += character
     return lines if len(lines) <= _MAX_LINES else [*lines[: _MAX_LINES - 3], "…", *lines[-2:]]

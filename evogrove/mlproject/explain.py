@@ -25,11 +25,13 @@ from evogrove.mlproject.steps.explained_rows import (
 )
 from evogrove.mlproject.steps.explanation_files import (
     explanation_metrics,
+    rule_lines,
     write_files,
     write_summary,
 )
 from evogrove.mlproject.steps.gates import Gates
 from evogrove.mlproject.steps.reading import check_rows_flags, data_name, say_decisions
+from evogrove.mlproject.steps.reasons import column_importance
 from evogrove.registry import attachment, claims, packaging, versions
 from evogrove.registry.black_boxes.black_box import BlackBox
 from evogrove.registry.black_boxes.opening import open_black_box
@@ -78,7 +80,9 @@ def perform(flags: ExplainFlags, source: RowSource | None = None) -> Result:
 
 def make_explainer(flags: ExplainFlags) -> SurrogateExplainer:
     costs = named_values("feature_costs", flags.feature_costs, float, "age=0.5,income=2")
-    settings = {name: getattr(flags, name) for name in _PASSED_ON}
+    settings = {
+        name: getattr(flags, name) for name in _PASSED_ON if getattr(flags, name) is not None
+    }
     explainer = SurrogateExplainer(
         **settings,
         constructed=not flags.no_constructed,
@@ -149,7 +153,11 @@ def _explain(
     assessments = explainer.assess_front(rows.test, predictions=imitated)
     assessment = assessments[[point.model for point in explainer.front_].index(model)]
     drift = measure_drift(reference, model, rows.test, answers, rows.target, flags.env_manager)
-    write_files(run, reference, explainer, assessment, assessments, rows, drift)
+    left = None if flags.query_budget is None else flags.query_budget - explainer.n_queries_
+    importance = column_importance(
+        explainer.black_box, rows.test[rows.features], model.subject.of_class, left
+    )
+    write_files(run, reference, explainer, assessment, assessments, rows, drift, importance)
     kept = (
         table[rows.features].sample(min(len(table), flags.reference_rows), random_state=flags.seed)
         for table in (rows.train, rows.test)
@@ -193,7 +201,7 @@ def _explain(
         ),
         assessment.verdict,
         *([drift.sentence] if drift else []),
-        *(f"Rule {rule.number}: {rule}" for rule in explainer.rules_),
+        *rule_lines(model, "Rule {}:"),
         f"Surrogate: {result.model_uri}",
     ]
     return result

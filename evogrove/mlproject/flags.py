@@ -202,7 +202,11 @@ class Explaining:
     )
     imitate: str = flag(default="labels", help="The model's labels, or its probabilities.")
     no_constructed: bool = flag(default=False, help="Keep each split to one column.")
-    query_budget: int = flag(default=20_000, help="The most synthetic rows to ask the model about.")
+    query_budget: int | None = flag(
+        default=None,
+        help="The most made-up rows to ask the model about. By default 20,000 for the tree, and "
+        "more for the columns' importance.",
+    )
     stability_runs: int = flag(
         default=2, help="Further searches with other seeds, to report stability."
     )

@@ -41,13 +41,14 @@ _OUTPUT_TYPES = {
 def model_tags(model: Model) -> dict[str, str]:
     if isinstance(model, Ensemble):
         ways = ",".join(f"{name}={way}" for name, way in model.monotone.items())
+        positive = model.target.names[model.decision.positive] if model.target.width == 2 else ""
+        optional = {POSITIVE_TAG: positive, "evogrove.monotone": ways}
         return {
             KIND_TAG: "ensemble",
             BOX_TAG: box_type(model.tree),
             DECISION_TAG: model.decision_words[:_TAG_LENGTH],
-            POSITIVE_TAG: model.target.names[model.decision.positive][:_TAG_LENGTH],
             PROBABILITIES_TAG: "calibrated" if model.calibration else VOTE_SHARES,
-        } | ({"evogrove.monotone": ways[:_TAG_LENGTH]} if ways else {})
+        } | {key: value[:_TAG_LENGTH] for key, value in optional.items() if value}
     return {KIND_TAG: "surrogate", BOX_TAG: "white"}
 
 

@@ -38,6 +38,11 @@ def answer(
         *["predict_rule"] * isinstance(model, Surrogate),
         *["predict_reasons"] * (not isinstance(model, Surrogate)),
     ]
+    if method == "predict_reasons" and isinstance(model, Surrogate):
+        raise InputError(
+            "A surrogate only imitates its model, so its reasons could be wrong. Ask that model, or "
+            "use predict_rule, which says how often the model agrees."
+        )
     if method not in methods:
         raise InputError(
             f"For this model, predict_method is one of {listing(methods)}, not {method!r}."

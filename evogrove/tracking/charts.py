@@ -33,15 +33,18 @@ def fitness_chart(history: Sequence[Generation]) -> Markup:
 
 
 def front_chart(
-    complexities: Sequence[float], validation: Sequence[float], test: Sequence[float]
+    complexities: Sequence[float],
+    fidelity: Sequence[float],
+    balanced: Sequence[float] | None,
+    chosen: int,
 ) -> Markup:
     """The point of the nth tree is the element `point-n`, for the page's script to find."""
-    axes = _axes("complexity", "fidelity", inches=(5.4, 2.8))
-    axes.plot(complexities, test, color=ORANGE, marker="x", linestyle="--", label="held-out rows")
-    axes.step(
-        complexities, validation, where="post", color=BLUE, label="validation rows (click a point)"
-    )
-    for position, point in enumerate(zip(complexities, validation, strict=True)):
+    axes = _axes("complexity", "on held-out rows", inches=(4.4, 2.8))
+    axes.axvline(complexities[chosen], color="#8a94a0", linestyle=":", label="chosen")
+    axes.plot(complexities, fidelity, color=BLUE, label="fidelity")
+    if balanced:
+        axes.plot(complexities, balanced, color=ORANGE, marker="x", ls="--", label="balanced")
+    for position, point in enumerate(zip(complexities, fidelity, strict=True)):
         axes.plot(
             *point, marker="o", markersize=9, color=BLUE, gid=f"point-{position}", clip_on=False
         )

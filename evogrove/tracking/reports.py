@@ -14,11 +14,14 @@ from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.picture import vote_svg
 from evogrove.components.ensembles.tree import influence
 from evogrove.components.events import Generation
+from evogrove.components.number_text import number_text, percent_text
 from evogrove.components.reasons.importance import Importance
 from evogrove.components.surrogates.assessment import Assessment
 from evogrove.components.surrogates.explainer import SurrogateExplainer
-from evogrove.components.surrogates.model import Surrogate
-from evogrove.components.surrogates.picture import class_mixes, surrogate_svg
+from evogrove.components.surrogates.front import FrontPoint
+from evogrove.components.surrogates.picture import class_mixes, mix_text, surrogate_svg
+from evogrove.components.surrogates.tree import has_formula
+from evogrove.components.surrogates.wording import points, rules, score_names
 from evogrove.components.tables.schema import Schema
 from evogrove.components.tradeoff.displays import display
 from evogrove.components.tradeoff.search import TradeoffSearch
@@ -26,12 +29,17 @@ from evogrove.components.tradeoff.verdict import Verdict
 from evogrove.tracking import charts
 
 _MAX_CONFUSION_CLASSES = 30
+_CLASS_HEADINGS = {
+    "class": "class", "rows": "model says", "claimed": "tree says", "found": "both say",
+    "recall": "recall", "precision": "precision",
+}  # fmt: skip
 _PAGES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
 )
+_PAGES.filters |= {"number": number_text, "percent": percent_text, "mix": mix_text}
 
 
 def column_table(schema: Schema) -> pd.DataFrame:
@@ -68,7 +76,6 @@ def ensemble_report(
         leaderboard=leaderboard.rename(columns=lambda name: name.replace("_", " ")),
         columns=column_table(model.schema),
         importance=importance,
-        measure="probability" if model.calibration else "vote share",
     )
 
 
@@ -94,39 +101,43 @@ def explanation_report(
     assessments: Sequence[Assessment],
     notes: Sequence[str],
     drift: tuple[str, pd.DataFrame] | None = None,
+    importance: Importance | None = None,
 ) -> str:
-    """`assessments` are those of the explainer's front."""
-    front = front_table(explainer, assessments)
-    panels = [
-        figures
-        | {
-            "svg": Markup(surrogate_svg(point.model)),
-            "rules": _rule_rows(point.model, assessment),
-        }
-        for point, assessment, figures in zip(
-            explainer.front_, assessments, front.to_dict("records"), strict=True
-        )
-    ]
-    assessment = assessments[int(front.chosen.argmax())]
+    """`assessments` are those of the explainer's front, and `importance` is the model's."""
+    front, regression = front_table(explainer, assessments), explainer.classes_ is None
     return _PAGES.get_template("explanation.html").render(
         title=title,
-        explainer=explainer,
-        assessment=assessment,
-        regression=explainer.classes_ is None,
+        regression=regression,
         notes=notes,
         chart=charts.front_chart(
             front.complexity.tolist(),
-            front.validation_fidelity.tolist(),
             front.test_fidelity.tolist(),
+            None if regression else front.test_balanced_fidelity.tolist(),
+            int(front.chosen.argmax()),
         ),
-        panels=panels,
+        panels=[
+            _panel(point, assessment) | {"chosen": chosen}
+            for point, assessment, chosen in zip(
+                explainer.front_, assessments, front.chosen, strict=True
+            )
+        ],
         drift=drift,
+        importance=importance,
     )
 
 
-def _rule_rows(model: Surrogate, assessment: Assessment) -> list[dict[str, Any]]:
-    records = assessment.per_leaf.to_dict("records")
-    return [record | {"mix": mix} for record, mix in zip(records, class_mixes(model), strict=True)]
+def _panel(point: FrontPoint, assessment: Assessment) -> dict[str, Any]:
+    model, scores = point.model, score_names(point.model.tree)
+    judged = assessment.per_leaf.to_dict("records")
+    return {
+        "point": point,
+        "assessment": assessment,
+        "svg": Markup(surrogate_svg(model)),
+        "rules": list(zip(rules(model, scores), class_mixes(model), judged, strict=True)),
+        "scores": {name: points(score, model.schema) for score, name in scores.items()},
+        "has_formula": has_formula(model.tree),
+        "classes": assessment.per_class[list(_CLASS_HEADINGS)].rename(columns=_CLASS_HEADINGS),
+    }
 
 
 def curve_table(search: TradeoffSearch) -> pd.DataFrame:

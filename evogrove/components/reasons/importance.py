@@ -1,12 +1,10 @@
 """How much each column matters to a model: the mean size of its contributions."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from evogrove.components.reasons.any_model import attribution_of
 from evogrove.components.reasons.attribution import Attribution, scores_for
 from evogrove.components.tables.splitting import thinned
 
@@ -23,22 +21,23 @@ class Importance(NamedTuple):
     rows: int
     subject: Any
 
+    @property
+    def table(self) -> pd.DataFrame:
+        return self.means.rename_axis("column").reset_index(name="mean_contribution")
 
-def column_importance(
-    score: Callable[[pd.DataFrame], Any], rows: pd.DataFrame, for_class: Any = None
+
+def mean_contributions(
+    attribution: Attribution, rows: pd.DataFrame, queries: int | None = None
 ) -> Importance | None:
-    """For any model; `attribution_of` describes the arguments."""
-    return mean_contributions(attribution_of(score, rows, for_class), rows)
-
-
-def mean_contributions(attribution: Attribution, rows: pd.DataFrame) -> Importance | None:
-    """Estimated on a sample of `rows`. None for so many columns that it would take minutes."""
+    """Estimated on a sample of `rows`. None for so many columns that it would take minutes,
+    or more than `queries` made-up rows."""
     width = len(attribution.columns)
-    if width > MAX_COLUMNS:
+    per_row = 2 * max(width, 20) * len(attribution.background)
+    if width > MAX_COLUMNS or (queries is not None and queries < _FEWEST_ROWS * per_row):
         return None
     rows = rows.iloc[thinned(len(rows), _SCORED_ROWS)]
     features, subjects = attribution.features(rows), attribution.subject(rows)
-    affordable = _MIXTURES // (2 * width * len(attribution.background))
+    affordable = min(queries or _MIXTURES, _MIXTURES) // per_row
     chosen, weights = _sample(
         scores_for(attribution.score(features), subjects),
         min(max(affordable, _FEWEST_ROWS), _MOST_ROWS),

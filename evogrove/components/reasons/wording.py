@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from evogrove.components.number_text import number_text
 from evogrove.components.reasons.attribution import Attribution
 from evogrove.components.settings import check_count
 from evogrove.components.tables.cells import category_text
@@ -61,16 +62,9 @@ def _cell_words(
         if kind not in _ENDS or isinstance(read, str):
             unseen = attribution.schema and read == OTHER
             return f"{text} (a rare or new value)" if unseen else text
-        text = _number_text(float(text)) if kind == "number" else text.removesuffix(" 00:00:00")
+        text = number_text(float(text), 12) if kind == "number" else text.removesuffix(" 00:00:00")
         below = np.sign(read - known).mean() / 2 + 0.5 if len(known) else 0.5
         return text if _TAIL < below < 1 - _TAIL else f"{_ENDS[kind][int(below > 0.5)]} ({text})"
 
     cells = zip(rows[name], features.iloc[:, feature], strict=True)
     return [f"{name} is {words(cell, read)}" for cell, read in cells]
-
-
-def _number_text(number: float) -> str:
-    """With commas only from 10,000 on, so that a year has none."""
-    if abs(number) < 10_000:
-        return np.format_float_positional(number, precision=10, fractional=False, trim="-")
-    return f"{number:,.15g}"

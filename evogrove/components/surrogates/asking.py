@@ -44,6 +44,19 @@ def ask(
     return as_labels(np.concatenate(answers).ravel(), len(frame))
 
 
+def scoring(
+    black_box: Any, numbers: bool, as_given: Callable[[pd.DataFrame], Any]
+) -> Callable[[pd.DataFrame], pd.DataFrame]:
+    """Its finest score: probabilities, or else its number, or for each class whether it is said."""
+    imitate = "probabilities" if hasattr(black_box, "predict_proba") else "labels"
+
+    def score(rows: pd.DataFrame) -> pd.DataFrame:
+        reply = ask(black_box, rows, imitate, as_given)
+        return pd.get_dummies(reply) if imitate == "labels" and not numbers else pd.DataFrame(reply)
+
+    return score
+
+
 def as_reply(given: Any, rows: int, imitate: str, classes: Any = None) -> Reply:
     """Predictions that the user brings."""
     if imitate == "probabilities" and given is not None:

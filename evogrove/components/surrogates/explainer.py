@@ -16,8 +16,9 @@ from evogrove.components.budget import Budget
 from evogrove.components.errors import InputError, SettingError
 from evogrove.components.estimator import TableEstimator
 from evogrove.components.events import Callback
+from evogrove.components.reasons.any_model import attribution_of
 from evogrove.components.surrogates.answers import AnsweredRows
-from evogrove.components.surrogates.asking import LABELS_ARE_NO_SCORES, as_reply, ask
+from evogrove.components.surrogates.asking import LABELS_ARE_NO_SCORES, as_reply, ask, scoring
 from evogrove.components.surrogates.assessment import Assessment, assess, fidelity_of
 from evogrove.components.surrogates.cart import Cart
 from evogrove.components.surrogates.front import Bars, FrontPoint, pick
@@ -29,11 +30,13 @@ from evogrove.components.surrogates.subject import Reply, Subject
 from evogrove.components.surrogates.wording import rules
 from evogrove.components.tables.inference import checked_columns
 from evogrove.components.tables.labels import declared_output, is_continuous
+from evogrove.components.tables.splitting import thinned
 from evogrove.components.target import Classes, Numbers, Target
 
 _GENERATIONS = {"default": 22, "thesis": 50}
 _POPULATION = {"default": 32, "thesis": 100}
 _TOLERANCE_PER_UNIT = 0.0005
+_TYPICAL_ROWS = 2000
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -122,6 +125,7 @@ class SurrogateExplainer(TableEstimator):
         seed = settings.draw_seed(self.random_state)
         self._given_columns = list(X.columns) if isinstance(X, pd.DataFrame) else None
         self.schema_ = self._infer_schema(frame)
+        self._typical = frame.iloc[thinned(len(frame), _TYPICAL_ROWS)]
         options, reply = self._options(), self._reply(frame, y if self.black_box is None else None)
         kind = self._kind_of(reply)
         self._subject = Subject.of(reply, self.label_name, self._explained_class())
@@ -225,6 +229,16 @@ class SurrogateExplainer(TableEstimator):
         rule = self.rules_[self.model_.leaf_of(frame)[0]]
         return explain_by_rule(rule, answer, self.classes_ is None)
 
+    def contributions(self, X: Any, for_class: Any = None) -> pd.DataFrame:
+        """Each column's signed share of the black box's own score, not of the tree's: Shapley
+        values against typical rows of those given to `fit`. See `AutoVoter.contributions`."""
+        frame = self._new_frame(X)
+        if self.black_box is None:
+            raise InputError("Contributions come from asking the model. Pass it as black_box.")
+        score = scoring(self.black_box, self.classes_ is None, self._as_given)
+        wanted = self._subject.of_class if for_class is None else for_class
+        return attribution_of(score, self._typical, wanted).contributions(frame)
+
     def check_settings(self) -> None:
         super().check_settings()
         settings.check_choice("task", self.task, ("auto", "classification", "regression"))
@@ -286,22 +300,17 @@ class SurrogateExplainer(TableEstimator):
         )
 
     def _reply(self, frame: pd.DataFrame, given: Any) -> Reply:
-        """The black box gets rows in the form in which `fit` got them."""
         if self.black_box is None or given is not None:
             return as_reply(
                 given, len(frame), self.imitate, getattr(self.black_box, "classes_", None)
             )
-        names, columns = self._column_names, self._given_columns
-        return ask(
-            self.black_box,
-            frame,
-            self.imitate,
-            lambda rows: (
-                rows.to_numpy()
-                if columns is None
-                else rows[names].set_axis(columns, axis="columns")
-            ),
-        )
+        return ask(self.black_box, frame, self.imitate, self._as_given)
+
+    def _as_given(self, rows: pd.DataFrame) -> Any:
+        """The black box gets rows in the form in which `fit` got them."""
+        if self._given_columns is None:
+            return rows.to_numpy()
+        return rows[self._column_names].set_axis(self._given_columns, axis="columns")
 
     def _answers(self, frame: pd.DataFrame, given: Any = None) -> np.ndarray:
         return self._subject.answers(self._reply(frame, given))

@@ -10,11 +10,11 @@ from evogrove.components.events import Callback
 from evogrove.components.surrogates.answers import AnsweredRows
 from evogrove.components.surrogates.fidelity import of_majority
 from evogrove.components.surrogates.front import FrontPoint, non_dominated
-from evogrove.components.surrogates.labelled_rows import refilled, with_leaves
+from evogrove.components.surrogates.labelled_rows import with_leaves
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.search import presets
 from evogrove.components.surrogates.subject import Subject
-from evogrove.components.surrogates.tree import Split, Tree, complexity, leaves
+from evogrove.components.surrogates.tree import Split, Tree, complexity, leaves, refilled
 from evogrove.components.surrogates.validation import validate
 from evogrove.components.tables.schema import Schema
 

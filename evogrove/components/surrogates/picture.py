@@ -5,15 +5,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evogrove.components.diagram import PALETTE, Card, class_colours, draw
+from evogrove.components.diagram import Card, class_colours, draw
+from evogrove.components.number_text import number_text, percent_text
 from evogrove.components.surrogates.expressions import Same
 from evogrove.components.surrogates.model import Surrogate
-from evogrove.components.surrogates.tree import Below, EachCategory, Leaf, Tree
-from evogrove.components.surrogates.wording import Rule, conditions, rules, value_text
+from evogrove.components.surrogates.tree import Below, EachCategory, Leaf, Tree, leaves
+from evogrove.components.surrogates.wording import (
+    Rule,
+    conditions,
+    points,
+    rules,
+    score_names,
+    value_text,
+)
 from evogrove.components.tables.schema import Schema
 
 _CLASSES_NAMED = 3
-_MIN_SHARE = 0.005
 
 
 class ClassShare(NamedTuple):
@@ -23,26 +30,35 @@ class ClassShare(NamedTuple):
 
 
 def class_mixes(surrogate: Surrogate) -> list[list[ClassShare]]:
-    """Per leaf, the classes worth showing, commonest first. A regressor's leaves have none."""
+    """Per leaf, the model's answers for its real rows, commonest first. Numbers have none."""
     if (classes := surrogate.classes) is None:
         return [[] for _ in surrogate.leaf_values]
-    colours = class_colours(surrogate.leaf_values.sum(axis=0).tolist())
+    names, colours = list(map(value_text, classes.tolist())), class_colours(len(classes))
     return [
         [
-            ClassShare(value_text(classes[code]), shares[code], colours[code])
-            for rank, code in enumerate(np.argsort(-shares, kind="stable"))
-            if rank == 0 or shares[code] >= _MIN_SHARE
+            ClassShare(names[code], shares[code], colours[code])
+            for code in np.argsort(-shares, kind="stable")
+            if leaf.rows and shares[code]
         ]
-        for shares in surrogate.leaf_probabilities
+        for leaf, shares in zip(leaves(surrogate.tree), surrogate.leaf_probabilities, strict=True)
     ]
 
 
+def mix_text(mix: list[ClassShare]) -> str:
+    named = [f"{percent_text(share)} {name}" for name, share, _ in mix[:_CLASSES_NAMED]]
+    return ", ".join(named) + ", …" * (len(mix) > _CLASSES_NAMED)
+
+
 def surrogate_svg(surrogate: Surrogate) -> str:
-    cards = map(_leaf_card, rules(surrogate), class_mixes(surrogate))
+    said = surrogate.target.strata(surrogate.target.encode(surrogate.leaf_predictions))
+    colours = np.array(class_colours(surrogate.target.width))[said].tolist()
+    cards = map(_leaf_card, rules(surrogate), class_mixes(surrogate), colours)
     return tree_svg(surrogate.tree, surrogate.schema, cards)
 
 
 def tree_svg(tree: Tree, schema: Schema, leaf_cards: Iterator[Card]) -> str:
+    scores = score_names(tree)
+
     def card(node: Tree) -> Card:
         if isinstance(node, Leaf):
             return next(leaf_cards)
@@ -51,22 +67,20 @@ def tree_svg(tree: Tree, schema: Schema, leaf_cards: Iterator[Card]) -> str:
             feature = schema.features[test.feature]
             return Card(feature.name, children=list(zip(feature.categories, children, strict=True)))
         yes = int(isinstance(test, Below) and isinstance(test.expression, Same))
-        [question] = conditions([(test, yes)], schema)
-        if question.startswith("(") and question.endswith(" or missing)"):
+        [question] = conditions([(test, yes)], schema, scores)
+        if question.startswith("(") and question.endswith(" is missing)"):
             question = question[1:-1]
-        return Card(question, children=[("yes", children[yes]), ("no", children[1 - yes])])
+        summed = isinstance(test, Below) and test.expression in scores and test.expression
+        terms = [f"{worth} {term}" for term, worth in points(summed, schema)] if summed else []
+        return Card(question, terms, children=[("yes", children[yes]), ("no", children[1 - yes])])
 
     return draw(card(tree), "Decision tree")
 
 
-def _leaf_card(rule: Rule, mix: list[ClassShare]) -> Card:
+def _leaf_card(rule: Rule, mix: list[ClassShare], colour: str) -> Card:
     support = f"rule {rule.number} · {rule.leaf.rows:,} rows"
-    if not mix:
-        return Card(f"{rule.prediction:.4g}", [f"{support} · ± {rule.leaf.error:.2g}"], PALETTE[0])
-    named = ", ".join(f"{share:.0%} {_short(name)}" for name, share, _ in mix[:_CLASSES_NAMED])
-    bar = [(share, colour) for _, share, colour in mix]
-    return Card(value_text(rule.prediction), [named, support], mix[0].colour, bar)
-
-
-def _short(name: str) -> str:
-    return name if len(name) <= 18 else name[:17] + "…"
+    if mix:
+        bar = [(share, fill) for _, share, fill in mix]
+        return Card(rule.outcome, [f"{support}: {mix_text(mix)}"], colour, bar)
+    spread = f" · ± {number_text(rule.leaf.error, 2)}" if rule.leaf.rows else ""
+    return Card(rule.outcome, [support + spread], colour)

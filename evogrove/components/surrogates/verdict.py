@@ -6,6 +6,7 @@ from functools import cached_property
 
 import pandas as pd
 
+from evogrove.components.number_text import percent_text
 from evogrove.components.surrogates.fidelity import Fidelity
 from evogrove.components.surrogates.judging import OTHER_CLASS, RELIABLE
 from evogrove.components.surrogates.model import Surrogate
@@ -63,14 +64,12 @@ class Verdict:
         if not weakest.rows:
             return f"It says {name} for {_rows(weakest.claimed)}, and the model for none of them."
         found = (
-            f"It finds {_percent(weakest.recall)} of the rows where the model says {name} "
+            f"It finds {percent_text(weakest.recall)} of the rows where the model says {name} "
             f"({weakest.found:,} of {weakest.rows:,})"
         )
         if not weakest.claimed:
             return f"{found}."
-        return (
-            f"{found}; where the tree says so, the model agrees on {_percent(weakest.precision)}."
-        )
+        return f"{found}; where the tree says so, the model agrees on {percent_text(weakest.precision)}."
 
     def __str__(self) -> str:
         if self.one_answer and self.beats_majority:
@@ -122,11 +121,11 @@ class Verdict:
             return
         if len(weak := table[table.weak]):
             if self.model.classes is None:
-                weight = f"{_percent(weak.share.sum())} of the rows"
+                weight = f"{percent_text(weak.share.sum())} of the rows"
             else:
                 shares = weak.groupby("prediction").share.sum().sort_values(ascending=False)
                 weight = _listed(
-                    f"{_percent(share)} of the rows that the tree calls {self._named(name)}"
+                    f"{percent_text(share)} of the rows that the tree calls {self._named(name)}"
                     for name, share in shares.head(2).items()
                 )
             yield f"Do not rely on {_rules(weak)} ({weight})."
@@ -134,7 +133,7 @@ class Verdict:
             rule = table.loc[table.hidden_share.idxmax()]
             yield (
                 f"Rule {rule.rule} says {self._named(rule.prediction)} for "
-                f"{_percent(rule.hidden_share)} of the rows where the model says "
+                f"{percent_text(rule.hidden_share)} of the rows where the model says "
                 f"{self._named(rule.hides)}."
             )
         if len(thin := table[table.thin]):
@@ -154,11 +153,6 @@ def _rules(table: pd.DataFrame) -> str:
 
 def _rows(count: int) -> str:
     return f"{count:,} held-out row{'s' * (int(count) != 1)}"
-
-
-def _percent(share: float) -> str:
-    """Only all is 100%, and only none is 0%."""
-    return f"{min(max(share, 0.01), 0.99) if 0 < share < 1 else share:.0%}"
 
 
 def _listed(items: Iterable[str], word: str = "and", most: int = _MOST_NAMED) -> str:

@@ -1,12 +1,11 @@
 """Splits and rules in the user's own column names, categories and units."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
+from evogrove.components.number_text import number_text
 from evogrove.components.surrogates.expressions import (
     Arithmetic,
     Expression,
@@ -23,15 +22,19 @@ from evogrove.components.surrogates.tree import (
     Below,
     EachCategory,
     Leaf,
+    Split,
     Test,
     Tree,
     features_of,
+    nodes,
 )
 from evogrove.components.tables.dates import day_text
 from evogrove.components.tables.schema import Schema
 
 Turn = tuple[Test, int]
 """A test, and the branch taken at it."""
+ScoreNames = Mapping[Expression, str]
+"""What to call weighted sums whose points are shown elsewhere."""
 _SIGNS = {"+": "+", "-": "−", "*": "×", "/": "÷"}
 
 
@@ -53,12 +56,12 @@ class Rule:
         return f"IF {self.condition} THEN {self.outcome or value_text(self.prediction)}"
 
 
-def rules(surrogate: Surrogate) -> list[Rule]:
+def rules(surrogate: Surrogate, scores: ScoreNames | None = None) -> list[Rule]:
     pairs = zip(_ways(surrogate.tree, ()), surrogate.leaf_predictions.tolist(), strict=True)
     return [
         Rule(
             number,
-            conditions(turns, surrogate.schema),
+            conditions(turns, surrogate.schema, scores),
             prediction,
             leaf,
             _outcome(surrogate, prediction),
@@ -74,11 +77,17 @@ def leaf_conditions(tree: Tree, schema: Schema) -> list[str]:
 def _outcome(surrogate: Surrogate, prediction: Any) -> str:
     subject = surrogate.subject
     if subject.is_probability:
-        return f"the probability of {subject.named(subject.of_class)} is {prediction:.3g}"
+        return (
+            f"the probability of {subject.named(subject.of_class)} is {number_text(prediction, 3)}"
+        )
+    if surrogate.classes is None:
+        return subject.named(number_text(prediction, 4))
     return subject.named(value_text(prediction))
 
 
-def conditions(turns: Sequence[Turn], schema: Schema) -> tuple[str, ...]:
+def conditions(
+    turns: Sequence[Turn], schema: Schema, scores: ScoreNames | None = None
+) -> tuple[str, ...]:
     """One condition per thing tested: repeated tests of it become a range or a set."""
     grouped: dict[object, list[Turn]] = {}
     for test, branch in turns:
@@ -88,24 +97,63 @@ def conditions(turns: Sequence[Turn], schema: Schema) -> tuple[str, ...]:
     texts = []
     for group in grouped.values():
         test = group[0][0]
-        text = _range_text(group, schema) if isinstance(test, Below) else _set_text(group, schema)
+        text = (
+            _range_text(group, schema, scores or {})
+            if isinstance(test, Below)
+            else _set_text(group, schema)
+        )
         takes_missing = all(getattr(test, "missing", 0) == branch for test, branch in group)
-        if takes_missing and may_be_missing(test, schema) and not text.endswith(" is missing"):
-            text = f"({text} or missing)"
+        if (
+            takes_missing
+            and (gaps := _with_gaps(test, schema))
+            and not text.endswith(" is missing")
+        ):
+            text = f"({text} or {' or '.join(gaps)} is missing)"
         texts.append(text)
     return tuple(texts)
 
 
-def may_be_missing(test: Test, schema: Schema) -> bool:
-    """Whether the training rows gave the test a missing value to place."""
-    if not isinstance(test, Below):
-        return schema.features[test.feature].column.incomplete
-    features = [schema.features[feature] for feature in features_of(test)]
-    return any(feature.column.incomplete and not feature.categories for feature in features)
+def _with_gaps(test: Test, schema: Schema) -> list[str]:
+    """The test's features for which the training rows had a missing value to place."""
+    features = (schema.features[feature] for feature in dict.fromkeys(features_of(test)))
+    return [
+        feature.name
+        for feature in features
+        if feature.column.incomplete and not (isinstance(test, Below) and feature.categories)
+    ]
 
 
 def value_text(value: object) -> str:
-    return f"{value:.6g}" if isinstance(value, float) else str(value)
+    """For a table's cell. Whole numbers keep all digits, so that no two classes look alike."""
+    if not isinstance(value, float):
+        return str(value)
+    return number_text(value, None if value.is_integer() else 6, commas=False)
+
+
+def score_names(tree: Tree) -> dict[Expression, str]:
+    tests = (node.test for _, node in nodes(tree) if isinstance(node, Split))
+    found = dict.fromkeys(test.expression for test in tests if isinstance(test, Below))
+    sums = (expression for expression in found if isinstance(expression, WeightedSum))
+    return {expression: f"score {number}" for number, expression in enumerate(sums, start=1)}
+
+
+def points(score: Expression, schema: Schema) -> list[tuple[str, str]]:
+    """A weighted sum's terms, each with the points that it adds."""
+    assert isinstance(score, WeightedSum)
+    return [
+        (
+            f"per unit of {text}" if isinstance(term, Value) else f"if {text[1:-1]}",
+            f"{'−' if weight < 0 else '+'}{number_text(abs(weight))}",
+        )
+        for weight, term in zip(score.weights, score.terms, strict=True)
+        for text in [expression_text(term, schema)]
+    ]
+
+
+def points_lines(tree: Tree, schema: Schema) -> Iterator[str]:
+    for score, name in score_names(tree).items():
+        yield f"The points of {name}:"
+        yield from (f"  {worth} {term}" for term, worth in points(score, schema))
 
 
 def expression_text(expression: Expression, schema: Schema, nested: bool = False) -> str:
@@ -120,7 +168,7 @@ def expression_text(expression: Expression, schema: Schema, nested: bool = False
         case WeightedSum(weights, terms):
             text = "".join(
                 f" {'−' if weight < 0 else '+'} "
-                f"{'' if abs(weight) == 1 else _number(abs(weight)) + ' × '}"
+                f"{'' if abs(weight) == 1 else number_text(abs(weight)) + ' × '}"
                 + expression_text(term, schema)
                 for weight, term in zip(weights, terms, strict=True)
             )
@@ -147,12 +195,7 @@ def _ways(tree: Tree, turns: tuple[Turn, ...]) -> Iterator[tuple[tuple[Turn, ...
             yield from _ways(child, (*turns, (tree.test, branch)))
 
 
-def _number(value: float) -> str:
-    plain = 1e-6 <= abs(value) < 1e12 or value == 0
-    return np.format_float_positional(value, trim="-") if plain else repr(value)
-
-
-def _range_text(turns: list[Turn], schema: Schema) -> str:
+def _range_text(turns: list[Turn], schema: Schema, scores: ScoreNames) -> str:
     tests = [(test, branch) for test, branch in turns if isinstance(test, Below)]
     expression = tests[0][0].expression
     high = min((test.threshold for test, branch in tests if branch == 0), default=math.inf)
@@ -163,8 +206,8 @@ def _range_text(turns: list[Turn], schema: Schema) -> str:
     is_date = (
         isinstance(expression, Value) and schema.features[expression.feature].date_part == "date"
     )
-    name = expression_text(expression, schema)
-    show = day_text if is_date else _number
+    name = scores.get(expression) or expression_text(expression, schema)
+    show = day_text if is_date else number_text
     if low >= high or low >= ABOVE_ALL:
         return f"{name} is missing"
     if high >= ABOVE_ALL:
@@ -200,7 +243,8 @@ def _set_text(turns: list[Turn], schema: Schema) -> str:
     ]
     if not named:
         return f"{feature.name} is {'known' if included is None else 'missing'}"
-    listed = named[0] if len(named) == 1 else "{" + ", ".join(named) + "}"
+    quoted = (f'"{name}"' if "," in name else name for name in named)
+    listed = named[0] if len(named) == 1 else "{" + ", ".join(quoted) + "}"
     return (
         f"{feature.name} is "
         f"{'not ' if included is None else ''}{'in ' if len(named) > 1 else ''}{listed}"

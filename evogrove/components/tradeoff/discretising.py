@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.feature_selection import f_classif
 from sklearn.tree import DecisionTreeClassifier
 
+from evogrove.components.number_text import number_text
 from evogrove.components.tables.dates import day_text
 from evogrove.components.tables.schema import Feature
 from evogrove.components.tables.splitting import thinned
@@ -77,7 +78,7 @@ def cut_names(
     cuts = [float(f"{cut:.6g}") for cut in states["edges"][position] if np.isfinite(cut)]
     if features[states["features"][position]].date_part == "date":
         return list(map(day_text, cuts))
-    return [np.format_float_positional(cut, trim="-") for cut in cuts]
+    return list(map(number_text, cuts))
 
 
 def state_names(

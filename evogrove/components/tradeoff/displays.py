@@ -10,6 +10,7 @@ import pandas as pd
 from evogrove.components.diagram import PALETTE, Card, class_colours
 from evogrove.components.ensembles.members.preparation import Preparation
 from evogrove.components.ensembles.model import Ensemble
+from evogrove.components.number_text import percent_text
 from evogrove.components.surrogates.cart import from_scikit_learn
 from evogrove.components.surrogates.picture import tree_svg
 from evogrove.components.surrogates.tree import Tree, leaves
@@ -57,9 +58,13 @@ def display(model: Ensemble, examples: pd.DataFrame) -> Display:
 def _tree(tree: Tree, shares: np.ndarray, schema: Schema, outcomes: Outcomes) -> Display:
     said = outcomes.columns(shares, np.array([leaf.rows for leaf in leaves(tree)]))
     table = pd.DataFrame({"if": _conditions(tree, schema)} | said)
-    colours = dict(zip(outcomes.classes, class_colours(shares.sum(axis=0).tolist()), strict=True))
+    colours = dict(zip(outcomes.classes, class_colours(shares.shape[1]), strict=True))
     cards = (
-        Card(label, [f"{table.columns[2]}: {chance:.1%}", f"{rows:,} rows"], colours.get(label))
+        Card(
+            label,
+            [f"{table.columns[2]}: {percent_text(chance)}", f"{rows:,} rows"],
+            colours.get(label),
+        )
         for _, label, chance, rows in table.itertuples(index=False)
     )
     caption = "Start on the left and follow the answers. The rules below place every missing value."

@@ -1,8 +1,11 @@
 """The metrics and files that describe an explanation."""
 
+from evogrove.components.reasons.importance import Importance
 from evogrove.components.surrogates.assessment import Assessment
 from evogrove.components.surrogates.explainer import SurrogateExplainer
+from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.picture import surrogate_svg
+from evogrove.components.surrogates.wording import points_lines, rules, score_names
 from evogrove.components.tables.files.writing import write_csv
 from evogrove.mlproject.result import Result
 from evogrove.mlproject.steps.drift import Drift
@@ -40,6 +43,12 @@ def explanation_metrics(
     return metrics | ({"previous_version_agreement": drift.agreement} if drift else {})
 
 
+def rule_lines(model: Surrogate, numbering: str) -> list[str]:
+    found = rules(model, score_names(model.tree))
+    numbered = (f"{numbering.format(rule.number)} {rule}" for rule in found)
+    return [*numbered, *points_lines(model.tree, model.schema)]
+
+
 def write_files(
     run: JobRun,
     reference: versions.ModelReference,
@@ -48,11 +57,12 @@ def write_files(
     assessments: list[Assessment],
     rows: ExplainedRows,
     drift: Drift | None,
+    importance: Importance | None,
 ) -> None:
     """`assessment` is the chosen tree's, and `assessments` are those of the whole front."""
     run.write("tree.json", explainer.model_.to_json())
     run.write("tree.svg", surrogate_svg(explainer.model_))
-    run.write("rules.txt", "".join(f"{rule.number}. {rule}\n" for rule in explainer.rules_))
+    run.write("rules.txt", "".join(f"{line}\n" for line in rule_lines(explainer.model_, "{}.")))
     title = f"Explanation of {reference.title}"
     run.write(
         "report.html",
@@ -62,6 +72,7 @@ def write_files(
             assessments,
             rows.notes,
             (drift.sentence, drift.by_rule) if drift else None,
+            importance,
         ),
     )
     (run.folder / "front").mkdir()
@@ -73,6 +84,7 @@ def write_files(
         "classes": assessment.per_class,
         "columns": reports.column_table(explainer.schema_),
     }
+    tables |= {"importance": importance.table} if importance else {}
     for name, table in (tables | ({"agreement": drift.by_rule} if drift else {})).items():
         write_csv(table, run.folder / f"{name}.csv")
 

@@ -1,7 +1,8 @@
-"""Sets `predict --reasons` up, for one of our ensembles or for any other model."""
+"""Reasons and column importance, for one of our ensembles or for any other model."""
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
@@ -9,6 +10,7 @@ from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.errors import InputError
 from evogrove.components.reasons.any_model import attribution_of
 from evogrove.components.reasons.attribution import Attribution
+from evogrove.components.reasons.importance import Importance, mean_contributions
 from evogrove.components.reasons.wording import reasons_table
 from evogrove.mlproject.flags import PredictFlags
 from evogrove.mlproject.steps.reading import read_options
@@ -38,6 +40,23 @@ def reason_giver(
         return reasons_table(named, rows, count, of_classes=box.kind != "regression")
 
     return reasons
+
+
+def column_importance(
+    box: BlackBox, rows: pd.DataFrame, for_class: Any, queries: int | None
+) -> Importance | None:
+    """Somebody else's model is asked about at most `queries` made-up rows."""
+    if isinstance(box.own, Ensemble) and box.own.background is not None:
+        return mean_contributions(box.own.attribution(for_class), rows)
+    score = box.scoring(rows.head(_PROBED_ROWS))
+    if for_class not in score(rows.head(_PROBED_ROWS)).columns:
+        for_class = None
+    importance = mean_contributions(
+        attribution_of(score, rows, for_class, box.predict), rows, queries
+    )
+    if importance is None and queries is not None:
+        say("--query-budget leaves too few rows to measure the columns' importance.")
+    return importance
 
 
 def _against_found_rows(

@@ -73,8 +73,7 @@ def describe_search(
     write_vote_tree(run, model.tree)
     write_csv(search.leaderboard_, run.folder / "leaderboard.csv")
     if importance:
-        means = importance.means.rename_axis("column").reset_index(name="mean_contribution")
-        write_csv(means, run.folder / "importance.csv")
+        write_csv(importance.table, run.folder / "importance.csv")
     if search.failures_:
         failures = pd.DataFrame(search.failures_.items(), columns=["member", "cause"])
         write_csv(failures, run.folder / "failures.csv")

@@ -6,9 +6,17 @@ import numpy as np
 from cachetools import LRUCache
 
 from evogrove.components.surrogates.fidelity import BALANCED_SHARE
-from evogrove.components.surrogates.labelled_rows import LabelledRows, refilled
+from evogrove.components.surrogates.labelled_rows import LabelledRows
 from evogrove.components.surrogates.search import kernels
-from evogrove.components.surrogates.tree import ABOVE_ALL, Leaf, NodePath, Split, Test, Tree
+from evogrove.components.surrogates.tree import (
+    ABOVE_ALL,
+    Leaf,
+    NodePath,
+    Split,
+    Test,
+    Tree,
+    refilled,
+)
 from evogrove.components.tables.schema import OTHER
 from evogrove.components.target import Numbers
 

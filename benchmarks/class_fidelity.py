@@ -1,0 +1,54 @@
+"""The explainer beside CART and STreeD where classes are rare or many, at complexity 7."""
+
+import argparse
+from collections.abc import Iterator
+
+import pandas as pd
+
+from benchmarks.harness.command import add_shared_flags, run_and_report
+from benchmarks.harness.runner import Cell
+from benchmarks.harness.splits import suite
+from benchmarks.harness.statistics import markdown, summary
+from benchmarks.methods.class_fidelity import BLACK_BOXES
+
+METHODS = {"evogrove": "ours", "CART": "cart", "STreeD": "streed"}
+SUITES = ("rare", "many-classes")
+
+
+def cells(arguments) -> Iterator[Cell]:
+    for fold in range(arguments.folds):
+        for dataset in (name for each in SUITES for name in suite(arguments.data, each)):
+            for box in BLACK_BOXES:
+                for method, function in METHODS.items():
+                    function = f"class_fidelity:{function}"
+                    yield Cell(f"{method}, {box}", dataset, fold, function, {"box": box})
+
+
+def report(results: pd.DataFrame, arguments) -> Iterator[str]:
+    results[["method", "box"]] = results.method.str.split(", ", expand=True)
+    tuning = [name for each in SUITES for name in suite(arguments.data, each)[::2]]
+    ours = results[results.method == "evogrove"]
+    yield (
+        "# Fidelity by class\n\nWritten by `python -m benchmarks.class_fidelity`. F1 against the "
+        "black box, from 0 to 100. For each set, black box and measure, a peer has the best test "
+        "score of its class weights."
+    )
+    yield (
+        f"Our picks: {ours.formula.mean():.1%} have a formula, and the mean complexity is "
+        f"{ours.complexity.mean():.1f}. A search takes a median of {ours.seconds.median():.1f} s, "
+        f"and at most {ours.seconds.max():.1f} s."
+    )
+    for average in ("macro", "weighted"):
+        variants = [name for name in results if name.startswith(average)]
+        means = results.groupby(["dataset", "box", "method"])[variants].mean()
+        best = means.max(axis="columns").unstack().filter(METHODS).rename_axis(columns=None)
+        by_set = best.groupby("dataset").mean()
+        yield f"## {average.capitalize()} F1"
+        yield markdown(summary(by_set, tuning).join(best.groupby("box").mean().T), 2)
+        yield markdown(by_set, 1)
+
+
+if __name__ == "__main__":
+    command = add_shared_flags(argparse.ArgumentParser(description=__doc__))
+    command.add_argument("--folds", type=int, default=3)
+    run_and_report("class_fidelity", [], command.parse_args(), cells, report)

@@ -1,0 +1,58 @@
+"""A served ensemble's reasons beside a long run of shap's permutation explainer."""
+
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import mlflow
+import numpy as np
+import pandas as pd
+
+from benchmarks.harness.splits import Split
+from evogrove import AutoVoter
+from evogrove.registry.packaging import write_model
+
+ROWS, PERMUTATIONS, REAL_BACKGROUND = 30, 10, 100
+
+
+def reasons(split: Split) -> dict:
+    """On a third of the rows from each of the top 2%, the top 10% and all, by the rare class's
+    probability. shap gets our background, and then 100 real training rows."""
+    import shap
+
+    rare = int(np.bincount(split.y_train).argmin())
+    search = AutoVoter(time_budget=10, random_state=0).fit(split.X_train, split.y_train)
+    ranked = np.argsort(-search.predict_proba(split.X_test)[:, rare])
+    places = np.outer([0.02, 0.1, 1], np.linspace(0, len(ranked) - 1, ROWS // 3)).astype(int)
+    rows = split.X_test.iloc[ranked[np.unique(places)]]
+    attribution = search.model_.attribution(rare)
+    top = search.contributions(rows, rare)[attribution.columns].abs().to_numpy().argmax(axis=1)
+    record = {"columns": len(attribution.columns), "milliseconds": _served(search.model_, rows)}
+
+    def score(X: np.ndarray) -> np.ndarray:
+        return attribution.score(pd.DataFrame(X.astype(np.float32)))[rare].to_numpy()
+
+    real = split.X_train.sample(REAL_BACKGROUND, random_state=0)
+    for name, background in (("same", attribution.background), ("real", real)):
+        masker = shap.maskers.Independent(attribution.features(background).to_numpy(float))
+        values = shap.PermutationExplainer(score, masker, seed=0)(
+            attribution.features(rows).to_numpy(float),
+            max_evals=PERMUTATIONS * (2 * record["columns"] + 1),
+            silent=True,
+        ).values
+        record[f"{name}_background"] = float(np.mean(np.abs(values).argmax(axis=1) == top))
+    return record
+
+
+def _served(model, rows: pd.DataFrame) -> float:
+    """The median for one row through MLflow's pyfunc."""
+    with tempfile.TemporaryDirectory() as scratch:
+        write_model(model, Path(scratch, "model"), rows)
+        served = mlflow.pyfunc.load_model(f"{scratch}/model")
+    times = []
+    for position in range(len(rows)):
+        started = time.perf_counter()
+        served.predict(rows.iloc[[position]], params={"predict_method": "predict_reasons"})
+        times.append(1000 * (time.perf_counter() - started))
+    return statistics.median(times)

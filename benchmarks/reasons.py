@@ -1,0 +1,34 @@
+"""How often a row's top reason is shap's, and how long a served row takes."""
+
+import argparse
+from collections.abc import Iterator
+
+import pandas as pd
+
+from benchmarks.harness.command import add_shared_flags, run_and_report
+from benchmarks.harness.runner import Cell
+from benchmarks.harness.splits import manifest, suite
+from benchmarks.harness.statistics import markdown
+
+MOST_COLUMNS = 35
+
+
+def cells(arguments) -> Iterator[Cell]:
+    for dataset in suite(arguments.data, "rare"):
+        if manifest(arguments.data).features[dataset] <= MOST_COLUMNS:
+            yield Cell("evogrove", dataset, 0, "reasons:reasons")
+
+
+def report(results: pd.DataFrame, arguments) -> Iterator[str]:
+    table = results.set_index("dataset").sort_values("columns")
+    table = table[["columns", "milliseconds", "same_background", "real_background"]]
+    yield (
+        "# Reasons\n\nWritten by `python -m benchmarks.reasons`. The last columns are the shares of "
+        "rows whose top reason is shap's, given our background or 100 real training rows."
+    )
+    yield markdown(pd.concat([table, table.mean().to_frame("mean").T]), 2)
+
+
+if __name__ == "__main__":
+    command = add_shared_flags(argparse.ArgumentParser(description=__doc__))
+    run_and_report("reasons", [], command.parse_args(), cells, report)
