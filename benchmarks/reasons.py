@@ -23,8 +23,8 @@ def report(results: pd.DataFrame, arguments) -> Iterator[str]:
     table = results.set_index("dataset").sort_values("columns")
     table = table[["columns", "milliseconds", "same_background", "real_background"]]
     yield (
-        "# Reasons\n\nWritten by `python -m benchmarks.reasons`. The last columns are the shares of "
-        "rows whose top reason is shap's, given our background or 100 real training rows."
+        "# Reasons\n\nWritten by `python -m benchmarks.reasons`. The last columns are the shares "
+        "of rows whose top reason is shap's, given our background or 100 real training rows."
     )
     yield markdown(pd.concat([table, table.mean().to_frame("mean").T]), 2)
 

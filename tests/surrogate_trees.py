@@ -66,9 +66,8 @@ def _splits(children):
     )
 
 
-trees = st.recursive(st.just(Leaf()), _splits, max_leaves=12).map(
-    lambda tree: with_leaves(tree, ROWS)
-)
+_leaves = st.builds(Leaf, says=st.sampled_from([None, 0, 1, 2]))
+trees = st.recursive(_leaves, _splits, max_leaves=12).map(lambda tree: with_leaves(tree, ROWS))
 surrogates = st.builds(
     Surrogate,
     st.just(SCHEMA),

@@ -51,7 +51,7 @@ def ours(split: Split, box: str) -> dict:
 
 
 def _lessons(split: Split, box: str):
-    """The rows that our search gets, with their answers and weights; test rows and their answers."""
+    """The rows that our search gets, with answers and weights; then test rows and answers."""
     model, schema = BLACK_BOXES[box](split), infer_schema(split.X_train)
     answers, budget = model.predict(split.X_train), SurrogateExplainer().query_budget
     rows = AnsweredRows(split.X_train, answers, schema, Classes, model.predict, budget, 0).mixed(0)

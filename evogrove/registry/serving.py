@@ -40,8 +40,8 @@ def answer(
     ]
     if method == "predict_reasons" and isinstance(model, Surrogate):
         raise InputError(
-            "A surrogate only imitates its model, so its reasons could be wrong. Ask that model, or "
-            "use predict_rule, which says how often the model agrees."
+            "A surrogate only imitates its model, so its reasons could be wrong. Ask that model, "
+            "or use predict_rule, which says how often the model agrees."
         )
     if method not in methods:
         raise InputError(

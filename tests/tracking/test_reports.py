@@ -14,7 +14,7 @@ from evogrove.mlproject.cli import run_job
 from evogrove.tracking.reports import explanation_report
 from tests.jobs import artifact, search
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 
 MARKUP = "<img src=x onerror=window.hacked=1><b>x</b>"
 NAMES = [
@@ -42,7 +42,11 @@ def show(browser, request):
         )
         frame = page.frames[1]
         frame.wait_for_selector("h1")
-        assert frame.evaluate(PROBLEMS) == []
+        for width, font in ((390, "monospace"), (514, "DejaVu Sans"), (960, "Arial")):
+            page.eval_on_selector("iframe", f"frame => frame.style.width = '{width}px'")
+            frame.add_style_tag(content=f"text {{ font-family: {font} }}")
+            frame.wait_for_function(f"innerWidth == {width}")
+            assert frame.evaluate(PROBLEMS) == []
         return frame
 
     yield show
@@ -68,24 +72,22 @@ def test_an_explanation_is_tidy_and_its_front_can_be_clicked(show, classes, spli
     )
     explainer.fit(X[:5700], answers[:5700]).choose(position=-1)
     assert explainer.complexity_ >= 0.8 * splits
-    frame = show(
-        explanation_report(
-            MARKUP,
-            explainer,
-            explainer.assess(X[5700:], predictions=answers[5700:]),
-            X[5700:],
-            answers[5700:],
-            [MARKUP],
-        )
+    assessments = explainer.assess_front(X[5700:], predictions=answers[5700:])
+    frame = show(explanation_report(MARKUP, explainer, assessments, [MARKUP]))
+    assert frame.inner_text("h1") == MARKUP
+    assert frame.locator(".rules li:visible").count() == explainer.n_leaves_
+    assert frame.inner_text(".verdict:visible") == assessments[-1].verdict
+    assert "chosen" in frame.inner_text("[aria-pressed=true]")
+    colours = frame.eval_on_selector_all(
+        ".mix span", "spans => spans.map(s => [s.title.split(': ')[0], s.style.background])"
     )
-    assert (
-        frame.inner_text("h1") == MARKUP
-        and frame.locator(".panel:visible tbody tr").count() == explainer.n_leaves_
-    )
+    assert len(set(map(tuple, colours))) == len({colour for _, colour in colours}) == classes
+
     frame.click("#point-0 use")
-    assert frame.locator(
-        ".panel:visible tbody tr"
-    ).count() == 1 and "Complexity 0" in frame.inner_text(".panel:visible h2")
+    assert frame.locator(".rules li:visible").count() == 1
+    assert "no better than" in frame.inner_text(".verdict:visible")
+    assert frame.inner_text(".figures:visible b") == f"{assessments[0].fidelity:.3f}"
+    assert "not the chosen tree" in frame.inner_text(".panel:visible h2")
 
 
 @pytest.mark.parametrize("classes", [2, 26])

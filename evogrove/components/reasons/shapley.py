@@ -42,7 +42,7 @@ def shapley_values(differs: np.ndarray, score: ScoreMixtures) -> tuple[np.ndarra
     # This generator's numbers never change between versions of NumPy, and so reasons do not.
     draws = np.random.RandomState(0)
     priorities = draws.random_sample((partners, _STEPS // EXACT_COLUMNS, width))
-    keys = draws.randint(2**63, size=width, dtype=np.uint64)
+    keys = np.asarray(draws.randint(2**63, size=width, dtype=np.uint64))
     pairs = list(np.ndindex(rows, partners))
     walks = [_walks(np.flatnonzero(differs[pair]), priorities[pair[1]], keys) for pair in pairs]
     values, baselines = np.zeros((rows, width)), np.zeros(rows)

@@ -68,14 +68,14 @@ def test_synthetic_rows_keep_to_types_ranges_categories_and_the_budget():
 def test_the_front_can_be_steered():
     explainer = quick(AutoVoter(space=QUICK_SPACE, generations=1, random_state=0).fit(X, Y)).fit(X)
     sizes, fidelities = zip(
-        *((point.complexity, point.fidelity) for point in explainer.front_), strict=True
+        *((point.complexity, point.merit) for point in explainer.front_), strict=True
     )
     assert (
         list(sizes) == sorted(set(sizes))
         and list(fidelities) == sorted(set(fidelities))
         and len(sizes) > 3
     )
-    assert explainer.validation_fidelity_ >= max(fidelities) - 0.0075
+    assert fidelities[sizes.index(explainer.complexity_)] >= max(fidelities) - 0.0075
     assert explainer.set_params(tolerance=0).choose().complexity_ == sizes[-1]
     assert explainer.set_params(tolerance=1).choose().complexity_ == 0
     explainer.set_params(tolerance=None)

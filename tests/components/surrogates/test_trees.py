@@ -8,12 +8,14 @@ from hypothesis import strategies as st
 
 from benchmarks.methods.row_by_row import RowByRowFidelity
 from evogrove import InputError
-from evogrove.components.surrogates.expressions import Arithmetic, Value, WeightedSum
+from evogrove.components.number_text import number_text
+from evogrove.components.surrogates.expressions import Arithmetic, Indicator, Value, WeightedSum
 from evogrove.components.surrogates.labelled_rows import predictions
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.search.bitsets import FoldFidelity
 from evogrove.components.surrogates.search.finishing import shortest_between, simplify, tidy_tests
 from evogrove.components.surrogates.search.rows import SearchRows
+from evogrove.components.surrogates.search.shortening import shorten_formulas
 from evogrove.components.surrogates.search.site import Site
 from evogrove.components.surrogates.search.thesis_breeding import ThesisBreeder
 from evogrove.components.surrogates.tree import (
@@ -26,7 +28,12 @@ from evogrove.components.surrogates.tree import (
     complexity,
     leaves,
 )
-from evogrove.components.surrogates.wording import conditions, expression_text
+from evogrove.components.surrogates.wording import (
+    conditions,
+    expression_text,
+    points_lines,
+    score_names,
+)
 from evogrove.components.target import Numbers
 from tests.surrogate_trees import FRAME, ROWS, SCHEMA, surrogates, trees
 
@@ -119,8 +126,8 @@ def test_a_surrogate_survives_json(model):
         and loaded.predict(FRAME).tolist() == model.predict(FRAME).tolist()
     )
     for bad, version in [
-        (model.to_json()[:-40], 1),
-        (model.to_json().replace('"version": 1', '"version": 2'), 2),
+        (model.to_json()[:-40], 2),
+        (model.to_json().replace('"version": 2', '"version": 3'), 3),
     ]:
         with pytest.raises(InputError, match=f"version {version}"):
             Surrogate.from_json(bad)
@@ -142,9 +149,53 @@ def test_complexity_is_counted_strictly():
 
 def test_rules_merge_conditions_and_bracket_only_where_needed():
     steps = [(Below(Value(1), 3), 0), (Below(Value(0), 2, missing=0), 0), (Below(Value(1), 1), 1)]
-    assert conditions(steps, SCHEMA) == ("1 ≤ a[0] < 3", '(p,"q" < 2 or missing)')
+    assert conditions(steps, SCHEMA) == ("1 ≤ a[0] < 3", '(p,"q" < 2 or p,"q" is missing)')
     a, difference = Value(1), Arithmetic("-", Value(1), Value(1))
     assert (
         expression_text(Arithmetic("-", difference, Arithmetic("/", a, difference)), SCHEMA)
         == "a[0] − a[0] − a[0] ÷ (a[0] − a[0])"
     )
+
+
+@pytest.mark.parametrize(
+    ("number", "digits", "text"),
+    [
+        (59980.0, None, "59,980"),
+        (59984.2, 4, "59,980"),
+        (2024, None, "2024"),
+        (0.00001234, 2, "0.000012"),
+        (-1234567.5, None, "-1,234,567.5"),
+        (-0.0, None, "0"),
+    ],
+)
+def test_numbers_are_written_as_people_do(number, digits, text):
+    assert number_text(number, digits) == text
+
+
+@given(st.floats(allow_nan=False))
+def test_a_threshold_as_written_is_exact(number):
+    assert float(number_text(number).replace(",", "")) == number
+
+
+def test_a_formula_that_repeats_a_column_becomes_plain():
+    doubled = Split(Below(Arithmetic("+", Value(1), Value(1)), 0), (Leaf(says=0), Leaf(says=1)))
+    assert conditions([(shorten_formulas(doubled, ROWS.X).test, 0)], SCHEMA) == ("a[0] < 0",)
+
+
+@given(trees)
+def test_shortening_formulas_keeps_predictions(tree):
+    np.testing.assert_array_equal(
+        *(predictions(t, ROWS.X, ROWS.target) for t in (tree, shorten_formulas(tree, ROWS.X)))
+    )
+
+
+def test_a_weighted_sum_is_a_points_table():
+    test = Below(WeightedSum((1.0, -9.8), (Value(0), Indicator(4, 1))), -3, missing=0)
+    tree = Split(test, (Leaf(), Leaf()))
+    assert conditions([(test, 0)], SCHEMA, score_names(tree)) == (
+        '(score 1 < -3 or p,"q" is missing)',
+    )
+    assert list(points_lines(tree, SCHEMA))[1:] == [
+        '  +1 per unit of p,"q"',
+        "  −9.8 if flag is true",
+    ]
