@@ -69,7 +69,8 @@ class Verdict:
         )
         if not weakest.claimed:
             return f"{found}."
-        return f"{found}; where the tree says so, the model agrees on {percent_text(weakest.precision)}."
+        agreeing = percent_text(weakest.precision)
+        return f"{found}; where the tree says so, the model agrees on {agreeing}."
 
     def __str__(self) -> str:
         if self.one_answer and self.beats_majority:

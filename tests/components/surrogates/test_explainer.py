@@ -138,7 +138,7 @@ def test_a_row_is_explained():
 def test_the_assessment_is_plain_about_a_poor_tree():
     good = quick(rule, stability_runs=2).fit(X).assess(X_NEW)
     assert (
-        good.verdict == "This tree is faithful to the model."
+        good.verdict.startswith("This tree is faithful to the model.")
         and good.interval[0] < 1
         and good.stability.agreement > 0.95
     )

@@ -1,5 +1,6 @@
 import itertools
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -51,13 +52,8 @@ def test_bitsets_score_as_row_by_row_python_does():
 @pytest.mark.parametrize("seed", range(4))
 def test_the_split_kernel_finds_what_trying_every_split_finds(seed, regression):
     y = np.random.default_rng(seed).integers(3, size=200)
-    data = SearchRows(
-        ROWS.X,
-        y * 1.0 if regression else y,
-        Numbers() if regression else ROWS.target,
-        SCHEMA.category_counts,
-        [1] * 6,
-    )
+    rows = replace(ROWS, y=y * 1.0, target=Numbers()) if regression else replace(ROWS, y=y)
+    data = SearchRows(rows, SCHEMA.category_counts, [1] * 6)
     children = (Split(Among(3, (0,)), (Leaf(), Leaf())), Leaf())
 
     def worth(tree):
@@ -65,7 +61,7 @@ def test_the_split_kernel_finds_what_trying_every_split_finds(seed, regression):
         return (
             (counts[:, 0] ** 2 / np.maximum(counts[:, 1], 1)).sum()
             if regression
-            else counts.max(axis=1).sum()
+            else (counts * data.stakes).max(axis=1).sum()
         )
 
     tests = [

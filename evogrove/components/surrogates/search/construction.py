@@ -29,6 +29,7 @@ _PROPOSALS = 20
 _FITTED_ROWS = 1200
 _MAX_INDICATORS = 400
 _MAX_PAIRED = 80
+_FIRST_PAIRS = 200
 
 Term = Value | Indicator
 
@@ -71,6 +72,10 @@ class Constructor:
             for left, right in itertools.combinations(grouped[:_MAX_PAIRED], 2)
             if len(pairs := _shared_codes(categories[left], categories[right])) > 1
         ]
+
+    def equalities(self) -> list[Expression]:
+        """No single split hints at these, so a search starts by trying them."""
+        return list(self._rng.sample(self._pairs, min(len(self._pairs), _FIRST_PAIRS)))
 
     def larger(self, site: Site, test: Test | None) -> list[Expression]:
         """Candidates with one feature more than `test`; without a test, with two or so."""

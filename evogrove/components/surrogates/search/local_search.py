@@ -87,7 +87,12 @@ class LocalSearch:
             self._moves.proven_features.update(features_of(split.test))
             trees.append(with_node(trees[-1], path, split))
             fresh = [(*path, 0), (*path, 1)]
-        return trees + [self._finish(tree, ()) for tree in trees[1:8]]
+        starts = trees[1:8]
+        root = self._moves.site(EMPTY_LEAF, (), (EMPTY_LEAF, EMPTY_LEAF), smooth=1.0)
+        if root and self._constructor and (pairs := self._constructor.equalities()):
+            equality = applied(EMPTY_LEAF, (), root.best_expression(pairs))
+            starts += [equality] * (self.objectives(equality)[1] <= self.max_complexity)
+        return trees + [self._finish(tree, ()) for tree in starts]
 
     def offspring(self, parents: Sequence[Individual[Tree]], count: int) -> list[Tree]:
         rng, trees = self._rng, list[Tree]()
