@@ -15,6 +15,7 @@ from evogrove.components.surrogates.labelled_rows import predictions
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.search.bitsets import FoldFidelity
 from evogrove.components.surrogates.search.finishing import shortest_between, simplify, tidy_tests
+from evogrove.components.surrogates.search.kernels import CLAIM_COST
 from evogrove.components.surrogates.search.rows import SearchRows
 from evogrove.components.surrogates.search.shortening import shorten_formulas
 from evogrove.components.surrogates.search.site import Site
@@ -61,7 +62,7 @@ def test_the_split_kernel_finds_what_trying_every_split_finds(seed, regression):
         return (
             (counts[:, 0] ** 2 / np.maximum(counts[:, 1], 1)).sum()
             if regression
-            else (counts * data.stakes).max(axis=1).sum()
+            else (data.stakes * (counts - CLAIM_COST * counts.sum(axis=1)[:, None])).max(1).sum()
         )
 
     tests = [
