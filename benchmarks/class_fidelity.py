@@ -30,18 +30,19 @@ def report(results: pd.DataFrame, arguments) -> Iterator[str]:
     ours = results[results.method == "evogrove"]
     yield (
         "# Fidelity by class\n\nWritten by `python -m benchmarks.class_fidelity`. F1 against the "
-        "black box, from 0 to 100. For each set, black box and measure, a peer has the best test "
-        "score of its class weights."
+        "black box, from 0 to 100. For each set and black box, a peer has the class weights with "
+        "the best macro F1 on the test rows."
     )
     yield (
         f"Our picks: {ours.formula.mean():.1%} have a formula, and the mean complexity is "
         f"{ours.complexity.mean():.1f}. A search takes a median of {ours.seconds.median():.1f} s, "
         f"and at most {ours.seconds.max():.1f} s."
     )
+    means = results.groupby(["dataset", "box", "method"]).mean(numeric_only=True)
+    variants = means.filter(regex="^macro").idxmax(axis="columns").str.removeprefix("macro")
     for average in ("macro", "weighted"):
-        variants = [name for name in results if name.startswith(average)]
-        means = results.groupby(["dataset", "box", "method"])[variants].mean()
-        best = means.max(axis="columns").unstack().filter(METHODS).rename_axis(columns=None)
+        best = means.apply(lambda row, of=average: row[of + variants[row.name]], axis="columns")
+        best = best.unstack().filter(METHODS).rename_axis(columns=None)
         by_set = best.groupby("dataset").mean()
         yield f"## {average.capitalize()} F1"
         yield markdown(summary(by_set, tuning).join(best.groupby("box").mean().T), 2)

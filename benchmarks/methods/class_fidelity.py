@@ -61,35 +61,35 @@ def _lessons(split: Split, box: str):
     return prepare(X), rows.y, rows.weight, prepare(test), wanted
 
 
-def cart(split: Split, box: str) -> dict:
+def _weightings(y: np.ndarray, natural: np.ndarray) -> dict[str, np.ndarray]:
     """Our synthetic rows lean towards rare classes; "natural" weights undo that."""
+    balanced = natural / np.bincount(y, natural)[y]
+    return {"plain": np.ones(len(y)), "natural": natural, "balanced": balanced}
+
+
+def cart(split: Split, box: str) -> dict:
     X, y, natural, test, wanted = _lessons(split, box)
-    variants = {"plain": None, "natural": natural, "balanced": natural / np.bincount(y, natural)[y]}
     record = {}
-    for name, weights in variants.items():
+    for name, weights in _weightings(y, natural).items():
         tree = DecisionTreeClassifier(max_leaf_nodes=SIZE + 1, random_state=0).fit(X, y, weights)
         record |= _scores(wanted, tree.predict(test), f"_{name}")
     return record
 
 
 def streed(split: Split, box: str) -> dict:
-    """It takes no row weights, so "natural" draws the rows again by them."""
+    """Each row is repeated as often as its weight says."""
     from pystreed import STreeDClassifier
 
     X, y, natural, test, wanted = _lessons(split, box)
-    if not y.any():
-        return _scores(wanted, 0 * wanted, "_plain")
-    drawn = np.searchsorted((natural / natural.mean()).cumsum(), np.arange(len(y)) + 0.5)
-    variants = {
-        "plain": ("accuracy", slice(None), None),
-        "natural": ("accuracy", drawn, None),
-        "balanced": ("balanced-accuracy", slice(None), "balanced"),
-    }
     record = {}
-    for name, (task, rows, class_weight) in variants.items():
-        binary = greedy_splits(X[rows], y[rows], class_weight)
+    for name, weights in _weightings(y, natural).items():
+        rows = np.searchsorted((weights / weights.mean()).cumsum(), np.arange(len(y)) + 0.5)
         classes, codes = np.unique(y[rows], return_inverse=True)
-        tree = STreeDClassifier(task, max_depth=4, max_num_nodes=SIZE, time_limit=10)
-        tree.fit(binary(X[rows]), codes)
-        record |= _scores(wanted, classes[tree.predict(binary(test))], f"_{name}")
+        given = np.zeros(len(test), int)
+        if len(classes) > 1:
+            binary = greedy_splits(X[rows], codes)
+            tree = STreeDClassifier(max_depth=4, max_num_nodes=SIZE, time_limit=10)
+            tree.fit(binary(X[rows]), codes)
+            given = tree.predict(binary(test))
+        record |= _scores(wanted, classes[given], f"_{name}")
     return record

@@ -120,9 +120,9 @@ def cart(split: Split, synthetic: bool) -> dict:
     }
 
 
-def greedy_splits(X, y, class_weight=None):
+def greedy_splits(X, y):
     """A function from rows to their answers at each split of a 50-leaf greedy tree."""
-    greedy = DecisionTreeClassifier(max_leaf_nodes=50, class_weight=class_weight, random_state=0)
+    greedy = DecisionTreeClassifier(max_leaf_nodes=50, random_state=0)
     arrays = greedy.fit(X, y).tree_
     found = {(f, t) for f, t in zip(arrays.feature, arrays.threshold, strict=True) if f >= 0}
     features, thresholds = map(list, zip(*sorted(found), strict=True))
