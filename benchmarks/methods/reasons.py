@@ -22,7 +22,7 @@ def reasons(split: Split) -> dict:
     import shap
 
     rare = int(np.bincount(split.y_train).argmin())
-    search = AutoVoter(time_budget=10, random_state=0).fit(split.X_train, split.y_train)
+    search = AutoVoter(candidates=10, random_state=0).fit(split.X_train, split.y_train)
     ranked = np.argsort(-search.predict_proba(split.X_test)[:, rare])
     places = np.outer([0.02, 0.1, 1], np.linspace(0, len(ranked) - 1, ROWS // 3)).astype(int)
     rows = split.X_test.iloc[ranked[np.unique(places)]]
@@ -52,7 +52,7 @@ def _served(model, rows: pd.DataFrame) -> float:
         served = mlflow.pyfunc.load_model(f"{scratch}/model")
     times = []
     for position in range(len(rows)):
-        started = time.perf_counter()
+        started = time.process_time()
         served.predict(rows.iloc[[position]], params={"predict_method": "predict_reasons"})
-        times.append(1000 * (time.perf_counter() - started))
+        times.append(1000 * (time.process_time() - started))
     return statistics.median(times)

@@ -43,9 +43,9 @@ class Stopwatch:
         self.model, self.seconds = model, 0.0
 
     def predict(self, rows):
-        started = time.perf_counter()
+        started = time.process_time()
         answers = self.model.predict(rows)
-        self.seconds += time.perf_counter() - started
+        self.seconds += time.process_time() - started
         return answers
 
 
@@ -59,9 +59,9 @@ def ours(split: Split, without: str | None = None, **settings) -> dict:
         if target
         else nullcontext()
     ):
-        started = time.perf_counter()
+        started = time.process_time()
         explainer = SurrogateExplainer(box, random_state=0, **settings).fit(split.X_train)
-        record = {"seconds": time.perf_counter() - started - box.seconds}
+        record = {"seconds": time.process_time() - started - box.seconds}
     wanted = box.predict(split.X_test)
     for size in SIZES:
         record[f"fidelity_{size}"] = fidelity(wanted, explainer.choose(size).predict(split.X_test))
@@ -104,9 +104,9 @@ def _lessons(split: Split, synthetic: bool):
 
 
 def _by_size(fit_and_predict, wanted, sizes) -> dict:
-    started = time.perf_counter()
+    started = time.process_time()
     record = {f"fidelity_{size}": fidelity(wanted, fit_and_predict(size)) for size in sizes}
-    return record | {"seconds": time.perf_counter() - started}
+    return record | {"seconds": time.process_time() - started}
 
 
 def cart(split: Split, synthetic: bool) -> dict:

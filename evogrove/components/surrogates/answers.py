@@ -17,6 +17,8 @@ _MAX_SEARCHED_CELLS = 4_000_000
 _MIN_SEARCHED_ROWS = 1000
 _VALIDATION_SHARE = 0.2
 _REAL_SHARE_OF_PICK = 0.5
+_REAL_WEIGHT_IN_SEARCH = 0.3
+"""On rows that it was trained on, a model repeats labels that it would give no new row."""
 
 Ask = Callable[[pd.DataFrame], np.ndarray]
 
@@ -65,4 +67,5 @@ class AnsweredRows:
         """Rows to search on, and rows to choose among its results by."""
         rows = self.mixed(seed)
         searched, validation = hold_out(2 * rows.strata + rows.real, _VALIDATION_SHARE, seed)
-        return rows.take(searched), rows.take(validation).with_real_share(_REAL_SHARE_OF_PICK)
+        lighter = replace(rows, weight=rows.weight * np.where(rows.real, _REAL_WEIGHT_IN_SEARCH, 1))
+        return lighter.take(searched), rows.take(validation).with_real_share(_REAL_SHARE_OF_PICK)
