@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
+from evogrove.components.diagram import draw
 from evogrove.components.ensembles.learners.catalogue import box_type
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.picture import vote_svg
@@ -19,7 +20,11 @@ from evogrove.components.reasons.importance import Importance
 from evogrove.components.surrogates.assessment import Assessment
 from evogrove.components.surrogates.explainer import SurrogateExplainer
 from evogrove.components.surrogates.front import FrontPoint
-from evogrove.components.surrogates.picture import class_mixes, mix_text, surrogate_svg
+from evogrove.components.surrogates.picture import (
+    class_mixes,
+    mix_text,
+    surrogate_card,
+)
 from evogrove.components.surrogates.tree import has_formula
 from evogrove.components.surrogates.wording import points, rules, score_names
 from evogrove.components.tables.schema import Schema
@@ -40,6 +45,7 @@ _PAGES = jinja2.Environment(
     trim_blocks=True,
 )
 _PAGES.filters |= {"number": number_text, "percent": percent_text, "mix": mix_text}
+_PAGES.filters["drawn"] = lambda card: Markup(draw(card, "Decision tree"))
 
 
 def column_table(schema: Schema) -> pd.DataFrame:
@@ -132,7 +138,7 @@ def _panel(point: FrontPoint, assessment: Assessment) -> dict[str, Any]:
     return {
         "point": point,
         "assessment": assessment,
-        "svg": Markup(surrogate_svg(model)),
+        "card": surrogate_card(model),
         "rules": list(zip(rules(model, scores), class_mixes(model), judged, strict=True)),
         "scores": {name: points(score, model.schema) for score, name in scores.items()},
         "has_formula": has_formula(model.tree),
@@ -178,7 +184,6 @@ def tradeoff_report(
         ),
         curve=curve_table(search).rename(columns={"cv_score": "validation score"}),
         shown=shown,
-        picture=Markup(shown.svg or ""),
         other=Markup(vote_svg(search.other_.model.tree)),
         algorithms=table.sort_values("validation score", ascending=False).drop_duplicates(
             ["algorithm", "box type"]

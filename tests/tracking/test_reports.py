@@ -47,6 +47,8 @@ def show(browser, request):
             frame.add_style_tag(content=f"text {{ font-family: {font} }}")
             frame.wait_for_function(f"innerWidth == {width}")
             assert frame.evaluate(PROBLEMS) == []
+            frame.evaluate("document.querySelectorAll('.picture').forEach(p => p.hidden = false)")
+            assert frame.evaluate(PROBLEMS) == []
         return frame
 
     yield show
@@ -77,6 +79,7 @@ def test_an_explanation_is_tidy_and_its_front_can_be_clicked(show, classes, spli
     assert frame.inner_text("h1") == MARKUP
     assert frame.locator(".rules li:visible").count() == explainer.n_leaves_
     assert frame.inner_text(".verdict:visible") == assessments[-1].verdict
+    assert frame.locator(".panel:visible .outline .leaf").count() == explainer.n_leaves_
     assert "chosen" in frame.inner_text("[aria-pressed=true]")
     colours = frame.eval_on_selector_all(
         ".mix span", "spans => spans.map(s => [s.title.split(': ')[0], s.style.background])"

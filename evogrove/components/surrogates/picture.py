@@ -50,13 +50,20 @@ def mix_text(mix: list[ClassShare]) -> str:
 
 
 def surrogate_svg(surrogate: Surrogate) -> str:
+    return draw(surrogate_card(surrogate), "Decision tree")
+
+
+def surrogate_card(surrogate: Surrogate) -> Card:
     said = surrogate.target.strata(surrogate.target.encode(surrogate.leaf_predictions))
     colours = np.array(class_colours(surrogate.target.width))[said].tolist()
     cards = map(_leaf_card, rules(surrogate), class_mixes(surrogate), colours)
-    return tree_svg(surrogate.tree, surrogate.schema, cards)
+    return tree_card(surrogate.tree, surrogate.schema, cards)
 
 
-def tree_svg(tree: Tree, schema: Schema, leaf_cards: Iterator[Card]) -> str:
+def tree_card(
+    tree: Tree, schema: Schema, leaf_cards: Iterator[Card], all_gaps: bool = False
+) -> Card:
+    """With `all_gaps`, a split also says where a missing value goes if training had none."""
     scores = score_names(tree)
 
     def card(node: Tree) -> Card:
@@ -72,9 +79,11 @@ def tree_svg(tree: Tree, schema: Schema, leaf_cards: Iterator[Card]) -> str:
             question = question[1:-1]
         summed = isinstance(test, Below) and test.expression in scores and test.expression
         terms = [f"{worth} {term}" for term, worth in points(summed, schema)] if summed else []
+        if all_gaps and not question.endswith((" is missing", " is known")):
+            terms.append(f"if missing: {'yes' if test.missing == yes else 'no'}")
         return Card(question, terms, children=[("yes", children[yes]), ("no", children[1 - yes])])
 
-    return draw(card(tree), "Decision tree")
+    return card(tree)
 
 
 def _leaf_card(rule: Rule, mix: list[ClassShare], colour: str) -> Card:

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse, special
 from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 
-from evogrove.components.diagram import PALETTE, Card, draw
+from evogrove.components.diagram import PALETTE, Card
 from evogrove.components.tables.schema import Feature
 from evogrove.components.tables.splitting import thinned
 from evogrove.components.tradeoff.discretising import fit_states, state_names, to_states
@@ -103,7 +103,7 @@ class BayesNetwork(WhiteBox):
             "Each column depends on the class and on the column to its left. Add the constant and "
             f"the points that each column's value gives. {outcomes.from_points} The last columns "
             "give the value's probability in each class.",
-            draw(Card("class", colour=PALETTE[0], children=below(_NO_PARENT)), "Bayesian network"),
+            Card("class", colour=PALETTE[0], children=below(_NO_PARENT)),
             pd.DataFrame(rows, columns=["column", "value", "given"])
             .assign(**points, **{f"in {name}": share for name, share in shares})
             .round(3),

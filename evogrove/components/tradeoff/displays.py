@@ -12,7 +12,7 @@ from evogrove.components.ensembles.members.preparation import Preparation
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.number_text import percent_text
 from evogrove.components.surrogates.cart import from_scikit_learn
-from evogrove.components.surrogates.picture import tree_svg
+from evogrove.components.surrogates.picture import tree_card
 from evogrove.components.surrogates.tree import Tree, leaves
 from evogrove.components.surrogates.wording import leaf_conditions
 from evogrove.components.tables.schema import Feature, Schema
@@ -67,8 +67,10 @@ def _tree(tree: Tree, shares: np.ndarray, schema: Schema, outcomes: Outcomes) ->
         )
         for _, label, chance, rows in table.itertuples(index=False)
     )
-    caption = "Start on the left and follow the answers. The rules below place every missing value."
-    return Display(f"{caption} {outcomes.decision}", tree_svg(tree, schema, cards), table)
+    caption = "Start at the first question and follow the answers."
+    return Display(
+        f"{caption} {outcomes.decision}", tree_card(tree, schema, cards, all_gaps=True), table
+    )
 
 
 def _conditions(tree: Tree, schema: Schema) -> list[str]:
@@ -134,7 +136,7 @@ def _model_tree(
         for number, leaf in enumerate(leaves(tree), start=1)
     )
     caption = f"The tree picks a model. {_LINEAR_CAPTION} {outcomes.from_points}"
-    return Display(caption, tree_svg(tree, schema, cards), table)
+    return Display(caption, tree_card(tree, schema, cards, all_gaps=True), table)
 
 
 def _neighbours(model: Ensemble, outcomes: Outcomes, examples: pd.DataFrame) -> Display:

@@ -6,14 +6,27 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 
+from evogrove.components.diagram import Card, draw
+
 
 @dataclass(frozen=True)
 class Display:
     """A model as people read it: a sentence on how, then a picture, a table or both."""
 
     caption: str
-    svg: str | None = None
+    card: Card | None = None
     table: pd.DataFrame | None = None
+
+    @property
+    def svg(self) -> str | None:
+        return self.card and draw(self.card, "The white box")
+
+    @property
+    def beside_picture(self) -> pd.DataFrame | None:
+        """The table, less the rules that the picture shows."""
+        if self.table is None or not (self.card and "if" in self.table):
+            return self.table
+        return None if "prediction" in self.table else self.table.drop(columns="if")
 
 
 class WhiteBox(ClassifierMixin, BaseEstimator):
