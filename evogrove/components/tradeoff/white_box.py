@@ -19,7 +19,7 @@ class Display:
 
     @property
     def svg(self) -> str | None:
-        return self.card and draw(self.card, "The white box")
+        return draw(self.card, "The white box") if self.card else None
 
     @property
     def beside_picture(self) -> pd.DataFrame | None:
