@@ -37,7 +37,7 @@ from evogrove.registry.black_boxes.black_box import BlackBox
 from evogrove.registry.black_boxes.opening import open_black_box
 from evogrove.registry.reference_rows import ReferenceRows
 from evogrove.registry.row_sources import RowSource, model_setting
-from evogrove.tracking.progress import progress
+from evogrove.tracking.progress import progress, say
 from evogrove.tracking.run import JobRun, open_run
 from evogrove.tracking.stream import GenerationStream
 
@@ -66,7 +66,7 @@ def perform(flags: ExplainFlags, source: RowSource | None = None) -> Result:
             if box.kind == "auto":
                 box.predict(rows.train[rows.features].head(2000))
             answers = box.predict(rows.test[rows.features])
-            _check_scores(box, answers)
+            _check_scores(box, answers, output)
             explainer.set_params(
                 for_class=flags.for_class or _positive_class(box, reference, flags.imitate),
                 label_name=rows.target,
@@ -102,10 +102,12 @@ def check_class(for_class: str | None, imitate: str, labels: np.ndarray) -> None
         Subject.of(pd.DataFrame(columns=classes.labels), None, None)
 
 
-def _check_scores(box: BlackBox, answers: np.ndarray) -> None:
+def _check_scores(box: BlackBox, answers: np.ndarray, output: str) -> None:
     """A model that does not say what it is counts as a classifier if it answers only 0 and 1."""
     zeros_and_ones = box.declared_kind == "auto" and set(answers.tolist()) <= {0, 1}
-    if box.kind == "regression" and (box.declared_kind == "labels" or zeros_and_ones):
+    if output == "regression" and (
+        box.declared_kind == "labels" or zeros_and_ones or box.kind != output
+    ):
         raise InputError(LABELS_ARE_NO_SCORES)
 
 
@@ -120,7 +122,12 @@ def _gates(flags: ExplainFlags, assessment: Assessment) -> Gates:
     gates.at_least("test_fidelity", assessment.fidelity, flags.min_fidelity)
     gates.at_least("test_class_fidelity", assessment.class_fidelity, flags.min_class_fidelity)
     if (flags.min_fidelity, flags.min_class_fidelity) != (None, None):
-        if not assessment.beats_majority:
+        unchecked = assessment.unchecked_classes
+        if unchecked and (flags.min_class_fidelity or not assessment.beats_majority):
+            gates.check(
+                f"The model says {listing(unchecked)} for no held-out row. Pass other --test-data."
+            )
+        elif not assessment.beats_majority:
             gates.check("The tree does no better than giving every row the same answer.")
         elif flags.min_class_fidelity and assessment.missing_classes:
             gates.check(f"No rule says {listing(assessment.missing_classes)}.")
@@ -149,6 +156,11 @@ def _explain(
     if not explainer.black_box.own:
         say_decisions(explainer.schema_, [])
     model = explainer.model_
+    if model.subject.is_probability and explainer.for_class is None:
+        say(
+            f"The tree gives the probability of {model.subject.of_class!r}, the second class in "
+            "sort order; --for-class names another."
+        )
     imitated = None if model.subject.is_probability else answers
     assessments = explainer.assess_front(rows.test, predictions=imitated)
     assessment = assessments[[point.model for point in explainer.front_].index(model)]

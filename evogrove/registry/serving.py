@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from mlflow.exceptions import MlflowException
 from mlflow.pyfunc import PythonModel
@@ -11,7 +12,7 @@ from mlflow.pyfunc import PythonModel
 from evogrove.components.errors import InputError, listing
 from evogrove.components.reasons.wording import DEFAULT_REASONS
 from evogrove.components.surrogates.model import Surrogate
-from evogrove.components.surrogates.wording import rules
+from evogrove.components.surrogates.wording import rules_of_rows
 from evogrove.components.target import Classes
 from evogrove.registry.storage import Model, load_model
 
@@ -58,14 +59,16 @@ def answer(
         raise InputError(NO_SURROGATE_THRESHOLD)
     if method == "predict":
         return model.predict(rows)
-    found = rules(model)
-    table = {
-        "prediction": model.leaf_predictions,
-        "rule": [r.number for r in found],
-        "condition": [r.condition for r in found],
-        "agreement": model.leaf_agreements,
-    }
-    return pd.DataFrame(table).iloc[model.leaf_of(rows)].reset_index(drop=True)
+    found = rules_of_rows(model, rows)
+    leaves = np.array([rule.number - 1 for rule in found], int)
+    return pd.DataFrame(
+        {
+            "prediction": model.leaf_predictions[leaves],
+            "rule": leaves + 1,
+            "condition": [rule.condition for rule in found],
+            "agreement": model.leaf_agreements[leaves],
+        }
+    )
 
 
 class ServedModel(PythonModel):

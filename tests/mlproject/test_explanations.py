@@ -82,3 +82,12 @@ def test_our_model_gives_the_same_reasons_served_and_in_a_file(foreign):
     surrogate = mlflow.pyfunc.load_model(explain(result.model_uri).model_uri)
     with pytest.raises(mlflow.MlflowException, match="Ask that model"):
         surrogate.predict(X.head(), params=params)
+
+
+def test_background_columns_are_matched_by_name_for_a_model_that_names_none(foreign):
+    X[["noise", "age", "debt"]].assign(noise=1000).to_csv("turned.csv", index=False)
+    uri = log_function(lambda rows: 10 * rows.debt + 0 * rows.age + 0 * rows.noise).model_uri
+    X.head(5).assign(y=0).to_csv("few.csv", index=False)
+    pd.read_csv("turned.csv").assign(y=0).to_csv("turned.csv", index=False)
+    table = predicted(uri, reasons=1, background="turned.csv", target="y")
+    assert abs(table.baseline[0]) < 2

@@ -1,6 +1,7 @@
 """The few typical rows that a row is compared with."""
 
 import hashlib
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ MIN_ROWS = 2 * CROWD
 RARE_CATEGORY = "(a rare category)"
 _STATISTIC_ROWS = 5000
 _BINS = 8
+_TABLES = 8
 _QUANTILES = (np.arange(ROWS) + 0.5) / ROWS
 
 
@@ -44,10 +46,13 @@ def _bins(cells: pd.Series) -> np.ndarray:
     return np.asarray(factorize(cells)[0] + 1)
 
 
-def made_up_rows(schema: Schema, X: np.ndarray) -> pd.DataFrame | None:
+def made_up_rows(
+    schema: Schema, X: np.ndarray, miss: Callable[[pd.DataFrame], np.ndarray] | None = None
+) -> pd.DataFrame | None:
     """Raw rows that are spread like the encoded `X`, column by column, and are nobody's record.
 
-    None if there are too few rows to hide among.
+    Of a few such tables, the one where the model's scores `miss` their true means least on
+    average. None if there are too few rows to hide among.
     """
     if len(X) < MIN_ROWS:
         return None
@@ -56,20 +61,26 @@ def made_up_rows(schema: Schema, X: np.ndarray) -> pd.DataFrame | None:
     for feature, values, ranks in zip(schema.features, X.T, _correlated_ranks(X).T, strict=True):
         typical = _typical_codes if feature.categories else _typical_numbers
         parts[feature.column][feature.date_part] = typical(values)[ranks]
-    return pd.DataFrame({column.name: _cells(column, part) for column, part in parts.items()})
+    rows = pd.DataFrame({column.name: _cells(column, part) for column, part in parts.items()})
+    best = (
+        np.abs(miss(rows).reshape(_TABLES, ROWS, -1).mean(axis=1)).sum(axis=1).argmin()
+        if miss
+        else 0
+    )
+    return rows.iloc[best * ROWS : (best + 1) * ROWS].reset_index(drop=True)
 
 
 def _correlated_ranks(X: np.ndarray) -> np.ndarray:
-    """Per feature an order of the made-up rows, such that features move together as in `X`."""
+    """Per feature and table an order of the made-up rows, so that features move together."""
     # Seeded by all rows, so that nobody who lacks them can repeat the draws and undo them.
     rng = np.random.default_rng(list(hashlib.sha256(X.tobytes()).digest()))
     ranks = rankdata(np.nan_to_num(X, nan=np.inf), axis=0)
     ranks = (ranks - ranks.mean(axis=0)) / np.maximum(ranks.std(axis=0), 1e-12)
     rows, features = X.shape
-    blends = rng.normal(size=(ROWS, rows)) @ ranks
+    blends = rng.normal(size=(_TABLES, ROWS, rows)) @ ranks
     # With few rows a feature, correlations would describe single rows, and noise drowns them.
     blends += rng.normal(scale=np.sqrt(CROWD * features), size=blends.shape)
-    return np.asarray(blends.argsort(axis=0).argsort(axis=0))
+    return np.asarray(blends.argsort(axis=1).argsort(axis=1)).reshape(-1, features)
 
 
 def _typical_codes(codes: np.ndarray) -> np.ndarray:

@@ -55,6 +55,7 @@ class Assessment:
     headline: str = ""
     beats_majority: bool = False
     faithful: bool = False
+    unchecked_classes: tuple[str, ...] = ()
 
 
 def fidelity_of(model: Surrogate, frame: pd.DataFrame, answers: np.ndarray) -> float:
@@ -118,6 +119,7 @@ def assess(
         headline=verdict.headline,
         beats_majority=verdict.beats_majority,
         faithful=verdict.faithful,
+        unchecked_classes=tuple(verdict.unchecked_classes),
     )
 
 

@@ -27,7 +27,7 @@ from evogrove.components.surrogates.picture import surrogate_svg
 from evogrove.components.surrogates.row_explanation import RowExplanation, explain_by_rule
 from evogrove.components.surrogates.search import presets
 from evogrove.components.surrogates.subject import Reply, Subject
-from evogrove.components.surrogates.wording import rules
+from evogrove.components.surrogates.wording import rules, rules_of_rows
 from evogrove.components.tables.inference import checked_columns
 from evogrove.components.tables.labels import declared_output, is_continuous
 from evogrove.components.tables.splitting import thinned
@@ -226,7 +226,7 @@ class SurrogateExplainer(TableEstimator):
         if len(frame) != 1:
             raise InputError(f"explain_row takes one row, not {len(frame)}.")
         answer = None if self.black_box is None else self._answers(frame).tolist()[0]
-        rule = self.rules_[self.model_.leaf_of(frame)[0]]
+        [rule] = rules_of_rows(self.model_, frame)
         return explain_by_rule(rule, answer, self.classes_ is None)
 
     def contributions(self, X: Any, for_class: Any = None) -> pd.DataFrame:

@@ -20,9 +20,10 @@ def rule_table(model: Surrogate, leaf: np.ndarray, wanted: np.ndarray) -> pd.Dat
     """Per rule, its `rows` and as `fidelity` the share of them that agree; for numbers, their
     `rmse` and the share of the whole variance that this leaves explained.
 
-    `share` is its part of the rows that the tree gives this class (for numbers, of all rows). A
-    `weak` rule is often wrong, and a `thin` one rests on few rows. `hides` names the class of which
-    it takes the largest part under another name, and `hidden_share` is that part.
+    `share` is its part of the rows that the tree gives this class (for numbers, of all rows; for a
+    probability, of its sum). A `weak` rule is often wrong, and a `thin` one rests on few rows.
+    `hides` names the class of which it takes the largest part under another name, and
+    `hidden_share` is that part.
     """
     found, target = rules(model), model.target
     said = target.encode(model.leaf_predictions)
@@ -45,6 +46,8 @@ def rule_table(model: Surrogate, leaf: np.ndarray, wanted: np.ndarray) -> pd.Dat
     table["thin"] = (rows < MIN_JUDGED_ROWS) | (fitted_rows < _MIN_FITTED_ROWS)
     table["share"] = rows / np.maximum(np.bincount(alike, rows)[alike], 1)
     if not isinstance(target, Classes):
+        if model.subject.is_probability:
+            table["share"] = np.bincount(leaf, wanted, len(found)) / max(wanted.sum(), 1e-24)
         return table.assign(rmse=np.sqrt(error))
     counts = class_counts(leaf, wanted % (target.width + 1), len(found), target.width + 1)
     parts = counts / np.maximum(counts.sum(axis=0), 1)

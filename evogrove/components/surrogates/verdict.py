@@ -44,10 +44,20 @@ class Verdict:
         named = set(self.per_leaf.prediction)
         return [name for name in self._classes if name not in named]
 
+    @cached_property
+    def unchecked_classes(self) -> list[str]:
+        """Those of the model that it gives no held-out row."""
+        held_out = set(self.per_class["class"][self.per_class.rows > 0])
+        return [name for name in self._classes if name not in held_out]
+
     @property
     def faithful(self) -> bool:
+        return self._close and self.beats_majority and not self.unchecked_classes
+
+    @property
+    def _close(self) -> bool:
         close = self.fidelity.overall >= FAITHFUL and self.fidelity.weakest >= RELIABLE
-        return close and self.beats_majority and not self.missing_classes
+        return close and not self.missing_classes
 
     @cached_property
     def weakest(self) -> pd.Series | None:
@@ -90,6 +100,8 @@ class Verdict:
         return "This tree is not faithful to the model: it"
 
     def _opening(self) -> str:
+        if self._close and self.unchecked_classes:
+            return "These held-out rows cannot show whether this tree is faithful."
         if not self.beats_majority:
             constant = "the mean" if self.model.classes is None else "the commonest answer"
             return f"{self._unfaithful} does no better than always giving {constant}."
@@ -109,8 +121,7 @@ class Verdict:
         if self.missing_classes:
             remedy = "; --for-class explains one class against the rest" * (len(self._classes) > 2)
             yield f"No rule says {_listed(map(self._named, self.missing_classes), 'or')}{remedy}."
-        held_out = set(self.per_class["class"])
-        if unseen := [name for name in self._classes if name not in held_out]:
+        if unseen := self.unchecked_classes:
             yield (
                 f"The model says {_listed(map(self._named, unseen), 'or')} for no held-out row, so "
                 "that is unchecked."
@@ -122,7 +133,8 @@ class Verdict:
             return
         if len(weak := table[table.weak]):
             if self.model.classes is None:
-                weight = f"{percent_text(weak.share.sum())} of the rows"
+                whole = "all the probability" if self.model.subject.is_probability else "the rows"
+                weight = f"{percent_text(weak.share.sum())} of {whole}"
             else:
                 shares = weak.groupby("prediction").share.sum().sort_values(ascending=False)
                 weight = _listed(

@@ -2,8 +2,13 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from itertools import compress
 from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from evogrove.components.number_text import number_text
 from evogrove.components.surrogates.expressions import (
@@ -26,6 +31,7 @@ from evogrove.components.surrogates.tree import (
     Test,
     Tree,
     features_of,
+    leaf_positions,
     nodes,
 )
 from evogrove.components.tables.dates import day_text
@@ -48,7 +54,7 @@ class Rule:
     leaf: Leaf
     outcome: str = ""
 
-    @property
+    @cached_property
     def condition(self) -> str:
         return " and ".join(self.conditions) or "always"
 
@@ -72,6 +78,21 @@ def rules(surrogate: Surrogate, scores: ScoreNames | None = None) -> list[Rule]:
 
 def leaf_conditions(tree: Tree, schema: Schema) -> list[str]:
     return [" and ".join(conditions(turns, schema)) or "always" for turns, _ in _ways(tree, ())]
+
+
+def rules_of_rows(surrogate: Surrogate, frame: pd.DataFrame) -> list[Rule]:
+    """Each row's rule, which also names a gap in a column that had none in training."""
+    schema, used = surrogate.schema, surrogate.used_features
+    X = schema.encode(frame)
+
+    @cache
+    def worded(gaps: tuple[bool, ...]) -> list[Rule]:
+        names = {schema.features[n].column.name for n in compress(used, gaps)}
+        columns = (replace(c, incomplete=c.incomplete or c.name in names) for c in schema.columns)
+        return rules(replace(surrogate, schema=Schema(tuple(columns))))
+
+    pairs = zip(np.isnan(X[:, used]).tolist(), leaf_positions(surrogate.tree, X), strict=True)
+    return [worded(tuple(gaps))[leaf] for gaps, leaf in pairs]
 
 
 def _outcome(surrogate: Surrogate, prediction: Any) -> str:

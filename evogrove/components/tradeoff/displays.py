@@ -21,6 +21,7 @@ from evogrove.components.tradeoff.model_tree import LogisticModelTree
 from evogrove.components.tradeoff.outcomes import Outcomes, significant
 from evogrove.components.tradeoff.white_box import Display
 
+_CODINGS: dict[str | None, str] = {"date": " in days since 1970", "weekday": " from 1 for Monday"}
 _LINEAR_CAPTION = (
     "Multiply each term by its coefficient and add the constant. A condition counts as 1 or 0, "
     "and a missing number as the value beside it."
@@ -109,10 +110,8 @@ def _coefficients(
     logs = np.c_[0 * logs, logs] if logs.shape[1] == 1 else logs
     strength = np.abs(logs[1:]).max(axis=1)
     order = np.argsort(-strength, kind="stable")[: np.count_nonzero(strength)]
-    dates = {feature.name for feature in schema.features if feature.date_part == "date"}
-    names = [
-        f"{name} (days since 1970)" if name in dates else name for name in preparation.names(schema)
-    ]
+    coding = {feature.name: _CODINGS.get(feature.date_part, "") for feature in schema.features}
+    names = [name + coding.get(name, "") for name in preparation.names(schema)]
     table: dict[str, Any] = {"term": ["(constant)", *(names[n] for n in order)]}
     constants = outcomes.points(logs[0], constant=True)
     for heading, points in outcomes.points(logs[1:]).items():

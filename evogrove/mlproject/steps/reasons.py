@@ -90,6 +90,8 @@ def _against_found_rows(
 
 
 def _named_like(background: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+    if set(background) == set(rows):
+        return background[rows.columns]
     if background.shape[1] != rows.shape[1]:
         raise InputError(
             f"The model reads {rows.shape[1]} columns of --data, and {background.shape[1]} of the "

@@ -91,3 +91,17 @@ def test_a_formula_that_gains_little_gives_way_to_plain_splits():
 def test_a_regressors_rule_on_few_rows_is_flagged():
     explainer = quick(lambda rows: np.where(rows.debt > 2.7, 500.5, 0.5), task="regression").fit(X)
     assert "Few rows bear out rule" in explainer.assess(X_NEW).verdict
+
+
+@pytest.mark.parametrize(("box", "rare"), [(frauds, "fraud"), (grades, "e")])
+def test_without_a_held_out_row_of_a_class_there_is_no_verdict(box, rare):
+    judged = quick(box).fit(X).assess(X_NEW[X_NEW.debt < 0.3 + (rare == "e")].query("age > -2"))
+    assert rare in judged.unchecked_classes
+    assert judged.verdict.startswith("These held-out rows cannot show")
+    assert not judged.faithful
+
+
+def test_a_rows_rule_names_a_gap_that_training_never_met():
+    explainer = quick(frauds, max_complexity=1).fit(X)
+    assert "or debt is missing" in explainer.explain_row(X.head(1).assign(debt=np.nan)).path[0]
+    assert "missing" not in explainer.explain_row(X.head(1)).path[0]

@@ -1,6 +1,7 @@
 """From a search's best tree to a model: refit it, calibrate it and choose its decision."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from evogrove.components.budget import Budget
 from evogrove.components.ensembles.calibration import fit_final_calibration
@@ -31,7 +32,7 @@ def finish(
             shares, rows.y, rows.loss_weights, isinstance(tree, Vote), additive
         )
         decision = goal.choose(calibration.apply(shares), rows.y, rows.loss_weights)
-    return Ensemble(
+    model = Ensemble(
         schema=schema,
         target=data.target,
         class_shares=data.class_shares,
@@ -43,8 +44,9 @@ def finish(
         decision=decision,
         monotone=dict(monotone or {}),
         class_weights=data.class_weights,
-        background=made_up_rows(schema, data.X),
     )
+    typical = made_up_rows(schema, data.X, lambda t: model.predict_proba(t) - model.class_shares)
+    return replace(model, background=typical)
 
 
 def validation_score(model: Ensemble, evaluator: Evaluator) -> float:
