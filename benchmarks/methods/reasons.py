@@ -50,7 +50,8 @@ def _served(model, rows: pd.DataFrame) -> float:
     with tempfile.TemporaryDirectory() as scratch:
         write_model(model, Path(scratch, "model"), rows)
         served = mlflow.pyfunc.load_model(f"{scratch}/model")
-    times = []
+    kinds = {c.name: "str" if c.categories else float for c in model.schema.used}
+    rows, times = rows.astype(kinds), []
     for position in range(len(rows)):
         started = time.process_time()
         served.predict(rows.iloc[[position]], params={"predict_method": "predict_reasons"})
