@@ -7,12 +7,13 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, check_array, estimator_html_repr
+from sklearn.utils import Tags, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
 from evogrove.components import settings
-from evogrove.components.errors import InputError, listing
+from evogrove.components.errors import InputError
 from evogrove.components.limits import check_size
+from evogrove.components.tables.frames import as_frame, has_names
 from evogrove.components.tables.inference import infer_schema
 from evogrove.components.tables.schema import Schema
 
@@ -20,7 +21,7 @@ from evogrove.components.tables.schema import Schema
 # As a dataclass it gets the explicit constructor that scikit-learn reads its parameters from.
 @dataclass(kw_only=True, eq=False, repr=False)
 class TableEstimator(BaseEstimator):
-    """Takes DataFrames by column name, and arrays by position."""
+    """Takes frames of any library by column name, and arrays by position."""
 
     preset: str = "default"
     time_budget: float | None = None
@@ -43,13 +44,15 @@ class TableEstimator(BaseEstimator):
         return infer_schema(frame, self.categorical, self.drop, self.day_first)
 
     def _training_frame(self, X: Any) -> pd.DataFrame:
-        frame = _as_frame(X)
+        frame = as_frame(X)
         if len(frame) < 2:
             raise InputError(f"There are too few rows (n_samples={len(frame)}). Give more.")
         check_size("The table", rows=len(frame), columns=frame.shape[1])
         self.n_features_in_ = frame.shape[1]
         self._column_names = list(frame.columns)
-        if isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns):
+        self._has_names = has_names(X)
+        labels = X.columns if isinstance(X, pd.DataFrame) else ()
+        if self._has_names and all(isinstance(name, str) for name in labels):
             self.feature_names_in_ = np.array(self._column_names, dtype=object)
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
@@ -57,8 +60,9 @@ class TableEstimator(BaseEstimator):
 
     def _new_frame(self, X: Any) -> pd.DataFrame:
         check_is_fitted(self, "model_")
-        frame = _as_frame(X)
-        if isinstance(X, pd.DataFrame) and hasattr(self, "feature_names_in_"):
+        frame = as_frame(X)
+        shared = getattr(self, "_has_names", False) and frame.columns.isin(self._column_names).any()
+        if has_names(X) and (shared or hasattr(self, "feature_names_in_")):
             return frame
         if frame.shape[1] != self.n_features_in_:
             raise InputError(
@@ -78,16 +82,5 @@ class TableEstimator(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
         return tags
-
-
-def _as_frame(X: Any) -> pd.DataFrame:
-    if not isinstance(X, pd.DataFrame):
-        array = check_array(X, dtype=None, ensure_all_finite=False)
-        return pd.DataFrame(array, columns=[f"x{n}" for n in range(array.shape[1])], copy=False)
-    frame = X.rename(columns=str)
-    if frame.columns.has_duplicates:
-        repeated = frame.columns[frame.columns.duplicated()].unique()
-        raise InputError(f"Several columns are named {listing(repeated)}. Rename them.")
-    return frame

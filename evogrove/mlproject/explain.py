@@ -61,7 +61,7 @@ def perform(flags: ExplainFlags, source: RowSource | None = None) -> Result:
     )
     with recording_obstacles(reference):
         source = source or locate_rows(reference, flags.data, flags.data_map)
-        with open_black_box(reference, flags.env_manager, output) as box:
+        with open_black_box(reference, flags.env_manager, output, flags.day_first) as box:
             rows = load_rows(source, box, flags, model_setting(reference, "evogrove.target"))
             if box.kind == "auto":
                 box.predict(rows.train[rows.features].head(2000))
@@ -164,7 +164,7 @@ def _explain(
     imitated = None if model.subject.is_probability else answers
     assessments = explainer.assess_front(rows.test, predictions=imitated)
     assessment = assessments[[point.model for point in explainer.front_].index(model)]
-    drift = measure_drift(reference, model, rows.test, answers, rows.target, flags.env_manager)
+    drift = measure_drift(reference, model, rows.test, answers, rows.target, flags)
     left = None if flags.query_budget is None else flags.query_budget - explainer.n_queries_
     importance = column_importance(
         explainer.black_box, rows.test[rows.features], model.subject.of_class, left

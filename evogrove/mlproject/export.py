@@ -13,7 +13,7 @@ from evogrove.mlproject.result import Result
 from evogrove.mlproject.steps import delivery
 from evogrove.mlproject.steps.exporting import log_export
 from evogrove.mlproject.steps.gates import tag_gate
-from evogrove.mlproject.steps.reading import read_options
+from evogrove.mlproject.steps.reading import options_for
 from evogrove.registry import packaging, versions
 from evogrove.registry.black_boxes.opening import load_own
 from evogrove.registry.exports.catalogue import FORMATS, export
@@ -68,9 +68,7 @@ def _checked_output(flags: ExportFlags) -> Path | None:
 def _rows_to_check(
     reference: versions.ModelReference, model: Model, flags: ExportFlags
 ) -> pd.DataFrame:
-    found = find_rows(reference, flags.data, None).read(
-        read_options(flags, model.schema.text_columns)
-    )
+    found = find_rows(reference, flags.data, None).read(options_for(model.schema, flags))
     rows = pd.concat([found.test, found.rows], ignore_index=True).head(_CHECKED_ROWS)
     model.schema.encode(rows)  # names an absent column before the run starts
     return rows

@@ -52,9 +52,11 @@ class Reading(Common):
     """Reading files (worked out if not given)"""
 
     delimiter: str | None = flag(
-        default=None, help="What separates cells: one character, or 'tab'."
+        default=None, help="What separates cells: one character, 'tab' or 'whitespace'."
     )
+    quote: str | None = flag(default=None, help="What encloses cells: double, single or none.")
     decimal: str | None = flag(default=None, help="The decimal mark: '.' or ','.")
+    day_first: bool | None = flag(default=None, help="Whether 01/02/2024 is in February.")
     encoding: str | None = flag(default=None, help="The file's encoding, such as cp1252.")
     header: bool | None = flag(default=None, help="Whether the first row names the columns.")
     skip_rows: int | None = flag(default=None, help="Rows to skip above the table.")
@@ -75,7 +77,6 @@ class Rows(Reading):
         default=None, help="Comma-separated columns to take as categories."
     )
     drop: str | None = flag(default=None, help="Comma-separated columns to leave out.")
-    day_first: bool | None = flag(default=None, help="Whether 01/02/2024 is in February.")
     reference_rows: int = flag(default=5000, help=_REFERENCE_ROWS)
     model_name: str | None = flag(default=None, help="Register the result under this name.")
     output: str | None = flag(

@@ -14,11 +14,12 @@ from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.tables.files.reading import read_chunks
 from evogrove.components.tables.files.writing import write_chunks
 from evogrove.components.tables.inference import checked_columns
+from evogrove.components.tables.strangers import Strangers
 from evogrove.components.target import Classes
 from evogrove.mlproject.flags import PredictFlags
 from evogrove.mlproject.result import Result
 from evogrove.mlproject.steps.delivery import checked_output_path
-from evogrove.mlproject.steps.reading import data_name, read_options
+from evogrove.mlproject.steps.reading import data_name, options_for
 from evogrove.mlproject.steps.reasons import Reasons, reason_giver
 from evogrove.registry import packaging, versions
 from evogrove.registry.black_boxes.black_box import BlackBox
@@ -45,7 +46,7 @@ def perform(flags: PredictFlags) -> Result:
     name = f"predict {data_name(flags.data)} with {reference.title}"
     with (
         local_file(flags.data) as path,
-        open_black_box(reference, flags.env_manager, flags.model_output) as box,
+        open_black_box(reference, flags.env_manager, flags.model_output, flags.day_first) as box,
     ):
         if flags.rules and not isinstance(box.own, Surrogate):
             raise InputError(
@@ -85,20 +86,22 @@ def perform(flags: PredictFlags) -> Result:
 def _predictions(
     box: BlackBox, path: str, flags: PredictFlags, reasons: Reasons | None
 ) -> Iterator[pd.DataFrame]:
-    options = read_options(flags, box.text_columns)
-    first = next(read_chunks(path, options), None)
+    options = options_for(box, flags, every_row=True)
+    first = next(read_chunks(path, replace(options, tell=lambda note: None)), None)
     if first is None or first.empty:
         return
     features = box.feature_columns(first, flags.target)
     kept = checked_columns(flags.keep, first.columns)
-    # Copied cells stay as they are written, and so have one type in all chunks.
+    strangers = Strangers(box.known_columns)
     decide, needs_shares = None, flags.probabilities or flags.threshold is not None
+    # Copied cells stay as they are written, and so have one type in all chunks.
     for chunk in read_chunks(
         path, replace(options, text_columns=options.text_columns | (kept - set(features)))
     ):
         if chunk.empty:
             continue
         rows = chunk.reindex(columns=features).reset_index(drop=True)
+        strangers.count(rows)
         parts = [
             chunk.reindex(columns=[name for name in first if name in kept]).reset_index(drop=True)
         ]
@@ -118,6 +121,8 @@ def _predictions(
         if reasons:
             parts.append(reasons(rows))
         yield pd.concat(parts, axis="columns")
+    for warning in strangers.warnings():
+        say(f"Warning: {warning}")
 
 
 def _thresholded(

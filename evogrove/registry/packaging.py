@@ -68,10 +68,13 @@ def write_model(model: Model, folder: Path, rows: pd.DataFrame | None = None) ->
 
 
 def input_schema(schema: Schema) -> MlflowSchema:
-    """Integers are double and booleans string, since MLflow's own types mishandle nulls."""
+    """Integers are double and booleans string, since MLflow's own types mishandle nulls.
+
+    A number that was spelt with units or marks is a string, since double would refuse that text.
+    """
     return MlflowSchema(
         [
-            ColSpec("double" if column.kind == "number" else "string", column.name)
+            ColSpec("string" if column.takes_text else "double", column.name)
             for column in schema.used
         ]
     )
@@ -85,7 +88,10 @@ def input_example(schema: Schema, rows: pd.DataFrame | None) -> pd.DataFrame:
             numbers = (
                 np.zeros(1) if rows is None else column.encode(rows[column.name].head(1000))[0]
             )
-            values[column.name] = float(f"{np.median(np.nan_to_num(numbers)):.3g}")
+            typical = column.origin + float(
+                f"{np.median(np.nan_to_num(numbers)) - column.origin:.3g}"
+            )
+            values[column.name] = f"{typical:.0f}" if column.takes_text else typical
         else:
             values[column.name] = "2024-01-31" if column.kind == "date" else column.categories[0]
     return pd.DataFrame([values])

@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
+from evogrove.components.tables.cells import OTHER
 from evogrove.components.tables.dates import day_text
-from evogrove.components.tables.schema import OTHER, Column, Schema, factorize
+from evogrove.components.tables.schema import Column, Schema
 from evogrove.components.tables.splitting import thinned
+from evogrove.components.tables.values import factorize
 
 ROWS = 32
 CROWD = 10
@@ -132,9 +134,11 @@ def _holders(values: np.ndarray) -> np.ndarray:
 
 def _cells(column: Column, parts: dict[str | None, np.ndarray]) -> np.ndarray | list[str | None]:
     if column.kind == "number":
-        return parts[None]
+        return parts[None] + column.origin
     if column.kind == "date":
-        days = np.floor(parts["date"]) + np.nan_to_num(parts.get("hour", 0)) / 24
+        days = parts["date"] + column.origin
+        if not column.origin:
+            days = np.floor(days) + np.nan_to_num(parts.get("hour", 0)) / 24
         return [None if np.isnan(day) else day_text(day) for day in days]
     names = dict(enumerate(column.categories)) | {OTHER: RARE_CATEGORY}
     return [None if np.isnan(code) else names[int(code)] for code in parts[None]]

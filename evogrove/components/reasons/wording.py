@@ -1,13 +1,14 @@
 """A row's largest contributions, in words."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
 from evogrove.components.number_text import number_text
 from evogrove.components.reasons.attribution import Attribution
 from evogrove.components.settings import check_count
-from evogrove.components.tables.cells import category_text
-from evogrove.components.tables.schema import OTHER
+from evogrove.components.tables.cells import OTHER, RETYPED, category_text
 
 DEFAULT_REASONS = 3
 _TAIL = 0.3
@@ -33,6 +34,7 @@ def reasons_table(
     values = np.where(np.abs(values) > noise, values, 0.0)
     ranked = np.argsort(-np.abs(values), axis=1, kind="stable")[:, :count]
     features = attribution.features(rows)
+    rows = attribution.schema.typed(rows) if attribution.schema else rows
     words = {c: _cell_words(attribution, c, rows, features) for c in np.unique(ranked).tolist()}
     for place, columns in enumerate(ranked.T, start=1):
         sizes = values[np.arange(len(rows)), columns]
@@ -62,7 +64,9 @@ def _cell_words(
         if kind not in _ENDS or isinstance(read, str):
             unseen = attribution.schema and read == OTHER
             return f"{text} (a rare or new value)" if unseen else text
-        text = number_text(float(text), 12) if kind == "number" else text.removesuffix(" 00:00:00")
+        if kind == "number" and not isinstance(cell, str) and re.fullmatch(RETYPED, text):
+            text = number_text(float(text), 15)
+        text = text.removesuffix(" 00:00:00")
         below = np.sign(read - known).mean() / 2 + 0.5 if len(known) else 0.5
         return text if _TAIL < below < 1 - _TAIL else f"{_ENDS[kind][int(below > 0.5)]} ({text})"
 

@@ -1,6 +1,7 @@
 """CART trees of every size, as the yardstick for an explanation."""
 
 import math
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -31,7 +32,7 @@ class Cart:
 
     @cached_property
     def _grown(self) -> list[tuple[DecisionTreeRegressor, Preparation]]:
-        X = self._rows.X.astype(np.float32)
+        X = (self._rows.X - self._schema.origins).astype(np.float32)
         preparation = fit_preparation(X, self._schema.category_counts, "median", None)
         # On one-hot classes, a regression tree makes the splits that Gini impurity does.
         X, y = preparation.apply(X), self._rows.target.truth(self._rows.y)
@@ -39,9 +40,21 @@ class Cart:
         with without_autologging():
             return [(clone(tree).fit(X, y, weights), preparation) for weights in self._weights]
 
+    def _moved(self, tree: Tree) -> Tree:
+        """Back from the origins."""
+        if isinstance(tree, Leaf):
+            return tree
+        test = tree.test
+        if isinstance(test, Below) and isinstance(test.expression, Value):
+            origin = self._schema.origins[test.expression.feature]
+            test = replace(test, threshold=test.threshold + origin)
+        return Split(test, tuple(map(self._moved, tree.children)))
+
     def of_size(self, splits: float) -> list[Surrogate]:
         return [
-            Surrogate(self._schema, self._rows.target, from_scikit_learn(*grown, int(splits)))
+            Surrogate(
+                self._schema, self._rows.target, self._moved(from_scikit_learn(*grown, int(splits)))
+            )
             for grown in self._grown
         ]
 

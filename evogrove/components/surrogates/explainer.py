@@ -28,6 +28,7 @@ from evogrove.components.surrogates.row_explanation import RowExplanation, expla
 from evogrove.components.surrogates.search import presets
 from evogrove.components.surrogates.subject import Reply, Subject
 from evogrove.components.surrogates.wording import rules, rules_of_rows
+from evogrove.components.tables.frames import Form, has_names
 from evogrove.components.tables.inference import checked_columns
 from evogrove.components.tables.labels import declared_output, is_continuous
 from evogrove.components.tables.splitting import thinned
@@ -123,7 +124,7 @@ class SurrogateExplainer(TableEstimator):
         self.check_settings()
         frame = self._training_frame(X)
         seed = settings.draw_seed(self.random_state)
-        self._given_columns = list(X.columns) if isinstance(X, pd.DataFrame) else None
+        self._form = Form(X)
         self.schema_ = self._infer_schema(frame)
         self._typical = frame.iloc[thinned(len(frame), _TYPICAL_ROWS)]
         options, reply = self._options(), self._reply(frame, y if self.black_box is None else None)
@@ -222,7 +223,7 @@ class SurrogateExplainer(TableEstimator):
         """Why one row (a mapping, Series, one-row DataFrame or array) gets its prediction."""
         if isinstance(row, Mapping | pd.Series):
             row = pd.DataFrame([dict(row)]).infer_objects()
-        frame = self._new_frame(row if isinstance(row, pd.DataFrame) else np.atleast_2d(row))
+        frame = self._new_frame(row if has_names(row) else np.atleast_2d(row))
         if len(frame) != 1:
             raise InputError(f"explain_row takes one row, not {len(frame)}.")
         answer = None if self.black_box is None else self._answers(frame).tolist()[0]
@@ -308,9 +309,7 @@ class SurrogateExplainer(TableEstimator):
 
     def _as_given(self, rows: pd.DataFrame) -> Any:
         """The black box gets rows in the form in which `fit` got them."""
-        if self._given_columns is None:
-            return rows.to_numpy()
-        return rows[self._column_names].set_axis(self._given_columns, axis="columns")
+        return self._form.of(rows[self._column_names])
 
     def _answers(self, frame: pd.DataFrame, given: Any = None) -> np.ndarray:
         return self._subject.answers(self._reply(frame, given))

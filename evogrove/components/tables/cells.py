@@ -1,18 +1,69 @@
-"""How the text of a cell is understood, in files and in requests alike."""
+"""What is missing, and which category a cell means. Exported scripts carry a copy of this."""
 
-import numpy as np
+import numbers
+import re
+import unicodedata
+from collections.abc import Iterable
+from decimal import Decimal
 
 MISSING_TEXT = frozenset(
     {"", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "\\N"}
 )
-LARGEST_NUMBER = float(np.finfo(np.float32).max)
-"""Anything larger, infinities included, counts as missing."""
+LARGEST_NUMBER = 3.4028234663852886e38
+"""Single precision's. Anything larger, infinities included, counts as missing."""
+BOOLEAN_CODES = {"false": 0, "0": 0, "no": 0, "true": 1, "1": 1, "yes": 1}
+OTHER = -1
+"""The code of a category that is not listed."""
+RETYPED = r"-?(0|[1-9]\d*)(\.0+|\.\d*[1-9])?([eE][+-]\d\d)?"
+"""A number as programs write it; 007, 3.10 and 5% are somebody's own spelling."""
 
 
 def category_text(value: object) -> str:
     """One spelling per category, whether it arrives as 3, 3.0 or " 3"."""
-    if isinstance(value, bool | np.bool_):
+    if type(value).__name__ == "bool":
         return "true" if value else "false"
-    if isinstance(value, float | np.floating) and float(value).is_integer():
-        return str(int(value))
+    if isinstance(value, numbers.Real) and float(value).is_integer():
+        return str(int(value))  # type: ignore[call-overload]
     return str(value).strip()
+
+
+def folded(text: str) -> str:
+    """The same for all letter cases and Unicode forms, and for 2 and 2.0."""
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", unicodedata.normalize("NFKC", text).casefold())
+
+
+class Categories:
+    """Finds a cell among `names`, commonest first, also after another program has retyped it.
+
+    If they are `coded`, they were numbers, and any spelling of a number will do.
+    """
+
+    def __init__(self, names: Iterable[str], coded: bool = False) -> None:
+        self.names = list(names)
+        self._exact = {name: code for code, name in enumerate(self.names)}
+        self._folded = {folded(name): code for name, code in reversed(self._exact.items())}
+        self._coded = coded
+        self._by_number: dict[Decimal | float, int] = {}
+        for name, code in self._exact.items():
+            if (number := _number_in(name)) is not None:
+                keys: set[Decimal | float] = {number, float(number)}
+                for key in keys:
+                    self._by_number[key] = OTHER if key in self._by_number else code
+
+    def code(self, value: object) -> int:
+        text = category_text(value)
+        if (code := self._exact.get(text, self._folded.get(folded(text)))) is not None:
+            return code
+        if (self._coded or re.fullmatch(RETYPED, text)) and (
+            number := _number_in(text)
+        ) is not None:
+            rounded = isinstance(value, float) or "e" in text.lower()
+            return self._by_number.get(float(number) if rounded else number, OTHER)
+        return OTHER
+
+
+def _number_in(text: str) -> Decimal | None:
+    bare = re.sub(r"[$€£¥%\s]", "", text)
+    grouped = re.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", bare)
+    bare = bare.replace(",", "" if grouped else ".")
+    return Decimal(bare) if re.fullmatch(r"[+-]?\d*\.?\d+([eE][+-]?\d{1,3})?", bare) else None

@@ -6,19 +6,38 @@ from collections.abc import Collection, Iterable
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from evogrove.components.errors import InputError, unknown_name
-from evogrove.components.tables.cells import MISSING_TEXT, category_text
-from evogrove.components.tables.dates import DATE_PARTS, ISO, find_date_format, parse_dates
-from evogrove.components.tables.files.column_types import looks_numeric
-from evogrove.components.tables.schema import Column, Schema, factorize
+from evogrove.components.tables.cells import MISSING_TEXT, RETYPED, category_text
+from evogrove.components.tables.clocks import HOURS_FIRST, find_clock
+from evogrove.components.tables.counters import is_counter
+from evogrove.components.tables.dates import DATE_PARTS, ISO, find_date_format, read_dates
+from evogrove.components.tables.schema import Column, Schema
+from evogrove.components.tables.spelling import (
+    CODE,
+    PLAIN,
+    NumberText,
+    Spelling,
+    any_match,
+    remembered,
+)
+from evogrove.components.tables.values import factorize, read_numbers
+from evogrove.components.tables.variants import merged
 
 MAX_CATEGORIES = 250
 _ROWS_TO_JUDGE = 20
 _ID_NAME = re.compile(
-    r"(?i:(^|[ _.-])(id|key|uuid|index|row(_?(num(ber)?|no))?)$|^id[ _.-])|[a-z](Id|ID)$"
+    r"(?i:(^|[ _.-])(id|key|uuid|index|row([_. ]?(num(ber)?|no|names?))?)$|^id[ _.-])|[a-z](Id|ID)$"
 )
-_PLAIN_NUMBER = re.compile(r"[+-]?((0|[1-9]\d{0,17})(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
+_COUNTER_NAME = re.compile(
+    r"(?i)(unnamed: 0(\.\d)?|(__index_)?level_0_*|column_1|\.\.\.1|x|#|obs|"
+    r"(s[rl]?|serial)?[. _]*n[or]\.?)"
+)
+_UNIT = re.compile(r"^[(+-]?([A-Z]{3}(?= )|[A-Z]{1,2}\$)|\d ?([^\W\d_°]{2,8}|°[CF]?|[gmslK])\)?$")
+_NUMBER_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal")
+_COARSE = 4096
+"""Numbers that are this many times their spread keep too few levels in single precision."""
 
 
 def infer_schema(
@@ -28,10 +47,11 @@ def infer_schema(
     day_first: bool | None = None,
 ) -> Schema:
     forced, dropped = (checked_columns(names, frame.columns) for names in (categorical, drop))
+    spellings = remembered(frame)
     columns = [
         Column(name, "left out", "on request")
         if name in dropped
-        else _decide(name, values, name in forced, day_first)
+        else _decide(name, values, name in forced, day_first, spellings.get(name, PLAIN))
         for name, values in frame.items()
     ]
     schema = Schema(tuple(columns))
@@ -55,14 +75,17 @@ def checked_columns(names: Iterable[str] | None, known: Collection[str]) -> set[
     return checked
 
 
-def _decide(name: str, values: pd.Series, forced: bool, day_first: bool | None) -> Column:
-    if values.dtype == object:
-        values = values.infer_objects()
-    if pd.api.types.is_datetime64_any_dtype(values) and not forced:
-        return _date(name, values, ISO)
-    numeric = pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values)
-    if numeric and not forced:
-        return _number(name, values.to_numpy(float, na_value=np.nan))
+def _decide(
+    name: str, values: pd.Series, forced: bool, day_first: bool | None, spelling: Spelling
+) -> Column:
+    kind = pd.api.types.infer_dtype(values)
+    if not forced:
+        if kind in ("datetime64", "datetime", "date", "period"):
+            return _date(name, values, ISO)
+        if kind in ("timedelta64", "timedelta", "time"):
+            return _number(name, values, Spelling(clock=HOURS_FIRST))
+        if kind in _NUMBER_OBJECTS:
+            return _number(name, values, spelling)
     positions, distinct = factorize(values)
     counts: Counter[str] = Counter()
     for value, count in zip(distinct, np.bincount(positions[positions >= 0]).tolist(), strict=True):
@@ -74,51 +97,77 @@ def _decide(name: str, values: pd.Series, forced: bool, day_first: bool | None) 
     if {text.lower() for text in counts} <= {"true", "false"}:
         return Column(name, "boolean", categories=("false", "true"), incomplete=incomplete)
     coded = not any(isinstance(value, str) for value in distinct) and all(
-        map(looks_numeric, counts)
+        re.fullmatch(RETYPED, text) for text in counts
     )
     if not forced and not coded and (special := _special_text(name, values, counts, day_first)):
         return special
-    ranked = sorted(counts, key=lambda text: (-counts[text], text))
-    note = f"{len(ranked)} categories"
+    return _category(name, counts, coded, incomplete)
+
+
+def _category(name: str, counts: Counter[str], coded: bool, incomplete: bool) -> Column:
+    variants, totals = merged(counts), Counter[str]()
+    for text, count in counts.items():
+        totals[variants.get(text, text)] += count
+    ranked = sorted(totals, key=lambda text: (-totals[text], text))
+    listed, note = dict.fromkeys(ranked[:MAX_CATEGORIES]), f"{len(ranked)} categories"
     if len(ranked) > MAX_CATEGORIES:
         note += f"; the {MAX_CATEGORIES} commonest are told apart"
+    for variant, usual in list(variants.items())[:1]:
+        note += f"; {variant!r} counts as {usual!r}" + ", and so on" * (len(variants) > 1)
+    # Values that occur once show how many new ones to expect.
+    matched = sum(totals[text] for text in listed if totals[text] > 1)
     return Column(
-        name, "category", note, tuple(ranked[:MAX_CATEGORIES]), coded, incomplete=incomplete
-    )
+        name, "category", note, tuple(listed), coded, incomplete=incomplete,
+        variants=tuple(variant for variant, usual in variants.items() if usual in listed),
+        unlisted=round(1 - matched / totals.total(), 3),
+    )  # fmt: skip
 
 
-def _number(name: str, numbers: np.ndarray) -> Column:
+def _number(name: str, values: pd.Series, spelling: Spelling) -> Column:
+    numbers = read_numbers(values, spelling)
     finite = numbers[np.isfinite(numbers)]
     if not len(finite) or (len(finite) == len(numbers) and finite.min() == finite.max()):
         return Column(name, "left out", "constant" if len(finite) else "empty")
-    named_like_id = len(finite) >= _ROWS_TO_JUDGE and _ID_NAME.search(name)
-    if named_like_id and (finite % 1 == 0).all() and len(np.unique(finite)) > 0.95 * len(finite):
-        return Column(name, "left out", "identifier")
+    if len(finite) >= _ROWS_TO_JUDGE and (finite % 1 == 0).all():
+        if _ID_NAME.search(name) and len(np.unique(finite)) > 0.95 * len(finite):
+            return Column(name, "left out", "identifier")
+        if _COUNTER_NAME.fullmatch(name) and is_counter(numbers, room=2):
+            return Column(name, "left out", "row counter")
     infinite, missing = np.isinf(numbers).sum(), np.isnan(numbers).sum()
-    notes = [f"{missing} missing"] * bool(missing) + [
-        f"{infinite} infinite, taken as missing"
-    ] * bool(infinite)
-    return Column(name, "number", "; ".join(notes), incomplete=bool(notes))
+    notes = {
+        "in seconds": spelling.clock,
+        f"in {' or '.join(spelling.units)}": spelling.units,
+        "decimal comma": spelling.decimal == ",",
+        f"{missing} missing": missing,
+        f"{infinite} infinite, taken as missing": infinite,
+    }
+    return Column(
+        name, "number", "; ".join(note for note, holds in notes.items() if holds),
+        incomplete=bool(missing + infinite), spelling=spelling, origin=_origin(finite),
+    )  # fmt: skip
+
+
+def _origin(numbers: np.ndarray) -> float:
+    """A round number among them, if they are large and close together; else 0."""
+    distinct = np.unique(numbers[:: max(1, len(numbers) // 2000)])
+    low, middle, high = distinct[[len(distinct) // 4, len(distinct) // 2, 3 * len(distinct) // 4]]
+    if high == low or abs(middle) < _COARSE * (high - low):
+        return 0.0
+    return round(float(middle), -int(np.ceil(np.log10(high - low))) - 1)
 
 
 def _special_text(
     name: str, values: pd.Series, counts: Counter[str], day_first: bool | None
 ) -> Column | None:
-    """Text that is not a category: dates, numbers, identifiers and prose."""
+    """Text that is not a category: dates, numbers, times, identifiers and prose."""
     texts, rows = list(counts), counts.total()
     if date_format := find_date_format(name, texts, day_first):
         return _date(name, values, date_format)
-    if len(texts) > _ROWS_TO_JUDGE and values.dtype != "category":
-        strays = [text for text in texts if not _PLAIN_NUMBER.fullmatch(text)]
-        if not strays:
-            return _number(name, Column(name, "number").encode(values)[0])
-        if sum(counts[text] for text in strays) <= 0.03 * rows and not any(
-            map(str.isdigit, strays)
-        ):
-            raise InputError(
-                f"Column {name!r} holds numbers, but also {strays[0]!r}. Correct or empty such "
-                "cells, or name the column in --categorical or --drop."
-            )
+    open_ended = values.dtype != "category"
+    if open_ended and len(texts) > _ROWS_TO_JUDGE and (spelling := _spelling(name, counts)):
+        return _number(name, values, spelling)
+    if open_ended and (clock := find_clock(texts)):
+        return _number(name, values, Spelling(clock=clock))
     if rows >= _ROWS_TO_JUDGE and len(texts) > rows / 2:
         if np.mean([text.count(" ") for text in texts[:1000]]) >= 3:
             return Column(name, "left out", "free text")
@@ -127,8 +176,26 @@ def _special_text(
     return None
 
 
+def _spelling(name: str, counts: Counter[str]) -> Spelling | None:
+    """None if the texts are not numbers."""
+    cells = pa.array(list(counts), pa.string())
+    if any_match(cells, CODE):
+        return None
+    unit = _UNIT.search(counts.most_common(1)[0][0])
+    text = NumberText.of(cells, [unit[1] or unit[2]] if unit else [])
+    if text.marks:
+        return text.spelling(text.mark(name, None))
+    strays = cells.filter(text.strays).to_pylist()
+    if not unit and sum(counts[stray] for stray in strays) <= 0.03 * counts.total():
+        raise InputError(
+            f"Column {name!r} holds numbers, but also {strays[0]!r}. Correct or empty such "
+            "cells, or name the column in --categorical or --drop."
+        )
+    return None
+
+
 def _date(name: str, values: pd.Series, date_format: str) -> Column:
-    moments = parse_dates(values, date_format)
+    moments = read_dates(values, date_format)
     parts = tuple(part for part, derive in DATE_PARTS.items() if derive(moments).nunique() > 1)
     if not parts:
         return Column(name, "left out", "constant")
@@ -139,4 +206,5 @@ def _date(name: str, values: pd.Series, date_format: str) -> Column:
         date_format=date_format,
         date_parts=parts,
         incomplete=moments.hasnans,
+        origin=_origin(DATE_PARTS["date"](moments.dropna()).to_numpy()),
     )

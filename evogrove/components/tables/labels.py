@@ -1,5 +1,6 @@
 """Class labels: the user's own values on the outside, codes 0..k-1 inside."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -9,20 +10,22 @@ from sklearn.utils.validation import column_or_1d
 
 from evogrove.components.errors import InputError
 from evogrove.components.limits import MAX_CLASSES
-from evogrove.components.tables.cells import MISSING_TEXT, category_text
+from evogrove.components.tables.cells import MISSING_TEXT, Categories, category_text
+from evogrove.components.tables.variants import merged
 
 _FEW_CLASSES = 20
 
 
 def clean_labels(labels: pd.Series) -> pd.Series:
-    """A file's labels without stray spaces and without the rows that have none."""
+    """A file's labels without stray spaces, rare spellings, and the rows that have none."""
     labels = labels.dropna().astype(object).infer_objects()
     if pd.api.types.is_float_dtype(labels):
         return labels.astype("int64") if (labels % 1 == 0).all() else labels
     if pd.api.types.is_numeric_dtype(labels):
         return labels
     labels = labels.map(category_text)
-    return labels[~labels.isin(MISSING_TEXT)]
+    labels = labels[~labels.isin(MISSING_TEXT)]
+    return labels.replace(merged(Counter(labels)))
 
 
 def as_labels(y: Any, rows: int) -> np.ndarray:
@@ -85,7 +88,7 @@ def encode_labels(labels: np.ndarray, from_model: bool = False) -> tuple[np.ndar
 
 def codes_among(labels: Any, classes: np.ndarray) -> np.ndarray:
     """Each label's position in `classes`, however it is spelt; -1 for a class not among them."""
-    known = {category_text(label): code for code, label in enumerate(classes.tolist())}
+    known = Categories(map(category_text, classes.tolist()))
     positions, distinct = pd.factorize(np.asarray(labels))
-    found = [known.get(category_text(label), -1) for label in distinct.tolist()]
+    found = list(map(known.code, distinct.tolist()))
     return np.array([*found, -1])[positions]

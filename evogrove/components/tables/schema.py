@@ -1,7 +1,7 @@
 """The stored decisions that turn raw rows into an array, in training and serving alike."""
 
-import contextlib
-from dataclasses import asdict, dataclass
+import re
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -9,13 +9,20 @@ import numpy as np
 import pandas as pd
 
 from evogrove.components.errors import InputError, listing
-from evogrove.components.tables.cells import LARGEST_NUMBER, MISSING_TEXT, category_text
-from evogrove.components.tables.dates import DATE_PARTS, ISO, parse_dates
+from evogrove.components.tables.cells import (
+    BOOLEAN_CODES,
+    LARGEST_NUMBER,
+    MISSING_TEXT,
+    OTHER,
+    Categories,
+    category_text,
+    folded,
+)
+from evogrove.components.tables.dates import DATE_PARTS, ISO, read_dates
+from evogrove.components.tables.spelling import PLAIN, Spelling, remember
+from evogrove.components.tables.values import factorize, read_numbers
 
 Kind = Literal["number", "category", "boolean", "date", "left out"]
-OTHER = -1
-"""The code of a category that the schema does not list."""
-BOOLEAN_CODES = {"false": 0, "0": 0, "no": 0, "true": 1, "1": 1, "yes": 1}
 
 
 @dataclass(frozen=True)
@@ -23,7 +30,9 @@ class Column:
     """What was decided for one raw column.
 
     `categories` are in order of falling frequency; `coded` means they were numbers.
-    `incomplete` means that the training rows had missing values.
+    `incomplete` means that the training rows had missing values. `variants` are other spellings of
+    categories that they had, and `unlisted` is the share of new values that will match none.
+    The `origin` is taken from a number or a date's day before it is rounded to single precision.
     """
 
     name: str
@@ -34,48 +43,38 @@ class Column:
     date_format: str = ISO
     date_parts: tuple[str, ...] = ()
     incomplete: bool = False
+    spelling: Spelling = PLAIN
+    origin: float = 0.0
+    variants: tuple[str, ...] = ()
+    unlisted: float = 0.0
+
+    @property
+    def takes_text(self) -> bool:
+        """Whether its cells must arrive as they are written."""
+        return self.kind != "number" or self.spelling != PLAIN
 
     @cached_property
-    def _codes(self) -> dict[str, int]:
-        return {category: code for code, category in enumerate(self.categories)}
+    def _known(self) -> Categories:
+        return Categories(self.categories, self.coded)
 
     def code(self, value: object) -> float:
         text = category_text(value)
         if text in MISSING_TEXT:
             return np.nan
         if self.kind == "boolean":
-            return BOOLEAN_CODES.get(text.lower(), OTHER)
-        if self.coded:
-            with contextlib.suppress(ValueError):
-                text = category_text(float(text))
-        return self._codes.get(text, OTHER)
+            return BOOLEAN_CODES.get(folded(text), OTHER)
+        return self._known.code(value)
 
     def encode(self, values: pd.Series) -> list[np.ndarray]:
         """One array per feature; NaN is missing."""
         if self.kind == "number":
-            return [self._numbers(values)]
+            numbers = read_numbers(values, self.spelling)
+            return [np.where(np.abs(numbers) <= LARGEST_NUMBER, numbers, np.nan)]
         if self.kind == "date":
-            moments = parse_dates(values, self.date_format)
-            self._refuse_unread(values[moments.isna().to_numpy()], "a date such as 2024-12-31")
+            moments = read_dates(values, self.date_format)
             return [DATE_PARTS[part](moments).to_numpy(float) for part in self.date_parts]
         positions, distinct = factorize(values)
         return [np.array([*map(self.code, distinct), np.nan], dtype=float)[positions]]
-
-    def _numbers(self, values: pd.Series) -> np.ndarray:
-        if not pd.api.types.is_numeric_dtype(values):
-            parsed = pd.to_numeric(values.astype(object), errors="coerce")
-            self._refuse_unread(values[parsed.isna().to_numpy()], "a number")
-            values = parsed
-        numbers = values.to_numpy(float, na_value=np.nan)
-        return np.where(np.abs(numbers) <= LARGEST_NUMBER, numbers, np.nan)
-
-    def _refuse_unread(self, unread: pd.Series, expected: str) -> None:
-        for value in factorize(unread)[1]:
-            if category_text(value) not in MISSING_TEXT:
-                raise InputError(
-                    f"Column {self.name!r} holds {value!r} where the model expects {expected}. "
-                    "Correct the value or leave it empty."
-                )
 
 
 @dataclass(frozen=True)
@@ -90,6 +89,10 @@ class Feature:
     def categories(self) -> tuple[str, ...]:
         return self.column.categories
 
+    @property
+    def origin(self) -> float:
+        return self.column.origin if self.date_part in (None, "date") else 0.0
+
 
 @dataclass(frozen=True)
 class Schema:
@@ -102,14 +105,15 @@ class Schema:
     @cached_property
     def text_columns(self) -> frozenset[str]:
         """Those that a reader must not turn into numbers."""
-        return frozenset(column.name for column in self.used if column.kind != "number")
+        return frozenset(column.name for column in self.used if column.takes_text)
 
     @cached_property
     def features(self) -> tuple[Feature, ...]:
         features = []
         for column in self.used:
             if column.kind != "date":
-                features.append(Feature(column.name, column))
+                unit = " (seconds)" * bool(column.spelling.clock)
+                features.append(Feature(column.name + unit, column))
             for part in column.date_parts:
                 name = column.name if part == "date" else f"{column.name} ({part})"
                 features.append(Feature(name, column, part))
@@ -120,15 +124,43 @@ class Schema:
         """Per feature, the number of categories; 0 for a number."""
         return np.array([len(feature.categories) for feature in self.features], dtype=int)
 
+    @cached_property
+    def origins(self) -> np.ndarray:
+        return np.array([feature.origin for feature in self.features])
+
+    def reading_dates(self, day_first: bool | None) -> "Schema":
+        """For rows that may put the day and the month in another order than the training rows."""
+        if day_first is None:
+            return self
+        order = r"%d\1%m" if day_first else r"%m\1%d"
+        return Schema(
+            tuple(
+                replace(c, date_format=re.sub(r"^%[dm](\W)%[dm]", order, c.date_format))
+                for c in self.columns
+            )
+        )
+
+    def typed(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The frame with its numbers read, and a note of how they were spelt."""
+        numeric = [c for c in self.used if c.kind == "number" and c.name in frame]
+        typed = frame.copy(deep=False)
+        for column in numeric:
+            if not pd.api.types.is_numeric_dtype(frame[column.name]):
+                [typed[column.name]] = column.encode(frame[column.name])
+        return remember(typed, {column.name: column.spelling for column in numeric})
+
     def encode(self, frame: pd.DataFrame, dtype: type = np.float64) -> np.ndarray:
-        """An array of shape (rows, features). Columns are taken by name; others are ignored."""
+        """An array of shape (rows, features). Columns are taken by name; others are ignored.
+
+        In single precision, the features count from their `origins`.
+        """
         given = {str(name): values for name, values in frame.items()}
         if absent := [column.name for column in self.used if column.name not in given]:
             raise InputError(f"The rows lack the column(s) {listing(absent)}. Add them by name.")
         encoded: np.ndarray = np.empty((len(frame), len(self.features)), dtype, order="F")
         arrays = (array for column in self.used for array in column.encode(given[column.name]))
         for position, array in enumerate(arrays):
-            encoded[:, position] = array
+            encoded[:, position] = array - self.origins[position] * (dtype is np.float32)
         return encoded
 
     def to_list(self) -> list[dict[str, Any]]:
@@ -140,18 +172,11 @@ class Schema:
 
     @classmethod
     def from_list(cls, columns: list[dict[str, Any]]) -> "Schema":
-        return cls(
-            tuple(
-                Column(**{k: tuple(v) if isinstance(v, list) else v for k, v in column.items()})  # type: ignore[arg-type]
-                for column in columns
-            )
-        )
+        def column(stored: dict[str, Any]) -> Column:
+            fields: dict[str, Any] = {
+                k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()
+            }
+            fields["spelling"] = Spelling.from_list(stored.get("spelling", PLAIN))
+            return Column(**fields)
 
-
-def factorize(values: pd.Series) -> tuple[np.ndarray, list[Any]]:
-    """Each row's position among the distinct values (-1 if missing), and those values."""
-    try:
-        positions, distinct = pd.factorize(values)
-    except TypeError:  # lists and dicts, as JSON gives them
-        positions, distinct = pd.factorize(values.map(str, na_action="ignore"))
-    return positions, distinct.tolist()
+        return cls(tuple(map(column, columns)))

@@ -10,12 +10,13 @@ import pandas as pd
 from evogrove.components.diagram import PALETTE, Card, class_colours
 from evogrove.components.ensembles.members.preparation import Preparation
 from evogrove.components.ensembles.model import Ensemble
-from evogrove.components.number_text import percent_text
+from evogrove.components.number_text import number_text, percent_text
 from evogrove.components.surrogates.cart import from_scikit_learn
 from evogrove.components.surrogates.picture import tree_card
 from evogrove.components.surrogates.tree import Tree, leaves
 from evogrove.components.surrogates.wording import leaf_conditions
-from evogrove.components.tables.schema import Feature, Schema
+from evogrove.components.tables.schema import Column, Feature, Schema
+from evogrove.components.tables.spelling import PLAIN
 from evogrove.components.tradeoff.evolved_tree import EvolvedTree
 from evogrove.components.tradeoff.model_tree import LogisticModelTree
 from evogrove.components.tradeoff.outcomes import Outcomes, significant
@@ -31,7 +32,11 @@ _LINEAR_CAPTION = (
 def display(model: Ensemble, examples: pd.DataFrame) -> Display:
     """`model` has one white member. `examples` are rows to show nearest neighbours for."""
     [fitted] = model.fitted.values()
-    classifier, preparation, schema = fitted.classifier, fitted.preparation, model.schema
+    classifier, preparation, schema = (
+        fitted.classifier,
+        fitted.preparation,
+        _as_members_see(model.schema),
+    )
     outcomes = Outcomes(model)
     features = (
         [schema.features[n] for n in preparation.kept]
@@ -79,12 +84,29 @@ def _conditions(tree: Tree, schema: Schema) -> list[str]:
     return leaf_conditions(tree, Schema(tuple(replace(c, incomplete=True) for c in schema.columns)))
 
 
+def _as_members_see(schema: Schema) -> Schema:
+    """A feature that counts from an origin is named so."""
+    if not schema.origins.any():
+        return schema
+
+    def column(feature: Feature) -> Column:
+        if not feature.origin:
+            return _schema_of([feature]).columns[0]
+        name = (
+            f"{feature.name}{_CODINGS.get(feature.date_part, '')} − {number_text(feature.origin)}"
+        )
+        return Column(f"({name})", "number", incomplete=feature.column.incomplete)
+
+    return Schema(tuple(map(column, schema.features)))
+
+
 def _schema_of(features: Sequence[Feature]) -> Schema:
     """A schema whose features are exactly these, in this order."""
     columns = (
         replace(
             f.column,
             name=f.name,
+            spelling=PLAIN,
             date_parts=(f.date_part,) if f.date_part == "date" else (),
             kind="number" if f.date_part not in (None, "date") else f.column.kind,
         )
@@ -142,7 +164,7 @@ def _neighbours(model: Ensemble, outcomes: Outcomes, examples: pd.DataFrame) -> 
     [fitted] = model.fitted.values()
     stored, (centre, scale, _) = fitted.classifier, _units(fitted.preparation)
     prepared = fitted.prepare(model.schema.encode(examples, np.float32))
-    names = fitted.preparation.names(model.schema)[:8]
+    names = fitted.preparation.names(_as_members_see(model.schema))[:8]
     distances, found = stored.kneighbors(prepared, min(stored.n_neighbors, 5))
     rows = []
     for number, (row, label) in enumerate(zip(prepared, model.predict(examples), strict=True)):

@@ -9,6 +9,7 @@ from mlflow.exceptions import MlflowException
 from evogrove.components.errors import JobError
 from evogrove.components.surrogates.assessment import agreement_by_rule
 from evogrove.components.surrogates.model import Surrogate
+from evogrove.mlproject.flags import ExplainFlags
 from evogrove.registry import versions
 from evogrove.registry.attachment import earlier_explained_version
 from evogrove.registry.black_boxes.opening import open_black_box
@@ -35,7 +36,7 @@ def measure_drift(
     rows: pd.DataFrame,
     answers: np.ndarray,
     target: str | None,
-    env_manager: str,
+    flags: ExplainFlags,
 ) -> Drift | None:
     """`rows` has all the data's columns, since the earlier model may read others."""
     if (
@@ -46,7 +47,10 @@ def measure_drift(
     version, summary = earlier
     try:
         with open_black_box(
-            versions.resolve(versions.version_uri(version)), env_manager, summary["model_output"]
+            versions.resolve(versions.version_uri(version)),
+            flags.env_manager,
+            summary["model_output"],
+            flags.day_first,
         ) as other:
             theirs = other.predict(rows[other.feature_columns(rows, target)])
         overall, by_rule = agreement_by_rule(surrogate, rows, answers, theirs)

@@ -11,8 +11,9 @@ import pandas as pd
 from evogrove.components.errors import listing
 from evogrove.components.tables.inference import checked_columns
 from evogrove.components.tables.splitting import hold_out
+from evogrove.components.tables.strangers import Strangers
 from evogrove.mlproject.flags import ExplainFlags
-from evogrove.mlproject.steps.reading import read_options, read_test_data
+from evogrove.mlproject.steps.reading import options_for, read_test_data
 from evogrove.registry import attachment, versions
 from evogrove.registry.black_boxes import signatures
 from evogrove.registry.black_boxes.black_box import BlackBox
@@ -65,7 +66,8 @@ def recording_obstacles(reference: versions.ModelReference) -> Iterator[None]:
 def load_rows(
     source: RowSource, box: BlackBox, flags: ExplainFlags, tagged_target: str | None
 ) -> ExplainedRows:
-    found = source.read(read_options(flags, box.text_columns))
+    options = options_for(box, flags)
+    found = source.read(options)
     if len(found.rows) < _MIN_ROWS:
         raise NeedsDataError(
             f"There are only {len(found.rows)} rows in {source.description}. Give at "
@@ -76,7 +78,7 @@ def load_rows(
         checked_columns([target], found.rows.columns)
     features = box.feature_columns(found.rows, target)
     train = found.rows
-    test = read_test_data(flags, found.rows) if flags.test_data else found.test
+    test = read_test_data(flags, found.rows, options) if flags.test_data else found.test
     may_have_trained = test is None
     if test is None:
         train, test = (
@@ -84,6 +86,9 @@ def load_rows(
             for part in hold_out(np.zeros(len(train), int), flags.test_size, flags.seed)
         )
     checked_columns(features, test.columns)
+    for warning in Strangers(box.known_columns).count(train).count(test).warnings():
+        say(f"Warning: {warning}")
+    train, test = box.typed(train), box.typed(test)
     rows = ExplainedRows(train, test, features, target, source, may_have_trained)
     withheld = found.rows.columns.difference(features, sort=False).tolist()
     say(f"Explaining on {len(train):,} rows; {len(test):,} are held out.")
@@ -100,7 +105,7 @@ def column_settings(box: BlackBox, rows: ExplainedRows, flags: ExplainFlags) -> 
         for names in (flags.categorical, flags.drop)
     )
     own = box.own.schema.used if box.own else ()
-    categorical |= {column.name for column in own if column.kind == "category"}
+    categorical |= {c.name for c in box.known_columns if c.kind == "category"} & set(rows.features)
     day_first = (
         any(column.date_format.startswith("%d") for column in own) if own else flags.day_first
     )

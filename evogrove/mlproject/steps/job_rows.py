@@ -10,12 +10,15 @@ from sklearn.model_selection import TimeSeriesSplit
 from evogrove.components.ensembles.held_out import HeldOut
 from evogrove.components.errors import InputError, listing
 from evogrove.components.goal import Goal
+from evogrove.components.tables.copies import copied_share
+from evogrove.components.tables.files.options import ReadOptions
 from evogrove.components.tables.files.writing import write_csv
 from evogrove.components.tables.inference import checked_columns, infer_schema
 from evogrove.components.tables.labels import clean_labels, encode_labels
 from evogrove.components.tables.leakage import leaking_columns
 from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.splitting import hold_out, stratified_sample
+from evogrove.components.tables.strangers import Strangers
 from evogrove.components.tables.weights import checked_weights
 from evogrove.components.target import Classes
 from evogrove.mlproject.flags import Labelled
@@ -31,6 +34,8 @@ from evogrove.registry.row_sources import read_location
 from evogrove.tracking import reports
 from evogrove.tracking.progress import say
 from evogrove.tracking.run import JobRun
+
+_FAR_FEWER = 0.75
 
 
 @dataclass(frozen=True)
@@ -104,7 +109,11 @@ def load_job_rows(flags: Labelled) -> JobRows:
             "--group-column and --time-column ask for different splits. Pass one of them."
         )
     check_rows_flags(flags)
-    table = read_location(flags.data, read_options(flags))
+    named = [flags.target, flags.group_column, flags.categorical]
+    named += [name.strip() for name in (flags.categorical or "").split(",")]
+    exact = frozenset([*filter(None, named), *[-1] * (not flags.target)])
+    options = read_options(flags, exact_columns=exact)
+    table = read_location(flags.data, options)
     notes = list[str]()
     target = flags.target or table.columns[-1]
     special = [
@@ -119,13 +128,24 @@ def load_job_rows(flags: Labelled) -> JobRows:
     classes, codes = encode_labels(table[target].to_numpy())
     if rare := classes[np.bincount(codes) == 1].tolist():
         notes.append(f"These classes have one row each, so they cannot be tested: {listing(rare)}.")
-    train, test = _split(table, target, codes, flags, notes)
+    train, test = _split(table, target, codes, flags, options, notes)
+    if train[target].nunique() < 2:
+        raise InputError(
+            notes[-1] if notes else "The training rows have one class. Give more rows."
+        )
     learnt, codes = Classes.of(train[target].to_numpy())
     features = train.drop(columns=target)
     dropped = [*checked_columns(flags.drop, features.columns), *special]
     schema = infer_schema(features, flags.categorical, dropped, flags.day_first)
     # A test file that does not fit fails now, not after the search.
     schema.encode(test.head(10_000))
+    if flags.test_data:
+        notes += Strangers(schema.used).count(test).warnings()
+    if copied := copied_share(schema, train, test):
+        notes.append(
+            f"{copied:.0%} of the test rows are copies of training rows, which flatters the "
+            "scores. Remove repeated rows, or keep them together with --group-column."
+        )
     notes += [
         f"Column {name!r} alone gives away the label. If it is unknown at prediction "
         "time, --drop it."
@@ -173,7 +193,12 @@ def _with_labels(table: pd.DataFrame, target: str, source: str, notes: list[str]
 
 
 def _split(
-    table: pd.DataFrame, target: str, codes: np.ndarray, flags: Labelled, notes: list[str]
+    table: pd.DataFrame,
+    target: str,
+    codes: np.ndarray,
+    flags: Labelled,
+    options: ReadOptions,
+    notes: list[str],
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     times = None
     if flags.time_column:
@@ -181,9 +206,24 @@ def _split(
         order = np.argsort(times, kind="stable")
         table, codes, times = table.iloc[order], codes[order], times[order]
     if flags.test_data:
-        return table, _with_labels(read_test_data(flags, table), target, "--test-data", notes)
+        return table, _with_labels(
+            read_test_data(flags, table, options), target, "--test-data", notes
+        )
     groups = table[flags.group_column].to_numpy() if flags.group_column else None
     train, test = hold_out(codes, flags.test_size, flags.seed, groups, times)
+    if column := flags.group_column or flags.time_column:
+        asked = round(len(table) * (1 - flags.test_size))
+        if len(train) < _FAR_FEWER * asked:
+            notes.append(
+                f"Splitting by {column!r} leaves {len(train):,} training rows, not about "
+                f"{asked:,}, since many rows share a value there. Choose another column, or pass "
+                "--test-data."
+            )
+        if lost := table[target][~np.isin(codes, codes[train])].unique().tolist():
+            notes.append(
+                f"Splitting by {column!r} leaves no training row of {listing(lost)}, so the model "
+                "will never say so. Choose another column, or pass --test-data."
+            )
     return table.iloc[train], table.iloc[test]
 
 
@@ -192,7 +232,7 @@ def _times(column: pd.DataFrame, day_first: bool | None) -> np.ndarray:
         times: np.ndarray = column.to_numpy(float)[:, 0]
     else:
         schema = infer_schema(column, day_first=day_first)
-        times = schema.encode(column)[:, 0] if schema.used[0].kind == "date" else np.array([np.nan])
+        times = schema.encode(column)[:, 0] if not schema.used[0].categories else np.array([np.nan])
     if np.isnan(times).any():
         raise InputError(
             f"The time column {column.columns[0]!r} must hold a date or a number in every "

@@ -22,7 +22,13 @@ Promotion = tuple[bool, str]
 
 
 def promote(
-    run: JobRun, uri: str, alias: str, held_out: HeldOut, answers: Answers, test_digest: str
+    run: JobRun,
+    uri: str,
+    alias: str,
+    held_out: HeldOut,
+    answers: Answers,
+    test_digest: str,
+    day_first: bool | None,
 ) -> Promotion:
     """`answers` are those of the new version, `uri`."""
     version = versions.registered_version(uri)
@@ -32,7 +38,7 @@ def promote(
         title = f"version {holder.version}"
         try:
             reference = versions.resolve(versions.version_uri(holder))
-            theirs = _answers_of(reference, held_out)
+            theirs = _answers_of(reference, held_out, day_first)
         except (ValueError, JobError) as error:
             cause = str(error).rstrip(".")
             return keep_alias(run, uri, alias, f"{title} cannot be scored on these rows: {cause}")
@@ -55,9 +61,11 @@ def keep_alias(run: JobRun, uri: str, alias: str, reason: str) -> Promotion:
     return False, f"The alias {alias!r} did not move to version {number}: {reason}."
 
 
-def _answers_of(reference: versions.ModelReference, held_out: HeldOut) -> Answers:
+def _answers_of(
+    reference: versions.ModelReference, held_out: HeldOut, day_first: bool | None
+) -> Answers:
     output = model_setting(reference, "evogrove.model_output") or "auto"
-    with open_black_box(reference, output=output) as box:
+    with open_black_box(reference, output=output, day_first=day_first) as box:
         rows = held_out.frame[box.feature_columns(held_out.frame, "")]
         shares = box.probabilities(rows) if held_out.metric.needs_probabilities else None
         answers = held_out.answers_from(box.predict(rows), shares)

@@ -2,7 +2,9 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -10,15 +12,28 @@ from evogrove.components.errors import InputError, listing
 from evogrove.components.settings import draw_seed
 from evogrove.components.tables.files.options import ReadOptions
 from evogrove.components.tables.schema import Schema
+from evogrove.components.tables.spelling import remembered
+from evogrove.components.tables.values import read_numbers
 from evogrove.mlproject.flags import ExplainFlags, Labelled, Reading, Rows, narrowed
+from evogrove.registry.black_boxes.black_box import BlackBox
 from evogrove.registry.row_sources import read_location
 from evogrove.tracking.progress import say
 
 _COLUMNS_LISTED = 40
 
 
-def read_options(flags: Reading, text_columns: frozenset[str] = frozenset()) -> ReadOptions:
-    return narrowed(flags, ReadOptions, text_columns=text_columns)
+def read_options(flags: Reading, **changes: Any) -> ReadOptions:
+    return narrowed(flags, ReadOptions, **{"tell": say, "tells_all": True} | changes)
+
+
+def options_for(model: BlackBox | Schema, flags: Reading, **changes: Any) -> ReadOptions:
+    """Cells that the model reads itself are left as they are written, unless --decimal is given."""
+    schema = model if isinstance(model, Schema) else model.own and model.own.schema
+    text = model.text_columns
+    if schema and flags.decimal:
+        text -= {column.name for column in schema.used if column.kind == "number"}
+    needed = [c.name for c in model.used] if isinstance(model, Schema) else model.column_names
+    return read_options(flags, text_columns=text, needed=frozenset(needed), **changes)
 
 
 def data_name(location: str) -> str:
@@ -35,13 +50,22 @@ def check_rows_flags(flags: Labelled | ExplainFlags) -> None:
         raise InputError(f"--reference-rows must be 0 or more, not {flags.reference_rows}.")
 
 
-def read_test_data(flags: Rows, like: pd.DataFrame) -> pd.DataFrame:
+def read_test_data(flags: Rows, like: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
     """Its columns are read as those of `like` were, so that a code stays a code."""
     assert flags.test_data
-    text = frozenset(
-        name for name, values in like.items() if not pd.api.types.is_numeric_dtype(values)
+    text = {name for name, kind in like.dtypes.items() if not pd.api.types.is_numeric_dtype(kind)}
+    spelt = {} if flags.decimal else remembered(like)
+    exact = {like.columns[name] if name == -1 else name for name in options.exact_columns}
+    options = replace(
+        options,
+        text_columns=frozenset(map(str, {*text, *spelt})),
+        exact_columns=frozenset(exact),
+        needed=frozenset(like.columns),
     )
-    return read_location(flags.test_data, read_options(flags, text))
+    test = read_location(flags.test_data, options)
+    for name in spelt.keys() & set(test) - text:
+        test[name] = read_numbers(test[name], spelt[name])
+    return test
 
 
 def say_decisions(schema: Schema, notes: list[str]) -> None:

@@ -13,7 +13,7 @@ from evogrove.components.reasons.attribution import Attribution
 from evogrove.components.reasons.importance import Importance, mean_contributions
 from evogrove.components.reasons.wording import reasons_table
 from evogrove.mlproject.flags import PredictFlags
-from evogrove.mlproject.steps.reading import read_options
+from evogrove.mlproject.steps.reading import options_for
 from evogrove.registry.black_boxes.black_box import BlackBox
 from evogrove.registry.obstacles import NeedsDataError
 from evogrove.registry.row_sources import DATA_TAG, find_rows, model_setting
@@ -35,6 +35,7 @@ def reason_giver(
         attribution = _against_found_rows(box, reference, flags, own_positive)
 
     def reasons(rows: pd.DataFrame) -> pd.DataFrame:
+        rows = box.typed(rows)
         # The same columns in the same order, though two files may name them differently.
         named = replace(attribution, background=_named_like(attribution.background, rows))
         return reasons_table(named, rows, count, of_classes=box.kind != "regression")
@@ -71,9 +72,9 @@ def _against_found_rows(
             "Pass --background with a file of them, such as its training rows, or set the tag "
             f"{DATA_TAG} to one."
         ) from error
-    found = source.read(read_options(flags, box.text_columns))
+    found = source.read(options_for(box, flags))
     target = flags.target or model_setting(reference, "evogrove.target") or found.target
-    rows = found.rows[box.feature_columns(found.rows, target)]
+    rows = box.typed(found.rows)[box.feature_columns(found.rows, target)]
     if rows.empty:
         raise InputError(f"There are no rows in {source.description}. Pass --background.")
     say(f"Reasons compare each row with typical rows of {source.description}.")

@@ -146,7 +146,15 @@ class SearchJob:
         result.details["promoted"], sentence = (
             keep_alias(run, uri, alias, "the job was interrupted")
             if interrupted
-            else promote(run, uri, alias, self.held_out, answers, digest(self.rows.test))
+            else promote(
+                run,
+                uri,
+                alias,
+                self.held_out,
+                answers,
+                digest(self.rows.test),
+                self.flags.day_first,
+            )
         )
         result.lines.append(sentence)
 

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from mlflow.models import Model as MlflowModel
+from mlflow.types import Schema
 
 from evogrove.components.errors import InputError, JobError, listing
 from evogrove.registry.black_boxes import signatures
 from evogrove.registry.black_boxes.class_columns import ClassColumns
+from evogrove.registry.black_boxes.fitted_cells import FittedCells
 from evogrove.registry.black_boxes.outputs import Answers, normalise, requested_shares
 from evogrove.registry.black_boxes.portable.loaded import Loaded
 from evogrove.registry.storage import Model
@@ -20,7 +22,12 @@ class BlackBox:
     """`own` is the model itself if it is one of ours. `kind` is settled by the first answers."""
 
     def __init__(
-        self, loaded: Loaded, metadata: MlflowModel, kind: str, own: Model | None = None
+        self,
+        loaded: Loaded,
+        metadata: MlflowModel,
+        kind: str,
+        own: Model | None = None,
+        day_first: bool | None = None,
     ) -> None:
         self._loaded, self.own = loaded, own
         self._inputs = None if own else metadata.get_input_schema()
@@ -37,13 +44,22 @@ class BlackBox:
             else set()
         )
         self.names_its_columns = self._names is not None
+        self.column_names = list(self._names or ())
+        self._cells = FittedCells(loaded.categories, day_first)
+        self.known_columns = own.schema.used if own else tuple(self._cells.columns.values())
+        worded = [name for name, column in self._cells.columns.items() if not column.coded]
         self.text_columns = frozenset(
-            (*signatures.text_columns(self._inputs), *loaded.text_columns)
+            (*signatures.text_columns(self._inputs), *loaded.text_columns, *worded)
         )
+
+    def typed(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """With the numbers that one of our models reads from text as numbers."""
+        return self.own.schema.typed(rows) if self.own else rows
 
     def feature_columns(self, rows: pd.DataFrame, target: str | None) -> list[str]:
         """The columns that the model reads: those it names, or else all but the label."""
         features = self._features_among(rows, target)
+        self._with_dates(rows[features], self._signature_of(rows))  # to learn their formats
         if self._inputs is None and (codes := self._codes_of_unknown_type(rows[features])):
             warnings.warn(
                 f"The model has no signature, and gets the digits in {listing(codes)} as text. If "
@@ -141,13 +157,22 @@ class BlackBox:
             ) from error
 
     def _cast(self, rows: pd.DataFrame) -> object:
-        inputs = self._inputs
-        if inputs and self._optional:
-            inputs = type(inputs)([spec for spec in inputs.inputs if spec.name in rows])
-        cast = signatures.cast_cells(rows.reset_index(drop=True), inputs)
+        inputs = self._signature_of(rows)
+        cast = signatures.cast_cells(self._with_dates(rows.reset_index(drop=True), inputs), inputs)
+        cast = self._cells.with_categories(cast)
         return (
             signatures.in_signature_form(cast, inputs) if self._loaded.enforces_signature else cast
         )
+
+    def _signature_of(self, rows: pd.DataFrame) -> Schema | None:
+        if self._inputs and self._optional:
+            return Schema([spec for spec in self._inputs.inputs if spec.name in rows])
+        return self._inputs
+
+    def _with_dates(self, rows: pd.DataFrame, inputs: Schema | None) -> pd.DataFrame:
+        fitting = inputs and len(inputs.inputs) == rows.shape[1]
+        names = rows.columns[signatures.date_positions(inputs if fitting else None)]
+        return rows.assign(**{name: self._cells.dates(rows[name]) for name in names})
 
     def _accepts(self, rows: pd.DataFrame) -> bool:
         try:

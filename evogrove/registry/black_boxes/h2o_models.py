@@ -49,5 +49,6 @@ def load_h2o(folder: Path, metadata: MlflowModel, cleanup: ExitStack) -> Loaded:
         "labels" if labels else "regression",
         list(domains),
         text_columns=text,
+        categories={name: domains[name] for name in text},
         predict_proba=probabilities if labels else None,
     )

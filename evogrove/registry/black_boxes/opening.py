@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -45,7 +46,10 @@ def load_own(reference: ModelReference) -> Model:
 
 @contextmanager
 def open_black_box(
-    reference: ModelReference, env_manager: str = "auto", output: str = "auto"
+    reference: ModelReference,
+    env_manager: str = "auto",
+    output: str = "auto",
+    day_first: bool | None = None,
 ) -> Iterator[BlackBox]:
     """Loading a model runs its code."""
     check_choice("--env-manager", env_manager, ENV_MANAGERS)
@@ -65,6 +69,7 @@ def open_black_box(
             env_manager = "local" if flavor == "h2o" or _versions_match(folder) else isolating
         if env_manager == "local" and is_ours(metadata):
             own = _read_own(folder, metadata)
+            own = replace(own, schema=own.schema.reading_dates(day_first))
             yield BlackBox(_as_loaded(own), metadata, output, own)
         else:
             try:
@@ -73,7 +78,7 @@ def open_black_box(
                 raise InputError(
                     f"Cannot load {reference.uri} here: {error}. Pass --env-manager uv."
                 ) from error
-            yield BlackBox(loaded, metadata, output)
+            yield BlackBox(loaded, metadata, output, day_first=day_first)
 
 
 def _read_own(folder: Path, metadata: MlflowModel) -> Model:

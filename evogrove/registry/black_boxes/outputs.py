@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from evogrove.components.errors import InputError
 from evogrove.components.tables.labels import is_continuous
 from evogrove.registry.black_boxes.class_columns import (
     ClassColumns,
@@ -66,7 +67,7 @@ def normalise(
         return Answers(
             np.array(table.columns.tolist())[table.to_numpy(float).argmax(axis=1)],
             "probabilities",
-            table,
+            table if _within_0_and_1(table.to_numpy(float)) else None,
         )
     if kind == "auto" and not named:
         raise NeedsDataError(
@@ -129,6 +130,10 @@ def _as_table(output: Any, rows: int) -> pd.DataFrame:
     return table
 
 
+def _within_0_and_1(values: np.ndarray) -> bool:
+    return bool(((values >= -1e-6) & (values <= 1 + 1e-6)).all())
+
+
 def _are_whole(values: np.ndarray) -> bool:
     return values.dtype.kind in "biuf" and bool((values % 1 == 0).all())
 
@@ -148,5 +153,10 @@ def _one_column(column: pd.Series, kind: str) -> Answers:
         whole = values.dtype.kind == "f" and _are_whole(values)
         return Answers(values.astype(int) if whole else values, "labels")
     if kind == "probabilities":
+        if not _within_0_and_1(values):
+            raise InputError(
+                f"The model returns numbers from {values.min():.4g} to {values.max():.4g}, "
+                "which are no probabilities. Pass --model-output regression to take them as scores."
+            )
         return Answers((values >= 0.5).astype(int), kind, pd.DataFrame({0: 1 - values, 1: values}))
     return Answers(values.astype(float), kind)

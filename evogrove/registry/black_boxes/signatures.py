@@ -7,8 +7,8 @@ import pandas as pd
 from mlflow.types import DataType, Schema
 
 from evogrove.components.errors import InputError
-from evogrove.components.tables.cells import category_text
-from evogrove.components.tables.schema import BOOLEAN_CODES
+from evogrove.components.tables.cells import BOOLEAN_CODES, category_text, folded
+from evogrove.components.tables.values import read_numbers
 from evogrove.registry.obstacles import NotTabularError
 
 
@@ -53,8 +53,13 @@ def text_columns(inputs: Schema | None) -> list[str]:
     ]
 
 
+def date_positions(inputs: Schema | None) -> list[int]:
+    specs = enumerate(inputs.inputs if inputs and not inputs.is_tensor_spec() else ())
+    return [position for position, spec in specs if spec.type == DataType.datetime]
+
+
 def cast_cells(rows: pd.DataFrame, inputs: Schema | None) -> pd.DataFrame:
-    """`rows` has the signature's columns, in its order."""
+    """`rows` has the signature's columns, in its order, and its dates already read."""
     if not inputs or inputs.is_tensor_spec() or len(inputs.inputs) != rows.shape[1]:
         return rows
     return pd.DataFrame(
@@ -101,15 +106,18 @@ def _cast(values: pd.Series, kind: DataType) -> pd.Series:
             )
         if kind == DataType.boolean:
             truth = values.astype(object).map(
-                lambda value: bool(BOOLEAN_CODES[category_text(value).lower()]), na_action="ignore"
+                lambda value: bool(BOOLEAN_CODES[folded(category_text(value))]), na_action="ignore"
             )
             return truth.astype(object if truth.hasnans else bool)
         if kind == DataType.datetime:
-            return pd.to_datetime(values).astype("datetime64[ns]")
-        numbers = pd.to_numeric(values.astype(object) if values.dtype == "category" else values)
+            return values
+        exact = pd.api.types.is_integer_dtype(values)
+        numbers = values if exact else pd.Series(read_numbers(values), values.index)
         return (numbers.round() if np.dtype(kind.to_numpy()).kind == "i" else numbers).astype(
             kind.to_numpy()
         )
+    except InputError:
+        raise
     except (ValueError, TypeError, KeyError) as error:
         raise InputError(
             f"Column {values.name!r} does not fit the type {kind.name} in the model's signature: "

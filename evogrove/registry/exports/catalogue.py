@@ -61,7 +61,7 @@ FORMATS = {
 
 def export(model: Model, format_name: str, folder: Path, rows: pd.DataFrame) -> Export:
     """Write the file and check it on `rows`. An unfaithful one is removed."""
-    chosen = FORMATS[format_name]
+    chosen, rows = FORMATS[format_name], model.schema.typed(rows)
     chosen.write(model, path := folder / chosen.file_name)
     labels, probabilities = chosen.run(model, path, rows)
     shares = [_agreement(model, rows, labels)]

@@ -3,6 +3,7 @@
 Users' text enters the code only through `repr`, never in names or comments.
 """
 
+import inspect
 import math
 import runpy
 from pathlib import Path
@@ -26,8 +27,9 @@ from evogrove.components.surrogates.expressions import (
 )
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.tree import Among, Below, Leaf, Split, Test, Tree, binary
-from evogrove.components.tables.cells import LARGEST_NUMBER, MISSING_TEXT
-from evogrove.components.tables.schema import BOOLEAN_CODES, Feature
+from evogrove.components.tables import cells
+from evogrove.components.tables.dates import PLACEHOLDER
+from evogrove.components.tables.schema import Feature
 from evogrove.registry.storage import Model
 
 _TEMPLATES = jinja2.Environment(
@@ -65,9 +67,9 @@ def _lend(model: Ensemble, node: votes.Tree, scripted: Any) -> Any:
 
 def to_python(model: Model) -> str:
     shared = {
-        "missing": sorted(MISSING_TEXT),
-        "booleans": {text: ("false", "true")[code] for text, code in BOOLEAN_CODES.items()},
-        "largest": LARGEST_NUMBER,
+        "cells": inspect.getsource(cells).partition("\n\n")[2],
+        "columns": model.schema.used,
+        "placeholder": PLACEHOLDER,
         "has_dates": any(feature.date_part for feature in model.schema.features),
     }
     if isinstance(model, Surrogate):
@@ -78,17 +80,11 @@ def to_python(model: Model) -> str:
     )
 
 
-def _category_kind(feature: Feature) -> str:
-    if feature.column.kind == "boolean":
-        return "boolean"
-    return "coded" if feature.column.coded else "text"
-
-
 def _number(feature: Feature, cell: str) -> str:
     return (
         f"date_part({cell}, {feature.column.date_format!r}, {feature.date_part!r})"
         if feature.date_part
-        else f"number({cell})"
+        else f"number({cell}{', takes_text=False' * feature.column.takes_text})"
     )
 
 
@@ -123,9 +119,8 @@ class _FunctionWriter:
         )
 
     def _category(self, position: int) -> str:
-        feature = self._features[position]
-        kind = _category_kind(feature)
-        return f"category(row[{feature.column.name!r}]{'' if kind == 'text' else f', {kind!r}'})"
+        column = self._features[position].column.name
+        return f"name(row[{column!r}], {column!r})"
 
     def _expression(self, expression: Expression) -> str:
         match expression:
@@ -167,9 +162,9 @@ class _ScriptWriter:
         ]
         features = [
             (
-                f"code(value, {_category_kind(f)!r}, {list(f.categories)!r})"
+                f"category(value, {f.column.name!r})"
                 if f.categories
-                else _number(f, "value"),
+                else _number(f, "value") + f" - {f.origin!r}" * bool(f.origin),
                 f.column.name,
             )
             for f in model.schema.features

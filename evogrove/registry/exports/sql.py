@@ -1,5 +1,6 @@
 """A surrogate as one SQL CASE expression."""
 
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -18,9 +19,9 @@ from evogrove.components.surrogates.expressions import (
 )
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.tree import Among, Below, Leaf, Split, Test, Tree, binary
-from evogrove.components.tables.cells import category_text
-from evogrove.components.tables.dates import parse_dates
-from evogrove.components.tables.schema import BOOLEAN_CODES, Column, Feature
+from evogrove.components.tables.cells import BOOLEAN_CODES, RETYPED, category_text
+from evogrove.components.tables.dates import read_dates
+from evogrove.components.tables.schema import Column, Feature
 from evogrove.registry.storage import Model
 
 EXPECTS = "It needs plain numbers, NULL for missing values, and dates as in 2024-12-31."
@@ -49,7 +50,7 @@ def run(model: Model, path: Path, rows: pd.DataFrame) -> tuple[np.ndarray, None]
 
 def _as_stored(column: Column, values: pd.Series) -> pd.Series:
     if column.kind == "date":
-        return parse_dates(values, column.date_format).dt.strftime("%Y-%m-%d %H:%M:%S")
+        return read_dates(values, column.date_format).dt.strftime("%Y-%m-%d %H:%M:%S")
     if column.kind == "number" or column.coded:
         numbers = pd.to_numeric(values.astype(object), errors="coerce")
         return numbers.replace([np.inf, -np.inf], np.nan)
@@ -98,9 +99,10 @@ class _Writer:
         if feature.column.kind == "boolean":
             spellings = [_literal(text) for text, code in BOOLEAN_CODES.items() if code in codes]
             return f"lower(CAST({_column(feature)} AS VARCHAR)) IN ({', '.join(spellings)})"
-        values = [feature.categories[code] for code in codes]
+        variants = (text for text in feature.column.variants if feature.column.code(text) in codes)
+        values = [*(feature.categories[code] for code in codes), *variants]
         literals = [
-            repr(float(value)).removesuffix(".0") if feature.column.coded else _literal(value)
+            value if feature.column.coded and re.fullmatch(RETYPED, value) else _literal(value)
             for value in values
         ]
         return f"{_column(feature)} IN ({', '.join(literals)})"

@@ -1,17 +1,22 @@
 import bz2
+import csv
 import gzip
 import io
 import lzma
 import zipfile
 
 import numpy as np
+import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from evogrove import InputError, read_table
 from evogrove.components import limits
+from evogrove.components.tables.files.options import ReadingWarning
 from evogrove.components.tables.files.writing import write_csv
 from tests.samples import awkward_table, customers
 
@@ -32,6 +37,9 @@ def workbook(**sheets):
         for name, table in sheets.items():
             table.to_excel(book, sheet_name=name, index=False, startrow=2)
             book.sheets[name]["A1"] = "Customers, 2024"
+        if "hidden" in sheets:
+            book.sheets["hidden"].sheet_state = "hidden"
+            book.book.active = 1
     return buffer.getvalue()
 
 
@@ -53,6 +61,12 @@ FORMS = {
     "NA": TABLE.to_csv(index=False, na_rep="NA"),
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
+    "quick bzip2": bz2.compress(CLEAN.encode(), 1),
+    "single quotes": TABLE.to_csv(index=False, quotechar="'", quoting=csv.QUOTE_NONNUMERIC),
+    "spaces between": TABLE.to_csv(index=False, sep=" ", na_rep="NA"),
+    "lined up": TABLE.to_string(index=False).replace("São Paulo", '"São Paulo"'),
+    "lined up with tabs": TABLE.to_csv(index=False, sep="\t", na_rep="NA").replace("\t", "\t\t"),
+    "hidden sheet": workbook(hidden=TABLE.head(), data=TABLE),
     "xz": lzma.compress(CLEAN.encode()),
     "zip": zipped(CLEAN),
     "parquet": TABLE.to_parquet(),
@@ -72,6 +86,7 @@ def read(tmp_path):
     return read
 
 
+@pytest.mark.filterwarnings("ignore:Reading")
 @pytest.mark.parametrize("form", FORMS)
 def test_each_form_gives_the_clean_table(read, form):
     pd.testing.assert_frame_equal(read(FORMS[form]), TABLE)
@@ -115,6 +130,15 @@ def test_awkward_names_survive(read):
         (gzip.compress(CLEAN.encode())[:300], "complete"),
         ("", "no rows"),
         ("a,b\n", "no data rows"),
+        ("a,b\n1,2,3,4\n" + "5,6\n" * 5, "Row 2 .* more than 2"),
+        ('a,b,c\n1,x,2\n2,"y,3\n3,z,4\n4,5",6\n7,w,8\n', "row 3 .*--quote"),
+        ('a,b,c\n1,x,2\n2,y,"3\n3,z,4\n', "row 3 .*--quote"),
+        ("a b c\n" + "1 2 3\n" * 9 + "4 5\n", "Row 11 .* 2 of 3"),
+        (b"ARROW1\0\0", "Feather"),
+        (b"\xd0\xcf\x11\xe0\xa1", "xls"),
+        (b"$FL2@(#) SPSS", "SPSS"),
+        (b"<stata_dta><header>", "Stata"),
+        (b"HEADER RECORD*******LIBRARY", "SAS"),
         ('[{"a": 1}]', "JSON Lines"),
     ],
     ids=lambda value: value if len(value) < 20 else "",
@@ -186,3 +210,77 @@ def test_an_openml_set_comes_with_its_label_last(openml_titanic):
 def test_json_lines_keep_their_types_whatever_a_column_is_called(read):
     table = read('{"date": "01/02/2024", "created_at": 1700000000, "zip": "02139"}\n' * 2)
     assert table.iloc[0].tolist() == ["01/02/2024", 1700000000, "02139"]
+
+
+HEADER, BODY = CLEAN.split("\n", 1)
+SUMS = f"{TABLE.age.sum()},{TABLE.spend.sum():.2f}"
+
+
+@pytest.mark.parametrize(
+    ("content", "note"),
+    [
+        (f"{CLEAN}Total,{TABLE.spend.sum():.2f},,,,\n", "row 62 .* totals"),
+        (f"{CLEAN}{SUMS},,,,\n", "last row .* totals"),
+        (f"{HEADER}\nyears,EUR,,,,\n{BODY}", "row 2 .* header"),
+        (CLEAN.replace("\n", f"\n{HEADER}\n", 9).replace(f"{HEADER}\n", "", 1), "repeated header"),
+    ],
+    ids=["total", "sums", "units", "repeated"],
+)
+def test_rows_that_are_no_data_are_skipped_with_a_note(read, content, note):
+    with pytest.warns(ReadingWarning, match=note):
+        pd.testing.assert_frame_equal(read(content), TABLE)
+
+
+def test_real_rows_that_look_odd_are_kept(read):
+    assert len(read("brand,n\nTotal,1\nShell,2\nBP,3\nTotal,4\n")) == 4
+    assert read('a,b\n1,"two\nlines"\n2,"x"\n').b[0] == "two\nlines"
+    assert read("name\nAnn Lee\nBo Li\n").shape == (2, 1)
+    assert read("a,b\n'90s,1\nrock 'n' roll,2\n").a.tolist() == ["'90s", "rock 'n' roll"]
+    assert len(read(f"a,b\n1,{'x' * 200_000}\n2,y\n").b[0]) == 200_000
+    assert read(",a\n5200,1\n480,2\n9100,3\n").column_1.tolist() == [5200, 480, 9100]
+    assert read('a,b\n1,"x\n2,y\n3,z"\n', quote="none").b.tolist() == ['"x', "y", 'z"']
+
+
+def test_arff_with_dates_weights_tabs_and_fractions(read):
+    text = (
+        "@relation\tr\n@attribute\tday\tdate 'dd/MM/yyyy'\n@attribute n integer\n"
+        "@attribute c {'a b',v}\n@data\n02/01/2020,1.5,'a b', {0.5}\n?\t2\tv\n"
+    )
+    with pytest.warns(ReadingWarning, match="weights"):
+        table = read(text)
+    assert table.iloc[0].tolist() == [pd.Timestamp("2020-01-02"), 1.5, "a b"]
+    assert table.iloc[1, 1:].tolist() == [2, "v"]
+
+
+def test_the_encoding_is_named_and_survives_long_files(read):
+    prices = "n,price,town\n" + "".join(f"{n},£{n}.50,x\n" for n in range(3000))
+    with pytest.warns(ReadingWarning, match="1252"):
+        assert read(prices.encode("cp1252")).price[7] == 7.5
+    for shift in range(3):
+        assert set(read(f"a{'a' * shift},b\n" + "東京,1\n" * 130_000).iloc[:, 0]) == {"東京"}
+
+
+def stray_cell():
+    book, buffer = openpyxl.Workbook(), io.BytesIO()
+    book.active["A1"], book.active["XFD1048576"] = "a", "x"
+    book.save(buffer)
+    return buffer.getvalue()
+
+
+def repeated_text():
+    cells, buffer = (
+        pa.DictionaryArray.from_arrays(np.zeros(30_000, "i4"), ["x" * 10**5]),
+        io.BytesIO(),
+    )
+    pq.write_table(pa.table({"a": cells}), buffer, compression="zstd", store_schema=False)
+    return buffer.getvalue()
+
+
+def many_keys():
+    return "".join(f'{{"k{n}": 1}}\n' for n in range(200_000))
+
+
+@pytest.mark.parametrize("make", [stray_cell, repeated_text, many_keys])
+def test_a_small_file_that_would_fill_the_memory_is_refused(read, make):
+    with pytest.raises(InputError, match="past the limit"):
+        read(make())

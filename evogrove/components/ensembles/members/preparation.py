@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from evogrove.components.tables.schema import OTHER, Schema
+from evogrove.components.tables.cells import OTHER
+from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.splitting import thinned
 
 SCALERS = ("standard", "robust", "minmax", "squash")

@@ -17,7 +17,7 @@ from evogrove.components.surrogates.tree import (
     Tree,
     refilled,
 )
-from evogrove.components.tables.schema import OTHER
+from evogrove.components.tables.cells import OTHER
 from evogrove.components.target import Numbers
 
 BINS = 64

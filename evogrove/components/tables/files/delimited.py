@@ -2,28 +2,31 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
-import clevercsv
-import pandas as pd
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from evogrove.components.errors import InputError
 from evogrove.components.limits import check_size
-from evogrove.components.tables.files.layout import SAMPLE_ROWS, find_layout
+from evogrove.components.tables.files.dialects import DELIMITERS, Dialect, find_dialect
+from evogrove.components.tables.files.layout import SAMPLE_ROWS, Grid, find_layout
 from evogrove.components.tables.files.options import ReadOptions
 from evogrove.components.tables.files.streams import open_bytes
 
 _SAMPLE_CHARACTERS = 4_000_000
-_SNIFFED_CHARACTERS = 20_000
-_DELIMITERS = ",;\t|"
+_LONGEST_CELL = 2**28
+_END = "\0"
+"""A last line of our own, which an open quote would swallow."""
 
 
 def delimited_cells(
     path: Path, encoding: str, options: ReadOptions, chunk_cells: int
-) -> Iterator[pd.DataFrame]:
+) -> Iterator[Grid]:
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     with io.TextIOWrapper(open_bytes(path), encoding) as text:
         sample = text.read(_SAMPLE_CHARACTERS)
     if "\0" in sample:
@@ -31,48 +34,75 @@ def delimited_cells(
             f"{path.name} is not a table in a known format. Save it as CSV, Parquet, xlsx, ARFF "
             "or JSON Lines, or name its --encoding."
         )
-    check_size(path.name, columns=max(map(sample.partition("\n")[0].count, _DELIMITERS)))
-    delimiter = options.delimiter or _sniff(path, sample)
-    reader = csv.reader(io.StringIO(sample), delimiter=delimiter, skipinitialspace=True)
-    grid, line_after = [], [0]
-    for row in islice(reader, SAMPLE_ROWS + (options.skip_rows or 0)):
-        grid.append(row)
-        line_after.append(reader.line_num)
-    layout = find_layout(path.name, grid, options)
-    width = len(layout.names)
+    check_size(path.name, columns=max(map(sample.partition("\n")[0].count, DELIMITERS)))
+    dialect = find_dialect(path.name, sample, options)
+    head = list(islice(dialect.reader(io.StringIO(sample)), SAMPLE_ROWS + (options.skip_rows or 0)))
+    layout = find_layout(path.name, head, options)
+    width, before = len(layout.names), layout.first_data_row
+    checks = _Checks(path.name, dialect, width, trusts_quotes=options.quote is not None)
     with io.TextIOWrapper(open_bytes(path), encoding) as text:
-        for _ in range(line_after[layout.first_data_row]):
-            text.readline()
-        # The spare column shows a row with too many cells, which pandas would shift or cut.
-        chunks = pd.read_csv(
-            text,
-            sep=delimiter,
-            names=range(width + 1),
-            index_col=False,
-            dtype=object,
-            na_filter=False,
-            skipinitialspace=True,
-            low_memory=False,
-            chunksize=max(1000, chunk_cells // width),
+        reader = dialect.reader(chain(text, [_END]))
+        rows = enumerate(islice(reader, before, None), start=before + 1)
+        while True:
+            # One flat list, since the garbage collector would spend half the time on a list a row.
+            flat, numbers, first_line = list[str](), list[int](), reader.line_num
+            for number, row in islice(rows, max(1000, chunk_cells // width)):
+                if len(row) != width or row[-1][-1:] == _END:
+                    row = checks.filled_up(row, number)
+                if row:
+                    flat += row
+                    numbers.append(number)
+            if reader.line_num == first_line:
+                return
+            grid = Grid(layout.names, pa.array(flat, pa.string()), np.array(numbers, int))
+            if reader.line_num - first_line > len(numbers):
+                checks.quotes(grid)
+            yield grid
+
+
+class _Checks:
+    """Rows are counted as a spreadsheet does, from 1 at the top of the file."""
+
+    def __init__(self, file_name: str, dialect: Dialect, width: int, trusts_quotes: bool) -> None:
+        self._file, self._dialect, self._width = file_name, dialect, width
+        self._trusts_quotes = trusts_quotes
+
+    def filled_up(self, row: list[str], number: int) -> list[str]:
+        """Empty if it is no row: a blank line is one only in a file of one column."""
+        width = self._width
+        if row == [_END] or (width > 1 and len(row) < 2 and not "".join(row).strip()):
+            return []
+        if row and row[-1].endswith(_END):
+            raise self._stray_quote(number)
+        if any(cell.strip() for cell in row[width:]):
+            raise InputError(
+                f"Row {number} of {self._file} has more than {width} cells. Quote cells that hold "
+                f"{self._dialect.delimiter!r}, or pass --delimiter or --skip-rows."
+            )
+        if self._dialect.lined_up and row:
+            raise InputError(
+                f"Row {number} of {self._file} has {len(row)} of {width} cells, and spaces cannot "
+                "show which are missing. Write NA there, or pass --delimiter."
+            )
+        return row[:width] + [""] * (width - len(row))
+
+    def quotes(self, grid: Grid) -> None:
+        """Where most cells of several lines look like rows, they are taken to be."""
+        broken = np.flatnonzero(pc.match_substring(grid.cells, "\n")).tolist()
+        swallowing = [n for n in broken if self._holds_rows(grid.cells[n].as_py(), n % self._width)]
+        if swallowing and 2 * len(swallowing) >= len(broken) and not self._trusts_quotes:
+            raise self._stray_quote(grid.numbers[swallowing[0] // self._width])
+
+    def _holds_rows(self, cell: str, column: int) -> bool:
+        """Whether its lines are the rest of its own row, and then further rows."""
+        first, second, *more = (line.count(self._dialect.delimiter) for line in cell.split("\n"))
+        last = self._width - 1
+        return (
+            last > 0 and first == last - column and (second == last if more else second >= column)
         )
-        for chunk in chunks:
-            spare = chunk.pop(width)
-            if len(overflowing := spare.index[spare.str.strip() != ""]):
-                raise InputError(
-                    f"Data row {overflowing[0] + 1} of {path.name} has more than {width} cells. "
-                    f"Quote cells that hold {delimiter!r}, or pass --delimiter or --skip-rows."
-                )
-            yield chunk.set_axis(layout.names, axis="columns")
 
-
-def _sniff(path: Path, sample: str) -> str:
-    head = sample[:_SNIFFED_CHARACTERS]
-    head = head.rpartition("\n")[0] or head
-    if not any(delimiter in head for delimiter in _DELIMITERS):
-        return ","
-    # Only double quotes quote. CleverCSV would weigh these too, and give up on a tie between them.
-    head = re.sub(r"['~\\]", "", head)
-    dialect = clevercsv.Detector().detect(head, delimiters=list(_DELIMITERS), method="consistency")
-    if dialect is None or not dialect.delimiter:
-        raise InputError(f"Cannot tell what separates the cells of {path.name}. Pass --delimiter.")
-    return str(dialect.delimiter)
+    def _stray_quote(self, row: int) -> InputError:
+        return InputError(
+            f"A quote in row {row} of {self._file} swallows the rows below it. Remove it, or pass "
+            "--quote none if quotes are plain text, or --quote double if the cell is meant."
+        )

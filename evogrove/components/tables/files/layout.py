@@ -1,16 +1,22 @@
 """Finds the table in a grid of cells: titles above it, its header, its column names."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
 
 from evogrove.components.errors import InputError
 from evogrove.components.limits import check_size
 from evogrove.components.tables.cells import MISSING_TEXT
-from evogrove.components.tables.files.column_types import looks_numeric
 from evogrove.components.tables.files.options import ReadOptions
+from evogrove.components.tables.spelling import PLACEHOLDER, looks_numeric
 
 SAMPLE_ROWS = 1000
+_MAX_EXTRA_HEADERS = 3
 
 
 @dataclass(frozen=True)
@@ -19,6 +25,15 @@ class Layout:
 
     first_data_row: int
     names: list[str]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Text `cells`, row after row, below the header's `names`; and the rows' `numbers`."""
+
+    names: list[str]
+    cells: pa.Array
+    numbers: np.ndarray
 
 
 def find_layout(file_name: str, grid: Sequence[Sequence[str]], options: ReadOptions) -> Layout:
@@ -41,9 +56,18 @@ def find_layout(file_name: str, grid: Sequence[Sequence[str]], options: ReadOpti
     if len(first) == width - 1:
         # Either the data rows end in a delimiter, or they begin with R's row names.
         first = [*first, ""] if not any(row[-1] for row in body) else ["", *first]
-    has_header = _has_header(file_name, first, body) if options.header is None else options.header
+    others = [row for row in body if row != first or width == 1]
+    has_header = _has_header(file_name, first, others) if options.header is None else options.header
     if has_header:
-        return Layout(start + 1, first + [""] * (width - len(first)))
+        below = [position for position in rows if position > start]
+        extra = below[: _extra_header_rows(body)] if options.skip_rows is None else []
+        if extra:
+            options.tell(
+                f"Skipped row {' and '.join(str(n + 1) for n in extra)} of {file_name} as a "
+                f"further header. --skip-rows {start} keeps it as data; --skip-rows {extra[-1]} "
+                "names the columns by it."
+            )
+        return Layout(max([start, *extra]) + 1, first + [""] * (width - len(first)))
     above = [row for position, row in rows.items() if position < start]
     if above and len(above[-1]) == width and any(map(looks_numeric, above[-1])):
         raise InputError(
@@ -65,6 +89,27 @@ def unique_names(names: Iterable[str]) -> list[str]:
             candidate = f"{base}.{repeat}"
         result[candidate] = None
     return list(result)
+
+
+def _extra_header_rows(body: list[list[str]]) -> int:
+    """Rows such as units or descriptions: no cell is a number or recurs below, and some stand above
+    numbers."""
+    data = body[_MAX_EXTRA_HEADERS:]
+    if len(data) < _MAX_EXTRA_HEADERS:
+        return 0
+    columns = [{row[n] for row in data if n < len(row)} - MISSING_TEXT for n in range(len(body[0]))]
+    numeric = [bool(cells) and all(map(looks_numeric, islice(cells, 20))) for cells in columns]
+    for count, row in enumerate(body[:_MAX_EXTRA_HEADERS]):
+        texts = [
+            (cell, values, above_numbers)
+            for cell, values, above_numbers in zip(row, columns, numeric, strict=False)
+            if cell not in MISSING_TEXT and not re.match(PLACEHOLDER, cell)
+        ]
+        if not any(above for *_, above in texts) or any(
+            cell in values or looks_numeric(cell) for cell, values, _ in texts
+        ):
+            return count
+    return _MAX_EXTRA_HEADERS
 
 
 def _is_title(row: list[str], width: int, fullest: int) -> bool:

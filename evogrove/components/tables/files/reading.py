@@ -8,18 +8,22 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from evogrove.components.errors import InputError
 from evogrove.components.limits import check_size
+from evogrove.components.tables.counters import is_counter
 from evogrove.components.tables.files import typed_formats
-from evogrove.components.tables.files.column_types import Cells, ColumnTyper, clean
+from evogrove.components.tables.files.arff_files import arff_table
+from evogrove.components.tables.files.column_types import ColumnTyper
+from evogrove.components.tables.files.data_rows import data_columns, ends_in_sums
 from evogrove.components.tables.files.delimited import delimited_cells
-from evogrove.components.tables.files.layout import unique_names
+from evogrove.components.tables.files.layout import Grid, unique_names
 from evogrove.components.tables.files.options import ReadOptions
 from evogrove.components.tables.files.public_sets import PUBLIC_SOURCES, read_public_set
 from evogrove.components.tables.files.streams import (
@@ -29,7 +33,16 @@ from evogrove.components.tables.files.streams import (
     survey,
 )
 from evogrove.components.tables.files.workbooks import is_workbook, workbook_cells
+from evogrove.components.tables.spelling import Cells, all_match
 
+_OTHER_FORMATS = {
+    rb"ARROW1|FEA1": "a Feather",
+    rb"\xd0\xcf\x11\xe0": "an old Excel (.xls) or encrypted Office",
+    rb"\0{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}LIB": "a SAS",
+    rb"\$FL[23]@": "an SPSS",
+    rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01": "a Stata",
+}
+_INDEX_ROOM = 20
 _CHUNK_CELLS = 500_000
 _ARFF_START = re.compile(r"(\s*%[^\n]*\n)*\s*@relation\s", re.IGNORECASE)
 _UNREADABLE = (
@@ -53,6 +66,7 @@ def read_table(
     skip_rows: int | None = None,
     sheet: str | None = None,
     text_columns: Iterable[str] = (),
+    quote: str | None = None,
 ) -> pd.DataFrame:
     """Read a table, as people save them, into a DataFrame.
 
@@ -61,7 +75,7 @@ def read_table(
     source : path or str
         A CSV, TSV, Parquet, xlsx, ARFF or JSON Lines file, recognised by its content;
         `sklearn:NAME`; or `openml:ID`.
-    delimiter, decimal, encoding, header, skip_rows, sheet
+    delimiter, decimal, encoding, header, skip_rows, sheet, quote
         Override what would be worked out from the file.
     text_columns : names of columns that are never read as numbers
 
@@ -76,7 +90,7 @@ def read_table(
     (150, 5)
     """
     options = ReadOptions(
-        delimiter, decimal, encoding, header, skip_rows, sheet, frozenset(text_columns)
+        delimiter, decimal, encoding, header, skip_rows, sheet, frozenset(text_columns), quote
     )
     return read_whole(source, options)
 
@@ -118,65 +132,75 @@ def _read(source: str, options: ReadOptions, whole: bool) -> Iterator[pd.DataFra
 
 def _read_file(path: Path, options: ReadOptions, whole: bool) -> Iterator[pd.DataFrame]:
     start = leading_bytes(path)
+    for signature, kind in _OTHER_FORMATS.items():
+        if re.match(signature, start):
+            raise InputError(f"{path.name} is {kind} file. Save it as Parquet, CSV or xlsx.")
     if start.startswith(b"PAR1"):
         return typed_formats.parquet_chunks(path, _CHUNK_CELLS * (20 if whole else 1), whole)
     if start.startswith(b"PK\x03\x04") and is_workbook(path):
         # A sheet's numbers were spelt by Python, whatever the author's locale.
-        return _typed([workbook_cells(path, options)], options, whole, options.decimal or ".")
+        return _typed(
+            path.name, [workbook_cells(path, options)], options, whole, options.decimal or "."
+        )
     sample = survey(path, limited=whole)
     encoding = options.encoding or detect_encoding(sample)
+    if not options.encoding and (options.tells_all or not encoding.lower().startswith("utf")):
+        options.tell(f"Reading {path.name} as {encoding}. If letters look wrong, pass --encoding.")
     with io.TextIOWrapper(open_bytes(path), encoding, errors="replace") as text:
         head = text.read(200_000)
     if _ARFF_START.match(head):
-        return iter([typed_formats.arff_table(path, encoding)])
+        return iter([arff_table(path, encoding, options)])
     if re.match(r'\s*\{\s*"', head):
-        return typed_formats.json_lines_chunks(path, encoding)
+        return typed_formats.json_lines_chunks(path, encoding, whole)
     if re.match(r"\s*\[\s*[{\[]", head):
         raise InputError(
             f"{path.name} is one JSON array. Save it as JSON Lines: one object a line."
         )
     cells = delimited_cells(path, encoding, options, _CHUNK_CELLS)
-    return _typed(cells, options, whole, options.decimal)
+    return _typed(path.name, cells, options, whole, options.decimal)
 
 
 def _typed(
-    chunks: Iterable[pd.DataFrame], options: ReadOptions, whole: bool, decimal: str | None
+    file_name: str, grids: Iterable[Grid], options: ReadOptions, whole: bool, decimal: str | None
 ) -> Iterator[pd.DataFrame]:
-    typer = ColumnTyper(decimal, options.text_columns)
-    header: list[str] = []
+    typer, names = ColumnTyper(options, decimal), list[str]()
     pieces: list[list[Cells]] = []
-    for chunk in chunks:
-        header = list(chunk.columns)
+    wanted: dict[int, str] = {}
+    filled = (grid for grid in grids if len(grid.numbers))
+    for grid, following in pairwise(chain(filled, [None])):
+        assert grid
+        names, columns = grid.names, data_columns(file_name, grid, options, following is None)
         if whole:
-            pieces.append(_clean_columns(chunk))
+            pieces.append(columns)
         else:
-            yield typer.frame(dict(zip(unique_names(header), _clean_columns(chunk), strict=True)))
+            wanted = wanted or _real_columns(names, columns, options)
+            yield typer.frame({name: columns[position] for position, name in wanted.items()})
     if pieces:
         columns = [pa.chunked_array(parts) for parts in zip(*pieces, strict=True)]
-        yield typer.frame(
-            {
-                name: cells
-                for position, (name, cells) in enumerate(
-                    zip(unique_names(header), columns, strict=True)
-                )
-                if not _is_scaffolding(position, header[position], cells)
-            }
-        )
+
+        def table(end: int | None) -> pd.DataFrame:
+            cut = [cells[:end] for cells in columns]
+            named = {name: cut[n] for n, name in _real_columns(names, cut, options).items()}
+            return ColumnTyper(options, decimal).frame(named)
+
+        if ends_in_sums(found := table(None)):
+            options.tell(f"Skipped the last row of {file_name}, as totals.")
+            found = table(-1)
+        yield found
 
 
-def _clean_columns(chunk: pd.DataFrame) -> list[Cells]:
-    """Clean all cells in one call, then cut them into columns without the empty rows."""
-    text = pc.utf8_trim_whitespace(pa.array(chunk.to_numpy().ravel("F"), pa.string()))
-    filled = pc.not_equal(text, "").to_numpy(zero_copy_only=False).reshape(chunk.shape, order="F")
-    kept = filled.any(axis=1)
-    filled[:] = kept[:, None]
-    cells, rows = clean(text.filter(filled.ravel("F"))), int(kept.sum())
-    return [cells.slice(position * rows, rows) for position in range(chunk.shape[1])]
+def _real_columns(names: list[str], columns: list[Cells], options: ReadOptions) -> dict[int, str]:
+    """By position, all but unnamed ones that are empty or that count the rows."""
 
+    def is_scaffolding(position: int, cells: Cells) -> bool:
+        if cells.null_count or position or not all_match(cells, r"^\d{1,15}$"):
+            return cells.null_count == len(cells)
+        return is_counter(np.asarray(cells.cast(pa.int64())), _INDEX_ROOM)
 
-def _is_scaffolding(position: int, name: str, cells: Cells) -> bool:
-    """An unnamed column that is empty, or that is a saved index."""
-    if name and name != "Unnamed: 0":
-        return False
-    distinct = pc.count_distinct(cells).as_py()
-    return bool(distinct == 0 or (position == 0 and distinct == len(cells)))
+    return {
+        position: name
+        for position, (name, cells) in enumerate(zip(unique_names(names), columns, strict=True))
+        if names[position] not in ("", "Unnamed: 0")
+        or name in options.needed
+        or not is_scaffolding(position, cells)
+    }

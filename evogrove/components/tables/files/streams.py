@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import re
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
@@ -14,6 +15,10 @@ from evogrove.components.errors import InputError, listing
 from evogrove.components.limits import check_size
 
 _BLOCK = 2**20
+_SAMPLE_BYTES = 100_000
+_NOT_ASCII_LINE = re.compile(rb"(?m)^[\0-\t\v-\x7f]*+[\x80-\xff].*\n?")
+_LONE_SYMBOL = re.compile(rb"(?<![A-Za-z\x80-\xff])[\x80\xa3\xa5\xb0](?=[\d\s,;.\")(-]|[CF]\b|$)")
+"""In Western code pages €, £, ¥ and °. They tell nothing of the language, but pass for Polish."""
 
 
 def _open_only_member(path: Path) -> IO[bytes]:
@@ -28,7 +33,7 @@ def _open_only_member(path: Path) -> IO[bytes]:
 
 _OPENERS: dict[bytes, Callable[[Path], Any]] = {
     b"\x1f\x8b": gzip.open,
-    b"BZh9": bz2.open,
+    **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
     b"\xfd7zXZ": lzma.open,
     b"PK\x03\x04": _open_only_member,
 }
@@ -36,7 +41,7 @@ _OPENERS: dict[bytes, Callable[[Path], Any]] = {
 
 def leading_bytes(path: Path) -> bytes:
     with path.open("rb") as file:
-        return file.read(8)
+        return file.read(32)
 
 
 def open_bytes(path: Path) -> IO[bytes]:
@@ -49,19 +54,28 @@ def open_bytes(path: Path) -> IO[bytes]:
 
 
 def survey(path: Path, limited: bool) -> bytes:
-    """Check the limits without keeping the content; return a block that shows its encoding."""
+    """Check the limits without keeping the content; return whole lines that show its encoding."""
     check_size(path.name, size=path.stat().st_size * limited)
     size = lines = 0
     sample = b""
     with open_bytes(path) as stream:
-        while block := stream.read(_BLOCK):
+        while block := stream.read(_BLOCK) + stream.readline(_BLOCK):
+            if not size and b"\0" in block:  # UTF-16, whose lines are not cut at a byte
+                sample = block[:_SAMPLE_BYTES]
             size, lines = size + len(block), lines + block.count(b"\n")
             if limited:
                 check_size(path.name, size=size, rows=lines)
-            if not sample and not block.isascii():
-                sample = block
+            if len(sample) < _SAMPLE_BYTES and not block.isascii() and b"\0" not in sample:
+                sample += b"".join(_NOT_ASCII_LINE.findall(block))
     return sample
 
 
 def detect_encoding(sample: bytes) -> str:
-    return chardet.detect(sample, max_bytes=_BLOCK)["encoding"] or "utf-8"
+    telling = sample if b"\0" in sample else _LONE_SYMBOL.sub(b"$", sample)
+    guess = chardet.detect(
+        telling,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        max_bytes=3 * _BLOCK,
+        prefer_superset=True,
+    )
+    return guess["encoding"] or "utf-8"

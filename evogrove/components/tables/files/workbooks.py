@@ -2,14 +2,22 @@
 
 import datetime
 import zipfile
+from contextlib import closing
 from pathlib import Path
+from typing import Any
 
-import pandas as pd
+import numpy as np
+import openpyxl
+import pyarrow as pa
+from openpyxl.utils import get_column_letter
 
 from evogrove.components.errors import InputError, listing, unknown_name
-from evogrove.components.limits import check_size
-from evogrove.components.tables.files.layout import SAMPLE_ROWS, find_layout
+from evogrove.components.limits import check_size, check_swelling
+from evogrove.components.tables.files.layout import SAMPLE_ROWS, Grid, find_layout
 from evogrove.components.tables.files.options import ReadOptions
+
+_HARMLESS_CELLS = 5_000_000
+_LEAST_FILLED = 0.001
 
 
 def is_workbook(path: Path) -> bool:
@@ -17,31 +25,70 @@ def is_workbook(path: Path) -> bool:
         return "xl/workbook.xml" in archive.namelist()
 
 
-def workbook_cells(path: Path, options: ReadOptions) -> pd.DataFrame:
+def workbook_cells(path: Path, options: ReadOptions) -> Grid:
     with zipfile.ZipFile(path) as archive:
         check_size(path.name, size=sum(member.file_size for member in archive.infolist()))
-    with pd.ExcelFile(path, engine="openpyxl") as book:
-        sheet = options.sheet or _only_filled_sheet(path, book)
-        if sheet not in book.sheet_names:
-            raise unknown_name("sheet", sheet, book.sheet_names)
-        cells = pd.read_excel(book, sheet, header=None, dtype=object, na_filter=False)
-    cells = cells.map(_cell_text)
-    cells = cells.loc[:, (cells != "").any()]
-    head = cells.head(SAMPLE_ROWS + (options.skip_rows or 0)).to_numpy().tolist()
+    with (
+        path.open("rb") as file,
+        closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book,
+    ):
+        for sheet in book.worksheets:
+            sheet.reset_dimensions()  # which may claim any size
+        name = options.sheet or _only_filled_sheet(path, book)
+        if name not in book.sheetnames:
+            raise unknown_name("sheet", name, book.sheetnames)
+        filled = _filled_cells(path, book[name])
+    columns = sorted({column for row in filled.values() for column in row})
+
+    def row_at(position: int) -> list[str]:
+        return [filled.get(position, {}).get(column, "") for column in columns]
+
+    end = max(filled, default=-1) + 1
+    head = list(map(row_at, range(min(end, SAMPLE_ROWS + (options.skip_rows or 0)))))
     layout = find_layout(path.name, head, options)
-    return cells.iloc[layout.first_data_row :].set_axis(layout.names, axis="columns")
+    rows = np.arange(layout.first_data_row, end)
+    cells = [cell for position in rows.tolist() for cell in row_at(position)]
+    return Grid(layout.names, pa.array(cells, pa.string()), rows + 1)
 
 
-def _only_filled_sheet(path: Path, book: pd.ExcelFile) -> str:
+def _filled_cells(path: Path, sheet: Any) -> dict[int, dict[int, str]]:
+    """By row and column. A sheet's size is checked as it grows."""
+    filled: dict[int, dict[int, str]] = {}
+    count = width = characters = 0
+    file_size = path.stat().st_size
+    for position, values in enumerate(sheet.iter_rows(values_only=True)):
+        if not values or not (
+            row := {n: _cell_text(v) for n, v in enumerate(values) if v is not None and v != ""}
+        ):
+            continue
+        filled[position], count, width = row, count + len(row), max(width, max(row) + 1)
+        characters += sum(map(len, row.values()))
+        check_swelling(path.name, characters, file_size)
+        if (position + 1) * width > max(_HARMLESS_CELLS, count / _LEAST_FILLED):
+            raise InputError(
+                f"{path.name} is past the limit for a nearly empty sheet: it reaches to row "
+                f"{position + 1:,} and column {get_column_letter(width)}. Delete the stray cells."
+            )
+    return filled
+
+
+def _only_filled_sheet(path: Path, book: Any) -> str:
+    shown = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
     filled = [
-        name for name in book.sheet_names if pd.read_excel(book, name, header=None, nrows=50).size
+        sheet.title
+        for sheet in shown
+        if any(
+            cell is not None
+            for row in sheet.iter_rows(max_row=50, values_only=True)
+            for cell in row
+        )
     ]
     if len(filled) > 1:
         raise InputError(f"{path.name} has the sheets {listing(filled)}. Choose one with --sheet.")
-    return str((filled or book.sheet_names)[0])
+    return str(filled[0] if filled else (shown or book.worksheets)[0].title)
 
 
 def _cell_text(value: object) -> str:
     if isinstance(value, datetime.datetime):
         return value.isoformat(sep=" ").removesuffix(" 00:00:00")
-    return "" if pd.isna(value) else str(value)
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)

@@ -11,6 +11,7 @@ import mlflow
 import numpy as np
 import pandas as pd
 
+from .categories import Boosted, Fitted, of_encoders
 from .loaded import Loaded, NoTableError
 
 _XGBOOST_OUTPUTS = {
@@ -43,20 +44,22 @@ def _load_sklearn(folder: Path) -> Loaded:
     first = model[0] if hasattr(model, "steps") else model
     if not hasattr(model, "predict") or hasattr(first, "build_analyzer"):
         raise NoTableError(f"A {type(first).__name__} does not predict from a table's rows.")
-    boosted = type(first).__module__.startswith(("xgboost", "lightgbm"))
-    return _estimator(model, _text_as_categories if boosted else lambda rows: rows)
+    if type(first).__module__.startswith(("xgboost", "lightgbm")):
+        return _estimator(model, (boosted := Boosted(first)).prepare, boosted.categories)
+    return _estimator(model, lambda rows: rows, of_encoders(first))
 
 
 def _load_xgboost(folder: Path) -> Loaded:
     import xgboost
 
     model = mlflow.xgboost.load_model(str(folder))
+    boosted = Boosted(model)
     if not isinstance(model, xgboost.Booster):
-        return _estimator(model, _text_as_categories)
+        return _estimator(model, boosted.prepare, boosted.categories)
     objective = json.loads(model.save_config())["learner"]["objective"]["name"]
 
     def predict(rows: pd.DataFrame, margins: bool = False) -> Any:
-        cells = _text_as_categories(rows) if model.feature_names else rows.to_numpy(float)
+        cells = boosted.prepare(rows) if model.feature_names else rows.to_numpy(float)
         return model.predict(xgboost.DMatrix(cells, enable_categorical=True), output_margin=margins)
 
     def softmax(rows: pd.DataFrame) -> pd.DataFrame:
@@ -70,19 +73,22 @@ def _load_xgboost(folder: Path) -> Loaded:
         model.feature_names,
         model.num_features(),
         predict_proba=softmax if objective == "multi:softmax" else None,
+        categories=boosted.categories,
     )
 
 
 def _load_lightgbm(folder: Path) -> Loaded:
     model = mlflow.lightgbm.load_model(str(folder))
+    boosted = Boosted(model)
     if hasattr(model, "booster_"):
-        return _estimator(model, _text_as_categories)
+        return _estimator(model, boosted.prepare, boosted.categories)
     objective = model.dump_model(num_iteration=1).get("objective", "")
     return Loaded(
-        lambda rows: model.predict(_text_as_categories(rows)),
+        lambda rows: model.predict(boosted.prepare(rows)),
         "probabilities" if objective.startswith(("binary", "multiclass")) else "regression",
         _real_names(model.feature_name()),
         model.num_feature(),
+        categories=boosted.categories,
     )
 
 
@@ -96,7 +102,7 @@ def _load_onnx(folder: Path) -> Loaded:
     return Loaded(lambda feed: {names[n]: part for n, part in enumerate(session.run(None, feed))})
 
 
-def _estimator(model: Any, prepare: Callable[[pd.DataFrame], Any]) -> Loaded:
+def _estimator(model: Any, prepare: Callable[[pd.DataFrame], Any], categories: Fitted) -> Loaded:
     # Before 4.5, LightGBM has only the second.
     names = _real_names(getattr(model, "feature_names_in_", getattr(model, "feature_name_", None)))
     width = getattr(model, "n_features_in_", None)
@@ -126,6 +132,7 @@ def _estimator(model: Any, prepare: Callable[[pd.DataFrame], Any]) -> Loaded:
         names,
         width,
         predict_proba=probabilities if gives_proba else None,
+        categories=categories,
     )
 
 
@@ -141,16 +148,6 @@ def _declared_output(model: Any) -> str:
 def _real_names(names: Any) -> list[str] | None:
     """LightGBM makes up names for a model that was fitted on an array."""
     return None if names is None or str(names[0]) == "Column_0" else list(names)
-
-
-def _text_as_categories(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows.astype(
-        {
-            name: "category"
-            for name, values in rows.items()
-            if not pd.api.types.is_numeric_dtype(values)
-        }
-    )
 
 
 LOADERS: dict[str, Callable[[Path], Loaded]] = {

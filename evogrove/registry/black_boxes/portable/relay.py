@@ -31,7 +31,9 @@ def _reply(folder: str, flavor: str, packed_rows: str) -> dict[str, Any]:
         return {"no_table": str(error)}
     rows = json.loads(packed_rows)
     if rows is None:
-        return {"output": loaded.output, "columns": loaded.columns, "width": loaded.width}
+        return {
+            name: getattr(loaded, name) for name in ("output", "columns", "width", "categories")
+        }
     reply = {}
     for method in ("predict", "predict_proba", "request_proba"):
         ask = getattr(loaded, method)

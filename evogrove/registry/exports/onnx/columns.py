@@ -1,14 +1,15 @@
 """The part of a graph that encodes raw columns."""
 
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 from onnx import TensorProto, helper
 
 from evogrove.components.errors import InputError
 from evogrove.components.onnx_graph import DOUBLE, Graph
-from evogrove.components.tables.cells import LARGEST_NUMBER, MISSING_TEXT
-from evogrove.components.tables.schema import BOOLEAN_CODES, OTHER, Column, Schema
+from evogrove.components.tables.cells import BOOLEAN_CODES, LARGEST_NUMBER, MISSING_TEXT, OTHER
+from evogrove.components.tables.schema import Column, Schema
 
 
 def encode_columns(graph: Graph, schema: Schema) -> Any:
@@ -37,14 +38,12 @@ def encode_columns(graph: Graph, schema: Schema) -> Any:
 def _codes(graph: Graph, column: Column) -> Any:
     # ONNX Runtime spells Python's None as "None".
     codes: dict[str, float] = dict.fromkeys([*sorted(MISSING_TEXT), "None"], np.nan)
-    if column.kind == "boolean":
-        codes |= {
-            spelling: code
-            for text, code in BOOLEAN_CODES.items()
-            for spelling in (text, text.title(), text.upper())
-        }
-    for code, category in enumerate(column.categories):
-        codes |= dict.fromkeys([category, f"{category}.0"] if column.coded else [category], code)
+    # A graph can only look texts up, so it lists the usual ways to retype them.
+    for text in (*column.categories, *column.variants, *BOOLEAN_CODES):
+        retyped = (text.lower(), text.upper(), text.title(), normalize("NFD", text), f"{text}.0")
+        for spelling in (text, *retyped, text.lstrip("0")):
+            if (code := column.code(spelling)) >= 0:
+                codes[spelling] = code
     return graph.op(
         "LabelEncoder",
         column.name,

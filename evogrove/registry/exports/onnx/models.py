@@ -44,6 +44,7 @@ def to_onnx(model: Model) -> onnx.ModelProto:
     if isinstance(model, Surrogate):
         values, codes = _leaves(graph, model, X)
     else:
+        X = graph.op("Sub", X, model.schema.origins) if model.schema.origins.any() else X
         shares = _Votes(graph, model, X).probabilities(model.tree)
         values = _calibrated(graph, shares, model.calibration)
         codes = _decided(graph, values, model.decision)

@@ -1,0 +1,131 @@
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from scipy import sparse
+from sklearn.tree import DecisionTreeClassifier
+
+from evogrove import AutoVoter, InputError, SurrogateExplainer, read_table
+from evogrove.components.tables.copies import copied_share
+from evogrove.components.tables.inference import infer_schema
+from evogrove.components.tables.labels import clean_labels
+from evogrove.components.tables.strangers import Strangers
+from tests.spelt_tables import OBJECTS, TEXTS
+
+
+def column(values, **settings):
+    """Decides a column; gives the function that reads new cells by it."""
+    schema = infer_schema(pd.DataFrame({"c": values}), **settings)
+    return lambda *cells: schema.encode(pd.DataFrame({"c": pd.Series(cells, dtype=object)}))[
+        :, 0
+    ].tolist()
+
+
+@pytest.mark.parametrize("kind", TEXTS | OBJECTS)
+def test_ordered_values_stay_ordered_in_single_precision_alone_or_together(kind):
+    frame = pd.DataFrame({"c": [*map((TEXTS | OBJECTS)[kind], range(0, 1000, 4)), None]})
+    schema = infer_schema(frame)
+    encoded = schema.encode(frame, np.float32)[:, 0]
+    assert schema.used[0].kind in ("number", "date")
+    assert (np.diff(encoded[:-1]) > 0).all()
+    assert np.isnan(encoded[-1])
+    alone = [schema.encode(frame.iloc[[n]], np.float32)[0, 0] for n in range(0, 250, 25)]
+    np.testing.assert_array_equal(alone, encoded[:-1:25])
+
+
+def test_numbers_are_read_by_the_remembered_marks_and_units(tmp_path):
+    (tmp_path / "t.csv").write_text("a;b\n1.317,50 €;1.200\n2,25 €;3.400\n")
+    schema = infer_schema(read_table(tmp_path / "t.csv"))
+    new = pd.DataFrame({"a": ["1.234", "-0,5 €", 1.234], "b": ["2.500", "-", 2.5]})
+    np.testing.assert_array_equal(schema.encode(new), [[1234, 2500], [-0.5, np.nan], [1.234, 2.5]])
+    with pytest.raises(InputError, match=r"values in \$.*fitted on €"):
+        schema.encode(new.assign(a="$5"))
+
+
+def test_a_mark_that_training_never_showed_is_not_guessed():
+    read = column([0.5, 1.5])
+    assert read("1.234", "$1,234.5") == [1.234, 1234.5]
+    with pytest.raises(InputError, match="thousands"):
+        read("1,234")
+
+
+def test_a_retyped_category_matches_but_another_code_does_not():
+    read = column(
+        ["1", "2", "02139", "3.1", "3.10", "True", "X", str(10**19 + 1)], categorical=["c"]
+    )
+    assert read(2.0, "2.0", 2139, True, "TRUE", "x") == read("2", "2", "02139", "True", "True", "X")
+    assert len({*read("3.1", "3.10", "02"), *read("2")}) == 4
+    assert read("02", str(10**19 + 2), "3.100") == [-1, -1, -1]
+
+
+def test_case_and_unicode_form_are_one_category_unless_both_are_common():
+    read = column(["Köln"] * 50 + ["KÖLN", "Ko\u0308ln"] + ["m"] * 30 + ["M"] * 30)
+    assert read("Köln", "KÖLN", "Ko\u0308ln", "köln") == [0] * 4
+    assert sorted(read("m", "M")) == [1, 2]
+    assert set(clean_labels(pd.Series(["yes"] * 30 + ["Yes", "no"]))) == {"yes", "no"}
+
+
+@pytest.mark.parametrize("placeholder", ["9999-12-31", "0000-00-00", "31/12/9999", "0001-01-01"])
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%d/%m/%Y"])
+def test_a_placeholder_date_is_missing(placeholder, form):
+    days = pd.date_range("2020-01-01", periods=40).strftime(form).tolist()
+    np.testing.assert_array_equal(
+        column([placeholder, *days])(placeholder, days[1]), [np.nan, 18263]
+    )
+
+
+def test_a_placeholder_in_parquets_int96_is_missing(tmp_path):
+    days = np.array(["2020-01-01", "2020-01-02", "9999-12-31"], "datetime64[us]")
+    pq.write_table(pa.table({"c": days}), tmp_path / "t", use_deprecated_int96_timestamps=True)
+    table = read_table(tmp_path / "t")
+    np.testing.assert_array_equal(infer_schema(table).encode(table)[:, 0], [18262, 18263, np.nan])
+
+
+VALUES = np.random.default_rng(0).normal(size=(120, 2))
+HIGH = VALUES[:, 0] > 0
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda frame: pa.table(frame),
+        lambda frame: frame.rename(columns={"a": 7, "b": 3}),
+        lambda frame: pd.concat({"top": frame}, axis="columns"),
+    ],
+    ids=["arrow", "numbers", "two levels"],
+)
+def test_any_frame_is_matched_by_name(make):
+    frame = pd.DataFrame(VALUES, columns=["a", "b"])
+    search = AutoVoter(space=[DecisionTreeClassifier()], generations=1, cv=2).fit(make(frame), HIGH)
+    assert search.score(make(frame[["b", "a"]]), HIGH) == 1
+
+
+@pytest.mark.parametrize("X", [sparse.csr_array(VALUES), pa.table({"a": VALUES[:, 0]})], ids=type)
+def test_a_black_box_gets_rows_in_the_form_that_was_given(X):
+    def box(rows):
+        assert type(rows) is type(X)
+        return np.asarray(rows["a"] if isinstance(rows, pa.Table) else rows.toarray()[:, 0]) > 0
+
+    assert SurrogateExplainer(box, generations=1, query_budget=200).fit(X).score(X) > 0.98
+
+
+def test_row_counters_are_left_out_and_measurements_are_not():
+    n = np.arange(1, 101)
+    frame = pd.DataFrame({"row.names": n, "X": n, "Unnamed: 0": n, "x": 37 * n, "count": n})
+    assert [c.name for c in infer_schema(frame).used] == ["x", "count"]
+
+
+def test_many_unknown_values_are_named_unless_training_led_to_expect_them():
+    known = pd.DataFrame(
+        {"sex": ["male", "female"] * 50, "town": [f"t{n % 70}" for n in range(100)]}
+    )
+    new = pd.DataFrame({"sex": ["M", "female"] * 5, "town": ["elsewhere", "t1"] * 5})
+    [warning] = Strangers(infer_schema(known).used).count(new).warnings()
+    assert warning.startswith("In column 'sex', 50% of the values")
+
+
+def test_copies_are_told_from_rows_that_are_alike_by_chance():
+    for rows, expected in ((pd.DataFrame(VALUES), 0.5), (pd.DataFrame(VALUES > 0), 0)):
+        rows = rows.add_prefix("x")
+        assert copied_share(infer_schema(rows), rows[:80], rows[40:]) == expected
