@@ -52,6 +52,7 @@ def make(folder):
             },
             generations=1,
             cv=2,
+            costs={"leave": 3},
             random_state=0,
         )
         .fit(X, y)
@@ -76,6 +77,8 @@ def make(folder):
             {name: model.predict_proba(X)[:, 0].round(6).tolist() for name, model in models.items()}
         )
     )
+    labels = {name: model.predict(X).tolist() for name, model in models.items()}
+    (folder / "labels.json").write_text(json.dumps(labels))
     search(folder / "checkpoint", X, y)
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         table.to_csv("rows.csv", index=False)

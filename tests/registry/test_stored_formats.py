@@ -26,6 +26,15 @@ def test_stored_models_predict_as_they_did(stored):
         )
 
 
+def test_stored_models_decide_as_they_did(stored):
+    """Version 1 said the likelier of its two classes."""
+    rows, file = read_table(stored / "rows.csv"), stored / "labels.json"
+    for name, shares in json.loads((stored / "expected.json").read_text()).items():
+        likelier = np.where(np.array(shares) >= 0.5, "leave", "stay").tolist()
+        expected = json.loads(file.read_text())[name] if file.exists() else likelier
+        assert load_model(stored / name).predict(rows).tolist() == expected
+
+
 def test_a_stored_checkpoint_saves_its_fits(stored, tmp_path):
     rows = read_table(stored / "rows.csv")
     resumed = search(

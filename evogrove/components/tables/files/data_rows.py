@@ -67,9 +67,11 @@ def _totals(text: pa.Array, filled: np.ndarray, is_last: bool) -> np.ndarray:
 
 def ends_in_sums(table: pd.DataFrame) -> bool:
     """Whether each number of the last row is the sum of its column, whatever the row is called."""
+    if len(table) <= _FEWEST_SUMMED:
+        return False
     numbers = table.select_dtypes("number")
     numbers = numbers.loc[:, numbers.iloc[-1].notna().to_numpy()]
-    if len(table) <= _FEWEST_SUMMED or numbers.empty:
+    if numbers.empty:
         return False
     last, rest = numbers.iloc[-1].to_numpy(float), numbers.iloc[:-1]
     summed = np.isclose(last, rest.sum(), rtol=1e-4, atol=0)

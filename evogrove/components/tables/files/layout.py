@@ -56,7 +56,8 @@ def find_layout(file_name: str, grid: Sequence[Sequence[str]], options: ReadOpti
     if len(first) == width - 1:
         # Either the data rows end in a delimiter, or they begin with R's row names.
         first = [*first, ""] if not any(row[-1] for row in body) else ["", *first]
-    others = [row for row in body if row != first or width == 1]
+    may_repeat = width > 1 and not any(map(looks_numeric, first))
+    others = [row for row in body if row != first or not may_repeat] or body
     has_header = _has_header(file_name, first, others) if options.header is None else options.header
     if has_header:
         below = [position for position in rows if position > start]
