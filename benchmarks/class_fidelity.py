@@ -20,6 +20,8 @@ def cells(arguments) -> Iterator[Cell]:
         for dataset in (name for each in SUITES for name in suite(arguments.data, each)):
             for box in BLACK_BOXES:
                 for method, function in METHODS.items():
+                    if method == "STreeD" and fold >= arguments.streed_folds:
+                        continue
                     function = f"class_fidelity:{function}"
                     yield Cell(f"{method}, {box}", dataset, fold, function, {"box": box})
 
@@ -38,18 +40,23 @@ def report(results: pd.DataFrame, arguments) -> Iterator[str]:
         f"{ours.complexity.mean():.1f}. A search takes a median of {ours.seconds.median():.1f} s, "
         f"and at most {ours.seconds.max():.1f} s."
     )
-    means = results.groupby(["dataset", "box", "method"]).mean(numeric_only=True)
-    variants = means.filter(regex="^macro").idxmax(axis="columns").str.removeprefix("macro")
-    for average in ("macro", "weighted"):
-        best = means.apply(lambda row, of=average: row[of + variants[row.name]], axis="columns")
-        best = best.unstack().filter(METHODS).rename_axis(columns=None)
-        by_set = best.groupby("dataset").mean()
-        yield f"## {average.capitalize()} F1"
-        yield markdown(summary(by_set, tuning).join(best.groupby("box").mean().T), 2)
-        yield markdown(by_set, 1)
+    for peer in ("CART", "STreeD"):
+        pair = results[results.method.isin(["evogrove", peer])]
+        pair = pair[pair.groupby(["dataset", "box", "fold"]).method.transform("nunique") == 2]
+        means = pair.groupby(["dataset", "box", "method"]).mean(numeric_only=True)
+        weights = means.filter(regex="^macro").idxmax(axis="columns").str.removeprefix("macro")
+        yield f"## Against {peer}, on {pair.fold.nunique()} fold(s)"
+        for average in ("macro", "weighted"):
+            scores = [row[average + weights[key]] for key, row in means.iterrows()]
+            best = pd.Series(scores, means.index).unstack().rename_axis(columns=None)
+            by_set = best.groupby("dataset").mean()
+            yield f"### {average.capitalize()} F1"
+            yield markdown(summary(by_set, tuning).join(best.groupby("box").mean().T), 2)
+            yield markdown(by_set, 1)
 
 
 if __name__ == "__main__":
     command = add_shared_flags(argparse.ArgumentParser(description=__doc__))
     command.add_argument("--folds", type=int, default=3)
+    command.add_argument("--streed-folds", type=int, default=3)
     run_and_report("class_fidelity", [], command.parse_args(), cells, report)

@@ -10,22 +10,20 @@ from benchmarks.harness.runner import Cell
 from benchmarks.harness.splits import manifest, suite
 from benchmarks.harness.statistics import markdown
 
-MOST_COLUMNS = 35
+MOST_COLUMNS, MOST_ROWS = 35, 10_000
 
 
 def cells(arguments) -> Iterator[Cell]:
     for dataset in suite(arguments.data, "rare"):
-        if manifest(arguments.data).features[dataset] <= MOST_COLUMNS:
+        about = manifest(arguments.data).loc[dataset]
+        if about.features <= MOST_COLUMNS and about.rows <= MOST_ROWS:
             yield Cell("evogrove", dataset, 0, "reasons:reasons")
 
 
 def report(results: pd.DataFrame, arguments) -> Iterator[str]:
     table = results.set_index("dataset").sort_values("columns")
-    table = table[["columns", "milliseconds", "same_background", "real_background"]]
-    yield (
-        "# Reasons\n\nWritten by `python -m benchmarks.reasons`. The last columns are the shares "
-        "of rows whose top reason is shap's, given our background or 100 real training rows."
-    )
+    table = table[["columns", "milliseconds", "same_top_reason"]]
+    yield "# Reasons\n\nWritten by `python -m benchmarks.reasons`."
     yield markdown(pd.concat([table, table.mean().to_frame("mean").T]), 2)
 
 

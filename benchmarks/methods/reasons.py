@@ -13,16 +13,16 @@ from benchmarks.harness.splits import Split
 from evogrove import AutoVoter
 from evogrove.registry.packaging import write_model
 
-ROWS, PERMUTATIONS, REAL_BACKGROUND = 30, 10, 100
+ROWS, MASKS = 30, 1200
 
 
 def reasons(split: Split) -> dict:
     """On a third of the rows from each of the top 2%, the top 10% and all, by the rare class's
-    probability. shap gets our background, and then 100 real training rows."""
+    probability. shap gets our background."""
     import shap
 
     rare = int(np.bincount(split.y_train).argmin())
-    search = AutoVoter(candidates=10, random_state=0).fit(split.X_train, split.y_train)
+    search = AutoVoter(candidates=6, random_state=0).fit(split.X_train, split.y_train)
     ranked = np.argsort(-search.predict_proba(split.X_test)[:, rare])
     places = np.outer([0.02, 0.1, 1], np.linspace(0, len(ranked) - 1, ROWS // 3)).astype(int)
     rows = split.X_test.iloc[ranked[np.unique(places)]]
@@ -33,16 +33,11 @@ def reasons(split: Split) -> dict:
     def score(X: np.ndarray) -> np.ndarray:
         return attribution.score(pd.DataFrame(X.astype(np.float32)))[rare].to_numpy()
 
-    real = split.X_train.sample(REAL_BACKGROUND, random_state=0)
-    for name, background in (("same", attribution.background), ("real", real)):
-        masker = shap.maskers.Independent(attribution.features(background).to_numpy(float))
-        values = shap.PermutationExplainer(score, masker, seed=0)(
-            attribution.features(rows).to_numpy(float),
-            max_evals=PERMUTATIONS * (2 * record["columns"] + 1),
-            silent=True,
-        ).values
-        record[f"{name}_background"] = float(np.mean(np.abs(values).argmax(axis=1) == top))
-    return record
+    masker = shap.maskers.Independent(attribution.background_features.to_numpy(float))
+    values = shap.PermutationExplainer(score, masker, seed=0)(
+        attribution.features(rows).to_numpy(float), max_evals=MASKS, silent=True
+    ).values
+    return record | {"same_top_reason": float(np.mean(np.abs(values).argmax(axis=1) == top))}
 
 
 def _served(model, rows: pd.DataFrame) -> float:
