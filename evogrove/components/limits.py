@@ -7,6 +7,8 @@ MAX_ROWS = 20_000_000
 MAX_COLUMNS = 100_000
 MAX_SWELLING = 2_000
 _HARMLESS_BYTES = 200 * 2**20
+MAX_CELLS_PER_FILLED = 100
+_HARMLESS_CELLS = 5_000_000
 MAX_CLASSES = 1_000
 MAX_TREE_DEPTH = 100
 
@@ -22,9 +24,17 @@ def check_size(name: str, *, size: int = 0, rows: int = 0, columns: int = 0) -> 
 
 
 def check_swelling(name: str, size: int, file_size: int) -> None:
-    """Refuses a small file that would fill much memory, by repeating a value or being empty."""
+    """Refuses a small file that would fill much memory."""
     if size > max(_HARMLESS_BYTES, MAX_SWELLING * file_size):
         raise InputError(
             f"{name} is past the limit of {MAX_SWELLING:,} times its own size in memory. Remove "
-            "repeated long values, stray cells or unused keys, or use a sample of its rows."
+            "repeated long values, or use a sample of its rows."
+        )
+
+
+def check_emptiness(name: str, rows: int, columns: int, filled: int) -> None:
+    if rows * columns > max(_HARMLESS_CELLS, MAX_CELLS_PER_FILLED * filled):
+        raise InputError(
+            f"{name} is past the limit for a nearly empty table: it spans {rows:,} rows and "
+            f"{columns:,} columns, and fills {filled:,} cells. Remove stray cells or keys."
         )

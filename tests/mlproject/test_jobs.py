@@ -278,6 +278,7 @@ def test_predict_scores_in_chunks_as_it_would_at_once(client, data, tmp_path, mo
         "prediction",
         "rule",
         "condition",
+        "agreement",
     ]
     with pytest.raises(InputError, match="Only a surrogate"):
         run_job("predict", model_uri=model, data=data, rules=True)

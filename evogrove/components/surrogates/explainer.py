@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import Tags
+from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.metaestimators import available_if
 
 from evogrove.components import settings
@@ -350,5 +350,6 @@ class SurrogateExplainer(TableEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
+        tags.classifier_tags = ClassifierTags()  # read for anything with predict_proba
         tags.target_tags.required = self.black_box is None
         return tags

@@ -76,7 +76,10 @@ def test_scikit_learns_estimator_checks(estimator):
     # As for scikit-learn's own forests and calibrated classifiers.
     check_estimator(
         estimator,
-        expected_failed_checks={"check_sample_weight_equivalence_on_dense_data": "sampling"},
+        expected_failed_checks={
+            f"check_sample_weight_equivalence_on_{kind}_data": "sampling"
+            for kind in ("dense", "sparse")
+        },
     )
 
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from evogrove.components.errors import InputError
-from evogrove.components.limits import check_size, check_swelling
+from evogrove.components.limits import check_emptiness, check_size, check_swelling
 from evogrove.components.tables.files.streams import open_bytes
 from evogrove.components.tables.frames import as_frame
 
@@ -79,7 +79,7 @@ def _has_long_integers(cells: pa.Array) -> bool:
 
 def json_lines_chunks(path: Path, encoding: str, limited: bool) -> Iterator[pd.DataFrame]:
     keys: dict[str, None] = {}
-    rows, file_size = 0, path.stat().st_size
+    rows = 0
     with io.TextIOWrapper(open_bytes(path), encoding) as text:
         lines = (line for line in text if line.strip())
         while records := json.loads(f"[{','.join(islice(lines, _JSON_CHUNK_ROWS))}]"):
@@ -88,7 +88,7 @@ def json_lines_chunks(path: Path, encoding: str, limited: bool) -> Iterator[pd.D
                 raise InputError(f"A line of {path.name} is no JSON object. Give one a line.")
             keys |= dict.fromkeys(chain.from_iterable(records))
             check_size(path.name, size=rows * len(keys) * 8, columns=len(keys))
-            check_swelling(path.name, rows * len(keys) * 8, file_size)
+            check_emptiness(path.name, len(records), len(keys), sum(map(len, records)))
             yield pd.DataFrame({key: _json_cells([r.get(key) for r in records]) for key in keys})
 
 

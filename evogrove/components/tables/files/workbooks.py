@@ -9,15 +9,11 @@ from typing import Any
 import numpy as np
 import openpyxl
 import pyarrow as pa
-from openpyxl.utils import get_column_letter
 
 from evogrove.components.errors import InputError, listing, unknown_name
-from evogrove.components.limits import check_size, check_swelling
+from evogrove.components.limits import check_emptiness, check_size, check_swelling
 from evogrove.components.tables.files.layout import SAMPLE_ROWS, Grid, find_layout
 from evogrove.components.tables.files.options import ReadOptions
-
-_HARMLESS_CELLS = 5_000_000
-_LEAST_FILLED = 0.001
 
 
 def is_workbook(path: Path) -> bool:
@@ -64,11 +60,7 @@ def _filled_cells(path: Path, sheet: Any) -> dict[int, dict[int, str]]:
         filled[position], count, width = row, count + len(row), max(width, max(row) + 1)
         characters += sum(map(len, row.values()))
         check_swelling(path.name, characters, file_size)
-        if (position + 1) * width > max(_HARMLESS_CELLS, count / _LEAST_FILLED):
-            raise InputError(
-                f"{path.name} is past the limit for a nearly empty sheet: it reaches to row "
-                f"{position + 1:,} and column {get_column_letter(width)}. Delete the stray cells."
-            )
+        check_emptiness(path.name, position + 1, width, count)
     return filled
 
 
