@@ -39,6 +39,13 @@ TEXTS = {
     "week": lambda n: day(7 * n).strftime("%G-W%V"),
 }
 OBJECTS = {
+    "afternoon": lambda n: f"3/13/{2000 + n // 200} {1 + n % 200 // 60}:{n % 200 % 60:02} PM",
+    "short year": lambda n: day(n).strftime("%d-%b-%y"),
+    "quarter first": lambda n: f"Q{n // 4 % 4 + 1} {1950 + n // 16}",
+    "iso parts": lambda n: f"PT{n / 8}H" if n < 500 else f"P{n - 499}M",
+    "long laps": lambda n: (
+        f"{n // 12}:{n % 12:02}" if n < 720 else f"1:{n // 12 - 60:02}:{n % 12:02}"
+    ),
     "decimal": lambda n: Decimal(n) / 8,
     "timedelta": lambda n: pd.Timedelta(seconds=n),
     "time": lambda n: datetime.time(n // 60, n % 60),

@@ -8,8 +8,13 @@ import pandas as pd
 HOURS_FIRST, MINUTES_FIRST = "h:m", "m:s"
 _CLOCK = r"(?i)^(-)?(\d+):([0-5]\d)(?::([0-5]\d))?(\.\d+)? ?(?:([ap])m)?$"
 _PART = r"\d+(\.\d+)? ?(days?|d|hours?|hr|h|minutes?|min|m|seconds?|sec|s|ms)\b ?"
-_WORDED = re.compile(rf"-?(P(?=[\dT])[\d.DTHMS]+|\d+ days?,? \+?\d+:\d\d:[\d.]+|({_PART})+)")
+_WORDED = re.compile(rf"-?(P(?=[\dT])[\d.YWDTHMS]+|\d+ days?,? \+?\d+:\d\d:[\d.]+|({_PART})+)")
 _FEW_WORDED = 20
+# pandas takes P1M for a minute, and misreads fractions.
+_ISO = "^(-?)P{}(?:T{})?$".format(
+    *("".join(rf"(?:([\d.]+){u})?" for u in us) for us in ("YMWD", "HMS"))
+)
+_ISO_SECONDS = np.array([365.25 * 86400, 30.4375 * 86400, 7 * 86400, 86400, 3600, 60, 1])
 
 
 def find_clock(texts: list[str]) -> str | None:
@@ -20,7 +25,10 @@ def find_clock(texts: list[str]) -> str | None:
         return None
     parts = pd.Series(texts).str.extract(_CLOCK)
     short = parts[parts[3].isna()]
-    laps = short[4].notna().any() or (parts[3].notna().any() and short[1].astype(float).max() > 23)
+    hours = 1 + parts[1][parts[3].notna()].astype(float).max()
+    laps = short[4].notna().any() or (
+        parts[3].notna().any() and short[1].astype(float).max() > min(23, hours)
+    )
     return MINUTES_FIRST if laps else HOURS_FIRST
 
 
@@ -32,6 +40,9 @@ def seconds(texts: pd.Series, clock: str) -> np.ndarray:
     whole = (60 * first + second) * np.where(third.isna() & (clock == MINUTES_FIRST), 1, 60)
     read = (whole + third.fillna(0) + fraction.fillna(0)) * np.where(parts[0].isna(), 1, -1)
     read = read.fillna(pd.to_numeric(texts[read.isna()], errors="coerce"))
+    iso = texts[read.isna()].str.extract(_ISO).dropna(how="all")
+    lengths = iso.iloc[:, 1:].astype(float).fillna(0) @ _ISO_SECONDS
+    read = read.fillna(lengths * np.where(iso[0] == "-", -1, 1))
     worded = pd.to_timedelta(texts[read.isna()].str.replace(",", ""), errors="coerce")
     return np.asarray(read.fillna(worded.dt.total_seconds()), float)
 

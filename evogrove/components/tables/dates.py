@@ -58,6 +58,7 @@ def _parsed(texts: pd.Series, date_format: str) -> pd.Series:
     if date_format == _WEEK:
         texts = texts + "1"
     if date_format == ISO and texts.str.contains("[Q/]").any():
+        texts = texts.str.replace(r"^(Q[1-4])[- ](\d{4})$", r"\2\1", regex=True)
         texts = texts.str.replace(r"/\d{4}-\d\d-\d\d$", "", regex=True).str.replace(
             r"^(\d{4})[- ]?Q([1-4])$", lambda q: f"{q[1]}-{3 * int(q[2]) - 2:02}", regex=True
         )
@@ -92,16 +93,19 @@ def day_text(days: float) -> str:
 
 
 def _candidate_formats(text: str) -> list[str]:
-    if re.match(r"\d{4}-\d\d-\d\d|(19|20)\d\d(-\d\d|[- ]?Q[1-4])$", text):
+    if re.match(r"\d{4}-\d\d-\d\d|(19|20)\d\d(-\d\d|[- ]?Q[1-4])$|Q[1-4][- ]\d{4}$", text):
         return [ISO]
     if re.fullmatch(r"(\d\d?/|[A-Za-z]{3,9}[ -])(19|20)\d\d|(19|20)\d\d/\d\d", text):
         return list(_MONTH_FORMATS)
+    if re.fullmatch(r"(\d\d?-)?[A-Za-z]{3}-\d\d", text):  # as spreadsheets show days and months
+        return ["%d-%b-%y" if text[0].isdigit() else "%b-%y"]
     if re.fullmatch(r"\d{4}-W\d\d", text):
         return [_WEEK]
     with warnings.catch_warnings(action="ignore"):
         if date := _NUMERIC_DATE.match(text):
             mark, year = date[1], "%Y" if len(date[2]) == 4 else "%y"
-            clock = (guess_datetime_format("2001-12-25" + text[date.end() :]) or "")[8:]
+            morning = re.sub("(?i)pm$", "AM", text[date.end() :]).replace(" 12:", " 11:")
+            clock = (guess_datetime_format("2001-12-25" + morning) or "")[8:]
             return [
                 mark.join(order) + mark + year + clock for order in (("%d", "%m"), ("%m", "%d"))
             ]

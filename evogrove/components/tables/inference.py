@@ -15,11 +15,10 @@ from evogrove.components.tables.counters import is_counter
 from evogrove.components.tables.dates import DATE_PARTS, ISO, find_date_format, read_dates
 from evogrove.components.tables.schema import Column, Schema
 from evogrove.components.tables.spelling import (
-    CODE,
     PLAIN,
     NumberText,
     Spelling,
-    any_match,
+    is_coded,
     remembered,
 )
 from evogrove.components.tables.values import factorize, read_numbers
@@ -131,7 +130,8 @@ def _number(name: str, values: pd.Series, spelling: Spelling) -> Column:
     if len(finite) >= _ROWS_TO_JUDGE and (finite % 1 == 0).all():
         if _ID_NAME.search(name) and len(np.unique(finite)) > 0.95 * len(finite):
             return Column(name, "left out", "identifier")
-        if _COUNTER_NAME.fullmatch(name) and is_counter(numbers, room=2):
+        in_order = (np.diff(numbers) > 0).all() or name.startswith(("Unnamed", "__index"))
+        if _COUNTER_NAME.fullmatch(name) and in_order and is_counter(numbers, room=2):
             return Column(name, "left out", "row counter")
     infinite, missing = np.isinf(numbers).sum(), np.isnan(numbers).sum()
     notes = {
@@ -179,7 +179,7 @@ def _special_text(
 def _spelling(name: str, counts: Counter[str]) -> Spelling | None:
     """None if the texts are not numbers."""
     cells = pa.array(list(counts), pa.string())
-    if any_match(cells, CODE):
+    if is_coded(cells):
         return None
     unit = _UNIT.search(counts.most_common(1)[0][0])
     text = NumberText.of(cells, [unit[1] or unit[2]] if unit else [])

@@ -16,7 +16,7 @@ from evogrove.components.tables.cells import MISSING_TEXT
 
 Cells: TypeAlias = pa.Array | pa.ChunkedArray
 
-CODE = r"^(0\d+|0[xX].*|\d{19,})$"
+_CODE = r"^(0\d+|0[xX].*|\d{19,})$"
 # Among many numbers these mean "no value"; among few they may be a real category.
 PLACEHOLDER = r"(?i)^(-+|–|—|\.|none|missing|n\.a\.|na|n/a|nan|null|#[a-z/0]+[!?])$"
 _SYMBOLS = ("$", "€", "£", "¥", "₹", "%")
@@ -29,6 +29,7 @@ _NUMBER = {
     rf"(\{decimal}\d*)?|\{decimal}\d+)(e[+-]?\d+)?)$"
     for decimal, group in _OTHER_MARK.items()
 }
+_FEW_VERSIONS = 20
 _REMEMBERED = "evogrove.spellings"
 
 
@@ -83,6 +84,16 @@ def any_match(cells: Cells, pattern: str) -> bool:
     return any(
         pc.any(pc.match_substring_regex(p, pattern)).as_py() for p in (cells[:50], cells[50:])
     )
+
+
+def is_coded(distinct: Cells) -> bool:
+    """Whether digits are names: with leading zeros, all in brackets, or 3.1 beside 3.10."""
+    if any_match(distinct, _CODE) or (
+        distinct.null_count < len(distinct) and all_match(distinct, r"^\(\d+\)$")
+    ):
+        return True
+    texts = set(distinct.drop_null().to_pylist()) if len(distinct) <= _FEW_VERSIONS else set()
+    return any(re.fullmatch(r"\d+\.[1-9]", text) and f"{text}0" in texts for text in texts)
 
 
 def looks_numeric(text: str) -> bool:
@@ -168,7 +179,7 @@ def _without_ornaments(cells: Cells, units: tuple[str, ...]) -> Cells:
     if any_match(cells, "[\u2212( '\u2019\u00a0\u202f]|-$"):
         cells = pc.replace_substring(cells, "\u2212", "-")
         steps = [(r"^(.*\d)-$", r"-\1"), *[(_DIGIT_GAP, r"\1\2")] * 2]  # gaps may share a digit
-        steps += [(r"^\((.*)\)$", r"-\1")] * (not all_match(cells, r"^\(\d+\)$"))
+        steps.append((r"^\((.*)\)$", r"-\1"))
     if units:
         unit = "(?:" + "|".join(map(re.escape, units)) + ")"
         steps[:0] = [

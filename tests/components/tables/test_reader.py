@@ -284,3 +284,69 @@ def many_keys():
 def test_a_small_file_that_would_fill_the_memory_is_refused(read, make):
     with pytest.raises(InputError, match="past the limit"):
         read(make())
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("content", "shape", "first_row"),
+    [
+        (
+            "date,sales\n16 May 2001,32\n17 May 2001,96\n18 May 2001,7\n",
+            (3, 2),
+            ["16 May 2001", 32],
+        ),
+        ("a ,b ,y\n7 ,77 ,0\n29 ,19 ,1\n3 ,4 ,1\n", (3, 3), [7, 77, 0]),
+        ("address\n76 Oak St\n12 Elm St\n9 Ash Rd\n", (3, 1), ["76 Oak St"]),
+        ("net weight\n70 kg\n82 kg\n9 kg\n", (3, 1), ["70 kg"]),
+        ("a\t\tb\n5\t6\t7\n8\t9\t1\n2\t3\t4\n", (3, 3), [5, 6, 7]),
+        (
+            "when\ta\ty\n" + "2020-01-18 10:14\t9\tu\n" * 8 + "x\t9\n",
+            (9, 3),
+            ["2020-01-18 10:14", 9, "u"],
+        ),
+        ("name      age\nAnn Lee   49\nBob Ray   18\nCy Young  33\n", (3, 2), ["Ann Lee", 49]),
+        ("a b\n1,5 2,25\n3,5 4,75\n", (2, 2), [1.5, 2.25]),
+        ('"a" "b"\n"1" 5 "x y"\n"2" 7 "z"\n', (2, 2), [5, "x y"]),
+        ("title,y\n'Heroes',1\nHeroes 2,0\nx,1\n", (3, 2), ["'Heroes'", 1]),
+        ("a,y\n'p, q',1\nr,0\ns,1\nt,1\n", (4, 2), ["p, q", 1]),
+        ('text,y\n"Hi Bob,\nbye",ham\nok,ham\nwin,spam\n', (3, 2), ["Hi Bob,\nbye", "ham"]),
+        ('n,at\n1,"85 Elm St\nBoston, MA"\n2,x\n3,z\n', (3, 2), [1, "85 Elm St\nBoston, MA"]),
+        ("rating,a,b\nGood,5,30\nAverage,,41\nPoor,7,50\nAverage,9,33\n", (4, 3), ["Good", 5, 30]),
+        ("kind,a,b\n" + "Partial,777,54\nTotal loss,865,\n" * 5, (10, 3), ["Partial", 777, 54]),
+        ("s,c\nS0,<0.5\n" + "".join(f"S{n},{n}.5\n" for n in range(1, 9)), (9, 2), ["S0", "<0.5"]),
+        ("n,y\n" + "1,u\n0,v\n" * 5 + "5,u\n", (11, 2), [1, "u"]),
+        (",a\n" + "".join(f"{400 + 5 * n},1\n" for n in range(40)), (40, 2), [400, 1]),
+        ("v,y\n3.10,u\n3.1,v\n", (2, 2), ["3.10", "u"]),
+    ],
+    ids=lambda value: value[:12] if isinstance(value, str) else "",
+)
+def test_an_ordinary_file_sets_off_no_special_reading(read, content, shape, first_row):
+    table = read(content)
+    assert table.shape == shape
+    assert table.iloc[0].tolist() == first_row
+
+
+SALES = "shop,n,y\n" + "".join(f"s{n},{n},{'uv'[n % 2]}\n" for n in range(1, 9))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        SALES + "Total,36,NA\nMean,4.5,NA\n",
+        SALES + "Total (8 shops),36,-\nSource: our tills\n",
+        SALES + "All,36,u\n",
+        SALES.replace("s5,", "North total,10,\ns5,") + "South total,26,\nGrand Total,36,\n",
+        SALES.replace("\n", "\n,$000,\n", 1),
+        SALES.replace("\n", "\n----,--,--\n", 1),
+    ],
+    ids=range(6),
+)
+def test_other_totals_and_headers(read, content):
+    with pytest.warns(ReadingWarning):
+        assert read(content).n.tolist() == list(range(1, 9))
+
+
+def test_a_stray_quote_is_found_among_blank_lines_and_real_quotes(read):
+    stray = SALES.replace("s2", '"s2').replace("s6", 's6"') + '"a\nb",9,u\n"c\nd",9,u\n'
+    with pytest.raises(InputError, match="swallows"):
+        read(stray.replace("\n", "\n\n"))

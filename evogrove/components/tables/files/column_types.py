@@ -7,12 +7,12 @@ import pyarrow.compute as pc
 from evogrove.components.tables.cells import RETYPED
 from evogrove.components.tables.files.options import ReadOptions
 from evogrove.components.tables.spelling import (
-    CODE,
     Cells,
     NumberText,
     Spelling,
     all_match,
     any_match,
+    is_coded,
     remember,
 )
 
@@ -73,7 +73,7 @@ class ColumnTyper:
             lossless = all_match(cells, f"^{RETYPED}$") and not any_match(cells, r"^.{16}")
             dotted = self._decimal == "," and any_match(cells, r"\.")
             return NumberText.of(cells) if lossless and not dotted else None
-        if not NumberText.of(cells[:_GLANCE]).marks or any_match(cells, CODE):
+        if not NumberText.of(cells[:_GLANCE]).marks or is_coded(cells):
             return None
         text = NumberText.of(cells)
         if text.bare.null_count > cells.null_count and name not in self._numeric:

@@ -1,5 +1,7 @@
 """Tells a grid's data from empty rows, repeated headers and totals."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -7,10 +9,12 @@ import pyarrow.compute as pc
 
 from evogrove.components.tables.files.layout import Grid
 from evogrove.components.tables.files.options import ReadOptions
-from evogrove.components.tables.spelling import Cells, without_missing
+from evogrove.components.tables.spelling import Cells, NumberText, without_missing
 
-_TOTAL = r"(?i)^((grand|sub)[ -]?)?(totals?|sum|summe|gesamt|totale|totaal|average|mean|合計):?$"
-_GROUP_TOTAL = r"(?i)^((grand|sub)[ -]?)?total\b|\S (sub)?total$"
+_TOTAL = r"(?i)^((grand|sub)[ -]?)?(totals?|sum|summe|gesamt|totale|totaal|合計):?$"
+_MAY_BE_TOTAL = r"(?i)^((grand|sub)[ -]?)?(total|sum)|^(all|overall|gesamt|合計)|\S (sub)?total$"
+_FOOTER = r"(?i)(average|mean|median|min(imum)?|max(imum)?|count|sd|std.*):?"
+_FOOTER_ROWS = 4
 _FEWEST_SUMMED = 5
 
 
@@ -46,23 +50,56 @@ def _headers(text: pa.Array, names: list[str]) -> np.ndarray:
 
 
 def _totals(text: pa.Array, filled: np.ndarray, is_last: bool) -> np.ndarray:
-    """Rows that start with such a word, and leave a usual cell empty or end the file."""
-    rows, width = filled.shape
+    """Rows with a name such as "Total" that hold a sum, or end the file and leave a usual cell
+    empty; and the statistics or notes after them. Not if other rows of that name hold none."""
+    width = filled.shape[1]
     used = np.flatnonzero(filled.any(axis=1))
-    if width < 2 or len(used) < 3:
-        return used[:0]
-    first = text.take(np.arange(rows) * width + filled.argmax(axis=1)).dictionary_encode()
-    word, group = (
+    first = text.take(used * width + filled[used].argmax(axis=1)).dictionary_encode()
+    word, named = (
         np.asarray(pc.match_substring_regex(first.dictionary, pattern).take(first.indices))
-        for pattern in (_TOTAL, _GROUP_TOTAL)
+        for pattern in (_TOTAL, _MAY_BE_TOTAL)
     )
-    named = word | group
-    if not named.any() or not (ordinary := ~named & filled.any(axis=1)).any():
+    if width < 2 or not named.any() or (~named).sum() < 2:
         return used[:0]
-    gapped = (~filled[:, filled[ordinary].all(axis=0)]).any(axis=1)
-    found = named & gapped
-    found[used[-1]] |= is_last and word[used[-1]] and word.sum() == 1
-    return np.flatnonzero(found)
+    names = first.to_pylist()
+    end = len(used)
+    while is_last and end > max(len(used) - _FOOTER_ROWS, 1) and not named[end - 1]:
+        if filled[used[end - 1]].sum() > 1 and not re.fullmatch(_FOOTER, names[end - 1]):
+            break
+        end -= 1
+    found = named & _hold_sums(text, used, named, width)
+    usual = filled[used[:end]][~named[:end]].all(axis=0)
+    found[end - 1] |= is_last and word[end - 1] and not filled[used[end - 1], usual].all()
+    found &= ~np.isin(first.indices, np.asarray(first.indices)[named & ~found])
+    found[end:] = found[end - 1]
+    return used[found]
+
+
+def _hold_sums(text: pa.Array, used: np.ndarray, named: np.ndarray, width: int) -> np.ndarray:
+    """Whether a number reaches the sum of the two or more rows since the last named one, or of all.
+    It may exceed that, since a chunk may not have them all."""
+    holds = np.zeros(len(used), bool)
+    since = np.r_[0, np.maximum.accumulate(np.where(named, np.arange(len(used)), 0))[:-1]]
+    counts = (~named).cumsum()
+    for column in range(width):
+        cells = NumberText.of(without_missing(text.take(used * width + column)))
+        cells = NumberText.of(pc.if_else(cells.strays, None, cells.bare))
+        if cells.marks:
+            numbers = np.nan_to_num(
+                np.asarray(cells.numbers(cells.marks[0]).cast("float64", False))
+            )
+            sums = (numbers * ~named).cumsum()
+            for part, rows in (
+                (sums - sums[since] * named[since], counts - counts[since]),
+                (sums, counts),
+            ):
+                near = np.isclose(numbers, part, rtol=1e-3)
+                holds |= (
+                    (rows >= 2)
+                    & (part != 0)
+                    & (near | (rows >= 100) & (numbers > part) & (part > 0))
+                )
+    return holds
 
 
 def ends_in_sums(table: pd.DataFrame) -> bool:
@@ -72,6 +109,10 @@ def ends_in_sums(table: pd.DataFrame) -> bool:
     numbers = table.select_dtypes("number")
     numbers = numbers.loc[:, numbers.iloc[-1].notna().to_numpy()]
     if numbers.empty:
+        return False
+    others = table.drop(columns=numbers.columns)
+    ordinary = [cells.iloc[:-1].eq(cells.iloc[-1]).any() for _, cells in others.items()]
+    if numbers.shape[1] == 1 and (not ordinary or any(ordinary)):  # one sum may be chance
         return False
     last, rest = numbers.iloc[-1].to_numpy(float), numbers.iloc[:-1]
     summed = np.isclose(last, rest.sum(), rtol=1e-4, atol=0)

@@ -2,7 +2,8 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import chain, islice
 from pathlib import Path
 
@@ -16,9 +17,11 @@ from evogrove.components.tables.files.dialects import DELIMITERS, Dialect, find_
 from evogrove.components.tables.files.layout import SAMPLE_ROWS, Grid, find_layout
 from evogrove.components.tables.files.options import ReadOptions
 from evogrove.components.tables.files.streams import open_bytes
+from evogrove.components.tables.spelling import looks_numeric
 
 _SAMPLE_CHARACTERS = 4_000_000
 _LONGEST_CELL = 2**28
+_GLANCE, _UNLIKE = 2000, -1000
 _END = "\0"
 """A last line of our own, which an open quote would swallow."""
 
@@ -60,6 +63,16 @@ def delimited_cells(
             yield grid
 
 
+def _likeness(cells: list[str]) -> Callable[[str], int]:
+    """Scores a field for a column of numbers or of recurring values; in other text, all is 0."""
+    known = {cell.strip() for cell in cells}
+    numeric = sum(map(looks_numeric, known)) > len(known) / 2
+    telling = numeric or len(known) <= max(2, len(cells) / 2)
+    return lambda field: (
+        telling * (1 if field in known or (numeric and looks_numeric(field)) else _UNLIKE)
+    )
+
+
 class _Checks:
     """Rows are counted as a spreadsheet does, from 1 at the top of the file."""
 
@@ -87,19 +100,25 @@ class _Checks:
         return row[:width] + [""] * (width - len(row))
 
     def quotes(self, grid: Grid) -> None:
-        """Where most cells of several lines look like rows, they are taken to be."""
-        broken = np.flatnonzero(pc.match_substring(grid.cells, "\n")).tolist()
-        swallowing = [n for n in broken if self._holds_rows(grid.cells[n].as_py(), n % self._width)]
-        if swallowing and 2 * len(swallowing) >= len(broken) and not self._trusts_quotes:
-            raise self._stray_quote(grid.numbers[swallowing[0] // self._width])
+        """A cell of several lines is refused if those read like the file's other rows."""
+        width = self._width
+        like = cache(lambda column: _likeness(grid.cells[column::width].to_pylist()[:_GLANCE]))
 
-    def _holds_rows(self, cell: str, column: int) -> bool:
-        """Whether its lines are the rest of its own row, and then further rows."""
-        first, second, *more = (line.count(self._dialect.delimiter) for line in cell.split("\n"))
-        last = self._width - 1
-        return (
-            last > 0 and first == last - column and (second == last if more else second >= column)
-        )
+        def evidence(line: str, columns: range, own: int) -> int:
+            """How many fields are like their columns; negative if any is not."""
+            fields = line.split(self._dialect.delimiter)
+            if len(fields) != len(columns):
+                return _UNLIKE
+            return sum(like(n)(f.strip()) for n, f in zip(columns, fields, strict=True) if n != own)
+
+        for position in np.flatnonzero(pc.match_substring(grid.cells, "\n")).tolist():
+            row, own = divmod(position, width)
+            first, *inner, last = grid.cells[position].as_py().split("\n")
+            ends = evidence(first, range(own, width), own) + evidence(last, range(own + 1), own)
+            if not self._trusts_quotes and (
+                ends > 0 or any(evidence(line, range(width), -1) > 0 for line in inner)
+            ):
+                raise self._stray_quote(grid.numbers[row])
 
     def _stray_quote(self, row: int) -> InputError:
         return InputError(

@@ -93,7 +93,7 @@ def unique_names(names: Iterable[str]) -> list[str]:
 
 
 def _extra_header_rows(body: list[list[str]]) -> int:
-    """Rows such as units or descriptions: no cell is a number or recurs below, and some stand above
+    """Rows such as units or descriptions: no text recurs below, and words stand above most
     numbers."""
     data = body[_MAX_EXTRA_HEADERS:]
     if len(data) < _MAX_EXTRA_HEADERS:
@@ -101,16 +101,22 @@ def _extra_header_rows(body: list[list[str]]) -> int:
     columns = [{row[n] for row in data if n < len(row)} - MISSING_TEXT for n in range(len(body[0]))]
     numeric = [bool(cells) and all(map(looks_numeric, islice(cells, 20))) for cells in columns]
     for count, row in enumerate(body[:_MAX_EXTRA_HEADERS]):
-        texts = [
+        cells = [
             (cell, values, above_numbers)
             for cell, values, above_numbers in zip(row, columns, numeric, strict=False)
             if cell not in MISSING_TEXT and not re.match(PLACEHOLDER, cell)
         ]
-        if not any(above for *_, above in texts) or any(
-            cell in values or looks_numeric(cell) for cell, values, _ in texts
-        ):
+        words = [not _is_measurement(cell) for cell, _, above_numbers in cells if above_numbers]
+        recurs = any(cell in values for cell, values, above in cells if not above)
+        is_rule = all(re.fullmatch("[-=]{2,}", cell) for cell in row)
+        if not is_rule and (recurs or 2 * sum(words) <= len(words)):
             return count
     return _MAX_EXTRA_HEADERS
+
+
+def _is_measurement(cell: str) -> bool:
+    """Also <0.5, but not the unit $000."""
+    return looks_numeric(cell.lstrip("<>≤≥~ ")) and not re.fullmatch(r"\D*000", cell)
 
 
 def _is_title(row: list[str], width: int, fullest: int) -> bool:
