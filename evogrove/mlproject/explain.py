@@ -14,7 +14,7 @@ from evogrove.components.target import Classes
 from evogrove.mlproject.flags import ExplainFlags
 from evogrove.mlproject.result import Result
 from evogrove.mlproject.steps import delivery
-from evogrove.mlproject.steps.drift import measure_drift
+from evogrove.mlproject.steps.change import measure_change
 from evogrove.mlproject.steps.estimators import named_values
 from evogrove.mlproject.steps.explained_rows import (
     ExplainedRows,
@@ -164,12 +164,14 @@ def _explain(
     imitated = None if model.subject.is_probability else answers
     assessments = explainer.assess_front(rows.test, predictions=imitated)
     assessment = assessments[[point.model for point in explainer.front_].index(model)]
-    drift = measure_drift(reference, model, rows.test, answers, rows.target, flags)
+    change = measure_change(
+        reference, model, rows, answers, explainer.black_box.kind == "regression", flags
+    )
     left = None if flags.query_budget is None else flags.query_budget - explainer.n_queries_
     importance = column_importance(
         explainer.black_box, rows.test[rows.features], model.subject.of_class, left
     )
-    write_files(run, reference, explainer, assessment, assessments, rows, drift, importance)
+    write_files(run, reference, explainer, assessment, assessments, rows, change, importance)
     kept = (
         table[rows.features].sample(min(len(table), flags.reference_rows), random_state=flags.seed)
         for table in (rows.train, rows.test)
@@ -180,10 +182,12 @@ def _explain(
         run, {"surrogate": model}, rows.train, flags.output, flags.model_name, gates.missed
     ):
         stream.send()
-        run.log_metrics(explanation_metrics(explainer, assessment, drift))
+        run.log_metrics(explanation_metrics(explainer, assessment, change))
         result = Result(
             run.id, run.metrics, uri := packaging.log_model(model, "surrogate", rows.train)
         )
+        result.page = (run.folder / "report.html").read_text("utf-8")
+        result.details["verdict"] = assessment.verdict
         gates.tag(run)
         result.missed_gate = gates.missed
         name = flags.model_name or (reference.version and f"{reference.version.name}-surrogate")
@@ -212,7 +216,7 @@ def _explain(
             ]
         ),
         assessment.verdict,
-        *([drift.sentence] if drift else []),
+        *(change.lines if change else []),
         *rule_lines(model, "Rule {}:"),
         f"Surrogate: {result.model_uri}",
     ]

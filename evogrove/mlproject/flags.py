@@ -11,6 +11,7 @@ T = TypeVar("T")
 _MIN_FIDELITY = "Pick the smallest tree that reaches this; exit with 3 if the test rows miss it."
 _FOR_CLASS = "Explain this class against the rest, or imitate its probability."
 _MIN_CLASS_FIDELITY = "Likewise for the recall and the precision of every class."
+_SLICE_BY = "Comma-separated columns, for each of whose groups to report scores and rates."
 _REFERENCE_ROWS = "Training rows, and as many test rows, to keep with the run; 0 keeps none."
 
 
@@ -163,6 +164,7 @@ class Search(Labelled):
     max_cost: float | None = flag(
         default=None, help="With --costs: exit with 3, and do not register, above this test_cost."
     )
+    slice_by: str | None = flag(default=None, help=_SLICE_BY)
     promote: str | None = flag(
         default=None, help="Move this alias to the new version if it beats the holder."
     )
@@ -324,11 +326,44 @@ class PredictFlags(Reading, Loading):
     )
 
 
+@flags
+class EvaluateFlags(Reading, Loading):
+    model_uri: str | None = flag(default=None, help="The model to evaluate.")
+    data: str | None = flag(
+        default=None, help="The rows to evaluate it on, with or without labels."
+    )
+    target: str | None = flag(default=None, help="The label column; by default the model's own.")
+    against: str | None = flag(default=None, help="Another model, to find where the two differ.")
+    slice_by: str | None = flag(default=None, help=_SLICE_BY)
+    reference_data: str | None = flag(
+        default=None, help="Rows to measure drift from; by default those known for the model."
+    )
+    metric: str | None = flag(default=None, help="The main score; by default its search's.")
+    positive_class: str | None = flag(
+        default=None, help="The class that rates and curves are about; by default the model's own."
+    )
+    costs: str | None = flag(
+        default=None, help="The cost of missing each class; by default its search's."
+    )
+    weight_column: str | None = flag(
+        default=None, help="The rows' weights; by default its search's."
+    )
+    min_score: float | None = flag(default=None, help="Exit with 3 if the main score is lower.")
+    min_fidelity: float | None = flag(
+        default=None, help="Exit with 3 if the stored explanation's fidelity is lower."
+    )
+    max_drift: float | None = flag(
+        default=None, help="Exit with 3 if a column or the predictions drift more, from 0 to 1."
+    )
+    output: str | None = flag(default=None, help="A folder that also gets the run's files.")
+
+
 JOBS: dict[str, tuple[type, str]] = {
     "main": (MainFlags, "Search an ensemble, register it and explain it."),
     "evolve": (EvolveFlags, "Evolve a tree of votes over classifiers."),
     "autovoter": (AutovoterFlags, "Run the ensemble AutoML."),
     "explain": (ExplainFlags, "Explain any model with a small tree."),
+    "evaluate": (EvaluateFlags, "Judge a model on new rows: scores, drift, and another model."),
     "watch": (WatchFlags, "Explain every registered version that has no explanation."),
     "tradeoff": (TradeoffFlags, "Find out whether a white box would do."),
     "export": (ExportFlags, "Export a model as ONNX, SQL or Python."),

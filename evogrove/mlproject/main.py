@@ -18,6 +18,7 @@ from evogrove.mlproject.steps.reading import data_name
 from evogrove.mlproject.steps.run_page import show_result
 from evogrove.registry import ui_links
 from evogrove.registry.row_sources import FoundRows, RowSource
+from evogrove.tracking.pages import joined_report
 from evogrove.tracking.run import open_run
 from evogrove.tracking.store import shown_uri
 
@@ -50,6 +51,7 @@ def perform(flags: MainFlags) -> Result:
         run_page = ui_links.run_page(run.id)
         result = search.run()
         show_result(result)
+        pages, findings = [result.page], result.lines[:1]
         result.details["search_run_id"], result.run_id = result.run_id, run.id
         if not result.missed_gate and result.details["stopped_by"] != "interrupt":
             explained = explain.perform(
@@ -57,6 +59,8 @@ def perform(flags: MainFlags) -> Result:
                 None if flags.reference_rows else _in_memory(rows, flags),
             )
             show_result(explained)
+            pages.append(explained.page)
+            findings.append(f"Its explanation: {explained.details['verdict']}")
             result.reports |= explained.reports
             result.metrics = result.metrics | explained.metrics
             result.missed_gate = explained.missed_gate
@@ -65,6 +69,8 @@ def perform(flags: MainFlags) -> Result:
                 "surrogate_uri": explained.model_uri,
             }
             result.lines += ["", *explained.lines]
+        run.write("report.html", joined_report(str(flags.model_name), findings, pages))
+        run.upload()
         run.log_metrics(result.metrics)
         gates = (
             flags.min_score,

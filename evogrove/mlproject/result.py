@@ -13,6 +13,7 @@ class Result:
     next_steps : commands for the terminal alone
     reports : the runs that hold a report, by its title
     missed_gate : which gate was missed
+    page : its report, for a job that joins several
     """
 
     run_id: str | None
@@ -23,6 +24,7 @@ class Result:
     next_steps: list[str] = field(default_factory=list)
     reports: dict[str, str] = field(default_factory=dict)
     missed_gate: str | None = None
+    page: str = field(default="", repr=False)
 
     def as_dict(self) -> dict[str, Any]:
         logged = {"model_uri": self.model_uri} if self.model_uri else {}

@@ -118,7 +118,7 @@ def find_rows(reference: ModelReference, data: str | None, data_map: str | None)
         if location:
             return _file_source(kind, location)
     if (
-        source := _reference_rows(reference)
+        source := reference_rows_of(reference.run_id)
         or _logged_dataset(reference)
         or _input_example(reference)
     ):
@@ -164,8 +164,8 @@ def _mapped(reference: ModelReference, data_map: str | None) -> str | None:
     )
 
 
-def _reference_rows(reference: ModelReference) -> RowSource | None:
-    if not (run_id := reference.run_id) or not has_reference_rows(run_id):
+def reference_rows_of(run_id: str | None) -> RowSource | None:
+    if not run_id or not has_reference_rows(run_id):
         return None
 
     def read(options: ReadOptions) -> FoundRows:

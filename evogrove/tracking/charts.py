@@ -18,7 +18,7 @@ _BOX_STYLES = {"white": (PALETTE[4], "o"), "grey": (ORANGE, "s"), "black": ("#22
 
 
 def fitness_chart(history: Sequence[Generation]) -> Markup:
-    axes = _axes("generation", "fitness")
+    axes = new_axes("generation", "fitness", inches=(5, 2.6))
     steps = [generation.index for generation in history]
     axes.plot(steps, [g.best_fitness for g in history], color=BLUE, marker=".", label="best")
     axes.plot(
@@ -29,7 +29,7 @@ def fitness_chart(history: Sequence[Generation]) -> Markup:
         linestyle="--",
         label="mean",
     )
-    return _svg(axes)
+    return to_svg(axes)
 
 
 def front_chart(
@@ -39,7 +39,7 @@ def front_chart(
     chosen: int,
 ) -> Markup:
     """The point of the nth tree is the element `point-n`, for the page's script to find."""
-    axes = _axes("complexity", "on held-out rows", inches=(4.4, 2.8))
+    axes = new_axes("complexity", "on held-out rows", inches=(4.4, 2.8))
     axes.axvline(complexities[chosen], color="#8a94a0", linestyle=":", label="chosen")
     axes.plot(complexities, fidelity, color=BLUE, label="fidelity")
     if balanced:
@@ -48,7 +48,7 @@ def front_chart(
         axes.plot(
             *point, marker="o", markersize=9, color=BLUE, gid=f"point-{position}", clip_on=False
         )
-    return _svg(axes)
+    return to_svg(axes)
 
 
 def tradeoff_chart(
@@ -58,7 +58,7 @@ def tradeoff_chart(
     metric: str,
 ) -> Markup:
     """`trials` are (box type, size, score). The worst tenth is left off, to keep the best apart."""
-    axes = _axes("size", f"validation {metric}")
+    axes = new_axes("size", f"validation {metric}")
     axes.set_xscale("log")
     tenth = sorted(score for *_, score in trials)[len(trials) // 10]
     floor = min(tenth, *(score for _, score in (*finalists, *curve)))
@@ -85,10 +85,10 @@ def tradeoff_chart(
         linewidths=1.6,
         label="compared",
     )
-    return _svg(axes)
+    return to_svg(axes)
 
 
-def _axes(x: str, y: str, inches: tuple[float, float] = (7.2, 3.2)) -> Axes:
+def new_axes(x: str, y: str, inches: tuple[float, float] = (7.2, 3.2)) -> Axes:
     axes = Figure(figsize=inches, layout="constrained").subplots()
     axes.set(xlabel=x, ylabel=y)
     axes.spines[["top", "right"]].set_visible(False)
@@ -98,7 +98,7 @@ def _axes(x: str, y: str, inches: tuple[float, float] = (7.2, 3.2)) -> Axes:
     return axes
 
 
-def _svg(axes: Axes) -> Markup:
+def to_svg(axes: Axes) -> Markup:
     axes.legend(loc="lower left", bbox_to_anchor=(0, 1.02), ncols=4, frameon=False)
     text = io.StringIO()
     with rc_context({"svg.hashsalt": "evogrove"}):

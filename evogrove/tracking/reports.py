@@ -1,28 +1,25 @@
-"""Self-contained HTML pages. Everything is escaped except the SVG that we draw."""
+"""The reports of the searches and of an explanation, as self-contained HTML pages."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
-from evogrove.components.diagram import draw
 from evogrove.components.ensembles.learners.catalogue import box_type
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.picture import vote_svg
 from evogrove.components.ensembles.tree import influence
 from evogrove.components.events import Generation
-from evogrove.components.number_text import number_text, percent_text
+from evogrove.components.judging.card import ModelCard
+from evogrove.components.judging.comparison import Comparison
 from evogrove.components.reasons.importance import Importance
 from evogrove.components.surrogates.assessment import Assessment
 from evogrove.components.surrogates.explainer import SurrogateExplainer
 from evogrove.components.surrogates.front import FrontPoint
 from evogrove.components.surrogates.picture import (
     class_mixes,
-    mix_text,
     surrogate_card,
 )
 from evogrove.components.surrogates.tree import has_formula
@@ -32,20 +29,12 @@ from evogrove.components.tradeoff.displays import display
 from evogrove.components.tradeoff.search import TradeoffSearch
 from evogrove.components.tradeoff.verdict import Verdict
 from evogrove.tracking import charts
+from evogrove.tracking.pages import PAGES
 
-_MAX_CONFUSION_CLASSES = 30
 _CLASS_HEADINGS = {
     "class": "class", "rows": "model says", "claimed": "tree says", "found": "both say",
     "recall": "recall", "precision": "precision",
 }  # fmt: skip
-_PAGES = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-)
-_PAGES.filters |= {"number": number_text, "percent": percent_text, "mix": mix_text}
-_PAGES.filters["drawn"] = lambda card: Markup(draw(card, "Decision tree"))
 
 
 def column_table(schema: Schema) -> pd.DataFrame:
@@ -60,25 +49,25 @@ def ensemble_report(
     figures: Mapping[str, float],
     notes: Sequence[str],
     history: Sequence[Generation],
-    confusion: pd.DataFrame,
+    card: ModelCard,
+    about: Mapping[str, str],
     leaderboard: pd.DataFrame,
     importance: Importance | None,
 ) -> str:
-    shown = np.sort(
-        np.argsort(-confusion.sum(axis=1).to_numpy(), kind="stable")[:_MAX_CONFUSION_CLASSES]
-    )
+    marks = np.where(leaderboard.winner, "★ winner: ", "")
+    leaderboard = leaderboard.assign(candidate=marks + leaderboard.candidate).drop(columns="winner")
     members = [
         (str(member), share, box_type(member)) for member, share in influence(model.tree).items()
     ]
-    return _PAGES.get_template("ensemble.html").render(
+    return PAGES.get_template("ensemble.html").render(
         title=title,
         figures=figures,
         notes=notes,
         chart=charts.fitness_chart(history),
         tree=Markup(vote_svg(model.tree)),
         members=pd.DataFrame(members, columns=["member", "share of the vote", "box type"]),
-        confusion=confusion.iloc[shown, shown],
-        hidden_classes=len(confusion) - len(shown),
+        card=card,
+        about=about,
         leaderboard=leaderboard.rename(columns=lambda name: name.replace("_", " ")),
         columns=column_table(model.schema),
         importance=importance,
@@ -106,12 +95,15 @@ def explanation_report(
     explainer: SurrogateExplainer,
     assessments: Sequence[Assessment],
     notes: Sequence[str],
-    drift: tuple[str, pd.DataFrame] | None = None,
+    change: tuple[Comparison, str] | None = None,
     importance: Importance | None = None,
 ) -> str:
-    """`assessments` are those of the explainer's front, and `importance` is the model's."""
+    """`assessments` are those of the explainer's front, and `importance` is the model's.
+
+    `change` is against an earlier version, with a remark.
+    """
     front, regression = front_table(explainer, assessments), explainer.classes_ is None
-    return _PAGES.get_template("explanation.html").render(
+    return PAGES.get_template("explanation.html").render(
         title=title,
         regression=regression,
         notes=notes,
@@ -127,7 +119,7 @@ def explanation_report(
                 explainer.front_, assessments, front.chosen, strict=True
             )
         ],
-        drift=drift,
+        change=change,
         importance=importance,
     )
 
@@ -172,7 +164,7 @@ def tradeoff_report(
         [(t.algorithm, t.box, t.score, t.size) for t in trials.values()],
         columns=["algorithm", "box type", "validation score", "size"],
     )
-    return _PAGES.get_template("tradeoff.html").render(
+    return PAGES.get_template("tradeoff.html").render(
         title=title,
         search=search,
         verdict=verdict,

@@ -29,7 +29,7 @@ PROBLEMS = Path(__file__).with_name("layout_problems.js").read_text()
 @pytest.fixture
 def show(browser, request):
     """Opens a report in a sandboxed frame, as the MLflow UI does, and checks its layout."""
-    page = browser.new_page(viewport={"width": 1000, "height": 800})
+    page = browser.new_page(viewport={"width": 1320, "height": 800})
     page.on("request", lambda sent: pytest.fail(f"the page fetched {sent.url}"))
 
     def show(html):
@@ -42,7 +42,7 @@ def show(browser, request):
         )
         frame = page.frames[1]
         frame.wait_for_selector("h1")
-        for width, font in ((390, "monospace"), (514, "DejaVu Sans"), (960, "Arial")):
+        for width, font in ((390, "monospace"), (514, "DejaVu Sans"), (1280, "Arial")):
             page.eval_on_selector("iframe", f"frame => frame.style.width = '{width}px'")
             frame.add_style_tag(content=f"text {{ font-family: {font} }}")
             frame.wait_for_function(f"innerWidth == {width}")
@@ -104,6 +104,8 @@ def test_an_ensembles_report_is_tidy(show, client, classes):
     )
     frame = show(artifact(search("rows.parquet", **settings).run_id, "report.html").read_text())
     assert frame.locator(".matrix tbody tr").count() == classes
+    assert frame.locator(".matrix thead span").first.inner_text() == MARKUP
+    assert frame.locator("td", has_text="★ winner").count() == 1
 
 
 def test_a_tradeoff_report_is_tidy(show, client):
@@ -114,3 +116,19 @@ def test_a_tradeoff_report_is_tidy(show, client):
         show(artifact(result.run_id, "report.html").read_text()).inner_text(".verdict")
         == result.details["verdict"]
     )
+
+
+def test_mains_report_and_an_evaluations_are_tidy(show, client):
+    X, y = table(2, 900)
+    X.assign(label=y).to_parquet("rows.parquet")
+    quick = {"data": "rows.parquet", "cv": 2, "n_jobs": 1, "model_name": "m"}
+    made = run_job("main", candidates=2, query_budget=500, stability_runs=0, **quick)
+    frame = show(artifact(made.run_id, "report.html").read_text())
+    assert frame.locator(".matrix").count() == frame.locator(".panel:visible").count() == 1
+    run_job("autovoter", candidates=1, threshold=0.9, **quick)
+    flags = {"model_uri": "models:/m/1", "data": "rows.parquet", "slice_by": MARKUP}
+    run_job("evaluate", **flags)
+    result = run_job("evaluate", against="models:/m/2", **flags)
+    frame = show(artifact(result.run_id, "report.html").read_text())
+    assert frame.locator(".chart svg").count() == 5
+    assert frame.locator(".drift tbody tr").count() == 4

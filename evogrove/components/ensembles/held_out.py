@@ -10,14 +10,14 @@ from evogrove.components.ensembles.members.preparation import fit_preparation
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.errors import listing
 from evogrove.components.goal import Goal
-from evogrove.components.metrics import Metric, confusion
+from evogrove.components.judging.scored import Scored
+from evogrove.components.metrics import Metric
 from evogrove.components.resampling import interval
 from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.splitting import stratified_sample
 from evogrove.components.target import Classes
 
 _MAX_FOREST_ROWS = 20_000
-_ALSO_TESTED = ("f1_weighted", "accuracy", "roc_auc")
 
 
 class Answers(NamedTuple):
@@ -84,16 +84,8 @@ class HeldOut:
 
     def figures(self, answers: Answers) -> dict[str, float]:
         """By their logged names. The log loss, the Brier score and the cost are better if lower."""
-        assert answers.probabilities is not None
-        weights = np.ones(len(self.y)) if self._weights is None else self._weights
-        labels, squares = (
-            self.target.labels,
-            self.target.loss(answers.probabilities, self.y, weights),
-        )
-        figures = {name: self.score(answers, Metric(name, labels)) for name in _ALSO_TESTED}
-        figures["log_loss"] = -self.score(answers, Metric("neg_log_loss", labels))
-        figures["brier"] = squares / 2 if self._goal.target.width == 2 else squares
-        return figures | self.main_figures(answers)
+        scored = self.scored(answers)
+        return {name: scored.score(name) for name in scored.measures}
 
     def main_figures(self, answers: Answers) -> dict[str, float]:
         cost = {"cost": -self.score(answers)} if self._goal.cost else {}
@@ -101,9 +93,15 @@ class HeldOut:
             return cost
         return cost | {self.metric.name: self.score(answers, self.metric)}
 
-    def confusion(self, answers: Answers) -> pd.DataFrame:
-        names = self.target.names
-        return pd.DataFrame(confusion(self.y, answers.labels, len(names)), names, names)
+    def scored(self, answers: Answers) -> Scored:
+        """Of more than two classes, its positive one is by default the rarest."""
+        goal, counts = self._goal, np.bincount(self.y, minlength=self.target.width)
+        rarest = int(np.where(counts, counts, np.inf)[: goal.target.width].argmin())
+        positive = goal.positive if goal.named_positive or goal.target.width == 2 else rarest
+        cost = goal.cost and goal.cost.over(self.target.labels)
+        return Scored.of_classes(
+            self.target, self.y, answers, self._weights, self.metric, cost, positive
+        )
 
     def baselines(
         self,

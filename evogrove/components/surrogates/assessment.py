@@ -13,7 +13,6 @@ from evogrove.components.surrogates.judging import class_table, rule_table
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.verdict import Verdict
 from evogrove.components.surrogates.wording import rules
-from evogrove.components.tables.labels import codes_among
 from evogrove.components.target import Target
 
 
@@ -62,23 +61,15 @@ def fidelity_of(model: Surrogate, frame: pd.DataFrame, answers: np.ndarray) -> f
     return model.target.agreement(*map(model.target.encode, (answers, model.predict(frame))))
 
 
-def agreement_by_rule(
-    model: Surrogate, frame: pd.DataFrame, first: np.ndarray, second: np.ndarray
-) -> tuple[float, pd.DataFrame]:
-    """How often two black boxes agree, overall and under each rule. Numbers agree if they are
-    within a tenth of the first's standard deviation."""
-    if model.classes is None and not model.subject.is_probability:
-        same = np.abs(first.astype(float) - second.astype(float)) <= 0.1 * first.astype(float).std()
-    else:
-        classes = pd.unique(first)
-        same = codes_among(first, classes) == codes_among(second, classes)
+def agreement_by_rule(model: Surrogate, frame: pd.DataFrame, same: np.ndarray) -> pd.DataFrame:
+    """Under each rule, the share of the rows on which two black boxes give the `same` answer."""
     table = pd.DataFrame(
         [(r.number, r.condition) for r in rules(model)], columns=["rule", "condition"]
     )
     leaf = model.leaf_of(frame)
     table["rows"] = np.bincount(leaf, minlength=len(table))
     agreeing = np.bincount(leaf, same, len(table))
-    return float(same.mean()), table.assign(agreement=agreeing / table.rows.where(table.rows > 0))
+    return table.assign(agreement=agreeing / table.rows.where(table.rows > 0))
 
 
 def assess(

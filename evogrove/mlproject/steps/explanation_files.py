@@ -8,7 +8,7 @@ from evogrove.components.surrogates.picture import surrogate_svg
 from evogrove.components.surrogates.wording import points_lines, rules, score_names
 from evogrove.components.tables.files.writing import write_csv
 from evogrove.mlproject.result import Result
-from evogrove.mlproject.steps.drift import Drift
+from evogrove.mlproject.steps.change import Change
 from evogrove.mlproject.steps.explained_rows import ExplainedRows
 from evogrove.registry import attachment, versions
 from evogrove.tracking import reports
@@ -16,7 +16,7 @@ from evogrove.tracking.run import JobRun
 
 
 def explanation_metrics(
-    explainer: SurrogateExplainer, assessment: Assessment, drift: Drift | None
+    explainer: SurrogateExplainer, assessment: Assessment, change: Change | None
 ) -> dict[str, float]:
     metrics = {
         "test_fidelity": assessment.fidelity,
@@ -40,7 +40,7 @@ def explanation_metrics(
             "seed_agreement": assessment.stability.agreement,
             "seed_shared_columns": assessment.stability.shared_columns,
         }
-    return metrics | ({"previous_version_agreement": drift.agreement} if drift else {})
+    return metrics | ({"previous_version_agreement": change.comparison.agreement} if change else {})
 
 
 def rule_lines(model: Surrogate, numbering: str) -> list[str]:
@@ -56,7 +56,7 @@ def write_files(
     assessment: Assessment,
     assessments: list[Assessment],
     rows: ExplainedRows,
-    drift: Drift | None,
+    change: Change | None,
     importance: Importance | None,
 ) -> None:
     """`assessment` is the chosen tree's, and `assessments` are those of the whole front."""
@@ -71,10 +71,12 @@ def write_files(
             explainer,
             assessments,
             rows.notes,
-            (drift.sentence, drift.by_rule) if drift else None,
+            (change.comparison, change.remark) if change else None,
             importance,
         ),
     )
+    if change:
+        run.write("differences.txt", "".join(f"{line}\n" for line in change.lines))
     (run.folder / "front").mkdir()
     for point in explainer.front_:
         run.write(f"front/complexity-{point.complexity}.json", point.model.to_json())
@@ -85,7 +87,7 @@ def write_files(
         "columns": reports.column_table(explainer.schema_),
     }
     tables |= {"importance": importance.table} if importance else {}
-    for name, table in (tables | ({"agreement": drift.by_rule} if drift else {})).items():
+    for name, table in (tables | ({"agreement": change.by_rule} if change else {})).items():
         write_csv(table, run.folder / f"{name}.csv")
 
 

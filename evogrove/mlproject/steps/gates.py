@@ -4,9 +4,9 @@ from evogrove.tracking.run import JobRun
 
 
 class Gates:
-    """`what` is the thing that a miss keeps out of the registry."""
+    """`what` is the thing that a miss keeps out of the registry, if any."""
 
-    def __init__(self, what: str) -> None:
+    def __init__(self, what: str | None) -> None:
         self._what, self._checked, self._misses = what, False, list[str]()
 
     def check(self, miss: str | None) -> None:
@@ -23,8 +23,8 @@ class Gates:
 
     @property
     def missed(self) -> str | None:
-        consequence = f"The {self._what} was logged but not registered."
-        return " ".join([*self._misses, consequence]) if self._misses else None
+        consequence = [f"The {self._what} was logged but not registered."] * bool(self._what)
+        return " ".join(self._misses + consequence) if self._misses else None
 
     def tag(self, run: JobRun) -> None:
         if self._checked:

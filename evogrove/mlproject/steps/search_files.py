@@ -10,9 +10,13 @@ from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.picture import vote_svg
 from evogrove.components.ensembles.vote_search import VoteSearch
 from evogrove.components.events import Generation
+from evogrove.components.judging.card import ModelCard
 from evogrove.components.reasons.importance import mean_contributions
 from evogrove.components.tables.files.writing import write_csv
+from evogrove.components.tables.inference import checked_columns
+from evogrove.mlproject.flags import SearchJobFlags
 from evogrove.mlproject.steps.job_rows import JobRows
+from evogrove.mlproject.steps.model_facts import decision_sentence, model_facts, threshold_of
 from evogrove.tracking import reports
 from evogrove.tracking.progress import say
 from evogrove.tracking.run import JobRun
@@ -27,6 +31,7 @@ def describe_search(
     held_out: HeldOut,
     answers: Answers,
     history: Sequence[Generation],
+    flags: SearchJobFlags,
 ) -> dict[str, float]:
     """Score the model's `answers`, write the run's files, and return its metrics."""
     model, name = search.model_, held_out.metric.name
@@ -59,13 +64,21 @@ def describe_search(
     importance = None
     if model.background is not None:
         importance = mean_contributions(model.attribution(), held_out.frame)
+    slice_by = sorted(checked_columns(flags.slice_by, rows.test.columns))
+    card = ModelCard.of(
+        held_out.scored(answers), model.schema, rows.test, slice_by, threshold_of(model)
+    )
+    if slice_by:
+        write_csv(card.slices, run.folder / "slices.csv")
+    about = model_facts(model, run.id, flags.reference_rows > 0)
     page = reports.ensemble_report(
-        f"Ensemble for {rows.name}",
+        f"{flags.model_name or 'An ensemble'}, which predicts {rows.target}",
         model,
         figures,
         [decision_sentence(model), sizes, *rows.notes, *cautions],
         history,
-        held_out.confusion(answers),
+        card,
+        about,
         search.leaderboard_,
         importance,
     )
@@ -94,15 +107,6 @@ def summary_lines(model: Ensemble, metrics: Mapping[str, float], metric: str) ->
         cost = f"Test cost {metrics['test_cost']:.4f} a row ({baselines('cost')})."
         lines.insert(0, cost.replace(_BASELINES["majority"], "one answer for all"))
     return [*lines, decision_sentence(model)]
-
-
-def decision_sentence(model: Ensemble) -> str:
-    meaning = (
-        "Its probabilities are calibrated."
-        if model.calibration
-        else "It gives vote shares, not calibrated probabilities."
-    )
-    return f"The model {model.decision_words}. {meaning}"
 
 
 def write_vote_tree(run: JobRun, vote: tree.Tree) -> None:

@@ -14,6 +14,7 @@ from evogrove.components.ensembles.monotone import TOLERANCE, checked_monotone, 
 from evogrove.components.ensembles.vote_search import VoteSearch
 from evogrove.components.errors import InputError, listing
 from evogrove.components.settings import check_positive
+from evogrove.components.tables.inference import checked_columns
 from evogrove.mlproject.flags import SearchJobFlags
 from evogrove.mlproject.result import Result
 from evogrove.mlproject.steps import delivery, resuming
@@ -61,6 +62,7 @@ class SearchJob:
                 f"No model can reach --min-score {flags.min_score:g}: {held_out.metric.name} is at "
                 f"most {held_out.metric.best_possible:g}. Give a lower one."
             )
+        checked_columns(flags.slice_by, rows.test.columns)
         check_positive("max_cost", flags.max_cost)
         if flags.max_cost and not flags.costs:
             raise InputError("--max-cost limits the mean cost of a row. Pass --costs too.")
@@ -87,7 +89,7 @@ class SearchJob:
     def _conclude(self, run: JobRun, stream: GenerationStream, signals: set[int]) -> Result:
         flags, rows, search = self.flags, self.rows, self.search
         answers = self.held_out.answers_of(search.model_)
-        metrics = describe_search(run, search, rows, self.held_out, answers, stream.history)
+        metrics = describe_search(run, search, rows, self.held_out, answers, stream.history, flags)
         model = _refit_all(search.model_, rows) if flags.refit_all else search.model_
         gates, lines = Gates("model"), summary_lines(model, metrics, self.held_out.metric.name)
         metric = f"test_{self.held_out.metric.name}"
@@ -106,6 +108,7 @@ class SearchJob:
             run.log_metrics(metrics)
             gates.tag(run)
             result = Result(run.id, run.metrics, lines=lines, missed_gate=gates.missed)
+            result.page = (run.folder / "report.html").read_text("utf-8")
             self._publish(run, result, model, exported)
             stopped_by = result.details["stopped_by"] = (
                 "interrupt" if signals else search.stopped_by_

@@ -25,6 +25,7 @@ class Learner:
     box : its place in Freitas's taxonomy
     defaults : parameters unless the member says otherwise; iteration caps belong here
     additive : its log-scores are sums, so a probability of 0 is only an underflow
+    holds_rows : a fitted model contains training rows
     takes_codes : it reads category codes and missing values itself
     max_rows : it is fitted on a sample of this size, to bound time or memory
     size_parameter : members that differ only in this share one fit, by `stages` and `cut`
@@ -37,6 +38,7 @@ class Learner:
     box: ClassVar[BoxType] = "black"
     defaults: ClassVar[Mapping[str, Any]] = {}
     additive = False
+    holds_rows = False
     takes_codes = False
     max_rows: ClassVar[int | None] = None
     size_parameter: ClassVar[str] = ""

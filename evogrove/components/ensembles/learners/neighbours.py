@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 class Neighbours(Learner):
     classes = ("sklearn.neighbors.KNeighborsClassifier",)
     box = "white"
+    holds_rows = True
     defaults: ClassVar = {"algorithm": "brute"}
     max_rows = 50_000
     size_parameter = "n_neighbors"

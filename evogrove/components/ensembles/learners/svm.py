@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 class Svm(Learner):
     classes = ("sklearn.svm.SVC",)
     defaults: ClassVar = {"max_iter": 50_000}
+    holds_rows = True
     max_rows = 12_000
 
     def adapt(self, params: Params, X: np.ndarray, category_counts: np.ndarray) -> Params:

@@ -9,7 +9,7 @@ from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.finishing import validation_score
 from evogrove.components.ensembles.tree import Tree, Vote, influence, members, size
 
-_VOTES, _MEMBERS = 5, 200
+_VOTES, _MEMBERS, _NAMED = 5, 200, 5
 
 
 def leaderboard(model: Ensemble, evaluator: Evaluator) -> pd.DataFrame:
@@ -43,11 +43,20 @@ def leaderboard(model: Ensemble, evaluator: Evaluator) -> pd.DataFrame:
     of_winner: dict[Tree, float] = dict([*shares.items(), (winner, 1.0)])
     return pd.DataFrame(
         {
-            "candidate": str(tree),
+            "candidate": _name(tree),
             "cv_score": score(tree),
             "size": size(tree),
             "share_of_winner": of_winner.get(tree, 0.0),
             "fit_seconds": None if isinstance(tree, Vote) else entries[tree].fit_seconds,
+            "winner": tree == winner,
         }
         for tree in dict.fromkeys([winner, *sorted(others, key=score, reverse=True)])
     )
+
+
+def _name(tree: Tree) -> str:
+    if not isinstance(tree, Vote):
+        return str(tree)
+    shares = sorted(influence(tree).items(), key=lambda pair: -pair[1])
+    named = [f"{share:.0%} {member.classifier.title}" for member, share in shares[:_NAMED]]
+    return f"{tree}: {', '.join(named)}" + ", …" * (len(shares) > _NAMED)

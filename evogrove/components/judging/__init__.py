@@ -1,0 +1,1 @@
+"""Judges a model by its answers for some rows, with no search and no store."""

@@ -1,0 +1,142 @@
+"""A model's answers beside the truth, and their scores."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from evogrove.components.metrics import Cost, Metric, confusion
+from evogrove.components.resampling import interval
+from evogrove.components.target import Classes, Numbers, Target
+
+Rows = np.ndarray | slice
+
+
+class Measure(NamedTuple):
+    """`of` gets the truth, the answers, the probabilities and the weights."""
+
+    of: Callable[[Any, Any, Any, Any], float]
+    higher_is_better: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """`y` and `said` are encoded by the `target`. The first of the `measures` tells the better of
+    two models. Rates and curves are about the `positive` class; `costs` are those of missing each.
+    """
+
+    target: Target
+    y: np.ndarray
+    said: np.ndarray
+    probabilities: np.ndarray | None
+    weights: np.ndarray
+    measures: Mapping[str, Measure]
+    positive: int = 0
+    costs: np.ndarray | None = None
+
+    @classmethod
+    def of_classes(
+        cls,
+        target: Classes,
+        y: np.ndarray,
+        answers: tuple[np.ndarray, np.ndarray | None],
+        weights: np.ndarray | None,
+        metric: Metric,
+        cost: Cost | None,
+        positive: int,
+    ) -> "Scored":
+        """Measures that need probabilities are left out if there are none."""
+        said, shares = answers
+        metrics = [metric, *(Metric(name, target.labels) for name in _ALWAYS)]
+        measures = {"cost": Measure(lambda *given: -cost(*given), False)} if cost else {}
+        for each in metrics:
+            if shares is not None or not each.needs_probabilities:
+                measures.setdefault(each.name, Measure(each))
+        if shares is not None:
+            likelihood, halved = (
+                Metric("neg_log_loss", target.labels),
+                2 if target.width == 2 else 1,
+            )
+            measures["log_loss"] = Measure(lambda *given: -likelihood(*given), False)
+            measures["brier"] = Measure(lambda y, _, p, w: target.loss(p, y, w) / halved, False)
+        weights = np.ones(len(y)) if weights is None else weights
+        return cls(
+            target, y, said, shares, weights, measures, positive, cost.per_class if cost else None
+        )
+
+    @classmethod
+    def of_numbers(cls, y: np.ndarray, said: np.ndarray, weights: np.ndarray | None) -> "Scored":
+        return cls(
+            Numbers(), y, said, None, np.ones(len(y)) if weights is None else weights, _ERRORS
+        )
+
+    @property
+    def main(self) -> str:
+        return next(iter(self.measures))
+
+    @property
+    def misses(self) -> np.ndarray:
+        """Per row: 1 for a wrong class, or the distance from the true number."""
+        return np.sqrt(self.target.errors(self.y, self.said), dtype=float)
+
+    def score(self, name: str, rows: Rows = slice(None)) -> float:
+        shares = None if self.probabilities is None else self.probabilities[rows]
+        if not self.weights[rows].any():
+            return np.nan
+        return self.measures[name].of(self.y[rows], self.said[rows], shares, self.weights[rows])
+
+    def bounded(self, name: str, rows: np.ndarray) -> tuple[float, float, float]:
+        """The score on those rows, and its 95% interval."""
+        return self.score(name, rows), *interval(lambda n: self.score(name, rows[n]), len(rows))
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        rows = np.arange(len(self.y))
+        found = [(name, *self.bounded(name, rows)) for name in self.measures]
+        return pd.DataFrame(found, columns=["measure", "score", "low", "high"])
+
+    @property
+    def confusion(self) -> pd.DataFrame:
+        assert isinstance(self.target, Classes)
+        names = self.target.names
+        return pd.DataFrame(confusion(self.y, self.said, len(names)), names, names)
+
+    @property
+    def per_class(self) -> pd.DataFrame:
+        """Of rows, whatever their weights."""
+        table = self.confusion
+        hits, rows, claimed = np.diag(table), table.sum(axis=1), table.sum(axis=0)
+        return pd.DataFrame(
+            {"class": name, "rows": rows.iloc[n]}
+            | rate("recall", hits[n], rows.iloc[n])
+            | rate("precision", hits[n], claimed.iloc[n])
+            for n, name in enumerate(table.index)
+        )
+
+
+def rate(name: str, count: int, among: int) -> dict[str, float]:
+    """A share with Wilson's 95% interval; NaN among no rows."""
+    figures: tuple[float, ...] = (np.nan,) * 3
+    if among:
+        bounds = stats.binomtest(int(count), int(among), count / among).proportion_ci(
+            method="wilson"
+        )
+        figures = (count / among, *bounds)
+    return dict(zip((name, f"{name}_low", f"{name}_high"), figures, strict=True))
+
+
+def _r2(y: np.ndarray, said: np.ndarray, _: None, weights: np.ndarray) -> float:
+    spread = np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)
+    return float(1 - np.average((y - said) ** 2, weights=weights) / spread) if spread else np.nan
+
+
+_ALWAYS = ("f1_weighted", "accuracy", "roc_auc")
+_ERRORS = {
+    "rmse": Measure(lambda y, said, _, w: np.average((y - said) ** 2, weights=w) ** 0.5, False),
+    "mae": Measure(lambda y, said, _, w: np.average(np.abs(y - said), weights=w), False),
+    "r2": Measure(_r2),
+}
