@@ -56,7 +56,7 @@ def card_charts(card: ModelCard) -> Iterator[tuple[str, Markup]]:
 
     if scored.target.width == 2:
         axes = _small("threshold", "share of rows wrong" if scored.costs is None else "cost a row")
-        axes.step(cuts.threshold, cuts.cost, where="post", color=BLUE, label="at each threshold")
+        axes.step(cuts.threshold, cuts.cost, where="post", color=BLUE, label="any cut")
         if card.threshold is not None:
             axes.axvline(card.threshold, color=ORANGE, label="its decision")
         yield "Cost against threshold", to_svg(axes)

@@ -39,7 +39,7 @@ def front_chart(
     chosen: int,
 ) -> Markup:
     """The point of the nth tree is the element `point-n`, for the page's script to find."""
-    axes = new_axes("complexity", "on held-out rows", inches=(4.4, 2.8))
+    axes = new_axes("complexity", "on held-out rows", inches=(5.1, 3.0))
     axes.axvline(complexities[chosen], color="#8a94a0", linestyle=":", label="chosen")
     axes.plot(complexities, fidelity, color=BLUE, label="fidelity")
     if balanced:
@@ -99,10 +99,11 @@ def new_axes(x: str, y: str, inches: tuple[float, float] = (7.2, 3.2)) -> Axes:
 
 
 def to_svg(axes: Axes) -> Markup:
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 1.02), ncols=4, frameon=False)
+    figure = cast(Figure, axes.figure)
+    figure.legend(loc="outside upper left", ncols=int(figure.get_figwidth() / 1.7), frameon=False)
     text = io.StringIO()
     with rc_context({"svg.hashsalt": "evogrove"}):
-        cast(Figure, axes.figure).savefig(
+        figure.savefig(
             text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
         )
     return Markup(text.getvalue()[text.getvalue().index("<svg") :])

@@ -32,6 +32,7 @@ PAGES = jinja2.Environment(
 PAGES.globals["min_pocket_rows"] = MIN_ROWS
 PAGES.filters.update(
     number=number_text,
+    counted="{:,}".format,
     percent=percent_text,
     mix=mix_text,
     drawn=lambda card: Markup(draw(card, "Decision tree")),

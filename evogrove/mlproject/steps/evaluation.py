@@ -109,6 +109,8 @@ class Evaluation:
                     else f": {better} is better."
                 )
             )
+            if scores[0].costs is not None:
+                remarks.append("Being right more often need not be cheaper.")
         self.sections |= {"comparison": comparison, "remarks": remarks}
         self.tables["changes"] = comparison.changes
         self.texts["differences"] = [comparison.summary, *remarks, *comparison.rules]
