@@ -7,7 +7,7 @@ import pandas as pd
 
 from evogrove.components.errors import InputError
 from evogrove.components.judging.card import ModelCard
-from evogrove.components.judging.drift import sampled
+from evogrove.components.judging.drift import MIN_ROWS, sampled, watched
 from evogrove.components.judging.slices import slice_table
 from evogrove.components.metrics import metric_name
 from evogrove.components.settings import check_share
@@ -17,7 +17,7 @@ from evogrove.components.target import Classes, Target
 from evogrove.mlproject.flags import EvaluateFlags
 from evogrove.mlproject.result import Result
 from evogrove.mlproject.steps import delivery, evaluated
-from evogrove.mlproject.steps.answering import Answered, answered, shared_target
+from evogrove.mlproject.steps.answering import Answered, answered, shared_target, with_labels
 from evogrove.mlproject.steps.evaluation import Evaluation
 from evogrove.mlproject.steps.evaluation_files import publish
 from evogrove.mlproject.steps.gates import Gates
@@ -81,12 +81,20 @@ class _Job:
         features = box.feature_columns(table, label)
         source = evaluated.reference_source(self.reference, self.approved, flags.reference_data)
         known = source.read(options) if source else None
-        self._check_gates(label, known)
+        unwatched = checked_columns(flags.drop, table.columns)
+        if unwatched >= set(features):
+            raise InputError("--drop leaves no column to watch. Name fewer.")
+        self._check_gates(label, known, len(table))
         then = known and self._named_alike(known, features)
         ours, theirs = (
             answered(box, table[features]),
             self._answers_of(other, table, label) if other else None,
         )
+        earlier = answered(box, then[-1].iloc[sampled(len(then[-1]))]) if then else None
+        if earlier and earlier.labels and ours.labels:  # it may not say every class in every month
+            ours = ours._replace(
+                labels=with_labels(with_labels(None, ours.labels), earlier.labels).labels.tolist()
+            )
         target = shared_target(ours, theirs, other.title if other else "")
         truth = evaluated.Truth.of(table, target, ours, flags) if label else None
         target = truth.target if truth else target
@@ -121,9 +129,14 @@ class _Job:
             )
             said = None if named is None else target.encode(ours.values) == positive
             found.tables["slices"] = slice_table(table, slice_by, None, said)
-        if then and source:
-            unseen = then[-1].iloc[sampled(len(then[-1]))]
-            found.add_drift(typical, answered(box, unseen), target, importance and importance.means)
+        if then and source and earlier:
+            found.add_drift(
+                watched(schema, typical, unwatched, box.own is None),
+                typical,
+                earlier,
+                target,
+                importance and importance.means,
+            )
             found.notes.append(
                 f"Drift is measured from {source.description}."
                 + " The model may have trained on them, which shifts its predictions there."
@@ -142,10 +155,11 @@ class _Job:
             )
         return found, self._gates(found)
 
-    def _check_gates(self, label: str | None, known: FoundRows | None) -> None:
+    def _check_gates(self, label: str | None, known: FoundRows | None, rows: int) -> None:
         """A gate that cannot be judged must not pass."""
         flags = self.flags
         for asked, possible, problem in (
+            (flags.max_drift, rows >= MIN_ROWS, f"--max-drift needs {MIN_ROWS} rows. Give more."),
             (flags.min_score, label, "--min-score needs labels. Name their column with --target."),
             (flags.max_drift, known, "--max-drift needs reference rows. Pass --reference-data."),
             (
@@ -166,8 +180,8 @@ class _Job:
         )
         if flags.min_score is not None and f"test_{name}" not in metrics:
             raise InputError(
-                f"--min-score cannot be judged: {name} needs labels, and probabilities if it ranks "
-                "rows. Give rows with labels, or pass another --metric."
+                f"--min-score cannot be judged: {name} needs labels, and for ranking rows also "
+                "probabilities and two classes. Give other rows, or pass another --metric."
             )
         gates.at_least(f"test_{name}", metrics.get(f"test_{name}", np.nan), flags.min_score)
         gates.at_least(
@@ -198,13 +212,13 @@ class _Job:
             return answered(box, table[box.feature_columns(table, label)])
 
     def _positive(self, target: Target, ours: Answered, truth: evaluated.Truth | None) -> int:
-        """Unless the flags or the model name one, the rarest class."""
+        """Unless the flags or the model name one, the rarest of the model's classes."""
         if not isinstance(target, Classes):
             return 0
         if self.flags.positive_class is not None:
             return target.code_of(self.flags.positive_class, "positive class")
         counts = target.baseline(truth.y if truth else target.encode(ours.values))
-        return int(np.where(counts, counts, np.inf).argmin())
+        return int(np.where(counts, counts, np.inf)[: max(2, len(ours.labels or ()))].argmin())
 
     def _threshold(self, positive: object) -> float | None:
         own = self.box.own

@@ -335,6 +335,7 @@ class EvaluateFlags(Reading, Loading):
     target: str | None = flag(default=None, help="The label column; by default the model's own.")
     against: str | None = flag(default=None, help="Another model, to find where the two differ.")
     slice_by: str | None = flag(default=None, help=_SLICE_BY)
+    drop: str | None = flag(default=None, help="Columns whose drift is expected, such as a date.")
     reference_data: str | None = flag(
         default=None, help="Rows to measure drift from; by default those known for the model."
     )
@@ -348,7 +349,9 @@ class EvaluateFlags(Reading, Loading):
     weight_column: str | None = flag(
         default=None, help="The rows' weights; by default its search's."
     )
-    min_score: float | None = flag(default=None, help="Exit with 3 if the main score is lower.")
+    min_score: float | None = flag(
+        default=None, help="Exit with 3 if --metric, or a regressor's R squared, is lower."
+    )
     min_fidelity: float | None = flag(
         default=None, help="Exit with 3 if the stored explanation's fidelity is lower."
     )

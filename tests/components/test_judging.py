@@ -25,7 +25,7 @@ SCHEMA = infer_schema(PEOPLE)
 def scored(weights=None):
     goal = Goal.of(TARGET, "f1", "fraud", {"fraud": 4})
     answers = SAID, np.c_[CHANCES, 1 - CHANCES]
-    return Scored.of_classes(TARGET, Y, answers, weights, goal.metric, goal.cost, 0)
+    return Scored.of_classes(TARGET, Y, answers, weights, goal.metric, goal.cost, 0, binary=True)
 
 
 def test_scores_are_scikit_learns_and_lie_in_their_intervals():

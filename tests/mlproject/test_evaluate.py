@@ -112,3 +112,31 @@ def test_a_regressor_gets_errors_and_residuals(client):
     assert result.metrics["test_r2"] == pytest.approx(model.score(rows[["age"]], rows.spend))
     assert result.metrics["largest_drift"] == 0
     assert "Residuals" in text(result)
+    other = log_sklearn(LinearRegression().fit(rows[["age"]], rows.spend + 40)).model_uri
+    compared = evaluate(log_sklearn(model).model_uri, rows, target="spend", against=other)
+    assert "this model is better" in text(compared, "differences.txt")
+
+
+def test_no_gate_passes_on_a_quiet_or_broken_month(client):
+    known = NEW[["age", "spend"]].assign(spend=0)
+    known.to_csv("known.csv", index=False)
+    uri = log_function(lambda rows: np.where(rows.age > 76, "leave", "stay")).model_uri
+    flags = {"reference_data": "known.csv", "max_drift": 0.1}
+    quiet = evaluate(
+        uri, known.assign(age=known.age.clip(upper=76)), positive_class="leave", **flags
+    )
+    assert quiet.metrics["prediction_drift"] == 1
+    assert evaluate(uri, known.assign(spend=9), **flags).metrics["drifted_columns"] == 1
+    assert not evaluate(uri, known.assign(spend=9), drop="spend", **flags).missed_gate
+    with pytest.raises(InputError, match="needs 50 rows"):
+        evaluate(uri, known.head(3), **flags)
+    with pytest.raises(InputError, match="--positive-class"):
+        evaluate(uri, known.assign(y=NEW.outcome), target="y", metric="recall")
+
+
+def test_a_model_of_many_classes(client):
+    rows = pd.DataFrame({"a": np.arange(500) % 25}).assign(
+        y=lambda table: "c" + table.a.astype(str)
+    )
+    uri = log_function(lambda given: "c" + given.a.astype(str)).model_uri
+    assert evaluate(uri, rows, target="y").metrics["test_accuracy"] == 1

@@ -85,7 +85,7 @@ class HeldOut:
     def figures(self, answers: Answers) -> dict[str, float]:
         """By their logged names. The log loss, the Brier score and the cost are better if lower."""
         scored = self.scored(answers)
-        return {name: scored.score(name) for name in scored.measures}
+        return {name: scored.score(name) for name in scored.measures} | self.main_figures(answers)
 
     def main_figures(self, answers: Answers) -> dict[str, float]:
         cost = {"cost": -self.score(answers)} if self._goal.cost else {}
@@ -100,7 +100,14 @@ class HeldOut:
         positive = goal.positive if goal.named_positive or goal.target.width == 2 else rarest
         cost = goal.cost and goal.cost.over(self.target.labels)
         return Scored.of_classes(
-            self.target, self.y, answers, self._weights, self.metric, cost, positive
+            self.target,
+            self.y,
+            answers,
+            self._weights,
+            self.metric,
+            cost,
+            positive,
+            goal.target.width == 2,
         )
 
     def baselines(

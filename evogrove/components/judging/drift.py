@@ -1,15 +1,17 @@
 """How far new rows have moved from reference rows, column by column."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from evogrove.components.tables.cells import OTHER
-from evogrove.components.tables.schema import Schema
+from evogrove.components.tables.cells import OTHER, category_text
+from evogrove.components.tables.schema import Column, Schema
 
 ALARM = 0.1
+MIN_ROWS = 50
 _SIGNIFICANCE = 0.01
 _MOST_ROWS = 100_000
 _FEWEST_EXPECTED = 5
@@ -55,6 +57,34 @@ def shift_of_codes(then: np.ndarray, now: np.ndarray) -> Shift:
     chance = np.sqrt(pooled * (1 - pooled) * (1 / len(then) + 1 / len(now)) / (2 * np.pi)).sum()
     size = np.abs(table[0] / len(then) - table[1] / len(now)).sum() / 2 - chance
     return Shift(float(max(size, 0)), float(stats.chi2_contingency(table).pvalue))
+
+
+def shifts_of_classes(then: np.ndarray, now: np.ndarray) -> list[Shift]:
+    """A rare class that vanishes moves few rows. So one whose share halves or doubles counts by
+    the part of it that came or went."""
+    shifts = []
+    for code in np.union1d(then, now):
+        low, high = sorted((np.mean(then == code), np.mean(now == code)))
+        if high >= 2 * low:
+            table = [[np.sum(side == code), np.sum(side != code)] for side in (then, now)]
+            shifts.append(Shift(float(1 - low / high), float(stats.fisher_exact(table).pvalue)))
+    return shifts
+
+
+def watched(
+    schema: Schema, rows: pd.DataFrame, unwatched: Collection[str], all_given: bool
+) -> Schema:
+    """If the model is given all columns, one that never varied in the reference `rows` counts."""
+
+    def column(known: Column) -> Column:
+        if known.name in unwatched:
+            return Column(known.name, "left out")
+        if not all_given or known.note not in ("constant", "empty"):
+            return known
+        seen = tuple(map(category_text, rows[known.name].dropna().head(1)))
+        return Column(known.name, "category", categories=seen or ("",))
+
+    return Schema(tuple(map(column, schema.columns)))
 
 
 def sampled(rows: int) -> np.ndarray | slice:

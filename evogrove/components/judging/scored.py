@@ -48,18 +48,21 @@ class Scored:
         metric: Metric,
         cost: Cost | None,
         positive: int,
+        binary: bool,
     ) -> "Scored":
-        """Measures that need probabilities are left out if there are none."""
+        """Measures that need probabilities are left out if there are none, and ROC AUC if the rows
+        are of one class. A model stays `binary` although the rows have a third class."""
         said, shares = answers
         metrics = [metric, *(Metric(name, target.labels) for name in _ALWAYS)]
         measures = {"cost": Measure(lambda *given: -cost(*given), False)} if cost else {}
         for each in metrics:
-            if shares is not None or not each.needs_probabilities:
+            undefined = "roc_auc" in each.name and not np.ptp(y)
+            if not undefined and (shares is not None or not each.needs_probabilities):
                 measures.setdefault(each.name, Measure(each))
         if shares is not None:
             likelihood, halved = (
                 Metric("neg_log_loss", target.labels),
-                2 if target.width == 2 else 1,
+                2 if binary else 1,
             )
             measures["log_loss"] = Measure(lambda *given: -likelihood(*given), False)
             measures["brier"] = Measure(lambda y, _, p, w: target.loss(p, y, w) / halved, False)

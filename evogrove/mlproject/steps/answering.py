@@ -67,7 +67,7 @@ def shared_target(ours: Answered, theirs: Answered | None, their_name: str = "")
 def with_labels(target: Classes | None, labels: list[object]) -> Classes:
     """Sorted if there is no `target` yet; further labels go after its own."""
     if target is None:
-        return Classes.of(pd.Series(labels).to_numpy(), from_model=True)[0]
+        return Classes(pd.Index(labels).sort_values().to_numpy())
     given = np.array(labels, object)
     new = given[target.encode(given) < 0].tolist()
     return Classes(np.array([*target.labels.tolist(), *new], object)) if new else target

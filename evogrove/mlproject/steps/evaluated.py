@@ -104,7 +104,7 @@ class Truth:
             labels = clean_labels(cells)
             unknown = labels[target.encode(labels) < 0]
             if len(unknown) > len(labels) / 2 and (
-                ours.probabilities is not None or len(unknown) == len(labels)
+                ours.probabilities is not None or (len(unknown) == len(labels) and target.width > 1)
             ):
                 raise InputError(
                     f"Column {flags.target!r} holds {listing(unknown.unique().tolist())}, and the "
@@ -136,14 +136,29 @@ class Truth:
         target, y = self.target, self.y[self.rows]
         said = target.encode(answers.values[self.rows])
         if not isinstance(target, Classes):
+            if flags.metric or flags.costs:
+                raise InputError(
+                    "A regressor gets RMSE, MAE and R squared. Leave out --metric and --costs."
+                )
             return Scored.of_numbers(y, said, self.weights)
         costs = named_values("costs", flags.costs, float, "default=5,repaid=1")
         goal = Goal.of(
             target, flags.metric or target.default_metric, target.labels[positive], costs
         )
+        if goal.metric.one_class and flags.positive_class is None:
+            raise InputError(
+                f"{goal.metric.name} is about one class. Name it with --positive-class."
+            )
         shares = None
         if (table := answers.probabilities) is not None:
             shares = table.to_numpy(float)[self.rows] @ target.truth(target.encode(table.columns))
         return Scored.of_classes(
-            target, y, (said, shares), self.weights, goal.metric, goal.cost, positive
+            target,
+            y,
+            (said, shares),
+            self.weights,
+            goal.metric,
+            goal.cost,
+            positive,
+            len(answers.labels or ()) == 2,
         )

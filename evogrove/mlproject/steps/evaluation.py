@@ -51,10 +51,15 @@ class Evaluation:
         self.findings.append(finding)
 
     def add_drift(
-        self, then: pd.DataFrame, answers: Answered, target: Target, importance: pd.Series | None
+        self,
+        watched: Schema,
+        then: pd.DataFrame,
+        answers: Answered,
+        target: Target,
+        importance: pd.Series | None,
     ) -> None:
         """`answers` are the model's for reference rows."""
-        table = drift.drift_table(self.schema, then, self.table, importance)
+        table = drift.drift_table(watched, then, self.table, importance)
         moved = self._prediction_drift(answers, target)
         self.sections["drift"] = self.tables["drift"] = table
         drifted = table.column[table.drifted].tolist()
@@ -99,7 +104,7 @@ class Evaluation:
             name, lead, low, high = paired_lead(*scores)
             self.metrics |= {f"against_test_{name}": scores[1].score(name), "difference": lead}
             self.metrics |= {"difference_low": low, "difference_high": high}
-            better = names[(lead > 0) != scores[0].measures[name].higher_is_better]
+            better = names[bool(lead > 0) != scores[0].measures[name].higher_is_better]
             remarks.append(
                 f"The {name} of {names[0]} less that of {names[1]} is {lead:+.4g} "
                 f"(95%: {low:+.3g} to {high:+.3g})"
@@ -121,6 +126,7 @@ class Evaluation:
         now, rows = self.ours, drift.sampled(len(self.table))
         pair = target.encode(then.values), target.encode(now.values[rows])
         shifts = [(drift.shift_of_numbers if now.labels is None else drift.shift_of_codes)(*pair)]
+        shifts += [] if now.labels is None else drift.shifts_of_classes(*pair)
         if then.probabilities is not None and now.probabilities is not None:
             shifts += [
                 drift.shift_of_numbers(
