@@ -120,7 +120,9 @@ def test_a_regressor_gets_errors_and_residuals(client):
 def test_no_gate_passes_on_a_quiet_or_broken_month(client):
     known = NEW[["age", "spend"]].assign(spend=0)
     known.to_csv("known.csv", index=False)
-    uri = log_function(lambda rows: np.where(rows.age > 76, "leave", "stay")).model_uri
+    uri = log_function(
+        lambda rows: np.where(rows.age + 0 * rows.spend > 76, "leave", "stay")
+    ).model_uri
     flags = {"reference_data": "known.csv", "max_drift": 0.1}
     quiet = evaluate(
         uri, known.assign(age=known.age.clip(upper=76)), positive_class="leave", **flags

@@ -43,7 +43,7 @@ def test_both_reports_are_a_click_from_the_main_run_and_from_the_version(client,
         page = tabs.new_page()
         page.goto(server + address)
         assert page.get_by_text(f"THEN {LABEL}").first.locator("*").count() == 0
-        assert report_title(follow(page, "Ensemble's report")) == "Ensemble for rows"
+        assert report_title(follow(page, "Ensemble's report")) == "a #1?, which predicts outcome"
         version = follow(page, "a #1? version 1")
         explanation = follow(version, "Explanation by evogrove")
         assert report_title(explanation) == "Explanation of a #1? version 1"

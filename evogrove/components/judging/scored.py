@@ -1,8 +1,8 @@
 """A model's answers beside the truth, and their scores."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from evogrove.components.resampling import interval
 from evogrove.components.target import Classes, Numbers, Target
 
 Rows = np.ndarray | slice
+_COMPACT_ROWS = 50_000
 
 
 class Measure(NamedTuple):
@@ -88,13 +89,32 @@ class Scored:
 
     def score(self, name: str, rows: Rows = slice(None)) -> float:
         shares = None if self.probabilities is None else self.probabilities[rows]
-        if not self.weights[rows].any():
+        if not (weights := self.weights[rows]).any():
             return np.nan
-        return self.measures[name].of(self.y[rows], self.said[rows], shares, self.weights[rows])
+        return self.measures[name].of(self.y[rows], self.said[rows], shares, weights)
 
     def bounded(self, name: str, rows: np.ndarray) -> tuple[float, float, float]:
         """The score on those rows, and its 95% interval."""
-        return self.score(name, rows), *interval(lambda n: self.score(name, rows[n]), len(rows))
+        # Draws from a compact sample are many times faster than from all over a million rows.
+        some = (
+            np.random.default_rng(0).permutation(rows)[:_COMPACT_ROWS]
+            if len(rows) > _COMPACT_ROWS
+            else rows
+        )
+        shares = None if self.probabilities is None else self.probabilities[some]
+        part = replace(
+            self,
+            y=self.y[some],
+            said=self.said[some],
+            probabilities=shares,
+            weights=self.weights[some],
+        )
+        score, bounds = (
+            self.score(name, rows),
+            np.array(interval(partial(part.score, name), len(some))),
+        )
+        low, high = score + (bounds - part.score(name)) * np.sqrt(len(some) / len(rows))
+        return score, float(low), float(high)
 
     @cached_property
     def scores(self) -> pd.DataFrame:

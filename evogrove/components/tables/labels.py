@@ -11,6 +11,7 @@ from sklearn.utils.validation import column_or_1d
 from evogrove.components.errors import InputError
 from evogrove.components.limits import MAX_CLASSES
 from evogrove.components.tables.cells import MISSING_TEXT, Categories, category_text
+from evogrove.components.tables.values import factorize
 from evogrove.components.tables.variants import merged
 
 _FEW_CLASSES = 20
@@ -23,9 +24,13 @@ def clean_labels(labels: pd.Series) -> pd.Series:
         return labels.astype("int64") if (labels % 1 == 0).all() else labels
     if pd.api.types.is_numeric_dtype(labels):
         return labels
-    labels = labels.map(category_text)
-    labels = labels[~labels.isin(MISSING_TEXT)]
-    return labels.replace(merged(Counter(labels)))
+    positions, distinct = factorize(labels)
+    texts, counts = list(map(category_text, distinct)), Counter[str]()
+    for text, count in zip(texts, np.bincount(positions).tolist(), strict=True):
+        counts[text] += count * (text not in MISSING_TEXT)
+    usual = merged(+counts)
+    spelt = pd.Series([usual.get(text, text) for text in texts], dtype="str", name=labels.name)
+    return spelt.mask(spelt.isin(MISSING_TEXT)).take(positions).set_axis(labels.index).dropna()
 
 
 def as_labels(y: Any, rows: int) -> np.ndarray:
