@@ -67,6 +67,7 @@ FORMS = {
     "lined up": TABLE.to_string(index=False).replace("São Paulo", '"São Paulo"'),
     "lined up with tabs": TABLE.to_csv(index=False, sep="\t", na_rep="NA").replace("\t", "\t\t"),
     "hidden sheet": workbook(hidden=TABLE.head(), data=TABLE),
+    "code fence": f"```csv\n{CLEAN}```\n",
     "xz": lzma.compress(CLEAN.encode()),
     "zip": zipped(CLEAN),
     "parquet": TABLE.to_parquet(),
@@ -337,9 +338,10 @@ SALES = "shop,n,y\n" + "".join(f"s{n},{n},{'uv'[n % 2]}\n" for n in range(1, 9))
         SALES + "All,36,u\n",
         SALES.replace("s5,", "North total,10,\ns5,") + "South total,26,\nGrand Total,36,\n",
         SALES.replace("\n", "\n,$000,\n", 1),
+        SALES.replace("\n", "\n,-,\n", 1),
         SALES.replace("\n", "\n----,--,--\n", 1),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_other_totals_and_headers(read, content):
     with pytest.warns(ReadingWarning):

@@ -81,9 +81,9 @@ class _Checks:
         self._trusts_quotes = trusts_quotes
 
     def filled_up(self, row: list[str], number: int) -> list[str]:
-        """Empty if it is no row: a blank line is one only in a file of one column."""
+        """Empty if it is no row: a blank line or code fence is one only if there is one column."""
         width = self._width
-        if row == [_END] or (width > 1 and len(row) < 2 and not "".join(row).strip()):
+        if row == [_END] or (width > 1 and len(row) < 2 and not "".join(row).strip(" \t`")):
             return []
         if row and row[-1].endswith(_END):
             raise self._stray_quote(number)

@@ -108,7 +108,7 @@ def _extra_header_rows(body: list[list[str]]) -> int:
         ]
         words = [not _is_measurement(cell) for cell, _, above_numbers in cells if above_numbers]
         recurs = any(cell in values for cell, values, above in cells if not above)
-        is_rule = all(re.fullmatch("[-=]{2,}", cell) for cell in row)
+        is_rule = len(row) > 1 and all(re.fullmatch("[-=]*", cell) for cell in row)
         if not is_rule and (recurs or 2 * sum(words) <= len(words)):
             return count
     return _MAX_EXTRA_HEADERS
