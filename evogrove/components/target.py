@@ -110,6 +110,11 @@ class Classes(Target):
     def encode(self, values: Any) -> np.ndarray:
         return codes_among(values, self.labels)
 
+    def rarest(self, y: np.ndarray, among: int) -> int:
+        """The code of the rarest class in `y`, of the first so many."""
+        shares = self.baseline(y)[:among]
+        return int(np.where(shares, shares, np.inf).argmin())
+
     def code_of(self, label: Any, what: str) -> int:
         """Of a label in a setting, where 1 or True may have been typed as text."""
         [code] = self.encode(np.array([label], dtype=object))

@@ -217,14 +217,13 @@ class _Job:
             return 0
         if self.flags.positive_class is not None:
             return target.code_of(self.flags.positive_class, "positive class")
-        counts = target.baseline(truth.y if truth else target.encode(ours.values))
-        return int(np.where(counts, counts, np.inf)[: max(2, len(ours.labels or ()))].argmin())
+        y = truth.y if truth else target.encode(ours.values)
+        return target.rarest(y, among=max(2, len(ours.labels or ())))
 
     def _threshold(self, positive: object) -> float | None:
-        own = self.box.own
-        if own is None or (threshold := threshold_of(own)) is None:
+        if (threshold := threshold_of(self.box.own)) is None:
             return None
-        same = packaging.model_tags(own)[packaging.POSITIVE_TAG] == str(positive)
+        same = self.box.tags[packaging.POSITIVE_TAG] == str(positive)
         return threshold if same else 1 - threshold
 
 

@@ -68,7 +68,7 @@ def perform(flags: ExplainFlags, source: RowSource | None = None) -> Result:
             answers = box.predict(rows.test[rows.features])
             _check_scores(box, answers, output)
             explainer.set_params(
-                for_class=flags.for_class or _positive_class(box, reference, flags.imitate),
+                for_class=flags.for_class or _positive_class(box, flags.imitate),
                 label_name=rows.target,
                 black_box=box,
                 task="regression" if box.kind == "regression" else "classification",
@@ -111,10 +111,9 @@ def _check_scores(box: BlackBox, answers: np.ndarray, output: str) -> None:
         raise InputError(LABELS_ARE_NO_SCORES)
 
 
-def _positive_class(box: BlackBox, reference: versions.ModelReference, imitate: str) -> str | None:
+def _positive_class(box: BlackBox, imitate: str) -> str | None:
     """One of our models knows whose probability matters."""
-    tags = packaging.model_tags(box.own) if box.own else reference.metadata.metadata or {}
-    return tags.get(packaging.POSITIVE_TAG) if imitate == "probabilities" else None
+    return box.tags.get(packaging.POSITIVE_TAG) if imitate == "probabilities" else None
 
 
 def _gates(flags: ExplainFlags, assessment: Assessment) -> Gates:

@@ -52,7 +52,7 @@ def perform(flags: PredictFlags) -> Result:
             raise InputError(
                 "Only a surrogate has rules. Leave out --rules, or give this model's surrogate."
             )
-        tags = packaging.model_tags(box.own) if box.own else reference.metadata.metadata or {}
+        tags = box.tags
         if flags.threshold is not None and tags.get(packaging.KIND_TAG) == "surrogate":
             raise InputError(NO_SURROGATE_THRESHOLD)
         reasons = None

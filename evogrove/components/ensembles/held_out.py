@@ -95,8 +95,8 @@ class HeldOut:
 
     def scored(self, answers: Answers) -> Scored:
         """Of more than two classes, its positive one is by default the rarest."""
-        goal, counts = self._goal, np.bincount(self.y, minlength=self.target.width)
-        rarest = int(np.where(counts, counts, np.inf)[: goal.target.width].argmin())
+        goal = self._goal
+        rarest = self.target.rarest(self.y, among=goal.target.width)
         positive = goal.positive if goal.named_positive or goal.target.width == 2 else rarest
         cost = goal.cost and goal.cost.over(self.target.labels)
         return Scored.of_classes(

@@ -70,7 +70,7 @@ def reference_source(
 
 def as_searched(flags: EvaluateFlags, reference: ModelReference, box: BlackBox) -> EvaluateFlags:
     """The flags, with the model's own settings for those that are not given."""
-    tags = packaging.model_tags(box.own) if box.own else reference.metadata.metadata or {}
+    tags = box.tags
     own: dict[str, Any] = {
         "positive_class": tags.get(packaging.POSITIVE_TAG),
         "target": model_setting(reference, "evogrove.target"),

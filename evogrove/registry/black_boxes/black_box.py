@@ -15,6 +15,7 @@ from evogrove.registry.black_boxes.class_columns import ClassColumns
 from evogrove.registry.black_boxes.fitted_cells import FittedCells
 from evogrove.registry.black_boxes.outputs import Answers, normalise, requested_shares
 from evogrove.registry.black_boxes.portable.loaded import Loaded
+from evogrove.registry.packaging import model_tags
 from evogrove.registry.storage import Model
 
 
@@ -30,6 +31,7 @@ class BlackBox:
         day_first: bool | None = None,
     ) -> None:
         self._loaded, self.own = loaded, own
+        self.tags: dict[str, str] = model_tags(own) if own else metadata.metadata or {}
         self._inputs = None if own else metadata.get_input_schema()
         # A classifier is asked for its labels, even if its pyfunc would give probabilities.
         declared = kind == "auto" or (kind, loaded.output) == ("probabilities", "labels")

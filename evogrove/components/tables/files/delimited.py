@@ -42,7 +42,7 @@ def delimited_cells(
     head = list(islice(dialect.reader(io.StringIO(sample)), SAMPLE_ROWS + (options.skip_rows or 0)))
     layout = find_layout(path.name, head, options)
     width, before = len(layout.names), layout.first_data_row
-    checks = _Checks(path.name, dialect, width, trusts_quotes=options.quote is not None)
+    checks = _Checks(path.name, dialect, width)
     with io.TextIOWrapper(open_bytes(path), encoding) as text:
         reader = dialect.reader(chain(text, [_END]))
         rows = enumerate(islice(reader, before, None), start=before + 1)
@@ -58,7 +58,7 @@ def delimited_cells(
             if reader.line_num == first_line:
                 return
             grid = Grid(layout.names, pa.array(flat, pa.string()), np.array(numbers, int))
-            if reader.line_num - first_line > len(numbers):
+            if options.quote is None and reader.line_num - first_line > len(numbers):
                 checks.quotes(grid)
             yield grid
 
@@ -76,9 +76,8 @@ def _likeness(cells: list[str]) -> Callable[[str], int]:
 class _Checks:
     """Rows are counted as a spreadsheet does, from 1 at the top of the file."""
 
-    def __init__(self, file_name: str, dialect: Dialect, width: int, trusts_quotes: bool) -> None:
+    def __init__(self, file_name: str, dialect: Dialect, width: int) -> None:
         self._file, self._dialect, self._width = file_name, dialect, width
-        self._trusts_quotes = trusts_quotes
 
     def filled_up(self, row: list[str], number: int) -> list[str]:
         """Empty if it is no row: a blank line or code fence is one only if there is one column."""
@@ -115,9 +114,7 @@ class _Checks:
             row, own = divmod(position, width)
             first, *inner, last = grid.cells[position].as_py().split("\n")
             ends = evidence(first, range(own, width), own) + evidence(last, range(own + 1), own)
-            if not self._trusts_quotes and (
-                ends > 0 or any(evidence(line, range(width), -1) > 0 for line in inner)
-            ):
+            if ends > 0 or any(evidence(line, range(width), -1) > 0 for line in inner):
                 raise self._stray_quote(grid.numbers[row])
 
     def _stray_quote(self, row: int) -> InputError:
