@@ -23,7 +23,7 @@ lint: .venv/installed-dev
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
-peers: .venv/installed-bench .peers/flaml .peers/autogluon .peers/tpot
+peers: .venv/installed-bench .peers/flaml .peers/autogluon .peers/skrub .peers/tpot
 
 # Built from source against GSL, and pysbrl's build imports NumPy without declaring it.
 rule-lists: .venv/installed-bench

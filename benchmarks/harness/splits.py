@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
-from sklearn.metrics import f1_score, roc_auc_score
-from sklearn.model_selection import StratifiedKFold, train_test_split
+from sklearn.metrics import f1_score, log_loss, roc_auc_score
+from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
 from sklearn.preprocessing import OneHotEncoder
 
 GENERATED = "generated"
@@ -19,7 +19,7 @@ GENERATED = "generated"
 
 @dataclass
 class Split:
-    """Categories have the `category` dtype; labels are 0..classes-1."""
+    """Categories have the `category` dtype. `y` is labels 0..classes-1, or floats to regress."""
 
     X_train: pd.DataFrame
     y_train: np.ndarray
@@ -27,13 +27,18 @@ class Split:
     y_test: np.ndarray
 
     @property
+    def numeric(self) -> bool:
+        return self.y_train.dtype.kind == "f"
+
+    @property
     def categorical(self) -> list[str]:
         return list(self.X_train.select_dtypes("category").columns)
 
     def one_hot_encoder(self):
         """An unfitted encoder for methods that take only complete numeric rows."""
+        words = list(self.X_train.select_dtypes(exclude=["number", "bool"]).columns)
         return make_column_transformer(
-            (OneHotEncoder(handle_unknown="ignore", max_categories=32), self.categorical),
+            (OneHotEncoder(handle_unknown="ignore", max_categories=32), words),
             remainder=SimpleImputer(strategy="median", keep_empty_features=True),
             sparse_threshold=0,
         )
@@ -55,6 +60,17 @@ class Split:
             figures["auc"] = float(np.average(areas, weights=counts))
         return figures
 
+    def loss(self, predictions) -> float:
+        """TabArena's error: the RMSE of numbers; from one column of probabilities per training
+        class, 1 - AUC for two classes and the log loss for more."""
+        predictions, classes = np.asarray(predictions, float), np.unique(self.y_train)
+        if self.numeric:
+            return float(np.sqrt(np.mean((predictions - self.y_test) ** 2)))
+        if len(classes) == 2:
+            return float(1 - roc_auc_score(self.y_test, predictions[:, 1]))
+        known = np.isin(self.y_test, classes)
+        return float(log_loss(self.y_test[known], predictions[known], labels=classes))
+
 
 def manifest(folder: Path) -> pd.DataFrame:
     return pd.read_csv(folder / "manifest.csv", index_col="name", keep_default_na=False)
@@ -67,6 +83,8 @@ def suite(folder: Path, name: str) -> list[str]:
 
 @lru_cache(maxsize=1)
 def load(folder: Path, name: str) -> tuple[pd.DataFrame, np.ndarray]:
+    """`name` may start with a subfolder that has a manifest of its own."""
+    folder, name = (folder / name).parent, Path(name).name
     categorical = [column for column in manifest(folder).categorical[name].split(";") if column]
     table = pd.read_csv(
         folder / f"{name}.csv.gz",
@@ -74,7 +92,10 @@ def load(folder: Path, name: str) -> tuple[pd.DataFrame, np.ndarray]:
         keep_default_na=False,
         na_values=[""],
     )
-    labels = np.unique(table.pop("class").astype(str), return_inverse=True)[1]
+    if "class" in table:
+        labels = np.unique(table.pop("class").astype(str), return_inverse=True)[1]
+    else:
+        labels = table.pop("target").to_numpy(float)
     # Several peers reject punctuation in column names.
     table.columns = [f"x{position}" for position in range(table.shape[1])]
     return table, labels
@@ -92,10 +113,9 @@ def make_split(
             np.arange(len(y)), train_size=train_rows, stratify=y, random_state=fold
         )
     else:
+        splitter = KFold if y.dtype.kind == "f" else StratifiedKFold
         with warnings.catch_warnings(action="ignore"):  # classes with fewer rows than folds
-            train, test = list(StratifiedKFold(folds, shuffle=True, random_state=0).split(X, y))[
-                fold
-            ]
+            train, test = list(splitter(folds, shuffle=True, random_state=0).split(X, y))[fold]
     return Split(
         X.iloc[train].reset_index(drop=True), y[train], X.iloc[test].reset_index(drop=True), y[test]
     )
