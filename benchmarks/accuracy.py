@@ -10,15 +10,20 @@ import pandas as pd
 from benchmarks.harness.command import add_shared_flags, peer_python, run_and_report
 from benchmarks.harness.runner import Cell
 from benchmarks.harness.splits import manifest, suite
+from benchmarks.harness.statistics import markdown, ratios
 
 SUITES = ("regression", "practical", "text")
-PEERS = {
+METHODS = {
+    "autovoter@20s": SUITES,
     "autogluon@120s": SUITES,
     "autogluon@20s": ("regression",),
     "flaml@20s": ("regression",),
     "xgboost": SUITES,
     "skrub": ("text",),
 }
+OURS = ("autovoter", "evolve")
+HALVES = {"untuned half": slice(1, None, 2), "tuning half": slice(0, None, 2)}
+_SKEWED = 1.0
 
 
 def sets(data: Path, folder: str, half: slice = slice(None)) -> list[str]:
@@ -29,23 +34,77 @@ def sets(data: Path, folder: str, half: slice = slice(None)) -> list[str]:
 
 def cells(arguments) -> Iterator[Cell]:
     for folder in SUITES:
-        for method, folders in PEERS.items():
+        for method in (method for method, folders in METHODS.items() if folder in folders):
             tool, _, seconds = method.removesuffix("s").partition("@")
-            for dataset in sets(arguments.data, folder) if folder in folders else ():
+            options = {"budget": int(seconds)} if seconds else {}
+            function = "accuracy:search" if tool in OURS else f"accuracy_peers:{tool}"
+            here = tool in (*OURS, "xgboost")
+            for dataset in sets(arguments.data, folder):
                 yield Cell(
                     method,
                     dataset,
                     0,
-                    f"accuracy_peers:{tool}",
-                    {"budget": int(seconds)} if seconds else {},
+                    function,
+                    options | ({"name": tool} if tool in OURS else {}),
                     {"folds": 3},
-                    sys.executable if tool == "xgboost" else peer_python(arguments, tool),
+                    sys.executable if here else peer_python(arguments, tool),
                     kill_after=400,
                 )
 
 
 def report(results: pd.DataFrame, arguments) -> Iterator[str]:
-    yield "# Accuracy"
+    yield "# Accuracy\n\nWritten by `python -m benchmarks.accuracy`. A ratio under 1 is our lead."
+    for folder in SUITES:
+        rows = results[results.dataset.str.startswith(f"{folder}/")]
+        losses = rows.pivot(index="dataset", columns="method", values="loss").filter(METHODS)
+        ours = [method for method in losses if method.startswith(OURS)]
+        if not ours:
+            continue
+        yield f"## {folder}"
+        for title, half in HALVES.items():
+            part = losses[losses.index.isin(sets(arguments.data, folder, half))]
+            pairs = {
+                f"{own} / {other}": ratios(part[own], part[other])
+                for position, own in enumerate(ours)
+                for other in losses.columns.drop(ours[position:])
+            }
+            yield f"### The {title}"
+            yield markdown(pd.DataFrame.from_dict(pairs, orient="index").astype(object))
+            yield markdown(part.rename_axis(columns=None).map(lambda v: f"{v:.5g}", "ignore"))
+        yield "### Seconds"
+        yield markdown(_seconds(rows), 2)
+        if folder == "regression":
+            yield "### Intervals of 90%"
+            yield from _intervals(rows[rows.method == ours[0]].set_index("dataset"), arguments)
+
+
+def _seconds(rows: pd.DataFrame) -> pd.DataFrame:
+    by_method = rows.groupby("method")
+    return pd.DataFrame(
+        {
+            "median fit": by_method.seconds.median(),
+            "longest fit": by_method.seconds.max(),
+            "share outside fits": 1
+            - by_method.fit_seconds.sum(min_count=1) / by_method.seconds.sum(),
+            "median scoring": by_method.scoring_seconds.median(),
+        }
+    )
+
+
+def _intervals(rows: pd.DataFrame, arguments) -> Iterator[str]:
+    table = rows[["skew", "coverage", "constant_coverage"]].assign(
+        width_ratio=rows.width / rows.constant_width
+    )
+    for title, half in HALVES.items():
+        part = table[table.index.isin(sets(arguments.data, "regression", half))]
+        skewed = part.width_ratio[part["skew"].abs() >= _SKEWED]
+        yield (
+            f"On the {title}, they hold {part.coverage.mean():.1%} of the test rows on average. On "
+            f"its {len(skewed)} targets with a skew of {_SKEWED:g} or more, they have a median of "
+            f"{skewed.median():.2f} times the constant width, and are narrower on "
+            f"{(skewed < 1).sum()}."
+        )
+    yield markdown(table)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,11 @@
-"""Voting ensembles for tabular classification, and small trees that explain any model."""
+"""Voting ensembles for tabular classification and regression, and trees that explain any model."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from evogrove.components.ensembles.autovoter import AutoVoter
-    from evogrove.components.ensembles.evolver import EnsembleEvolver
+    from evogrove.components.ensembles.autovoter import AutoVoter, AutoVoterRegressor
+    from evogrove.components.ensembles.evolver import EnsembleEvolver, EnsembleEvolverRegressor
     from evogrove.components.errors import InputError
     from evogrove.components.surrogates.explainer import SurrogateExplainer
     from evogrove.components.tables.files.reading import read_table
@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "AutoVoter",
+    "AutoVoterRegressor",
     "EnsembleEvolver",
+    "EnsembleEvolverRegressor",
     "InputError",
     "SurrogateExplainer",
     "TradeoffSearch",
@@ -24,7 +26,9 @@ __all__ = [
 # Imported on first use, so that `--help` is quick and a served model needs no search library.
 _HOMES = {
     "AutoVoter": "ensembles.autovoter",
+    "AutoVoterRegressor": "ensembles.autovoter",
     "EnsembleEvolver": "ensembles.evolver",
+    "EnsembleEvolverRegressor": "ensembles.evolver",
     "InputError": "errors",
     "SurrogateExplainer": "surrogates.explainer",
     "TradeoffSearch": "tradeoff.search",

@@ -9,8 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import mlflow
+import numpy as np
 
-from evogrove import AutoVoter, SurrogateExplainer, read_table
+from evogrove import AutoVoter, AutoVoterRegressor, SurrogateExplainer, read_table
 from evogrove.components.ensembles.tree import Vote
 from evogrove.mlproject.cli import run_job
 from evogrove.registry.storage import save_model
@@ -26,6 +27,15 @@ MEMBERS = {
     f"{OURS}.decision_table.DecisionTable": {},
     f"{OURS}.bayes_network.BayesNetwork": {"augmented": True},
     f"{OURS}.model_tree.LogisticModelTree": {},
+}
+REGRESSORS = {
+    "regressors": {
+        "log": {"class": "sklearn.linear_model.Ridge", "params": {"target": "log"}},
+        "poisson": {
+            "class": "xgboost.XGBRegressor",
+            "params": {"n_estimators": 20, "target": "poisson"},
+        },
+    }
 }
 
 
@@ -79,6 +89,11 @@ def make(folder):
     )
     labels = {name: model.predict(X).tolist() for name, model in models.items()}
     (folder / "labels.json").write_text(json.dumps(labels))
+    regressor = AutoVoterRegressor(space=REGRESSORS, generations=1, cv=2, random_state=0)
+    regressor.fit(X, table.age**3 / 1000 + 20 * table.active)
+    save_model(regressor.model_, folder / "regressor")
+    numbers = np.c_[regressor.predict(X), regressor.predict_interval(X)]
+    (folder / "numbers.json").write_text(json.dumps({"regressor": numbers.round(5).tolist()}))
     search(folder / "checkpoint", X, y)
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         table.to_csv("rows.csv", index=False)

@@ -6,11 +6,12 @@ import time
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 QUICK_SPACE = [LogisticRegression(), GaussianNB(), DecisionTreeClassifier(max_depth=4)]
+QUICK_REGRESSORS = [Ridge(), DecisionTreeRegressor(max_depth=4), DecisionTreeRegressor(max_depth=6)]
 AWKWARD_NAMES = [">50K", "a[0]", 'p,"q"', "größe", "<b>x</b>", "=1+1", "it's"]
 
 
@@ -106,3 +107,25 @@ def slow_space(**params):
         "params": {"C": {"low": 1e-3, "high": 10.0, "log": True}} | params,
     }
     return {"classifiers": {"slow": family}}
+
+
+def houses(rows=400, seed=0):
+    """A skewed price that rises with the area, and is less sure in the old town."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(
+        {
+            "area": rng.gamma(4, 25, rows).round(1),
+            "age": rng.integers(0, 90, rows),
+            "town": rng.choice(["old", "new", "None"], rows),
+            "garden": rng.random(rows) < 0.4,
+        }
+    )
+    noise = np.where(table.town == "old", 0.25, 0.05) * rng.normal(size=rows)
+    price = 2000 * table.area * np.exp(0.2 * table.garden - table.age / 200 + noise)
+    table.loc[rng.random(rows) < 0.05, "age"] = np.nan
+    return table.assign(price=price.round(2))
+
+
+def houses_xy(**options):
+    table = houses(**options)
+    return table.drop(columns="price"), table.price

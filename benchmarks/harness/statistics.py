@@ -36,6 +36,17 @@ def summary(table: pd.DataFrame, tuning: list[str] | None = None) -> pd.DataFram
     return pd.DataFrame(columns, index=table.columns)
 
 
+def ratios(ours: pd.Series, theirs: pd.Series) -> dict[str, float | int]:
+    """Of errors, over the sets on which both have one."""
+    ratio = (ours / theirs).dropna()
+    return {
+        "median": float(ratio.median()),
+        "geometric mean": float(np.exp(np.log(ratio).mean())),
+        "won": int((ratio < 1).sum()),
+        "lost": int((ratio > 1).sum()),
+    }
+
+
 def friedman(table: pd.DataFrame, ours: str) -> str:
     """Friedman's test, then each method against `ours` by three post-hoc tests."""
     table = table.dropna(axis="columns")

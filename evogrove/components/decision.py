@@ -1,4 +1,4 @@
-"""The last stage of a classifier: from probabilities to a label."""
+"""The last stage of a model: from probabilities to a label."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +10,15 @@ from evogrove.components.settings import check_share
 from evogrove.components.target import likeliest
 
 _WEIGHTS_NAMED = 12
+
+
+class AsPredicted:
+    """A regressor has nothing to decide. Its `positive` output is its last and only one."""
+
+    positive, plain = -1, True
+
+    def apply(self, predictions: np.ndarray) -> np.ndarray:
+        return predictions[:, 0]
 
 
 @dataclass(frozen=True)

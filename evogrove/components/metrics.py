@@ -5,6 +5,7 @@ import inspect
 import pkgutil
 import re
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -106,8 +107,29 @@ class _Replay(ClassifierMixin, BaseEstimator):
         return self._probabilities
 
 
-class Metric:
-    """A score to maximise: a scorer, its name in scikit-learn, or `module:attribute`.
+class Score(ABC):
+    """A call gives more for a better model. One that `is_error` is shown without its minus."""
+
+    name: str
+    needs_probabilities = False
+    is_error = False
+
+    @abstractmethod
+    def __call__(
+        self, y: np.ndarray, labels: Any, probabilities: Any, weights: np.ndarray | None = None
+    ) -> float: ...
+
+    @property
+    def best_possible(self) -> float:
+        """Infinite if it is unknown."""
+        return np.inf
+
+    def shown(self, score: float) -> float:
+        return 0.0 - score if self.is_error else score
+
+
+class Metric(Score):
+    """A classifier's score: a scorer, its name in scikit-learn, or `module:attribute`.
 
     A `one_class` metric is about the class with the code `positive`, by default the second of two.
     """
@@ -125,7 +147,7 @@ class Metric:
                 "with --positive-class, or choose a metric such as f1_macro."
             )
         if callable(metric) or ":" in metric:
-            self._scorer = metric if callable(metric) else _imported(metric)
+            self._scorer = metric if callable(metric) else imported_scorer(metric)
             self.one_class = _takes_positive_label(self._scorer)
             if self.one_class and self._positive is not None:
                 self._scorer = copy.copy(self._scorer)
@@ -147,7 +169,6 @@ class Metric:
 
     @property
     def best_possible(self) -> float:
-        """Unknown, and so infinite, for a scorer."""
         if self._scorer is not None:
             return np.inf
         return 0.0 if self.name == "neg_log_loss" else 1.0
@@ -224,6 +245,7 @@ class Cost(Metric):
     """Less the mean cost of a row, from the cost of missing each true class."""
 
     name, needs_probabilities, one_class, one_sided = "cost", False, False, False
+    is_error = True
 
     def __init__(self, per_class: np.ndarray, best: float = 0.0) -> None:
         self.per_class, self._best = per_class, best
@@ -245,7 +267,7 @@ class Cost(Metric):
         return self._best - float(missed @ self.per_class / table.sum())
 
 
-def _imported(path: str) -> Any:
+def imported_scorer(path: str) -> Any:
     try:
         return pkgutil.resolve_name(path)
     except (ImportError, AttributeError, ValueError) as error:

@@ -1,5 +1,6 @@
 """Numbers as people write them."""
 
+import math
 from decimal import Decimal
 
 _PLAIN_SIZES = (1e-9, 1e18)
@@ -18,3 +19,9 @@ def percent_text(share: float) -> str:
     if 0 < share < 0.0005 or 0.9995 <= share < 1:
         return "under 0.1%" if share < 0.5 else "over 99.9%"
     return f"{share:.1%}" if 0 < share < 0.01 or 0.99 < share < 1 else f"{share:.0%}"
+
+
+def score_text(score: float, decimals: int = 4) -> str:
+    """With so many `decimals` if it is about the size of a share, and else with enough digits."""
+    plain = score == 0 or 0.01 <= abs(score) < 10 or not math.isfinite(score)
+    return f"{score:.{decimals}f}" if plain else number_text(score, decimals + 1)

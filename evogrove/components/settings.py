@@ -26,9 +26,12 @@ def check_positive(name: str, value: Any) -> None:
         raise SettingError(name, f"must be a number above 0, not {value!r}.")
 
 
-def check_share(name: str, value: Any) -> None:
-    if value is not None and not (isinstance(value, Real) and 0 <= float(value) <= 1):
-        raise SettingError(name, f"must be a number from 0 to 1, not {value!r}.")
+def check_share(name: str, value: Any, ends: bool = True) -> None:
+    """`ends` says whether 0 and 1 themselves are allowed."""
+    within = isinstance(value, Real) and (0 < float(value) < 1 or (ends and value in (0, 1)))
+    if value is not None and not within:
+        allowed = "from 0 to 1" if ends else "between 0 and 1, such as 0.9"
+        raise SettingError(name, f"must be a number {allowed}, not {value!r}.")
 
 
 def draw_seed(random_state: Any) -> int:

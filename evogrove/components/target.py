@@ -13,7 +13,10 @@ from evogrove.components.errors import InputError, unknown_name
 from evogrove.components.metrics import class_counts, confusion, weighted_f1
 from evogrove.components.tables.labels import codes_among, encode_labels
 
-_NO_SPREAD = 1e-24
+_ROUNDING = 1e-12
+_SINGLE_PRECISION = 1e-4
+"""What sums of many single-precision numbers may differ by, as a share of their size."""
+_STRATA = 10
 
 
 class Target(ABC):
@@ -35,6 +38,14 @@ class Target(ABC):
     @abstractmethod
     def decode(self, y: np.ndarray) -> np.ndarray: ...
 
+    def holds(self, y: np.ndarray) -> np.ndarray:
+        """Per row, whether a model of this target can learn it."""
+        return np.ones(len(y), bool)
+
+    def for_metrics(self, y: np.ndarray) -> np.ndarray:
+        """Classes are scored by their codes, and numbers in the user's unit."""
+        return self.decode(y) if self.labels is None else y
+
     @abstractmethod
     def strata(self, y: np.ndarray) -> np.ndarray:
         """What a sample or a split keeps in proportion."""
@@ -50,6 +61,15 @@ class Target(ABC):
     @abstractmethod
     def errors(self, y: np.ndarray, guessed: np.ndarray) -> np.ndarray:
         """Per row: 1 for a wrong class, or the squared difference."""
+
+    def distances(self, y: np.ndarray, guessed: np.ndarray) -> np.ndarray:
+        """Per row: 1 for a wrong class, or the distance from the true number."""
+        roots: np.ndarray = np.sqrt(self.errors(y, guessed), dtype=float)
+        return roots
+
+    def same(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Per row, whether two ways of computing `y` differ by no more than rounding."""
+        return np.isclose(first, second, rtol=1e-9, atol=0)
 
     @abstractmethod
     def typical_error(self, mean_errors: np.ndarray) -> np.ndarray:
@@ -109,6 +129,9 @@ class Classes(Target):
 
     def encode(self, values: Any) -> np.ndarray:
         return codes_among(values, self.labels)
+
+    def holds(self, y: np.ndarray) -> np.ndarray:
+        return y >= 0
 
     def rarest(self, y: np.ndarray, among: int) -> int:
         """The code of the rarest class in `y`, of the first so many."""
@@ -211,7 +234,8 @@ class Numbers(Target):
             float(np.average(self.errors(y, guess), weights=weights))
             for guess in (guessed, self.baseline(y, weights))
         )
-        return 1 - error / spread if spread > _NO_SPREAD else float(error < _NO_SPREAD)
+        nothing = (_ROUNDING * np.abs(y).max()) ** 2
+        return 1 - error / spread if spread > nothing else float(error <= nothing)
 
     def summarise(self, groups: np.ndarray, y: np.ndarray, count: int) -> np.ndarray:
         sizes = np.maximum(np.bincount(groups, minlength=count), 1)
@@ -220,6 +244,63 @@ class Numbers(Target):
 
     def baseline(self, y: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
         return np.array([np.average(y, weights=weights)])
+
+
+@dataclass(frozen=True)
+class Standardised(Numbers):
+    """Numbers as a search sees them: from their median, in standard deviations, and rounded to
+    single precision. So their unit changes nothing."""
+
+    centre: float
+    scale: float
+    never_negative: bool
+
+    @classmethod
+    def of(cls, values: np.ndarray, from_model: bool = False) -> tuple["Standardised", np.ndarray]:
+        try:
+            numbers = values.astype(float)
+        except (ValueError, TypeError) as error:
+            raise InputError(
+                f"A regression needs numbers, and the target holds text ({error}). Give numbers, "
+                "or use a classifier."
+            ) from error
+        if not np.isfinite(numbers).all():
+            raise InputError("Input y contains NaN or infinity. Drop the rows without a label.")
+        if not np.ptp(numbers):
+            raise InputError(
+                f"The target is constant: every training row has {numbers[0]:g}, so there is "
+                "nothing to learn. Choose another --target."
+            )
+        median = np.quantile(numbers, 0.5, method="lower")
+        target = cls(float(median), float(numbers.std()), bool(numbers.min() >= 0))
+        return target, target.encode(numbers)
+
+    @property
+    def zero(self) -> float:
+        """The `y` of the user's 0."""
+        return float(self.encode(np.zeros(1))[0])
+
+    @property
+    def least(self) -> float | None:
+        return self.zero if self.never_negative else None
+
+    def encode(self, values: Any) -> np.ndarray:
+        standard = (super().encode(values) - self.centre) / self.scale
+        return standard.astype(np.float32).astype(float)
+
+    def decode(self, y: np.ndarray) -> np.ndarray:
+        return np.where(y == self.zero, 0.0, self.centre + self.scale * y.astype(float))
+
+    def holds(self, y: np.ndarray) -> np.ndarray:
+        return y >= (self.zero if self.never_negative else -np.inf)
+
+    def same(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return np.isclose(first, second, rtol=_SINGLE_PRECISION, atol=_SINGLE_PRECISION)
+
+    def strata(self, y: np.ndarray) -> np.ndarray:
+        """Deciles, or fewer ranges for few rows."""
+        count = np.clip(len(y) // _STRATA, 1, _STRATA)
+        return np.searchsorted(np.sort(y)[len(y) * np.arange(1, count) // count], y)
 
 
 def likeliest(shares: np.ndarray) -> np.ndarray:

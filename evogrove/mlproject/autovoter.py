@@ -1,13 +1,13 @@
 """The `autovoter` job."""
 
-from evogrove.components.ensembles.autovoter import AutoVoter
+from evogrove.components.ensembles.autovoter import AutoVoter, AutoVoterRegressor
 from evogrove.mlproject.flags import AutovoterFlags
 from evogrove.mlproject.result import Result
 from evogrove.mlproject.steps.search_job import SearchJob
 
 
 def checked(flags: AutovoterFlags) -> SearchJob:
-    return SearchJob.checked("autovoter", flags, AutoVoter)
+    return SearchJob.checked("autovoter", flags, AutoVoter, AutoVoterRegressor)
 
 
 def perform(flags: AutovoterFlags) -> Result:

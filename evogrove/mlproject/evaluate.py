@@ -9,7 +9,8 @@ from evogrove.components.errors import InputError
 from evogrove.components.judging.card import ModelCard
 from evogrove.components.judging.drift import MIN_ROWS, sampled, watched
 from evogrove.components.judging.slices import slice_table
-from evogrove.components.metrics import metric_name
+from evogrove.components.metrics import Metric
+from evogrove.components.number_metrics import NumberMetric
 from evogrove.components.settings import check_share
 from evogrove.components.tables.inference import checked_columns, infer_schema
 from evogrove.components.tables.strangers import Strangers
@@ -20,7 +21,7 @@ from evogrove.mlproject.steps import delivery, evaluated
 from evogrove.mlproject.steps.answering import Answered, answered, shared_target, with_labels
 from evogrove.mlproject.steps.evaluation import Evaluation
 from evogrove.mlproject.steps.evaluation_files import publish
-from evogrove.mlproject.steps.gates import Gates
+from evogrove.mlproject.steps.gates import Gates, check_score_gates
 from evogrove.mlproject.steps.model_facts import model_facts, threshold_of
 from evogrove.mlproject.steps.reading import data_name, options_for
 from evogrove.mlproject.steps.reasons import column_importance
@@ -153,7 +154,7 @@ class _Job:
             found.add_comparison(
                 target, _names(self.reference, other), theirs, truth.y if truth else None, scores
             )
-        return found, self._gates(found)
+        return found, self._gates(found, target, positive)
 
     def _check_gates(self, label: str | None, known: FoundRows | None, rows: int) -> None:
         """A gate that cannot be judged must not pass."""
@@ -161,6 +162,7 @@ class _Job:
         for asked, possible, problem in (
             (flags.max_drift, rows >= MIN_ROWS, f"--max-drift needs {MIN_ROWS} rows. Give more."),
             (flags.min_score, label, "--min-score needs labels. Name their column with --target."),
+            (flags.max_error, label, "--max-error needs labels. Name their column with --target."),
             (flags.max_drift, known, "--max-drift needs reference rows. Pass --reference-data."),
             (
                 flags.min_fidelity,
@@ -171,19 +173,21 @@ class _Job:
             if asked is not None and not possible:
                 raise InputError(problem)
 
-    def _gates(self, found: Evaluation) -> Gates:
+    def _gates(self, found: Evaluation, target: Target, positive: int) -> Gates:
         flags, gates, metrics = self.flags, Gates(None), found.metrics
-        name = (
-            "r2"
-            if found.ours.labels is None
-            else metric_name(flags.metric or Classes.default_metric)
-        )
-        if flags.min_score is not None and f"test_{name}" not in metrics:
-            raise InputError(
-                f"--min-score cannot be judged: {name} needs labels, and for ranking rows also "
-                "probabilities and two classes. Give other rows, or pass another --metric."
+        if flags.min_score is not None or flags.max_error is not None:
+            metric = (
+                Metric(flags.metric or target.default_metric, target.labels, positive)
+                if isinstance(target, Classes)
+                else NumberMetric(flags.metric or target.default_metric)
             )
-        gates.at_least(f"test_{name}", metrics.get(f"test_{name}", np.nan), flags.min_score)
+            check_score_gates(metric, flags.min_score, flags.max_error)
+            if np.isnan(score := metrics.get(f"test_{metric.name}", np.nan)):
+                raise InputError(
+                    f"The gate cannot be judged: {metric.name} needs labels, and for ranking rows "
+                    "also probabilities and two classes. Give other rows, or pass another --metric."
+                )
+            gates.on_score(metric, score, flags.min_score, flags.max_error)
         gates.at_least(
             "explanation_fidelity", metrics.get("explanation_fidelity", np.nan), flags.min_fidelity
         )

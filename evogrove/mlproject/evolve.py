@@ -1,13 +1,13 @@
 """The `evolve` job."""
 
-from evogrove.components.ensembles.evolver import EnsembleEvolver
+from evogrove.components.ensembles.evolver import EnsembleEvolver, EnsembleEvolverRegressor
 from evogrove.mlproject.flags import EvolveFlags
 from evogrove.mlproject.result import Result
 from evogrove.mlproject.steps.search_job import SearchJob
 
 
 def checked(flags: EvolveFlags) -> SearchJob:
-    return SearchJob.checked("evolve", flags, EnsembleEvolver)
+    return SearchJob.checked("evolve", flags, EnsembleEvolver, EnsembleEvolverRegressor)
 
 
 def perform(flags: EvolveFlags) -> Result:

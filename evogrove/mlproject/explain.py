@@ -93,9 +93,8 @@ def make_explainer(flags: ExplainFlags) -> SurrogateExplainer:
     return explainer
 
 
-def check_class(for_class: str | None, imitate: str, labels: np.ndarray) -> None:
+def check_class(for_class: str | None, imitate: str, classes: Classes) -> None:
     """What can be known from a model's training labels, before it exists."""
-    classes = Classes.of(labels)[0]
     if for_class is not None:
         classes.code_of(for_class, "class")
     elif imitate == "probabilities":

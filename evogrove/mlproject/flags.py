@@ -13,6 +13,8 @@ _FOR_CLASS = "Explain this class against the rest, or imitate its probability."
 _MIN_CLASS_FIDELITY = "Likewise for the recall and the precision of every class."
 _SLICE_BY = "Comma-separated columns, for each of whose groups to report scores and rates."
 _REFERENCE_ROWS = "Training rows, and as many test rows, to keep with the run; 0 keeps none."
+_MIN_SCORE = "below this test score. For an error, such as RMSE, use --max-error."
+_MAX_ERROR = "if a regression's test error, in the unit of --metric, is higher."
 
 
 def flag(*, default: Any = None, help: str) -> Any:
@@ -138,16 +140,25 @@ class Labelled(Rows, Limits, Deciding):
 class Search(Labelled):
     """The ensemble"""
 
-    metric: str = flag(
-        default="f1_weighted", help="A scikit-learn scorer's name, or module:scorer."
+    task: str = flag(
+        default="auto",
+        help="classification or regression; auto regresses numbers too varied to be classes.",
     )
-    voting: str = flag(default="auto", help="auto, hard or soft.")
+    metric: str | None = flag(
+        default=None,
+        help="A scikit-learn scorer's name, or module:scorer; by default f1_weighted or rmse.",
+    )
+    coverage: float | None = flag(
+        default=None, help="The share of rows that prediction intervals hold; 0.9 by default."
+    )
+    voting: str = flag(default="auto", help="auto, hard or soft; of numbers, a median or a mean.")
     class_weight: str | None = flag(
         default=None, help="'balanced' gives each class the same total weight."
     )
     monotone: str | None = flag(
         default=None,
-        help="How the positive class's probability may move as columns rise: 'debt=up,age=down'.",
+        help="How the positive class's probability, or the number, may move as columns rise: "
+        "'debt=up,age=down'.",
     )
     space: str | None = flag(default=None, help="A YAML search space.")
     onnx: bool = flag(
@@ -159,14 +170,18 @@ class Search(Labelled):
     cache_mb: float = flag(default=512.0, help="Cap on the cached predictions.")
     refit_all: bool = flag(default=False, help="After scoring, refit on the test rows too.")
     min_score: float | None = flag(
-        default=None, help="Exit with 3, and do not register, below this test score."
+        default=None, help=f"Exit with 3, and do not register, {_MIN_SCORE}"
+    )
+    max_error: float | None = flag(
+        default=None, help=f"Exit with 3, and do not register, {_MAX_ERROR}"
     )
     max_cost: float | None = flag(
         default=None, help="With --costs: exit with 3, and do not register, above this test_cost."
     )
     slice_by: str | None = flag(default=None, help=_SLICE_BY)
     promote: str | None = flag(
-        default=None, help="Move this alias to the new version if it beats the holder."
+        default=None,
+        help="Move this alias to the new version if its score is higher, or its error lower.",
     )
 
 
@@ -307,6 +322,7 @@ class PredictFlags(Reading, Loading):
         default=None, help="A .csv or .parquet file that also gets the predictions."
     )
     probabilities: bool = flag(default=False, help="Add a column per class.")
+    intervals: bool = flag(default=False, help="Add a regression's interval: lower and upper.")
     threshold: float | None = flag(
         default=None, help="Say the positive class from this probability, not as the model would."
     )
@@ -349,9 +365,8 @@ class EvaluateFlags(Reading, Loading):
     weight_column: str | None = flag(
         default=None, help="The rows' weights; by default its search's."
     )
-    min_score: float | None = flag(
-        default=None, help="Exit with 3 if --metric, or a regressor's R squared, is lower."
-    )
+    min_score: float | None = flag(default=None, help=f"Exit with 3 {_MIN_SCORE}")
+    max_error: float | None = flag(default=None, help=f"Exit with 3 {_MAX_ERROR}")
     min_fidelity: float | None = flag(
         default=None, help="Exit with 3 if the stored explanation's fidelity is lower."
     )
@@ -363,7 +378,7 @@ class EvaluateFlags(Reading, Loading):
 
 JOBS: dict[str, tuple[type, str]] = {
     "main": (MainFlags, "Search an ensemble, register it and explain it."),
-    "evolve": (EvolveFlags, "Evolve a tree of votes over classifiers."),
+    "evolve": (EvolveFlags, "Evolve a tree of votes over classifiers or regressors."),
     "autovoter": (AutovoterFlags, "Run the ensemble AutoML."),
     "explain": (ExplainFlags, "Explain any model with a small tree."),
     "evaluate": (EvaluateFlags, "Judge a model on new rows: scores, drift, and another model."),

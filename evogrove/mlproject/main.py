@@ -9,6 +9,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from evogrove.components.settings import check_choice
+from evogrove.components.target import Classes
 from evogrove.mlproject import autovoter, evolve, explain
 from evogrove.mlproject.flags import AutovoterFlags, EvolveFlags, ExplainFlags, MainFlags, narrowed
 from evogrove.mlproject.result import Result
@@ -16,6 +17,7 @@ from evogrove.mlproject.steps.gates import tag_gate
 from evogrove.mlproject.steps.job_rows import JobRows, log_data
 from evogrove.mlproject.steps.reading import data_name
 from evogrove.mlproject.steps.run_page import show_result
+from evogrove.mlproject.steps.task import refuse_class_flags
 from evogrove.registry import ui_links
 from evogrove.registry.row_sources import FoundRows, RowSource
 from evogrove.tracking.pages import joined_report
@@ -45,7 +47,11 @@ def perform(flags: MainFlags) -> Result:
     else:
         search = autovoter.checked(narrowed(flags, AutovoterFlags))
     rows = search.rows
-    explain.check_class(flags.for_class, flags.imitate, rows.train[rows.target].to_numpy())
+    if isinstance(rows.predicted, Classes):
+        explain.check_class(flags.for_class, flags.imitate, rows.predicted)
+    else:
+        refuse_class_flags(flags)
+    flags = replace(flags, metric=search.flags.metric)
     with open_run("main", f"main {rows.name}", asdict(flags)) as run:
         log_data(run, rows)
         run_page = ui_links.run_page(run.id)
@@ -74,6 +80,7 @@ def perform(flags: MainFlags) -> Result:
         run.log_metrics(result.metrics)
         gates = (
             flags.min_score,
+            flags.max_error,
             flags.max_cost,
             flags.monotone,
             flags.min_fidelity,

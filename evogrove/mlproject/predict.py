@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from evogrove.components.decision import Decision
+from evogrove.components.ensembles.model import NumberEnsemble
 from evogrove.components.errors import InputError
 from evogrove.components.settings import check_count, check_share
 from evogrove.components.surrogates.model import Surrogate
@@ -53,6 +54,14 @@ def perform(flags: PredictFlags) -> Result:
                 "Only a surrogate has rules. Leave out --rules, or give this model's surrogate."
             )
         tags = box.tags
+        if flags.intervals and not isinstance(box.own, NumberEnsemble):
+            isolated = tags.get(packaging.TASK_TAG) == "regression"
+            raise InputError(
+                "This model is in an environment of its own. For --intervals, pass --env-manager "
+                "local, or serve it and ask for predict_interval."
+                if isolated
+                else "Only evogrove's regression ensembles have intervals. Leave out --intervals."
+            )
         if flags.threshold is not None and tags.get(packaging.KIND_TAG) == "surrogate":
             raise InputError(NO_SURROGATE_THRESHOLD)
         reasons = None
@@ -116,6 +125,8 @@ def _predictions(
         else:
             decide = decide or _thresholded(shares.columns, flags.positive_class, flags.threshold)
             parts.append(pd.DataFrame({"prediction": decide(shares)}))
+        if flags.intervals and box.own:
+            parts.append(answer(box.own, rows, "predict_interval"))
         if flags.probabilities:
             parts.append(shares.add_prefix("probability_"))
         if reasons:

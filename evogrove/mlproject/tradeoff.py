@@ -34,7 +34,7 @@ def perform(flags: TradeoffFlags) -> Result:
     delivery.check_output_folder(flags.output)
     rows = load_job_rows(flags)
     search = make_search(TradeoffSearch, flags, rows, time_budget=_budgets(flags))
-    rows, _ = rows.with_goal(search.goal(rows.classes))
+    rows, _ = rows.with_goal(search.goal(rows.predicted))
     with (
         open_run("tradeoff", f"tradeoff {rows.name}", asdict(flags)) as run,
         resuming.checkpoint_folder(run, flags.resume) as checkpoint,

@@ -18,14 +18,14 @@ from mlflow.types import Schema as MlflowSchema
 import evogrove
 from evogrove.components import process_state
 from evogrove.components.ensembles.learners.catalogue import box_type, learner_of
-from evogrove.components.ensembles.model import Ensemble
+from evogrove.components.ensembles.model import ClassEnsemble, Ensemble
 from evogrove.components.ensembles.tree import Step
 from evogrove.components.reasons.wording import DEFAULT_REASONS
 from evogrove.components.tables.schema import Schema
 from evogrove.registry.serving import STORED_MODEL
 from evogrove.registry.storage import Model, save_model
 
-KIND_TAG, BOX_TAG = "evogrove.kind", "evogrove.box_type"
+KIND_TAG, BOX_TAG, TASK_TAG = "evogrove.kind", "evogrove.box_type", "evogrove.task"
 DECISION_TAG, POSITIVE_TAG = "evogrove.decision", "evogrove.positive_class"
 PROBABILITIES_TAG, VOTE_SHARES = "evogrove.probabilities", "vote shares"
 _TAG_LENGTH = 2000
@@ -39,17 +39,22 @@ _OUTPUT_TYPES = {
 
 
 def model_tags(model: Model) -> dict[str, str]:
-    if isinstance(model, Ensemble):
-        ways = ",".join(f"{name}={way}" for name, way in model.monotone.items())
-        positive = model.target.names[model.decision.positive] if model.target.width == 2 else ""
-        optional = {POSITIVE_TAG: positive, "evogrove.monotone": ways}
-        return {
-            KIND_TAG: "ensemble",
-            BOX_TAG: box_type(model.tree),
-            DECISION_TAG: model.decision_words[:_TAG_LENGTH],
+    if not isinstance(model, Ensemble):
+        return {KIND_TAG: "surrogate", BOX_TAG: "white"}
+    tags = {
+        KIND_TAG: "ensemble",
+        TASK_TAG: "regression",
+        BOX_TAG: box_type(model.tree),
+        DECISION_TAG: model.decision_words,
+        "evogrove.monotone": ",".join(f"{name}={way}" for name, way in model.monotone.items()),
+    }
+    if isinstance(model, ClassEnsemble):
+        tags |= {
+            TASK_TAG: "classification",
             PROBABILITIES_TAG: "calibrated" if model.calibration else VOTE_SHARES,
-        } | {key: value[:_TAG_LENGTH] for key, value in optional.items() if value}
-    return {KIND_TAG: "surrogate", BOX_TAG: "white"}
+            POSITIVE_TAG: model.target.names[model.decision.positive] * (model.target.width == 2),
+        }
+    return {key: value[:_TAG_LENGTH] for key, value in tags.items() if value}
 
 
 def log_model(model: Model, name: str, rows: pd.DataFrame | None = None) -> str:

@@ -9,6 +9,7 @@ import pandas as pd
 from mlflow.exceptions import MlflowException
 from mlflow.pyfunc import PythonModel
 
+from evogrove.components.ensembles.model import NO_CLASSES, ClassEnsemble, NumberEnsemble
 from evogrove.components.errors import InputError, listing
 from evogrove.components.reasons.wording import DEFAULT_REASONS
 from evogrove.components.surrogates.model import Surrogate
@@ -22,6 +23,11 @@ NO_SURROGATE_THRESHOLD = (
     "A surrogate imitates its model's decisions, and takes no threshold. Leave it out, or ask the "
     "model itself."
 )
+_METHODS = {
+    ClassEnsemble: ["predict", "predict_reasons"],
+    NumberEnsemble: ["predict", "predict_interval", "predict_reasons"],
+    Surrogate: ["predict", "predict_rule"],
+}
 
 
 def answer(
@@ -32,13 +38,7 @@ def answer(
     reasons: int = DEFAULT_REASONS,
     for_class: str | None = None,
 ) -> Any:
-    target = model.target
-    methods = [
-        "predict",
-        *["predict_proba"] * isinstance(target, Classes),
-        *["predict_rule"] * isinstance(model, Surrogate),
-        *["predict_reasons"] * (not isinstance(model, Surrogate)),
-    ]
+    methods = _METHODS[type(model)] + ["predict_proba"] * (model.classes is not None)
     if method == "predict_reasons" and isinstance(model, Surrogate):
         raise InputError(
             "A surrogate only imitates its model, so its reasons could be wrong. Ask that model, "
@@ -46,19 +46,22 @@ def answer(
         )
     if method not in methods:
         raise InputError(
-            f"For this model, predict_method is one of {listing(methods)}, not {method!r}."
+            f"For this model, predict_method is one of {listing(sorted(methods))}, not {method!r}."
         )
-    if method == "predict_proba" and isinstance(target, Classes):
-        return pd.DataFrame(model.predict_proba(rows), columns=target.names)
-    if not isinstance(model, Surrogate):
-        if method == "predict_reasons":
-            model = replace(model, decision=model.decision.at(threshold, model.target.names))
-            return model.predict_reasons(rows, reasons, for_class)
-        return model.predict(rows, threshold)
-    if threshold is not None:
-        raise InputError(NO_SURROGATE_THRESHOLD)
+    if method == "predict_proba" and isinstance(model.target, Classes):
+        assert isinstance(model, ClassEnsemble | Surrogate)
+        return pd.DataFrame(model.predict_proba(rows), columns=model.target.names)
+    if isinstance(model, ClassEnsemble):
+        model = replace(model, decision=model.decision.at(threshold, model.target.names))
+    elif threshold is not None:
+        is_tree = isinstance(model, Surrogate)
+        raise InputError(NO_SURROGATE_THRESHOLD if is_tree else NO_CLASSES.format("the threshold"))
     if method == "predict":
         return model.predict(rows)
+    if isinstance(model, NumberEnsemble) and method == "predict_interval":
+        return pd.DataFrame(model.predict_interval(rows), columns=["lower", "upper"])
+    if not isinstance(model, Surrogate):
+        return model.predict_reasons(rows, reasons, for_class)
     found = rules_of_rows(model, rows)
     leaves = np.array([rule.number - 1 for rule in found], int)
     return pd.DataFrame(

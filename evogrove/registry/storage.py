@@ -3,25 +3,29 @@
 import zipfile
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from evogrove.components.decision import Decision
 from evogrove.components.ensembles import tree as vote_tree
-from evogrove.components.ensembles.calibration import Calibration
+from evogrove.components.ensembles.calibration import Calibration, Line
+from evogrove.components.ensembles.intervals import Intervals
 from evogrove.components.ensembles.learners.catalogue import (
     REVIEWED_TYPES,
     learner_of,
     learner_of_fitted,
 )
+from evogrove.components.ensembles.members.fitted import FittedMember, SeenClasses
+from evogrove.components.ensembles.members.link import Link
 from evogrove.components.ensembles.members.preparation import Preparation
-from evogrove.components.ensembles.model import Ensemble, FittedMember
+from evogrove.components.ensembles.model import ClassEnsemble, Ensemble, NumberEnsemble
 from evogrove.components.errors import InputError
 from evogrove.components.formats import Format
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.tables.schema import Schema
-from evogrove.components.target import Classes
+from evogrove.components.target import Classes, Standardised
 
 Model = Ensemble | Surrogate
 FORMAT = Format("evogrove.ensemble", 2)
@@ -40,8 +44,6 @@ def save_model(model: Model, folder: Path) -> None:
     if isinstance(model, Surrogate):
         (folder / "tree.json").write_text(model.to_json())
         return
-    import skops.io
-
     records, native, members = [], {}, vote_tree.members(model.tree)
     for position, member in enumerate(members):
         fitted = model.fitted[member]
@@ -49,78 +51,106 @@ def save_model(model: Model, folder: Path) -> None:
         if (params := learner.save(fitted.classifier, folder / f"member-{position}")) is not None:
             native[position] = params
             fitted = replace(fitted, classifier=None)
-        records.append(vars(fitted) | {"preparation": vars(fitted.preparation)})
-    skops.io.dump(
-        records, folder / "members.skops", compression=zipfile.ZIP_DEFLATED, compresslevel=1
-    )
+        records.append(_record(fitted))
+    untrusted = _dump(records, folder / "members.skops")
     (folder / "tree.json").write_text(vote_tree.to_json(model.tree))
     (folder / "ensemble.json").write_text(
         FORMAT.dumps(
             classes=model.target.stored(),
-            class_shares=model.class_shares.tolist(),
+            class_shares=model.baseline.tolist(),
             training_rows=model.training_rows,
             calibrations=[model.calibrations[member] for member in members],
             calibration=model.calibration,
-            decision=asdict(model.decision),
             monotone=model.monotone,
             class_weights=None if model.class_weights is None else model.class_weights.tolist(),
             # Classifiers from the user's own space are theirs to vouch for, like the model's code.
-            vouched_types=sorted(
-                set(skops.io.get_untrusted_types(file=folder / "members.skops")) - REVIEWED_TYPES
-            ),
+            vouched_types=sorted(untrusted - REVIEWED_TYPES),
             boosters=native,
             columns=model.schema.to_list(),
             background=None if model.background is None else _cells(model.background),
+            **_last_stages(model, folder),
         )
     )
+
+
+def _last_stages(model: Ensemble, folder: Path) -> dict[str, Any]:
+    if not isinstance(model, NumberEnsemble):
+        return {"decision": vars(model.decision)}
+    intervals = dict(vars(model.intervals))
+    _dump(intervals.pop("trees"), folder / "intervals.skops")
+    return {"numbers": asdict(model.target), "intervals": intervals}
 
 
 def load_model(folder: Path) -> Model:
     if not (folder / "ensemble.json").exists():
         return Surrogate.from_json((folder / "tree.json").read_text())
-    import skops.io
-
     tree = vote_tree.from_json((folder / "tree.json").read_text())
     members = vote_tree.members(tree)
     with FORMAT.reading((folder / "ensemble.json").read_text()) as document:
-        try:
-            records = skops.io.load(
-                folder / "members.skops", trusted=[*REVIEWED_TYPES, *document["vouched_types"]]
-            )
-        except (OSError, zipfile.BadZipFile) as error:
-            raise FORMAT.damaged(document["version"], error) from error
-        except ImportError as error:
-            raise InputError(
-                f"A member of this model needs a module that is not here: {error}. Install it."
-            ) from error
-        for position, params in document["boosters"].items():
-            learner = learner_of(members[int(position)].classifier)
-            records[int(position)]["classifier"] = learner.load(
-                folder / f"member-{position}", params
-            )
-        fitted = [
-            FittedMember(**record | {"preparation": Preparation(**record["preparation"])})
-            for record in records
-        ]
         if document["version"] == 1:
             document |= _SINCE_VERSION_2
-        calibrations = [_calibration(*values) for values in document["calibrations"]]
-        decision, class_weights = document["decision"], document["class_weights"]
-        background = document["background"]
-        return Ensemble(
-            Schema.from_list(document["columns"]),
-            Classes.from_stored(document["classes"]),
-            np.array(document["class_shares"]),
-            tree,
-            dict(zip(members, fitted, strict=True)),
-            dict(zip(members, calibrations, strict=True)),
-            document["training_rows"],
-            document["calibration"] and _calibration(*document["calibration"]),
-            Decision(**decision | {"weights": tuple(decision["weights"])}),
-            document["monotone"],
-            None if class_weights is None else np.array(class_weights),
-            None if background is None else pd.DataFrame(background),
-        )
+        records = _load(folder / "members.skops", document)
+        for position, params in document["boosters"].items():
+            step = members[int(position)].classifier
+            records[int(position)]["classifier"] = learner_of(step).load(
+                step, folder / f"member-{position}", params
+            )
+        calibration = Line if document["classes"] is None else _calibration
+        calibrations = [calibration(*values) for values in document["calibrations"]]
+        class_weights, background = document["class_weights"], document["background"]
+        stages: dict[str, Any] = {
+            "schema": Schema.from_list(document["columns"]),
+            "baseline": np.array(document["class_shares"]),
+            "tree": tree,
+            "fitted": dict(zip(members, map(_fitted, records), strict=True)),
+            "calibrations": dict(zip(members, calibrations, strict=True)),
+            "training_rows": document["training_rows"],
+            "calibration": document["calibration"] and calibration(*document["calibration"]),
+            "monotone": document["monotone"],
+            "class_weights": None if class_weights is None else np.array(class_weights),
+            "background": None if background is None else pd.DataFrame(background),
+        }
+        if document["classes"] is None:
+            trees = _load(folder / "intervals.skops", document)
+            intervals = Intervals(**document["intervals"], trees=trees)
+            target = Standardised(**document["numbers"])
+            return NumberEnsemble(**stages, target=target, intervals=intervals)
+        decision = document["decision"] | {"weights": tuple(document["decision"]["weights"])}
+        classes = Classes.from_stored(document["classes"])
+        return ClassEnsemble(**stages, target=classes, decision=Decision(**decision))
+
+
+def _record(fitted: FittedMember) -> dict[str, Any]:
+    parts = {"takes_codes": fitted.takes_codes, "classifier": fitted.classifier}
+    return {"preparation": vars(fitted.preparation)} | parts | fitted.coding._asdict()
+
+
+def _fitted(record: dict[str, Any]) -> FittedMember:
+    kind = SeenClasses if "seen" in record else Link
+    coding = kind(*(record[name] for name in kind._fields))
+    preparation = Preparation(**record["preparation"])
+    return FittedMember(preparation, record["takes_codes"], record["classifier"], coding)
+
+
+def _dump(value: Any, path: Path) -> set[str]:
+    """Gives the types in it that skops does not trust by itself."""
+    import skops.io
+
+    skops.io.dump(value, path, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
+    return set(skops.io.get_untrusted_types(file=path))
+
+
+def _load(path: Path, document: dict[str, Any]) -> Any:
+    import skops.io
+
+    try:
+        return skops.io.load(path, trusted=[*REVIEWED_TYPES, *document["vouched_types"]])
+    except (OSError, zipfile.BadZipFile) as error:
+        raise FORMAT.damaged(document["version"], error) from error
+    except ImportError as error:
+        raise InputError(
+            f"A member of this model needs a module that is not here: {error}. Install it."
+        ) from error
 
 
 def _cells(rows: pd.DataFrame) -> dict[str, list[object]]:

@@ -16,7 +16,7 @@ from evogrove.components.target import Classes
 from evogrove.tracking.charts import BLUE, ORANGE, new_axes, to_svg
 
 _GREY = "#8a94a0"
-_DOTS = 600
+_DOTS, _INTERVALS = 600, 60
 
 
 def card_charts(card: ModelCard) -> Iterator[tuple[str, Markup]]:
@@ -79,6 +79,14 @@ def _of_numbers(scored: Scored) -> Iterator[tuple[str, Markup]]:
     axes.plot(said, y - said, ".", color=BLUE, alpha=0.4)
     axes.axhline(0, color=_GREY, ls=":", label="exact")
     yield "Residuals", to_svg(axes)
+    if scored.bounds is not None:
+        order = np.argsort(scored.said, kind="stable")[thinned(len(scored.y), _INTERVALS)]
+        places, held = np.arange(len(order)) + 1, scored.covered[order]
+        axes = _small(f"{len(order)} rows, by prediction", "actual")
+        axes.vlines(places, *scored.bounds[order].T, color=_GREY, alpha=0.6, label="interval")
+        axes.plot(places[held], scored.y[order][held], ".", color=BLUE, label="within")
+        axes.plot(places[~held], scored.y[order][~held], "x", color=ORANGE, label="outside")
+        yield "Intervals", to_svg(axes)
 
 
 def _small(x: str, y: str) -> Axes:

@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from evogrove.components.diagram import draw
 from evogrove.components.judging.pockets import MIN_ROWS
-from evogrove.components.number_text import number_text, percent_text
+from evogrove.components.number_text import number_text, percent_text, score_text
 from evogrove.components.surrogates.picture import mix_text
 from evogrove.tracking.card_charts import card_charts
 
@@ -32,6 +32,7 @@ PAGES = jinja2.Environment(
 PAGES.globals["min_pocket_rows"] = MIN_ROWS
 PAGES.filters.update(
     number=number_text,
+    score=score_text,
     counted="{:,}".format,
     percent=percent_text,
     mix=mix_text,

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
-from evogrove.components.goal import Goal
+from evogrove.components.class_goal import ClassGoal
 from evogrove.components.judging.comparison import compare
 from evogrove.components.judging.curves import curves
 from evogrove.components.judging.drift import drift_table
@@ -23,7 +23,7 @@ SCHEMA = infer_schema(PEOPLE)
 
 
 def scored(weights=None):
-    goal = Goal.of(TARGET, "f1", "fraud", {"fraud": 4})
+    goal = ClassGoal.of(TARGET, "f1", "fraud", {"fraud": 4})
     answers = SAID, np.c_[CHANCES, 1 - CHANCES]
     return Scored.of_classes(TARGET, Y, answers, weights, goal.metric, goal.cost, 0, binary=True)
 

@@ -132,7 +132,7 @@ def test_a_missed_gate_exits_with_3_and_prints_only_json(client, data):
     [
         (["--data", "absent.csv"], "does not exist"),
         (["--target", "outcom"], "Did you mean 'outcome'"),
-        (["--target", "spend"], "continuous"),
+        (["--target", "spend", "--task", "classification"], "continuous"),
         (["--target", "shop"], "only one class"),
         (["--metric", "acuracy"], "Did you mean 'accuracy'"),
         (["--model-name", "a/b"], "cannot be a model name"),

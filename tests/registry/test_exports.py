@@ -7,18 +7,19 @@ import pandas as pd
 import pytest
 from hypothesis import given
 
-from evogrove import AutoVoter, InputError, SurrogateExplainer
-from evogrove.components.ensembles.calibration import Calibration
+from evogrove import AutoVoter, AutoVoterRegressor, InputError, SurrogateExplainer
+from evogrove.components.ensembles.calibration import Calibration, Line
 from evogrove.components.ensembles.learners.linear import Logistic
 from evogrove.components.ensembles.members.refit import refit_on
 from evogrove.components.ensembles.tree import Member, Step, Vote
 from evogrove.components.tables.labels import codes_among
 from evogrove.mlproject.cli import run_job
 from evogrove.registry.exports.catalogue import FORMATS, export
+from evogrove.registry.exports.onnx import export as onnx_export
 from evogrove.registry.exports.onnx.models import onnx_inputs, open_session, to_onnx
 from evogrove.registry.storage import load_model, save_model
 from tests.jobs import artifact, explain, search
-from tests.samples import QUICK_SPACE, awkward_table, customers, customers_xy
+from tests.samples import QUICK_SPACE, awkward_table, customers, customers_xy, houses_xy
 from tests.surrogate_trees import FRAME, surrogates
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -48,6 +49,20 @@ MEMBERS = [
     ("sklearn.ensemble.GradientBoostingClassifier", FEW),
     ("sklearn.ensemble.HistGradientBoostingClassifier", {"max_iter": 6}),
     ("xgboost.XGBClassifier", FEW),
+]
+REGRESSORS = [
+    ("sklearn.linear_model.Ridge", {"target": "log"}),
+    ("sklearn.dummy.DummyRegressor", {}),
+    ("sklearn.svm.SVR", {"relative_gamma": 1.0}),
+    ("sklearn.neighbors.KNeighborsRegressor", {"weights": "distance"}),
+    ("sklearn.neural_network.MLPRegressor", {"updates": 60}),
+    ("sklearn.tree.DecisionTreeRegressor", {"max_depth": 3}),
+    ("sklearn.ensemble.ExtraTreesRegressor", FEW),
+    ("sklearn.ensemble.GradientBoostingRegressor", FEW),
+    ("sklearn.ensemble.HistGradientBoostingRegressor", {"max_iter": 6}),
+    ("sklearn.ensemble.HistGradientBoostingRegressor", {"max_iter": 6, "target": "poisson"}),
+    ("xgboost.XGBRegressor", FEW | {"target": "log"}),
+    ("xgboost.XGBRegressor", FEW | {"target": "poisson"}),
 ]
 
 
@@ -80,6 +95,41 @@ def test_each_member_is_the_same_when_stored_in_onnx_and_as_a_script(
         scripted(model, tmp_path, X, y).predict_proba(rows),
     ):
         assert (np.abs(converted - expected).max(axis=1) < 2e-3).mean() >= 0.97
+
+
+@pytest.mark.parametrize(("name", "params"), REGRESSORS, ids=str)
+def test_each_regressor_is_the_same_when_stored_in_onnx_and_as_a_script(name, params, tmp_path):
+    (X, y), (rows, _) = houses_xy(rows=200), houses_xy(rows=200, seed=1)
+    space = {"regressors": {"only": {"class": name, "params": params, "scalers": ["squash"]}}}
+    fitted = AutoVoterRegressor(space=space, generations=1, cv=2, random_state=0).fit(X, y)
+    save_model(fitted.model_, tmp_path)
+    model = load_model(tmp_path)
+    assert '"vouched_types": []' in (tmp_path / "ensemble.json").read_text()
+    np.testing.assert_array_equal(model.predict_interval(rows), fitted.predict_interval(rows))
+    assert export(model, "onnx", tmp_path, rows).agreement == 1
+    np.testing.assert_allclose(
+        scripted(model, tmp_path, X, y).predict(rows), fitted.predict(rows), rtol=1e-4
+    )
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1e9])
+def test_the_check_of_medians_tells_rounding_from_a_fault_in_any_unit(unit, tmp_path, monkeypatch):
+    X, y = houses_xy(rows=200)
+    base = (
+        AutoVoterRegressor(space=["sklearn.svm.SVR"], generations=1, cv=2).fit(X, y * unit).model_
+    )
+    chosen = [Member(Step.of(name, params), "standard") for name, params in REGRESSORS[:4]]
+    tree = Vote("hard", (Vote("hard", tuple(chosen)), *chosen[2:]))
+    parts = {"fitted": dict.fromkeys(chosen), "calibrations": dict.fromkeys(chosen, Line())}
+    model = refit_on(replace(base, tree=tree, **parts), X, base.target.encode(y * unit), None, 0)
+    rows = houses_xy(rows=200, seed=1)[0]
+    assert [export(model, name, tmp_path, rows).miss for name in ("onnx", "python")] == [None] * 2
+    moved = replace(
+        model, calibration=base.calibration._replace(offset=base.calibration.offset + 2e-3)
+    )
+    wrong = replace(FORMATS["onnx"], write=lambda _, path: onnx_export.write(moved, path))
+    monkeypatch.setitem(FORMATS, "onnx", wrong)
+    assert export(model, "onnx", tmp_path, rows).agreement == 0
 
 
 def test_nested_hard_votes_with_processors_keep_their_tie_rule(tmp_path):

@@ -35,6 +35,16 @@ def test_stored_models_decide_as_they_did(stored):
         assert load_model(stored / name).predict(rows).tolist() == expected
 
 
+def test_stored_regressors_give_the_numbers_and_intervals_that_they_did(stored):
+    if not (file := stored / "numbers.json").exists():
+        pytest.skip("version 1 has no regression ensembles")
+    rows = read_table(stored / "rows.csv")
+    for name, expected in json.loads(file.read_text()).items():
+        model = load_model(stored / name)
+        found = np.c_[model.predict(rows), model.predict_interval(rows)]
+        np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-4)
+
+
 def test_a_stored_checkpoint_saves_its_fits(stored, tmp_path):
     rows = read_table(stored / "rows.csv")
     resumed = search(

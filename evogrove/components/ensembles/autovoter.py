@@ -2,19 +2,37 @@
 
 from dataclasses import dataclass
 
+from evogrove.components.ensembles.regressor import EnsembleRegressor
 from evogrove.components.ensembles.search.presets import (
     FlatVote,
     Preset,
     ThesisChapter4,
 )
 from evogrove.components.ensembles.search.proposals import PROPOSERS
-from evogrove.components.ensembles.vote_search import VoteSearch
+from evogrove.components.ensembles.vote_search import ClassVoteSearch, VoteSearch
 from evogrove.components.errors import InputError
 from evogrove.components.settings import check_choice
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class AutoVoter(VoteSearch):
+class _FlatVoting(VoteSearch):
+    strategy: str | None = None
+
+    def check_settings(self) -> None:
+        super().check_settings()
+        check_choice("strategy", self.strategy, (*PROPOSERS, None))
+        if self.preset == "thesis" and self.strategy not in (None, "random"):
+            raise InputError(
+                "The thesis preset is a random search. Leave out the strategy or the preset."
+            )
+
+    def _preset(self) -> Preset:
+        kind = ThesisChapter4 if self.preset == "thesis" else FlatVote
+        return kind(self.voting, self.population, proposer=self.strategy)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class AutoVoter(ClassVoteSearch, _FlatVoting):
     """Search for a vote of classifiers, each with its own preprocessing.
 
     Parameters
@@ -88,16 +106,31 @@ class AutoVoter(VoteSearch):
     array([0, 0])
     """
 
-    strategy: str | None = None
 
-    def check_settings(self) -> None:
-        super().check_settings()
-        check_choice("strategy", self.strategy, (*PROPOSERS, None))
-        if self.preset == "thesis" and self.strategy not in (None, "random"):
-            raise InputError(
-                "The thesis preset is a random search. Leave out the strategy or the preset."
-            )
+@dataclass(kw_only=True, eq=False, repr=False)
+class AutoVoterRegressor(EnsembleRegressor, _FlatVoting):
+    """Search for a weighted mean of regressors, with prediction intervals.
 
-    def _preset(self) -> Preset:
-        kind = ThesisChapter4 if self.preset == "thesis" else FlatVote
-        return kind(self.voting, self.population, proposer=self.strategy)
+    It takes the parameters of `AutoVoter` but for those about classes and the thesis preset, and
+    has its attributes but for those about classes and decisions.
+
+    Parameters
+    ----------
+    metric : str or scorer, default="neg_root_mean_squared_error"
+        A scikit-learn scorer, its name with or without "neg_", "rmse", "mae", or
+        "module:attribute". In `cv_score_` and `leaderboard_`, an error is a positive number.
+    coverage : float, default=0.9
+        The share of rows that `predict_interval` is to hold.
+    monotone : mapping of column names to "up" or "down", optional
+        The prediction never moves the other way as the column rises.
+    voting : {"auto", "hard", "soft"}
+        A soft vote, the default, is a weighted mean; a hard one is a median.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = AutoVoterRegressor(candidates=2, random_state=0).fit(X, y)
+    >>> model.predict_interval(X.head(3)).shape
+    (3, 2)
+    """

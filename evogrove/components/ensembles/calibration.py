@@ -1,8 +1,13 @@
-"""Makes scores into probabilities: each member's before a soft vote, and the vote's after it."""
+"""Makes scores into probabilities: each member's before a soft vote, and the vote's after it.
 
+A vote's numbers pass through a straight line instead.
+"""
+
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import minimize
 
 from evogrove.components.tables.splitting import thinned
 
@@ -14,6 +19,10 @@ _ROWS_TO_TRUST = 100
 _TINY_FLOOR = 1e-12
 _PULL = 200.0
 """How strongly a vote's slope is held at 1, against the log loss summed over the rows."""
+_EVIDENCE = 4.0
+"""A correction starts at the square root of this many standard errors."""
+_MAX_TILT = 0.5
+_WORTHWHILE = 0.005
 
 
 class Calibration(NamedTuple):
@@ -26,6 +35,52 @@ class Calibration(NamedTuple):
     def apply(self, scores: np.ndarray) -> np.ndarray:
         logits = np.log(np.ascontiguousarray(scores.T, dtype=float) + self.floor)
         return softmax_down(self.slope * logits + np.array(self.offsets)[:, None]).T
+
+
+class Line(NamedTuple):
+    """slope * y + offset, and no less than the `floor`."""
+
+    slope: float = 1.0
+    offset: float = 0.0
+    floor: float | None = None
+
+    def apply(self, scores: np.ndarray) -> np.ndarray:
+        moved = self.slope * scores + self.offset
+        return moved if self.floor is None else np.maximum(moved, self.floor)
+
+
+def fit_line(said: np.ndarray, y: np.ndarray, weights: np.ndarray, floor: float | None) -> Line:
+    """Least squares on out-of-fold numbers, as far as chance cannot explain the correction."""
+    shares, misses = weights / weights.sum(), y - said
+    centred = said - shares @ said
+
+    def correction(direction: np.ndarray) -> float:
+        terms = shares * direction * misses / max(shares @ direction**2, 1e-300)
+        size, variance = terms.sum(), ((terms - shares * terms.sum()) ** 2).sum()
+        return float(size * max(0.0, 1 - _EVIDENCE * variance / size**2)) if size else 0.0
+
+    # A flat vote falls as the held-out rows rise, which says nothing about other rows.
+    tilt = float(np.clip(correction(centred), -_MAX_TILT, _MAX_TILT))
+    return Line(1 + tilt, correction(np.ones(len(y))) - tilt * float(shares @ said), floor)
+
+
+def best_line(score: Callable[[Line], float], floor: float | None) -> Line:
+    """For a metric that the mean does not serve best, such as a quantile's loss."""
+
+    def line(values: np.ndarray) -> Line:
+        return Line(float(values[0]), float(values[1]), floor)
+
+    start = np.array([[1, 0], [0.9, 0], [1, -0.1]])
+    found = minimize(
+        lambda values: -score(line(values)),
+        start[0],
+        method="Nelder-Mead",
+        bounds=[(_MIN_SLOPE, None), (None, None)],
+        options={"initial_simplex": start, "maxfev": 80},
+    )
+    plain = line(start[0])
+    worthwhile = 1 + found.fun < (1 - _WORTHWHILE) * (1 - score(plain))
+    return line(found.x.round(4)) if worthwhile else plain
 
 
 def softmax_down(logits: np.ndarray) -> np.ndarray:

@@ -1,44 +1,28 @@
-"""The base of the classifiers whose `fit` searches over members and ends in an `Ensemble`."""
+"""What a search's estimator is when it predicts classes."""
 
-import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
 
-from evogrove.components import settings
-from evogrove.components.budget import Budget
-from evogrove.components.ensembles.members.checkpoint import Checkpoint, stored_seed
-from evogrove.components.ensembles.members.fitter import Fitter
-from evogrove.components.ensembles.members.fitting import TrainingData
-from evogrove.components.ensembles.members.folds import affordable_folds
-from evogrove.components.ensembles.model import Ensemble
-from evogrove.components.ensembles.picture import vote_svg
-from evogrove.components.estimator import TableEstimator
-from evogrove.components.execution.opening import open_executor
-from evogrove.components.goal import Goal, GoalWarning
+from evogrove.components.class_goal import ClassGoal
+from evogrove.components.ensembles.model import ClassEnsemble
+from evogrove.components.ensembles.searching import EnsembleEstimator
 from evogrove.components.reasons.wording import DEFAULT_REASONS
-from evogrove.components.tables.labels import as_labels
-from evogrove.components.tables.splitting import Fold
-from evogrove.components.tables.weights import checked_weights
 from evogrove.components.target import Classes
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class EnsembleClassifier(ClassifierMixin, TableEstimator):
+class EnsembleClassifier(ClassifierMixin, EnsembleEstimator):
     metric: Any = Classes.default_metric
     positive_class: Any = None
     costs: Mapping[Any, float] | None = None
     threshold: float | None = None
-    cv: Any = None
-    checkpoint: str | Path | None = None
-    scheduler: str | None = None
-    n_jobs: int | None = None
+
+    _target_kind, _space_file = Classes, "default.yaml"
 
     def predict(self, X: Any, threshold: float | None = None) -> np.ndarray:
         """The labels, of shape (n_samples,), as they were given to `fit`.
@@ -74,56 +58,14 @@ class EnsembleClassifier(ClassifierMixin, TableEstimator):
         frame = self._new_frame(X)
         return self.model_.predict_reasons(frame, reasons, for_class)
 
-    def _training_data(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> TrainingData:
-        """Check and encode what `fit` got. Sets `classes_` and `schema_`."""
-        frame = self._training_frame(X)
-        stored = stored_seed(Path(self.checkpoint)) if self.checkpoint else None
-        seed = settings.draw_seed(self.random_state) if stored is None else stored
-        target, codes = Classes.of(as_labels(y, len(frame)))
-        self.classes_ = target.labels
-        self.schema_ = self._infer_schema(frame)
-        weights = checked_weights(sample_weight, len(frame))
-        return TrainingData(
-            X=self.schema_.encode(frame, np.float32),
-            y=codes,
-            target=target,
-            category_counts=self.schema_.category_counts,
-            folds=self._folds(codes, groups, len(self.schema_.features), seed),
-            seed=seed,
-            weights=weights,
-            fit_weights=weights,
-            loss_weights=weights,
-        )
-
-    def goal(self, target: Classes, class_weights: np.ndarray | None = None) -> Goal:
-        """What the settings ask of the decisions among these classes."""
-        return Goal.of(
+    def goal(self, target: Any, class_weights: np.ndarray | None = None) -> ClassGoal:
+        return ClassGoal.of(
             target, self.metric, self.positive_class, self.costs, self.threshold, class_weights
         )
 
-    def _set_goal(self, data: TrainingData, constrained: bool = False) -> Goal:
-        self.goal_ = goal = self.goal(data.target, data.class_weights)
-        self.metric_, self.positive_class_ = goal.metric, self.classes_.tolist()[goal.positive]
-        for caution in goal.cautions(data.y, constrained):
-            warnings.warn(caution, GoalWarning, stacklevel=3)
-        return goal
-
-    @contextmanager
-    def _fitting(self, data: TrainingData, budget: Budget) -> Iterator[Fitter]:
-        """The workers and the checkpoint, while a signal ends the search in good order."""
-        checkpoint = Checkpoint(Path(self.checkpoint), data) if self.checkpoint else None
-        with (
-            budget.stopping_on_signals(),
-            open_executor(data, self.n_jobs, self.scheduler) as executor,
-        ):
-            yield Fitter(data, executor, checkpoint)
-
-    def _folds(self, y: np.ndarray, groups: Any, features: int, seed: int) -> list[Fold]:
-        return affordable_folds(self.cv, y, groups, features, seed)
-
-    def _keep(self, model: Ensemble) -> None:
-        self.model_, self.tree_ = model, model.tree
+    def _keep(self, model: Any) -> None:
+        super()._keep(model)
+        self.model_: ClassEnsemble = model
+        self.classes_ = model.classes
+        self.positive_class_ = model.classes.tolist()[model.decision.positive]
         self.decision_, self.threshold_ = model.decision_words, model.decision.threshold
-
-    def _notebook_svg(self) -> str:
-        return vote_svg(self.tree_)

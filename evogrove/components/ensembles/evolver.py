@@ -2,17 +2,31 @@
 
 from dataclasses import dataclass
 
+from evogrove.components.ensembles.regressor import EnsembleRegressor
 from evogrove.components.ensembles.search.presets import (
     BredVotes,
     Preset,
     ThesisChapter3,
 )
-from evogrove.components.ensembles.vote_search import VoteSearch
+from evogrove.components.ensembles.vote_search import ClassVoteSearch, VoteSearch
 from evogrove.components.settings import check_choice
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class EnsembleEvolver(VoteSearch):
+class _Evolving(VoteSearch):
+    crossover: str = "uniform"
+
+    def check_settings(self) -> None:
+        super().check_settings()
+        check_choice("crossover", self.crossover, ("uniform", "pfc"))
+
+    def _preset(self) -> Preset:
+        kind = ThesisChapter3 if self.preset == "thesis" else BredVotes
+        return kind(self.voting, self.population, diverse=self.crossover == "pfc")
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class EnsembleEvolver(ClassVoteSearch, _Evolving):
     """Evolve a tree of nested votes over classifiers.
 
     It takes the parameters of `AutoVoter`, except `strategy`, and has the same attributes.
@@ -36,12 +50,11 @@ class EnsembleEvolver(VoteSearch):
     array([0, 0])
     """
 
-    crossover: str = "uniform"
 
-    def check_settings(self) -> None:
-        super().check_settings()
-        check_choice("crossover", self.crossover, ("uniform", "pfc"))
+@dataclass(kw_only=True, eq=False, repr=False)
+class EnsembleEvolverRegressor(EnsembleRegressor, _Evolving):
+    """Evolve a tree of nested means, or medians, over regressors.
 
-    def _preset(self) -> Preset:
-        kind = ThesisChapter3 if self.preset == "thesis" else BredVotes
-        return kind(self.voting, self.population, diverse=self.crossover == "pfc")
+    It takes the parameters of `AutoVoterRegressor`, with the `population` and the `crossover` of
+    `EnsembleEvolver` in place of `strategy`.
+    """

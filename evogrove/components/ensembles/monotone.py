@@ -1,4 +1,4 @@
-"""Columns against which the positive class's probability may move only one way."""
+"""Columns against which the positive class's probability, or a number, may move only one way."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,20 +11,21 @@ from evogrove.components.errors import InputError, unknown_name
 from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.splitting import thinned
 
-TOLERANCE = 1e-6
+TOLERANCE = 1e-5
+"""In probability, or in standard deviations of a numeric target."""
 _SIGNS = {"up": 1, "down": -1}
 _SWEPT_ROWS, _STEPS = 300, 25
 
 
-def checked_monotone(monotone: Any, schema: Schema, classes: int) -> dict[str, str]:
+def checked_monotone(monotone: Any, schema: Schema, width: int) -> dict[str, str]:
     """Column names to "up" or "down"; 1 and -1 are taken for those."""
     if not monotone:
         return {}
     if not isinstance(monotone, Mapping):
         raise InputError(f"monotone must map columns to 'up' or 'down', not {monotone!r}.")
-    if classes != 2:
+    if width > 2:
         raise InputError(
-            f"Monotone columns need two classes, and there are {classes}. Leave out --monotone, or "
+            f"Monotone columns need two classes, and there are {width}. Leave out --monotone, or "
             "merge the classes into two."
         )
     columns, checked = {column.name: column for column in schema.columns}, {}
@@ -48,9 +49,9 @@ def checked_monotone(monotone: Any, schema: Schema, classes: int) -> dict[str, s
 
 
 def feature_signs(monotone: Mapping[str, str], schema: Schema, positive: int) -> np.ndarray | None:
-    """Per feature, the way that the second class's probability may move with it; or 0."""
+    """Per feature, the way that the second class's probability, or the number, may move; or 0."""
     signs = [_SIGNS.get(monotone.get(feature.column.name, ""), 0) for feature in schema.features]
-    return np.array(signs) * (1 if positive == 1 else -1) if monotone else None
+    return np.array(signs) * (1 if positive else -1) if monotone else None
 
 
 def worst_reversals(model: Ensemble, frame: pd.DataFrame) -> dict[str, float]:
@@ -63,7 +64,7 @@ def worst_reversals(model: Ensemble, frame: pd.DataFrame) -> dict[str, float]:
             steps = np.unique(np.quantile(known, np.linspace(0, 1, _STEPS), method="nearest"))
             swept = rows.iloc[np.tile(np.arange(len(rows)), len(steps))].copy()
             swept[column.name] = np.repeat(steps, len(rows))
-            own = model.predict_proba(swept)[:, model.decision.positive]
+            own = model.outputs(swept)[:, model.decision.positive]
             rising = _SIGNS[way] * own.reshape(len(steps), -1)
             reversals[column.name] = float((np.maximum.accumulate(rising) - rising).max())
     return reversals

@@ -29,7 +29,7 @@ class Step(NamedTuple):
 
     @property
     def title(self) -> str:
-        return self.name.rpartition(".")[2].removesuffix("Classifier")
+        return self.name.rpartition(".")[2].removesuffix("Classifier").removesuffix("Regressor")
 
     def settings(self) -> list[str]:
         return [
@@ -42,7 +42,7 @@ class Step(NamedTuple):
 
 
 class Member(NamedTuple):
-    """A classifier with its preprocessing: what the thesis calls a stump."""
+    """A classifier, or a regressor, with its preprocessing: what the thesis calls a stump."""
 
     classifier: Step
     scaler: str | None = None
@@ -57,6 +57,7 @@ class Member(NamedTuple):
 
 class Vote(NamedTuple):
     """A hard vote counts its children's labels; a soft one averages their probabilities.
+    Of numbers they take the median and the mean.
 
     Only soft votes have `weights` (default: equal). Those of ensemble format 1 may also have a
     `balance`: the average is divided by the class shares to that power. No search sets it.

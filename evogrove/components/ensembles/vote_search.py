@@ -1,7 +1,7 @@
 """The estimator that the evolver and AutoVoter share: rows in, search, refit, predictions out."""
 
 import warnings
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -23,19 +23,20 @@ from evogrove.components.ensembles.search.presets import (
     Preset,
 )
 from evogrove.components.ensembles.search.strategy import Strategy, run_search
+from evogrove.components.ensembles.searching import EnsembleEstimator
 from evogrove.components.ensembles.spaces.loading import BUILT_IN, data_shape, load_space
 from evogrove.components.ensembles.spaces.space import Space
 from evogrove.components.events import Callback
 from evogrove.components.tables.splitting import Fold
 from evogrove.components.tables.weights import class_factors, class_weighted
+from evogrove.components.target import Classes
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class VoteSearch(EnsembleClassifier, ABC):
+class VoteSearch(EnsembleEstimator):
     """Subclasses choose the preset. `AutoVoter` documents the parameters and attributes."""
 
     voting: str = "auto"
-    class_weight: str | Mapping[Any, float] | None = None
     monotone: Mapping[str, str] | None = None
     space: Any = None
     onnx: bool = False
@@ -58,7 +59,7 @@ class VoteSearch(EnsembleClassifier, ABC):
         Parameters
         ----------
         X : DataFrame or array of shape (n_samples, n_features)
-        y : labels of any type, of shape (n_samples,)
+        y : labels of any type, or a regressor's numbers, of shape (n_samples,)
         sample_weight : weights for the fits and for the metric, of shape (n_samples,)
         groups : rows of one group stay in one fold, of shape (n_samples,)
         callbacks : each is called with a `Generation` after every generation
@@ -66,7 +67,7 @@ class VoteSearch(EnsembleClassifier, ABC):
         self.check_settings()
         preset, limits = self._preset(), (self.time_budget, self.generations, self.candidates)
         budget = Budget(*limits) if any(limits) else Budget(**preset.limits)
-        data = self._class_weighted(self._training_data(X, y, sample_weight, groups), preset)
+        data = self._training_data(X, y, sample_weight, groups)
         monotone = checked_monotone(self.monotone, self.schema_, data.target.width)
         goal = self._set_goal(data, constrained=bool(monotone))
         data.signs = feature_signs(monotone, self.schema_, goal.positive)
@@ -84,28 +85,17 @@ class VoteSearch(EnsembleClassifier, ABC):
     def check_settings(self) -> None:
         super().check_settings()
         settings.check_choice("voting", self.voting, ("auto", "hard", "soft"))
-        if not isinstance(self.class_weight, Mapping):
-            settings.check_choice("class_weight", self.class_weight, (None, "balanced"))
         for name in ("time_budget", "member_time_limit", "cache_mb"):
             settings.check_positive(name, getattr(self, name))
-
-    def _class_weighted(self, data: TrainingData, preset: Preset) -> TrainingData:
-        factors = class_factors(self.class_weight, data.target, data.y, data.weights)
-        weighted = class_weighted(factors, data.y, data.weights)
-        return replace(
-            data,
-            class_weights=factors,
-            fit_weights=weighted,
-            weights=weighted if isinstance(self.class_weight, Mapping) else data.weights,
-            loss_weights=data.weights if preset.calibrates else weighted,
-        )
 
     def _folds(self, y: np.ndarray, groups: Any, features: int, seed: int) -> list[Fold]:
         return self._preset().folds(self.cv, y, groups, features, seed)
 
     def _space(self, preset: Preset, data: TrainingData) -> Space:
-        shape = data_shape(len(data.y), data.category_counts, data.target.width)
-        source = BUILT_IN / preset.space_file if self.space is None else self.space
+        shape = data_shape(len(data.y), data.category_counts, data.target.width, data.skew)
+        source = self.space
+        if source is None:
+            source = BUILT_IN / (preset.space_file or self._space_file)
         return load_space(source, shape, self.onnx, monotone=data.signs is not None)
 
     def _record(self, strategy: Strategy) -> None:
@@ -123,3 +113,26 @@ class VoteSearch(EnsembleClassifier, ABC):
                 FitFailedWarning,
                 stacklevel=3,
             )
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ClassVoteSearch(EnsembleClassifier, VoteSearch):
+    class_weight: str | Mapping[Any, float] | None = None
+
+    def check_settings(self) -> None:
+        super().check_settings()
+        if not isinstance(self.class_weight, Mapping):
+            settings.check_choice("class_weight", self.class_weight, (None, "balanced"))
+
+    def _training_data(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> TrainingData:
+        data = super()._training_data(X, y, sample_weight, groups)
+        assert isinstance(data.target, Classes)
+        factors = class_factors(self.class_weight, data.target, data.y, data.weights)
+        weighted = class_weighted(factors, data.y, data.weights)
+        return replace(
+            data,
+            class_weights=factors,
+            fit_weights=weighted,
+            weights=weighted if isinstance(self.class_weight, Mapping) else data.weights,
+            loss_weights=data.weights if self._preset().calibrates else weighted,
+        )

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from evogrove.components.ensembles.calibration import Calibration
+from evogrove.components.ensembles.calibration import Calibration, Line
 from evogrove.components.ensembles.tree import Member, Tree, Vote
 from evogrove.components.target import likeliest
 
@@ -17,15 +17,15 @@ _REMEMBERED_LABELS = 50_000_000
 
 @dataclass(eq=False)
 class Prediction:
-    """One member's scores, of shape (rows, classes), and what follows from them."""
+    """One member's scores, of shape (rows, width), and what follows from them."""
 
     scores: np.ndarray
-    calibration: Calibration
+    calibration: Calibration | Line
 
     @cached_property
     def labels(self) -> np.ndarray:
-        labels: np.ndarray = likeliest(self.scores).astype(np.int16)
-        return labels
+        one_number = self.scores.shape[1] == 1
+        return self.scores[:, 0] if one_number else likeliest(self.scores).astype(np.int16)
 
     @cached_property
     def calibrated(self) -> np.ndarray:
@@ -53,6 +53,11 @@ class Ballot:
         self._predictions, self._class_shares = predictions, class_shares
         self._labels: dict[Tree, np.ndarray] = {}
 
+    @staticmethod
+    def of(predictions: Mapping[Member, Prediction], baseline: np.ndarray) -> "Ballot":
+        """`baseline` is the target's: the class shares, or one mean."""
+        return (NumberBallot if len(baseline) == 1 else Ballot)(predictions, baseline)
+
     def labels(self, tree: Tree) -> np.ndarray:
         if isinstance(tree, Member):
             return self._predictions[tree].labels
@@ -68,8 +73,9 @@ class Ballot:
     def probabilities(self, tree: Tree) -> np.ndarray:
         if isinstance(tree, Member):
             return self._predictions[tree].scores
-        if tree.kind == "soft":
-            return self._average(tree)
+        return self._average(tree) if tree.kind == "soft" else self._count(tree)
+
+    def _count(self, tree: Vote) -> np.ndarray:
         one_hot = np.eye(len(self._class_shares))
         counts = sum(one_hot[self.labels(child)] for child in tree.children)
         shares: np.ndarray = counts / len(tree.children) + TIE_MARGIN * one_hot[self.labels(tree)]
@@ -90,3 +96,14 @@ class Ballot:
             average = average * self._class_shares**-vote.balance
             average /= average.sum(axis=1, keepdims=True)
         return average
+
+
+class NumberBallot(Ballot):
+    """Its `probabilities` are one column of numbers, and a hard vote is their median."""
+
+    def labels(self, tree: Tree) -> np.ndarray:
+        return self.probabilities(tree)[:, 0]
+
+    def _count(self, tree: Vote) -> np.ndarray:
+        median: np.ndarray = np.median([self.probabilities(c) for c in tree.children], axis=0)
+        return median

@@ -9,12 +9,15 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from evogrove.components.metrics import Cost, Metric, confusion
+from evogrove.components.metrics import Cost, Metric, Score, confusion
+from evogrove.components.number_metrics import NumberMetric
 from evogrove.components.resampling import interval
 from evogrove.components.target import Classes, Numbers, Target
 
 Rows = np.ndarray | slice
 _COMPACT_ROWS = 50_000
+_ALWAYS = ("f1_weighted", "accuracy", "roc_auc")
+_ALWAYS_OF_NUMBERS = ("rmse", "mae", "r2")
 
 
 class Measure(NamedTuple):
@@ -23,11 +26,16 @@ class Measure(NamedTuple):
     of: Callable[[Any, Any, Any, Any], float]
     higher_is_better: bool = True
 
+    @classmethod
+    def showing(cls, score: Score) -> "Measure":
+        return cls(lambda *given: score.shown(score(*given)), not score.is_error)
+
 
 @dataclass(frozen=True, eq=False)
 class Scored:
     """`y` and `said` are encoded by the `target`. The first of the `measures` tells the better of
     two models. Rates and curves are about the `positive` class; `costs` are those of missing each.
+    `bounds` are a regressor's prediction intervals, of shape (rows, 2).
     """
 
     target: Target
@@ -38,6 +46,7 @@ class Scored:
     measures: Mapping[str, Measure]
     positive: int = 0
     costs: np.ndarray | None = None
+    bounds: np.ndarray | None = None
 
     @classmethod
     def of_classes(
@@ -55,7 +64,7 @@ class Scored:
         are of one class. A model stays `binary` although the rows have a third class."""
         said, shares = answers
         metrics = [metric, *(Metric(name, target.labels) for name in _ALWAYS)]
-        measures = {"cost": Measure(lambda *given: -cost(*given), False)} if cost else {}
+        measures = {"cost": Measure.showing(cost)} if cost else {}
         for each in metrics:
             undefined = "roc_auc" in each.name and not np.ptp(y)
             if not undefined and (shares is not None or not each.needs_probabilities):
@@ -73,10 +82,33 @@ class Scored:
         )
 
     @classmethod
-    def of_numbers(cls, y: np.ndarray, said: np.ndarray, weights: np.ndarray | None) -> "Scored":
-        return cls(
-            Numbers(), y, said, None, np.ones(len(y)) if weights is None else weights, _ERRORS
-        )
+    def of_numbers(
+        cls,
+        y: np.ndarray,
+        said: np.ndarray,
+        weights: np.ndarray | None,
+        metric: NumberMetric,
+        bounds: np.ndarray | None = None,
+    ) -> "Scored":
+        measures: dict[str, Measure] = {}
+        for each in (metric, *map(NumberMetric, _ALWAYS_OF_NUMBERS)):
+            measures.setdefault(each.name, Measure.showing(each))
+        weights = np.ones(len(y)) if weights is None else weights
+        return cls(Numbers(), y, said, None, weights, measures, bounds=bounds)
+
+    @property
+    def covered(self) -> np.ndarray:
+        """Per row, whether its interval holds the true number."""
+        assert self.bounds is not None
+        inside: np.ndarray = (self.bounds[:, 0] <= self.y) & (self.y <= self.bounds[:, 1])
+        return inside
+
+    @property
+    def interval_figures(self) -> dict[str, float]:
+        if self.bounds is None:
+            return {}
+        by_row = {"coverage": self.covered, "interval_width": np.ptp(self.bounds, axis=1)}
+        return {name: float(np.average(v, weights=self.weights)) for name, v in by_row.items()}
 
     @property
     def main(self) -> str:
@@ -85,7 +117,7 @@ class Scored:
     @property
     def misses(self) -> np.ndarray:
         """Per row: 1 for a wrong class, or the distance from the true number."""
-        return np.sqrt(self.target.errors(self.y, self.said), dtype=float)
+        return self.target.distances(self.y, self.said)
 
     def score(self, name: str, rows: Rows = slice(None)) -> float:
         shares = None if self.probabilities is None else self.probabilities[rows]
@@ -150,16 +182,3 @@ def rate(name: str, count: int, among: int) -> dict[str, float]:
         )
         figures = (count / among, *bounds)
     return dict(zip((name, f"{name}_low", f"{name}_high"), figures, strict=True))
-
-
-def _r2(y: np.ndarray, said: np.ndarray, _: None, weights: np.ndarray) -> float:
-    spread = np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)
-    return float(1 - np.average((y - said) ** 2, weights=weights) / spread) if spread else np.nan
-
-
-_ALWAYS = ("f1_weighted", "accuracy", "roc_auc")
-_ERRORS = {
-    "rmse": Measure(lambda y, said, _, w: np.average((y - said) ** 2, weights=w) ** 0.5, False),
-    "mae": Measure(lambda y, said, _, w: np.average(np.abs(y - said), weights=w), False),
-    "r2": Measure(_r2),
-}

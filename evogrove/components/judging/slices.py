@@ -34,6 +34,8 @@ def _judged(scored: Scored, rows: np.ndarray) -> dict[str, float]:
         zip(("score", "score_low", "score_high"), scored.bounded(scored.main, rows), strict=True)
     )
     if not isinstance(scored.target, Classes):
+        if scored.bounds is not None:
+            figures |= rate("coverage", scored.covered[rows].sum(), len(rows))
         return figures | {"mean_error": float((said - y).mean())}
     if len(np.unique(y)) < 2 and "roc_auc" in scored.main:
         figures = dict.fromkeys(figures, np.nan)

@@ -74,7 +74,7 @@ class Surrogate:
             means = self.leaf_values[:, 0]
             within = np.maximum(errors**2 - (self.leaf_predictions - means) ** 2, 0)
             between = (means - np.average(means, weights=rows)) ** 2
-            errors = errors**2 / max(np.average(within + between, weights=rows), 1e-24)
+            errors = errors**2 / max(np.average(within + between, weights=rows), 1e-300)
         return np.where(rows > 0, np.maximum(1 - errors, 0), np.nan)
 
     @cached_property

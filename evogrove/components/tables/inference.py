@@ -176,17 +176,22 @@ def _special_text(
     return None
 
 
+def units_in(text: str) -> list[str]:
+    """The unit that stands beside the number, as in 12 kg or EUR 5, if any."""
+    return [unit[1] or unit[2]] if (unit := _UNIT.search(text)) else []
+
+
 def _spelling(name: str, counts: Counter[str]) -> Spelling | None:
     """None if the texts are not numbers."""
     cells = pa.array(list(counts), pa.string())
     if is_coded(cells):
         return None
-    unit = _UNIT.search(counts.most_common(1)[0][0])
-    text = NumberText.of(cells, [unit[1] or unit[2]] if unit else [])
+    units = units_in(counts.most_common(1)[0][0])
+    text = NumberText.of(cells, units)
     if text.marks:
         return text.spelling(text.mark(name, None))
     strays = cells.filter(text.strays).to_pylist()
-    if not unit and sum(counts[stray] for stray in strays) <= 0.03 * counts.total():
+    if not units and sum(counts[stray] for stray in strays) <= 0.03 * counts.total():
         raise InputError(
             f"Column {name!r} holds numbers, but also {strays[0]!r}. Correct or empty such "
             "cells, or name the column in --categorical or --drop."

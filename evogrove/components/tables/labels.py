@@ -68,7 +68,7 @@ def encode_labels(labels: np.ndarray, from_model: bool = False) -> tuple[np.ndar
     if not from_model and is_continuous(labels):
         raise InputError(
             f"Unknown label type: the target is continuous ({len(np.unique(labels))} distinct "
-            "numbers), and this is a classifier. Choose another --target, or bin it into classes."
+            "numbers), and this is a classifier. Use AutoVoterRegressor, or bin it into classes."
         )
     if labels.dtype == object and pd.api.types.infer_dtype(labels).startswith("mixed"):
         labels = labels.astype(str).astype(object)

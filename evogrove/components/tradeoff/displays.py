@@ -9,7 +9,7 @@ import pandas as pd
 
 from evogrove.components.diagram import PALETTE, Card, class_colours
 from evogrove.components.ensembles.members.preparation import Preparation
-from evogrove.components.ensembles.model import Ensemble
+from evogrove.components.ensembles.model import ClassEnsemble, Ensemble
 from evogrove.components.number_text import number_text, percent_text
 from evogrove.components.surrogates.cart import from_scikit_learn
 from evogrove.components.surrogates.picture import tree_card
@@ -31,6 +31,7 @@ _LINEAR_CAPTION = (
 
 def display(model: Ensemble, examples: pd.DataFrame) -> Display:
     """`model` has one white member. `examples` are rows to show nearest neighbours for."""
+    assert isinstance(model, ClassEnsemble)
     [fitted] = model.fitted.values()
     classifier, preparation, schema = (
         fitted.classifier,
@@ -160,7 +161,7 @@ def _model_tree(
     return Display(caption, tree_card(tree, schema, cards, all_gaps=True), table)
 
 
-def _neighbours(model: Ensemble, outcomes: Outcomes, examples: pd.DataFrame) -> Display:
+def _neighbours(model: ClassEnsemble, outcomes: Outcomes, examples: pd.DataFrame) -> Display:
     [fitted] = model.fitted.values()
     stored, (centre, scale, _) = fitted.classifier, _units(fitted.preparation)
     prepared = fitted.prepare(model.schema.encode(examples, np.float32))

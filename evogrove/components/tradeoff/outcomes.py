@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from evogrove.components.ensembles.model import Ensemble
+from evogrove.components.ensembles.model import ClassEnsemble
 
 
 class Outcomes:
     """`model` has one member. Arrays have a column for each class that the member saw."""
 
-    def __init__(self, model: Ensemble) -> None:
+    def __init__(self, model: ClassEnsemble) -> None:
         [self._fitted] = model.fitted.values()
         self._model, self._positive = model, model.decision.positive
         self.classes = [model.target.names[code] for code in self._fitted.seen]
@@ -30,7 +30,7 @@ class Outcomes:
     def columns(self, shares: np.ndarray, rows: np.ndarray) -> dict[str, Any]:
         """For rules that give these `shares` and hold that many training `rows`."""
         model, names = self._model, self._model.target.names
-        probabilities = model.calibrated(self._fitted.over_all_classes(shares))
+        probabilities = model.calibrated(self._fitted.coding.decode(shares))
         said = model.decision.apply(probabilities)
         of, shown = (
             (f" of {names[self._positive]}", probabilities[:, self._positive])

@@ -88,9 +88,10 @@ class TradeoffSearch(EnsembleClassifier):
         EvolvedTree(generations=1, category_counts=(0, 0)).fit(
             np.arange(40.0).reshape(20, 2), np.arange(20) % 2
         )
+        goal = self._set_goal(data)
         plan = Plan(
             self.preset, self.seeds, self.generations, self.candidates, self.population,
-            self.max_complexity_, self._set_goal(data), self.schema_,
+            self.max_complexity_, goal, self.schema_,
         )  # fmt: skip
         with self._fitting(data, whole := Budget()) as fitter:
             passes, larger = [], []
@@ -99,7 +100,7 @@ class TradeoffSearch(EnsembleClassifier):
                     one = Pass(plan, fitter, whole, seconds)
                     passes.append(one.run(callbacks_for))
                     larger += one.larger
-        self.trial_metric_ = "cost_avoided" if plan.goal.cost else self.metric_.name
+        self.trial_metric_ = "cost_avoided" if self.costs else self.metric_.name
         self.interrupted_, self.n_fits_ = whole.interrupted, fitter.fits
         self.results_ = [result for results, _ in passes for result in results]
         finalists = self.results_ + [result for _, extras in passes for result in extras]
@@ -144,7 +145,7 @@ class TradeoffSearch(EnsembleClassifier):
         if not known.any():
             raise InputError("No held-out row has a class of the training rows. Check the labels.")
         weights = None if weights is None else weights[known]
-        return HeldOut(frame[known], labels[known], weights, self.goal_)
+        return HeldOut.of(frame[known], labels[known], weights, self.goal_)
 
     def check_settings(self) -> None:
         super().check_settings()

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from evogrove.components.ensembles.model import NumberEnsemble
 from evogrove.components.errors import InputError, listing
 from evogrove.components.tables.cells import category_text
 from evogrove.components.target import Classes, Numbers, Target
@@ -14,11 +15,13 @@ _CHUNK_CELLS = 2_000_000
 
 
 class Answered(NamedTuple):
-    """`labels` are all that the model is known to have; None if it gives numbers."""
+    """`labels` are all that the model is known to have; None if it gives numbers.
+    `bounds` are the intervals of one of our regressors."""
 
     values: np.ndarray
     probabilities: pd.DataFrame | None
     labels: list[object] | None
+    bounds: np.ndarray | None = None
 
 
 def answered(box: BlackBox, rows: pd.DataFrame, with_probabilities: bool = True) -> Answered:
@@ -32,7 +35,8 @@ def answered(box: BlackBox, rows: pd.DataFrame, with_probabilities: bool = True)
         shares.append(box.probabilities(chunk) if wanted else None)
     said = np.concatenate(values)
     if box.kind == "regression":
-        return Answered(said, None, None)
+        own = box.own if with_probabilities and isinstance(box.own, NumberEnsemble) else None
+        return Answered(said, None, None, own.predict_interval(rows) if own else None)
     table = None if any(part is None for part in shares) else pd.concat(shares).fillna(0)
     known = [] if table is None else table.columns.tolist()
     return Answered(

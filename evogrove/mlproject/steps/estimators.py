@@ -6,21 +6,22 @@ from contextlib import AbstractContextManager
 from dataclasses import fields
 from typing import Any, TypeVar
 
-from evogrove.components.ensembles.classifier import EnsembleClassifier
+from evogrove.components.ensembles.searching import EnsembleEstimator
 from evogrove.components.errors import InputError
 from evogrove.components.goal import GoalWarning
 from evogrove.mlproject.flags import Labelled, flag_name
 from evogrove.mlproject.steps.job_rows import JobRows
 
-Search = TypeVar("Search", bound=EnsembleClassifier)
+Search = TypeVar("Search", bound=EnsembleEstimator)
 _PAIRS = {"costs": (float, "default=5,repaid=1"), "monotone": (str, "debt=up,age=down")}
 # A name may hold commas and equals signs, as in <=50K; a value holds neither.
 _PAIR = re.compile(r"\s*(.+?)\s*=\s*([^=,]+?)\s*(?:,|$)")
 
 
 def make_search(kind: type[Search], flags: Labelled, rows: JobRows, **changes: Any) -> Search:
-    """Each parameter takes the flag of its name."""
-    settings = {f.name: getattr(flags, f.name) for f in fields(kind) if hasattr(flags, f.name)}
+    """Each parameter takes the flag of its name, if that is given."""
+    given = ((f.name, getattr(flags, f.name, None)) for f in fields(kind))
+    settings = {name: value for name, value in given if value is not None}
     for name in _PAIRS.keys() & settings.keys():
         settings[name] = named_values(name, settings[name], *_PAIRS[name])
     search = kind(**settings | rows.estimator_settings | changes)

@@ -11,17 +11,20 @@ import numpy as np
 import pandas as pd
 from mlflow.exceptions import MlflowException
 
+from evogrove.components.class_goal import ClassGoal
 from evogrove.components.errors import InputError, listing
-from evogrove.components.goal import Goal
 from evogrove.components.judging.scored import Scored
+from evogrove.components.number_metrics import NumberMetric
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.tables.labels import clean_labels
+from evogrove.components.tables.number_labels import NumberLabels
 from evogrove.components.tables.values import read_numbers
 from evogrove.components.tables.weights import checked_weights
 from evogrove.components.target import Classes, Target
 from evogrove.mlproject.flags import EvaluateFlags
 from evogrove.mlproject.steps.answering import Answered, with_labels
 from evogrove.mlproject.steps.estimators import named_values
+from evogrove.mlproject.steps.task import refuse_class_flags
 from evogrove.registry import attachment, packaging
 from evogrove.registry.black_boxes.black_box import BlackBox
 from evogrove.registry.obstacles import NeedsDataError
@@ -120,7 +123,7 @@ class Truth:
             y = np.full(len(table), -1)
             y[rows] = target.encode(labels)
         else:
-            y = read_numbers(cells)
+            y = NumberLabels.of(table, str(flags.target), flags.decimal).read()
             rows = np.flatnonzero(np.isfinite(y))
         if len(rows) < len(table):
             notes.append(f"{len(table) - len(rows):,} rows have no label, and are not scored.")
@@ -136,13 +139,12 @@ class Truth:
         target, y = self.target, self.y[self.rows]
         said = target.encode(answers.values[self.rows])
         if not isinstance(target, Classes):
-            if flags.metric or flags.costs:
-                raise InputError(
-                    "A regressor gets RMSE, MAE and R squared. Leave out --metric and --costs."
-                )
-            return Scored.of_numbers(y, said, self.weights)
+            refuse_class_flags(flags)
+            metric = NumberMetric(flags.metric or target.default_metric)
+            bounds = None if answers.bounds is None else answers.bounds[self.rows]
+            return Scored.of_numbers(y, said, self.weights, metric, bounds)
         costs = named_values("costs", flags.costs, float, "default=5,repaid=1")
-        goal = Goal.of(
+        goal = ClassGoal.of(
             target, flags.metric or target.default_metric, target.labels[positive], costs
         )
         if goal.metric.one_class and flags.positive_class is None:

@@ -48,6 +48,9 @@ class Evaluation:
             self.tables["classes"] = per_class = scored.per_class
             weakest = per_class.loc[per_class.recall.idxmin()]
             finding += f" It finds {percent_text(weakest.recall)} of the class {weakest['class']}."
+        if figures := scored.interval_figures:
+            self.metrics |= {f"test_{key}": value for key, value in figures.items()}
+            finding += f" Its intervals hold {percent_text(figures['coverage'])} of them."
         self.findings.append(finding)
 
     def add_drift(

@@ -11,17 +11,17 @@ from evogrove.components.ensembles.held_out import HeldOut
 from evogrove.components.errors import InputError, listing
 from evogrove.components.goal import Goal
 from evogrove.components.tables.copies import copied_share
-from evogrove.components.tables.files.options import ReadOptions
 from evogrove.components.tables.files.writing import write_csv
 from evogrove.components.tables.inference import checked_columns, infer_schema
-from evogrove.components.tables.labels import clean_labels, encode_labels
 from evogrove.components.tables.leakage import leaking_columns
+from evogrove.components.tables.number_labels import NumberLabels
 from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.splitting import hold_out, stratified_sample
 from evogrove.components.tables.strangers import Strangers
 from evogrove.components.tables.weights import checked_weights
-from evogrove.components.target import Classes
+from evogrove.components.target import Classes, Standardised, Target
 from evogrove.mlproject.flags import Labelled
+from evogrove.mlproject.steps import task
 from evogrove.mlproject.steps.reading import (
     check_rows_flags,
     data_name,
@@ -41,14 +41,15 @@ _FAR_FEWER = 0.75
 @dataclass(frozen=True)
 class JobRows:
     """`train` and `test` hold every column, and `sources` are where each came from.
-    `notes` say what was decided and what looks wrong."""
+    `predicted` is what the column `target` holds. `notes` say what was decided and what looks
+    wrong."""
 
     sources: tuple[str, str]
     target: str
     train: pd.DataFrame
     test: pd.DataFrame
     schema: Schema
-    classes: Classes
+    predicted: Target
     notes: list[str]
     weight_column: str | None
     group_column: str | None
@@ -80,22 +81,21 @@ class JobRows:
 
     def with_goal(self, goal: Goal, constrained: bool = False) -> tuple["JobRows", HeldOut]:
         """Say what the goal is; gives the rows with its cautions as notes, and the test rows."""
-        if goal.target.width == 2 or goal.named_positive:
-            chosen = "" if goal.named_positive else ", the second in sort order"
-            say(f"The positive class is {goal.target.names[goal.positive]!r}{chosen}.")
-        cautions = list(goal.cautions(self.classes.encode(self.train[self.target]), constrained))
+        if goal.announcement:
+            say(goal.announcement)
+        cautions = list(goal.cautions(self.predicted.encode(self.train[self.target]), constrained))
         for caution in cautions:
             say(f"Warning: {caution}")
         labels = self.test[self.target].to_numpy()
-        held_out = HeldOut(self.features(self.test), labels, self.weights(self.test), goal)
+        held_out = HeldOut.of(self.features(self.test), labels, self.weights(self.test), goal)
         return replace(self, notes=self.notes + cautions), held_out
 
     def reference(self, count: int, trained_on_test: bool = False) -> ReferenceRows:
-        train, test = (
-            table.iloc[stratified_sample(table[self.target].to_numpy(), count, self.seed)]
-            for table in (self.train, self.test)
-        )
-        return ReferenceRows(train, test, self.target, trained_on_test)
+        def sample(table: pd.DataFrame) -> pd.DataFrame:
+            strata = self.predicted.strata(self.predicted.encode(table[self.target]))
+            return table.iloc[stratified_sample(strata, count, self.seed)]
+
+        return ReferenceRows(sample(self.train), sample(self.test), self.target, trained_on_test)
 
 
 def load_job_rows(flags: Labelled) -> JobRows:
@@ -109,6 +109,7 @@ def load_job_rows(flags: Labelled) -> JobRows:
             "--group-column and --time-column ask for different splits. Pass one of them."
         )
     check_rows_flags(flags)
+    task.check_task(flags)
     named = [flags.target, flags.group_column, flags.categorical]
     named += [name.strip() for name in (flags.categorical or "").split(",")]
     exact = frozenset([*filter(None, named), *[-1] * (not flags.target)])
@@ -124,16 +125,25 @@ def load_job_rows(flags: Labelled) -> JobRows:
         f"Read {len(table):,} rows and {table.shape[1]:,} columns. The label is "
         f"{target!r}{'' if flags.target else ', the last column'}."
     )
-    table = _with_labels(table, target, "--data", notes)
-    classes, codes = encode_labels(table[target].to_numpy())
-    if rare := classes[np.bincount(codes) == 1].tolist():
-        notes.append(f"These classes have one row each, so they cannot be tested: {listing(rare)}.")
-    train, test = _split(table, target, codes, flags, options, notes)
-    if train[target].nunique() < 2:
-        raise InputError(
-            notes[-1] if notes else "The training rows have one class. Give more rows."
-        )
-    learnt, codes = Classes.of(train[target].to_numpy())
+    labels = NumberLabels.of(table, target, flags.decimal)
+    numeric = task.regresses(flags, labels)
+    table = _with_labels(table, task.known_labels(labels, numeric), "--data", notes)
+    kind = Standardised if numeric else Classes
+    whole, y = kind.of(table[target].to_numpy())
+    say(task.task_sentence(flags, target, whole))
+    notes += task.doubts(flags, target, whole)
+    train, test = _split(table, whole.strata(y), flags, notes)
+    if flags.test_data:
+        test = read_test_data(flags, table, options)
+        if target not in test:
+            raise InputError(
+                f"--test-data lacks the label column {target!r}. Give it the columns of --data."
+            )
+        labels = NumberLabels.of(test, target, flags.decimal)
+        test = _with_labels(test, task.known_labels(labels, numeric), "--test-data", notes)
+    if not numeric:
+        _check_classes(table[target], train[target], flags, notes)
+    learnt, y = kind.of(train[target].to_numpy())
     features = train.drop(columns=target)
     dropped = [*checked_columns(flags.drop, features.columns), *special]
     schema = infer_schema(features, flags.categorical, dropped, flags.day_first)
@@ -149,13 +159,11 @@ def load_job_rows(flags: Labelled) -> JobRows:
     notes += [
         f"Column {name!r} alone gives away the label. If it is unknown at prediction "
         "time, --drop it."
-        for name in leaking_columns(schema, features, codes)
+        for name in leaking_columns(schema, features, learnt, y)
     ]
     say_decisions(schema, notes)
-    say(
-        f"Training on {len(train):,} rows of {learnt.width} classes; {len(test):,} rows "
-        "are held out."
-    )
+    of_classes = "" if numeric else f" of {learnt.width} classes"
+    say(f"Training on {len(train):,} rows{of_classes}; {len(test):,} rows are held out.")
     cv = TimeSeriesSplit(flags.cv or 5) if flags.time_column else flags.cv
     return JobRows(
         sources=(flags.data, flags.test_data or flags.data),
@@ -163,7 +171,7 @@ def load_job_rows(flags: Labelled) -> JobRows:
         train=train,
         test=test,
         schema=schema,
-        classes=learnt,
+        predicted=learnt,
         notes=notes,
         weight_column=flags.weight_column,
         group_column=flags.group_column,
@@ -172,59 +180,61 @@ def load_job_rows(flags: Labelled) -> JobRows:
     )
 
 
-def _with_labels(table: pd.DataFrame, target: str, source: str, notes: list[str]) -> pd.DataFrame:
-    if target not in table:
-        raise InputError(
-            f"{source} lacks the label column {target!r}. Give it the same columns as --data."
-        )
-    labels = clean_labels(table[target])
+def _with_labels(
+    table: pd.DataFrame, labels: pd.Series, source: str, notes: list[str]
+) -> pd.DataFrame:
     if labels.empty:
         raise InputError(
-            f"Column {target!r} of {source} is empty. Name the label column with --target."
+            f"Column {labels.name!r} of {source} is empty. Name the label column with --target."
         )
     if len(labels) < len(table):
-        notes.append(
-            f"{len(table) - len(labels):,} rows of {source} have no label and were dropped."
-        )
+        lack = "no label, or an infinite one," if labels.dtype.kind == "f" else "no label"
+        notes.append(f"{len(table) - len(labels):,} rows of {source} have {lack} and were dropped.")
         table = table.loc[labels.index]
     table = table.copy(deep=False)
-    table[target] = labels
+    table[labels.name] = labels
     return table
 
 
 def _split(
-    table: pd.DataFrame,
-    target: str,
-    codes: np.ndarray,
-    flags: Labelled,
-    options: ReadOptions,
-    notes: list[str],
+    table: pd.DataFrame, strata: np.ndarray, flags: Labelled, notes: list[str]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """With test data of its own, no row is held out."""
     times = None
     if flags.time_column:
         times = _times(table[[flags.time_column]], flags.day_first)
         order = np.argsort(times, kind="stable")
-        table, codes, times = table.iloc[order], codes[order], times[order]
+        table, strata, times = table.iloc[order], strata[order], times[order]
     if flags.test_data:
-        return table, _with_labels(
-            read_test_data(flags, table, options), target, "--test-data", notes
-        )
+        return table, table.iloc[:0]
     groups = table[flags.group_column].to_numpy() if flags.group_column else None
-    train, test = hold_out(codes, flags.test_size, flags.seed, groups, times)
-    if column := flags.group_column or flags.time_column:
-        asked = round(len(table) * (1 - flags.test_size))
-        if len(train) < _FAR_FEWER * asked:
-            notes.append(
-                f"Splitting by {column!r} leaves {len(train):,} training rows, not about "
-                f"{asked:,}, since many rows share a value there. Choose another column, or pass "
-                "--test-data."
-            )
-        if lost := table[target][~np.isin(codes, codes[train])].unique().tolist():
-            notes.append(
-                f"Splitting by {column!r} leaves no training row of {listing(lost)}, so the model "
-                "will never say so. Choose another column, or pass --test-data."
-            )
+    train, test = hold_out(strata, flags.test_size, flags.seed, groups, times)
+    column, asked = flags.group_column or flags.time_column, len(table) * (1 - flags.test_size)
+    if column and len(train) < _FAR_FEWER * round(asked):
+        notes.append(
+            f"Splitting by {column!r} leaves {len(train):,} training rows, not about "
+            f"{round(asked):,}, since many rows share a value there. Choose another column, or "
+            "pass --test-data."
+        )
     return table.iloc[train], table.iloc[test]
+
+
+def _check_classes(
+    labels: pd.Series, trained: pd.Series, flags: Labelled, notes: list[str]
+) -> None:
+    counts = labels.value_counts().sort_index()
+    if rare := counts.index[counts == 1].tolist():
+        notes.append(f"These classes have one row each, so they cannot be tested: {listing(rare)}.")
+    column = flags.group_column or flags.time_column
+    if column and (lost := labels[~labels.isin(trained.unique())].unique().tolist()):
+        notes.append(
+            f"Splitting by {column!r} leaves no training row of {listing(lost)}, so the model "
+            "will never say so. Choose another column, or pass --test-data."
+        )
+    if trained.nunique() < 2:
+        raise InputError(
+            notes[-1] if notes else "The training rows have one class. Give more rows."
+        )
 
 
 def _times(column: pd.DataFrame, day_first: bool | None) -> np.ndarray:

@@ -7,11 +7,13 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from evogrove.components.ensembles.learners.catalogue import learner_of
-from evogrove.components.ensembles.model import Ensemble
+from evogrove.components.ensembles.model import ClassEnsemble, Ensemble
 from evogrove.registry.storage import Model
 
 
 def decision_sentence(model: Ensemble) -> str:
+    if model.classes is None:
+        return f"The model {model.decision_words}."
     meaning = (
         "Its probabilities are calibrated."
         if model.calibration
@@ -22,7 +24,7 @@ def decision_sentence(model: Ensemble) -> str:
 
 def threshold_of(model: Model | None) -> float | None:
     """That of its positive class, if it is one of our ensembles of two classes."""
-    if not isinstance(model, Ensemble) or model.target.width != 2:
+    if not isinstance(model, ClassEnsemble) or model.target.width != 2:
         return None
     return 0.5 if model.decision.threshold is None else model.decision.threshold
 
@@ -45,11 +47,10 @@ def model_facts(model: Model | None, run_id: str | None, keeps_rows: bool) -> di
         f"never {'falls' if way == 'up' else 'rises'} as {name} rises"
         for name, way in model.monotone.items()
     )
-    positive = model.target.names[model.decision.positive]
     holders = {m.classifier.title for m in model.fitted if learner_of(m.classifier).holds_rows}
     return facts | {
         "Decision": decision_sentence(model),
-        "Constraints": f"The probability of {positive} {', and '.join(ways)}."
+        "Constraints": f"The {model.output_words} {', and '.join(ways)}."
         if model.monotone
         else "None.",
         "Training rows inside it": (

@@ -8,6 +8,7 @@ from mlflow.exceptions import MlflowException
 from evogrove.components.ensembles.held_out import Answers, HeldOut, IncomparableError
 from evogrove.components.errors import JobError
 from evogrove.components.metrics import Cost
+from evogrove.components.number_text import score_text
 from evogrove.registry import versions
 from evogrove.registry.black_boxes.opening import open_black_box
 from evogrove.registry.row_sources import model_setting
@@ -16,6 +17,8 @@ from evogrove.tracking.run import JobRun
 
 UNSEEN_ROWS_TAG = "evogrove.unseen_rows"
 """The digest of the test rows that a run's model never trained on."""
+
+_OTHER_TASK = (("labels", True), ("regression", False))
 
 Promotion = tuple[bool, str]
 """Whether the alias moved, and a sentence that says why."""
@@ -69,6 +72,8 @@ def _answers_of(
         rows = held_out.frame[box.feature_columns(held_out.frame, "")]
         shares = box.probabilities(rows) if held_out.metric.needs_probabilities else None
         answers = held_out.answers_from(box.predict(rows), shares)
+        if (box.declared_kind, held_out.target.labels is None) in _OTHER_TASK:
+            raise IncomparableError("one of the two predicts classes, and the other numbers")
     if not math.isfinite(held_out.score(answers)):
         raise IncomparableError(f"its {held_out.judge.name} is not a number")
     return answers
@@ -81,12 +86,17 @@ def _compare(
     low, high = held_out.lead(ours, theirs)
     figures = {f"holder_test_{name}": v for name, v in held_out.main_figures(theirs).items()}
     run.log_metrics(figures | {"lead_over_holder_low": low, "lead_over_holder_high": high})
-    if isinstance(held_out.judge, Cost):
-        both = f"it costs {-score:.4f} a row, and {title} costs {-rival:.4f}; the saving"
+    judge = held_out.judge
+    own, other = (score_text(judge.shown(value)) for value in (score, rival))
+    if isinstance(judge, Cost):
+        both = f"it costs {own} a row, and {title} costs {other}; the saving"
+    elif judge.is_error:
+        both = f"its {judge.name} is {own}, and that of {title} is {other}; the error saved"
     else:
-        both = f"it scores {score:.4f}, and {title} scores {rival:.4f}; the difference"
+        both = f"it scores {own}, and {title} scores {other}; the difference"
+    lead, least, most = ("+" * (x >= 0) + score_text(x) for x in (score - rival, low, high))
     unsure = ", which chance could explain" if low <= 0 <= high else ""
-    return score > rival, f"{both} is {score - rival:+.4f} (95%: {low:+.4f} to {high:+.4f}){unsure}"
+    return score > rival, f"{both} is {lead} (95%: {least} to {most}){unsure}"
 
 
 def _unseen_rows(run_id: str | None) -> str | None:

@@ -6,11 +6,12 @@ import pandas as pd
 
 from evogrove.components.ensembles import tree
 from evogrove.components.ensembles.held_out import Answers, HeldOut
-from evogrove.components.ensembles.model import Ensemble
+from evogrove.components.ensembles.model import Ensemble, NumberEnsemble
 from evogrove.components.ensembles.picture import vote_svg
 from evogrove.components.ensembles.vote_search import VoteSearch
 from evogrove.components.events import Generation
 from evogrove.components.judging.card import ModelCard
+from evogrove.components.number_text import number_text, percent_text, score_text
 from evogrove.components.reasons.importance import mean_contributions
 from evogrove.components.tables.files.writing import write_csv
 from evogrove.components.tables.inference import checked_columns
@@ -21,7 +22,8 @@ from evogrove.tracking import reports
 from evogrove.tracking.progress import say
 from evogrove.tracking.run import JobRun
 
-_BASELINES = {"random_forest": "random forest", "majority": "majority class"}
+_SHORTFALL = 2.5
+"""In standard errors: how far the test rows' coverage may fall short by chance."""
 
 
 def describe_search(
@@ -48,16 +50,16 @@ def describe_search(
         "fits": search.n_fits_,
         "failed_members": len(search.failures_),
     }
-    figures = {
-        f"test {name}": metrics[f"test_{name}"],
-        "the search's own score": search.cv_score_,
-        "default random forest": metrics[f"baseline_random_forest_{name}"],
-        "majority class": metrics[f"baseline_majority_{name}"],
-        "test Brier score": metrics["test_brier"],
+    headline = {
+        "test cost a row": "test_cost",
+        f"test {name}": f"test_{name}",
+        "the search's own score": f"cv_{name}",
+        **{title: f"baseline_{key}_{name}" for key, title in held_out.baseline_titles.items()},
+        "test Brier score": "test_brier",
+        "test r2": "test_r2",
     }
-    if "test_cost" in metrics:
-        figures = {"test cost a row": metrics["test_cost"]} | figures
-    cautions = list(_cautions(run, search, rows))
+    figures = {title: metrics[key] for title, key in headline.items() if key in metrics}
+    cautions = [*_cautions(run, search, rows), *_doubts(model, metrics, held_out)]
     for caution in cautions:
         say(caution)
     sizes = f"Searched on {len(rows.train):,} rows and tested on {len(rows.test):,} others."
@@ -93,20 +95,29 @@ def describe_search(
     return metrics
 
 
-def summary_lines(model: Ensemble, metrics: Mapping[str, float], metric: str) -> list[str]:
+def summary_lines(model: Ensemble, metrics: Mapping[str, float], held_out: HeldOut) -> list[str]:
     def baselines(name: str) -> str:
         return ", ".join(
-            f"{t} {metrics[f'baseline_{b}_{name}']:.4f}" for b, t in _BASELINES.items()
+            f"{title} {score_text(metrics[f'baseline_{key}_{name}'])}"
+            for key, title in held_out.baseline_titles.items()
         )
 
+    name = held_out.metric.name
     lines = [
-        f"Test {metric} {metrics[f'test_{metric}']:.4f} (search's own score "
-        f"{metrics[f'cv_{metric}']:.4f}, {baselines(metric)})."
+        f"Test {name} {score_text(metrics[f'test_{name}'])} (search's own score "
+        f"{score_text(metrics[f'cv_{name}'])}, {baselines(name)})"
+        f"{'; lower is better' * held_out.metric.is_error}."
     ]
-    if "test_cost" in metrics and metric != "cost":
+    if "test_cost" in metrics and name != "cost":
         cost = f"Test cost {metrics['test_cost']:.4f} a row ({baselines('cost')})."
-        lines.insert(0, cost.replace(_BASELINES["majority"], "one answer for all"))
-    return [*lines, decision_sentence(model)]
+        lines.insert(0, cost.replace("majority class", "one answer for all"))
+    lines.append(decision_sentence(model))
+    if "test_coverage" in metrics:
+        lines[-1] += (
+            f" The intervals hold {percent_text(metrics['test_coverage'])} of the test rows, and "
+            f"are {number_text(metrics['test_interval_width'], 3)} wide on average."
+        )
+    return lines
 
 
 def write_vote_tree(run: JobRun, vote: tree.Tree) -> None:
@@ -121,3 +132,18 @@ def _cautions(run: JobRun, search: VoteSearch, rows: JobRows) -> Iterator[str]:
         yield "A time limit shaped this search, so the same seed may not reproduce it."
     if search.model_.training_rows < len(rows.train):
         yield f"There was time to refit on only {search.model_.training_rows:,} rows."
+
+
+def _doubts(model: Ensemble, metrics: Mapping[str, float], held_out: HeldOut) -> Iterator[str]:
+    if not isinstance(model, NumberEnsemble):
+        return
+    metric, promised = held_out.metric, model.intervals.coverage
+    ours, flat = (metric.shown(metrics[f"{k}_{metric.name}"]) for k in ("test", "baseline_mean"))
+    if not ours > flat:
+        yield "On the test rows, the model does no better than always saying the mean."
+    chance = (promised * (1 - promised) * 1.25 / len(held_out.y)) ** 0.5
+    if metrics["test_coverage"] < promised - _SHORTFALL * chance:
+        yield (
+            f"The intervals hold only {percent_text(metrics['test_coverage'])} of the test rows, "
+            "so those differ from the training rows. Do not rely on the intervals there."
+        )

@@ -1,6 +1,6 @@
 """What `evolve` and `autovoter` both do: search, score on held-out rows, log, register."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,7 +19,7 @@ from evogrove.mlproject.flags import SearchJobFlags
 from evogrove.mlproject.result import Result
 from evogrove.mlproject.steps import delivery, resuming
 from evogrove.mlproject.steps.estimators import make_search, without_repeated_cautions
-from evogrove.mlproject.steps.gates import Gates
+from evogrove.mlproject.steps.gates import Gates, check_score_gates
 from evogrove.mlproject.steps.job_rows import JobRows, load_job_rows, log_rows
 from evogrove.mlproject.steps.promotion import UNSEEN_ROWS_TAG, keep_alias, promote
 from evogrove.mlproject.steps.search_files import describe_search, summary_lines
@@ -45,23 +45,28 @@ class SearchJob:
     held_out: HeldOut
 
     @classmethod
-    def checked(cls, name: str, flags: SearchJobFlags, kind: type[VoteSearch]) -> "SearchJob":
+    def checked(
+        cls,
+        name: str,
+        flags: SearchJobFlags,
+        classifier: type[VoteSearch],
+        regressor: type[VoteSearch],
+    ) -> "SearchJob":
         versions.check_names(flags.model_name, flags.promote)
         delivery.check_output_folder(flags.output)
         rows = load_job_rows(flags)
-        search = make_search(kind, flags, rows)
-        monotone = checked_monotone(search.monotone, rows.schema, rows.classes.width)
-        rows, held_out = rows.with_goal(search.goal(rows.classes), constrained=bool(monotone))
+        search = make_search(
+            regressor if rows.predicted.labels is None else classifier, flags, rows
+        )
+        flags = replace(flags, metric=search.metric)
+        monotone = checked_monotone(search.monotone, rows.schema, rows.predicted.width)
+        rows, held_out = rows.with_goal(search.goal(rows.predicted), constrained=bool(monotone))
         if flags.onnx and (dates := [c.name for c in rows.schema.used if c.kind == "date"]):
             raise InputError(
                 f"ONNX cannot read the dates in {listing(dates)}. Name them in --drop, or "
                 "leave out --onnx."
             )
-        if (flags.min_score or 0) > held_out.metric.best_possible:
-            raise InputError(
-                f"No model can reach --min-score {flags.min_score:g}: {held_out.metric.name} is at "
-                f"most {held_out.metric.best_possible:g}. Give a lower one."
-            )
+        check_score_gates(held_out.metric, flags.min_score, flags.max_error)
         checked_columns(flags.slice_by, rows.test.columns)
         check_positive("max_cost", flags.max_cost)
         if flags.max_cost and not flags.costs:
@@ -91,9 +96,9 @@ class SearchJob:
         answers = self.held_out.answers_of(search.model_)
         metrics = describe_search(run, search, rows, self.held_out, answers, stream.history, flags)
         model = _refit_all(search.model_, rows) if flags.refit_all else search.model_
-        gates, lines = Gates("model"), summary_lines(model, metrics, self.held_out.metric.name)
-        metric = f"test_{self.held_out.metric.name}"
-        gates.at_least(metric, metrics[metric], flags.min_score)
+        gates, lines = Gates("model"), summary_lines(model, metrics, self.held_out)
+        metric = self.held_out.metric
+        gates.on_score(metric, metrics[f"test_{metric.name}"], flags.min_score, flags.max_error)
         gates.at_most("test_cost", metrics.get("test_cost", np.inf), flags.max_cost)
         if model.monotone:
             reversals = worst_reversals(model, self.held_out.frame)
@@ -165,22 +170,22 @@ class SearchJob:
 def _refit_all(model: Ensemble, rows: JobRows) -> Ensemble:
     table = pd.concat([rows.train, rows.test])
     y = model.target.encode(table[rows.target])
-    table, y = table[y >= 0], y[y >= 0]
+    known = model.target.holds(y)
+    table, y = table[known], y[known]
     if rows.weight_column:
         table = table.fillna({rows.weight_column: np.mean(rows.train[rows.weight_column])})
     return refit_on(model, table, y, rows.weights(table), rows.seed)
 
 
 def _judge_monotone(model: Ensemble, reversals: dict[str, float], gates: Gates) -> str:
-    positive = model.target.names[model.decision.positive]
     broken = [name for name, reversal in reversals.items() if reversal > TOLERANCE]
-    miss = f"The probability of {positive} moves the wrong way along {listing(broken)}."
+    miss = f"The {model.output_words} moves the wrong way along {listing(broken)}."
     gates.check(miss if broken else None)
     ways = (
         f"{'falls' if way == 'up' else 'rises'} as {name} rises"
         for name, way in model.monotone.items()
     )
-    kept = f"Swept over held-out rows, the probability of {positive} never {', nor '.join(ways)}."
+    kept = f"Swept over held-out rows, the {model.output_words} never {', nor '.join(ways)}."
     return miss if broken else kept
 
 

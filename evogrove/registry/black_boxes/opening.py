@@ -20,7 +20,7 @@ from evogrove.registry.black_boxes.outputs import OUTPUT_KINDS
 from evogrove.registry.black_boxes.portable.loaded import Loaded
 from evogrove.registry.obstacles import NotTabularError
 from evogrove.registry.packaging import KIND_TAG
-from evogrove.registry.serving import STORED_MODEL
+from evogrove.registry.serving import STORED_MODEL, answer
 from evogrove.registry.storage import Model, load_model
 from evogrove.registry.versions import ModelReference, download
 
@@ -90,14 +90,16 @@ def _read_own(folder: Path, metadata: MlflowModel) -> Model:
 
 
 def _as_loaded(model: Model) -> Loaded:
+    def probabilities(rows: pd.DataFrame) -> pd.DataFrame:
+        table: pd.DataFrame = answer(model, rows, "predict_proba")
+        return table.set_axis(pd.Index(model.classes), axis="columns")
+
     return Loaded(
         model.predict,
         "regression" if model.classes is None else "labels",
         [column.name for column in model.schema.used],
         text_columns=sorted(model.schema.text_columns),
-        predict_proba=None
-        if model.classes is None
-        else lambda rows: pd.DataFrame(model.predict_proba(rows), columns=model.classes),
+        predict_proba=None if model.classes is None else probabilities,
     )
 
 

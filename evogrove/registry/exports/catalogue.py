@@ -10,6 +10,7 @@ import pandas as pd
 from evogrove.components.target import Classes
 from evogrove.registry.exports import python, sql
 from evogrove.registry.exports.onnx import export as onnx
+from evogrove.registry.serving import answer
 from evogrove.registry.storage import Model
 
 MIN_AGREEMENT = 0.995
@@ -66,7 +67,7 @@ def export(model: Model, format_name: str, folder: Path, rows: pd.DataFrame) -> 
     labels, probabilities = chosen.run(model, path, rows)
     shares = [_agreement(model, rows, labels)]
     if probabilities is not None:
-        gaps = np.abs(probabilities - model.predict_proba(rows)).max(axis=1)
+        gaps = np.abs(probabilities - answer(model, rows, "predict_proba").to_numpy()).max(axis=1)
         shares.append(float((gaps <= PROBABILITY_TOLERANCE).mean()))
     checked = Export(path, shares[0], [*shares, None][1], format_name, len(rows))
     if min(shares) >= MIN_AGREEMENT:
@@ -80,4 +81,4 @@ def _agreement(model: Model, rows: pd.DataFrame, exported: np.ndarray) -> float:
     target = model.target
     if isinstance(target, Classes) and target.labels.dtype == bool:
         exported = exported.astype(bool)
-    return float(np.isclose(target.encode(exported), target.encode(model.predict(rows))).mean())
+    return float(target.same(target.encode(exported), target.encode(model.predict(rows))).mean())

@@ -14,8 +14,10 @@ import numpy as np
 import pandas as pd
 
 from evogrove.components.ensembles import tree as votes
-from evogrove.components.ensembles.learners.catalogue import changed_params, import_path
-from evogrove.components.ensembles.model import Ensemble, FittedMember
+from evogrove.components.ensembles.learners.catalogue import changed_params, import_path, link_kind
+from evogrove.components.ensembles.members import link
+from evogrove.components.ensembles.members.fitted import FittedMember
+from evogrove.components.ensembles.model import Ensemble, NumberEnsemble
 from evogrove.components.ensembles.voting import TIE_MARGIN
 from evogrove.components.surrogates.expressions import (
     Arithmetic,
@@ -50,18 +52,24 @@ def run(model: Model, path: Path, rows: pd.DataFrame) -> tuple[np.ndarray, np.nd
     if isinstance(model, Surrogate):
         return np.array([script["predict"](row) for row in rows.to_dict("records")], object), None
     pipeline = script["build"]()
-    decider = pipeline[-1]
-    decider.classes_, decider.vote_ = model.classes, _lend(model, model.tree, decider.vote)
+    last = pipeline[-1]
+    last.vote_ = _lend(model, model.tree, last.vote, script)
+    if isinstance(model, NumberEnsemble):
+        last.centre_, last.scale_ = model.target.centre, model.target.scale
+        return pipeline.predict(rows), None
+    last.classes_ = model.classes
     return pipeline.predict(rows), pipeline.predict_proba(rows)
 
 
-def _lend(model: Ensemble, node: votes.Tree, scripted: Any) -> Any:
+def _lend(model: Ensemble, node: votes.Tree, scripted: Any, script: dict[str, Any]) -> Any:
     if isinstance(node, votes.Member):
         scripted.pipeline_ = scripted.pipeline
         scripted.pipeline_.steps[-1] = ("classifier", model.fitted[node].classifier)
+        if isinstance(model, NumberEnsemble):
+            scripted.link_ = script["Link"](*model.fitted[node].coding)
     else:
         pairs = zip(node.children, scripted.children, strict=True)
-        scripted.children_ = [_lend(model, *pair) for pair in pairs]
+        scripted.children_ = [_lend(model, *pair, script) for pair in pairs]
     return scripted
 
 
@@ -75,8 +83,9 @@ def to_python(model: Model) -> str:
     if isinstance(model, Surrogate):
         body = "\n".join(_FunctionWriter(model).node(binary(model.tree), "    "))
         return _TEMPLATES.get_template("surrogate.py.jinja").render(body=body, **shared)
-    return _TEMPLATES.get_template("ensemble.py.jinja").render(
-        **_ScriptWriter(model).parts(), **shared
+    kind = "regressor" if isinstance(model, NumberEnsemble) else "classifier"
+    return _TEMPLATES.get_template(f"{kind}.py.jinja").render(
+        link=inspect.getsource(link.Link), **_ScriptWriter(model).parts(), **shared
     )
 
 
@@ -157,7 +166,11 @@ class _ScriptWriter:
     def parts(self) -> dict[str, Any]:
         model = self._model
         members = [
-            (self._steps(model.fitted[member]), model.calibrations[member])
+            (
+                self._steps(model.fitted[member]),
+                model.calibrations[member],
+                link_kind(member.classifier),
+            )
             for member in self._members
         ]
         features = [
@@ -188,7 +201,7 @@ class _ScriptWriter:
         )
         options = f", weights={list(node.weights)}" if node.weights else ""
         if node.balance:
-            options += f", tilt={(self._model.class_shares**-node.balance).tolist()}"
+            options += f", tilt={(self._model.baseline**-node.balance).tolist()}"
         return f"Vote({node.kind!r}, [{children}\n{indent}]{options})"
 
     def _steps(self, fitted: FittedMember) -> list[str]:

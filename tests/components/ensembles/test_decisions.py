@@ -11,8 +11,9 @@ from sklearn.metrics import balanced_accuracy_score, f1_score
 from sklearn.naive_bayes import GaussianNB
 
 from evogrove import AutoVoter, EnsembleEvolver, InputError
+from evogrove.components.class_goal import ClassGoal
 from evogrove.components.ensembles.monotone import TOLERANCE, worst_reversals
-from evogrove.components.goal import Goal, GoalWarning
+from evogrove.components.goal import GoalWarning
 from evogrove.components.target import Classes
 from tests.samples import Failing, Slow, chance_of_event, customers_xy, rare_events
 
@@ -62,7 +63,7 @@ def test_the_decision_is_exactly_what_its_words_say():
 @given(st.lists(st.sampled_from([0.5, 1, 2, 5, 20]), min_size=3, max_size=5))
 def test_among_many_classes_costs_choose_the_least_expected_cost(costs):
     shares = np.random.default_rng(0).dirichlet(np.ones(len(costs)), 200)
-    goal = Goal.of(Classes(np.arange(len(costs))), "accuracy", costs=dict(enumerate(costs)))
+    goal = ClassGoal.of(Classes(np.arange(len(costs))), "accuracy", costs=dict(enumerate(costs)))
     said = goal.choose(shares, shares.argmax(axis=1), np.ones(200)).apply(shares)
     expected_costs = (shares @ costs)[:, None] - shares * costs
     np.testing.assert_array_equal(said, expected_costs.argmin(axis=1))

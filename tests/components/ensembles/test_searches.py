@@ -12,12 +12,27 @@ from sklearn.metrics import make_scorer, recall_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.utils.estimator_checks import check_estimator
 
-from evogrove import AutoVoter, EnsembleEvolver, InputError, SurrogateExplainer
+from evogrove import (
+    AutoVoter,
+    AutoVoterRegressor,
+    EnsembleEvolver,
+    EnsembleEvolverRegressor,
+    InputError,
+    SurrogateExplainer,
+)
 from evogrove.components.ensembles.members import cache
 from evogrove.components.ensembles.tree import members
 from evogrove.components.errors import SearchFailedError
 from evogrove.components.execution import local
-from tests.samples import QUICK_SPACE, Crashing, Failing, Hanging, customers_xy, slow_space
+from tests.samples import (
+    QUICK_REGRESSORS,
+    QUICK_SPACE,
+    Crashing,
+    Failing,
+    Hanging,
+    customers_xy,
+    slow_space,
+)
 
 X, Y = customers_xy(rows=160)
 X_NEW, Y_NEW = customers_xy(rows=400, seed=1)
@@ -68,6 +83,8 @@ def test_workers_also_start_without_forking(monkeypatch):
         AutoVoter(space=QUICK_SPACE, generations=1, cv=2),
         EnsembleEvolver(space=QUICK_SPACE, preset="thesis", generations=1, population=6, cv=2),
         SurrogateExplainer(generations=1, population=4, max_complexity=3),
+        AutoVoterRegressor(space=QUICK_REGRESSORS[:2], generations=1, cv=2),
+        EnsembleEvolverRegressor(space=QUICK_REGRESSORS[:2], generations=1, population=10, cv=2),
     ],
     ids=lambda estimator: type(estimator).__name__,
 )

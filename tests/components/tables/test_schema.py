@@ -10,6 +10,7 @@ from evogrove.components.tables.labels import clean_labels, encode_labels
 from evogrove.components.tables.leakage import leaking_columns
 from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.splitting import hold_out, make_folds
+from evogrove.components.target import Classes
 from tests.samples import customers_xy
 
 
@@ -87,7 +88,7 @@ def test_labels_are_cleaned_and_measurements_refused():
 def test_only_a_column_that_gives_the_label_away_is_named():
     X, y = customers_xy()
     X["refund"] = np.where(y == "leave", X.age, np.nan)
-    assert leaking_columns(infer_schema(X), X, encode_labels(y.to_numpy())[1]) == ["refund"]
+    assert leaking_columns(infer_schema(X), X, *Classes.of(y.to_numpy())) == ["refund"]
 
 
 def test_splits_respect_rare_classes_groups_and_time():

@@ -5,10 +5,10 @@ import pytest
 from sklearn.metrics import balanced_accuracy_score
 
 from evogrove import TradeoffSearch
+from evogrove.components.class_goal import ClassGoal
 from evogrove.components.ensembles.held_out import Answers, HeldOut
 from evogrove.components.ensembles.learners.catalogue import box_type
 from evogrove.components.ensembles.tree import Member, Step, Vote
-from evogrove.components.goal import Goal
 from evogrove.components.target import Classes
 from evogrove.components.tradeoff.verdict import compare
 from tests.samples import customers_xy
@@ -37,7 +37,7 @@ def test_the_taxonomy():
 
 
 def held_out(y, metric="roc_auc", costs=None):
-    return HeldOut(None, y, None, Goal.of(Classes(np.arange(2)), metric, costs=costs))
+    return HeldOut.of(None, y, None, ClassGoal.of(Classes(np.arange(2)), metric, costs=costs))
 
 
 @pytest.mark.parametrize(

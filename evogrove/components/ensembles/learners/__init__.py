@@ -1,1 +1,1 @@
-"""One module for each family of classifiers, with all that is particular to it."""
+"""One module for each family of classifiers and regressors, with all that is particular to it."""

@@ -1,4 +1,4 @@
-"""What a family of classifiers can tell the searches, the storage and the exports."""
+"""What a family of learners can tell the searches, the storage and the exports."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
+from sklearn.base import is_regressor
 
 from evogrove.components.ensembles.tree import Step
 
@@ -19,9 +20,9 @@ Stages = Iterator[np.ndarray]
 
 
 class Learner:
-    """As it stands, it serves any scikit-learn classifier of which nothing more is known.
+    """As it stands, it serves any scikit-learn estimator of which nothing more is known.
 
-    classes : the import paths of the family's classifiers
+    classes : the import paths of the family's classifiers and regressors
     box : its place in Freitas's taxonomy
     defaults : parameters unless the member says otherwise; iteration caps belong here
     additive : its log-scores are sums, so a probability of 0 is only an underflow
@@ -31,6 +32,7 @@ class Learner:
     size_parameter : members that differ only in this share one fit, by `stages` and `cut`
     rungs : how many halvings of that size are worth comparing
     monotone_parameter : takes a sign for each column, along which its scores are then monotone
+    poisson : the parameters that give a regressor the Poisson loss, if it has one
     stored_types : what its fitted models hold beyond the types that skops trusts
     """
 
@@ -44,6 +46,7 @@ class Learner:
     size_parameter: ClassVar[str] = ""
     rungs = 4
     monotone_parameter: ClassVar[str] = ""
+    poisson: ClassVar[Mapping[str, Any]] = {}
     stored_types: ClassVar[tuple[str, ...]] = ()
 
     def adapt(self, params: Params, X: np.ndarray, category_counts: np.ndarray) -> Params:
@@ -54,7 +57,7 @@ class Learner:
         return bool(self.monotone_parameter)
 
     def monotone_params(self, signs: np.ndarray) -> Params:
-        """`signs` say per column which way the second class's probability may move; 0 is either."""
+        """`signs` say per column which way the last output may move; 0 is either."""
         return {self.monotone_parameter: signs.tolist()} if self.monotone_parameter else {}
 
     def disobedient(self, model: Any, signs: np.ndarray) -> np.ndarray:
@@ -66,7 +69,7 @@ class Learner:
         return int(step.get(self.size_parameter) or 0)
 
     def stages(self, model: Any, X: np.ndarray, sizes: Sequence[int]) -> Stages:
-        """The probabilities at each of the rising `sizes`."""
+        """The probabilities, or the numbers, at each of the rising `sizes`."""
         raise NotImplementedError
 
     def cut(self, model: Any, size: int) -> Any:
@@ -82,7 +85,7 @@ class Learner:
         None leaves it to skops."""
         return None
 
-    def load(self, stem: Path, params: Params) -> Any:
+    def load(self, step: Step, stem: Path, params: Params) -> Any:
         raise NotImplementedError
 
     def requirements(self) -> list[str]:
@@ -93,10 +96,10 @@ class Learner:
         return bool(self.classes)
 
     def to_onnx(self, graph: Graph, model: Any, X: str) -> Any:
-        """Nodes that give the scores of `FittedMember.scores` from the prepared floats `X`."""
+        """Nodes that give its probabilities, or its numbers, from the prepared floats `X`."""
         from skl2onnx import to_onnx
 
         sample = np.zeros((1, model.n_features_in_), np.float32)
-        options = {id(model): {"zipmap": False}}
+        options = None if is_regressor(model) else {id(model): {"zipmap": False}}
         converted = to_onnx(model, sample, options=options, target_opset=graph.opsets)
-        return graph.embed(converted, X, output=1)
+        return graph.embed(converted, X, output=-1)

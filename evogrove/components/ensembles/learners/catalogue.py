@@ -10,7 +10,7 @@ import numpy as np
 from evogrove.components.ensembles.learners.base import BoxType, Learner, Params
 from evogrove.components.ensembles.learners.gaussian import Constant, NaiveBayes, Quadratic
 from evogrove.components.ensembles.learners.histogram import Histogram
-from evogrove.components.ensembles.learners.linear import Linear, LinearSvm, Logistic
+from evogrove.components.ensembles.learners.linear import Linear, LinearSvm, Logistic, Ridge
 from evogrove.components.ensembles.learners.neighbours import Neighbours
 from evogrove.components.ensembles.learners.perceptron import Perceptron
 from evogrove.components.ensembles.learners.svm import Svm
@@ -21,9 +21,11 @@ from evogrove.components.ensembles.tree import Member, Step, Tree, members
 
 _FAMILIES = (
     Bagging, Boosting, Constant, CountingBox, DecisionTree, Forest, Histogram, Linear, LinearSvm,
-    Logistic, ModelTree, NaiveBayes, Neighbours, Perceptron, Quadratic, Svm, XGBoost,
+    Logistic, ModelTree, NaiveBayes, Neighbours, Perceptron, Quadratic, Ridge, Svm, XGBoost,
 )  # fmt: skip
 _BY_CLASS: dict[str, Learner] = {path: kind() for kind in _FAMILIES for path in kind.classes}
+LINK, LINKS = "target", ("plain", "log", "poisson")
+"""The parameter that says on which scale, or by which loss, a regressor is fitted."""
 REVIEWED_TYPES = frozenset(name for kind in _FAMILIES for name in kind.stored_types)
 
 
@@ -34,6 +36,10 @@ def learner_of(step: Step) -> Learner:
 def learner_of_fitted(classifier: Any) -> Learner:
     """Not always its member's: on rows of one class, a constant is fitted instead."""
     return learner_of(Step(import_path(type(classifier))))
+
+
+def link_kind(step: Step) -> str:
+    return str(step.get(LINK, "plain"))
 
 
 def model_size(classifier: Any) -> int:
@@ -71,6 +77,8 @@ def build(step: Step, X: np.ndarray, category_counts: np.ndarray, seed: int) -> 
         return tuple(map(built, value)) if isinstance(value, tuple) else value
 
     params = dict(learner.defaults) | {key: built(value) for key, value in step.params}
+    if params.pop(LINK, None) == "poisson":
+        params |= learner.poisson
     classifier = pkgutil.resolve_name(step.name)(**learner.adapt(params, X, category_counts))
     known = classifier.get_params(deep=False)
     fixed = {"random_state": seed} | ({} if step.name.startswith("sklearn.") else {"n_jobs": 1})

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from sklearn.base import is_regressor
 
 from evogrove.components.ensembles.learners.base import Learner
 from evogrove.components.ensembles.tree import Step
@@ -14,15 +15,16 @@ if TYPE_CHECKING:
 
 
 class Constant(Learner):
-    classes = ("sklearn.dummy.DummyClassifier",)
+    classes = ("sklearn.dummy.DummyClassifier", "sklearn.dummy.DummyRegressor")
     box = "white"
 
     def can_be_monotone(self, step: Step) -> bool:
         return True
 
     def to_onnx(self, graph: Graph, model: Any, X: str) -> Any:
-        zeros = np.zeros((model.n_features_in_, model.n_classes_))
-        return graph.affine(graph.doubles(graph.op("IsNaN", X)), zeros, model.class_prior_)
+        answer = model.constant_[0] if is_regressor(model) else model.class_prior_
+        zeros = np.zeros((model.n_features_in_, len(answer)))
+        return graph.affine(graph.doubles(graph.op("IsNaN", X)), zeros, answer)
 
 
 class NaiveBayes(Learner):

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+from sklearn.base import is_regressor
 
 from evogrove.components.ensembles.learners.base import Learner, Params
 
@@ -24,10 +25,14 @@ Group = tuple[int, bytes]
 
 
 class Histogram(Learner):
-    classes = ("sklearn.ensemble.HistGradientBoostingClassifier",)
+    classes = (
+        "sklearn.ensemble.HistGradientBoostingClassifier",
+        "sklearn.ensemble.HistGradientBoostingRegressor",
+    )
     box = "grey"
     takes_codes = True
     monotone_parameter = "monotonic_cst"
+    poisson: ClassVar = {"loss": "poisson"}
     stored_types = (
         "functools.partial",  # of check_array
         "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
@@ -77,6 +82,8 @@ def _converted(graph: Graph, model: Any, X: str) -> Any:
         **_attributes("nodes", _NODE_FIELDS, nodes),
         **_attributes("target", _TARGET_FIELDS, targets),
     )
+    if is_regressor(model):
+        return graph.op("Exp", margins) if model.loss in ("poisson", "gamma") else margins
     return graph.softmax(graph.doubles(margins), len(base))
 
 

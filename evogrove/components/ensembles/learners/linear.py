@@ -1,4 +1,4 @@
-"""Classifiers whose log-odds or margins are a weighted sum."""
+"""Models whose log-odds, margins or numbers are a weighted sum."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class Linear(Learner):
         return True
 
     def disobedient(self, model: Any, signs: np.ndarray) -> np.ndarray:
-        against: np.ndarray = model.coef_[0] * signs < 0
+        against: np.ndarray = model.coef_.ravel() * signs < 0
         return against
 
     def complexity(self, model: Any) -> int:
@@ -49,3 +49,13 @@ class LinearSvm(Linear):
     classes = ("sklearn.svm.LinearSVC",)
     box = "black"
     defaults: ClassVar = {"max_iter": 300}
+
+
+class Ridge(Linear):
+    classes = tuple(
+        f"sklearn.linear_model.{name}"
+        for name in ("Ridge", "LinearRegression", "Lasso", "ElasticNet", "HuberRegressor")
+    )
+
+    def to_onnx(self, graph: Graph, model: Any, X: str) -> Any:
+        return graph.affine(graph.doubles(X), model.coef_[:, None], model.intercept_)

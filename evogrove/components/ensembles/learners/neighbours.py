@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+from sklearn.base import is_regressor
 
 from evogrove.components.ensembles.learners.base import Learner, Params, Stages
 from evogrove.components.ensembles.tree import Step
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Neighbours(Learner):
-    classes = ("sklearn.neighbors.KNeighborsClassifier",)
+    classes = ("sklearn.neighbors.KNeighborsClassifier", "sklearn.neighbors.KNeighborsRegressor")
     box = "white"
     holds_rows = True
     defaults: ClassVar = {"algorithm": "brute"}
@@ -35,14 +36,14 @@ class Neighbours(Learner):
             weights = np.where(
                 exact.any(axis=1, keepdims=True), exact, 1 / np.where(exact, 1, distances)
             )
-        votes = np.zeros((len(X), len(model.classes_)))
-        rows = np.arange(len(X))
+        answers = _answers(model)
+        votes = np.zeros((len(X), answers.shape[1]))
         counted = 0
         for size in sizes:
             for rank in range(counted, min(size, model.n_neighbors)):
-                votes[rows, model._y[neighbours[:, rank]]] += weights[:, rank]
+                votes += weights[:, [rank]] * answers[neighbours[:, rank]]
             counted = size
-            yield votes / votes.sum(axis=1, keepdims=True)
+            yield votes / weights[:, :size].sum(axis=1, keepdims=True)
 
     def cut(self, model: Any, size: int) -> Any:
         return copy.copy(model).set_params(n_neighbors=min(size, model.n_neighbors))
@@ -56,7 +57,7 @@ class Neighbours(Learner):
     def to_onnx(self, graph: Graph, model: Any, X: str) -> Any:
         reduction = {"euclidean": "ReduceL2", "manhattan": "ReduceL1"}[model.effective_metric_]
         stored = graph.constant(model._fit_X.astype(np.float32))
-        one_hot = graph.constant(np.eye(len(model.classes_), dtype=np.float32)[model._y])
+        answers = graph.constant(_answers(model).astype(np.float32))
 
         def shares(body: Graph, row: str) -> Any:
             distances = body.op(reduction, body.op("Sub", stored, row), [1], keepdims=0)
@@ -66,7 +67,14 @@ class Neighbours(Learner):
                 if model.weights == "distance"
                 else np.ones(model.n_neighbors, np.float32)
             )
-            votes = body.op("MatMul", weights, body.op("Gather", one_hot, found))
-            return body.op("Div", votes, body.op("ReduceSum", votes))
+            votes = body.op("MatMul", weights, body.op("Gather", answers, found))
+            return body.op("Div", votes, body.op("ReduceSum", weights))
 
         return graph.each_row(X, shares)
+
+
+def _answers(model: Any) -> np.ndarray:
+    """For each stored row its number, or its class in one-hot form."""
+    if is_regressor(model):
+        return np.asarray(model._y)[:, None]
+    return np.asarray(model._y[:, None] == np.arange(len(model.classes_)))

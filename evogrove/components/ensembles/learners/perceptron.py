@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from evogrove.components.ensembles.learners.base import Learner, Params
 
-if TYPE_CHECKING:
-    pass
-
 
 class Perceptron(Learner):
-    classes = ("sklearn.neural_network.MLPClassifier",)
+    classes = ("sklearn.neural_network.MLPClassifier", "sklearn.neural_network.MLPRegressor")
     stored_types = ("sklearn.neural_network._stochastic_optimizers.AdamOptimizer",)
 
     def adapt(self, params: Params, X: np.ndarray, category_counts: np.ndarray) -> Params:

@@ -6,6 +6,7 @@ import itertools
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+from sklearn.base import is_regressor
 
 from evogrove.components.ensembles.learners.base import Learner, Params
 
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Svm(Learner):
-    classes = ("sklearn.svm.SVC",)
+    classes = ("sklearn.svm.SVC", "sklearn.svm.SVR")
     defaults: ClassVar = {"max_iter": 50_000}
     holds_rows = True
     max_rows = 12_000
@@ -31,7 +32,6 @@ class Svm(Learner):
         X = graph.doubles(X)
         vectors = model.support_vectors_
         gamma = float(model._gamma)
-        classes = len(model.classes_)
         if model.kernel == "rbf":
             exponent = graph.affine(X, 2 * gamma * vectors.T, -gamma * (vectors**2).sum(axis=1))
             kernel = graph.op(
@@ -48,6 +48,9 @@ class Svm(Learner):
             kernel = graph.op("MatMul", X, vectors.T)
         else:
             raise NotImplementedError(f"the {model.kernel} kernel has no converter")
+        if is_regressor(model):
+            return graph.affine(kernel, model.dual_coef_.T, model.intercept_)
+        classes = len(model.classes_)
         pairs = list(itertools.combinations(range(classes), 2))
         owner = np.repeat(np.arange(classes), model.n_support_)
         duals = [

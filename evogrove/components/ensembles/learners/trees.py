@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.base import is_regressor
 
 from evogrove.components.ensembles.learners.base import Learner, Params, Stages
 from evogrove.components.ensembles.tree import Step
 
-if TYPE_CHECKING:
-    pass
-
 _ROWS_PER_LEAF_ROW = 15_000
 
 
+def _both(*names: str) -> tuple[str, ...]:
+    return tuple(f"sklearn.{name}{kind}" for name in names for kind in ("Classifier", "Regressor"))
+
+
 class DecisionTree(Learner):
-    classes = ("sklearn.tree.DecisionTreeClassifier",)
+    classes = _both("tree.DecisionTree")
     box = "white"
     monotone_parameter = "monotonic_cst"
     stored_types = ("sklearn.tree._tree.Tree",)
@@ -28,7 +30,7 @@ class DecisionTree(Learner):
 
 
 class Bagging(Learner):
-    classes: ClassVar[tuple[str, ...]] = ("sklearn.ensemble.BaggingClassifier",)
+    classes: ClassVar[tuple[str, ...]] = _both("ensemble.Bagging")
     box = "grey"
 
     def cut(self, model: Any, size: int) -> Any:
@@ -47,7 +49,7 @@ class Bagging(Learner):
 
 
 class Forest(Bagging):
-    classes = ("sklearn.ensemble.RandomForestClassifier", "sklearn.ensemble.ExtraTreesClassifier")
+    classes = _both("ensemble.RandomForest", "ensemble.ExtraTrees")
     max_rows = 100_000
     size_parameter = "n_estimators"
     rungs = 1
@@ -60,15 +62,15 @@ class Forest(Bagging):
         return params
 
     def stages(self, model: Any, X: np.ndarray, sizes: Sequence[int]) -> Stages:
-        total = np.zeros((len(X), model.n_classes_))
+        total, method = np.zeros(1), "predict" if is_regressor(model) else "predict_proba"
         for count, tree in enumerate(model.estimators_, start=1):
-            total += tree.predict_proba(X, check_input=False)
+            total = total + getattr(tree, method)(X, check_input=False)
             if count in sizes:
                 yield total / count
 
 
 class Boosting(Bagging):
-    classes = ("sklearn.ensemble.AdaBoostClassifier", "sklearn.ensemble.GradientBoostingClassifier")
+    classes = _both("ensemble.AdaBoost", "ensemble.GradientBoosting")
     size_parameter = "n_estimators"
 
     def shared_size(self, step: Step) -> int:
@@ -76,7 +78,8 @@ class Boosting(Bagging):
 
     def stages(self, model: Any, X: np.ndarray, sizes: Sequence[int]) -> Stages:
         count, probabilities = 0, np.empty(0)
-        for count, probabilities in enumerate(model.staged_predict_proba(X), start=1):
+        staged = model.staged_predict if is_regressor(model) else model.staged_predict_proba
+        for count, probabilities in enumerate(staged(X), start=1):
             if count in sizes:
                 yield probabilities
         # AdaBoost stops early once it fits perfectly.

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import copy
+import pkgutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+from sklearn.base import is_regressor
 
 from evogrove.components.ensembles.learners.base import Learner, Params, Stages
 from evogrove.components.ensembles.tree import Step
@@ -17,10 +19,11 @@ if TYPE_CHECKING:
 
 
 class XGBoost(Learner):
-    classes = ("xgboost.XGBClassifier",)
+    classes = ("xgboost.XGBClassifier", "xgboost.XGBRegressor")
     box = "grey"
     defaults: ClassVar = {"verbosity": 0}
     size_parameter = "n_estimators"
+    poisson: ClassVar = {"objective": "count:poisson"}
 
     def can_be_monotone(self, step: Step) -> bool:
         return _adds_trees(step)
@@ -32,7 +35,8 @@ class XGBoost(Learner):
         return super().shared_size(step) if _adds_trees(step) else 0
 
     def stages(self, model: Any, X: np.ndarray, sizes: Sequence[int]) -> Stages:
-        return (model.predict_proba(X, iteration_range=(0, size)) for size in sizes)
+        predict = model.predict if is_regressor(model) else model.predict_proba
+        return (predict(X, iteration_range=(0, size)) for size in sizes)
 
     def cut(self, model: Any, size: int) -> Any:
         smaller = copy.copy(model)
@@ -53,10 +57,8 @@ class XGBoost(Learner):
             if isinstance(value, str | int | float) and value == value
         }
 
-    def load(self, stem: Path, params: Params) -> Any:
-        import xgboost
-
-        model = xgboost.XGBClassifier(**params)
+    def load(self, step: Step, stem: Path, params: Params) -> Any:
+        model = pkgutil.resolve_name(step.name)(**params)
         model.load_model(stem.with_suffix(".ubj"))
         return model
 
@@ -82,7 +84,7 @@ class XGBoost(Learner):
                 model, initial_types=[("X", FloatTensorType([None, model.n_features_in_]))]
             ),
             X,
-            output=1,
+            output=-1,
         )
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from evogrove.components.budget import Budget
-from evogrove.components.ensembles.calibration import Calibration, fit_calibration
+from evogrove.components.ensembles.calibration import Calibration, Line, fit_calibration
 from evogrove.components.ensembles.learners.catalogue import shared_fit
 from evogrove.components.ensembles.members.fitter import Failures, Fitter, Race
 from evogrove.components.ensembles.members.fitting import (
@@ -33,7 +33,9 @@ class OutOfFold(Prediction):
         self.fit_seconds, self.size = fit_seconds, size
 
     @cached_property
-    def calibration(self) -> Calibration:  # type: ignore[override]
+    def calibration(self) -> Calibration | Line:  # type: ignore[override]
+        if self._rows.target.labels is None:
+            return Line()
         return fit_calibration(self.scores, self._rows.y, self._rows.loss_weights)
 
     @cached_property
@@ -103,9 +105,10 @@ class MemberCache(Mapping[Member, OutOfFold]):
     def strongest(self, count: int) -> list[Member]:
         return sorted(self, key=lambda member: self[member].loss)[:count]
 
-    def by_hits(self) -> list[Member]:
-        """Fewest right labels first: a ranking that needs no calibration."""
-        return sorted(self, key=lambda m: np.count_nonzero(self[m].labels == self.rows.y))
+    def by_errors(self) -> list[Member]:
+        """Most first: a ranking that needs no calibration."""
+        target, y = self.rows.target, self.rows.y
+        return sorted(self, key=lambda member: -target.errors(y, self[member].labels).sum())
 
     @property
     def capacity(self) -> int:
@@ -120,7 +123,7 @@ class MemberCache(Mapping[Member, OutOfFold]):
     def trim(self, keep: Collection[Member]) -> None:
         """Forget the weakest members that the memory cap has no room for."""
         if (excess := len(self) - self.capacity) > 0:
-            self.forget([member for member in self.by_hits() if member not in keep][:excess])
+            self.forget([member for member in self.by_errors() if member not in keep][:excess])
 
     def _add(self, group: FitGroup, results: list[FoldScores]) -> None:
         seconds = float(np.mean([result.fit_seconds for result in results]))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from cachetools import LRUCache
 from sklearn import config_context
-from sklearn.dummy import DummyClassifier
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.utils.validation import has_fit_parameter
 
 from evogrove.components.ensembles.learners.catalogue import (
@@ -17,19 +17,21 @@ from evogrove.components.ensembles.learners.catalogue import (
     build,
     learner_of,
     learner_of_fitted,
+    link_kind,
     model_size,
     shared_fit,
 )
+from evogrove.components.ensembles.members.fitted import FittedMember, SeenClasses
+from evogrove.components.ensembles.members.link import Link
 from evogrove.components.ensembles.members.preparation import Preparation, fit_preparation
 from evogrove.components.ensembles.members.processors import (
     rank_columns,
     shared_part,
     with_processor,
 )
-from evogrove.components.ensembles.model import FittedMember
 from evogrove.components.ensembles.tree import Member
 from evogrove.components.tables.splitting import Fold, stratified_sample
-from evogrove.components.target import Classes
+from evogrove.components.target import Standardised, Target
 
 _PREPARED_BYTES = 128 * 2**20
 
@@ -40,9 +42,11 @@ def _prepared_store() -> LRUCache[Any, Any]:
 
 @dataclass(frozen=True, eq=False)
 class ValidationRows:
-    """`weights` weigh the metric, and `loss_weights` the loss and the calibrations."""
+    """`weights` weigh the metric, and `loss_weights` the loss and the calibrations.
+    `positions` are among the training rows."""
 
-    target: Classes
+    target: Target
+    positions: np.ndarray
     y: np.ndarray
     weights: np.ndarray | None
     loss_weights: np.ndarray
@@ -62,7 +66,7 @@ class TrainingData:
 
     X: np.ndarray
     y: np.ndarray
-    target: Classes
+    target: Target
     category_counts: np.ndarray
     folds: list[Fold]
     seed: int
@@ -81,13 +85,21 @@ class TrainingData:
         vars(self).update(state, _prepared=_prepared_store())
 
     @property
-    def class_shares(self) -> np.ndarray:
+    def baseline(self) -> np.ndarray:
         return self.target.baseline(self.y, self.loss_weights)
+
+    @property
+    def skew(self) -> float:
+        """Of a target that has a logarithm; minus infinity for classes and negative numbers."""
+        if not isinstance(self.target, Standardised) or not self.target.never_negative:
+            return -np.inf
+        return float(np.mean((self.y - self.y.mean()) ** 3))
 
     def validation_rows(self, folds: Iterable[int]) -> ValidationRows:
         rows = np.concatenate([self.folds[fold][1] for fold in folds])
         return ValidationRows(
             self.target,
+            rows,
             self.y[rows],
             None if self.weights is None else self.weights[rows],
             np.ones(len(rows)) if self.loss_weights is None else self.loss_weights[rows],
@@ -100,29 +112,34 @@ class TrainingData:
             rows = rows[
                 stratified_sample(self.target.strata(self.y[rows]), learner.max_rows, self.seed)
             ]
-        seen, y = np.unique(self.y[rows], return_inverse=True)
+        coding, constant = self._coding(member, self.y[rows])
+        y = coding.encode(self.y[rows])
         preparation, X = self._prepare(member, rows, (rows_name, len(rows)))
         counts = self.category_counts
         if learner.takes_codes:
             counts = counts[preparation.kept] if preparation.kept.size else counts
         seed = zlib.crc32(repr(shared_fit(member)[0]).encode(), self.seed) % 2**31
-        classifier = (
-            build(member.classifier, X, counts, seed) if len(seen) > 1 else DummyClassifier()
-        )
+        classifier = build(member.classifier, X, counts, seed) if np.ptp(y) else constant
         weights = None if self.fit_weights is None else self.fit_weights[rows]
-        if self.signs is None or len(seen) < 2:
+        if self.signs is None or classifier is constant:
             _fit(classifier, X, y, weights)
         else:
             signs = preparation.signs(self.signs, learner.takes_codes)
             _fit(classifier.set_params(**learner.monotone_params(signs)), X, y, weights)
             while (wrong := learner.disobedient(classifier, signs)).any():
                 if wrong.all():
-                    classifier = _fit(DummyClassifier(), X, y, weights)
+                    classifier = _fit(constant, X, y, weights)
                     break
                 kept = np.flatnonzero(~wrong)
                 preparation, X, signs = preparation.keeping(kept), X[:, kept], signs[kept]
                 _fit(classifier, X, y, weights)
-        return FittedMember(preparation, learner.takes_codes, classifier, seen, self.target.width)
+        return FittedMember(preparation, learner.takes_codes, classifier, coding)
+
+    def _coding(self, member: Member, y: np.ndarray) -> tuple[SeenClasses | Link, Any]:
+        """Also the unfitted model that gives every row the same answer."""
+        if not isinstance(self.target, Standardised):
+            return SeenClasses(np.unique(y), self.target.width), DummyClassifier()
+        return Link.of(link_kind(member.classifier), y, self.target.least), DummyRegressor()
 
     def _prepare(
         self, member: Member, rows: np.ndarray, rows_name: object
@@ -187,7 +204,7 @@ def group_by_fit(members: Iterable[Member]) -> list[FitGroup]:
 
 
 class FoldScores(NamedTuple):
-    """`scores` has shape (members, validation rows, classes); `size` is the largest's."""
+    """`scores` has shape (members, validation rows, width); `size` is the largest's."""
 
     scores: np.ndarray
     fit_seconds: float
@@ -208,7 +225,7 @@ class FoldFit(NamedTuple):
             learner = learner_of_fitted(fitted.classifier)
             if self.group.sizes[0] and learner.size_parameter:
                 stages = learner.stages(fitted.classifier, prepared, self.group.sizes)
-                scores = list(map(fitted.over_all_classes, stages))
+                scores = list(map(fitted.coding.decode, stages))
             else:
                 scores = [fitted.scores(prepared)] * len(self.group.sizes)
         return FoldScores(

@@ -5,11 +5,22 @@ from dataclasses import replace
 
 import numpy as np
 from sklearn.decomposition import PCA
-from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
-from sklearn.feature_selection import chi2, f_classif, mutual_info_classif
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+from sklearn.feature_selection import (
+    chi2,
+    f_classif,
+    f_regression,
+    mutual_info_classif,
+    mutual_info_regression,
+)
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from evogrove.components.ensembles.members.preparation import Preparation
 from evogrove.components.ensembles.tree import Step
@@ -44,7 +55,24 @@ _SCORERS: dict[str, _Scorer] = {
         .coef_
     ).sum(axis=0),
 }
-PROCESSORS = ("pca", *_SCORERS)
+_SCORERS_OF_NUMBERS: dict[str, _Scorer] = {
+    "anova": lambda X, y, C, seed: f_regression(X, y)[0],
+    "mutual_info": lambda X, y, C, seed: mutual_info_regression(X, y, random_state=seed),
+    "decision_tree": lambda X, y, C, seed: (
+        DecisionTreeRegressor(random_state=seed).fit(X, y).feature_importances_
+    ),
+    "extra_trees": lambda X, y, C, seed: (
+        ExtraTreesRegressor(40, max_features=0.3, min_samples_leaf=3, random_state=seed)
+        .fit(X, y)
+        .feature_importances_
+    ),
+    "random_forest": lambda X, y, C, seed: (
+        RandomForestRegressor(30, max_features="sqrt", random_state=seed)
+        .fit(X, y)
+        .feature_importances_
+    ),
+}
+PROCESSORS, PROCESSORS_OF_NUMBERS = ("pca", *_SCORERS), ("pca", *_SCORERS_OF_NUMBERS)
 PROCESSOR_PARAMETERS = (*_CUTS, "C")
 
 
@@ -60,7 +88,8 @@ def rank_columns(processor: Step, X: np.ndarray, y: np.ndarray, seed: int) -> np
     if processor.name == "pca":
         pca = PCA(min(*X.shape, _MAX_COMPONENTS), random_state=seed).fit(X)
         return np.vstack([pca.mean_, pca.components_], dtype=float)
-    return np.nan_to_num(_SCORERS[processor.name](X, y, processor.get("C", 1.0), seed), posinf=1e30)
+    scorer = (_SCORERS_OF_NUMBERS if y.dtype.kind == "f" else _SCORERS)[processor.name]
+    return np.nan_to_num(scorer(X, y, processor.get("C", 1.0), seed), posinf=1e30)
 
 
 def with_processor(preparation: Preparation, processor: Step, ranking: np.ndarray) -> Preparation:

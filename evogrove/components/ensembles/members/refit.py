@@ -9,13 +9,14 @@ import pandas as pd
 from evogrove.components.budget import Budget
 from evogrove.components.ensembles.learners.catalogue import learner_of
 from evogrove.components.ensembles.members.cache import MemberCache
+from evogrove.components.ensembles.members.fitted import FittedMember
 from evogrove.components.ensembles.members.fitting import (
     FinalFit,
     FitGroup,
     TrainingData,
     group_by_fit,
 )
-from evogrove.components.ensembles.model import Ensemble, FittedMember
+from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.monotone import feature_signs
 from evogrove.components.ensembles.tree import Member, Tree, influence, members, without
 from evogrove.components.errors import InputError, SearchFailedError

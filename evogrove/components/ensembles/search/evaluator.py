@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from evogrove.components.decision import Decision
+from evogrove.components.decision import AsPredicted, Decision
 from evogrove.components.ensembles.members.cache import MemberCache
 from evogrove.components.ensembles.tree import Tree, leaves, without
 from evogrove.components.ensembles.voting import Ballot
@@ -17,8 +17,8 @@ class Evaluator:
 
     def __init__(self, cache: MemberCache, goal: Goal, calibrates: bool) -> None:
         self.cache, self.goal, self.calibrates = cache, goal, calibrates
-        self.rows, self.ballot = cache.rows, Ballot(cache, cache.data.class_shares)
-        self.metric = goal.cost.as_share(self.rows.y) if goal.cost else goal.metric
+        self.rows, self.ballot = cache.rows, Ballot.of(cache, cache.data.baseline)
+        self.metric = goal.without_unit(self.rows.y, self.rows.weights)
         self.scores: dict[Tree, float] = {}
 
     def on(self, folds: Sequence[int] = ()) -> "Evaluator":
@@ -26,7 +26,7 @@ class Evaluator:
         return Evaluator(self.cache.sibling(folds), self.goal, self.calibrates)
 
     @cached_property
-    def decision(self) -> Decision:
+    def decision(self) -> Decision | AsPredicted:
         """Chosen once, for the strongest of the first members, so that scores stay comparable."""
         if not self.calibrates:
             return self.goal.given
@@ -47,7 +47,7 @@ class Evaluator:
         return self.ballot.opinion(tree) if self.calibrates else self.ballot.probabilities(tree)
 
     def score(self, tree: Tree) -> float:
-        """The metric, or the share of the costs avoided, over all folds' predictions together."""
+        """The goal's judge without its unit, over all folds' predictions together."""
         if (score := self.scores.get(tree)) is None:
             if self.needs_shares:
                 score = self.score_probabilities(self.probabilities(tree))
@@ -55,6 +55,12 @@ class Evaluator:
                 score = self.metric(self.rows.y, self.ballot.labels(tree), None, self.rows.weights)
             self.scores[tree] = score
         return score
+
+    def shown_score(self, outputs: np.ndarray, decision: Decision | AsPredicted) -> float:
+        """The metric as users read it: in its unit, and an error as a positive number."""
+        metric, rows, said = self.goal.metric, self.rows, decision.apply(outputs)
+        y, said = (rows.target.for_metrics(values) for values in (rows.y, said))
+        return metric.shown(metric(y, said, outputs, rows.weights))
 
     def score_probabilities(self, probabilities: np.ndarray) -> float:
         labels = None if self.metric.needs_probabilities else self.decision.apply(probabilities)

@@ -1,15 +1,19 @@
-"""From a search's best tree to a model: refit it, calibrate it and choose its decision."""
+"""From a search's best tree to a model: refit it, then fit the stages that follow the vote."""
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from evogrove.components.budget import Budget
-from evogrove.components.ensembles.calibration import fit_final_calibration
+from evogrove.components.ensembles.calibration import best_line, fit_final_calibration, fit_line
+from evogrove.components.ensembles.intervals import clues_to_misses, fit_intervals
 from evogrove.components.ensembles.learners.catalogue import learner_of
+from evogrove.components.ensembles.members.link import Link
 from evogrove.components.ensembles.members.refit import refit
-from evogrove.components.ensembles.model import Ensemble
+from evogrove.components.ensembles.model import ClassEnsemble, Ensemble, NumberEnsemble
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.tree import Member, Tree, Vote
+from evogrove.components.goal import NumberGoal
 from evogrove.components.reasons.background import made_up_rows
 from evogrove.components.tables.schema import Schema
 
@@ -21,36 +25,59 @@ def finish(
     schema: Schema,
     monotone: Mapping[str, str] | None = None,
 ) -> Ensemble:
-    cache, goal, rows = evaluator.cache, evaluator.goal, evaluator.rows
-    data = cache.data
+    cache, goal, data = evaluator.cache, evaluator.goal, evaluator.cache.data
     tree, fitted, training_rows = refit(tree, cache, budget)
-    calibration, decision = None, goal.given
-    if evaluator.calibrates:
-        shares = evaluator.ballot.probabilities(tree)
-        additive = isinstance(tree, Member) and learner_of(tree.classifier).additive
-        calibration = fit_final_calibration(
-            shares, rows.y, rows.loss_weights, isinstance(tree, Vote), additive
-        )
-        decision = goal.choose(calibration.apply(shares), rows.y, rows.loss_weights)
-    model = Ensemble(
-        schema=schema,
-        target=data.target,
-        class_shares=data.class_shares,
-        tree=tree,
-        fitted=fitted,
-        calibrations={member: cache[member].calibration for member in fitted},
-        training_rows=training_rows,
-        calibration=calibration,
-        decision=decision,
-        monotone=dict(monotone or {}),
-        class_weights=data.class_weights,
+    stages: dict[str, Any] = {
+        "schema": schema,
+        "target": data.target,
+        "baseline": data.baseline,
+        "tree": tree,
+        "fitted": fitted,
+        "calibrations": {member: cache[member].calibration for member in fitted},
+        "training_rows": training_rows,
+        "monotone": dict(monotone or {}),
+        "class_weights": data.class_weights,
+    }
+    model = (
+        NumberEnsemble(**stages, **_line_and_intervals(tree, evaluator, goal))
+        if isinstance(goal, NumberGoal)
+        else ClassEnsemble(**stages, **_calibration_and_decision(tree, evaluator))
     )
-    typical = made_up_rows(schema, data.X, lambda t: model.predict_proba(t) - model.class_shares)
+    typical = made_up_rows(schema, data.X, lambda rows: model.outputs(rows) - model.baseline)
     return replace(model, background=typical)
 
 
 def validation_score(model: Ensemble, evaluator: Evaluator) -> float:
     """The metric on the out-of-fold predictions, through all of the model's stages."""
-    probabilities = model.calibrated(evaluator.ballot.probabilities(model.tree))
-    rows, labels = evaluator.rows, model.decision.apply(probabilities)
-    return evaluator.goal.metric(rows.y, labels, probabilities, rows.weights)
+    outputs = model.calibrated(evaluator.ballot.probabilities(model.tree))
+    return evaluator.shown_score(outputs, model.decision)
+
+
+def _calibration_and_decision(tree: Tree, evaluator: Evaluator) -> dict[str, Any]:
+    goal, rows = evaluator.goal, evaluator.rows
+    if not evaluator.calibrates:
+        return {"decision": goal.given}
+    shares = evaluator.ballot.probabilities(tree)
+    additive = isinstance(tree, Member) and learner_of(tree.classifier).additive
+    calibration = fit_final_calibration(
+        shares, rows.y, rows.loss_weights, isinstance(tree, Vote), additive
+    )
+    decision = goal.choose(calibration.apply(shares), rows.y, rows.loss_weights)
+    return {"calibration": calibration, "decision": decision}
+
+
+def _line_and_intervals(tree: Tree, evaluator: Evaluator, goal: NumberGoal) -> dict[str, Any]:
+    data, rows, ballot = evaluator.cache.data, evaluator.rows, evaluator.ballot
+    said, line = ballot.probabilities(tree).astype(float), None
+    if evaluator.calibrates:
+        least = goal.target.least
+        floor = None if least is None else Link.of("plain", data.y, least).low
+        if goal.served_by_the_loss:
+            line = fit_line(said[:, 0], rows.y, rows.loss_weights, floor)
+        else:
+            line = best_line(lambda one: evaluator.score_probabilities(one.apply(said)), floor)
+        said = line.apply(said)
+    clues = clues_to_misses(data.X[rows.positions], said[:, 0], ballot, tree)
+    misses = goal.target.distances(rows.y, said[:, 0])
+    intervals = fit_intervals(clues, misses, rows.loss_weights, goal.coverage, data.seed)
+    return {"calibration": line, "intervals": intervals}

@@ -17,14 +17,13 @@ def leaderboard(model: Ensemble, evaluator: Evaluator) -> pd.DataFrame:
 
     All are scored with the winner's decision.
     """
-    winner, rows = model.tree, evaluator.rows
+    winner, shown = model.tree, evaluator.goal.metric.shown
 
     @cache
     def score(tree: Tree) -> float:
         if tree == winner:
             return validation_score(model, evaluator)
-        shares = evaluator.probabilities(tree)
-        return evaluator.goal.metric(rows.y, model.decision.apply(shares), shares, rows.weights)
+        return evaluator.shown_score(evaluator.probabilities(tree), model.decision)
 
     entries, shares = evaluator.cache, influence(winner)
     votes: list[Tree] = sorted(
@@ -38,7 +37,7 @@ def leaderboard(model: Ensemble, evaluator: Evaluator) -> pd.DataFrame:
     )
     votes = list({frozenset(members(vote)): vote for vote in [*votes[:200][::-1], winner]}.values())
     votes.sort(key=evaluator.score, reverse=True)
-    strong = entries.by_hits()[::-1]
+    strong = entries.by_errors()[::-1]
     others: list[Tree] = [*votes[:_VOTES], *shares, *strong[:_MEMBERS]]
     of_winner: dict[Tree, float] = dict([*shares.items(), (winner, 1.0)])
     return pd.DataFrame(
@@ -50,7 +49,7 @@ def leaderboard(model: Ensemble, evaluator: Evaluator) -> pd.DataFrame:
             "fit_seconds": None if isinstance(tree, Vote) else entries[tree].fit_seconds,
             "winner": tree == winner,
         }
-        for tree in dict.fromkeys([winner, *sorted(others, key=score, reverse=True)])
+        for tree in dict.fromkeys([winner, *sorted(others, key=lambda t: -shown(score(t)))])
     )
 
 

@@ -15,7 +15,7 @@ from evogrove.components.ensembles.search.strategy import Strategy
 from evogrove.components.ensembles.search.thesis_evolution import ThesisEvolution
 from evogrove.components.ensembles.spaces.space import Space
 from evogrove.components.ensembles.tree import VoteKind
-from evogrove.components.metrics import Metric
+from evogrove.components.metrics import Score
 from evogrove.components.tables.splitting import Fold, make_folds, stratified_sample
 
 _LARGE_CELLS = 50_000
@@ -24,14 +24,15 @@ _SAMPLE_SHARE = 0.2
 
 @dataclass(frozen=True)
 class Preset(ABC):
-    """The fields are the user's settings. `limits` hold if the user gives none."""
+    """The fields are the user's settings. `limits` hold if the user gives none, and a
+    `space_file` takes the place of the task's own space."""
 
     voting: str
     population: int | None
     proposer: str | None = None
     diverse: bool = False
 
-    space_file: ClassVar[str] = "default.yaml"
+    space_file: ClassVar[str | None] = None
     limits: ClassVar[dict[str, int]] = {"seconds": 60}
 
     @property
@@ -42,7 +43,7 @@ class Preset(ABC):
     def folds(self, cv: Any, y: np.ndarray, groups: Any, features: int, seed: int) -> list[Fold]:
         return affordable_folds(cv, y, groups, features, seed)
 
-    def vote_kind(self, metric: Metric) -> VoteKind:
+    def vote_kind(self, metric: Score) -> VoteKind:
         return "hard" if self.voting == "hard" else "soft"
 
     @abstractmethod
@@ -75,7 +76,7 @@ class _Thesis(Preset):
     def folds(self, cv: Any, y: np.ndarray, groups: Any, features: int, seed: int) -> list[Fold]:
         return make_folds(self.fold_count if cv is None else cv, y, groups, seed)
 
-    def vote_kind(self, metric: Metric) -> VoteKind:
+    def vote_kind(self, metric: Score) -> VoteKind:
         on_labels = self.voting == "auto" and not metric.needs_probabilities
         return "hard" if on_labels else super().vote_kind(metric)
 

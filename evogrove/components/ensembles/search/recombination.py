@@ -16,6 +16,7 @@ _RIDGE = 0.5
 _NODE_PRICE = 4e-4
 _METRIC_WEIGHT = 0.1
 _TOURNAMENT = 3
+_POOL_BY_METRIC = 10
 
 
 class Recombiner:
@@ -58,14 +59,19 @@ class Recombiner:
 
     def fitness(self, tree: Tree) -> float:
         """A hard vote's is its score. A soft vote's is mostly its Brier score, which is far less
-        noisy than a metric on labels, and it pays for leaning on few members. All pay for size."""
+        noisy than a metric on labels, and it pays for leaning on few members. All pay for size.
+
+        A regression's metric takes over if it asks for something else than the mean.
+        """
         if (fitness := self._fitness.get(tree)) is None:
             evaluator = self._evaluator
             if isinstance(tree, Vote) and tree.kind == "soft":
                 average = evaluator.ballot.probabilities(tree)
                 score = evaluator.scores[tree] = evaluator.score_probabilities(average)
                 concentration = sum(share**2 for share in influence(tree).values())
-                smooth = 1 - evaluator.rows.loss(average) - self._ridge * concentration
+                steady = evaluator.goal.served_by_the_loss
+                smooth = 1 - evaluator.rows.loss(average) if steady else score
+                smooth -= self._ridge * concentration
                 fitness = (1 - _METRIC_WEIGHT) * smooth + _METRIC_WEIGHT * score
             else:
                 fitness = evaluator.score(tree)
@@ -76,6 +82,8 @@ class Recombiner:
         """Scale the penalties to the data's noise, once, so that fitnesses stay comparable."""
         cache = self._evaluator.cache
         loss, root_rows = cache[best].loss, len(cache.rows.y) ** 0.5
+        if not self._evaluator.goal.served_by_the_loss:
+            loss = float(np.clip(1 - self._evaluator.score(best), 0, 1)) / 2
         self._ridge, self._node_price = _RIDGE * loss / root_rows, _NODE_PRICE * loss + 1e-7
 
     def _select(self, trees: list[Tree]) -> None:
@@ -83,7 +91,11 @@ class Recombiner:
         self._population = tools.selBest(ranked, max(self._size, 1))
 
     def _soft_seeds(self, pool: list[Member]) -> list[Tree]:
-        counts = self._greedy_counts(pool)
+        if self._evaluator.goal.served_by_the_loss:
+            counts = self._greedy_counts(pool)
+        else:
+            pool = sorted(pool, key=self._evaluator.score, reverse=True)[:_POOL_BY_METRIC]
+            counts = self._greedy_counts_by_metric(pool)
         order = [position for position in np.argsort(-counts, kind="stable") if counts[position]]
         return [
             Vote("soft", tuple(pool[position] for position in kept), tuple(counts[kept].tolist()))
@@ -103,6 +115,15 @@ class Recombiner:
         counts = np.zeros(len(pool), dtype=int)
         for _ in range(_GREEDY_STEPS):
             counts[np.argmin(2 * gram @ counts + gram.diagonal())] += 1
+        return counts
+
+    def _greedy_counts_by_metric(self, pool: list[Member]) -> np.ndarray:
+        evaluator, counts = self._evaluator, np.zeros(len(pool), dtype=int)
+        opinions = np.array([evaluator.probabilities(member) for member in pool])
+        for step in range(1, _GREEDY_STEPS // 2 + 1):
+            blends = (np.tensordot(counts, opinions, 1) + opinions) / step
+            scores = np.array(list(map(evaluator.score_probabilities, blends)))
+            counts[np.argmax(scores - self._ridge * 2 * counts / step**2)] += 1
         return counts
 
     def _hard_seeds(self, pool: list[Member]) -> list[Tree]:

@@ -20,6 +20,8 @@ ARITIES = (3, 5)
 _VOTE_RATE = 0.3
 _DIVERSITY_POINTS = 30
 
+Distances = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
 
 class Point(NamedTuple):
     path: tuple[int, ...]
@@ -101,11 +103,13 @@ def mutate(
     return replaced(tree, point, dimension.sample(rng)) if dimension else tree
 
 
-def failure_diversity(first: np.ndarray, second: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Pairwise failure crediting (equation 3.2) between two stacks of label arrays."""
-    failures = (first != y).sum(axis=1)[:, None] + (second != y).sum(axis=1)
-    differences = np.array([(labels != second).sum(axis=1) for labels in first])
-    return np.where(failures > 0, differences / np.maximum(failures, 1), 1.0)
+def failure_diversity(
+    first: np.ndarray, second: np.ndarray, y: np.ndarray, distances: Distances = np.not_equal
+) -> np.ndarray:
+    """Pairwise failure crediting (equation 3.2) between two stacks of answers."""
+    failures = distances(y, first).sum(axis=1)[:, None] + distances(y, second).sum(axis=1)
+    differences = np.array([distances(labels, second).sum(axis=1) for labels in first])
+    return np.where(failures > 0, differences / np.where(failures, failures, 1), 1.0)
 
 
 def _diverse_pair(
@@ -123,7 +127,9 @@ def _diverse_pair(
         first, second = (
             np.array([evaluator.ballot.labels(point.value) for point in found]) for found in known
         )
-        if (credit := failure_diversity(first, second, evaluator.rows.y).ravel()).any():
+        rows = evaluator.rows
+        credit = failure_diversity(first, second, rows.y, rows.target.distances).ravel()
+        if credit.any():
             [pair] = rng.choices(range(len(credit)), credit.tolist())
             return ours[pair // len(theirs)], theirs[pair % len(theirs)]
     return rng.choice(ours), rng.choice(theirs)

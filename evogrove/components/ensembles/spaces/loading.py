@@ -9,16 +9,23 @@ from typing import Any
 
 import numpy as np
 import yaml
-from sklearn.base import is_classifier
+from sklearn.base import is_classifier, is_regressor
 
 from evogrove.components.ensembles.learners.catalogue import (
+    LINK,
+    LINKS,
     build,
     changed_params,
     import_path,
     learner_of,
+    link_kind,
 )
 from evogrove.components.ensembles.members.preparation import IMPUTERS, ONE_HOT_CATEGORIES, SCALERS
-from evogrove.components.ensembles.members.processors import PROCESSOR_PARAMETERS, PROCESSORS
+from evogrove.components.ensembles.members.processors import (
+    PROCESSOR_PARAMETERS,
+    PROCESSORS,
+    PROCESSORS_OF_NUMBERS,
+)
 from evogrove.components.ensembles.spaces.dimensions import Choice, Dimension, Range
 from evogrove.components.ensembles.spaces.space import PROCESSOR, SCALER, Family, Space
 from evogrove.components.ensembles.tree import Member, Step
@@ -28,18 +35,29 @@ BUILT_IN = Path(__file__).parent
 _SPACE_KEYS = ("classifiers", "impute", "scalers", "processors", "processor_rate", "portfolio")
 _FAMILY_KEYS = ("class", "params", "scalers", "share", "when")
 _START_KEYS = ("classifier", "params", "scaler", "processor", "when")
+_SYNONYMS = {"regressors": "classifiers", "regressor": "classifier"}
+_SKEWED = 0.5
+
+Shape = Mapping[str, float]
 
 
-def data_shape(rows: int, category_counts: np.ndarray, classes: int) -> dict[str, int]:
-    """What a `when` rule can ask about. Columns are counted after one-hot coding."""
+def data_shape(
+    rows: int, category_counts: np.ndarray, classes: int, skew: float = -np.inf
+) -> Shape:
+    """What a `when` rule can ask about. Columns are counted after one-hot coding, and a
+    numeric target has 1 for its classes."""
     columns = int(np.clip(category_counts, 1, ONE_HOT_CATEGORIES).sum())
-    return {"rows": rows, "columns": columns, "cells": rows * columns, "classes": classes}
+    return {
+        "rows": rows,
+        "columns": columns,
+        "cells": rows * columns,
+        "classes": classes,
+        "skew": skew,
+    }
 
 
-def load_space(
-    source: Any, shape: Mapping[str, int], onnx: bool = False, monotone: bool = False
-) -> Space:
-    """`source` is a YAML file, a mapping of the same form, or a list of classifiers.
+def load_space(source: Any, shape: Shape, onnx: bool = False, monotone: bool = False) -> Space:
+    """`source` is a YAML file, a mapping of the same form, or a list of estimators.
 
     It is cut down to the members that convert to `onnx` faithfully, or that can be `monotone`.
     """
@@ -48,7 +66,7 @@ def load_space(
             source = yaml.safe_load(Path(source).read_bytes())
         if isinstance(source, list | tuple):
             source = {"classifiers": {str(n): {"class": item} for n, item in enumerate(source)}}
-        return _space(source, shape, onnx, monotone)
+        return _space(_in_one_wording(source), shape, onnx, monotone)
     except InputError:
         raise
     except (OSError, yaml.YAMLError, KeyError, TypeError, AttributeError, ValueError) as error:
@@ -58,11 +76,16 @@ def load_space(
         ) from error
 
 
-def _space(form: Mapping[str, Any], shape: Mapping[str, int], onnx: bool, monotone: bool) -> Space:
+def _in_one_wording(form: Mapping[str, Any]) -> dict[str, Any]:
+    return {_SYNONYMS.get(key, key): value for key, value in form.items()}
+
+
+def _space(form: Mapping[str, Any], shape: Shape, onnx: bool, monotone: bool) -> Space:
     def allowed(step: Step) -> bool:
         learner = learner_of(step)
         converts = not onnx or learner.faithful_in_onnx(step)
-        return converts and (not monotone or learner.can_be_monotone(step))
+        has_scale = link_kind(step) == "plain" or np.isfinite(shape["skew"])
+        return converts and has_scale and (not monotone or learner.can_be_monotone(step))
 
     def keeps_order(processor: Step | None) -> bool:
         return not (monotone and processor and processor.name == "pca")
@@ -71,7 +94,7 @@ def _space(form: Mapping[str, Any], shape: Mapping[str, int], onnx: bool, monoto
     _check_names("imputer", [form.get("impute", "median")], IMPUTERS)
     processors = list(filter(keeps_order, _processors(form, shape)))
     families = {
-        name: _family(name, entry, form, processors)
+        name: _family(name, entry, form, processors, shape)
         for name, entry in form["classifiers"].items()
         if _holds(entry.get("when", {}), shape)
     }
@@ -81,15 +104,16 @@ def _space(form: Mapping[str, Any], shape: Mapping[str, int], onnx: bool, monoto
     if not families:
         needs = " with monotone columns" * monotone + " with ONNX" * onnx or " on these rows"
         raise InputError(
-            f"No classifier of the search space can be used{needs}. Add one, such as logistic "
-            "regression, a random forest or XGBoost."
+            f"No member of the search space can be used{needs}. Add one, such as a linear "
+            "model, a random forest or XGBoost."
         )
     portfolio = []
-    for start in form.get("portfolio", [{"classifier": name} for name in families]):
+    starts = form.get("portfolio", [{"classifier": name} for name in families])
+    for start in map(_in_one_wording, starts):
         _check_names("portfolio key", start, _START_KEYS)
         _check_names("classifier", [start["classifier"]], form["classifiers"])
         if start["classifier"] in families and _holds(start.get("when", {}), shape):
-            portfolio.append(_starting_member(families[start["classifier"]], start))
+            portfolio.append(_starting_member(families[start["classifier"]], start, shape))
     return Space(
         tuple(families.values()),
         tuple(m for m in portfolio if allowed(m.classifier) and keeps_order(m.processor)),
@@ -97,19 +121,26 @@ def _space(form: Mapping[str, Any], shape: Mapping[str, int], onnx: bool, monoto
 
 
 def _family(
-    name: str, entry: Mapping[str, Any], form: Mapping[str, Any], processors: list[Step | None]
+    name: str,
+    entry: Mapping[str, Any],
+    form: Mapping[str, Any],
+    processors: list[Step | None],
+    shape: Shape,
 ) -> Family:
     _check_names(f"key of the classifier {name}", entry, _FAMILY_KEYS)
     step = _step(entry["class"])
     parsed = {key: _dimension(value) for key, value in entry.get("params", {}).items()}
+    if LINK in parsed:
+        parsed[LINK] = _links(parsed[LINK], step, shape)
     dimensions = {key: value for key, value in parsed.items() if isinstance(value, Choice | Range)}
     fixed = step.having(**{key: value for key, value in parsed.items() if key not in dimensions})
     first = {
         key: kind.low if isinstance(kind, Range) else kind.values[0]
         for key, kind in dimensions.items()
     }
-    if not is_classifier(build(fixed.having(**first), np.eye(2), np.zeros(2, int), 0)):
-        raise InputError(f"{step.name} is not a scikit-learn classifier. Remove it from the space.")
+    kind, fits = ("regressor", is_regressor) if _regresses(shape) else ("classifier", is_classifier)
+    if not fits(build(fixed.having(**first), np.eye(2), np.zeros(2, int), 0)):
+        raise InputError(f"{step.name} is not a scikit-learn {kind}. Remove it from the space.")
     scalers = [
         None if s == "none" else s for s in entry.get("scalers", form.get("scalers", [None]))
     ]
@@ -118,6 +149,23 @@ def _family(
         scalers, processors = [None], [p for p in processors if p is None or p.name != "pca"]
     dimensions |= {SCALER: Choice(tuple(scalers)), PROCESSOR: Choice(tuple(processors or [None]))}
     return Family(name, fixed, dimensions, form.get("impute", "median"), entry.get("share", 1.0))
+
+
+def _regresses(shape: Shape) -> bool:
+    return shape["classes"] == 1
+
+
+def _links(given: Any, step: Step, shape: Shape) -> Any:
+    """Where the plain scale is on offer, the others are worth trying only on a skewed target."""
+    kinds = given.values if isinstance(given, Choice) else (given,)
+    _check_names(
+        f"`{LINK}` of {step.title}", kinds, LINKS if learner_of(step).poisson else LINKS[:2]
+    )
+    return Choice(("plain",)) if "plain" in kinds and shape["skew"] < _SKEWED else given
+
+
+def _processor_names(shape: Shape) -> tuple[str, ...]:
+    return PROCESSORS_OF_NUMBERS if _regresses(shape) else PROCESSORS
 
 
 def _restricted(family: Family, allowed: Callable[[Step], bool]) -> Family | None:
@@ -132,12 +180,12 @@ def _restricted(family: Family, allowed: Callable[[Step], bool]) -> Family | Non
     return family
 
 
-def _processors(form: Mapping[str, Any], shape: Mapping[str, int]) -> list[Step | None]:
+def _processors(form: Mapping[str, Any], shape: Shape) -> list[Step | None]:
     """Every processor with every setting, and as many `None` as give the `processor_rate`."""
     steps: list[Step | None] = []
     for name, entry in form.get("processors", {}).items():
         grid = {key: values for key, values in (entry or {}).items() if key != "when"}
-        _check_names("processor", [name], PROCESSORS)
+        _check_names("processor", [name], _processor_names(shape))
         _check_names("processor parameter", grid, PROCESSOR_PARAMETERS)
         if _holds((entry or {}).get("when", {}), shape):
             for values in itertools.product(
@@ -148,18 +196,18 @@ def _processors(form: Mapping[str, Any], shape: Mapping[str, int]) -> list[Step 
     return nothing * max(1, round(len(steps) * (1 / form.get("processor_rate", 0.5) - 1))) + steps
 
 
-def _starting_member(family: Family, start: Mapping[str, Any]) -> Member:
+def _starting_member(family: Family, start: Mapping[str, Any], shape: Shape) -> Member:
     scalers = family.dimensions[SCALER]
     assert isinstance(scalers, Choice)
     values = {key: _value(value) for key, value in start.get("params", {}).items()}
     values[SCALER] = start.get("scaler", scalers.values[0])
     for name, params in start.get("processor", {}).items():
-        _check_names("processor", [name], PROCESSORS)
+        _check_names("processor", [name], _processor_names(shape))
         values[PROCESSOR] = Step.of(name, params)
     return family.member(values)
 
 
-def _holds(rule: Mapping[str, int], shape: Mapping[str, int]) -> bool:
+def _holds(rule: Shape, shape: Shape) -> bool:
     _check_names("`when` rule", rule, [f"{end}_{name}" for name in shape for end in ("min", "max")])
     return all(
         shape[key[4:]] >= bound if key.startswith("min") else shape[key[4:]] <= bound

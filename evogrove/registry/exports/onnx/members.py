@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from evogrove.components.ensembles.learners.catalogue import learner_of_fitted
+from evogrove.components.ensembles.members.fitted import FittedMember
+from evogrove.components.ensembles.members.link import Link
 from evogrove.components.ensembles.members.preparation import Preparation
-from evogrove.components.ensembles.model import FittedMember
 from evogrove.components.onnx_graph import Graph
 
 
 def member_scores(graph: Graph, fitted: FittedMember, X: str) -> Any:
-    """From the encoded float rows to doubles of shape (rows, classes)."""
+    """From the encoded float rows to doubles of shape (rows, the target's width)."""
     preparation, classifier = fitted.preparation, fitted.classifier
     X = X if fitted.takes_codes else _expanded(graph, preparation, X)
     if preparation.kept.size:
@@ -20,11 +21,15 @@ def member_scores(graph: Graph, fitted: FittedMember, X: str) -> Any:
         centred = graph.op("Sub", graph.doubles(X), preparation.mean)
         X = graph.floats(graph.op("MatMul", centred, preparation.components.T))
     scores = graph.doubles(learner_of_fitted(classifier).to_onnx(graph, classifier, X))
-    return (
-        scores
-        if len(fitted.seen) == fitted.n_classes
-        else graph.op("MatMul", scores, np.eye(fitted.n_classes)[fitted.seen])
-    )
+    if isinstance(fitted.coding, Link):
+        return _decoded(graph, fitted.coding, graph.op("Reshape", scores, [-1, 1]))
+    seen, classes = fitted.coding
+    return scores if len(seen) == classes else graph.op("MatMul", scores, np.eye(classes)[seen])
+
+
+def _decoded(graph: Graph, link: Link, outputs: str) -> Any:
+    scaled = graph.op("Exp", graph.op("Mul", outputs, link.rate)) if link.rate else outputs
+    return graph.op("Clip", graph.affine(scaled, [[link.factor]], link.shift), link.low, link.high)
 
 
 def _expanded(graph: Graph, preparation: Preparation, X: str) -> Any:

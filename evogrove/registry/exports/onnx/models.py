@@ -9,10 +9,9 @@ import onnxruntime
 import pandas as pd
 from onnx import TensorProto, helper
 
-from evogrove.components.decision import Decision
 from evogrove.components.ensembles import tree as votes
-from evogrove.components.ensembles.calibration import Calibration
-from evogrove.components.ensembles.model import Ensemble
+from evogrove.components.ensembles.calibration import Calibration, Line
+from evogrove.components.ensembles.model import ClassEnsemble, Ensemble, NumberEnsemble
 from evogrove.components.ensembles.voting import TIE_MARGIN
 from evogrove.components.errors import InputError
 from evogrove.components.onnx_graph import DOUBLE, Graph
@@ -38,7 +37,10 @@ _OPERATORS = {"+": "Add", "-": "Sub", "*": "Mul", "/": "Div"}
 
 
 def to_onnx(model: Model) -> onnx.ModelProto:
-    """Outputs: `label`, then `probability_<class>` for each class; all of shape (rows,)."""
+    """Outputs: `label`, then `probability_<class>` for each class; all of shape (rows,).
+
+    A regressor's `label` is its number.
+    """
     graph = Graph()
     X = encode_columns(graph, model.schema)
     if isinstance(model, Surrogate):
@@ -47,7 +49,7 @@ def to_onnx(model: Model) -> onnx.ModelProto:
         X = graph.op("Sub", X, model.schema.origins) if model.schema.origins.any() else X
         shares = _Votes(graph, model, X).probabilities(model.tree)
         values = _calibrated(graph, shares, model.calibration)
-        codes = _decided(graph, values, model.decision)
+        codes = _decided(graph, values, model)
     if not isinstance(model.target, Classes):
         return graph.model([("label", codes, DOUBLE, 1)])
     labels, names = model.target.labels, model.target.names
@@ -96,7 +98,7 @@ def least_faithful_member(model: Ensemble, rows: pd.DataFrame) -> tuple[votes.Me
     )
     ballot = model.ballot(model.schema.encode(rows, np.float32))
     strays = {
-        member: float((np.abs(converted - ballot.probabilities(member)).max(axis=1) > 1e-3).mean())
+        member: float((np.abs(converted - ballot.probabilities(member)).max(axis=1) > 1e-4).mean())
         for member, converted in zip(
             scores, session.run(None, onnx_inputs(model.schema, rows)), strict=True
         )
@@ -104,16 +106,24 @@ def least_faithful_member(model: Ensemble, rows: pd.DataFrame) -> tuple[votes.Me
     return max(strays.items(), key=lambda item: item[1])
 
 
-def _calibrated(graph: Graph, shares: str, calibration: Calibration | None) -> Any:
-    if calibration is None:
+def _calibrated(graph: Graph, shares: str, calibration: Calibration | Line | None) -> Any:
+    if calibration is None or calibration == Line():
         return shares
+    if isinstance(calibration, Line):
+        moved = graph.affine(shares, [[calibration.slope]], calibration.offset)
+        return moved if calibration.floor is None else graph.op("Max", moved, calibration.floor)
     logits = graph.op(
         "Mul", graph.op("Log", graph.op("Add", shares, calibration.floor)), calibration.slope
     )
     return graph.op("Softmax", graph.op("Add", logits, np.array(calibration.offsets)), axis=1)
 
 
-def _decided(graph: Graph, probabilities: str, decision: Decision) -> Any:
+def _decided(graph: Graph, probabilities: str, model: Ensemble) -> Any:
+    if isinstance(model, NumberEnsemble):
+        numbers = graph.affine(probabilities, [[model.target.scale]], model.target.centre)
+        return graph.columns(numbers, 0)
+    assert isinstance(model, ClassEnsemble)
+    decision = model.decision
     if decision.threshold is None:
         weighed = graph.op("Mul", probabilities, np.array(decision.weights or 1.0))
         return graph.op("ArgMax", weighed, axis=1, keepdims=0)
@@ -149,8 +159,10 @@ class _Votes:
         graph = self._graph
         if isinstance(tree, votes.Member):
             return self.scores[tree]
+        if isinstance(self._model, NumberEnsemble):
+            return self._number(tree)
         if tree.kind == "soft":
-            tilt = self._model.class_shares**-tree.balance
+            tilt = self._model.baseline**-tree.balance
             parts = [
                 graph.op("Mul", self._opinion(child), weight * tilt)
                 for child, weight in zip(tree.children, tree.child_weights, strict=True)
@@ -173,6 +185,15 @@ class _Votes:
             parts = [counts, graph.op("Mul", winner, TIE_MARGIN * len(ballots))]
         total = graph.op("Sum", *parts)
         return graph.op("Div", total, graph.op("ReduceSum", total, [1]))
+
+    def _number(self, vote: votes.Vote) -> Any:
+        graph, count = self._graph, len(vote.children)
+        said = graph.op("Concat", *map(self._opinion, vote.children), axis=1)
+        weights = np.array(vote.child_weights, float)
+        if vote.kind == "hard":
+            said = graph.op("TopK", said, [count], axis=1, outputs=2)[0]
+            weights = 1.0 * np.isin(np.arange(count), [(count - 1) // 2, count // 2])
+        return graph.op("MatMul", said, weights[:, None] / weights.sum())
 
     def _opinion(self, tree: votes.Tree) -> Any:
         own = self._model.calibrations[tree] if isinstance(tree, votes.Member) else None
