@@ -12,10 +12,11 @@ import mlflow
 import numpy as np
 
 from evogrove import AutoVoter, AutoVoterRegressor, SurrogateExplainer, read_table
+from evogrove.components.ensembles.members.fitted import sharing_features
 from evogrove.components.ensembles.tree import Vote
 from evogrove.mlproject.cli import run_job
 from evogrove.registry.storage import save_model
-from tests.samples import customers
+from tests.samples import customers, reviews
 
 OURS = "evogrove.components.tradeoff"
 MEMBERS = {
@@ -28,8 +29,19 @@ MEMBERS = {
     f"{OURS}.bayes_network.BayesNetwork": {"augmented": True},
     f"{OURS}.model_tree.LogisticModelTree": {},
 }
+OWN = "evogrove.components.ensembles.own"
 REGRESSORS = {
     "regressors": {
+        "lightgbm": {"class": "lightgbm.LGBMRegressor", "params": {"n_estimators": 3}},
+        "catboost": {
+            "class": "catboost.CatBoostRegressor",
+            "params": {"iterations": 3, "depth": 2},
+        },
+        "network": {
+            "class": f"{OWN}.network.NetworkRegressor",
+            "params": {"updates": 40, "width": 3, "ramps": 2},
+        },
+        "kernel": {"class": f"{OWN}.kernel.KernelRegressor", "params": {"centres": 10}},
         "log": {"class": "sklearn.linear_model.Ridge", "params": {"target": "log"}},
         "poisson": {
             "class": "xgboost.XGBRegressor",
@@ -47,6 +59,14 @@ def search(checkpoint, X, y):
         checkpoint=checkpoint,
         random_state=0,
     ).fit(X, y)
+
+
+def voting(lone):
+    """One model with the members of all."""
+    fitted = {member: value for model in lone for member, value in model.fitted.items()}
+    calibrations = {member: value for model in lone for member, value in model.calibrations.items()}
+    tree = Vote("soft", tuple(fitted))
+    return replace(lone[0], tree=tree, fitted=sharing_features(fitted), calibrations=calibrations)
 
 
 def make(folder):
@@ -69,13 +89,12 @@ def make(folder):
         .model_
         for name, params in MEMBERS.items()
     ]
-    fitted = {member: value for model in lone for member, value in model.fitted.items()}
-    calibrations = {member: value for model in lone for member, value in model.calibrations.items()}
-    members = tuple(fitted)
+    flat = voting(lone)
+    members = flat.tree.children
     tree = Vote(
         "soft", (Vote("hard", members[:3]), *members), tuple(range(1, len(members) + 2)), 0.3
     )
-    models = {"ensemble": replace(lone[0], tree=tree, fitted=fitted, calibrations=calibrations)}
+    models = {"ensemble": replace(flat, tree=tree)}
     for preset in ("default", "thesis"):
         models[f"surrogate-{preset}"] = (
             SurrogateExplainer(models["ensemble"], preset=preset, random_state=0).fit(X).model_
@@ -89,10 +108,20 @@ def make(folder):
     )
     labels = {name: model.predict(X).tolist() for name, model in models.items()}
     (folder / "labels.json").write_text(json.dumps(labels))
-    regressor = AutoVoterRegressor(space=REGRESSORS, generations=1, cv=2, random_state=0)
-    regressor.fit(X, table.age**3 / 1000 + 20 * table.active)
-    save_model(regressor.model_, folder / "regressor")
-    numbers = np.c_[regressor.predict(X), regressor.predict_interval(X)]
+    worded = reviews(120)
+    worded.to_csv(folder / "reviews.csv", index=False)
+    regressor = voting(
+        [
+            AutoVoterRegressor(
+                space={"regressors": {name: family}}, candidates=1, cv=3, random_state=0
+            )
+            .fit(worded.drop(columns="stars"), worded.stars)
+            .model_
+            for name, family in REGRESSORS["regressors"].items()
+        ]
+    )
+    save_model(regressor, folder / "regressor")
+    numbers = np.c_[regressor.predict(worded), regressor.predict_interval(worded)]
     (folder / "numbers.json").write_text(json.dumps({"regressor": numbers.round(5).tolist()}))
     search(folder / "checkpoint", X, y)
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):

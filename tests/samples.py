@@ -129,3 +129,16 @@ def houses(rows=400, seed=0):
 def houses_xy(**options):
     table = houses(**options)
     return table.drop(columns="price"), table.price
+
+
+def reviews(rows=400, seed=0):
+    """The words of `note`, and which of 300 shops it is, decide the `stars`."""
+    rng = np.random.default_rng(seed)
+    filler = [a + b for a in "bcdfgklmnp" for b in ("an", "el", "ix", "or", "um")]
+    mood = rng.choice(["awful", "fine", "Great!"], rows)
+    notes = [" ".join(rng.permutation([word, *rng.choice(filler, 7)])) for word in mood]
+    shop = rng.integers(300, size=rows)
+    stars = 3 + (mood == "Great!") - 1.5 * (mood == "awful") + (shop % 2) / 2
+    table = pd.DataFrame({"note": notes, "shop": [f"s{n}" for n in shop], "n": rng.random(rows)})
+    table.loc[::50, "note"] = None
+    return table.assign(stars=(stars + rng.normal(0, 0.1, rows)).round(2))

@@ -70,6 +70,11 @@ class ClassGoal(Goal):
         return self.cost or self.metric
 
     @property
+    def served_by_the_loss(self) -> bool:
+        """Among many classes, the Brier score hardly sees the small probabilities."""
+        return self.judge.name != "neg_log_loss" or self.target.width == 2
+
+    @property
     def announcement(self) -> str | None:
         if self.target.width != 2 and not self.named_positive:
             return None

@@ -14,7 +14,7 @@ from evogrove.components import settings
 from evogrove.components.errors import InputError
 from evogrove.components.limits import check_size
 from evogrove.components.tables.frames import as_frame, has_names
-from evogrove.components.tables.inference import infer_schema
+from evogrove.components.tables.inference import Detail, infer_schema
 from evogrove.components.tables.schema import Schema
 
 
@@ -29,6 +29,7 @@ class TableEstimator(BaseEstimator):
     population: int | None = None
     candidates: int | None = None
     categorical: Iterable[str] | None = None
+    text: Iterable[str] | None = None
     drop: Iterable[str] | None = None
     day_first: bool | None = None
     random_state: Any = None
@@ -41,7 +42,13 @@ class TableEstimator(BaseEstimator):
             settings.check_count(name, getattr(self, name))
 
     def _infer_schema(self, frame: pd.DataFrame) -> Schema:
-        return infer_schema(frame, self.categorical, self.drop, self.day_first)
+        return infer_schema(
+            frame, self.categorical, self.drop, self.day_first, self.text, self._detail
+        )
+
+    @property
+    def _detail(self) -> Detail:
+        return "plain"
 
     def _training_frame(self, X: Any) -> pd.DataFrame:
         frame = as_frame(X)

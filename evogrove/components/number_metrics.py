@@ -119,6 +119,10 @@ class Skill(Score):
         if np.isfinite([none, perfect]).all() and perfect > none:
             self._none, self._room = none, perfect - none
 
+    @property
+    def best_possible(self) -> float:
+        return 1.0
+
     def __call__(
         self, y: np.ndarray, labels: Any, probabilities: Any, weights: np.ndarray | None = None
     ) -> float:

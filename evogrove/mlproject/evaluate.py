@@ -102,7 +102,9 @@ class _Job:
         typical = pd.concat(then) if then else table[features].iloc[sampled(len(table))]
         categorical = [c.name for c in box.known_columns if c.name in features]
         schema = (
-            box.own.schema if box.own else infer_schema(typical, categorical, None, flags.day_first)
+            box.own.schema.plain
+            if box.own
+            else infer_schema(typical, categorical, None, flags.day_first)
         )
         found = Evaluation(table, schema, ours, notes=list(truth.notes) if truth else [])
         found.notes += Strangers(box.known_columns).count(table).warnings()

@@ -79,6 +79,9 @@ class Rows(Reading):
     categorical: str | None = flag(
         default=None, help="Comma-separated columns to take as categories."
     )
+    text: str | None = flag(
+        default=None, help="Comma-separated columns to read as words, beside those found."
+    )
     drop: str | None = flag(default=None, help="Comma-separated columns to leave out.")
     reference_rows: int = flag(default=5000, help=_REFERENCE_ROWS)
     model_name: str | None = flag(default=None, help="Register the result under this name.")

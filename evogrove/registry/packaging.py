@@ -97,6 +97,8 @@ def input_example(schema: Schema, rows: pd.DataFrame | None) -> pd.DataFrame:
                 f"{np.median(np.nan_to_num(numbers)) - column.origin:.3g}"
             )
             values[column.name] = f"{typical:.0f}" if column.takes_text else typical
+        elif column.kind == "text":
+            values[column.name] = "Some words."
         else:
             values[column.name] = "2024-01-31" if column.kind == "date" else column.categories[0]
     return pd.DataFrame([values])

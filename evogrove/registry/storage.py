@@ -17,7 +17,7 @@ from evogrove.components.ensembles.learners.catalogue import (
     learner_of,
     learner_of_fitted,
 )
-from evogrove.components.ensembles.members.fitted import FittedMember, SeenClasses
+from evogrove.components.ensembles.members.fitted import FittedMember, SeenClasses, sharing_features
 from evogrove.components.ensembles.members.link import Link
 from evogrove.components.ensembles.members.preparation import Preparation
 from evogrove.components.ensembles.model import ClassEnsemble, Ensemble, NumberEnsemble
@@ -102,7 +102,7 @@ def load_model(folder: Path) -> Model:
             "schema": Schema.from_list(document["columns"]),
             "baseline": np.array(document["class_shares"]),
             "tree": tree,
-            "fitted": dict(zip(members, map(_fitted, records), strict=True)),
+            "fitted": sharing_features(dict(zip(members, map(_fitted, records), strict=True))),
             "calibrations": dict(zip(members, calibrations, strict=True)),
             "training_rows": document["training_rows"],
             "calibration": document["calibration"] and calibration(*document["calibration"]),
@@ -122,14 +122,18 @@ def load_model(folder: Path) -> Model:
 
 def _record(fitted: FittedMember) -> dict[str, Any]:
     parts = {"takes_codes": fitted.takes_codes, "classifier": fitted.classifier}
+    parts |= {"learnt": fitted.learnt, "twins": list(map(_record, fitted.twins))}
     return {"preparation": vars(fitted.preparation)} | parts | fitted.coding._asdict()
 
 
 def _fitted(record: dict[str, Any]) -> FittedMember:
     kind = SeenClasses if "seen" in record else Link
     coding = kind(*(record[name] for name in kind._fields))
+    learnt, twins = record.get("learnt"), tuple(map(_fitted, record.get("twins", ())))
     preparation = Preparation(**record["preparation"])
-    return FittedMember(preparation, record["takes_codes"], record["classifier"], coding)
+    return FittedMember(
+        preparation, record["takes_codes"], record["classifier"], coding, learnt, twins
+    )
 
 
 def _dump(value: Any, path: Path) -> set[str]:

@@ -24,6 +24,8 @@ from tests.surrogate_trees import FRAME, surrogates
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 FEW = {"n_estimators": 6}
+NATIVE = {"native": True, "min_data_per_group": 5, "min_child_samples": 5, "max_cat_to_onehot": 2}
+OWN = "evogrove.components.ensembles.own"
 MEMBERS = [
     ("sklearn.linear_model.LogisticRegression", {}),
     ("sklearn.svm.LinearSVC", {}),
@@ -49,6 +51,11 @@ MEMBERS = [
     ("sklearn.ensemble.GradientBoostingClassifier", FEW),
     ("sklearn.ensemble.HistGradientBoostingClassifier", {"max_iter": 6}),
     ("xgboost.XGBClassifier", FEW),
+    ("lightgbm.LGBMClassifier", FEW),
+    ("lightgbm.LGBMClassifier", FEW | NATIVE),
+    ("catboost.CatBoostClassifier", {"iterations": 6, "depth": 3, "learning_rate": 0.3}),
+    (f"{OWN}.network.NetworkClassifier", {"updates": 40, "ramps": 4, "width": 8}),
+    (f"{OWN}.kernel.KernelClassifier", {"centres": 60}),
 ]
 REGRESSORS = [
     ("sklearn.linear_model.Ridge", {"target": "log"}),
@@ -63,6 +70,10 @@ REGRESSORS = [
     ("sklearn.ensemble.HistGradientBoostingRegressor", {"max_iter": 6, "target": "poisson"}),
     ("xgboost.XGBRegressor", FEW | {"target": "log"}),
     ("xgboost.XGBRegressor", FEW | {"target": "poisson"}),
+    ("lightgbm.LGBMRegressor", FEW | NATIVE | {"target": "poisson"}),
+    ("catboost.CatBoostRegressor", {"iterations": 6, "depth": 3, "learning_rate": 0.3}),
+    (f"{OWN}.network.NetworkRegressor", {"updates": 40, "dropout": 0.1, "width": 8}),
+    (f"{OWN}.kernel.KernelRegressor", {"smooth": False, "target": "log"}),
 ]
 
 
@@ -94,7 +105,7 @@ def test_each_member_is_the_same_when_stored_in_onnx_and_as_a_script(
         onnx_probabilities(model, rows),
         scripted(model, tmp_path, X, y).predict_proba(rows),
     ):
-        assert (np.abs(converted - expected).max(axis=1) < 2e-3).mean() >= 0.97
+        np.testing.assert_allclose(converted, expected, atol=2e-3)
 
 
 @pytest.mark.parametrize(("name", "params"), REGRESSORS, ids=str)

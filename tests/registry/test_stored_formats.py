@@ -38,7 +38,7 @@ def test_stored_models_decide_as_they_did(stored):
 def test_stored_regressors_give_the_numbers_and_intervals_that_they_did(stored):
     if not (file := stored / "numbers.json").exists():
         pytest.skip("version 1 has no regression ensembles")
-    rows = read_table(stored / "rows.csv")
+    rows = read_table(stored / "reviews.csv")
     for name, expected in json.loads(file.read_text()).items():
         model = load_model(stored / name)
         found = np.c_[model.predict(rows), model.predict_interval(rows)]

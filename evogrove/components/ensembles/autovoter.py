@@ -67,8 +67,8 @@ class AutoVoter(ClassVoteSearch, _FlatVoting):
     space : YAML path, mapping or list of classifiers, optional
     onnx : bool, default=False
         Try only members that convert to ONNX faithfully.
-    categorical, drop : column names, optional
-        Columns to take as categories, and to leave out.
+    categorical, text, drop : column names, optional
+        Columns to take as categories, to read as words beside those found, and to leave out.
     day_first : bool, optional
         Settles dates such as 01/02/2024.
     member_time_limit : float, optional
@@ -93,6 +93,7 @@ class AutoVoter(ClassVoteSearch, _FlatVoting):
     metric_ : the metric, with the `name` that MLflow's keys use
     cv_score_ : the search's own score, which flatters; judge on other rows
     leaderboard_ : DataFrame of the winner, other votes and members
+    libraries_ : the packages whose learners the search could use
     failures_ : the cause, for each member that failed or hung
     stopped_by_ : "time_budget", "generations", "candidates", "no_improvement" or "interrupt"
     hit_time_limit_ : if true, the same seed may give another model

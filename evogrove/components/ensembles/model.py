@@ -108,9 +108,10 @@ class Ensemble(ABC):
 
     def ballot(self, X: np.ndarray) -> Ballot:
         """The members' predictions for encoded rows, ready to be counted."""
+        features: dict[int, np.ndarray] = {}
         with config_context(assume_finite=True), np.errstate(all="ignore"):
             predictions = {
-                member: Prediction(fitted.scores(fitted.prepare(X)), self.calibrations[member])
+                member: Prediction(fitted.predict(X, features), self.calibrations[member])
                 for member, fitted in self.fitted.items()
             }
         return Ballot.of(predictions, self.baseline)
@@ -183,7 +184,9 @@ class NumberEnsemble(Ensemble):
         for rows, X in self._chunks(frame):
             ballot = self.ballot(X)
             said = self.calibrated(ballot.probabilities(self.tree))
-            reach = self.intervals.reach(clues_to_misses(X, said[:, 0], ballot, self.tree))
+            reach = self.intervals.reach(
+                clues_to_misses(self.schema.without_slots(X), said[:, 0], ballot, self.tree)
+            )
             ends[rows] = self.target.decode(said + np.outer(reach, [-1, 1]))
         return np.maximum(ends, 0) if self.target.never_negative else ends
 

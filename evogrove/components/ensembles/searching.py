@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 
 from evogrove.components import settings
 from evogrove.components.budget import Budget
-from evogrove.components.ensembles.members.checkpoint import Checkpoint, stored_seed
+from evogrove.components.ensembles.members.checkpoint import Checkpoint, stored_header
 from evogrove.components.ensembles.members.fitter import Fitter
-from evogrove.components.ensembles.members.fitting import TrainingData
 from evogrove.components.ensembles.members.folds import affordable_folds
+from evogrove.components.ensembles.members.training import TrainingData
 from evogrove.components.ensembles.picture import vote_svg
 from evogrove.components.estimator import TableEstimator
 from evogrove.components.execution.opening import open_executor
@@ -44,8 +45,8 @@ class EnsembleEstimator(TableEstimator, ABC):
     def _training_data(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> TrainingData:
         """Check and encode what `fit` got. Sets `schema_`."""
         frame = self._training_frame(X)
-        stored = stored_seed(Path(self.checkpoint)) if self.checkpoint else None
-        seed = settings.draw_seed(self.random_state) if stored is None else stored
+        stored = stored_header(self.checkpoint)
+        seed = settings.draw_seed(self.random_state) if stored is None else stored.seed
         target, encoded = self._target_kind.of(as_labels(y, len(frame)))
         self.schema_ = self._infer_schema(frame)
         weights = checked_weights(sample_weight, len(frame))
@@ -54,11 +55,14 @@ class EnsembleEstimator(TableEstimator, ABC):
             y=encoded,
             target=target,
             category_counts=self.schema_.category_counts,
-            folds=self._folds(target.strata(encoded), groups, len(self.schema_.features), seed),
+            folds=self._folds(
+                target.strata(encoded), groups, len(self.schema_.plain.features), seed
+            ),
             seed=seed,
             weights=weights,
             fit_weights=weights,
             loss_weights=weights,
+            groups=None if groups is None else pd.factorize(np.asarray(groups))[0],
         )
 
     def _set_goal(self, data: TrainingData, constrained: bool = False) -> Goal:

@@ -1,6 +1,6 @@
 """Vote trees as immutable values, and their JSON form."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 from evogrove.components.formats import Format, check_depth
@@ -140,6 +140,12 @@ def without(tree: Tree, lost: Collection[Member]) -> Tree | None:
         return kept[0][0]
     children, weights = zip(*kept, strict=True)
     return tree._replace(children=children, weights=weights if tree.weights else ())
+
+
+def renamed(tree: Tree, names: Mapping[Member, Member]) -> Tree:
+    if isinstance(tree, Member):
+        return names.get(tree, tree)
+    return tree._replace(children=tuple(renamed(child, names) for child in tree.children))
 
 
 def to_json(tree: Tree) -> str:

@@ -13,8 +13,10 @@ from evogrove.components import settings
 from evogrove.components.budget import Budget
 from evogrove.components.ensembles.classifier import EnsembleClassifier
 from evogrove.components.ensembles.members.cache import DEFAULT_CACHE_MB, MemberCache
+from evogrove.components.ensembles.members.checkpoint import stored_header
 from evogrove.components.ensembles.members.fitter import usual_fit_limit
-from evogrove.components.ensembles.members.fitting import TrainingData
+from evogrove.components.ensembles.members.learnt import LearntFeatures
+from evogrove.components.ensembles.members.training import TrainingData
 from evogrove.components.ensembles.monotone import checked_monotone, feature_signs
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.finishing import finish, validation_score
@@ -27,6 +29,7 @@ from evogrove.components.ensembles.searching import EnsembleEstimator
 from evogrove.components.ensembles.spaces.loading import BUILT_IN, data_shape, load_space
 from evogrove.components.ensembles.spaces.space import Space
 from evogrove.components.events import Callback
+from evogrove.components.tables.inference import Detail, detail_for
 from evogrove.components.tables.splitting import Fold
 from evogrove.components.tables.weights import class_factors, class_weighted
 from evogrove.components.target import Classes
@@ -88,11 +91,24 @@ class VoteSearch(EnsembleEstimator):
         for name in ("time_budget", "member_time_limit", "cache_mb"):
             settings.check_positive(name, getattr(self, name))
 
+    def _training_data(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> TrainingData:
+        data = super()._training_data(X, y, sample_weight, groups)
+        if self._detail != "plain":
+            data.learnt = LearntFeatures.needed(data.category_counts, self.schema_.texts, data.seed)
+        return data
+
+    @property
+    def _detail(self) -> Detail:
+        stored = stored_header(self.checkpoint)
+        return "plain" if stored and stored.version == 1 else detail_for(self.preset, self.onnx)
+
     def _folds(self, y: np.ndarray, groups: Any, features: int, seed: int) -> list[Fold]:
         return self._preset().folds(self.cv, y, groups, features, seed)
 
     def _space(self, preset: Preset, data: TrainingData) -> Space:
-        shape = data_shape(len(data.y), data.category_counts, data.target.width, data.skew)
+        shape = data_shape(
+            len(data.y), self.schema_.plain.category_counts, data.target.width, data.skew
+        )
         source = self.space
         if source is None:
             source = BUILT_IN / (preset.space_file or self._space_file)
@@ -103,6 +119,8 @@ class VoteSearch(EnsembleEstimator):
         self.cv_score_ = validation_score(self.model_, strategy.evaluator)
         self.leaderboard_ = leaderboard(self.model_, strategy.evaluator)
         self.failures_ = {str(member): cause for member, cause in failures.items()}
+        packages = {family.fixed.name.partition(".")[0] for family in strategy.space.families}
+        self.libraries_ = sorted(packages - {"evogrove"})
         self.n_evaluations_ = strategy.evaluations
         self.n_fits_ = fitter.fits
         self.fit_seconds_ = fitter.fit_seconds

@@ -37,7 +37,7 @@ class Attribution:
         """Each feature's position among the `columns`."""
         if not self.schema:
             return np.arange(len(self.columns))
-        widths = [len(column.date_parts) or 1 for column in self.schema.used]
+        widths = [column.width for column in self.schema.used]
         return np.repeat(np.arange(len(widths)), widths)
 
     @cached_property

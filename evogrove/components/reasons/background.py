@@ -18,6 +18,7 @@ CROWD = 10
 """No made-up value stands for fewer training rows."""
 MIN_ROWS = 2 * CROWD
 RARE_CATEGORY = "(a rare category)"
+_FILLER = "xxx "
 _STATISTIC_ROWS = 5000
 _BINS = 8
 _TABLES = 8
@@ -58,9 +59,10 @@ def made_up_rows(
     """
     if len(X) < MIN_ROWS:
         return None
-    X = X[thinned(len(X), _STATISTIC_ROWS)]
+    single = [feature for feature in schema.features if not feature.slot]
+    X = schema.without_slots(X[thinned(len(X), _STATISTIC_ROWS)])
     parts: dict[Column, dict[str | None, np.ndarray]] = {column: {} for column in schema.used}
-    for feature, values, ranks in zip(schema.features, X.T, _correlated_ranks(X).T, strict=True):
+    for feature, values, ranks in zip(single, X.T, _correlated_ranks(X).T, strict=True):
         typical = _typical_codes if feature.categories else _typical_numbers
         parts[feature.column][feature.date_part] = typical(values)[ranks]
     rows = pd.DataFrame({column.name: _cells(column, part) for column, part in parts.items()})
@@ -135,6 +137,8 @@ def _holders(values: np.ndarray) -> np.ndarray:
 def _cells(column: Column, parts: dict[str | None, np.ndarray]) -> np.ndarray | list[str | None]:
     if column.kind == "number":
         return parts[None] + column.origin
+    if column.kind == "text":  # as long as the real ones, and saying nothing
+        return [None if np.isnan(words) else _FILLER * max(1, int(words)) for words in parts[None]]
     if column.kind == "date":
         days = parts["date"] + column.origin
         if not column.origin:

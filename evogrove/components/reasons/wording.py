@@ -1,6 +1,7 @@
 """A row's largest contributions, in words."""
 
 import re
+import textwrap
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ _TAIL = 0.3
 """A value is low or high if at most this share of the background lies beyond it."""
 _NOISE = 1e-5
 """The share of a score's size that single precision can fake."""
+_QUOTED = 60
 _ENDS = {"number": ("low", "high"), "date": ("early", "late")}
 
 
@@ -61,6 +63,8 @@ def _cell_words(
         if pd.isna(read):
             return "missing"
         text = category_text(cell)
+        if kind == "text":
+            return f'"{textwrap.shorten(text, _QUOTED, placeholder=" …")}"'
         if kind not in _ENDS or isinstance(read, str):
             unseen = attribution.schema and read == OTHER
             return f"{text} (a rare or new value)" if unseen else text

@@ -27,9 +27,10 @@ from evogrove.components.surrogates.picture import surrogate_svg
 from evogrove.components.surrogates.row_explanation import RowExplanation, explain_by_rule
 from evogrove.components.surrogates.search import presets
 from evogrove.components.surrogates.subject import Reply, Subject
+from evogrove.components.surrogates.telling_words import with_telling_words
 from evogrove.components.surrogates.wording import rules, rules_of_rows
 from evogrove.components.tables.frames import Form, has_names
-from evogrove.components.tables.inference import checked_columns
+from evogrove.components.tables.inference import Detail, checked_columns, detail_for
 from evogrove.components.tables.labels import declared_output, is_continuous
 from evogrove.components.tables.splitting import thinned
 from evogrove.components.target import Classes, Numbers, Target
@@ -125,19 +126,23 @@ class SurrogateExplainer(TableEstimator):
         frame = self._training_frame(X)
         seed = settings.draw_seed(self.random_state)
         self._form = Form(X)
-        self.schema_ = self._infer_schema(frame)
+        schema = self._infer_schema(frame)
         self._typical = frame.iloc[thinned(len(frame), _TYPICAL_ROWS)]
-        options, reply = self._options(), self._reply(frame, y if self.black_box is None else None)
+        self.schema_ = schema.plain
+        self._options()  # a wrong cost is refused before the model is asked
+        reply = self._reply(frame, y if self.black_box is None else None)
         kind = self._kind_of(reply)
         self._subject = Subject.of(reply, self.label_name, self._explained_class())
+        answers = self._subject.answers(reply)
+        self.schema_ = with_telling_words(schema, frame, *kind.of(answers, from_model=True))
         thesis, can_ask = self.preset == "thesis", self.black_box is not None
         with without_autologging():
             answered = AnsweredRows(
-                frame, self._subject.answers(reply), self.schema_, kind,
+                frame, answers, self.schema_, kind,
                 self._answers if can_ask and not thesis else None, self.query_budget, seed,
             )  # fmt: skip
         self.classes_, self.n_queries_ = answered.target.labels, answered.queries
-        search = FrontSearch(answered, self.schema_, self._subject, options)
+        search = FrontSearch(answered, self.schema_, self._subject, self._options())
         self._fronts = [
             (search.thesis if thesis else search.default)(
                 self._budget(), seed + run, [] if run else list(callbacks)
@@ -286,6 +291,10 @@ class SurrogateExplainer(TableEstimator):
             among_best=point.merit >= self.front_[-1].merit - self._tolerance(None),
         )
 
+    @property
+    def _detail(self) -> Detail:
+        return detail_for(self.preset)
+
     def _options(self) -> presets.SearchOptions:
         costs, features = dict(self.feature_costs or {}), self.schema_.features
         checked_columns(list(costs), self._column_names)
@@ -294,7 +303,11 @@ class SurrogateExplainer(TableEstimator):
         return presets.SearchOptions(
             categories=[feature.categories for feature in features],
             costs=[costs.get(feature.column.name, 1) for feature in features],
-            plain=[position for position, feature in enumerate(features) if feature.date_part],
+            plain=[
+                position
+                for position, feature in enumerate(features)
+                if feature.date_part or feature.reads_words
+            ],
             constructed=self.constructed,
             max_complexity=self.max_complexity,
             population=self.population or _POPULATION[self.preset],

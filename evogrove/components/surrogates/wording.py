@@ -140,7 +140,9 @@ def _with_gaps(test: Test, schema: Schema) -> list[str]:
     return [
         feature.name
         for feature in features
-        if feature.column.incomplete and not (isinstance(test, Below) and feature.categories)
+        if feature.column.incomplete
+        and not feature.word
+        and not (isinstance(test, Below) and feature.categories)
     ]
 
 
@@ -258,6 +260,9 @@ def _set_text(turns: list[Turn], schema: Schema) -> str:
         else:
             codes = set(test.codes) if isinstance(test, Among) else {branch}
             included = codes if included is None else included & codes
+    if feature.word:
+        holds = 1 not in excluded if included is None else 1 in included
+        return feature.name if holds else f'{feature.column.name} does not contain "{feature.word}"'
     named = [
         feature.categories[code]
         for code in sorted(excluded if included is None else included - excluded)

@@ -1,8 +1,9 @@
-"""What is missing, and which category a cell means. Exported scripts carry a copy of this."""
+"""What is missing, and a cell's category or words. Exported scripts carry a copy of this."""
 
 import numbers
 import re
 import unicodedata
+import zlib
 from collections.abc import Iterable
 from decimal import Decimal
 
@@ -30,6 +31,26 @@ def category_text(value: object) -> str:
 def folded(text: str) -> str:
     """The same for all letter cases and Unicode forms, and for 2 and 2.0."""
     return re.sub(r"^(-?\d+)\.0+$", r"\1", unicodedata.normalize("NFKC", text).casefold())
+
+
+def words_in(text: str) -> list[str]:
+    """Chinese and Japanese have no spaces, so each of their characters counts as one."""
+    return re.findall(
+        r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+", folded(text)
+    )
+
+
+def tokens(text: str, words: int, triples: int) -> list[int]:
+    """Numbers that stand for its first so many `words`, then for its first `triples` of letters.
+    0 fills the rest. All are small enough for single precision."""
+    found = words_in(text)
+    line = f" {' '.join(found)} " if triples else ""
+    letters = [f"#{line[start : start + 3]}" for start in range(min(len(line) - 2, triples))]
+    numbers = []
+    for parts, room in ((found[:words], words), (letters, triples)):
+        numbers += [zlib.crc32(part.encode(errors="replace")) % 16_777_215 + 1 for part in parts]
+        numbers += [0] * (room - len(parts))
+    return numbers
 
 
 class Categories:

@@ -3,17 +3,18 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from evogrove.components.errors import InputError, unknown_name
+from evogrove.components.errors import InputError, listing, unknown_name
 from evogrove.components.tables.cells import MISSING_TEXT, RETYPED, category_text
 from evogrove.components.tables.clocks import HOURS_FIRST, find_clock
 from evogrove.components.tables.counters import is_counter
 from evogrove.components.tables.dates import DATE_PARTS, ISO, find_date_format, read_dates
-from evogrove.components.tables.schema import Column, Schema
+from evogrove.components.tables.schema import MAX_CATEGORIES, Column, Schema
 from evogrove.components.tables.spelling import (
     PLAIN,
     NumberText,
@@ -21,10 +22,11 @@ from evogrove.components.tables.spelling import (
     is_coded,
     remembered,
 )
+from evogrove.components.tables.texts import with_words
 from evogrove.components.tables.values import factorize, read_numbers
 from evogrove.components.tables.variants import merged
 
-MAX_CATEGORIES = 250
+_MAX_ENCODED_CATEGORIES = 20_000
 _ROWS_TO_JUDGE = 20
 _ID_NAME = re.compile(
     r"(?i:(^|[ _.-])(id|key|uuid|index|row([_. ]?(num(ber)?|no|names?))?)$|^id[ _.-])|[a-z](Id|ID)$"
@@ -38,21 +40,40 @@ _NUMBER_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal")
 _COARSE = 4096
 """Numbers that are this many times their spread keep too few levels in single precision."""
 
+Detail = Literal["plain", "categories", "words"]
+
 
 def infer_schema(
     frame: pd.DataFrame,
     categorical: Iterable[str] | None = None,
     drop: Iterable[str] | None = None,
     day_first: bool | None = None,
+    text: Iterable[str] | None = None,
+    detail: Detail = "plain",
 ) -> Schema:
-    forced, dropped = (checked_columns(names, frame.columns) for names in (categorical, drop))
+    """With more `detail` than plain, far more `categories` are told apart, and `words` are read."""
+    forced, dropped, texts = (checked_columns(n, frame.columns) for n in (categorical, drop, text))
+    if both := forced & texts:
+        raise InputError(
+            f"{listing(sorted(both))} cannot be both --categorical and --text. Choose."
+        )
+    if texts and detail != "words":
+        raise InputError(
+            "ONNX cannot carry text, and `tradeoff` and the published presets do not read it. "
+            "Leave out --text, or --onnx or the preset."
+        )
     spellings = remembered(frame)
-    columns = [
-        Column(name, "left out", "on request")
-        if name in dropped
-        else _decide(name, values, name in forced, day_first, spellings.get(name, PLAIN))
-        for name, values in frame.items()
-    ]
+    most = MAX_CATEGORIES if detail == "plain" else _MAX_ENCODED_CATEGORIES
+
+    def decide(name: str, values: pd.Series) -> Column:
+        if name in dropped:
+            return Column(name, "left out", "on request")
+        spelling = spellings.get(name, PLAIN)
+        column = _decide(name, values, name in forced | texts, day_first, spelling, most)
+        worded = detail == "words" and name not in forced
+        return with_words(column, values, name in texts) if worded else column
+
+    columns = [decide(name, values) for name, values in frame.items()]
     schema = Schema(tuple(columns))
     if not schema.used:
         reasons = ", ".join(f"{column.name!r}: {column.note}" for column in columns[:8])
@@ -61,6 +82,10 @@ def infer_schema(
             "Give columns that vary, or name one in --categorical."
         )
     return schema
+
+
+def detail_for(preset: str, onnx: bool = False) -> Detail:
+    return "plain" if preset != "default" else "categories" if onnx else "words"
 
 
 def checked_columns(names: Iterable[str] | None, known: Collection[str]) -> set[str]:
@@ -75,7 +100,12 @@ def checked_columns(names: Iterable[str] | None, known: Collection[str]) -> set[
 
 
 def _decide(
-    name: str, values: pd.Series, forced: bool, day_first: bool | None, spelling: Spelling
+    name: str,
+    values: pd.Series,
+    forced: bool,
+    day_first: bool | None,
+    spelling: Spelling,
+    most: int,
 ) -> Column:
     kind = pd.api.types.infer_dtype(values)
     if not forced:
@@ -100,17 +130,19 @@ def _decide(
     )
     if not forced and not coded and (special := _special_text(name, values, counts, day_first)):
         return special
-    return _category(name, counts, coded, incomplete)
+    return _category(name, counts, coded, incomplete, most)
 
 
-def _category(name: str, counts: Counter[str], coded: bool, incomplete: bool) -> Column:
+def _category(name: str, counts: Counter[str], coded: bool, incomplete: bool, most: int) -> Column:
     variants, totals = merged(counts), Counter[str]()
     for text, count in counts.items():
         totals[variants.get(text, text)] += count
     ranked = sorted(totals, key=lambda text: (-totals[text], text))
-    listed, note = dict.fromkeys(ranked[:MAX_CATEGORIES]), f"{len(ranked)} categories"
-    if len(ranked) > MAX_CATEGORIES:
-        note += f"; the {MAX_CATEGORIES} commonest are told apart"
+    # Nothing can be learnt about a value from one row, and it may be somebody's own.
+    repeated = [text for text in ranked[MAX_CATEGORIES:most] if totals[text] > 1]
+    listed, note = dict.fromkeys([*ranked[:MAX_CATEGORIES], *repeated]), f"{len(ranked)} categories"
+    if len(ranked) > len(listed):
+        note += f"; the {len(listed)} commonest are told apart"
     for variant, usual in list(variants.items())[:1]:
         note += f"; {variant!r} counts as {usual!r}" + ", and so on" * (len(variants) > 1)
     # Values that occur once show how many new ones to expect.

@@ -17,12 +17,16 @@ from evogrove.components.tables.cells import (
     Categories,
     category_text,
     folded,
+    tokens,
+    words_in,
 )
 from evogrove.components.tables.dates import DATE_PARTS, ISO, read_dates
 from evogrove.components.tables.spelling import PLAIN, Spelling, remember
 from evogrove.components.tables.values import factorize, read_numbers
 
-Kind = Literal["number", "category", "boolean", "date", "left out"]
+Kind = Literal["number", "category", "boolean", "date", "text", "left out"]
+MAX_CATEGORIES = 250
+"""The most that a tree can split on."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,9 @@ class Column:
     `incomplete` means that the training rows had missing values. `variants` are other spellings of
     categories that they had, and `unlisted` is the share of new values that will match none.
     The `origin` is taken from a number or a date's day before it is rounded to single precision.
+
+    A text's first feature is its number of words. It, or a category that is made of words, goes on
+    with `slots` for so many words and triples of letters, or with whether it holds each of `words`.
     """
 
     name: str
@@ -47,6 +54,8 @@ class Column:
     origin: float = 0.0
     variants: tuple[str, ...] = ()
     unlisted: float = 0.0
+    slots: tuple[int, int] = (0, 0)
+    words: tuple[str, ...] = ()
 
     @property
     def takes_text(self) -> bool:
@@ -65,6 +74,16 @@ class Column:
             return BOOLEAN_CODES.get(folded(text), OTHER)
         return self._known.code(value)
 
+    @property
+    def width(self) -> int:
+        """Its number of features."""
+        return len(self.date_parts) or 1 + sum(self.slots) + len(self.words)
+
+    @property
+    def plain(self) -> "Column":
+        """With no more than its first feature, and the categories that a tree can split on."""
+        return replace(self, slots=(0, 0), words=(), categories=self.categories[:MAX_CATEGORIES])
+
     def encode(self, values: pd.Series) -> list[np.ndarray]:
         """One array per feature; NaN is missing."""
         if self.kind == "number":
@@ -74,20 +93,37 @@ class Column:
             moments = read_dates(values, self.date_format)
             return [DATE_PARTS[part](moments).to_numpy(float) for part in self.date_parts]
         positions, distinct = factorize(values)
-        return [np.array([*map(self.code, distinct), np.nan], dtype=float)[positions]]
+        if self.kind != "text" and self.width == 1:
+            return [np.array([*map(self.code, distinct), np.nan], dtype=float)[positions]]
+        table = np.array([*map(self._read_words, distinct), self._read_words("")], dtype=np.float32)
+        return [feature[positions] for feature in table.T]
+
+    def _read_words(self, value: object) -> list[float]:
+        text = "" if (text := category_text(value)) in MISSING_TEXT else text
+        found = words_in(text) if self.kind == "text" or self.words else []
+        first = (len(found) if text else np.nan) if self.kind == "text" else self.code(value)
+        return [first, *tokens(text, *self.slots), *(word in found for word in self.words)]
 
 
 @dataclass(frozen=True)
 class Feature:
-    """One column of the encoded array."""
+    """One column of the encoded array. A `slot` holds a token for `LearntFeatures`."""
 
     name: str
     column: Column
     date_part: str | None = None
+    slot: bool = False
+    word: str | None = None
 
     @property
     def categories(self) -> tuple[str, ...]:
-        return self.column.categories
+        if self.word is not None:
+            return ("false", "true")
+        return () if self.slot else self.column.categories
+
+    @property
+    def reads_words(self) -> bool:
+        return self.slot or self.word is not None or self.column.kind == "text"
 
     @property
     def origin(self) -> float:
@@ -112,8 +148,16 @@ class Schema:
         features = []
         for column in self.used:
             if column.kind != "date":
-                unit = " (seconds)" * bool(column.spelling.clock)
+                unit = (
+                    " (words)"
+                    if column.kind == "text"
+                    else " (seconds)" * bool(column.spelling.clock)
+                )
                 features.append(Feature(column.name + unit, column))
+            features += [Feature(column.name, column, slot=True)] * sum(column.slots)
+            features += [
+                Feature(f'{column.name} contains "{w}"', column, word=w) for w in column.words
+            ]
             for part in column.date_parts:
                 name = column.name if part == "date" else f"{column.name} ({part})"
                 features.append(Feature(name, column, part))
@@ -127,6 +171,21 @@ class Schema:
     @cached_property
     def origins(self) -> np.ndarray:
         return np.array([feature.origin for feature in self.features])
+
+    @cached_property
+    def plain(self) -> "Schema":
+        """For all that works on single features: rules, drift and checks of the rows."""
+        return Schema(tuple(column.plain for column in self.columns))
+
+    @cached_property
+    def texts(self) -> tuple[tuple[int, int, int], ...]:
+        """For each column with slots: the position of its first feature, and the slots."""
+        starts = np.cumsum([0, *(column.width for column in self.used)]).tolist()
+        pairs = zip(starts, self.used, strict=False)
+        return tuple((start, *column.slots) for start, column in pairs if any(column.slots))
+
+    def without_slots(self, X: np.ndarray) -> np.ndarray:
+        return X[:, [not feature.slot for feature in self.features]] if self.texts else X
 
     def reading_dates(self, day_first: bool | None) -> "Schema":
         """For rows that may put the day and the month in another order than the training rows."""

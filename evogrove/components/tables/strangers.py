@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ class Strangers:
     """Counts, over any number of chunks, the values that match none of a column's categories."""
 
     def __init__(self, columns: Iterable[Column]) -> None:
-        self._columns = [column for column in columns if column.categories]
+        self._columns = [replace(c, slots=(0, 0), words=()) for c in columns if c.categories]
         self._filled, self._unknown = Counter[str](), Counter[str]()
         self._examples: dict[str, list[str]] = {}
 

@@ -100,13 +100,17 @@ def load_rows(
 
 def column_settings(box: BlackBox, rows: ExplainedRows, flags: ExplainFlags) -> dict[str, Any]:
     """The user's word on the columns, and for one of our models what it decided itself."""
-    categorical, dropped = (
+    categorical, text, dropped = (
         checked_columns(names, rows.train.columns) & set(rows.features)
-        for names in (flags.categorical, flags.drop)
+        for names in (flags.categorical, flags.text, flags.drop)
     )
     own = box.own.schema.used if box.own else ()
-    categorical |= {c.name for c in box.known_columns if c.kind == "category"} & set(rows.features)
+    if flags.preset == "default":
+        text |= {column.name for column in own if any(column.slots)} - categorical
+    known = {c.name for c in box.known_columns if c.kind == "category"}
+    categorical |= (known & set(rows.features)) - text
     day_first = (
         any(column.date_format.startswith("%d") for column in own) if own else flags.day_first
     )
-    return {"categorical": sorted(categorical), "drop": sorted(dropped), "day_first": day_first}
+    named = {"categorical": categorical, "text": text, "drop": dropped}
+    return {key: sorted(names) for key, names in named.items()} | {"day_first": day_first}

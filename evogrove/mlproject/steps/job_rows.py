@@ -12,7 +12,7 @@ from evogrove.components.errors import InputError, listing
 from evogrove.components.goal import Goal
 from evogrove.components.tables.copies import copied_share
 from evogrove.components.tables.files.writing import write_csv
-from evogrove.components.tables.inference import checked_columns, infer_schema
+from evogrove.components.tables.inference import checked_columns, detail_for, infer_schema
 from evogrove.components.tables.leakage import leaking_columns
 from evogrove.components.tables.number_labels import NumberLabels
 from evogrove.components.tables.schema import Schema
@@ -20,7 +20,7 @@ from evogrove.components.tables.splitting import hold_out, stratified_sample
 from evogrove.components.tables.strangers import Strangers
 from evogrove.components.tables.weights import checked_weights
 from evogrove.components.target import Classes, Standardised, Target
-from evogrove.mlproject.flags import Labelled
+from evogrove.mlproject.flags import Labelled, Search
 from evogrove.mlproject.steps import task
 from evogrove.mlproject.steps.reading import (
     check_rows_flags,
@@ -146,7 +146,8 @@ def load_job_rows(flags: Labelled) -> JobRows:
     learnt, y = kind.of(train[target].to_numpy())
     features = train.drop(columns=target)
     dropped = [*checked_columns(flags.drop, features.columns), *special]
-    schema = infer_schema(features, flags.categorical, dropped, flags.day_first)
+    detail = detail_for(flags.preset, flags.onnx) if isinstance(flags, Search) else "plain"
+    schema = infer_schema(features, flags.categorical, dropped, flags.day_first, flags.text, detail)
     # A test file that does not fit fails now, not after the search.
     schema.encode(test.head(10_000))
     if flags.test_data:
@@ -159,7 +160,7 @@ def load_job_rows(flags: Labelled) -> JobRows:
     notes += [
         f"Column {name!r} alone gives away the label. If it is unknown at prediction "
         "time, --drop it."
-        for name in leaking_columns(schema, features, learnt, y)
+        for name in leaking_columns(schema.plain, features, learnt, y)
     ]
     say_decisions(schema, notes)
     of_classes = "" if numeric else f" of {learnt.width} classes"

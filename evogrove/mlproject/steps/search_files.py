@@ -39,7 +39,7 @@ def describe_search(
     model, name = search.model_, held_out.metric.name
     labels, weights = rows.train[rows.target].to_numpy(), rows.weights(rows.train)
     baselines = held_out.baselines(
-        rows.schema, rows.train, labels, weights, rows.seed, search.n_jobs
+        rows.schema.plain, rows.train, labels, weights, rows.seed, search.n_jobs
     )
     metrics = {f"test_{key}": value for key, value in held_out.figures(answers).items()}
     metrics[f"cv_{name}"] = search.cv_score_
@@ -68,7 +68,7 @@ def describe_search(
         importance = mean_contributions(model.attribution(), held_out.frame)
     slice_by = sorted(checked_columns(flags.slice_by, rows.test.columns))
     card = ModelCard.of(
-        held_out.scored(answers), model.schema, rows.test, slice_by, threshold_of(model)
+        held_out.scored(answers), model.schema.plain, rows.test, slice_by, threshold_of(model)
     )
     if slice_by:
         write_csv(card.slices, run.folder / "slices.csv")
@@ -128,6 +128,8 @@ def write_vote_tree(run: JobRun, vote: tree.Tree) -> None:
 def _cautions(run: JobRun, search: VoteSearch, rows: JobRows) -> Iterator[str]:
     if search.stopped_by_ == "interrupt":
         yield f"The search was interrupted; --resume {run.id} continues it."
+    if search.space is None and search.preset == "default" and "catboost" not in search.libraries_:
+        yield "CatBoost was not tried. The `catboost` extra adds it, and often some accuracy."
     if search.hit_time_limit_:
         yield "A time limit shaped this search, so the same seed may not reproduce it."
     if search.model_.training_rows < len(rows.train):

@@ -133,6 +133,7 @@ class SearchJob:
         run.set_tags(
             packaging.model_tags(model)
             | {
+                "evogrove.libraries": ",".join(self.search.libraries_),
                 "evogrove.hit_time_limit": self.search.hit_time_limit_,
                 UNSEEN_ROWS_TAG: "none" if flags.refit_all else digest(rows.test),
             }

@@ -25,7 +25,7 @@ from evogrove.registry.storage import Model, load_model
 from evogrove.registry.versions import ModelReference, download
 
 ENV_MANAGERS = ("auto", "local", "uv", "virtualenv", "conda")
-_VERSION_BOUND = ("scikit-learn", "xgboost", "xgboost-cpu", "lightgbm")
+_VERSION_BOUND = ("scikit-learn", "xgboost", "xgboost-cpu", "lightgbm", "catboost")
 
 
 def is_ours(metadata: MlflowModel) -> bool:

@@ -7,6 +7,7 @@ import inspect
 import math
 import runpy
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import jinja2
@@ -15,9 +16,11 @@ import pandas as pd
 
 from evogrove.components.ensembles import tree as votes
 from evogrove.components.ensembles.learners.catalogue import changed_params, import_path, link_kind
-from evogrove.components.ensembles.members import link
+from evogrove.components.ensembles.learners.catboost import with_whole_codes
+from evogrove.components.ensembles.members import learnt, link
 from evogrove.components.ensembles.members.fitted import FittedMember
 from evogrove.components.ensembles.model import Ensemble, NumberEnsemble
+from evogrove.components.ensembles.own import kernel, network
 from evogrove.components.ensembles.voting import TIE_MARGIN
 from evogrove.components.surrogates.expressions import (
     Arithmetic,
@@ -40,6 +43,7 @@ _TEMPLATES = jinja2.Environment(
     keep_trailing_newline=True,
 )
 _TEMPLATES.filters["code"] = repr
+_COPIED = {module.__name__: module for module in (kernel, learnt, network)}
 
 
 def write(model: Model, path: Path) -> None:
@@ -63,10 +67,13 @@ def run(model: Model, path: Path, rows: pd.DataFrame) -> tuple[np.ndarray, np.nd
 
 def _lend(model: Ensemble, node: votes.Tree, scripted: Any, script: dict[str, Any]) -> Any:
     if isinstance(node, votes.Member):
-        scripted.pipeline_ = scripted.pipeline
-        scripted.pipeline_.steps[-1] = ("classifier", model.fitted[node].classifier)
+        parts, scripted.pipelines_ = model.fitted[node].parts, scripted.pipelines
+        for part, pipeline in zip(parts, scripted.pipelines_, strict=True):
+            pipeline.steps[-1] = ("classifier", part.classifier)
+            if part.learnt:
+                pipeline.steps[0] = ("learnt", part.learnt)
         if isinstance(model, NumberEnsemble):
-            scripted.link_ = script["Link"](*model.fitted[node].coding)
+            scripted.links_ = [script["Link"](*part.coding) for part in parts]
     else:
         pairs = zip(node.children, scripted.children, strict=True)
         scripted.children_ = [_lend(model, *pair, script) for pair in pairs]
@@ -75,9 +82,10 @@ def _lend(model: Ensemble, node: votes.Tree, scripted: Any, script: dict[str, An
 
 def to_python(model: Model) -> str:
     shared = {
-        "cells": inspect.getsource(cells).partition("\n\n")[2],
+        "cells": _source(cells),
         "columns": model.schema.used,
         "placeholder": PLACEHOLDER,
+        "has_words": any(feature.reads_words for feature in model.schema.features),
         "has_dates": any(feature.date_part for feature in model.schema.features),
     }
     if isinstance(model, Surrogate):
@@ -89,7 +97,14 @@ def to_python(model: Model) -> str:
     )
 
 
+def _source(module: ModuleType) -> str:
+    """Without its docstring."""
+    return inspect.getsource(module).split('"""', 2)[2].lstrip()
+
+
 def _number(feature: Feature, cell: str) -> str:
+    if feature.column.kind == "text":
+        return f"word_count({cell})"
     return (
         f"date_part({cell}, {feature.column.date_format!r}, {feature.date_part!r})"
         if feature.date_part
@@ -128,7 +143,9 @@ class _FunctionWriter:
         )
 
     def _category(self, position: int) -> str:
-        column = self._features[position].column.name
+        column, word = self._features[position].column.name, self._features[position].word
+        if word:
+            return f"contains(row[{column!r}], {word!r})"
         return f"name(row[{column!r}], {column!r})"
 
     def _expression(self, expression: Expression) -> str:
@@ -162,12 +179,13 @@ class _ScriptWriter:
     def __init__(self, model: Ensemble) -> None:
         self._model, self._members = model, votes.members(model.tree)
         self._imports: set[tuple[str, str]] = set()
+        self._copies: dict[str, None] = {}
 
     def parts(self) -> dict[str, Any]:
         model = self._model
         members = [
             (
-                self._steps(model.fitted[member]),
+                [self._steps(part) for part in model.fitted[member].parts],
                 model.calibrations[member],
                 link_kind(member.classifier),
             )
@@ -178,9 +196,10 @@ class _ScriptWriter:
                 f"category(value, {f.column.name!r})"
                 if f.categories
                 else _number(f, "value") + f" - {f.origin!r}" * bool(f.origin),
-                f.column.name,
+                f.column,
             )
             for f in model.schema.features
+            if not f.slot
         ]
         tree = self._tree(model.tree, "    ")
         return {
@@ -188,6 +207,7 @@ class _ScriptWriter:
             "features": features,
             "tree": tree,
             "imports": sorted(self._imports),
+            "copies": list(self._copies),
             "model": model,
             "class_weights": None if model.class_weights is None else model.class_weights.tolist(),
             "tie_margin": TIE_MARGIN,
@@ -205,7 +225,7 @@ class _ScriptWriter:
         return f"Vote({node.kind!r}, [{children}\n{indent}]{options})"
 
     def _steps(self, fitted: FittedMember) -> list[str]:
-        p, steps = fitted.preparation, []
+        p, steps = fitted.preparation, [self._code(fitted.learnt)] if fitted.learnt else []
         if not fitted.takes_codes:
             indicators = list(
                 zip(
@@ -235,12 +255,21 @@ class _ScriptWriter:
                 "FunctionTransformer(project, "
                 f"kw_args={self._code({'mean': p.mean, 'components': p.components})})"
             )
+        if categories := fitted.classifier.get_params().get("cat_features"):
+            self._imports.add(("typing", "Any"))
+            self._copies[f"import pandas as pd\n\n\n{inspect.getsource(with_whole_codes)}"] = None
+            steps.append(
+                f"FunctionTransformer(with_whole_codes, kw_args=dict(categories={categories}))"
+            )
         return [*steps, self._code(fitted.classifier)]
 
     def _code(self, value: Any) -> str:
         if hasattr(value, "get_params"):
             module, _, name = import_path(type(value)).rpartition(".")
-            self._imports.add((module, name))
+            if module in _COPIED:
+                self._copies[_source(_COPIED[module])] = None
+            else:
+                self._imports.add((module, name))
             params = (f"{key}={self._code(item)}" for key, item in changed_params(value).items())
             return f"{name}({', '.join(params)})"
         if isinstance(value, dict):

@@ -65,6 +65,12 @@ def to_sql(model: Model) -> str:
             "Only a surrogate can be SQL. Explain this model and export its surrogate, "
             "or use --format onnx."
         )
+    for feature in (model.schema.features[n] for n in model.used_features):
+        if feature.reads_words:
+            raise InputError(
+                f"SQL cannot carry the rule on {feature.name}, since databases split words in "
+                "their own ways. Use --format python, or explain again with that column in --drop."
+            )
     return _Writer(model).node(binary(model.tree), "") + "\n"
 
 

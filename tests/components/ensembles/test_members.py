@@ -4,12 +4,9 @@ import numpy as np
 import pytest
 from sklearn.datasets import make_classification
 
-from evogrove.components.ensembles.members.fitting import (
-    FinalFit,
-    FoldFit,
-    TrainingData,
-    group_by_fit,
-)
+from evogrove.components.ensembles.learners.catalogue import at_size, shared_fit
+from evogrove.components.ensembles.members.fitting import FinalFit, FoldFit, group_by_fit
+from evogrove.components.ensembles.members.training import TrainingData
 from evogrove.components.ensembles.spaces.loading import BUILT_IN, data_shape, load_space
 from evogrove.components.ensembles.spaces.space import PROCESSOR
 from evogrove.components.ensembles.tree import Member, Step
@@ -88,7 +85,7 @@ def test_every_family_and_processor_of_a_built_in_space_fits(rows, file):
         Member(Step("sklearn.naive_bayes.GaussianNB"), None, step) for step in processors.values()
     ]
     rows.X[::9, 0] = np.nan
-    for group in group_by_fit(members):
+    for group in group_by_fit(at_size(m, min(shared_fit(m)[1], 40)) for m in members):
         np.testing.assert_allclose(
             FoldFit(group, 0).run(rows).scores.sum(axis=2), 1, atol=1e-4, err_msg=str(group)
         )

@@ -141,7 +141,7 @@ def test_the_budget_ends_a_fit_that_its_own_limit_would_not():
     search = AutoVoter(
         space=[GaussianNB(), Hanging()], time_budget=2, member_time_limit=500, n_jobs=2
     ).fit(X, Y)
-    assert search.stopped_by_ == "time_budget" and time.monotonic() - started < 100
+    assert search.stopped_by_ == "time_budget" and time.monotonic() - started < 20
 
 
 def test_a_resumed_search_repeats_no_fit_and_ends_alike(tmp_path):
@@ -158,10 +158,10 @@ def test_a_resumed_search_repeats_no_fit_and_ends_alike(tmp_path):
         AutoVoter(generations=1, checkpoint=tmp_path).fit(X_NEW, Y_NEW)
     part = next(tmp_path.glob("*.npz"))
     part.write_bytes(part.read_bytes()[:100])
-    with pytest.raises(InputError, match=r"version 1.*truncated"):
+    with pytest.raises(InputError, match=r"version 2.*truncated"):
         search(3, checkpoint=tmp_path)
     header = tmp_path / "checkpoint.json"
-    header.write_text(header.read_text().replace('"version": 1', '"version": 9'))
+    header.write_text(header.read_text().replace('"version": 2', '"version": 9'))
     with pytest.raises(InputError, match="version 9"):
         search(3, checkpoint=tmp_path)
 

@@ -8,11 +8,16 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 from sklearn.base import is_regressor
+from sklearn.utils.validation import has_fit_parameter
 
+from evogrove.components.ensembles.learners.watch import Watch
 from evogrove.components.ensembles.tree import Step
 
 if TYPE_CHECKING:
     from evogrove.components.onnx_graph import Graph
+
+NATIVE = "native"
+"""The parameter that has a booster take categories as they are, not one-hot."""
 
 BoxType = Literal["white", "grey", "black"]
 Params = dict[str, Any]
@@ -27,10 +32,11 @@ class Learner:
     defaults : parameters unless the member says otherwise; iteration caps belong here
     additive : its log-scores are sums, so a probability of 0 is only an underflow
     holds_rows : a fitted model contains training rows
-    takes_codes : it reads category codes and missing values itself
     max_rows : it is fitted on a sample of this size, to bound time or memory
     size_parameter : members that differ only in this share one fit, by `stages` and `cut`
-    rungs : how many halvings of that size are worth comparing
+    rungs, rung_ratio : how many sizes are worth comparing, and how far apart
+    stops_early : its `fit` heeds a `Watch`
+    averaged : its fold models are kept and averaged, since one fit owes much to chance
     monotone_parameter : takes a sign for each column, along which its scores are then monotone
     poisson : the parameters that give a regressor the Poisson loss, if it has one
     stored_types : what its fitted models hold beyond the types that skops trusts
@@ -41,17 +47,34 @@ class Learner:
     defaults: ClassVar[Mapping[str, Any]] = {}
     additive = False
     holds_rows = False
-    takes_codes = False
     max_rows: ClassVar[int | None] = None
     size_parameter: ClassVar[str] = ""
-    rungs = 4
+    rungs, rung_ratio = 4, 2.0
+    stops_early = False
+    averaged = False
     monotone_parameter: ClassVar[str] = ""
     poisson: ClassVar[Mapping[str, Any]] = {}
     stored_types: ClassVar[tuple[str, ...]] = ()
 
+    def takes_codes(self, step: Step) -> bool:
+        """Whether it reads category codes and missing values itself."""
+        return False
+
     def adapt(self, params: Params, X: np.ndarray, category_counts: np.ndarray) -> Params:
         """The parameters for a fit on the prepared rows `X`."""
         return params
+
+    def fit(
+        self, model: Any, X: np.ndarray, y: np.ndarray, weights: Any, watch: Watch | None
+    ) -> None:
+        if weights is not None and has_fit_parameter(model, "sample_weight"):
+            model.fit(X, y, sample_weight=weights)
+        else:
+            model.fit(X, y)
+
+    def inputs(self, model: Any, X: np.ndarray) -> Any:
+        """Prepared rows in the form that the model takes."""
+        return X
 
     def can_be_monotone(self, step: Step) -> bool:
         return bool(self.monotone_parameter)
@@ -103,3 +126,10 @@ class Learner:
         options = None if is_regressor(model) else {id(model): {"zipmap": False}}
         converted = to_onnx(model, sample, options=options, target_opset=graph.opsets)
         return graph.embed(converted, X, output=-1)
+
+
+class Growing(Learner):
+    """A family whose fit goes on until a `Watch` ends it."""
+
+    stops_early = True
+    rungs, rung_ratio = 15, 2**0.5

@@ -8,10 +8,14 @@ from typing import Any
 import numpy as np
 
 from evogrove.components.ensembles.learners.base import BoxType, Learner, Params
+from evogrove.components.ensembles.learners.catboost import CatBoost
 from evogrove.components.ensembles.learners.gaussian import Constant, NaiveBayes, Quadratic
 from evogrove.components.ensembles.learners.histogram import Histogram
+from evogrove.components.ensembles.learners.kernel import Kernel
+from evogrove.components.ensembles.learners.lightgbm import LightGbm
 from evogrove.components.ensembles.learners.linear import Linear, LinearSvm, Logistic, Ridge
 from evogrove.components.ensembles.learners.neighbours import Neighbours
+from evogrove.components.ensembles.learners.network import Network
 from evogrove.components.ensembles.learners.perceptron import Perceptron
 from evogrove.components.ensembles.learners.svm import Svm
 from evogrove.components.ensembles.learners.trees import Bagging, Boosting, DecisionTree, Forest
@@ -20,13 +24,16 @@ from evogrove.components.ensembles.learners.xgboost import XGBoost
 from evogrove.components.ensembles.tree import Member, Step, Tree, members
 
 _FAMILIES = (
-    Bagging, Boosting, Constant, CountingBox, DecisionTree, Forest, Histogram, Linear, LinearSvm,
-    Logistic, ModelTree, NaiveBayes, Neighbours, Perceptron, Quadratic, Ridge, Svm, XGBoost,
+    Bagging, Boosting, CatBoost, Constant, CountingBox, DecisionTree, Forest, Histogram, Kernel,
+    LightGbm, Linear, LinearSvm, Logistic, ModelTree, NaiveBayes, Neighbours, Network, Perceptron,
+    Quadratic, Ridge, Svm, XGBoost,
 )  # fmt: skip
 _BY_CLASS: dict[str, Learner] = {path: kind() for kind in _FAMILIES for path in kind.classes}
 LINK, LINKS = "target", ("plain", "log", "poisson")
 """The parameter that says on which scale, or by which loss, a regressor is fitted."""
-REVIEWED_TYPES = frozenset(name for kind in _FAMILIES for name in kind.stored_types)
+REVIEWED_TYPES = frozenset(name for kind in _FAMILIES for name in kind.stored_types) | {
+    "evogrove.components.ensembles.members.learnt.LearntFeatures"
+}
 
 
 def learner_of(step: Step) -> Learner:
@@ -80,7 +87,7 @@ def build(step: Step, X: np.ndarray, category_counts: np.ndarray, seed: int) -> 
     if params.pop(LINK, None) == "poisson":
         params |= learner.poisson
     classifier = pkgutil.resolve_name(step.name)(**learner.adapt(params, X, category_counts))
-    known = classifier.get_params(deep=False)
+    known = {*classifier.get_params(deep=False), *inspect.signature(type(classifier)).parameters}
     fixed = {"random_state": seed} | ({} if step.name.startswith("sklearn.") else {"n_jobs": 1})
     return classifier.set_params(
         **{k: v for k, v in fixed.items() if k in known and k not in params}

@@ -31,7 +31,9 @@ class CountingBox(ModelTree):
         f"{_HOME}.decision_table.DecisionTable",
         f"{_HOME}.bayes_network.BayesNetwork",
     )
-    takes_codes = True
+
+    def takes_codes(self, step: Step) -> bool:
+        return True
 
     def adapt(self, params: Params, X: np.ndarray, category_counts: np.ndarray) -> Params:
         return params | {"category_counts": tuple(category_counts.tolist())}

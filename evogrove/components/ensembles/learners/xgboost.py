@@ -11,14 +11,15 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from sklearn.base import is_regressor
 
-from evogrove.components.ensembles.learners.base import Learner, Params, Stages
+from evogrove.components.ensembles.learners.base import Growing, Params, Stages
+from evogrove.components.ensembles.learners.watch import Watch
 from evogrove.components.ensembles.tree import Step
 
 if TYPE_CHECKING:
     from evogrove.components.onnx_graph import Graph
 
 
-class XGBoost(Learner):
+class XGBoost(Growing):
     classes = ("xgboost.XGBClassifier", "xgboost.XGBRegressor")
     box = "grey"
     defaults: ClassVar = {"verbosity": 0}
@@ -34,12 +35,35 @@ class XGBoost(Learner):
     def shared_size(self, step: Step) -> int:
         return super().shared_size(step) if _adds_trees(step) else 0
 
+    def fit(
+        self, model: Any, X: np.ndarray, y: np.ndarray, weights: Any, watch: Watch | None
+    ) -> None:
+        if watch is None:
+            return super().fit(model, X, y, weights, None)
+        from xgboost.callback import TrainingCallback
+
+        stops = watch.stops
+
+        class Stop(TrainingCallback):
+            def after_iteration(self, booster: Any, epoch: int, log: Any) -> bool:
+                losses = [values[-1] for own in log.values() for values in own.values()]
+                return stops(epoch + 1, losses[-1] if losses else None)
+
+        held = watch.rows and {
+            "eval_set": [watch.rows[:2]],
+            "sample_weight_eval_set": [watch.rows[2]],
+        }
+        model.set_params(callbacks=[Stop()])
+        model.fit(X, y, sample_weight=weights, verbose=False, **held or {})
+        model.callbacks, model.n_estimators = None, watch.reached
+        return None
+
     def stages(self, model: Any, X: np.ndarray, sizes: Sequence[int]) -> Stages:
         predict = model.predict if is_regressor(model) else model.predict_proba
-        return (predict(X, iteration_range=(0, size)) for size in sizes)
+        return (predict(X, iteration_range=(0, min(size, model.n_estimators))) for size in sizes)
 
     def cut(self, model: Any, size: int) -> Any:
-        smaller = copy.copy(model)
+        smaller, size = copy.copy(model), min(size, model.n_estimators)
         smaller._Booster = model.get_booster()[:size]
         smaller.n_estimators = size
         return smaller

@@ -9,13 +9,10 @@ import numpy as np
 from evogrove.components.budget import Budget
 from evogrove.components.ensembles.calibration import Calibration, Line, fit_calibration
 from evogrove.components.ensembles.learners.catalogue import shared_fit
+from evogrove.components.ensembles.members.fitted import FittedMember
 from evogrove.components.ensembles.members.fitter import Failures, Fitter, Race
-from evogrove.components.ensembles.members.fitting import (
-    FitGroup,
-    FoldScores,
-    ValidationRows,
-    group_by_fit,
-)
+from evogrove.components.ensembles.members.fitting import FitGroup, FoldScores, group_by_fit
+from evogrove.components.ensembles.members.training import ValidationRows
 from evogrove.components.ensembles.tree import Member
 from evogrove.components.ensembles.voting import Prediction
 
@@ -26,11 +23,16 @@ class OutOfFold(Prediction):
     """A member's predictions for validation `rows`, calibrated on first use."""
 
     def __init__(
-        self, scores: np.ndarray, rows: ValidationRows, fit_seconds: float = 0.0, size: int = 0
+        self,
+        scores: np.ndarray,
+        rows: ValidationRows,
+        fit_seconds: float = 0.0,
+        size: int = 0,
+        models: Sequence[FittedMember] = (),
     ) -> None:
         self.scores = np.asfortranarray(scores)
         self._rows = rows
-        self.fit_seconds, self.size = fit_seconds, size
+        self.fit_seconds, self.size, self.models = fit_seconds, size, models
 
     @cached_property
     def calibration(self) -> Calibration | Line:  # type: ignore[override]
@@ -81,8 +83,17 @@ class MemberCache(Mapping[Member, OutOfFold]):
     def absorb(self, other: "MemberCache") -> None:
         self._entries.update(other)
 
-    def fill(self, wanted: Iterable[Member], budget: Budget, race: Race | None = None) -> None:
-        """Fit what is missing. Members that fail, lose the race or run out of time stay absent."""
+    def fill(
+        self,
+        wanted: Iterable[Member],
+        budget: Budget,
+        race: Race | None = None,
+        seconds: float | None = None,
+    ) -> None:
+        """Fit what is missing. Members that fail, lose the race or run out of time stay absent.
+
+        With `seconds` for a fit, so do the sizes beyond where it stopped early.
+        """
         groups = group_by_fit(m for m in wanted if m not in self and m not in self.failures)
         # Raced groups start slowest first, so that no worker idles at the end of the batch.
         slowest = {m.classifier.name: -entry.fit_seconds for m, entry in self.items()}
@@ -92,10 +103,11 @@ class MemberCache(Mapping[Member, OutOfFold]):
             else groups
         )
         finished: dict[FitGroup, dict[int, FoldScores]] = defaultdict(dict)
-        for outcome in self.fitter.on_folds(queue, self._folds, budget, race):
+        for outcome in self.fitter.on_folds(queue, self._folds, budget, race, seconds):
             if outcome.error:
                 self.failures.note(outcome, budget)
             else:
+                budget.hit_time_limit |= outcome.value.late
                 finished[outcome.task.group][outcome.task.fold] = outcome.value
         # In the order asked for, not of finishing, so that the worker count changes nothing.
         for group in groups:
@@ -116,6 +128,10 @@ class MemberCache(Mapping[Member, OutOfFold]):
         member_bytes = len(self.rows.y) * (8 * self.data.target.width + 2)
         return max(1, int(self._megabytes * 2**20 // member_bytes))
 
+    def let_stand_for(self, member: Member, other: Member) -> None:
+        """A member that was sized for all rows is judged by its form on the folds."""
+        self._entries[other] = self[member]
+
     def forget(self, members: Iterable[Member]) -> None:
         for member in members:
             del self._entries[member]
@@ -126,11 +142,17 @@ class MemberCache(Mapping[Member, OutOfFold]):
             self.forget([member for member in self.by_errors() if member not in keep][:excess])
 
     def _add(self, group: FitGroup, results: list[FoldScores]) -> None:
+        """A fold that stopped for lack of gain stays as it was for the larger sizes."""
+        longest = max(len(result.scores) for result in results)
+        count = min((len(result.scores) for result in results if result.late), default=longest)
+        reached = np.mean([result.reached or group.sizes[-1] for result in results])
         seconds = float(np.mean([result.fit_seconds for result in results]))
         size = max(result.size for result in results)
-        for position, member in enumerate(group.members):
-            scores = np.concatenate([result.scores[position] for result in results])
-            share = shared_fit(member)[1] / group.sizes[-1] if group.sizes[-1] else 1.0
+        for position, member in enumerate(group.members[:count]):
+            own = [(result, min(position, len(result.scores) - 1)) for result in results]
+            scores = np.concatenate([result.scores[last] for result, last in own])
+            models = [result.models[last] for result, last in own if result.models]
+            share = shared_fit(member)[1] / reached if reached else 1.0
             self._entries[member] = OutOfFold(
-                scores, self.rows, seconds * share, round(size * share)
+                scores, self.rows, seconds * share, round(size * share), models
             )

@@ -5,26 +5,34 @@ import json
 import time
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from evogrove.components.ensembles.members.fitting import FoldFit, FoldScores, TrainingData
+from evogrove.components.ensembles.members.fitting import FoldFit, FoldScores
+from evogrove.components.ensembles.members.training import TrainingData
 from evogrove.components.ensembles.tree import to_dict
 from evogrove.components.errors import InputError
 from evogrove.components.execution.executor import TIMED_OUT, WORKER_DIED, Outcome
 from evogrove.components.formats import Format
 
-FORMAT = Format("evogrove.checkpoint", 1)
+FORMAT = Format("evogrove.checkpoint", 2)
 _HEADER = "checkpoint.json"
 _SECONDS_BETWEEN_WRITES = 2.0
 
 
-def stored_seed(folder: Path) -> int | None:
-    if not (folder / _HEADER).exists():
+class Header(NamedTuple):
+    """Searches that wrote version 1 read no words, and told only 250 categories apart."""
+
+    seed: int
+    version: int
+
+
+def stored_header(folder: str | Path | None) -> Header | None:
+    if not folder or not (file := Path(folder, _HEADER)).exists():
         return None
-    with FORMAT.reading((folder / _HEADER).read_text()) as header:
-        return int(header["seed"])
+    with FORMAT.reading(file.read_text()) as header:
+        return Header(int(header["seed"]), header["version"])
 
 
 class Checkpoint:
@@ -72,7 +80,9 @@ class Checkpoint:
         with np.load(part) as arrays:
             return Outcome(
                 task,
-                FoldScores(arrays[array], record["fit_seconds"], record["size"]),
+                FoldScores(
+                    arrays[array], record["fit_seconds"], record["size"], *record.get("ended", ())
+                ),
                 record["seconds"],
             )
 
@@ -93,6 +103,7 @@ class Checkpoint:
                 "seconds": outcome.seconds,
                 "fit_seconds": outcome.value and outcome.value.fit_seconds,
                 "size": outcome.value and outcome.value.size,
+                "ended": outcome.value and (outcome.value.reached, outcome.value.late),
                 "error": outcome.error,
             }
             for outcome in outcomes
@@ -107,7 +118,9 @@ class Checkpoint:
 
 
 def _key(task: FoldFit) -> str:
-    return json.dumps([to_dict(task.group.base), task.group.sizes, task.fold])
+    return json.dumps(
+        [to_dict(task.group.base), task.group.sizes, task.fold, *["stops"] * task.stops]
+    )
 
 
 def _digest(data: TrainingData) -> str:

@@ -3,23 +3,19 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-
-import numpy as np
+from typing import Any
 
 from evogrove.components.budget import Budget
+from evogrove.components.ensembles.learners.catalogue import learner_of
 from evogrove.components.ensembles.members.checkpoint import Checkpoint
-from evogrove.components.ensembles.members.fitting import (
-    FinalFit,
-    FitGroup,
-    FoldFit,
-    TrainingData,
-)
+from evogrove.components.ensembles.members.fitting import FitGroup, FoldFit, FoldScores
+from evogrove.components.ensembles.members.training import TrainingData
 from evogrove.components.ensembles.tree import Member
 from evogrove.components.execution.executor import WORKER_DIED, Executor, Outcome
 
 _UNBUDGETED_FIT_SECONDS = 600.0
 
-Race = Callable[[np.ndarray], bool]
+Race = Callable[[FitGroup, FoldScores], bool]
 """Given a group's scores on the first fold, says whether the other folds are worth fitting."""
 
 
@@ -47,13 +43,21 @@ class Fitter:
         self._executor, self._checkpoint = executor, checkpoint
 
     def on_folds(
-        self, groups: Sequence[FitGroup], folds: Sequence[int], budget: Budget, race: Race | None
+        self,
+        groups: Sequence[FitGroup],
+        folds: Sequence[int],
+        budget: Budget,
+        race: Race | None,
+        seconds: float | None = None,
     ) -> list[Outcome]:
         """Fit each group on the first fold, and on the others only if that went well."""
         outcomes: list[Outcome] = []
 
         def request(task: FoldFit, urgent: bool) -> None:
-            if self._checkpoint and (outcome := self._checkpoint.recall(task, budget.per_fit)):
+            # A checkpoint holds no models, so the fits whose models are kept must run again.
+            kept = learner_of(task.group.base.classifier).averaged and self.data.can_average
+            stored = None if kept else self._checkpoint
+            if stored and (outcome := stored.recall(task, budget.per_fit)):
                 budget.charge(outcome.seconds / self.workers)
                 accept(outcome)
             else:
@@ -61,14 +65,14 @@ class Fitter:
 
         def accept(outcome: Outcome) -> None:
             outcomes.append(outcome)
-            group, fold = outcome.task
+            group, fold, _ = outcome.task
             goes_on = not outcome.error and fold == folds[0] and len(folds) > 1
-            if goes_on and (race is None or race(outcome.value.scores)):
+            if goes_on and (race is None or race(group, outcome.value)):
                 for other in reversed(folds[1:]):
-                    request(FoldFit(group, other), urgent=True)
+                    request(FoldFit(group, other, seconds), urgent=True)
 
         for group in groups:
-            request(FoldFit(group, folds[0]), urgent=False)
+            request(FoldFit(group, folds[0], seconds), urgent=False)
         for outcome in self._outcomes(budget.out_of_time, lambda task: budget.per_fit):
             if self._checkpoint:
                 self._checkpoint.record(outcome)
@@ -77,8 +81,8 @@ class Fitter:
             self._checkpoint.flush()
         return outcomes
 
-    def on_all_rows(
-        self, limits: Mapping[FinalFit, float], give_up: Callable[[], bool]
+    def for_the_model(
+        self, limits: Mapping[Any, float], give_up: Callable[[], bool]
     ) -> list[Outcome]:
         for task, limit in limits.items():
             self._executor.submit(task, limit)
@@ -100,7 +104,7 @@ class Fitter:
 
 
 def usual_fit_limit(seconds: float, folds: int) -> float:
-    """One fit may take half the budget's share of a fold, and at most a quarter of the budget."""
+    """After which one fit is killed: when its folds and its refit would take the whole budget."""
     if math.isinf(seconds):
         return _UNBUDGETED_FIT_SECONDS
-    return max(0.5, seconds / max(4, 2 * min(folds, 5)))
+    return max(0.5, seconds / max(3, min(folds, 5) + 1))

@@ -36,6 +36,9 @@ class Link(NamedTuple):
         shift, factor = (zero, float(sizes.mean())) if kind == "poisson" else (0.0, 1.0)
         return cls(shift, factor, 0.0, low, high)
 
+    def holds(self, y: np.ndarray) -> np.ndarray:
+        return y > self.shift if self.rate else np.ones(len(y), bool)
+
     def encode(self, y: np.ndarray) -> np.ndarray:
         scaled = (y - self.shift) / self.factor
         return np.log(scaled) / self.rate if self.rate else scaled

@@ -80,11 +80,13 @@ def fit_preparation(
     impute: str,
     scaler: str | None,
     readable: bool = False,
+    encoded: bool = False,
 ) -> Preparation:
     """`median` flags what it filled and leaves categories unfilled; `mode` is the thesis's.
 
     A `readable` one has no column that means nothing to a reader: no rank of a category, and no
-    indicator for one that is very rare or is only the other of two.
+    indicator for one that is very rare or is only the other of two. If many-valued categories
+    are also `encoded` as numbers, fewer of their values get an indicator.
     """
     incomplete = np.flatnonzero(np.isnan(X).any(axis=0))
     sample = X[thinned(len(X), _STATISTIC_ROWS)]
@@ -96,13 +98,17 @@ def fit_preparation(
         fills = np.where(category_counts > 0, OTHER, ordered[middle, np.arange(X.shape[1])])
     fills = np.nan_to_num(fills).astype(np.float32)
     # Past the one-hot limit, a category's code (its rank by frequency) also serves as a number.
-    ranked = (category_counts > ONE_HOT_CATEGORIES) & (not readable)
+    ranked = (category_counts > ONE_HOT_CATEGORIES) & (not readable and not encoded)
     numbers = np.flatnonzero((category_counts == 0) | ranked)
     centre, scale = _centre_and_scale(np.where(np.isnan(sample), fills, sample)[:, numbers], scaler)
     indicators = [
         (feature, code)
         for feature, count in enumerate(np.minimum(category_counts, ONE_HOT_CATEGORIES).tolist())
-        for code in (_telling_codes(sample[:, feature], count) if readable else range(count))
+        for code in (
+            _telling_codes(sample[:, feature], count)
+            if readable or (encoded and count > 2)
+            else range(count)
+        )
     ]
     nothing = np.empty(0, dtype=int)
     return Preparation(

@@ -1,39 +1,42 @@
 """Fits the chosen tree's members on all training rows, within what is left of the budget."""
 
+import math
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from evogrove.components.budget import Budget
-from evogrove.components.ensembles.learners.catalogue import learner_of
+from evogrove.components.ensembles.learners.catalogue import learner_of, shared_fit
 from evogrove.components.ensembles.members.cache import MemberCache
 from evogrove.components.ensembles.members.fitted import FittedMember
-from evogrove.components.ensembles.members.fitting import (
-    FinalFit,
-    FitGroup,
-    TrainingData,
-    group_by_fit,
-)
+from evogrove.components.ensembles.members.fitting import FinalFit, FitGroup, group_by_fit
+from evogrove.components.ensembles.members.training import TrainingData
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.monotone import feature_signs
-from evogrove.components.ensembles.tree import Member, Tree, influence, members, without
+from evogrove.components.ensembles.tree import Member, Tree, influence, members, renamed, without
 from evogrove.components.errors import InputError, SearchFailedError
 from evogrove.components.execution.executor import TIMED_OUT
 from evogrove.components.tables.weights import class_weighted
 
 _GROWTH = 1.15
 """Fitting time grows a little faster than the rows."""
-_MAX_RESERVED = 0.4
+_SIZE_GROWTH = 0.35
+"""A booster's best size grows with about this power of the rows."""
+_MAX_RESERVED, _MAX_RESERVED_ON_A_SAMPLE = 0.4, 0.7
+_HOPEFUL = 3.0
+"""A booster that would take so many times what is left still starts, and stops early."""
+_SAMPLE = 0.5
+"""The search saw only a sample if its fits had under this share of the rows."""
 
 
 def seconds_to_reserve(tree: Tree, cache: MemberCache, budget: Budget) -> float:
-    groups = group_by_fit(members(tree))
-    needed = _seconds(groups, cache, len(cache.data.y))
-    return min(
-        needed, max(_MAX_RESERVED * budget.seconds, _seconds(groups, cache, cache.fitted_rows))
-    )
+    groups, rows = _unfinished(tree, cache), len(cache.data.y)
+    most = _MAX_RESERVED_ON_A_SAMPLE if _on_a_sample(cache) else _MAX_RESERVED
+    needed = _seconds(groups, cache, rows) * _size_factor(cache)
+    return min(needed, max(most * budget.seconds, _seconds(groups, cache, cache.fitted_rows)))
 
 
 Refitted = tuple[Tree, dict[Member, FittedMember], int]
@@ -56,23 +59,32 @@ def refit(tree: Tree | None, cache: MemberCache, budget: Budget) -> Refitted:
 
 
 def _refit(tree: Tree, cache: MemberCache, budget: Budget) -> Refitted | None:
-    """If time is short, use fewer rows (never fewer than the search did), then fewer members."""
-    shares = influence(tree)
-    grace = max(1.6, 0.08 * budget.seconds)
-    groups = group_by_fit(members(tree))
+    """If time is short, use fewer rows (never fewer than the search did), then fewer members.
+
+    After a search on a sample, the strongest booster comes first, and gets all rows.
+    """
+    shares, grace = influence(tree), max(1.6, 0.08 * budget.seconds)
+    groups = _unfinished(tree, cache)
     groups.sort(
         key=lambda group: _seconds([group], cache, 1) / sum(shares[m] for m in group.members)
     )
+    fitted = {member: _averaged(cache[member].models) for member in shares if cache[member].models}
     rows = len(cache.data.y)
-    while _seconds(groups, cache, rows) > budget.remaining + grace / 2:
+    if lead := _lead_booster(shares, cache, budget):
+        member, grown, own = lead
+        cache.let_stand_for(member, grown)
+        fitted[grown], shares[grown] = own, shares.pop(member)
+        tree = renamed(tree, {member: grown})
+        groups = [group for group in groups if group.base != shared_fit(member)[0]]
+    while groups and _seconds(groups, cache, rows) > budget.remaining + grace / 2:
         budget.hit_time_limit = True
-        if 0.7 * rows > cache.fitted_rows:
+        if 0.7 * rows > cache.fitted_rows and not lead:
             rows = int(0.9 * rows)
-        elif len(groups) > 1:
+        elif len(groups) > 1 or fitted:
             groups.pop()
         else:
             break
-    fitted = _fit_groups(groups, cache, budget, rows, grace)
+    fitted |= _fit_groups(groups, cache, budget, rows, grace)
     kept = without(tree, [member for member in shares if member not in fitted])
     if kept is not None:
         return kept, {member: fitted[member] for member in members(kept)}, rows
@@ -82,6 +94,46 @@ def _refit(tree: Tree, cache: MemberCache, budget: Budget) -> Refitted | None:
         ):
             return member, fitted, rows
     return None
+
+
+def _lead_booster(
+    shares: dict[Member, float], cache: MemberCache, budget: Budget
+) -> tuple[Member, Member, FittedMember] | None:
+    """The member, the same at the size that it reached on all rows, and that fit."""
+    learners = {member: learner_of(member.classifier) for member in shares}
+    boosters = [m for m, own in learners.items() if own.stops_early and not own.averaged]
+    boosters = [member for member in boosters if shared_fit(member)[1]]
+    if not boosters or not _on_a_sample(cache) or budget.interrupted or math.isinf(budget.seconds):
+        return None
+    member, rows = min(boosters, key=lambda member: cache[member].loss), len(cache.data.y)
+    (base, size), left = shared_fit(member), budget.remaining
+    if _seconds(group_by_fit([member]), cache, rows) > _HOPEFUL * left:
+        return None
+    sizes = np.geomspace(size / 4, size * _size_factor(cache), 30).round().astype(int).clip(min=1)
+    task = FinalFit(FitGroup(base, tuple(np.unique(sizes).tolist())), rows, 0.85 * left)
+    for outcome in cache.fitter.for_the_model({task: 1.05 * left}, lambda: False):
+        if not outcome.error and len(outcome.value) == 1:
+            [(grown, fitted)] = outcome.value.items()
+            budget.hit_time_limit |= grown != task.group.members[-1]
+            return member, grown, fitted
+    return None
+
+
+def _unfinished(tree: Tree, cache: MemberCache) -> list[FitGroup]:
+    """An averaged member's fold models serve as they are."""
+    return group_by_fit(member for member in members(tree) if not cache[member].models)
+
+
+def _averaged(models: Sequence[FittedMember]) -> FittedMember:
+    return replace(models[0], twins=tuple(models[1:]))
+
+
+def _on_a_sample(cache: MemberCache) -> bool:
+    return max(len(train) for train, _ in cache.data.folds) < _SAMPLE * len(cache.data.y)
+
+
+def _size_factor(cache: MemberCache) -> float:
+    return (len(cache.data.y) / cache.fitted_rows) ** _SIZE_GROWTH if _on_a_sample(cache) else 1.0
 
 
 def refit_on(
@@ -114,7 +166,7 @@ def _fit_groups(
         for group in groups
     }
     fitted: dict[Member, FittedMember] = {}
-    for outcome in cache.fitter.on_all_rows(limits, lambda: budget.remaining < -grace):
+    for outcome in cache.fitter.for_the_model(limits, lambda: budget.remaining < -grace):
         if outcome.error:
             cache.failures.note(outcome, budget)
         else:
@@ -125,7 +177,7 @@ def _fit_groups(
 
 def _seconds(groups: list[FitGroup], cache: MemberCache, rows: int) -> float:
     """The expected wall-clock time of fitting the groups on `rows` rows."""
-    times = []
+    times = [0.0]
     for group in groups:
         cap = learner_of(group.base.classifier).max_rows or rows + cache.fitted_rows
         growth = (min(rows, cap) / min(cache.fitted_rows, cap)) ** _GROWTH

@@ -8,6 +8,7 @@ from evogrove.components.budget import Budget
 from evogrove.components.ensembles.calibration import best_line, fit_final_calibration, fit_line
 from evogrove.components.ensembles.intervals import clues_to_misses, fit_intervals
 from evogrove.components.ensembles.learners.catalogue import learner_of
+from evogrove.components.ensembles.members.fitted import sharing_features
 from evogrove.components.ensembles.members.link import Link
 from evogrove.components.ensembles.members.refit import refit
 from evogrove.components.ensembles.model import ClassEnsemble, Ensemble, NumberEnsemble
@@ -32,14 +33,14 @@ def finish(
         "target": data.target,
         "baseline": data.baseline,
         "tree": tree,
-        "fitted": fitted,
+        "fitted": sharing_features(fitted),
         "calibrations": {member: cache[member].calibration for member in fitted},
         "training_rows": training_rows,
         "monotone": dict(monotone or {}),
         "class_weights": data.class_weights,
     }
     model = (
-        NumberEnsemble(**stages, **_line_and_intervals(tree, evaluator, goal))
+        NumberEnsemble(**stages, **_line_and_intervals(tree, evaluator, goal, schema))
         if isinstance(goal, NumberGoal)
         else ClassEnsemble(**stages, **_calibration_and_decision(tree, evaluator))
     )
@@ -66,7 +67,9 @@ def _calibration_and_decision(tree: Tree, evaluator: Evaluator) -> dict[str, Any
     return {"calibration": calibration, "decision": decision}
 
 
-def _line_and_intervals(tree: Tree, evaluator: Evaluator, goal: NumberGoal) -> dict[str, Any]:
+def _line_and_intervals(
+    tree: Tree, evaluator: Evaluator, goal: NumberGoal, schema: Schema
+) -> dict[str, Any]:
     data, rows, ballot = evaluator.cache.data, evaluator.rows, evaluator.ballot
     said, line = ballot.probabilities(tree).astype(float), None
     if evaluator.calibrates:
@@ -77,7 +80,7 @@ def _line_and_intervals(tree: Tree, evaluator: Evaluator, goal: NumberGoal) -> d
         else:
             line = best_line(lambda one: evaluator.score_probabilities(one.apply(said)), floor)
         said = line.apply(said)
-    clues = clues_to_misses(data.X[rows.positions], said[:, 0], ballot, tree)
+    clues = clues_to_misses(schema.without_slots(data.X[rows.positions]), said[:, 0], ballot, tree)
     misses = goal.target.distances(rows.y, said[:, 0])
     intervals = fit_intervals(clues, misses, rows.loss_weights, goal.coverage, data.seed)
     return {"calibration": line, "intervals": intervals}

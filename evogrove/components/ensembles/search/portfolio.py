@@ -1,10 +1,14 @@
 """The default search: a portfolio first, then raced proposals, recombined after each batch."""
 
+from itertools import chain
+
 import numpy as np
 
 from evogrove.components.budget import Budget
-from evogrove.components.ensembles.members.cache import OutOfFold
+from evogrove.components.ensembles.members.cache import MemberCache, OutOfFold
 from evogrove.components.ensembles.members.fitter import Race
+from evogrove.components.ensembles.members.fitting import FitGroup, FoldScores
+from evogrove.components.ensembles.members.refit import seconds_to_reserve
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.proposals import PROPOSERS
 from evogrove.components.ensembles.search.recombination import Recombiner
@@ -13,6 +17,11 @@ from evogrove.components.ensembles.spaces.space import Space
 from evogrove.components.ensembles.tree import Member, VoteKind, influence
 
 _BATCH = 8
+_MEMBER_SHARE = 0.25
+_SIZES_COMPARED, _AS_GOOD = 4, 0.001
+_REFIT = 1.3
+"""What a refit takes, in fits on a fold."""
+_OF_THE_LIMIT = 0.6
 _PATIENCE = 12
 _MIN_GAIN = 1e-3
 _RACE_QUANTILE = 0.6
@@ -75,20 +84,38 @@ class PortfolioSearch(Strategy):
             return None
         losses = [rows.loss(cache[m].calibrated[: len(rows.y)]) for m in cache.strongest(30)]
         bar = np.quantile(losses, _RACE_QUANTILE)
-        return lambda scores: any(OutOfFold(sized, rows).loss <= bar for sized in scores[::-1])
+
+        def goes_on(group: FitGroup, first: FoldScores) -> bool:
+            best = sorted(first.scores, key=rows.loss)[:2]
+            return any(OutOfFold(sized, rows).loss <= bar for sized in best)
+
+        return goes_on
 
     def _fit(self, batch: list[Member], race: Race | None) -> None:
         """Fit each member at its ladder of sizes, keep the best size, and tell the proposer."""
         cache, before = self.cache, set(self.cache)
         ladders = {member: self.space.smaller_sizes(member) for member in batch}
-        cache.fill((sized for ladder in ladders.values() for sized in ladder), self.budget, race)
+        waiting = list(ladders.values())
+        while waiting and not self.budget.out_of_time():
+            count, seconds = self._room()
+            started, waiting = waiting[:count], waiting[count:]
+            cache.fill(chain(*started), self.budget, race, seconds)
+            for ladder in started:
+                best = best_size(cache, ladder)
+                cache.forget(m for m in ladder if m in cache and m != best and m not in before)
+                if best and best not in before and cache.strongest(1) == [best]:
+                    self.budget.reserve += seconds_to_reserve(best, cache, self.budget)
         ensemble = self.evaluator.ballot.probabilities(self.best) if self.best else None
         for member, ladder in ladders.items():
-            fitted = sorted(filter(cache.__contains__, ladder), key=lambda m: cache[m].loss)
-            cache.forget(other for other in fitted[1:] if other not in before)
-            self.proposer.tell(
-                member, self._loss_with(cache[fitted[0]], ensemble) if fitted else None
-            )
+            best = best_size(cache, ladder)
+            self.proposer.tell(member, self._loss_with(cache[best], ensemble) if best else None)
+
+    def _room(self) -> tuple[int, float]:
+        """How many members can start now and still finish, and the seconds for each fit."""
+        budget, workers, folds = self.budget, self.cache.fitter.workers, len(self.cache.data.folds)
+        usual = min(fit_allowance(workers * budget.seconds, folds), _OF_THE_LIMIT * budget.per_fit)
+        free = workers * (budget.remaining - budget.reserve) / (folds + _REFIT)
+        return int(np.clip(free / usual, 1, self._batch * 8)), min(usual, free)
 
     def _loss_with(self, entry: OutOfFold, ensemble: np.ndarray | None) -> float:
         """How the ensemble's loss changes when the member is blended in."""
@@ -107,3 +134,19 @@ class PortfolioSearch(Strategy):
             self._last_gain = (index, self.best_fitness)
         elif exhausted or index - since >= _PATIENCE:
             self.finished_by = "no_improvement"
+
+
+def fit_allowance(seconds: float, folds: int) -> float:
+    """What a fit that can stop early may take, so that its folds and refit keep to their share."""
+    return _MEMBER_SHARE * seconds / (folds + _REFIT)
+
+
+def best_size(cache: MemberCache, ladder: list[Member]) -> Member | None:
+    """Calibrating costs time, so only the best few as they stand are compared after it.
+    Of those that are as good, the smallest answers quickest."""
+    fitted = sorted(
+        filter(cache.__contains__, ladder), key=lambda m: cache.rows.loss(cache[m].scores)
+    )
+    losses = {member: cache[member].loss for member in fitted[:_SIZES_COMPARED]}
+    near = [m for m, loss in losses.items() if loss <= (1 + _AS_GOOD) * min(losses.values())]
+    return min(near, key=ladder.index, default=None)

@@ -5,13 +5,12 @@ import random
 import numpy as np
 from deap import tools
 
-from evogrove.components.ensembles.search import variation
+from evogrove.components.ensembles.search import selection, variation
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.tree import Member, Tree, Vote, VoteKind, influence, prune, size
 from evogrove.components.evolution import Individual, breed, deap_randomness
 
 _POOL = 40
-_GREEDY_STEPS = 20
 _RIDGE = 0.5
 _NODE_PRICE = 4e-4
 _METRIC_WEIGHT = 0.1
@@ -61,7 +60,7 @@ class Recombiner:
         """A hard vote's is its score. A soft vote's is mostly its Brier score, which is far less
         noisy than a metric on labels, and it pays for leaning on few members. All pay for size.
 
-        A regression's metric takes over if it asks for something else than the mean.
+        The metric takes over where the squared error does not serve it.
         """
         if (fitness := self._fitness.get(tree)) is None:
             evaluator = self._evaluator
@@ -83,7 +82,8 @@ class Recombiner:
         cache = self._evaluator.cache
         loss, root_rows = cache[best].loss, len(cache.rows.y) ** 0.5
         if not self._evaluator.goal.served_by_the_loss:
-            loss = float(np.clip(1 - self._evaluator.score(best), 0, 1)) / 2
+            lacking = self._evaluator.metric.best_possible - self._evaluator.score(best)
+            loss = float(np.clip(lacking, 0, 1))
         self._ridge, self._node_price = _RIDGE * loss / root_rows, _NODE_PRICE * loss + 1e-7
 
     def _select(self, trees: list[Tree]) -> None:
@@ -91,40 +91,22 @@ class Recombiner:
         self._population = tools.selBest(ranked, max(self._size, 1))
 
     def _soft_seeds(self, pool: list[Member]) -> list[Tree]:
-        if self._evaluator.goal.served_by_the_loss:
-            counts = self._greedy_counts(pool)
+        evaluator, rows = self._evaluator, self._evaluator.rows
+        if evaluator.goal.served_by_the_loss:
+            opinions, truth = (
+                [evaluator.cache[m].calibrated for m in pool],
+                rows.target.truth(rows.y),
+            )
+            counts = selection.by_squared_error(opinions, truth, rows.loss_weights, self._ridge)
         else:
-            pool = sorted(pool, key=self._evaluator.score, reverse=True)[:_POOL_BY_METRIC]
-            counts = self._greedy_counts_by_metric(pool)
+            pool = sorted(pool, key=evaluator.score, reverse=True)[:_POOL_BY_METRIC]
+            stacked = np.array(list(map(evaluator.probabilities, pool)))
+            counts = selection.by_score(stacked, evaluator.score_probabilities, self._ridge)
         order = [position for position in np.argsort(-counts, kind="stable") if counts[position]]
         return [
             Vote("soft", tuple(pool[position] for position in kept), tuple(counts[kept].tolist()))
             for kept in (order, order[: len(order) // 2 + 1], order[:1])
         ]
-
-    def _greedy_counts(self, pool: list[Member]) -> np.ndarray:
-        """Caruana's selection with replacement. The Brier score of an average is a quadratic form
-        in the weights, so each step needs only the members' Gram matrix."""
-        cache = self._evaluator.cache
-        truth = cache.rows.target.truth(cache.rows.y).T
-        root_weights = np.sqrt(cache.rows.loss_weights).astype(np.float32)
-        errors = np.array(
-            [((cache[member].calibrated.T - truth) * root_weights).ravel() for member in pool]
-        )
-        gram = errors @ errors.T / cache.rows.loss_weights.sum() + self._ridge * np.eye(len(pool))
-        counts = np.zeros(len(pool), dtype=int)
-        for _ in range(_GREEDY_STEPS):
-            counts[np.argmin(2 * gram @ counts + gram.diagonal())] += 1
-        return counts
-
-    def _greedy_counts_by_metric(self, pool: list[Member]) -> np.ndarray:
-        evaluator, counts = self._evaluator, np.zeros(len(pool), dtype=int)
-        opinions = np.array([evaluator.probabilities(member) for member in pool])
-        for step in range(1, _GREEDY_STEPS // 2 + 1):
-            blends = (np.tensordot(counts, opinions, 1) + opinions) / step
-            scores = np.array(list(map(evaluator.score_probabilities, blends)))
-            counts[np.argmax(scores - self._ridge * 2 * counts / step**2)] += 1
-        return counts
 
     def _hard_seeds(self, pool: list[Member]) -> list[Tree]:
         ranked = sorted(pool, key=self._evaluator.score, reverse=True)

@@ -1,5 +1,5 @@
-# The default space of both searches. Boosters and neighbours are also tried at fractions of
-# their size, from the same fit.
+# The default space of both searches for classes. Boosters, networks and neighbours are also tried
+# at fractions of their size, from the same fit; the first two stop early.
 processor_rate: 0.2
 processors:
   anova: {percent: [10, 25, 50, 75], when: {min_columns: 8}}
@@ -32,28 +32,20 @@ classifiers:
     class: sklearn.neighbors.KNeighborsClassifier
     scalers: [standard, squash, minmax, none]
     share: 0.6
+    when: {max_rows: 15000}
     params: {n_neighbors: 48, weights: [distance, uniform], p: [2, 1]}
   svm:
     class: sklearn.svm.SVC
     scalers: [standard, squash, minmax]
-    share: 1.5
-    when: {max_columns: 2000}
+    share: 0.4
+    when: {max_rows: 5000, max_columns: 2000}
     params:
       C: {low: 0.3, high: 300.0, log: true}
       relative_gamma: {low: 0.03, high: 10.0, log: true}
-  perceptron:
-    class: sklearn.neural_network.MLPClassifier
-    scalers: [standard, squash]
-    share: 0.5
-    when: {max_columns: 2000}
-    params:
-      hidden_layer_sizes: [[64], [128], [64, 64]]
-      alpha: {low: 0.0001, high: 3.0, log: true}
-      learning_rate_init: {low: 0.002, high: 0.02, log: true}
-      updates: [500, 1500]
   extra_trees:
     class: sklearn.ensemble.ExtraTreesClassifier
     share: 0.7
+    when: {max_cells: 400000}
     params:
       n_estimators: 100
       max_features: [sqrt, 0.3, 0.6, 1.0]
@@ -61,6 +53,7 @@ classifiers:
   forest:
     class: sklearn.ensemble.RandomForestClassifier
     share: 0.4
+    when: {max_cells: 400000}
     params:
       n_estimators: 100
       max_features: [sqrt, log2, 0.3]
@@ -68,9 +61,9 @@ classifiers:
       criterion: [gini, entropy]
   xgboost:
     class: xgboost.XGBClassifier
-    share: 1.5
+    share: 0.7
     params:
-      n_estimators: 200
+      n_estimators: 2048
       max_depth: {low: 1, high: 10}
       learning_rate: {low: 0.04, high: 0.3, log: true}
       subsample: {low: 0.5, high: 1.0}
@@ -78,41 +71,79 @@ classifiers:
       min_child_weight: {low: 0.1, high: 8.0, log: true}
       reg_lambda: {low: 0.1, high: 20.0, log: true}
       max_bin: [64, 256]
-  histogram:
-    class: sklearn.ensemble.HistGradientBoostingClassifier
-    share: 0.7
-    when: {min_rows: 2000, max_columns: 2000}
+  lightgbm:
+    class: lightgbm.LGBMClassifier
+    share: 1.5
+    params: &lightgbm
+      n_estimators: 2048
+      learning_rate: {low: 0.02, high: 0.2, log: true}
+      num_leaves: {low: 4, high: 128, log: true}
+      min_child_samples: {low: 2, high: 60, log: true}
+      colsample_bytree: {low: 0.2, high: 1.0}
+      subsample: {low: 0.5, high: 1.0}
+      reg_lambda: {low: 0.1, high: 30.0, log: true}
+      max_bin: [63, 255]
+      extra_trees: [false, true]
+  native_lightgbm:
+    class: lightgbm.LGBMClassifier
+    share: 0.5
+    params: {<<: *lightgbm, native: true, min_data_per_group: 10, cat_smooth: 20}
+  catboost:
+    class: catboost.CatBoostClassifier
+    optional: true
+    share: 1.5
+    when: {max_columns: 2000}
+    params: &catboost
+      iterations: 2048
+      learning_rate: {low: 0.02, high: 0.25, log: true}
+      depth: {low: 3, high: 8}
+      l2_leaf_reg: {low: 1.0, high: 30.0, log: true}
+      rsm: {low: 0.15, high: 1.0}
+      border_count: [64, 128]
+      leaf_estimation_iterations: 1
+  native_catboost:
+    class: catboost.CatBoostClassifier
+    optional: true
+    share: 0.5
+    when: {min_categories: 13, max_columns: 2000}
+    params: {<<: *catboost, native: true, one_hot_max_size: 12, max_ctr_complexity: 2}
+  network:
+    class: evogrove.components.ensembles.own.network.NetworkClassifier
+    scalers: [squash, standard]
+    share: 1.5
+    when: {max_columns: 2000}
     params:
-      max_iter: 500
-      early_stopping: true
-      learning_rate: {low: 0.05, high: 0.2, log: true}
-      max_leaf_nodes: {low: 8, high: 128, log: true}
-      min_samples_leaf: {low: 3, high: 60, log: true}
-      l2_regularization: {low: 0.01, high: 10.0, log: true}
-      max_features: {low: 0.2, high: 1.0}
+      updates: 10240
+      width: [64, 128]
+      depth: [2, 3]
+      ramps: [0, 4, 16]
+      learning_rate: {low: 0.003, high: 0.03, log: true}
+      weight_decay: {low: 0.003, high: 1.0, log: true}
+      dropout: [0.0, 0.15, 0.3]
+  kernel:
+    class: evogrove.components.ensembles.own.kernel.KernelClassifier
+    scalers: [squash, standard]
+    share: 0.5
+    when: {max_columns: 1000}
+    params:
+      smooth: [true, false]
+      centres: [1000, 2000]
+# In the order that benchmarks/portfolio.py learns, as far as an entry pays on two sets or more.
 portfolio:
   - {classifier: logistic, params: {C: 0.3}}
-  - {classifier: logistic, scaler: minmax, params: {C: 10.0}, processor: {anova: {percent: 10}}, when: {min_columns: 2001}}
-  - {classifier: logistic, scaler: minmax, params: {C: 10.0}, when: {min_columns: 2001}}
-  - classifier: xgboost
-    params: {max_depth: 4, learning_rate: 0.08, subsample: 0.8, colsample_bynode: 0.4, min_child_weight: 1.0, reg_lambda: 2.0, max_bin: 64}
-    when: {max_rows: 1999}
-  - classifier: xgboost
-    params: {max_depth: 7, learning_rate: 0.12, subsample: 0.9, colsample_bynode: 0.5, min_child_weight: 0.5, reg_lambda: 1.0, max_bin: 256}
-    when: {min_rows: 2000}
-  - {classifier: svm, params: {C: 3.0, relative_gamma: 0.7}, when: {max_rows: 15000}}
-  - {classifier: extra_trees, params: {max_features: 0.3, min_samples_leaf: 1}, when: {max_columns: 100}}
-  - {classifier: extra_trees, params: {max_features: sqrt, min_samples_leaf: 1}, when: {min_columns: 101}}
-  - {classifier: neighbours, params: {weights: distance, p: 2}}
-  - {classifier: lda, scaler: squash, params: {shrinkage: 0.1}}
+  - {classifier: lightgbm, params: {learning_rate: 0.1, num_leaves: 24, min_child_samples: 10, colsample_bytree: 0.6, subsample: 0.9, reg_lambda: 1.0, max_bin: 255, extra_trees: false}}
+  - {classifier: lightgbm, params: {learning_rate: 0.1, num_leaves: 24, min_child_samples: 5, colsample_bytree: 0.7, subsample: 1.0, reg_lambda: 1.0, max_bin: 63, extra_trees: true}}
+  - {classifier: network, params: {width: 64, depth: 3, ramps: 0, learning_rate: 0.015, weight_decay: 0.03, dropout: 0.0}}
   - {classifier: bayes, params: {var_smoothing: 0.05}}
+  - {classifier: lda, params: {shrinkage: 0.1}, scaler: squash}
   - {classifier: qda, params: {shrinkage: 0.05}}
-  - {classifier: logistic, params: {C: 1000.0}, when: {max_columns: 300}}
-  - {classifier: histogram, params: {learning_rate: 0.1, max_leaf_nodes: 31, min_samples_leaf: 20, l2_regularization: 1.0, max_features: 0.5}}
-  - {classifier: svm, scaler: squash, params: {C: 30.0, relative_gamma: 3.0}, when: {max_rows: 15000, max_columns: 100}}
-  - {classifier: neighbours, params: {weights: distance, p: 2}, processor: {extra_trees: {percent: 3}}, when: {min_columns: 200, max_columns: 2000}}
-  - {classifier: forest, params: {max_features: sqrt, min_samples_leaf: 2, criterion: gini}, when: {max_cells: 1000000}}
-  - {classifier: perceptron, params: {hidden_layer_sizes: [64], alpha: 0.1, learning_rate_init: 0.01, updates: 500}}
-  - classifier: xgboost
-    params: {max_depth: 2, learning_rate: 0.1, subsample: 0.7, colsample_bynode: 0.7, min_child_weight: 2.0, reg_lambda: 5.0, max_bin: 256}
-    when: {max_rows: 1999}
+  - {classifier: network, params: {width: 64, depth: 2, ramps: 0, learning_rate: 0.007, weight_decay: 0.5, dropout: 0.3}}
+  - {classifier: native_catboost, params: {learning_rate: 0.15, depth: 6, l2_leaf_reg: 3.0, rsm: 0.5, border_count: 64}}
+  - {classifier: neighbours, params: {weights: distance, p: 2}}
+  - {classifier: kernel, params: {smooth: false, centres: 1000}}
+  - {classifier: network, params: {width: 64, depth: 2, ramps: 16, learning_rate: 0.01, weight_decay: 0.05, dropout: 0.0}}
+  - {classifier: native_lightgbm, params: {learning_rate: 0.06, num_leaves: 32, min_child_samples: 10, colsample_bytree: 0.4, subsample: 0.9, reg_lambda: 3.0, max_bin: 255, extra_trees: false}}
+  - {classifier: kernel, params: {smooth: true, centres: 1000}, scaler: standard}
+  - {classifier: xgboost, params: {max_depth: 5, learning_rate: 0.1, subsample: 0.8, colsample_bynode: 0.4, min_child_weight: 1.0, reg_lambda: 2.0, max_bin: 64}}
+  - {classifier: network, params: {width: 64, depth: 3, ramps: 4, learning_rate: 0.015, weight_decay: 0.1, dropout: 0.15}}
+  - {classifier: catboost, params: {learning_rate: 0.12, depth: 6, l2_leaf_reg: 3.0, rsm: 0.5, border_count: 64}}

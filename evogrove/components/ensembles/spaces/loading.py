@@ -4,6 +4,7 @@ import itertools
 import os
 import pkgutil
 from collections.abc import Callable, Collection, Iterable, Mapping
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,7 @@ from evogrove.components.errors import InputError, unknown_name
 
 BUILT_IN = Path(__file__).parent
 _SPACE_KEYS = ("classifiers", "impute", "scalers", "processors", "processor_rate", "portfolio")
-_FAMILY_KEYS = ("class", "params", "scalers", "share", "when")
+_FAMILY_KEYS = ("class", "params", "scalers", "share", "when", "optional")
 _START_KEYS = ("classifier", "params", "scaler", "processor", "when")
 _SYNONYMS = {"regressors": "classifiers", "regressor": "classifier"}
 _SKEWED = 0.5
@@ -52,6 +53,7 @@ def data_shape(
         "columns": columns,
         "cells": rows * columns,
         "classes": classes,
+        "categories": int(category_counts.max()),
         "skew": skew,
     }
 
@@ -96,7 +98,7 @@ def _space(form: Mapping[str, Any], shape: Shape, onnx: bool, monotone: bool) ->
     families = {
         name: _family(name, entry, form, processors, shape)
         for name, entry in form["classifiers"].items()
-        if _holds(entry.get("when", {}), shape)
+        if _holds(entry.get("when", {}), shape) and not _lacks_extra(entry)
     }
     families = {
         name: kept for name, family in families.items() if (kept := _restricted(family, allowed))
@@ -145,10 +147,15 @@ def _family(
         None if s == "none" else s for s in entry.get("scalers", form.get("scalers", [None]))
     ]
     _check_names("scaler", filter(None, scalers), SCALERS)
-    if learner_of(step).takes_codes:
+    if learner_of(step).takes_codes(fixed):
         scalers, processors = [None], [p for p in processors if p is None or p.name != "pca"]
     dimensions |= {SCALER: Choice(tuple(scalers)), PROCESSOR: Choice(tuple(processors or [None]))}
     return Family(name, fixed, dimensions, form.get("impute", "median"), entry.get("share", 1.0))
+
+
+def _lacks_extra(entry: Mapping[str, Any]) -> bool:
+    """A family that is `optional` is left out if its library is not installed."""
+    return bool(entry.get("optional")) and not find_spec(entry["class"].partition(".")[0])
 
 
 def _regresses(shape: Shape) -> bool:

@@ -1,5 +1,4 @@
-# The default space of both searches for a numeric target. Boosters and neighbours are also tried
-# at fractions of their size, from the same fit.
+# The default space of both searches for a numeric target. It is read as default.yaml is.
 processor_rate: 0.1
 processors:
   anova: {percent: [10, 25, 50, 75], when: {min_columns: 8}}
@@ -14,31 +13,22 @@ regressors:
     class: sklearn.neighbors.KNeighborsRegressor
     scalers: [standard, squash, minmax]
     share: 0.4
+    when: {max_rows: 15000}
     params: {n_neighbors: 48, weights: [distance, uniform], p: [2, 1]}
   svm:
     class: sklearn.svm.SVR
     scalers: [standard, squash, minmax]
-    share: 1.5
-    when: {max_columns: 2000}
+    share: 0.4
+    when: {max_rows: 5000, max_columns: 2000}
     params:
       C: {low: 0.3, high: 100.0, log: true}
       epsilon: {low: 0.02, high: 0.5, log: true}
       relative_gamma: {low: 0.03, high: 10.0, log: true}
       target: [plain, log]
-  perceptron:
-    class: sklearn.neural_network.MLPRegressor
-    scalers: [standard, squash]
-    share: 0.7
-    when: {max_columns: 2000}
-    params:
-      hidden_layer_sizes: [[64], [64, 64], [128, 64]]
-      alpha: {low: 0.0001, high: 3.0, log: true}
-      learning_rate_init: {low: 0.002, high: 0.02, log: true}
-      updates: [500, 1500]
-      target: [plain, log]
   extra_trees:
     class: sklearn.ensemble.ExtraTreesRegressor
     share: 0.7
+    when: {max_cells: 400000}
     params:
       n_estimators: 100
       max_features: [0.3, 0.6, 1.0]
@@ -46,15 +36,16 @@ regressors:
   forest:
     class: sklearn.ensemble.RandomForestRegressor
     share: 0.3
+    when: {max_cells: 400000}
     params:
       n_estimators: 100
       max_features: [sqrt, 0.3, 0.6]
       min_samples_leaf: [1, 2, 4, 8]
   xgboost:
     class: xgboost.XGBRegressor
-    share: 2.0
+    share: 0.7
     params:
-      n_estimators: 600
+      n_estimators: 2048
       max_depth: {low: 2, high: 10}
       learning_rate: {low: 0.02, high: 0.2, log: true}
       subsample: {low: 0.5, high: 1.0}
@@ -63,32 +54,79 @@ regressors:
       reg_lambda: {low: 0.1, high: 20.0, log: true}
       max_bin: [64, 256]
       target: [plain, log, poisson]
-  histogram:
-    class: sklearn.ensemble.HistGradientBoostingRegressor
-    share: 0.5
-    when: {min_rows: 2000, max_columns: 2000}
-    params:
-      max_iter: 500
-      early_stopping: true
-      learning_rate: {low: 0.05, high: 0.2, log: true}
-      max_leaf_nodes: {low: 8, high: 128, log: true}
-      min_samples_leaf: {low: 3, high: 60, log: true}
-      l2_regularization: {low: 0.01, high: 10.0, log: true}
-      max_features: {low: 0.2, high: 1.0}
+  lightgbm:
+    class: lightgbm.LGBMRegressor
+    share: 1.5
+    params: &lightgbm
+      n_estimators: 2048
+      learning_rate: {low: 0.02, high: 0.2, log: true}
+      num_leaves: {low: 4, high: 128, log: true}
+      min_child_samples: {low: 2, high: 60, log: true}
+      colsample_bytree: {low: 0.2, high: 1.0}
+      subsample: {low: 0.5, high: 1.0}
+      reg_lambda: {low: 0.1, high: 30.0, log: true}
+      max_bin: [63, 255]
+      extra_trees: [false, true]
       target: [plain, log, poisson]
+  native_lightgbm:
+    class: lightgbm.LGBMRegressor
+    share: 0.5
+    params: {<<: *lightgbm, native: true, min_data_per_group: 10, cat_smooth: 20}
+  catboost:
+    class: catboost.CatBoostRegressor
+    optional: true
+    share: 1.5
+    when: {max_columns: 2000}
+    params: &catboost
+      iterations: 2048
+      learning_rate: {low: 0.02, high: 0.25, log: true}
+      depth: {low: 3, high: 8}
+      l2_leaf_reg: {low: 1.0, high: 30.0, log: true}
+      rsm: {low: 0.15, high: 1.0}
+      border_count: [64, 128]
+      target: [plain, log]
+  native_catboost:
+    class: catboost.CatBoostRegressor
+    optional: true
+    share: 0.5
+    when: {min_categories: 13, max_columns: 2000}
+    params: {<<: *catboost, native: true, one_hot_max_size: 12, max_ctr_complexity: 2}
+  network:
+    class: evogrove.components.ensembles.own.network.NetworkRegressor
+    scalers: [squash, standard]
+    share: 1.5
+    when: {max_columns: 2000}
+    params:
+      updates: 10240
+      width: [64, 128]
+      depth: [2, 3]
+      ramps: [0, 4, 16]
+      learning_rate: {low: 0.003, high: 0.03, log: true}
+      weight_decay: {low: 0.003, high: 1.0, log: true}
+      dropout: [0.0, 0.15, 0.3]
+      target: [plain, log]
+  kernel:
+    class: evogrove.components.ensembles.own.kernel.KernelRegressor
+    scalers: [squash, standard]
+    share: 0.5
+    when: {max_columns: 1000}
+    params:
+      smooth: [true, false]
+      centres: [1000, 2000]
+      target: [plain, log]
+# In the order that benchmarks/portfolio.py learns, as far as an entry pays on two sets or more.
 portfolio:
   - {regressor: ridge, params: {alpha: 3.0}}
-  - regressor: xgboost
-    params: {max_depth: 4, learning_rate: 0.05, subsample: 0.7, colsample_bynode: 0.4, min_child_weight: 2.0, reg_lambda: 2.0, max_bin: 64}
-    when: {max_rows: 1999}
-  - regressor: xgboost
-    params: {max_depth: 6, learning_rate: 0.06, subsample: 0.8, colsample_bynode: 0.5, min_child_weight: 3.0, reg_lambda: 1.0, max_bin: 256}
-    when: {min_rows: 2000}
-  - {regressor: svm, params: {C: 3.0, epsilon: 0.1, relative_gamma: 0.7}, when: {max_rows: 8000}}
-  - {regressor: ridge, scaler: squash, params: {alpha: 10.0, target: log}, when: {min_skew: 0.5}}
-  - {regressor: perceptron, params: {hidden_layer_sizes: [64, 64], alpha: 0.03, learning_rate_init: 0.005, updates: 1500}}
-  - {regressor: extra_trees, params: {max_features: 0.6, min_samples_leaf: 1}}
-  - regressor: xgboost
-    params: {max_depth: 5, learning_rate: 0.08, subsample: 0.8, colsample_bynode: 0.5, min_child_weight: 2.0, reg_lambda: 1.0, max_bin: 256, target: poisson}
-    when: {min_skew: 0.5}
+  - {regressor: lightgbm, params: {learning_rate: 0.1, num_leaves: 24, min_child_samples: 10, colsample_bytree: 0.6, subsample: 0.9, reg_lambda: 1.0, max_bin: 255, extra_trees: false}}
+  - {regressor: network, params: {width: 64, depth: 2, ramps: 16, learning_rate: 0.01, weight_decay: 0.05, dropout: 0.0}}
+  - {regressor: kernel, params: {smooth: true, centres: 1000, target: log}, when: {min_skew: 0.5}}
+  - {regressor: kernel, params: {smooth: true, centres: 1000}, scaler: standard}
   - {regressor: neighbours, params: {weights: distance, p: 2}}
+  - {regressor: lightgbm, params: {learning_rate: 0.15, num_leaves: 16, min_child_samples: 5, colsample_bytree: 0.6, subsample: 0.9, reg_lambda: 1.0, max_bin: 255, extra_trees: false, target: poisson}, when: {min_skew: 0.5}}
+  - {regressor: lightgbm, params: {learning_rate: 0.1, num_leaves: 24, min_child_samples: 5, colsample_bytree: 0.7, subsample: 1.0, reg_lambda: 1.0, max_bin: 63, extra_trees: true}}
+  - {regressor: network, params: {width: 64, depth: 3, ramps: 0, learning_rate: 0.015, weight_decay: 0.03, dropout: 0.0}}
+  - {regressor: lightgbm, params: {learning_rate: 0.06, num_leaves: 6, min_child_samples: 5, colsample_bytree: 0.5, subsample: 0.7, reg_lambda: 3.0, max_bin: 63, extra_trees: false}}
+  - {regressor: network, params: {width: 64, depth: 3, ramps: 4, learning_rate: 0.015, weight_decay: 0.05, dropout: 0.0, target: log}, when: {min_skew: 0.5}}
+  - {regressor: xgboost, params: {max_depth: 5, learning_rate: 0.1, subsample: 0.8, colsample_bynode: 0.4, min_child_weight: 1.0, reg_lambda: 2.0, max_bin: 64}}
+  - {regressor: kernel, params: {smooth: false, centres: 1000}}
+  - {regressor: catboost, params: {learning_rate: 0.12, depth: 6, l2_leaf_reg: 3.0, rsm: 0.5, border_count: 64}}

@@ -91,10 +91,8 @@ class Space:
 
     def smaller_sizes(self, member: Member) -> list[Member]:
         """The member at a ladder of sizes up to its own: early stopping by cross-validation."""
-        rungs, size = learner_of(member.classifier).rungs, shared_fit(member)[1]
+        learner, size = learner_of(member.classifier), shared_fit(member)[1]
         if not size:
             return [member]
-        return [
-            at_size(member, rung)
-            for rung in sorted({max(1, round(size / 2**n)) for n in range(rungs)})
-        ]
+        rungs = {max(1, round(size / learner.rung_ratio**n)) for n in range(learner.rungs)}
+        return [at_size(member, rung) for rung in sorted(rungs)]

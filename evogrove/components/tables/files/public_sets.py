@@ -7,7 +7,7 @@ import pandas as pd
 from evogrove.components.errors import InputError, unknown_name
 
 PUBLIC_SOURCES = ("sklearn:", "openml:")
-_BUNDLED = ("breast_cancer", "wine", "iris", "digits")
+_BUNDLED = ("breast_cancer", "wine", "iris", "digits", "diabetes")
 
 
 def read_public_set(source: str) -> pd.DataFrame:
@@ -19,7 +19,8 @@ def read_public_set(source: str) -> pd.DataFrame:
         if name not in _BUNDLED:
             raise unknown_name("scikit-learn data set", name, _BUNDLED)
         bundle = getattr(datasets, f"load_{name}")(as_frame=True)
-        return bundle.data.assign(target=bundle.target_names[bundle.target])
+        names = bundle.get("target_names")
+        return bundle.data.assign(target=bundle.target if names is None else names[bundle.target])
     if not name.isdigit():
         raise InputError(f"{source!r} is not an OpenML set. Give its number, as in openml:31.")
     try:

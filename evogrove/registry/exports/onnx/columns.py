@@ -1,5 +1,6 @@
 """The part of a graph that encodes raw columns."""
 
+from collections.abc import Iterable
 from typing import Any
 from unicodedata import normalize
 
@@ -12,8 +13,17 @@ from evogrove.components.tables.cells import BOOLEAN_CODES, LARGEST_NUMBER, MISS
 from evogrove.components.tables.schema import Column, Schema
 
 
-def encode_columns(graph: Graph, schema: Schema) -> Any:
-    """One input of shape (rows,) per column, to what `Schema.encode` gives."""
+def encode_columns(graph: Graph, schema: Schema, read: Iterable[int] | None = None) -> Any:
+    """One input of shape (rows,) per column, to what `Schema.encode` gives.
+
+    Features that are not `read`, if those are given, may hold anything.
+    """
+    for feature in schema.features if read is None else (schema.features[n] for n in read):
+        if feature.reads_words:
+            raise InputError(
+                f"ONNX cannot carry the text in column {feature.column.name!r}. Use --format "
+                "python, or leave the words out: search with --onnx, or name the column in --drop."
+            )
     encoded = []
     for column in schema.used:
         if column.kind == "date":
@@ -27,7 +37,7 @@ def encode_columns(graph: Graph, schema: Schema) -> Any:
                 column.name, DOUBLE if number else TensorProto.STRING, [None]
             )
         )
-        encoded.append(column.name if number else graph.doubles(_codes(graph, column)))
+        encoded += [column.name if number else graph.doubles(_codes(graph, column))] * column.width
     # Joined end to end and then folded, which takes three nodes however many columns there are.
     X = graph.op(
         "Transpose", graph.op("Reshape", graph.op("Concat", *encoded, axis=0), [len(encoded), -1])

@@ -6,6 +6,7 @@ import numpy as np
 
 from evogrove.components.ensembles.learners.catalogue import learner_of_fitted
 from evogrove.components.ensembles.members.fitted import FittedMember
+from evogrove.components.ensembles.members.learnt import SPLITTABLE, LearntFeatures
 from evogrove.components.ensembles.members.link import Link
 from evogrove.components.ensembles.members.preparation import Preparation
 from evogrove.components.onnx_graph import Graph
@@ -13,6 +14,25 @@ from evogrove.components.onnx_graph import Graph
 
 def member_scores(graph: Graph, fitted: FittedMember, X: str) -> Any:
     """From the encoded float rows to doubles of shape (rows, the target's width)."""
+    parts = [_part_scores(graph, part, X) for part in fitted.parts]
+    return graph.op("Div", graph.op("Sum", *parts), float(len(parts)))
+
+
+def _learnt(graph: Graph, learnt: LearntFeatures, X: str) -> Any:
+    counts = np.array(learnt.category_counts)
+    beyond = graph.op(
+        "GreaterOrEqual", X, np.where(counts > SPLITTABLE, SPLITTABLE, np.inf).astype(np.float32)
+    )
+    blocks = [graph.op("Where", beyond, np.float32(-1), X)]
+    for feature, table in zip(learnt.many_valued, learnt.tables_, strict=True):
+        codes = graph.columns(X, feature)
+        filled = graph.op("Where", graph.op("IsNaN", codes), np.float32(counts[feature]), codes)
+        blocks.append(graph.op("Gather", table, graph.op("Add", graph.integers(filled), 1)))
+    return graph.op("Concat", *blocks, axis=1)
+
+
+def _part_scores(graph: Graph, fitted: FittedMember, X: str) -> Any:
+    X = _learnt(graph, fitted.learnt, X) if fitted.learnt else X
     preparation, classifier = fitted.preparation, fitted.classifier
     X = X if fitted.takes_codes else _expanded(graph, preparation, X)
     if preparation.kept.size:

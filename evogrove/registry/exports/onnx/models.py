@@ -42,7 +42,8 @@ def to_onnx(model: Model) -> onnx.ModelProto:
     A regressor's `label` is its number.
     """
     graph = Graph()
-    X = encode_columns(graph, model.schema)
+    read = model.used_features if isinstance(model, Surrogate) else None
+    X = encode_columns(graph, model.schema, read)
     if isinstance(model, Surrogate):
         values, codes = _leaves(graph, model, X)
     else:
