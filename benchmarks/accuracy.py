@@ -15,6 +15,8 @@ from benchmarks.harness.statistics import markdown, ratios
 SUITES = ("regression", "practical", "text")
 METHODS = {
     "autovoter@20s": SUITES,
+    "autovoter@120s": SUITES,
+    "evolve@20s": SUITES,
     "autogluon@120s": SUITES,
     "autogluon@20s": ("regression",),
     "flaml@20s": ("regression",),
