@@ -24,8 +24,9 @@ def cells(arguments) -> Iterator[Cell]:
     yield cell("workers", "credit-g", "speed:workers")
     yield cell("serving", "credit-g", "speed:serving")
     scale = partial(cell, "AutoVoter at scale", function="scale:search", budget=120)
-    yield scale(f"{GENERATED} {SIZES[-1]}", rows=SIZES[-1], workers=2)
-    for rows in SIZES[:-1]:
+    regression = cell("regression at scale", f"{GENERATED} {SIZES[-1]}", "scale:regression")
+    yield replace(regression, options={"rows": SIZES[-1], "budget": 120}, whole_machine=False)
+    for rows in SIZES[::-1]:
         yield replace(scale(f"{GENERATED} {rows}", rows=rows, workers=1), whole_machine=False)
     yield replace(scale("dexter", rows=None, workers=1), whole_machine=False)
     for rows in SIZES:

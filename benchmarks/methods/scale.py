@@ -13,19 +13,21 @@ from sklearn.linear_model import LogisticRegression
 from benchmarks.harness.splits import Split
 from benchmarks.methods.ours import measure
 from benchmarks.methods.surrogates import Stopwatch, warm_up
-from evogrove import AutoVoter, SurrogateExplainer
+from evogrove import AutoVoter, AutoVoterRegressor, SurrogateExplainer
 
 _TEST_ROWS = 20_000
+_NOISE = 0.5
 
 
-def generated(rows: int) -> Split:
+def generated(rows: int, numeric: bool = False) -> Split:
     """50 columns, of which 8 decide the label through products and steps, with noise."""
     rng = np.random.default_rng(0)
     X = rng.standard_normal((rows + _TEST_ROWS, 50))
     signal = (
         X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2]) + (X[:, 3] > 0.5) + X[:, 4:8] @ [0.8, 0.6, 0.4, 0.2]
     )
-    y = (signal + 0.5 * rng.standard_normal(len(X)) > 0.3).astype(int)
+    y = signal + _NOISE * rng.standard_normal(len(X))
+    y = y if numeric else (y > 0.3).astype(int)
     train, test = (pd.DataFrame(part, copy=False).add_prefix("x") for part in (X[:rows], X[rows:]))
     return Split(train, y[:rows], test, y[rows:])
 
@@ -62,6 +64,23 @@ def search(split: Split | None, rows: int | None, budget: float, workers: int) -
         "logistic regression's f1": split.scores(linear.predict(split.X_test))["f1"],
     }
     return {key: value for key, value in record.items() if key not in ("auc", "cv", "fit_seconds")}
+
+
+def regression(split: None, rows: int, budget: float) -> dict:
+    split, record = generated(rows, numeric=True), {"workers": 1}
+    model = AutoVoterRegressor(time_budget=budget, random_state=0)
+    with peak_memory(record):
+        started = time.perf_counter()
+        model.fit(split.X_train, split.y_train)
+        record["seconds"] = time.perf_counter() - started
+    lower, upper = model.predict_interval(split.X_test).T
+    return record | {
+        "members": len(model.model_.fitted),
+        "rows refitted": model.model_.training_rows,
+        "rmse": split.loss(model.predict(split.X_test)),
+        "rmse of the noise": _NOISE,
+        "coverage": float(np.mean((lower <= split.y_test) & (split.y_test <= upper))),
+    }
 
 
 def explainer(split: None, rows: int) -> dict:

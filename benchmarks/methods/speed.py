@@ -4,6 +4,7 @@ import functools
 import random
 import tempfile
 import timeit
+from importlib import import_module
 from pathlib import Path
 from statistics import mean, median
 from unittest import mock
@@ -26,7 +27,7 @@ from evogrove.components.surrogates.search.thesis_breeding import ThesisBreeder
 from evogrove.registry.exports.onnx.models import onnx_inputs, open_session, to_onnx
 from evogrove.registry.packaging import write_model
 
-_WORKERS = 2
+_WORKERS, _CANDIDATES = 2, 24
 _SAMPLED = 40
 
 
@@ -100,18 +101,34 @@ def thesis_explainer(split: Split) -> dict:
 
 
 def workers(split: Split) -> dict:
-    """The same fits on one worker and on two. Busy cores may slow each other's fits."""
-    record = {}
-    for count in (1, 2):
-        search = AutoVoter(candidates=60, n_jobs=count, random_state=0)
-        record[f"seconds on {count}"] = _seconds(
-            functools.partial(search.fit, split.X_train, split.y_train)
-        )
-        record[f"seconds in fits on {count}"] = search.fit_seconds_
-    return record | {
-        "fits per second, 2 against 1": record["seconds on 1"] / record["seconds on 2"],
-        "share of 2 workers' time in fits": search.fit_seconds_ / record["seconds on 2"] / 2,
-    }
+    """The same fits on one local worker, on two, and on a Dask cluster of two. Busy cores may
+    slow each other's fits."""
+    from distributed import Client, LocalCluster
+
+    def fits_per_second(**where) -> float:
+        search = AutoVoter(candidates=_CANDIDATES, random_state=0, **where)
+        seconds = _seconds(functools.partial(search.fit, split.X_train, split.y_train))
+        return search.n_fits_ / seconds
+
+    def warm_up() -> None:
+        for module in (
+            "catboost",
+            "lightgbm",
+            "xgboost",
+            "evogrove.components.ensembles.autovoter",
+        ):
+            import_module(module)
+
+    warm_up()
+    record = {f"fits per second, {n} local": fits_per_second(n_jobs=n) for n in (1, _WORKERS)}
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=_WORKERS, threads_per_worker=1, **loopback) as cluster,
+        Client(cluster) as client,
+    ):
+        client.run(warm_up)
+        remote = fits_per_second(scheduler=cluster.scheduler_address)
+    return record | {f"fits per second, {_WORKERS} on Dask": remote}
 
 
 def serving(split: Split) -> dict:

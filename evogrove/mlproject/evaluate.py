@@ -97,7 +97,8 @@ class _Job:
                 labels=with_labels(with_labels(None, ours.labels), earlier.labels).labels.tolist()
             )
         target = shared_target(ours, theirs, other.title if other else "")
-        truth = evaluated.Truth.of(table, target, ours, flags) if label else None
+        units = evaluated.target_units(self.reference)
+        truth = evaluated.Truth.of(table, target, ours, flags, units) if label else None
         target = truth.target if truth else target
         typical = pd.concat(then) if then else table[features].iloc[sampled(len(table))]
         categorical = [c.name for c in box.known_columns if c.name in features]
@@ -186,8 +187,8 @@ class _Job:
             check_score_gates(metric, flags.min_score, flags.max_error)
             if np.isnan(score := metrics.get(f"test_{metric.name}", np.nan)):
                 raise InputError(
-                    f"The gate cannot be judged: {metric.name} needs labels, and for ranking rows "
-                    "also probabilities and two classes. Give other rows, or pass another --metric."
+                    f"The gate cannot be judged: {metric.name} needs labels that differ, and for "
+                    "ranking rows also probabilities. Give other rows, or another --metric."
                 )
             gates.on_score(metric, score, flags.min_score, flags.max_error)
         gates.at_least(

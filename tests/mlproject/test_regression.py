@@ -52,6 +52,25 @@ def test_an_ambiguous_target_is_read_as_the_other_columns_are():
         NumberLabels.of(pd.DataFrame({"x": 1, "y": cells}), "y", None).read()
 
 
+def test_dots_that_may_group_thousands_are_asked_about(tmp_path):
+    price = (TABLE.price / 100).map("{:,.0f}".format).str.replace(",", ".")
+    table = TABLE[["town"]].assign(price=price)
+    with pytest.raises(InputError, match="--decimal"):
+        loaded(tmp_path, table)
+    assert loaded(tmp_path, table, {"decimal": ","}).train.price.min() > 100
+
+
+def test_labels_in_another_currency_are_refused(client):
+    for name, form in (("euros", "{:.2f} €"), ("dollars", "${:.2f}")):
+        TABLE.assign(price=TABLE.price.map(form.format)).to_csv(f"{name}.csv", index=False)
+    with pytest.raises(InputError, match=r"are in \$, and the training labels in €"):
+        search("euros.csv", test_data="dollars.csv")
+    with pytest.raises(InputError, match="Convert them"):
+        run_job(
+            "evaluate", model_uri=search("euros.csv", candidates=1).model_uri, data="dollars.csv"
+        )
+
+
 def test_rows_without_a_finite_target_are_dropped_and_counted(tmp_path):
     price = TABLE.price.astype(object)
     price[:5] = [None, np.inf, -np.inf, "n/a", "?"]
@@ -153,6 +172,12 @@ def test_a_lower_error_is_promoted_and_a_higher_one_gated(client, sales):
     assert better.metrics["lead_over_holder_low"] > 0
     gated = search(sales, drop="area", max_error=better.metrics["test_rmse"], **settings)
     assert "not registered" in gated.missed_gate
+
+
+def test_no_alias_moves_between_tasks(client, sales):
+    settings = {"model_name": "m", "promote": "champion", "candidates": 1}
+    search(sales, drop="garden", **settings)
+    assert "the other numbers" in search(sales, target="garden", **settings).lines[-2]
 
 
 def test_later_rows_that_leave_the_intervals_get_a_warning(client, tmp_path, capsys):

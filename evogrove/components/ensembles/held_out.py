@@ -206,7 +206,7 @@ class HeldOutNumbers(HeldOut):
 
     target = Numbers()
     _goal: NumberGoal
-    baseline_titles: ClassVar = {"random_forest": "random forest", "mean": "the mean"}
+    baseline_titles: ClassVar = {"random_forest": "random forest", "mean": "always saying the mean"}
 
     def __init__(
         self, frame: pd.DataFrame, labels: np.ndarray, weights: np.ndarray | None, goal: NumberGoal

@@ -12,7 +12,8 @@ from evogrove.components.ensembles.voting import Ballot
 _BLOCKS, _TREES_A_BLOCK = 5, 8
 _ROWS_A_TREE, _MOST_LEAVES, _LEAST_LEAF = 1500, 24, 10
 _MOST_CLUES = 12
-_EVEN_SHARE = 0.05
+_DISCORD_SHARE = 0.5
+_EVEN_SHARE = 0.02
 """Of the mean miss, added to every row's, so that no interval is sure of itself."""
 
 
@@ -27,7 +28,7 @@ class Intervals:
     trees: list[Any]
 
     def reach(self, clues: np.ndarray) -> np.ndarray:
-        return self.factor * (_guess(self.trees, clues) + self.least)
+        return self.factor * _at_least_discord(_guess(self.trees, clues), clues, self.least)
 
 
 def clues_to_misses(X: np.ndarray, said: np.ndarray, ballot: Ballot, tree: Tree) -> np.ndarray:
@@ -56,11 +57,16 @@ def fit_intervals(
             guesses[block] = _guess(own, clues[block])
             trees += own
     least = max(_EVEN_SHARE * float(misses.mean()), 1e-12)
-    ratios = misses / (guesses + least)
+    ratios = misses / _at_least_discord(guesses, clues, least)
     # A new row is one more among these, and may be the worst.
     level = min(1.0, coverage * (1 + (weights @ weights) / weights.sum() ** 2))
     factor = np.quantile(ratios, level, weights=weights, method="inverted_cdf")
     return Intervals(coverage, float(factor), least, trees)
+
+
+def _at_least_discord(guesses: np.ndarray, clues: np.ndarray, least: float) -> np.ndarray:
+    """Trees guess no more than they have seen; on a strange row, the members still part ways."""
+    return np.asarray(np.maximum(guesses, _DISCORD_SHARE * clues[:, 1]) + least)
 
 
 def _grown(
@@ -69,7 +75,7 @@ def _grown(
     rows = rng.choice(among, min(_ROWS_A_TREE, 2 * len(among) // 3), replace=False)
     tree = DecisionTreeRegressor(
         min_samples_leaf=max(_LEAST_LEAF, len(rows) // _MOST_LEAVES),
-        max_features=min(_MOST_CLUES, max(2, clues.shape[1] // 2)),
+        max_features=min(_MOST_CLUES, clues.shape[1]),
         random_state=int(rng.integers(2**31)),
     )
     return tree.fit(clues[rows], misses[rows])

@@ -8,7 +8,7 @@ import pandas as pd
 
 from evogrove.components.judging.pockets import MIN_ROWS, Pocket, pockets
 from evogrove.components.judging.scored import Scored
-from evogrove.components.number_text import number_text, percent_text
+from evogrove.components.number_text import number_text, percent_text, telling_digits
 from evogrove.components.resampling import interval
 from evogrove.components.tables.schema import Schema
 from evogrove.components.target import Classes, Target
@@ -102,7 +102,8 @@ def _about_numbers(
     said: tuple[np.ndarray, np.ndarray],
     y: np.ndarray | None,
 ) -> Iterator[str]:
-    first, second = (number_text(answers[pocket.rows].mean(), 4) for answers in said)
+    digits = telling_digits(np.abs(said[0]).max(), said[0].std())
+    first, second = (number_text(answers[pocket.rows].mean(), digits) for answers in said)
     yield f"{names[0]} says {first} on average and {names[1]} says {second}."
     if y is not None and len(rows := pocket.rows[~np.isnan(y[pocket.rows])]):
         first, second = (number_text(np.abs(a[rows] - y[rows]).mean(), 3) for a in said)

@@ -26,7 +26,9 @@ class Cart:
 
     def __init__(self, rows: LabelledRows, schema: Schema, max_splits: int, balanced: bool) -> None:
         self._rows, self._schema, self._leaves = rows, schema, max(2, max_splits + 1)
-        self._weights = [rows.weight]
+        self._weights, self._centre, self._scale = [rows.weight], 0.0, 1.0
+        if rows.target.labels is None:  # scikit-learn makes no split where the variance is tiny
+            self._centre, self._scale = float(rows.y.mean()), float(rows.y.std()) or 1.0
         if balanced and rows.target.width > 1:
             self._weights.append(rows.weight / np.bincount(rows.y, rows.weight)[rows.y])
 
@@ -35,15 +37,18 @@ class Cart:
         X = (self._rows.X - self._schema.origins).astype(np.float32)
         preparation = fit_preparation(X, self._schema.category_counts, "median", None)
         # On one-hot classes, a regression tree makes the splits that Gini impurity does.
-        X, y = preparation.apply(X), self._rows.target.truth(self._rows.y)
+        X, y = (
+            preparation.apply(X),
+            (self._rows.target.truth(self._rows.y) - self._centre) / self._scale,
+        )
         tree = DecisionTreeRegressor(max_leaf_nodes=self._leaves, random_state=0)
         with without_autologging():
             return [(clone(tree).fit(X, y, weights), preparation) for weights in self._weights]
 
     def _moved(self, tree: Tree) -> Tree:
-        """Back from the origins."""
+        """Back from the origins and to the answers' unit."""
         if isinstance(tree, Leaf):
-            return tree
+            return tree._replace(value=tuple(self._centre + self._scale * v for v in tree.value))
         test = tree.test
         if isinstance(test, Below) and isinstance(test.expression, Value):
             origin = self._schema.origins[test.expression.feature]

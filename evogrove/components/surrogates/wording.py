@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evogrove.components.number_text import number_text
+from evogrove.components.number_text import number_text, telling_digits
 from evogrove.components.surrogates.expressions import (
     Arithmetic,
     Expression,
@@ -102,7 +102,9 @@ def _outcome(surrogate: Surrogate, prediction: Any) -> str:
             f"the probability of {subject.named(subject.of_class)} is {number_text(prediction, 3)}"
         )
     if surrogate.classes is None:
-        return subject.named(number_text(prediction, 4))
+        said = surrogate.leaf_predictions
+        digits = telling_digits(np.abs(said).max(), np.ptp(said) / 4)
+        return subject.named(number_text(prediction, digits))
     return subject.named(value_text(prediction))
 
 

@@ -50,6 +50,17 @@ class NumberLabels:
         numbers = numbers[np.isfinite(numbers)]
         return is_continuous(numbers) or len(np.unique(numbers)) > MAX_CLASSES
 
+    @property
+    def units(self) -> str:
+        return "" if self._typed else " and ".join(self._text[1].units)
+
+    def check_units(self, trained: str) -> None:
+        if self.units and trained and self.units != trained:
+            raise InputError(
+                f"The labels in {self.cells.name!r} are in {self.units}, and the training labels "
+                f"in {trained}. Convert them."
+            )
+
     def read(self) -> np.ndarray:
         """NaN for a cell that is empty or infinite."""
         if self._typed:

@@ -29,7 +29,7 @@ _NUMBER = {
     rf"(\{decimal}\d*)?|\{decimal}\d+)(e[+-]?\d+)?)$"
     for decimal, group in _OTHER_MARK.items()
 }
-_FEW_VERSIONS = 20
+_FEW_VERSIONS = _MANY_DOTTED = 20
 _REMEMBERED = "evogrove.spellings"
 
 
@@ -145,7 +145,15 @@ class NumberText:
         """The `expected` decimal mark if the cells allow it. Without one, 1.234 is a fraction."""
         if len(self.marks) == 2 and expected is None and self.has(","):
             raise self.ambiguity(name, ",")
+        if len(self.marks) == 2 and expected is None and self._dotted_above_999:
+            raise self.ambiguity(name, ".")
         return expected if expected and expected in self.marks else self.marks[0]
+
+    @property
+    def _dotted_above_999(self) -> bool:
+        """Hundreds without a dot beside many values like 1.557, none of which has fewer digits."""
+        dotted = self._everything.count(".")
+        return dotted >= _MANY_DOTTED and any_match(self.bare, r"^-?\d{3}$")
 
     def ambiguity(self, name: str, mark: str) -> InputError:
         example = self.bare.filter(pc.match_substring(self.bare, mark))[0].as_py()

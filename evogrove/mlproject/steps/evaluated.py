@@ -24,6 +24,7 @@ from evogrove.components.target import Classes, Target
 from evogrove.mlproject.flags import EvaluateFlags
 from evogrove.mlproject.steps.answering import Answered, with_labels
 from evogrove.mlproject.steps.estimators import named_values
+from evogrove.mlproject.steps.job_rows import UNITS_TAG
 from evogrove.mlproject.steps.task import refuse_class_flags
 from evogrove.registry import attachment, packaging
 from evogrove.registry.black_boxes.black_box import BlackBox
@@ -87,6 +88,14 @@ def as_searched(flags: EvaluateFlags, reference: ModelReference, box: BlackBox) 
     return replace(flags, **{k: v for k, v in own.items() if getattr(flags, k) is None})
 
 
+def target_units(reference: ModelReference) -> str:
+    """Those of the labels that one of our models was trained on, if they had any."""
+    with suppress(MlflowException):
+        if reference.run_id:
+            return str(mlflow.get_run(reference.run_id).data.tags.get(UNITS_TAG, ""))
+    return ""
+
+
 @dataclass(frozen=True)
 class Truth:
     """`y` is for all rows, and `rows` are the positions of those with a label."""
@@ -99,7 +108,7 @@ class Truth:
 
     @classmethod
     def of(
-        cls, table: pd.DataFrame, target: Target, ours: Answered, flags: EvaluateFlags
+        cls, table: pd.DataFrame, target: Target, ours: Answered, flags: EvaluateFlags, units: str
     ) -> "Truth | None":
         """None if no row has a label. A label that the model lacks joins the `target`."""
         cells, notes = table[flags.target], []
@@ -123,7 +132,9 @@ class Truth:
             y = np.full(len(table), -1)
             y[rows] = target.encode(labels)
         else:
-            y = NumberLabels.of(table, str(flags.target), flags.decimal).read()
+            numbers = NumberLabels.of(table, str(flags.target), flags.decimal)
+            numbers.check_units(units)
+            y = numbers.read()
             rows = np.flatnonzero(np.isfinite(y))
         if len(rows) < len(table):
             notes.append(f"{len(table) - len(rows):,} rows have no label, and are not scored.")

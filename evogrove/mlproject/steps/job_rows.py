@@ -35,14 +35,15 @@ from evogrove.tracking import reports
 from evogrove.tracking.progress import say
 from evogrove.tracking.run import JobRun
 
+UNITS_TAG = "evogrove.target_units"
 _FAR_FEWER = 0.75
 
 
 @dataclass(frozen=True)
 class JobRows:
     """`train` and `test` hold every column, and `sources` are where each came from.
-    `predicted` is what the column `target` holds. `notes` say what was decided and what looks
-    wrong."""
+    `predicted` is what the column `target` holds, in `units` if any. `notes` say what was
+    decided and what looks wrong."""
 
     sources: tuple[str, str]
     target: str
@@ -50,6 +51,7 @@ class JobRows:
     test: pd.DataFrame
     schema: Schema
     predicted: Target
+    units: str
     notes: list[str]
     weight_column: str | None
     group_column: str | None
@@ -128,6 +130,7 @@ def load_job_rows(flags: Labelled) -> JobRows:
     labels = NumberLabels.of(table, target, flags.decimal)
     numeric = task.regresses(flags, labels)
     table = _with_labels(table, task.known_labels(labels, numeric), "--data", notes)
+    units = labels.units if numeric else ""
     kind = Standardised if numeric else Classes
     whole, y = kind.of(table[target].to_numpy())
     say(task.task_sentence(flags, target, whole))
@@ -140,6 +143,7 @@ def load_job_rows(flags: Labelled) -> JobRows:
                 f"--test-data lacks the label column {target!r}. Give it the columns of --data."
             )
         labels = NumberLabels.of(test, target, flags.decimal)
+        labels.check_units(units)
         test = _with_labels(test, task.known_labels(labels, numeric), "--test-data", notes)
     if not numeric:
         _check_classes(table[target], train[target], flags, notes)
@@ -173,6 +177,7 @@ def load_job_rows(flags: Labelled) -> JobRows:
         test=test,
         schema=schema,
         predicted=learnt,
+        units=units,
         notes=notes,
         weight_column=flags.weight_column,
         group_column=flags.group_column,
@@ -262,6 +267,7 @@ def log_rows(run: JobRun, rows: JobRows) -> None:
     log_data(run, rows)
     run.set_tags(
         {"evogrove.target": rows.target}
+        | ({UNITS_TAG: rows.units} if rows.units else {})
         | ({"evogrove.warnings": " ".join(rows.notes)} if rows.notes else {})
     )
     write_csv(reports.column_table(rows.schema), run.folder / "columns.csv")

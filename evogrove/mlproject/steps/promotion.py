@@ -71,9 +71,9 @@ def _answers_of(
     with open_black_box(reference, output=output, day_first=day_first) as box:
         rows = held_out.frame[box.feature_columns(held_out.frame, "")]
         shares = box.probabilities(rows) if held_out.metric.needs_probabilities else None
-        answers = held_out.answers_from(box.predict(rows), shares)
         if (box.declared_kind, held_out.target.labels is None) in _OTHER_TASK:
             raise IncomparableError("one of the two predicts classes, and the other numbers")
+        answers = held_out.answers_from(box.predict(rows), shares)
     if not math.isfinite(held_out.score(answers)):
         raise IncomparableError(f"its {held_out.judge.name} is not a number")
     return answers

@@ -82,15 +82,18 @@ def test_the_unit_of_the_target_changes_nothing_else(factor, metric):
 
 
 def test_the_unit_changes_no_explanation(fitted):
-    plain, *others = (
-        SurrogateExplainer(task="regression", generations=2, max_complexity=5, random_state=0).fit(
-            X, factor * fitted.predict(X)
+    def explained(said):
+        tree = SurrogateExplainer(
+            task="regression", generations=2, max_complexity=5, random_state=0
         )
-        for factor in (1, 1e6, 1e-20)
-    )
-    for other in others:
-        assert other.n_leaves_ == plain.n_leaves_ > 2
-        np.testing.assert_allclose(other.model_.leaf_agreements, plain.model_.leaf_agreements)
+        return tree.fit(X, said), tree.assess(X, predictions=said).cart_fidelity
+
+    said = fitted.predict(X)
+    (plain, cart), *others = map(explained, (said, 1e6 * said, 1e-20 * said, 1.7e9 + said / 1e4))
+    for other, own_cart in others:
+        assert len({rule.outcome for rule in other.rules_}) == plain.n_leaves_ > 2
+        assert own_cart == pytest.approx(cart)
+        np.testing.assert_allclose(other.model_.leaf_agreements, plain.model_.leaf_agreements, 1e-5)
 
 
 def test_a_target_far_from_zero_keeps_its_detail(fitted):
@@ -120,8 +123,16 @@ def test_intervals_are_wider_where_the_model_is_less_sure():
     widths = np.ptp(model.predict_interval(X_NEW), axis=1)
     old, constant = X_NEW.town == "old", 2 * np.quantile(abs(model.predict(X_NEW) - Y_NEW), 0.9)
     assert widths[old].mean() > 2 * widths[~old].mean()
-    assert held(model, X_NEW[old], Y_NEW[old]).mean() > 0.79
+    assert held(model, X_NEW[old], Y_NEW[old]).mean() > 0.85
     assert widths.mean() < constant
+
+
+def test_an_interval_widens_where_the_members_part_ways(fitted):
+    largest = X.nlargest(1, "area")
+    known, strange = (
+        np.ptp(fitted.predict_interval(largest.eval(f"area = area * {k}"))) for k in (1, 3)
+    )
+    assert strange > 1.2 * known
 
 
 def test_counts_get_no_negative_answer_and_their_zeros_are_covered():

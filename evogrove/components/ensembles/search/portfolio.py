@@ -61,7 +61,6 @@ class PortfolioSearch(Strategy):
         else:
             batch, race = self._proposals(count), self._race()
         self._tried.update(batch)
-        self.evaluations += len(batch)
         self._fit(batch, race)
         population = self.recombiner.improve()
         self.fitnesses = [individual.score for individual in population]
@@ -99,6 +98,7 @@ class PortfolioSearch(Strategy):
         while waiting and not self.budget.out_of_time():
             count, seconds = self._room()
             started, waiting = waiting[:count], waiting[count:]
+            self.evaluations += len(started)
             cache.fill(chain(*started), self.budget, race, seconds)
             for ladder in started:
                 best = best_size(cache, ladder)
