@@ -36,6 +36,7 @@ class Learner:
     size_parameter : members that differ only in this share one fit, by `stages` and `cut`
     rungs, rung_ratio : how many sizes are worth comparing, and how far apart
     stops_early : its `fit` heeds a `Watch`
+    takes_batches : its time goes by its size, and not by the rows
     averaged : its fold models are kept and averaged, since one fit owes much to chance
     monotone_parameter : takes a sign for each column, along which its scores are then monotone
     poisson : the parameters that give a regressor the Poisson loss, if it has one
@@ -51,6 +52,7 @@ class Learner:
     size_parameter: ClassVar[str] = ""
     rungs, rung_ratio = 4, 2.0
     stops_early = False
+    takes_batches = False
     averaged = False
     monotone_parameter: ClassVar[str] = ""
     poisson: ClassVar[Mapping[str, Any]] = {}

@@ -24,7 +24,7 @@ class Network(Growing):
     classes = stored_types = (f"{_HOME}.NetworkClassifier", f"{_HOME}.NetworkRegressor")
     size_parameter = "updates"
     rungs = 17
-    averaged = True
+    takes_batches = averaged = True
 
     def fit(
         self, model: Any, X: np.ndarray, y: np.ndarray, weights: Any, watch: Watch | None

@@ -26,7 +26,8 @@ _GROWTH = 1.15
 _SIZE_GROWTH = 0.35
 """A booster's best size grows with about this power of the rows."""
 _MAX_RESERVED, _MAX_RESERVED_ON_A_SAMPLE = 0.4, 0.7
-_HOPEFUL = 3.0
+_FIRST_LEAD, _FASTEST_RATE = 0.7, 0.3
+_HOPEFUL = 8.0
 """A booster that would take so many times what is left still starts, and stops early."""
 _SAMPLE = 0.5
 """The search saw only a sample if its fits had under this share of the rows."""
@@ -61,7 +62,7 @@ def refit(tree: Tree | None, cache: MemberCache, budget: Budget) -> Refitted:
 def _refit(tree: Tree, cache: MemberCache, budget: Budget) -> Refitted | None:
     """If time is short, use fewer rows (never fewer than the search did), then fewer members.
 
-    After a search on a sample, the strongest booster comes first, and gets all rows.
+    After a search on a sample, the strongest booster and network come first, with all rows.
     """
     shares, grace = influence(tree), max(1.6, 0.08 * budget.seconds)
     groups = _unfinished(tree, cache)
@@ -70,15 +71,17 @@ def _refit(tree: Tree, cache: MemberCache, budget: Budget) -> Refitted | None:
     )
     fitted = {member: _averaged(cache[member].models) for member in shares if cache[member].models}
     rows = len(cache.data.y)
-    if lead := _lead_booster(shares, cache, budget):
-        member, grown, own = lead
-        cache.let_stand_for(member, grown)
-        fitted[grown], shares[grown] = own, shares.pop(member)
-        tree = renamed(tree, {member: grown})
-        groups = [group for group in groups if group.base != shared_fit(member)[0]]
+    leads = _leads(shares, cache, budget)
+    for position, member in enumerate(leads):
+        seconds = budget.remaining * (_FIRST_LEAD if position < len(leads) - 1 else 1)
+        for grown, own in _grown(member, cache, budget, seconds).items():
+            cache.let_stand_for(member, grown)
+            fitted[grown], shares[grown] = own, shares.pop(member)
+            tree = renamed(tree, {member: grown})
+            groups = [group for group in groups if group.base != shared_fit(member)[0]]
     while groups and _seconds(groups, cache, rows) > budget.remaining + grace / 2:
         budget.hit_time_limit = True
-        if 0.7 * rows > cache.fitted_rows and not lead:
+        if 0.7 * rows > cache.fitted_rows and not (leads and fitted):
             rows = int(0.9 * rows)
         elif len(groups) > 1 or fitted:
             groups.pop()
@@ -96,27 +99,39 @@ def _refit(tree: Tree, cache: MemberCache, budget: Budget) -> Refitted | None:
     return None
 
 
-def _lead_booster(
-    shares: dict[Member, float], cache: MemberCache, budget: Budget
-) -> tuple[Member, Member, FittedMember] | None:
-    """The member, the same at the size that it reached on all rows, and that fit."""
-    learners = {member: learner_of(member.classifier) for member in shares}
-    boosters = [m for m, own in learners.items() if own.stops_early and not own.averaged]
-    boosters = [member for member in boosters if shared_fit(member)[1]]
-    if not boosters or not _on_a_sample(cache) or budget.interrupted or math.isinf(budget.seconds):
-        return None
-    member, rows = min(boosters, key=lambda member: cache[member].loss), len(cache.data.y)
-    (base, size), left = shared_fit(member), budget.remaining
-    if _seconds(group_by_fit([member]), cache, rows) > _HOPEFUL * left:
-        return None
-    sizes = np.geomspace(size / 4, size * _size_factor(cache), 30).round().astype(int).clip(min=1)
-    task = FinalFit(FitGroup(base, tuple(np.unique(sizes).tolist())), rows, 0.85 * left)
-    for outcome in cache.fitter.for_the_model({task: 1.05 * left}, lambda: False):
+def _leads(shares: dict[Member, float], cache: MemberCache, budget: Budget) -> list[Member]:
+    if not _on_a_sample(cache) or budget.interrupted or math.isinf(budget.seconds):
+        return []
+    strongest: dict[bool, Member] = {}
+    for member in sorted(shares, key=lambda member: cache[member].loss):
+        if (learner := learner_of(member.classifier)).stops_early and shared_fit(member)[1]:
+            strongest.setdefault(learner.takes_batches, member)
+    return [strongest[kind] for kind in sorted(strongest)]
+
+
+def _grown(
+    member: Member, cache: MemberCache, budget: Budget, seconds: float
+) -> dict[Member, FittedMember]:
+    """The member at the size that it reaches on all rows in that time, if it can start.
+
+    A booster that has time for fewer trees than it needs takes larger steps.
+    """
+    rows, (base, size) = len(cache.data.y), shared_fit(member)
+    lacking = _seconds(group_by_fit([member]), cache, rows) / max(seconds, 1e-9)
+    if lacking > _HOPEFUL:
+        return {}
+    rate = base.classifier.get("learning_rate")
+    if lacking > 1 and rate and not learner_of(base.classifier).takes_batches:
+        faster = max(rate, min(round(rate * lacking, 2), _FASTEST_RATE))
+        base = base._replace(classifier=base.classifier.having(learning_rate=faster))
+    sizes = np.geomspace(size / _HOPEFUL, size * _size_factor(cache), 40).round().clip(min=1)
+    group = FitGroup(base, tuple(np.unique(sizes.astype(int)).tolist()))
+    limits = {FinalFit(group, rows, 0.85 * seconds): 1.05 * seconds}
+    for outcome in cache.fitter.for_the_model(limits, lambda: False):
         if not outcome.error and len(outcome.value) == 1:
-            [(grown, fitted)] = outcome.value.items()
-            budget.hit_time_limit |= grown != task.group.members[-1]
-            return member, grown, fitted
-    return None
+            budget.hit_time_limit |= group.members[-1] not in outcome.value
+            return dict(outcome.value)
+    return {}
 
 
 def _unfinished(tree: Tree, cache: MemberCache) -> list[FitGroup]:
@@ -179,7 +194,8 @@ def _seconds(groups: list[FitGroup], cache: MemberCache, rows: int) -> float:
     """The expected wall-clock time of fitting the groups on `rows` rows."""
     times = [0.0]
     for group in groups:
-        cap = learner_of(group.base.classifier).max_rows or rows + cache.fitted_rows
+        learner = learner_of(group.base.classifier)
+        cap = cache.fitted_rows if learner.takes_batches else learner.max_rows or math.inf
         growth = (min(rows, cap) / min(cache.fitted_rows, cap)) ** _GROWTH
         times.append(cache[group.members[-1]].fit_seconds * growth + 1e-9)
     return float(max(sum(times) / cache.fitter.workers, *times))
