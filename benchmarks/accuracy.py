@@ -25,6 +25,7 @@ METHODS = {
 }
 OURS = ("autovoter", "evolve")
 HALVES = {"untuned half": slice(1, None, 2), "tuning half": slice(0, None, 2)}
+_UNTUNED_ONLY = ("autovoter@120s", "evolve@20s")
 _SKEWED = 1.0
 
 
@@ -41,7 +42,8 @@ def cells(arguments) -> Iterator[Cell]:
             options = {"budget": int(seconds)} if seconds else {}
             function = "accuracy:search" if tool in OURS else f"accuracy_peers:{tool}"
             here = tool in (*OURS, "xgboost")
-            for dataset in sets(arguments.data, folder):
+            half = HALVES["untuned half"] if method in _UNTUNED_ONLY else slice(None)
+            for dataset in sets(arguments.data, folder, half):
                 yield Cell(
                     method,
                     dataset,
@@ -60,8 +62,6 @@ def report(results: pd.DataFrame, arguments) -> Iterator[str]:
         rows = results[results.dataset.str.startswith(f"{folder}/")]
         losses = rows.pivot(index="dataset", columns="method", values="loss").filter(METHODS)
         ours = [method for method in losses if method.startswith(OURS)]
-        if not ours:
-            continue
         yield f"## {folder}"
         for title, half in HALVES.items():
             part = losses[losses.index.isin(sets(arguments.data, folder, half))]
@@ -70,6 +70,8 @@ def report(results: pd.DataFrame, arguments) -> Iterator[str]:
                 for position, own in enumerate(ours)
                 for other in losses.columns.drop(ours[position:])
             }
+            pairs = {name: pair for name, pair in pairs.items() if pair["won"] + pair["lost"]}
+            part = part.dropna(axis="columns", how="all")
             yield f"### The {title}"
             yield markdown(pd.DataFrame.from_dict(pairs, orient="index").astype(object))
             yield markdown(part.rename_axis(columns=None).map(lambda v: f"{v:.5g}", "ignore"))

@@ -16,6 +16,7 @@ from benchmarks.harness.statistics import markdown, ratios
 from benchmarks.methods.stored_votes import StoredSet
 
 BUDGET = 20
+_REPEATS, _SMALL = {"folds once": 1, "folds twice": 2}, 2000
 _OVERHEAD = 1.0
 """Seconds charged for any member, which also has to be stored and asked."""
 _MOST_GAIN, _STACKED = 0.03, 6
@@ -39,6 +40,13 @@ def cells(arguments) -> Iterator[Cell]:
             file = arguments.predictions.absolute() / dataset / f"{name}.npz"
             options = {"entry": entry, "budget": BUDGET, "file": str(file)}
             yield Cell(name, dataset, 0, "members:stored", options, {"folds": 3}, kill_after=60)
+    for dataset, _ in tuning_sets(arguments.data):
+        path = arguments.data / dataset
+        for method, repeats in (
+            _REPEATS.items() if manifest(path.parent).rows[path.name] < _SMALL else ()
+        ):
+            options = {"name": "autovoter", "budget": 2 * BUDGET, "repeats": repeats}
+            yield Cell(method, dataset, 0, "accuracy:search", options, {"folds": 3})
 
 
 def learnt_order(
@@ -73,6 +81,7 @@ def learnt_order(
 
 def report(results: pd.DataFrame, arguments) -> Iterator[str]:
     yield "# Portfolio\n\nWritten by `python -m benchmarks.portfolio`, from the tuning halves."
+    searches = results.pivot(index="dataset", columns="method", values="loss")
     results = results.dropna(subset="refitted_loss")
     seconds = results.seconds + results.refit_seconds * results.averaged_loss.isna() / 2
     seconds = results.assign(all=seconds).pivot(index="dataset", columns="method", values="all")
@@ -92,6 +101,9 @@ def report(results: pd.DataFrame, arguments) -> Iterator[str]:
     yield "## Networks: the error of the folds' average, over that of a refit"
     both = ratios(networks.averaged_loss, networks.refitted_loss)
     yield markdown(pd.DataFrame([both], ["averaged"]).astype(object))
+    yield f"## Small sets in {2 * BUDGET} s: the error with two rounds of folds, over that with one"
+    both = ratios(searches["folds twice"], searches["folds once"])
+    yield markdown(pd.DataFrame([both], ["repeated"]).astype(object))
 
 
 if __name__ == "__main__":

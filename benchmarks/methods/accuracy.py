@@ -4,6 +4,7 @@ from importlib import import_module
 
 import numpy as np
 from scipy import stats
+from sklearn.model_selection import RepeatedStratifiedKFold
 
 from benchmarks.harness.splits import Split
 from benchmarks.methods.accuracy_peers import answers, by_task, measured
@@ -15,7 +16,7 @@ _KINDS = {
 }
 
 
-def search(split: Split, name: str, budget: float, **settings) -> dict:
+def search(split: Split, name: str, budget: float, repeats: int = 1) -> dict:
     for library in ("catboost", "lightgbm", "xgboost"):  # imports are outside everyone's budget
         import_module(library)
 
@@ -25,7 +26,8 @@ def search(split: Split, name: str, budget: float, **settings) -> dict:
             self.evaluator_ = strategy.evaluator
 
     metric = by_task(split, "rmse", "roc_auc", "neg_log_loss")
-    model = Open(**{"time_budget": budget, "metric": metric, "random_state": 0} | settings)
+    cv = RepeatedStratifiedKFold(n_repeats=repeats, random_state=0) if repeats > 1 else None
+    model = Open(time_budget=budget, metric=metric, cv=cv, random_state=0)
     record = measured(
         split,
         lambda: model.fit(split.X_train, split.y_train),
