@@ -35,6 +35,8 @@ def with_words(column: Column, values: pd.Series, asked: bool) -> Column:
     if column.categories and column.unlisted <= 0.5:
         return replace(column, slots=slots, note=f"{column.note}; its words are read too")
     note = f"the first {words} words are read" if words == _MOST_WORDS else ""
+    if unique and slots[1]:
+        note = "nearly all values differ; if they name people, --drop it"
     return Column(column.name, "text", note, incomplete=values.hasnans, slots=slots)
 
 

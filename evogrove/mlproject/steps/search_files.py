@@ -8,6 +8,7 @@ from evogrove.components.ensembles import tree
 from evogrove.components.ensembles.held_out import Answers, HeldOut
 from evogrove.components.ensembles.model import Ensemble, NumberEnsemble
 from evogrove.components.ensembles.picture import vote_svg
+from evogrove.components.ensembles.spaces.loading import can_load
 from evogrove.components.ensembles.vote_search import VoteSearch
 from evogrove.components.events import Generation
 from evogrove.components.judging.card import ModelCard
@@ -22,6 +23,11 @@ from evogrove.tracking import reports
 from evogrove.tracking.progress import say
 from evogrove.tracking.run import JobRun
 
+_OPTIONAL = {
+    "catboost": "CatBoost is not installed, so it was not tried. The `catboost` extra adds it.",
+    "lightgbm": "LightGBM does not load, which costs accuracy. Install OpenMP: libgomp1 on Debian, "
+    "or libomp on macOS.",
+}
 _SHORTFALL = 2.5
 """In standard errors: how far the test rows' coverage may fall short by chance."""
 
@@ -128,8 +134,8 @@ def write_vote_tree(run: JobRun, vote: tree.Tree) -> None:
 def _cautions(run: JobRun, search: VoteSearch, rows: JobRows) -> Iterator[str]:
     if search.stopped_by_ == "interrupt":
         yield f"The search was interrupted; --resume {run.id} continues it."
-    if search.space is None and search.preset == "default" and "catboost" not in search.libraries_:
-        yield "CatBoost was not tried. The `catboost` extra adds it, and often some accuracy."
+    if search.space is None and search.preset == "default":
+        yield from (remedy for package, remedy in _OPTIONAL.items() if not can_load(package))
     if search.hit_time_limit_:
         yield "A time limit shaped this search, so the same seed may not reproduce it."
     if search.model_.training_rows < len(rows.train):

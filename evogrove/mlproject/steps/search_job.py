@@ -175,7 +175,8 @@ def _refit_all(model: Ensemble, rows: JobRows) -> Ensemble:
     table, y = table[known], y[known]
     if rows.weight_column:
         table = table.fillna({rows.weight_column: np.mean(rows.train[rows.weight_column])})
-    return refit_on(model, table, y, rows.weights(table), rows.seed)
+    groups = table[rows.group_column] if rows.group_column else None
+    return refit_on(model, table, y, rows.weights(table), rows.seed, groups)
 
 
 def _judge_monotone(model: Ensemble, reversals: dict[str, float], gates: Gates) -> str:

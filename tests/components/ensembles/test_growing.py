@@ -1,5 +1,7 @@
 """Families that stop early, and what becomes of their fits."""
 
+import sys
+
 import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
@@ -90,15 +92,16 @@ def test_after_a_search_on_a_sample_the_booster_grows_on_all_rows(monkeypatch):
     assert booster.dump_model()["tree_info"][0]["tree_structure"]["internal_count"] == 3000
 
 
-def test_an_extra_that_is_not_installed_is_left_out(monkeypatch):
+def test_a_library_that_does_not_load_is_left_out(monkeypatch):
     def classes():
         shape = loading.data_shape(500, np.zeros(3), 2)
         space = loading.load_space(loading.BUILT_IN / "default.yaml", shape)
         return {member.classifier.title for member in space.portfolio}
 
     installed = classes()
-    monkeypatch.setattr(loading, "find_spec", lambda name: None)
-    assert installed - classes() == {"CatBoost"}
+    monkeypatch.setitem(sys.modules, "catboost", None)
+    monkeypatch.setitem(sys.modules, "lightgbm", None)
+    assert installed - classes() == {"CatBoost", "LGBM"}
 
 
 def test_the_networks_gradient_is_that_of_its_loss():

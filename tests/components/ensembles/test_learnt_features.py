@@ -7,6 +7,7 @@ from sklearn.linear_model import Ridge
 
 from evogrove import AutoVoter, AutoVoterRegressor, InputError, SurrogateExplainer
 from evogrove.components.ensembles.members.learnt import LearntFeatures
+from evogrove.components.ensembles.members.refit import refit_on
 from evogrove.components.tables.inference import infer_schema
 from evogrove.registry.exports.catalogue import export
 from evogrove.registry.storage import load_model, save_model
@@ -30,6 +31,12 @@ def fitted():
 def test_words_are_learnt(fitted):
     assert fitted.score(NEW, NEW.stars) > 0.9
     assert fitted.score(NEW.assign(note="unheard of"), NEW.stars) < 0.2
+
+
+def test_a_refit_on_other_rows_learns_their_words(fitted):
+    renamed, new = (t.assign(note=t.note.str.replace("awful", "dire")) for t in (X, NEW))
+    model = refit_on(fitted.model_, renamed, fitted.model_.target.encode(Y), None, seed=0)
+    assert np.corrcoef(model.predict(new), NEW.stars)[0, 1] > 0.95
 
 
 def test_many_categories_are_learnt():

@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ import pandas as pd
 from evogrove.components.budget import Budget
 from evogrove.components.ensembles.learners.catalogue import learner_of, shared_fit
 from evogrove.components.ensembles.members.cache import MemberCache
-from evogrove.components.ensembles.members.fitted import FittedMember
+from evogrove.components.ensembles.members.fitted import FittedMember, sharing_features
 from evogrove.components.ensembles.members.fitting import FinalFit, FitGroup, group_by_fit
 from evogrove.components.ensembles.members.training import TrainingData
 from evogrove.components.ensembles.model import Ensemble
@@ -152,7 +153,12 @@ def _size_factor(cache: MemberCache) -> float:
 
 
 def refit_on(
-    model: Ensemble, frame: pd.DataFrame, y: np.ndarray, weights: np.ndarray | None, seed: int
+    model: Ensemble,
+    frame: pd.DataFrame,
+    y: np.ndarray,
+    weights: np.ndarray | None,
+    seed: int,
+    groups: Any = None,
 ) -> Ensemble:
     """The same stages, with the members fitted here on other rows."""
     X = model.schema.encode(frame, np.float32)
@@ -164,13 +170,16 @@ def refit_on(
         [],
         seed,
         fit_weights=class_weighted(model.class_weights, y, weights),
+        loss_weights=weights,
+        groups=None if groups is None else pd.factorize(np.asarray(groups))[0],
+        learnt=next((own.learnt for own in model.fitted.values() if own), None),
         signs=feature_signs(model.monotone, model.schema, model.decision.positive),
     )
     fitted: dict[Member, FittedMember] = {}
     with warnings.catch_warnings(action="ignore"):
         for group in group_by_fit(model.fitted):
             fitted |= FinalFit(group, len(y)).run(data)
-    return replace(model, fitted=fitted, training_rows=len(y))
+    return replace(model, fitted=sharing_features(fitted), training_rows=len(y))
 
 
 def _fit_groups(

@@ -60,7 +60,7 @@ class TrainingData:
 
     `weights` weigh the metric, `fit_weights` the fits and `loss_weights` the calibrations; they
     differ by the `class_weights`. `signs` are those of the monotone features. If `readable`, white
-    boxes get only columns that a reader can follow. `learnt` is unfitted, if it is needed.
+    boxes get only columns that a reader can follow. `learnt` is cloned for each fit, if any.
     """
 
     X: np.ndarray

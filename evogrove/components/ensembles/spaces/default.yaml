@@ -73,6 +73,7 @@ classifiers:
       max_bin: [64, 256]
   lightgbm:
     class: lightgbm.LGBMClassifier
+    optional: true
     share: 1.5
     params: &lightgbm
       n_estimators: 2048
@@ -86,6 +87,7 @@ classifiers:
       extra_trees: [false, true]
   native_lightgbm:
     class: lightgbm.LGBMClassifier
+    optional: true
     share: 0.5
     params: {<<: *lightgbm, native: true, min_data_per_group: 10, cat_smooth: 20}
   catboost:

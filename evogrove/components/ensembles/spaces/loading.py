@@ -4,7 +4,7 @@ import itertools
 import os
 import pkgutil
 from collections.abc import Callable, Collection, Iterable, Mapping
-from importlib.util import find_spec
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -153,9 +153,17 @@ def _family(
     return Family(name, fixed, dimensions, form.get("impute", "median"), entry.get("share", 1.0))
 
 
+def can_load(package: str) -> bool:
+    """LightGBM is always installed, but fails to load on a system without OpenMP."""
+    try:
+        import_module(package)
+    except (ImportError, OSError):
+        return False
+    return True
+
+
 def _lacks_extra(entry: Mapping[str, Any]) -> bool:
-    """A family that is `optional` is left out if its library is not installed."""
-    return bool(entry.get("optional")) and not find_spec(entry["class"].partition(".")[0])
+    return bool(entry.get("optional")) and not can_load(entry["class"].partition(".")[0])
 
 
 def _regresses(shape: Shape) -> bool:

@@ -56,6 +56,7 @@ regressors:
       target: [plain, log, poisson]
   lightgbm:
     class: lightgbm.LGBMRegressor
+    optional: true
     share: 1.5
     params: &lightgbm
       n_estimators: 2048
@@ -70,6 +71,7 @@ regressors:
       target: [plain, log, poisson]
   native_lightgbm:
     class: lightgbm.LGBMRegressor
+    optional: true
     share: 0.5
     params: {<<: *lightgbm, native: true, min_data_per_group: 10, cat_smooth: 20}
   catboost:
