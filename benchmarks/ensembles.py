@@ -1,4 +1,4 @@
-"""Both ensemble searches beside other AutoML tools, on the same folds, core and budget."""
+"""Both ensemble searches beside other AutoML tools on the papers' sets, by weighted F1."""
 
 import argparse
 import sys
@@ -22,6 +22,7 @@ LARGE = [
     "shuttle",
     "spambase",
 ]
+LARGE_TUNED = [*LARGE[::2], "madelon"]
 PEER_ENVIRONMENTS = {
     "flaml": "flaml",
     "autogluon": "autogluon",
@@ -78,9 +79,9 @@ def report(results: pd.DataFrame, arguments) -> Iterator[str]:
     yield "# Ensembles\n\nWritten by `python -m benchmarks.ensembles`."
     for title, sets, tuning, budget, value, suffix in (
         ("Small tier: weighted F1 in 10 s", small, small_sets(arguments.data, 2), 10, "f1", ""),
-        ("Large tier: weighted F1 in 60 s", LARGE, LARGE[::2], 60, "f1", ""),
-        ("Large tier: ROC AUC of the same models", LARGE, LARGE[::2], 60, "auc", ""),
-        ("Large tier: searching for ROC AUC", LARGE, LARGE[::2], 60, "auc", "/auc"),
+        ("Large tier: weighted F1 in 60 s", LARGE, LARGE_TUNED, 60, "f1", ""),
+        ("Large tier: ROC AUC of the same models", LARGE, LARGE_TUNED, 60, "auc", ""),
+        ("Large tier: searching for ROC AUC", LARGE, LARGE_TUNED, 60, "auc", "/auc"),
     ):
         if not (scores := table(sets, budget, value, suffix=suffix)).empty:
             seconds = table(sets, budget, "seconds", suffix=suffix)

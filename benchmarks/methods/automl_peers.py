@@ -67,8 +67,8 @@ def flaml(split: Split, budget: float, metric: str) -> dict:
 def autogluon(split: Split, budget: float, metric: str) -> dict:
     from autogluon.tabular import TabularPredictor
 
-    for learner in ("lightgbm", "catboost", "xgboost"):  # imports are outside everyone's budget
-        import_module(learner)
+    for learner in ("lightgbm", "catboost", "xgboost", "torch", "fastai.tabular.all"):
+        import_module(learner)  # imports are outside everyone's budget
 
     auc = _auc_scorer(split, "roc_auc", "roc_auc_ovr_weighted")
     with tempfile.TemporaryDirectory() as folder:
@@ -86,7 +86,7 @@ def autogluon(split: Split, budget: float, metric: str) -> dict:
             num_bag_folds=5,
             num_cpus=1,
             num_gpus=0,
-            excluded_model_types=["NN_TORCH", "FASTAI"],
+            hyperparameters="zeroshot",
             ag_args_ensemble={"fold_fitting_strategy": "sequential_local"},
         )
         shares = model.predict_proba(split.X_test)
