@@ -90,6 +90,12 @@ def softmax_down(logits: np.ndarray) -> np.ndarray:
     return shares
 
 
+def shares_of_margins(margins: np.ndarray) -> np.ndarray:
+    """Of shape (rows, classes). A single margin is that of the second class against the first."""
+    logits = np.stack([np.zeros_like(margins), margins]) if margins.ndim == 1 else margins.T
+    return softmax_down(logits).T
+
+
 def fit_calibration(scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Calibration:
     """For a member, from its out-of-fold `scores`. On few rows it stays near its own scale."""
     has_rare_class = np.bincount(y).min() <= len(y) / 100

@@ -135,3 +135,14 @@ class Growing(Learner):
 
     stops_early = True
     rungs, rung_ratio = 15, 2**0.5
+
+    def fit(
+        self, model: Any, X: np.ndarray, y: np.ndarray, weights: Any, watch: Watch | None
+    ) -> None:
+        if watch is None:
+            super().fit(model, X, y, weights, None)
+        else:
+            self.grow(model, X, y, weights, watch)
+
+    def grow(self, model: Any, X: np.ndarray, y: np.ndarray, weights: Any, watch: Watch) -> None:
+        raise NotImplementedError

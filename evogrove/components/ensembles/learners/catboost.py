@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy import special
 from sklearn.base import is_regressor
 
+from evogrove.components.ensembles.calibration import shares_of_margins
 from evogrove.components.ensembles.learners.base import NATIVE, Growing, Params, Stages
 from evogrove.components.ensembles.learners.onnx_trees import TreeSum
 from evogrove.components.ensembles.learners.watch import Watch
@@ -76,9 +76,7 @@ class CatBoost(Growing):
             if is_regressor(model):
                 yield margins
             else:
-                yield special.softmax(
-                    np.c_[0 * margins, margins] if margins.ndim == 1 else margins, 1
-                )
+                yield shares_of_margins(margins)
 
     def cut(self, model: Any, size: int) -> Any:
         smaller, size = model.copy(), min(size, model.tree_count_)

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from scipy import special
 from sklearn.base import is_regressor
 
+from evogrove.components.ensembles.calibration import shares_of_margins
 from evogrove.components.ensembles.learners.base import NATIVE, Growing, Params, Stages
 from evogrove.components.ensembles.learners.onnx_trees import SLOTS, TreeSum
 from evogrove.components.ensembles.learners.watch import Watch
@@ -47,11 +47,7 @@ class LightGbm(Growing):
     def shared_size(self, step: Step) -> int:
         return super().shared_size(step) if _adds_trees(step) else 0
 
-    def fit(
-        self, model: Any, X: np.ndarray, y: np.ndarray, weights: Any, watch: Watch | None
-    ) -> None:
-        if watch is None:
-            return super().fit(model, X, y, weights, None)
+    def grow(self, model: Any, X: np.ndarray, y: np.ndarray, weights: Any, watch: Watch) -> None:
         from lightgbm import EarlyStopException
 
         def stop(state: Any) -> None:
@@ -65,7 +61,6 @@ class LightGbm(Growing):
             held["eval_sample_weight"] = [watch.rows[2]]
         model.fit(X, y, sample_weight=weights, callbacks=[stop], **held)
         model.n_estimators, model._evals_result = watch.reached, {}
-        return None
 
     def stages(self, model: Any, X: np.ndarray, sizes: Sequence[int]) -> Stages:
         booster, margins = model.booster_, np.zeros(1)
@@ -78,9 +73,7 @@ class LightGbm(Growing):
             if is_regressor(model):
                 yield np.exp(margins) if model.objective == "poisson" else margins
             else:
-                yield special.softmax(
-                    np.c_[0 * margins, margins] if margins.ndim == 1 else margins, 1
-                )
+                yield shares_of_margins(margins)
 
     def cut(self, model: Any, size: int) -> Any:
         from lightgbm import Booster

@@ -26,11 +26,7 @@ class Network(Growing):
     rungs = 17
     takes_batches = averaged = True
 
-    def fit(
-        self, model: Any, X: np.ndarray, y: np.ndarray, weights: Any, watch: Watch | None
-    ) -> None:
-        if watch is None:
-            return super().fit(model, X, y, weights, None)
+    def grow(self, model: Any, X: np.ndarray, y: np.ndarray, weights: Any, watch: Watch) -> None:
 
         def stops(updates: int, layers: Any) -> bool:
             if watch.rows is None:
@@ -42,7 +38,6 @@ class Network(Growing):
 
         model.fit(X, y, weights, watch.sizes, stops)
         model.updates = watch.reached
-        return None
 
     def stages(self, model: Any, X: np.ndarray, sizes: Sequence[int]) -> Stages:
         predict = model.predict if is_regressor(model) else model.predict_proba

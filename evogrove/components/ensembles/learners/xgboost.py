@@ -35,19 +35,13 @@ class XGBoost(Growing):
     def shared_size(self, step: Step) -> int:
         return super().shared_size(step) if _adds_trees(step) else 0
 
-    def fit(
-        self, model: Any, X: np.ndarray, y: np.ndarray, weights: Any, watch: Watch | None
-    ) -> None:
-        if watch is None:
-            return super().fit(model, X, y, weights, None)
+    def grow(self, model: Any, X: np.ndarray, y: np.ndarray, weights: Any, watch: Watch) -> None:
         from xgboost.callback import TrainingCallback
-
-        stops = watch.stops
 
         class Stop(TrainingCallback):
             def after_iteration(self, booster: Any, epoch: int, log: Any) -> bool:
                 losses = [values[-1] for own in log.values() for values in own.values()]
-                return stops(epoch + 1, losses[-1] if losses else None)
+                return watch.stops(epoch + 1, losses[-1] if losses else None)
 
         held = watch.rows and {
             "eval_set": [watch.rows[:2]],
@@ -56,7 +50,6 @@ class XGBoost(Growing):
         model.set_params(callbacks=[Stop()])
         model.fit(X, y, sample_weight=weights, verbose=False, **held or {})
         model.callbacks, model.n_estimators = None, watch.reached
-        return None
 
     def stages(self, model: Any, X: np.ndarray, sizes: Sequence[int]) -> Stages:
         predict = model.predict if is_regressor(model) else model.predict_proba

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evogrove.components.ensembles.calibration import softmax_down
+from evogrove.components.ensembles.calibration import shares_of_margins
 from evogrove.components.ensembles.learners.catalogue import learner_of_fitted
 from evogrove.components.ensembles.members.learnt import LearntFeatures
 from evogrove.components.ensembles.members.link import Link
@@ -84,9 +84,7 @@ class FittedMember:
             return self.classifier.predict_proba(prepared)
         if not hasattr(self.classifier, "decision_function"):
             return np.eye(len(self.seen))[self.classifier.predict(prepared)]
-        margins = self.classifier.decision_function(prepared).astype(float)
-        logits = np.stack([np.zeros_like(margins), margins]) if margins.ndim == 1 else margins.T
-        return softmax_down(logits).T
+        return shares_of_margins(self.classifier.decision_function(prepared).astype(float))
 
 
 def sharing_features(fitted: dict[Member, FittedMember]) -> dict[Member, FittedMember]:

@@ -15,7 +15,7 @@ from evogrove.components.execution.executor import WORKER_DIED, Executor, Outcom
 
 _UNBUDGETED_FIT_SECONDS = 600.0
 
-Race = Callable[[FitGroup, FoldScores], bool]
+Race = Callable[[FoldScores], bool]
 """Given a group's scores on the first fold, says whether the other folds are worth fitting."""
 
 
@@ -67,7 +67,7 @@ class Fitter:
             outcomes.append(outcome)
             group, fold, _ = outcome.task
             goes_on = not outcome.error and fold == folds[0] and len(folds) > 1
-            if goes_on and (race is None or race(group, outcome.value)):
+            if goes_on and (race is None or race(outcome.value)):
                 for other in reversed(folds[1:]):
                     request(FoldFit(group, other, seconds), urgent=True)
 

@@ -7,7 +7,7 @@ import numpy as np
 from evogrove.components.budget import Budget
 from evogrove.components.ensembles.members.cache import MemberCache, OutOfFold
 from evogrove.components.ensembles.members.fitter import Race
-from evogrove.components.ensembles.members.fitting import FitGroup, FoldScores
+from evogrove.components.ensembles.members.fitting import FoldScores
 from evogrove.components.ensembles.members.refit import seconds_to_reserve
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.proposals import PROPOSERS
@@ -84,7 +84,7 @@ class PortfolioSearch(Strategy):
         losses = [rows.loss(cache[m].calibrated[: len(rows.y)]) for m in cache.strongest(30)]
         bar = np.quantile(losses, _RACE_QUANTILE)
 
-        def goes_on(group: FitGroup, first: FoldScores) -> bool:
+        def goes_on(first: FoldScores) -> bool:
             best = sorted(first.scores, key=rows.loss)[:2]
             return any(OutOfFold(sized, rows).loss <= bar for sized in best)
 
