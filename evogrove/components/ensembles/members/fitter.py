@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from evogrove.components.budget import Budget
-from evogrove.components.ensembles.learners.catalogue import learner_of
 from evogrove.components.ensembles.members.checkpoint import Checkpoint
 from evogrove.components.ensembles.members.fitting import FitGroup, FoldFit, FoldScores
 from evogrove.components.ensembles.members.training import TrainingData
@@ -55,8 +54,7 @@ class Fitter:
 
         def request(task: FoldFit, urgent: bool) -> None:
             # A checkpoint holds no models, so the fits whose models are kept must run again.
-            kept = learner_of(task.group.base.classifier).averaged and self.data.can_average
-            stored = None if kept else self._checkpoint
+            stored = None if task.keeps_models(self.data) else self._checkpoint
             if stored and (outcome := stored.recall(task, budget.per_fit)):
                 budget.charge(outcome.seconds / self.workers)
                 accept(outcome)

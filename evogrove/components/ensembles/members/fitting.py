@@ -69,6 +69,9 @@ class FoldFit(NamedTuple):
     def stops(self) -> bool:
         return bool(self.seconds and _watch(self.group, self.seconds))
 
+    def keeps_models(self, data: TrainingData) -> bool:
+        return learner_of(self.group.base.classifier).averaged and data.can_average
+
     def run(self, data: TrainingData) -> FoldScores:
         (train, validation), sizes = data.folds[self.fold], self.group.sizes
         started, watch = time.perf_counter(), _watch(self.group, self.seconds)
@@ -85,14 +88,13 @@ class FoldFit(NamedTuple):
                 scores = list(map(fitted.coding.decode, stages))
             else:
                 scores = [fitted.scores(prepared)] * len(sizes)
-        kept = learner_of(self.group.base.classifier).averaged and data.can_average
         return FoldScores(
             np.array(scores, dtype=np.float32),
             fit_seconds,
             model_size(fitted.classifier),
             reached,
             bool(watch and watch.late),
-            tuple(_cut(fitted, size) for size in sizes) if kept else (),
+            tuple(_cut(fitted, size) for size in sizes) if self.keeps_models(data) else (),
         )
 
 

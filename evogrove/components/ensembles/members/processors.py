@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from sklearn.decomposition import PCA
@@ -31,21 +32,28 @@ _MAX_COMPONENTS = 300
 _CUTS = ("percent", "count", "threshold")
 
 _Scorer = Callable[[np.ndarray, np.ndarray, float, int], np.ndarray]
+
+
+def _by_trees(tree: Any, extra_trees: Any, forest: Any) -> dict[str, _Scorer]:
+    def importances(kind: Any, **params: Any) -> _Scorer:
+        return lambda X, y, C, seed: (
+            kind(random_state=seed, **params).fit(X, y).feature_importances_
+        )
+
+    return {
+        "decision_tree": importances(tree),
+        "extra_trees": importances(
+            extra_trees, n_estimators=40, max_features=0.3, min_samples_leaf=3
+        ),
+        "random_forest": importances(forest, n_estimators=30, max_features="sqrt"),
+    }
+
+
 _SCORERS: dict[str, _Scorer] = {
     "anova": lambda X, y, C, seed: f_classif(X, y)[0],
     "chi2": lambda X, y, C, seed: chi2(X - X.min(axis=0), y)[0],
     "mutual_info": lambda X, y, C, seed: mutual_info_classif(X, y, random_state=seed),
-    "decision_tree": lambda X, y, C, seed: (
-        DecisionTreeClassifier(random_state=seed).fit(X, y).feature_importances_
-    ),
-    "extra_trees": lambda X, y, C, seed: (
-        ExtraTreesClassifier(40, max_features=0.3, min_samples_leaf=3, random_state=seed)
-        .fit(X, y)
-        .feature_importances_
-    ),
-    "random_forest": lambda X, y, C, seed: (
-        RandomForestClassifier(30, random_state=seed).fit(X, y).feature_importances_
-    ),
+    **_by_trees(DecisionTreeClassifier, ExtraTreesClassifier, RandomForestClassifier),
     "l1_svm": lambda X, y, C, seed: np.abs(
         LinearSVC(penalty="l1", C=C, max_iter=100, random_state=seed).fit(X, y).coef_
     ).sum(axis=0),
@@ -58,19 +66,7 @@ _SCORERS: dict[str, _Scorer] = {
 _SCORERS_OF_NUMBERS: dict[str, _Scorer] = {
     "anova": lambda X, y, C, seed: f_regression(X, y)[0],
     "mutual_info": lambda X, y, C, seed: mutual_info_regression(X, y, random_state=seed),
-    "decision_tree": lambda X, y, C, seed: (
-        DecisionTreeRegressor(random_state=seed).fit(X, y).feature_importances_
-    ),
-    "extra_trees": lambda X, y, C, seed: (
-        ExtraTreesRegressor(40, max_features=0.3, min_samples_leaf=3, random_state=seed)
-        .fit(X, y)
-        .feature_importances_
-    ),
-    "random_forest": lambda X, y, C, seed: (
-        RandomForestRegressor(30, max_features="sqrt", random_state=seed)
-        .fit(X, y)
-        .feature_importances_
-    ),
+    **_by_trees(DecisionTreeRegressor, ExtraTreesRegressor, RandomForestRegressor),
 }
 PROCESSORS, PROCESSORS_OF_NUMBERS = ("pca", *_SCORERS), ("pca", *_SCORERS_OF_NUMBERS)
 PROCESSOR_PARAMETERS = (*_CUTS, "C")
