@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.harness.command import add_shared_flags, peer_python, run_and_report
-from benchmarks.harness.runner import Cell
+from benchmarks.harness.runner import CACHE, Cell, read_results, run_cells
 from benchmarks.harness.splits import manifest, suite
 from benchmarks.harness.statistics import markdown, ratios
 
@@ -26,6 +26,7 @@ METHODS = {
 OURS = ("autovoter", "evolve")
 HALVES = {"untuned half": slice(1, None, 2), "tuning half": slice(0, None, 2)}
 _UNTUNED_ONLY = ("autovoter@120s", "evolve@20s")
+_DAILY = "autovoter@20s"
 _SKEWED = 1.0
 
 
@@ -111,6 +112,25 @@ def _intervals(rows: pd.DataFrame, arguments) -> Iterator[str]:
     yield markdown(table)
 
 
+def daily(arguments) -> None:
+    """Today's AutoVoter on the tuning halves, beside its stored results."""
+    tuning = {
+        name for folder in SUITES for name in sets(arguments.data, folder, HALVES["tuning half"])
+    }
+    chosen = [c for c in cells(arguments) if c.method == _DAILY and c.dataset in tuning]
+    (fresh := CACHE / "daily.jsonl").unlink(missing_ok=True)
+    run_cells(chosen, arguments.data, fresh, arguments.cores)
+    today, stored = (
+        read_results(file).set_index(["method", "dataset"]).loss[_DAILY]
+        for file in (fresh, arguments.results / "accuracy.jsonl")
+    )
+    print(markdown(pd.DataFrame([ratios(today, stored[today.index])], ["today over stored"])))
+
+
 if __name__ == "__main__":
     command = add_shared_flags(argparse.ArgumentParser(description=__doc__))
-    run_and_report("accuracy", [], command.parse_args(), cells, report)
+    command.add_argument("--daily", action="store_true", help="five minutes; stores nothing")
+    if (given := command.parse_args()).daily:
+        daily(given)
+    else:
+        run_and_report("accuracy", [], given, cells, report)
