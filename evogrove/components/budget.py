@@ -27,7 +27,8 @@ class Budget:
         self.hit_time_limit = False
         self._signals: set[int] = set()
         self._whole: Budget | None = None
-        self._started = time.monotonic()
+        self._excused = 0.0
+        self._started = self._now()
 
     def part(
         self,
@@ -38,6 +39,7 @@ class Budget:
         """The budget of one search among several. A signal stops them all."""
         part = Budget(seconds, generations, candidates)
         part.per_fit, part._signals, part._whole = self.per_fit, self._signals, self
+        part._started = part._now()
         return part
 
     @property
@@ -46,7 +48,7 @@ class Budget:
 
     @property
     def elapsed(self) -> float:
-        return time.monotonic() - self._started
+        return self._now() - self._started
 
     @property
     def remaining(self) -> float:
@@ -57,6 +59,13 @@ class Budget:
         self._started -= seconds
         if self._whole:
             self._whole.charge(seconds)
+
+    def excuse(self, seconds: float) -> None:
+        """Leave out time in which no work could be done, for its parts too."""
+        self._excused += seconds
+
+    def _now(self) -> float:
+        return self._whole._now() if self._whole else time.monotonic() - self._excused
 
     def out_of_time(self) -> bool:
         if self.remaining <= self.reserve:

@@ -1,15 +1,32 @@
 """Errors that name a cause and a remedy. A job prints the message and exits with its code."""
 
+import re
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib import import_module
 from types import ModuleType
+
+_PASSWORD = re.compile(r"(://[^\s:/]*:)(?!\d+/)\S*(?=@)|(?i:([?&;](?:password|pwd)=))[^\s&;'\"]*")
+_CLOUD_ERRORS = {
+    "botocore.exceptions": ("BotoCoreError", "ClientError"),
+    "boto3.exceptions": ("Boto3Error",),
+    "google.api_core.exceptions": ("GoogleAPIError",),
+    "google.auth.exceptions": ("GoogleAuthError",),
+    "azure.core.exceptions": ("AzureError",),
+    "paramiko.ssh_exception": ("SSHException",),
+    "ftplib": ("Error",),
+}
+_CAUSE_LENGTH = 300
 
 
 class InputError(ValueError):
     """Bad data or a bad setting."""
 
     exit_code = 2
+
+    def __str__(self) -> str:
+        return masked(super().__str__())
 
 
 class SettingError(InputError):
@@ -28,9 +45,35 @@ class JobError(RuntimeError):
 
     exit_code = 1
 
+    def __str__(self) -> str:
+        return masked(super().__str__())
+
 
 class SearchFailedError(JobError):
     """No candidate could be fitted."""
+
+
+def masked(text: str) -> str:
+    """Without the passwords of its URIs."""
+    return _PASSWORD.sub(r"\1\2***", text)
+
+
+def cause_of(error: BaseException) -> str:
+    """A library's error as part of a sentence of ours."""
+    text = " ".join(masked(str(error)).split()) or type(error).__name__
+    if len(text) > _CAUSE_LENGTH:  # wrappers come first, and what went wrong last
+        text = f"{text[: _CAUSE_LENGTH // 2]} … {text[-_CAUSE_LENGTH // 2 :]}"
+    return text.rstrip(".")
+
+
+def cloud_errors() -> tuple[type[Exception], ...]:
+    """What the clients of artifact stores raise, as far as MLflow has loaded them by now."""
+    found = (
+        getattr(sys.modules.get(module), name, None)
+        for module, names in _CLOUD_ERRORS.items()
+        for name in names
+    )
+    return tuple(filter(None, found))
 
 
 def unknown_name(what: str, name: object, known: Iterable[object]) -> InputError:

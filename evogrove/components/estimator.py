@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from evogrove.components import settings
 from evogrove.components.errors import InputError
 from evogrove.components.limits import check_size
+from evogrove.components.plain_state import PlainState
 from evogrove.components.tables.frames import as_frame, has_names
 from evogrove.components.tables.inference import Detail, infer_schema
 from evogrove.components.tables.schema import Schema
@@ -20,7 +21,7 @@ from evogrove.components.tables.schema import Schema
 
 # As a dataclass it gets the explicit constructor that scikit-learn reads its parameters from.
 @dataclass(kw_only=True, eq=False, repr=False)
-class TableEstimator(BaseEstimator):
+class TableEstimator(PlainState, BaseEstimator):
     """Takes frames of any library by column name, and arrays by position."""
 
     preset: str = "default"

@@ -1,6 +1,6 @@
 """What a search tells its callbacks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 
@@ -19,3 +19,10 @@ class Generation:
 
 
 Callback = Callable[[Generation], None]
+
+
+def start_threads(callbacks: Iterable[Callback]) -> None:
+    """A search calls this once it will fork no more."""
+    for callback in callbacks:
+        if start := getattr(callback, "start_thread", None):
+            start()

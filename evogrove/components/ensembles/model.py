@@ -16,6 +16,7 @@ from evogrove.components.ensembles.members.fitted import FittedMember
 from evogrove.components.ensembles.tree import Member, Tree
 from evogrove.components.ensembles.voting import Ballot, Prediction
 from evogrove.components.errors import InputError
+from evogrove.components.plain_state import PlainState
 from evogrove.components.reasons.attribution import Attribution, always
 from evogrove.components.reasons.wording import DEFAULT_REASONS, reasons_table
 from evogrove.components.tables.schema import Schema
@@ -28,7 +29,7 @@ Encode = Callable[[pd.DataFrame], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Ensemble(ABC):
+class Ensemble(PlainState, ABC):
     """A chain of stages: `schema`, `fitted` members, the vote `tree`, `calibration`, `decision`.
 
     A soft vote averages its members after their own `calibrations`. The `baseline` is the class

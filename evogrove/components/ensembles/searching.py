@@ -78,7 +78,7 @@ class EnsembleEstimator(TableEstimator, ABC):
         checkpoint = Checkpoint(Path(self.checkpoint), data) if self.checkpoint else None
         with (
             budget.stopping_on_signals(),
-            open_executor(data, self.n_jobs, self.scheduler) as executor,
+            open_executor(data, self.n_jobs, self.scheduler, budget.excuse) as executor,
         ):
             yield Fitter(data, executor, checkpoint)
 

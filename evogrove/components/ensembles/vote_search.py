@@ -28,7 +28,7 @@ from evogrove.components.ensembles.search.strategy import Strategy, run_search
 from evogrove.components.ensembles.searching import EnsembleEstimator
 from evogrove.components.ensembles.spaces.loading import BUILT_IN, data_shape, load_space
 from evogrove.components.ensembles.spaces.space import Space
-from evogrove.components.events import Callback
+from evogrove.components.events import Callback, start_threads
 from evogrove.components.tables.inference import Detail, detail_for
 from evogrove.components.tables.splitting import Fold
 from evogrove.components.tables.weights import class_factors, class_weighted
@@ -77,9 +77,10 @@ class VoteSearch(EnsembleEstimator):
         budget.per_fit = self.member_time_limit or usual_fit_limit(budget.seconds, len(data.folds))
         space = self._space(preset, data)
         with self._fitting(data, budget) as fitter:
+            start_threads(callbacks := list(callbacks))
             evaluator = Evaluator(MemberCache(fitter, self.cache_mb), goal, preset.calibrates)
             strategy = preset.strategy(evaluator, space, budget, data.seed)
-            reason = run_search(strategy, list(callbacks))
+            reason = run_search(strategy, callbacks)
             self._keep(finish(strategy.best, strategy.evaluator, budget, self.schema_, monotone))
         self.stopped_by_ = "interrupt" if budget.interrupted else reason
         self._record(strategy)

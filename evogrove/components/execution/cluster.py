@@ -1,7 +1,6 @@
 """Tasks on a Dask cluster. Each Dask thread hands its tasks to a child that it can kill."""
 
 import contextlib
-import multiprocessing
 import threading
 import time
 import uuid
@@ -25,8 +24,6 @@ class _Resident(distributed.WorkerPlugin):  # type: ignore[name-defined]
         self._removed = False
 
     def run(self, task: Task, limit: float) -> Outcome | None:
-        # A nanny's worker is a daemon, which may have no children. Ours end with it anyway.
-        multiprocessing.current_process().daemon = False
         child = self._children.pop(threading.get_ident(), None) or LocalExecutor(self._shared, 1)
         child.submit(task, limit)
         outcomes = list(child.outcomes(lambda: self._removed))

@@ -13,6 +13,8 @@ _POLL_SECONDS = 0.05
 class Task(Protocol):
     """Pure work: its result depends only on the task and on the data that all tasks share."""
 
+    def import_libraries(self) -> None: ...
+
     def run(self, shared: Any) -> Any: ...
 
 

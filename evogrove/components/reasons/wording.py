@@ -43,7 +43,7 @@ def reasons_table(
         named = [(words[c][row], attribution.columns[c]) for row, c in enumerate(columns)]
         for ending, part in (("", 0), ("_column", 1)):
             texts = [pair[part] if size else "" for pair, size in zip(named, sizes, strict=True)]
-            table[f"reason_{place}{ending}"] = pd.array(texts, dtype="str")
+            table[f"reason_{place}{ending}"] = texts
         table[f"reason_{place}_contribution"] = sizes
     return pd.DataFrame(table, index=rows.index)
 

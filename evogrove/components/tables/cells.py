@@ -7,6 +7,8 @@ import zlib
 from collections.abc import Iterable
 from decimal import Decimal
 
+from evogrove.components.plain_state import PlainState
+
 MISSING_TEXT = frozenset(
     {"", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "\\N"}
 )
@@ -53,7 +55,7 @@ def tokens(text: str, words: int, triples: int) -> list[int]:
     return numbers
 
 
-class Categories:
+class Categories(PlainState):
     """Finds a cell among `names`, commonest first, also after another program has retyped it.
 
     If they are `coded`, they were numbers, and any spelling of a number will do.

@@ -39,9 +39,9 @@ class Form:
     """The kind of table that `X` is, in which a black box wants its rows too."""
 
     def __init__(self, X: Any) -> None:
-        self._columns = X.columns if isinstance(X, pd.DataFrame) else None
+        self._columns = list(X.columns) if isinstance(X, pd.DataFrame) else None
         other = has_names(X) and self._columns is None
-        self._backend = nw.from_native(X).implementation if other else None
+        self._backend = nw.from_native(X).implementation.value if other else None
         self._sparse = type(X) if sparse.issparse(X) else None
 
     def of(self, rows: pd.DataFrame) -> Any:

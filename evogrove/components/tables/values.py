@@ -33,7 +33,7 @@ def read_numbers(values: pd.Series, spelling: Spelling = PLAIN) -> np.ndarray:
 def _from_text(name: str, cells: Cells, spelling: Spelling) -> np.ndarray:
     cells = clean(cells)
     if spelling.clock:
-        texts = cells.to_pandas().astype("str")
+        texts = cells.to_pandas()
         read = seconds(texts, spelling.clock)
         if len(unread := texts[np.isnan(read) & texts.notna() & (texts != "NaT")]):
             raise unreadable(name, unread.iloc[0], "a time such as 1:30:00")

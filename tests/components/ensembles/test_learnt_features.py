@@ -89,7 +89,6 @@ def test_reasons_name_the_text_and_store_none_of_it(fitted):
 def test_text_is_stored_and_scripted_but_refused_by_onnx(fitted, tmp_path):
     save_model(fitted.model_, tmp_path)
     model = load_model(tmp_path)
-    assert '"vouched_types": []' in (tmp_path / "ensemble.json").read_text()
     np.testing.assert_array_equal(model.predict_interval(NEW), fitted.predict_interval(NEW))
     assert export(model, "python", tmp_path, NEW).agreement == 1
     script = runpy.run_path(str(tmp_path / "model.py"))["build"]().fit(X, Y)

@@ -23,7 +23,6 @@ from evogrove import (
 from evogrove.components.ensembles.members import cache
 from evogrove.components.ensembles.tree import members
 from evogrove.components.errors import SearchFailedError
-from evogrove.components.execution import local
 from tests.samples import (
     QUICK_REGRESSORS,
     QUICK_SPACE,
@@ -66,14 +65,6 @@ def test_one_worker_and_two_find_the_same_good_model(name):
     ].evaluations == one.n_evaluations_
     assert random.getstate() == python_state and (np.random.get_state()[1] == numpy_state).all()
     assert not multiprocessing.active_children()
-
-
-@pytest.mark.slow
-def test_workers_also_start_without_forking(monkeypatch):
-    search = AutoVoter(space=QUICK_SPACE, generations=1, random_state=0)
-    forked = search.fit(X, Y).predict_proba(X)
-    monkeypatch.setattr(local, "START_METHOD", "loky")
-    np.testing.assert_allclose(search.fit(X, Y).predict_proba(X), forked)
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -40,7 +40,6 @@ class Learner:
     averaged : its fold models are kept and averaged, since one fit owes much to chance
     monotone_parameter : takes a sign for each column, along which its scores are then monotone
     poisson : the parameters that give a regressor the Poisson loss, if it has one
-    stored_types : what its fitted models hold beyond the types that skops trusts
     """
 
     classes: ClassVar[tuple[str, ...]] = ()
@@ -56,7 +55,6 @@ class Learner:
     averaged = False
     monotone_parameter: ClassVar[str] = ""
     poisson: ClassVar[Mapping[str, Any]] = {}
-    stored_types: ClassVar[tuple[str, ...]] = ()
 
     def takes_codes(self, step: Step) -> bool:
         """Whether it reads category codes and missing values itself."""

@@ -31,9 +31,6 @@ _FAMILIES = (
 _BY_CLASS: dict[str, Learner] = {path: kind() for kind in _FAMILIES for path in kind.classes}
 LINK, LINKS = "target", ("plain", "log", "poisson")
 """The parameter that says on which scale, or by which loss, a regressor is fitted."""
-REVIEWED_TYPES = frozenset(name for kind in _FAMILIES for name in kind.stored_types) | {
-    "evogrove.components.ensembles.members.learnt.LearntFeatures"
-}
 
 
 def learner_of(step: Step) -> Learner:
@@ -55,6 +52,8 @@ def model_size(classifier: Any) -> int:
 
 def import_path(kind: type) -> str:
     """The shortest path at which a class can be imported, as in sklearn.svm.SVC."""
+    if (own := f"{kind.__module__}.{kind.__name__}") in _BY_CLASS:
+        return own  # a model's own copy of this package need not be in sys.modules
     parts = kind.__module__.split(".")
     for length in range(1, len(parts) + 1):
         module = ".".join(parts[:length])

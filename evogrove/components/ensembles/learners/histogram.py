@@ -23,11 +23,6 @@ class Histogram(Learner):
     box = "grey"
     monotone_parameter = "monotonic_cst"
     poisson: ClassVar = {"loss": "poisson"}
-    stored_types = (
-        "functools.partial",  # of check_array
-        "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
-        "sklearn.utils.validation.check_array",
-    )
 
     def takes_codes(self, step: Step) -> bool:
         return True

@@ -16,7 +16,7 @@ _HOME = "evogrove.components.ensembles.own.kernel"
 
 
 class Kernel(Learner):
-    classes = stored_types = (f"{_HOME}.KernelClassifier", f"{_HOME}.KernelRegressor")
+    classes = (f"{_HOME}.KernelClassifier", f"{_HOME}.KernelRegressor")
     holds_rows = True
     max_rows = 30_000
 

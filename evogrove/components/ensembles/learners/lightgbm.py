@@ -30,12 +30,6 @@ class LightGbm(Growing):
     size_parameter = "n_estimators"
     monotone_parameter = "monotone_constraints"
     poisson: ClassVar = {"objective": "poisson"}
-    stored_types = (
-        "collections.OrderedDict",
-        "lightgbm.basic.Booster",
-        "lightgbm.sklearn.LGBMClassifier",
-        "lightgbm.sklearn.LGBMRegressor",
-    )
 
     def takes_codes(self, step: Step) -> bool:
         return bool(step.get(NATIVE))

@@ -21,7 +21,7 @@ _WATCHED_ROWS, _PATIENCE = 2000, 120
 
 
 class Network(Growing):
-    classes = stored_types = (f"{_HOME}.NetworkClassifier", f"{_HOME}.NetworkRegressor")
+    classes = (f"{_HOME}.NetworkClassifier", f"{_HOME}.NetworkRegressor")
     size_parameter = "updates"
     rungs = 17
     takes_batches = averaged = True

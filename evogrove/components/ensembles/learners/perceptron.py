@@ -11,7 +11,6 @@ from evogrove.components.ensembles.learners.base import Learner, Params
 
 class Perceptron(Learner):
     classes = ("sklearn.neural_network.MLPClassifier", "sklearn.neural_network.MLPRegressor")
-    stored_types = ("sklearn.neural_network._stochastic_optimizers.AdamOptimizer",)
 
     def adapt(self, params: Params, X: np.ndarray, category_counts: np.ndarray) -> Params:
         """Hold the number of weight updates, not of epochs, about level."""

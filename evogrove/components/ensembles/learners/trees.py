@@ -23,7 +23,6 @@ class DecisionTree(Learner):
     classes = _both("tree.DecisionTree")
     box = "white"
     monotone_parameter = "monotonic_cst"
-    stored_types = ("sklearn.tree._tree.Tree",)
 
     def complexity(self, model: Any) -> int:
         return int(model.tree_.node_count // 2)

@@ -12,7 +12,6 @@ _HOME = "evogrove.components.tradeoff"
 
 class ModelTree(Learner):
     classes: ClassVar[tuple[str, ...]] = (f"{_HOME}.model_tree.LogisticModelTree",)
-    stored_types: ClassVar[tuple[str, ...]] = classes
     box = "white"
     additive = True
     max_rows = 50_000
@@ -25,7 +24,7 @@ class ModelTree(Learner):
 
 
 class CountingBox(ModelTree):
-    classes = stored_types = (
+    classes = (
         f"{_HOME}.evolved_tree.EvolvedTree",
         f"{_HOME}.rule_list.RuleList",
         f"{_HOME}.decision_table.DecisionTable",

@@ -1,6 +1,7 @@
 """The tasks that workers run: fit related members once, on a fold or on all rows."""
 
 import math
+import pkgutil
 import time
 from bisect import bisect_left
 from collections.abc import Iterable
@@ -72,6 +73,9 @@ class FoldFit(NamedTuple):
     def keeps_models(self, data: TrainingData) -> bool:
         return learner_of(self.group.base.classifier).averaged and data.can_average
 
+    def import_libraries(self) -> None:
+        pkgutil.resolve_name(self.group.base.classifier.name)
+
     def run(self, data: TrainingData) -> FoldScores:
         (train, validation), sizes = data.folds[self.fold], self.group.sizes
         started, watch = time.perf_counter(), _watch(self.group, self.seconds)
@@ -104,6 +108,9 @@ class FinalFit(NamedTuple):
     group: FitGroup
     rows: int
     seconds: float | None = None
+
+    def import_libraries(self) -> None:
+        pkgutil.resolve_name(self.group.base.classifier.name)
 
     def run(self, data: TrainingData) -> dict[Member, FittedMember]:
         rows = stratified_sample(data.target.strata(data.y), self.rows, data.seed)

@@ -4,6 +4,9 @@ A leaf's statistics are its weight of each class or, for a regressor, (weighted 
 `stakes` says for each class what a rightly labelled unit of it is worth.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -14,7 +17,17 @@ CLAIM_COST = 0.35
 _WORST = -1e30
 
 
-@njit(cache=True)
+def _compiled(**options: Any) -> Callable[[Any], Any]:
+    def compile_(function: Any) -> Any:
+        try:
+            return njit(cache=True, **options)(function)
+        except RuntimeError:  # there is no folder to cache in
+            return njit(**options)(function)
+
+    return compile_
+
+
+@_compiled()
 def leaf_statistics(
     leaf: np.ndarray,
     channel: np.ndarray,
@@ -32,7 +45,7 @@ def leaf_statistics(
     return statistics
 
 
-@njit(cache=True)
+@_compiled()
 def best_labels(
     counts: np.ndarray, importance: np.ndarray, stakes: np.ndarray
 ) -> tuple[np.ndarray, float]:
@@ -64,7 +77,7 @@ def best_labels(
     return labels, float((2 * importance * hits / np.maximum(spans, 1e-12)).sum())
 
 
-@njit(cache=True)
+@_compiled()
 def to_bins(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """Per candidate and row, how many of its `edges` are at most the value."""
     bins, counts = np.empty(values.shape, np.uint8), np.empty(_BLOCK_ROWS, np.int64)
@@ -81,7 +94,7 @@ def to_bins(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
     return bins
 
 
-@njit(cache=True, fastmath=True, inline="always")
+@_compiled(fastmath=True, inline="always")
 def _worth(
     taken: np.ndarray,
     total: np.ndarray,
@@ -122,7 +135,7 @@ def _worth(
     return straight, crossed
 
 
-@njit(cache=True, fastmath=True)
+@_compiled(fastmath=True)
 def best_cuts(
     bins: np.ndarray,
     candidates: np.ndarray,

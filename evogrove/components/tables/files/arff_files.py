@@ -38,7 +38,8 @@ def arff_table(path: Path, encoding: str, options: ReadOptions) -> pd.DataFrame:
             "and pass --weight-column."
         )
     types = {name: "float64" if kind == "REAL" else "str" for name, kind in content["attributes"]}
-    table = pd.DataFrame(content["data"], columns=list(types)).astype(types)
+    cells = pd.DataFrame(content["data"], columns=list(types))
+    table = cells.astype(types).where(cells.notna())  # pandas 2 spells a gap as "None"
     for position, date_format in source.dates.items():
         table.isetitem(position, read_dates(table.iloc[:, position], date_format).array)
     return table
