@@ -5,6 +5,7 @@ import time
 
 import numpy as np
 import pandas as pd
+import psutil
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
@@ -78,7 +79,8 @@ class Crashing(ClassifierMixin, BaseEstimator):
 class Slow(ClassifierMixin, BaseEstimator):
     """Logistic regression that takes its time, and notes each fit's process in `log`.
 
-    With `kill_once`, the first fit kills its own process ("self") or that one's parent.
+    With `kill_once`, the first fit kills its own process ("self") or the one that runs
+    the search ("parent"), from whose copy it was forked.
     """
 
     def __init__(self, C=1.0, seconds=0.0, log=None, kill_once=None):
@@ -90,7 +92,8 @@ class Slow(ClassifierMixin, BaseEstimator):
             with open(self.log, "a") as file:  # noqa: PTH123
                 print(os.getpid(), self.C, len(y), float(X.sum()), file=file)
             if first and self.kill_once:
-                os.kill(os.getpid() if self.kill_once == "self" else os.getppid(), 9)
+                own = psutil.Process()
+                (own if self.kill_once == "self" else own.parents()[1]).kill()
         time.sleep(self.seconds)
         self.model_ = LogisticRegression(C=self.C).fit(X, y)
         self.classes_ = self.model_.classes_

@@ -1,5 +1,7 @@
 """Random surrogate trees of every kind of split, and rows that sit on their thresholds."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 from hypothesis import strategies as st
@@ -16,7 +18,7 @@ from evogrove.components.surrogates.labelled_rows import LabelledRows, with_leav
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.tree import ABOVE_ALL, Among, Below, EachCategory, Leaf, Split
 from evogrove.components.tables.inference import infer_schema
-from evogrove.components.target import Classes
+from evogrove.components.target import Classes, Numbers
 
 _RNG = np.random.default_rng(0)
 _GRID = [-1, 0, 0.1, 0.5, 1, 2, 3]
@@ -76,3 +78,19 @@ surrogates = st.builds(
     ),
     trees,
 )
+
+
+@cache
+def dated_tree():
+    """A regression tree on every part of a date, and its rows, which start before 1970."""
+    days = pd.date_range("1969-07-01", periods=300, freq="29h")
+    rows = pd.DataFrame({"day": days.strftime("%d.%m.%Y %H:%M")})
+    rows.loc[::40, "day"] = None
+    schema = infer_schema(rows)
+    cuts = {"date": 10.3, "month": 5.5, "weekday": 6.5, "hour": 11.5}
+    assert {feature.date_part for feature in schema.features} == set(cuts)
+    tree = Leaf()
+    for position, feature in enumerate(schema.features):
+        tree = Split(Below(Value(position), cuts[feature.date_part], position % 2), (tree, tree))
+    labelled = LabelledRows(schema.encode(rows), _RNG.random(300), Numbers(), np.ones(300, bool))
+    return Surrogate(schema, labelled.target, with_leaves(tree, labelled)), rows

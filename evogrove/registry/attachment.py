@@ -1,7 +1,6 @@
 """An explanation's place on a model version: tags, files and a link."""
 
 import re
-import tempfile
 import textwrap
 from contextlib import suppress
 from typing import Any
@@ -11,7 +10,10 @@ from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
+from evogrove.components.errors import cloud_errors, masked
 from evogrove.components.formats import Format, tag_text
+from evogrove.components.scratch import scratch_folder
+from evogrove.registry.permissions import is_forbidden, remove_tag
 from evogrove.registry.ui_links import report_page
 from evogrove.registry.versions import ModelReference
 
@@ -33,12 +35,14 @@ def read_summary(run_id: str) -> dict[str, Any]:
         return summary
 
 
-def attach(reference: ModelReference, run_id: str) -> None:
-    """Attach a run's explanation to a version, or to a logged model that is not registered."""
+def attach(reference: ModelReference, run_id: str) -> bool:
+    """Attach a run's explanation to a version, or to a logged model that is not registered.
+
+    False if the model's files may not be written to; a version is tagged all the same.
+    """
     if reference.version:
-        Attachment(reference.version).attach(reference, run_id)
-    else:
-        _copy_files(reference, run_id)
+        return Attachment(reference.version).attach(reference, run_id)
+    return _copy_files(reference, run_id)
 
 
 def earlier_explained_version(version: ModelVersion) -> tuple[ModelVersion, dict[str, Any]] | None:
@@ -65,16 +69,16 @@ class Attachment:
         """None removes a tag."""
         present = self._client.get_model_version(*self._key).tags
         for name, value in values.items():
-            if value is None and _PREFIX + name in present:
-                self._client.delete_model_version_tag(*self._key, _PREFIX + name)
+            if value is None and present.get(_PREFIX + name):
+                remove_tag(*self._key, _PREFIX + name)
             elif value is not None and present.get(_PREFIX + name) != tag_text(value):
-                self._write(name, tag_text(value)[:2000])
+                self._write(name, masked(tag_text(value))[:2000])
 
     def set_unless_done(self, status: str, reason: str | None) -> None:
         if self.get("status") != "done":
             self.set(reason=reason, status=status)
 
-    def attach(self, reference: ModelReference, run_id: str) -> None:
+    def attach(self, reference: ModelReference, run_id: str) -> bool:
         """Copy a finished run's explanation to the version; "done" is written last.
 
         The registry has no transactions. So the `run_id` tag decides, and every writer copies
@@ -83,12 +87,13 @@ class Attachment:
         self.set(status="running", run_id=run_id)
         copied = None
         while (named := self.get("run_id") or run_id) != copied:
-            self._copy(reference, named)
+            has_files = _copy_files(reference, named)
+            self._describe(named)
             copied = named
         self.set(reason=None, attempts=None, status="done")
+        return has_files
 
-    def _copy(self, reference: ModelReference, run_id: str) -> None:
-        _copy_files(reference, run_id)
+    def _describe(self, run_id: str) -> None:
         summary = read_summary(run_id)
         self.set(**{name: summary[name] for name in _TAGGED})
         link = (
@@ -115,12 +120,23 @@ def _plain_text(text: str) -> str:
 
 
 def tag_of(version: ModelVersion, name: str) -> str | None:
-    value: str | None = version.tags.get(_PREFIX + name)
+    value: str | None = version.tags.get(_PREFIX + name) or None
     return value
 
 
-def _copy_files(reference: ModelReference, run_id: str) -> None:
-    """Add the files to the logged model, if this store has one; else they stay in the run."""
+def _copy_files(reference: ModelReference, run_id: str) -> bool:
+    """False if that is forbidden."""
+    try:
+        _add_to_logged_model(reference, run_id)
+    except (MlflowException, OSError, *cloud_errors()) as error:
+        if not is_forbidden(error):
+            raise
+        return False
+    return True
+
+
+def _add_to_logged_model(reference: ModelReference, run_id: str) -> None:
+    """If this store has one; else the files stay in the run."""
     client = MlflowClient()
     if reference.model_id is None:
         return
@@ -134,10 +150,10 @@ def _copy_files(reference: ModelReference, run_id: str) -> None:
             return
         raise
     users_own = present and f"explanation/{SUMMARY}" not in present
-    with tempfile.TemporaryDirectory() as scratch:
+    with scratch_folder() as scratch:
         for name in _FILES:
             file = mlflow.artifacts.download_artifacts(
-                run_id=run_id, artifact_path=name, dst_path=scratch
+                run_id=run_id, artifact_path=name, dst_path=str(scratch)
             )
             client.log_model_artifact(
                 reference.model_id, file, "evogrove-explanation" if users_own else "explanation"

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import psutil
 from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
 
 from evogrove.registry.attachment import Attachment
 
@@ -74,7 +75,8 @@ def end_runs(token: str, status: str) -> None:
         for unfinished in client.search_runs(
             experiments, f"tags.`{_RUN_TAG}` = '{token}' and status = 'RUNNING'"
         ):
-            client.set_terminated(unfinished.info.run_id, status)
+            with suppress(MlflowException):  # it may be another user's
+                client.set_terminated(unfinished.info.run_id, status)
 
 
 def _host() -> str:

@@ -2,15 +2,16 @@
 
 import importlib.metadata
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import mlflow
 import numpy as np
 import pandas as pd
+from mlflow.models import Model as MlflowModel
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, DataType, ParamSchema, ParamSpec
 from mlflow.types import Schema as MlflowSchema
@@ -21,7 +22,9 @@ from evogrove.components.ensembles.learners.catalogue import box_type, learner_o
 from evogrove.components.ensembles.model import ClassEnsemble, Ensemble
 from evogrove.components.ensembles.tree import Step
 from evogrove.components.reasons.wording import DEFAULT_REASONS
+from evogrove.components.scratch import scratch_folder
 from evogrove.components.tables.schema import Schema
+from evogrove.components.whole_files import copy_folders
 from evogrove.registry.serving import STORED_MODEL
 from evogrove.registry.storage import Model, save_model
 
@@ -57,19 +60,40 @@ def model_tags(model: Model) -> dict[str, str]:
     return {key: value[:_TAG_LENGTH] for key, value in tags.items() if value}
 
 
-def log_model(model: Model, name: str, rows: pd.DataFrame | None = None) -> str:
-    """Log to the active run and return the model's URI. `rows` only shape the input example."""
-    with _model_arguments(model, rows) as arguments:
-        return str(
-            mlflow.pyfunc.log_model(name=name, tags=model_tags(model), **arguments).model_uri
-        )
-
-
 def write_model(model: Model, folder: Path, rows: pd.DataFrame | None = None) -> None:
-    """The same model as a local folder, with no tracking server involved."""
-    with _model_arguments(model, rows) as arguments, tempfile.TemporaryDirectory() as scratch:
-        mlflow.pyfunc.save_model(f"{scratch}/model", **arguments)
-        shutil.copytree(f"{scratch}/model", folder, dirs_exist_ok=True)
+    """As a local folder, with no tracking server involved. `rows` only shape the input example."""
+    with _model_arguments(model, rows) as arguments, scratch_folder() as scratch:
+        mlflow.pyfunc.save_model(str(scratch / "model"), **arguments)
+        copy_folders({"": scratch / "model"}, folder)
+
+
+def log_model(model: Model, name: str, rows: pd.DataFrame | None = None) -> str:
+    """Log to the active run, and return the model's URI."""
+    with scratch_folder() as folder:
+        write_model(model, folder, rows)
+        return log_folder(folder, name)
+
+
+def log_folder(folder: Path, name: str) -> str:
+    """The same, for a model that `write_model` has saved."""
+    saved = MlflowModel.load(str(folder / "MLmodel"))
+
+    def save_model(path: str, mlflow_model: MlflowModel, **unused: Any) -> None:
+        shutil.copytree(folder, path)
+        for part in ("flavors", "signature", "saved_input_example_info", "model_size_bytes"):
+            setattr(mlflow_model, part, getattr(saved, part))
+        mlflow_model.save(str(Path(path, "MLmodel")))
+
+    logged = MlflowModel.log(
+        None,
+        SimpleNamespace(save_model=save_model),
+        name=name,
+        tags=saved.metadata,
+        metadata=saved.metadata,
+        flavor_name="pyfunc",
+        validate_serving_input=False,
+    )
+    return str(logged.model_uri)
 
 
 def input_schema(schema: Schema) -> MlflowSchema:
@@ -121,21 +145,17 @@ def _model_arguments(model: Model, rows: pd.DataFrame | None) -> Iterator[dict[s
         if model.classes is None
         else _OUTPUT_TYPES.get(model.classes.dtype.kind, DataType.string)
     )
-    # Logging loads the model, which puts its copy of our code first on the path.
+    # Saving runs the script, and puts its copy of our code first on the path.
     with (
-        tempfile.TemporaryDirectory() as scratch,
+        scratch_folder() as scratch,
         ignoring_uv_project(),
         process_state.import_path(),
     ):
         save_model(model, Path(scratch, STORED_MODEL))
         code = Path(scratch, "code", "evogrove")
-        shutil.copytree(
-            Path(evogrove.__file__).parent,
-            code,
-            ignore=shutil.ignore_patterns("__pycache__"),
-        )
+        copy_folders({"": Path(evogrove.__file__).parent}, code)
         yield {
-            "python_model": str(Path(__file__).with_name("model_script.py")),
+            "python_model": str(code / "registry" / "model_script.py"),
             "artifacts": {STORED_MODEL: str(Path(scratch, STORED_MODEL))},
             "code_paths": [str(code), *own_code],
             "pip_requirements": requirements,

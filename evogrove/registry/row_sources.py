@@ -2,8 +2,7 @@
 
 import os
 import re
-import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -16,16 +15,19 @@ import yaml
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
-from evogrove.components.errors import InputError
+from evogrove.components.errors import InputError, cause_of, cloud_errors
+from evogrove.components.scratch import scratch_folder
 from evogrove.components.tables.files.options import ReadOptions
 from evogrove.components.tables.files.public_sets import PUBLIC_SOURCES
 from evogrove.components.tables.files.reading import read_whole
+from evogrove.registry.circumstances import DATA_TAG
 from evogrove.registry.obstacles import NeedsDataError
 from evogrove.registry.reference_rows import has_reference_rows, read_reference_rows
 from evogrove.registry.versions import ModelReference, files_uri
 
-DATA_TAG = "evogrove.data"
 MIN_EXAMPLE_ROWS = 50
+_NO_FILES = ("spark", "delta_table", "hugging_face")
+"""Data sources that would start an engine or a download, and still give no file."""
 
 
 @dataclass(frozen=True)
@@ -77,12 +79,12 @@ def local_file(location: str) -> Iterator[str]:
             )
         yield location
         return
-    with tempfile.TemporaryDirectory() as scratch:
+    with scratch_folder() as scratch:
         try:
-            path = mlflow.artifacts.download_artifacts(location, dst_path=scratch)
-        except (MlflowException, OSError, ImportError) as error:
+            path = mlflow.artifacts.download_artifacts(location, dst_path=str(scratch))
+        except (MlflowException, OSError, ImportError, *cloud_errors()) as error:
             raise InputError(
-                f"Cannot download {location}: {str(error).rstrip('.')}. Check the URI."
+                f"Cannot download {location}: {cause_of(error)}. Check the URI."
             ) from error
         yield path
 
@@ -158,7 +160,10 @@ def _file_source(kind: str, location: str) -> RowSource:
 def _mapped(reference: ModelReference, data_map: str | None) -> str | None:
     if not data_map or reference.version is None:
         return None
-    entries, name = read_data_map(data_map), reference.version.name
+    return mapped_location(read_data_map(data_map), reference.version.name)
+
+
+def mapped_location(entries: Mapping[str, str], name: str) -> str | None:
     return entries.get(name) or next(
         (data for pattern, data in entries.items() if fnmatchcase(name, pattern)), None
     )
@@ -169,8 +174,8 @@ def reference_rows_of(run_id: str | None) -> RowSource | None:
         return None
 
     def read(options: ReadOptions) -> FoundRows:
-        with tempfile.TemporaryDirectory() as scratch:
-            rows = read_reference_rows(run_id, Path(scratch))
+        with scratch_folder() as scratch:
+            rows = read_reference_rows(run_id, scratch)
         if rows.trained_on_test:
             return FoundRows(
                 pd.concat([rows.train, rows.test], ignore_index=True), None, rows.target
@@ -187,7 +192,9 @@ def _logged_dataset(reference: ModelReference) -> RowSource | None:
             if reference.run_id
             else ()
         ):
-            with suppress(NotImplementedError, MlflowException, OSError):
+            if logged.dataset.source_type in _NO_FILES:
+                continue
+            with suppress(Exception):  # a source may come from any plugin
                 if Path(path := mlflow.data.get_source(logged.dataset).load()).is_file():
                     return _file_source("logged_dataset", path)
     return None

@@ -15,6 +15,7 @@ from evogrove.components.reasons.wording import DEFAULT_REASONS
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.wording import rules_of_rows
 from evogrove.components.target import Classes
+from evogrove.registry.casting import cast_before_enforcement, in_signature_types
 from evogrove.registry.storage import Model, load_model
 
 STORED_MODEL = "evogrove"
@@ -81,6 +82,11 @@ class ServedModel(PythonModel):
 
     def load_context(self, context: Any) -> None:
         self.model = load_model(Path(context.artifacts[STORED_MODEL]))
+        cast_before_enforcement()
+
+    def evogrove_cast(self, rows: Any, metadata: Any) -> Any:
+        doubles = {spec.name for spec in metadata.get_input_schema() if spec.type.name == "double"}
+        return in_signature_types(rows, self.model.schema, doubles)
 
     # Without type hints, which MLflow would take for a signature.
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]

@@ -1,4 +1,4 @@
-"""Our models as files: JSON, skops with a reviewed allowlist, and libraries' own formats."""
+"""Our models as files: JSON, skops, and libraries' own formats."""
 
 import zipfile
 from dataclasses import asdict, replace
@@ -13,7 +13,6 @@ from evogrove.components.ensembles import tree as vote_tree
 from evogrove.components.ensembles.calibration import Calibration, Line
 from evogrove.components.ensembles.intervals import Intervals
 from evogrove.components.ensembles.learners.catalogue import (
-    REVIEWED_TYPES,
     learner_of,
     learner_of_fitted,
 )
@@ -52,7 +51,7 @@ def save_model(model: Model, folder: Path) -> None:
             native[position] = params
             fitted = replace(fitted, classifier=None)
         records.append(_record(fitted))
-    untrusted = _dump(records, folder / "members.skops")
+    _dump(records, folder / "members.skops")
     (folder / "tree.json").write_text(vote_tree.to_json(model.tree))
     (folder / "ensemble.json").write_text(
         FORMAT.dumps(
@@ -63,8 +62,6 @@ def save_model(model: Model, folder: Path) -> None:
             calibration=model.calibration,
             monotone=model.monotone,
             class_weights=None if model.class_weights is None else model.class_weights.tolist(),
-            # Classifiers from the user's own space are theirs to vouch for, like the model's code.
-            vouched_types=sorted(untrusted - REVIEWED_TYPES),
             boosters=native,
             columns=model.schema.to_list(),
             background=None if model.background is None else _cells(model.background),
@@ -136,19 +133,18 @@ def _fitted(record: dict[str, Any]) -> FittedMember:
     )
 
 
-def _dump(value: Any, path: Path) -> set[str]:
-    """Gives the types in it that skops does not trust by itself."""
+def _dump(value: Any, path: Path) -> None:
     import skops.io
 
     skops.io.dump(value, path, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
-    return set(skops.io.get_untrusted_types(file=path))
 
 
 def _load(path: Path, document: dict[str, Any]) -> Any:
+    """Whatever types it names: a model carries code too, so no list of them could guard it."""
     import skops.io
 
     try:
-        return skops.io.load(path, trusted=[*REVIEWED_TYPES, *document["vouched_types"]])
+        return skops.io.load(path, trusted=skops.io.get_untrusted_types(file=path))
     except (OSError, zipfile.BadZipFile) as error:
         raise FORMAT.damaged(document["version"], error) from error
     except ImportError as error:

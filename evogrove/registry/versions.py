@@ -1,27 +1,32 @@
 """Finding, creating and naming versions in the model registry."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
 
 import mlflow
+import sqlalchemy
 from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 from mlflow.models import Model as MlflowModel
 
-from evogrove.components.errors import InputError
+from evogrove.components.errors import InputError, cause_of, cloud_errors
 
 PAGE_SIZE = 200
+_DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
+_STAGES = ("none", "staging", "production", "archived")
+_UNITY_CATALOG = ("databricks-uc", "uc:")
 _REGISTERED = re.compile(r"models:/(?P<name>[^/]+?)(/(?P<version>[^/]+)|@(?P<alias>[\w-]+))/?")
 
 
 @dataclass(frozen=True)
 class ModelReference:
-    """A model wherever it lives. `uri` names it for good: an alias is resolved to its version."""
+    """A model wherever it lives. `uri` names it for good: an alias or a stage is resolved."""
 
     uri: str
     metadata: MlflowModel
@@ -59,10 +64,15 @@ def registered_version(uri: str) -> ModelVersion | None:
     client = MlflowClient()
     if named["alias"]:
         return client.get_model_version_by_alias(named["name"], named["alias"])
-    if named["version"] == "latest":
-        latest = client.get_registered_model(named["name"]).latest_versions
+    if (stage := named["version"].lower()) == "latest" or stage in _STAGES:
+        latest = [
+            version
+            for version in client.get_registered_model(named["name"]).latest_versions or ()
+            if stage in ("latest", version.current_stage.lower())
+        ]
         if not latest:
-            raise MlflowException(f"{named['name']!r} has no versions")
+            where = "" if stage == "latest" else f" in the stage {named['version']}"
+            raise MlflowException(f"{named['name']!r} has no versions{where}")
         return max(latest, key=lambda version: int(version.version))
     return client.get_model_version(named["name"], named["version"])
 
@@ -74,8 +84,8 @@ def resolve(uri: str | None) -> ModelReference:
         if version := registered_version(uri):
             uri = version_uri(version)
         return ModelReference(uri, MlflowModel.load(files_uri(uri, version)), version)
-    except (MlflowException, OSError, ValueError) as error:
-        cause = str(error).rstrip(".")
+    except (MlflowException, OSError, ValueError, *cloud_errors()) as error:
+        cause = cause_of(error)
         raise InputError(f"Cannot find the model {uri!r}: {cause}. {_remedy(uri)}") from error
 
 
@@ -111,11 +121,13 @@ def download(reference: ModelReference, folder: Path) -> Path:
 
 
 def all_versions() -> Iterator[ModelVersion]:
-    client, token = MlflowClient(), None
+    return every_page(MlflowClient().search_model_versions, order_by=["name", "version_number"])
+
+
+def every_page(search: Callable[..., Any], **arguments: Any) -> Iterator[Any]:
+    token = None
     while True:
-        page = client.search_model_versions(
-            max_results=PAGE_SIZE, order_by=["name", "version_number"], page_token=token
-        )
+        page = search(**arguments, max_results=PAGE_SIZE, page_token=token)
         yield from page
         if not (token := page.token):
             return
@@ -145,13 +157,37 @@ def check_names(name: str | None, alias: str | None = None) -> None:
             f"{alias!r} cannot be an alias. Use letters, digits, '_' and '-', "
             "but not 'latest' or a form such as 'v1'."
         )
+    if name:
+        check_registry()
+
+
+def check_registry() -> None:
+    """For a job that is going to register or tag a version."""
+    uri = mlflow.get_registry_uri()
+    if uri.startswith(_UNITY_CATALOG):
+        raise InputError(
+            f"The registry {uri} is Unity Catalog, which forbids the dots in our tag keys. "
+            "Set MLFLOW_REGISTRY_URI to another, such as the workspace's: databricks."
+        )
+    try:
+        if uri != mlflow.get_tracking_uri() and uri.startswith(_DATABASES):
+            # MLflow would try again for minutes.
+            sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool).connect().close()
+        MlflowClient().search_registered_models(max_results=1)
+    except (MlflowException, OSError, ImportError, sqlalchemy.exc.SQLAlchemyError) as error:
+        raise InputError(
+            f"Cannot reach the model registry {uri}: {cause_of(error)}. Check MLFLOW_REGISTRY_URI."
+        ) from error
 
 
 def register(
     model_uri: str, name: str, run_id: str, tags: dict[str, str], description: str
 ) -> ModelVersion:
-    """The version appears with its tags in one step, or not at all."""
+    """The version appears with its tags in one step, or not at all, and never twice."""
     client, created = MlflowClient(), False
+    for version in client.search_model_versions(f"run_id = '{run_id}'"):
+        if (version.name, version.source) == (name, model_uri):
+            return version
     try:
         client.create_registered_model(name)
         created = True

@@ -195,8 +195,15 @@ def test_an_h2o_model_keeps_its_labels_and_java_is_shut_down(client):
         )
         logged = mlflow.h2o.log_model(model, **OPTIONS)
         native = model.predict(h2o.H2OFrame(X)).as_data_frame().drop(columns="predict")
-    with open_black_box(versions.resolve(logged.model_uri)) as box:
+    reference = versions.resolve(logged.model_uri)
+    with open_black_box(reference) as box:
         shares = box.probabilities(X)
+    reference.metadata.flavors["h2o"]["h2o_version"] = "3.44.0.3"
+    with (
+        pytest.raises(InputError, match=r"pip install h2o==3\.44\.0\.3"),
+        open_black_box(reference),
+    ):
+        pass
     assert shares.columns.tolist() == ["01", "02"]
     np.testing.assert_allclose(shares, native, atol=1e-6)
     table.to_csv("rows.csv", index=False)

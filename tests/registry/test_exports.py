@@ -99,7 +99,6 @@ def test_each_member_is_the_same_when_stored_in_onnx_and_as_a_script(
     fitted = AutoVoter(space=space, generations=1, cv=2, random_state=0).fit(X, y)
     save_model(fitted.model_, tmp_path)
     model, expected = load_model(tmp_path), fitted.predict_proba(rows)
-    assert '"vouched_types": []' in (tmp_path / "ensemble.json").read_text()
     np.testing.assert_array_equal(model.predict_proba(rows), expected)
     for converted in (
         onnx_probabilities(model, rows),
@@ -115,7 +114,6 @@ def test_each_regressor_is_the_same_when_stored_in_onnx_and_as_a_script(name, pa
     fitted = AutoVoterRegressor(space=space, generations=1, cv=2, random_state=0).fit(X, y)
     save_model(fitted.model_, tmp_path)
     model = load_model(tmp_path)
-    assert '"vouched_types": []' in (tmp_path / "ensemble.json").read_text()
     np.testing.assert_array_equal(model.predict_interval(rows), fitted.predict_interval(rows))
     assert export(model, "onnx", tmp_path, rows).agreement == 1
     np.testing.assert_allclose(

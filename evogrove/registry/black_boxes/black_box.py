@@ -73,8 +73,13 @@ class BlackBox:
 
     def _codes_of_unknown_type(self, rows: pd.DataFrame) -> list[str]:
         """We read 02139 as text, where pandas would have given the model's author a number."""
-        texts = rows.select_dtypes("str").drop(columns=list(self.text_columns), errors="ignore")
-        return [str(name) for name, cells in texts.items() if cells.dropna().str.isdigit().all()]
+        return [
+            str(name)
+            for name, cells in rows.items()
+            if name not in self.text_columns
+            and pd.api.types.infer_dtype(cells) == "string"
+            and cells.dropna().str.isdigit().all()
+        ]
 
     def _features_among(self, rows: pd.DataFrame, target: str | None) -> list[str]:
         given = list(rows.columns)

@@ -1,12 +1,12 @@
 """Picks the loader for a model's flavor. To add a flavor, add one to `portable.loaders.LOADERS`."""
 
-import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
 from mlflow.models import Model as MlflowModel
 
 from evogrove.components.errors import import_extra
+from evogrove.components.scratch import scratch_folder
 from evogrove.registry.black_boxes.h2o_models import load_h2o
 from evogrove.registry.black_boxes.isolation import load_in_own_environment
 from evogrove.registry.black_boxes.portable.loaded import Loaded, NoTableError
@@ -24,7 +24,7 @@ def load(
         if env_manager == "local":
             loaded = _load_here(flavor, folder, metadata, cleanup)
         else:
-            scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
+            scratch = cleanup.enter_context(scratch_folder())
             there = flavor if flavor in LOADERS else "python_function"
             loaded = load_in_own_environment(folder, metadata, there, env_manager, scratch)
     except NoTableError as error:

@@ -1,5 +1,6 @@
 """How an H2O model is loaded and asked."""
 
+import importlib.metadata
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pandas as pd
 import yaml
 from mlflow.models import Model as MlflowModel
 
+from evogrove.components.errors import InputError
 from evogrove.components.tables.cells import category_text
 from evogrove.registry.black_boxes.class_columns import are_probabilities
 from evogrove.registry.black_boxes.h2o_server import running_h2o
@@ -16,6 +18,7 @@ from evogrove.registry.black_boxes.portable.loaded import Loaded
 
 def load_h2o(folder: Path, metadata: MlflowModel, cleanup: ExitStack) -> Loaded:
     """Natively, since H2O's pyfunc guesses column types anew and turns the label "01" into 1."""
+    _check_build(metadata.flavors["h2o"].get("h2o_version"))
     h2o = cleanup.enter_context(running_h2o())
     files = folder / metadata.flavors["h2o"].get("data", "model.h2o")
     model = h2o.upload_model(
@@ -52,3 +55,16 @@ def load_h2o(folder: Path, metadata: MlflowModel, cleanup: ExitStack) -> Loaded:
         categories={name: domains[name] for name in text},
         predict_proba=probabilities if labels else None,
     )
+
+
+def _check_build(needed: str | None) -> None:
+    """H2O opens a saved model only in the very build that made it."""
+    try:
+        installed = importlib.metadata.version("h2o")
+    except importlib.metadata.PackageNotFoundError:
+        installed = "none"
+    if needed and needed != installed:
+        raise InputError(
+            f"This model opens only in H2O {needed}, and {installed} is installed. Run: "
+            f"pip install h2o=={needed}"
+        )

@@ -5,7 +5,6 @@ import secrets
 import shutil
 import socket
 import subprocess
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from pathlib import Path
 from types import ModuleType
 
 from evogrove.components.errors import InputError, JobError, import_extra
+from evogrove.components.scratch import scratch_folder
 
 _LOOPBACK = "127.0.0.1"
 _START_SECONDS = 120
@@ -33,12 +33,12 @@ def running_h2o() -> Iterator[ModuleType]:
         raise InputError("H2O models need Java. Install Java 17 and put `java` on the PATH.")
     jar = Path(h2o.__path__[0], "backend", "bin", "h2o.jar")
     port = _free_port_pair()
-    with tempfile.TemporaryDirectory() as folder:
-        peers = Path(folder, "flatfile")
+    with scratch_folder() as folder:
+        peers = folder / "flatfile"
         peers.write_text(f"{_LOOPBACK}:{port}\n")
         command = ["java", "-jar", str(jar), "-name", secrets.token_hex(8), "-port", str(port)]
         command += ["-ip", _LOOPBACK, "-web_ip", _LOOPBACK, "-flatfile", str(peers)]
-        command += ["-ice_root", folder, "-log_level", "ERRR"]
+        command += ["-ice_root", str(folder), "-log_level", "ERRR"]
         server = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         try:
             _connect(h2o, server, port)

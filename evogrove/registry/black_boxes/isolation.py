@@ -5,18 +5,22 @@ model's environment files. The relay loads the model as it would be loaded here.
 """
 
 import json
-import shutil
+import os
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import mlflow
+import uv
 from mlflow.exceptions import MlflowException
 from mlflow.models import Model as MlflowModel
 from mlflow.utils.process import ShellCommandException
 
+from evogrove.components import process_state
 from evogrove.components.errors import JobError
+from evogrove.components.whole_files import copy_folders
 from evogrove.registry.black_boxes import portable
 from evogrove.registry.black_boxes.portable.loaded import Loaded, NoTableError
 from evogrove.registry.black_boxes.portable.wire import pack, unpack
@@ -39,9 +43,13 @@ def load_in_own_environment(
         arguments = {"folder": str(folder), "flavor": flavor, "packed_rows": packed_rows}
         request.write_text(json.dumps({"dataframe_records": [arguments]}))
         try:
-            mlflow.models.predict(
-                str(relay), input_path=str(request), output_path=str(reply), env_manager=env_manager
-            )
+            with _finding_uv():
+                mlflow.models.predict(
+                    str(relay),
+                    input_path=str(request),
+                    output_path=str(reply),
+                    env_manager=env_manager,
+                )
         except (MlflowException, ShellCommandException) as error:
             raise JobError(
                 f"The model did not load in its own environment: {str(error).strip()[-500:]}"
@@ -60,6 +68,12 @@ def load_in_own_environment(
     )
 
 
+def _finding_uv() -> AbstractContextManager[None]:
+    """MLflow looks on the PATH, which lacks it unless our own environment is activated."""
+    folder = Path(uv.find_uv_bin()).parent
+    return process_state.environment(PATH=f"{os.environ.get('PATH', '')}{os.pathsep}{folder}")
+
+
 def _ask(reply_to: Callable[[str], Any], method: str, rows: Any) -> Any:
     reply = unpack(reply_to(json.dumps(pack(rows), default=str)))
     if failure := reply.get(f"{method}_error"):
@@ -68,17 +82,8 @@ def _ask(reply_to: Callable[[str], Any], method: str, rows: Any) -> Any:
 
 
 def _write_relay(relay: Path, folder: Path, metadata: MlflowModel) -> None:
-    shutil.copytree(
-        Path(portable.__file__).parent,
-        relay / _PACKAGE / _PACKAGE,
-        ignore=shutil.ignore_patterns("__pycache__"),
-    )
     # All of the model's files, since its requirements may name wheels and lists among them.
-    # MLflow refuses links, and copytree would keep a read-only folder so.
-    for file in filter(Path.is_file, folder.rglob("*")):
-        copy = relay / file.relative_to(folder)
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(file, copy)
+    copy_folders({"": folder, f"{_PACKAGE}/{_PACKAGE}": Path(portable.__file__).parent}, relay)
     pyfunc = {
         "loader_module": f"{_PACKAGE}.relay",
         "code": _PACKAGE,

@@ -1,8 +1,6 @@
 """Loads a model, here or in an environment of its own."""
 
 import importlib
-import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -13,6 +11,7 @@ from mlflow.models import Model as MlflowModel
 
 from evogrove.components import process_state
 from evogrove.components.errors import InputError, listing
+from evogrove.components.scratch import scratch_folder
 from evogrove.components.settings import check_choice
 from evogrove.registry.black_boxes import flavors, signatures
 from evogrove.registry.black_boxes.black_box import BlackBox
@@ -40,8 +39,8 @@ def load_own(reference: ModelReference) -> Model:
         raise InputError(
             f"{reference.uri} is not an evogrove ensemble or surrogate. Give one of those."
         )
-    with tempfile.TemporaryDirectory() as scratch:
-        return _read_own(download(reference, Path(scratch)), reference.metadata)
+    with scratch_folder() as scratch:
+        return _read_own(download(reference, scratch), reference.metadata)
 
 
 @contextmanager
@@ -63,10 +62,9 @@ def open_black_box(
         )
     with ExitStack() as cleanup:
         cleanup.enter_context(process_state.import_path())
-        folder = download(reference, Path(cleanup.enter_context(tempfile.TemporaryDirectory())))
+        folder = download(reference, cleanup.enter_context(scratch_folder()))
         if env_manager == "auto":
-            isolating = "uv" if shutil.which("uv") else "virtualenv"
-            env_manager = "local" if flavor == "h2o" or _versions_match(folder) else isolating
+            env_manager = "local" if flavor == "h2o" or _versions_match(folder) else "uv"
         if env_manager == "local" and is_ours(metadata):
             own = _read_own(folder, metadata)
             own = replace(own, schema=own.schema.reading_dates(day_first))

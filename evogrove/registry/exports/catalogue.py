@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -60,11 +61,13 @@ FORMATS = {
 }
 
 
-def export(model: Model, format_name: str, folder: Path, rows: pd.DataFrame) -> Export:
+def export(
+    model: Model, format_name: str, folder: Path, rows: pd.DataFrame, **options: Any
+) -> Export:
     """Write the file and check it on `rows`. An unfaithful one is removed."""
     chosen, rows = FORMATS[format_name], model.schema.typed(rows)
-    chosen.write(model, path := folder / chosen.file_name)
-    labels, probabilities = chosen.run(model, path, rows)
+    chosen.write(model, path := folder / chosen.file_name, **options)
+    labels, probabilities = chosen.run(model, path, rows, **options)
     shares = [_agreement(model, rows, labels)]
     if probabilities is not None:
         gaps = np.abs(probabilities - answer(model, rows, "predict_proba").to_numpy()).max(axis=1)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import sqlglot
 
 from evogrove.components.errors import InputError
 from evogrove.components.surrogates.expressions import (
@@ -21,34 +22,43 @@ from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.tree import Among, Below, Leaf, Split, Test, Tree, binary
 from evogrove.components.tables.cells import BOOLEAN_CODES, RETYPED, category_text
 from evogrove.components.tables.dates import read_dates
-from evogrove.components.tables.schema import Column, Feature
+from evogrove.components.tables.schema import Column
+from evogrove.registry.exports.sql_dialects import DIALECTS, STANDARD, Dialect
 from evogrove.registry.storage import Model
 
 EXPECTS = "It needs plain numbers, NULL for missing values, and dates as in 2024-12-31."
-_DATE_PARTS = {
-    "date": "(CAST(strftime('%s', {}) AS INTEGER) / 86400.0)",
-    "month": "CAST(strftime('%m', {}) AS INTEGER)",
-    "weekday": "((CAST(strftime('%w', {}) AS INTEGER) + 6) % 7 + 1)",
-    "hour": "CAST(strftime('%H', {}) AS INTEGER)",
-}
 
 
-def write(model: Model, path: Path) -> None:
-    path.write_text(f"{to_sql(model)}/* {EXPECTS} */\n", "utf-8")
+def write(model: Model, path: Path, dialect: Dialect = STANDARD) -> None:
+    path.write_text(f"{to_sql(model, dialect)}/* {EXPECTS} */\n", "utf-8")
 
 
-def run(model: Model, path: Path, rows: pd.DataFrame) -> tuple[np.ndarray, None]:
-    """On a table as a database would hold it: typed cells, NULL for missing, ISO dates."""
-    assert isinstance(model, Surrogate)
-    columns = dict.fromkeys(model.schema.features[n].column for n in model.used_features)
-    cells = {column.name: _as_stored(column, rows[column.name]) for column in columns}
+def run(
+    model: Model, path: Path, rows: pd.DataFrame, dialect: Dialect = STANDARD
+) -> tuple[np.ndarray, None]:
+    """In SQLite. A file for another database is only parsed, and the same tree is run instead."""
+    expression = path.read_text("utf-8")
+    if dialect not in (STANDARD, sqlite := DIALECTS["sqlite"]):
+        sqlglot.parse_one(expression, read=dialect.name)
+        expression = to_sql(model, sqlite)
     with closing(sqlite3.connect(":memory:")) as database:
-        pd.DataFrame(cells, index=rows.index).to_sql("rows", database, index_label="evogrove row")
-        answers = database.execute(f"SELECT {path.read_text('utf-8')} FROM rows ORDER BY rowid")
+        as_stored(model, rows).to_sql("rows", database, index_label="evogrove row")
+        answers = database.execute(f"SELECT {expression} FROM rows ORDER BY rowid")
         return np.array([answer for [answer] in answers], dtype=object), None
 
 
-def _as_stored(column: Column, values: pd.Series) -> pd.Series:
+def as_stored(model: Model, rows: pd.DataFrame) -> pd.DataFrame:
+    """As a database would hold them: typed cells, NULL for missing, ISO dates."""
+    assert isinstance(model, Surrogate)
+    cells = {column.name: _typed(column, rows[column.name]) for column in _columns(model)}
+    return pd.DataFrame(cells, index=rows.index)
+
+
+def _columns(model: Surrogate) -> list[Column]:
+    return list(dict.fromkeys(model.schema.features[n].column for n in model.used_features))
+
+
+def _typed(column: Column, values: pd.Series) -> pd.Series:
     if column.kind == "date":
         return read_dates(values, column.date_format).dt.strftime("%Y-%m-%d %H:%M:%S")
     if column.kind == "number" or column.coded:
@@ -58,8 +68,7 @@ def _as_stored(column: Column, values: pd.Series) -> pd.Series:
     return texts.where(~np.isnan(column.encode(values)[0]))
 
 
-def to_sql(model: Model) -> str:
-    """Date columns use SQLite's functions."""
+def to_sql(model: Model, dialect: Dialect = STANDARD) -> str:
     if not isinstance(model, Surrogate):
         raise InputError(
             "Only a surrogate can be SQL. Explain this model and export its surrogate, "
@@ -71,16 +80,31 @@ def to_sql(model: Model) -> str:
                 f"SQL cannot carry the rule on {feature.name}, since databases split words in "
                 "their own ways. Use --format python, or explain again with that column in --drop."
             )
-    return _Writer(model).node(binary(model.tree), "") + "\n"
+    expression = _Writer(model, dialect).node(binary(model.tree), "")
+    if dialect == STANDARD and (guard := _guard(model)):
+        expression = expression.replace("CASE\n", f"CASE\n{guard}", 1)
+    return expression + "\n"
+
+
+def _guard(model: Surrogate) -> str:
+    """SQLite takes an absent column's name for text, and so do others with every name. The first
+    then gives NULL, and the others refuse the cast."""
+    tests = [
+        f"{STANDARD.cast(STANDARD.column(c.name), 'varchar')} = {STANDARD.literal(c.name)}"
+        for c in _columns(model)
+        if c.kind != "category" or c.code(c.name) < 0
+    ]
+    either = "\n    OR ".join(tests)
+    return f"  WHEN {either}\n    THEN NULL /* a name was taken for text */\n" if tests else ""
 
 
 class _Writer:
-    def __init__(self, model: Surrogate) -> None:
-        self._model, self._features = model, model.schema.features
+    def __init__(self, model: Surrogate, dialect: Dialect) -> None:
+        self._model, self._features, self._dialect = model, model.schema.features, dialect
 
     def node(self, node: Tree, indent: str) -> str:
         if isinstance(node, Leaf):
-            return _literal(self._model.prediction_of(node))
+            return self._dialect.literal(self._model.prediction_of(node))
         lines = ["CASE"]
         while isinstance(node, Split):
             lines.append(
@@ -96,32 +120,33 @@ class _Writer:
             condition = f"{subject} < {test.threshold!r}"
         else:
             assert isinstance(test, Among)
-            subject = _column(self._features[test.feature])
+            subject = self._column(test.feature)
             condition = self._among(test.feature, test.codes)
         return f"({condition} OR {subject} IS NULL)" if test.missing == 0 else condition
 
     def _among(self, position: int, codes: tuple[int, ...]) -> str:
-        feature = self._features[position]
+        feature, dialect, column = self._features[position], self._dialect, self._column(position)
         if feature.column.kind == "boolean":
-            spellings = [_literal(text) for text, code in BOOLEAN_CODES.items() if code in codes]
-            return f"lower(CAST({_column(feature)} AS VARCHAR)) IN ({', '.join(spellings)})"
+            spellings = [
+                dialect.literal(text) for text, code in BOOLEAN_CODES.items() if code in codes
+            ]
+            return f"lower({dialect.cast(column, 'varchar')}) IN ({', '.join(spellings)})"
         variants = (text for text in feature.column.variants if feature.column.code(text) in codes)
         values = [*(feature.categories[code] for code in codes), *variants]
         literals = [
-            value if feature.column.coded and re.fullmatch(RETYPED, value) else _literal(value)
+            value
+            if feature.column.coded and re.fullmatch(RETYPED, value)
+            else dialect.literal(value)
             for value in values
         ]
-        return f"{_column(feature)} IN ({', '.join(literals)})"
+        subject = column if feature.column.coded else dialect.exact_text.format(column)
+        return f"{subject} IN ({', '.join(literals)})"
 
     def _expression(self, expression: Expression) -> str:
         match expression:
             case Value(position):
-                feature = self._features[position]
-                return (
-                    _DATE_PARTS[feature.date_part].format(_column(feature))
-                    if feature.date_part
-                    else _column(feature)
-                )
+                column, part = self._column(position), self._features[position].date_part
+                return self._dialect.date_part(part, column) if part else column
             case Indicator(position, code):
                 return f"(CASE WHEN {self._among(position, (code,))} THEN 1 ELSE 0 END)"
             case Same(left, right, pairs):
@@ -147,16 +172,7 @@ class _Writer:
 
     def _operand(self, expression: Expression) -> str:
         text = self._expression(expression)
-        return text if isinstance(expression, Arithmetic) else f"CAST({text} AS DOUBLE PRECISION)"
+        return text if isinstance(expression, Arithmetic) else self._dialect.cast(text, "double")
 
-
-def _column(feature: Feature) -> str:
-    return '"' + feature.column.name.replace('"', '""') + '"'
-
-
-def _literal(value: object) -> str:
-    if isinstance(value, bool):
-        return "TRUE" if value else "FALSE"
-    return (
-        repr(value) if isinstance(value, int | float) else "'" + str(value).replace("'", "''") + "'"
-    )
+    def _column(self, position: int) -> str:
+        return self._dialect.column(self._features[position].column.name)

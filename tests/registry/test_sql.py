@@ -1,0 +1,113 @@
+"""SQL exports in real databases."""
+
+import os
+import shutil
+import sqlite3
+import subprocess
+import tempfile
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+import sqlalchemy
+import sqlglot
+from hypothesis import given
+
+from evogrove import InputError, SurrogateExplainer
+from evogrove.mlproject.cli import run_job
+from evogrove.registry.exports.sql import as_stored, to_sql
+from evogrove.registry.exports.sql_dialects import DIALECTS, STANDARD
+from tests.processes import free_port
+from tests.surrogate_trees import FRAME, dated_tree, surrogates
+
+
+def in_sqlite(expression, rows):
+    with closing(sqlite3.connect(":memory:")) as database:
+        rows.to_sql("t", database, index_label="position")
+        return [a for [a] in database.execute(f"SELECT {expression} FROM t ORDER BY position")]
+
+
+def in_duckdb(expression, rows):
+    with duckdb.connect() as database:
+        database.register("t", rows.reset_index(names="position"))
+        found = database.sql(f"SELECT {expression} FROM t ORDER BY position").fetchall()
+        return [answer for [answer] in found]
+
+
+@pytest.fixture(scope="module")
+def in_postgres():
+    initdb = shutil.which("initdb") or next(Path("/usr/lib/postgresql").glob("*/bin/initdb"), None)
+    if not initdb:
+        pytest.skip("needs PostgreSQL")
+    owner = {"user": "nobody", "cwd": "/"} if os.geteuid() == 0 else {}  # it refuses root
+
+    def call(program, *arguments):
+        command = [Path(initdb).resolve().with_name(program), "-D", f"{folder}/data", *arguments]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, timeout=120, **owner)
+
+    def ask(expression, rows):
+        rows.to_sql("t", database, index_label="position", if_exists="replace")
+        query = f"SELECT {expression} FROM t ORDER BY position"
+        return [answer for [answer] in database.connection.driver_connection.execute(query)]
+
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as cleanup:
+        Path(folder).chmod(0o777)
+        call("initdb", "--no-sync", "--auth=trust", "--username=test", "--encoding=UTF8")
+        call("pg_ctl", "start", "-o", f"-h 127.0.0.1 -p {(port := free_port())} -k '' -F")
+        cleanup.callback(call, "pg_ctl", "stop", "--mode=immediate")
+        uri = f"postgresql+psycopg://test@127.0.0.1:{port}/postgres"
+        engine = sqlalchemy.create_engine(uri, isolation_level="AUTOCOMMIT")
+        database = cleanup.enter_context(engine.connect())
+        yield ask
+
+
+@pytest.fixture(
+    scope="module", params=["sqlite", "duckdb", pytest.param("postgres", marks=pytest.mark.slow)]
+)
+def database(request):
+    here = {"sqlite": in_sqlite, "duckdb": in_duckdb}
+    return DIALECTS[request.param], here.get(request.param) or request.getfixturevalue(
+        "in_postgres"
+    )
+
+
+@given(model=surrogates)
+def test_a_database_answers_as_the_tree(database, model):
+    dialect, ask = database
+    for written_in in (dialect, STANDARD):
+        answers = ask(to_sql(model, written_in), as_stored(model, FRAME))
+        assert answers == model.predict(FRAME).tolist()
+
+
+def test_a_database_reads_dates_as_the_tree(database):
+    (dialect, ask), (model, rows) = database, dated_tree()
+    as_text = as_stored(model, rows)
+    for stored in (as_text, as_text.assign(day=pd.to_datetime(as_text.day))):
+        answers = np.array(ask(to_sql(model, dialect), stored), float)
+        np.testing.assert_allclose(answers, model.predict(rows))
+
+
+@pytest.mark.parametrize("name", DIALECTS)
+@given(model=surrogates)
+def test_names_are_columns_and_texts_are_texts_in_every_grammar(name, model):
+    parsed = sqlglot.parse_one(to_sql(model, DIALECTS[name]), read=name)
+    columns = {column.name for column in parsed.find_all(sqlglot.exp.Column)}
+    assert columns == set(as_stored(model, FRAME))
+
+
+def test_an_absent_column_gives_no_answer_in_sqlite():
+    rows = pd.DataFrame({"age": np.arange(100), "other": 0})
+    model = SurrogateExplainer(generations=1).fit(rows, rows.age > 40).model_
+    assert set(in_sqlite(to_sql(model), rows[["other"]])) == {None}
+    with pytest.raises(sqlite3.OperationalError, match="no such column: age"):
+        in_sqlite(to_sql(model, DIALECTS["sqlite"]), rows[["other"]])
+
+
+def test_a_wrong_dialect_is_named(client):
+    with pytest.raises(InputError, match="Did you mean 'duckdb'"):
+        run_job("export", format="sql", dialect="duck")
+    with pytest.raises(InputError, match="--format sql"):
+        run_job("export", dialect="duckdb")
