@@ -107,12 +107,12 @@ def model_server(uri, env_manager):
 
 
 @contextmanager
-def tracking_server(store_uri):
+def tracking_server(store_uri, *more, mlflow=MLFLOW, **changes):
     """Yields the port of an MLflow server, with its UI, over the store."""
     port = free_port()
     options = f"--host 127.0.0.1 --port {port} --workers 1".split()
-    command = [*MLFLOW, "server", *options, "--backend-store-uri", store_uri]
+    command = [*mlflow, "server", *options, "--backend-store-uri", store_uri, *more]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with started(command, **quiet, MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false"):
+    with started(command, **quiet, MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false", **changes):
         wait_until(lambda: answers(f"http://127.0.0.1:{port}/health"))
         yield port

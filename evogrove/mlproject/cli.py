@@ -1,11 +1,14 @@
 """The command line. It imports a job only to run it, so that `--help` is quick."""
 
+import errno
 import io
 import json
 import os
 import signal
 import sys
+import tempfile
 import threading
+import traceback
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -18,7 +21,7 @@ from typing import Any
 import click
 
 from evogrove import __version__
-from evogrove.components.errors import InputError, JobError, SettingError
+from evogrove.components.errors import InputError, JobError, SettingError, cause_of, masked
 from evogrove.mlproject.flags import JOBS, flag_name, value_type
 from evogrove.mlproject.result import Result
 
@@ -74,7 +77,12 @@ def run_job(job: str, **settings: Any) -> Result:
 
     with connected():
         flags = JOBS[job][0](**with_stored_settings(job, settings))
-        result: Result = import_module(f"evogrove.mlproject.{job}").perform(flags)
+        try:
+            result: Result = import_module(f"evogrove.mlproject.{job}").perform(flags)
+        except SystemExit as end:
+            raise JobError(
+                f"A model's or a scorer's code called sys.exit({end.code!r}). Remove that call."
+            ) from end
         show_result(result)
     return result
 
@@ -111,10 +119,12 @@ def _given(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def run_and_report(
-    job: str, settings: dict[str, Any], on_error: Callable[[str], object] = lambda message: None
+    job: str,
+    settings: dict[str, Any],
+    on_error: Callable[[Exception, str], object] = lambda error, message: None,
 ) -> int:
     from evogrove.tracking.progress import printable, say
-    from evogrove.tracking.store import STORE_ERRORS
+    from evogrove.tracking.store import store_errors
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # rules hold signs that not every console has
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -130,10 +140,14 @@ def run_and_report(
     except KeyboardInterrupt:
         say("Stopped.")
         return JobError.exit_code
-    except (InputError, JobError, *STORE_ERRORS) as error:
-        on_error(message := _naming_flags(error, job))
+    except store_errors(InputError, JobError) as error:
+        on_error(error, message := _message(error, job))
         say(f"Error: {message}")
         return getattr(error, "exit_code", JobError.exit_code)
+    except Exception as error:
+        on_error(error, f"{type(error).__name__}: {cause_of(error)}")
+        print(masked(traceback.format_exc()), file=sys.stderr)
+        return JobError.exit_code
     print(
         json.dumps(result.as_dict())
         if settings.get("json")
@@ -144,11 +158,16 @@ def run_and_report(
     return _MISSED_GATE if result.missed_gate else 0
 
 
-def _naming_flags(error: Exception, job: str) -> str:
+def _message(error: Exception, job: str) -> str:
     """The estimators name their parameter, and the user typed a flag."""
     if isinstance(error, SettingError) and error.setting in {s.name for s in job_settings(job)}:
         return f"{flag_name(error.setting)} {error.problem}"
-    return str(error)
+    if isinstance(error, InputError | JobError):
+        return str(error)
+    if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+        place = error.filename or tempfile.gettempdir()
+        return f"There is no room for {place}. Free some space, or set TMPDIR to another disk."
+    return f"{cause_of(error)}."
 
 
 @contextmanager

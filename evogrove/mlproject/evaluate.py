@@ -1,6 +1,7 @@
 """The `evaluate` job: judge a model on new rows, and change nothing that was approved."""
 
 from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,21 +9,24 @@ import pandas as pd
 from evogrove.components.errors import InputError
 from evogrove.components.judging.card import ModelCard
 from evogrove.components.judging.drift import MIN_ROWS, sampled, watched
+from evogrove.components.judging.scored import Scored
 from evogrove.components.judging.slices import slice_table
 from evogrove.components.metrics import Metric
 from evogrove.components.number_metrics import NumberMetric
+from evogrove.components.reasons.importance import Importance
 from evogrove.components.settings import check_share
 from evogrove.components.tables.inference import checked_columns, infer_schema
 from evogrove.components.tables.strangers import Strangers
 from evogrove.components.target import Classes, Target
 from evogrove.mlproject.flags import EvaluateFlags
 from evogrove.mlproject.result import Result
-from evogrove.mlproject.steps import delivery, evaluated
+from evogrove.mlproject.steps import evaluated
 from evogrove.mlproject.steps.answering import Answered, answered, shared_target, with_labels
 from evogrove.mlproject.steps.evaluation import Evaluation
 from evogrove.mlproject.steps.evaluation_files import publish
 from evogrove.mlproject.steps.gates import Gates, check_score_gates
 from evogrove.mlproject.steps.model_facts import model_facts, threshold_of
+from evogrove.mlproject.steps.output_paths import check_output_folder
 from evogrove.mlproject.steps.reading import data_name, options_for
 from evogrove.mlproject.steps.reasons import column_importance
 from evogrove.registry import packaging, versions
@@ -38,7 +42,7 @@ def perform(flags: EvaluateFlags) -> Result:
         raise InputError("No rows were given. Pass --data with the file to evaluate on.")
     for name in ("min_fidelity", "max_drift"):
         check_share(name, getattr(flags, name))
-    delivery.check_output_folder(flags.output)
+    check_output_folder(flags.output)
     reference = versions.resolve(flags.model_uri)
     other = versions.resolve(flags.against) if flags.against else None
     approved = evaluated.approved_explanation(reference)
@@ -111,28 +115,13 @@ class _Job:
         found.notes += Strangers(box.known_columns).count(table).warnings()
         positive = self._positive(target, ours, truth)
         named = target.labels.tolist()[positive] if isinstance(target, Classes) else None
-        importance = column_importance(
-            box, table[features], named if target.width == 2 else None, None
-        )
-        about = model_facts(
-            box.own, self.reference.run_id, has_reference_rows(self.reference.run_id)
-        )
-        found.sections |= {"importance": importance, "positive": named, "about": about}
-        found.tables |= {"importance": importance.table} if importance else {}
-
+        importance = self._add_description(found, features, named, target)
         scored = truth and truth.scored(ours, flags, positive)
         if truth and scored:
-            card = ModelCard.of(
-                scored, schema, table.iloc[truth.rows], slice_by, self._threshold(named)
-            )
-            found.add_card(card)
-            found.tables["slices"] = card.slices
+            self._add_card(found, scored, table.iloc[truth.rows], slice_by, named)
         else:
-            found.notes.append(
-                "No scores: the rows have no labels, or --target does not name them."
-            )
             said = None if named is None else target.encode(ours.values) == positive
-            found.tables["slices"] = slice_table(table, slice_by, None, said)
+            _add_unscored_slices(found, slice_by, said)
         if then and source and earlier:
             found.add_drift(
                 watched(schema, typical, unwatched, box.own is None),
@@ -158,6 +147,28 @@ class _Job:
                 target, _names(self.reference, other), theirs, truth.y if truth else None, scores
             )
         return found, self._gates(found, target, positive)
+
+    def _add_description(
+        self, found: Evaluation, features: list[str], positive: Any, target: Target
+    ) -> Importance | None:
+        run_id, of_class = self.reference.run_id, positive if target.width == 2 else None
+        importance = column_importance(self.box, found.table[features], of_class, None)
+        about = model_facts(self.box.own, run_id, has_reference_rows(run_id))
+        found.sections |= {"importance": importance, "positive": positive, "about": about}
+        found.tables |= {"importance": importance.table} if importance else {}
+        return importance
+
+    def _add_card(
+        self,
+        found: Evaluation,
+        scored: Scored,
+        rows: pd.DataFrame,
+        slice_by: list[str],
+        positive: Any,
+    ) -> None:
+        card = ModelCard.of(scored, found.schema, rows, slice_by, self._threshold(positive))
+        found.add_card(card)
+        found.tables["slices"] = card.slices
 
     def _check_gates(self, label: str | None, known: FoundRows | None, rows: int) -> None:
         """A gate that cannot be judged must not pass."""
@@ -232,6 +243,11 @@ class _Job:
             return None
         same = self.box.tags[packaging.POSITIVE_TAG] == str(positive)
         return threshold if same else 1 - threshold
+
+
+def _add_unscored_slices(found: Evaluation, slice_by: list[str], said: np.ndarray | None) -> None:
+    found.notes.append("No scores: the rows have no labels, or --target does not name them.")
+    found.tables["slices"] = slice_table(found.table, slice_by, None, said)
 
 
 def _names(ours: versions.ModelReference, theirs: versions.ModelReference) -> tuple[str, str]:

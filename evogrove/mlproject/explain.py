@@ -4,17 +4,19 @@ from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
+from mlflow.exceptions import MlflowException
 
 from evogrove.components.errors import InputError, listing
 from evogrove.components.surrogates.asking import LABELS_ARE_NO_SCORES
 from evogrove.components.surrogates.assessment import Assessment
 from evogrove.components.surrogates.explainer import SurrogateExplainer
+from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.subject import Subject
 from evogrove.components.target import Classes
 from evogrove.mlproject.flags import ExplainFlags
 from evogrove.mlproject.result import Result
 from evogrove.mlproject.steps import delivery
-from evogrove.mlproject.steps.change import measure_change
+from evogrove.mlproject.steps.change import Change, measure_change
 from evogrove.mlproject.steps.estimators import named_values
 from evogrove.mlproject.steps.explained_rows import (
     ExplainedRows,
@@ -30,11 +32,13 @@ from evogrove.mlproject.steps.explanation_files import (
     write_summary,
 )
 from evogrove.mlproject.steps.gates import Gates
+from evogrove.mlproject.steps.output_paths import check_output_folder
 from evogrove.mlproject.steps.reading import check_rows_flags, data_name, say_decisions
 from evogrove.mlproject.steps.reasons import column_importance
 from evogrove.registry import attachment, claims, packaging, versions
 from evogrove.registry.black_boxes.black_box import BlackBox
 from evogrove.registry.black_boxes.opening import open_black_box
+from evogrove.registry.permissions import is_forbidden
 from evogrove.registry.reference_rows import ReferenceRows
 from evogrove.registry.row_sources import RowSource, model_setting
 from evogrove.tracking.progress import progress, say
@@ -52,8 +56,10 @@ def perform(flags: ExplainFlags, source: RowSource | None = None) -> Result:
     check_rows_flags(flags)
     explainer = make_explainer(flags)
     versions.check_names(flags.model_name)
-    delivery.check_output_folder(flags.output)
+    check_output_folder(flags.output)
     reference = versions.resolve(flags.model_uri)
+    if reference.version:
+        versions.check_registry()
     output = (
         flags.model_output
         if flags.model_output != "auto"
@@ -153,6 +159,21 @@ def _explain(
         explainer.fit(rows.train[rows.features], callbacks=[stream, show])
     if not explainer.black_box.own:
         say_decisions(explainer.schema_, [])
+    models = {"surrogate": explainer.model_}
+    with delivery.keeping(run, models, rows.train, flags.output) as kept:
+        return _conclude(run, flags, reference, explainer, rows, answers, stream, kept)
+
+
+def _conclude(
+    run: JobRun,
+    flags: ExplainFlags,
+    reference: versions.ModelReference,
+    explainer: SurrogateExplainer,
+    rows: ExplainedRows,
+    answers: np.ndarray,
+    stream: GenerationStream,
+    kept: delivery.Delivery,
+) -> Result:
     model = explainer.model_
     if model.subject.is_probability and explainer.for_class is None:
         say(
@@ -170,38 +191,61 @@ def _explain(
         explainer.black_box, rows.test[rows.features], model.subject.of_class, left
     )
     write_files(run, reference, explainer, assessment, assessments, rows, change, importance)
-    kept = (
+    samples = (
         table[rows.features].sample(min(len(table), flags.reference_rows), random_state=flags.seed)
         for table in (rows.train, rows.test)
     )
-    delivery.keep_reference_rows(run, ReferenceRows(*kept, target=None, trained_on_test=False))  # type: ignore[misc]
+    delivery.keep_reference_rows(run, ReferenceRows(*samples, target=None, trained_on_test=False))  # type: ignore[misc]
     gates = _gates(flags, assessment)
-    with delivery.delivering(
-        run, {"surrogate": model}, rows.train, flags.output, flags.model_name, gates.missed
-    ):
+
+    def publish() -> Result:
         stream.send()
         run.log_metrics(explanation_metrics(explainer, assessment, change))
-        result = Result(
-            run.id, run.metrics, uri := packaging.log_model(model, "surrogate", rows.train)
-        )
-        result.page = (run.folder / "report.html").read_text("utf-8")
-        result.details["verdict"] = assessment.verdict
+        result = Result(run.id, run.metrics, kept.log_model("surrogate"), missed_gate=gates.missed)
         gates.tag(run)
-        result.missed_gate = gates.missed
-        name = flags.model_name or (reference.version and f"{reference.version.name}-surrogate")
-        if name and not result.missed_gate:
-            result.model_uri = delivery.register(
-                run, model, uri, name, {"evogrove.explains": reference.uri}
-            )
+        if not gates.missed:
+            _register(run, model, result, reference, flags.model_name)
         write_summary(run, reference, explainer, assessment, rows, result)
         run.upload()
-        if not result.missed_gate:
-            attachment.attach(reference, run.id)
-        elif reference.version:
-            attachment.Attachment(reference.version).set_unless_done("failed", result.missed_gate)
+        if gates.missed and reference.version:
+            attachment.Attachment(reference.version).set_unless_done("failed", gates.missed)
+        elif not gates.missed and not attachment.attach(reference, run.id):
+            say(f"The model's files are read-only, so the explanation stays in run {run.id}.")
+        return result
+
+    result = kept.send(publish, flags.model_name, bool(gates.missed))
+    result.page = (run.folder / "report.html").read_text("utf-8")
+    result.details["verdict"] = assessment.verdict
     result.reports["Explanation"] = run.id
+    result.lines = _summary_lines(explainer, assessment, change, result)
+    return result
+
+
+def _register(
+    run: JobRun,
+    model: Surrogate,
+    result: Result,
+    reference: versions.ModelReference,
+    name: str | None,
+) -> None:
+    """Under a name that nobody asked for, only if that is allowed."""
+    chosen = name or (reference.version and f"{reference.version.name}-surrogate")
+    try:
+        if chosen and result.model_uri:
+            tags = {"evogrove.explains": reference.uri}
+            result.model_uri = delivery.register(run, model, result.model_uri, chosen, tags)
+    except MlflowException as error:
+        if name or not is_forbidden(error):
+            raise
+        say(f"Warning: the surrogate may not be registered as {chosen!r}, so it is only logged.")
+
+
+def _summary_lines(
+    explainer: SurrogateExplainer, assessment: Assessment, change: Change | None, result: Result
+) -> list[str]:
+    model = explainer.model_
     low, high = assessment.interval
-    result.lines = [
+    return [
         f"Fidelity {assessment.fidelity:.3f} (95%: {low:.3f} to {high:.3f}) at complexity "
         f"{explainer.complexity_} with {explainer.n_leaves_} leaves; CART of that size has "
         f"{assessment.cart_fidelity:.3f}.",
@@ -218,4 +262,3 @@ def _explain(
         *rule_lines(model, "Rule {}:"),
         f"Surrogate: {result.model_uri}",
     ]
-    return result

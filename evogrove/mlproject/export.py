@@ -8,15 +8,18 @@ import pandas as pd
 
 from evogrove.components.errors import InputError
 from evogrove.components.settings import check_choice
+from evogrove.components.whole_files import copy_file
 from evogrove.mlproject.flags import ExportFlags
 from evogrove.mlproject.result import Result
 from evogrove.mlproject.steps import delivery
 from evogrove.mlproject.steps.exporting import log_export
 from evogrove.mlproject.steps.gates import tag_gate
+from evogrove.mlproject.steps.output_paths import checked_output_path
 from evogrove.mlproject.steps.reading import options_for
 from evogrove.registry import packaging, versions
 from evogrove.registry.black_boxes.opening import load_own
 from evogrove.registry.exports.catalogue import FORMATS, export
+from evogrove.registry.exports.sql_dialects import dialect_named
 from evogrove.registry.row_sources import find_rows
 from evogrove.registry.storage import Model
 from evogrove.tracking.run import JobRun, open_run
@@ -27,6 +30,9 @@ _SAVED_BESIDE = ("tree.json", "tree.svg", "report.html", "reference")
 
 def perform(flags: ExportFlags) -> Result:
     check_choice("--format", flags.format, (*FORMATS, "mlflow"))
+    if flags.dialect and flags.format != "sql":
+        raise InputError("--dialect is that of an SQL export. Pass --format sql too.")
+    options = {"dialect": dialect_named(flags.dialect)} if flags.dialect else {}
     versions.check_names(flags.model_name)
     if flags.model_name and flags.format in FORMATS and not FORMATS[flags.format].log:
         raise InputError(
@@ -40,8 +46,10 @@ def perform(flags: ExportFlags) -> Result:
         result = (
             _log_saved(run, model, Path(reference.uri))
             if rows is None
-            else log_export(run, model, export(model, flags.format, run.folder, rows))
+            else log_export(run, model, export(model, flags.format, run.folder, rows, **options))
         )
+        if flags.format == "sql" and not flags.dialect:
+            result.lines.append("It is standard SQL. --dialect writes it for your own database.")
         if result.missed_gate:
             tag_gate(run, passed=False)
         if result.model_uri and flags.model_name:
@@ -49,7 +57,7 @@ def perform(flags: ExportFlags) -> Result:
             result.lines.append(f"Registered as {result.model_uri}.")
         if output and not result.missed_gate:
             result.lines.append(
-                f"Written to {shutil.copy(run.folder / FORMATS[flags.format].file_name, output)}."
+                f"Written to {copy_file(run.folder / FORMATS[flags.format].file_name, output)}."
             )
         return result
 
@@ -62,7 +70,7 @@ def _checked_output(flags: ExportFlags) -> Path | None:
                 f"--output names a {ending} file, but the format is {flags.format}. "
                 f"Pass --format {name}."
             )
-    return delivery.checked_output_path(flags.output, [endings[flags.format]], flags.data)
+    return checked_output_path(flags.output, [endings[flags.format]], flags.data)
 
 
 def _rows_to_check(

@@ -305,6 +305,9 @@ class TradeoffFlags(Resumable, Labelled):
 class ExportFlags(Reading):
     model_uri: str | None = flag(default=None, help="One of evogrove's ensembles or surrogates.")
     format: str = flag(default="onnx", help="onnx, sql, python, or mlflow to log a saved folder.")
+    dialect: str | None = flag(
+        default=None, help="For sql: sqlite, duckdb, postgres, mysql, spark, bigquery or snowflake."
+    )
     data: str | None = flag(
         default=None, help="Rows to check the export on; by default the reference rows."
     )

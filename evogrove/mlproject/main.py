@@ -22,7 +22,7 @@ from evogrove.registry import ui_links
 from evogrove.registry.row_sources import FoundRows, RowSource
 from evogrove.tracking.pages import joined_report
 from evogrove.tracking.run import open_run
-from evogrove.tracking.store import shown_uri
+from evogrove.tracking.store import patiently, shown_uri
 
 _DEMO_DATA = "sklearn:breast_cancer"
 _DEFAULT_SECONDS = 15.0
@@ -76,8 +76,8 @@ def perform(flags: MainFlags) -> Result:
             }
             result.lines += ["", *explained.lines]
         run.write("report.html", joined_report(str(flags.model_name), findings, pages))
-        run.upload()
-        run.log_metrics(result.metrics)
+        patiently(run.upload, run.id)
+        patiently(lambda: run.log_metrics(result.metrics), run.id)
         gates = (
             flags.min_score,
             flags.max_error,

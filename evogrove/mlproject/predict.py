@@ -1,6 +1,5 @@
 """The `predict` job: score a file in chunks."""
 
-import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
 
@@ -17,9 +16,10 @@ from evogrove.components.tables.files.writing import write_chunks
 from evogrove.components.tables.inference import checked_columns
 from evogrove.components.tables.strangers import Strangers
 from evogrove.components.target import Classes
+from evogrove.components.whole_files import copy_file
 from evogrove.mlproject.flags import PredictFlags
 from evogrove.mlproject.result import Result
-from evogrove.mlproject.steps.delivery import checked_output_path
+from evogrove.mlproject.steps.output_paths import checked_output_path
 from evogrove.mlproject.steps.reading import data_name, options_for
 from evogrove.mlproject.steps.reasons import Reasons, reason_giver
 from evogrove.registry import packaging, versions
@@ -29,6 +29,7 @@ from evogrove.registry.row_sources import local_file
 from evogrove.registry.serving import NO_SURROGATE_THRESHOLD, answer
 from evogrove.tracking.progress import say
 from evogrove.tracking.run import open_run
+from evogrove.tracking.store import patiently
 
 
 def perform(flags: PredictFlags) -> Result:
@@ -81,8 +82,8 @@ def perform(flags: PredictFlags) -> Result:
                 raise InputError(
                     f"{flags.data} has no data rows. Give a file with rows below its header."
                 )
-            written = shutil.copy(file, output) if output else f"runs:/{run.id}/{file.name}"
-            run.upload()
+            written = copy_file(file, output) if output else f"runs:/{run.id}/{file.name}"
+            patiently(run.upload, run.id)
             run.log_metrics({"rows": rows})
             return Result(
                 run.id,

@@ -6,8 +6,8 @@ from functools import cached_property
 import pandas as pd
 from mlflow import MlflowClient
 
-from evogrove.components.budget import noting_signals
 from evogrove.components.errors import InputError
+from evogrove.components.events import Callback
 from evogrove.components.tables.files.writing import write_csv
 from evogrove.components.tradeoff.displays import display
 from evogrove.components.tradeoff.passes import SearchResult
@@ -18,8 +18,10 @@ from evogrove.mlproject.result import Result
 from evogrove.mlproject.steps import delivery, resuming
 from evogrove.mlproject.steps.estimators import make_search, without_repeated_cautions
 from evogrove.mlproject.steps.job_rows import JobRows, load_job_rows, log_rows
+from evogrove.mlproject.steps.output_paths import check_output_folder
 from evogrove.mlproject.steps.search_files import write_vote_tree
 from evogrove.registry import packaging, versions
+from evogrove.registry.permissions import remove_tag
 from evogrove.tracking import reports
 from evogrove.tracking.children import ChildRuns
 from evogrove.tracking.progress import say
@@ -31,7 +33,7 @@ _RECOMMENDED = "evogrove.recommended"
 
 def perform(flags: TradeoffFlags) -> Result:
     versions.check_names(flags.model_name)
-    delivery.check_output_folder(flags.output)
+    check_output_folder(flags.output)
     rows = load_job_rows(flags)
     search = make_search(TradeoffSearch, flags, rows, time_budget=_budgets(flags))
     rows, _ = rows.with_goal(search.goal(rows.predicted))
@@ -44,17 +46,27 @@ def perform(flags: TradeoffFlags) -> Result:
         search.set_params(checkpoint=checkpoint)
         say(f"Searching in run {run.id}.")
         with GenerationStream(run.id, checkpoint) as stream, without_repeated_cautions():
-            search.fit(**rows.fit_arguments, callbacks_for=children.start)
+
+            def callbacks_for(name: str) -> list[Callback]:
+                stream.start_thread()
+                return children.start(name)
+
+            search.fit(**rows.fit_arguments, callbacks_for=callbacks_for)
         children.stop()
-        with noting_signals(set()) as signals:  # the models are made, and must not be lost now
+        models = {"white_box": search.white_.model, "non_white_box": search.other_.model}
+        with delivery.keeping(run, models, rows.train, flags.output) as kept:
             found = _Findings(run, flags, rows, search)
+            kept.lead_with(next(iter(found.sides)))
             found.write_files()
             delivery.keep_reference_rows(run, rows.reference(flags.reference_rows))
-            models = {side: result.model for side, result in found.sides.items()}
-            with delivery.delivering(run, models, rows.train, flags.output, flags.model_name):
+
+            def publish() -> Result:
                 stream.send()
-                uris = found.log(children)
-                return found.conclude(uris, interrupted=search.interrupted_ or bool(signals))
+                # Before any metric, since MLflow copies those of the run to each model it logs.
+                uris = found.log({side: kept.log_model(side) for side in found.sides}, children)
+                return found.conclude(uris, search.interrupted_ or bool(kept.signals))
+
+            return kept.send(publish, flags.model_name, missed_gate=False)
 
 
 def _budgets(flags: TradeoffFlags) -> list[float] | float | None:
@@ -90,7 +102,7 @@ class _Findings:
 
     @cached_property
     def sides(self) -> dict[str, SearchResult]:
-        """The recommended one first: the command that an outage prints registers the first."""
+        """The recommended one first."""
         sides = [("white_box", self.search.white_), ("non_white_box", self.search.other_)]
         return dict(sides if self.verdict.recommend_white else sides[::-1])
 
@@ -146,14 +158,9 @@ class _Findings:
             if table is not None:
                 write_csv(table, run.folder / f"{stem}.csv")
 
-    def log(self, children: ChildRuns) -> dict[str, str]:
-        """The models and the metrics; gives each side's URI, in the registry if it has a name."""
+    def log(self, uris: dict[str, str], children: ChildRuns) -> dict[str, str]:
+        """The metrics of the logged models. Gives their URIs, in the registry if named."""
         run, verdict = self.run, self.verdict
-        # Before any metric, since MLflow copies those of the run to each model that it logs.
-        uris = {
-            side: packaging.log_model(found.model, side, self.rows.train)
-            for side, found in self.sides.items()
-        }
         ids = {self.sides[side]: uri.removeprefix("models:/") for side, uri in uris.items()}
         score = f"trial_{self.search.trial_metric_}"
         for found, figures in self.figures.items():
@@ -216,7 +223,7 @@ def _recommend(name: str, uris: dict[str, str], recommended: str) -> None:
     numbers = {side: uri.rpartition("/")[2] for side, uri in uris.items()}
     for earlier in client.search_model_versions(f"tags.`{_RECOMMENDED}` LIKE '%'"):
         if earlier.name == name:
-            client.delete_model_version_tag(name, earlier.version, _RECOMMENDED)
+            remove_tag(name, earlier.version, _RECOMMENDED)
     client.set_model_version_tag(name, numbers[recommended], _RECOMMENDED, "true")
     for alias, number in (numbers | {"recommended": numbers[recommended]}).items():
         client.set_registered_model_alias(name, alias.replace("_", "-"), number)

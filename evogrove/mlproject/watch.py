@@ -12,7 +12,7 @@ from functools import cache
 from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 
-from evogrove.components.errors import InputError
+from evogrove.components.errors import InputError, cause_of
 from evogrove.components.settings import check_choice, check_count, check_positive
 from evogrove.mlproject import explain
 from evogrove.mlproject.flags import ExplainFlags, WatchFlags, narrowed
@@ -23,12 +23,13 @@ from evogrove.registry import claims, versions
 from evogrove.registry.attachment import Attachment, tag_of
 from evogrove.registry.black_boxes.opening import ENV_MANAGERS
 from evogrove.registry.black_boxes.outputs import OUTPUT_KINDS
+from evogrove.registry.circumstances import Circumstances
 from evogrove.registry.obstacles import ObstacleError
 from evogrove.registry.packaging import KIND_TAG
-from evogrove.registry.row_sources import read_data_map
+from evogrove.registry.row_sources import mapped_location, read_data_map
 from evogrove.tracking.progress import say
-from evogrove.tracking.run import open_run
-from evogrove.tracking.store import STORE_ERRORS
+from evogrove.tracking.run import CannotStartRunError, open_run
+from evogrove.tracking.store import store_errors
 
 _OUTCOMES = ("done", "failed", "needs_data", "skipped")
 
@@ -70,26 +71,52 @@ def _check(flags: WatchFlags) -> None:
     check_count("--max-attempts", flags.max_attempts)
     if flags.data_map:
         read_data_map(flags.data_map)
+    versions.check_registry()
 
 
 def _watch(flags: WatchFlags, counts: Counter[str]) -> None:
     force = flags.force
+    refused: set[str] = set()
     while True:
         try:
-            matching = list(_matching_versions(flags))
-            if flags.once and not matching:
-                say("No version is registered that --name-pattern and --alias let through.")
-            for version in matching:
-                if _is_due(version, flags, force) and (outcome := _visit(version, flags, force)):
-                    counts[outcome] += 1
+            _make_pass(flags, force, counts, refused)
             force = False
-        except STORE_ERRORS as error:
+        except store_errors(CannotStartRunError) as error:
             if flags.once:
                 raise
-            say(f"Warning: this pass stopped early and will be repeated: {error}")
+            say(f"Warning: this pass stopped early and will be repeated: {cause_of(error)}.")
         if flags.once:
             return
         time.sleep(flags.interval)
+
+
+def _make_pass(flags: WatchFlags, force: bool, counts: Counter[str], refused: set[str]) -> None:
+    """`refused` are the versions of which it has said that they cannot be tagged."""
+    matching = list(_matching_versions(flags))
+    if flags.once and not matching:
+        say("No version is registered that --name-pattern and --alias let through.")
+    due = [version for version in matching if _is_due(version, flags, force)]
+    circumstances = Circumstances(due, flags.model_output)
+    data_map = read_data_map(flags.data_map) if flags.data_map else {}
+    for version in due:
+        digest = circumstances.digest(version, mapped_location(data_map, version.name))
+        waiting = tag_of(version, "status") == "needs_data"
+        if waiting and not force and digest and digest == tag_of(version, "checked"):
+            counts["needs_data"] += 1
+            continue
+        uri = versions.version_uri(version)
+        try:
+            outcome = _visit(version, flags, force)
+            Attachment(version).set(checked=digest if outcome == "needs_data" else None)
+        except store_errors() as error:
+            MlflowClient().search_registered_models(max_results=1)  # raises if the store is away
+            if uri in refused:
+                continue
+            say(f"{uri}: failed: it cannot be tagged: {cause_of(error)}. Check the permissions.")
+            refused.add(uri)
+            outcome = "failed"
+        if outcome:
+            counts[outcome] += 1
 
 
 def _matching_versions(flags: WatchFlags) -> Iterator[ModelVersion]:
@@ -113,7 +140,7 @@ def _is_due(version: ModelVersion, flags: WatchFlags, force: bool) -> bool:
     if claim and claim.alive:
         return False
     out_of_attempts = (
-        status == "failed" and int(tag_of(version, "attempts") or 0) >= flags.max_attempts
+        status == "failed" and _attempts(tag_of(version, "attempts")) >= flags.max_attempts
     )
     return force or not (status in ("done", "skipped") or out_of_attempts)
 
@@ -134,8 +161,8 @@ def _visit(version: ModelVersion, flags: WatchFlags, force: bool) -> str | None:
         if str(obstacle) != tag_of(version, "reason"):
             say(f"{uri}: {obstacle}")
         return obstacle.status
-    except (InputError, *STORE_ERRORS) as error:
-        return _record_failure(attachment, uri, str(error))
+    except Exception as error:  # if the store is away, recording this fails too
+        return _record_failure(attachment, uri, _reason(error))
     if abandoned := claims.Claim.parse(tag_of(reference.version, "claim")):
         claims.end_runs(abandoned.token, "KILLED")
     return _explain(attachment, uri, flags)
@@ -173,7 +200,15 @@ def _explain(attachment: Attachment, uri: str, flags: WatchFlags) -> str | None:
 
 
 def _record_failure(attachment: Attachment, uri: str, reason: str) -> str:
-    say(f"{uri}: failed: {reason}")
-    attachment.set(attempts=int(attachment.get("attempts") or 0) + 1)
+    attachment.set(attempts=_attempts(attachment.get("attempts")) + 1)
     attachment.set_unless_done("failed", reason)
+    say(f"{uri}: failed: {reason}")
     return "failed"
+
+
+def _attempts(tag: str | None) -> int:
+    return int(tag) if tag and tag.isdecimal() else 0
+
+
+def _reason(error: Exception) -> str:
+    return str(error) if isinstance(error, InputError) else f"{cause_of(error)}."

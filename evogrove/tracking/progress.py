@@ -2,12 +2,14 @@
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
+from evogrove.components.errors import masked
 from evogrove.components.events import Callback, Generation
 
 _LINES = 10
@@ -19,7 +21,7 @@ def printable(text: str) -> str:
 
 
 def say(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
+    print(printable(masked(text)), file=sys.stderr, flush=True)
 
 
 @contextmanager
@@ -47,11 +49,30 @@ def progress(label: str) -> Iterator[Callback]:
         TimeElapsedColumn(),
         TextColumn("{task.description}"),
     )
-    with Progress(
+    bar = Progress(
         *columns, console=Console(stderr=True), refresh_per_second=4, redirect_stdout=False
-    ) as bar:
-        task = bar.add_task("starting", total=1)
-        yield lambda generation: bar.update(
-            task, completed=generation.progress, description=status(generation)
+    )
+    shown = _Bar(bar, bar.add_task("starting", total=1), status)
+    try:
+        yield shown
+        bar.update(shown.task, completed=1)
+    finally:
+        bar.stop()
+
+
+@dataclass(frozen=True)
+class _Bar:
+    """It is drawn by a thread, which must not run while workers are forked."""
+
+    bar: Progress
+    task: TaskID
+    status: Callable[[Generation], str]
+
+    def start_thread(self) -> None:
+        self.bar.start()
+
+    def __call__(self, generation: Generation) -> None:
+        self.start_thread()
+        self.bar.update(
+            self.task, completed=generation.progress, description=self.status(generation)
         )
-        bar.update(task, completed=1)

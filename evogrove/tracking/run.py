@@ -4,11 +4,9 @@ import hashlib
 import json
 import math
 import os
-import shutil
-import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +16,21 @@ from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
 
 from evogrove import __version__
-from evogrove.components.errors import InputError, JobError
+from evogrove.components.errors import InputError, JobError, cause_of
 from evogrove.components.formats import Format, tag_text
+from evogrove.components.scratch import scratch_folder
+from evogrove.components.whole_files import copy_folders
 from evogrove.tracking.notes import write_note
-from evogrove.tracking.store import STORE_ERRORS
+from evogrove.tracking.store import briefly, store_errors
 
 SETTINGS = Format("evogrove.settings", 1)
 SETTINGS_FILE = "settings.json"
 PARENT_VARIABLE = "EVOGROVE_PARENT_RUN_ID"
 """Nests a run in one that another process has open."""
+
+
+class CannotStartRunError(InputError):
+    pass
 
 
 class JobRun:
@@ -68,7 +72,7 @@ class JobRun:
         self._client.log_artifacts(self.id, str(self.folder))
 
     def copy_to(self, folder: Path) -> None:
-        shutil.copytree(self.folder, folder, dirs_exist_ok=True)
+        copy_folders({"": self.folder}, folder)
 
 
 def digest(table: pd.DataFrame) -> str:
@@ -84,15 +88,15 @@ def open_run(job: str, name: str, settings: Mapping[str, Any]) -> Iterator[JobRu
     """The run that `mlflow run` made, or a new one, nested in any that is open."""
     try:
         active = mlflow.start_run(nested=mlflow.active_run() is not None)
-    except STORE_ERRORS as error:
-        raise InputError(
-            f"Cannot start a run: {str(error).rstrip('.')}. Under `mlflow run`, "
-            "MLFLOW_TRACKING_URI must be absolute."
+    except store_errors() as error:
+        raise CannotStartRunError(
+            f"Cannot start a run: {cause_of(error)}. The job needs an experiment that it may "
+            "write to, and under `mlflow run` an absolute MLFLOW_TRACKING_URI."
         ) from error
     status = "FAILED"
     try:
-        with tempfile.TemporaryDirectory() as folder:
-            run = JobRun(active, Path(folder))
+        with scratch_folder() as folder:
+            run = JobRun(active, folder)
             run.set_tags(
                 {"mlflow.runName": name[:240], "evogrove.job": job, "evogrove.version": __version__}
             )
@@ -108,10 +112,10 @@ def open_run(job: str, name: str, settings: Mapping[str, Any]) -> Iterator[JobRu
             run.write(SETTINGS_FILE, SETTINGS.dumps(job=job, settings=dict(settings)))
             try:
                 run.upload()
-            except STORE_ERRORS as error:
+            except store_errors() as error:
                 raise JobError(
-                    f"Cannot write artifacts to {run.artifact_uri}: {error}. Make that "
-                    "folder writable, or use another experiment."
+                    f"Cannot write artifacts to {run.artifact_uri}: {cause_of(error)}. Make that "
+                    "place writable, or use another experiment."
                 ) from error
             yield run
         status = "FINISHED"
@@ -119,11 +123,11 @@ def open_run(job: str, name: str, settings: Mapping[str, Any]) -> Iterator[JobRu
         status = "KILLED"
         raise
     except (InputError, JobError) as error:
-        with suppress(*STORE_ERRORS):
+        with suppress(*store_errors()), briefly():
             write_note(active.info.run_id, [f"Error: {error}"])
         raise
     finally:
-        with suppress(*STORE_ERRORS):
+        with suppress(*store_errors()), nullcontext() if status == "FINISHED" else briefly():
             mlflow.end_run(status)
 
 
@@ -133,9 +137,9 @@ def stored_settings(run_id: str) -> tuple[str, dict[str, Any]]:
         text = mlflow.artifacts.load_text(
             f"{MlflowClient().get_run(run_id).info.artifact_uri}/{SETTINGS_FILE}"
         )
-    except STORE_ERRORS as error:
+    except store_errors() as error:
         raise InputError(
-            f"Cannot find an evogrove run {run_id!r}: {str(error).rstrip('.')}. Check the run ID."
+            f"Cannot find an evogrove run {run_id!r}: {cause_of(error)}. Check the run ID."
         ) from error
     with SETTINGS.reading(text) as document:
         return document["job"], document["settings"]

@@ -2,14 +2,15 @@
 
 import hashlib
 import logging
+import math
 import os
 import random
-import re
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 import mlflow
 import sqlalchemy
@@ -19,18 +20,35 @@ from mlflow.exceptions import MlflowException
 
 from evogrove.components import process_state
 from evogrove.components.autologging import without_autologging
-from evogrove.components.errors import InputError
+from evogrove.components.errors import InputError, cause_of, cloud_errors, masked
+from evogrove.components.scratch import clear_abandoned_folders
 
-STORE_ERRORS = (MlflowException, OSError, sqlalchemy.exc.SQLAlchemyError)
+T = TypeVar("T")
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
-# MLflow's own retries take minutes; a job that has a model to save must notice an outage sooner.
+# MLflow's own timeouts and retries take minutes; a job must notice an outage sooner.
 _DEFAULTS = {
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+    "AWS_MAX_ATTEMPTS": "2",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "EVOGROVE_STORE_PATIENCE": "60",
 }
+_BUSY = (408, 429)
+
+
+def store_errors(*others: type[Exception]) -> tuple[type[Exception], ...]:
+    return (MlflowException, OSError, sqlalchemy.exc.SQLAlchemyError, *cloud_errors(), *others)
+
+
+def _is_refusal(error: Exception) -> bool:
+    """Whether the store has answered, and would say the same again."""
+    if isinstance(error, MlflowException):
+        status = error.get_http_status_code()
+    else:
+        status = getattr(getattr(error, "response", None), "status_code", 500)
+    return isinstance(error, PermissionError) or (400 <= status < 500 and status not in _BUSY)
 
 
 @contextmanager
@@ -48,39 +66,44 @@ def connected() -> Iterator[None]:
         cleanup.callback(random.setstate, random.getstate())  # MLflow draws names from it
         cleanup.callback(logger.setLevel, logger.level)
         logger.setLevel(os.environ.get("MLFLOW_LOGGING_LEVEL", "ERROR"))
+        clear_abandoned_folders()
         _check_store()
         yield
 
 
-def wait_for_run(run_id: str) -> None:
-    """Return once the store answers; raise its error if it stays away."""
-    give_up_at = time.monotonic() + float(os.environ.get("EVOGROVE_STORE_PATIENCE", 0))
+def patiently(attempt: Callable[[], T], run_id: str) -> T:
+    """Call it again whenever the store is back from an outage; raise if that stays away."""
+    give_up_at = math.inf
     while True:
         try:
-            MlflowClient().get_run(run_id)
-        except STORE_ERRORS:
-            if time.monotonic() > give_up_at:
+            if math.isfinite(give_up_at):
+                with briefly():
+                    MlflowClient().get_run(run_id)
+            return attempt()
+        except store_errors() as error:
+            patience = float(os.environ.get("EVOGROVE_STORE_PATIENCE", 0))
+            give_up_at = min(give_up_at, time.monotonic() + patience)
+            if _is_refusal(error) or time.monotonic() >= give_up_at:
                 raise
             time.sleep(1)
-        else:
-            return
+
+
+def briefly(seconds: int = 3, retries: int = 0) -> AbstractContextManager[None]:
+    """For requests that only find out whether the server is there, or tidy up after a failure."""
+    return process_state.environment(
+        MLFLOW_HTTP_REQUEST_TIMEOUT=str(seconds), MLFLOW_HTTP_REQUEST_MAX_RETRIES=str(retries)
+    )
 
 
 def shown_uri() -> str:
-    """The tracking URI without its password."""
-    return re.sub(r"(://[^:/@]*):[^@/]*@", r"\1:***@", mlflow.get_tracking_uri())
+    return masked(mlflow.get_tracking_uri())
 
 
 def _check_store() -> None:
     uri = mlflow.get_tracking_uri()
     try:
         with ExitStack() as cleanup:
-            cleanup.enter_context(
-                process_state.environment(
-                    MLFLOW_HTTP_REQUEST_TIMEOUT="15",
-                    MLFLOW_HTTP_REQUEST_MAX_RETRIES="1",
-                )
-            )
+            cleanup.enter_context(briefly(15, retries=1))
             if uri.startswith("sqlite:///"):
                 database = Path(uri.removeprefix("sqlite:///")).absolute()
                 database.parent.mkdir(parents=True, exist_ok=True)
@@ -92,9 +115,25 @@ def _check_store() -> None:
             if uri.startswith(_DATABASES):
                 sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool).connect().close()
             MlflowClient().search_experiments(max_results=1)
-    except (*STORE_ERRORS, ImportError) as error:
+            if uri.startswith("http"):
+                _check_server_version()
+    except store_errors(ImportError) as error:
+        remedy = (
+            "Check MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD, or the token."
+            if isinstance(error, MlflowException) and error.get_http_status_code() in (401, 403)
+            else "Check MLFLOW_TRACKING_URI, and that the server is running."
+        )
         raise InputError(
-            f"Cannot reach the tracking store {shown_uri()}: "
-            f"{str(error).partition(chr(10))[0][:300].rstrip('.')}. "
-            "Check MLFLOW_TRACKING_URI, and that the server is running."
+            f"Cannot reach the tracking store {shown_uri()}: {cause_of(error)}. {remedy}"
         ) from error
+
+
+def _check_server_version() -> None:
+    try:
+        MlflowClient().get_logged_model(f"m-{0:032}")
+    except MlflowException as error:
+        if error.error_code == "ENDPOINT_NOT_FOUND":
+            raise InputError(
+                f"The server at {shown_uri()} cannot store logged models, so it is MLflow 2 or "
+                "older. Upgrade it to MLflow 3, or set another MLFLOW_TRACKING_URI."
+            ) from error

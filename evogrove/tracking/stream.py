@@ -12,7 +12,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric
 
 from evogrove.components.events import Generation
-from evogrove.tracking.store import STORE_ERRORS
+from evogrove.tracking.store import store_errors
 
 CHECKPOINT = "checkpoint"
 _METRICS = (
@@ -24,12 +24,15 @@ _METRICS = (
     "hypervolume",
 )
 _SECONDS_BETWEEN_SENDS = 1.0
+_LAST_SEND_SECONDS = 2.0
+"""A server that does not answer must not keep the model from being saved."""
 
 
 class GenerationStream:
     """A callback. What cannot be sent now is kept, and goes with a later `send`.
 
-    New files in the `checkpoint` folder are sent too.
+    New files in the `checkpoint` folder are sent too. The thread that sends starts only when it is
+    told to, or with the first generation, so that no worker is forked while it runs.
     """
 
     def __init__(self, run_id: str, checkpoint: Path | None = None) -> None:
@@ -40,8 +43,14 @@ class GenerationStream:
         self._unsent: deque[Metric] = deque()
         self._sent_files: set[Path] = set()
         self._sending, self._stopped = threading.Lock(), threading.Event()
+        self._thread = threading.Thread(target=self._keep_sending, daemon=True)
+
+    def start_thread(self) -> None:
+        if self._thread.ident is None:
+            self._thread.start()
 
     def __call__(self, generation: Generation) -> None:
+        self.start_thread()
         self.history.append(generation)
         now = int(time.time() * 1000)
         for name in _METRICS:
@@ -49,13 +58,12 @@ class GenerationStream:
                 self._unsent.append(Metric(name, value, now, generation.index))
 
     def __enter__(self) -> Self:
-        self._thread = threading.Thread(target=self._keep_sending, daemon=True)
-        self._thread.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._stopped.set()
-        self._thread.join()
+        self.start_thread()
+        self._thread.join(_LAST_SEND_SECONDS)
 
     def send(self) -> None:
         with self._sending:
@@ -76,5 +84,5 @@ class GenerationStream:
         stopped = False
         while not stopped:
             stopped = self._stopped.wait(_SECONDS_BETWEEN_SENDS)
-            with suppress(*STORE_ERRORS):
+            with suppress(*store_errors()):
                 self.send()

@@ -1,12 +1,12 @@
 import json
 import os
 import random
-import shlex
 import signal
-import socket
+import tempfile
 import threading
-import time
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import mlflow
 import numpy as np
@@ -17,9 +17,8 @@ from click.testing import CliRunner
 from evogrove import AutoVoter, InputError, SurrogateExplainer
 from evogrove.components.errors import JobError
 from evogrove.mlproject.cli import cli, run_job
-from evogrove.mlproject.steps import search_job
-from tests.jobs import QUICK_EXPLAIN, all_runs, search
-from tests.processes import EVOGROVE, free_port, is_gone, started, tracking_server, wait_until
+from tests.jobs import all_runs, search
+from tests.processes import EVOGROVE, free_port, is_gone, started, wait_until
 from tests.samples import QUICK_SPACE, customers_xy, slow_space
 
 
@@ -81,92 +80,6 @@ def test_a_killed_search_resumes_without_its_finished_fits(client, data, tmp_pat
     )
 
 
-class Relay:
-    """A loopback port in front of the tracking server, which a test can cut and mend."""
-
-    def __init__(self, target):
-        self.listener = socket.create_server(("127.0.0.1", 0))
-        self.target = target
-        self.up = True
-        self.links = []
-        self.uri = f"http://127.0.0.1:{self.listener.getsockname()[1]}"
-        threading.Thread(target=self._accept, daemon=True).start()
-
-    def cut(self):
-        self.up = False
-        for link in self.links:
-            with suppress(OSError):
-                link.shutdown(socket.SHUT_RDWR)
-
-    def _accept(self):
-        with suppress(OSError):
-            while True:
-                near = self.listener.accept()[0]
-                if not self.up:
-                    near.close()
-                    continue
-                far = socket.create_connection(("127.0.0.1", self.target))
-                self.links += [near, far]
-                for ends in ((near, far), (far, near)):
-                    threading.Thread(target=self._pass_on, args=ends, daemon=True).start()
-
-    @staticmethod
-    def _pass_on(source, sink):
-        with suppress(OSError):
-            while chunk := source.recv(65536):
-                sink.sendall(chunk)
-            sink.shutdown(socket.SHUT_RDWR)
-
-
-def test_the_tracking_server_goes_away(client, data, tmp_path, monkeypatch):
-    with tracking_server(client.tracking_uri) as port:
-        relay = Relay(port)
-        monkeypatch.setenv("MLFLOW_TRACKING_URI", relay.uri)
-        monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
-        monkeypatch.setenv(
-            "MLFLOW_EXPERIMENT_ID",
-            mlflow.MlflowClient(relay.uri).create_experiment("through the server"),
-        )
-        monkeypatch.setenv("HOME", str(tmp_path))
-        mlflow.set_tracking_uri(relay.uri)
-        monkeypatch.setattr(
-            search_job,
-            "progress",
-            lambda label: nullcontext(lambda event: event.index or relay.cut()),
-        )
-
-        mender = threading.Thread(
-            target=lambda: (
-                wait_until(lambda: not relay.up),
-                time.sleep(4),
-                setattr(relay, "up", True),
-            )
-        )
-        mender.start()
-        result = search(data, candidates=6, model_name="m")
-        mender.join()
-        assert {
-            metric.step for metric in client.get_metric_history(result.run_id, "best_fitness")
-        } == {0, 1}
-        assert (
-            client.get_run(result.run_id).info.status == "FINISHED"
-            and result.model_uri == "models:/m/1"
-        )
-
-        monkeypatch.setenv("EVOGROVE_STORE_PATIENCE", "0")
-        with pytest.raises(JobError, match="saved in") as failure:
-            search(data, model_name="m")
-        relay.up = True
-        assert len(client.search_model_versions()) == 1
-        done = CliRunner().invoke(
-            cli, shlex.split(str(failure.value).partition("with: evogrove ")[2])
-        )
-        assert done.exit_code == 0 and "models:/m/2" in done.stdout
-        explained = run_job("explain", model_uri="models:/m/2", **QUICK_EXPLAIN).metrics
-        assert explained["test_fidelity"] > explained["baseline_majority_fidelity"]
-        relay.listener.close()
-
-
 @pytest.mark.parametrize("uri", ["http://127.0.0.1:{port}", "nonsense://store", "sqlite:///{data}"])
 def test_a_wrong_tracking_uri_fails_before_the_search(client, data, uri):
     mlflow.set_tracking_uri(uri.format(port=free_port(), data=data))
@@ -224,3 +137,60 @@ def test_autologging_and_an_open_run_are_left_alone(client, data):
         "seed": "mine"
     }
     assert client.get_run(result.run_id).data.tags["mlflow.parentRunId"] == outer.info.run_id
+
+
+def test_a_later_job_clears_the_folders_of_a_killed_one(client, data, tmp_path, monkeypatch):
+    (temporary := tmp_path / "tmp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
+    with long_search(client, data, tmp_path) as (job, _, log):
+        in_use = set(temporary.glob("evogrove-scratch-*"))
+        run_job("watch", once=True)
+        assert in_use and in_use <= set(temporary.iterdir())
+        job.kill()
+        wait_until(lambda: workers_are_gone(log))
+    wait_until(lambda: run_job("watch", once=True) and not any(map(Path.exists, in_use)), 10)
+
+
+@pytest.mark.parametrize(
+    ("uri", "reason"),
+    [
+        ("http://127.0.0.1:{port}", "Cannot reach the model registry"),
+        ("sqlite:///{data}/below-a-file.db", "Cannot reach the model registry"),
+        ("nonsense://store", "Cannot reach the model registry"),
+        ("uc:http://127.0.0.1:{port}", "Unity Catalog"),
+    ],
+)
+def test_an_unusable_registry_is_refused_before_the_search(client, data, monkeypatch, uri, reason):
+    monkeypatch.setenv("MLFLOW_REGISTRY_URI", uri.format(port=free_port(), data=data))
+    for job, flags in (("autovoter", {"data": data, "model_name": "m"}), ("watch", {"once": True})):
+        with pytest.raises(InputError, match=reason):
+            run_job(job, **flags)
+    assert not all_runs(client)
+
+
+def test_a_server_without_logged_models_is_refused(client, data):
+    class Version2(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            known = self.path.endswith("experiments/search")
+            self.send_response(200 if known else 404)
+            self.end_headers()
+            self.wfile.write(b"{}" if known else b"<title>404 Not Found</title>")
+
+        do_GET = do_POST
+
+    with HTTPServer(("127.0.0.1", 0), Version2) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        mlflow.set_tracking_uri(f"http://127.0.0.1:{server.server_port}")
+        with pytest.raises(InputError, match="Upgrade it to MLflow 3"):
+            search(data)
+        server.shutdown()
+
+
+@pytest.mark.parametrize("password", ["open-sesame", "se:same", "s%40me"])
+@pytest.mark.parametrize("scheme", ["http", "postgresql+psycopg"])
+def test_a_password_is_never_shown(client, monkeypatch, scheme, password):
+    mlflow.set_tracking_uri(f"{scheme}://user:{password}@127.0.0.1:{free_port()}")
+    done = CliRunner().invoke(cli, ["watch", "--once"])
+    assert done.exit_code == 2 and "user:***@" in done.output and password not in done.output

@@ -1,12 +1,18 @@
 import json
 import os
+import shutil
+import sys
 import time
 from pathlib import Path
 
 import mlflow
 import numpy as np
 import pandas as pd
+import pytest
+from mlflow.data.delta_dataset_source import DeltaDatasetSource
+from mlflow.data.spark_dataset_source import SparkDatasetSource
 
+from evogrove.mlproject import watch as watch_job
 from evogrove.mlproject.cli import run_job
 from evogrove.mlproject.flags import flag_name
 from evogrove.registry import attachment, versions
@@ -153,3 +159,36 @@ def test_a_new_version_is_compared_with_the_last_explained_one(client, data):
     result = explain("models:/m/2")
     young, old = pd.read_csv(artifact(result.run_id, "agreement.csv")).agreement
     assert young < result.metrics["previous_version_agreement"] < old == 1
+
+
+@pytest.mark.parametrize("leave", [sys.exit, os._exit], ids=["sys.exit", "os._exit"])
+def test_a_model_that_ends_its_process_with_0_has_failed(client, data, leave):
+    register(client, "quits", lambda rows: leave(0), data)
+    assert watch(max_attempts=1) == {"failed": 1}
+    assert "exit" in explanation_tags(client, "quits")["reason"] and watch(max_attempts=1) == {}
+
+
+def test_versions_that_need_data_are_looked_at_again_only_after_a_change(
+    client, data, tmp_path, monkeypatch
+):
+    rows = pd.read_csv(data)
+    for name, source in (
+        ("delta", DeltaDatasetSource(delta_table_name="db.rows")),
+        ("spark", SparkDatasetSource(table_name="db.rows")),
+    ):
+        run_id = log_function(older_than(40), name).run_id
+        with mlflow.start_run(run_id):
+            mlflow.log_input(mlflow.data.from_pandas(rows, source=source), "training")
+    register(client, "waits", older_than(40), str(late := tmp_path / "late.csv"))
+    visited, resolve = [], versions.resolve
+    monkeypatch.setattr(versions, "resolve", lambda uri: visited.append(uri) or resolve(uri))
+    assert watch() == watch() == {"needs_data": 3} and len(visited) == 3
+
+    monkeypatch.setattr(watch_job, "_explain", lambda *arguments: "done")
+    shutil.copy(data, late)
+    assert watch() == {"needs_data": 2, "explained": 1}
+    with mlflow.start_run(run_id):
+        mlflow.log_input(mlflow.data.from_pandas(rows.head(50), source=data), "training")
+    assert watch(name_pattern="spark") == {"explained": 1}
+    (tmp_path / "map.yaml").write_text(f"del*: {data}")
+    assert watch(name_pattern="delta", data_map="map.yaml") == {"explained": 1}

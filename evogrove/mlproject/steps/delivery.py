@@ -1,15 +1,23 @@
-"""Hands a job's results to the store, or keeps them on disk if it has gone away."""
+"""Saves a job's models on disk, and then hands them and its other results to the store."""
 
+import os
 import shlex
+import shutil
+import signal
 import tempfile
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 import pandas as pd
 
-from evogrove.components.errors import InputError, JobError
+from evogrove.components.budget import noting_signals
+from evogrove.components.errors import InputError, JobError, cause_of
+from evogrove.components.scratch import scratch_folder
 from evogrove.components.surrogates.model import Surrogate
+from evogrove.components.whole_files import CannotWriteError, copy_folders
 from evogrove.registry import packaging, versions
 from evogrove.registry.reference_rows import ReferenceRows, write_reference_rows
 from evogrove.registry.storage import Model
@@ -17,37 +25,140 @@ from evogrove.registry.ui_links import report_page
 from evogrove.tracking.notes import as_text
 from evogrove.tracking.progress import say
 from evogrove.tracking.run import JobRun
-from evogrove.tracking.store import STORE_ERRORS, wait_for_run
+from evogrove.tracking.store import patiently, shown_uri, store_errors
+
+T = TypeVar("T")
+_RESCUED = "evogrove-rescued"
+_SILENT_SECONDS = 10.0
 
 
-def check_output_folder(folder: str | Path | None) -> None:
-    try:
-        if folder:
-            Path(folder).mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise InputError(
-            f"Cannot write to {folder}: {error.strerror}. Choose another --output."
-        ) from error
+class Delivery:
+    """The models are in `saved`, unless no place could take them. `signals` have been noted."""
 
+    def __init__(self, run: JobRun, staged: dict[str, Path], signals: set[int]) -> None:
+        self.signals = signals
+        self.saved: Path | None = None
+        self.unwritten: CannotWriteError | None = None
+        self._run, self._staged = run, staged
+        self._uris: dict[str, str] = {}
+        self._model_name: str | None = None
+        self._missed_gate = False
 
-def checked_output_path(
-    output: str | None, endings: Collection[str], data: str | None
-) -> Path | None:
-    """For a job that writes one file: `output` is that file if it has an ending, else a folder."""
-    if not output:
-        return None
-    path = Path(output)
-    is_file = bool(path.suffix) and not path.is_dir()
-    if is_file and path.suffix.lower() not in endings:
-        raise InputError(
-            f"The result is a {' or '.join(endings)} file, so it cannot be {path.name}. "
-            "Give --output that ending, or name a folder."
+    def save(self, output: str | None) -> None:
+        """In the first place that has room."""
+        homes = (os.path.expanduser("~"), tempfile.gettempdir())  # noqa: PTH111
+        spares = [Path(home, _RESCUED, self._run.id) for home in homes if home != "~"]
+        for folder in [Path(output).absolute(), *spares] if output else spares:
+            try:
+                copy_folders(self._staged, folder)
+            except CannotWriteError as error:
+                if folder in spares:
+                    _discard(folder)
+                else:
+                    self.unwritten = error
+            else:
+                self.saved = folder
+                return
+
+    def lead_with(self, name: str) -> None:
+        """The model that the command in `whereabouts` logs; else it is the first."""
+        self._staged = {name: self._staged[name]} | self._staged
+
+    def log_model(self, name: str) -> str:
+        if name not in self._uris:
+            self._uris[name] = packaging.log_folder(self._staged[name], name)
+        return self._uris[name]
+
+    def send(self, publish: Callable[[], T], model_name: str | None, missed_gate: bool) -> T:
+        """Upload the run's files and call `publish`, which must bear being called again."""
+        self._model_name, self._missed_gate = model_name, missed_gate
+        self.save_files()
+
+        def attempt() -> T:
+            self._run.upload()
+            return publish()
+
+        with self._breaking_silence():
+            return patiently(attempt, self._run.id)
+
+    def save_files(self) -> None:
+        try:
+            if self.saved:
+                self._run.copy_to(self.saved)
+        except CannotWriteError as error:
+            self.unwritten = self.unwritten or error
+
+    @property
+    def whereabouts(self) -> str:
+        if self.saved is None:
+            return "No folder had room for the model either."
+        command = ["evogrove", "export", "--format", "mlflow", "--model-uri"]
+        command.append(str(self.saved / next(iter(self._staged))))
+        if self._model_name and not self._missed_gate:
+            command += ["--model-name", self._model_name]
+        gate = "It missed a gate, so it is not to be registered. " * self._missed_gate
+        return (
+            f"The model is saved in {self.saved}. {gate}Once the store works, log it with: "
+            + shlex.join(command)
         )
-    if data and path.resolve() == Path(data).expanduser().resolve():
-        raise InputError(f"{path.name} is the input, and would be lost. Choose another --output.")
-    check_output_folder(path.parent if is_file else path)
-    return path
+
+    @contextmanager
+    def _breaking_silence(self) -> Iterator[None]:
+        """A signal lets a quick delivery finish. A slow one is announced, and a signal ends it."""
+        done = threading.Event()
+
+        def watch() -> None:
+            if done.wait(_SILENT_SECONDS):
+                return
+            safe = f" The model is saved in {self.saved}, so Ctrl-C loses nothing."
+            say(f"Waiting for {shown_uri()} or its artifact store.{safe * bool(self.saved)}")
+            while not done.wait(0.1):
+                if self.signals:
+                    self.signals.add(signal.SIGINT)  # as for a second Ctrl-C
+                    os.kill(os.getpid(), signal.SIGINT)
+                    return
+
+        threading.Thread(target=watch, daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
+
+
+@contextmanager
+def keeping(
+    run: JobRun, models: Mapping[str, Model], example_rows: pd.DataFrame, output: str | None
+) -> Iterator[Delivery]:
+    """Whatever ends the block early, be it a kill, the models stay on disk."""
+    with noting_signals(set()) as signals, scratch_folder() as scratch:
+        for name, model in models.items():
+            packaging.write_model(model, scratch / name, example_rows)
+        delivery = Delivery(run, {name: scratch / name for name in models}, signals)
+        delivery.save(output)
+        try:
+            yield delivery
+        except store_errors() as error:
+            raise JobError(
+                f"The results could not be logged: {cause_of(error)}. {delivery.whereabouts}"
+            ) from error
+        except (InputError, JobError) as error:
+            kind = InputError if isinstance(error, InputError) else JobError
+            raise kind(f"{error} {delivery.whereabouts}") from error
+        except BaseException:
+            say(delivery.whereabouts)
+            raise
+    if output and delivery.saved == Path(output).absolute():
+        delivery.save_files()  # with those that the block added
+    elif delivery.saved:
+        _discard(delivery.saved)
+    if output and delivery.unwritten:
+        raise JobError(f"{delivery.unwritten} All results are logged in run {run.id}.")
+
+
+def _discard(spare: Path) -> None:
+    shutil.rmtree(spare, ignore_errors=True)
+    with suppress(OSError):  # it holds other runs
+        spare.parent.rmdir()
 
 
 def keep_reference_rows(run: JobRun, rows: ReferenceRows) -> None:
@@ -57,56 +168,6 @@ def keep_reference_rows(run: JobRun, rows: ReferenceRows) -> None:
             f"The run keeps {len(rows.train):,} training and {len(rows.test):,} test "
             "rows; --reference-rows 0 turns that off."
         )
-
-
-@contextmanager
-def delivering(
-    run: JobRun,
-    models: Mapping[str, Model],
-    example_rows: pd.DataFrame,
-    output: str | None,
-    model_name: str | None,
-    missed_gate: str | None = None,
-) -> Iterator[None]:
-    """Upload the run's files, then let the block log and register. A failure loses nothing.
-
-    The command that it then prints logs the first of the `models`.
-    """
-
-    def save(folder: Path) -> None:
-        run.copy_to(folder)
-        for name, model in models.items():
-            packaging.write_model(model, folder / name, example_rows)
-
-    if output:
-        save(Path(output))
-    try:
-        wait_for_run(run.id)
-        run.upload()
-        yield
-    except STORE_ERRORS as error:
-        folder = Path(output or Path.home() / "evogrove-rescued" / run.id).absolute()
-        if not output:
-            save(folder)
-        command = [
-            "evogrove",
-            "export",
-            "--format",
-            "mlflow",
-            "--model-uri",
-            str(folder / next(iter(models))),
-        ]
-        command += ["--model-name", model_name] if model_name and not missed_gate else []
-        unregistered = "The model missed a gate, so it is not to be registered. " * bool(
-            missed_gate
-        )
-        raise JobError(
-            f"The results could not be logged: {str(error)[:200].rstrip('.')}. They are saved in "
-            f"{folder}. {unregistered}Once the store works again, log the model with: "
-            + shlex.join(command)
-        ) from error
-    if output:
-        run.copy_to(Path(output))  # with the files that the block added
 
 
 def register(

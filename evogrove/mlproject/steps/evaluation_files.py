@@ -15,11 +15,13 @@ from evogrove.mlproject.steps.evaluation import Evaluation
 from evogrove.mlproject.steps.gates import Gates
 from evogrove.mlproject.steps.reading import data_name
 from evogrove.registry import versions
+from evogrove.registry.permissions import remove_tag
 from evogrove.tracking import history
 from evogrove.tracking.card_charts import history_chart
 from evogrove.tracking.pages import PAGES
 from evogrove.tracking.progress import say
 from evogrove.tracking.run import JobRun
+from evogrove.tracking.store import patiently
 
 _PREFIX = "evogrove.evaluation."
 _SECTIONS = ("card", "comparison", "drift", "upkeep", "importance", "positive")
@@ -74,7 +76,7 @@ def publish(
     run.write("report.html", page)
     if flags.output:
         run.copy_to(Path(flags.output))
-    run.upload()
+    patiently(run.upload, run.id)
     if reference.model_id:
         history.link_metrics(run.id, reference.model_id, run.metrics)
     if version := reference.version:
@@ -84,7 +86,7 @@ def publish(
         for stale in {tag for tag in version.tags if tag.startswith(_PREFIX)} - {
             _PREFIX + n for n in tags
         }:
-            client.delete_model_version_tag(*key, stale)
+            remove_tag(*key, stale)
         for name, value in tags.items():
             client.set_model_version_tag(*key, _PREFIX + name, tag_text(value))
     lines = [*found.findings, *(found.sections["comparison"].rules if flags.against else [])]

@@ -4,11 +4,11 @@ import json
 from contextlib import suppress
 
 from mlflow import MlflowClient
-from mlflow.exceptions import MlflowException
 
 from evogrove.components.ensembles.learners.catalogue import learner_of
 from evogrove.components.ensembles.model import ClassEnsemble, Ensemble
 from evogrove.registry.storage import Model
+from evogrove.tracking.store import briefly, store_errors
 
 
 def decision_sentence(model: Ensemble) -> str:
@@ -61,7 +61,7 @@ def model_facts(model: Model | None, run_id: str | None, keeps_rows: bool) -> di
 
 
 def _training_data(run_id: str | None) -> str:
-    with suppress(MlflowException):
+    with suppress(*store_errors()), briefly():
         for used in MlflowClient().get_run(run_id).inputs.dataset_inputs if run_id else ():
             if not any(tag.value.startswith(("test", "eval", "valid")) for tag in used.tags):
                 rows = json.loads(used.dataset.profile or "{}").get("num_rows")

@@ -37,7 +37,10 @@ def promote(
     version = versions.registered_version(uri)
     assert version is not None
     moved, reason = True, "it had no holder"
-    if holder := versions.alias_holder(version.name, alias):
+    holder = versions.alias_holder(version.name, alias)
+    if holder and str(holder.version) == str(version.version):
+        reason = "that was decided before an outage"
+    elif holder:
         title = f"version {holder.version}"
         try:
             reference = versions.resolve(versions.version_uri(holder))

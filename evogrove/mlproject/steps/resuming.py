@@ -1,6 +1,5 @@
 """Picks up a killed search: its settings and its checkpoint."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,8 +10,9 @@ from mlflow import MlflowClient
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from evogrove.components.errors import InputError
+from evogrove.components.scratch import scratch_folder
 from evogrove.tracking.run import JobRun, stored_settings
-from evogrove.tracking.store import STORE_ERRORS
+from evogrove.tracking.store import store_errors
 from evogrove.tracking.stream import CHECKPOINT
 
 
@@ -37,18 +37,18 @@ def with_stored_settings(job: str, given: dict[str, Any]) -> dict[str, Any]:
 @contextmanager
 def checkpoint_folder(run: JobRun, earlier_run_id: str | None) -> Iterator[Path]:
     """A folder for the search's finished fits, which starts with the earlier run's."""
-    with tempfile.TemporaryDirectory() as scratch:
+    with scratch_folder() as scratch:
         if earlier_run_id:
             client = MlflowClient()
             mlflow.artifacts.download_artifacts(
-                run_id=earlier_run_id, artifact_path=CHECKPOINT, dst_path=scratch
+                run_id=earlier_run_id, artifact_path=CHECKPOINT, dst_path=str(scratch)
             )
             run.set_tags({"evogrove.resumed_from": earlier_run_id})
             if client.get_run(earlier_run_id).info.status == "RUNNING":
                 client.set_terminated(earlier_run_id, "KILLED")
-        yield Path(scratch, CHECKPOINT)
+        yield scratch / CHECKPOINT
 
 
 def discard_checkpoint(run: JobRun) -> None:
-    with suppress(*STORE_ERRORS, NotImplementedError):  # some artifact stores cannot delete
+    with suppress(*store_errors(), NotImplementedError):  # some artifact stores cannot delete
         get_artifact_repository(run.artifact_uri).delete_artifacts(CHECKPOINT)

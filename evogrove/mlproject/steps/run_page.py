@@ -7,13 +7,13 @@ from mlflow import MlflowClient
 from evogrove.mlproject.result import Result
 from evogrove.registry import ui_links, versions
 from evogrove.tracking.notes import write_note
-from evogrove.tracking.store import STORE_ERRORS
+from evogrove.tracking.store import store_errors
 
 
 def show_result(result: Result) -> None:
     if result.run_id is None:
         return
-    with suppress(*STORE_ERRORS):  # the results are stored by now, so this must not fail the job
+    with suppress(*store_errors()):  # the results are stored by now, so this must not fail the job
         links = {title: ui_links.report_page(run_id) for title, run_id in result.reports.items()}
         if result.model_uri:
             # `mlflow run` hands its caller a run and nothing else.

@@ -21,6 +21,7 @@ from evogrove.mlproject.steps import delivery, resuming
 from evogrove.mlproject.steps.estimators import make_search, without_repeated_cautions
 from evogrove.mlproject.steps.gates import Gates, check_score_gates
 from evogrove.mlproject.steps.job_rows import JobRows, load_job_rows, log_rows
+from evogrove.mlproject.steps.output_paths import check_output_folder
 from evogrove.mlproject.steps.promotion import UNSEEN_ROWS_TAG, keep_alias, promote
 from evogrove.mlproject.steps.search_files import describe_search, summary_lines
 from evogrove.registry import packaging, versions
@@ -53,7 +54,7 @@ class SearchJob:
         regressor: type[VoteSearch],
     ) -> "SearchJob":
         versions.check_names(flags.model_name, flags.promote)
-        delivery.check_output_folder(flags.output)
+        check_output_folder(flags.output)
         rows = load_job_rows(flags)
         search = make_search(
             regressor if rows.predicted.labels is None else classifier, flags, rows
@@ -88,14 +89,18 @@ class SearchJob:
                 without_repeated_cautions(),
             ):
                 search.fit(**rows.fit_arguments, callbacks=[stream, show])
-            with noting_signals(set()) as signals:  # the model is made, and must not be lost now
-                return self._conclude(run, stream, signals)
+            with noting_signals(set()) as signals:
+                model = _refit_all(search.model_, rows) if flags.refit_all else search.model_
+            with delivery.keeping(run, {"model": model}, rows.train, flags.output) as kept:
+                kept.signals |= signals
+                return self._conclude(run, model, stream, kept)
 
-    def _conclude(self, run: JobRun, stream: GenerationStream, signals: set[int]) -> Result:
+    def _conclude(
+        self, run: JobRun, model: Ensemble, stream: GenerationStream, kept: delivery.Delivery
+    ) -> Result:
         flags, rows, search = self.flags, self.rows, self.search
         answers = self.held_out.answers_of(search.model_)
         metrics = describe_search(run, search, rows, self.held_out, answers, stream.history, flags)
-        model = _refit_all(search.model_, rows) if flags.refit_all else search.model_
         gates, lines = Gates("model"), summary_lines(model, metrics, self.held_out)
         metric = self.held_out.metric
         gates.on_score(metric, metrics[f"test_{metric.name}"], flags.min_score, flags.max_error)
@@ -106,23 +111,26 @@ class SearchJob:
             lines.append(_judge_monotone(model, reversals, gates))
         exported = _checked_onnx(run, model, rows, gates) if flags.onnx else None
         delivery.keep_reference_rows(run, rows.reference(flags.reference_rows, flags.refit_all))
-        with delivery.delivering(
-            run, {"model": model}, rows.train, flags.output, flags.model_name, gates.missed
-        ):
+
+        def publish() -> Result:
             stream.send()
             run.log_metrics(metrics)
             gates.tag(run)
-            result = Result(run.id, run.metrics, lines=lines, missed_gate=gates.missed)
+            result = Result(run.id, run.metrics, lines=[*lines], missed_gate=gates.missed)
             result.page = (run.folder / "report.html").read_text("utf-8")
+            result.model_uri = kept.log_model("model")
             self._publish(run, result, model, exported)
             stopped_by = result.details["stopped_by"] = (
-                "interrupt" if signals else search.stopped_by_
+                "interrupt" if kept.signals else search.stopped_by_
             )
             if flags.promote and flags.model_name and not gates.missed:
                 self._promote(run, result, answers, interrupted=stopped_by == "interrupt")
             run.set_tags({"evogrove.stopped_by": stopped_by})
             if stopped_by != "interrupt":
                 resuming.discard_checkpoint(run)
+            return result
+
+        result = kept.send(publish, flags.model_name, bool(gates.missed))
         result.lines.append(f"Model: {result.model_uri} ({model.tree})")
         return result
 
@@ -138,7 +146,7 @@ class SearchJob:
                 UNSEEN_ROWS_TAG: "none" if flags.refit_all else digest(rows.test),
             }
         )
-        result.model_uri = packaging.log_model(model, "model", rows.train)
+        assert result.model_uri
         result.reports["Ensemble's report"] = run.id
         if exported:
             from evogrove.mlproject.steps.exporting import log_export
@@ -172,6 +180,11 @@ def _refit_all(model: Ensemble, rows: JobRows) -> Ensemble:
     table = pd.concat([rows.train, rows.test])
     y = model.target.encode(table[rows.target])
     known = model.target.holds(y)
+    if not known.all():
+        say(
+            f"Warning: the refit leaves out {(~known).sum():,} test row(s) with a target "
+            "that the model cannot give: a class, or a negative number, that no training row had."
+        )
     table, y = table[known], y[known]
     if rows.weight_column:
         table = table.fillna({rows.weight_column: np.mean(rows.train[rows.weight_column])})

@@ -11,17 +11,17 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 
 import mlflow
 
 import evogrove
 from evogrove.components.execution.orphans import kill_family, wait_until_orphaned
+from evogrove.components.scratch import scratch_folder
 from evogrove.mlproject.cli import run_and_report
 from evogrove.mlproject.flags import ExplainFlags
 from evogrove.registry.claims import TOKEN_VARIABLE
-from evogrove.tracking.run import PARENT_VARIABLE
+from evogrove.tracking.run import PARENT_VARIABLE, CannotStartRunError
 
 _HEARTBEAT_SECONDS = 10
 
@@ -29,15 +29,15 @@ _HEARTBEAT_SECONDS = 10
 def explain_in_child(
     flags: ExplainFlags, token: str, time_limit: float, heartbeat: Callable[[], None]
 ) -> str | None:
-    """None if it succeeded, and else why not."""
-    environment = _child_environment() | {TOKEN_VARIABLE: token}
+    """None if it succeeded, and else why not. What is no fault of the model's is raised."""
     give_up_at = time.monotonic() + time_limit
     with (
         tempfile.TemporaryFile("w+", errors="replace") as log,
-        tempfile.TemporaryDirectory() as scratch,
+        scratch_folder() as scratch,
     ):
-        (error_file := Path(scratch, "error")).touch()
-        arguments = [str(os.getpid()), json.dumps(asdict(flags)), str(error_file)]
+        environment = _child_environment() | {TOKEN_VARIABLE: token, "TMPDIR": str(scratch)}
+        ending = scratch / "ending.json"
+        arguments = [str(os.getpid()), json.dumps(asdict(flags)), str(ending)]
         command = [sys.executable, "-m", __name__, *arguments]
         child = subprocess.Popen(
             command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log
@@ -58,11 +58,12 @@ def explain_in_child(
                 child.wait()
         log.seek(0)
         last_line = log.read().strip().rpartition("\n")[2][-1000:]
-        error = error_file.read_text("utf-8", "replace")
-    if child.returncode == 0:
-        return None
-    if error:
-        return error
+        if ending.exists():  # an exit code of 0 may be the model's own doing
+            error: str | None
+            error, has_no_run = json.loads(ending.read_text())
+            if has_no_run:
+                raise CannotStartRunError(error)
+            return error
     how = (
         f"signal {signal.Signals(-child.returncode).name}"
         if child.returncode < 0
@@ -89,7 +90,15 @@ def _end_with(watcher: int) -> None:
     kill_family(os.getpid())
 
 
+def _explain(watcher: str, settings: str, ending: str) -> int:
+    def note_error(error: Exception, message: str) -> None:
+        Path(ending).write_text(json.dumps([message, isinstance(error, CannotStartRunError)]))
+
+    threading.Thread(target=_end_with, args=(int(watcher),), daemon=True).start()
+    if not (exit_code := run_and_report("explain", json.loads(settings), note_error)):
+        Path(ending).write_text(json.dumps([None, False]))
+    return exit_code
+
+
 if __name__ == "__main__":
-    threading.Thread(target=_end_with, args=(int(sys.argv[1]),), daemon=True).start()
-    keep_error = partial(Path(sys.argv[3]).write_text, encoding="utf-8", errors="replace")
-    sys.exit(run_and_report("explain", json.loads(sys.argv[2]), keep_error))
+    sys.exit(_explain(*sys.argv[1:]))

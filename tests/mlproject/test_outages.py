@@ -1,0 +1,204 @@
+"""Whatever goes away while a job runs, its model is not lost."""
+
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import time
+import uuid
+from contextlib import nullcontext
+from pathlib import Path
+
+import mlflow
+import pytest
+from click.testing import CliRunner
+
+from evogrove.components.errors import JobError
+from evogrove.mlproject.cli import cli, run_job
+from evogrove.mlproject.steps import delivery, search_job
+from evogrove.registry import versions
+from evogrove.registry.black_boxes.opening import load_own
+from tests.jobs import explain, search
+from tests.processes import EVOGROVE, free_port, started, tracking_server, wait_until
+from tests.relay import Relay
+from tests.samples import customers_xy
+
+
+@pytest.fixture(scope="module")
+def server(empty_database, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("server")
+    with tracking_server(f"sqlite:///{shutil.copy(empty_database, folder)}") as port:
+        yield port
+
+
+@pytest.fixture(autouse=True)
+def own_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+
+
+@pytest.fixture
+def name():
+    return uuid.uuid4().hex
+
+
+@pytest.fixture
+def relay(server, client, name, tmp_path, monkeypatch):
+    with Relay(server) as relay:
+        mlflow.set_tracking_uri(relay.uri)
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", relay.uri)
+        monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+        experiment = mlflow.create_experiment(name, str(tmp_path / "artifacts"))
+        monkeypatch.setenv("MLFLOW_EXPERIMENT_ID", experiment)
+        yield relay
+
+
+def during_the_search(monkeypatch, action):
+    def progress(label):
+        return nullcontext(lambda event: event.index or action())
+
+    monkeypatch.setattr(search_job, "progress", progress)
+
+
+def once(pattern, action):
+    seen = []
+
+    def hook(chunk):
+        if not seen and re.search(pattern, chunk, re.DOTALL):
+            seen.append(action())
+
+    return hook, seen
+
+
+def rescued():
+    return list(Path.home().glob("evogrove-rescued/*/model/MLmodel"))
+
+
+def is_whole(folder):
+    X, y = customers_xy()
+    return (load_own(versions.resolve(str(folder))).predict(X) == y).mean() > 0.7
+
+
+def run_the_remedy(message):
+    done = CliRunner().invoke(cli, shlex.split(message.partition("with: evogrove ")[2]))
+    assert done.exit_code == 0, done.output
+    return done.stdout
+
+
+def test_metrics_catch_up_after_an_outage_in_the_search(relay, data, name, monkeypatch):
+    during_the_search(monkeypatch, lambda: relay.cut(4))
+    result = search(data, candidates=6, model_name=name)
+    client = mlflow.MlflowClient()
+    assert {m.step for m in client.get_metric_history(result.run_id, "best_fitness")} == {0, 1}
+    assert client.get_run(result.run_id).info.status == "FINISHED"
+    assert result.model_uri == f"models:/{name}/1"
+    assert not rescued()
+
+
+@pytest.mark.parametrize(
+    ("side", "moment"),
+    [("on_request", rb"PATCH \S*logged-models"), ("on_reply", rb'"model_version"')],
+    ids=["while the model is logged", "before the registry's answer arrives"],
+)
+def test_an_outage_in_the_delivery_is_waited_out(relay, data, name, side, moment):
+    hook, seen = once(moment, lambda: relay.cut(1))
+    setattr(relay, side, hook)
+    result = search(data, model_name=name, promote="live")
+    assert seen and result.details["promoted"]
+    [version] = mlflow.MlflowClient().search_model_versions(f"name = '{name}'")
+    assert is_whole(versions.version_uri(version))
+
+
+def test_a_lasting_outage_leaves_the_model_and_a_command(relay, data, name, monkeypatch):
+    during_the_search(monkeypatch, relay.cut)
+    monkeypatch.setenv("EVOGROVE_STORE_PATIENCE", "0")
+    with pytest.raises(JobError, match="saved in") as failure:
+        search(data, model_name=name)
+    relay.mend()
+    assert f"models:/{name}/1" in run_the_remedy(str(failure.value))
+    explained = explain(f"models:/{name}/1").metrics
+    assert explained["test_fidelity"] > explained["baseline_majority_fidelity"]
+
+
+def test_a_silent_server_is_announced_and_ctrl_c_ends_the_wait(relay, data, monkeypatch, capsys):
+    during_the_search(monkeypatch, lambda: setattr(relay, "deaf", True))
+    monkeypatch.setattr(delivery, "_SILENT_SECONDS", 0.5)
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_TIMEOUT", "100")
+    say = delivery.say
+
+    def pressing_ctrl_c(text):
+        say(text)
+        if text.startswith("Waiting for"):
+            os.kill(os.getpid(), signal.SIGINT)
+
+    monkeypatch.setattr(delivery, "say", pressing_ctrl_c)
+    began = time.monotonic()
+    with pytest.raises(KeyboardInterrupt):
+        search(data)
+    assert time.monotonic() - began < 60
+    [saved] = rescued()
+    assert is_whole(saved.parent) and f"--model-uri {saved.parent}" in capsys.readouterr().err
+
+
+def test_a_job_that_is_killed_while_it_delivers_leaves_its_model(relay, data):
+    relay.on_request, seen = once(rb"logged-models HTTP", lambda: setattr(relay, "deaf", True))
+    with started([*EVOGROVE, "autovoter", "--data", data, "--candidates", 2, "--cv", 2]):
+        wait_until(lambda: seen)
+    [saved] = rescued()
+    assert is_whole(saved.parent) and (saved.parents[1] / "report.html").exists()
+
+
+def test_an_s3_store_that_goes_away(client, data, monkeypatch):
+    import boto3
+    from moto.server import ThreadedMotoServer
+
+    (s3 := ThreadedMotoServer("127.0.0.1", port := free_port(), verbose=False)).start()
+    with Relay(port) as relay:
+        for variable in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+            monkeypatch.setenv(variable, "testing")
+        monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        monkeypatch.setenv("MLFLOW_S3_ENDPOINT_URL", relay.uri)
+        monkeypatch.setenv("EVOGROVE_STORE_PATIENCE", "0")
+        boto3.client("s3", "us-east-1", endpoint_url=relay.uri).create_bucket(Bucket="models")
+        monkeypatch.setenv("MLFLOW_EXPERIMENT_ID", client.create_experiment("s3", "s3://models"))
+        during_the_search(monkeypatch, relay.cut)
+        with pytest.raises(JobError, match="saved in") as failure:
+            search(data, model_name="m")
+        assert len(str(failure.value)) < 900
+        with pytest.raises(JobError, match="Cannot write artifacts to s3://models"):
+            search(data)
+        relay.mend()
+        assert "models:/m/1" in run_the_remedy(str(failure.value))
+    s3.stop()
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    (folder := tmp_path / "disk").mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", "size=16k", "tmpfs", folder]
+    if not shutil.which("mount") or subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("needs the right to mount a small file system")
+    yield folder
+    subprocess.run(["umount", folder], check=True)
+
+
+def test_a_full_disk_gets_no_part_of_a_file_and_loses_nothing(client, data, small_disk):
+    with pytest.raises(JobError, match=f"Cannot write {small_disk}: No space.* logged in run"):
+        search(data, model_name="m", output=str(small_disk))
+    assert is_whole("models:/m/1") and not list(small_disk.iterdir())
+    (earlier := small_disk / "scored.csv").write_text("last month's")
+    with pytest.raises(JobError, match=f"Cannot write {earlier}: No space"):
+        run_job(
+            "predict", model_uri="models:/m/1", data=data, output=str(earlier), probabilities=True
+        )
+    assert earlier.read_text() == "last month's" and list(small_disk.iterdir()) == [earlier]
+
+
+def test_a_crash_after_the_search_leaves_the_model(client, data, monkeypatch):
+    monkeypatch.setattr(search_job, "describe_search", lambda *arguments: 1 / 0)
+    done = CliRunner().invoke(
+        cli, ["autovoter", "--data", data, "--candidates=2", "--model-name=m"]
+    )
+    assert done.exit_code == 1 and is_whole(rescued()[0].parent)
+    assert "--model-uri" in done.stderr and "--model-name" not in done.stderr  # no gate was judged
