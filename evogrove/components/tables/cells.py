@@ -7,8 +7,6 @@ import zlib
 from collections.abc import Iterable
 from decimal import Decimal
 
-from evogrove.components.plain_state import PlainState
-
 MISSING_TEXT = frozenset(
     {"", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "\\N"}
 )
@@ -55,7 +53,7 @@ def tokens(text: str, words: int, triples: int) -> list[int]:
     return numbers
 
 
-class Categories(PlainState):
+class Categories:
     """Finds a cell among `names`, commonest first, also after another program has retyped it.
 
     If they are `coded`, they were numbers, and any spelling of a number will do.
@@ -72,6 +70,10 @@ class Categories(PlainState):
                 keys: set[Decimal | float] = {number, float(number)}
                 for key in keys:
                     self._by_number[key] = OTHER if key in self._by_number else code
+
+    def __reduce__(self) -> tuple[type, tuple[list[str], bool]]:
+        """skops cannot store a dictionary with decimals for keys."""
+        return type(self), (self.names, self._coded)
 
     def code(self, value: object) -> int:
         text = category_text(value)
