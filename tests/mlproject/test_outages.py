@@ -125,18 +125,18 @@ def test_a_silent_server_is_announced_and_ctrl_c_ends_the_wait(relay, data, monk
     during_the_search(monkeypatch, lambda: setattr(relay, "deaf", True))
     monkeypatch.setattr(delivery, "_SILENT_SECONDS", 0.5)
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_TIMEOUT", "100")
-    say = delivery.say
+    say, pressed = delivery.say, []
 
     def pressing_ctrl_c(text):
         say(text)
         if text.startswith("Waiting for"):
+            pressed.append(time.monotonic())
             os.kill(os.getpid(), signal.SIGINT)
 
     monkeypatch.setattr(delivery, "say", pressing_ctrl_c)
-    began = time.monotonic()
     with pytest.raises(KeyboardInterrupt):
         search(data)
-    assert time.monotonic() - began < 60
+    assert time.monotonic() - pressed[0] < 10
     [saved] = rescued()
     assert is_whole(saved.parent) and f"--model-uri {saved.parent}" in capsys.readouterr().err
 

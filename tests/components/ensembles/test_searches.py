@@ -132,7 +132,7 @@ def test_the_budget_ends_a_fit_that_its_own_limit_would_not():
     search = AutoVoter(
         space=[GaussianNB(), Hanging()], time_budget=2, member_time_limit=500, n_jobs=2
     ).fit(X, Y)
-    assert search.stopped_by_ == "time_budget" and time.monotonic() - started < 20
+    assert search.stopped_by_ == "time_budget" and time.monotonic() - started < 6
 
 
 def test_a_resumed_search_repeats_no_fit_and_ends_alike(tmp_path):
