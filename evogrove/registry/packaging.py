@@ -64,7 +64,7 @@ def write_model(model: Model, folder: Path, rows: pd.DataFrame | None = None) ->
     """As a local folder, with no tracking server involved. `rows` only shape the input example."""
     with _model_arguments(model, rows) as arguments, scratch_folder() as scratch:
         mlflow.pyfunc.save_model(str(scratch / "model"), **arguments)
-        copy_folders({"": scratch / "model"}, folder)
+        copy_folders({"": scratch / "model"}, Path(folder))
 
 
 def log_model(model: Model, name: str, rows: pd.DataFrame | None = None) -> str:

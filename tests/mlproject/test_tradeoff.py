@@ -76,6 +76,7 @@ def test_after_an_outage_the_command_registers_no_rejected_white_box(client, dat
         raise MlflowException("the store is away")
 
     with monkeypatch.context() as patch, pytest.raises(JobError, match="saved in") as failure:
+        patch.setenv("EVOGROVE_STORE_PATIENCE", "0")
         patch.setattr(JobRun, "log_metrics", refuse)
         tradeoff(data, max_complexity=1, output="saved")
     command = shlex.split(str(failure.value).partition("with: evogrove ")[2])

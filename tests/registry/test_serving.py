@@ -7,7 +7,7 @@ import pytest
 from evogrove.registry import versions
 from evogrove.registry.black_boxes.opening import load_own
 from tests.jobs import explain, search
-from tests.processes import model_server, run
+from tests.processes import ROOT, model_server, run
 from tests.samples import customers
 
 
@@ -49,6 +49,7 @@ def test_a_surrogate_runs_on_its_own_code_and_names_its_rule(client, data):
     surrogate = explain(search(data).model_uri).model_uri
     script = (
         "import sys, mlflow\n"
+        f"sys.path.remove({str(ROOT)!r})\n"
         "sys.modules.update(dict.fromkeys(['numba', 'deap', 'optuna', 'clevercsv']))\n"
         f"model = mlflow.pyfunc.load_model({surrogate!r})\n"
         "print(model.predict(model.input_example, "
