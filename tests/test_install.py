@@ -83,6 +83,8 @@ def test_the_versions_that_we_allow_work(client, resolution, python, pins):
             ROOT / "pyproject.toml",
             "--extra",
             "catboost",
+            "--extra",
+            "dask",
             *pins,
         ]
     )

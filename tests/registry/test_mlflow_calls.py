@@ -168,3 +168,10 @@ def test_models_of_two_releases_answer_in_one_process(tmp_path):
         expected = json.loads((stored / "1/expected.json").read_text())["ensemble"]
         np.testing.assert_allclose(old, expected, atol=1e-5)
         np.testing.assert_allclose(new, np.array(numbers[name])[:, 0], atol=1e-4)
+
+
+def test_a_model_of_a_later_scikit_learn_is_refused_with_the_remedy(client, data, monkeypatch):
+    uri = search(data).model_uri
+    monkeypatch.setattr("sklearn.__version__", "1.0.2")
+    with pytest.raises(InputError, match="pip install scikit-learn=="):
+        load_own(versions.resolve(uri))

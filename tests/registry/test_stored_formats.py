@@ -4,6 +4,7 @@ import shutil
 import mlflow
 import numpy as np
 import pytest
+import sklearn
 
 from evogrove import read_table
 from evogrove.registry import attachment
@@ -16,8 +17,12 @@ from tests.processes import ROOT
 pytestmark = pytest.mark.parametrize(
     "stored", sorted((ROOT / "tests" / "stored").iterdir()), ids=lambda path: path.name
 )
+readable = pytest.mark.skipif(
+    sklearn.__version__.startswith(("1.7.", "1.8.")), reason="stored by a later scikit-learn"
+)
 
 
+@readable
 def test_stored_models_predict_as_they_did(stored):
     rows = read_table(stored / "rows.csv")
     for name, expected in json.loads((stored / "expected.json").read_text()).items():
@@ -26,6 +31,7 @@ def test_stored_models_predict_as_they_did(stored):
         )
 
 
+@readable
 def test_stored_models_decide_as_they_did(stored):
     """Version 1 said the likelier of its two classes."""
     rows, file = read_table(stored / "rows.csv"), stored / "labels.json"

@@ -7,7 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
+import sklearn
 from mlflow.models import Model as MlflowModel
+from packaging.version import Version
 
 from evogrove.components import process_state
 from evogrove.components.errors import InputError, listing
@@ -80,6 +82,12 @@ def open_black_box(
 
 
 def _read_own(folder: Path, metadata: MlflowModel) -> Model:
+    saved, here = _pins(folder).get("scikit-learn", "0"), sklearn.__version__
+    if metadata.metadata[KIND_TAG] == "ensemble" and _minor(saved) > _minor(here):
+        raise InputError(
+            f"The model was saved with scikit-learn {saved}, which {here} cannot read. "
+            f"Run: pip install scikit-learn=={saved}"
+        )
     # Last on the path: it supplies the user's own classifiers, but not evogrove itself.
     with process_state.import_path(str(folder / "code")):
         return load_model(
@@ -101,12 +109,21 @@ def _as_loaded(model: Model) -> Loaded:
     )
 
 
+def _pins(folder: Path) -> dict[str, str]:
+    requirements = folder / "requirements.txt"
+    lines = requirements.read_text().splitlines() if requirements.exists() else ()
+    parts = (line.partition(";")[0].strip().partition("==") for line in lines)
+    return {name: version for name, _, version in parts if version}
+
+
+def _minor(version: str) -> tuple[int, ...]:
+    return Version(version).release[:2]
+
+
 def _versions_match(folder: Path) -> bool:
     """Whether the libraries whose saved models break across minor versions are the same here."""
-    requirements = folder / "requirements.txt"
-    for line in requirements.read_text().splitlines() if requirements.exists() else ():
-        name, _, wanted = line.partition(";")[0].strip().partition("==")
-        if name in _VERSION_BOUND and wanted:
+    for name, wanted in _pins(folder).items():
+        if name in _VERSION_BOUND:
             try:
                 installed = importlib.import_module(
                     {"scikit-learn": "sklearn"}.get(name, name.removesuffix("-cpu"))

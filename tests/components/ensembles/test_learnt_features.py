@@ -80,7 +80,7 @@ def test_a_search_finds_nothing_in_noise():
 
 
 def test_reasons_name_the_text_and_store_none_of_it(fitted):
-    row = NEW[NEW.note.str.contains("awful")].head(1)
+    row = NEW[NEW.note.str.contains("awful", na=False)].head(1)
     assert fitted.predict_reasons(row).reason_1.item() == f'note is "{row.note.item()}"'
     assert list(fitted.contributions(row)) == list(X)
     assert set(" ".join(fitted.model_.background.note.dropna()).split()) == {"xxx"}

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.base import is_regressor
+from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 
-from evogrove.components.ensembles.learners.base import Learner
+from evogrove.components.ensembles.learners.base import Learner, Params
 from evogrove.components.ensembles.tree import Step
 
 if TYPE_CHECKING:
@@ -37,6 +38,13 @@ class NaiveBayes(Learner):
 
 class Quadratic(Learner):
     classes = ("sklearn.discriminant_analysis.QuadraticDiscriminantAnalysis",)
+
+    def adapt(self, params: Params, X: np.ndarray, category_counts: np.ndarray) -> Params:
+        if "shrinkage" not in params or "shrinkage" in QuadraticDiscriminantAnalysis().get_params():
+            return params
+        # scikit-learn 1.7 shrinks only towards the identity, which is alike on scaled columns.
+        kept = {name: value for name, value in params.items() if name != "solver"}
+        return {"reg_param": kept.pop("shrinkage"), **kept}
 
     def complexity(self, model: Any) -> int:
         return int(sum(map(np.count_nonzero, model.rotations_)))

@@ -60,6 +60,8 @@ class Network(Growing):
             values = graph.op("Concat", values, ramps, axis=1)
         for matrix, bias in model.layers_[:-1]:
             sums = graph.affine(values, matrix, bias)
-            values = graph.op("Mul", sums, graph.op("Sigmoid", sums))
+            # Older runtimes fuse `x * Sigmoid(x)` into an operator that lacks doubles.
+            falling = graph.op("Exp", graph.op("Neg", sums))
+            values = graph.op("Div", sums, graph.op("Add", falling, 1.0))
         outputs = graph.affine(values, *model.layers_[-1])
         return outputs if is_regressor(model) else graph.op("Softmax", outputs, axis=1)
