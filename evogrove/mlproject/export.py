@@ -16,6 +16,7 @@ from evogrove.mlproject.steps.exporting import log_export
 from evogrove.mlproject.steps.gates import tag_gate
 from evogrove.mlproject.steps.output_paths import checked_output_path
 from evogrove.mlproject.steps.reading import options_for
+from evogrove.mlproject.steps.saved_job import SavedJob
 from evogrove.registry import packaging, versions
 from evogrove.registry.black_boxes.opening import load_own
 from evogrove.registry.exports.catalogue import FORMATS, export
@@ -25,7 +26,6 @@ from evogrove.registry.storage import Model
 from evogrove.tracking.run import JobRun, open_run
 
 _CHECKED_ROWS = 10_000
-_SAVED_BESIDE = ("tree.json", "tree.svg", "report.html", "reference")
 
 
 def perform(flags: ExportFlags) -> Result:
@@ -42,9 +42,11 @@ def perform(flags: ExportFlags) -> Result:
     reference = versions.resolve(flags.model_uri)
     model = load_own(reference)
     rows = None if flags.format == "mlflow" else _rows_to_check(reference, model, flags)
-    with open_run("export", f"export {reference.title} as {flags.format}", asdict(flags)) as run:
+    saved = SavedJob.beside(Path(reference.uri)) if rows is None else SavedJob()
+    name = f"export {reference.title} as {flags.format}"
+    with open_run("export", name, asdict(flags) | saved.scoring_settings) as run:
         result = (
-            _log_saved(run, model, Path(reference.uri))
+            _log_saved(run, model, saved)
             if rows is None
             else log_export(run, model, export(model, flags.format, run.folder, rows, **options))
         )
@@ -82,11 +84,9 @@ def _rows_to_check(
     return rows
 
 
-def _log_saved(run: JobRun, model: Model, folder: Path) -> Result:
-    """With the files that a job saved beside the model's folder."""
-    for source in (folder.parent / name for name in _SAVED_BESIDE if folder.is_dir()):
-        if source.exists():
-            (shutil.copytree if source.is_dir() else shutil.copy)(source, run.folder / source.name)
+def _log_saved(run: JobRun, model: Model, saved: SavedJob) -> Result:
+    for source in saved.files:
+        (shutil.copytree if source.is_dir() else shutil.copy)(source, run.folder / source.name)
     run.upload()
     uri = packaging.log_model(model, "model")
     return Result(run.id, {}, uri, lines=[f"Logged as {uri}."])

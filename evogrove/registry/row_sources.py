@@ -15,7 +15,7 @@ import yaml
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
-from evogrove.components.errors import InputError, cause_of, cloud_errors
+from evogrove.components.errors import InputError, cause_of, cloud_errors, masked
 from evogrove.components.scratch import scratch_folder
 from evogrove.components.tables.files.options import ReadOptions
 from evogrove.components.tables.files.public_sets import PUBLIC_SOURCES
@@ -59,7 +59,7 @@ class RowSource:
             "data_map": "the data map",
             "logged_dataset": "the run's logged data set",
         }
-        return fixed.get(self.kind) or self.location + (
+        return fixed.get(self.kind) or masked(self.location) + (
             f" ({named_by[self.kind]})" if self.kind in named_by else ""
         )
 

@@ -16,7 +16,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
 
 from evogrove import __version__
-from evogrove.components.errors import InputError, JobError, cause_of
+from evogrove.components.errors import InputError, JobError, cause_of, masked
 from evogrove.components.formats import Format, tag_text
 from evogrove.components.scratch import scratch_folder
 from evogrove.components.whole_files import copy_folders
@@ -25,6 +25,8 @@ from evogrove.tracking.store import briefly, store_errors
 
 SETTINGS = Format("evogrove.settings", 1)
 SETTINGS_FILE = "settings.json"
+SCORING_SETTINGS = ("metric", "costs", "positive_class", "weight_column", "target")
+"""Those of a search that `evaluate` follows."""
 PARENT_VARIABLE = "EVOGROVE_PARENT_RUN_ID"
 """Nests a run in one that another process has open."""
 
@@ -55,11 +57,11 @@ class JobRun:
         )
 
     def set_tags(self, tags: Mapping[str, object]) -> None:
-        texts = [RunTag(name, tag_text(value)[:5000]) for name, value in tags.items()]
+        texts = [RunTag(name, masked(tag_text(value))[:5000]) for name, value in tags.items()]
         self._client.log_batch(self.id, tags=texts)
 
     def log_data(self, name: str, location: str, table: pd.DataFrame, context: str) -> None:
-        uri = str(Path(location).absolute()) if Path(location).exists() else location
+        uri = str(Path(location).absolute()) if Path(location).exists() else masked(location)
         profile = json.dumps({"num_rows": len(table), "num_elements": table.size})
         dataset = Dataset(
             name[:400], digest(table), "local", json.dumps({"uri": uri}), profile=profile
@@ -93,6 +95,7 @@ def open_run(job: str, name: str, settings: Mapping[str, Any]) -> Iterator[JobRu
             f"Cannot start a run: {cause_of(error)}. The job needs an experiment that it may "
             "write to, and under `mlflow run` an absolute MLFLOW_TRACKING_URI."
         ) from error
+    settings = {key: masked(v) if isinstance(v, str) else v for key, v in settings.items()}
     status = "FAILED"
     try:
         with scratch_folder() as folder:
@@ -109,7 +112,7 @@ def open_run(job: str, name: str, settings: Mapping[str, Any]) -> Iterator[JobRu
                 if value is not None and key not in active.data.params
             ]
             MlflowClient().log_batch(run.id, params=params)
-            run.write(SETTINGS_FILE, SETTINGS.dumps(job=job, settings=dict(settings)))
+            run.write(SETTINGS_FILE, SETTINGS.dumps(job=job, settings=settings))
             try:
                 run.upload()
             except store_errors() as error:
@@ -141,5 +144,9 @@ def stored_settings(run_id: str) -> tuple[str, dict[str, Any]]:
         raise InputError(
             f"Cannot find an evogrove run {run_id!r}: {cause_of(error)}. Check the run ID."
         ) from error
+    return read_settings(text)
+
+
+def read_settings(text: str) -> tuple[str, dict[str, Any]]:
     with SETTINGS.reading(text) as document:
         return document["job"], document["settings"]

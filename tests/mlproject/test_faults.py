@@ -10,6 +10,7 @@ from pathlib import Path
 
 import mlflow
 import numpy as np
+import pandas as pd
 import pytest
 import yaml
 from click.testing import CliRunner
@@ -17,6 +18,7 @@ from click.testing import CliRunner
 from evogrove import AutoVoter, InputError, SurrogateExplainer
 from evogrove.components.errors import JobError
 from evogrove.mlproject.cli import cli, run_job
+from evogrove.tracking.run import open_run, stored_settings
 from tests.jobs import all_runs, search
 from tests.processes import EVOGROVE, free_port, is_gone, started, wait_until
 from tests.samples import QUICK_SPACE, customers_xy, slow_space
@@ -194,3 +196,11 @@ def test_a_password_is_never_shown(client, monkeypatch, scheme, password):
     mlflow.set_tracking_uri(f"{scheme}://user:{password}@127.0.0.1:{free_port()}")
     done = CliRunner().invoke(cli, ["watch", "--once"])
     assert done.exit_code == 2 and "user:***@" in done.output and password not in done.output
+
+
+def test_a_run_keeps_no_password(client):
+    uri = "sftp://user:s3cret@127.0.0.1/rows.csv"
+    with open_run("evaluate", f"evaluate on {uri}", {"data": uri}) as run:
+        run.log_data("rows", uri, pd.DataFrame({"a": [1]}), "testing")
+    stored = f"{client.get_run(run.id).to_dictionary()} {stored_settings(run.id)}"
+    assert "s3cret" not in stored and stored.count("user:***@") >= 4

@@ -20,6 +20,7 @@ from evogrove.mlproject.cli import cli, run_job
 from evogrove.mlproject.steps import delivery, search_job
 from evogrove.registry import versions
 from evogrove.registry.black_boxes.opening import load_own
+from evogrove.registry.reference_rows import has_reference_rows
 from tests.jobs import explain, search
 from tests.processes import EVOGROVE, free_port, started, tracking_server, wait_until
 from tests.relay import Relay
@@ -202,3 +203,19 @@ def test_a_crash_after_the_search_leaves_the_model(client, data, monkeypatch):
     )
     assert done.exit_code == 1 and is_whole(rescued()[0].parent)
     assert "--model-uri" in done.stderr and "--model-name" not in done.stderr  # no gate was judged
+
+
+def logged_by_hand(folder):
+    return run_job("export", model_uri=f"{folder}/model", format="mlflow")
+
+
+def test_a_saved_model_is_still_judged_as_it_was_searched(client, data):
+    search(data, metric="balanced_accuracy", output="saved")
+    judged = run_job("evaluate", model_uri=logged_by_hand("saved").model_uri, data=data)
+    assert "balanced_accuracy" in judged.lines[0]
+
+
+def test_an_earlier_jobs_rows_are_not_logged_with_a_saved_model(client, data):
+    for rows, kept in ((50, True), (0, False)):
+        search(data, reference_rows=rows, output="saved")
+        assert has_reference_rows(logged_by_hand("saved").run_id) == kept

@@ -111,3 +111,15 @@ def test_a_wrong_dialect_is_named(client):
         run_job("export", format="sql", dialect="duck")
     with pytest.raises(InputError, match="--format sql"):
         run_job("export", dialect="duckdb")
+
+
+def test_a_database_overlooks_padding_as_the_tree(database):
+    dialect, ask = database
+    rows = pd.DataFrame({"plan": ["basic", "plus"] * 100, "paid": ["yes", "yes", "no", "no"] * 50})
+    model = SurrogateExplainer(generations=3).fit(rows, (rows.plan == "plus") & (rows.paid == "no"))
+    padded = " " + rows + "  "
+    expected = model.model_.predict(padded).astype(str).tolist()
+    assert len(model.model_.used_features) == 2 and expected.count("True") == 50
+    assert [a in ("True", "true", True) for a in ask(to_sql(model.model_, dialect), padded)] == [
+        a == "True" for a in expected
+    ]

@@ -45,6 +45,9 @@ def test_both_reports_are_a_click_from_the_main_run_and_from_the_version(client,
         assert page.get_by_text(f"THEN {LABEL}").first.locator("*").count() == 0
         assert report_title(follow(page, "Ensemble's report")) == "a #1?, which predicts outcome"
         version = follow(page, "a #1? version 1")
+        version.get_by_text(re.compile(r"Inputs \(\d+\)")).click()
+        for column in table.columns[:-1]:
+            version.get_by_role("row").filter(has_text=column).first.wait_for()
         explanation = follow(version, "Explanation by evogrove")
         assert report_title(explanation) == "Explanation of a #1? version 1"
 

@@ -18,7 +18,8 @@ CROWD = 10
 """No made-up value stands for fewer training rows."""
 MIN_ROWS = 2 * CROWD
 RARE_CATEGORY = "(a rare category)"
-_FILLER = "xxx "
+_FILLER = "qzxjq "
+"""No word of any language, and unlike "xxx" nobody's way to mask one."""
 _STATISTIC_ROWS = 5000
 _BINS = 8
 _TABLES = 8

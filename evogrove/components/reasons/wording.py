@@ -64,7 +64,7 @@ def _cell_words(
             return "missing"
         text = category_text(cell)
         if kind == "text":
-            return f'"{textwrap.shorten(text, _QUOTED, placeholder=" …")}"'
+            return f'"{_start_of(text)}"'
         if kind not in _ENDS or isinstance(read, str):
             unseen = attribution.schema and read == OTHER
             return f"{text} (a rare or new value)" if unseen else text
@@ -76,3 +76,9 @@ def _cell_words(
 
     cells = zip(rows[name], features.iloc[:, feature], strict=True)
     return [f"{name} is {words(cell, read)}" for cell, read in cells]
+
+
+def _start_of(text: str) -> str:
+    """Cut between words, or within one that is too long, as in Chinese."""
+    first, *rest = textwrap.wrap(" ".join(text.split()), _QUOTED)
+    return f"{first} …" if rest else first

@@ -1,5 +1,6 @@
 """What is missing, and a cell's category or words. Exported scripts carry a copy of this."""
 
+import functools
 import numbers
 import re
 import unicodedata
@@ -34,10 +35,17 @@ def folded(text: str) -> str:
 
 
 def words_in(text: str) -> list[str]:
-    """Chinese and Japanese have no spaces, so each of their characters counts as one."""
-    return re.findall(
-        r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+", folded(text)
-    )
+    """In scripts without spaces, such as Chinese and Thai, each letter counts as one."""
+    # Folding gives a Turkish capital I a second dot.
+    return _word_pattern().findall(folded(text).replace("i\u0307", "i"))
+
+
+@functools.cache
+def _word_pattern() -> re.Pattern[str]:
+    """To `re`, the vowel signs of Hindi or Tamil are no part of a word."""
+    signs = "".join(c for c in map(chr, range(0x300, 0x3100)) if unicodedata.category(c)[0] == "M")
+    unspaced = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+    return re.compile(rf"[{unspaced}][{signs}]*|(?:[^\W_{unspaced}]+[{signs}]*)+")
 
 
 def tokens(text: str, words: int, triples: int) -> list[int]:

@@ -34,7 +34,7 @@ def with_words(column: Column, values: pd.Series, asked: bool) -> Column:
     slots = (words, letters if np.mean(list(map(len, worded))) <= _SHORT else 0)
     if column.categories and column.unlisted <= 0.5:
         return replace(column, slots=slots, note=f"{column.note}; its words are read too")
-    note = f"the first {words} words are read" if words == _MOST_WORDS else ""
+    note = f"the first {words} words are read"
     if unique and slots[1]:
         note = "nearly all values differ; if they name people, --drop it"
     return Column(column.name, "text", note, incomplete=values.hasnans, slots=slots)
@@ -42,7 +42,8 @@ def with_words(column: Column, values: pd.Series, asked: bool) -> Column:
 
 def _share_words(texts: list[list[str]]) -> bool:
     """Unlike codes and identifiers, where a word is in one value or in all."""
-    counts = Counter(word for words in texts for word in set(words) if word.isalpha())
-    telling = {word for word, count in counts.items() if 1 < count < 0.9 * len(texts)}
+    counts = Counter(word for words in texts for word in set(words))
+    shared = (word for word, count in counts.items() if 1 < count < 0.9 * len(texts))
+    telling = {word for word in shared if not any(map(str.isdigit, word))}
     several = np.mean(list(map(len, texts))) >= 1.5
     return bool(several and np.mean([not telling.isdisjoint(words) for words in texts]) > 0.5)

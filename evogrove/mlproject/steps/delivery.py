@@ -50,7 +50,7 @@ class Delivery:
         spares = [Path(home, _RESCUED, self._run.id) for home in homes if home != "~"]
         for folder in [Path(output).absolute(), *spares] if output else spares:
             try:
-                copy_folders(self._staged, folder)
+                copy_folders({"": self._run.folder} | self._staged, folder)
             except CannotWriteError as error:
                 if folder in spares:
                     _discard(folder)

@@ -31,9 +31,7 @@ from evogrove.registry.black_boxes.black_box import BlackBox
 from evogrove.registry.obstacles import NeedsDataError
 from evogrove.registry.row_sources import RowSource, find_rows, model_setting, reference_rows_of
 from evogrove.registry.versions import ModelReference
-from evogrove.tracking.run import stored_settings
-
-_SEARCH_SETTINGS = ("metric", "costs", "positive_class", "weight_column")
+from evogrove.tracking.run import SCORING_SETTINGS, stored_settings
 
 
 @dataclass(frozen=True)
@@ -75,16 +73,14 @@ def reference_source(
 def as_searched(flags: EvaluateFlags, reference: ModelReference, box: BlackBox) -> EvaluateFlags:
     """The flags, with the model's own settings for those that are not given."""
     tags = box.tags
-    own: dict[str, Any] = {
-        "positive_class": tags.get(packaging.POSITIVE_TAG),
-        "target": model_setting(reference, "evogrove.target"),
-    }
+    own: dict[str, Any] = {"positive_class": tags.get(packaging.POSITIVE_TAG), "target": None}
     with suppress(InputError, MlflowException):
         if packaging.KIND_TAG in tags and reference.run_id:
             settings = stored_settings(reference.run_id)[1]
-            own |= {name: settings[name] for name in _SEARCH_SETTINGS if settings.get(name)}
+            own |= {name: settings[name] for name in SCORING_SETTINGS if settings.get(name)}
             trained = mlflow.get_run(reference.run_id).data.tags.get("evogrove.target")
-            own["target"] = own["target"] or trained
+            own["target"] = trained or own["target"]
+    own["target"] = model_setting(reference, "evogrove.target") or own["target"]
     return replace(flags, **{k: v for k, v in own.items() if getattr(flags, k) is None})
 
 

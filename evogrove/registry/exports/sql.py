@@ -26,7 +26,10 @@ from evogrove.components.tables.schema import Column
 from evogrove.registry.exports.sql_dialects import DIALECTS, STANDARD, Dialect
 from evogrove.registry.storage import Model
 
-EXPECTS = "It needs plain numbers, NULL for missing values, and dates as in 2024-12-31."
+EXPECTS = (
+    "It needs plain numbers, dates as in 2024-12-31, and NULL for missing values and for "
+    "placeholders such as 9999-12-31."
+)
 
 
 def write(model: Model, path: Path, dialect: Dialect = STANDARD) -> None:
@@ -64,7 +67,9 @@ def _typed(column: Column, values: pd.Series) -> pd.Series:
     if column.kind == "number" or column.coded:
         numbers = pd.to_numeric(values.astype(object), errors="coerce")
         return numbers.replace([np.inf, -np.inf], np.nan)
-    texts = values.astype(object).map(category_text, na_action="ignore")
+    texts = values.astype(object).map(
+        lambda cell: cell if isinstance(cell, str) else category_text(cell), na_action="ignore"
+    )
     return texts.where(~np.isnan(column.encode(values)[0]))
 
 
@@ -126,11 +131,12 @@ class _Writer:
 
     def _among(self, position: int, codes: tuple[int, ...]) -> str:
         feature, dialect, column = self._features[position], self._dialect, self._column(position)
+        trimmed = f"trim({dialect.cast(column, 'varchar')})"
         if feature.column.kind == "boolean":
             spellings = [
                 dialect.literal(text) for text, code in BOOLEAN_CODES.items() if code in codes
             ]
-            return f"lower({dialect.cast(column, 'varchar')}) IN ({', '.join(spellings)})"
+            return f"lower({trimmed}) IN ({', '.join(spellings)})"
         variants = (text for text in feature.column.variants if feature.column.code(text) in codes)
         values = [*(feature.categories[code] for code in codes), *variants]
         literals = [
@@ -139,7 +145,7 @@ class _Writer:
             else dialect.literal(value)
             for value in values
         ]
-        subject = column if feature.column.coded else dialect.exact_text.format(column)
+        subject = column if feature.column.coded else dialect.exact_text.format(trimmed)
         return f"{subject} IN ({', '.join(literals)})"
 
     def _expression(self, expression: Expression) -> str:

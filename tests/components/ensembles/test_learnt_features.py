@@ -8,6 +8,7 @@ from sklearn.linear_model import Ridge
 from evogrove import AutoVoter, AutoVoterRegressor, InputError, SurrogateExplainer
 from evogrove.components.ensembles.members.learnt import LearntFeatures
 from evogrove.components.ensembles.members.refit import refit_on
+from evogrove.components.tables.cells import words_in
 from evogrove.components.tables.inference import infer_schema
 from evogrove.registry.exports.catalogue import export
 from evogrove.registry.storage import load_model, save_model
@@ -83,7 +84,7 @@ def test_reasons_name_the_text_and_store_none_of_it(fitted):
     row = NEW[NEW.note.str.contains("awful", na=False)].head(1)
     assert fitted.predict_reasons(row).reason_1.item() == f'note is "{row.note.item()}"'
     assert list(fitted.contributions(row)) == list(X)
-    assert set(" ".join(fitted.model_.background.note.dropna()).split()) == {"xxx"}
+    assert set(" ".join(fitted.model_.background.note.dropna()).split()) == {"qzxjq"}
 
 
 def test_text_is_stored_and_scripted_but_refused_by_onnx(fitted, tmp_path):
@@ -134,3 +135,31 @@ def test_an_explanation_splits_on_a_word(fitted, tmp_path):
 def test_a_tree_that_asks_about_no_word_is_exported_as_before(name, tmp_path):
     tree = SurrogateExplainer(generations=1, max_complexity=1, random_state=0).fit(X, X.n > 0.5)
     assert export(tree.model_, name, tmp_path, NEW).agreement == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("Don't pay ❤️ 2x", ["don", "t", "pay", "2x"]),
+        ("पैसे वापस चाहिए", ["पैसे", "वापस", "चाहिए"]),
+        ("பணம் வேண்டும்", ["பணம்", "வேண்டும்"]),
+        ("İPTAL iptal", ["iptal", "iptal"]),
+        ("คืนเงิน ok", ["คื", "น", "เ", "งิ", "น", "ok"]),
+        ("退款ok", ["退", "款", "ok"]),
+    ],
+)
+def test_words_stay_whole_in_any_script(text, words):
+    assert words_in(text) == words
+
+
+def test_words_with_vowel_signs_make_a_text():
+    words = np.random.default_rng(0).choice(["पैसे", "वापस", "चाहिए", "नहीं", "सेवा"], (200, 9))
+    rows = pd.DataFrame({"note": list(map(" ".join, words))})
+    [column] = infer_schema(rows, detail="words").columns
+    assert (column.kind, column.note) == ("text", "the first 9 words are read")
+
+
+def test_a_reason_quotes_the_start_of_a_text_without_spaces(fitted):
+    row = NEW.head(1).assign(note="退" * 61 + " awful")
+    reasons = fitted.predict_reasons(row).iloc[0].tolist()
+    assert f'note is "{"退" * 60} …"' in reasons

@@ -5,10 +5,10 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
-from evogrove import AutoVoter, InputError
+from evogrove import AutoVoter, AutoVoterRegressor, InputError
 from evogrove.components.execution import cluster as dask_cluster
 from tests.processes import free_port, is_gone, started, wait_until
-from tests.samples import Hanging, customers_xy, slow_space
+from tests.samples import Hanging, customers_xy, reviews, slow_space
 
 distributed = pytest.importorskip("distributed")
 X, Y = customers_xy()
@@ -44,6 +44,19 @@ def test_a_cluster_gives_the_local_result_though_a_member_hangs_and_a_worker_is_
     assert search.tree_ == tree
     np.testing.assert_allclose(remote, local)
     assert len(log.read_text().splitlines()) == 2 * len(remote_fits) - 1
+
+
+@pytest.mark.slow
+def test_a_cluster_gives_the_local_numbers_and_intervals_from_text(scheduler):
+    rows = reviews()
+    stars = rows.pop("stars")
+    local, remote = (
+        AutoVoterRegressor(candidates=2, cv=2, random_state=0, n_jobs=1, scheduler=address)
+        .fit(rows, stars)
+        .predict_interval(rows)
+        for address in (None, scheduler)
+    )
+    np.testing.assert_allclose(remote, local)
 
 
 def test_an_absent_scheduler_is_named(monkeypatch):
