@@ -48,6 +48,11 @@ class JobRun:
     def write(self, name: str, text: str) -> None:
         (self.folder / name).write_text(text, "utf-8")
 
+    def settle(self, **decided: object) -> None:
+        """Store what the job made of flags that were left open."""
+        job, settings = read_settings((self.folder / SETTINGS_FILE).read_text("utf-8"))
+        self.write(SETTINGS_FILE, SETTINGS.dumps(job=job, settings=settings | decided))
+
     def log_metrics(self, metrics: Mapping[str, float]) -> None:
         finite = {name: float(value) for name, value in metrics.items() if math.isfinite(value)}
         self.metrics |= finite

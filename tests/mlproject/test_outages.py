@@ -212,7 +212,7 @@ def logged_by_hand(folder):
 def test_a_saved_model_is_still_judged_as_it_was_searched(client, data):
     search(data, metric="balanced_accuracy", output="saved")
     judged = run_job("evaluate", model_uri=logged_by_hand("saved").model_uri, data=data)
-    assert any("balanced_accuracy" in line for line in judged.lines)
+    assert "test_balanced_accuracy_low" in judged.metrics
 
 
 def test_an_earlier_jobs_rows_are_not_logged_with_a_saved_model(client, data):

@@ -265,6 +265,7 @@ def log_data(run: JobRun, rows: JobRows) -> None:
 def log_rows(run: JobRun, rows: JobRows) -> None:
     """The data, and what was decided about it."""
     log_data(run, rows)
+    run.settle(target=rows.target)
     run.set_tags(
         {"evogrove.target": rows.target}
         | ({UNITS_TAG: rows.units} if rows.units else {})
