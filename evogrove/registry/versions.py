@@ -14,6 +14,7 @@ from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 from mlflow.models import Model as MlflowModel
+from mlflow.utils.file_utils import local_file_uri_to_path
 
 from evogrove.components.errors import InputError, cause_of, cloud_errors
 
@@ -81,8 +82,8 @@ def resolve(uri: str | None) -> ModelReference:
     if not uri:
         raise InputError("No model was given. Pass --model-uri, as in models:/NAME/1.")
     try:
-        if version := registered_version(uri):
-            uri = version_uri(version)
+        version = registered_version(uri)
+        uri = version_uri(version) if version else files_uri(uri, None)
         return ModelReference(uri, MlflowModel.load(files_uri(uri, version)), version)
     except (MlflowException, OSError, ValueError, *cloud_errors()) as error:
         cause = cause_of(error)
@@ -103,11 +104,10 @@ def _remedy(uri: str) -> str:
 
 def files_uri(uri: str, version: ModelVersion | None) -> str:
     """Where the files are. A name may hold characters that a URI cannot, so it is not used."""
-    return (
-        str(MlflowClient().get_model_version_download_uri(version.name, version.version))
-        if version
-        else uri
-    )
+    if version:
+        uri = str(MlflowClient().get_model_version_download_uri(version.name, version.version))
+    # MLflow's `Model.load` looks for a file that is named like the whole URI.
+    return local_file_uri_to_path(uri) if uri.startswith("file:") else uri
 
 
 def download(reference: ModelReference, folder: Path) -> Path:

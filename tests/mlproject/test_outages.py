@@ -219,3 +219,11 @@ def test_an_earlier_jobs_rows_are_not_logged_with_a_saved_model(client, data):
     for rows, kept in ((50, True), (0, False)):
         search(data, reference_rows=rows, output="saved")
         assert has_reference_rows(logged_by_hand("saved").run_id) == kept
+
+
+def test_a_saved_model_is_found_by_a_file_uri(client, data):
+    search(data, output="my models")
+    uri = Path("my models/model").absolute().as_uri()
+    client.create_registered_model("by-file")
+    client.create_model_version("by-file", uri)
+    assert is_whole(uri) and is_whole("models:/by-file/1")

@@ -1,6 +1,7 @@
 """The stored decisions that turn raw rows into an array, in training and serving alike."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -183,6 +184,11 @@ class Schema:
         starts = np.cumsum([0, *(column.width for column in self.used)]).tolist()
         pairs = zip(starts, self.used, strict=False)
         return tuple((start, *column.slots) for start, column in pairs if any(column.slots))
+
+    def worded_among(self, positions: Iterable[int]) -> list[str]:
+        """The columns whose words those features read."""
+        features = (self.features[position] for position in positions)
+        return list(dict.fromkeys(f.column.name for f in features if f.reads_words))
 
     def without_slots(self, X: np.ndarray) -> np.ndarray:
         return X[:, [not feature.slot for feature in self.features]] if self.texts else X

@@ -14,6 +14,8 @@ from evogrove.components.tables.values import factorize
 _JUDGED_ROWS = 3000
 _FEW_CATEGORIES = 40
 _MOST_WORDS, _MOST_TRIPLES = 160, 48
+_HEADROOM = 3
+"""New rows may be wordier than those at hand."""
 _SHORT = 6
 """In texts of up to so many words, such as names, spelling varies, so letters are read too."""
 
@@ -29,7 +31,7 @@ def with_words(column: Column, values: pd.Series, asked: bool) -> Column:
     worded = list(map(words_in, texts))
     if len(texts) < 2 or not any(worded) or not (asked or _share_words(worded)):
         return column
-    words = int(np.clip(np.quantile(list(map(len, worded)), 0.98), 1, _MOST_WORDS))
+    words = int(np.clip(_HEADROOM * np.quantile(list(map(len, worded)), 0.98), 1, _MOST_WORDS))
     letters = int(min(np.quantile(list(map(len, texts)), 0.9), _MOST_TRIPLES))
     slots = (words, letters if np.mean(list(map(len, worded))) <= _SHORT else 0)
     if column.categories and column.unlisted <= 0.5:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import sqlglot
 
-from evogrove.components.errors import InputError
+from evogrove.components.errors import InputError, listing
 from evogrove.components.surrogates.expressions import (
     Arithmetic,
     Expression,
@@ -27,8 +27,8 @@ from evogrove.registry.exports.sql_dialects import DIALECTS, STANDARD, Dialect
 from evogrove.registry.storage import Model
 
 EXPECTS = (
-    "It needs plain numbers, dates as in 2024-12-31, and NULL for missing values and for "
-    "placeholders such as 9999-12-31."
+    "It needs plain numbers, codes such as 00501 as text, dates as in 2024-12-31, and NULL for "
+    "missing values and for placeholders such as 9999-12-31."
 )
 
 
@@ -79,12 +79,11 @@ def to_sql(model: Model, dialect: Dialect = STANDARD) -> str:
             "Only a surrogate can be SQL. Explain this model and export its surrogate, "
             "or use --format onnx."
         )
-    for feature in (model.schema.features[n] for n in model.used_features):
-        if feature.reads_words:
-            raise InputError(
-                f"SQL cannot carry the rule on {feature.name}, since databases split words in "
-                "their own ways. Use --format python, or explain again with that column in --drop."
-            )
+    if texts := model.schema.worded_among(model.used_features):
+        raise InputError(
+            f"SQL cannot carry the rules on the words of {listing(texts)}, since databases split "
+            "words in their own ways. Use --format python, or explain again with them in --drop."
+        )
     expression = _Writer(model, dialect).node(binary(model.tree), "")
     if dialect == STANDARD and (guard := _guard(model)):
         expression = expression.replace("CASE\n", f"CASE\n{guard}", 1)

@@ -10,6 +10,7 @@ from evogrove.components.ensembles.members.learnt import LearntFeatures
 from evogrove.components.ensembles.members.refit import refit_on
 from evogrove.components.tables.cells import words_in
 from evogrove.components.tables.inference import infer_schema
+from evogrove.components.tables.strangers import Strangers
 from evogrove.registry.exports.catalogue import export
 from evogrove.registry.storage import load_model, save_model
 from tests.samples import QUICK_SPACE, reviews
@@ -94,7 +95,7 @@ def test_text_is_stored_and_scripted_but_refused_by_onnx(fitted, tmp_path):
     assert export(model, "python", tmp_path, NEW).agreement == 1
     script = runpy.run_path(str(tmp_path / "model.py"))["build"]().fit(X, Y)
     assert script.score(NEW, NEW.stars) > 0.9
-    with pytest.raises(InputError, match="cannot carry the text in column 'note'"):
+    with pytest.raises(InputError, match="cannot carry the text in 'note'"):
         export(model, "onnx", tmp_path, NEW)
 
 
@@ -156,10 +157,20 @@ def test_words_with_vowel_signs_make_a_text():
     words = np.random.default_rng(0).choice(["पैसे", "वापस", "चाहिए", "नहीं", "सेवा"], (200, 9))
     rows = pd.DataFrame({"note": list(map(" ".join, words))})
     [column] = infer_schema(rows, detail="words").columns
-    assert (column.kind, column.note) == ("text", "the first 9 words are read")
+    assert (column.kind, column.note) == ("text", "the first 27 words are read")
 
 
 def test_a_reason_quotes_the_start_of_a_text_without_spaces(fitted):
     row = NEW.head(1).assign(note="退" * 61 + " awful")
     reasons = fitted.predict_reasons(row).iloc[0].tolist()
     assert f'note is "{"退" * 60} …"' in reasons
+
+
+def test_wordier_rows_are_read_on_and_past_that_are_warned_of(fitted):
+    [note] = (column for column in fitted.model_.schema.used if column.kind == "text")
+    longest = int(X.note.str.split().str.len().max())
+    wordier, cut = (NEW.assign(note="um " * n + NEW.note) for n in (longest, note.slots[0]))
+    assert fitted.score(wordier, NEW.stars) > 0.85
+    assert not list(Strangers([note]).count(wordier).warnings())
+    [warning] = Strangers([note]).count(cut).warnings()
+    assert f"100% of the texts go on after the {note.slots[0]} words" in warning

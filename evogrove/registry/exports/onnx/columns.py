@@ -7,7 +7,7 @@ from unicodedata import normalize
 import numpy as np
 from onnx import TensorProto, helper
 
-from evogrove.components.errors import InputError
+from evogrove.components.errors import InputError, listing
 from evogrove.components.onnx_graph import DOUBLE, Graph
 from evogrove.components.tables.cells import BOOLEAN_CODES, LARGEST_NUMBER, MISSING_TEXT, OTHER
 from evogrove.components.tables.schema import Column, Schema
@@ -18,12 +18,11 @@ def encode_columns(graph: Graph, schema: Schema, read: Iterable[int] | None = No
 
     Features that are not `read`, if those are given, may hold anything.
     """
-    for feature in schema.features if read is None else (schema.features[n] for n in read):
-        if feature.reads_words:
-            raise InputError(
-                f"ONNX cannot carry the text in column {feature.column.name!r}. Use --format "
-                "python, or leave the words out: search with --onnx, or name the column in --drop."
-            )
+    if texts := schema.worded_among(range(len(schema.features)) if read is None else read):
+        raise InputError(
+            f"ONNX cannot carry the text in {listing(texts)}. Use --format python, or leave the "
+            "words out: search with --onnx, or name those columns in --drop."
+        )
     encoded = []
     for column in schema.used:
         if column.kind == "date":
