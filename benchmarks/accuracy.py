@@ -66,6 +66,8 @@ def report(results: pd.DataFrame, arguments) -> Iterator[str]:
         yield f"## {folder}"
         for title, half in HALVES.items():
             part = losses[losses.index.isin(sets(arguments.data, folder, half))]
+            if part.empty:
+                continue
             pairs = {
                 f"{own} / {other}": ratios(part[own], part[other])
                 for position, own in enumerate(ours)
@@ -102,6 +104,8 @@ def _intervals(rows: pd.DataFrame, arguments) -> Iterator[str]:
     )
     for title, half in HALVES.items():
         part = table[table.index.isin(sets(arguments.data, "regression", half))]
+        if part.empty:
+            continue
         skewed = part.width_ratio[part["skew"].abs() >= _SKEWED]
         yield (
             f"On the {title}, they hold {part.coverage.mean():.1%} of the test rows on average. On "

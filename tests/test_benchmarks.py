@@ -2,12 +2,14 @@
 
 import json
 import sys
+from argparse import Namespace
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.datasets import load_iris
 
+from benchmarks import accuracy
 from benchmarks.harness import openml
 from benchmarks.harness.splits import make_split, suite
 from benchmarks.harness.statistics import friedman, times_dominated, welch
@@ -36,6 +38,20 @@ def test_a_chapter_resumes_and_logs_its_report(client, folder):
         client.get_experiment_by_name("evogrove benchmarks").experiment_id
     )
     assert logged.data.metrics["default_5s/f1"] == json.loads(first)["f1"] > 0.8
+
+
+def test_the_accuracy_report_leaves_out_a_half_that_was_not_run(tmp_path):
+    figures = dict.fromkeys(["seconds", "fit_seconds", "scoring_seconds", "constant_width"], 1.0)
+    figures |= {"skew": 2.0, "coverage": 0.9, "constant_coverage": 0.9, "width": 0.5}
+    results = []
+    for kind in accuracy.SUITES:
+        (tmp_path / kind).mkdir()
+        (tmp_path / kind / "manifest.csv").write_text("name,suites,categorical\na,all,\nb,all,\n")
+        for method, loss in (("autovoter@20s", 1.0), ("xgboost", 4.0)):
+            results.append({"method": method, "dataset": f"{kind}/b", "loss": loss, **figures})
+    page = "\n".join(accuracy.report(pd.DataFrame(results), Namespace(data=tmp_path)))
+    assert page.count("### The untuned half") == 3 and "0.250" in page
+    assert "tuning half" not in page and "nan" not in page
 
 
 def test_openml_sets_become_a_data_folder(tmp_path, openml_titanic, capsys):
