@@ -64,10 +64,7 @@ def report(results: pd.DataFrame, arguments) -> Iterator[str]:
         losses = rows.pivot(index="dataset", columns="method", values="loss").filter(METHODS)
         ours = [method for method in losses if method.startswith(OURS)]
         yield f"## {folder}"
-        for title, half in HALVES.items():
-            part = losses[losses.index.isin(sets(arguments.data, folder, half))]
-            if part.empty:
-                continue
+        for title, part in _halves(losses, arguments.data, folder):
             pairs = {
                 f"{own} / {other}": ratios(part[own], part[other])
                 for position, own in enumerate(ours)
@@ -83,6 +80,14 @@ def report(results: pd.DataFrame, arguments) -> Iterator[str]:
         if folder == "regression":
             yield "### Intervals of 90%"
             yield from _intervals(rows[rows.method == ours[0]].set_index("dataset"), arguments)
+
+
+def _halves(by_set: pd.DataFrame, data: Path, folder: str) -> Iterator[tuple[str, pd.DataFrame]]:
+    """The title and rows of each half that has results."""
+    for title, half in HALVES.items():
+        part = by_set[by_set.index.isin(sets(data, folder, half))]
+        if not part.empty:
+            yield title, part
 
 
 def _seconds(rows: pd.DataFrame) -> pd.DataFrame:
@@ -102,10 +107,7 @@ def _intervals(rows: pd.DataFrame, arguments) -> Iterator[str]:
     table = rows[["skew", "coverage", "constant_coverage"]].assign(
         width_ratio=rows.width / rows.constant_width
     )
-    for title, half in HALVES.items():
-        part = table[table.index.isin(sets(arguments.data, "regression", half))]
-        if part.empty:
-            continue
+    for title, part in _halves(table, arguments.data, "regression"):
         skewed = part.width_ratio[part["skew"].abs() >= _SKEWED]
         yield (
             f"On the {title}, they hold {part.coverage.mean():.1%} of the test rows on average. On "
