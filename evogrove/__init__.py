@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from evogrove.components.base.errors import InputError
     from evogrove.components.ensembles.autovoter import AutoVoter, AutoVoterRegressor
     from evogrove.components.ensembles.evolver import EnsembleEvolver, EnsembleEvolverRegressor
-    from evogrove.components.errors import InputError
+    from evogrove.components.io.reading import read_table
     from evogrove.components.surrogates.explainer import SurrogateExplainer
-    from evogrove.components.tables.files.reading import read_table
     from evogrove.components.tradeoff.search import TradeoffSearch
 
 __version__ = "0.1.0"
@@ -29,10 +29,10 @@ _HOMES = {
     "AutoVoterRegressor": "ensembles.autovoter",
     "EnsembleEvolver": "ensembles.evolver",
     "EnsembleEvolverRegressor": "ensembles.evolver",
-    "InputError": "errors",
+    "InputError": "base.errors",
     "SurrogateExplainer": "surrogates.explainer",
     "TradeoffSearch": "tradeoff.search",
-    "read_table": "tables.files.reading",
+    "read_table": "io.reading",
 }
 
 

@@ -15,7 +15,7 @@ from evogrove import AutoVoter, AutoVoterRegressor, SurrogateExplainer, read_tab
 from evogrove.components.ensembles.members.fitted import sharing_features
 from evogrove.components.ensembles.tree import Vote
 from evogrove.mlproject.cli import run_job
-from evogrove.registry.storage import save_model
+from evogrove.registry.packaging.storage import save_model
 from tests.samples import customers, reviews
 
 OURS = "evogrove.components.tradeoff"

@@ -18,7 +18,7 @@ from evogrove.components.surrogates.labelled_rows import LabelledRows, with_leav
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.tree import ABOVE_ALL, Among, Below, EachCategory, Leaf, Split
 from evogrove.components.tables.inference import infer_schema
-from evogrove.components.target import Classes, Numbers
+from evogrove.components.targets.target import Classes, Numbers
 
 _RNG = np.random.default_rng(0)
 _GRID = [-1, 0, 0.1, 0.5, 1, 2, 3]

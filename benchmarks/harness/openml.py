@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from evogrove.components.tables.files.public_sets import fetch_openml
+from evogrove.components.io.public_sets import fetch_openml
 
 _SETS = Path(__file__).with_name("openml.csv")
 

@@ -13,11 +13,11 @@ from benchmarks.harness.runner import CACHE
 from benchmarks.harness.splits import Split
 from benchmarks.methods.surrogates import Stopwatch, forest, greedy_splits, warm_up
 from evogrove import SurrogateExplainer
-from evogrove.components.ensembles.members.preparation import fit_preparation
-from evogrove.components.surrogates.answers import AnsweredRows
+from evogrove.components.ensembles.members.preprocessing import fit_preparation
+from evogrove.components.surrogates.sampling.queried_rows import AnsweredRows
 from evogrove.components.surrogates.tree import has_formula
 from evogrove.components.tables.inference import infer_schema
-from evogrove.components.target import Classes
+from evogrove.components.targets.target import Classes
 
 SIZE = 7
 

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.harness.splits import Split
-from evogrove.components.judging.drift import drift_table
-from evogrove.components.judging.pockets import pockets
+from evogrove.components.evaluation.drift import drift_table
+from evogrove.components.evaluation.error_rules import pockets
 from evogrove.components.tables.inference import infer_schema
 
 TRIALS, SHARE, NOISE, SHIFTED, REFERENCE_ROWS = 5, 0.03, 0.01, 0.3, 5000

@@ -13,8 +13,8 @@ from benchmarks.harness.splits import Split
 from benchmarks.methods.h2o_black_boxes import BlackBox
 from benchmarks.methods.surrogates import fidelity
 from evogrove import SurrogateExplainer
-from evogrove.components.metrics import weighted_f1
 from evogrove.components.tables.inference import infer_schema
+from evogrove.components.targets.metrics import weighted_f1
 from evogrove.components.tradeoff.discretising import fit_states, to_states
 
 _ACCEPTED_DROP = 0.01

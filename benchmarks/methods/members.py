@@ -9,8 +9,8 @@ import yaml
 from benchmarks.harness.splits import Split
 from evogrove import AutoVoter, AutoVoterRegressor
 from evogrove.components.ensembles.members.cache import MemberCache
-from evogrove.components.ensembles.members.fitter import Fitter
-from evogrove.components.ensembles.members.fitting import FinalFit, FoldFit, group_by_fit
+from evogrove.components.ensembles.members.scheduler import Fitter
+from evogrove.components.ensembles.members.tasks import FinalFit, FoldFit, group_by_fit
 from evogrove.components.ensembles.search.portfolio import best_size, fit_allowance
 from evogrove.components.ensembles.spaces.loading import BUILT_IN
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.harness.splits import Split
 from evogrove import AutoVoter, EnsembleEvolver
-from evogrove.components.ensembles.members.fitting import FinalFit, group_by_fit
+from evogrove.components.ensembles.members.tasks import FinalFit, group_by_fit
 from evogrove.components.ensembles.tree import Vote
 
 _METRICS = {"f1": "f1_weighted", "auc": "roc_auc"}

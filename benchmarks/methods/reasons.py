@@ -11,7 +11,7 @@ import pandas as pd
 
 from benchmarks.harness.splits import Split
 from evogrove import AutoVoter
-from evogrove.registry.packaging import write_model
+from evogrove.registry.packaging.mlflow_model import write_model
 
 ROWS, MASKS = 30, 1200
 

@@ -17,7 +17,7 @@ from benchmarks.methods.row_by_row import RowByRowFidelity
 from benchmarks.methods.surrogates import forest
 from evogrove import AutoVoter, EnsembleEvolver, SurrogateExplainer
 from evogrove.components.ensembles.members import cache
-from evogrove.components.ensembles.members.fitting import FitGroup, FoldFit
+from evogrove.components.ensembles.members.tasks import FitGroup, FoldFit
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.spaces import space
 from evogrove.components.ensembles.tree import leaves
@@ -25,7 +25,7 @@ from evogrove.components.surrogates.search import presets
 from evogrove.components.surrogates.search.bitsets import FoldFidelity
 from evogrove.components.surrogates.search.thesis_breeding import ThesisBreeder
 from evogrove.registry.exports.onnx.models import onnx_inputs, open_session, to_onnx
-from evogrove.registry.packaging import write_model
+from evogrove.registry.packaging.mlflow_model import write_model
 
 _WORKERS, _CANDIDATES = 2, 24
 _SAMPLED = 40

@@ -21,7 +21,7 @@ from typing import Any
 import click
 
 from evogrove import __version__
-from evogrove.components.errors import InputError, JobError, SettingError, cause_of, masked
+from evogrove.components.base.errors import InputError, JobError, SettingError, cause_of, masked
 from evogrove.mlproject.flags import JOBS, flag_name, value_type
 from evogrove.mlproject.result import Result
 
@@ -71,14 +71,14 @@ def job_settings(job: str) -> list[Field[Any]]:
 
 def run_job(job: str, **settings: Any) -> Result:
     """Run a job in this process, with its flags as keyword arguments."""
-    from evogrove.mlproject.steps.resuming import with_stored_settings
-    from evogrove.mlproject.steps.run_page import show_result
+    from evogrove.mlproject.artifacts.run_page import show_result
+    from evogrove.mlproject.search.resume import with_stored_settings
     from evogrove.tracking.store import connected
 
     with connected():
         flags = JOBS[job][0](**with_stored_settings(job, settings))
         try:
-            result: Result = import_module(f"evogrove.mlproject.{job}").perform(flags)
+            result: Result = import_module(f"evogrove.mlproject.jobs.{job}").perform(flags)
         except SystemExit as end:
             raise JobError(
                 f"A model's or a scorer's code called sys.exit({end.code!r}). Remove that call."

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from evogrove.components.formats import tag_text
+from evogrove.components.persistence.formats import tag_text
 from evogrove.mlproject.cli import job_settings
 from evogrove.mlproject.flags import JOBS, Resumable, flag_name
 

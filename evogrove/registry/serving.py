@@ -9,14 +9,14 @@ import pandas as pd
 from mlflow.exceptions import MlflowException
 from mlflow.pyfunc import PythonModel
 
+from evogrove.components.base.errors import InputError, listing
 from evogrove.components.ensembles.model import NO_CLASSES, ClassEnsemble, NumberEnsemble
-from evogrove.components.errors import InputError, listing
 from evogrove.components.reasons.wording import DEFAULT_REASONS
 from evogrove.components.surrogates.model import Surrogate
-from evogrove.components.surrogates.wording import rules_of_rows
-from evogrove.components.target import Classes
-from evogrove.registry.casting import cast_before_enforcement, in_signature_types
-from evogrove.registry.storage import Model, load_model
+from evogrove.components.surrogates.rules import rules_of_rows
+from evogrove.components.targets.target import Classes
+from evogrove.registry.packaging.signature import cast_before_enforcement, in_signature_types
+from evogrove.registry.packaging.storage import Model, load_model
 
 STORED_MODEL = "evogrove"
 """The name of our files among a logged model's artifacts."""

@@ -16,7 +16,7 @@ from mlflow.exceptions import MlflowException
 from mlflow.models import Model as MlflowModel
 from mlflow.utils.file_utils import local_file_uri_to_path
 
-from evogrove.components.errors import InputError, cause_of, cloud_errors
+from evogrove.components.base.errors import InputError, cause_of, cloud_errors
 
 PAGE_SIZE = 200
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")

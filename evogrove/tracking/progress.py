@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
-from evogrove.components.errors import masked
-from evogrove.components.events import Callback, Generation
+from evogrove.components.base.errors import masked
+from evogrove.components.base.events import Callback, Generation
 
 _LINES = 10
 

@@ -16,10 +16,10 @@ from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
 
 from evogrove import __version__
-from evogrove.components.errors import InputError, JobError, cause_of, masked
-from evogrove.components.formats import Format, tag_text
-from evogrove.components.scratch import scratch_folder
-from evogrove.components.whole_files import copy_folders
+from evogrove.components.base.errors import InputError, JobError, cause_of, masked
+from evogrove.components.persistence.atomic_copy import copy_folders
+from evogrove.components.persistence.formats import Format, tag_text
+from evogrove.components.persistence.scratch import scratch_folder
 from evogrove.tracking.notes import write_note
 from evogrove.tracking.store import briefly, store_errors
 

@@ -18,10 +18,10 @@ from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
-from evogrove.components import process_state
-from evogrove.components.autologging import without_autologging
-from evogrove.components.errors import InputError, cause_of, cloud_errors, masked
-from evogrove.components.scratch import clear_abandoned_folders
+from evogrove.components.base import process_state
+from evogrove.components.base.autologging import without_autologging
+from evogrove.components.base.errors import InputError, cause_of, cloud_errors, masked
+from evogrove.components.persistence.scratch import clear_abandoned_folders
 
 T = TypeVar("T")
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")

@@ -11,7 +11,7 @@ from typing import Self
 from mlflow import MlflowClient
 from mlflow.entities import Metric
 
-from evogrove.components.events import Generation
+from evogrove.components.base.events import Generation
 from evogrove.tracking.store import store_errors
 
 CHECKPOINT = "checkpoint"

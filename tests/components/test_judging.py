@@ -3,15 +3,15 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
-from evogrove.components.class_goal import ClassGoal
-from evogrove.components.judging.comparison import compare
-from evogrove.components.judging.curves import curves
-from evogrove.components.judging.drift import drift_table
-from evogrove.components.judging.pockets import pockets
-from evogrove.components.judging.scored import Scored
-from evogrove.components.judging.slices import slice_table
+from evogrove.components.evaluation.comparison import compare
+from evogrove.components.evaluation.curves import curves
+from evogrove.components.evaluation.drift import drift_table
+from evogrove.components.evaluation.error_rules import pockets
+from evogrove.components.evaluation.scores import Scored
+from evogrove.components.evaluation.slices import slice_table
 from evogrove.components.tables.inference import infer_schema
-from evogrove.components.target import Classes, Numbers
+from evogrove.components.targets.class_goal import ClassGoal
+from evogrove.components.targets.target import Classes, Numbers
 from tests.samples import chance_of_event, customers_xy, rare_events
 
 X, LABELS = rare_events(4000)

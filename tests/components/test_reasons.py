@@ -12,7 +12,7 @@ from evogrove.components.reasons.any_model import attribution_of
 from evogrove.components.reasons.background import made_up_rows
 from evogrove.components.reasons.importance import mean_contributions
 from evogrove.components.tables.inference import infer_schema
-from evogrove.registry.storage import load_model, save_model
+from evogrove.registry.packaging.storage import load_model, save_model
 from tests.samples import chance_of_event, customers_xy, rare_events
 
 X, Y = customers_xy(rows=600)

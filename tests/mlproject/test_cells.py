@@ -10,7 +10,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 
 from evogrove import AutoVoter, InputError
-from evogrove.components.tables.files import reading
+from evogrove.components.io import reading
 from evogrove.mlproject.cli import run_job
 from evogrove.registry import versions
 from evogrove.registry.black_boxes.opening import load_own

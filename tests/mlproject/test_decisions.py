@@ -12,7 +12,7 @@ from mlflow.exceptions import MlflowException
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score
 
-from evogrove.components.errors import JobError
+from evogrove.components.base.errors import JobError
 from evogrove.mlproject.cli import cli, run_job
 from evogrove.registry import versions
 from evogrove.registry.black_boxes.opening import load_own

@@ -16,7 +16,7 @@ import yaml
 from click.testing import CliRunner
 
 from evogrove import AutoVoter, InputError, SurrogateExplainer
-from evogrove.components.errors import JobError
+from evogrove.components.base.errors import JobError
 from evogrove.mlproject.cli import cli, run_job
 from evogrove.tracking.run import open_run, stored_settings
 from tests.jobs import all_runs, search

@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from evogrove import InputError
-from evogrove.components.tables.files import reading
+from evogrove.components.io import reading
 from evogrove.mlproject.cli import cli, run_job
 from evogrove.mlproject.generated import FILES
 from tests.jobs import all_runs, artifact, explain, explanation_tags, log_function, search

@@ -15,12 +15,13 @@ import mlflow
 import pytest
 from click.testing import CliRunner
 
-from evogrove.components.errors import JobError
+from evogrove.components.base.errors import JobError
 from evogrove.mlproject.cli import cli, run_job
-from evogrove.mlproject.steps import delivery, search_job
+from evogrove.mlproject.release import delivery
+from evogrove.mlproject.search import run as search_job
 from evogrove.registry import versions
 from evogrove.registry.black_boxes.opening import load_own
-from evogrove.registry.reference_rows import has_reference_rows
+from evogrove.registry.explanations.reference_rows import has_reference_rows
 from tests.jobs import explain, search
 from tests.processes import EVOGROVE, free_port, started, tracking_server, wait_until
 from tests.relay import Relay

@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 
 from evogrove import InputError
-from evogrove.components.tables.number_labels import NumberLabels
+from evogrove.components.targets.number_labels import NumberLabels
 from evogrove.mlproject.cli import run_job
 from evogrove.mlproject.flags import AutovoterFlags
-from evogrove.mlproject.steps.job_rows import load_job_rows
+from evogrove.mlproject.inputs.rows import load_job_rows
 from evogrove.registry import versions
 from evogrove.registry.black_boxes.opening import load_own
 from tests.jobs import all_runs, artifact, search

@@ -6,9 +6,9 @@ import pytest
 from click.testing import CliRunner
 from mlflow.exceptions import MlflowException
 
-from evogrove.components.errors import JobError
+from evogrove.components.base.errors import JobError
 from evogrove.mlproject.cli import cli, run_job
-from evogrove.tracking.children import ChildRuns
+from evogrove.tracking.child_runs import ChildRuns
 from evogrove.tracking.run import JobRun
 from tests.jobs import all_runs, artifact
 

@@ -12,10 +12,11 @@ import pytest
 from mlflow.data.delta_dataset_source import DeltaDatasetSource
 from mlflow.data.spark_dataset_source import SparkDatasetSource
 
-from evogrove.mlproject import watch as watch_job
 from evogrove.mlproject.cli import run_job
 from evogrove.mlproject.flags import flag_name
-from evogrove.registry import attachment, versions
+from evogrove.mlproject.jobs import watch as watch_job
+from evogrove.registry import versions
+from evogrove.registry.explanations import attachment
 from tests.jobs import QUICK_EXPLAIN, all_runs, artifact, explain, explanation_tags, log_function
 from tests.processes import EVOGROVE, is_gone, started, wait_until
 

@@ -19,7 +19,7 @@ from evogrove.mlproject.cli import run_job
 from evogrove.registry import versions
 from evogrove.registry.black_boxes.opening import load_own, open_black_box
 from evogrove.registry.exports.onnx.models import to_onnx
-from evogrove.registry.packaging import pinned, write_model
+from evogrove.registry.packaging.mlflow_model import pinned, write_model
 from tests.jobs import search
 from tests.registry.test_black_boxes import ARRAY, CATEGORIES, NUMBERS, TABLE, X, Y
 

@@ -17,8 +17,8 @@ from evogrove import InputError
 from evogrove.registry import versions
 from evogrove.registry.black_boxes.opening import open_black_box
 from evogrove.registry.black_boxes.outputs import normalise
-from evogrove.registry.obstacles import NeedsDataError, NotTabularError
-from evogrove.registry.row_sources import find_rows
+from evogrove.registry.explanations.data_sources import find_rows
+from evogrove.registry.explanations.obstacles import NeedsDataError, NotTabularError
 from tests.jobs import artifact, explain, explanation_tags, log_function, log_sklearn
 from tests.samples import customers
 

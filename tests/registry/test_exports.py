@@ -12,12 +12,12 @@ from evogrove.components.ensembles.calibration import Calibration, Line
 from evogrove.components.ensembles.learners.linear import Logistic
 from evogrove.components.ensembles.members.refit import refit_on
 from evogrove.components.ensembles.tree import Member, Step, Vote
-from evogrove.components.tables.labels import codes_among
+from evogrove.components.targets.labels import codes_among
 from evogrove.mlproject.cli import run_job
 from evogrove.registry.exports.catalogue import FORMATS, export
 from evogrove.registry.exports.onnx import export as onnx_export
 from evogrove.registry.exports.onnx.models import onnx_inputs, open_session, to_onnx
-from evogrove.registry.storage import load_model, save_model
+from evogrove.registry.packaging.storage import load_model, save_model
 from tests.jobs import artifact, explain, search
 from tests.samples import QUICK_SPACE, awkward_table, customers, customers_xy, houses_xy
 from tests.surrogate_trees import FRAME, surrogates

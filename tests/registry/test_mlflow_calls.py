@@ -27,8 +27,8 @@ from evogrove.components.ensembles.members.refit import refit_on
 from evogrove.components.ensembles.spaces.loading import BUILT_IN, data_shape, load_space
 from evogrove.registry import versions
 from evogrove.registry.black_boxes.opening import load_own
-from evogrove.registry.packaging import write_model
-from evogrove.registry.storage import load_model
+from evogrove.registry.packaging.mlflow_model import write_model
+from evogrove.registry.packaging.storage import load_model
 from tests.jobs import log_sklearn, search
 from tests.processes import ROOT, run
 from tests.samples import customers, customers_xy, reviews
@@ -152,9 +152,9 @@ def test_models_of_two_releases_answer_in_one_process(tmp_path):
     with tarfile.open(archive) as files:
         files.extractall(tmp_path / "release", filter="data")
     save = (
-        "from pathlib import Path; from evogrove.registry import packaging, storage; "
+        "from pathlib import Path; from evogrove.registry.packaging import mlflow_model, storage; "
         f"model = storage.load_model(Path({str(stored / '1/ensemble')!r})); "
-        "packaging.write_model(model, Path('old'))"
+        "mlflow_model.write_model(model, Path('old'))"
     )
     run([sys.executable, "-c", save], cwd=tmp_path, PYTHONPATH=str(tmp_path / "release"))
     numbers = json.loads((stored / "2/numbers.json").read_text())

@@ -7,9 +7,9 @@ import pytest
 import sklearn
 
 from evogrove import read_table
-from evogrove.registry import attachment
-from evogrove.registry.reference_rows import read_reference_rows
-from evogrove.registry.storage import load_model
+from evogrove.registry.explanations import attachment
+from evogrove.registry.explanations.reference_rows import read_reference_rows
+from evogrove.registry.packaging.storage import load_model
 from evogrove.tracking.run import stored_settings
 from tests.make_stored import search
 from tests.processes import ROOT

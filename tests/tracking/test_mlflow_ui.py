@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evogrove.components.errors import JobError
+from evogrove.components.base.errors import JobError
 from evogrove.mlproject.cli import run_job
 from evogrove.tracking.notes import as_text, write_note
 from evogrove.tracking.progress import printable

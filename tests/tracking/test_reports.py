@@ -11,7 +11,7 @@ import pytest
 
 from evogrove import SurrogateExplainer
 from evogrove.mlproject.cli import run_job
-from evogrove.tracking.reports import explanation_report
+from evogrove.tracking.reports.contents import explanation_report
 from tests.jobs import artifact, search
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]

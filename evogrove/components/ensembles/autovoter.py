@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from evogrove.components.base.errors import InputError
+from evogrove.components.base.validation import check_choice
 from evogrove.components.ensembles.regressor import EnsembleRegressor
 from evogrove.components.ensembles.search.presets import (
     FlatVote,
@@ -10,8 +12,6 @@ from evogrove.components.ensembles.search.presets import (
 )
 from evogrove.components.ensembles.search.proposals import PROPOSERS
 from evogrove.components.ensembles.vote_search import ClassVoteSearch, VoteSearch
-from evogrove.components.errors import InputError
-from evogrove.components.settings import check_choice
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
 
-from evogrove.components.class_goal import ClassGoal
 from evogrove.components.ensembles.model import ClassEnsemble
 from evogrove.components.ensembles.searching import EnsembleEstimator
 from evogrove.components.reasons.wording import DEFAULT_REASONS
-from evogrove.components.target import Classes
+from evogrove.components.targets.class_goal import ClassGoal
+from evogrove.components.targets.target import Classes
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from evogrove.components.base.validation import check_choice
 from evogrove.components.ensembles.regressor import EnsembleRegressor
 from evogrove.components.ensembles.search.presets import (
     BredVotes,
@@ -9,7 +10,6 @@ from evogrove.components.ensembles.search.presets import (
     ThesisChapter3,
 )
 from evogrove.components.ensembles.vote_search import ClassVoteSearch, VoteSearch
-from evogrove.components.settings import check_choice
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

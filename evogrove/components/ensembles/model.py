@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 from sklearn import config_context
 
-from evogrove.components.decision import AsPredicted, Decision
+from evogrove.components.base.errors import InputError
 from evogrove.components.ensembles.calibration import Calibration, Line
 from evogrove.components.ensembles.intervals import Intervals, clues_to_misses
 from evogrove.components.ensembles.members.fitted import FittedMember
 from evogrove.components.ensembles.tree import Member, Tree
 from evogrove.components.ensembles.voting import Ballot, Prediction
-from evogrove.components.errors import InputError
-from evogrove.components.plain_state import PlainState
+from evogrove.components.persistence.plain_state import PlainState
 from evogrove.components.reasons.attribution import Attribution, always
 from evogrove.components.reasons.wording import DEFAULT_REASONS, reasons_table
 from evogrove.components.tables.schema import Schema
-from evogrove.components.target import Classes, Standardised, Target
+from evogrove.components.targets.decision import AsPredicted, Decision
+from evogrove.components.targets.target import Classes, Standardised, Target
 
 _CHUNK_CELLS = 4_000_000
 NO_CLASSES = "This model predicts numbers, so it has no classes. Leave out {}."

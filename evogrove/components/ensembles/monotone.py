@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from evogrove.components.base.errors import InputError, unknown_name
 from evogrove.components.ensembles.model import Ensemble
-from evogrove.components.errors import InputError, unknown_name
 from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.splitting import thinned
 

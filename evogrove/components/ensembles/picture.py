@@ -1,6 +1,6 @@
 """A vote tree as SVG."""
 
-from evogrove.components.diagram import PALETTE, Card, draw
+from evogrove.components.drawing.diagram import PALETTE, Card, draw
 from evogrove.components.ensembles.tree import Member, Tree, members
 
 

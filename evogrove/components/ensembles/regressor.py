@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from sklearn.base import RegressorMixin
 
-from evogrove.components import settings
+from evogrove.components.base import validation
+from evogrove.components.base.errors import InputError
 from evogrove.components.ensembles.model import NumberEnsemble
 from evogrove.components.ensembles.searching import EnsembleEstimator
-from evogrove.components.errors import InputError
-from evogrove.components.goal import NumberGoal
-from evogrove.components.number_metrics import NumberMetric
 from evogrove.components.reasons.wording import DEFAULT_REASONS
-from evogrove.components.target import Standardised
+from evogrove.components.targets.goal import NumberGoal
+from evogrove.components.targets.number_metrics import NumberMetric
+from evogrove.components.targets.target import Standardised
 
 DEFAULT_COVERAGE = 0.9
 
@@ -55,7 +55,7 @@ class EnsembleRegressor(RegressorMixin, EnsembleEstimator):
 
     def check_settings(self) -> None:
         super().check_settings()
-        settings.check_share("coverage", self.coverage, ends=False)
+        validation.check_share("coverage", self.coverage, ends=False)
         if self.preset == "thesis":
             raise InputError(
                 "The thesis preset is a published method for classes, and this target is numbers. "

@@ -11,20 +11,20 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from evogrove.components import settings
-from evogrove.components.budget import Budget
+from evogrove.components.base import validation
+from evogrove.components.base.budget import Budget
 from evogrove.components.ensembles.members.checkpoint import Checkpoint, stored_header
-from evogrove.components.ensembles.members.fitter import Fitter
 from evogrove.components.ensembles.members.folds import affordable_folds
-from evogrove.components.ensembles.members.training import TrainingData
+from evogrove.components.ensembles.members.scheduler import Fitter
+from evogrove.components.ensembles.members.training_data import TrainingData
 from evogrove.components.ensembles.picture import vote_svg
-from evogrove.components.estimator import TableEstimator
 from evogrove.components.execution.opening import open_executor
-from evogrove.components.goal import Goal, GoalWarning
-from evogrove.components.tables.labels import as_labels
+from evogrove.components.tables.estimator import TableEstimator
 from evogrove.components.tables.splitting import Fold
-from evogrove.components.tables.weights import checked_weights
-from evogrove.components.target import Target
+from evogrove.components.targets.goal import Goal, GoalWarning
+from evogrove.components.targets.labels import as_labels
+from evogrove.components.targets.target import Target
+from evogrove.components.targets.weights import checked_weights
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -46,7 +46,7 @@ class EnsembleEstimator(TableEstimator, ABC):
         """Check and encode what `fit` got. Sets `schema_`."""
         frame = self._training_frame(X)
         stored = stored_header(self.checkpoint)
-        seed = settings.draw_seed(self.random_state) if stored is None else stored.seed
+        seed = validation.draw_seed(self.random_state) if stored is None else stored.seed
         target, encoded = self._target_kind.of(as_labels(y, len(frame)))
         self.schema_ = self._infer_schema(frame)
         weights = checked_weights(sample_weight, len(frame))

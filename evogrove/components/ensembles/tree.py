@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
-from evogrove.components.formats import Format, check_depth
+from evogrove.components.persistence.formats import Format, check_depth
 
 FORMAT = Format("evogrove.vote-tree", 1)
 

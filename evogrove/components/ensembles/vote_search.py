@@ -9,14 +9,15 @@ from typing import Any, Self
 import numpy as np
 from sklearn.exceptions import FitFailedWarning
 
-from evogrove.components import settings
-from evogrove.components.budget import Budget
+from evogrove.components.base import validation
+from evogrove.components.base.budget import Budget
+from evogrove.components.base.events import Callback, start_threads
 from evogrove.components.ensembles.classifier import EnsembleClassifier
 from evogrove.components.ensembles.members.cache import DEFAULT_CACHE_MB, MemberCache
 from evogrove.components.ensembles.members.checkpoint import stored_header
-from evogrove.components.ensembles.members.fitter import usual_fit_limit
 from evogrove.components.ensembles.members.learnt import LearntFeatures
-from evogrove.components.ensembles.members.training import TrainingData
+from evogrove.components.ensembles.members.scheduler import usual_fit_limit
+from evogrove.components.ensembles.members.training_data import TrainingData
 from evogrove.components.ensembles.monotone import checked_monotone, feature_signs
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.finishing import finish, validation_score
@@ -28,11 +29,10 @@ from evogrove.components.ensembles.search.strategy import Strategy, run_search
 from evogrove.components.ensembles.searching import EnsembleEstimator
 from evogrove.components.ensembles.spaces.loading import BUILT_IN, data_shape, load_space
 from evogrove.components.ensembles.spaces.space import Space
-from evogrove.components.events import Callback, start_threads
 from evogrove.components.tables.inference import Detail, detail_for
 from evogrove.components.tables.splitting import Fold
-from evogrove.components.tables.weights import class_factors, class_weighted
-from evogrove.components.target import Classes
+from evogrove.components.targets.target import Classes
+from evogrove.components.targets.weights import class_factors, class_weighted
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -88,9 +88,9 @@ class VoteSearch(EnsembleEstimator):
 
     def check_settings(self) -> None:
         super().check_settings()
-        settings.check_choice("voting", self.voting, ("auto", "hard", "soft"))
+        validation.check_choice("voting", self.voting, ("auto", "hard", "soft"))
         for name in ("time_budget", "member_time_limit", "cache_mb"):
-            settings.check_positive(name, getattr(self, name))
+            validation.check_positive(name, getattr(self, name))
 
     def _training_data(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> TrainingData:
         data = super()._training_data(X, y, sample_weight, groups)
@@ -141,7 +141,7 @@ class ClassVoteSearch(EnsembleClassifier, VoteSearch):
     def check_settings(self) -> None:
         super().check_settings()
         if not isinstance(self.class_weight, Mapping):
-            settings.check_choice("class_weight", self.class_weight, (None, "balanced"))
+            validation.check_choice("class_weight", self.class_weight, (None, "balanced"))
 
     def _training_data(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> TrainingData:
         data = super()._training_data(X, y, sample_weight, groups)

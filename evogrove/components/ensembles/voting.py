@@ -8,7 +8,7 @@ import numpy as np
 
 from evogrove.components.ensembles.calibration import Calibration, Line
 from evogrove.components.ensembles.tree import Member, Tree, Vote
-from evogrove.components.target import likeliest
+from evogrove.components.targets.target import likeliest
 
 TIE_MARGIN = 1e-6
 """Added to a hard vote's winner, so that the largest share is the prediction also in a tie."""

@@ -6,7 +6,7 @@ import time
 import uuid
 from typing import Any
 
-from evogrove.components.errors import InputError, JobError, import_extra
+from evogrove.components.base.errors import InputError, JobError, import_extra
 from evogrove.components.execution.executor import WORKER_DIED, Executor, Outcome, Task
 from evogrove.components.execution.local import LocalExecutor
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from joblib import cpu_count, effective_n_jobs
 
-from evogrove.components.errors import SettingError
+from evogrove.components.base.errors import SettingError
 from evogrove.components.execution.executor import Executor
 from evogrove.components.execution.local import LocalExecutor
 

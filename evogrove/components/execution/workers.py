@@ -16,7 +16,7 @@ import psutil
 from joblib.externals.loky.backend import get_context
 from threadpoolctl import threadpool_limits
 
-from evogrove.components.autologging import without_autologging
+from evogrove.components.base.autologging import without_autologging
 from evogrove.components.execution.orphans import wait_until_orphaned
 
 _STARTING = threading.Lock()

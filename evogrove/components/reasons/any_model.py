@@ -9,7 +9,7 @@ import pandas as pd
 from evogrove.components.reasons.attribution import Attribution, always
 from evogrove.components.reasons.background import sampled_rows
 from evogrove.components.tables.splitting import thinned
-from evogrove.components.target import Classes
+from evogrove.components.targets.target import Classes
 
 _SCORED_ROWS = 5000
 

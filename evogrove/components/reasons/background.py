@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
-from evogrove.components.tables.cells import OTHER
-from evogrove.components.tables.dates import day_text
+from evogrove.components.tables.parsing.cells import OTHER
+from evogrove.components.tables.parsing.dates import day_text
+from evogrove.components.tables.parsing.numbers import factorize
 from evogrove.components.tables.schema import Column, Schema
 from evogrove.components.tables.splitting import thinned
-from evogrove.components.tables.values import factorize
 
 ROWS = 32
 CROWD = 10

@@ -6,10 +6,10 @@ import textwrap
 import numpy as np
 import pandas as pd
 
-from evogrove.components.number_text import number_text
+from evogrove.components.base.number_text import number_text
+from evogrove.components.base.validation import check_count
 from evogrove.components.reasons.attribution import Attribution
-from evogrove.components.settings import check_count
-from evogrove.components.tables.cells import OTHER, RETYPED, category_text
+from evogrove.components.tables.parsing.cells import OTHER, RETYPED, category_text
 
 DEFAULT_REASONS = 3
 _TAIL = 0.3

@@ -10,30 +10,35 @@ import pandas as pd
 from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.metaestimators import available_if
 
-from evogrove.components import settings
-from evogrove.components.autologging import without_autologging
-from evogrove.components.budget import Budget
-from evogrove.components.errors import InputError, SettingError
-from evogrove.components.estimator import TableEstimator
-from evogrove.components.events import Callback
+from evogrove.components.base import validation
+from evogrove.components.base.autologging import without_autologging
+from evogrove.components.base.budget import Budget
+from evogrove.components.base.errors import InputError, SettingError
+from evogrove.components.base.events import Callback
 from evogrove.components.reasons.any_model import attribution_of
-from evogrove.components.surrogates.answers import AnsweredRows
-from evogrove.components.surrogates.asking import LABELS_ARE_NO_SCORES, as_reply, ask, scoring
-from evogrove.components.surrogates.assessment import Assessment, assess, fidelity_of
-from evogrove.components.surrogates.cart import Cart
-from evogrove.components.surrogates.front import Bars, FrontPoint, pick
-from evogrove.components.surrogates.front_search import FrontSearch
+from evogrove.components.surrogates.assessment.cart import Cart
+from evogrove.components.surrogates.assessment.held_out import Assessment, assess, fidelity_of
 from evogrove.components.surrogates.picture import surrogate_svg
 from evogrove.components.surrogates.row_explanation import RowExplanation, explain_by_rule
+from evogrove.components.surrogates.rules import rules, rules_of_rows
+from evogrove.components.surrogates.sampling.informative_words import with_telling_words
+from evogrove.components.surrogates.sampling.queried_rows import AnsweredRows
+from evogrove.components.surrogates.sampling.queries import (
+    LABELS_ARE_NO_SCORES,
+    as_reply,
+    ask,
+    scoring,
+)
 from evogrove.components.surrogates.search import presets
+from evogrove.components.surrogates.search.front import Bars, FrontPoint, pick
+from evogrove.components.surrogates.search.front_search import FrontSearch
 from evogrove.components.surrogates.subject import Reply, Subject
-from evogrove.components.surrogates.telling_words import with_telling_words
-from evogrove.components.surrogates.wording import rules, rules_of_rows
+from evogrove.components.tables.estimator import TableEstimator
 from evogrove.components.tables.frames import Form, has_names
 from evogrove.components.tables.inference import Detail, checked_columns, detail_for
-from evogrove.components.tables.labels import declared_output, is_continuous
 from evogrove.components.tables.splitting import thinned
-from evogrove.components.target import Classes, Numbers, Target
+from evogrove.components.targets.labels import declared_output, is_continuous
+from evogrove.components.targets.target import Classes, Numbers, Target
 
 _GENERATIONS = {"default": 22, "thesis": 50}
 _POPULATION = {"default": 32, "thesis": 100}
@@ -124,7 +129,7 @@ class SurrogateExplainer(TableEstimator):
         """Search on `X`. `y` holds the black box's predictions; with a `black_box` it is unused."""
         self.check_settings()
         frame = self._training_frame(X)
-        seed = settings.draw_seed(self.random_state)
+        seed = validation.draw_seed(self.random_state)
         self._form = Form(X)
         schema = self._infer_schema(frame)
         self._typical = frame.iloc[thinned(len(frame), _TYPICAL_ROWS)]
@@ -247,13 +252,13 @@ class SurrogateExplainer(TableEstimator):
 
     def check_settings(self) -> None:
         super().check_settings()
-        settings.check_choice("task", self.task, ("auto", "classification", "regression"))
+        validation.check_choice("task", self.task, ("auto", "classification", "regression"))
         for name in ("query_budget", "stability_runs"):
-            settings.check_count(name, getattr(self, name), least=0)
+            validation.check_count(name, getattr(self, name), least=0)
         for name in ("min_fidelity", "min_class_fidelity", "tolerance"):
-            settings.check_share(name, getattr(self, name))
-        settings.check_choice("imitate", self.imitate, ("labels", "probabilities"))
-        settings.check_positive("time_budget", self.time_budget)
+            validation.check_share(name, getattr(self, name))
+        validation.check_choice("imitate", self.imitate, ("labels", "probabilities"))
+        validation.check_positive("time_budget", self.time_budget)
         if (
             self.max_complexity is not None
             and not 0 <= self.max_complexity <= presets.COMPLEXITY_LIMIT
@@ -299,7 +304,7 @@ class SurrogateExplainer(TableEstimator):
         costs, features = dict(self.feature_costs or {}), self.schema_.features
         checked_columns(list(costs), self._column_names)
         for name, cost in costs.items():
-            settings.check_positive(f"The cost of {name!r}", cost)
+            validation.check_positive(f"The cost of {name!r}", cost)
         return presets.SearchOptions(
             categories=[feature.categories for feature in features],
             costs=[costs.get(feature.column.name, 1) for feature in features],

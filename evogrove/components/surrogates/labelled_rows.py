@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from evogrove.components.surrogates.tree import Leaf, Tree, leaf_positions, leaves, refilled
-from evogrove.components.target import Target
+from evogrove.components.targets.target import Target
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evogrove.components.formats import Format, check_depth
+from evogrove.components.persistence.formats import Format, check_depth
 from evogrove.components.surrogates import expressions
 from evogrove.components.surrogates.labelled_rows import guesses
 from evogrove.components.surrogates.subject import Subject
@@ -24,7 +24,7 @@ from evogrove.components.surrogates.tree import (
     nodes,
 )
 from evogrove.components.tables.schema import Schema
-from evogrove.components.target import Target
+from evogrove.components.targets.target import Target
 
 FORMAT = Format("evogrove.surrogate-tree", 2)
 _KINDS: dict[str, Any] = {

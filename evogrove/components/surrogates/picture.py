@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evogrove.components.diagram import Card, class_colours, draw
-from evogrove.components.number_text import number_text, percent_text
+from evogrove.components.base.number_text import number_text, percent_text
+from evogrove.components.drawing.diagram import Card, class_colours, draw
 from evogrove.components.surrogates.expressions import Same
 from evogrove.components.surrogates.model import Surrogate
-from evogrove.components.surrogates.tree import Below, EachCategory, Leaf, Tree, leaves
-from evogrove.components.surrogates.wording import (
+from evogrove.components.surrogates.rules import (
     Rule,
     conditions,
     points,
@@ -18,6 +17,7 @@ from evogrove.components.surrogates.wording import (
     score_names,
     value_text,
 )
+from evogrove.components.surrogates.tree import Below, EachCategory, Leaf, Tree, leaves
 from evogrove.components.tables.schema import Schema
 
 _CLASSES_NAMED = 3

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from evogrove.components.surrogates.wording import Rule
-from evogrove.components.tables.cells import category_text
+from evogrove.components.surrogates.rules import Rule
+from evogrove.components.tables.parsing.cells import category_text
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from evogrove.components.errors import InputError, listing
-from evogrove.components.tables.labels import codes_among
-from evogrove.components.target import Classes
+from evogrove.components.base.errors import InputError, listing
+from evogrove.components.targets.labels import codes_among
+from evogrove.components.targets.target import Classes
 
 Reply: TypeAlias = np.ndarray | pd.DataFrame
 """From a black box: an answer for each row, or a column of probabilities for each class."""

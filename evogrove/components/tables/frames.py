@@ -7,8 +7,8 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
-from evogrove.components.errors import InputError, listing
-from evogrove.components.limits import check_size
+from evogrove.components.base.errors import InputError, listing
+from evogrove.components.base.limits import check_size
 
 
 def has_names(X: Any) -> bool:

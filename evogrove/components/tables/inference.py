@@ -9,22 +9,22 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from evogrove.components.errors import InputError, listing, unknown_name
-from evogrove.components.tables.cells import MISSING_TEXT, RETYPED, category_text
-from evogrove.components.tables.clocks import HOURS_FIRST, find_clock
+from evogrove.components.base.errors import InputError, listing, unknown_name
 from evogrove.components.tables.counters import is_counter
-from evogrove.components.tables.dates import DATE_PARTS, ISO, find_date_format, read_dates
-from evogrove.components.tables.schema import MAX_CATEGORIES, Column, Schema
-from evogrove.components.tables.spelling import (
+from evogrove.components.tables.parsing.cells import MISSING_TEXT, RETYPED, category_text
+from evogrove.components.tables.parsing.dates import DATE_PARTS, ISO, find_date_format, read_dates
+from evogrove.components.tables.parsing.durations import HOURS_FIRST, find_clock
+from evogrove.components.tables.parsing.numbers import factorize, read_numbers
+from evogrove.components.tables.parsing.spelling import (
     PLAIN,
     NumberText,
     Spelling,
     is_coded,
     remembered,
 )
+from evogrove.components.tables.parsing.variants import merged
+from evogrove.components.tables.schema import MAX_CATEGORIES, Column, Schema
 from evogrove.components.tables.texts import with_words
-from evogrove.components.tables.values import factorize, read_numbers
-from evogrove.components.tables.variants import merged
 
 _MAX_ENCODED_CATEGORIES = 20_000
 _ROWS_TO_JUDGE = 20

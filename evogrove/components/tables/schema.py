@@ -9,8 +9,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from evogrove.components.errors import InputError, listing
-from evogrove.components.tables.cells import (
+from evogrove.components.base.errors import InputError, listing
+from evogrove.components.tables.parsing.cells import (
     BOOLEAN_CODES,
     LARGEST_NUMBER,
     MISSING_TEXT,
@@ -21,9 +21,9 @@ from evogrove.components.tables.cells import (
     tokens,
     words_in,
 )
-from evogrove.components.tables.dates import DATE_PARTS, ISO, read_dates
-from evogrove.components.tables.spelling import PLAIN, Spelling, remember
-from evogrove.components.tables.values import factorize, read_numbers
+from evogrove.components.tables.parsing.dates import DATE_PARTS, ISO, read_dates
+from evogrove.components.tables.parsing.numbers import factorize, read_numbers
+from evogrove.components.tables.parsing.spelling import PLAIN, Spelling, remember
 
 Kind = Literal["number", "category", "boolean", "date", "text", "left out"]
 MAX_CATEGORIES = 250

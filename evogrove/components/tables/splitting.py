@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold
 
-from evogrove.components.errors import InputError
+from evogrove.components.base.errors import InputError
 
 Fold = tuple[np.ndarray, np.ndarray]
 """Positions of the rows to fit on, and of the rows to score."""

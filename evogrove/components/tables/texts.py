@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from evogrove.components.tables.cells import MISSING_TEXT, category_text, words_in
+from evogrove.components.tables.parsing.cells import MISSING_TEXT, category_text, words_in
+from evogrove.components.tables.parsing.numbers import factorize
 from evogrove.components.tables.schema import Column
 from evogrove.components.tables.splitting import thinned
-from evogrove.components.tables.values import factorize
 
 _JUDGED_ROWS = 3000
 _FEW_CATEGORIES = 40

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse, special
 from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 
-from evogrove.components.diagram import PALETTE, Card
+from evogrove.components.drawing.diagram import PALETTE, Card
 from evogrove.components.tables.schema import Feature
 from evogrove.components.tables.splitting import thinned
 from evogrove.components.tradeoff.discretising import fit_states, state_names, to_states

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from evogrove.components.budget import Budget
+from evogrove.components.base.budget import Budget
 from evogrove.components.ensembles.learners.base import BoxType
 from evogrove.components.ensembles.learners.catalogue import box_type
 from evogrove.components.ensembles.search.evaluator import Evaluator

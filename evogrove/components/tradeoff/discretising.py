@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.feature_selection import f_classif
 from sklearn.tree import DecisionTreeClassifier
 
-from evogrove.components.number_text import number_text
-from evogrove.components.tables.dates import day_text
+from evogrove.components.base.number_text import number_text
+from evogrove.components.tables.parsing.dates import day_text
 from evogrove.components.tables.schema import Feature
 from evogrove.components.tables.splitting import thinned
 

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evogrove.components.diagram import PALETTE, Card, class_colours
-from evogrove.components.ensembles.members.preparation import Preparation
+from evogrove.components.base.number_text import number_text, percent_text
+from evogrove.components.drawing.diagram import PALETTE, Card, class_colours
+from evogrove.components.ensembles.members.preprocessing import Preparation
 from evogrove.components.ensembles.model import ClassEnsemble, Ensemble
-from evogrove.components.number_text import number_text, percent_text
-from evogrove.components.surrogates.cart import from_scikit_learn
+from evogrove.components.surrogates.assessment.cart import from_scikit_learn
 from evogrove.components.surrogates.picture import tree_card
+from evogrove.components.surrogates.rules import leaf_conditions
 from evogrove.components.surrogates.tree import Tree, leaves
-from evogrove.components.surrogates.wording import leaf_conditions
+from evogrove.components.tables.parsing.spelling import PLAIN
 from evogrove.components.tables.schema import Column, Feature, Schema
-from evogrove.components.tables.spelling import PLAIN
 from evogrove.components.tradeoff.evolved_tree import EvolvedTree
 from evogrove.components.tradeoff.model_tree import LogisticModelTree
 from evogrove.components.tradeoff.outcomes import Outcomes, significant

@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 
-from evogrove.components.metrics import class_counts
 from evogrove.components.surrogates.model import node_from_dict, node_to_dict
 from evogrove.components.surrogates.tree import (
     Leaf,
@@ -16,7 +15,8 @@ from evogrove.components.surrogates.tree import (
     leaves,
     refilled,
 )
-from evogrove.components.target import Classes
+from evogrove.components.targets.metrics import class_counts
+from evogrove.components.targets.target import Classes
 from evogrove.components.tradeoff.white_box import WhiteBox, row_weights, smoothed
 
 _SEARCHED_ROWS = 10_000
@@ -40,7 +40,7 @@ class EvolvedTree(WhiteBox):
     def fit(self, X: np.ndarray, y: np.ndarray, sample_weight: np.ndarray | None = None) -> Self:
         weights = row_weights(sample_weight, len(y))
         # Imported here so that a served model needs none of the search's libraries.
-        from evogrove.components.budget import Budget
+        from evogrove.components.base.budget import Budget
         from evogrove.components.surrogates.labelled_rows import LabelledRows
         from evogrove.components.surrogates.search.presets import SearchOptions, default_search
         from evogrove.components.tables.splitting import stratified_sample

@@ -9,11 +9,13 @@ from dataclasses import dataclass, replace
 from sklearn.exceptions import FitFailedWarning
 from sklearn.utils.validation import has_fit_parameter
 
-from evogrove.components.budget import Budget
+from evogrove.components.base.budget import Budget
+from evogrove.components.base.errors import InputError, SearchFailedError
+from evogrove.components.base.events import Callback
 from evogrove.components.ensembles.learners.base import BoxType
 from evogrove.components.ensembles.learners.catalogue import box_type, model_size
 from evogrove.components.ensembles.members.cache import MemberCache
-from evogrove.components.ensembles.members.fitter import Fitter, usual_fit_limit
+from evogrove.components.ensembles.members.scheduler import Fitter, usual_fit_limit
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.finishing import finish, validation_score
@@ -22,10 +24,8 @@ from evogrove.components.ensembles.search.strategy import run_search
 from evogrove.components.ensembles.spaces.loading import BUILT_IN, data_shape, load_space
 from evogrove.components.ensembles.spaces.space import Space
 from evogrove.components.ensembles.tree import Step, Tree
-from evogrove.components.errors import InputError, SearchFailedError
-from evogrove.components.events import Callback
-from evogrove.components.goal import Goal
 from evogrove.components.tables.schema import Schema
+from evogrove.components.targets.goal import Goal
 from evogrove.components.tradeoff.box_search import BoxSearch, Trial, tried, winner
 
 _LARGER = "larger white"

@@ -8,14 +8,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from evogrove.components import settings
-from evogrove.components.budget import Budget
+from evogrove.components.base import validation
+from evogrove.components.base.budget import Budget
+from evogrove.components.base.errors import InputError
+from evogrove.components.base.events import Callback
 from evogrove.components.ensembles.classifier import EnsembleClassifier
-from evogrove.components.ensembles.held_out import HeldOut
-from evogrove.components.errors import InputError
-from evogrove.components.events import Callback
-from evogrove.components.tables.labels import as_labels
-from evogrove.components.tables.weights import checked_weights
+from evogrove.components.evaluation.held_out import HeldOut
+from evogrove.components.targets.labels import as_labels
+from evogrove.components.targets.weights import checked_weights
 from evogrove.components.tradeoff.box_search import size_curve, winner
 from evogrove.components.tradeoff.evolved_tree import EvolvedTree
 from evogrove.components.tradeoff.passes import Pass, Plan, SearchResult
@@ -150,10 +150,10 @@ class TradeoffSearch(EnsembleClassifier):
     def check_settings(self) -> None:
         super().check_settings()
         for name in ("seeds", "max_complexity"):
-            settings.check_count(name, getattr(self, name))
-        settings.check_share("tolerance", self.tolerance)
+            validation.check_count(name, getattr(self, name))
+        validation.check_share("tolerance", self.tolerance)
         for seconds in self._budgets():
-            settings.check_positive("time_budget", seconds)
+            validation.check_positive("time_budget", seconds)
 
     def _budgets(self) -> list[float | None]:
         if self.time_budget is None:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evogrove.components.ensembles.held_out import Answers, HeldOut
-from evogrove.components.metrics import Cost
+from evogrove.components.evaluation.held_out import Answers, HeldOut
+from evogrove.components.targets.metrics import Cost
 
 
 @dataclass(frozen=True)

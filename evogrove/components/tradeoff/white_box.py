@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from evogrove.components.diagram import Card, draw
+from evogrove.components.drawing.diagram import Card, draw
 
 
 @dataclass(frozen=True)

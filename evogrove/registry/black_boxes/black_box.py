@@ -9,14 +9,14 @@ import pandas as pd
 from mlflow.models import Model as MlflowModel
 from mlflow.types import Schema
 
-from evogrove.components.errors import InputError, JobError, listing
+from evogrove.components.base.errors import InputError, JobError, listing
 from evogrove.registry.black_boxes import signatures
 from evogrove.registry.black_boxes.class_columns import ClassColumns
 from evogrove.registry.black_boxes.fitted_cells import FittedCells
 from evogrove.registry.black_boxes.outputs import Answers, normalise, requested_shares
 from evogrove.registry.black_boxes.portable.loaded import Loaded
-from evogrove.registry.packaging import model_tags
-from evogrove.registry.storage import Model
+from evogrove.registry.packaging.mlflow_model import model_tags
+from evogrove.registry.packaging.storage import Model
 
 
 class BlackBox:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evogrove.components.tables.cells import category_text
+from evogrove.components.tables.parsing.cells import category_text
 
 _PROBABILITY = r"prob(?:a|as|s|ability|abilities)?"
 _CLEAR_PREFIX = rf"{_PROBABILITY}[_. ]"

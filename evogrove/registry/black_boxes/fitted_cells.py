@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evogrove.components.tables.cells import MISSING_TEXT, category_text
-from evogrove.components.tables.dates import ISO, find_date_format, read_dates
+from evogrove.components.tables.parsing.cells import MISSING_TEXT, category_text
+from evogrove.components.tables.parsing.dates import ISO, find_date_format, read_dates
 from evogrove.components.tables.schema import Column
 
 

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from mlflow.models import Model as MlflowModel
 
-from evogrove.components.errors import import_extra
-from evogrove.components.scratch import scratch_folder
+from evogrove.components.base.errors import import_extra
+from evogrove.components.persistence.scratch import scratch_folder
 from evogrove.registry.black_boxes.h2o_models import load_h2o
 from evogrove.registry.black_boxes.isolation import load_in_own_environment
 from evogrove.registry.black_boxes.portable.loaded import Loaded, NoTableError
 from evogrove.registry.black_boxes.portable.loaders import LOADERS
-from evogrove.registry.obstacles import NotTabularError
+from evogrove.registry.explanations.obstacles import NotTabularError
 
 FLAVORS = ("h2o", *LOADERS)
 """The first of a model's flavors in this order is used."""

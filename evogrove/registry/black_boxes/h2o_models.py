@@ -9,8 +9,8 @@ import pandas as pd
 import yaml
 from mlflow.models import Model as MlflowModel
 
-from evogrove.components.errors import InputError
-from evogrove.components.tables.cells import category_text
+from evogrove.components.base.errors import InputError
+from evogrove.components.tables.parsing.cells import category_text
 from evogrove.registry.black_boxes.class_columns import are_probabilities
 from evogrove.registry.black_boxes.h2o_server import running_h2o
 from evogrove.registry.black_boxes.portable.loaded import Loaded

@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
-from evogrove.components.errors import InputError, JobError, import_extra
-from evogrove.components.scratch import scratch_folder
+from evogrove.components.base.errors import InputError, JobError, import_extra
+from evogrove.components.persistence.scratch import scratch_folder
 
 _LOOPBACK = "127.0.0.1"
 _START_SECONDS = 120

@@ -18,9 +18,9 @@ from mlflow.exceptions import MlflowException
 from mlflow.models import Model as MlflowModel
 from mlflow.utils.process import ShellCommandException
 
-from evogrove.components import process_state
-from evogrove.components.errors import JobError
-from evogrove.components.whole_files import copy_folders
+from evogrove.components.base import process_state
+from evogrove.components.base.errors import JobError
+from evogrove.components.persistence.atomic_copy import copy_folders
 from evogrove.registry.black_boxes import portable
 from evogrove.registry.black_boxes.portable.loaded import Loaded, NoTableError
 from evogrove.registry.black_boxes.portable.wire import pack, unpack

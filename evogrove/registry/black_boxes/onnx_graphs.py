@@ -8,10 +8,10 @@ import numpy as np
 import onnx
 import pandas as pd
 
-from evogrove.components.tables.cells import category_text
+from evogrove.components.tables.parsing.cells import category_text
 from evogrove.registry.black_boxes.class_columns import are_probabilities, spelt_like
 from evogrove.registry.black_boxes.portable.loaded import Loaded
-from evogrove.registry.obstacles import NotTabularError
+from evogrove.registry.explanations.obstacles import NotTabularError
 
 _Tensors = dict[str, Any]
 _KEEP_VALUES = ("Cast", "Identity", "Reshape", "Squeeze")

@@ -11,18 +11,18 @@ import sklearn
 from mlflow.models import Model as MlflowModel
 from packaging.version import Version
 
-from evogrove.components import process_state
-from evogrove.components.errors import InputError, listing
-from evogrove.components.scratch import scratch_folder
-from evogrove.components.settings import check_choice
+from evogrove.components.base import process_state
+from evogrove.components.base.errors import InputError, listing
+from evogrove.components.base.validation import check_choice
+from evogrove.components.persistence.scratch import scratch_folder
 from evogrove.registry.black_boxes import flavors, signatures
 from evogrove.registry.black_boxes.black_box import BlackBox
 from evogrove.registry.black_boxes.outputs import OUTPUT_KINDS
 from evogrove.registry.black_boxes.portable.loaded import Loaded
-from evogrove.registry.obstacles import NotTabularError
-from evogrove.registry.packaging import KIND_TAG
+from evogrove.registry.explanations.obstacles import NotTabularError
+from evogrove.registry.packaging.mlflow_model import KIND_TAG
+from evogrove.registry.packaging.storage import Model, load_model
 from evogrove.registry.serving import STORED_MODEL, answer
-from evogrove.registry.storage import Model, load_model
 from evogrove.registry.versions import ModelReference, download
 
 ENV_MANAGERS = ("auto", "local", "uv", "virtualenv", "conda")

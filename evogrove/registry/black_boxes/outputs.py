@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from evogrove.components.errors import InputError
-from evogrove.components.tables.labels import is_continuous
+from evogrove.components.base.errors import InputError
+from evogrove.components.targets.labels import is_continuous
 from evogrove.registry.black_boxes.class_columns import (
     ClassColumns,
     are_probabilities,
     without_prefix,
 )
-from evogrove.registry.obstacles import NeedsDataError, NotTabularError
+from evogrove.registry.explanations.obstacles import NeedsDataError, NotTabularError
 
 OUTPUT_KINDS = ("auto", "labels", "probabilities", "regression")
 _LABEL_NAMES = (

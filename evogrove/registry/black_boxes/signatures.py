@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from mlflow.types import DataType, Schema
 
-from evogrove.components.errors import InputError
-from evogrove.components.tables.cells import BOOLEAN_CODES, category_text, folded
-from evogrove.components.tables.values import read_numbers
-from evogrove.registry.obstacles import NotTabularError
+from evogrove.components.base.errors import InputError
+from evogrove.components.tables.parsing.cells import BOOLEAN_CODES, category_text, folded
+from evogrove.components.tables.parsing.numbers import read_numbers
+from evogrove.registry.explanations.obstacles import NotTabularError
 
 
 def check_tabular(inputs: Schema | None) -> None:

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evogrove.components.target import Classes
+from evogrove.components.targets.target import Classes
 from evogrove.registry.exports import python, sql
 from evogrove.registry.exports.onnx import export as onnx
+from evogrove.registry.packaging.storage import Model
 from evogrove.registry.serving import answer
-from evogrove.registry.storage import Model
 
 MIN_AGREEMENT = 0.995
 PROBABILITY_TOLERANCE = 0.002

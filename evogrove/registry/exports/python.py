@@ -32,10 +32,10 @@ from evogrove.components.surrogates.expressions import (
 )
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.tree import Among, Below, Leaf, Split, Test, Tree, binary
-from evogrove.components.tables import cells
-from evogrove.components.tables.dates import PLACEHOLDER
+from evogrove.components.tables.parsing import cells
+from evogrove.components.tables.parsing.dates import PLACEHOLDER
 from evogrove.components.tables.schema import Feature
-from evogrove.registry.storage import Model
+from evogrove.registry.packaging.storage import Model
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import sqlglot
 
-from evogrove.components.errors import InputError, listing
+from evogrove.components.base.errors import InputError, listing
 from evogrove.components.surrogates.expressions import (
     Arithmetic,
     Expression,
@@ -20,11 +20,11 @@ from evogrove.components.surrogates.expressions import (
 )
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.tree import Among, Below, Leaf, Split, Test, Tree, binary
-from evogrove.components.tables.cells import BOOLEAN_CODES, RETYPED, category_text
-from evogrove.components.tables.dates import read_dates
+from evogrove.components.tables.parsing.cells import BOOLEAN_CODES, RETYPED, category_text
+from evogrove.components.tables.parsing.dates import read_dates
 from evogrove.components.tables.schema import Column
 from evogrove.registry.exports.sql_dialects import DIALECTS, STANDARD, Dialect
-from evogrove.registry.storage import Model
+from evogrove.registry.packaging.storage import Model
 
 EXPECTS = (
     "It needs plain numbers, codes such as 00501 as text, dates as in 2024-12-31, and NULL for "

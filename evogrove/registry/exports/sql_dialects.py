@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from evogrove.components.errors import unknown_name
+from evogrove.components.base.errors import unknown_name
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,10 @@ from sklearn.metrics import balanced_accuracy_score, f1_score
 from sklearn.naive_bayes import GaussianNB
 
 from evogrove import AutoVoter, EnsembleEvolver, InputError
-from evogrove.components.class_goal import ClassGoal
 from evogrove.components.ensembles.monotone import TOLERANCE, worst_reversals
-from evogrove.components.goal import GoalWarning
-from evogrove.components.target import Classes
+from evogrove.components.targets.class_goal import ClassGoal
+from evogrove.components.targets.goal import GoalWarning
+from evogrove.components.targets.target import Classes
 from tests.samples import Failing, Slow, chance_of_event, customers_xy, rare_events
 
 TRAIN, (X_NEW, Y_NEW) = rare_events(4000), rare_events(20_000, seed=1)

@@ -8,16 +8,16 @@ from scipy.optimize import approx_fprime
 
 from evogrove import AutoVoterRegressor
 from evogrove.components.ensembles.members import folds
-from evogrove.components.ensembles.members.fitting import FitGroup, FoldFit, group_by_fit
-from evogrove.components.ensembles.members.training import TrainingData
+from evogrove.components.ensembles.members.tasks import FitGroup, FoldFit, group_by_fit
+from evogrove.components.ensembles.members.training_data import TrainingData
 from evogrove.components.ensembles.own.kernel import KernelRegressor
 from evogrove.components.ensembles.own.network import _Training
 from evogrove.components.ensembles.spaces import loading
 from evogrove.components.ensembles.tree import Member, Step, members
 from evogrove.components.tables.splitting import make_folds
-from evogrove.components.target import Standardised
+from evogrove.components.targets.target import Standardised
 from evogrove.registry.exports.catalogue import export
-from evogrove.registry.storage import load_model, save_model
+from evogrove.registry.packaging.storage import load_model, save_model
 from tests.samples import houses_xy
 
 NETWORK = "evogrove.components.ensembles.own.network.NetworkRegressor"

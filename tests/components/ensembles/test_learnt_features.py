@@ -8,11 +8,11 @@ from sklearn.linear_model import Ridge
 from evogrove import AutoVoter, AutoVoterRegressor, InputError, SurrogateExplainer
 from evogrove.components.ensembles.members.learnt import LearntFeatures
 from evogrove.components.ensembles.members.refit import refit_on
-from evogrove.components.tables.cells import words_in
+from evogrove.components.tables.checks.unseen_categories import Strangers
 from evogrove.components.tables.inference import infer_schema
-from evogrove.components.tables.strangers import Strangers
+from evogrove.components.tables.parsing.cells import words_in
 from evogrove.registry.exports.catalogue import export
-from evogrove.registry.storage import load_model, save_model
+from evogrove.registry.packaging.storage import load_model, save_model
 from tests.samples import QUICK_SPACE, reviews
 
 TABLE, NEW = reviews(1500), reviews(400, seed=1)

@@ -5,13 +5,13 @@ import pytest
 from sklearn.datasets import make_classification
 
 from evogrove.components.ensembles.learners.catalogue import at_size, shared_fit
-from evogrove.components.ensembles.members.fitting import FinalFit, FoldFit, group_by_fit
-from evogrove.components.ensembles.members.training import TrainingData
+from evogrove.components.ensembles.members.tasks import FinalFit, FoldFit, group_by_fit
+from evogrove.components.ensembles.members.training_data import TrainingData
 from evogrove.components.ensembles.spaces.loading import BUILT_IN, data_shape, load_space
 from evogrove.components.ensembles.spaces.space import PROCESSOR
 from evogrove.components.ensembles.tree import Member, Step
 from evogrove.components.tables.splitting import make_folds
-from evogrove.components.target import Classes
+from evogrove.components.targets.target import Classes
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

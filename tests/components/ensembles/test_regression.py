@@ -9,16 +9,16 @@ from sklearn.metrics import make_scorer, mean_absolute_error, mean_pinball_loss,
 from evogrove import AutoVoterRegressor, EnsembleEvolverRegressor, InputError, SurrogateExplainer
 from evogrove.components.ensembles.calibration import Line
 from evogrove.components.ensembles.learners.catalogue import at_size, shared_fit
-from evogrove.components.ensembles.members.fitting import FoldFit, group_by_fit
 from evogrove.components.ensembles.members.processors import PROCESSORS_OF_NUMBERS
-from evogrove.components.ensembles.members.training import TrainingData
+from evogrove.components.ensembles.members.tasks import FoldFit, group_by_fit
+from evogrove.components.ensembles.members.training_data import TrainingData
 from evogrove.components.ensembles.monotone import worst_reversals
 from evogrove.components.ensembles.spaces.loading import BUILT_IN, data_shape, load_space
 from evogrove.components.ensembles.tree import Member, Step, Vote
 from evogrove.components.ensembles.voting import Ballot, Prediction
-from evogrove.components.goal import GoalWarning
 from evogrove.components.tables.splitting import make_folds
-from evogrove.components.target import Standardised
+from evogrove.components.targets.goal import GoalWarning
+from evogrove.components.targets.target import Standardised
 from tests.samples import QUICK_REGRESSORS, houses_xy
 
 X, Y = houses_xy()

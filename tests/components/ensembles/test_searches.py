@@ -20,9 +20,9 @@ from evogrove import (
     InputError,
     SurrogateExplainer,
 )
+from evogrove.components.base.errors import SearchFailedError
 from evogrove.components.ensembles.members import cache
 from evogrove.components.ensembles.tree import members
-from evogrove.components.errors import SearchFailedError
 from tests.samples import (
     QUICK_REGRESSORS,
     QUICK_SPACE,

@@ -14,7 +14,7 @@ from evogrove.components.ensembles.search import variation
 from evogrove.components.ensembles.spaces.loading import BUILT_IN, data_shape, load_space
 from evogrove.components.ensembles.tree import Member, Step, Vote
 from evogrove.components.ensembles.voting import Ballot, Prediction
-from evogrove.components.metrics import Metric
+from evogrove.components.targets.metrics import Metric
 
 RNG = np.random.default_rng(0)
 MEMBERS = [

@@ -9,10 +9,16 @@ from hypothesis import strategies as st
 
 from benchmarks.methods.row_by_row import RowByRowFidelity
 from evogrove import InputError
-from evogrove.components.number_text import number_text
+from evogrove.components.base.number_text import number_text
 from evogrove.components.surrogates.expressions import Arithmetic, Indicator, Value, WeightedSum
 from evogrove.components.surrogates.labelled_rows import predictions
 from evogrove.components.surrogates.model import Surrogate
+from evogrove.components.surrogates.rules import (
+    conditions,
+    expression_text,
+    points_lines,
+    score_names,
+)
 from evogrove.components.surrogates.search.bitsets import FoldFidelity
 from evogrove.components.surrogates.search.finishing import shortest_between, simplify, tidy_tests
 from evogrove.components.surrogates.search.kernels import CLAIM_COST
@@ -30,13 +36,7 @@ from evogrove.components.surrogates.tree import (
     complexity,
     leaves,
 )
-from evogrove.components.surrogates.wording import (
-    conditions,
-    expression_text,
-    points_lines,
-    score_names,
-)
-from evogrove.components.target import Numbers
+from evogrove.components.targets.target import Numbers
 from tests.surrogate_trees import FRAME, ROWS, SCHEMA, surrogates, trees
 
 

@@ -7,10 +7,10 @@ from scipy import sparse
 from sklearn.tree import DecisionTreeClassifier
 
 from evogrove import AutoVoter, InputError, SurrogateExplainer, read_table
-from evogrove.components.tables.copies import copied_share
+from evogrove.components.tables.checks.duplicates import copied_share
+from evogrove.components.tables.checks.unseen_categories import Strangers
 from evogrove.components.tables.inference import infer_schema
-from evogrove.components.tables.labels import clean_labels
-from evogrove.components.tables.strangers import Strangers
+from evogrove.components.targets.labels import clean_labels
 from tests.spelt_tables import OBJECTS, TEXTS
 
 

@@ -15,9 +15,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evogrove import InputError, read_table
-from evogrove.components import limits
-from evogrove.components.tables.files.options import ReadingWarning
-from evogrove.components.tables.files.writing import write_csv
+from evogrove.components.base import limits
+from evogrove.components.io.options import ReadingWarning
+from evogrove.components.io.writing import write_csv
 from tests.samples import awkward_table, customers
 
 TABLE = customers(60).assign(town=["Köln", "Besançon", "São Paulo"] * 20)

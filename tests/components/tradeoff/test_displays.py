@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from evogrove import TradeoffSearch
-from evogrove.components.budget import Budget
+from evogrove.components.base.budget import Budget
 from evogrove.components.ensembles.classifier import EnsembleClassifier
 from evogrove.components.ensembles.learners.catalogue import box_type, model_size
 from evogrove.components.ensembles.members.cache import MemberCache
@@ -13,7 +13,7 @@ from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.finishing import finish
 from evogrove.components.ensembles.tree import Member, Step
 from evogrove.components.tradeoff.displays import display
-from evogrove.registry.storage import load_model, save_model
+from evogrove.registry.packaging.storage import load_model, save_model
 from tests.components.tradeoff import by_hand
 from tests.samples import customers_xy
 

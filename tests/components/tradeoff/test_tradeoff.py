@@ -5,11 +5,11 @@ import pytest
 from sklearn.metrics import balanced_accuracy_score
 
 from evogrove import TradeoffSearch
-from evogrove.components.class_goal import ClassGoal
-from evogrove.components.ensembles.held_out import Answers, HeldOut
 from evogrove.components.ensembles.learners.catalogue import box_type
 from evogrove.components.ensembles.tree import Member, Step, Vote
-from evogrove.components.target import Classes
+from evogrove.components.evaluation.held_out import Answers, HeldOut
+from evogrove.components.targets.class_goal import ClassGoal
+from evogrove.components.targets.target import Classes
 from evogrove.components.tradeoff.verdict import compare
 from tests.samples import customers_xy
 

@@ -10,11 +10,11 @@ import numpy as np
 from sklearn.base import is_regressor
 from sklearn.utils.validation import has_fit_parameter
 
-from evogrove.components.ensembles.learners.watch import Watch
+from evogrove.components.ensembles.learners.early_stopping import Watch
 from evogrove.components.ensembles.tree import Step
 
 if TYPE_CHECKING:
-    from evogrove.components.onnx_graph import Graph
+    from evogrove.components.persistence.onnx_graph import Graph
 
 NATIVE = "native"
 """The parameter that has a booster take categories as they are, not one-hot."""

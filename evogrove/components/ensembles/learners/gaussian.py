@@ -12,7 +12,7 @@ from evogrove.components.ensembles.learners.base import Learner, Params
 from evogrove.components.ensembles.tree import Step
 
 if TYPE_CHECKING:
-    from evogrove.components.onnx_graph import Graph
+    from evogrove.components.persistence.onnx_graph import Graph
 
 
 class Constant(Learner):

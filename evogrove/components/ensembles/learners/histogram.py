@@ -12,7 +12,7 @@ from evogrove.components.ensembles.learners.onnx_trees import SLOTS, TreeSum
 from evogrove.components.ensembles.tree import Step
 
 if TYPE_CHECKING:
-    from evogrove.components.onnx_graph import Graph
+    from evogrove.components.persistence.onnx_graph import Graph
 
 
 class Histogram(Learner):

@@ -10,7 +10,7 @@ from sklearn.base import is_regressor
 from evogrove.components.ensembles.learners.base import Learner
 
 if TYPE_CHECKING:
-    from evogrove.components.onnx_graph import Graph
+    from evogrove.components.persistence.onnx_graph import Graph
 
 _HOME = "evogrove.components.ensembles.own.kernel"
 

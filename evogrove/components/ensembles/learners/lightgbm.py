@@ -12,12 +12,12 @@ from sklearn.base import is_regressor
 
 from evogrove.components.ensembles.calibration import shares_of_margins
 from evogrove.components.ensembles.learners.base import NATIVE, Growing, Params, Stages
+from evogrove.components.ensembles.learners.early_stopping import Watch
 from evogrove.components.ensembles.learners.onnx_trees import SLOTS, TreeSum
-from evogrove.components.ensembles.learners.watch import Watch
 from evogrove.components.ensembles.tree import Step
 
 if TYPE_CHECKING:
-    from evogrove.components.onnx_graph import Graph
+    from evogrove.components.persistence.onnx_graph import Graph
 
 _OBJECTIVES = (None, "regression", "regression_l1", "huber", "quantile", "poisson")
 

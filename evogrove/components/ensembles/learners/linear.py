@@ -10,7 +10,7 @@ from evogrove.components.ensembles.learners.base import BoxType, Learner, Params
 from evogrove.components.ensembles.tree import Step
 
 if TYPE_CHECKING:
-    from evogrove.components.onnx_graph import Graph
+    from evogrove.components.persistence.onnx_graph import Graph
 
 
 class Linear(Learner):

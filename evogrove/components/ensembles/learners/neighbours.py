@@ -13,7 +13,7 @@ from evogrove.components.ensembles.learners.base import Learner, Params, Stages
 from evogrove.components.ensembles.tree import Step
 
 if TYPE_CHECKING:
-    from evogrove.components.onnx_graph import Graph
+    from evogrove.components.persistence.onnx_graph import Graph
 
 
 class Neighbours(Learner):

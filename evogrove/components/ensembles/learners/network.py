@@ -10,11 +10,11 @@ import numpy as np
 from sklearn.base import is_regressor
 
 from evogrove.components.ensembles.learners.base import Growing, Stages
-from evogrove.components.ensembles.learners.watch import Watch
+from evogrove.components.ensembles.learners.early_stopping import Watch
 from evogrove.components.tables.splitting import thinned
 
 if TYPE_CHECKING:
-    from evogrove.components.onnx_graph import Graph
+    from evogrove.components.persistence.onnx_graph import Graph
 
 _HOME = "evogrove.components.ensembles.own.network"
 _WATCHED_ROWS, _PATIENCE = 2000, 120

@@ -11,7 +11,7 @@ from sklearn.base import is_regressor
 from evogrove.components.ensembles.learners.base import Learner, Params
 
 if TYPE_CHECKING:
-    from evogrove.components.onnx_graph import Graph
+    from evogrove.components.persistence.onnx_graph import Graph
 
 
 class Svm(Learner):

@@ -12,11 +12,11 @@ import numpy as np
 from sklearn.base import is_regressor
 
 from evogrove.components.ensembles.learners.base import Growing, Params, Stages
-from evogrove.components.ensembles.learners.watch import Watch
+from evogrove.components.ensembles.learners.early_stopping import Watch
 from evogrove.components.ensembles.tree import Step
 
 if TYPE_CHECKING:
-    from evogrove.components.onnx_graph import Graph
+    from evogrove.components.persistence.onnx_graph import Graph
 
 
 class XGBoost(Growing):

@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from evogrove.components.budget import Budget
+from evogrove.components.base.budget import Budget
 from evogrove.components.ensembles.calibration import Calibration, Line, fit_calibration
 from evogrove.components.ensembles.learners.catalogue import shared_fit
 from evogrove.components.ensembles.members.fitted import FittedMember
-from evogrove.components.ensembles.members.fitter import Failures, Fitter, Race
-from evogrove.components.ensembles.members.fitting import FitGroup, FoldScores, group_by_fit
-from evogrove.components.ensembles.members.training import ValidationRows
+from evogrove.components.ensembles.members.scheduler import Failures, Fitter, Race
+from evogrove.components.ensembles.members.tasks import FitGroup, FoldScores, group_by_fit
+from evogrove.components.ensembles.members.training_data import ValidationRows
 from evogrove.components.ensembles.tree import Member
 from evogrove.components.ensembles.voting import Prediction
 

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evogrove.components.ensembles.members.fitting import FoldFit, FoldScores
-from evogrove.components.ensembles.members.training import TrainingData
+from evogrove.components.base.errors import InputError
+from evogrove.components.ensembles.members.tasks import FoldFit, FoldScores
+from evogrove.components.ensembles.members.training_data import TrainingData
 from evogrove.components.ensembles.tree import to_dict
-from evogrove.components.errors import InputError
 from evogrove.components.execution.executor import TIMED_OUT, WORKER_DIED, Outcome
-from evogrove.components.formats import Format
+from evogrove.components.persistence.formats import Format
 
 FORMAT = Format("evogrove.checkpoint", 2)
 _HEADER = "checkpoint.json"

@@ -9,7 +9,7 @@ from evogrove.components.ensembles.calibration import shares_of_margins
 from evogrove.components.ensembles.learners.catalogue import learner_of_fitted
 from evogrove.components.ensembles.members.learnt import LearntFeatures
 from evogrove.components.ensembles.members.link import Link
-from evogrove.components.ensembles.members.preparation import Preparation
+from evogrove.components.ensembles.members.preprocessing import Preparation
 from evogrove.components.ensembles.tree import Member
 
 

@@ -23,7 +23,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from evogrove.components.ensembles.members.preparation import Preparation
+from evogrove.components.ensembles.members.preprocessing import Preparation
 from evogrove.components.ensembles.tree import Step
 from evogrove.components.tables.splitting import thinned
 

@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evogrove.components.budget import Budget
+from evogrove.components.base.budget import Budget
+from evogrove.components.base.errors import InputError, SearchFailedError
 from evogrove.components.ensembles.learners.catalogue import learner_of, shared_fit
 from evogrove.components.ensembles.members.cache import MemberCache
 from evogrove.components.ensembles.members.fitted import FittedMember, sharing_features
-from evogrove.components.ensembles.members.fitting import FinalFit, FitGroup, group_by_fit
-from evogrove.components.ensembles.members.training import TrainingData
+from evogrove.components.ensembles.members.tasks import FinalFit, FitGroup, group_by_fit
+from evogrove.components.ensembles.members.training_data import TrainingData
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.monotone import feature_signs
 from evogrove.components.ensembles.tree import Member, Tree, influence, members, renamed, without
-from evogrove.components.errors import InputError, SearchFailedError
 from evogrove.components.execution.executor import TIMED_OUT
-from evogrove.components.tables.weights import class_weighted
+from evogrove.components.targets.weights import class_weighted
 
 _GROWTH = 1.15
 """Fitting time grows a little faster than the rows."""

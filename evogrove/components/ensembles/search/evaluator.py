@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from evogrove.components.decision import AsPredicted, Decision
 from evogrove.components.ensembles.members.cache import MemberCache
 from evogrove.components.ensembles.tree import Tree, leaves, without
 from evogrove.components.ensembles.voting import Ballot
-from evogrove.components.goal import Goal
+from evogrove.components.targets.decision import AsPredicted, Decision
+from evogrove.components.targets.goal import Goal
 
 
 class Evaluator:

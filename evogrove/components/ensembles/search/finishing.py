@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from evogrove.components.budget import Budget
+from evogrove.components.base.budget import Budget
 from evogrove.components.ensembles.calibration import best_line, fit_final_calibration, fit_line
 from evogrove.components.ensembles.intervals import clues_to_misses, fit_intervals
 from evogrove.components.ensembles.learners.catalogue import learner_of
@@ -14,9 +14,9 @@ from evogrove.components.ensembles.members.refit import refit
 from evogrove.components.ensembles.model import ClassEnsemble, Ensemble, NumberEnsemble
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.tree import Member, Tree, Vote
-from evogrove.components.goal import NumberGoal
 from evogrove.components.reasons.background import made_up_rows
 from evogrove.components.tables.schema import Schema
+from evogrove.components.targets.goal import NumberGoal
 
 
 def finish(

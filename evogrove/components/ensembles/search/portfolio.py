@@ -4,11 +4,11 @@ from itertools import chain
 
 import numpy as np
 
-from evogrove.components.budget import Budget
+from evogrove.components.base.budget import Budget
 from evogrove.components.ensembles.members.cache import MemberCache, OutOfFold
-from evogrove.components.ensembles.members.fitter import Race
-from evogrove.components.ensembles.members.fitting import FoldScores
 from evogrove.components.ensembles.members.refit import seconds_to_reserve
+from evogrove.components.ensembles.members.scheduler import Race
+from evogrove.components.ensembles.members.tasks import FoldScores
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.proposals import PROPOSERS
 from evogrove.components.ensembles.search.recombination import Recombiner

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from evogrove.components.budget import Budget
+from evogrove.components.base.budget import Budget
 from evogrove.components.ensembles.members.folds import affordable_folds
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.portfolio import PortfolioSearch
@@ -15,8 +15,8 @@ from evogrove.components.ensembles.search.strategy import Strategy
 from evogrove.components.ensembles.search.thesis_evolution import ThesisEvolution
 from evogrove.components.ensembles.spaces.space import Space
 from evogrove.components.ensembles.tree import VoteKind
-from evogrove.components.metrics import Score
 from evogrove.components.tables.splitting import Fold, make_folds, stratified_sample
+from evogrove.components.targets.metrics import Score
 
 _LARGE_CELLS = 50_000
 _SAMPLE_SHARE = 0.2

@@ -1,6 +1,6 @@
 """Chapter 4: random search over nested votes of stumps, a batch at a time."""
 
-from evogrove.components.budget import Budget
+from evogrove.components.base.budget import Budget
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.strategy import Strategy
 from evogrove.components.ensembles.search.variation import ARITIES, random_tree

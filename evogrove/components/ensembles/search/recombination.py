@@ -5,10 +5,10 @@ import random
 import numpy as np
 from deap import tools
 
+from evogrove.components.base.evolution import Individual, breed, deap_randomness
 from evogrove.components.ensembles.search import selection, variation
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.tree import Member, Tree, Vote, VoteKind, influence, prune, size
-from evogrove.components.evolution import Individual, breed, deap_randomness
 
 _POOL = 40
 _RIDGE = 0.5

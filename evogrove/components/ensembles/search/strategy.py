@@ -6,13 +6,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from statistics import fmean
 
-from evogrove.components.budget import Budget
+from evogrove.components.base.budget import Budget
+from evogrove.components.base.events import Callback, Generation
 from evogrove.components.ensembles.members.cache import MemberCache
 from evogrove.components.ensembles.members.refit import seconds_to_reserve
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.spaces.space import Space
 from evogrove.components.ensembles.tree import Tree, members, size
-from evogrove.components.events import Callback, Generation
 
 
 class Strategy(ABC):

@@ -4,13 +4,13 @@ import math
 
 from deap import tools
 
-from evogrove.components.budget import Budget
+from evogrove.components.base.budget import Budget
+from evogrove.components.base.evolution import Individual, breed, deap_randomness
 from evogrove.components.ensembles.search import variation
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.strategy import Strategy
 from evogrove.components.ensembles.spaces.space import Space
 from evogrove.components.ensembles.tree import Member, Tree, VoteKind, leaves, prune
-from evogrove.components.evolution import Individual, breed, deap_randomness
 
 _TOURNAMENT = 7
 _CROSSOVER_AND_MUTATION = (0.7, 0.2)

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from evogrove.components.base.evolution import MAX_HEIGHT
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.spaces.space import Space
 from evogrove.components.ensembles.tree import Member, Tree, Vote, VoteKind, height
-from evogrove.components.evolution import MAX_HEIGHT
 
 PREDICTION = ("prediction",)
 ARITIES = (3, 5)

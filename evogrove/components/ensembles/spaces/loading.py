@@ -12,6 +12,7 @@ import numpy as np
 import yaml
 from sklearn.base import is_classifier, is_regressor
 
+from evogrove.components.base.errors import InputError, unknown_name
 from evogrove.components.ensembles.learners.catalogue import (
     LINK,
     LINKS,
@@ -21,7 +22,11 @@ from evogrove.components.ensembles.learners.catalogue import (
     learner_of,
     link_kind,
 )
-from evogrove.components.ensembles.members.preparation import IMPUTERS, ONE_HOT_CATEGORIES, SCALERS
+from evogrove.components.ensembles.members.preprocessing import (
+    IMPUTERS,
+    ONE_HOT_CATEGORIES,
+    SCALERS,
+)
 from evogrove.components.ensembles.members.processors import (
     PROCESSOR_PARAMETERS,
     PROCESSORS,
@@ -30,7 +35,6 @@ from evogrove.components.ensembles.members.processors import (
 from evogrove.components.ensembles.spaces.dimensions import Choice, Dimension, Range
 from evogrove.components.ensembles.spaces.space import PROCESSOR, SCALER, Family, Space
 from evogrove.components.ensembles.tree import Member, Step
-from evogrove.components.errors import InputError, unknown_name
 
 BUILT_IN = Path(__file__).parent
 _SPACE_KEYS = ("classifiers", "impute", "scalers", "processors", "processor_rate", "portfolio")

@@ -8,8 +8,8 @@ import numpy as np
 from evogrove.components.surrogates.expressions import Value, evaluate
 from evogrove.components.surrogates.labelled_rows import LabelledRows, predictions
 from evogrove.components.surrogates.tree import ABOVE_ALL, Among, Below, Leaf, Split, Tree, leaves
-from evogrove.components.tables.cells import OTHER
-from evogrove.components.target import Target
+from evogrove.components.tables.parsing.cells import OTHER
+from evogrove.components.targets.target import Target
 
 _SYNTHETIC_MOVED = 0.005
 

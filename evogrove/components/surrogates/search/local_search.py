@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from evogrove.components.budget import Budget
-from evogrove.components.evolution import MAX_HEIGHT, Individual
+from evogrove.components.base.budget import Budget
+from evogrove.components.base.evolution import MAX_HEIGHT, Individual
 from evogrove.components.surrogates.expressions import Value
 from evogrove.components.surrogates.search.construction import Constructor
 from evogrove.components.surrogates.search.moves import Moves, applied

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from evogrove.components.evolution import Individual
+from evogrove.components.base.evolution import Individual
 from evogrove.components.surrogates.search.construction import Constructor
 from evogrove.components.surrogates.search.rows import SearchRows
 from evogrove.components.surrogates.search.site import Option, Site

@@ -8,10 +8,10 @@ from typing import Protocol
 
 from deap import tools
 
-from evogrove.components.budget import Budget
-from evogrove.components.events import Callback, Generation
-from evogrove.components.evolution import Individual
-from evogrove.components.surrogates.front import non_dominated
+from evogrove.components.base.budget import Budget
+from evogrove.components.base.events import Callback, Generation
+from evogrove.components.base.evolution import Individual
+from evogrove.components.surrogates.search.front import non_dominated
 from evogrove.components.surrogates.tree import Tree
 
 

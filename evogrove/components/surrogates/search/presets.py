@@ -9,8 +9,8 @@ from operator import attrgetter
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from evogrove.components.budget import Budget
-from evogrove.components.events import Callback
+from evogrove.components.base.budget import Budget
+from evogrove.components.base.events import Callback
 from evogrove.components.surrogates.labelled_rows import LabelledRows
 from evogrove.components.surrogates.search.bitsets import FoldFidelity
 from evogrove.components.surrogates.search.finishing import simplify, tidy_tests

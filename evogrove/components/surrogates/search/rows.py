@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from cachetools import LRUCache
 
-from evogrove.components.surrogates.fidelity import BALANCED_SHARE
+from evogrove.components.surrogates.assessment.fidelity import BALANCED_SHARE
 from evogrove.components.surrogates.labelled_rows import LabelledRows
 from evogrove.components.surrogates.search import kernels
 from evogrove.components.surrogates.tree import (
@@ -17,8 +17,8 @@ from evogrove.components.surrogates.tree import (
     Tree,
     refilled,
 )
-from evogrove.components.tables.cells import OTHER
-from evogrove.components.target import Numbers
+from evogrove.components.tables.parsing.cells import OTHER
+from evogrove.components.targets.target import Numbers
 
 BINS = 64
 _REMEMBERED_BYTES = 64 * 2**20

@@ -17,7 +17,7 @@ from evogrove.components.surrogates.tree import (
     Test,
     Tree,
 )
-from evogrove.components.tables.cells import OTHER
+from evogrove.components.tables.parsing.cells import OTHER
 
 _SCREENED_ROWS = 1500
 _CUT_ROWS = 8000

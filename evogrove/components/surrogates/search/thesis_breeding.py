@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from evogrove.components.evolution import MAX_HEIGHT, Individual, breed
+from evogrove.components.base.evolution import MAX_HEIGHT, Individual, breed
 from evogrove.components.surrogates.expressions import (
     OPERATORS,
     Arithmetic,

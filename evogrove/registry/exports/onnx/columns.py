@@ -7,9 +7,14 @@ from unicodedata import normalize
 import numpy as np
 from onnx import TensorProto, helper
 
-from evogrove.components.errors import InputError, listing
-from evogrove.components.onnx_graph import DOUBLE, Graph
-from evogrove.components.tables.cells import BOOLEAN_CODES, LARGEST_NUMBER, MISSING_TEXT, OTHER
+from evogrove.components.base.errors import InputError, listing
+from evogrove.components.persistence.onnx_graph import DOUBLE, Graph
+from evogrove.components.tables.parsing.cells import (
+    BOOLEAN_CODES,
+    LARGEST_NUMBER,
+    MISSING_TEXT,
+    OTHER,
+)
 from evogrove.components.tables.schema import Column, Schema
 
 

@@ -10,14 +10,14 @@ from mlflow.models import ModelSignature
 from mlflow.types import Schema, TensorSpec
 
 from evogrove.components.ensembles.model import Ensemble
-from evogrove.registry import packaging
 from evogrove.registry.exports.onnx.models import (
     least_faithful_member,
     onnx_inputs,
     open_session,
     to_onnx,
 )
-from evogrove.registry.storage import Model
+from evogrove.registry.packaging import mlflow_model
+from evogrove.registry.packaging.storage import Model
 
 
 def write(model: Model, path: Path) -> None:
@@ -42,14 +42,14 @@ def log(model: Model, path: Path) -> str:
         TensorSpec(np.dtype(float if column.kind == "number" else str), (-1,), column.name)
         for column in model.schema.used
     ]
-    with packaging.ignoring_uv_project():
+    with mlflow_model.ignoring_uv_project():
         logged = mlflow.onnx.log_model(
             onnx.load(path),
             name="onnx",
             signature=ModelSignature(Schema(tensors)),
-            pip_requirements=packaging.pinned("onnx", "onnxruntime", "numpy", "pandas"),
+            pip_requirements=mlflow_model.pinned("onnx", "onnxruntime", "numpy", "pandas"),
             onnx_execution_providers=["CPUExecutionProvider"],
             save_as_external_data=False,
-            tags=packaging.model_tags(model),
+            tags=mlflow_model.model_tags(model),
         )
     return str(logged.model_uri)

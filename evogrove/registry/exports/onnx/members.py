@@ -8,8 +8,8 @@ from evogrove.components.ensembles.learners.catalogue import learner_of_fitted
 from evogrove.components.ensembles.members.fitted import FittedMember
 from evogrove.components.ensembles.members.learnt import SPLITTABLE, LearntFeatures
 from evogrove.components.ensembles.members.link import Link
-from evogrove.components.ensembles.members.preparation import Preparation
-from evogrove.components.onnx_graph import Graph
+from evogrove.components.ensembles.members.preprocessing import Preparation
+from evogrove.components.persistence.onnx_graph import Graph
 
 
 def member_scores(graph: Graph, fitted: FittedMember, X: str) -> Any:

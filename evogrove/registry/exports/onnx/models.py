@@ -9,12 +9,12 @@ import onnxruntime
 import pandas as pd
 from onnx import TensorProto, helper
 
+from evogrove.components.base.errors import InputError
 from evogrove.components.ensembles import tree as votes
 from evogrove.components.ensembles.calibration import Calibration, Line
 from evogrove.components.ensembles.model import ClassEnsemble, Ensemble, NumberEnsemble
 from evogrove.components.ensembles.voting import TIE_MARGIN
-from evogrove.components.errors import InputError
-from evogrove.components.onnx_graph import DOUBLE, Graph
+from evogrove.components.persistence.onnx_graph import DOUBLE, Graph
 from evogrove.components.surrogates.expressions import (
     Arithmetic,
     Expression,
@@ -26,12 +26,12 @@ from evogrove.components.surrogates.expressions import (
 from evogrove.components.surrogates.labelled_rows import guesses
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.tree import Among, Below, Leaf, Test, Tree, binary, leaves
-from evogrove.components.tables.cells import category_text
+from evogrove.components.tables.parsing.cells import category_text
 from evogrove.components.tables.schema import Schema
-from evogrove.components.target import Classes
+from evogrove.components.targets.target import Classes
 from evogrove.registry.exports.onnx.columns import encode_columns
 from evogrove.registry.exports.onnx.members import member_scores
-from evogrove.registry.storage import Model
+from evogrove.registry.packaging.storage import Model
 
 _OPERATORS = {"+": "Add", "-": "Sub", "*": "Mul", "/": "Div"}
 

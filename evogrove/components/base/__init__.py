@@ -1,0 +1,1 @@
+"""What every algorithm uses: errors, checks of arguments, budgets, events and the DEAP bridge."""

@@ -1,0 +1,40 @@
+"""The largest inputs that are accepted. docs/input-files.md lists them."""
+
+from evogrove.components.base.errors import InputError
+
+MAX_BYTES = 4 * 2**30
+MAX_ROWS = 20_000_000
+MAX_COLUMNS = 100_000
+MAX_SWELLING = 2_000
+_HARMLESS_BYTES = 200 * 2**20
+MAX_CELLS_PER_FILLED = 100
+_HARMLESS_CELLS = 5_000_000
+MAX_CLASSES = 1_000
+MAX_TREE_DEPTH = 100
+
+
+def check_size(name: str, *, size: int = 0, rows: int = 0, columns: int = 0) -> None:
+    for amount, limit, unit, remedy in (
+        (size, MAX_BYTES, "bytes after decompression", "Use a sample of its rows"),
+        (rows, MAX_ROWS, "rows", "Use a sample of its rows"),
+        (columns, MAX_COLUMNS, "columns", "Remove columns, or check --delimiter"),
+    ):
+        if amount > limit:
+            raise InputError(f"{name} is past the limit of {limit:,} {unit}. {remedy}.")
+
+
+def check_swelling(name: str, size: int, file_size: int) -> None:
+    """Refuses a small file that would fill much memory."""
+    if size > max(_HARMLESS_BYTES, MAX_SWELLING * file_size):
+        raise InputError(
+            f"{name} is past the limit of {MAX_SWELLING:,} times its own size in memory. Remove "
+            "repeated long values, or use a sample of its rows."
+        )
+
+
+def check_emptiness(name: str, rows: int, columns: int, filled: int) -> None:
+    if rows * columns > max(_HARMLESS_CELLS, MAX_CELLS_PER_FILLED * filled):
+        raise InputError(
+            f"{name} is past the limit for a nearly empty table: it spans {rows:,} rows and "
+            f"{columns:,} columns, and fills {filled:,} cells. Remove stray cells or keys."
+        )

@@ -1,0 +1,43 @@
+"""Checks on constructor arguments. Errors name the argument, what is allowed and what came."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from evogrove.components.base.errors import InputError, SettingError, listing
+
+
+def check_choice(name: str, value: object, allowed: Collection[object]) -> None:
+    if value not in list(allowed):
+        raise SettingError(name, f"must be one of {listing(allowed)}, not {value!r}.")
+
+
+def check_count(name: str, value: Any, least: int = 1) -> None:
+    if value is not None and not (isinstance(value, Integral) and int(value) >= least):
+        raise SettingError(name, f"must be a whole number of at least {least}, not {value!r}.")
+
+
+def check_positive(name: str, value: Any) -> None:
+    if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
+        raise SettingError(name, f"must be a number above 0, not {value!r}.")
+
+
+def check_share(name: str, value: Any, ends: bool = True) -> None:
+    """`ends` says whether 0 and 1 themselves are allowed."""
+    within = isinstance(value, Real) and (0 < float(value) < 1 or (ends and value in (0, 1)))
+    if value is not None and not within:
+        allowed = "from 0 to 1" if ends else "between 0 and 1, such as 0.9"
+        raise SettingError(name, f"must be a number {allowed}, not {value!r}.")
+
+
+def draw_seed(random_state: Any) -> int:
+    """One seed for a whole fit. `None` takes fresh entropy, not NumPy's global generator."""
+    if random_state is None:
+        return int(np.random.default_rng().integers(2**31))
+    if isinstance(random_state, Integral) and not 0 <= int(random_state) < 2**32:
+        raise InputError(f"The seed must be from 0 to {2**32 - 1}, not {random_state}.")
+    return int(check_random_state(random_state).randint(2**31 - 1))

@@ -1,0 +1,1 @@
+"""Draws trees as SVG."""

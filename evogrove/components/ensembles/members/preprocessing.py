@@ -1,0 +1,156 @@
+"""A member's preprocessing, fitted into plain arrays: imputing, one-hot coding and scaling."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from evogrove.components.tables.parsing.cells import OTHER
+from evogrove.components.tables.schema import Schema
+from evogrove.components.tables.splitting import thinned
+
+SCALERS = ("standard", "robust", "minmax", "squash")
+IMPUTERS = ("median", "mode")
+ONE_HOT_CATEGORIES = 32
+_STATISTIC_ROWS = 20_000
+_TELLING_ROWS = (5, 30)
+
+
+@dataclass(frozen=True, eq=False)
+class Preparation:
+    """The output is [scaled numbers, category indicators, missing-value flags], cut down to
+    `kept` and then projected; an empty `kept` or `components` skips that step."""
+
+    fills: np.ndarray
+    numbers: np.ndarray
+    centre: np.ndarray
+    scale: np.ndarray
+    squash: bool
+    indicator_features: np.ndarray
+    indicator_codes: np.ndarray
+    flagged: np.ndarray
+    kept: np.ndarray
+    mean: np.ndarray
+    components: np.ndarray
+
+    def apply(self, X: np.ndarray) -> np.ndarray:
+        missing = np.isnan(X)
+        filled = np.where(missing, self.fills, X) if missing.any() else X
+        numbers = filled[:, self.numbers]
+        numbers -= self.centre
+        numbers /= self.scale
+        if self.squash:
+            # In double precision, which gives every processor and ONNX the same last digit.
+            numbers = np.arcsinh(numbers, dtype=float)
+        indicators = filled[:, self.indicator_features] == self.indicator_codes
+        return self.reduce(
+            np.hstack([numbers, indicators, missing[:, self.flagged]], dtype=np.float32)
+        )
+
+    def reduce(self, expanded: np.ndarray) -> np.ndarray:
+        if self.kept.size:
+            expanded = expanded[:, self.kept]
+        if self.components.size:
+            # In double precision, so that a row's result does not depend on its batch.
+            expanded = (expanded - self.mean) @ self.components.T
+        return np.ascontiguousarray(np.clip(expanded, -1e30, 1e30), dtype=np.float32)
+
+    def signs(self, by_feature: np.ndarray, takes_codes: bool) -> np.ndarray:
+        """The monotone features' signs for the output columns. Of a boolean, false is the lower."""
+        if not takes_codes:
+            indicators = by_feature[self.indicator_features] * np.where(self.indicator_codes, 1, -1)
+            by_feature = np.r_[by_feature[self.numbers], indicators, 0 * self.flagged]
+        return by_feature[self.kept] if self.kept.size else by_feature
+
+    def keeping(self, columns: np.ndarray) -> "Preparation":
+        return replace(self, kept=self.kept[columns] if self.kept.size else columns)
+
+    def names(self, schema: Schema) -> list[str]:
+        """The output columns in the user's words, before any projection."""
+        features = schema.features
+        pairs = zip(self.indicator_features, self.indicator_codes, strict=True)
+        names = [features[position].name for position in self.numbers]
+        names += [f"{features[f].name} = {features[f].categories[int(code)]}" for f, code in pairs]
+        names += [f"{features[position].name} is missing" for position in self.flagged]
+        return [names[position] for position in self.kept] if self.kept.size else names
+
+
+def fit_preparation(
+    X: np.ndarray,
+    category_counts: np.ndarray,
+    impute: str,
+    scaler: str | None,
+    readable: bool = False,
+    encoded: bool = False,
+) -> Preparation:
+    """`median` flags what it filled and leaves categories unfilled; `mode` is the thesis's.
+
+    A `readable` one has no column that means nothing to a reader: no rank of a category, and no
+    indicator for one that is very rare or is only the other of two. If many-valued categories
+    are also `encoded` as numbers, fewer of their values get an indicator.
+    """
+    incomplete = np.flatnonzero(np.isnan(X).any(axis=0))
+    sample = X[thinned(len(X), _STATISTIC_ROWS)]
+    ordered = np.sort(sample, axis=0)  # NaN sorts last
+    if impute == "mode":
+        fills = _modes(ordered)
+    else:
+        middle = np.maximum((~np.isnan(sample)).sum(axis=0) - 1, 0) // 2
+        fills = np.where(category_counts > 0, OTHER, ordered[middle, np.arange(X.shape[1])])
+    fills = np.nan_to_num(fills).astype(np.float32)
+    # Past the one-hot limit, a category's code (its rank by frequency) also serves as a number.
+    ranked = (category_counts > ONE_HOT_CATEGORIES) & (not readable and not encoded)
+    numbers = np.flatnonzero((category_counts == 0) | ranked)
+    centre, scale = _centre_and_scale(np.where(np.isnan(sample), fills, sample)[:, numbers], scaler)
+    indicators = [
+        (feature, code)
+        for feature, count in enumerate(np.minimum(category_counts, ONE_HOT_CATEGORIES).tolist())
+        for code in (
+            _telling_codes(sample[:, feature], count)
+            if readable or (encoded and count > 2)
+            else range(count)
+        )
+    ]
+    nothing = np.empty(0, dtype=int)
+    return Preparation(
+        fills=fills,
+        numbers=numbers,
+        centre=centre.astype(np.float32),
+        scale=np.where(scale > 1e-30, np.minimum(scale, 1e38), 1).astype(np.float32),
+        squash=scaler == "squash",
+        indicator_features=np.array([feature for feature, _ in indicators], int),
+        indicator_codes=np.array([code for _, code in indicators], np.float32),
+        flagged=incomplete if impute == "median" else nothing,
+        kept=nothing,
+        mean=np.empty(0),
+        components=np.empty(0),
+    )
+
+
+def _telling_codes(codes: np.ndarray, count: int) -> list[int]:
+    if count <= 2:
+        return list(range(count))[-1:]
+    least = np.clip(len(codes) / 100, *_TELLING_ROWS)
+    return [code for code in range(count) if (codes == code).sum() >= least] or [0]
+
+
+def _modes(ordered: np.ndarray) -> np.ndarray:
+    """Per sorted column, the value that ends the longest run."""
+    positions = np.arange(len(ordered))[:, None]
+    starts = np.vstack([np.ones((1, ordered.shape[1]), bool), ordered[1:] != ordered[:-1]])
+    run_lengths = positions - np.maximum.accumulate(np.where(starts, positions, 0), axis=0)
+    modes: np.ndarray = ordered[run_lengths.argmax(axis=0), np.arange(ordered.shape[1])]
+    return modes
+
+
+def _centre_and_scale(numbers: np.ndarray, scaler: str | None) -> tuple[np.ndarray, np.ndarray]:
+    if scaler is None or not numbers.size:
+        return np.zeros(numbers.shape[1]), np.ones(numbers.shape[1])
+    if scaler == "minmax":
+        return numbers.min(axis=0), np.ptp(numbers.astype(float), axis=0)
+    deviation = numbers.std(axis=0, dtype=float)
+    if scaler == "standard":
+        return numbers.mean(axis=0, dtype=float), deviation
+    low, median, high = np.percentile(numbers, [25, 50, 75], axis=0)
+    if scaler == "robust":
+        return median, high - low
+    return median, np.where(high > low, 0.75 * (high - low), deviation)

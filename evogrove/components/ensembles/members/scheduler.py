@@ -1,0 +1,108 @@
+"""Has members fitted by the workers, unless the checkpoint holds the result."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from evogrove.components.base.budget import Budget
+from evogrove.components.ensembles.members.checkpoint import Checkpoint
+from evogrove.components.ensembles.members.tasks import FitGroup, FoldFit, FoldScores
+from evogrove.components.ensembles.members.training_data import TrainingData
+from evogrove.components.ensembles.tree import Member
+from evogrove.components.execution.executor import WORKER_DIED, Executor, Outcome
+
+_UNBUDGETED_FIT_SECONDS = 600.0
+
+Race = Callable[[FoldScores], bool]
+"""Given a group's scores on the first fold, says whether the other folds are worth fitting."""
+
+
+class Failures(dict[Member, str]):
+    """Why each member could not be fitted."""
+
+    def note(self, outcome: Outcome, budget: Budget) -> None:
+        assert outcome.error
+        budget.hit_time_limit |= outcome.timed_out
+        self.update(dict.fromkeys(outcome.task.group.members, outcome.error))
+
+    def __str__(self) -> str:
+        causes = Counter(f"{m.classifier.title}: {cause}" for m, cause in self.items())
+        return " ".join(f"{n} x {cause.rstrip('.')}." for cause, n in causes.most_common(5))
+
+
+class Fitter:
+    """`fits` counts those on folds, and `fit_seconds` the workers' time."""
+
+    def __init__(
+        self, data: TrainingData, executor: Executor, checkpoint: Checkpoint | None = None
+    ) -> None:
+        self.data, self.workers = data, executor.workers
+        self.fits, self.fit_seconds = 0, 0.0
+        self._executor, self._checkpoint = executor, checkpoint
+
+    def on_folds(
+        self,
+        groups: Sequence[FitGroup],
+        folds: Sequence[int],
+        budget: Budget,
+        race: Race | None,
+        seconds: float | None = None,
+    ) -> list[Outcome]:
+        """Fit each group on the first fold, and on the others only if that went well."""
+        outcomes: list[Outcome] = []
+
+        def request(task: FoldFit, urgent: bool) -> None:
+            # A checkpoint holds no models, so the fits whose models are kept must run again.
+            stored = None if task.keeps_models(self.data) else self._checkpoint
+            if stored and (outcome := stored.recall(task, budget.per_fit)):
+                budget.charge(outcome.seconds / self.workers)
+                accept(outcome)
+            else:
+                self._executor.submit(task, budget.per_fit, urgent)
+
+        def accept(outcome: Outcome) -> None:
+            outcomes.append(outcome)
+            group, fold, _ = outcome.task
+            goes_on = not outcome.error and fold == folds[0] and len(folds) > 1
+            if goes_on and (race is None or race(outcome.value)):
+                for other in reversed(folds[1:]):
+                    request(FoldFit(group, other, seconds), urgent=True)
+
+        for group in groups:
+            request(FoldFit(group, folds[0], seconds), urgent=False)
+        for outcome in self._outcomes(budget.out_of_time, lambda task: budget.per_fit):
+            if self._checkpoint:
+                self._checkpoint.record(outcome)
+            accept(outcome)
+        if self._checkpoint:
+            self._checkpoint.flush()
+        return outcomes
+
+    def for_the_model(
+        self, limits: Mapping[Any, float], give_up: Callable[[], bool]
+    ) -> list[Outcome]:
+        for task, limit in limits.items():
+            self._executor.submit(task, limit)
+        return list(self._outcomes(give_up, limits.__getitem__))
+
+    def _outcomes(
+        self, give_up: Callable[[], bool], limit_of: Callable[..., float]
+    ) -> Iterator[Outcome]:
+        """A task whose worker died gets a second try."""
+        retried = set()
+        for outcome in self._executor.outcomes(give_up):
+            self.fits += isinstance(outcome.task, FoldFit)
+            self.fit_seconds += outcome.seconds
+            if outcome.error == WORKER_DIED and outcome.task not in retried:
+                retried.add(outcome.task)
+                self._executor.submit(outcome.task, limit_of(outcome.task), urgent=True)
+            else:
+                yield outcome
+
+
+def usual_fit_limit(seconds: float, folds: int) -> float:
+    """After which one fit is killed: when its folds and its refit would take the whole budget."""
+    if math.isinf(seconds):
+        return _UNBUDGETED_FIT_SECONDS
+    return max(0.5, seconds / max(3, min(folds, 5) + 1))

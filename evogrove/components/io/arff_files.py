@@ -1,0 +1,84 @@
+"""Weka's ARFF, with what liac-arff does not read rewritten on the way."""
+
+import io
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import arff
+import pandas as pd
+
+from evogrove.components.base.errors import InputError
+from evogrove.components.base.limits import check_size, check_swelling
+from evogrove.components.io.options import ReadOptions
+from evogrove.components.io.streams import open_bytes
+from evogrove.components.tables.parsing.dates import ISO, read_dates
+
+_QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
+_ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)")
+_WEIGHT = re.compile(r"(?<=\S)\s*,?\s*\{\s*[\d.eE+-]+\s*\}$")
+_GAP = re.compile(rf"({_QUOTED})|\s*,\s*|\s+")
+_JAVA_DATES = {
+    "yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "M": "%m", "dd": "%d",
+    "d": "%d", "HH": "%H", "H": "%H", "hh": "%I", "mm": "%M", "ss": "%S", "SSS": "%f", "a": "%p",
+    "Z": "%z", "XXX": "%z",
+}  # fmt: skip
+
+
+def arff_table(path: Path, encoding: str, options: ReadOptions) -> pd.DataFrame:
+    source = _Source(path)
+    try:
+        with io.TextIOWrapper(open_bytes(path), encoding) as text:
+            content = arff.load(source.lines(text))
+    except arff.ArffException as error:
+        raise InputError(f"{path.name} is not valid ARFF: {error} Correct that line.") from error
+    if source.weighted:
+        options.tell(
+            f"The rows' weights in {path.name} are ignored. To use them, make them an attribute "
+            "and pass --weight-column."
+        )
+    types = {name: "float64" if kind == "REAL" else "str" for name, kind in content["attributes"]}
+    cells = pd.DataFrame(content["data"], columns=list(types))
+    table = cells.astype(types).where(cells.notna())  # pandas 2 spells a gap as "None"
+    for position, date_format in source.dates.items():
+        table.isetitem(position, read_dates(table.iloc[:, position], date_format).array)
+    return table
+
+
+class _Source:
+    """An integer attribute is read as real, so that no fraction is cut off, and a date as text."""
+
+    def __init__(self, path: Path) -> None:
+        self._name, self._file_size, self._width = path.name, path.stat().st_size, 0
+        self.dates: dict[int, str] = {}
+        self.weighted = False
+
+    def lines(self, text: Iterable[str]) -> Iterator[str]:
+        for rows, line in enumerate(map(str.strip, text)):
+            if attribute := _ATTRIBUTE.match(line):
+                yield f"@attribute {attribute[1]} {self._kind(attribute[2])}"
+                self._width += 1
+            elif line.startswith(("@", "%")):
+                yield line.replace("\t", " ")
+            else:
+                # A sparse row names few of its cells.
+                check_size(self._name, size=rows * self._width * 8, columns=self._width)
+                check_swelling(self._name, rows * self._width * 8, self._file_size)
+                yield self._row(line)
+
+    def _kind(self, declared: str) -> str:
+        word, _, rest = declared.replace("\t", " ").partition(" ")
+        if word.lower() != "date":
+            numeric = word.lower() in ("integer", "real", "numeric")
+            return "REAL" if numeric else declared.replace("\t", " ")
+        pattern = re.sub(r"^(['\"])(.*)\1$", r"\2", rest.strip())
+        fields = re.sub(r"'(.*?)'|(\w)\2*", lambda m: m[1] or _JAVA_DATES.get(m[0], m[0]), pattern)
+        self.dates[self._width] = fields or ISO
+        return "STRING"
+
+    def _row(self, line: str) -> str:
+        if line.endswith("}") and (weight := _WEIGHT.search(line)):
+            line, self.weighted = line[: weight.start()], True
+        if not line.startswith("{") and ("\t" in line or "," not in line):
+            return _GAP.sub(lambda gap: gap[1] or ",", line)
+        return line

@@ -1,0 +1,39 @@
+"""Data sets that are named rather than stored: `sklearn:NAME` and `openml:ID`."""
+
+from typing import Any
+
+import pandas as pd
+
+from evogrove.components.base.errors import InputError, unknown_name
+
+PUBLIC_SOURCES = ("sklearn:", "openml:")
+_BUNDLED = ("breast_cancer", "wine", "iris", "digits", "diabetes")
+
+
+def read_public_set(source: str) -> pd.DataFrame:
+    """The set with its label as the last column."""
+    from sklearn import datasets
+
+    origin, _, name = source.partition(":")
+    if origin == "sklearn":
+        if name not in _BUNDLED:
+            raise unknown_name("scikit-learn data set", name, _BUNDLED)
+        bundle = getattr(datasets, f"load_{name}")(as_frame=True)
+        names = bundle.get("target_names")
+        return bundle.data.assign(target=bundle.target if names is None else names[bundle.target])
+    if not name.isdigit():
+        raise InputError(f"{source!r} is not an OpenML set. Give its number, as in openml:31.")
+    try:
+        bundle = fetch_openml(int(name))
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Cannot fetch {source}: {error}. Check the number and the connection, or give a file."
+        ) from error
+    return pd.concat([bundle.data, bundle.target], axis="columns")
+
+
+def fetch_openml(data_id: int) -> Any:
+    from sklearn import datasets
+
+    # The default parser fails under pandas 3.1 on categories that look like numbers.
+    return datasets.fetch_openml(data_id=data_id, as_frame=True, n_retries=1, parser="liac-arff")

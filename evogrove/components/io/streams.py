@@ -1,0 +1,81 @@
+"""Opens a file as bytes, whatever it is compressed with."""
+
+import bz2
+import gzip
+import lzma
+import re
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO, Any
+
+import chardet
+
+from evogrove.components.base.errors import InputError, listing
+from evogrove.components.base.limits import check_size
+
+_BLOCK = 2**20
+_SAMPLE_BYTES = 100_000
+_NOT_ASCII_LINE = re.compile(rb"(?m)^[\0-\t\v-\x7f]*+[\x80-\xff].*\n?")
+_LONE_SYMBOL = re.compile(rb"(?<![A-Za-z\x80-\xff])[\x80\xa3\xa5\xb0](?=[\d\s,;.\")(-]|[CF]\b|$)")
+"""In Western code pages €, £, ¥ and °. They tell nothing of the language, but pass for Polish."""
+
+
+def _open_only_member(path: Path) -> IO[bytes]:
+    with zipfile.ZipFile(path) as archive:
+        names = [
+            n for n in archive.namelist() if not n.endswith("/") and not n.startswith("__MACOSX")
+        ]
+        if len(names) != 1:
+            raise InputError(f"{path.name} holds {listing(names)}. Unpack it and give one file.")
+        return archive.open(names[0])
+
+
+_OPENERS: dict[bytes, Callable[[Path], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
+    b"\xfd7zXZ": lzma.open,
+    b"PK\x03\x04": _open_only_member,
+}
+
+
+def leading_bytes(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(32)
+
+
+def open_bytes(path: Path) -> IO[bytes]:
+    start = leading_bytes(path)
+    for magic, opener in _OPENERS.items():
+        if start.startswith(magic):
+            stream: IO[bytes] = opener(path)
+            return stream
+    return path.open("rb")
+
+
+def survey(path: Path, limited: bool) -> bytes:
+    """Check the limits without keeping the content; return whole lines that show its encoding."""
+    check_size(path.name, size=path.stat().st_size * limited)
+    size = lines = 0
+    sample = b""
+    with open_bytes(path) as stream:
+        while block := stream.read(_BLOCK) + stream.readline(_BLOCK):
+            if not size and b"\0" in block:  # UTF-16, whose lines are not cut at a byte
+                sample = block[:_SAMPLE_BYTES]
+            size, lines = size + len(block), lines + block.count(b"\n")
+            if limited:
+                check_size(path.name, size=size, rows=lines)
+            if len(sample) < _SAMPLE_BYTES and not block.isascii() and b"\0" not in sample:
+                sample += b"".join(_NOT_ASCII_LINE.findall(block))
+    return sample
+
+
+def detect_encoding(sample: bytes) -> str:
+    telling = sample if b"\0" in sample else _LONE_SYMBOL.sub(b"$", sample)
+    guess = chardet.detect(
+        telling,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        max_bytes=3 * _BLOCK,
+        prefer_superset=True,
+    )
+    return guess["encoding"] or "utf-8"

@@ -1,0 +1,86 @@
+"""Excel workbooks, as text cells."""
+
+import datetime
+import zipfile
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import openpyxl
+import pyarrow as pa
+
+from evogrove.components.base.errors import InputError, listing, unknown_name
+from evogrove.components.base.limits import check_emptiness, check_size, check_swelling
+from evogrove.components.io.layout import SAMPLE_ROWS, Grid, find_layout
+from evogrove.components.io.options import ReadOptions
+
+
+def is_workbook(path: Path) -> bool:
+    with zipfile.ZipFile(path) as archive:
+        return "xl/workbook.xml" in archive.namelist()
+
+
+def workbook_cells(path: Path, options: ReadOptions) -> Grid:
+    with zipfile.ZipFile(path) as archive:
+        check_size(path.name, size=sum(member.file_size for member in archive.infolist()))
+    with (
+        path.open("rb") as file,
+        closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book,
+    ):
+        for sheet in book.worksheets:
+            sheet.reset_dimensions()  # which may claim any size
+        name = options.sheet or _only_filled_sheet(path, book)
+        if name not in book.sheetnames:
+            raise unknown_name("sheet", name, book.sheetnames)
+        filled = _filled_cells(path, book[name])
+    columns = sorted({column for row in filled.values() for column in row})
+
+    def row_at(position: int) -> list[str]:
+        return [filled.get(position, {}).get(column, "") for column in columns]
+
+    end = max(filled, default=-1) + 1
+    head = list(map(row_at, range(min(end, SAMPLE_ROWS + (options.skip_rows or 0)))))
+    layout = find_layout(path.name, head, options)
+    rows = np.arange(layout.first_data_row, end)
+    cells = [cell for position in rows.tolist() for cell in row_at(position)]
+    return Grid(layout.names, pa.array(cells, pa.string()), rows + 1)
+
+
+def _filled_cells(path: Path, sheet: Any) -> dict[int, dict[int, str]]:
+    """By row and column. A sheet's size is checked as it grows."""
+    filled: dict[int, dict[int, str]] = {}
+    count = width = characters = 0
+    file_size = path.stat().st_size
+    for position, values in enumerate(sheet.iter_rows(values_only=True)):
+        if not values or not (
+            row := {n: _cell_text(v) for n, v in enumerate(values) if v is not None and v != ""}
+        ):
+            continue
+        filled[position], count, width = row, count + len(row), max(width, max(row) + 1)
+        characters += sum(map(len, row.values()))
+        check_swelling(path.name, characters, file_size)
+        check_emptiness(path.name, position + 1, width, count)
+    return filled
+
+
+def _only_filled_sheet(path: Path, book: Any) -> str:
+    shown = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+    filled = [
+        sheet.title
+        for sheet in shown
+        if any(
+            cell is not None
+            for row in sheet.iter_rows(max_row=50, values_only=True)
+            for cell in row
+        )
+    ]
+    if len(filled) > 1:
+        raise InputError(f"{path.name} has the sheets {listing(filled)}. Choose one with --sheet.")
+    return str(filled[0] if filled else (shown or book.worksheets)[0].title)
+
+
+def _cell_text(value: object) -> str:
+    if isinstance(value, datetime.datetime):
+        return value.isoformat(sep=" ").removesuffix(" 00:00:00")
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)

@@ -1,0 +1,1 @@
+"""Writing to disk: versioned JSON, atomic copies, scratch folders and ONNX graphs."""

@@ -1,0 +1,1 @@
+"""Measures on held-out rows how far a surrogate tree can be trusted."""

@@ -1,0 +1,1 @@
+"""Checks that warn about rows: duplicates of training rows, and unseen categories."""

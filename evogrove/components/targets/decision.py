@@ -1,0 +1,68 @@
+"""The last stage of a model: from probabilities to a label."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from evogrove.components.base.errors import InputError, listing
+from evogrove.components.base.validation import check_share
+from evogrove.components.targets.target import likeliest
+
+_WEIGHTS_NAMED = 12
+
+
+class AsPredicted:
+    """A regressor has nothing to decide. Its `positive` output is its last and only one."""
+
+    positive, plain = -1, True
+
+    def apply(self, predictions: np.ndarray) -> np.ndarray:
+        return predictions[:, 0]
+
+
+@dataclass(frozen=True)
+class Decision:
+    """Of two classes, the `positive` one from its `threshold` on. Without a threshold, the class
+    whose probability, times its entry in `weights` if there are any, is the largest."""
+
+    positive: int = 1
+    threshold: float | None = None
+    weights: tuple[float, ...] = ()
+
+    @property
+    def plain(self) -> bool:
+        return self.threshold is None and not self.weights
+
+    def apply(self, probabilities: np.ndarray) -> np.ndarray:
+        if self.threshold is not None:
+            reached = probabilities[:, self.positive] >= self.threshold
+            return np.where(reached, self.positive, 1 - self.positive)
+        return likeliest(probabilities * self.weights if self.weights else probabilities)
+
+    def at(self, threshold: float | None, names: Sequence[str]) -> "Decision":
+        """With a caller's threshold, if there is one, in place of its own rule."""
+        if threshold is None:
+            return self
+        check_share("threshold", threshold)
+        if len(names) != 2:
+            raise InputError(
+                f"A threshold needs two classes, and there are {len(names)}: {listing(names)}. "
+                "Leave it out; --costs can favour a class among many."
+            )
+        return replace(self, threshold=float(threshold), weights=())
+
+    def words(self, names: Sequence[str], measure: str = "probability") -> str:
+        if self.threshold is not None:
+            number = np.format_float_positional(self.threshold, trim="-")
+            return f"says {names[self.positive]} from a {measure} of {number}"
+        if not self.weights:
+            return f"says the class with the highest {measure}"
+        favoured = sorted(zip(self.weights, names, strict=True), reverse=True)
+        factors = [f"{name} × {weight:g}" for weight, name in favoured if weight != 1]
+        rest = len(factors) - _WEIGHTS_NAMED
+        return (
+            f"says the class with the highest {measure} after weighing "
+            + ", ".join(factors[:_WEIGHTS_NAMED])
+            + (f" and {rest} more" if rest > 0 else "")
+        )

@@ -1,0 +1,99 @@
+"""Class labels: the user's own values on the outside, codes 0..k-1 inside."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import is_classifier, is_regressor
+from sklearn.utils.validation import column_or_1d
+
+from evogrove.components.base.errors import InputError
+from evogrove.components.base.limits import MAX_CLASSES
+from evogrove.components.tables.parsing.cells import MISSING_TEXT, Categories, category_text
+from evogrove.components.tables.parsing.numbers import factorize
+from evogrove.components.tables.parsing.variants import merged
+
+_FEW_CLASSES = 20
+
+
+def clean_labels(labels: pd.Series) -> pd.Series:
+    """A file's labels without stray spaces, rare spellings, and the rows that have none."""
+    labels = labels.dropna().astype(object).infer_objects()
+    if pd.api.types.is_float_dtype(labels):
+        return labels.astype("int64") if (labels % 1 == 0).all() else labels
+    if pd.api.types.is_numeric_dtype(labels):
+        return labels
+    positions, distinct = factorize(labels)
+    texts, counts = list(map(category_text, distinct)), Counter[str]()
+    for text, count in zip(texts, np.bincount(positions).tolist(), strict=True):
+        counts[text] += count * (text not in MISSING_TEXT)
+    usual = merged(+counts)
+    spelt = pd.Series([usual.get(text, text) for text in texts], dtype="str", name=labels.name)
+    return spelt.mask(spelt.isin(MISSING_TEXT)).take(positions).set_axis(labels.index).dropna()
+
+
+def as_labels(y: Any, rows: int) -> np.ndarray:
+    if y is None:
+        raise InputError("This estimator requires y to be passed, but the target y is None.")
+    labels: np.ndarray = column_or_1d(np.asarray(y), warn=True)
+    if len(labels) != rows:
+        raise InputError(f"There are {rows} rows but {len(labels)} labels. Give one label a row.")
+    if pd.isna(labels).any() or (labels.dtype.kind == "f" and np.isinf(labels).any()):
+        raise InputError("Input y contains NaN or infinity. Drop the rows without a label.")
+    return labels
+
+
+def is_continuous(labels: np.ndarray) -> bool:
+    """Whether the values look like measurements rather than classes."""
+    if labels.dtype.kind not in "fiu":
+        return False
+    distinct, counts = np.unique(labels, return_counts=True)
+    if (distinct % 1 != 0).any():
+        return len(distinct) > min(_FEW_CLASSES, len(labels) / 4)
+    return len(distinct) > _FEW_CLASSES and bool((counts == 1).mean() > 0.4)
+
+
+def declared_output(model: Any) -> str:
+    """What scikit-learn's tags say that a model answers; "auto" if they do not say."""
+    if not hasattr(model, "__sklearn_tags__"):
+        return "auto"
+    if is_classifier(model):
+        return "labels"
+    return "regression" if is_regressor(model) else "auto"
+
+
+def encode_labels(labels: np.ndarray, from_model: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted classes, and each row's position among them. A model may predict one class."""
+    if not from_model and is_continuous(labels):
+        raise InputError(
+            f"Unknown label type: the target is continuous ({len(np.unique(labels))} distinct "
+            "numbers), and this is a classifier. Use AutoVoterRegressor, or bin it into classes."
+        )
+    if labels.dtype == object and pd.api.types.infer_dtype(labels).startswith("mixed"):
+        labels = labels.astype(str).astype(object)
+    codes, classes = pd.factorize(labels, sort=True)
+    if len(classes) < 2 and not from_model:
+        raise InputError(
+            f"The target has only one class, {classes.tolist()[0]!r}. "
+            "Give rows of two classes or more, or choose another --target."
+        )
+    if len(classes) > max(_FEW_CLASSES, 0.9 * len(codes)):
+        raise InputError(
+            f"The target has {len(classes):,} classes in {len(codes):,} rows, as an identifier "
+            "would. Choose another --target."
+        )
+    if len(classes) > MAX_CLASSES:
+        raise InputError(
+            f"The target has {len(classes):,} classes; the limit is {MAX_CLASSES:,}. "
+            "Choose another --target, or merge classes."
+        )
+    return np.asarray(classes), codes
+
+
+def codes_among(labels: Any, classes: np.ndarray) -> np.ndarray:
+    """Each label's position in `classes`, however it is spelt; -1 for a class not among them."""
+    known = Categories(map(category_text, classes.tolist()))
+    positions, distinct = pd.factorize(np.asarray(labels))
+    found = list(map(known.code, distinct.tolist()))
+    return np.array([*found, -1])[positions]

@@ -1,0 +1,309 @@
+"""What is predicted: classes or numbers, and all that differs between the two.
+
+Inside, `y` holds class codes or floats, and predictions have the shape (rows, `width`).
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from evogrove.components.base.errors import InputError, unknown_name
+from evogrove.components.targets.labels import codes_among, encode_labels
+from evogrove.components.targets.metrics import class_counts, confusion, weighted_f1
+
+_ROUNDING = 1e-12
+_SINGLE_PRECISION = 1e-4
+"""What sums of many single-precision numbers may differ by, as a share of their size."""
+_STRATA = 10
+
+
+class Target(ABC):
+    labels: np.ndarray | None
+    default_metric: ClassVar[str]
+
+    @classmethod
+    @abstractmethod
+    def of(cls, values: np.ndarray, from_model: bool = False) -> tuple["Target", np.ndarray]:
+        """The target that `values` show, and their `y`. A model may give a single answer."""
+
+    @property
+    @abstractmethod
+    def width(self) -> int: ...
+
+    @abstractmethod
+    def encode(self, values: Any) -> np.ndarray: ...
+
+    @abstractmethod
+    def decode(self, y: np.ndarray) -> np.ndarray: ...
+
+    def holds(self, y: np.ndarray) -> np.ndarray:
+        """Per row, whether a model of this target can learn it."""
+        return np.ones(len(y), bool)
+
+    def for_metrics(self, y: np.ndarray) -> np.ndarray:
+        """Classes are scored by their codes, and numbers in the user's unit."""
+        return self.decode(y) if self.labels is None else y
+
+    @abstractmethod
+    def strata(self, y: np.ndarray) -> np.ndarray:
+        """What a sample or a split keeps in proportion."""
+
+    @abstractmethod
+    def truth(self, y: np.ndarray) -> np.ndarray:
+        """The predictions that would have no loss."""
+
+    @abstractmethod
+    def best_guess(self, predictions: np.ndarray) -> np.ndarray:
+        """The `y` that each row of predictions stands for."""
+
+    @abstractmethod
+    def errors(self, y: np.ndarray, guessed: np.ndarray) -> np.ndarray:
+        """Per row: 1 for a wrong class, or the squared difference."""
+
+    def distances(self, y: np.ndarray, guessed: np.ndarray) -> np.ndarray:
+        """Per row: 1 for a wrong class, or the distance from the true number."""
+        roots: np.ndarray = np.sqrt(self.errors(y, guessed), dtype=float)
+        return roots
+
+    def same(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Per row, whether two ways of computing `y` differ by no more than rounding."""
+        return np.isclose(first, second, rtol=1e-9, atol=0)
+
+    @abstractmethod
+    def typical_error(self, mean_errors: np.ndarray) -> np.ndarray:
+        """Means of `errors` as people read them: a share of the rows, or an RMSE."""
+
+    @abstractmethod
+    def agreement(
+        self, y: np.ndarray, guessed: np.ndarray, weights: np.ndarray | None = None
+    ) -> float:
+        """At most 1: weighted F1, or R squared."""
+
+    @abstractmethod
+    def summarise(self, groups: np.ndarray, y: np.ndarray, count: int) -> np.ndarray:
+        """For each of `count` groups its class counts, or its mean."""
+
+    @abstractmethod
+    def baseline(self, y: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+        """The best constant prediction: the class shares, or the mean."""
+
+    def loss(self, predictions: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
+        """The mean squared error, which for classes is the Brier score."""
+        misses = predictions - self.truth(y)
+        return float(np.einsum("ij,ij->i", misses, misses) @ weights / max(weights.sum(), 1e-12))
+
+    def stored(self) -> list[Any] | None:
+        return None if self.labels is None else self.labels.tolist()
+
+    @staticmethod
+    def from_stored(labels: list[Any] | None) -> "Target":
+        return Numbers() if labels is None else Classes.from_stored(labels)
+
+
+@dataclass(frozen=True, eq=False)
+class Classes(Target):
+    """`labels` are the user's own, sorted. Any other label is encoded as -1."""
+
+    labels: np.ndarray
+
+    default_metric = "f1_weighted"
+
+    @classmethod
+    def of(cls, values: np.ndarray, from_model: bool = False) -> tuple["Classes", np.ndarray]:
+        labels, codes = encode_labels(values, from_model)
+        return cls(labels), codes
+
+    @staticmethod
+    def from_stored(labels: Any) -> "Classes":
+        return Classes(np.array(labels, dtype=object if isinstance(labels[0], str) else None))
+
+    @property
+    def width(self) -> int:
+        return len(self.labels)
+
+    @property
+    def names(self) -> list[str]:
+        return list(map(str, self.labels.tolist()))
+
+    def encode(self, values: Any) -> np.ndarray:
+        return codes_among(values, self.labels)
+
+    def holds(self, y: np.ndarray) -> np.ndarray:
+        return y >= 0
+
+    def rarest(self, y: np.ndarray, among: int) -> int:
+        """The code of the rarest class in `y`, of the first so many."""
+        shares = self.baseline(y)[:among]
+        return int(np.where(shares, shares, np.inf).argmin())
+
+    def code_of(self, label: Any, what: str) -> int:
+        """Of a label in a setting, where 1 or True may have been typed as text."""
+        [code] = self.encode(np.array([label], dtype=object))
+        if code < 0 and str(label) not in self.names:
+            raise unknown_name(what, label, self.names)
+        return int(code) if code >= 0 else self.names.index(str(label))
+
+    def decode(self, y: np.ndarray) -> np.ndarray:
+        values: np.ndarray = self.labels[y]
+        return values
+
+    def strata(self, y: np.ndarray) -> np.ndarray:
+        return y
+
+    def truth(self, y: np.ndarray) -> np.ndarray:
+        one_hot: np.ndarray = (np.arange(self.width)[:, None] == y).T.astype(np.float32)
+        return one_hot
+
+    def best_guess(self, predictions: np.ndarray) -> np.ndarray:
+        return likeliest(predictions)
+
+    def errors(self, y: np.ndarray, guessed: np.ndarray) -> np.ndarray:
+        wrong: np.ndarray = y != guessed
+        return wrong
+
+    def typical_error(self, mean_errors: np.ndarray) -> np.ndarray:
+        return mean_errors
+
+    def confusion(
+        self, y: np.ndarray, guessed: np.ndarray, weights: np.ndarray | None = None
+    ) -> np.ndarray:
+        """With a last row and column for the labels that are not among ours."""
+        return confusion(y % (self.width + 1), guessed % (self.width + 1), self.width + 1, weights)
+
+    def agreement(
+        self, y: np.ndarray, guessed: np.ndarray, weights: np.ndarray | None = None
+    ) -> float:
+        return weighted_f1(self.confusion(y, guessed, weights))
+
+    def summarise(self, groups: np.ndarray, y: np.ndarray, count: int) -> np.ndarray:
+        return class_counts(groups, y, count, self.width).astype(float)
+
+    def baseline(self, y: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+        totals = np.bincount(y + 1, weights, self.width + 1)[1:]
+        shares: np.ndarray = totals / max(totals.sum(), 1e-12)
+        return shares
+
+
+@dataclass(frozen=True)
+class Numbers(Target):
+    labels = None
+    default_metric = "neg_root_mean_squared_error"
+
+    @classmethod
+    def of(cls, values: np.ndarray, from_model: bool = False) -> tuple["Numbers", np.ndarray]:
+        return cls(), cls().encode(values)
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    def encode(self, values: Any) -> np.ndarray:
+        try:
+            return np.asarray(values).astype(float)
+        except ValueError as error:
+            raise InputError(
+                f"The model answers {values[0]!r}, not numbers. Explain it as a classifier."
+            ) from error
+
+    def decode(self, y: np.ndarray) -> np.ndarray:
+        return y
+
+    def strata(self, y: np.ndarray) -> np.ndarray:
+        return np.zeros(len(y), int)
+
+    def truth(self, y: np.ndarray) -> np.ndarray:
+        return y[:, None]
+
+    def best_guess(self, predictions: np.ndarray) -> np.ndarray:
+        return predictions[:, 0]
+
+    def errors(self, y: np.ndarray, guessed: np.ndarray) -> np.ndarray:
+        squares: np.ndarray = (y - guessed) ** 2
+        return squares
+
+    def typical_error(self, mean_errors: np.ndarray) -> np.ndarray:
+        roots: np.ndarray = np.sqrt(mean_errors)
+        return roots
+
+    def agreement(
+        self, y: np.ndarray, guessed: np.ndarray, weights: np.ndarray | None = None
+    ) -> float:
+        error, spread = (
+            float(np.average(self.errors(y, guess), weights=weights))
+            for guess in (guessed, self.baseline(y, weights))
+        )
+        nothing = (_ROUNDING * np.abs(y).max()) ** 2
+        return 1 - error / spread if spread > nothing else float(error <= nothing)
+
+    def summarise(self, groups: np.ndarray, y: np.ndarray, count: int) -> np.ndarray:
+        sizes = np.maximum(np.bincount(groups, minlength=count), 1)
+        means: np.ndarray = (np.bincount(groups, y, count) / sizes)[:, None]
+        return means
+
+    def baseline(self, y: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+        return np.array([np.average(y, weights=weights)])
+
+
+@dataclass(frozen=True)
+class Standardised(Numbers):
+    """Numbers as a search sees them: from their median, in standard deviations, and rounded to
+    single precision. So their unit changes nothing."""
+
+    centre: float
+    scale: float
+    never_negative: bool
+
+    @classmethod
+    def of(cls, values: np.ndarray, from_model: bool = False) -> tuple["Standardised", np.ndarray]:
+        try:
+            numbers = values.astype(float)
+        except (ValueError, TypeError) as error:
+            raise InputError(
+                f"A regression needs numbers, and the target holds text ({error}). Give numbers, "
+                "or use a classifier."
+            ) from error
+        if not np.isfinite(numbers).all():
+            raise InputError("Input y contains NaN or infinity. Drop the rows without a label.")
+        if not np.ptp(numbers):
+            raise InputError(
+                f"The target is constant: every training row has {numbers[0]:g}, so there is "
+                "nothing to learn. Choose another --target."
+            )
+        median = np.quantile(numbers, 0.5, method="lower")
+        target = cls(float(median), float(numbers.std()), bool(numbers.min() >= 0))
+        return target, target.encode(numbers)
+
+    @property
+    def zero(self) -> float:
+        """The `y` of the user's 0."""
+        return float(self.encode(np.zeros(1))[0])
+
+    @property
+    def least(self) -> float | None:
+        return self.zero if self.never_negative else None
+
+    def encode(self, values: Any) -> np.ndarray:
+        standard = (super().encode(values) - self.centre) / self.scale
+        return standard.astype(np.float32).astype(float)
+
+    def decode(self, y: np.ndarray) -> np.ndarray:
+        return np.where(y == self.zero, 0.0, self.centre + self.scale * y.astype(float))
+
+    def holds(self, y: np.ndarray) -> np.ndarray:
+        return y >= (self.zero if self.never_negative else -np.inf)
+
+    def same(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return np.isclose(first, second, rtol=_SINGLE_PRECISION, atol=_SINGLE_PRECISION)
+
+    def strata(self, y: np.ndarray) -> np.ndarray:
+        """Deciles, or fewer ranges for few rows."""
+        count = np.clip(len(y) // _STRATA, 1, _STRATA)
+        return np.searchsorted(np.sort(y)[len(y) * np.arange(1, count) // count], y)
+
+
+def likeliest(shares: np.ndarray) -> np.ndarray:
+    """Per row the class with the largest share; of equals, the first."""
+    codes: np.ndarray = shares.argmax(axis=-1)
+    return codes

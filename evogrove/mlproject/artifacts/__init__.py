@@ -1,0 +1,1 @@
+"""The metrics, files and pages that each job logs."""

@@ -1,0 +1,157 @@
+"""The metrics and files that describe a finished ensemble search."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import pandas as pd
+
+from evogrove.components.base.events import Generation
+from evogrove.components.base.number_text import number_text, percent_text, score_text
+from evogrove.components.ensembles import tree
+from evogrove.components.ensembles.model import Ensemble, NumberEnsemble
+from evogrove.components.ensembles.picture import vote_svg
+from evogrove.components.ensembles.spaces.loading import can_load
+from evogrove.components.ensembles.vote_search import VoteSearch
+from evogrove.components.evaluation.held_out import Answers, HeldOut
+from evogrove.components.evaluation.model_card import ModelCard
+from evogrove.components.io.writing import write_csv
+from evogrove.components.reasons.importance import mean_contributions
+from evogrove.components.tables.inference import checked_columns
+from evogrove.mlproject.artifacts.model_facts import decision_sentence, model_facts, threshold_of
+from evogrove.mlproject.flags import SearchJobFlags
+from evogrove.mlproject.inputs.rows import JobRows
+from evogrove.tracking.progress import say
+from evogrove.tracking.reports import contents
+from evogrove.tracking.run import JobRun
+
+_OPTIONAL = {
+    "catboost": "CatBoost is not installed, so it was not tried. The `catboost` extra adds it.",
+    "lightgbm": "LightGBM does not load, which costs accuracy. Install OpenMP: libgomp1 on Debian, "
+    "or libomp on macOS.",
+}
+_SHORTFALL = 2.5
+"""In standard errors: how far the test rows' coverage may fall short by chance."""
+
+
+def describe_search(
+    run: JobRun,
+    search: VoteSearch,
+    rows: JobRows,
+    held_out: HeldOut,
+    answers: Answers,
+    history: Sequence[Generation],
+    flags: SearchJobFlags,
+) -> dict[str, float]:
+    """Score the model's `answers`, write the run's files, and return its metrics."""
+    model, name = search.model_, held_out.metric.name
+    labels, weights = rows.train[rows.target].to_numpy(), rows.weights(rows.train)
+    baselines = held_out.baselines(
+        rows.schema.plain, rows.train, labels, weights, rows.seed, search.n_jobs
+    )
+    metrics = {f"test_{key}": value for key, value in held_out.figures(answers).items()}
+    metrics[f"cv_{name}"] = search.cv_score_
+    for baseline, theirs in baselines.items():
+        metrics |= {f"baseline_{baseline}_{k}": v for k, v in held_out.main_figures(theirs).items()}
+    metrics |= {
+        "members": len(model.fitted),
+        "fits": search.n_fits_,
+        "failed_members": len(search.failures_),
+    }
+    headline = {
+        "test cost a row": "test_cost",
+        f"test {name}": f"test_{name}",
+        "the search's own score": f"cv_{name}",
+        **{title: f"baseline_{key}_{name}" for key, title in held_out.baseline_titles.items()},
+        "test Brier score": "test_brier",
+        "test r2": "test_r2",
+    }
+    figures = {title: metrics[key] for title, key in headline.items() if key in metrics}
+    cautions = [*_cautions(run, search, rows), *_doubts(model, metrics, held_out)]
+    for caution in cautions:
+        say(caution)
+    sizes = f"Searched on {len(rows.train):,} rows and tested on {len(rows.test):,} others."
+    importance = None
+    if model.background is not None:
+        importance = mean_contributions(model.attribution(), held_out.frame)
+    slice_by = sorted(checked_columns(flags.slice_by, rows.test.columns))
+    card = ModelCard.of(
+        held_out.scored(answers), model.schema.plain, rows.test, slice_by, threshold_of(model)
+    )
+    if slice_by:
+        write_csv(card.slices, run.folder / "slices.csv")
+    about = model_facts(model, run.id, flags.reference_rows > 0)
+    page = contents.ensemble_report(
+        f"{flags.model_name or 'An ensemble'}, which predicts {rows.target}",
+        model,
+        figures,
+        [decision_sentence(model), sizes, *rows.notes, *cautions],
+        history,
+        card,
+        about,
+        search.leaderboard_,
+        importance,
+    )
+    run.write("report.html", page)
+    write_vote_tree(run, model.tree)
+    write_csv(search.leaderboard_, run.folder / "leaderboard.csv")
+    if importance:
+        write_csv(importance.table, run.folder / "importance.csv")
+    if search.failures_:
+        failures = pd.DataFrame(search.failures_.items(), columns=["member", "cause"])
+        write_csv(failures, run.folder / "failures.csv")
+    return metrics
+
+
+def summary_lines(model: Ensemble, metrics: Mapping[str, float], held_out: HeldOut) -> list[str]:
+    def baselines(name: str) -> str:
+        return ", ".join(
+            f"{title} {score_text(metrics[f'baseline_{key}_{name}'])}"
+            for key, title in held_out.baseline_titles.items()
+        )
+
+    name = held_out.metric.name
+    lines = [
+        f"Test {name} {score_text(metrics[f'test_{name}'])} (search's own score "
+        f"{score_text(metrics[f'cv_{name}'])}, {baselines(name)})"
+        f"{'; lower is better' * held_out.metric.is_error}."
+    ]
+    if "test_cost" in metrics and name != "cost":
+        cost = f"Test cost {metrics['test_cost']:.4f} a row ({baselines('cost')})."
+        lines.insert(0, cost.replace("majority class", "one answer for all"))
+    lines.append(decision_sentence(model))
+    if "test_coverage" in metrics:
+        lines[-1] += (
+            f" The intervals hold {percent_text(metrics['test_coverage'])} of the test rows, and "
+            f"are {number_text(metrics['test_interval_width'], 3)} wide on average."
+        )
+    return lines
+
+
+def write_vote_tree(run: JobRun, vote: tree.Tree) -> None:
+    run.write("tree.json", tree.to_json(vote))
+    run.write("tree.svg", vote_svg(vote))
+
+
+def _cautions(run: JobRun, search: VoteSearch, rows: JobRows) -> Iterator[str]:
+    if search.stopped_by_ == "interrupt":
+        yield f"The search was interrupted; --resume {run.id} continues it."
+    if search.space is None and search.preset == "default":
+        yield from (remedy for package, remedy in _OPTIONAL.items() if not can_load(package))
+    if search.hit_time_limit_:
+        yield "A time limit shaped this search, so the same seed may not reproduce it."
+    if search.model_.training_rows < len(rows.train):
+        yield f"There was time to refit on only {search.model_.training_rows:,} rows."
+
+
+def _doubts(model: Ensemble, metrics: Mapping[str, float], held_out: HeldOut) -> Iterator[str]:
+    if not isinstance(model, NumberEnsemble):
+        return
+    metric, promised = held_out.metric, model.intervals.coverage
+    ours, flat = (metric.shown(metrics[f"{k}_{metric.name}"]) for k in ("test", "baseline_mean"))
+    if not ours > flat:
+        yield "On the test rows, the model does no better than always saying the mean."
+    chance = (promised * (1 - promised) * 1.25 / len(held_out.y)) ** 0.5
+    if metrics["test_coverage"] < promised - _SHORTFALL * chance:
+        yield (
+            f"The intervals hold only {percent_text(metrics['test_coverage'])} of the test rows, "
+            "so those differ from the training rows. Do not rely on the intervals there."
+        )

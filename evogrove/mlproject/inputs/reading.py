@@ -1,0 +1,87 @@
+"""What all jobs that read a table share: its flags, its name and a word on its columns."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from evogrove.components.base.errors import InputError, listing
+from evogrove.components.base.validation import draw_seed
+from evogrove.components.io.options import ReadOptions
+from evogrove.components.tables.parsing.numbers import read_numbers
+from evogrove.components.tables.parsing.spelling import remembered
+from evogrove.components.tables.schema import Schema
+from evogrove.mlproject.flags import ExplainFlags, Labelled, Reading, Rows, narrowed
+from evogrove.registry.black_boxes.black_box import BlackBox
+from evogrove.registry.explanations.data_sources import read_location
+from evogrove.tracking.progress import say
+
+_COLUMNS_LISTED = 40
+
+
+def read_options(flags: Reading, **changes: Any) -> ReadOptions:
+    return narrowed(flags, ReadOptions, **{"tell": say, "tells_all": True} | changes)
+
+
+def options_for(model: BlackBox | Schema, flags: Reading, **changes: Any) -> ReadOptions:
+    """Cells that the model reads itself are left as they are written, unless --decimal is given."""
+    schema = model if isinstance(model, Schema) else model.own and model.own.schema
+    text = model.text_columns
+    if schema and flags.decimal:
+        text -= {column.name for column in schema.used if column.kind == "number"}
+    needed = [c.name for c in model.used] if isinstance(model, Schema) else model.column_names
+    return read_options(flags, text_columns=text, needed=frozenset(needed), **changes)
+
+
+def data_name(location: str) -> str:
+    return (
+        Path(re.sub(r"^sklearn:", "", location).replace(":", "-")).name.partition(".")[0] or "data"
+    )
+
+
+def check_rows_flags(flags: Labelled | ExplainFlags) -> None:
+    draw_seed(flags.seed)
+    if not 0 < flags.test_size < 1:
+        raise InputError(f"--test-size must be between 0 and 1, not {flags.test_size}.")
+    if flags.reference_rows < 0:
+        raise InputError(f"--reference-rows must be 0 or more, not {flags.reference_rows}.")
+
+
+def read_test_data(flags: Rows, like: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
+    """Its columns are read as those of `like` were, so that a code stays a code."""
+    assert flags.test_data
+    text = {name for name, kind in like.dtypes.items() if not pd.api.types.is_numeric_dtype(kind)}
+    spelt = {} if flags.decimal else remembered(like)
+    exact = {like.columns[name] if name == -1 else name for name in options.exact_columns}
+    options = replace(
+        options,
+        text_columns=frozenset(map(str, {*text, *spelt})),
+        exact_columns=frozenset(exact),
+        needed=frozenset(like.columns),
+    )
+    test = read_location(flags.test_data, options)
+    for name in spelt.keys() & set(test) - text:
+        test[name] = read_numbers(test[name], spelt[name])
+    return test
+
+
+def say_decisions(schema: Schema, notes: list[str]) -> None:
+    kinds = Counter(column.kind for column in schema.columns)
+    say(
+        "Columns: "
+        + ", ".join(f"{kind} ({count})" for kind, count in kinds.items())
+        + ". All are listed in columns.csv."
+    )
+    plain = [
+        column.name for column in schema.columns if column.kind == "number" and not column.note
+    ]
+    if plain:
+        say(f"  number: {listing(plain, _COLUMNS_LISTED)}")
+    others = [column for column in schema.columns if column.kind != "number" or column.note]
+    for column in sorted(others, key=lambda column: column.kind != "left out")[:_COLUMNS_LISTED]:
+        say(f"  {column.kind}: {column.name!r}" + (f" ({column.note})" if column.note else ""))
+    for note in notes:
+        say(f"Warning: {note}")

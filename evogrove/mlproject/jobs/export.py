@@ -1,0 +1,93 @@
+"""The `export` job."""
+
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+
+import pandas as pd
+
+from evogrove.components.base.errors import InputError
+from evogrove.components.base.validation import check_choice
+from evogrove.components.persistence.atomic_copy import copy_file
+from evogrove.mlproject.artifacts.export_files import log_export
+from evogrove.mlproject.flags import ExportFlags
+from evogrove.mlproject.inputs.output_paths import checked_output_path
+from evogrove.mlproject.inputs.reading import options_for
+from evogrove.mlproject.release import delivery
+from evogrove.mlproject.release.gates import tag_gate
+from evogrove.mlproject.result import Result
+from evogrove.mlproject.search.saved_job import SavedJob
+from evogrove.registry import versions
+from evogrove.registry.black_boxes.opening import load_own
+from evogrove.registry.explanations.data_sources import find_rows
+from evogrove.registry.exports.catalogue import FORMATS, export
+from evogrove.registry.exports.sql_dialects import dialect_named
+from evogrove.registry.packaging import mlflow_model
+from evogrove.registry.packaging.storage import Model
+from evogrove.tracking.run import JobRun, open_run
+
+_CHECKED_ROWS = 10_000
+
+
+def perform(flags: ExportFlags) -> Result:
+    check_choice("--format", flags.format, (*FORMATS, "mlflow"))
+    if flags.dialect and flags.format != "sql":
+        raise InputError("--dialect is that of an SQL export. Pass --format sql too.")
+    options = {"dialect": dialect_named(flags.dialect)} if flags.dialect else {}
+    versions.check_names(flags.model_name)
+    if flags.model_name and flags.format in FORMATS and not FORMATS[flags.format].log:
+        raise InputError(
+            f"A {flags.format} export is a file, not a model to register. Leave out --model-name."
+        )
+    output = None if flags.format == "mlflow" else _checked_output(flags)
+    reference = versions.resolve(flags.model_uri)
+    model = load_own(reference)
+    rows = None if flags.format == "mlflow" else _rows_to_check(reference, model, flags)
+    saved = SavedJob.beside(Path(reference.uri)) if rows is None else SavedJob()
+    name = f"export {reference.title} as {flags.format}"
+    with open_run("export", name, asdict(flags) | saved.scoring_settings) as run:
+        result = (
+            _log_saved(run, model, saved)
+            if rows is None
+            else log_export(run, model, export(model, flags.format, run.folder, rows, **options))
+        )
+        if flags.format == "sql" and not flags.dialect:
+            result.lines.append("It is standard SQL. --dialect writes it for your own database.")
+        if result.missed_gate:
+            tag_gate(run, passed=False)
+        if result.model_uri and flags.model_name:
+            result.model_uri = delivery.register(run, model, result.model_uri, flags.model_name)
+            result.lines.append(f"Registered as {result.model_uri}.")
+        if output and not result.missed_gate:
+            result.lines.append(
+                f"Written to {copy_file(run.folder / FORMATS[flags.format].file_name, output)}."
+            )
+        return result
+
+
+def _checked_output(flags: ExportFlags) -> Path | None:
+    endings = {name: Path(kind.file_name).suffix for name, kind in FORMATS.items()}
+    for name, ending in endings.items():
+        if name != flags.format and (flags.output or "").endswith(ending):
+            raise InputError(
+                f"--output names a {ending} file, but the format is {flags.format}. "
+                f"Pass --format {name}."
+            )
+    return checked_output_path(flags.output, [endings[flags.format]], flags.data)
+
+
+def _rows_to_check(
+    reference: versions.ModelReference, model: Model, flags: ExportFlags
+) -> pd.DataFrame:
+    found = find_rows(reference, flags.data, None).read(options_for(model.schema, flags))
+    rows = pd.concat([found.test, found.rows], ignore_index=True).head(_CHECKED_ROWS)
+    model.schema.encode(rows)  # names an absent column before the run starts
+    return rows
+
+
+def _log_saved(run: JobRun, model: Model, saved: SavedJob) -> Result:
+    for source in saved.files:
+        (shutil.copytree if source.is_dir() else shutil.copy)(source, run.folder / source.name)
+    run.upload()
+    uri = mlflow_model.log_model(model, "model")
+    return Result(run.id, {}, uri, lines=[f"Logged as {uri}."])

@@ -1,0 +1,120 @@
+"""The `main` job: search, register and explain, as nested runs."""
+
+import os
+import re
+import shlex
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from evogrove.components.base.validation import check_choice
+from evogrove.components.targets.target import Classes
+from evogrove.mlproject.artifacts.run_page import show_result
+from evogrove.mlproject.flags import AutovoterFlags, EvolveFlags, ExplainFlags, MainFlags, narrowed
+from evogrove.mlproject.inputs.reading import data_name
+from evogrove.mlproject.inputs.rows import JobRows, log_data
+from evogrove.mlproject.inputs.task import refuse_class_flags
+from evogrove.mlproject.jobs import autovoter, evolve, explain
+from evogrove.mlproject.release.gates import tag_gate
+from evogrove.mlproject.result import Result
+from evogrove.registry import ui_links
+from evogrove.registry.explanations.data_sources import FoundRows, RowSource
+from evogrove.tracking.reports.pages import joined_report
+from evogrove.tracking.run import open_run
+from evogrove.tracking.store import patiently, shown_uri
+
+_DEMO_DATA = "sklearn:breast_cancer"
+_DEFAULT_SECONDS = 15.0
+_SEARCH_ONLY = (
+    "data", "test_data", "categorical", "text", "drop", "model_name",
+    "time_budget", "generations", "population", "candidates",
+)  # fmt: skip
+
+
+def perform(flags: MainFlags) -> Result:
+    check_choice("--search", flags.search, ("evolve", "autovoter"))
+    data = flags.data or _DEMO_DATA
+    flags = replace(
+        flags, data=data, model_name=flags.model_name or re.sub(r"[^\w-]", "_", data_name(data))
+    )
+    limits = (flags.time_budget, flags.generations, flags.candidates)
+    if flags.preset != "thesis" and all(limit is None for limit in limits):
+        flags = replace(flags, time_budget=_DEFAULT_SECONDS)
+    explain.make_explainer(_explain_flags(flags, None))
+    if flags.search == "evolve":
+        search = evolve.checked(narrowed(flags, EvolveFlags))
+    else:
+        search = autovoter.checked(narrowed(flags, AutovoterFlags))
+    rows = search.rows
+    if isinstance(rows.predicted, Classes):
+        explain.check_class(flags.for_class, flags.imitate, rows.predicted)
+    else:
+        refuse_class_flags(flags)
+    flags = replace(flags, metric=search.flags.metric)
+    with open_run("main", f"main {rows.name}", asdict(flags)) as run:
+        log_data(run, rows)
+        run_page = ui_links.run_page(run.id)
+        result = search.run()
+        show_result(result)
+        pages, findings = [result.page], result.lines[:1]
+        result.details["search_run_id"], result.run_id = result.run_id, run.id
+        if not result.missed_gate and result.details["stopped_by"] != "interrupt":
+            explained = explain.perform(
+                _explain_flags(flags, result.model_uri),
+                None if flags.reference_rows else _in_memory(rows, flags),
+            )
+            show_result(explained)
+            pages.append(explained.page)
+            findings.append(f"Its explanation: {explained.details['verdict']}")
+            result.reports |= explained.reports
+            result.metrics = result.metrics | explained.metrics
+            result.missed_gate = explained.missed_gate
+            result.details |= {
+                "explanation_run_id": explained.run_id,
+                "surrogate_uri": explained.model_uri,
+            }
+            result.lines += ["", *explained.lines]
+        run.write("report.html", joined_report(str(flags.model_name), findings, pages))
+        patiently(run.upload, run.id)
+        patiently(lambda: run.log_metrics(result.metrics), run.id)
+        gates = (
+            flags.min_score,
+            flags.max_error,
+            flags.max_cost,
+            flags.monotone,
+            flags.min_fidelity,
+            flags.min_class_fidelity,
+        )
+        if result.missed_gate or any(gate is not None for gate in gates):
+            tag_gate(run, passed=not result.missed_gate)
+    result.next_steps = ["", *_next_steps(run_page, result.model_uri or "")]
+    return result
+
+
+def _next_steps(run_page: str, model_uri: str) -> Iterator[str]:
+    store = shlex.quote(shown_uri())
+    if sys.prefix not in (sys.base_prefix, os.environ.get("VIRTUAL_ENV")):
+        yield f"First:            source {shlex.quote(f'{sys.prefix}/bin/activate')}"
+    if shown_uri().startswith("http"):
+        yield f"Browse the runs:  {shown_uri().rstrip('/')}/{run_page}"
+    else:
+        yield f"Browse the runs:  mlflow ui --backend-store-uri {store}"
+        yield f"  and then open:  http://127.0.0.1:5000/{run_page}"
+    yield (
+        f"Serve the model:  MLFLOW_TRACKING_URI={store} mlflow models serve "
+        f"-m {shlex.quote(model_uri)} --env-manager local -p 5001"
+    )
+
+
+def _explain_flags(flags: MainFlags, model_uri: str | None) -> ExplainFlags:
+    """The explainer has its own limits, and works from the search's reference rows."""
+    output = flags.output and str(Path(flags.output, "explanation"))
+    return narrowed(
+        flags, ExplainFlags, **dict.fromkeys(_SEARCH_ONLY), model_uri=model_uri, output=output
+    )
+
+
+def _in_memory(rows: JobRows, flags: MainFlags) -> RowSource:
+    found = FoundRows(rows.train, None if flags.refit_all else rows.test, rows.target)
+    return RowSource("data", flags.data or "", lambda options: found)

@@ -1,0 +1,150 @@
+"""The `predict` job: score a file in chunks."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, replace
+
+import numpy as np
+import pandas as pd
+
+from evogrove.components.base.errors import InputError
+from evogrove.components.base.validation import check_count, check_share
+from evogrove.components.ensembles.model import NumberEnsemble
+from evogrove.components.io.reading import read_chunks
+from evogrove.components.io.writing import write_chunks
+from evogrove.components.persistence.atomic_copy import copy_file
+from evogrove.components.surrogates.model import Surrogate
+from evogrove.components.tables.checks.unseen_categories import Strangers
+from evogrove.components.tables.inference import checked_columns
+from evogrove.components.targets.decision import Decision
+from evogrove.components.targets.target import Classes
+from evogrove.mlproject.analysis.reasons import Reasons, reason_giver
+from evogrove.mlproject.flags import PredictFlags
+from evogrove.mlproject.inputs.output_paths import checked_output_path
+from evogrove.mlproject.inputs.reading import data_name, options_for
+from evogrove.mlproject.result import Result
+from evogrove.registry import versions
+from evogrove.registry.black_boxes.black_box import BlackBox
+from evogrove.registry.black_boxes.opening import open_black_box
+from evogrove.registry.explanations.data_sources import local_file
+from evogrove.registry.packaging import mlflow_model
+from evogrove.registry.serving import NO_SURROGATE_THRESHOLD, answer
+from evogrove.tracking.progress import say
+from evogrove.tracking.run import open_run
+from evogrove.tracking.store import patiently
+
+
+def perform(flags: PredictFlags) -> Result:
+    if not flags.data:
+        raise InputError("No rows were given. Pass --data with the file to score.")
+    check_share("threshold", flags.threshold)
+    check_count("reasons", flags.reasons)
+    if flags.positive_class is not None and flags.threshold is None and not flags.reasons:
+        raise InputError(
+            "--positive-class names the class that --threshold or --reasons is for. Pass both."
+        )
+    if flags.background and not flags.reasons:
+        raise InputError("--background gives the rows that --reasons compares with. Pass both.")
+    reference = versions.resolve(flags.model_uri)
+    output = checked_output_path(flags.output, (".csv", ".parquet"), flags.data)
+    name = f"predict {data_name(flags.data)} with {reference.title}"
+    with (
+        local_file(flags.data) as path,
+        open_black_box(reference, flags.env_manager, flags.model_output, flags.day_first) as box,
+    ):
+        if flags.rules and not isinstance(box.own, Surrogate):
+            raise InputError(
+                "Only a surrogate has rules. Leave out --rules, or give this model's surrogate."
+            )
+        tags = box.tags
+        if flags.intervals and not isinstance(box.own, NumberEnsemble):
+            isolated = tags.get(mlflow_model.TASK_TAG) == "regression"
+            raise InputError(
+                "This model is in an environment of its own. For --intervals, pass --env-manager "
+                "local, or serve it and ask for predict_interval."
+                if isolated
+                else "Only evogrove's regression ensembles have intervals. Leave out --intervals."
+            )
+        if flags.threshold is not None and tags.get(mlflow_model.KIND_TAG) == "surrogate":
+            raise InputError(NO_SURROGATE_THRESHOLD)
+        reasons = None
+        if flags.reasons:
+            reasons = reason_giver(box, reference, flags, tags.get(mlflow_model.POSITIVE_TAG))
+        if flags.positive_class is None:
+            flags = replace(flags, positive_class=tags.get(mlflow_model.POSITIVE_TAG))
+        if mlflow_model.DECISION_TAG in tags and flags.threshold is None:
+            say(f"The model {tags[mlflow_model.DECISION_TAG]}.")
+        uses_shares = flags.probabilities or flags.threshold is not None or flags.reasons
+        if uses_shares and tags.get(mlflow_model.PROBABILITIES_TAG) == mlflow_model.VOTE_SHARES:
+            say("This model gives vote shares, not calibrated probabilities.")
+        with open_run("predict", name, asdict(flags)) as run:
+            ending = ".csv" if output is None or output.is_dir() else output.suffix.lower()
+            file = run.folder / f"predictions{ending}"
+            if not (rows := write_chunks(_predictions(box, path, flags, reasons), file)):
+                raise InputError(
+                    f"{flags.data} has no data rows. Give a file with rows below its header."
+                )
+            written = copy_file(file, output) if output else f"runs:/{run.id}/{file.name}"
+            patiently(run.upload, run.id)
+            run.log_metrics({"rows": rows})
+            return Result(
+                run.id,
+                run.metrics,
+                details={"output": str(written)},
+                lines=[f"Scored {rows:,} rows: {written}"],
+            )
+
+
+def _predictions(
+    box: BlackBox, path: str, flags: PredictFlags, reasons: Reasons | None
+) -> Iterator[pd.DataFrame]:
+    options = options_for(box, flags, every_row=True)
+    first = next(read_chunks(path, replace(options, tell=lambda note: None)), None)
+    if first is None or first.empty:
+        return
+    features = box.feature_columns(first, flags.target)
+    kept = checked_columns(flags.keep, first.columns)
+    strangers = Strangers(box.known_columns)
+    decide, needs_shares = None, flags.probabilities or flags.threshold is not None
+    # Copied cells stay as they are written, and so have one type in all chunks.
+    for chunk in read_chunks(
+        path, replace(options, text_columns=options.text_columns | (kept - set(features)))
+    ):
+        if chunk.empty:
+            continue
+        rows = chunk.reindex(columns=features).reset_index(drop=True)
+        strangers.count(rows)
+        parts = [
+            chunk.reindex(columns=[name for name in first if name in kept]).reset_index(drop=True)
+        ]
+        shares = box.probabilities(rows) if needs_shares else pd.DataFrame()
+        if shares is None:
+            needless = "--probabilities" if flags.probabilities else "--threshold"
+            raise InputError(f"This model gives no probabilities. Leave out {needless}.")
+        if flags.rules and box.own:
+            parts.append(answer(box.own, rows, "predict_rule"))
+        elif flags.threshold is None:
+            parts.append(pd.DataFrame({"prediction": box.predict(rows)}))
+        else:
+            decide = decide or _thresholded(shares.columns, flags.positive_class, flags.threshold)
+            parts.append(pd.DataFrame({"prediction": decide(shares)}))
+        if flags.intervals and box.own:
+            parts.append(answer(box.own, rows, "predict_interval"))
+        if flags.probabilities:
+            parts.append(shares.add_prefix("probability_"))
+        if reasons:
+            parts.append(reasons(rows))
+        yield pd.concat(parts, axis="columns")
+    for warning in strangers.warnings():
+        say(f"Warning: {warning}")
+
+
+def _thresholded(
+    labels: pd.Index, positive_class: str | None, threshold: float
+) -> Callable[[pd.DataFrame], np.ndarray]:
+    target = Classes(labels.sort_values().to_numpy())
+    positive = 1 if positive_class is None else target.code_of(positive_class, "positive class")
+    decision = Decision(positive).at(threshold, target.names)
+    say(f"This run {decision.words(target.names)}.")
+    return lambda shares: target.decode(
+        decision.apply(shares.reindex(columns=target.labels).to_numpy())
+    )

@@ -1,0 +1,1 @@
+"""Decides a model's gates, registers it and moves its alias."""

@@ -1,0 +1,190 @@
+"""Saves a job's models on disk, and then hands them and its other results to the store."""
+
+import os
+import shlex
+import shutil
+import signal
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+import pandas as pd
+
+from evogrove.components.base.budget import noting_signals
+from evogrove.components.base.errors import InputError, JobError, cause_of
+from evogrove.components.persistence.atomic_copy import CannotWriteError, copy_folders
+from evogrove.components.persistence.scratch import scratch_folder
+from evogrove.components.surrogates.model import Surrogate
+from evogrove.registry import versions
+from evogrove.registry.explanations.reference_rows import ReferenceRows, write_reference_rows
+from evogrove.registry.packaging import mlflow_model
+from evogrove.registry.packaging.storage import Model
+from evogrove.registry.ui_links import report_page
+from evogrove.tracking.notes import as_text
+from evogrove.tracking.progress import say
+from evogrove.tracking.run import JobRun
+from evogrove.tracking.store import patiently, shown_uri, store_errors
+
+T = TypeVar("T")
+_RESCUED = "evogrove-rescued"
+_SILENT_SECONDS = 10.0
+
+
+class Delivery:
+    """The models are in `saved`, unless no place could take them. `signals` have been noted."""
+
+    def __init__(self, run: JobRun, staged: dict[str, Path], signals: set[int]) -> None:
+        self.signals = signals
+        self.saved: Path | None = None
+        self.unwritten: CannotWriteError | None = None
+        self._run, self._staged = run, staged
+        self._uris: dict[str, str] = {}
+        self._model_name: str | None = None
+        self._missed_gate = False
+
+    def save(self, output: str | None) -> None:
+        """In the first place that has room."""
+        homes = (os.path.expanduser("~"), tempfile.gettempdir())  # noqa: PTH111
+        spares = [Path(home, _RESCUED, self._run.id) for home in homes if home != "~"]
+        for folder in [Path(output).absolute(), *spares] if output else spares:
+            try:
+                copy_folders({"": self._run.folder} | self._staged, folder)
+            except CannotWriteError as error:
+                if folder in spares:
+                    _discard(folder)
+                else:
+                    self.unwritten = error
+            else:
+                self.saved = folder
+                return
+
+    def lead_with(self, name: str) -> None:
+        """The model that the command in `whereabouts` logs; else it is the first."""
+        self._staged = {name: self._staged[name]} | self._staged
+
+    def log_model(self, name: str) -> str:
+        if name not in self._uris:
+            self._uris[name] = mlflow_model.log_folder(self._staged[name], name)
+        return self._uris[name]
+
+    def send(self, publish: Callable[[], T], model_name: str | None, missed_gate: bool) -> T:
+        """Upload the run's files and call `publish`, which must bear being called again."""
+        self._model_name, self._missed_gate = model_name, missed_gate
+        self.save_files()
+
+        def attempt() -> T:
+            self._run.upload()
+            return publish()
+
+        with self._breaking_silence():
+            return patiently(attempt, self._run.id)
+
+    def save_files(self) -> None:
+        try:
+            if self.saved:
+                self._run.copy_to(self.saved)
+        except CannotWriteError as error:
+            self.unwritten = self.unwritten or error
+
+    @property
+    def whereabouts(self) -> str:
+        if self.saved is None:
+            return "No folder had room for the model either."
+        command = ["evogrove", "export", "--format", "mlflow", "--model-uri"]
+        command.append(str(self.saved / next(iter(self._staged))))
+        if self._model_name and not self._missed_gate:
+            command += ["--model-name", self._model_name]
+        gate = "It missed a gate, so it is not to be registered. " * self._missed_gate
+        return (
+            f"The model is saved in {self.saved}. {gate}Once the store works, log it with: "
+            + shlex.join(command)
+        )
+
+    @contextmanager
+    def _breaking_silence(self) -> Iterator[None]:
+        """A signal lets a quick delivery finish. A slow one is announced, and a signal ends it."""
+        done = threading.Event()
+
+        def watch() -> None:
+            if done.wait(_SILENT_SECONDS):
+                return
+            safe = f" The model is saved in {self.saved}, so Ctrl-C loses nothing."
+            say(f"Waiting for {shown_uri()} or its artifact store.{safe * bool(self.saved)}")
+            while not done.wait(0.1):
+                if self.signals:
+                    self.signals.add(signal.SIGINT)  # as for a second Ctrl-C
+                    os.kill(os.getpid(), signal.SIGINT)
+                    return
+
+        threading.Thread(target=watch, daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
+
+
+@contextmanager
+def keeping(
+    run: JobRun, models: Mapping[str, Model], example_rows: pd.DataFrame, output: str | None
+) -> Iterator[Delivery]:
+    """Whatever ends the block early, be it a kill, the models stay on disk."""
+    with noting_signals(set()) as signals, scratch_folder() as scratch:
+        for name, model in models.items():
+            mlflow_model.write_model(model, scratch / name, example_rows)
+        delivery = Delivery(run, {name: scratch / name for name in models}, signals)
+        delivery.save(output)
+        try:
+            yield delivery
+        except store_errors() as error:
+            raise JobError(
+                f"The results could not be logged: {cause_of(error)}. {delivery.whereabouts}"
+            ) from error
+        except (InputError, JobError) as error:
+            kind = InputError if isinstance(error, InputError) else JobError
+            raise kind(f"{error} {delivery.whereabouts}") from error
+        except BaseException:
+            say(delivery.whereabouts)
+            raise
+    if output and delivery.saved == Path(output).absolute():
+        delivery.save_files()  # with those that the block added
+    elif delivery.saved:
+        _discard(delivery.saved)
+    if output and delivery.unwritten:
+        raise JobError(f"{delivery.unwritten} All results are logged in run {run.id}.")
+
+
+def _discard(spare: Path) -> None:
+    shutil.rmtree(spare, ignore_errors=True)
+    with suppress(OSError):  # it holds other runs
+        spare.parent.rmdir()
+
+
+def keep_reference_rows(run: JobRun, rows: ReferenceRows) -> None:
+    if len(rows.train):
+        write_reference_rows(rows, run.folder)
+        say(
+            f"The run keeps {len(rows.train):,} training and {len(rows.test):,} test "
+            "rows; --reference-rows 0 turns that off."
+        )
+
+
+def register(
+    run: JobRun, model: Model, model_uri: str, name: str, tags: Mapping[str, str] | None = None
+) -> str:
+    """The new version's URI."""
+    all_tags = mlflow_model.model_tags(model) | dict(tags or {})
+    version = versions.register(model_uri, name, run.id, all_tags, _description(run, model))
+    return versions.version_uri(version)
+
+
+def _description(run: JobRun, model: Model) -> str:
+    what = (
+        "surrogate tree"
+        if isinstance(model, Surrogate)
+        else f"{model.tree}, which {model.decision_words}"
+    )
+    link = f" [Report]({report_page(run.id)})" if (run.folder / "report.html").exists() else ""
+    return as_text(f"By evogrove: {what}.") + link

@@ -1,0 +1,1 @@
+"""Runs and resumes an ensemble search as a job."""

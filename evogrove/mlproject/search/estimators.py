@@ -1,0 +1,50 @@
+"""From a job's flags to the estimator that they describe."""
+
+import re
+import warnings
+from contextlib import AbstractContextManager
+from dataclasses import fields
+from typing import Any, TypeVar
+
+from evogrove.components.base.errors import InputError
+from evogrove.components.ensembles.searching import EnsembleEstimator
+from evogrove.components.targets.goal import GoalWarning
+from evogrove.mlproject.flags import Labelled, flag_name
+from evogrove.mlproject.inputs.rows import JobRows
+
+Search = TypeVar("Search", bound=EnsembleEstimator)
+_PAIRS = {"costs": (float, "default=5,repaid=1"), "monotone": (str, "debt=up,age=down")}
+# A name may hold commas and equals signs, as in <=50K; a value holds neither.
+_PAIR = re.compile(r"\s*(.+?)\s*=\s*([^=,]+?)\s*(?:,|$)")
+
+
+def make_search(kind: type[Search], flags: Labelled, rows: JobRows, **changes: Any) -> Search:
+    """Each parameter takes the flag of its name, if that is given."""
+    given = ((f.name, getattr(flags, f.name, None)) for f in fields(kind))
+    settings = {name: value for name, value in given if value is not None}
+    for name in _PAIRS.keys() & settings.keys():
+        settings[name] = named_values(name, settings[name], *_PAIRS[name])
+    search = kind(**settings | rows.estimator_settings | changes)
+    search.check_settings()
+    return search
+
+
+def named_values(setting: str, text: Any, kind: type, example: str) -> dict[str, Any] | None:
+    """A flag of the form 'a=1,b=2'. From Python, a mapping does as well."""
+    if not isinstance(text, str):
+        return None if text is None else dict(text)
+    pairs = _PAIR.findall(text)
+    try:
+        values = {name: kind(value) for name, value in pairs}
+    except ValueError:
+        values = {}
+    if len(values) < len(pairs) or _PAIR.sub("", text).strip():
+        raise InputError(
+            f"Cannot read {flag_name(setting)} {text!r}. Write it as {example!r}, each name once."
+        )
+    return values
+
+
+def without_repeated_cautions() -> AbstractContextManager[Any]:
+    """A job says them before the search, and keeps them with its run."""
+    return warnings.catch_warnings(action="ignore", category=GoalWarning)

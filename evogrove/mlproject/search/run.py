@@ -1,0 +1,216 @@
+"""What `evolve` and `autovoter` both do: search, score on held-out rows, log, register."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from evogrove.components.base.budget import noting_signals
+from evogrove.components.base.errors import InputError, listing
+from evogrove.components.base.validation import check_positive
+from evogrove.components.ensembles.members.refit import refit_on
+from evogrove.components.ensembles.model import Ensemble
+from evogrove.components.ensembles.monotone import TOLERANCE, checked_monotone, worst_reversals
+from evogrove.components.ensembles.vote_search import VoteSearch
+from evogrove.components.evaluation.held_out import Answers, HeldOut
+from evogrove.components.tables.inference import checked_columns
+from evogrove.mlproject.artifacts.search_files import describe_search, summary_lines
+from evogrove.mlproject.flags import SearchJobFlags
+from evogrove.mlproject.inputs.output_paths import check_output_folder
+from evogrove.mlproject.inputs.rows import JobRows, load_job_rows, log_rows
+from evogrove.mlproject.release import delivery
+from evogrove.mlproject.release.gates import Gates, check_score_gates
+from evogrove.mlproject.release.promotion import UNSEEN_ROWS_TAG, keep_alias, promote
+from evogrove.mlproject.result import Result
+from evogrove.mlproject.search import resume
+from evogrove.mlproject.search.estimators import make_search, without_repeated_cautions
+from evogrove.registry import versions
+from evogrove.registry.packaging import mlflow_model
+from evogrove.tracking.progress import progress, say
+from evogrove.tracking.run import JobRun, digest, open_run
+from evogrove.tracking.stream import GenerationStream
+
+if TYPE_CHECKING:
+    from evogrove.registry.exports.catalogue import Export
+
+_EXPORT_CHECK_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class SearchJob:
+    """A search whose flags and rows have been checked, so that bad input leaves no run behind."""
+
+    name: str
+    flags: SearchJobFlags
+    rows: JobRows
+    search: VoteSearch
+    held_out: HeldOut
+
+    @classmethod
+    def checked(
+        cls,
+        name: str,
+        flags: SearchJobFlags,
+        classifier: type[VoteSearch],
+        regressor: type[VoteSearch],
+    ) -> "SearchJob":
+        versions.check_names(flags.model_name, flags.promote)
+        check_output_folder(flags.output)
+        rows = load_job_rows(flags)
+        search = make_search(
+            regressor if rows.predicted.labels is None else classifier, flags, rows
+        )
+        flags = replace(flags, metric=search.metric)
+        monotone = checked_monotone(search.monotone, rows.schema, rows.predicted.width)
+        rows, held_out = rows.with_goal(search.goal(rows.predicted), constrained=bool(monotone))
+        if flags.onnx and (dates := [c.name for c in rows.schema.used if c.kind == "date"]):
+            raise InputError(
+                f"ONNX cannot read the dates in {listing(dates)}. Name them in --drop, or "
+                "leave out --onnx."
+            )
+        check_score_gates(held_out.metric, flags.min_score, flags.max_error)
+        checked_columns(flags.slice_by, rows.test.columns)
+        check_positive("max_cost", flags.max_cost)
+        if flags.max_cost and not flags.costs:
+            raise InputError("--max-cost limits the mean cost of a row. Pass --costs too.")
+        return cls(name, flags, rows, search, held_out)
+
+    def run(self) -> Result:
+        flags, rows, search = self.flags, self.rows, self.search
+        with (
+            open_run(self.name, f"{self.name} {rows.name}", asdict(flags)) as run,
+            resume.checkpoint_folder(run, flags.resume) as checkpoint,
+        ):
+            log_rows(run, rows)
+            search.set_params(checkpoint=checkpoint)
+            say(f"Searching in run {run.id}.")
+            with (
+                GenerationStream(run.id, checkpoint) as stream,
+                progress(self.name) as show,
+                without_repeated_cautions(),
+            ):
+                search.fit(**rows.fit_arguments, callbacks=[stream, show])
+            with noting_signals(set()) as signals:
+                model = _refit_all(search.model_, rows) if flags.refit_all else search.model_
+            with delivery.keeping(run, {"model": model}, rows.train, flags.output) as kept:
+                kept.signals |= signals
+                return self._conclude(run, model, stream, kept)
+
+    def _conclude(
+        self, run: JobRun, model: Ensemble, stream: GenerationStream, kept: delivery.Delivery
+    ) -> Result:
+        flags, rows, search = self.flags, self.rows, self.search
+        answers = self.held_out.answers_of(search.model_)
+        metrics = describe_search(run, search, rows, self.held_out, answers, stream.history, flags)
+        gates, lines = Gates("model"), summary_lines(model, metrics, self.held_out)
+        metric = self.held_out.metric
+        gates.on_score(metric, metrics[f"test_{metric.name}"], flags.min_score, flags.max_error)
+        gates.at_most("test_cost", metrics.get("test_cost", np.inf), flags.max_cost)
+        if model.monotone:
+            reversals = worst_reversals(model, self.held_out.frame)
+            metrics["monotone_reversal"] = max(reversals.values())
+            lines.append(_judge_monotone(model, reversals, gates))
+        exported = _checked_onnx(run, model, rows, gates) if flags.onnx else None
+        delivery.keep_reference_rows(run, rows.reference(flags.reference_rows, flags.refit_all))
+
+        def publish() -> Result:
+            stream.send()
+            run.log_metrics(metrics)
+            gates.tag(run)
+            result = Result(run.id, run.metrics, lines=[*lines], missed_gate=gates.missed)
+            result.page = (run.folder / "report.html").read_text("utf-8")
+            result.model_uri = kept.log_model("model")
+            self._publish(run, result, model, exported)
+            stopped_by = result.details["stopped_by"] = (
+                "interrupt" if kept.signals else search.stopped_by_
+            )
+            if flags.promote and flags.model_name and not gates.missed:
+                self._promote(run, result, answers, interrupted=stopped_by == "interrupt")
+            run.set_tags({"evogrove.stopped_by": stopped_by})
+            if stopped_by != "interrupt":
+                resume.discard_checkpoint(run)
+            return result
+
+        result = kept.send(publish, flags.model_name, bool(gates.missed))
+        result.lines.append(f"Model: {result.model_uri} ({model.tree})")
+        return result
+
+    def _publish(
+        self, run: JobRun, result: Result, model: Ensemble, exported: "Export | None"
+    ) -> None:
+        flags, rows = self.flags, self.rows
+        run.set_tags(
+            mlflow_model.model_tags(model)
+            | {
+                "evogrove.libraries": ",".join(self.search.libraries_),
+                "evogrove.hit_time_limit": self.search.hit_time_limit_,
+                UNSEEN_ROWS_TAG: "none" if flags.refit_all else digest(rows.test),
+            }
+        )
+        assert result.model_uri
+        result.reports["Ensemble's report"] = run.id
+        if exported:
+            from evogrove.mlproject.artifacts.export_files import log_export
+
+            logged = log_export(run, model, exported)
+            result.details["onnx_model_uri"] = logged.model_uri
+            result.lines += logged.lines
+        if flags.model_name and not result.missed_gate:
+            result.model_uri = delivery.register(run, model, result.model_uri, flags.model_name)
+
+    def _promote(self, run: JobRun, result: Result, answers: Answers, interrupted: bool) -> None:
+        assert result.model_uri and self.flags.promote
+        uri, alias = result.model_uri, self.flags.promote
+        result.details["promoted"], sentence = (
+            keep_alias(run, uri, alias, "the job was interrupted")
+            if interrupted
+            else promote(
+                run,
+                uri,
+                alias,
+                self.held_out,
+                answers,
+                digest(self.rows.test),
+                self.flags.day_first,
+            )
+        )
+        result.lines.append(sentence)
+
+
+def _refit_all(model: Ensemble, rows: JobRows) -> Ensemble:
+    table = pd.concat([rows.train, rows.test])
+    y = model.target.encode(table[rows.target])
+    known = model.target.holds(y)
+    if not known.all():
+        say(
+            f"Warning: the refit leaves out {(~known).sum():,} test row(s) with a target "
+            "that the model cannot give: a class, or a negative number, that no training row had."
+        )
+    table, y = table[known], y[known]
+    if rows.weight_column:
+        table = table.fillna({rows.weight_column: np.mean(rows.train[rows.weight_column])})
+    groups = table[rows.group_column] if rows.group_column else None
+    return refit_on(model, table, y, rows.weights(table), rows.seed, groups)
+
+
+def _judge_monotone(model: Ensemble, reversals: dict[str, float], gates: Gates) -> str:
+    broken = [name for name, reversal in reversals.items() if reversal > TOLERANCE]
+    miss = f"The {model.output_words} moves the wrong way along {listing(broken)}."
+    gates.check(miss if broken else None)
+    ways = (
+        f"{'falls' if way == 'up' else 'rises'} as {name} rises"
+        for name, way in model.monotone.items()
+    )
+    kept = f"Swept over held-out rows, the {model.output_words} never {', nor '.join(ways)}."
+    return miss if broken else kept
+
+
+def _checked_onnx(run: JobRun, model: Ensemble, rows: JobRows, gates: Gates) -> "Export":
+    from evogrove.registry.exports.catalogue import export  # ONNX is slow to load
+
+    checked = pd.concat([table.head(_EXPORT_CHECK_ROWS) for table in (rows.test, rows.train)])
+    exported = export(model, "onnx", run.folder, checked)
+    if exported.miss:
+        gates.check(exported.miss)
+    return exported

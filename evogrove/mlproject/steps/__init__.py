@@ -1,1 +1,0 @@
-"""The steps that jobs are made of: load rows, search, deliver, promote, resume."""

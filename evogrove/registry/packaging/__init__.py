@@ -1,0 +1,1 @@
+"""Stores our models as files, and wraps these as an MLflow model."""

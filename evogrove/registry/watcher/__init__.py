@@ -1,0 +1,1 @@
+"""What lets several watchers share a registry and skip unchanged versions."""

@@ -1,0 +1,1 @@
+"""The HTML reports, with their charts and templates."""

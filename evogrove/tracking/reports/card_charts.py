@@ -1,0 +1,100 @@
+"""The charts of a model card and of its history."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.ticker import AutoLocator
+
+from evogrove.components.drawing.diagram import PALETTE
+from evogrove.components.evaluation.model_card import ModelCard
+from evogrove.components.evaluation.scores import Scored
+from evogrove.components.tables.splitting import thinned
+from evogrove.components.targets.target import Classes
+from evogrove.tracking.reports.charts import BLUE, ORANGE, new_axes, to_svg
+
+_GREY = "#8a94a0"
+_DOTS, _INTERVALS = 600, 60
+
+
+def card_charts(card: ModelCard) -> Iterator[tuple[str, Markup]]:
+    """Each with its title."""
+    scored = card.scored
+    if not isinstance(scored.target, Classes):
+        yield from _of_numbers(scored)
+    if card.curves is None:
+        return
+    cuts, bins = card.curves
+    true, claimed, weights = (
+        scored.y == scored.positive,
+        scored.said == scored.positive,
+        scored.weights,
+    )
+    hits, alarms = weights @ (true & claimed), weights @ (claimed & ~true)
+    recall = hits / (weights @ true)
+
+    axes = _small("false positive rate", "recall")
+    axes.plot([0, *cuts.false_alarms], [0, *cuts.recall], color=BLUE)
+    axes.plot([0, 1], [0, 1], color=_GREY, ls=":", label="chance")
+    yield "ROC", _with_decision(axes, alarms / (weights @ ~true), recall)
+
+    axes = _small("recall", "precision")
+    axes.step([0, *cuts.recall], [cuts.precision.iloc[0], *cuts.precision], color=BLUE)
+    axes.axhline(np.average(true, weights=weights), color=_GREY, ls=":", label="chance")
+    axes.set_ylim(0, 1.03)
+    yield "Precision and recall", _with_decision(axes, recall, hits / (hits + alarms or np.nan))
+
+    axes = _small("predicted probability", "share that happened")
+    spread = np.abs([bins.observed - bins.observed_low, bins.observed_high - bins.observed])
+    axes.errorbar(
+        bins.predicted, bins.observed, spread, color=BLUE, marker=".", label="95% interval"
+    )
+    axes.plot(*[[0, bins.predicted.max()]] * 2, color=_GREY, ls=":", label="true")
+    yield "Reliability", to_svg(axes)
+
+    if scored.target.width == 2:
+        axes = _small("threshold", "share of rows wrong" if scored.costs is None else "cost a row")
+        axes.step(cuts.threshold, cuts.cost, where="post", color=BLUE, label="any cut")
+        if card.threshold is not None:
+            axes.axvline(card.threshold, color=ORANGE, label="its decision")
+        yield "Cost against threshold", to_svg(axes)
+
+
+def history_chart(history: pd.DataFrame) -> Markup:
+    axes = new_axes("evaluation", "", inches=(5, 2.6))
+    for (name, values), colour, marker in zip(history.items(), PALETTE, "os^", strict=False):
+        axes.plot(np.arange(len(values)) + 1, values, color=colour, marker=marker, label=name)
+    return to_svg(axes)
+
+
+def _of_numbers(scored: Scored) -> Iterator[tuple[str, Markup]]:
+    y, said = (values[thinned(len(values), _DOTS)] for values in (scored.y, scored.said))
+    axes = _small("actual", "predicted")
+    axes.plot(y, said, ".", color=BLUE, alpha=0.4)
+    axes.plot(*[[y.min(), y.max()]] * 2, color=_GREY, ls=":", label="exact")
+    yield "Predicted against actual", to_svg(axes)
+    axes = _small("predicted", "actual less predicted")
+    axes.plot(said, y - said, ".", color=BLUE, alpha=0.4)
+    axes.axhline(0, color=_GREY, ls=":", label="exact")
+    yield "Residuals", to_svg(axes)
+    if scored.bounds is not None:
+        order = np.argsort(scored.said, kind="stable")[thinned(len(scored.y), _INTERVALS)]
+        places, held = np.arange(len(order)) + 1, scored.covered[order]
+        axes = _small(f"{len(order)} rows, by prediction", "actual")
+        axes.vlines(places, *scored.bounds[order].T, color=_GREY, alpha=0.6, label="interval")
+        axes.plot(places[held], scored.y[order][held], ".", color=BLUE, label="within")
+        axes.plot(places[~held], scored.y[order][~held], "x", color=ORANGE, label="outside")
+        yield "Intervals", to_svg(axes)
+
+
+def _small(x: str, y: str) -> Axes:
+    axes = new_axes(x, y, inches=(3.5, 2.9))
+    axes.xaxis.set_major_locator(AutoLocator())
+    return axes
+
+
+def _with_decision(axes: Axes, x: float, y: float) -> Markup:
+    axes.plot(x, y, "o", color=ORANGE, label="its decision", clip_on=False)
+    return to_svg(axes)

@@ -1,0 +1,109 @@
+"""The reports' charts, as inline SVG. No user's text goes into them."""
+
+import io
+from collections.abc import Sequence
+from typing import cast
+
+from markupsafe import Markup
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from evogrove.components.base.events import Generation
+from evogrove.components.drawing.diagram import PALETTE
+
+BLUE, ORANGE = PALETTE[:2]
+_BOX_STYLES = {"white": (PALETTE[4], "o"), "grey": (ORANGE, "s"), "black": ("#222222", "^")}
+
+
+def fitness_chart(history: Sequence[Generation]) -> Markup:
+    axes = new_axes("generation", "fitness", inches=(5, 2.6))
+    steps = [generation.index for generation in history]
+    axes.plot(steps, [g.best_fitness for g in history], color=BLUE, marker=".", label="best")
+    axes.plot(
+        steps,
+        [g.mean_fitness for g in history],
+        color=ORANGE,
+        marker=".",
+        linestyle="--",
+        label="mean",
+    )
+    return to_svg(axes)
+
+
+def front_chart(
+    complexities: Sequence[float],
+    fidelity: Sequence[float],
+    balanced: Sequence[float] | None,
+    chosen: int,
+) -> Markup:
+    """The point of the nth tree is the element `point-n`, for the page's script to find."""
+    axes = new_axes("complexity", "on held-out rows", inches=(5.1, 3.0))
+    axes.axvline(complexities[chosen], color="#8a94a0", linestyle=":", label="chosen")
+    axes.plot(complexities, fidelity, color=BLUE, label="fidelity")
+    if balanced:
+        axes.plot(complexities, balanced, color=ORANGE, marker="x", ls="--", label="balanced")
+    for position, point in enumerate(zip(complexities, fidelity, strict=True)):
+        axes.plot(
+            *point, marker="o", markersize=9, color=BLUE, gid=f"point-{position}", clip_on=False
+        )
+    return to_svg(axes)
+
+
+def tradeoff_chart(
+    trials: Sequence[tuple[str, int, float]],
+    finalists: Sequence[tuple[int, float]],
+    curve: Sequence[tuple[int, float]],
+    metric: str,
+) -> Markup:
+    """`trials` are (box type, size, score). The worst tenth is left off, to keep the best apart."""
+    axes = new_axes("size", f"validation {metric}")
+    axes.set_xscale("log")
+    tenth = sorted(score for *_, score in trials)[len(trials) // 10]
+    floor = min(tenth, *(score for _, score in (*finalists, *curve)))
+    axes.step(*zip(*curve, strict=True), where="post", color=PALETTE[4], zorder=0)
+    for box, (colour, marker) in _BOX_STYLES.items():
+        if points := [
+            (size, score) for kind, size, score in trials if kind == box and score >= floor
+        ]:
+            axes.scatter(
+                [size for size, _ in points],
+                [score for _, score in points],
+                color=colour,
+                marker=marker,
+                s=26,
+                alpha=0.85,
+                label=f"{box} box",
+            )
+    axes.scatter(
+        [size for size, _ in finalists],
+        [score for _, score in finalists],
+        s=190,
+        facecolors="none",
+        edgecolors=PALETTE[5],
+        linewidths=1.6,
+        label="compared",
+    )
+    return to_svg(axes)
+
+
+def new_axes(x: str, y: str, inches: tuple[float, float] = (7.2, 3.2)) -> Axes:
+    axes = Figure(figsize=inches, layout="constrained").subplots()
+    axes.set(xlabel=x, ylabel=y)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.grid(axis="y", color="#e4e8ec")
+    axes.set_axisbelow(True)
+    return axes
+
+
+def to_svg(axes: Axes) -> Markup:
+    figure = cast(Figure, axes.figure)
+    figure.legend(loc="outside upper left", ncols=int(figure.get_figwidth() / 1.7), frameon=False)
+    text = io.StringIO()
+    with rc_context({"svg.hashsalt": "evogrove"}):
+        figure.savefig(
+            text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        )
+    return Markup(text.getvalue()[text.getvalue().index("<svg") :])
