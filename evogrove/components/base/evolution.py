@@ -1,14 +1,17 @@
-"""The bridge between immutable trees and DEAP, without `creator` or lasting global state."""
+"""The bridge between our immutable trees and DEAP.
+
+DEAP ranks the individuals. Its operators that draw random numbers all use Python's global
+generator, which threads share, so the two that we need are written here for a search's own.
+"""
 
 import random
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from types import SimpleNamespace
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Generic, TypeVar
 
-from deap import algorithms, base
+from deap import base
 
 T = TypeVar("T")
+
 MAX_HEIGHT = 17
 """Koza's limit on an evolved tree's height, which the thesis keeps."""
 
@@ -31,22 +34,16 @@ class Individual(Generic[T]):
         self.fitness = _OneObjective((score,)) if size is None else _ScoreAndSize((score, size))
 
 
-class _Offspring:
-    """What `varOr` varies; it deletes `fitness.values` of those it changes."""
-
-    def __init__(self, tree: Any) -> None:
-        self.tree, self.fitness = tree, SimpleNamespace(values=None)
-
-
-@contextmanager
-def deap_randomness(rng: random.Random) -> Iterator[None]:
-    """DEAP draws from the global generator: seed it from ours, and put the caller's state back."""
-    state = random.getstate()
-    random.seed(rng.getrandbits(64))
-    try:
-        yield
-    finally:
-        random.setstate(state)
+def select_by_tournament(
+    population: Sequence[Individual[T]], count: int, tournament_size: int, rng: random.Random
+) -> list[Individual[T]]:
+    """Choose `count` parents, each the fittest of `tournament_size` random individuals."""
+    draws = _child_generator(rng)
+    winners = []
+    for _ in range(count):
+        entrants = [draws.choice(population) for _ in range(tournament_size)]
+        winners.append(max(entrants, key=lambda individual: individual.fitness))
+    return winners
 
 
 def breed(
@@ -57,12 +54,27 @@ def breed(
     rates: tuple[float, float],
     rng: random.Random,
 ) -> list[T]:
-    """Make each offspring by crossover or mutation, at the given `rates`, or else by copying."""
-    toolbox = SimpleNamespace(
-        clone=lambda parent: _Offspring(parent.tree),
-        mate=lambda first, second: (_Offspring(cross(first.tree, second.tree)), second),
-        mutate=lambda parent: (_Offspring(mutate(parent.tree)),),
-    )
-    pool = list(parents) * (2 if len(parents) < 2 else 1)
-    with deap_randomness(rng):
-        return [child.tree for child in algorithms.varOr(pool, toolbox, count, *rates)]
+    """Make `count` offspring, each by crossover, by mutation or by copying, as `varOr` does.
+
+    `rates` are the probabilities of crossover and of mutation.
+    """
+    draws = _child_generator(rng)
+    crossover_rate, mutation_rate = rates
+    trees = [parent.tree for parent in parents]
+    if len(trees) == 1:  # a lone parent is crossed with itself
+        trees *= 2
+    offspring = []
+    for _ in range(count):
+        draw = draws.random()
+        if draw < crossover_rate:
+            offspring.append(cross(*draws.sample(trees, 2)))
+        elif draw < crossover_rate + mutation_rate:
+            offspring.append(mutate(draws.choice(trees)))
+        else:
+            offspring.append(draws.choice(trees))
+    return offspring
+
+
+def _child_generator(rng: random.Random) -> random.Random:
+    """Keep the choice of parents independent of how many numbers the operators draw."""
+    return random.Random(rng.getrandbits(64))

@@ -5,7 +5,7 @@ import random
 import numpy as np
 from deap import tools
 
-from evogrove.components.base.evolution import Individual, breed, deap_randomness
+from evogrove.components.base.evolution import Individual, breed, select_by_tournament
 from evogrove.components.ensembles.search import selection, variation
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.tree import Member, Tree, Vote, VoteKind, influence, prune, size
@@ -123,8 +123,7 @@ class Recombiner:
 
     def _offspring(self, pool: list[Member]) -> list[Tree]:
         rng, evaluator = self._rng, self._evaluator if self._diverse else None
-        with deap_randomness(rng):
-            parents = tools.selTournament(self._population, self._size, _TOURNAMENT)
+        parents = select_by_tournament(self._population, self._size, _TOURNAMENT, rng)
 
         def new_subtree() -> Tree:
             return variation.random_tree(

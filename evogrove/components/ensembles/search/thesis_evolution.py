@@ -2,10 +2,8 @@
 
 import math
 
-from deap import tools
-
 from evogrove.components.base.budget import Budget
-from evogrove.components.base.evolution import Individual, breed, deap_randomness
+from evogrove.components.base.evolution import Individual, breed, select_by_tournament
 from evogrove.components.ensembles.search import variation
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.strategy import Strategy
@@ -70,8 +68,7 @@ class ThesisEvolution(Strategy):
 
     def _offspring(self, count: int) -> list[Tree]:
         rng, evaluator = self.rng, self.evaluator if self._diverse else None
-        with deap_randomness(rng):
-            parents = tools.selTournament(self._population, self._size, _TOURNAMENT)
+        parents = select_by_tournament(self._population, self._size, _TOURNAMENT, rng)
 
         def new_subtree() -> Tree:
             return variation.random_tree(self._new_member, self._voting, 2, False, rng)
