@@ -13,7 +13,7 @@ from benchmarks.harness.runner import CACHE
 from benchmarks.harness.splits import Split
 from benchmarks.methods.surrogates import Stopwatch, forest, greedy_splits, warm_up
 from evogrove import SurrogateExplainer
-from evogrove.components.ensembles.members.preprocessing import fit_preparation
+from evogrove.components.ensembles.members.preprocessing import fit_preprocessing
 from evogrove.components.surrogates.sampling.queried_rows import AnsweredRows
 from evogrove.components.surrogates.tree import has_formula
 from evogrove.components.tables.inference import infer_schema
@@ -57,7 +57,7 @@ def _lessons(split: Split, box: str):
     answers, budget = model.predict(split.X_train), SurrogateExplainer().query_budget
     rows = AnsweredRows(split.X_train, answers, schema, Classes, model.predict, budget, 0).mixed(0)
     X, test = rows.X.astype(np.float32), schema.encode(split.X_test, np.float32)
-    prepare = fit_preparation(X, schema.category_counts, "median", None).apply
+    prepare = fit_preprocessing(X, schema.category_counts, "median", None).apply
     wanted = rows.target.encode(model.predict(split.X_test))
     return prepare(X), rows.y, rows.weight, prepare(test), wanted
 

@@ -13,7 +13,7 @@ import pandas as pd
 
 from benchmarks.harness.splits import Split
 from evogrove.components.evaluation.drift import drift_table
-from evogrove.components.evaluation.error_rules import pockets
+from evogrove.components.evaluation.error_rules import find_error_rules
 from evogrove.components.tables.inference import infer_schema
 
 TRIALS, SHARE, NOISE, SHIFTED, REFERENCE_ROWS = 5, 0.03, 0.01, 0.3, 5000
@@ -26,7 +26,9 @@ def planted(split: Split) -> dict:
     found, top, alarms = [], [], []
     for _ in range(TRIALS):
         if (region := _region(rows[names], rng)) is not None:
-            first = pockets(schema, rows, 1.0 * (region | (rng.random(len(rows)) < NOISE)))[:1]
+            first = find_error_rules(
+                schema, rows, 1.0 * (region | (rng.random(len(rows)) < NOISE))
+            )[:1]
             found.append(bool(first) and _matches(first[0], region))
         order = rng.permutation(len(rows))
         then, now = rows.iloc[order[::2][:REFERENCE_ROWS]], rows.iloc[order[1::2]]

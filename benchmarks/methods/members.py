@@ -9,7 +9,7 @@ import yaml
 from benchmarks.harness.splits import Split
 from evogrove import AutoVoter, AutoVoterRegressor
 from evogrove.components.ensembles.members.cache import MemberCache
-from evogrove.components.ensembles.members.scheduler import Fitter
+from evogrove.components.ensembles.members.scheduler import FitScheduler
 from evogrove.components.ensembles.members.tasks import FinalFit, FoldFit, group_by_fit
 from evogrove.components.ensembles.search.portfolio import best_size, fit_allowance
 from evogrove.components.ensembles.spaces.loading import BUILT_IN
@@ -41,7 +41,10 @@ def stored(split: Split, entry: dict, budget: float, file: str) -> dict:
     if not space.portfolio:
         return {"applies": False}
     [group] = group_by_fit(space.smaller_sizes(space.portfolio[0]))
-    cache, seconds = MemberCache(Fitter(data, _NoWorkers)), fit_allowance(budget, len(data.folds))
+    cache, seconds = (
+        MemberCache(FitScheduler(data, _NoWorkers)),
+        fit_allowance(budget, len(data.folds)),
+    )
     started = time.perf_counter()
     cache._add(group, [FoldFit(group, n, seconds).run(data) for n in range(len(data.folds))])
     member, searched = best_size(cache, group.members), time.perf_counter()

@@ -9,7 +9,7 @@ import pandas as pd
 from mlflow.exceptions import MlflowException
 from mlflow.pyfunc import PythonModel
 
-from evogrove.components.base.errors import InputError, listing
+from evogrove.components.base.errors import InputError, quoted_list
 from evogrove.components.ensembles.model import NO_CLASSES, ClassEnsemble, NumberEnsemble
 from evogrove.components.reasons.wording import DEFAULT_REASONS
 from evogrove.components.surrogates.model import Surrogate
@@ -47,7 +47,7 @@ def answer(
         )
     if method not in methods:
         raise InputError(
-            f"For this model, predict_method is one of {listing(sorted(methods))}, not {method!r}."
+            f"For this model, predict_method is one of {quoted_list(sorted(methods))}, not {method!r}."
         )
     if method == "predict_proba" and isinstance(model.target, Classes):
         assert isinstance(model, ClassEnsemble | Surrogate)

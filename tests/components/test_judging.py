@@ -6,7 +6,7 @@ from sklearn import metrics
 from evogrove.components.evaluation.comparison import compare
 from evogrove.components.evaluation.curves import curves
 from evogrove.components.evaluation.drift import drift_table
-from evogrove.components.evaluation.error_rules import pockets
+from evogrove.components.evaluation.error_rules import find_error_rules
 from evogrove.components.evaluation.scores import Scored
 from evogrove.components.evaluation.slices import slice_table
 from evogrove.components.tables.inference import infer_schema
@@ -63,9 +63,9 @@ def test_slices_cover_every_row_with_their_own_rates():
 
 def test_a_pocket_of_errors_is_found_and_noise_is_not():
     noise = np.random.default_rng(0).random(4000)
-    assert pockets(SCHEMA, PEOPLE, 1.0 * (noise < 0.1)) == []
+    assert find_error_rules(SCHEMA, PEOPLE, 1.0 * (noise < 0.1)) == []
     hard = (PEOPLE.plan == "plus") & (PEOPLE.age >= 60)
-    [found] = pockets(SCHEMA, PEOPLE, 1.0 * (noise < np.where(hard, 0.6, 0.1)))
+    [found] = find_error_rules(SCHEMA, PEOPLE, 1.0 * (noise < np.where(hard, 0.6, 0.1)))
     assert set(found.condition.split(" and ")) == {"plan is plus", "age ≥ 60"}
     assert found.inside == pytest.approx(0.6, abs=0.1)
 

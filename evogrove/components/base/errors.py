@@ -82,10 +82,10 @@ def unknown_name(what: str, name: object, known: Iterable[object]) -> InputError
     by_lower_case = {candidate.lower(): candidate for candidate in names}
     if nearest := get_close_matches(str(name).lower(), by_lower_case, n=1):
         return InputError(f"Unknown {what} {name!r}. Did you mean {by_lower_case[nearest[0]]!r}?")
-    return InputError(f"Unknown {what} {name!r}. Choose from {listing(names)}.")
+    return InputError(f"Unknown {what} {name!r}. Choose from {quoted_list(names)}.")
 
 
-def listing(names: Iterable[object], most: int = 12) -> str:
+def quoted_list(names: Iterable[object], most: int = 12) -> str:
     quoted = [repr(name) for name in names]
     rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + rest

@@ -27,7 +27,7 @@ def score_text(score: float, decimals: int = 4) -> str:
     return f"{score:.{decimals}f}" if plain else number_text(score, decimals + 1)
 
 
-def telling_digits(size: float, spread: float, least: int = 4) -> int:
+def significant_digits(size: float, spread: float, least: int = 4) -> int:
     """The significant digits at which numbers of this size still show a 50th of their spread."""
     needed = math.ceil(math.log10(abs(size) / spread * 50)) if size and spread > 0 else 0
     return min(max(least, needed), 15)

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from evogrove.components.base.errors import InputError, SettingError, listing
+from evogrove.components.base.errors import InputError, SettingError, quoted_list
 
 
 def check_choice(name: str, value: object, allowed: Collection[object]) -> None:
     if value not in list(allowed):
-        raise SettingError(name, f"must be one of {listing(allowed)}, not {value!r}.")
+        raise SettingError(name, f"must be one of {quoted_list(allowed)}, not {value!r}.")
 
 
 def check_count(name: str, value: Any, least: int = 1) -> None:

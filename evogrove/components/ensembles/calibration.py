@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from evogrove.components.tables.splitting import thinned
+from evogrove.components.tables.splitting import evenly_spaced
 
 FLOOR = 1e-3
 """Added before the logarithm, since forests and neighbours give exact zeros."""
@@ -99,7 +99,7 @@ def shares_of_margins(margins: np.ndarray) -> np.ndarray:
 def fit_calibration(scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Calibration:
     """For a member, from its out-of-fold `scores`. On few rows it stays near its own scale."""
     has_rare_class = np.bincount(y).min() <= len(y) / 100
-    kept = thinned(len(y), len(y) if has_rare_class else _FITTED_ROWS)
+    kept = evenly_spaced(len(y), len(y) if has_rare_class else _FITTED_ROWS)
     best = _platt(scores[kept], y[kept], weights[kept], FLOOR, pull=0.0, precision=1e-4)
     trust = len(y[kept]) / (len(y[kept]) + _ROWS_TO_TRUST)
     return Calibration(float(trust * best[0] + 1 - trust), tuple((trust * best[1:]).tolist()))

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
 from evogrove.components.ensembles.tree import Tree, influence
-from evogrove.components.ensembles.voting import Ballot
+from evogrove.components.ensembles.voting import Combiner
 
 _BLOCKS, _TREES_A_BLOCK = 5, 8
 _ROWS_A_TREE, _MOST_LEAVES, _LEAST_LEAF = 1500, 24, 10
@@ -31,10 +31,12 @@ class Intervals:
         return self.factor * _at_least_discord(_guess(self.trees, clues), clues, self.least)
 
 
-def clues_to_misses(X: np.ndarray, said: np.ndarray, ballot: Ballot, tree: Tree) -> np.ndarray:
+def residual_features(
+    X: np.ndarray, said: np.ndarray, combiner: Combiner, tree: Tree
+) -> np.ndarray:
     """The prediction, how far the members are from it, and the encoded features."""
     apart = sum(
-        share * np.abs(ballot.labels(member) - said) for member, share in influence(tree).items()
+        share * np.abs(combiner.labels(member) - said) for member, share in influence(tree).items()
     )
     # Repeated, so that among many features a split still gets to try them.
     own = np.tile(np.c_[said, apart], 1 + X.shape[1] // _MOST_CLUES)

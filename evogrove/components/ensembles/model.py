@@ -11,10 +11,10 @@ from sklearn import config_context
 
 from evogrove.components.base.errors import InputError
 from evogrove.components.ensembles.calibration import Calibration, Line
-from evogrove.components.ensembles.intervals import Intervals, clues_to_misses
+from evogrove.components.ensembles.intervals import Intervals, residual_features
 from evogrove.components.ensembles.members.fitted import FittedMember
 from evogrove.components.ensembles.tree import Member, Tree
-from evogrove.components.ensembles.voting import Ballot, Prediction
+from evogrove.components.ensembles.voting import Combiner, MemberScores
 from evogrove.components.persistence.plain_state import PlainState
 from evogrove.components.reasons.attribution import Attribution, always
 from evogrove.components.reasons.wording import DEFAULT_REASONS, reasons_table
@@ -78,7 +78,7 @@ class Ensemble(PlainState, ABC):
         """The probabilities, or the encoded numbers, of shape (rows, the target's width)."""
         outputs = np.empty((len(frame), self.target.width))
         for rows, X in self._chunks(frame, encode):
-            outputs[rows] = self.calibrated(self.ballot(X).probabilities(self.tree))
+            outputs[rows] = self.calibrated(self.combiner(X).probabilities(self.tree))
         return outputs
 
     def contributions(self, frame: pd.DataFrame, for_class: Any = None) -> pd.DataFrame:
@@ -107,15 +107,15 @@ class Ensemble(PlainState, ABC):
     def calibrated(self, shares: np.ndarray) -> np.ndarray:
         return self.calibration.apply(shares) if self.calibration else shares
 
-    def ballot(self, X: np.ndarray) -> Ballot:
+    def combiner(self, X: np.ndarray) -> Combiner:
         """The members' predictions for encoded rows, ready to be counted."""
         features: dict[int, np.ndarray] = {}
         with config_context(assume_finite=True), np.errstate(all="ignore"):
             predictions = {
-                member: Prediction(fitted.predict(X, features), self.calibrations[member])
+                member: MemberScores(fitted.predict(X, features), self.calibrations[member])
                 for member, fitted in self.fitted.items()
             }
-        return Ballot.of(predictions, self.baseline)
+        return Combiner.of(predictions, self.baseline)
 
     def _chunks(
         self, frame: pd.DataFrame, encode: Encode | None = None
@@ -183,10 +183,10 @@ class NumberEnsemble(Ensemble):
         """The lower and the upper ends, of shape (rows, 2)."""
         ends = np.empty((len(frame), 2))
         for rows, X in self._chunks(frame):
-            ballot = self.ballot(X)
-            said = self.calibrated(ballot.probabilities(self.tree))
+            combiner = self.combiner(X)
+            said = self.calibrated(combiner.probabilities(self.tree))
             reach = self.intervals.reach(
-                clues_to_misses(self.schema.without_slots(X), said[:, 0], ballot, self.tree)
+                residual_features(self.schema.without_slots(X), said[:, 0], combiner, self.tree)
             )
             ends[rows] = self.target.decode(said + np.outer(reach, [-1, 1]))
         return np.maximum(ends, 0) if self.target.never_negative else ends

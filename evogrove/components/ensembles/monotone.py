@@ -9,7 +9,7 @@ import pandas as pd
 from evogrove.components.base.errors import InputError, unknown_name
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.tables.schema import Schema
-from evogrove.components.tables.splitting import thinned
+from evogrove.components.tables.splitting import evenly_spaced
 
 TOLERANCE = 1e-5
 """In probability, or in standard deviations of a numeric target."""
@@ -56,7 +56,7 @@ def feature_signs(monotone: Mapping[str, str], schema: Schema, positive: int) ->
 
 def worst_reversals(model: Ensemble, frame: pd.DataFrame) -> dict[str, float]:
     """Sweep each monotone column over the rows: the furthest that a row goes the wrong way."""
-    rows, reversals = frame.iloc[thinned(len(frame), _SWEPT_ROWS)], {}
+    rows, reversals = frame.iloc[evenly_spaced(len(frame), _SWEPT_ROWS)], {}
     for column in model.schema.used:
         if way := model.monotone.get(column.name):
             [values] = column.encode(frame[column.name])

@@ -15,7 +15,7 @@ from evogrove.components.base import validation
 from evogrove.components.base.budget import Budget
 from evogrove.components.ensembles.members.checkpoint import Checkpoint, stored_header
 from evogrove.components.ensembles.members.folds import affordable_folds
-from evogrove.components.ensembles.members.scheduler import Fitter
+from evogrove.components.ensembles.members.scheduler import FitScheduler
 from evogrove.components.ensembles.members.training_data import TrainingData
 from evogrove.components.ensembles.picture import vote_svg
 from evogrove.components.execution.opening import open_executor
@@ -73,14 +73,14 @@ class EnsembleEstimator(TableEstimator, ABC):
         return goal
 
     @contextmanager
-    def _fitting(self, data: TrainingData, budget: Budget) -> Iterator[Fitter]:
+    def _fitting(self, data: TrainingData, budget: Budget) -> Iterator[FitScheduler]:
         """The workers and the checkpoint, while a signal ends the search in good order."""
         checkpoint = Checkpoint(Path(self.checkpoint), data) if self.checkpoint else None
         with (
             budget.stopping_on_signals(),
             open_executor(data, self.n_jobs, self.scheduler, budget.excuse) as executor,
         ):
-            yield Fitter(data, executor, checkpoint)
+            yield FitScheduler(data, executor, checkpoint)
 
     def _folds(self, y: np.ndarray, groups: Any, features: int, seed: int) -> list[Fold]:
         return affordable_folds(self.cv, y, groups, features, seed)

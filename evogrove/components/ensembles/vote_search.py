@@ -76,9 +76,9 @@ class VoteSearch(EnsembleEstimator):
         data.signs = feature_signs(monotone, self.schema_, goal.positive)
         budget.per_fit = self.member_time_limit or usual_fit_limit(budget.seconds, len(data.folds))
         space = self._space(preset, data)
-        with self._fitting(data, budget) as fitter:
+        with self._fitting(data, budget) as scheduler:
             start_threads(callbacks := list(callbacks))
-            evaluator = Evaluator(MemberCache(fitter, self.cache_mb), goal, preset.calibrates)
+            evaluator = Evaluator(MemberCache(scheduler, self.cache_mb), goal, preset.calibrates)
             strategy = preset.strategy(evaluator, space, budget, data.seed)
             reason = run_search(strategy, callbacks)
             self._keep(finish(strategy.best, strategy.evaluator, budget, self.schema_, monotone))
@@ -116,15 +116,15 @@ class VoteSearch(EnsembleEstimator):
         return load_space(source, shape, self.onnx, monotone=data.signs is not None)
 
     def _record(self, strategy: Strategy) -> None:
-        failures, fitter = strategy.cache.failures, strategy.cache.fitter
+        failures, scheduler = strategy.cache.failures, strategy.cache.scheduler
         self.cv_score_ = validation_score(self.model_, strategy.evaluator)
         self.leaderboard_ = leaderboard(self.model_, strategy.evaluator)
         self.failures_ = {str(member): cause for member, cause in failures.items()}
         packages = {family.fixed.name.partition(".")[0] for family in strategy.space.families}
         self.libraries_ = sorted(packages - {"evogrove"})
         self.n_evaluations_ = strategy.evaluations
-        self.n_fits_ = fitter.fits
-        self.fit_seconds_ = fitter.fit_seconds
+        self.n_fits_ = scheduler.fits
+        self.fit_seconds_ = scheduler.fit_seconds
         self.hit_time_limit_ = strategy.budget.hit_time_limit
         if failures:
             warnings.warn(

@@ -8,7 +8,7 @@ import numpy as np
 
 from evogrove.components.ensembles.calibration import Calibration, Line
 from evogrove.components.ensembles.tree import Member, Tree, Vote
-from evogrove.components.targets.target import likeliest
+from evogrove.components.targets.target import most_probable
 
 TIE_MARGIN = 1e-6
 """Added to a hard vote's winner, so that the largest share is the prediction also in a tie."""
@@ -16,7 +16,7 @@ _REMEMBERED_LABELS = 50_000_000
 
 
 @dataclass(eq=False)
-class Prediction:
+class MemberScores:
     """One member's scores, of shape (rows, width), and what follows from them."""
 
     scores: np.ndarray
@@ -25,7 +25,7 @@ class Prediction:
     @cached_property
     def labels(self) -> np.ndarray:
         one_number = self.scores.shape[1] == 1
-        return self.scores[:, 0] if one_number else likeliest(self.scores).astype(np.int16)
+        return self.scores[:, 0] if one_number else most_probable(self.scores).astype(np.int16)
 
     @cached_property
     def calibrated(self) -> np.ndarray:
@@ -46,23 +46,25 @@ def plurality(labels: Sequence[np.ndarray]) -> np.ndarray:
     return result
 
 
-class Ballot:
+class Combiner:
     """Evaluates any tree over the given members, remembering the labels of subtrees."""
 
-    def __init__(self, predictions: Mapping[Member, Prediction], class_shares: np.ndarray) -> None:
+    def __init__(
+        self, predictions: Mapping[Member, MemberScores], class_shares: np.ndarray
+    ) -> None:
         self._predictions, self._class_shares = predictions, class_shares
         self._labels: dict[Tree, np.ndarray] = {}
 
     @staticmethod
-    def of(predictions: Mapping[Member, Prediction], baseline: np.ndarray) -> "Ballot":
+    def of(predictions: Mapping[Member, MemberScores], baseline: np.ndarray) -> "Combiner":
         """`baseline` is the target's: the class shares, or one mean."""
-        return (NumberBallot if len(baseline) == 1 else Ballot)(predictions, baseline)
+        return (NumberCombiner if len(baseline) == 1 else Combiner)(predictions, baseline)
 
     def labels(self, tree: Tree) -> np.ndarray:
         if isinstance(tree, Member):
             return self._predictions[tree].labels
         if tree.kind == "soft":
-            return likeliest(self.probabilities(tree))
+            return most_probable(self.probabilities(tree))
         if (labels := self._labels.get(tree)) is None:
             labels = plurality([self.labels(child) for child in tree.children])
             if len(self._labels) * len(labels) > _REMEMBERED_LABELS:
@@ -98,7 +100,7 @@ class Ballot:
         return average
 
 
-class NumberBallot(Ballot):
+class NumberCombiner(Combiner):
     """Its `probabilities` are one column of numbers, and a hard vote is their median."""
 
     def labels(self, tree: Tree) -> np.ndarray:

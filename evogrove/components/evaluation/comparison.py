@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from evogrove.components.base.bootstrap import interval
-from evogrove.components.base.number_text import number_text, percent_text, telling_digits
-from evogrove.components.evaluation.error_rules import MIN_ROWS, Pocket, pockets
+from evogrove.components.base.number_text import number_text, percent_text, significant_digits
+from evogrove.components.evaluation.error_rules import MIN_ROWS, ErrorRule, find_error_rules
 from evogrove.components.evaluation.scores import Scored
 from evogrove.components.tables.schema import Schema
 from evogrove.components.targets.target import Classes, Target
@@ -44,7 +44,7 @@ def compare(
     """`said` are the two models' answers and `y` is the truth, NaN or -1 where it is unknown."""
     same = agreeing(target, *said)
     summary = f"On {same.mean():.1%} of these {len(same):,} rows, {names[0]} and {names[1]} agree."
-    found = pockets(schema, frame, 1.0 * ~same)
+    found = find_error_rules(schema, frame, 1.0 * ~same)
     if not found and not same.all():
         summary += (
             " No plain rule says where they differ."
@@ -53,9 +53,9 @@ def compare(
         )
     words = _about_classes if isinstance(target, Classes) else _about_numbers
     rules = [
-        f"Where {pocket.condition} ({percent_text(pocket.share)} of rows), "
-        + " ".join(words(pocket, target, names, said, y))
-        for pocket in found
+        f"Where {rule.condition} ({percent_text(rule.share)} of rows), "
+        + " ".join(words(rule, target, names, said, y))
+        for rule in found
     ]
     changes = _changes(target, names, said, y) if isinstance(target, Classes) else pd.DataFrame()
     return Comparison(float(same.mean()), summary, rules, changes)
@@ -71,22 +71,22 @@ def paired_lead(first: Scored, second: Scored) -> tuple[str, float, float, float
 
 
 def _about_classes(
-    pocket: Pocket,
+    rule: ErrorRule,
     target: Target,
     names: tuple[str, str],
     said: tuple[np.ndarray, np.ndarray],
     y: np.ndarray | None,
 ) -> Iterator[str]:
     assert isinstance(target, Classes)
-    rows = pocket.rows[said[0][pocket.rows] != said[1][pocket.rows]]
+    rows = rule.rows[said[0][rule.rows] != said[1][rule.rows]]
     pairs = pd.DataFrame({n: answers[rows] for n, answers in enumerate(said)}).value_counts()
-    (ours, theirs), share = pairs.index[0], pairs.iloc[0] / len(pocket.rows)
+    (ours, theirs), share = pairs.index[0], pairs.iloc[0] / len(rule.rows)
     yield (
         f"{names[0]} says {target.names[ours]} and {names[1]} says {target.names[theirs]} for "
         f"{percent_text(share)} of them."
     )
-    if share < 0.9 * pocket.inside:
-        yield f"They differ on {percent_text(pocket.inside)} in all."
+    if share < 0.9 * rule.inside:
+        yield f"They differ on {percent_text(rule.inside)} in all."
     if y is not None and len(rows := rows[y[rows] >= 0]):
         right = [int((answers[rows] == y[rows]).sum()) for answers in said]
         yield (
@@ -96,16 +96,16 @@ def _about_classes(
 
 
 def _about_numbers(
-    pocket: Pocket,
+    rule: ErrorRule,
     target: Target,
     names: tuple[str, str],
     said: tuple[np.ndarray, np.ndarray],
     y: np.ndarray | None,
 ) -> Iterator[str]:
-    digits = telling_digits(np.abs(said[0]).max(), said[0].std())
-    first, second = (number_text(answers[pocket.rows].mean(), digits) for answers in said)
+    digits = significant_digits(np.abs(said[0]).max(), said[0].std())
+    first, second = (number_text(answers[rule.rows].mean(), digits) for answers in said)
     yield f"{names[0]} says {first} on average and {names[1]} says {second}."
-    if y is not None and len(rows := pocket.rows[~np.isnan(y[pocket.rows])]):
+    if y is not None and len(rows := rule.rows[~np.isnan(y[rule.rows])]):
         first, second = (number_text(np.abs(a[rows] - y[rows]).mean(), 3) for a in said)
         yield f"There {names[0]} misses by {first} and {names[1]} by {second}."
 

@@ -25,7 +25,7 @@ _LEAST_RATIO, _SIGNIFICANCE = 1.5, 0.01
 Rule = tuple[Turn, ...]
 
 
-class Pocket(NamedTuple):
+class ErrorRule(NamedTuple):
     """All is measured on rows that did not find the rule: its `share` of them, the positions of
     those `rows`, and the figure's mean `inside` and `outside`."""
 
@@ -36,7 +36,7 @@ class Pocket(NamedTuple):
     outside: float
 
 
-def pockets(schema: Schema, frame: pd.DataFrame, figure: np.ndarray) -> list[Pocket]:
+def find_error_rules(schema: Schema, frame: pd.DataFrame, figure: np.ndarray) -> list[ErrorRule]:
     """Found on half of the rows, and kept if the other half bears them out; the largest first."""
     if len(frame) < MIN_ROWS or np.count_nonzero(figure) < 2 * _FEWEST_INSIDE or not np.ptp(figure):
         return []
@@ -51,7 +51,7 @@ def pockets(schema: Schema, frame: pd.DataFrame, figure: np.ndarray) -> list[Poc
         return inside
 
     candidates, free = _candidates(schema, X[finding], values[finding]), np.ones(len(X), bool)
-    found: list[Pocket] = []
+    found: list[ErrorRule] = []
     while candidates and len(found) < _MOST_RULES:
         rows = finding & free
         rule = max(candidates, key=lambda r: _worth(covers(r)[rows], values[rows], len(r)))
@@ -62,7 +62,7 @@ def pockets(schema: Schema, frame: pd.DataFrame, figure: np.ndarray) -> list[Poc
         text = " and ".join(conditions(rule, schema))
         share = within.sum() / (~finding).sum()
         found.append(
-            Pocket(text, share, drawn[within], values[within].mean(), values[without].mean())
+            ErrorRule(text, share, drawn[within], values[within].mean(), values[without].mean())
         )
         free &= ~inside
     return found

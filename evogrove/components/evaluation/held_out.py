@@ -8,8 +8,8 @@ import pandas as pd
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 from evogrove.components.base.bootstrap import interval
-from evogrove.components.base.errors import listing
-from evogrove.components.ensembles.members.preprocessing import fit_preparation
+from evogrove.components.base.errors import quoted_list
+from evogrove.components.ensembles.members.preprocessing import fit_preprocessing
 from evogrove.components.ensembles.model import Ensemble, NumberEnsemble
 from evogrove.components.evaluation.scores import Scored
 from evogrove.components.tables.schema import Schema
@@ -41,7 +41,7 @@ class HeldOut(ABC):
 
     target: Target
     metric: Score
-    judge: Score
+    selection_metric: Score
     baseline_titles: ClassVar[dict[str, str]]
 
     def __init__(
@@ -85,7 +85,7 @@ class HeldOut(ABC):
         labels, shares, weights = (
             None if array is None else array[rows] for array in (*answers[:2], self._weights)
         )
-        return (metric or self.judge)(self.y[rows], labels, shares, weights)
+        return (metric or self.selection_metric)(self.y[rows], labels, shares, weights)
 
     def lead(self, first: Answers, second: Answers) -> tuple[float, float]:
         """The 95% interval of the first's score less the second's, paired by row."""
@@ -102,7 +102,7 @@ class HeldOut(ABC):
     def main_figures(self, answers: Answers) -> dict[str, float]:
         return {
             score.name: score.shown(self.score(answers, score))
-            for score in (self.judge, self.metric)
+            for score in (self.selection_metric, self.metric)
             if answers.probabilities is not None or not score.needs_probabilities
         }
 
@@ -123,12 +123,12 @@ class HeldOut(ABC):
         y = target.encode(labels)
         rows = stratified_sample(target.strata(y), _MAX_FOREST_ROWS, seed)
         X = schema.encode(train.iloc[rows], np.float32)
-        preparation = fit_preparation(X, schema.category_counts, "median", None)
-        held = preparation.apply(schema.encode(self.frame, np.float32))
+        preprocessing = fit_preprocessing(X, schema.category_counts, "median", None)
+        held = preprocessing.apply(schema.encode(self.frame, np.float32))
         own = None if weights is None else weights[rows]
         predictions = (
             self._forest(
-                preparation.apply(X), y[rows], own, held, random_state=seed, n_jobs=n_jobs
+                preprocessing.apply(X), y[rows], own, held, random_state=seed, n_jobs=n_jobs
             ),
             np.tile(target.baseline(y, weights), (len(self.y), 1)),
         )
@@ -152,7 +152,9 @@ class HeldOutClasses(HeldOut):
         self.target = goal.target
         if len(unseen := pd.unique(labels[goal.target.encode(labels) < 0])):
             self.target = Classes(np.array([*goal.target.labels, *unseen], dtype=object))
-        self.metric, self.judge = (m.over(self.target.labels) for m in (goal.metric, goal.judge))
+        self.metric, self.selection_metric = (
+            m.over(self.target.labels) for m in (goal.metric, goal.selection_metric)
+        )
         super().__init__(frame, labels, weights, goal)
 
     def answers_from(self, labels: np.ndarray, probabilities: pd.DataFrame | None) -> Answers:
@@ -163,13 +165,15 @@ class HeldOutClasses(HeldOut):
         found = self.target.encode(known)
         if (found < 0).any() and not np.isin(self.y, found).all():
             raise IncomparableError(
-                f"its classes ({listing(pd.unique(known).tolist())}) are not these rows' "
-                f"({listing(self.target.labels.tolist())})"
+                f"its classes ({quoted_list(pd.unique(known).tolist())}) are not these rows' "
+                f"({quoted_list(self.target.labels.tolist())})"
             )
         codes = np.where(codes < 0, (self.y + 1) % self.target.width, codes)
         if probabilities is None:
-            if self.judge.needs_probabilities:
-                raise IncomparableError(f"it gives no probabilities, which {self.judge.name} needs")
+            if self.selection_metric.needs_probabilities:
+                raise IncomparableError(
+                    f"it gives no probabilities, which {self.selection_metric.name} needs"
+                )
             return Answers(codes, None)
         placed = self.target.truth(self.target.encode(probabilities.columns))
         return Answers(codes, probabilities.to_numpy(float) @ placed)
@@ -211,7 +215,7 @@ class HeldOutNumbers(HeldOut):
     def __init__(
         self, frame: pd.DataFrame, labels: np.ndarray, weights: np.ndarray | None, goal: NumberGoal
     ) -> None:
-        self.metric = self.judge = goal.metric
+        self.metric = self.selection_metric = goal.metric
         super().__init__(frame, labels, weights, goal)
         if np.ptp(self.y):
             goal.metric.check(self.y, "the test rows' target", weights)

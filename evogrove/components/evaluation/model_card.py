@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from evogrove.components.evaluation.curves import Curves, curves
-from evogrove.components.evaluation.error_rules import Pocket, pockets
+from evogrove.components.evaluation.error_rules import ErrorRule, find_error_rules
 from evogrove.components.evaluation.scores import Scored
 from evogrove.components.evaluation.slices import slice_table
 from evogrove.components.tables.schema import Schema
@@ -20,7 +20,7 @@ class ModelCard:
     scored: Scored
     curves: Curves | None
     slices: pd.DataFrame
-    weak_spots: list[Pocket]
+    weak_spots: list[ErrorRule]
     threshold: float | None
 
     @classmethod
@@ -36,4 +36,10 @@ class ModelCard:
         slices = slice_table(
             frame, slice_by, scored, scored.said == scored.positive if classes else None
         )
-        return cls(scored, curves(scored), slices, pockets(schema, frame, scored.misses), threshold)
+        return cls(
+            scored,
+            curves(scored),
+            slices,
+            find_error_rules(schema, frame, scored.misses),
+            threshold,
+        )

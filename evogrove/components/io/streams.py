@@ -11,7 +11,7 @@ from typing import IO, Any
 
 import chardet
 
-from evogrove.components.base.errors import InputError, listing
+from evogrove.components.base.errors import InputError, quoted_list
 from evogrove.components.base.limits import check_size
 
 _BLOCK = 2**20
@@ -27,7 +27,9 @@ def _open_only_member(path: Path) -> IO[bytes]:
             n for n in archive.namelist() if not n.endswith("/") and not n.startswith("__MACOSX")
         ]
         if len(names) != 1:
-            raise InputError(f"{path.name} holds {listing(names)}. Unpack it and give one file.")
+            raise InputError(
+                f"{path.name} holds {quoted_list(names)}. Unpack it and give one file."
+            )
         return archive.open(names[0])
 
 

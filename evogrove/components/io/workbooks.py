@@ -10,7 +10,7 @@ import numpy as np
 import openpyxl
 import pyarrow as pa
 
-from evogrove.components.base.errors import InputError, listing, unknown_name
+from evogrove.components.base.errors import InputError, quoted_list, unknown_name
 from evogrove.components.base.limits import check_emptiness, check_size, check_swelling
 from evogrove.components.io.layout import SAMPLE_ROWS, Grid, find_layout
 from evogrove.components.io.options import ReadOptions
@@ -76,7 +76,9 @@ def _only_filled_sheet(path: Path, book: Any) -> str:
         )
     ]
     if len(filled) > 1:
-        raise InputError(f"{path.name} has the sheets {listing(filled)}. Choose one with --sheet.")
+        raise InputError(
+            f"{path.name} has the sheets {quoted_list(filled)}. Choose one with --sheet."
+        )
     return str(filled[0] if filled else (shown or book.worksheets)[0].title)
 
 

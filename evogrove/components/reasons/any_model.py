@@ -8,7 +8,7 @@ import pandas as pd
 
 from evogrove.components.reasons.attribution import Attribution, always
 from evogrove.components.reasons.background import sampled_rows
-from evogrove.components.tables.splitting import thinned
+from evogrove.components.tables.splitting import evenly_spaced
 from evogrove.components.targets.target import Classes
 
 _SCORED_ROWS = 5000
@@ -30,7 +30,7 @@ def attribution_of(
     def table(asked: pd.DataFrame) -> pd.DataFrame:
         return pd.DataFrame(score(asked))
 
-    rows = rows.iloc[thinned(len(rows), _SCORED_ROWS)]
+    rows = rows.iloc[evenly_spaced(len(rows), _SCORED_ROWS)]
     scores = table(rows)
     labels = scores.columns.sort_values().to_numpy()
     # Answers without probabilities may show a class that these rows did not.

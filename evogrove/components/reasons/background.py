@@ -11,7 +11,7 @@ from evogrove.components.tables.parsing.cells import OTHER
 from evogrove.components.tables.parsing.dates import day_text
 from evogrove.components.tables.parsing.numbers import factorize
 from evogrove.components.tables.schema import Column, Schema
-from evogrove.components.tables.splitting import thinned
+from evogrove.components.tables.splitting import evenly_spaced
 
 ROWS = 32
 CROWD = 10
@@ -61,7 +61,7 @@ def made_up_rows(
     if len(X) < MIN_ROWS:
         return None
     single = [feature for feature in schema.features if not feature.slot]
-    X = schema.without_slots(X[thinned(len(X), _STATISTIC_ROWS)])
+    X = schema.without_slots(X[evenly_spaced(len(X), _STATISTIC_ROWS)])
     parts: dict[Column, dict[str | None, np.ndarray]] = {column: {} for column in schema.used}
     for feature, values, ranks in zip(single, X.T, _correlated_ranks(X).T, strict=True):
         typical = _typical_codes if feature.categories else _typical_numbers

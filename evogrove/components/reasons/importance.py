@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from evogrove.components.reasons.attribution import Attribution, scores_for
-from evogrove.components.tables.splitting import thinned
+from evogrove.components.tables.splitting import evenly_spaced
 
 MAX_COLUMNS = 300
 _MIXTURES = 80_000
@@ -35,7 +35,7 @@ def mean_contributions(
     per_row = 2 * max(width, 20) * len(attribution.background)
     if width > MAX_COLUMNS or (queries is not None and queries < _FEWEST_ROWS * per_row):
         return None
-    rows = rows.iloc[thinned(len(rows), _SCORED_ROWS)]
+    rows = rows.iloc[evenly_spaced(len(rows), _SCORED_ROWS)]
     features, subjects = attribution.features(rows), attribution.subject(rows)
     affordable = min(queries or _MIXTURES, _MIXTURES) // per_row
     chosen, weights = _sample(

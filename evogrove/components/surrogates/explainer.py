@@ -21,7 +21,7 @@ from evogrove.components.surrogates.assessment.held_out import Assessment, asses
 from evogrove.components.surrogates.picture import surrogate_svg
 from evogrove.components.surrogates.row_explanation import RowExplanation, explain_by_rule
 from evogrove.components.surrogates.rules import rules, rules_of_rows
-from evogrove.components.surrogates.sampling.informative_words import with_telling_words
+from evogrove.components.surrogates.sampling.informative_words import with_informative_words
 from evogrove.components.surrogates.sampling.queried_rows import AnsweredRows
 from evogrove.components.surrogates.sampling.queries import (
     LABELS_ARE_NO_SCORES,
@@ -36,7 +36,7 @@ from evogrove.components.surrogates.subject import Reply, Subject
 from evogrove.components.tables.estimator import TableEstimator
 from evogrove.components.tables.frames import Form, has_names
 from evogrove.components.tables.inference import Detail, checked_columns, detail_for
-from evogrove.components.tables.splitting import thinned
+from evogrove.components.tables.splitting import evenly_spaced
 from evogrove.components.targets.labels import declared_output, is_continuous
 from evogrove.components.targets.target import Classes, Numbers, Target
 
@@ -132,14 +132,14 @@ class SurrogateExplainer(TableEstimator):
         seed = validation.draw_seed(self.random_state)
         self._form = Form(X)
         schema = self._infer_schema(frame)
-        self._typical = frame.iloc[thinned(len(frame), _TYPICAL_ROWS)]
+        self._typical = frame.iloc[evenly_spaced(len(frame), _TYPICAL_ROWS)]
         self.schema_ = schema.plain
         self._options()  # a wrong cost is refused before the model is asked
         reply = self._reply(frame, y if self.black_box is None else None)
         kind = self._kind_of(reply)
         self._subject = Subject.of(reply, self.label_name, self._explained_class())
         answers = self._subject.answers(reply)
-        self.schema_ = with_telling_words(schema, frame, *kind.of(answers, from_model=True))
+        self.schema_ = with_informative_words(schema, frame, *kind.of(answers, from_model=True))
         thesis, can_ask = self.preset == "thesis", self.black_box is not None
         with without_autologging():
             answered = AnsweredRows(

@@ -72,7 +72,7 @@ def guesses(found: Iterable[Leaf], target: Target) -> np.ndarray:
     """The `y` of each leaf."""
     return np.array(
         [
-            target.best_guess(np.array([leaf.value]))[0] if leaf.says is None else leaf.says
+            target.point_prediction(np.array([leaf.value]))[0] if leaf.says is None else leaf.says
             for leaf in found
         ]
     )

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evogrove.components.base.number_text import number_text, telling_digits
+from evogrove.components.base.number_text import number_text, significant_digits
 from evogrove.components.surrogates.expressions import (
     Arithmetic,
     Expression,
@@ -103,7 +103,7 @@ def _outcome(surrogate: Surrogate, prediction: Any) -> str:
         )
     if surrogate.classes is None:
         said = surrogate.leaf_predictions
-        digits = telling_digits(np.abs(said).max(), np.ptp(said) / 4)
+        digits = significant_digits(np.abs(said).max(), np.ptp(said) / 4)
         return subject.named(number_text(prediction, digits))
     return subject.named(value_text(prediction))
 

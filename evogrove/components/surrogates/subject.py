@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from evogrove.components.base.errors import InputError, listing
+from evogrove.components.base.errors import InputError, quoted_list
 from evogrove.components.targets.labels import codes_among
 from evogrove.components.targets.target import Classes
 
@@ -31,7 +31,7 @@ class Subject:
             if for_class is None and classes.width != 2:
                 raise InputError(
                     f"A tree imitates the probability of one class. Name one of "
-                    f"{listing(classes.names)} with --for-class."
+                    f"{quoted_list(classes.names)} with --for-class."
                 )
             code = 1 if for_class is None else classes.code_of(for_class, "class")
             return cls(column, classes.labels.tolist()[code], "probabilities")

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
-from evogrove.components.base.errors import InputError, listing
+from evogrove.components.base.errors import InputError, quoted_list
 from evogrove.components.base.limits import check_size
 
 
@@ -31,7 +31,7 @@ def as_frame(X: Any) -> pd.DataFrame:
     frame = frame.set_axis(names, axis="columns")
     if frame.columns.has_duplicates:
         repeated = frame.columns[frame.columns.duplicated()].unique()
-        raise InputError(f"Several columns are named {listing(repeated)}. Rename them.")
+        raise InputError(f"Several columns are named {quoted_list(repeated)}. Rename them.")
     return frame
 
 

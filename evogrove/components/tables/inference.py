@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from evogrove.components.base.errors import InputError, listing, unknown_name
+from evogrove.components.base.errors import InputError, quoted_list, unknown_name
 from evogrove.components.tables.counters import is_counter
 from evogrove.components.tables.parsing.cells import MISSING_TEXT, RETYPED, category_text
 from evogrove.components.tables.parsing.dates import DATE_PARTS, ISO, find_date_format, read_dates
@@ -55,7 +55,7 @@ def infer_schema(
     forced, dropped, texts = (checked_columns(n, frame.columns) for n in (categorical, drop, text))
     if both := forced & texts:
         raise InputError(
-            f"{listing(sorted(both))} cannot be both --categorical and --text. Choose."
+            f"{quoted_list(sorted(both))} cannot be both --categorical and --text. Choose."
         )
     if texts and detail != "words":
         raise InputError(

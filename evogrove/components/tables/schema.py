@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from evogrove.components.base.errors import InputError, listing
+from evogrove.components.base.errors import InputError, quoted_list
 from evogrove.components.tables.parsing.cells import (
     BOOLEAN_CODES,
     LARGEST_NUMBER,
@@ -221,7 +221,9 @@ class Schema:
         """
         given = {str(name): values for name, values in frame.items()}
         if absent := [column.name for column in self.used if column.name not in given]:
-            raise InputError(f"The rows lack the column(s) {listing(absent)}. Add them by name.")
+            raise InputError(
+                f"The rows lack the column(s) {quoted_list(absent)}. Add them by name."
+            )
         encoded: np.ndarray = np.empty((len(frame), len(self.features)), dtype, order="F")
         arrays = (array for column in self.used for array in column.encode(given[column.name]))
         for position, array in enumerate(arrays):

@@ -15,7 +15,7 @@ Fold = tuple[np.ndarray, np.ndarray]
 """Positions of the rows to fit on, and of the rows to score."""
 
 
-def thinned(rows: int, most: int) -> slice:
+def evenly_spaced(rows: int, most: int) -> slice:
     """Every nth row, so that at most `most` remain."""
     return slice(None, None, math.ceil(rows / most))
 

@@ -9,7 +9,7 @@ import pandas as pd
 from evogrove.components.tables.parsing.cells import MISSING_TEXT, category_text, words_in
 from evogrove.components.tables.parsing.numbers import factorize
 from evogrove.components.tables.schema import Column
-from evogrove.components.tables.splitting import thinned
+from evogrove.components.tables.splitting import evenly_spaced
 
 _JUDGED_ROWS = 3000
 _FEW_CATEGORIES = 40
@@ -26,7 +26,7 @@ def with_words(column: Column, values: pd.Series, asked: bool) -> Column:
     unique = column.kind == "left out" and not pd.api.types.is_numeric_dtype(values)
     if not (many or unique or (asked and column.categories)):
         return column
-    cells = map(category_text, factorize(values.iloc[thinned(len(values), _JUDGED_ROWS)])[1])
+    cells = map(category_text, factorize(values.iloc[evenly_spaced(len(values), _JUDGED_ROWS)])[1])
     texts = [text for text in cells if text not in MISSING_TEXT]
     worded = list(map(words_in, texts))
     if len(texts) < 2 or not any(worded) or not (asked or _share_words(worded)):

@@ -66,13 +66,13 @@ class ClassGoal(Goal):
         )
 
     @property
-    def judge(self) -> Metric:
+    def selection_metric(self) -> Metric:
         return self.cost or self.metric
 
     @property
-    def served_by_the_loss(self) -> bool:
+    def minimises_squared_error(self) -> bool:
         """Among many classes, the Brier score hardly sees the small probabilities."""
-        return self.judge.name != "neg_log_loss" or self.target.width == 2
+        return self.selection_metric.name != "neg_log_loss" or self.target.width == 2
 
     @property
     def announcement(self) -> str | None:
@@ -81,7 +81,7 @@ class ClassGoal(Goal):
         chosen = "" if self.named_positive else ", the second in sort order"
         return f"The positive class is {self.target.names[self.positive]!r}{chosen}."
 
-    def without_unit(self, y: np.ndarray, weights: np.ndarray | None) -> Metric:
+    def unitless_metric(self, y: np.ndarray, weights: np.ndarray | None) -> Metric:
         return self.cost.as_share(y) if self.cost else self.metric
 
     def cautions(self, y: np.ndarray, constrained: bool = False) -> Iterator[str]:
@@ -103,7 +103,7 @@ class ClassGoal(Goal):
                 f"sort order, but the commoner ({shares[1]:.0%} of the rows). If you mean "
                 f"{names[0]!r}, name it with --positive-class."
             )
-        if self.judge.one_sided and not self.fixed:
+        if self.selection_metric.one_sided and not self.fixed:
             yield (
                 f"{self.metric.name} ignores one kind of error, so an extreme threshold would "
                 "maximise it. The threshold is kept between the base rate and 0.5; --threshold, "
@@ -118,9 +118,9 @@ class ClassGoal(Goal):
         """
         if self.fixed:
             return self.given
-        judge = self.judge
+        selection_metric = self.selection_metric
         usual = _weighing(self.cost.per_class if self.cost else self.class_weights, self.positive)
-        if judge.needs_probabilities:
+        if selection_metric.needs_probabilities:
             return usual
         events = np.bincount(y, minlength=self.target.width).min()
         trust = events / (events + _EVENTS_TO_TRUST)
@@ -130,20 +130,20 @@ class ClassGoal(Goal):
 
         def score(decision: Decision) -> float:
             cells = (np.ones(len(y)), (decision.apply(probabilities), rows))
-            return judge.of_table((sparse.coo_array(cells, counted.T.shape) @ counted).T)
+            return selection_metric.of_table((sparse.coo_array(cells, counted.T.shape) @ counted).T)
 
         shares = np.maximum(totals / self.class_weights / weights.sum(), 1e-9)
         best = max(dict.fromkeys([usual, *self._candidates(probabilities, shares)]), key=score)
-        room = abs(judge.of_table(np.diag(totals)) - score(usual))
+        room = abs(selection_metric.of_table(np.diag(totals)) - score(usual))
         least_gain = _WORTHWHILE * room if np.isfinite(room) else 0.0
         return best if score(best) > score(usual) + least_gain else usual
 
     def _candidates(self, probabilities: np.ndarray, shares: np.ndarray) -> Iterator[Decision]:
         """The mildest first, since of equally good ones the first is taken."""
-        judge, positive = self.judge, self.positive
+        selection_metric, positive = self.selection_metric, self.positive
         if self.target.width > 2 and self.cost:
             return
-        if judge.one_sided or (self.target.width > 2 and not judge.one_class):
+        if selection_metric.one_sided or (self.target.width > 2 and not selection_metric.one_class):
             for tilt in _TILTS:
                 yield _weighing(shares**-tilt * self.class_weights ** (1 - tilt), positive)
             return

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from evogrove.components.base.errors import InputError, listing
+from evogrove.components.base.errors import InputError, quoted_list
 from evogrove.components.base.validation import check_share
-from evogrove.components.targets.target import likeliest
+from evogrove.components.targets.target import most_probable
 
 _WEIGHTS_NAMED = 12
 
@@ -38,7 +38,7 @@ class Decision:
         if self.threshold is not None:
             reached = probabilities[:, self.positive] >= self.threshold
             return np.where(reached, self.positive, 1 - self.positive)
-        return likeliest(probabilities * self.weights if self.weights else probabilities)
+        return most_probable(probabilities * self.weights if self.weights else probabilities)
 
     def at(self, threshold: float | None, names: Sequence[str]) -> "Decision":
         """With a caller's threshold, if there is one, in place of its own rule."""
@@ -47,7 +47,7 @@ class Decision:
         check_share("threshold", threshold)
         if len(names) != 2:
             raise InputError(
-                f"A threshold needs two classes, and there are {len(names)}: {listing(names)}. "
+                f"A threshold needs two classes, and there are {len(names)}: {quoted_list(names)}. "
                 "Leave it out; --costs can favour a class among many."
             )
         return replace(self, threshold=float(threshold), weights=())

@@ -29,12 +29,12 @@ class Goal(ABC):
         return self.given.positive
 
     @property
-    def judge(self) -> Score:
+    def selection_metric(self) -> Score:
         """What tells the better of two models."""
         return self.metric
 
     @property
-    def served_by_the_loss(self) -> bool:
+    def minimises_squared_error(self) -> bool:
         """Whether the vote with the least squared error is also the one to have."""
         return True
 
@@ -43,7 +43,7 @@ class Goal(ABC):
         return None
 
     @abstractmethod
-    def without_unit(self, y: np.ndarray, weights: np.ndarray | None) -> Score:
+    def unitless_metric(self, y: np.ndarray, weights: np.ndarray | None) -> Score:
         """The judge as a search climbs it on these encoded rows, whatever the currency."""
 
     @abstractmethod
@@ -67,10 +67,10 @@ class NumberGoal(Goal):
     given = AsPredicted()
 
     @property
-    def served_by_the_loss(self) -> bool:
+    def minimises_squared_error(self) -> bool:
         return self.metric.is_squared
 
-    def without_unit(self, y: np.ndarray, weights: np.ndarray | None) -> Score:
+    def unitless_metric(self, y: np.ndarray, weights: np.ndarray | None) -> Score:
         return Skill(self.metric, self.target, y, weights)
 
     def cautions(self, y: np.ndarray, constrained: bool = False) -> Iterator[str]:

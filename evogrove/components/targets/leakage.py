@@ -24,7 +24,7 @@ def leaking_columns(
         return []
     X = np.nan_to_num(schema.encode(frame.iloc[rows], np.float32), nan=-1e30)
     fitted, held = y[rows][::2], y[rows][1::2]
-    constant = target.best_guess(target.baseline(held)[None])
+    constant = target.point_prediction(target.baseline(held)[None])
     allowed = _ERRORS_LEFT * target.distances(held, constant).sum()
     # On very wide tables only the features that follow the label most closely are tried.
     jumps = (X[1:] != X[:-1]).sum(axis=0) + len(rows) * (np.ptp(X, axis=0) == 0)

@@ -55,7 +55,7 @@ class Target(ABC):
         """The predictions that would have no loss."""
 
     @abstractmethod
-    def best_guess(self, predictions: np.ndarray) -> np.ndarray:
+    def point_prediction(self, predictions: np.ndarray) -> np.ndarray:
         """The `y` that each row of predictions stands for."""
 
     @abstractmethod
@@ -156,8 +156,8 @@ class Classes(Target):
         one_hot: np.ndarray = (np.arange(self.width)[:, None] == y).T.astype(np.float32)
         return one_hot
 
-    def best_guess(self, predictions: np.ndarray) -> np.ndarray:
-        return likeliest(predictions)
+    def point_prediction(self, predictions: np.ndarray) -> np.ndarray:
+        return most_probable(predictions)
 
     def errors(self, y: np.ndarray, guessed: np.ndarray) -> np.ndarray:
         wrong: np.ndarray = y != guessed
@@ -216,7 +216,7 @@ class Numbers(Target):
     def truth(self, y: np.ndarray) -> np.ndarray:
         return y[:, None]
 
-    def best_guess(self, predictions: np.ndarray) -> np.ndarray:
+    def point_prediction(self, predictions: np.ndarray) -> np.ndarray:
         return predictions[:, 0]
 
     def errors(self, y: np.ndarray, guessed: np.ndarray) -> np.ndarray:
@@ -303,7 +303,7 @@ class Standardised(Numbers):
         return np.searchsorted(np.sort(y)[len(y) * np.arange(1, count) // count], y)
 
 
-def likeliest(shares: np.ndarray) -> np.ndarray:
+def most_probable(shares: np.ndarray) -> np.ndarray:
     """Per row the class with the largest share; of equals, the first."""
     codes: np.ndarray = shares.argmax(axis=-1)
     return codes

@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 
 from evogrove.components.drawing.diagram import PALETTE, Card
 from evogrove.components.tables.schema import Feature
-from evogrove.components.tables.splitting import thinned
+from evogrove.components.tables.splitting import evenly_spaced
 from evogrove.components.tradeoff.discretising import fit_states, state_names, to_states
 from evogrove.components.tradeoff.outcomes import Outcomes
 from evogrove.components.tradeoff.white_box import Display, WhiteBox, row_weights
@@ -118,7 +118,7 @@ def _spanning_parents(
     states: np.ndarray, y: np.ndarray, weights: np.ndarray, counts: np.ndarray
 ) -> np.ndarray:
     """The tree of features with the most mutual information given the class."""
-    kept = thinned(len(y), _ROWS_FOR_STRUCTURE)
+    kept = evenly_spaced(len(y), _ROWS_FOR_STRUCTURE)
     states, y, weights = states[kept], y[kept], weights[kept].astype(np.float32)
     starts = np.r_[0, np.cumsum(counts)[:-1]]
     pointers = np.arange(len(y) + 1) * len(counts)

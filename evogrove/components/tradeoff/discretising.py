@@ -10,7 +10,7 @@ from sklearn.tree import DecisionTreeClassifier
 from evogrove.components.base.number_text import number_text
 from evogrove.components.tables.parsing.dates import day_text
 from evogrove.components.tables.schema import Feature
-from evogrove.components.tables.splitting import thinned
+from evogrove.components.tables.splitting import evenly_spaced
 
 _MAX_FEATURES = 300
 _FITTED_ROWS = 10_000
@@ -23,7 +23,7 @@ def fit_states(
 
     The result holds only arrays, so that it can be stored. State 0 is missing or unknown.
     """
-    rows = thinned(len(y), _FITTED_ROWS)
+    rows = evenly_spaced(len(y), _FITTED_ROWS)
     X, y, weights = X[rows], y[rows], weights[rows]
     features = np.arange(X.shape[1])
     if len(features) > _MAX_FEATURES:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from evogrove.components.base.number_text import number_text, percent_text
 from evogrove.components.drawing.diagram import PALETTE, Card, class_colours
-from evogrove.components.ensembles.members.preprocessing import Preparation
+from evogrove.components.ensembles.members.preprocessing import Preprocessing
 from evogrove.components.ensembles.model import ClassEnsemble, Ensemble
 from evogrove.components.surrogates.assessment.cart import from_scikit_learn
 from evogrove.components.surrogates.picture import tree_card
@@ -33,15 +33,15 @@ def display(model: Ensemble, examples: pd.DataFrame) -> Display:
     """`model` has one white member. `examples` are rows to show nearest neighbours for."""
     assert isinstance(model, ClassEnsemble)
     [fitted] = model.fitted.values()
-    classifier, preparation, schema = (
+    classifier, preprocessing, schema = (
         fitted.classifier,
-        fitted.preparation,
+        fitted.preprocessing,
         _as_members_see(model.schema),
     )
     outcomes = Outcomes(model)
     features = (
-        [schema.features[n] for n in preparation.kept]
-        if fitted.takes_codes and preparation.kept.size
+        [schema.features[n] for n in preprocessing.kept]
+        if fitted.takes_codes and preprocessing.kept.size
         else list(schema.features)
     )
     if isinstance(classifier, EvolvedTree):
@@ -50,15 +50,15 @@ def display(model: Ensemble, examples: pd.DataFrame) -> Display:
         shown: Display = classifier.display(features, outcomes)
         return shown
     if hasattr(classifier, "tree_"):
-        tree = from_scikit_learn(classifier, preparation)
+        tree = from_scikit_learn(classifier, preprocessing)
         return _tree(tree, np.array([leaf.value for leaf in leaves(tree)]), schema, outcomes)
     if isinstance(classifier, LogisticModelTree):
-        return _model_tree(classifier, preparation, schema, outcomes)
+        return _model_tree(classifier, preprocessing, schema, outcomes)
     if hasattr(classifier, "kneighbors"):
         return _neighbours(model, outcomes, examples.head(3))
     return Display(
         f"{_LINEAR_CAPTION} {outcomes.from_points}",
-        table=_coefficients(classifier, preparation, schema, outcomes),
+        table=_coefficients(classifier, preprocessing, schema, outcomes),
     )
 
 
@@ -116,25 +116,29 @@ def _schema_of(features: Sequence[Feature]) -> Schema:
     return Schema(tuple(columns))
 
 
-def _units(preparation: Preparation) -> np.ndarray:
+def _units(preprocessing: Preprocessing) -> np.ndarray:
     """The centre, scale and fill value of each prepared column; a condition has no fill value."""
-    numbers = [preparation.centre, preparation.scale, preparation.fills[preparation.numbers]]
-    others = len(preparation.indicator_features) + len(preparation.flagged)
+    numbers = [
+        preprocessing.centre,
+        preprocessing.scale,
+        preprocessing.fills[preprocessing.numbers],
+    ]
+    others = len(preprocessing.indicator_features) + len(preprocessing.flagged)
     units: np.ndarray = np.c_[np.array(numbers), np.repeat([[0], [1], [np.nan]], others, axis=1)]
-    return units[:, preparation.kept] if preparation.kept.size else units
+    return units[:, preprocessing.kept] if preprocessing.kept.size else units
 
 
 def _coefficients(
-    linear: Any, preparation: Preparation, schema: Schema, outcomes: Outcomes
+    linear: Any, preprocessing: Preprocessing, schema: Schema, outcomes: Outcomes
 ) -> pd.DataFrame:
     """Strongest term first."""
-    centre, scale, fills = _units(preparation)
+    centre, scale, fills = _units(preprocessing)
     logs = np.c_[linear.intercept_, linear.coef_].T.astype(float)
     logs = np.c_[0 * logs, logs] if logs.shape[1] == 1 else logs
     strength = np.abs(logs[1:]).max(axis=1)
     order = np.argsort(-strength, kind="stable")[: np.count_nonzero(strength)]
     coding = {feature.name: _CODINGS.get(feature.date_part, "") for feature in schema.features}
-    names = [name + coding.get(name, "") for name in preparation.names(schema)]
+    names = [name + coding.get(name, "") for name in preprocessing.names(schema)]
     table: dict[str, Any] = {"term": ["(constant)", *(names[n] for n in order)]}
     constants = outcomes.points(logs[0], constant=True)
     for heading, points in outcomes.points(logs[1:]).items():
@@ -145,12 +149,12 @@ def _coefficients(
 
 
 def _model_tree(
-    model: LogisticModelTree, preparation: Preparation, schema: Schema, outcomes: Outcomes
+    model: LogisticModelTree, preprocessing: Preprocessing, schema: Schema, outcomes: Outcomes
 ) -> Display:
-    tree = from_scikit_learn(model.splits_, preparation, numbered=True)
+    tree = from_scikit_learn(model.splits_, preprocessing, numbered=True)
     by_node = dict(zip(model.nodes_.tolist(), model.models_, strict=True))
     linears = [by_node[leaf.value[0]] for leaf in leaves(tree)]
-    tables = [_coefficients(linear, preparation, schema, outcomes) for linear in linears]
+    tables = [_coefficients(linear, preprocessing, schema, outcomes) for linear in linears]
     keys = list(enumerate(_conditions(tree, schema), start=1))
     table = pd.concat(tables, keys=keys, names=["model", "if"]).reset_index(level=[0, 1])
     cards = (
@@ -163,9 +167,9 @@ def _model_tree(
 
 def _neighbours(model: ClassEnsemble, outcomes: Outcomes, examples: pd.DataFrame) -> Display:
     [fitted] = model.fitted.values()
-    stored, (centre, scale, _) = fitted.classifier, _units(fitted.preparation)
+    stored, (centre, scale, _) = fitted.classifier, _units(fitted.preprocessing)
     prepared = fitted.prepare(model.schema.encode(examples, np.float32))
-    names = fitted.preparation.names(_as_members_see(model.schema))[:8]
+    names = fitted.preprocessing.names(_as_members_see(model.schema))[:8]
     distances, found = stored.kneighbors(prepared, min(stored.n_neighbors, 5))
     rows = []
     for number, (row, label) in enumerate(zip(prepared, model.predict(examples), strict=True)):

@@ -15,7 +15,7 @@ from evogrove.components.base.events import Callback
 from evogrove.components.ensembles.learners.base import BoxType
 from evogrove.components.ensembles.learners.catalogue import box_type, model_size
 from evogrove.components.ensembles.members.cache import MemberCache
-from evogrove.components.ensembles.members.scheduler import Fitter, usual_fit_limit
+from evogrove.components.ensembles.members.scheduler import FitScheduler, usual_fit_limit
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.finishing import finish, validation_score
@@ -103,11 +103,13 @@ class Pass:
     `larger` are the white boxes tried without a size limit, of which none is selected.
     """
 
-    def __init__(self, plan: Plan, fitter: Fitter, whole: Budget, seconds: float | None) -> None:
+    def __init__(
+        self, plan: Plan, scheduler: FitScheduler, whole: Budget, seconds: float | None
+    ) -> None:
         self._plan, self._seconds, self._clock = plan, seconds, whole.part(seconds)
-        data = fitter.data
+        data = scheduler.data
         self._clock.per_fit = usual_fit_limit(self._clock.seconds / 2, len(data.folds))
-        self._cache, self._seed = MemberCache(fitter), data.seed
+        self._cache, self._seed = MemberCache(scheduler), data.seed
         self._evaluator = Evaluator(self._cache, plan.goal, calibrates=True)
         shape = data_shape(len(data.y), data.category_counts, data.target.width)
         self._space, self._autovoter_space = (

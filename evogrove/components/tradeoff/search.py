@@ -93,15 +93,15 @@ class TradeoffSearch(EnsembleClassifier):
             self.preset, self.seeds, self.generations, self.candidates, self.population,
             self.max_complexity_, goal, self.schema_,
         )  # fmt: skip
-        with self._fitting(data, whole := Budget()) as fitter:
+        with self._fitting(data, whole := Budget()) as scheduler:
             passes, larger = [], []
             for seconds in self._budgets():
                 if not whole.interrupted:
-                    one = Pass(plan, fitter, whole, seconds)
+                    one = Pass(plan, scheduler, whole, seconds)
                     passes.append(one.run(callbacks_for))
                     larger += one.larger
         self.trial_metric_ = "cost_avoided" if self.costs else self.metric_.name
-        self.interrupted_, self.n_fits_ = whole.interrupted, fitter.fits
+        self.interrupted_, self.n_fits_ = whole.interrupted, scheduler.fits
         self.results_ = [result for results, _ in passes for result in results]
         finalists = self.results_ + [result for _, extras in passes for result in extras]
         self.white_, self.other_ = (self._best(finalists, white) for white in (True, False))

@@ -36,13 +36,13 @@ def compare(
     interrupted: bool = False,
 ) -> Verdict:
     """An `interrupted` search may have favoured either side, so it settles nothing."""
-    judge, rows = held_out.judge, len(held_out.y)
+    selection_metric, rows = held_out.selection_metric, len(held_out.y)
     of_white, of_other = held_out.score(white), held_out.score(other)
     costs, unit, one_row = None, 1.0, 1 / rows
-    if isinstance(judge, Cost):
+    if isinstance(selection_metric, Cost):
         constants = (Answers(np.full(rows, code), None) for code in range(held_out.target.width))
         costs, unit = (abs(of_white), abs(of_other)), -max(map(held_out.score, constants)) or 1.0
-        one_row *= judge.per_class.max() / unit
+        one_row *= selection_metric.per_class.max() / unit
     loss = (of_other - of_white) / unit
     low, high = np.array(held_out.lead(other, white)) / unit
     # Two models that happen to agree on a few rows leave the bootstrap no spread.
@@ -53,7 +53,7 @@ def compare(
         f"costs {costs[0]:.4g} a row against {costs[1]:.4g} for {rival}, and so {change} "
         f"{abs(loss):.3f} of the cost of one answer for all"
         if costs
-        else f"{change} {abs(loss):.3f} {judge.name} against {rival}"
+        else f"{change} {abs(loss):.3f} {selection_metric.name} against {rival}"
     )
     advice = f"Ship the {'white box' if recommend_white else 'other model'}:"
     sentence = (

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from evogrove.components.base.errors import InputError, listing
+from evogrove.components.base.errors import InputError, quoted_list
 from evogrove.components.ensembles.model import NumberEnsemble
 from evogrove.components.tables.parsing.cells import category_text
 from evogrove.components.targets.target import Classes, Numbers, Target
@@ -62,8 +62,8 @@ def shared_target(ours: Answered, theirs: Answered | None, their_name: str = "")
         theirs.labels
     ) > 2:
         raise InputError(
-            f"The model's classes are {listing(ours.labels)}, and those of {their_name} are "
-            f"{listing(theirs.labels)}. Compare models that have the same classes."
+            f"The model's classes are {quoted_list(ours.labels)}, and those of {their_name} are "
+            f"{quoted_list(theirs.labels)}. Compare models that have the same classes."
         )
     return with_labels(target, theirs.labels)
 

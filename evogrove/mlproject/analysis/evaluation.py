@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evogrove.components.base.errors import listing
+from evogrove.components.base.errors import quoted_list
 from evogrove.components.base.number_text import number_text, percent_text
 from evogrove.components.evaluation import drift
 from evogrove.components.evaluation.comparison import compare, paired_lead
@@ -71,12 +71,14 @@ class Evaluation:
             "prediction_drift": moved,
             "largest_drift": max(moved, table.drift.max()),
         }
-        columns = f"Drifted: {listing(drifted, 5)}." if drifted else "No column has drifted."
+        columns = f"Drifted: {quoted_list(drifted, 5)}." if drifted else "No column has drifted."
         verb = "have drifted" if moved >= drift.ALARM else "are much as they were"
         self.findings.append(f"{columns} The predictions {verb} ({moved:.2f}).")
         gapped = table.column[(table.missing_then == 0) & (table.missing_now >= _NEW_GAPS)]
         if len(gapped):
-            self.findings.append(f"Values are missing for the first time in {listing(gapped, 5)}.")
+            self.findings.append(
+                f"Values are missing for the first time in {quoted_list(gapped, 5)}."
+            )
 
     def add_upkeep(self, approved: Approved) -> None:
         reply = (

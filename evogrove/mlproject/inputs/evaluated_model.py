@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from mlflow.exceptions import MlflowException
 
-from evogrove.components.base.errors import InputError, listing
+from evogrove.components.base.errors import InputError, quoted_list
 from evogrove.components.evaluation.scores import Scored
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.tables.parsing.numbers import read_numbers
@@ -121,13 +121,13 @@ class Truth:
                 ours.probabilities is not None or (len(unknown) == len(labels) and target.width > 1)
             ):
                 raise InputError(
-                    f"Column {flags.target!r} holds {listing(unknown.unique().tolist())}, and the "
-                    f"model's classes are {listing(target.names)}. Spell the labels as the model "
+                    f"Column {flags.target!r} holds {quoted_list(unknown.unique().tolist())}, and the "
+                    f"model's classes are {quoted_list(target.names)}. Spell the labels as the model "
                     "does, or pass another --target."
                 )
             if len(unknown):
                 notes.append(
-                    f"The model never says {listing(unknown.unique().tolist())}, so its "
+                    f"The model never says {quoted_list(unknown.unique().tolist())}, so its "
                     f"{len(unknown):,} rows count as missed."
                 )
             target, rows = with_labels(target, unknown.unique().tolist()), labels.index.to_numpy()

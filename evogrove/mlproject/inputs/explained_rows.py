@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evogrove.components.base.errors import listing
-from evogrove.components.tables.checks.unseen_categories import Strangers
+from evogrove.components.base.errors import quoted_list
+from evogrove.components.tables.checks.unseen_categories import UnseenCategories
 from evogrove.components.tables.inference import checked_columns
 from evogrove.components.tables.splitting import hold_out
 from evogrove.mlproject.flags import ExplainFlags
@@ -87,14 +87,14 @@ def load_rows(
             for part in hold_out(np.zeros(len(train), int), flags.test_size, flags.seed)
         )
     checked_columns(features, test.columns)
-    for warning in Strangers(box.known_columns).count(train).count(test).warnings():
+    for warning in UnseenCategories(box.known_columns).count(train).count(test).warnings():
         say(f"Warning: {warning}")
     train, test = box.typed(train), box.typed(test)
     rows = ExplainedRows(train, test, features, target, source, may_have_trained)
     withheld = found.rows.columns.difference(features, sort=False).tolist()
     say(f"Explaining on {len(train):,} rows; {len(test):,} are held out.")
     if withheld:
-        say(f"The model does not get {listing(withheld)}.")
+        say(f"The model does not get {quoted_list(withheld)}.")
     say(" ".join(rows.notes))
     return rows
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from evogrove.components.base.errors import InputError, listing
+from evogrove.components.base.errors import InputError, quoted_list
 from evogrove.components.base.validation import draw_seed
 from evogrove.components.io.options import ReadOptions
 from evogrove.components.tables.parsing.numbers import read_numbers
@@ -79,7 +79,7 @@ def say_decisions(schema: Schema, notes: list[str]) -> None:
         column.name for column in schema.columns if column.kind == "number" and not column.note
     ]
     if plain:
-        say(f"  number: {listing(plain, _COLUMNS_LISTED)}")
+        say(f"  number: {quoted_list(plain, _COLUMNS_LISTED)}")
     others = [column for column in schema.columns if column.kind != "number" or column.note]
     for column in sorted(others, key=lambda column: column.kind != "left out")[:_COLUMNS_LISTED]:
         say(f"  {column.kind}: {column.name!r}" + (f" ({column.note})" if column.note else ""))

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import TimeSeriesSplit
 
-from evogrove.components.base.errors import InputError, listing
+from evogrove.components.base.errors import InputError, quoted_list
 from evogrove.components.evaluation.held_out import HeldOut
 from evogrove.components.io.writing import write_csv
 from evogrove.components.tables.checks.duplicates import copied_share
-from evogrove.components.tables.checks.unseen_categories import Strangers
+from evogrove.components.tables.checks.unseen_categories import UnseenCategories
 from evogrove.components.tables.inference import checked_columns, detail_for, infer_schema
 from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.splitting import hold_out, stratified_sample
@@ -155,7 +155,7 @@ def load_job_rows(flags: Labelled) -> JobRows:
     # A test file that does not fit fails now, not after the search.
     schema.encode(test.head(10_000))
     if flags.test_data:
-        notes += Strangers(schema.used).count(test).warnings()
+        notes += UnseenCategories(schema.used).count(test).warnings()
     if copied := copied_share(schema, train, test):
         notes.append(
             f"{copied:.0%} of the test rows are copies of training rows, which flatters the "
@@ -230,11 +230,13 @@ def _check_classes(
 ) -> None:
     counts = labels.value_counts().sort_index()
     if rare := counts.index[counts == 1].tolist():
-        notes.append(f"These classes have one row each, so they cannot be tested: {listing(rare)}.")
+        notes.append(
+            f"These classes have one row each, so they cannot be tested: {quoted_list(rare)}."
+        )
     column = flags.group_column or flags.time_column
     if column and (lost := labels[~labels.isin(trained.unique())].unique().tolist()):
         notes.append(
-            f"Splitting by {column!r} leaves no training row of {listing(lost)}, so the model "
+            f"Splitting by {column!r} leaves no training row of {quoted_list(lost)}, so the model "
             "will never say so. Choose another column, or pass --test-data."
         )
     if trained.nunique() < 2:

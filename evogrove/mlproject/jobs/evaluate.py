@@ -13,7 +13,7 @@ from evogrove.components.evaluation.model_card import ModelCard
 from evogrove.components.evaluation.scores import Scored
 from evogrove.components.evaluation.slices import slice_table
 from evogrove.components.reasons.importance import Importance
-from evogrove.components.tables.checks.unseen_categories import Strangers
+from evogrove.components.tables.checks.unseen_categories import UnseenCategories
 from evogrove.components.tables.inference import checked_columns, infer_schema
 from evogrove.components.targets.metrics import Metric
 from evogrove.components.targets.number_metrics import NumberMetric
@@ -117,7 +117,7 @@ class _Job:
             else infer_schema(typical, categorical, None, flags.day_first)
         )
         found = Evaluation(table, schema, ours, notes=list(truth.notes) if truth else [])
-        found.notes += Strangers(box.known_columns).count(table).warnings()
+        found.notes += UnseenCategories(box.known_columns).count(table).warnings()
         positive = self._positive(target, ours, truth)
         named = target.labels.tolist()[positive] if isinstance(target, Classes) else None
         importance = self._add_description(found, features, named, target)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from mlflow.exceptions import MlflowException
 
-from evogrove.components.base.errors import InputError, listing
+from evogrove.components.base.errors import InputError, quoted_list
 from evogrove.components.surrogates.assessment.held_out import Assessment
 from evogrove.components.surrogates.explainer import SurrogateExplainer
 from evogrove.components.surrogates.model import Surrogate
@@ -132,12 +132,12 @@ def _gates(flags: ExplainFlags, assessment: Assessment) -> Gates:
         unchecked = assessment.unchecked_classes
         if unchecked and (flags.min_class_fidelity or not assessment.beats_majority):
             gates.check(
-                f"The model says {listing(unchecked)} for no held-out row. Pass other --test-data."
+                f"The model says {quoted_list(unchecked)} for no held-out row. Pass other --test-data."
             )
         elif not assessment.beats_majority:
             gates.check("The tree does no better than giving every row the same answer.")
         elif flags.min_class_fidelity and assessment.missing_classes:
-            gates.check(f"No rule says {listing(assessment.missing_classes)}.")
+            gates.check(f"No rule says {quoted_list(assessment.missing_classes)}.")
     return gates
 
 

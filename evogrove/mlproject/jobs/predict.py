@@ -13,7 +13,7 @@ from evogrove.components.io.reading import read_chunks
 from evogrove.components.io.writing import write_chunks
 from evogrove.components.persistence.atomic_copy import copy_file
 from evogrove.components.surrogates.model import Surrogate
-from evogrove.components.tables.checks.unseen_categories import Strangers
+from evogrove.components.tables.checks.unseen_categories import UnseenCategories
 from evogrove.components.tables.inference import checked_columns
 from evogrove.components.targets.decision import Decision
 from evogrove.components.targets.target import Classes
@@ -103,7 +103,7 @@ def _predictions(
         return
     features = box.feature_columns(first, flags.target)
     kept = checked_columns(flags.keep, first.columns)
-    strangers = Strangers(box.known_columns)
+    unseen_categories = UnseenCategories(box.known_columns)
     decide, needs_shares = None, flags.probabilities or flags.threshold is not None
     # Copied cells stay as they are written, and so have one type in all chunks.
     for chunk in read_chunks(
@@ -112,7 +112,7 @@ def _predictions(
         if chunk.empty:
             continue
         rows = chunk.reindex(columns=features).reset_index(drop=True)
-        strangers.count(rows)
+        unseen_categories.count(rows)
         parts = [
             chunk.reindex(columns=[name for name in first if name in kept]).reset_index(drop=True)
         ]
@@ -134,7 +134,7 @@ def _predictions(
         if reasons:
             parts.append(reasons(rows))
         yield pd.concat(parts, axis="columns")
-    for warning in strangers.warnings():
+    for warning in unseen_categories.warnings():
         say(f"Warning: {warning}")
 
 

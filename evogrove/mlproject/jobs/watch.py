@@ -27,7 +27,7 @@ from evogrove.registry.explanations.data_sources import mapped_location, read_da
 from evogrove.registry.explanations.obstacles import ObstacleError
 from evogrove.registry.packaging.mlflow_model import KIND_TAG
 from evogrove.registry.watcher import leases
-from evogrove.registry.watcher.fingerprints import Circumstances
+from evogrove.registry.watcher.fingerprints import Fingerprints
 from evogrove.tracking.progress import say
 from evogrove.tracking.run import CannotStartRunError, open_run
 from evogrove.tracking.store import store_errors
@@ -97,7 +97,7 @@ def _make_pass(flags: WatchFlags, force: bool, counts: Counter[str], refused: se
     if flags.once and not matching:
         say("No version is registered that --name-pattern and --alias let through.")
     due = [version for version in matching if _is_due(version, flags, force)]
-    circumstances = Circumstances(due, flags.model_output)
+    circumstances = Fingerprints(due, flags.model_output)
     data_map = read_data_map(flags.data_map) if flags.data_map else {}
     for version in due:
         digest = circumstances.digest(version, mapped_location(data_map, version.name))
@@ -136,7 +136,7 @@ def _matching_versions(flags: WatchFlags) -> Iterator[ModelVersion]:
 
 
 def _is_due(version: ModelVersion, flags: WatchFlags, force: bool) -> bool:
-    claim = leases.Claim.parse(tag_of(version, "claim"))
+    claim = leases.Lease.parse(tag_of(version, "claim"))
     status = tag_of(version, "status")
     if claim and claim.alive:
         return False
@@ -164,7 +164,7 @@ def _visit(version: ModelVersion, flags: WatchFlags, force: bool) -> str | None:
         return obstacle.status
     except Exception as error:  # if the store is away, recording this fails too
         return _record_failure(attachment, uri, _reason(error))
-    if abandoned := leases.Claim.parse(tag_of(reference.version, "claim")):
+    if abandoned := leases.Lease.parse(tag_of(reference.version, "claim")):
         leases.end_runs(abandoned.token, "KILLED")
     return _explain(attachment, uri, flags)
 

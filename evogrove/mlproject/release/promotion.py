@@ -78,7 +78,7 @@ def _answers_of(
             raise IncomparableError("one of the two predicts classes, and the other numbers")
         answers = held_out.answers_from(box.predict(rows), shares)
     if not math.isfinite(held_out.score(answers)):
-        raise IncomparableError(f"its {held_out.judge.name} is not a number")
+        raise IncomparableError(f"its {held_out.selection_metric.name} is not a number")
     return answers
 
 
@@ -89,12 +89,14 @@ def _compare(
     low, high = held_out.lead(ours, theirs)
     figures = {f"holder_test_{name}": v for name, v in held_out.main_figures(theirs).items()}
     run.log_metrics(figures | {"lead_over_holder_low": low, "lead_over_holder_high": high})
-    judge = held_out.judge
-    own, other = (score_text(judge.shown(value)) for value in (score, rival))
-    if isinstance(judge, Cost):
+    selection_metric = held_out.selection_metric
+    own, other = (score_text(selection_metric.shown(value)) for value in (score, rival))
+    if isinstance(selection_metric, Cost):
         both = f"it costs {own} a row, and {title} costs {other}; the saving"
-    elif judge.is_error:
-        both = f"its {judge.name} is {own}, and that of {title} is {other}; the error saved"
+    elif selection_metric.is_error:
+        both = (
+            f"its {selection_metric.name} is {own}, and that of {title} is {other}; the error saved"
+        )
     else:
         both = f"it scores {own}, and {title} scores {other}; the difference"
     lead, least, most = ("+" * (x >= 0) + score_text(x) for x in (score - rival, low, high))

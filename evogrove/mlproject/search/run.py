@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from evogrove.components.base.budget import noting_signals
-from evogrove.components.base.errors import InputError, listing
+from evogrove.components.base.errors import InputError, quoted_list
 from evogrove.components.base.validation import check_positive
 from evogrove.components.ensembles.members.refit import refit_on
 from evogrove.components.ensembles.model import Ensemble
@@ -66,7 +66,7 @@ class SearchJob:
         rows, held_out = rows.with_goal(search.goal(rows.predicted), constrained=bool(monotone))
         if flags.onnx and (dates := [c.name for c in rows.schema.used if c.kind == "date"]):
             raise InputError(
-                f"ONNX cannot read the dates in {listing(dates)}. Name them in --drop, or "
+                f"ONNX cannot read the dates in {quoted_list(dates)}. Name them in --drop, or "
                 "leave out --onnx."
             )
         check_score_gates(held_out.metric, flags.min_score, flags.max_error)
@@ -196,7 +196,7 @@ def _refit_all(model: Ensemble, rows: JobRows) -> Ensemble:
 
 def _judge_monotone(model: Ensemble, reversals: dict[str, float], gates: Gates) -> str:
     broken = [name for name, reversal in reversals.items() if reversal > TOLERANCE]
-    miss = f"The {model.output_words} moves the wrong way along {listing(broken)}."
+    miss = f"The {model.output_words} moves the wrong way along {quoted_list(broken)}."
     gates.check(miss if broken else None)
     ways = (
         f"{'falls' if way == 'up' else 'rises'} as {name} rises"

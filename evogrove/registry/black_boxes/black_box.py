@@ -9,7 +9,7 @@ import pandas as pd
 from mlflow.models import Model as MlflowModel
 from mlflow.types import Schema
 
-from evogrove.components.base.errors import InputError, JobError, listing
+from evogrove.components.base.errors import InputError, JobError, quoted_list
 from evogrove.registry.black_boxes import signatures
 from evogrove.registry.black_boxes.class_columns import ClassColumns
 from evogrove.registry.black_boxes.fitted_cells import FittedCells
@@ -64,7 +64,7 @@ class BlackBox:
         self._with_dates(rows[features], self._signature_of(rows))  # to learn their formats
         if self._inputs is None and (codes := self._codes_of_unknown_type(rows[features])):
             warnings.warn(
-                f"The model has no signature, and gets the digits in {listing(codes)} as text. If "
+                f"The model has no signature, and gets the digits in {quoted_list(codes)} as text. If "
                 "it was fitted on numbers there, its answers will be wrong: remove the leading "
                 "zeros, or log it with a signature.",
                 stacklevel=2,
@@ -92,7 +92,7 @@ class BlackBox:
                 name for name in self._names if name not in spelt and name not in self._optional
             ]:
                 raise InputError(
-                    f"The rows lack the model's column(s) {listing(absent)}. Give data "
+                    f"The rows lack the model's column(s) {quoted_list(absent)}. Give data "
                     "that has them."
                 )
             return [spelt[name] for name in self._names if name in spelt]

@@ -12,7 +12,7 @@ from mlflow.models import Model as MlflowModel
 from packaging.version import Version
 
 from evogrove.components.base import process_state
-from evogrove.components.base.errors import InputError, listing
+from evogrove.components.base.errors import InputError, quoted_list
 from evogrove.components.base.validation import check_choice
 from evogrove.components.persistence.scratch import scratch_folder
 from evogrove.registry.black_boxes import flavors, signatures
@@ -60,7 +60,7 @@ def open_black_box(
     flavor = next((name for name in flavors.FLAVORS if name in metadata.flavors), None)
     if flavor is None:
         raise NotTabularError(
-            f"The model's flavors ({listing(metadata.flavors)}) cannot predict in Python."
+            f"The model's flavors ({quoted_list(metadata.flavors)}) cannot predict in Python."
         )
     with ExitStack() as cleanup:
         cleanup.enter_context(process_state.import_path())

@@ -225,7 +225,7 @@ class _ScriptWriter:
         return f"Vote({node.kind!r}, [{children}\n{indent}]{options})"
 
     def _steps(self, fitted: FittedMember) -> list[str]:
-        p, steps = fitted.preparation, [self._code(fitted.learnt)] if fitted.learnt else []
+        p, steps = fitted.preprocessing, [self._code(fitted.learnt)] if fitted.learnt else []
         if not fitted.takes_codes:
             indicators = list(
                 zip(

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import sqlglot
 
-from evogrove.components.base.errors import InputError, listing
+from evogrove.components.base.errors import InputError, quoted_list
 from evogrove.components.surrogates.expressions import (
     Arithmetic,
     Expression,
@@ -81,7 +81,7 @@ def to_sql(model: Model, dialect: Dialect = STANDARD) -> str:
         )
     if texts := model.schema.worded_among(model.used_features):
         raise InputError(
-            f"SQL cannot carry the rules on the words of {listing(texts)}, since databases split "
+            f"SQL cannot carry the rules on the words of {quoted_list(texts)}, since databases split "
             "words in their own ways. Use --format python, or explain again with them in --drop."
         )
     expression = _Writer(model, dialect).node(binary(model.tree), "")

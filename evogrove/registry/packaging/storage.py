@@ -18,7 +18,7 @@ from evogrove.components.ensembles.learners.catalogue import (
 )
 from evogrove.components.ensembles.members.fitted import FittedMember, SeenClasses, sharing_features
 from evogrove.components.ensembles.members.link import Link
-from evogrove.components.ensembles.members.preprocessing import Preparation
+from evogrove.components.ensembles.members.preprocessing import Preprocessing
 from evogrove.components.ensembles.model import ClassEnsemble, Ensemble, NumberEnsemble
 from evogrove.components.persistence.formats import Format
 from evogrove.components.surrogates.model import Surrogate
@@ -120,16 +120,16 @@ def load_model(folder: Path) -> Model:
 def _record(fitted: FittedMember) -> dict[str, Any]:
     parts = {"takes_codes": fitted.takes_codes, "classifier": fitted.classifier}
     parts |= {"learnt": fitted.learnt, "twins": list(map(_record, fitted.twins))}
-    return {"preparation": vars(fitted.preparation)} | parts | fitted.coding._asdict()
+    return {"preparation": vars(fitted.preprocessing)} | parts | fitted.coding._asdict()
 
 
 def _fitted(record: dict[str, Any]) -> FittedMember:
     kind = SeenClasses if "seen" in record else Link
     coding = kind(*(record[name] for name in kind._fields))
     learnt, twins = record.get("learnt"), tuple(map(_fitted, record.get("twins", ())))
-    preparation = Preparation(**record["preparation"])
+    preprocessing = Preprocessing(**record["preparation"])
     return FittedMember(
-        preparation, record["takes_codes"], record["classifier"], coding, learnt, twins
+        preprocessing, record["takes_codes"], record["classifier"], coding, learnt, twins
     )
 
 

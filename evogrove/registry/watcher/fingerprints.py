@@ -17,7 +17,7 @@ DATA_TAG = "evogrove.data"
 _SETTINGS = (DATA_TAG, "evogrove.target", "evogrove.model_output")
 
 
-class Circumstances:
+class Fingerprints:
     """As they are in one pass over `versions`, by a watcher with these `settings`."""
 
     def __init__(self, versions: Sequence[ModelVersion], settings: object) -> None:

@@ -20,14 +20,14 @@ _RUN_TAG = "evogrove.claim"
 _SETTLE_SECONDS = 0.5
 
 
-class Claim(NamedTuple):
+class Lease(NamedTuple):
     token: str
     host: str
     process: int
     expires: float
 
     @classmethod
-    def parse(cls, text: str | None) -> "Claim | None":
+    def parse(cls, text: str | None) -> "Lease | None":
         with suppress(ValueError):
             token, host, process, expires = (text or "").split()
             return cls(token, host, int(process), float(expires))
@@ -58,7 +58,7 @@ def renew(attachment: Attachment, token: str) -> None:
 
 
 def holds(attachment: Attachment, token: str) -> bool:
-    claim = Claim.parse(attachment.get("claim"))
+    claim = Lease.parse(attachment.get("claim"))
     return claim is not None and claim.token == token
 
 

@@ -11,7 +11,7 @@ from matplotlib.ticker import AutoLocator
 from evogrove.components.drawing.diagram import PALETTE
 from evogrove.components.evaluation.model_card import ModelCard
 from evogrove.components.evaluation.scores import Scored
-from evogrove.components.tables.splitting import thinned
+from evogrove.components.tables.splitting import evenly_spaced
 from evogrove.components.targets.target import Classes
 from evogrove.tracking.reports.charts import BLUE, ORANGE, new_axes, to_svg
 
@@ -70,7 +70,7 @@ def history_chart(history: pd.DataFrame) -> Markup:
 
 
 def _of_numbers(scored: Scored) -> Iterator[tuple[str, Markup]]:
-    y, said = (values[thinned(len(values), _DOTS)] for values in (scored.y, scored.said))
+    y, said = (values[evenly_spaced(len(values), _DOTS)] for values in (scored.y, scored.said))
     axes = _small("actual", "predicted")
     axes.plot(y, said, ".", color=BLUE, alpha=0.4)
     axes.plot(*[[y.min(), y.max()]] * 2, color=_GREY, ls=":", label="exact")
@@ -80,7 +80,7 @@ def _of_numbers(scored: Scored) -> Iterator[tuple[str, Markup]]:
     axes.axhline(0, color=_GREY, ls=":", label="exact")
     yield "Residuals", to_svg(axes)
     if scored.bounds is not None:
-        order = np.argsort(scored.said, kind="stable")[thinned(len(scored.y), _INTERVALS)]
+        order = np.argsort(scored.said, kind="stable")[evenly_spaced(len(scored.y), _INTERVALS)]
         places, held = np.arange(len(order)) + 1, scored.covered[order]
         axes = _small(f"{len(order)} rows, by prediction", "actual")
         axes.vlines(places, *scored.bounds[order].T, color=_GREY, alpha=0.6, label="interval")

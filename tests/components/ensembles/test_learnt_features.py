@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge
 from evogrove import AutoVoter, AutoVoterRegressor, InputError, SurrogateExplainer
 from evogrove.components.ensembles.members.learnt import LearntFeatures
 from evogrove.components.ensembles.members.refit import refit_on
-from evogrove.components.tables.checks.unseen_categories import Strangers
+from evogrove.components.tables.checks.unseen_categories import UnseenCategories
 from evogrove.components.tables.inference import infer_schema
 from evogrove.components.tables.parsing.cells import words_in
 from evogrove.registry.exports.catalogue import export
@@ -171,6 +171,6 @@ def test_wordier_rows_are_read_on_and_past_that_are_warned_of(fitted):
     longest = int(X.note.str.split().str.len().max())
     wordier, cut = (NEW.assign(note="um " * n + NEW.note) for n in (longest, note.slots[0]))
     assert fitted.score(wordier, NEW.stars) > 0.85
-    assert not list(Strangers([note]).count(wordier).warnings())
-    [warning] = Strangers([note]).count(cut).warnings()
+    assert not list(UnseenCategories([note]).count(wordier).warnings())
+    [warning] = UnseenCategories([note]).count(cut).warnings()
     assert f"100% of the texts go on after the {note.slots[0]} words" in warning

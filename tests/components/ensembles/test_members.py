@@ -68,7 +68,7 @@ def test_preprocessing_sees_only_the_folds_training_rows(rows):
     train, validation = rows.folds[0]
     rows.X[validation] += 1000
     fitted = rows.fit(Member(Step("sklearn.naive_bayes.GaussianNB"), "standard"), train, 0)
-    assert np.abs(fitted.preparation.centre).max() < 5
+    assert np.abs(fitted.preprocessing.centre).max() < 5
 
 
 @pytest.mark.parametrize(

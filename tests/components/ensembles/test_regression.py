@@ -15,7 +15,7 @@ from evogrove.components.ensembles.members.training_data import TrainingData
 from evogrove.components.ensembles.monotone import worst_reversals
 from evogrove.components.ensembles.spaces.loading import BUILT_IN, data_shape, load_space
 from evogrove.components.ensembles.tree import Member, Step, Vote
-from evogrove.components.ensembles.voting import Ballot, Prediction
+from evogrove.components.ensembles.voting import Combiner, MemberScores
 from evogrove.components.tables.splitting import make_folds
 from evogrove.components.targets.goal import GoalWarning
 from evogrove.components.targets.target import Standardised
@@ -105,11 +105,11 @@ def test_a_soft_vote_is_a_weighted_mean_and_a_hard_one_a_median():
     said = np.random.default_rng(0).normal(size=(3, 50))
     voters = tuple(Member(Step(name)) for name in "abc")
     pairs = zip(voters, said, strict=True)
-    ballot = Ballot.of({m: Prediction(own[:, None], Line()) for m, own in pairs}, np.zeros(1))
+    combiner = Combiner.of({m: MemberScores(own[:, None], Line()) for m, own in pairs}, np.zeros(1))
     np.testing.assert_allclose(
-        ballot.labels(Vote("soft", voters, (5, 3, 2))), [0.5, 0.3, 0.2] @ said
+        combiner.labels(Vote("soft", voters, (5, 3, 2))), [0.5, 0.3, 0.2] @ said
     )
-    np.testing.assert_array_equal(ballot.labels(Vote("hard", voters)), np.sort(said, axis=0)[1])
+    np.testing.assert_array_equal(combiner.labels(Vote("hard", voters)), np.sort(said, axis=0)[1])
 
 
 @pytest.mark.parametrize("settings", [{}, {"coverage": 0.6}, {"voting": "hard"}])

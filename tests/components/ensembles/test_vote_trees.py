@@ -13,7 +13,7 @@ from evogrove.components.ensembles.calibration import Calibration, fit_calibrati
 from evogrove.components.ensembles.search import variation
 from evogrove.components.ensembles.spaces.loading import BUILT_IN, data_shape, load_space
 from evogrove.components.ensembles.tree import Member, Step, Vote
-from evogrove.components.ensembles.voting import Ballot, Prediction
+from evogrove.components.ensembles.voting import Combiner, MemberScores
 from evogrove.components.targets.metrics import Metric
 
 RNG = np.random.default_rng(0)
@@ -21,7 +21,7 @@ MEMBERS = [
     Member(Step.of("m", {"n": n, "layers": (n, 2), "base": Step("b")}), "robust") for n in range(4)
 ]
 PREDICTIONS = {
-    member: Prediction(RNG.dirichlet(np.ones(4), 50), Calibration(0.8, (0, 0.1, 0, 0)))
+    member: MemberScores(RNG.dirichlet(np.ones(4), 50), Calibration(0.8, (0, 0.1, 0, 0)))
     for member in MEMBERS
 }
 
@@ -34,8 +34,8 @@ def votes(*kinds):
     return st.recursive(st.sampled_from(MEMBERS), vote, max_leaves=30)
 
 
-def ballot():
-    return Ballot(PREDICTIONS, np.full(4, 0.25))
+def combiner():
+    return Combiner(PREDICTIONS, np.full(4, 0.25))
 
 
 def plain_label(tree, row):
@@ -48,13 +48,13 @@ def plain_label(tree, row):
 
 @given(votes("hard"))
 def test_the_kernel_counts_as_the_plain_rule_does(tree):
-    assert ballot().labels(tree).tolist() == [plain_label(tree, row) for row in range(50)]
+    assert combiner().labels(tree).tolist() == [plain_label(tree, row) for row in range(50)]
 
 
 @given(votes("hard", "soft"))
 def test_pruning_keeps_labels_and_the_largest_share_is_the_label(tree):
-    labels, shares = ballot().labels(tree), ballot().probabilities(tree)
-    np.testing.assert_array_equal(ballot().labels(trees.prune(tree)), labels)
+    labels, shares = combiner().labels(tree), combiner().probabilities(tree)
+    np.testing.assert_array_equal(combiner().labels(trees.prune(tree)), labels)
     np.testing.assert_array_equal(shares.argmax(axis=1), labels)
     np.testing.assert_allclose(shares.sum(axis=1), 1)
 

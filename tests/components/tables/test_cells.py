@@ -8,7 +8,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from evogrove import AutoVoter, InputError, SurrogateExplainer, read_table
 from evogrove.components.tables.checks.duplicates import copied_share
-from evogrove.components.tables.checks.unseen_categories import Strangers
+from evogrove.components.tables.checks.unseen_categories import UnseenCategories
 from evogrove.components.tables.inference import infer_schema
 from evogrove.components.targets.labels import clean_labels
 from tests.spelt_tables import OBJECTS, TEXTS
@@ -121,7 +121,7 @@ def test_many_unknown_values_are_named_unless_training_led_to_expect_them():
         {"sex": ["male", "female"] * 50, "town": [f"t{n % 70}" for n in range(100)]}
     )
     new = pd.DataFrame({"sex": ["M", "female"] * 5, "town": ["elsewhere", "t1"] * 5})
-    [warning] = Strangers(infer_schema(known).used).count(new).warnings()
+    [warning] = UnseenCategories(infer_schema(known).used).count(new).warnings()
     assert warning.startswith("In column 'sex', 50% of the values")
 
 

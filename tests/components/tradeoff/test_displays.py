@@ -36,8 +36,8 @@ class Lone(EnsembleClassifier):
 
     def fit(self, member, X, y, sample_weight):
         data = replace(self._training_data(X, y, sample_weight, None), readable=True)
-        with self._fitting(data, budget := Budget()) as fitter:
-            evaluator = Evaluator(MemberCache(fitter), self._set_goal(data), calibrates=True)
+        with self._fitting(data, budget := Budget()) as scheduler:
+            evaluator = Evaluator(MemberCache(scheduler), self._set_goal(data), calibrates=True)
             evaluator.cache.fill([member], budget)
             self._keep(finish(member, evaluator, budget, self.schema_))
         return self

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import is_regressor
 from sklearn.utils.validation import has_fit_parameter
 
-from evogrove.components.ensembles.learners.early_stopping import Watch
+from evogrove.components.ensembles.learners.early_stopping import EarlyStopping
 from evogrove.components.ensembles.tree import Step
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class Learner:
     max_rows : it is fitted on a sample of this size, to bound time or memory
     size_parameter : members that differ only in this share one fit, by `stages` and `cut`
     rungs, rung_ratio : how many sizes are worth comparing, and how far apart
-    stops_early : its `fit` heeds a `Watch`
+    stops_early : its `fit` heeds a `EarlyStopping`
     takes_batches : its time goes by its size, and not by the rows
     averaged : its fold models are kept and averaged, since one fit owes much to chance
     monotone_parameter : takes a sign for each column, along which its scores are then monotone
@@ -65,7 +65,7 @@ class Learner:
         return params
 
     def fit(
-        self, model: Any, X: np.ndarray, y: np.ndarray, weights: Any, watch: Watch | None
+        self, model: Any, X: np.ndarray, y: np.ndarray, weights: Any, watch: EarlyStopping | None
     ) -> None:
         if weights is not None and has_fit_parameter(model, "sample_weight"):
             model.fit(X, y, sample_weight=weights)
@@ -129,18 +129,20 @@ class Learner:
 
 
 class Growing(Learner):
-    """A family whose fit goes on until a `Watch` ends it."""
+    """A family whose fit goes on until a `EarlyStopping` ends it."""
 
     stops_early = True
     rungs, rung_ratio = 15, 2**0.5
 
     def fit(
-        self, model: Any, X: np.ndarray, y: np.ndarray, weights: Any, watch: Watch | None
+        self, model: Any, X: np.ndarray, y: np.ndarray, weights: Any, watch: EarlyStopping | None
     ) -> None:
         if watch is None:
             super().fit(model, X, y, weights, None)
         else:
             self.grow(model, X, y, weights, watch)
 
-    def grow(self, model: Any, X: np.ndarray, y: np.ndarray, weights: Any, watch: Watch) -> None:
+    def grow(
+        self, model: Any, X: np.ndarray, y: np.ndarray, weights: Any, watch: EarlyStopping
+    ) -> None:
         raise NotImplementedError

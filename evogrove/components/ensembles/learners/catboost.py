@@ -15,7 +15,7 @@ from sklearn.base import is_regressor
 
 from evogrove.components.ensembles.calibration import shares_of_margins
 from evogrove.components.ensembles.learners.base import NATIVE, Growing, Params, Stages
-from evogrove.components.ensembles.learners.early_stopping import Watch
+from evogrove.components.ensembles.learners.early_stopping import EarlyStopping
 from evogrove.components.ensembles.learners.onnx_trees import TreeSum
 from evogrove.components.ensembles.tree import Step
 
@@ -50,7 +50,7 @@ class CatBoost(Growing):
         return with_whole_codes(X, model.get_params().get("cat_features"))
 
     def fit(
-        self, model: Any, X: np.ndarray, y: np.ndarray, weights: Any, watch: Watch | None
+        self, model: Any, X: np.ndarray, y: np.ndarray, weights: Any, watch: EarlyStopping | None
     ) -> None:
         from catboost import Pool
 

@@ -18,7 +18,7 @@ Rows = tuple[np.ndarray, np.ndarray, np.ndarray | None]
 
 
 @dataclass(eq=False)
-class Watch:
+class EarlyStopping:
     """`sizes` are those that will be asked for, rising. `rows` are X, y and weights to validate
     on, if any. After the fit, `reached` is its size, and it was `late` if time ended it."""
 

@@ -12,7 +12,7 @@ from sklearn.base import is_regressor
 
 from evogrove.components.ensembles.calibration import shares_of_margins
 from evogrove.components.ensembles.learners.base import NATIVE, Growing, Params, Stages
-from evogrove.components.ensembles.learners.early_stopping import Watch
+from evogrove.components.ensembles.learners.early_stopping import EarlyStopping
 from evogrove.components.ensembles.learners.onnx_trees import SLOTS, TreeSum
 from evogrove.components.ensembles.tree import Step
 
@@ -41,7 +41,9 @@ class LightGbm(Growing):
     def shared_size(self, step: Step) -> int:
         return super().shared_size(step) if _adds_trees(step) else 0
 
-    def grow(self, model: Any, X: np.ndarray, y: np.ndarray, weights: Any, watch: Watch) -> None:
+    def grow(
+        self, model: Any, X: np.ndarray, y: np.ndarray, weights: Any, watch: EarlyStopping
+    ) -> None:
         from lightgbm import EarlyStopException
 
         def stop(state: Any) -> None:

@@ -10,8 +10,8 @@ import numpy as np
 from sklearn.base import is_regressor
 
 from evogrove.components.ensembles.learners.base import Growing, Stages
-from evogrove.components.ensembles.learners.early_stopping import Watch
-from evogrove.components.tables.splitting import thinned
+from evogrove.components.ensembles.learners.early_stopping import EarlyStopping
+from evogrove.components.tables.splitting import evenly_spaced
 
 if TYPE_CHECKING:
     from evogrove.components.persistence.onnx_graph import Graph
@@ -26,12 +26,14 @@ class Network(Growing):
     rungs = 17
     takes_batches = averaged = True
 
-    def grow(self, model: Any, X: np.ndarray, y: np.ndarray, weights: Any, watch: Watch) -> None:
+    def grow(
+        self, model: Any, X: np.ndarray, y: np.ndarray, weights: Any, watch: EarlyStopping
+    ) -> None:
 
         def stops(updates: int, layers: Any) -> bool:
             if watch.rows is None:
                 return watch.stops(updates, None)
-            some = thinned(len(watch.rows[0]), _WATCHED_ROWS)
+            some = evenly_spaced(len(watch.rows[0]), _WATCHED_ROWS)
             held, truth, own = (None if part is None else part[some] for part in watch.rows)
             losses = model.losses(held, truth, layers)
             return watch.stops(updates, np.mean(losses * (1 if own is None else own)), _PATIENCE)

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.base import is_regressor
 
 from evogrove.components.ensembles.learners.base import Growing, Params, Stages
-from evogrove.components.ensembles.learners.early_stopping import Watch
+from evogrove.components.ensembles.learners.early_stopping import EarlyStopping
 from evogrove.components.ensembles.tree import Step
 
 if TYPE_CHECKING:
@@ -35,7 +35,9 @@ class XGBoost(Growing):
     def shared_size(self, step: Step) -> int:
         return super().shared_size(step) if _adds_trees(step) else 0
 
-    def grow(self, model: Any, X: np.ndarray, y: np.ndarray, weights: Any, watch: Watch) -> None:
+    def grow(
+        self, model: Any, X: np.ndarray, y: np.ndarray, weights: Any, watch: EarlyStopping
+    ) -> None:
         from xgboost.callback import TrainingCallback
 
         class Stop(TrainingCallback):

@@ -10,16 +10,16 @@ from evogrove.components.base.budget import Budget
 from evogrove.components.ensembles.calibration import Calibration, Line, fit_calibration
 from evogrove.components.ensembles.learners.catalogue import shared_fit
 from evogrove.components.ensembles.members.fitted import FittedMember
-from evogrove.components.ensembles.members.scheduler import Failures, Fitter, Race
+from evogrove.components.ensembles.members.scheduler import Failures, FitScheduler, Race
 from evogrove.components.ensembles.members.tasks import FitGroup, FoldScores, group_by_fit
 from evogrove.components.ensembles.members.training_data import ValidationRows
 from evogrove.components.ensembles.tree import Member
-from evogrove.components.ensembles.voting import Prediction
+from evogrove.components.ensembles.voting import MemberScores
 
 DEFAULT_CACHE_MB = 512
 
 
-class OutOfFold(Prediction):
+class OutOfFold(MemberScores):
     """A member's predictions for validation `rows`, calibrated on first use."""
 
     def __init__(
@@ -52,9 +52,12 @@ class MemberCache(Mapping[Member, OutOfFold]):
     """
 
     def __init__(
-        self, fitter: Fitter, megabytes: float = DEFAULT_CACHE_MB, folds: Sequence[int] = ()
+        self,
+        scheduler: FitScheduler,
+        megabytes: float = DEFAULT_CACHE_MB,
+        folds: Sequence[int] = (),
     ) -> None:
-        self.fitter, self.data = fitter, fitter.data
+        self.scheduler, self.data = scheduler, scheduler.data
         self.failures = Failures()
         self._megabytes, self._folds = megabytes, folds or range(len(self.data.folds))
         self.rows = self.data.validation_rows(self._folds)
@@ -76,7 +79,7 @@ class MemberCache(Mapping[Member, OutOfFold]):
 
     def sibling(self, folds: Sequence[int] = ()) -> "MemberCache":
         """An empty cache that knows of the same failures."""
-        other = MemberCache(self.fitter, self._megabytes, folds or self._folds)
+        other = MemberCache(self.scheduler, self._megabytes, folds or self._folds)
         other.failures = self.failures
         return other
 
@@ -103,7 +106,7 @@ class MemberCache(Mapping[Member, OutOfFold]):
             else groups
         )
         finished: dict[FitGroup, dict[int, FoldScores]] = defaultdict(dict)
-        for outcome in self.fitter.on_folds(queue, self._folds, budget, race, seconds):
+        for outcome in self.scheduler.on_folds(queue, self._folds, budget, race, seconds):
             if outcome.error:
                 self.failures.note(outcome, budget)
             else:

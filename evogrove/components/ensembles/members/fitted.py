@@ -9,7 +9,7 @@ from evogrove.components.ensembles.calibration import shares_of_margins
 from evogrove.components.ensembles.learners.catalogue import learner_of_fitted
 from evogrove.components.ensembles.members.learnt import LearntFeatures
 from evogrove.components.ensembles.members.link import Link
-from evogrove.components.ensembles.members.preprocessing import Preparation
+from evogrove.components.ensembles.members.preprocessing import Preprocessing
 from evogrove.components.ensembles.tree import Member
 
 
@@ -38,7 +38,7 @@ class FittedMember:
     An averaged member is the mean of this one and its `twins`, which were fitted on other folds.
     """
 
-    preparation: Preparation
+    preprocessing: Preprocessing
     takes_codes: bool
     classifier: Any
     coding: SeenClasses | Link
@@ -68,8 +68,8 @@ class FittedMember:
 
     def prepare(self, X: np.ndarray) -> np.ndarray:
         if not self.takes_codes:
-            return self.preparation.apply(X)
-        return X[:, self.preparation.kept] if self.preparation.kept.size else X
+            return self.preprocessing.apply(X)
+        return X[:, self.preprocessing.kept] if self.preprocessing.kept.size else X
 
     def scores(self, prepared: np.ndarray) -> np.ndarray:
         """Of shape (rows, the target's width)."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from evogrove.components.tables.parsing.cells import OTHER
 from evogrove.components.tables.schema import Schema
-from evogrove.components.tables.splitting import thinned
+from evogrove.components.tables.splitting import evenly_spaced
 
 SCALERS = ("standard", "robust", "minmax", "squash")
 IMPUTERS = ("median", "mode")
@@ -16,7 +16,7 @@ _TELLING_ROWS = (5, 30)
 
 
 @dataclass(frozen=True, eq=False)
-class Preparation:
+class Preprocessing:
     """The output is [scaled numbers, category indicators, missing-value flags], cut down to
     `kept` and then projected; an empty `kept` or `components` skips that step."""
 
@@ -61,7 +61,7 @@ class Preparation:
             by_feature = np.r_[by_feature[self.numbers], indicators, 0 * self.flagged]
         return by_feature[self.kept] if self.kept.size else by_feature
 
-    def keeping(self, columns: np.ndarray) -> "Preparation":
+    def keeping(self, columns: np.ndarray) -> "Preprocessing":
         return replace(self, kept=self.kept[columns] if self.kept.size else columns)
 
     def names(self, schema: Schema) -> list[str]:
@@ -74,14 +74,14 @@ class Preparation:
         return [names[position] for position in self.kept] if self.kept.size else names
 
 
-def fit_preparation(
+def fit_preprocessing(
     X: np.ndarray,
     category_counts: np.ndarray,
     impute: str,
     scaler: str | None,
     readable: bool = False,
     encoded: bool = False,
-) -> Preparation:
+) -> Preprocessing:
     """`median` flags what it filled and leaves categories unfilled; `mode` is the thesis's.
 
     A `readable` one has no column that means nothing to a reader: no rank of a category, and no
@@ -89,7 +89,7 @@ def fit_preparation(
     are also `encoded` as numbers, fewer of their values get an indicator.
     """
     incomplete = np.flatnonzero(np.isnan(X).any(axis=0))
-    sample = X[thinned(len(X), _STATISTIC_ROWS)]
+    sample = X[evenly_spaced(len(X), _STATISTIC_ROWS)]
     ordered = np.sort(sample, axis=0)  # NaN sorts last
     if impute == "mode":
         fills = _modes(ordered)
@@ -111,7 +111,7 @@ def fit_preparation(
         )
     ]
     nothing = np.empty(0, dtype=int)
-    return Preparation(
+    return Preprocessing(
         fills=fills,
         numbers=numbers,
         centre=centre.astype(np.float32),

@@ -23,9 +23,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from evogrove.components.ensembles.members.preprocessing import Preparation
+from evogrove.components.ensembles.members.preprocessing import Preprocessing
 from evogrove.components.ensembles.tree import Step
-from evogrove.components.tables.splitting import thinned
+from evogrove.components.tables.splitting import evenly_spaced
 
 _SCORED_ROWS = 5000
 _MAX_COMPONENTS = 300
@@ -79,7 +79,7 @@ def shared_part(processor: Step) -> Step:
 
 def rank_columns(processor: Step, X: np.ndarray, y: np.ndarray, seed: int) -> np.ndarray:
     """A score per column; for PCA, the mean followed by the components."""
-    rows = thinned(len(y), _SCORED_ROWS)
+    rows = evenly_spaced(len(y), _SCORED_ROWS)
     X, y = X[rows], y[rows]
     if processor.name == "pca":
         pca = PCA(min(*X.shape, _MAX_COMPONENTS), random_state=seed).fit(X)
@@ -88,7 +88,9 @@ def rank_columns(processor: Step, X: np.ndarray, y: np.ndarray, seed: int) -> np
     return np.nan_to_num(scorer(X, y, processor.get("C", 1.0), seed), posinf=1e30)
 
 
-def with_processor(preparation: Preparation, processor: Step, ranking: np.ndarray) -> Preparation:
+def with_processor(
+    preprocessing: Preprocessing, processor: Step, ranking: np.ndarray
+) -> Preprocessing:
     """Keep a `percent` or a `count` of the columns, or those above `threshold` times the mean."""
     width = ranking.shape[-1]
     if "percent" in dict(processor.params):
@@ -99,5 +101,5 @@ def with_processor(preparation: Preparation, processor: Step, ranking: np.ndarra
         count = int((ranking >= max(processor.get("threshold", 0) * ranking.mean(), 1e-5)).sum())
     count = max(1, count)
     if processor.name == "pca":
-        return replace(preparation, mean=ranking[0], components=ranking[1 : count + 1])
-    return replace(preparation, kept=np.sort(np.argsort(-ranking, kind="stable")[:count]))
+        return replace(preprocessing, mean=ranking[0], components=ranking[1 : count + 1])
+    return replace(preprocessing, kept=np.sort(np.argsort(-ranking, kind="stable")[:count]))

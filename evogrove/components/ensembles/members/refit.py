@@ -128,7 +128,7 @@ def _grown(
     sizes = np.geomspace(size / _HOPEFUL, size * _size_factor(cache), 40).round().clip(min=1)
     group = FitGroup(base, tuple(np.unique(sizes.astype(int)).tolist()))
     limits = {FinalFit(group, rows, 0.85 * seconds): 1.05 * seconds}
-    for outcome in cache.fitter.for_the_model(limits, lambda: False):
+    for outcome in cache.scheduler.for_the_model(limits, lambda: False):
         if not outcome.error and len(outcome.value) == 1:
             budget.hit_time_limit |= group.members[-1] not in outcome.value
             return dict(outcome.value)
@@ -190,7 +190,7 @@ def _fit_groups(
         for group in groups
     }
     fitted: dict[Member, FittedMember] = {}
-    for outcome in cache.fitter.for_the_model(limits, lambda: budget.remaining < -grace):
+    for outcome in cache.scheduler.for_the_model(limits, lambda: budget.remaining < -grace):
         if outcome.error:
             cache.failures.note(outcome, budget)
         else:
@@ -207,4 +207,4 @@ def _seconds(groups: list[FitGroup], cache: MemberCache, rows: int) -> float:
         cap = cache.fitted_rows if learner.takes_batches else learner.max_rows or math.inf
         growth = (min(rows, cap) / min(cache.fitted_rows, cap)) ** _GROWTH
         times.append(cache[group.members[-1]].fit_seconds * growth + 1e-9)
-    return float(max(sum(times) / cache.fitter.workers, *times))
+    return float(max(sum(times) / cache.scheduler.workers, *times))

@@ -31,7 +31,7 @@ class Failures(dict[Member, str]):
         return " ".join(f"{n} x {cause.rstrip('.')}." for cause, n in causes.most_common(5))
 
 
-class Fitter:
+class FitScheduler:
     """`fits` counts those on folds, and `fit_seconds` the workers' time."""
 
     def __init__(

@@ -18,7 +18,7 @@ from evogrove.components.ensembles.learners.catalogue import (
     model_size,
     shared_fit,
 )
-from evogrove.components.ensembles.learners.early_stopping import Watch
+from evogrove.components.ensembles.learners.early_stopping import EarlyStopping
 from evogrove.components.ensembles.members.fitted import FittedMember
 from evogrove.components.ensembles.members.training_data import TrainingData
 from evogrove.components.ensembles.tree import Member
@@ -126,10 +126,10 @@ class FinalFit(NamedTuple):
         }
 
 
-def _watch(group: FitGroup, seconds: float | None) -> Watch | None:
+def _watch(group: FitGroup, seconds: float | None) -> EarlyStopping | None:
     learner = learner_of(group.base.classifier)
     needed = learner.stops_early and group.sizes[0] and (seconds or learner.averaged)
-    return Watch(group.sizes, seconds or math.inf) if needed else None
+    return EarlyStopping(group.sizes, seconds or math.inf) if needed else None
 
 
 def _cut(fitted: FittedMember, size: int) -> FittedMember:

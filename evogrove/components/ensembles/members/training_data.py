@@ -17,11 +17,11 @@ from evogrove.components.ensembles.learners.catalogue import (
     link_kind,
     shared_fit,
 )
-from evogrove.components.ensembles.learners.early_stopping import Watch
+from evogrove.components.ensembles.learners.early_stopping import EarlyStopping
 from evogrove.components.ensembles.members.fitted import FittedMember, SeenClasses
 from evogrove.components.ensembles.members.learnt import SPLITTABLE, LearntFeatures
 from evogrove.components.ensembles.members.link import Link
-from evogrove.components.ensembles.members.preprocessing import Preparation, fit_preparation
+from evogrove.components.ensembles.members.preprocessing import Preprocessing, fit_preprocessing
 from evogrove.components.ensembles.members.processors import (
     rank_columns,
     shared_part,
@@ -117,7 +117,7 @@ class TrainingData:
         member: Member,
         rows: np.ndarray,
         rows_name: object,
-        watch: Watch | None = None,
+        watch: EarlyStopping | None = None,
         validation: np.ndarray | None = None,
     ) -> FittedMember:
         """Fit on `rows`. Calls with the same `rows_name` share their preprocessing.
@@ -125,18 +125,18 @@ class TrainingData:
         A `watch` may end the fit early, by its loss on the `validation` rows.
         """
         step, learner = member.classifier, learner_of(member.classifier)
-        learnt, preparation, X, rows = self._prepare(member, rows, rows_name)
+        learnt, preprocessing, X, rows = self._prepare(member, rows, rows_name)
         coding, constant = self._coding(member, self.y[rows])
         y, counts = (
             coding.encode(self.y[rows]),
-            self._per_feature(self.category_counts, preparation),
+            self._per_feature(self.category_counts, preprocessing),
         )
         if takes_codes := learner.takes_codes(step):
-            counts = counts[preparation.kept] if preparation.kept.size else counts
+            counts = counts[preprocessing.kept] if preprocessing.kept.size else counts
         own = (shared_fit(member)[0], rows_name) if learner.averaged else shared_fit(member)[0]
         seed = zlib.crc32(repr(own).encode(), self.seed) % 2**31
         weights = None if self.fit_weights is None else self.fit_weights[rows]
-        fitted = FittedMember(preparation, takes_codes, constant, coding, learnt)
+        fitted = FittedMember(preprocessing, takes_codes, constant, coding, learnt)
         if not np.ptp(y):
             return replace(fitted, classifier=constant.fit(X, y, weights))
         model = build(step, X, counts, seed)
@@ -147,17 +147,17 @@ class TrainingData:
         if self.signs is None:
             learner.fit(model, X, y, weights, watch)
             return replace(fitted, classifier=model)
-        signs = preparation.signs(self._per_feature(self.signs, preparation), takes_codes)
+        signs = preprocessing.signs(self._per_feature(self.signs, preprocessing), takes_codes)
         learner.fit(model.set_params(**learner.monotone_params(signs)), X, y, weights, watch)
         while (wrong := learner.disobedient(model, signs)).any():
             if wrong.all():
                 return replace(
-                    fitted, preparation=preparation, classifier=constant.fit(X, y, weights)
+                    fitted, preprocessing=preprocessing, classifier=constant.fit(X, y, weights)
                 )
             kept = np.flatnonzero(~wrong)
-            preparation, X, signs = preparation.keeping(kept), X[:, kept], signs[kept]
+            preprocessing, X, signs = preprocessing.keeping(kept), X[:, kept], signs[kept]
             learner.fit(model, X, y, weights, None)
-        return replace(fitted, preparation=preparation, classifier=model)
+        return replace(fitted, preprocessing=preprocessing, classifier=model)
 
     def prepared(self, fitted: FittedMember, rows: np.ndarray, rows_name: object) -> np.ndarray:
         """The validation `rows` of the fold with that name, as the member takes them."""
@@ -178,13 +178,15 @@ class TrainingData:
         return Link.of(link_kind(member.classifier), y, self.target.least), DummyRegressor()
 
     def _per_feature(
-        self, values: np.ndarray, preparation: Preparation | None = None
+        self, values: np.ndarray, preprocessing: Preprocessing | None = None
     ) -> np.ndarray:
         """Counts or signs, for what `learnt` passes on; 0 for the features that it adds."""
         if self.learnt is None:
             return values
         passed = np.minimum(values[self.learnt.passed], SPLITTABLE)
-        return np.pad(passed, (0, len(preparation.fills) - len(passed))) if preparation else passed
+        return (
+            np.pad(passed, (0, len(preprocessing.fills) - len(passed))) if preprocessing else passed
+        )
 
     def _features(self, rows: np.ndarray, rows_name: object) -> tuple[Any, np.ndarray]:
         X = self.X if np.array_equal(rows, np.arange(len(self.X))) else self.X[rows]
@@ -204,7 +206,7 @@ class TrainingData:
 
     def _prepare(
         self, member: Member, rows: np.ndarray, rows_name: object
-    ) -> tuple[LearntFeatures | None, Preparation, np.ndarray, np.ndarray]:
+    ) -> tuple[LearntFeatures | None, Preprocessing, np.ndarray, np.ndarray]:
         """Also the rows themselves, of which a slow family gets a sample."""
         learner = learner_of(member.classifier)
         takes_codes = learner.takes_codes(member.classifier)
@@ -226,27 +228,27 @@ class TrainingData:
             readable,
         )
 
-        def expand() -> tuple[LearntFeatures | None, Preparation, np.ndarray]:
+        def expand() -> tuple[LearntFeatures | None, Preprocessing, np.ndarray]:
             learnt, X = self._features(given, rows_name)
             X, counts = X[some], self._per_feature(self.category_counts)
             counts = np.pad(counts, (0, X.shape[1] - len(counts)))
-            preparation = fit_preparation(
+            preprocessing = fit_preprocessing(
                 X, counts, member.impute, member.scaler, readable, learnt is not None
             )
-            return learnt, preparation, X if takes_codes else preparation.apply(X)
+            return learnt, preprocessing, X if takes_codes else preprocessing.apply(X)
 
-        learnt, preparation, X = self._remembered(key, expand)
+        learnt, preprocessing, X = self._remembered(key, expand)
         if (processor := member.processor) is None:
-            return learnt, preparation, X, rows
+            return learnt, preprocessing, X, rows
 
         def rank() -> tuple[np.ndarray]:
-            complete = np.where(np.isnan(X), preparation.fills, X) if takes_codes else X
+            complete = np.where(np.isnan(X), preprocessing.fills, X) if takes_codes else X
             return (rank_columns(processor, complete, self.y[rows], self.seed),)
 
         [ranking] = self._remembered((*key, shared_part(processor)), rank)
-        preparation = with_processor(preparation, processor, ranking)
-        X = X[:, preparation.kept] if takes_codes else preparation.reduce(X)
-        return learnt, preparation, X, rows
+        preprocessing = with_processor(preprocessing, processor, ranking)
+        X = X[:, preprocessing.kept] if takes_codes else preprocessing.reduce(X)
+        return learnt, preprocessing, X, rows
 
     def _remembered(self, key: object, make: Any) -> Any:
         if key in self._prepared:

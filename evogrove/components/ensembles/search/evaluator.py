@@ -7,7 +7,7 @@ import numpy as np
 
 from evogrove.components.ensembles.members.cache import MemberCache
 from evogrove.components.ensembles.tree import Tree, leaves, without
-from evogrove.components.ensembles.voting import Ballot
+from evogrove.components.ensembles.voting import Combiner
 from evogrove.components.targets.decision import AsPredicted, Decision
 from evogrove.components.targets.goal import Goal
 
@@ -17,8 +17,8 @@ class Evaluator:
 
     def __init__(self, cache: MemberCache, goal: Goal, calibrates: bool) -> None:
         self.cache, self.goal, self.calibrates = cache, goal, calibrates
-        self.rows, self.ballot = cache.rows, Ballot.of(cache, cache.data.baseline)
-        self.metric = goal.without_unit(self.rows.y, self.rows.weights)
+        self.rows, self.combiner = cache.rows, Combiner.of(cache, cache.data.baseline)
+        self.metric = goal.unitless_metric(self.rows.y, self.rows.weights)
         self.scores: dict[Tree, float] = {}
 
     def on(self, folds: Sequence[int] = ()) -> "Evaluator":
@@ -44,7 +44,7 @@ class Evaluator:
         return without(tree, absent) if absent else tree
 
     def probabilities(self, tree: Tree) -> np.ndarray:
-        return self.ballot.opinion(tree) if self.calibrates else self.ballot.probabilities(tree)
+        return self.combiner.opinion(tree) if self.calibrates else self.combiner.probabilities(tree)
 
     def score(self, tree: Tree) -> float:
         """The goal's judge without its unit, over all folds' predictions together."""
@@ -52,7 +52,9 @@ class Evaluator:
             if self.needs_shares:
                 score = self.score_probabilities(self.probabilities(tree))
             else:
-                score = self.metric(self.rows.y, self.ballot.labels(tree), None, self.rows.weights)
+                score = self.metric(
+                    self.rows.y, self.combiner.labels(tree), None, self.rows.weights
+                )
             self.scores[tree] = score
         return score
 

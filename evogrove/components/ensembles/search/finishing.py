@@ -6,7 +6,7 @@ from typing import Any
 
 from evogrove.components.base.budget import Budget
 from evogrove.components.ensembles.calibration import best_line, fit_final_calibration, fit_line
-from evogrove.components.ensembles.intervals import clues_to_misses, fit_intervals
+from evogrove.components.ensembles.intervals import fit_intervals, residual_features
 from evogrove.components.ensembles.learners.catalogue import learner_of
 from evogrove.components.ensembles.members.fitted import sharing_features
 from evogrove.components.ensembles.members.link import Link
@@ -50,7 +50,7 @@ def finish(
 
 def validation_score(model: Ensemble, evaluator: Evaluator) -> float:
     """The metric on the out-of-fold predictions, through all of the model's stages."""
-    outputs = model.calibrated(evaluator.ballot.probabilities(model.tree))
+    outputs = model.calibrated(evaluator.combiner.probabilities(model.tree))
     return evaluator.shown_score(outputs, model.decision)
 
 
@@ -58,7 +58,7 @@ def _calibration_and_decision(tree: Tree, evaluator: Evaluator) -> dict[str, Any
     goal, rows = evaluator.goal, evaluator.rows
     if not evaluator.calibrates:
         return {"decision": goal.given}
-    shares = evaluator.ballot.probabilities(tree)
+    shares = evaluator.combiner.probabilities(tree)
     additive = isinstance(tree, Member) and learner_of(tree.classifier).additive
     calibration = fit_final_calibration(
         shares, rows.y, rows.loss_weights, isinstance(tree, Vote), additive
@@ -70,17 +70,19 @@ def _calibration_and_decision(tree: Tree, evaluator: Evaluator) -> dict[str, Any
 def _line_and_intervals(
     tree: Tree, evaluator: Evaluator, goal: NumberGoal, schema: Schema
 ) -> dict[str, Any]:
-    data, rows, ballot = evaluator.cache.data, evaluator.rows, evaluator.ballot
-    said, line = ballot.probabilities(tree).astype(float), None
+    data, rows, combiner = evaluator.cache.data, evaluator.rows, evaluator.combiner
+    said, line = combiner.probabilities(tree).astype(float), None
     if evaluator.calibrates:
         least = goal.target.least
         floor = None if least is None else Link.of("plain", data.y, least).low
-        if goal.served_by_the_loss:
+        if goal.minimises_squared_error:
             line = fit_line(said[:, 0], rows.y, rows.loss_weights, floor)
         else:
             line = best_line(lambda one: evaluator.score_probabilities(one.apply(said)), floor)
         said = line.apply(said)
-    clues = clues_to_misses(schema.without_slots(data.X[rows.positions]), said[:, 0], ballot, tree)
+    clues = residual_features(
+        schema.without_slots(data.X[rows.positions]), said[:, 0], combiner, tree
+    )
     misses = goal.target.distances(rows.y, said[:, 0])
     intervals = fit_intervals(clues, misses, rows.loss_weights, goal.coverage, data.seed)
     return {"calibration": line, "intervals": intervals}

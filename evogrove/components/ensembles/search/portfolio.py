@@ -105,14 +105,18 @@ class PortfolioSearch(Strategy):
                 cache.forget(m for m in ladder if m in cache and m != best and m not in before)
                 if best and best not in before and cache.strongest(1) == [best]:
                     self.budget.reserve += seconds_to_reserve(best, cache, self.budget)
-        ensemble = self.evaluator.ballot.probabilities(self.best) if self.best else None
+        ensemble = self.evaluator.combiner.probabilities(self.best) if self.best else None
         for member, ladder in ladders.items():
             best = best_size(cache, ladder)
             self.proposer.tell(member, self._loss_with(cache[best], ensemble) if best else None)
 
     def _room(self) -> tuple[int, float]:
         """How many members can start now and still finish, and the seconds for each fit."""
-        budget, workers, folds = self.budget, self.cache.fitter.workers, len(self.cache.data.folds)
+        budget, workers, folds = (
+            self.budget,
+            self.cache.scheduler.workers,
+            len(self.cache.data.folds),
+        )
         usual = min(fit_allowance(workers * budget.seconds, folds), _OF_THE_LIMIT * budget.per_fit)
         free = workers * (budget.remaining - budget.reserve) / (folds + _REFIT)
         return int(np.clip(free / usual, 1, self._batch * 8)), min(usual, free)

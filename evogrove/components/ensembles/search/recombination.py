@@ -65,10 +65,10 @@ class Recombiner:
         if (fitness := self._fitness.get(tree)) is None:
             evaluator = self._evaluator
             if isinstance(tree, Vote) and tree.kind == "soft":
-                average = evaluator.ballot.probabilities(tree)
+                average = evaluator.combiner.probabilities(tree)
                 score = evaluator.scores[tree] = evaluator.score_probabilities(average)
                 concentration = sum(share**2 for share in influence(tree).values())
-                steady = evaluator.goal.served_by_the_loss
+                steady = evaluator.goal.minimises_squared_error
                 smooth = 1 - evaluator.rows.loss(average) if steady else score
                 smooth -= self._ridge * concentration
                 fitness = (1 - _METRIC_WEIGHT) * smooth + _METRIC_WEIGHT * score
@@ -81,7 +81,7 @@ class Recombiner:
         """Scale the penalties to the data's noise, once, so that fitnesses stay comparable."""
         cache = self._evaluator.cache
         loss, root_rows = cache[best].loss, len(cache.rows.y) ** 0.5
-        if not self._evaluator.goal.served_by_the_loss:
+        if not self._evaluator.goal.minimises_squared_error:
             lacking = self._evaluator.metric.best_possible - self._evaluator.score(best)
             loss = float(np.clip(lacking, 0, 1))
         self._ridge, self._node_price = _RIDGE * loss / root_rows, _NODE_PRICE * loss + 1e-7
@@ -92,7 +92,7 @@ class Recombiner:
 
     def _soft_seeds(self, pool: list[Member]) -> list[Tree]:
         evaluator, rows = self._evaluator, self._evaluator.rows
-        if evaluator.goal.served_by_the_loss:
+        if evaluator.goal.minimises_squared_error:
             opinions, truth = (
                 [evaluator.cache[m].calibrated for m in pool],
                 rows.target.truth(rows.y),

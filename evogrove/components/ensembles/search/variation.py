@@ -125,7 +125,7 @@ def _diverse_pair(
     if all(known):
         ours, theirs = known
         first, second = (
-            np.array([evaluator.ballot.labels(point.value) for point in found]) for found in known
+            np.array([evaluator.combiner.labels(point.value) for point in found]) for found in known
         )
         rows = evaluator.rows
         credit = failure_diversity(first, second, rows.y, rows.target.distances).ravel()

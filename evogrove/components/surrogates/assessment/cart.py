@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.tree import DecisionTreeRegressor
 
 from evogrove.components.base.autologging import without_autologging
-from evogrove.components.ensembles.members.preprocessing import Preparation, fit_preparation
+from evogrove.components.ensembles.members.preprocessing import Preprocessing, fit_preprocessing
 from evogrove.components.surrogates.expressions import Value
 from evogrove.components.surrogates.labelled_rows import LabelledRows
 from evogrove.components.surrogates.model import Surrogate
@@ -33,17 +33,17 @@ class Cart:
             self._weights.append(rows.weight / np.bincount(rows.y, rows.weight)[rows.y])
 
     @cached_property
-    def _grown(self) -> list[tuple[DecisionTreeRegressor, Preparation]]:
+    def _grown(self) -> list[tuple[DecisionTreeRegressor, Preprocessing]]:
         X = (self._rows.X - self._schema.origins).astype(np.float32)
-        preparation = fit_preparation(X, self._schema.category_counts, "median", None)
+        preprocessing = fit_preprocessing(X, self._schema.category_counts, "median", None)
         # On one-hot classes, a regression tree makes the splits that Gini impurity does.
         X, y = (
-            preparation.apply(X),
+            preprocessing.apply(X),
             (self._rows.target.truth(self._rows.y) - self._centre) / self._scale,
         )
         tree = DecisionTreeRegressor(max_leaf_nodes=self._leaves, random_state=0)
         with without_autologging():
-            return [(clone(tree).fit(X, y, weights), preparation) for weights in self._weights]
+            return [(clone(tree).fit(X, y, weights), preprocessing) for weights in self._weights]
 
     def _moved(self, tree: Tree) -> Tree:
         """Back from the origins and to the answers' unit."""
@@ -65,7 +65,7 @@ class Cart:
 
 
 def from_scikit_learn(
-    grown: Any, preparation: Preparation, splits: int | None = None, numbered: bool = False
+    grown: Any, preprocessing: Preprocessing, splits: int | None = None, numbered: bool = False
 ) -> Tree:
     """A scikit-learn tree over prepared columns, as a tree over the schema's features.
 
@@ -80,15 +80,17 @@ def from_scikit_learn(
             value = np.array([position]) if numbered else arrays.value[position].ravel()
             return Leaf(tuple(value.tolist()), int(arrays.n_node_samples[position]))
         column = int(arrays.feature[position])
-        column = int(preparation.kept[column]) if preparation.kept.size else column
-        numbers = len(preparation.numbers)
-        indicators = len(preparation.indicator_features)
+        column = int(preprocessing.kept[column]) if preprocessing.kept.size else column
+        numbers = len(preprocessing.numbers)
+        indicators = len(preprocessing.indicator_features)
         if column < numbers:
-            feature = int(preparation.numbers[column])
+            feature = int(preprocessing.numbers[column])
             cut = float(arrays.threshold[position])
-            centre, scale = preparation.centre[column], preparation.scale[column]
+            centre, scale = preprocessing.centre[column], preprocessing.scale[column]
             threshold = float(f"{cut * float(scale) + float(centre):.7g}")
-            at, filled = (np.array([threshold, preparation.fills[feature]], "f4") - centre) / scale
+            at, filled = (
+                np.array([threshold, preprocessing.fills[feature]], "f4") - centre
+            ) / scale
             # scikit-learn sends a value at the cut to the left.
             threshold = math.nextafter(threshold, math.inf) if float(at) <= cut else threshold
             test = Below(Value(feature), threshold, int(float(filled) > cut))
@@ -96,10 +98,10 @@ def from_scikit_learn(
         if column < numbers + indicators:
             feature, code = (
                 int(array[column - numbers])
-                for array in (preparation.indicator_features, preparation.indicator_codes)
+                for array in (preprocessing.indicator_features, preprocessing.indicator_codes)
             )
             return Split(Among(feature, (code,)), (node(right), node(left)))
-        feature = int(preparation.flagged[column - numbers - indicators])
+        feature = int(preprocessing.flagged[column - numbers - indicators])
         return Split(Below(Value(feature), ABOVE_ALL), (node(left), node(right)))
 
     return node(0)

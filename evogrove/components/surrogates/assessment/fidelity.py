@@ -53,5 +53,5 @@ def class_fidelities(table: np.ndarray) -> np.ndarray:
 
 def of_majority(target: Target, wanted: np.ndarray, weights: np.ndarray | None = None) -> Fidelity:
     """Of always giving the commonest answer, or the mean."""
-    commonest = target.best_guess(target.baseline(wanted, weights)[None])
+    commonest = target.point_prediction(target.baseline(wanted, weights)[None])
     return measure(target, wanted, np.repeat(commonest, len(wanted)), weights)

@@ -8,7 +8,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from evogrove.components.tables.parsing.cells import MISSING_TEXT, category_text, words_in
 from evogrove.components.tables.schema import Column, Schema
-from evogrove.components.tables.splitting import thinned
+from evogrove.components.tables.splitting import evenly_spaced
 from evogrove.components.targets.target import Target
 
 _WORDS, _JUDGED_ROWS = 30, 20_000
@@ -16,11 +16,11 @@ _CROWD = 10
 """A rarer word could be somebody's name."""
 
 
-def with_telling_words(
+def with_informative_words(
     schema: Schema, frame: pd.DataFrame, target: Target, y: np.ndarray
 ) -> Schema:
     """The plain schema; each text gets the words that best tell the answers `y` apart."""
-    rows = thinned(len(y), _JUDGED_ROWS)
+    rows = evenly_spaced(len(y), _JUDGED_ROWS)
     truth = target.truth(y[rows]).astype(float)
     truth = (truth - truth.mean(axis=0)) / np.maximum(truth.std(axis=0), 1e-300)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from evogrove.components.tables.schema import Schema
-from evogrove.components.tables.splitting import thinned
+from evogrove.components.tables.splitting import evenly_spaced
 
 _MANY = 0.1
 _CELLS = 5_000_000
@@ -13,7 +13,9 @@ _CELLS = 5_000_000
 def copied_share(schema: Schema, train: pd.DataFrame, test: pd.DataFrame) -> float:
     """0 unless there are many, and far more than columns with so few values give by chance."""
     most = _CELLS // len(schema.features)
-    known, tested = (schema.encode(rows.iloc[thinned(len(rows), most)]) for rows in (train, test))
+    known, tested = (
+        schema.encode(rows.iloc[evenly_spaced(len(rows), most)]) for rows in (train, test)
+    )
 
     def share(of: np.ndarray, among: np.ndarray) -> float:
         first, second = (

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from evogrove.components.base.errors import listing
+from evogrove.components.base.errors import quoted_list
 from evogrove.components.tables.parsing.cells import OTHER, category_text, words_in
 from evogrove.components.tables.schema import Column
 
@@ -15,7 +15,7 @@ _MANY = 0.2
 _MANY_CUT = 0.05
 
 
-class Strangers:
+class UnseenCategories:
     """Counts, over any number of chunks, the values that match none of a column's categories,
     and the texts that are cut short."""
 
@@ -26,7 +26,7 @@ class Strangers:
         self._filled, self._unknown = Counter[str](), Counter[str]()
         self._examples: dict[str, list[str]] = {}
 
-    def count(self, rows: pd.DataFrame) -> "Strangers":
+    def count(self, rows: pd.DataFrame) -> "UnseenCategories":
         for column in (column for column in self._columns if column.name in rows):
             [codes] = column.encode(cells := rows[column.name])
             self._filled[column.name] += int((~np.isnan(codes)).sum())
@@ -46,8 +46,8 @@ class Strangers:
             if share > column.unlisted + _MANY * (1 - column.unlisted):
                 yield (
                     f"In column {column.name!r}, {share:.0%} of the values match no category that "
-                    f"the model knows, such as {listing(self._examples[column.name])}. It knows "
-                    f"{listing(column.categories[:5])}. Check their spelling."
+                    f"the model knows, such as {quoted_list(self._examples[column.name])}. It knows "
+                    f"{quoted_list(column.categories[:5])}. Check their spelling."
                 )
         for name, room in self._rooms.items():
             if (share := self._cut[name] / max(self._filled[name], 1)) > _MANY_CUT:

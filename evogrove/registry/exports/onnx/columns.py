@@ -7,7 +7,7 @@ from unicodedata import normalize
 import numpy as np
 from onnx import TensorProto, helper
 
-from evogrove.components.base.errors import InputError, listing
+from evogrove.components.base.errors import InputError, quoted_list
 from evogrove.components.persistence.onnx_graph import DOUBLE, Graph
 from evogrove.components.tables.parsing.cells import (
     BOOLEAN_CODES,
@@ -25,7 +25,7 @@ def encode_columns(graph: Graph, schema: Schema, read: Iterable[int] | None = No
     """
     if texts := schema.worded_among(range(len(schema.features)) if read is None else read):
         raise InputError(
-            f"ONNX cannot carry the text in {listing(texts)}. Use --format python, or leave the "
+            f"ONNX cannot carry the text in {quoted_list(texts)}. Use --format python, or leave the "
             "words out: search with --onnx, or name those columns in --drop."
         )
     encoded = []

@@ -8,7 +8,7 @@ from evogrove.components.ensembles.learners.catalogue import learner_of_fitted
 from evogrove.components.ensembles.members.fitted import FittedMember
 from evogrove.components.ensembles.members.learnt import SPLITTABLE, LearntFeatures
 from evogrove.components.ensembles.members.link import Link
-from evogrove.components.ensembles.members.preprocessing import Preparation
+from evogrove.components.ensembles.members.preprocessing import Preprocessing
 from evogrove.components.persistence.onnx_graph import Graph
 
 
@@ -33,13 +33,13 @@ def _learnt(graph: Graph, learnt: LearntFeatures, X: str) -> Any:
 
 def _part_scores(graph: Graph, fitted: FittedMember, X: str) -> Any:
     X = _learnt(graph, fitted.learnt, X) if fitted.learnt else X
-    preparation, classifier = fitted.preparation, fitted.classifier
-    X = X if fitted.takes_codes else _expanded(graph, preparation, X)
-    if preparation.kept.size:
-        X = graph.columns(X, preparation.kept)
-    if preparation.components.size:
-        centred = graph.op("Sub", graph.doubles(X), preparation.mean)
-        X = graph.floats(graph.op("MatMul", centred, preparation.components.T))
+    preprocessing, classifier = fitted.preprocessing, fitted.classifier
+    X = X if fitted.takes_codes else _expanded(graph, preprocessing, X)
+    if preprocessing.kept.size:
+        X = graph.columns(X, preprocessing.kept)
+    if preprocessing.components.size:
+        centred = graph.op("Sub", graph.doubles(X), preprocessing.mean)
+        X = graph.floats(graph.op("MatMul", centred, preprocessing.components.T))
     scores = graph.doubles(learner_of_fitted(classifier).to_onnx(graph, classifier, X))
     if isinstance(fitted.coding, Link):
         return _decoded(graph, fitted.coding, graph.op("Reshape", scores, [-1, 1]))
@@ -52,21 +52,21 @@ def _decoded(graph: Graph, link: Link, outputs: str) -> Any:
     return graph.op("Clip", graph.affine(scaled, [[link.factor]], link.shift), link.low, link.high)
 
 
-def _expanded(graph: Graph, preparation: Preparation, X: str) -> Any:
+def _expanded(graph: Graph, preprocessing: Preprocessing, X: str) -> Any:
     missing = graph.op("IsNaN", X)
-    filled, blocks = graph.op("Where", missing, preparation.fills, X), []
-    if preparation.numbers.size:
+    filled, blocks = graph.op("Where", missing, preprocessing.fills, X), []
+    if preprocessing.numbers.size:
         scaled = graph.op(
             "Div",
-            graph.op("Sub", graph.columns(filled, preparation.numbers), preparation.centre),
-            preparation.scale,
+            graph.op("Sub", graph.columns(filled, preprocessing.numbers), preprocessing.centre),
+            preprocessing.scale,
         )
-        blocks.append(_arcsinh(graph, scaled) if preparation.squash else scaled)
-    if preparation.indicator_features.size:
-        codes = graph.columns(filled, preparation.indicator_features)
-        blocks.append(graph.floats(graph.op("Equal", codes, preparation.indicator_codes)))
-    if preparation.flagged.size:
-        blocks.append(graph.floats(graph.columns(missing, preparation.flagged)))
+        blocks.append(_arcsinh(graph, scaled) if preprocessing.squash else scaled)
+    if preprocessing.indicator_features.size:
+        codes = graph.columns(filled, preprocessing.indicator_features)
+        blocks.append(graph.floats(graph.op("Equal", codes, preprocessing.indicator_codes)))
+    if preprocessing.flagged.size:
+        blocks.append(graph.floats(graph.columns(missing, preprocessing.flagged)))
     return graph.op("Concat", *blocks, axis=1)
 
 

@@ -97,9 +97,11 @@ def least_faithful_member(model: Ensemble, rows: pd.DataFrame) -> tuple[votes.Me
     session = open_session(
         graph.model([(f"member {n}", value, DOUBLE, 2) for n, value in enumerate(scores.values())])
     )
-    ballot = model.ballot(model.schema.encode(rows, np.float32))
+    combiner = model.combiner(model.schema.encode(rows, np.float32))
     strays = {
-        member: float((np.abs(converted - ballot.probabilities(member)).max(axis=1) > 1e-4).mean())
+        member: float(
+            (np.abs(converted - combiner.probabilities(member)).max(axis=1) > 1e-4).mean()
+        )
         for member, converted in zip(
             scores, session.run(None, onnx_inputs(model.schema, rows)), strict=True
         )
@@ -178,7 +180,8 @@ class _Votes:
             counts = graph.op("Sum", *ballots)
             # The leftmost voter's class gets the largest bonus, always under one vote.
             bonus = graph.op(
-                "Max", *(graph.op("Mul", ballot, 1 / (2 + n)) for n, ballot in enumerate(ballots))
+                "Max",
+                *(graph.op("Mul", combiner, 1 / (2 + n)) for n, combiner in enumerate(ballots)),
             )
             winner = graph.one_hot(
                 graph.op("ArgMax", graph.op("Add", counts, bonus), axis=1), self._model.target.width
