@@ -11,7 +11,7 @@ from evogrove.components.ensembles.members import folds
 from evogrove.components.ensembles.members.tasks import FitGroup, FoldFit, group_by_fit
 from evogrove.components.ensembles.members.training_data import TrainingData
 from evogrove.components.ensembles.own.kernel import KernelRegressor
-from evogrove.components.ensembles.own.network import _Training
+from evogrove.components.ensembles.own.network import _Trainer
 from evogrove.components.ensembles.spaces import loading
 from evogrove.components.ensembles.tree import Member, Step, members
 from evogrove.components.tables.splitting import make_folds
@@ -106,13 +106,13 @@ def test_a_library_that_does_not_load_is_left_out(monkeypatch):
 
 def test_the_networks_gradient_is_that_of_its_loss():
     rng = np.random.default_rng(0)
-    state = _Training([3, 4, 4, 1], np.array([0, 1, 1]), np.zeros(1), rng)
-    state._flat += rng.normal(0, 0.3, len(state._flat))
-    inputs, start = rng.normal(size=(6, 3)).astype(np.float32), state._flat.copy()
+    state = _Trainer([3, 4, 4, 1], np.array([0, 1, 1]), np.zeros(1), rng)
+    state._parameters += rng.normal(0, 0.3, len(state._parameters))
+    inputs, start = rng.normal(size=(6, 3)).astype(np.float32), state._parameters.copy()
     state.backward(state.forward(inputs, None, rng))
 
     def loss(parameters):
-        state._flat[:] = parameters
+        state._parameters[:] = parameters
         return float((state.forward(inputs, None, rng) ** 2).sum() / 2)
 
     np.testing.assert_allclose(state._gradient, approx_fprime(start, loss, 1e-3), atol=0.03)

@@ -1,1 +1,1 @@
-"""Estimators of our own. They need only NumPy, SciPy and scikit-learn: scripts carry a copy."""
+"""Our own estimators. Exported scripts copy them, so they use only NumPy, SciPy and sklearn."""

@@ -1,121 +1,289 @@
-"""A Gaussian process that learns how far each column matters."""
+"""Gaussian process regression with a Matérn kernel and automatic relevance determination.
 
-from typing import Any, Self
+Each column gets its own scale. The scales and the noise are chosen by gradient ascent on the
+marginal likelihood of small batches. A small table is then solved exactly, and a large one by a
+Nyström approximation, whose centres are a random sample of the rows.
+
+`X` has shape (rows, columns), and `targets` (rows, outputs): one output for a number, or one for
+each class.
+"""
+
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import linalg
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
-STEPS, STEP_ROWS, CHUNK_ROWS = 40, 200, 1000
+INPUT_LIMIT = 20.0  # inputs are clipped to plus or minus this
+ASCENT_STEPS, ASCENT_BATCH_ROWS = 40, 200
+CHUNK_ROWS = 1000  # the kernel matrix is computed for this many rows at a time
 
 
 class Kernel(BaseEstimator):
-    """Matérn's kernel, with the columns' scales and the noise of highest likelihood in small
-    batches. It answers from at most `centres` of the training rows. `smooth` is 3/2, and else 1/2.
-    """
+    """The Gaussian process that `KernelRegressor` and `KernelClassifier` share."""
 
     def __init__(
         self, smooth: bool = True, centres: int = 1000, random_state: int | None = None
     ) -> None:
-        self.smooth, self.centres, self.random_state = smooth, centres, random_state
+        self.smooth = smooth
+        self.centres = centres
+        self.random_state = random_state
 
-    def fit(self, X: np.ndarray, y: np.ndarray, sample_weight: Any = None) -> Self:
-        rng, X = np.random.default_rng(self.random_state), np.clip(np.asarray(X, float), -20, 20)
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn the columns' scales and the noise, then solve for the coefficients.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Standardised numbers, with no missing values.
+        y : array-like of shape (n_samples,)
+            The target.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight for each row, which divides its noise. Rows of weight 0 are ignored.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        rng = np.random.default_rng(self.random_state)
+        X = np.clip(np.asarray(X, float), -INPUT_LIMIT, INPUT_LIMIT)
+        targets = self._encode_targets(np.asarray(y))
         weights = np.ones(len(X)) if sample_weight is None else np.asarray(sample_weight, float)
-        X, truth, weights = (
-            X[weights > 0],
-            self._truth(np.asarray(y))[weights > 0],
-            weights[weights > 0],
-        )
-        self.n_features_in_, self.mean_ = X.shape[1], np.average(truth, axis=0, weights=weights)
-        truth = truth - self.mean_
-        self.scales_, noise = self._likeliest_scales(X, truth, rng)
+        used = weights > 0
+        X, targets, weights = X[used], targets[used], weights[used]
+        self.n_features_in_ = X.shape[1]
+        self.mean_ = np.average(targets, axis=0, weights=weights)
+        targets = targets - self.mean_
+        self.scales_, noise = self._maximise_likelihood(X, targets, rng)
         if len(X) <= 1.5 * self.centres:
             self.points_ = X * self.scales_
-            system = self.similarity(X) + np.diag(noise / weights)
+            system, right_side = self._kernel_matrix(X) + np.diag(noise / weights), targets
         else:
             self.points_ = X[rng.choice(len(X), self.centres, replace=False)] * self.scales_
-            system = noise * (
-                self._matern(self.points_, self.points_)[0] + 1e-4 * np.eye(self.centres)
-            )
-            roots, sums = np.sqrt(weights)[:, None], np.zeros((self.centres, truth.shape[1]))
-            for rows in _chunks(len(X)):
-                part = self.similarity(X[rows]) * roots[rows]
-                system += part.T @ part
-                sums += part.T @ (roots[rows] * truth[rows])
-            truth = sums
-        self.coef_ = linalg.cho_solve(linalg.cho_factor(system, check_finite=False), truth)
+            system, right_side = self._nystroem_system(X, targets, weights, noise)
+        self.coef_ = linalg.cho_solve(linalg.cho_factor(system, check_finite=False), right_side)
         return self
 
-    def similarity(self, X: np.ndarray) -> np.ndarray:
-        return self._matern(np.clip(X, -20, 20) * self.scales_, self.points_)[0]
+    def _nystroem_system(
+        self, X: np.ndarray, targets: np.ndarray, weights: np.ndarray, noise: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return both sides of the normal equations for the centres' coefficients."""
+        jitter = 1e-4 * np.eye(self.centres)
+        system = noise * (self._matern(self.points_, self.points_)[0] + jitter)
+        right_side = np.zeros((self.centres, targets.shape[1]))
+        root_weights = np.sqrt(weights)[:, None]
+        for rows in _chunks(len(X)):
+            block = self._kernel_matrix(X[rows]) * root_weights[rows]
+            system += block.T @ block
+            right_side += block.T @ (root_weights[rows] * targets[rows])
+        return system, right_side
 
-    def outputs(self, X: np.ndarray) -> np.ndarray:
-        parts = [self.similarity(X[rows]) @ self.coef_ for rows in _chunks(len(X))]
-        return np.asarray(np.concatenate(parts) + self.mean_)
+    def _kernel_matrix(self, X: np.ndarray) -> np.ndarray:
+        """Return the kernel between the rows and `points_`, of shape (rows, points)."""
+        return self._matern(np.clip(X, -INPUT_LIMIT, INPUT_LIMIT) * self.scales_, self.points_)[0]
+
+    def _posterior_mean(self, X: ArrayLike) -> np.ndarray:
+        X = np.asarray(X, float)
+        blocks = [self._kernel_matrix(X[rows]) @ self.coef_ for rows in _chunks(len(X))]
+        return np.concatenate(blocks) + self.mean_
 
     def _matern(self, A: np.ndarray, B: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Also the distances, and their decay."""
+        """Return the kernel between two sets of scaled rows, their distances d, and exp(-d)."""
         distances = A @ (-2 * B.T)
         distances += (A**2).sum(axis=1)[:, None] + 1e-9
         distances += (B**2).sum(axis=1)
         np.sqrt(np.abs(distances, out=distances), out=distances)
         decay = np.exp(-np.minimum(distances, 60))
-        return (distances + 1) * decay if self.smooth else decay, distances, decay
+        kernel = (distances + 1) * decay if self.smooth else decay
+        return kernel, distances, decay
 
-    def _likeliest_scales(
-        self, X: np.ndarray, truth: np.ndarray, rng: Any
+    def _maximise_likelihood(
+        self, X: np.ndarray, targets: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, float]:
-        """By Adam. Every other batch is one row's neighbours, which show the fine detail."""
-        pool = rng.permutation(len(X))[: 20 * STEP_ROWS]
-        first = np.log(0.5 / np.sqrt(X[pool].var(axis=0).sum() + 1e-12))
-        logs = np.r_[np.full(X.shape[1], first), -2.5]
-        speed, square = np.zeros_like(logs), np.zeros_like(logs)
-        for step in range(1, STEPS + 1):
+        """Return the columns' scales and the noise, found by Adam on their logarithms.
+
+        Batches alternate between one row's nearest neighbours, which show the fine detail, and
+        random rows.
+        """
+        pool = rng.permutation(len(X))[: 20 * ASCENT_BATCH_ROWS]
+        initial_log_scale = np.log(0.5 / np.sqrt(X[pool].var(axis=0).sum() + 1e-12))
+        logs = np.r_[np.full(X.shape[1], initial_log_scale), -2.5]  # the last is the noise's
+        momentum, second_moment = np.zeros_like(logs), np.zeros_like(logs)
+        for step in range(1, ASCENT_STEPS + 1):
             scaled = X[pool] * np.exp(logs[:-1])
-            apart = ((scaled - rng.choice(scaled)) ** 2).sum(axis=1)
-            rows = np.argsort(apart if step % 2 else rng.random(len(pool)))[:STEP_ROWS]
-            gradient = self._gradient(scaled[rows], truth[pool[rows]], np.exp(logs[-1]))
-            gradient[:-1] -= (
-                0.3 * (logs[:-1] - logs[:-1].mean()) * STEP_ROWS / max(len(X), STEP_ROWS)
-            )
-            speed += 0.3 * (gradient - speed)
-            square += max(0.1, 1 / step) * (gradient**2 - square)
-            logs += 0.3 * (1.1 - step / STEPS) * speed / np.sqrt(square + 1e-12)
+            distances = ((scaled - rng.choice(scaled)) ** 2).sum(axis=1)
+            rows = np.argsort(distances if step % 2 else rng.random(len(pool)))[:ASCENT_BATCH_ROWS]
+            gradient = self._gradient(scaled[rows], targets[pool[rows]], np.exp(logs[-1]))
+            # A prior draws the scales towards each other. It counts for less on more rows.
+            deviations = logs[:-1] - logs[:-1].mean()
+            gradient[:-1] -= 0.3 * deviations * ASCENT_BATCH_ROWS / max(len(X), ASCENT_BATCH_ROWS)
+            momentum += 0.3 * (gradient - momentum)
+            second_moment += max(0.1, 1 / step) * (gradient**2 - second_moment)
+            learning_rate = 0.3 * (1.1 - step / ASCENT_STEPS)
+            logs += learning_rate * momentum / np.sqrt(second_moment + 1e-12)
         return np.exp(logs[:-1]), float(max(np.exp(logs[-1]), 1e-6))
 
-    def _gradient(self, X: np.ndarray, truth: np.ndarray, noise: float) -> np.ndarray:
-        """Of the log likelihood, by the logarithms of the scales and of the noise."""
-        similar, distances, decay = self._matern(X, X)
-        inverse = linalg.inv(similar + max(noise, 1e-6) * np.eye(len(X)), check_finite=False)
-        solved = inverse @ truth
-        pull = len(X) * solved @ solved.T / max(float((truth * solved).sum()), 1e-12) - inverse
-        slopes = pull * (decay if self.smooth else decay / distances * (distances > 1e-4))
+    def _gradient(self, X: np.ndarray, targets: np.ndarray, noise: float) -> np.ndarray:
+        """Return the log likelihood's gradient with respect to the log scales and log noise."""
+        kernel, distances, decay = self._matern(X, X)
+        inverse = linalg.inv(kernel + max(noise, 1e-6) * np.eye(len(X)), check_finite=False)
+        alpha = inverse @ targets
+        # Twice the gradient with respect to the kernel matrix, at the best signal variance.
+        by_kernel = len(X) * alpha @ alpha.T / max(float((targets * alpha).sum()), 1e-12) - inverse
+        slopes = by_kernel * (decay if self.smooth else decay / distances * (distances > 1e-4))
         by_scale = ((slopes @ X) * X).sum(axis=0) - slopes.sum(axis=1) @ X**2
-        return np.r_[by_scale, noise * np.trace(pull) / 2]
+        return np.r_[by_scale, noise * np.trace(by_kernel) / 2]
 
-    def _truth(self, y: np.ndarray) -> np.ndarray:
+    def _encode_targets(self, y: np.ndarray) -> np.ndarray:
         return y[:, None].astype(float)
 
 
 class KernelRegressor(RegressorMixin, Kernel):
-    def predict(self, X: np.ndarray) -> np.ndarray:
-        return self.outputs(X)[:, 0]
+    """A Gaussian process regressor that learns how much each column matters.
+
+    It has a Matérn kernel with a scale for each column, and uses a Nyström approximation on large
+    tables. Standardise the columns first: values are clipped to the range from -20 to 20.
+
+    Parameters
+    ----------
+    smooth : bool, default=True
+        If true, the kernel is Matérn 3/2. Otherwise it is Matérn 1/2, the exponential kernel.
+    centres : int, default=1000
+        How many training rows the Nyström approximation keeps. A table with at most 1.5 times as
+        many rows is kept whole and solved exactly.
+    random_state : int or None, default=None
+        The seed for the batches and the centres.
+
+    Attributes
+    ----------
+    scales_ : ndarray of shape (n_features,)
+        Each column's inverse length scale. A column with a larger one matters more.
+    points_ : ndarray of shape (n_points, n_features)
+        The training rows that were kept, multiplied by `scales_`.
+    coef_ : ndarray of shape (n_points, 1)
+        The coefficient of each point.
+    mean_ : ndarray of shape (1,)
+        The target's weighted mean, which is the prediction far from all points.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+
+    See Also
+    --------
+    KernelClassifier : The same model for classes.
+    NetworkRegressor : A small neural network.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from evogrove import KernelRegressor
+    >>> X = np.random.default_rng(0).normal(size=(100, 3))
+    >>> model = KernelRegressor(random_state=0).fit(X, np.sin(2 * X[:, 1]))
+    >>> int(model.scales_.argmax())
+    1
+    >>> model.predict([[0.0, 0.8, 0.0]]).round(1)
+    array([1.])
+    """
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Predict a number for each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, scaled as in `fit`.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+            The posterior mean.
+        """
+        return self._posterior_mean(X)[:, 0]
 
 
 class KernelClassifier(ClassifierMixin, Kernel):
-    """It regresses on one-hot classes, so its probabilities need calibrating."""
+    """A classifier by Gaussian process regression on one-hot classes.
 
-    sharpness = 6.0
+    It has a Matérn kernel with a learnt scale for each column, and uses a Nyström approximation on
+    large tables. Standardise the columns first: values are clipped to the range from -20 to 20.
+    Its probabilities are not calibrated; a search calibrates them.
 
-    def predict_proba(self, X: np.ndarray) -> np.ndarray:
-        return np.asarray(softmax(self.sharpness * self.outputs(X), axis=1))
+    Parameters
+    ----------
+    smooth : bool, default=True
+        If true, the kernel is Matérn 3/2. Otherwise it is Matérn 1/2, the exponential kernel.
+    centres : int, default=1000
+        How many training rows the Nyström approximation keeps. A table with at most 1.5 times as
+        many rows is kept whole and solved exactly.
+    random_state : int or None, default=None
+        The seed for the batches and the centres.
 
-    def predict(self, X: np.ndarray) -> np.ndarray:
-        return np.asarray(self.classes_[self.outputs(X).argmax(axis=1)])
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The class labels, sorted.
+    scales_ : ndarray of shape (n_features,)
+        Each column's inverse length scale. A column with a larger one matters more.
+    points_ : ndarray of shape (n_points, n_features)
+        The training rows that were kept, multiplied by `scales_`.
+    coef_ : ndarray of shape (n_points, n_classes)
+        The coefficient of each point for each class.
+    mean_ : ndarray of shape (n_classes,)
+        The weighted frequency of each class.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
 
-    def _truth(self, y: np.ndarray) -> np.ndarray:
+    See Also
+    --------
+    KernelRegressor : The same model for numbers.
+    NetworkClassifier : A small neural network.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from evogrove import KernelClassifier
+    >>> X = np.random.default_rng(0).normal(size=(100, 3))
+    >>> y = np.where(abs(X[:, 0]) < 0.7, "inner", "outer")
+    >>> model = KernelClassifier(random_state=0).fit(X, y)
+    >>> model.predict([[0.0, 0.0, 0.0], [1.5, 0.0, 0.0]]).tolist()
+    ['inner', 'outer']
+    """
+
+    sharpness = 6.0  # the inverse temperature of the softmax
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Predict each class's probability, as a softmax of the posterior means.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, scaled as in `fit`.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            Uncalibrated probabilities, in the order of `classes_`.
+        """
+        return softmax(self.sharpness * self._posterior_mean(X), axis=1)
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Predict the most probable class of each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, scaled as in `fit`.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+            Labels from `classes_`.
+        """
+        return self.classes_[self._posterior_mean(X).argmax(axis=1)]
+
+    def _encode_targets(self, y: np.ndarray) -> np.ndarray:
         self.classes_ = np.unique(y)
         return np.asarray(y[:, None] == self.classes_, float)
 
