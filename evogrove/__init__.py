@@ -1,42 +1,59 @@
 """Voting ensembles for tabular classification and regression, and trees that explain any model."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from evogrove.components.base.errors import InputError
-    from evogrove.components.ensembles.autovoter import AutoVoter, AutoVoterRegressor
-    from evogrove.components.ensembles.evolver import EnsembleEvolver, EnsembleEvolverRegressor
+    from evogrove.components.ensembles.estimators.autovoter import AutoVoter, AutoVoterRegressor
+    from evogrove.components.ensembles.estimators.evolver import (
+        EnsembleEvolver,
+        EnsembleEvolverRegressor,
+    )
+    from evogrove.components.ensembles.own.kernel import KernelClassifier, KernelRegressor
+    from evogrove.components.ensembles.own.network import NetworkClassifier, NetworkRegressor
     from evogrove.components.io.reading import read_table
     from evogrove.components.surrogates.explainer import SurrogateExplainer
     from evogrove.components.tradeoff.search import TradeoffSearch
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 __all__ = [
     "AutoVoter",
     "AutoVoterRegressor",
     "EnsembleEvolver",
     "EnsembleEvolverRegressor",
     "InputError",
+    "KernelClassifier",
+    "KernelRegressor",
+    "NetworkClassifier",
+    "NetworkRegressor",
     "SurrogateExplainer",
     "TradeoffSearch",
     "read_table",
 ]
 
 # Imported on first use, so that `--help` is quick and a served model needs no search library.
-_HOMES = {
-    "AutoVoter": "ensembles.autovoter",
-    "AutoVoterRegressor": "ensembles.autovoter",
-    "EnsembleEvolver": "ensembles.evolver",
-    "EnsembleEvolverRegressor": "ensembles.evolver",
+_MODULES = {
+    "AutoVoter": "ensembles.estimators.autovoter",
+    "AutoVoterRegressor": "ensembles.estimators.autovoter",
+    "EnsembleEvolver": "ensembles.estimators.evolver",
+    "EnsembleEvolverRegressor": "ensembles.estimators.evolver",
     "InputError": "base.errors",
+    "KernelClassifier": "ensembles.own.kernel",
+    "KernelRegressor": "ensembles.own.kernel",
+    "NetworkClassifier": "ensembles.own.network",
+    "NetworkRegressor": "ensembles.own.network",
     "SurrogateExplainer": "surrogates.explainer",
     "TradeoffSearch": "tradeoff.search",
     "read_table": "io.reading",
 }
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
         raise AttributeError(f"module 'evogrove' has no attribute {name!r}")
-    return getattr(import_module(f"evogrove.components.{_HOMES[name]}"), name)
+    return getattr(import_module(f"evogrove.components.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *(name for name in globals() if name.startswith("__"))]

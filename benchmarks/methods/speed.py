@@ -115,7 +115,7 @@ def workers(split: Split) -> dict:
             "catboost",
             "lightgbm",
             "xgboost",
-            "evogrove.components.ensembles.autovoter",
+            "evogrove.components.ensembles.estimators.autovoter",
         ):
             import_module(module)
 

@@ -1,11 +1,14 @@
-"""What all our estimators share: the limits of a search, and the one way that rows enter."""
+"""The base of all our searches: it holds their limits, and turns `X` into a frame."""
+
+from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
@@ -18,11 +21,41 @@ from evogrove.components.tables.frames import as_frame, has_names
 from evogrove.components.tables.inference import Detail, infer_schema
 from evogrove.components.tables.schema import Schema
 
+TABLE_ENTRIES = {
+    "column_types": """
+        categorical : list of str, default=None
+            Columns to take as categories, whatever they hold.
+        day_first : bool, default=None
+            Whether a date such as 01/02/2024 is in February. By default the column decides.
+        """,
+    "text": """
+        text : list of str, default=None
+            Columns to read as words, beside those that are recognised as text.
+        """,
+    "drop": """
+        drop : list of str, default=None
+            Columns to leave out.
+        """,
+    "random_state": """
+        random_state : int or RandomState, default=None
+            The seed. By default each fit draws a fresh one, and not from NumPy's global generator.
+        """,
+    "table_attributes": """
+        schema_ : Schema
+            How each column is read, or why it is left out.
+        n_features_in_ : int
+            The number of columns that `fit` saw.
+        feature_names_in_ : ndarray of shape (n_features_in_,)
+            Their names. It is defined only if they are all strings.
+        """,
+}
+"""Docstring entries for `fill_docstring`."""
+
 
 # As a dataclass it gets the explicit constructor that scikit-learn reads its parameters from.
 @dataclass(kw_only=True, eq=False, repr=False)
 class TableEstimator(PlainState, BaseEstimator):
-    """Takes frames of any library by column name, and arrays by position."""
+    """An estimator that takes frames of any library by column name, and arrays by position."""
 
     preset: str = "default"
     time_budget: float | None = None
@@ -33,14 +66,26 @@ class TableEstimator(PlainState, BaseEstimator):
     text: Iterable[str] | None = None
     drop: Iterable[str] | None = None
     day_first: bool | None = None
-    random_state: Any = None
+    random_state: int | np.random.RandomState | None = None
 
     _presets: ClassVar[tuple[str, ...]] = ("default", "thesis")
 
     def check_settings(self) -> None:
+        """Check the parameters, as `fit` does first.
+
+        Raises
+        ------
+        InputError
+            If a parameter has a value that is not allowed.
+        """
         validation.check_choice("preset", self.preset, self._presets)
         for name in ("generations", "population", "candidates"):
             validation.check_count(name, getattr(self, name))
+        for seconds in self._time_budgets():
+            validation.check_positive("time_budget", seconds)
+
+    def _time_budgets(self) -> list[float | None]:
+        return [self.time_budget]
 
     def _infer_schema(self, frame: pd.DataFrame) -> Schema:
         return infer_schema(
@@ -49,9 +94,11 @@ class TableEstimator(PlainState, BaseEstimator):
 
     @property
     def _detail(self) -> Detail:
+        """Whether the schema tells many categories apart, and whether it reads words."""
         return "plain"
 
-    def _training_frame(self, X: Any) -> pd.DataFrame:
+    def _training_frame(self, X: ArrayLike) -> pd.DataFrame:
+        """Return the training rows as a frame, and remember their columns."""
         frame = as_frame(X)
         if len(frame) < 2:
             raise InputError(f"There are too few rows (n_samples={len(frame)}). Give more.")
@@ -59,18 +106,21 @@ class TableEstimator(PlainState, BaseEstimator):
         self.n_features_in_ = frame.shape[1]
         self._column_names = list(frame.columns)
         self._has_names = has_names(X)
-        labels = X.columns if isinstance(X, pd.DataFrame) else ()
-        if self._has_names and all(isinstance(name, str) for name in labels):
+        given_names = X.columns if isinstance(X, pd.DataFrame) else ()
+        if self._has_names and all(isinstance(name, str) for name in given_names):
             self.feature_names_in_ = np.array(self._column_names, dtype=object)
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
         return frame
 
-    def _new_frame(self, X: Any) -> pd.DataFrame:
+    def _new_frame(self, X: ArrayLike) -> pd.DataFrame:
+        """Return rows to predict as a frame. Unnamed columns get the training columns' names."""
         check_is_fitted(self, "model_")
         frame = as_frame(X)
-        shared = getattr(self, "_has_names", False) and frame.columns.isin(self._column_names).any()
-        if has_names(X) and (shared or hasattr(self, "feature_names_in_")):
+        shares_names = (
+            getattr(self, "_has_names", False) and frame.columns.isin(self._column_names).any()
+        )
+        if has_names(X) and (shares_names or hasattr(self, "feature_names_in_")):
             return frame
         if frame.shape[1] != self.n_features_in_:
             raise InputError(
@@ -85,7 +135,7 @@ class TableEstimator(PlainState, BaseEstimator):
     def _repr_html_(self) -> str:
         return self._notebook_svg() if hasattr(self, "model_") else estimator_html_repr(self)
 
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+    def _repr_mimebundle_(self, **options: object) -> dict[str, str]:
         return {"text/plain": repr(self), "text/html": self._repr_html_()}
 
     def __sklearn_tags__(self) -> Tags:

@@ -1,19 +1,26 @@
 """Searches white, grey and black boxes, to learn what interpretability costs."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from evogrove.components.base import validation
 from evogrove.components.base.budget import Budget
+from evogrove.components.base.docstrings import fill_docstring
 from evogrove.components.base.errors import InputError
 from evogrove.components.base.events import Callback
-from evogrove.components.ensembles.classifier import EnsembleClassifier
+from evogrove.components.ensembles.estimators.base import EnsembleClassifier
+from evogrove.components.ensembles.estimators.docstrings import ENSEMBLE_ENTRIES
+from evogrove.components.ensembles.members.cache import DEFAULT_CACHE_MB
 from evogrove.components.evaluation.held_out import HeldOut
+from evogrove.components.tables.inference import Detail
 from evogrove.components.targets.labels import as_labels
 from evogrove.components.targets.weights import checked_weights
 from evogrove.components.tradeoff.box_search import size_curve, winner
@@ -22,45 +29,89 @@ from evogrove.components.tradeoff.passes import Pass, Plan, SearchResult
 from evogrove.components.tradeoff.verdict import Verdict, compare
 
 _DEFAULT_SECONDS = 120.0
+# By default a white box may have this size, or this much for each class if that is more.
 _READABLE_SIZE = 25
-_READABLE_PER_CLASS = 4
+_READABLE_SIZE_PER_CLASS = 4
 
 
+@fill_docstring(ENSEMBLE_ENTRIES)
 @dataclass(kw_only=True, eq=False, repr=False)
 class TradeoffSearch(EnsembleClassifier):
-    """Find the best white box and the best other model.
+    """Find the best interpretable classifier and the best other one, and compare them.
+
+    A white box is a model that a person can read whole, such as a small tree or a rule list. A
+    grey box can be read in part, and a black box cannot be read.
 
     Parameters
     ----------
-    preset : {"default", "paper"}
-        By default each box type, and AutoVoter, has a search. "paper" runs one joint search.
-    time_budget : float or list of floats, optional
-        Seconds for one pass of all searches and seeds; 120 if no limit is given.
-    generations, candidates, population : int, optional
-        Limits on each search's batches and trials, and the trials in a batch (2).
+    preset : {"default", "paper"}, default="default"
+        By default each box type, and AutoVoter, has a search of its own. "paper" runs one joint
+        search, as Freitas published it.
+    time_budget : float or list of float, default=None
+        Seconds for one pass over all searches and seeds; 120 if no limit is given. Each value of a
+        list gets a whole pass.
+    generations : int, default=None
+        Stop each search after this many batches of trials.
+    candidates : int, default=None
+        Stop each search after this many trials.
+    population : int, default=None
+        The number of trials in a batch; 2 by default.
     seeds : int, default=2
-        How often each search runs. All use the same folds.
-    max_complexity : int, optional
-        The largest size that the white box may have: by default 25, or 4 for each class if that is
-        more. The paper's preset has no limit by default.
+        How often each search runs. All runs use the same folds.
+    max_complexity : int, default=None
+        The largest size that the white box may have. By default it is 25, or 4 for each class if
+        that is more. The paper's preset has no limit by default.
     tolerance : float, default=0.01
         The loss up to which `verdict` recommends the white box.
-    metric, positive_class, costs, threshold
-        As for `AutoVoter`; the metric is ROC AUC by default.
-    cv, categorical, drop, day_first, checkpoint, scheduler, n_jobs, random_state
-        As for `AutoVoter`.
+    metric : str or callable, default="roc_auc"
+        What the searches optimise: a scikit-learn scorer, its name, or "module:attribute".
+    $decision
+    $column_types
+    text : list of str, default=None
+        This search does not read words, so naming a column here is an error.
+    $drop
+    $execution
+    $random_state
 
     Attributes
     ----------
-    white_, other_ : the `SearchResult` with the best white box, and with the best other model
-    results_ : every search's result
-    curve_ : the white boxes tried, also over the size limit, that beat every smaller one
-    max_complexity_ : that limit
-    selections_ : DataFrame of how often each algorithm and box type won a search
-    model_ : the better of the two on validation rows, which `predict` uses
-    interrupted_ : whether Ctrl-C or SIGTERM ended the searches
-    trial_metric_ : the name of the trials' scores: the metric's, or "cost_avoided"
-    n_fits_ : the fits on folds
+    white_ : SearchResult
+        The search that found the best white box, with its `best` trial and fitted `model`.
+    other_ : SearchResult
+        The search that found the best model that is no white box.
+    results_ : list of SearchResult
+        The result of every search.
+    curve_ : list of Trial
+        The white boxes that beat every smaller one, including those over the size limit.
+    max_complexity_ : int or None
+        The size limit that was used.
+    selections_ : DataFrame
+        How often each algorithm and box type won a search.
+    interrupted_ : bool
+        Whether the searches were ended early, as by Ctrl-C.
+    trial_metric_ : str
+        The name of the trials' scores: that of the metric, or "cost_avoided" with `costs`.
+    model_ : Ensemble
+        The better model of `white_` and `other_` on validation rows, which `predict` uses.
+    $model_attributes
+    $class_attributes
+    $table_attributes
+
+    See Also
+    --------
+    AutoVoter : Searches for the most accurate ensemble alone.
+    SurrogateExplainer : Imitates a black box with a small tree, instead of replacing it.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.model_selection import train_test_split
+    >>> from evogrove import TradeoffSearch
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
+    >>> search = TradeoffSearch(candidates=1, seeds=1, cv=2, random_state=0).fit(X_train, y_train)
+    >>> search.verdict(X_test, y_test).sentence  # doctest: +ELLIPSIS
+    'Ship the ...'
     """
 
     time_budget: float | Sequence[float] | None = None  # type: ignore[assignment]
@@ -69,54 +120,99 @@ class TradeoffSearch(EnsembleClassifier):
     max_complexity: int | None = None
     tolerance: float = 0.01
 
+    # These settings of an ensemble search are fixed here, and so are no parameters.
+    voting: str = field(default="auto", init=False)
+    space: None = field(default=None, init=False)
+    onnx: bool = field(default=False, init=False)
+    monotone: None = field(default=None, init=False)
+    class_weight: None = field(default=None, init=False)
+    member_time_limit: None = field(default=None, init=False)
+    cache_mb: float = field(default=DEFAULT_CACHE_MB, init=False)
+
     _presets = ("default", "paper")
 
-    def fit(
+    def fit(  # type: ignore[override]
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        groups: Any = None,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
         callbacks_for: Callable[[str], list[Callback]] = lambda name: [],
     ) -> Self:
-        """Run the searches. `callbacks_for` gets each one's name as it starts."""
+        """Run the searches, and keep the best white box and the best other model.
+
+        Ctrl-C ends the searches early with a warning, and keeps the best models so far.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
+            The raw rows. They may hold categories, dates and missing values.
+        y : array-like of shape (n_samples,)
+            Labels of any type.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weights for the fits and for the metric.
+        groups : array-like of shape (n_samples,), default=None
+            The rows of one group stay in one fold.
+        callbacks_for : callable, optional
+            It is called with the name of each search as that starts, and returns a list of
+            callbacks. Each of those is called with a `Generation` record after every batch.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
         self.check_settings()
         data = replace(self._training_data(X, y, sample_weight, groups), readable=True)
-        readable = max(_READABLE_SIZE, _READABLE_PER_CLASS * data.target.width)
-        self.max_complexity_ = self.max_complexity or (None if self.preset == "paper" else readable)
-        # Compiled before the workers start, where no fit's time limit can cut it short.
-        EvolvedTree(generations=1, category_counts=(0, 0)).fit(
-            np.arange(40.0).reshape(20, 2), np.arange(20) % 2
-        )
-        goal = self._set_goal(data)
+        self.max_complexity_ = self._size_limit(data.target.width)
+        _compile_tree_kernels()
         plan = Plan(
             self.preset, self.seeds, self.generations, self.candidates, self.population,
-            self.max_complexity_, goal, self.schema_,
+            self.max_complexity_, self._set_goal(data), self.schema_,
         )  # fmt: skip
-        with self._fitting(data, whole := Budget()) as scheduler:
-            passes, larger = [], []
-            for seconds in self._budgets():
-                if not whole.interrupted:
-                    one = Pass(plan, scheduler, whole, seconds)
-                    passes.append(one.run(callbacks_for))
-                    larger += one.larger
+        budget = Budget()
+        results, extra_results, oversized_trials = [], [], []
+        with self._fitting(data, budget) as scheduler:
+            for seconds in self._time_budgets():
+                if budget.interrupted:
+                    break
+                one_pass = Pass(plan, scheduler, budget, seconds)
+                winners, extras = one_pass.run(callbacks_for)
+                results += winners
+                extra_results += extras
+                oversized_trials += one_pass.larger
         self.trial_metric_ = "cost_avoided" if self.costs else self.metric_.name
-        self.interrupted_, self.n_fits_ = whole.interrupted, scheduler.fits
-        self.results_ = [result for results, _ in passes for result in results]
-        finalists = self.results_ + [result for _, extras in passes for result in extras]
-        self.white_, self.other_ = (self._best(finalists, white) for white in (True, False))
-        self.curve_ = size_curve(chain(larger, *(result.trials for result in finalists)))
+        self.interrupted_ = budget.interrupted
+        self.n_fits_ = scheduler.fits
+        self.results_ = results
+        self.selections_ = _count_selections(results)
+        finalists = results + extra_results
+        self.white_ = self._best(finalists, white=True)
+        self.other_ = self._best(finalists, white=False)
+        self.curve_ = size_curve(chain(oversized_trials, *(result.trials for result in finalists)))
         self._keep(max(self.white_, self.other_, key=lambda result: result.best.score).model)
-        picks = pd.DataFrame(
-            [(r.search, r.best.box, r.best.algorithm) for r in self.results_],
-            columns=["search", "box", "algorithm"],
-        )
-        self.selections_ = picks.value_counts().rename("selected").reset_index()
         return self
 
     def verdict(self, X: Any, y: Any, sample_weight: Any = None) -> Verdict:
-        """Compare the two models, each with its stored decision, on rows that `fit` did not get."""
-        held_out, white, other = self.held_out(X, y, sample_weight), self.white_, self.other_
+        """Compare the best white box with the best other model, each with its stored decision.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
+            Rows that `fit` did not get.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weights for the metric.
+
+        Returns
+        -------
+        verdict : Verdict
+            It holds the white box's `loss` with a 95% `interval`, `recommend_white`, whether that
+            is `conclusive`, and a `sentence` that says so.
+        """
+        held_out = self.held_out(X, y, sample_weight)
+        white, other = self.white_, self.other_
         verdict = compare(
             (f"{white.best.algorithm}, size {white.best.size:,}", other.best.algorithm),
             held_out.answers_of(white.model),
@@ -125,50 +221,94 @@ class TradeoffSearch(EnsembleClassifier):
             self.tolerance,
             self.interrupted_,
         )
-        enough = other.best.score - self.tolerance
-        larger = [t for t in self.curve_ if t.score >= enough > white.best.score]
-        if verdict.recommend_white or not larger or not self.max_complexity_:
+        if verdict.recommend_white:
             return verdict
-        hint = (
-            f" On validation rows a larger white box ({larger[0].algorithm}, size "
-            f"{larger[0].size:,}) is within the tolerance; raise --max-complexity to allow it."
-        )
-        return replace(
-            verdict, sentence=verdict.sentence + hint * (larger[0].size > self.max_complexity_)
-        )
+        return replace(verdict, sentence=verdict.sentence + self._larger_white_box_hint())
 
     def held_out(self, X: Any, y: Any, sample_weight: Any = None) -> HeldOut:
-        """The rows that `verdict` judges on: those of a class that `fit` saw."""
+        """Return the rows that `verdict` judges on: those of a class that `fit` saw.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
+            Rows that `fit` did not get.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weights for the metric.
+
+        Returns
+        -------
+        held_out : HeldOut
+            The rows with their labels and weights, ready to score a model by this search's metric.
+        """
         frame = self._new_frame(X)
-        labels, weights = as_labels(y, len(frame)), checked_weights(sample_weight, len(frame))
-        known = self.goal_.target.encode(labels) >= 0
-        if not known.any():
+        labels = as_labels(y, len(frame))
+        weights = checked_weights(sample_weight, len(frame))
+        seen = self.goal_.target.encode(labels) >= 0
+        if not seen.any():
             raise InputError("No held-out row has a class of the training rows. Check the labels.")
-        weights = None if weights is None else weights[known]
-        return HeldOut.of(frame[known], labels[known], weights, self.goal_)
+        weights = None if weights is None else weights[seen]
+        return HeldOut.of(frame[seen], labels[seen], weights, self.goal_)
 
     def check_settings(self) -> None:
         super().check_settings()
         for name in ("seeds", "max_complexity"):
             validation.check_count(name, getattr(self, name))
         validation.check_share("tolerance", self.tolerance)
-        for seconds in self._budgets():
-            validation.check_positive("time_budget", seconds)
 
-    def _budgets(self) -> list[float | None]:
-        if self.time_budget is None:
-            return [None if self.generations or self.candidates else _DEFAULT_SECONDS]
+    @property
+    def _detail(self) -> Detail:
+        return "plain"
+
+    def _time_budgets(self) -> list[float | None]:
+        """Return the seconds for each pass."""
+        if isinstance(self.time_budget, Sequence):
+            return list(self.time_budget)
+        if self.time_budget is None and not (self.generations or self.candidates):
+            return [_DEFAULT_SECONDS]
+        return [self.time_budget]
+
+    def _size_limit(self, n_classes: int) -> int | None:
+        if self.max_complexity or self.preset == "paper":
+            return self.max_complexity
+        return max(_READABLE_SIZE, _READABLE_SIZE_PER_CLASS * n_classes)
+
+    def _larger_white_box_hint(self) -> str:
+        """Return a sentence if only the size limit kept out a white box that is good enough."""
+        needed = self.other_.best.score - self.tolerance
+        if not self.max_complexity_ or self.white_.best.score >= needed:
+            return ""
+        smallest = next((trial for trial in self.curve_ if trial.score >= needed), None)
+        if smallest is None or smallest.size <= self.max_complexity_:
+            return ""
         return (
-            list(self.time_budget) if isinstance(self.time_budget, Sequence) else [self.time_budget]
+            f" On validation rows a larger white box ({smallest.algorithm}, size "
+            f"{smallest.size:,}) is within the tolerance; raise --max-complexity to allow it."
         )
 
     def _best(self, results: list[SearchResult], white: bool) -> SearchResult:
-        side = {result.best: result for result in results if (result.best.box == "white") == white}
-        if side:
-            return side[winner(side)]
+        """Return the result with the best white box, or with the best other model."""
+        by_trial = {r.best: r for r in results if (r.best.box == "white") == white}
+        if by_trial:
+            return by_trial[winner(by_trial)]
         if self.interrupted_:
             raise KeyboardInterrupt
         raise InputError(
             f"No {'white box' if white else 'grey or black box'} could be fitted in the "
             "time allowed. Raise the time budget."
         )
+
+
+def _compile_tree_kernels() -> None:
+    """Have Numba compile before the workers start, where no fit's time limit can cut it short."""
+    tree = EvolvedTree(generations=1, category_counts=(0, 0))
+    tree.fit(np.arange(40.0).reshape(20, 2), np.arange(20) % 2)
+
+
+def _count_selections(results: list[SearchResult]) -> pd.DataFrame:
+    winners = pd.DataFrame(
+        [(result.search, result.best.box, result.best.algorithm) for result in results],
+        columns=["search", "box", "algorithm"],
+    )
+    return winners.value_counts().rename("selected").reset_index()

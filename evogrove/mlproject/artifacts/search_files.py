@@ -7,10 +7,10 @@ import pandas as pd
 from evogrove.components.base.events import Generation
 from evogrove.components.base.number_text import number_text, percent_text, score_text
 from evogrove.components.ensembles import tree
+from evogrove.components.ensembles.estimators.base import VoteSearch
 from evogrove.components.ensembles.model import Ensemble, NumberEnsemble
 from evogrove.components.ensembles.picture import vote_svg
 from evogrove.components.ensembles.spaces.loading import can_load
-from evogrove.components.ensembles.vote_search import VoteSearch
 from evogrove.components.evaluation.held_out import Answers, HeldOut
 from evogrove.components.evaluation.model_card import ModelCard
 from evogrove.components.io.writing import write_csv

@@ -1,6 +1,6 @@
 """The `autovoter` job."""
 
-from evogrove.components.ensembles.autovoter import AutoVoter, AutoVoterRegressor
+from evogrove.components.ensembles.estimators.autovoter import AutoVoter, AutoVoterRegressor
 from evogrove.mlproject.flags import AutovoterFlags
 from evogrove.mlproject.result import Result
 from evogrove.mlproject.search.run import SearchJob

@@ -1,6 +1,9 @@
 """The `evolve` job."""
 
-from evogrove.components.ensembles.evolver import EnsembleEvolver, EnsembleEvolverRegressor
+from evogrove.components.ensembles.estimators.evolver import (
+    EnsembleEvolver,
+    EnsembleEvolverRegressor,
+)
 from evogrove.mlproject.flags import EvolveFlags
 from evogrove.mlproject.result import Result
 from evogrove.mlproject.search.run import SearchJob

@@ -7,12 +7,12 @@ from dataclasses import fields
 from typing import Any, TypeVar
 
 from evogrove.components.base.errors import InputError
-from evogrove.components.ensembles.searching import EnsembleEstimator
+from evogrove.components.ensembles.estimators.base import VoteSearch
 from evogrove.components.targets.goal import GoalWarning
 from evogrove.mlproject.flags import Labelled, flag_name
 from evogrove.mlproject.inputs.rows import JobRows
 
-Search = TypeVar("Search", bound=EnsembleEstimator)
+Search = TypeVar("Search", bound=VoteSearch)
 _PAIRS = {"costs": (float, "default=5,repaid=1"), "monotone": (str, "debt=up,age=down")}
 # A name may hold commas and equals signs, as in <=50K; a value holds neither.
 _PAIR = re.compile(r"\s*(.+?)\s*=\s*([^=,]+?)\s*(?:,|$)")

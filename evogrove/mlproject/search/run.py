@@ -9,10 +9,10 @@ import pandas as pd
 from evogrove.components.base.budget import noting_signals
 from evogrove.components.base.errors import InputError, quoted_list
 from evogrove.components.base.validation import check_positive
+from evogrove.components.ensembles.estimators.base import VoteSearch
 from evogrove.components.ensembles.members.refit import refit_on
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.monotone import TOLERANCE, checked_monotone, worst_reversals
-from evogrove.components.ensembles.vote_search import VoteSearch
 from evogrove.components.evaluation.held_out import Answers, HeldOut
 from evogrove.components.tables.inference import checked_columns
 from evogrove.mlproject.artifacts.search_files import describe_search, summary_lines

@@ -6,7 +6,7 @@ import pytest
 
 from evogrove import TradeoffSearch
 from evogrove.components.base.budget import Budget
-from evogrove.components.ensembles.classifier import EnsembleClassifier
+from evogrove.components.ensembles.estimators.base import EnsembleClassifier
 from evogrove.components.ensembles.learners.catalogue import box_type, model_size
 from evogrove.components.ensembles.members.cache import MemberCache
 from evogrove.components.ensembles.search.evaluator import Evaluator

@@ -1,0 +1,464 @@
+"""The base of the ensemble searches, and its two forms: for classes and for numbers.
+
+`VoteSearch.fit` shows a whole search: encode the rows, start the workers, let the preset's
+strategy build votes from cached out-of-fold predictions, and refit the best vote.
+"""
+
+from __future__ import annotations
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, ClassVar, Self, cast
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import FitFailedWarning
+from sklearn.model_selection import BaseCrossValidator
+
+from evogrove.components.base import validation
+from evogrove.components.base.budget import Budget
+from evogrove.components.base.errors import InputError
+from evogrove.components.base.events import Callback, start_threads
+from evogrove.components.ensembles.members.cache import DEFAULT_CACHE_MB, MemberCache
+from evogrove.components.ensembles.members.checkpoint import Checkpoint, stored_header
+from evogrove.components.ensembles.members.learnt import LearntFeatures
+from evogrove.components.ensembles.members.scheduler import FitScheduler, usual_fit_limit
+from evogrove.components.ensembles.members.training_data import TrainingData
+from evogrove.components.ensembles.model import ClassEnsemble, Ensemble, NumberEnsemble
+from evogrove.components.ensembles.monotone import checked_monotone, feature_signs
+from evogrove.components.ensembles.picture import vote_svg
+from evogrove.components.ensembles.search.evaluator import Evaluator
+from evogrove.components.ensembles.search.finishing import finish, validation_score
+from evogrove.components.ensembles.search.leaderboard import leaderboard
+from evogrove.components.ensembles.search.presets import FlatVote, Preset
+from evogrove.components.ensembles.search.strategy import Strategy, run_search
+from evogrove.components.ensembles.spaces.loading import BUILT_IN, data_shape, load_space
+from evogrove.components.ensembles.spaces.space import Space
+from evogrove.components.execution.opening import open_executor
+from evogrove.components.reasons.wording import DEFAULT_REASONS
+from evogrove.components.tables.estimator import TableEstimator
+from evogrove.components.tables.inference import Detail, detail_for
+from evogrove.components.targets.class_goal import ClassGoal
+from evogrove.components.targets.goal import Goal, GoalWarning, NumberGoal
+from evogrove.components.targets.labels import as_labels
+from evogrove.components.targets.number_metrics import NumberMetric
+from evogrove.components.targets.target import Classes, Standardised, Target
+from evogrove.components.targets.weights import checked_weights, class_factors, class_weighted
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class VoteSearch(TableEstimator, ABC):
+    """An estimator whose `fit` searches over members and ends in an `Ensemble`.
+
+    The public subclasses choose the `_preset`, and document the parameters and attributes.
+    """
+
+    metric: Any
+    cv: int | BaseCrossValidator | Iterable[tuple[ArrayLike, ArrayLike]] | None = None
+    checkpoint: str | Path | None = None
+    scheduler: str | None = None
+    n_jobs: int | None = None
+    voting: str = "auto"
+    monotone: Mapping[str, str] | None = None
+    space: str | Path | Mapping[str, Any] | list[BaseEstimator | str] | None = None
+    onnx: bool = False
+    member_time_limit: float | None = None
+    cache_mb: float = DEFAULT_CACHE_MB
+
+    _target_kind: ClassVar[type[Target]]
+    _space_file: ClassVar[str]
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        callbacks: Iterable[Callback] = (),
+    ) -> Self:
+        """Search for the best tree of votes, then refit it on all rows.
+
+        Ctrl-C ends the search early with a warning, and keeps the best model so far.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
+            The raw rows. They may hold categories, dates, text and missing values.
+        y : array-like of shape (n_samples,)
+            Labels of any type for a classifier, and numbers for a regressor.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weights for the fits and for the metric.
+        groups : array-like of shape (n_samples,), default=None
+            The rows of one group stay in one fold.
+        callbacks : iterable of callables, default=()
+            Each is called with a `Generation` record after every generation.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        self.check_settings()
+        callbacks = list(callbacks)
+        preset = self._preset()
+        limits = (self.time_budget, self.generations, self.candidates)
+        budget = Budget(*limits) if any(limits) else Budget(**preset.limits)
+        data = self._training_data(X, y, sample_weight, groups)
+        monotone = checked_monotone(self.monotone, self.schema_, data.target.width)
+        goal = self._set_goal(data, constrained=bool(monotone))
+        data.signs = feature_signs(monotone, self.schema_, goal.positive)
+        budget.per_fit = self.member_time_limit or usual_fit_limit(budget.seconds, len(data.folds))
+        space = self._space(preset, data)
+        with self._fitting(data, budget) as scheduler:
+            start_threads(callbacks)
+            evaluator = Evaluator(MemberCache(scheduler, self.cache_mb), goal, preset.calibrates)
+            strategy = preset.strategy(evaluator, space, budget, data.seed)
+            reason = run_search(strategy, callbacks)
+            self._keep(finish(strategy.best, strategy.evaluator, budget, self.schema_, monotone))
+        self.stopped_by_ = "interrupt" if budget.interrupted else reason
+        self._record(strategy)
+        return self
+
+    def check_settings(self) -> None:
+        super().check_settings()
+        validation.check_choice("voting", self.voting, ("auto", "hard", "soft"))
+        for name in ("member_time_limit", "cache_mb"):
+            validation.check_positive(name, getattr(self, name))
+
+    @abstractmethod
+    def goal(self, target: Target, class_weights: np.ndarray | None = None) -> Goal:
+        """Return what the parameters ask of a model, as `fit` stores it in `goal_`.
+
+        Parameters
+        ----------
+        target : Target
+            The classes or numbers that the model is to predict.
+        class_weights : ndarray of shape (n_classes,), default=None
+            The weight of each class in the decision. A regressor ignores it.
+
+        Returns
+        -------
+        goal : Goal
+            The metric, with a classifier's costs and threshold or a regressor's coverage.
+        """
+
+    def _preset(self) -> Preset:
+        """Return the way to search: its space, folds, default limits and strategy."""
+        return FlatVote(self.voting, self.population)
+
+    @property
+    def _detail(self) -> Detail:
+        header = stored_header(self.checkpoint)
+        if header and header.version == 1:  # its fits were made on the plain encoding
+            return "plain"
+        return detail_for(self.preset, self.onnx)
+
+    def _training_data(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, groups: ArrayLike | None
+    ) -> TrainingData:
+        """Check and encode the arguments of `fit`, make the folds, and set `schema_`."""
+        frame = self._training_frame(X)
+        header = stored_header(self.checkpoint)
+        seed = validation.draw_seed(self.random_state) if header is None else header.seed
+        target, encoded_y = self._target_kind.of(as_labels(y, len(frame)))
+        self.schema_ = schema = self._infer_schema(frame)
+        weights = checked_weights(sample_weight, len(frame))
+        data = TrainingData(
+            X=schema.encode(frame, np.float32),
+            y=encoded_y,
+            target=target,
+            category_counts=schema.category_counts,
+            folds=self._preset().folds(
+                self.cv, target.strata(encoded_y), groups, len(schema.plain.features), seed
+            ),
+            seed=seed,
+            weights=weights,
+            fit_weights=weights,
+            loss_weights=weights,
+            groups=None if groups is None else pd.factorize(np.asarray(groups))[0],
+        )
+        if self._detail != "plain":
+            data.learnt = LearntFeatures.needed(data.category_counts, schema.texts, seed)
+        return data
+
+    def _set_goal(self, data: TrainingData, constrained: bool = False) -> Goal:
+        """Set `goal_` and `metric_`, and warn if the goal does not suit the rows."""
+        self.goal_ = goal = self.goal(data.target, data.class_weights)
+        self.metric_ = goal.metric
+        for caution in goal.cautions(data.y, constrained):
+            warnings.warn(caution, GoalWarning, stacklevel=3)
+        return goal
+
+    def _space(self, preset: Preset, data: TrainingData) -> Space:
+        shape = data_shape(
+            len(data.y), self.schema_.plain.category_counts, data.target.width, data.skew
+        )
+        source = self.space
+        if source is None:
+            source = BUILT_IN / (preset.space_file or self._space_file)
+        return load_space(source, shape, self.onnx, monotone=data.signs is not None)
+
+    @contextmanager
+    def _fitting(self, data: TrainingData, budget: Budget) -> Iterator[FitScheduler]:
+        """Open the workers and the checkpoint. Meanwhile, Ctrl-C interrupts the `budget`."""
+        checkpoint = Checkpoint(Path(self.checkpoint), data) if self.checkpoint else None
+        with (
+            budget.stopping_on_signals(),
+            open_executor(data, self.n_jobs, self.scheduler, budget.excuse) as executor,
+        ):
+            yield FitScheduler(data, executor, checkpoint)
+
+    def _keep(self, model: Ensemble) -> None:
+        """Set the attributes that describe the model."""
+        self.model_ = model
+        self.tree_ = model.tree
+
+    def _record(self, strategy: Strategy) -> None:
+        """Set the attributes that describe the search, and warn of the members that failed."""
+        failures, scheduler = strategy.cache.failures, strategy.cache.scheduler
+        self.cv_score_ = validation_score(self.model_, strategy.evaluator)
+        self.leaderboard_ = leaderboard(self.model_, strategy.evaluator)
+        self.failures_ = {str(member): str(cause) for member, cause in failures.items()}
+        packages = {family.fixed.name.partition(".")[0] for family in strategy.space.families}
+        self.libraries_ = sorted(packages - {"evogrove"})
+        self.n_evaluations_ = strategy.evaluations
+        self.n_fits_ = scheduler.fits
+        self.fit_seconds_ = scheduler.fit_seconds
+        self.hit_time_limit_ = strategy.budget.hit_time_limit
+        if failures:
+            warnings.warn(f"Some members were skipped. {failures}", FitFailedWarning, stacklevel=3)
+
+    def _notebook_svg(self) -> str:
+        return vote_svg(self.tree_)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class EnsembleClassifier(ClassifierMixin, VoteSearch):
+    """A search whose ensemble predicts classes."""
+
+    metric: Any = Classes.default_metric
+    positive_class: Hashable | None = None
+    costs: Mapping[Any, float] | None = None
+    threshold: float | None = None
+    class_weight: str | Mapping[Any, float] | None = None
+
+    _target_kind = Classes
+    _space_file = "default.yaml"
+
+    def predict(self, X: ArrayLike, threshold: float | None = None) -> np.ndarray:
+        """Predict a label for each row.
+
+        The labels follow the stored `decision_`, so they need not be the likeliest classes.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
+            The raw rows.
+        threshold : float, default=None
+            Predict the positive class from this probability on, in place of the stored decision.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+            The labels, of the type that `fit` was given.
+        """
+        frame = self._new_frame(X)
+        return self.model_.predict(frame, threshold)
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Predict calibrated class probabilities.
+
+        Hard votes and the thesis preset give their vote shares instead.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
+            The raw rows.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            A column for each of `classes_`.
+        """
+        frame = self._new_frame(X)
+        return self.model_.predict_proba(frame)
+
+    def contributions(self, X: ArrayLike, for_class: Hashable | None = None) -> pd.DataFrame:
+        """Compute how much each column adds to each row's probability, as Shapley values.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
+            The raw rows.
+        for_class : label, default=None
+            The class whose probability is explained. By default it is the positive class of two,
+            and among more the class that `predict` gives the row.
+
+        Returns
+        -------
+        contributions : DataFrame of shape (n_samples, n_features)
+            A row's values add up to its probability less the `baseline` of `predict_reasons`.
+        """
+        frame = self._new_frame(X)
+        return self.model_.contributions(frame, for_class)
+
+    def predict_reasons(
+        self, X: ArrayLike, reasons: int = DEFAULT_REASONS, for_class: Hashable | None = None
+    ) -> pd.DataFrame:
+        """Predict each row, and put its largest `contributions` into words.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
+            The raw rows.
+        reasons : int, default=3
+            The number of reasons for each row.
+        for_class : label, default=None
+            The class whose probability is explained, as for `contributions`.
+
+        Returns
+        -------
+        table : DataFrame with n_samples rows
+            Its columns are `prediction`, `explained_class`, `baseline` and `score`, and then
+            `reason_1`, `reason_1_column`, `reason_1_contribution` and so on.
+        """
+        frame = self._new_frame(X)
+        return self.model_.predict_reasons(frame, reasons, for_class)
+
+    def check_settings(self) -> None:
+        super().check_settings()
+        if not isinstance(self.class_weight, Mapping):
+            validation.check_choice("class_weight", self.class_weight, (None, "balanced"))
+
+    def goal(self, target: Target, class_weights: np.ndarray | None = None) -> ClassGoal:
+        assert isinstance(target, Classes)
+        return ClassGoal.of(
+            target, self.metric, self.positive_class, self.costs, self.threshold, class_weights
+        )
+
+    def _training_data(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, groups: ArrayLike | None
+    ) -> TrainingData:
+        data = super()._training_data(X, y, sample_weight, groups)
+        assert isinstance(data.target, Classes)
+        class_weights = class_factors(self.class_weight, data.target, data.y, data.weights)
+        combined = class_weighted(class_weights, data.y, data.weights)
+        return replace(
+            data,
+            class_weights=class_weights,
+            fit_weights=combined,
+            weights=combined if isinstance(self.class_weight, Mapping) else data.weights,
+            loss_weights=data.weights if self._preset().calibrates else combined,
+        )
+
+    def _keep(self, model: Ensemble) -> None:
+        assert isinstance(model, ClassEnsemble)
+        super()._keep(model)
+        self.model_: ClassEnsemble = model
+        self.classes_ = model.target.labels
+        self.positive_class_ = self.classes_.tolist()[model.decision.positive]
+        self.decision_ = model.decision_words
+        self.threshold_ = model.decision.threshold
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class EnsembleRegressor(RegressorMixin, VoteSearch):
+    """A search whose ensemble predicts numbers."""
+
+    metric: Any = Standardised.default_metric
+    coverage: float = 0.9
+
+    _target_kind = Standardised
+    _space_file = "regression.yaml"
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Predict a number for each row.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
+            The raw rows.
+
+        Returns
+        -------
+        predictions : ndarray of shape (n_samples,)
+            The numbers, in the unit of the target.
+        """
+        frame = self._new_frame(X)
+        return self.model_.predict(frame)
+
+    def predict_interval(self, X: ArrayLike) -> np.ndarray:
+        """Predict an interval for each row.
+
+        Of rows like the training rows, about the share `coverage` lie within their intervals.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
+            The raw rows.
+
+        Returns
+        -------
+        intervals : ndarray of shape (n_samples, 2)
+            The lower and the upper ends.
+        """
+        frame = self._new_frame(X)
+        return self.model_.predict_interval(frame)
+
+    def contributions(self, X: ArrayLike) -> pd.DataFrame:
+        """Compute how much each column adds to each row's prediction, as Shapley values.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
+            The raw rows.
+
+        Returns
+        -------
+        contributions : DataFrame of shape (n_samples, n_features)
+            A row's values add up to its prediction less the `baseline` of `predict_reasons`.
+        """
+        frame = self._new_frame(X)
+        return self.model_.contributions(frame)
+
+    def predict_reasons(self, X: ArrayLike, reasons: int = DEFAULT_REASONS) -> pd.DataFrame:
+        """Predict each row, and put its largest `contributions` into words.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
+            The raw rows.
+        reasons : int, default=3
+            The number of reasons for each row.
+
+        Returns
+        -------
+        table : DataFrame with n_samples rows
+            Its columns are `prediction`, `baseline` and `score`, and then `reason_1`,
+            `reason_1_column`, `reason_1_contribution` and so on.
+        """
+        frame = self._new_frame(X)
+        return self.model_.predict_reasons(frame, reasons)
+
+    def check_settings(self) -> None:
+        super().check_settings()
+        validation.check_share("coverage", self.coverage, ends=False)
+        if self.preset == "thesis":
+            raise InputError(
+                "The thesis preset is a published method for classes, and this target is numbers. "
+                "Leave out the preset."
+            )
+
+    def goal(self, target: Target, class_weights: np.ndarray | None = None) -> NumberGoal:
+        return NumberGoal(cast(Standardised, target), NumberMetric(self.metric), self.coverage)
+
+    def _keep(self, model: Ensemble) -> None:
+        assert isinstance(model, NumberEnsemble)
+        super()._keep(model)
+        self.model_: NumberEnsemble = model
