@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 from evogrove import AutoVoter, SurrogateExplainer
 from evogrove.components.reasons.any_model import attribution_of
-from evogrove.components.reasons.background import made_up_rows
+from evogrove.components.reasons.background import synthetic_background
 from evogrove.components.reasons.importance import mean_contributions
 from evogrove.components.tables.inference import infer_schema
 from evogrove.registry.packaging.storage import load_model, save_model
@@ -39,27 +39,28 @@ def test_contributions_are_shapley_values_by_their_definition(search):
         )
         for name in X
     }
-    found = search.contributions(X.iloc[[3]]).iloc[0].to_dict()
-    assert found == pytest.approx(expected | {"constant": 0}, abs=1e-5)
+    actual = search.contributions(X.iloc[[3]]).iloc[0].to_dict()
+    assert actual == pytest.approx(expected | {"constant": 0}, abs=1e-5)
 
 
 def test_with_many_columns_they_still_add_up_and_spare_an_unused_one():
     rows = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 30))).add_prefix("x")
 
-    def score(asked):
-        return asked.x0 * asked.x1 * asked.x2 + 2 * asked.x3
+    def score(frame):
+        return frame.x0 * frame.x1 * frame.x2 + 2 * frame.x3
 
     attribution = attribution_of(score, rows)
-    found, background = attribution.contributions(rows.head(5)), attribution.background
-    np.testing.assert_allclose(found.sum(axis=1), score(rows.head(5)) - score(background).mean())
-    np.testing.assert_allclose(found.x3, 2 * (rows.x3.head(5) - background.x3.mean()))
-    assert not found.x4.any()
+    actual, background = attribution.contributions(rows.head(5)), attribution.background
+    np.testing.assert_allclose(actual.sum(axis=1), score(rows.head(5)) - score(background).mean())
+    np.testing.assert_allclose(actual.x3, 2 * (rows.x3.head(5) - background.x3.mean()))
+    assert not actual.x4.any()
 
 
 def test_a_row_gets_the_same_reasons_alone_among_others_and_when_stored(search, tmp_path):
     together = search.predict_reasons(X.head(8))
     save_model(search.model_, tmp_path)
-    alone = [load_model(tmp_path).predict_reasons(X.iloc[[n]]) for n in range(8)]
+    stored = load_model(tmp_path)
+    alone = [stored.predict_reasons(X.iloc[[n]]) for n in range(8)]
     pd.testing.assert_frame_equal(pd.concat(alone), together, check_exact=True)
     np.testing.assert_allclose(together.score, search.predict_proba(X.head(8))[:, 0], atol=1e-5)
 
@@ -74,7 +75,7 @@ def test_reasons_tell_missing_from_high(search):
     ]
 
 
-def test_the_background_holds_nobodys_record_and_no_telling_value():
+def test_the_background_holds_nobodys_record_and_no_rare_value():
     rng = np.random.default_rng(0)
     people = pd.DataFrame(
         {
@@ -84,25 +85,33 @@ def test_the_background_holds_nobodys_record_and_no_telling_value():
         }
     )
     schema = infer_schema(people)
-    background = made_up_rows(schema, schema.encode(people, np.float32))
+    background = synthetic_background(schema, schema.encode(people, np.float32))
     assert not background.income.isin(people.income).any()
     assert set(background.job) == {"cook", "clerk"}
     assert background.income.median() == pytest.approx(people.income.median(), rel=0.1)
 
 
 def test_importance_ranks_the_columns_within_the_queries_allowed():
-    rows, asked = rare_events(2000)[0], []
-    attribution = attribution_of(lambda r: (asked.append(len(r)), chance_of_event(r))[1], rows)
-    asked.clear()
+    rows, _ = rare_events(2000)
+    batch_sizes = []
+
+    def score(batch):
+        batch_sizes.append(len(batch))
+        return chance_of_event(batch)
+
+    attribution = attribution_of(score, rows)
+    batch_sizes.clear()
     means = mean_contributions(attribution, rows, queries=15_000).means
     assert means.index.tolist() == ["debt", "age", "noise"]
-    assert sum(asked) <= len(rows) + 15_000
+    assert sum(batch_sizes) <= len(rows) + 15_000
     assert mean_contributions(attribution, rows, queries=500) is None
 
 
 def test_an_explainer_gives_the_black_boxs_contributions_and_not_its_trees():
     rows, y = rare_events(600)
     box = LogisticRegression().fit(rows, y)
-    explainer = SurrogateExplainer(box, max_complexity=0, generations=1, query_budget=0).fit(rows)
+    explainer = SurrogateExplainer(
+        box, max_complexity=0, generations=1, query_budget=0, random_state=0
+    ).fit(rows)
     sums = explainer.contributions(rows.head(6), "fraud").sum(axis=1)
     assert np.ptp(sums - box.predict_proba(rows.head(6))[:, 0]) < 1e-9

@@ -1,4 +1,4 @@
-"""Draws any tree as SVG, from left to right, with no drawing program."""
+"""Draws any tree of cards as SVG, from left to right, without Graphviz. Sizes are in pixels."""
 
 import colorsys
 import re
@@ -9,9 +9,16 @@ from html import escape
 
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442")
 """Okabe and Ito's colours, which colour-blind readers can tell apart."""
-_TITLE_SIZE, _DETAIL_SIZE, _LINE, _PAD, _BAR = 13, 11, 17, 8, 7
-_TEXT_WIDTH, _EDGE_TEXT_WIDTH, _ROW_GAP, _MAX_LINES = 250, 120, 10, 20
-_LONGEST_WORD = 480
+_TITLE_SIZE = 13
+_DETAIL_SIZE = 11
+_LINE_HEIGHT = 17
+_PAD = 8
+_BAR_HEIGHT = 7
+_ROW_GAP = 10
+_TEXT_WIDTH = 250
+_EDGE_TEXT_WIDTH = 120
+_MAX_WORD_WIDTH = 480
+_MAX_LINES = 20
 _EMS = {
     "ijl'|": 0.23,
     " ftI.,:;![]/·": 0.28,
@@ -19,14 +26,19 @@ _EMS = {
     "ckszvxyJ": 0.5,
     "w&": 0.72,
     "mM%": 0.85,
+    "W@…ЖШЩЮ": 0.98,
+    "жшщюмф": 0.78,
 }
-_EMS |= {"W@…ЖШЩЮ": 0.98, "жшщюмф": 0.78}
+"""The widths of unusually narrow and wide characters, as a share of the font size."""
 _CONTROL = re.compile("[\x00-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
 
 
 @dataclass
 class Card:
-    """`bar` is a list of (share, colour); `children` of (edge label, card)."""
+    """A node of a diagram.
+
+    `bar` holds the (share, colour) pairs of a stacked bar, and `children` (edge label, card) pairs.
+    """
 
     title: str
     details: Sequence[str] = ()
@@ -36,7 +48,7 @@ class Card:
 
 
 def class_colours(count: int) -> list[str]:
-    """After the palette, hues a golden angle apart, in turn dark and light."""
+    """Return `count` colours: the palette, then dark and light hues a golden angle apart."""
     more = (
         colorsys.hls_to_rgb(n * 0.381966 % 1, (0.3, 0.72, 0.5)[n % 3], 0.6)
         for n in range(count - len(PALETTE))
@@ -45,6 +57,7 @@ def class_colours(count: int) -> list[str]:
 
 
 def draw(root: Card, description: str) -> str:
+    """Return the SVG of a tree. Screen readers read out the `description`."""
     placed = _Placed(root, "")
     placed.place(_PAD, _PAD)
     cards = list(placed.walk())
@@ -53,7 +66,7 @@ def draw(root: Card, description: str) -> str:
     shapes = "".join(card.edges() for card in cards) + "".join(card.shapes() for card in cards)
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{height:.0f}" '
-        f'viewBox="0 0 {width:.0f} {height:.0f}" role="img" aria-label="{_text(description)}" '
+        f'viewBox="0 0 {width:.0f} {height:.0f}" role="img" aria-label="{_escaped(description)}" '
         'font-family="Helvetica, Arial, sans-serif">'
         f'<rect width="100%" height="100%" fill="#fff"/>{shapes}</svg>'
     )
@@ -72,16 +85,21 @@ class _Placed:
             for line in _wrap(text, _DETAIL_SIZE, _TEXT_WIDTH)
         ]
         self.width = max(_width(line, size) for line, size in self.lines) + 2 * _PAD + 4
-        self.height = len(self.lines) * _LINE + 2 * _PAD - 4 + (_BAR + 4 if card.bar else 0)
+        self.height = (
+            len(self.lines) * _LINE_HEIGHT + 2 * _PAD - 4 + (_BAR_HEIGHT + 4 if card.bar else 0)
+        )
         self.children = [_Placed(child, label) for label, child in card.children]
-        self._below: float = sum(child.span + _ROW_GAP for child in self.children) - _ROW_GAP
-        self.span: float = max(self.height, self._below, 2 * _LINE * len(self.edge))
+        self._children_span: float = (
+            sum(child.span + _ROW_GAP for child in self.children) - _ROW_GAP
+        )
+        self.span: float = max(self.height, self._children_span, 2 * _LINE_HEIGHT * len(self.edge))
         self.x = self.middle = 0.0
 
     def place(self, x: float, top: float) -> None:
+        """Position this subtree in the band that starts at `top`, with its root's left at `x`."""
         self.x, self.middle = x, top + self.span / 2
         labels = [_width(line, _DETAIL_SIZE) for child in self.children for line in child.edge]
-        child_top = self.middle - self._below / 2
+        child_top = self.middle - self._children_span / 2
         for child in self.children:
             child.place(x + self.width + 26 + max(labels, default=0), child_top)
             child_top += child.span + _ROW_GAP
@@ -97,53 +115,58 @@ class _Placed:
             yield from child.walk()
 
     def edges(self) -> str:
-        right, parts = self.x + self.width, []
+        right = self.x + self.width
+        parts = []
         for child in self.children:
             path = f"M{right:.0f} {self.middle:.0f}h12V{child.middle:.0f}H{child.x:.0f}"
             parts.append(f'<path d="{path}" fill="none" stroke="#8a94a0"/>')
             for above, line in enumerate(reversed(child.edge)):
-                parts.append(_line(line, right + 18, child.middle - 5 - 13 * above, _DETAIL_SIZE))
+                y = child.middle - 5 - 13 * above
+                parts.append(_text_element(line, right + 18, y, _DETAIL_SIZE))
         return "".join(parts)
 
     def shapes(self) -> str:
-        top, colour = self.middle - self.height / 2, self.card.colour
+        top = self.middle - self.height / 2
+        colour = self.card.colour
         paint = (
             f'fill="{colour}" fill-opacity=".12" stroke="{colour}"'
             if colour
             else 'fill="#f6f8fa" stroke="#8a94a0"'
         )
         parts = [
-            f"<g><title>{_text(self.card.title)}</title>",
+            f"<g><title>{_escaped(self.card.title)}</title>",
             f'<rect x="{self.x:.0f}" y="{top:.0f}" width="{self.width:.0f}" '
             f'height="{self.height}" rx="6" {paint}/>',
         ]
         for number, (line, size) in enumerate(self.lines):
-            parts.append(_line(line, self.x + _PAD, top + _PAD + 11 + number * _LINE, size))
+            y = top + _PAD + 11 + number * _LINE_HEIGHT
+            parts.append(_text_element(line, self.x + _PAD, y, size))
         left = self.x + _PAD
         for share, fill in self.card.bar:
             width = share * (self.width - 2 * _PAD)
-            y = top + self.height - _PAD - _BAR
+            y = top + self.height - _PAD - _BAR_HEIGHT
             parts.append(
-                f'<rect x="{left:.1f}" y="{y:.0f}" width="{width:.1f}" height="{_BAR}" '
+                f'<rect x="{left:.1f}" y="{y:.0f}" width="{width:.1f}" height="{_BAR_HEIGHT}" '
                 f'fill="{fill}" stroke="#fff" stroke-width=".5"/>'
             )
             left += width
         return "".join(parts) + "</g>"
 
 
-def _line(text: str, x: float, y: float, size: int) -> str:
+def _text_element(text: str, x: float, y: float, size: int) -> str:
     paint = 'font-weight="600" fill="#1b2430"' if size == _TITLE_SIZE else 'fill="#44505e"'
-    # A set length makes any font fill just the room that was measured for it.
+    # `textLength` makes the text take exactly the width that was measured, in any font.
     length = f'textLength="{_width(text, size):.0f}" lengthAdjust="spacingAndGlyphs"'
-    return f'<text x="{x:.0f}" y="{y:.0f}" font-size="{size}" {length} {paint}>{_text(text)}</text>'
+    attributes = f'x="{x:.0f}" y="{y:.0f}" font-size="{size}" {length} {paint}'
+    return f"<text {attributes}>{_escaped(text)}</text>"
 
 
-def _text(text: str) -> str:
+def _escaped(text: str) -> str:
     return escape(_CONTROL.sub(" ", text))
 
 
 def _width(text: str, size: int) -> float:
-    """Roughly as in Helvetica; titles are bold."""
+    """Estimate the width of a text in Helvetica. Titles are bold, and so a little wider."""
 
     def ems(character: str) -> float:
         if unicodedata.combining(character):
@@ -157,7 +180,7 @@ def _width(text: str, size: int) -> float:
 
 
 def _wrap(text: str, size: int, limit: float) -> list[str]:
-    """A long word widens its line rather than break, unless no screen would show it whole."""
+    """Wrap a text to the width `limit`. A longer word is broken only beyond `_MAX_WORD_WIDTH`."""
     lines = [""]
     for word in _CONTROL.sub(" ", text).split():
         joined = f"{lines[-1]} {word}".lstrip()
@@ -167,7 +190,7 @@ def _wrap(text: str, size: int, limit: float) -> list[str]:
         if lines[-1]:
             lines.append("")
         for character in word:
-            if _width(lines[-1] + character, size) > _LONGEST_WORD:
+            if _width(lines[-1] + character, size) > _MAX_WORD_WIDTH:
                 lines.append("")
             lines[-1] += character
     return lines if len(lines) <= _MAX_LINES else [*lines[: _MAX_LINES - 3], "…", *lines[-2:]]

@@ -1,7 +1,11 @@
-"""Prediction intervals: conformal calibration of out-of-fold misses, scaled to each row."""
+"""Prediction intervals by normalised conformal prediction.
+
+A small forest predicts the size of each row's residual: its scale. The out-of-fold residuals are
+divided by their scales, and a quantile of these ratios, times a new row's scale, is the half-width
+of that row's interval. The forest's `features` come from `residual_features`.
+"""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from sklearn.tree import DecisionTreeRegressor
@@ -9,82 +13,104 @@ from sklearn.tree import DecisionTreeRegressor
 from evogrove.components.ensembles.tree import Tree, influence
 from evogrove.components.ensembles.voting import Combiner
 
-_BLOCKS, _TREES_A_BLOCK = 5, 8
-_ROWS_A_TREE, _MOST_LEAVES, _LEAST_LEAF = 1500, 24, 10
-_MOST_CLUES = 12
-_DISCORD_SHARE = 0.5
-_EVEN_SHARE = 0.02
-"""Of the mean miss, added to every row's, so that no interval is sure of itself."""
+_BLOCKS = 5
+_TREES_PER_BLOCK = 8
+_MAX_ROWS_PER_TREE = 1500
+_MAX_LEAVES = 24
+_MIN_LEAF_ROWS = 10
+_MAX_SPLIT_FEATURES = 12
+_DISAGREEMENT_SHARE = 0.5
+"""A row's scale is at least this share of the members' disagreement on it."""
+_MIN_SCALE_SHARE = 0.02
+"""This share of the mean residual is added to every scale, so that no interval has no width."""
 
 
 @dataclass(frozen=True, eq=False)
 class Intervals:
-    """The `trees` guess how far a row's prediction misses. An interval reaches `factor` times
-    that guess plus `least` to either side, which held `coverage` of the validation rows."""
+    """A fitted model of the intervals' widths.
+
+    The `trees` predict a row's absolute residual, and `least` is added to give its scale. A
+    half-width of `factor` times the scale held the share `coverage` of the validation rows.
+    """
 
     coverage: float
     factor: float
     least: float
-    trees: list[Any]
+    trees: list[DecisionTreeRegressor]
 
-    def reach(self, clues: np.ndarray) -> np.ndarray:
-        return self.factor * _at_least_discord(_guess(self.trees, clues), clues, self.least)
+    def half_widths(self, features: np.ndarray) -> np.ndarray:
+        return self.factor * _scales(_predict_residuals(self.trees, features), features, self.least)
 
 
 def residual_features(
-    X: np.ndarray, said: np.ndarray, combiner: Combiner, tree: Tree
+    X: np.ndarray, predictions: np.ndarray, combiner: Combiner, tree: Tree
 ) -> np.ndarray:
-    """The prediction, how far the members are from it, and the encoded features."""
-    apart = sum(
-        share * np.abs(combiner.labels(member) - said) for member, share in influence(tree).items()
+    """Return the features that predict a residual: the prediction, the disagreement and `X`.
+
+    The disagreement, in column 1, is the members' weighted mean distance from the prediction.
+    """
+    disagreement = sum(
+        share * np.abs(combiner.labels(member) - predictions)
+        for member, share in influence(tree).items()
     )
-    # Repeated, so that among many features a split still gets to try them.
-    own = np.tile(np.c_[said, apart], 1 + X.shape[1] // _MOST_CLUES)
-    return np.hstack([own, np.nan_to_num(X, nan=-1e30)], dtype=np.float32)
+    # A split tries only a sample of the features, so these two are repeated in a wide table.
+    leading = np.tile(np.c_[predictions, disagreement], 1 + X.shape[1] // _MAX_SPLIT_FEATURES)
+    return np.hstack([leading, np.nan_to_num(X, nan=-1e30)], dtype=np.float32)
 
 
 def fit_intervals(
-    clues: np.ndarray, misses: np.ndarray, weights: np.ndarray, coverage: float, seed: int
+    features: np.ndarray, residuals: np.ndarray, weights: np.ndarray, coverage: float, seed: int
 ) -> Intervals:
-    """From validation rows in the order of their folds. A row's miss is set against the guess
-    of trees that saw neither it nor its neighbours in that order."""
-    rng, rows = np.random.default_rng(seed), np.arange(len(misses))
-    guesses, trees = np.zeros(len(rows)), []
-    if len(rows) >= _BLOCKS * _LEAST_LEAF:
-        # One wild miss would widen all intervals near it, and it is beyond the quantile anyway.
-        capped = np.minimum(misses, np.quantile(misses, 1 - (1 - coverage) / 5))
+    """Fit intervals to the absolute `residuals` of validation rows, in the order of their folds.
+
+    The rows are cut into consecutive blocks. Each block's scales come from trees that were fitted
+    on the other blocks.
+    """
+    rng = np.random.default_rng(seed)
+    rows = np.arange(len(residuals))
+    expected = np.zeros(len(rows))
+    trees = []
+    if len(rows) >= _BLOCKS * _MIN_LEAF_ROWS:
+        # An outlier would widen all intervals near it, though it lies beyond the quantile anyway.
+        capped = np.minimum(residuals, np.quantile(residuals, 1 - (1 - coverage) / 5))
         for block in np.array_split(rows, _BLOCKS):
             others = np.setdiff1d(rows, block)
-            own = [_grown(clues, capped, others, rng) for _ in range(_TREES_A_BLOCK)]
-            guesses[block] = _guess(own, clues[block])
-            trees += own
-    least = max(_EVEN_SHARE * float(misses.mean()), 1e-12)
-    ratios = misses / _at_least_discord(guesses, clues, least)
-    # A new row is one more among these, and may be the worst.
+            block_trees = [
+                _fit_tree(features, capped, others, rng) for _ in range(_TREES_PER_BLOCK)
+            ]
+            expected[block] = _predict_residuals(block_trees, features[block])
+            trees += block_trees
+    least = max(_MIN_SCALE_SHARE * float(residuals.mean()), 1e-12)
+    ratios = residuals / _scales(expected, features, least)
+    # The finite-sample correction (n + 1) / n, where n is the effective number of rows.
     level = min(1.0, coverage * (1 + (weights @ weights) / weights.sum() ** 2))
     factor = np.quantile(ratios, level, weights=weights, method="inverted_cdf")
     return Intervals(coverage, float(factor), least, trees)
 
 
-def _at_least_discord(guesses: np.ndarray, clues: np.ndarray, least: float) -> np.ndarray:
-    """Trees guess no more than they have seen; on a strange row, the members still part ways."""
-    return np.asarray(np.maximum(guesses, _DISCORD_SHARE * clues[:, 1]) + least)
+def _scales(expected: np.ndarray, features: np.ndarray, least: float) -> np.ndarray:
+    """Bound the `expected` residuals from below by the members' disagreement.
+
+    Trees cannot extrapolate to an unusual row, but the members disagree more on one.
+    """
+    return np.asarray(np.maximum(expected, _DISAGREEMENT_SHARE * features[:, 1]) + least)
 
 
-def _grown(
-    clues: np.ndarray, misses: np.ndarray, among: np.ndarray, rng: np.random.Generator
-) -> Any:
-    rows = rng.choice(among, min(_ROWS_A_TREE, 2 * len(among) // 3), replace=False)
+def _fit_tree(
+    features: np.ndarray, residuals: np.ndarray, candidates: np.ndarray, rng: np.random.Generator
+) -> DecisionTreeRegressor:
+    rows = rng.choice(candidates, min(_MAX_ROWS_PER_TREE, 2 * len(candidates) // 3), replace=False)
     tree = DecisionTreeRegressor(
-        min_samples_leaf=max(_LEAST_LEAF, len(rows) // _MOST_LEAVES),
-        max_features=min(_MOST_CLUES, clues.shape[1]),
+        min_samples_leaf=max(_MIN_LEAF_ROWS, len(rows) // _MAX_LEAVES),
+        max_features=min(_MAX_SPLIT_FEATURES, features.shape[1]),
         random_state=int(rng.integers(2**31)),
     )
-    return tree.fit(clues[rows], misses[rows])
+    return tree.fit(features[rows], residuals[rows])
 
 
-def _guess(trees: list[Any], clues: np.ndarray) -> np.ndarray:
-    clues = np.ascontiguousarray(clues)
-    total = sum((tree.predict(clues, check_input=False) for tree in trees), np.zeros(len(clues)))
-    mean: np.ndarray = total / max(len(trees), 1)
-    return mean
+def _predict_residuals(trees: list[DecisionTreeRegressor], features: np.ndarray) -> np.ndarray:
+    features = np.ascontiguousarray(features)
+    total = np.zeros(len(features))
+    for tree in trees:
+        total += tree.predict(features, check_input=False)
+    return total / max(len(trees), 1)

@@ -1,9 +1,8 @@
 """A fitted ensemble: all that prediction needs, and nothing of the search."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,6 +22,7 @@ from evogrove.components.targets.decision import AsPredicted, Decision
 from evogrove.components.targets.target import Classes, Standardised, Target
 
 _CHUNK_CELLS = 4_000_000
+"""Rows are predicted in chunks of about this many cells, which bounds the memory used."""
 NO_CLASSES = "This model predicts numbers, so it has no classes. Leave out {}."
 
 Encode = Callable[[pd.DataFrame], np.ndarray]
@@ -30,11 +30,21 @@ Encode = Callable[[pd.DataFrame], np.ndarray]
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Ensemble(PlainState, ABC):
-    """A chain of stages: `schema`, `fitted` members, the vote `tree`, `calibration`, `decision`.
+    """A fitted vote, as a chain of stages from raw rows to predictions.
 
-    A soft vote averages its members after their own `calibrations`. The `baseline` is the class
-    shares or the mean. `monotone` and `class_weights` say how it was fitted. The `background` is
-    the made-up rows that reasons compare a row with.
+    Attributes
+    ----------
+    schema : encodes raw rows as features
+    target : the classes, or the scale of the numbers
+    baseline : the class frequencies, or the mean, of the training rows
+    tree : the vote
+    fitted : each member's fitted form
+    calibrations : each member's calibration, which a soft vote applies before it averages
+    training_rows : the number of rows in the final fit
+    calibration : the calibration of the vote's result, if there is one
+    decision : turns probabilities into a label
+    monotone, class_weights : the constraints and the class weights that it was fitted with
+    background : the synthetic rows that Shapley values compare a row with
     """
 
     schema: Schema
@@ -57,41 +67,47 @@ class Ensemble(PlainState, ABC):
     @property
     @abstractmethod
     def decision_words(self) -> str:
-        """They follow "The model"."""
+        """The decision as a phrase, such as "says yes from a probability of 0.17"."""
 
     @property
     @abstractmethod
     def output_words(self) -> str:
-        """What monotone columns hold for; they follow "the"."""
+        """The name of what the model outputs, such as "probability of yes"."""
 
     @abstractmethod
-    def _explained(self, for_class: Any) -> Callable[[pd.DataFrame], np.ndarray]:
-        """Gives for each row the column of `_scores` that its reasons are about."""
+    def _explained_column(self, for_class: Hashable) -> Callable[[pd.DataFrame], np.ndarray]:
+        """Return a function that names, for each row, the column of `_score_table` to explain."""
 
     @abstractmethod
-    def _scores(self, outputs: np.ndarray) -> pd.DataFrame: ...
+    def _score_table(self, outputs: np.ndarray) -> pd.DataFrame:
+        """Label the `outputs`: a column for each class, or one in the target's unit."""
 
     def predict(self, frame: pd.DataFrame) -> np.ndarray:
         return self.target.decode(self.decision.apply(self.outputs(frame)))
 
     def outputs(self, frame: pd.DataFrame, encode: Encode | None = None) -> np.ndarray:
-        """The probabilities, or the encoded numbers, of shape (rows, the target's width)."""
+        """Return probabilities, or standardised numbers, of shape (rows, the target's width).
+
+        If `encode` is given, it takes the place of the schema's encoding.
+        """
         outputs = np.empty((len(frame), self.target.width))
         for rows, X in self._chunks(frame, encode):
             outputs[rows] = self.calibrated(self.combiner(X).probabilities(self.tree))
         return outputs
 
-    def contributions(self, frame: pd.DataFrame, for_class: Any = None) -> pd.DataFrame:
+    def contributions(self, frame: pd.DataFrame, for_class: Hashable = None) -> pd.DataFrame:
+        """Return the Shapley value of each input column for each row."""
         return self.attribution(for_class).contributions(frame)
 
     def predict_reasons(
-        self, frame: pd.DataFrame, reasons: int = DEFAULT_REASONS, for_class: Any = None
+        self, frame: pd.DataFrame, reasons: int = DEFAULT_REASONS, for_class: Hashable = None
     ) -> pd.DataFrame:
+        """Return each row's prediction with its largest contributions in words."""
         table = reasons_table(self.attribution(for_class), frame, reasons, self.classes is not None)
         table.insert(0, "prediction", self.predict(frame))
         return table
 
-    def attribution(self, for_class: Any = None) -> Attribution:
+    def attribution(self, for_class: Hashable = None) -> Attribution:
         if self.background is None:
             raise InputError(
                 "This model stores no typical rows to compare a row with: it is from an earlier "
@@ -100,15 +116,16 @@ class Ensemble(PlainState, ABC):
             )
 
         def score(features: pd.DataFrame) -> pd.DataFrame:
-            return self._scores(self.outputs(features, lambda rows: rows.to_numpy(copy=True)))
+            return self._score_table(self.outputs(features, lambda rows: rows.to_numpy(copy=True)))
 
-        return Attribution(score, self.background, self._explained(for_class), self.schema)
+        return Attribution(score, self.background, self._explained_column(for_class), self.schema)
 
-    def calibrated(self, shares: np.ndarray) -> np.ndarray:
-        return self.calibration.apply(shares) if self.calibration else shares
+    def calibrated(self, outputs: np.ndarray) -> np.ndarray:
+        """Apply the final calibration, if there is one, to the vote's outputs."""
+        return self.calibration.apply(outputs) if self.calibration else outputs
 
     def combiner(self, X: np.ndarray) -> Combiner:
-        """The members' predictions for encoded rows, ready to be counted."""
+        """Run every member on the encoded rows `X`, and return a combiner of their predictions."""
         features: dict[int, np.ndarray] = {}
         with config_context(assume_finite=True), np.errstate(all="ignore"):
             predictions = {
@@ -120,16 +137,18 @@ class Ensemble(PlainState, ABC):
     def _chunks(
         self, frame: pd.DataFrame, encode: Encode | None = None
     ) -> Iterator[tuple[slice, np.ndarray]]:
+        """Yield the position and the encoded rows of each chunk of `frame`."""
         width = max(len(self.schema.features), self.target.width * len(self.fitted) // 8)
         size = max(1, _CHUNK_CELLS // width)
         for start in range(0, len(frame), size):
-            part = frame.iloc[rows := slice(start, start + size)]
+            rows = slice(start, start + size)
+            part = frame.iloc[rows]
             yield rows, encode(part) if encode else self.schema.encode(part, np.float32)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ClassEnsemble(Ensemble):
-    """Without a `calibration`, its probabilities are the vote's shares."""
+    """A fitted vote of classifiers. Without a `calibration`, it gives vote shares."""
 
     target: Classes
     calibration: Calibration | None = None
@@ -145,8 +164,8 @@ class ClassEnsemble(Ensemble):
         return f"probability of {self.target.names[self.decision.positive]}"
 
     def outputs(self, frame: pd.DataFrame, encode: Encode | None = None) -> np.ndarray:
-        shares = super().outputs(frame, encode)
-        return shares / shares.sum(axis=1, keepdims=True)
+        probabilities = super().outputs(frame, encode)
+        return probabilities / probabilities.sum(axis=1, keepdims=True)
 
     def predict_proba(self, frame: pd.DataFrame) -> np.ndarray:
         return self.outputs(frame)
@@ -155,19 +174,21 @@ class ClassEnsemble(Ensemble):
         decision = self.decision.at(threshold, self.target.names)
         return self.target.decode(decision.apply(self.outputs(frame)))
 
-    def _explained(self, for_class: Any) -> Callable[[pd.DataFrame], np.ndarray]:
-        """That class, or else the positive one of two, or else the class that each row is given."""
+    def _explained_column(self, for_class: Hashable) -> Callable[[pd.DataFrame], np.ndarray]:
+        """Explain `for_class`; by default the positive class of two, or else the predicted one."""
         labels = self.target.labels
         if for_class is not None:
             return always(labels[self.target.code_of(for_class, "class")])
         return always(labels[self.decision.positive]) if len(labels) == 2 else self.predict
 
-    def _scores(self, outputs: np.ndarray) -> pd.DataFrame:
+    def _score_table(self, outputs: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame(outputs, columns=self.classes)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class NumberEnsemble(Ensemble):
+    """A fitted vote of regressors, with conformal prediction intervals."""
+
     target: Standardised
     intervals: Intervals
 
@@ -180,21 +201,22 @@ class NumberEnsemble(Ensemble):
         return "prediction"
 
     def predict_interval(self, frame: pd.DataFrame) -> np.ndarray:
-        """The lower and the upper ends, of shape (rows, 2)."""
-        ends = np.empty((len(frame), 2))
+        """Return the lower and upper bounds, of shape (rows, 2)."""
+        bounds = np.empty((len(frame), 2))
         for rows, X in self._chunks(frame):
             combiner = self.combiner(X)
-            said = self.calibrated(combiner.probabilities(self.tree))
-            reach = self.intervals.reach(
-                residual_features(self.schema.without_slots(X), said[:, 0], combiner, self.tree)
+            predictions = self.calibrated(combiner.probabilities(self.tree))
+            features = residual_features(
+                self.schema.without_slots(X), predictions[:, 0], combiner, self.tree
             )
-            ends[rows] = self.target.decode(said + np.outer(reach, [-1, 1]))
-        return np.maximum(ends, 0) if self.target.never_negative else ends
+            margins = np.outer(self.intervals.half_widths(features), [-1, 1])
+            bounds[rows] = self.target.decode(predictions + margins)
+        return np.maximum(bounds, 0) if self.target.never_negative else bounds
 
-    def _explained(self, for_class: Any) -> Callable[[pd.DataFrame], np.ndarray]:
+    def _explained_column(self, for_class: Hashable) -> Callable[[pd.DataFrame], np.ndarray]:
         if for_class is not None:
             raise InputError(NO_CLASSES.format(f"the class {for_class!r}"))
         return always("prediction")
 
-    def _scores(self, outputs: np.ndarray) -> pd.DataFrame:
+    def _score_table(self, outputs: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame({"prediction": self.target.decode(outputs[:, 0])})

@@ -1,7 +1,10 @@
-"""Columns against which the positive class's probability, or a number, may move only one way."""
+"""Monotone constraints: checks them, converts them for the learners, and tests a model by them.
+
+As a constrained column rises, the model's output may only go "up" or only go "down". The output
+is the positive class's probability, or the predicted number.
+"""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,13 +15,14 @@ from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.splitting import evenly_spaced
 
 TOLERANCE = 1e-5
-"""In probability, or in standard deviations of a numeric target."""
+"""The largest reversal that counts as rounding: a probability, or in standard deviations."""
 _SIGNS = {"up": 1, "down": -1}
-_SWEPT_ROWS, _STEPS = 300, 25
+_SWEPT_ROWS = 300
+_SWEEP_STEPS = 25
 
 
-def checked_monotone(monotone: Any, schema: Schema, width: int) -> dict[str, str]:
-    """Column names to "up" or "down"; 1 and -1 are taken for those."""
+def checked_monotone(monotone: object, schema: Schema, width: int) -> dict[str, str]:
+    """Validate the user's constraints, and map each column to "up" (or 1) or "down" (or -1)."""
     if not monotone:
         return {}
     if not isinstance(monotone, Mapping):
@@ -28,8 +32,9 @@ def checked_monotone(monotone: Any, schema: Schema, width: int) -> dict[str, str
             f"Monotone columns need two classes, and there are {width}. Leave out --monotone, or "
             "merge the classes into two."
         )
-    columns, checked = {column.name: column for column in schema.columns}, {}
-    for name, way in monotone.items():
+    columns = {column.name: column for column in schema.columns}
+    checked = {}
+    for name, direction in monotone.items():
         if (column := columns.get(str(name))) is None:
             raise unknown_name("monotone column", name, columns)
         if column.kind == "left out":
@@ -42,29 +47,38 @@ def checked_monotone(monotone: Any, schema: Schema, width: int) -> dict[str, str
                 f"Column {name!r} is a {column.kind}, which has no up or down. Take it out of "
                 "--monotone, or give it as numbers."
             )
-        checked[column.name] = {1: "up", -1: "down"}.get(way, str(way).lower())
+        checked[column.name] = {1: "up", -1: "down"}.get(direction, str(direction).lower())
         if checked[column.name] not in _SIGNS:
-            raise InputError(f"Column {name!r} may be monotone 'up' or 'down', not {way!r}.")
+            raise InputError(f"Column {name!r} may be monotone 'up' or 'down', not {direction!r}.")
     return checked
 
 
 def feature_signs(monotone: Mapping[str, str], schema: Schema, positive: int) -> np.ndarray | None:
-    """Per feature, the way that the second class's probability, or the number, may move; or 0."""
-    signs = [_SIGNS.get(monotone.get(feature.column.name, ""), 0) for feature in schema.features]
-    return np.array(signs) * (1 if positive else -1) if monotone else None
+    """Return 1, -1 or 0 for each feature, or None if there are no constraints.
+
+    Learners constrain the second class, so the signs are flipped if the first is the `positive`.
+    """
+    if not monotone:
+        return None
+    by_column = {name: _SIGNS[direction] for name, direction in monotone.items()}
+    signs = np.array([by_column.get(feature.column.name, 0) for feature in schema.features])
+    return signs if positive else -signs
 
 
 def worst_reversals(model: Ensemble, frame: pd.DataFrame) -> dict[str, float]:
-    """Sweep each monotone column over the rows: the furthest that a row goes the wrong way."""
-    rows, reversals = frame.iloc[evenly_spaced(len(frame), _SWEPT_ROWS)], {}
+    """Sweep each monotone column, and return the furthest that any row moves the wrong way."""
+    rows = frame.iloc[evenly_spaced(len(frame), _SWEPT_ROWS)]
+    reversals = {}
     for column in model.schema.used:
-        if way := model.monotone.get(column.name):
+        if direction := model.monotone.get(column.name):
             [values] = column.encode(frame[column.name])
-            known = np.r_[values[~np.isnan(values)], 0, 1]
-            steps = np.unique(np.quantile(known, np.linspace(0, 1, _STEPS), method="nearest"))
+            observed = np.r_[values[~np.isnan(values)], 0, 1]
+            steps = np.unique(
+                np.quantile(observed, np.linspace(0, 1, _SWEEP_STEPS), method="nearest")
+            )
             swept = rows.iloc[np.tile(np.arange(len(rows)), len(steps))].copy()
             swept[column.name] = np.repeat(steps, len(rows))
-            own = model.outputs(swept)[:, model.decision.positive]
-            rising = _SIGNS[way] * own.reshape(len(steps), -1)
-            reversals[column.name] = float((np.maximum.accumulate(rising) - rising).max())
+            output = model.outputs(swept)[:, model.decision.positive]
+            signed = _SIGNS[direction] * output.reshape(len(steps), -1)
+            reversals[column.name] = float((np.maximum.accumulate(signed) - signed).max())
     return reversals

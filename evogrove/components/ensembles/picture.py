@@ -1,4 +1,4 @@
-"""A vote tree as SVG."""
+"""Draws a vote tree as SVG."""
 
 from evogrove.components.drawing.diagram import PALETTE, Card, draw
 from evogrove.components.ensembles.tree import Member, Tree, members
@@ -10,10 +10,11 @@ def vote_svg(tree: Tree) -> str:
 
     def card(node: Tree) -> Card:
         if isinstance(node, Member):
-            before = [f"{node.scaler} scaling"] * bool(node.scaler) + [str(node.processor)] * bool(
-                node.processor
-            )
-            details = [", ".join(parts) for parts in (node.classifier.settings(), before) if parts]
+            preprocessing = [f"{node.scaler} scaling"] if node.scaler else []
+            if node.processor:
+                preprocessing.append(str(node.processor))
+            lines = (node.classifier.settings(), preprocessing)
+            details = [", ".join(parts) for parts in lines if parts]
             return Card(node.classifier.title, details, colours[node.classifier.title])
         total = sum(node.child_weights)
         edges = [f"{weight / total:.0%}" if node.weights else "" for weight in node.child_weights]

@@ -1,4 +1,8 @@
-"""Vote trees as immutable values, and their JSON form."""
+"""Vote trees as immutable values, and their JSON form.
+
+A leaf is a `Member`: one estimator with its preprocessing. An inner node is a `Vote` over its
+children. Trees are hashable, so they serve as the keys of caches.
+"""
 
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
@@ -12,7 +16,7 @@ VoteKind = Literal["hard", "soft"]
 
 
 class Step(NamedTuple):
-    """A classifier (by import path) or a feature processor (by name), with sorted parameters."""
+    """An estimator (by import path) or a feature processor (by name), with sorted parameters."""
 
     name: str
     params: tuple[tuple[str, Any], ...] = ()
@@ -25,13 +29,16 @@ class Step(NamedTuple):
         return dict(self.params).get(parameter, default)
 
     def having(self, **params: Any) -> "Step":
+        """Return a copy with these parameters set."""
         return Step.of(self.name, dict(self.params) | params)
 
     @property
     def title(self) -> str:
+        """The short name, such as "RandomForest"."""
         return self.name.rpartition(".")[2].removesuffix("Classifier").removesuffix("Regressor")
 
     def settings(self) -> list[str]:
+        """Format each parameter as "name=value"."""
         return [
             f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}"
             for key, value in self.params
@@ -56,11 +63,13 @@ class Member(NamedTuple):
 
 
 class Vote(NamedTuple):
-    """A hard vote counts its children's labels; a soft one averages their probabilities.
-    Of numbers they take the median and the mean.
+    """A hard or soft vote over members and other votes.
 
-    Only soft votes have `weights` (default: equal). Those of ensemble format 1 may also have a
-    `balance`: the average is divided by the class shares to that power. No search sets it.
+    A hard vote takes its children's commonest label, or the median of their numbers. A soft vote
+    averages their probabilities or numbers, by `weights` (default: equal).
+
+    Only soft votes stored in ensemble format 1 have a `balance`. It favours rare classes, by
+    dividing the average by the class frequencies to that power.
     """
 
     kind: VoteKind
@@ -74,7 +83,8 @@ class Vote(NamedTuple):
 
     def __str__(self) -> str:
         count = len(members(self))
-        return f"{self.kind} vote of {count} member{'s' * (count != 1)}"
+        noun = "member" if count == 1 else "members"
+        return f"{self.kind} vote of {count} {noun}"
 
 
 Tree = Member | Vote
@@ -89,12 +99,12 @@ def leaves(tree: Tree) -> Iterator[Member]:
 
 
 def members(tree: Tree) -> list[Member]:
-    """The distinct members, from left to right."""
+    """Return the distinct members, from left to right."""
     return list(dict.fromkeys(leaves(tree)))
 
 
 def size(tree: Tree) -> int:
-    """The number of votes and leaves."""
+    """Count the votes and leaves."""
     return 1 if isinstance(tree, Member) else 1 + sum(map(size, tree.children))
 
 
@@ -103,7 +113,7 @@ def height(tree: Tree) -> int:
 
 
 def influence(tree: Tree) -> dict[Member, float]:
-    """Each member's share of the vote, if every vote passes its own on by weight."""
+    """Return each member's share of the whole vote: the product of the weights above it."""
     if isinstance(tree, Member):
         return {tree: 1.0}
     shares: dict[Member, float] = {}
@@ -117,7 +127,8 @@ def influence(tree: Tree) -> dict[Member, float]:
 def prune(tree: Tree) -> Tree:
     """Replace each hard vote in which one child has the majority by that child.
 
-    Labels never change. Below a soft vote nothing is pruned, since it reads vote shares.
+    This never changes a label, but it changes vote shares. A soft vote averages those shares, so
+    nothing below one is pruned.
     """
     if isinstance(tree, Member) or tree.kind == "soft":
         return tree
@@ -128,24 +139,27 @@ def prune(tree: Tree) -> Tree:
     return tree._replace(children=children)
 
 
-def without(tree: Tree, lost: Collection[Member]) -> Tree | None:
-    """The tree as it votes when some members are absent; None if all are."""
+def without(tree: Tree, absent: Collection[Member]) -> Tree | None:
+    """Remove the `absent` members from the tree. Return None if no member is left."""
     if isinstance(tree, Member):
-        return None if tree in lost else tree
-    pairs = zip((without(child, lost) for child in tree.children), tree.child_weights, strict=True)
+        return None if tree in absent else tree
+    pairs = zip(
+        (without(child, absent) for child in tree.children), tree.child_weights, strict=True
+    )
     kept = [(child, weight) for child, weight in pairs if child is not None]
     if not kept:
         return None
-    if tree.kind == "hard" and len(kept) < 3:  # the left one of two always wins
+    if tree.kind == "hard" and len(kept) < 3:  # the left one of two voters wins every tie
         return kept[0][0]
     children, weights = zip(*kept, strict=True)
     return tree._replace(children=children, weights=weights if tree.weights else ())
 
 
-def renamed(tree: Tree, names: Mapping[Member, Member]) -> Tree:
+def renamed(tree: Tree, replacements: Mapping[Member, Member]) -> Tree:
+    """Return the tree with some of its members replaced."""
     if isinstance(tree, Member):
-        return names.get(tree, tree)
-    return tree._replace(children=tuple(renamed(child, names) for child in tree.children))
+        return replacements.get(tree, tree)
+    return tree._replace(children=tuple(renamed(child, replacements) for child in tree.children))
 
 
 def to_json(tree: Tree) -> str:
@@ -159,7 +173,7 @@ def from_json(text: str) -> Tree:
 
 def to_dict(tree: Tree) -> dict[str, Any]:
     if isinstance(tree, Member):
-        return {field: _plain(value) for field, value in tree._asdict().items()}
+        return {field: _to_json_value(value) for field, value in tree._asdict().items()}
     return {
         "vote": tree.kind,
         "weights": list(tree.weights),
@@ -171,7 +185,7 @@ def to_dict(tree: Tree) -> dict[str, Any]:
 def from_dict(node: dict[str, Any], depth: int = 0) -> Tree:
     check_depth(depth)
     if "vote" not in node:
-        return Member(**{field: _frozen(value) for field, value in node.items()})
+        return Member(**{field: _from_json_value(value) for field, value in node.items()})
     children = tuple(from_dict(child, depth + 1) for child in node["children"])
     if (
         node["vote"] not in ("hard", "soft")
@@ -182,13 +196,18 @@ def from_dict(node: dict[str, Any], depth: int = 0) -> Tree:
     return Vote(node["vote"], children, tuple(node["weights"]), node["balance"])
 
 
-def _plain(value: Any) -> Any:
+def _to_json_value(value: Any) -> Any:
     if isinstance(value, Step):
-        return {"name": value.name, "params": {key: _plain(item) for key, item in value.params}}
-    return [_plain(item) for item in value] if isinstance(value, tuple) else value
+        return {
+            "name": value.name,
+            "params": {key: _to_json_value(item) for key, item in value.params},
+        }
+    return [_to_json_value(item) for item in value] if isinstance(value, tuple) else value
 
 
-def _frozen(value: Any) -> Any:
+def _from_json_value(value: Any) -> Any:
     if isinstance(value, dict):
-        return Step.of(value["name"], {key: _frozen(item) for key, item in value["params"].items()})
-    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+        return Step.of(
+            value["name"], {key: _from_json_value(item) for key, item in value["params"].items()}
+        )
+    return tuple(map(_from_json_value, value)) if isinstance(value, list) else value

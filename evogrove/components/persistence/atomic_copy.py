@@ -9,11 +9,11 @@ from evogrove.components.base.errors import JobError
 
 
 class CannotWriteError(JobError):
-    pass
+    """A copy could not be written to its target."""
 
 
 def copy_file(source: Path, target: Path) -> Path:
-    """Into `target` if that is a folder. Gives the copy's path."""
+    """Copy `source` to `target`, or into it if it is a folder, and return the copy's path."""
     target = target / source.name if target.is_dir() else target
     final = target.resolve()
     _copy({Path(final.name): source}, final.parent, target)
@@ -21,9 +21,9 @@ def copy_file(source: Path, target: Path) -> Path:
 
 
 def copy_folders(sources: Mapping[str, Path], target: Path) -> None:
-    """`sources` are by their place within `target`. Other files that are there stay.
+    """Copy each folder of `sources` to the place within `target` that its key names.
 
-    Neither permissions nor compiled Python are copied.
+    Other files in `target` stay. Neither permissions nor compiled Python are copied.
     """
     files = {
         place / file.relative_to(source): file
@@ -34,8 +34,12 @@ def copy_folders(sources: Mapping[str, Path], target: Path) -> None:
     _copy(files, target, target)
 
 
-def _copy(files: Mapping[Path, Path], folder: Path, named: Path) -> None:
-    """No file is renamed into place before all are written, and a model's MLmodel comes last."""
+def _copy(files: Mapping[Path, Path], folder: Path, target: Path) -> None:
+    """Write all files to a staging folder, then rename them to their places within `folder`.
+
+    An MLmodel file is renamed last, so that a half-copied model cannot be loaded. `target` is the
+    path that an error names.
+    """
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as stage:
@@ -48,5 +52,5 @@ def _copy(files: Mapping[Path, Path], folder: Path, named: Path) -> None:
                 Path(stage, str(number)).replace(folder / place)
     except OSError as error:
         raise CannotWriteError(
-            f"Cannot write {named}: {error.strerror}. Make room there, or choose another place."
+            f"Cannot write {target}: {error.strerror}. Make room there, or choose another place."
         ) from error

@@ -13,6 +13,8 @@ from evogrove.components.base.limits import MAX_TREE_DEPTH
 
 @dataclass(frozen=True)
 class Format:
+    """A kind of JSON document, with the newest version that this release writes and reads."""
+
     name: str
     version: int
 
@@ -21,7 +23,7 @@ class Format:
 
     @contextmanager
     def reading(self, text: str) -> Iterator[dict[str, Any]]:
-        """Yield the document; damage found in it or by the block becomes an `InputError`."""
+        """Parse and yield a document. An error here or in the block becomes an `InputError`."""
         try:
             document = json.loads(text)
             if document["format"] != self.name:
@@ -46,7 +48,7 @@ class Format:
 
 
 def tag_text(value: object) -> str:
-    """As a tag or a parameter holds it: booleans are spelt as in JSON."""
+    """Format a value for an MLflow tag or parameter. Booleans are spelt as in JSON."""
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from numpy.typing import ArrayLike
 from onnx import TensorProto, helper, numpy_helper
 
 _OPSETS = {"": 18, "ai.onnx.ml": 3}
@@ -15,7 +16,7 @@ _ML_OPERATORS = ("LabelEncoder", "TreeEnsembleRegressor")
 
 
 class Graph:
-    """Values are named by strings; any other argument of `op` becomes a constant."""
+    """An ONNX graph under construction. Its methods take and return the names of values."""
 
     opsets = _OPSETS
 
@@ -28,47 +29,52 @@ class Graph:
     def fresh_name(self) -> str:
         return next(self._names)
 
-    def op(self, operator: str, *arguments: Any, outputs: int = 1, **attributes: Any) -> Any:
+    def op(self, operator: str, *arguments: ArrayLike, outputs: int = 1, **attributes: Any) -> Any:
+        """Add a node, and return its output's name, or a list of names for several `outputs`.
+
+        An argument that is not a name becomes a constant.
+        """
         names = [self.fresh_name() for _ in range(outputs)]
         inputs = [value if isinstance(value, str) else self.constant(value) for value in arguments]
         domain = "ai.onnx.ml" if operator in _ML_OPERATORS else ""
         self.nodes.append(helper.make_node(operator, inputs, names, domain=domain, **attributes))
         return names[0] if outputs == 1 else names
 
-    def constant(self, value: Any) -> str:
+    def constant(self, value: ArrayLike) -> str:
         self.constants.append(numpy_helper.from_array(np.asarray(value), self.fresh_name()))
         return str(self.constants[-1].name)
 
-    def floats(self, value: str) -> Any:
+    def floats(self, value: str) -> str:
         return self.op("Cast", value, to=FLOAT)
 
-    def doubles(self, value: str) -> Any:
+    def doubles(self, value: str) -> str:
         return self.op("Cast", value, to=DOUBLE)
 
-    def integers(self, value: str) -> Any:
+    def integers(self, value: str) -> str:
         return self.op("Cast", value, to=INT64)
 
-    def affine(self, X: str, matrix: Any, offset: Any) -> Any:
+    def affine(self, X: str, matrix: ArrayLike, offset: ArrayLike) -> str:
         product = self.op("MatMul", X, np.asarray(matrix, float))
         return self.op("Add", product, np.asarray(offset, float))
 
-    def each_row(self, X: str, step: Callable[["Graph", str], str]) -> Any:
+    def each_row(self, X: str, step: Callable[["Graph", str], str]) -> str:
         """Apply `step` to one row of floats at a time, so that memory does not grow with them."""
         body = Graph(self.fresh_name() + "/")
-        ends = (row := body.fresh_name(), step(body, row))
-        described = [[helper.make_tensor_value_info(name, FLOAT, [None])] for name in ends]
-        loop = helper.make_graph(body.nodes, "row", *described, body.constants)
+        row = body.fresh_name()
+        inputs = [helper.make_tensor_value_info(row, FLOAT, [None])]
+        outputs = [helper.make_tensor_value_info(step(body, row), FLOAT, [None])]
+        loop = helper.make_graph(body.nodes, "row", inputs, outputs, body.constants)
         return self.op("Scan", X, body=loop, num_scan_inputs=1)
 
-    def columns(self, matrix: str, positions: Any) -> Any:
+    def columns(self, matrix: str, positions: ArrayLike) -> str:
         return self.op("Gather", matrix, np.asarray(positions, np.int64), axis=1)
 
-    def one_hot(self, labels: str, classes: int) -> Any:
-        """From labels of shape (rows, 1)."""
+    def one_hot(self, labels: str, classes: int) -> str:
+        """Encode labels of shape (rows, 1) as doubles of shape (rows, classes)."""
         return self.doubles(self.op("Equal", labels, np.arange(classes)))
 
-    def softmax(self, margins: str, columns: int) -> Any:
-        """A single margin is that of the second class against the first."""
+    def softmax(self, margins: str, columns: int) -> str:
+        """Turn margins into probabilities. A single column is the second class's log-odds."""
         both = self.op("MatMul", margins, [[0.0, 1.0]]) if columns == 1 else margins
         return self.op("Softmax", both, axis=1)
 
@@ -80,7 +86,7 @@ class Graph:
         return str(graph.output[output].name)
 
     def model(self, outputs: Sequence[tuple[str, str, int, int]]) -> onnx.ModelProto:
-        """Each output is (wanted name, value, element type, rank)."""
+        """Finish the graph. Each output is (preferred name, value, element type, rank)."""
         taken = {spec.name for spec in self.inputs}
         nodes = list(self.nodes)
         described = []

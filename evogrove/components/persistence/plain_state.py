@@ -1,14 +1,17 @@
-"""Lets skops store objects that hold tables, or dictionaries with keys that JSON has not."""
+"""Lets skops store objects that hold data frames, or dictionaries with keys that JSON lacks."""
 
 import copyreg
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
 import pandas as pd
 
 
 class PlainState:
-    """skops asks `__getstate__`. Pickles and copies need no such detour, and do not take it."""
+    """A mixin whose `__getstate__`, which skops calls, packs such attributes into plain types.
+
+    Pickling and copying need no packing, so `__reduce_ex__` bypasses it.
+    """
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: _packed(value) for name, value in vars(self).items()}
@@ -16,23 +19,25 @@ class PlainState:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({name: _unpacked(value) for name, value in state.items()})
 
-    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         return copyreg.__newobj__, (type(self),), vars(self)  # type: ignore[attr-defined]
 
 
 class _Pairs(NamedTuple):
+    """A dictionary as a list of its items."""
+
     items: list[tuple[Any, Any]]
 
 
 class _Table(NamedTuple):
-    """Arrow keeps each column's type, but cannot take objects of several types."""
+    """A data frame in Arrow's format, with its `object` columns as lists: they may mix types."""
 
     labels: list[Any]
     arrow: bytes
     objects: dict[str, list[Any]]
 
 
-def _packed(value: Any) -> Any:
+def _packed(value: object) -> object:
     if isinstance(value, dict) and any(type(key) not in (str, int) for key in value):
         return _Pairs(list(value.items()))
     if not isinstance(value, pd.DataFrame):
@@ -45,7 +50,7 @@ def _packed(value: Any) -> Any:
     return _Table(list(value.columns), pyarrow.serialize_pandas(typed).to_pybytes(), objects)
 
 
-def _unpacked(value: Any) -> Any:
+def _unpacked(value: object) -> object:
     if isinstance(value, _Pairs):
         return dict(value.items)
     if not isinstance(value, _Table):

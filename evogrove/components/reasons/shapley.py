@@ -11,79 +11,85 @@ from typing import NamedTuple
 import numpy as np
 
 EXACT_COLUMNS = 5
-"""Where two rows differ in no more columns than these, every order is walked."""
-_STEPS = 20
-"""Otherwise a few orders are, each forwards and backwards: as many as fit into these steps."""
+"""If two rows differ in at most this many columns, every order is walked, which is exact."""
+_STEP_BUDGET = 20
+"""Otherwise as many orders as fit into this many steps are walked, forwards and backwards."""
 _CHUNK_CELLS = 4_000_000
 
 ScoreMixtures = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
-"""Gets for each mixture a row's position, a background row's, and a mask of the columns that come
-from the row. Gives one score each."""
+"""Returns one score for each mixture. It takes the mixtures' explained rows and background rows, as
+positions, and a mask of shape (mixtures, columns) that is true where a cell is the explained row's.
+"""
 
 
 class _Walks(NamedTuple):
-    """Between one row and one background row. They pass `mixtures`, each scored only once."""
+    """The walks from one background row to one explained row. A mixture is scored only once."""
 
     columns: np.ndarray
+    """The positions of the columns in which the two rows differ."""
     turns: np.ndarray
-    """Per walk and column, the number of steps before it."""
+    """The step at which each walk changes each column, of shape (walks, columns)."""
     mixtures: np.ndarray
-    """Each as a walk that passes it, and the steps to there."""
+    """For each distinct mixture, a walk that passes it and its step there: shape (2, mixtures)."""
     stops: np.ndarray
-    """Per walk, the mixtures that it passes."""
+    """The mixtures that each walk passes, of shape (walks, columns + 1)."""
 
 
 def shapley_values(differs: np.ndarray, score: ScoreMixtures) -> tuple[np.ndarray, np.ndarray]:
-    """Values of shape (rows, columns), and for each row the background's mean score.
+    """Return Shapley values of shape (rows, columns), and each row's mean background score.
 
-    `differs` has the shape (rows, background rows, columns).
+    `differs` marks where a row differs from a background row: (rows, background rows, columns).
     """
-    rows, partners, width = differs.shape
-    # This generator's numbers never change between versions of NumPy, and so reasons do not.
+    rows, background_size, width = differs.shape
+    # The legacy generator gives the same numbers in every version of NumPy, so reasons are stable.
     draws = np.random.RandomState(0)
-    priorities = draws.random_sample((partners, _STEPS // EXACT_COLUMNS, width))
+    priorities = draws.random_sample((background_size, _STEP_BUDGET // EXACT_COLUMNS, width))
     keys = np.asarray(draws.randint(2**63, size=width, dtype=np.uint64))
-    pairs = list(np.ndindex(rows, partners))
+    pairs = list(np.ndindex(rows, background_size))
     walks = [_walks(np.flatnonzero(differs[pair]), priorities[pair[1]], keys) for pair in pairs]
     values, baselines = np.zeros((rows, width)), np.zeros(rows)
-    for (row, _), own, scores in zip(
+    for (row, _), pair_walks, scores in zip(
         pairs, walks, _scores(pairs, walks, width, score), strict=True
     ):
-        gains = np.diff(scores[own.stops], axis=1)
-        values[row, own.columns] += np.take_along_axis(gains, own.turns, axis=1).mean(axis=0)
-        baselines[row] += scores[own.stops[0, 0]]
-    return values / partners, baselines / partners
+        gains = np.diff(scores[pair_walks.stops], axis=1)
+        values[row, pair_walks.columns] += np.take_along_axis(gains, pair_walks.turns, axis=1).mean(
+            axis=0
+        )
+        baselines[row] += scores[pair_walks.stops[0, 0]]
+    return values / background_size, baselines / background_size
 
 
 def _walks(columns: np.ndarray, priorities: np.ndarray, keys: np.ndarray) -> _Walks:
+    """Plan the walks over `columns`. Each row of `priorities` defines one random order."""
     count = len(columns)
     if count <= EXACT_COLUMNS:
         orders = np.array(list(itertools.permutations(range(count))), dtype=int)
     else:
-        forwards = priorities[: max(1, _STEPS // count), columns].argsort(axis=1)
+        forwards = priorities[: max(1, _STEP_BUDGET // count), columns].argsort(axis=1)
         orders = np.vstack([forwards, forwards[:, ::-1]])
-    # A sum of random keys names a set of columns, however many there are.
-    sets = np.zeros((len(orders), count + 1), np.uint64)
-    sets[:, 1:] = keys[columns][orders].cumsum(axis=1)
-    _, first, stops = np.unique(sets, return_index=True, return_inverse=True)
+    # The sum of its columns' random keys is a hash of a mixture, for any number of columns.
+    hashes = np.zeros((len(orders), count + 1), np.uint64)
+    hashes[:, 1:] = keys[columns][orders].cumsum(axis=1)
+    _, first, stops = np.unique(hashes, return_index=True, return_inverse=True)
     return _Walks(columns, orders.argsort(axis=1), np.array(divmod(first, count + 1)), stops)
 
 
 def _scores(
     pairs: list[tuple[int, ...]], walks: list[_Walks], width: int, score: ScoreMixtures
 ) -> list[np.ndarray]:
-    """Those of each pair's mixtures, in as few calls as memory allows."""
-    starts = np.cumsum([0, *(len(own.turns) for own in walks)])
+    """Score the mixtures of each pair of rows, in as few calls as memory allows."""
+    starts = np.cumsum([0, *(len(pair_walks.turns) for pair_walks in walks)])
     turns = np.zeros((starts[-1], width), np.int32)
-    for start, own in zip(starts, walks, strict=False):
-        turns[start : start + len(own.turns), own.columns] = own.turns
-    sizes = [own.mixtures.shape[1] for own in walks]
-    walk, steps = np.hstack([own.mixtures for own in walks])
+    for start, pair_walks in zip(starts, walks, strict=False):
+        turns[start : start + len(pair_walks.turns), pair_walks.columns] = pair_walks.turns
+    sizes = [pair_walks.mixtures.shape[1] for pair_walks in walks]
+    walk, steps = np.hstack([pair_walks.mixtures for pair_walks in walks])
     walk += np.repeat(starts[:-1], sizes)
-    row, partner = np.repeat(pairs, sizes, axis=0).T
+    row, background_row = np.repeat(pairs, sizes, axis=0).T
     size = max(1, _CHUNK_CELLS // width)
-    scores = [
-        score(row[part], partner[part], turns[walk[part]] < steps[part, None])
-        for part in (slice(start, start + size) for start in range(0, len(walk), size))
-    ]
+    scores = []
+    for start in range(0, len(walk), size):
+        part = slice(start, start + size)
+        from_row = turns[walk[part]] < steps[part, None]
+        scores.append(score(row[part], background_row[part], from_row))
     return np.split(np.concatenate(scores), np.cumsum(sizes)[:-1])

@@ -1,4 +1,4 @@
-"""A row's largest contributions, in words."""
+"""Puts a row's largest contributions into words, such as "debt is high (59,980)"."""
 
 import re
 import textwrap
@@ -15,21 +15,21 @@ DEFAULT_REASONS = 3
 _TAIL = 0.3
 """A value is low or high if at most this share of the background lies beyond it."""
 _NOISE = 1e-5
-"""The share of a score's size that single precision can fake."""
-_QUOTED = 60
-_ENDS = {"number": ("low", "high"), "date": ("early", "late")}
+"""A contribution below this share of a row's total may be a rounding error, and counts as 0."""
+_MAX_QUOTED_CHARACTERS = 60
+_TAIL_WORDS = {"number": ("low", "high"), "date": ("early", "late")}
 
 
 def reasons_table(
     attribution: Attribution, rows: pd.DataFrame, count: int, of_classes: bool = True
 ) -> pd.DataFrame:
-    """The `count` largest contributions of each row, of either sign.
+    """Tabulate the `count` largest contributions of each row, of either sign.
 
-    A column that makes no difference is no reason, and leaves its place empty.
+    A column that contributes nothing is not given as a reason, and its cells are left empty.
     """
     check_count("reasons", count)
     subjects = attribution.subject(rows)
-    values, baselines = attribution.one_by_one(rows, subjects)
+    values, baselines = attribution.explain_each(rows, subjects)
     table = {"explained_class": subjects.tolist()} if of_classes else {}
     table |= {"baseline": baselines, "score": baselines + values.sum(axis=1)}
     noise = _NOISE * (np.abs(values).sum(axis=1, keepdims=True))
@@ -39,46 +39,54 @@ def reasons_table(
     rows = attribution.schema.typed(rows) if attribution.schema else rows
     words = {c: _cell_words(attribution, c, rows, features) for c in np.unique(ranked).tolist()}
     for place, columns in enumerate(ranked.T, start=1):
-        sizes = values[np.arange(len(rows)), columns]
-        named = [(words[c][row], attribution.columns[c]) for row, c in enumerate(columns)]
-        for ending, part in (("", 0), ("_column", 1)):
-            texts = [pair[part] if size else "" for pair, size in zip(named, sizes, strict=True)]
-            table[f"reason_{place}{ending}"] = texts
-        table[f"reason_{place}_contribution"] = sizes
+        table[f"reason_{place}"] = [
+            words[column][row] if values[row, column] else "" for row, column in enumerate(columns)
+        ]
+        table[f"reason_{place}_column"] = [
+            attribution.columns[column] if values[row, column] else ""
+            for row, column in enumerate(columns)
+        ]
+        table[f"reason_{place}_contribution"] = values[np.arange(len(rows)), columns]
     return pd.DataFrame(table, index=rows.index)
 
 
 def _cell_words(
     attribution: Attribution, column: int, rows: pd.DataFrame, features: pd.DataFrame
 ) -> list[str]:
+    """Describe each row's cell in one column."""
     name, feature = attribution.columns[column], attribution.first_features[column]
     typical = attribution.background_features.iloc[:, feature].dropna()
     if attribution.schema:
         kind = attribution.schema.used[column].kind
     else:
         kind = "number" if typical.dtype.kind in "iuf" else "category"
-    known = typical.to_numpy()
+    background_values = typical.to_numpy()
 
-    def words(cell: object, read: float) -> str:
-        if pd.isna(read):
+    def words(cell: object, encoded: float) -> str:
+        if pd.isna(encoded):
             return "missing"
         text = category_text(cell)
         if kind == "text":
             return f'"{_start_of(text)}"'
-        if kind not in _ENDS or isinstance(read, str):
-            unseen = attribution.schema and read == OTHER
+        if kind not in _TAIL_WORDS or isinstance(encoded, str):
+            unseen = attribution.schema is not None and encoded == OTHER
             return f"{text} (a rare or new value)" if unseen else text
         if kind == "number" and not isinstance(cell, str) and re.fullmatch(RETYPED, text):
             text = number_text(float(text), 15)
         text = text.removesuffix(" 00:00:00")
-        below = np.sign(read - known).mean() / 2 + 0.5 if len(known) else 0.5
-        return text if _TAIL < below < 1 - _TAIL else f"{_ENDS[kind][int(below > 0.5)]} ({text})"
+        if not len(background_values):
+            return text
+        share_below = np.sign(encoded - background_values).mean() / 2 + 0.5  # a tie counts half
+        if _TAIL < share_below < 1 - _TAIL:
+            return text
+        low, high = _TAIL_WORDS[kind]
+        return f"{high if share_below > 0.5 else low} ({text})"
 
     cells = zip(rows[name], features.iloc[:, feature], strict=True)
-    return [f"{name} is {words(cell, read)}" for cell, read in cells]
+    return [f"{name} is {words(cell, encoded)}" for cell, encoded in cells]
 
 
 def _start_of(text: str) -> str:
-    """Cut between words, or within one that is too long, as in Chinese."""
-    first, *rest = textwrap.wrap(" ".join(text.split()), _QUOTED)
+    """Shorten a text at a space, or inside a word if there is none, as in Chinese."""
+    first, *rest = textwrap.wrap(" ".join(text.split()), _MAX_QUOTED_CHARACTERS)
     return f"{first} …" if rest else first

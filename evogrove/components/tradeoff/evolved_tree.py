@@ -1,4 +1,4 @@
-"""The explainer's search, fitted to true labels."""
+"""A small decision tree, found by the explainer's genetic search but fitted to the true labels."""
 
 import json
 from collections.abc import Sequence
@@ -23,6 +23,8 @@ _SEARCHED_ROWS = 10_000
 
 
 class EvolvedTree(WhiteBox):
+    """A tree with a complexity of at most `max_size`. If `constructed`, splits may use formulas."""
+
     def __init__(
         self,
         max_size: int = 7,
@@ -47,23 +49,24 @@ class EvolvedTree(WhiteBox):
 
         self.classes_ = np.unique(y)
         rows = LabelledRows(_as_written(X), y, Classes(self.classes_), np.ones(len(y), bool))
-        # Names that no two features share, since only their counts are known here.
+        # Only the categories' counts are known here, so they get names that are all different.
         categories = [
             [f"{n}.{code}" for code in range(count)] for n, count in enumerate(self.category_counts)
         ]
         options = SearchOptions(
             categories, [1] * X.shape[1], [], self.constructed, self.max_size, population=16
         )
-        # Each row as often as its weight says.
+        # The search takes no weights, so rows are resampled in proportion to theirs.
         drawn = np.searchsorted(weights.cumsum(), np.arange(len(y)) + 0.5)
         sample = rows.take(drawn[stratified_sample(y[drawn], _SEARCHED_ROWS, self.random_state)])
-        best = default_search(
-            sample, options, Budget(generations=self.generations), self.random_state, []
-        )[-1]
-        reached, count = leaf_positions(best, rows.X), len(leaves(best))
+        budget = Budget(generations=self.generations)
+        best = default_search(sample, options, budget, self.random_state, [])[-1]
+        reached = leaf_positions(best, rows.X)
+        count = len(leaves(best))
         counts = class_counts(reached, y, count, len(self.classes_), weights)
-        found = map(Leaf, map(tuple, counts.tolist()), np.bincount(reached, None, count).tolist())
-        self.root_ = json.dumps(node_to_dict(refilled(best, found)))
+        sizes = np.bincount(reached, minlength=count)
+        counted_leaves = map(Leaf, map(tuple, counts.tolist()), sizes.tolist())
+        self.root_ = json.dumps(node_to_dict(refilled(best, counted_leaves)))
         self.size_ = int(complexity(best))
         return self
 
@@ -72,16 +75,18 @@ class EvolvedTree(WhiteBox):
         return node_from_dict(json.loads(self.root_))
 
     @property
-    def leaf_shares(self) -> np.ndarray:
+    def leaf_probabilities(self) -> np.ndarray:
         counts = np.array([leaf.value for leaf in leaves(self.tree)])
         return smoothed(counts, counts.sum(axis=0) / counts.sum())
 
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
-        probabilities: np.ndarray = self.leaf_shares[leaf_positions(self.tree, _as_written(X))]
-        return probabilities
+        return self.leaf_probabilities[leaf_positions(self.tree, _as_written(X))]
 
 
 def _as_written(X: np.ndarray) -> np.ndarray:
-    """Single precision can round 0.35 down; it must still reach a threshold of 0.35."""
+    """Convert to double precision, and raise each fraction by its largest rounding error.
+
+    Single precision rounds 0.35 down, but that value must still reach a threshold of 0.35.
+    """
     doubles = X.astype(float)
     return np.where(doubles % 1 == 0, doubles, doubles + np.abs(doubles) * 2.0**-24)

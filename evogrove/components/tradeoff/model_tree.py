@@ -12,8 +12,12 @@ _MIN_LEAF_SHARE = 0.05
 
 
 class LogisticModelTree(WhiteBox):
-    """Rows outside a leaf weigh `borrowing` in its fit. That draws each leaf towards the overall
-    model, as Landwehr's trees inherit their parent's, and keeps every class in it."""
+    """A CART tree with at most `leaves` leaves, each with its own logistic regression.
+
+    Each regression also sees the rows outside its leaf, with the weight `borrowing`. That shrinks
+    it towards the overall model, much as a node of Landwehr's trees inherits its parent's model,
+    and it means that every leaf knows every class.
+    """
 
     def __init__(
         self,
@@ -44,15 +48,15 @@ class LogisticModelTree(WhiteBox):
             )
             for node in self.nodes_
         ]
-        self.size_ = (
-            len(self.nodes_) - 1 + sum(int(np.count_nonzero(model.coef_)) for model in self.models_)
-        )
+        coefficients = sum(int(np.count_nonzero(model.coef_)) for model in self.models_)
+        self.size_ = len(self.nodes_) - 1 + coefficients
         return self
 
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
         reached = self.splits_.apply(X)
         probabilities = np.empty((len(X), len(self.classes_)))
         for node, model in zip(self.nodes_, self.models_, strict=True):
-            if (rows := reached == node).any():
+            rows = reached == node
+            if rows.any():
                 probabilities[rows] = model.predict_proba(X[rows])
         return probabilities

@@ -1,6 +1,4 @@
-"""A white box's own numbers, taken through its model's calibration and decision for display."""
-
-from typing import Any
+"""Applies a model's calibration and decision to its white box's numbers, for display."""
 
 import numpy as np
 
@@ -8,51 +6,64 @@ from evogrove.components.ensembles.model import ClassEnsemble
 
 
 class Outcomes:
-    """`model` has one member. Arrays have a column for each class that the member saw."""
+    """Words the outcomes of a model that has one member.
+
+    The arrays that it takes have a column for each class that the member saw in training.
+    """
 
     def __init__(self, model: ClassEnsemble) -> None:
         [self._fitted] = model.fitted.values()
-        self._model, self._positive = model, model.decision.positive
+        self._model = model
+        self._positive = model.decision.positive
         self.classes = [model.target.names[code] for code in self._fitted.seen]
 
     @property
     def decision(self) -> str:
+        """A sentence on how a probability becomes a label."""
         return f"The model {self._model.decision_words}."
 
     @property
     def from_points(self) -> str:
-        """How the sums of `points` become an answer."""
+        """The sentences on how a sum of `points` becomes a probability and a label."""
         if len(self.classes) == 2:
             positive = self.classes[self._positive]
             return f"The probability of {positive} is 1 / (1 + exp(−sum)). {self.decision}"
         return f"A class's probability is its exp(sum), as a share of all classes'. {self.decision}"
 
-    def columns(self, shares: np.ndarray, rows: np.ndarray) -> dict[str, Any]:
-        """For rules that give these `shares` and hold that many training `rows`."""
-        model, names = self._model, self._model.target.names
-        probabilities = model.calibrated(self._fitted.coding.decode(shares))
-        said = model.decision.apply(probabilities)
-        of, shown = (
-            (f" of {names[self._positive]}", probabilities[:, self._positive])
-            if len(names) == 2
-            else ("", probabilities[np.arange(len(said)), said])
-        )
+    def columns(self, scores: np.ndarray, rows: np.ndarray) -> dict[str, list[str] | np.ndarray]:
+        """Return a table's outcome columns, for rules with these raw `scores` and row counts."""
+        model = self._model
+        names = model.target.names
+        probabilities = model.calibrated(self._fitted.coding.decode(scores))
+        predicted = model.decision.apply(probabilities)
+        if len(names) == 2:
+            heading = f"probability of {names[self._positive]}"
+            shown = probabilities[:, self._positive]
+        else:
+            heading = "probability"
+            shown = probabilities[np.arange(len(predicted)), predicted]
         return {
-            "prediction": [names[code] for code in said],
-            f"probability{of}": significant(shown, 3),
+            "prediction": [names[code] for code in predicted],
+            heading: significant(shown, 3),
             "training rows": rows.round().astype(int),
         }
 
-    def points(self, logs: np.ndarray, constant: bool = False) -> dict[str, np.ndarray]:
-        """Terms of the classes' log-scores, by heading. Of two classes, one difference serves."""
+    def points(self, logits: np.ndarray, constant: bool = False) -> dict[str, np.ndarray]:
+        """Calibrate additive terms of the classes' logits, and return them by column heading.
+
+        The `constant` term also gets the calibration's offsets. Two classes need only one column:
+        the log-odds of the positive class.
+        """
         if calibration := self._model.calibration:
-            offsets = np.array(calibration.offsets)[self._fitted.seen]
-            logs = calibration.slope * logs + constant * offsets
+            logits = calibration.slope * logits
+            if constant:
+                logits = logits + np.array(calibration.offsets)[self._fitted.seen]
         if len(self.classes) == 2:
-            lead = logs[..., self._positive] - logs[..., 1 - self._positive]
-            return {f"for {self.classes[self._positive]}": lead}
-        return {f"for {name}": logs[..., n] for n, name in enumerate(self.classes)}
+            log_odds = logits[..., self._positive] - logits[..., 1 - self._positive]
+            return {f"for {self.classes[self._positive]}": log_odds}
+        return {f"for {name}": logits[..., n] for n, name in enumerate(self.classes)}
 
 
 def significant(values: np.ndarray, digits: int) -> np.ndarray:
+    """Round each value to this many significant digits."""
     return np.array([float(f"{value:.{digits}g}") for value in values])

@@ -1,10 +1,11 @@
-"""One pass of the trade-off searches under one budget."""
+"""Runs all of the trade-off's searches under one time budget, which is called a pass."""
 
 import contextlib
 import pkgutil
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from sklearn.exceptions import FitFailedWarning
 from sklearn.utils.validation import has_fit_parameter
@@ -26,16 +27,19 @@ from evogrove.components.ensembles.spaces.space import Space
 from evogrove.components.ensembles.tree import Step, Tree
 from evogrove.components.tables.schema import Schema
 from evogrove.components.targets.goal import Goal
-from evogrove.components.tradeoff.box_search import BoxSearch, Trial, tried, winner
+from evogrove.components.tradeoff.box_search import BoxSearch, Trial, score_trial, winner
 
-_LARGER = "larger white"
-_TIME_SHARES = {
-    "default": {"white": 0.3, _LARGER: 0.1, "grey": 0.2, "black": 0.15, "autovoter": 0.25},
+SearchKind = Literal["white", "larger white", "grey", "black", "joint", "autovoter", "unselected"]
+"""Where a result comes from. "larger white" ignores the size limit, and "unselected" marks the best
+trial of a side (white or not) that won no search."""
+
+_TIME_SHARES: dict[str, dict[SearchKind, float]] = {
+    "default": {"white": 0.3, "larger white": 0.1, "grey": 0.2, "black": 0.15, "autovoter": 0.25},
     "paper": {"joint": 1.0},
 }
-_BOXES: dict[str, tuple[BoxType, ...]] = {
+_BOXES: dict[SearchKind, tuple[BoxType, ...]] = {
     "white": ("white",),
-    _LARGER: ("white",),
+    "larger white": ("white",),
     "grey": ("grey",),
     "black": ("black",),
     "joint": ("white", "grey", "black"),
@@ -44,10 +48,12 @@ _BOXES: dict[str, tuple[BoxType, ...]] = {
 
 @dataclass(frozen=True, eq=False)
 class SearchResult:
-    """One search's trials, and its winner refitted. `budget` is that of its whole pass, and
-    `cv_score` the winner's metric on validation rows."""
+    """One search's trials, and its winner refitted on all rows.
 
-    search: str
+    `budget` is the seconds of the whole pass. `cv_score` is the winner's metric on validation rows.
+    """
+
+    search: SearchKind
     seed: int
     budget: float | None
     trials: list[Trial]
@@ -79,12 +85,12 @@ def search_name(search: str, seed: int, budget: float | None) -> str:
 
 
 def _using_weights(space: Space) -> Space:
-    """Without the white boxes that would ignore the rows' weights."""
+    """Remove, with a warning, the algorithms that would ignore the sample weights."""
 
-    def fair(step: Step) -> bool:
+    def takes_weights(step: Step) -> bool:
         return has_fit_parameter(pkgutil.resolve_name(step.name), "sample_weight")
 
-    if ignoring := [family.name for family in space.families if not fair(family.fixed)]:
+    if ignoring := [family.name for family in space.families if not takes_weights(family.fixed)]:
         warnings.warn(
             f"Left out, for lack of a way to use sample weights: {', '.join(ignoring)}.",
             FitFailedWarning,
@@ -92,29 +98,31 @@ def _using_weights(space: Space) -> Space:
         )
     return replace(
         space,
-        families=tuple(family for family in space.families if fair(family.fixed)),
-        portfolio=tuple(member for member in space.portfolio if fair(member.classifier)),
+        families=tuple(family for family in space.families if takes_weights(family.fixed)),
+        portfolio=tuple(member for member in space.portfolio if takes_weights(member.classifier)),
     )
 
 
 class Pass:
-    """All searches under one budget. They share cached fits, and time left over passes on.
+    """All searches under one budget. They share their fits, and unused time goes to the next.
 
-    `larger` are the white boxes tried without a size limit, of which none is selected.
+    `larger` collects the white boxes tried without a size limit. None of those can be selected.
     """
 
     def __init__(
         self, plan: Plan, scheduler: FitScheduler, whole: Budget, seconds: float | None
     ) -> None:
-        self._plan, self._seconds, self._clock = plan, seconds, whole.part(seconds)
+        self._plan = plan
+        self._seconds = seconds
+        self._clock = whole.part(seconds)
         data = scheduler.data
         self._clock.per_fit = usual_fit_limit(self._clock.seconds / 2, len(data.folds))
-        self._cache, self._seed = MemberCache(scheduler), data.seed
+        self._cache = MemberCache(scheduler)
+        self._seed = data.seed
         self._evaluator = Evaluator(self._cache, plan.goal, calibrates=True)
         shape = data_shape(len(data.y), data.category_counts, data.target.width)
-        self._space, self._autovoter_space = (
-            load_space(BUILT_IN / name, shape) for name in ("tradeoff.yaml", "default.yaml")
-        )
+        self._space = load_space(BUILT_IN / "tradeoff.yaml", shape)
+        self._autovoter_space = load_space(BUILT_IN / "default.yaml", shape)
         if data.fit_weights is not None:
             self._space = _using_weights(self._space)
         self._models: dict[Tree, Ensemble] = {}
@@ -123,57 +131,69 @@ class Pass:
     def run(
         self, callbacks_for: Callable[[str], list[Callback]]
     ) -> tuple[list[SearchResult], list[SearchResult]]:
-        """The searches' results, and further ones for a side that no search selected."""
+        """Return the searches' results, and a stand-in for each side that won no search."""
         plan = self._plan
-        searches = [
-            (search, seed, share)
-            for seed in range(plan.seeds)
-            for search, share in _TIME_SHARES[plan.preset].items()
-            if search != "autovoter"
-        ]
-        if share := _TIME_SHARES[plan.preset].get("autovoter"):
-            searches.append(("autovoter", 0, share * plan.seeds))
-        if plan.preset == "default":  # so that an early signal finds a model on either side
-            for search in ("white", "grey"):
-                self._first_trial(search)
+        if plan.preset == "default":  # so that an early interrupt finds a model on either side
+            self._first_trial("white")
+            self._first_trial("grey")
+        schedule = self._schedule()
         results = []
-        for position, (search, seed, share) in enumerate(searches):
+        for position, (search, seed, share) in enumerate(schedule):
             if self._clock.interrupted:
                 break
-            seconds = self._seconds and max(
-                0.5, self._clock.remaining * share / sum(s for *_, s in searches[position:])
-            )
+            seconds = None
+            if self._seconds:
+                shares_left = sum(later_share for _, _, later_share in schedule[position:])
+                seconds = max(0.5, self._clock.remaining * share / shares_left)
             budget = self._clock.part(seconds, plan.generations, plan.candidates)
-            if search == _LARGER:
+            if search == "larger white":
                 self.larger += self._search(search, seed, budget, [])
                 continue
             callbacks = callbacks_for(search_name(search, seed, self._seconds))
-            results += self._result(search, seed, self._search(search, seed, budget, callbacks))
-        extras = []
-        for white in (True, False):
-            if all((result.best.box == "white") != white for result in results):
-                trials = [
-                    t for result in results for t in result.trials if (t.box == "white") == white
-                ]
-                trials = trials or self._first_trial("white" if white else "grey")
-                extras += self._result("unselected", 0, trials)
-        return results, extras
+            if result := self._result(search, seed, self._search(search, seed, budget, callbacks)):
+                results.append(result)
+        return results, self._stand_ins(results)
 
-    def _first_trial(self, search: str) -> list[Trial]:
+    def _schedule(self) -> list[tuple[SearchKind, int, float]]:
+        """List each search with its seed and its share of the time. AutoVoter runs once, last."""
+        shares, seeds = _TIME_SHARES[self._plan.preset], self._plan.seeds
+        schedule: list[tuple[SearchKind, int, float]] = [
+            (search, seed, share)
+            for seed in range(seeds)
+            for search, share in shares.items()
+            if search != "autovoter"
+        ]
+        if "autovoter" in shares:
+            schedule.append(("autovoter", 0, shares["autovoter"] * seeds))
+        return schedule
+
+    def _stand_ins(self, results: list[SearchResult]) -> list[SearchResult]:
+        """If no search selected a white box, refit the best one tried; likewise for the others."""
+        stand_ins = []
+        for white in (True, False):
+            if any((result.best.box == "white") == white for result in results):
+                continue
+            trials = [t for result in results for t in result.trials if (t.box == "white") == white]
+            trials = trials or self._first_trial("white" if white else "grey")
+            if stand_in := self._result("unselected", 0, trials):
+                stand_ins.append(stand_in)
+        return stand_ins
+
+    def _first_trial(self, search: SearchKind) -> list[Trial]:
         return self._search(search, 0, self._clock.part(candidates=1), [])
 
     def _search(
-        self, search: str, seed: int, budget: Budget, callbacks: list[Callback]
+        self, search: SearchKind, seed: int, budget: Budget, callbacks: list[Callback]
     ) -> list[Trial]:
         plan, evaluator = self._plan, self._evaluator
         if search == "autovoter":
-            own = evaluator.on()
-            voter = PortfolioSearch(own, self._autovoter_space, budget, self._seed)
+            voter_evaluator = evaluator.with_empty_cache()
+            voter = PortfolioSearch(voter_evaluator, self._autovoter_space, budget, self._seed)
             run_search(voter, callbacks)
-            self._cache.absorb(own.cache)
+            self._cache.absorb(voter_evaluator.cache)
             if voter.best is None or box_type(voter.best) == "white":
                 return []
-            return [tried("AutoVoter", voter.best, evaluator)]
+            return [score_trial("AutoVoter", voter.best, evaluator)]
         # The paper's search starts from nothing.
         space = replace(self._space, portfolio=()) if search == "joint" else self._space
         strategy = BoxSearch(
@@ -183,28 +203,29 @@ class Pass:
             self._seed + seed,
             _BOXES[search],
             plan.population or 2,
-            None if search == _LARGER else plan.max_complexity,
+            None if search == "larger white" else plan.max_complexity,
         )
         run_search(strategy, callbacks)
         return strategy.trials
 
-    def _result(self, search: str, seed: int, trials: list[Trial]) -> list[SearchResult]:
-        """The best trial that is still within the size limit when refitted on all rows, if any."""
-        plan = self._plan
-        left = [trial for trial in trials if self._evaluator.present(trial.tree) is trial.tree]
-        while left:
-            best = winner(left)
-            left.remove(best)
+    def _result(self, search: SearchKind, seed: int, trials: list[Trial]) -> SearchResult | None:
+        """Refit the best trial that keeps its box type and the size limit on all rows, if any."""
+        limit = self._plan.max_complexity
+        candidates = [trial for trial in trials if self._evaluator.is_cached(trial.tree)]
+        while candidates:
+            best = winner(candidates)
+            candidates.remove(best)
             with contextlib.suppress(InputError, SearchFailedError):
-                if best.tree not in self._models:
-                    self._models[best.tree] = finish(
-                        best.tree, self._evaluator, self._clock, plan.schema
-                    )
-                model = self._models[best.tree]
+                model = self._refitted(best.tree)
                 size = sum(model_size(fitted.classifier) for fitted in model.fitted.values())
-                if box_type(model.tree) == best.box and (
-                    best.box != "white" or size <= (plan.max_complexity or size)
-                ):
-                    best, score = replace(best, size=size), validation_score(model, self._evaluator)
-                    return [SearchResult(search, seed, self._seconds, trials, best, model, score)]
-        return []
+                too_large = best.box == "white" and limit is not None and size > limit
+                if box_type(model.tree) == best.box and not too_large:
+                    best = replace(best, size=size)
+                    score = validation_score(model, self._evaluator)
+                    return SearchResult(search, seed, self._seconds, trials, best, model, score)
+        return None
+
+    def _refitted(self, tree: Tree) -> Ensemble:
+        if tree not in self._models:
+            self._models[tree] = finish(tree, self._evaluator, self._clock, self._plan.schema)
+        return self._models[tree]

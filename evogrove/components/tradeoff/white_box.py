@@ -1,6 +1,7 @@
-"""What our own white boxes share."""
+"""The base class of our own white boxes, their shared arithmetic, and how they are shown."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -11,11 +12,12 @@ from evogrove.components.drawing.diagram import Card, draw
 
 @dataclass(frozen=True)
 class Display:
-    """A model as people read it: a sentence on how, then a picture, a table or both."""
+    """A model as people read it: a caption on how to apply it, and a picture, a table or both."""
 
     caption: str
     card: Card | None = None
     table: pd.DataFrame | None = None
+    picture_repeats: Literal["table", "conditions"] | None = None
 
     @property
     def svg(self) -> str | None:
@@ -23,14 +25,18 @@ class Display:
 
     @property
     def beside_picture(self) -> pd.DataFrame | None:
-        """The table, less the rules that the picture shows."""
-        if self.table is None or not (self.card and "if" in self.table):
-            return self.table
-        return None if "prediction" in self.table else self.table.drop(columns="if")
+        """The part of the table that the picture does not already show."""
+        if self.table is None or self.picture_repeats == "table":
+            return None
+        return self.table.drop(columns="if") if self.picture_repeats == "conditions" else self.table
 
 
 class WhiteBox(ClassifierMixin, BaseEstimator):
-    """Fits on encoded rows and class codes. What it learns is stored, so only arrays and text."""
+    """An interpretable classifier that is fitted on encoded rows and class codes.
+
+    Its learned attributes are stored with the model, so they must be types that skops can store.
+    `size_` counts what there is to read: conditions, table rows, splits or coefficients.
+    """
 
     classes_: np.ndarray
     size_: int
@@ -39,21 +45,16 @@ class WhiteBox(ClassifierMixin, BaseEstimator):
         raise NotImplementedError
 
     def predict(self, X: np.ndarray) -> np.ndarray:
-        labels: np.ndarray = self.classes_[self.predict_proba(X).argmax(axis=1)]
-        return labels
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]
 
 
 def smoothed(counts: np.ndarray, prior: np.ndarray, strength: float = 2.0) -> np.ndarray:
-    """Class shares drawn towards the prior, as if by `strength` more rows."""
-    shares: np.ndarray = (counts + strength * prior) / (
-        counts.sum(axis=-1, keepdims=True) + strength
-    )
-    return shares
+    """Turn class counts into probabilities, after adding `strength` rows from the `prior`."""
+    return (counts + strength * prior) / (counts.sum(axis=-1, keepdims=True) + strength)
 
 
 def row_weights(sample_weight: np.ndarray | None, rows: int) -> np.ndarray:
-    """With a mean of 1, so that weighted counts are still rows; none is quite zero."""
+    """Scale the weights to a mean of 1, so that their sums count rows, and keep them above 0."""
     if sample_weight is None:
         return np.ones(rows)
-    weights: np.ndarray = np.maximum(sample_weight / sample_weight.mean(), 1e-9)
-    return weights
+    return np.maximum(sample_weight / sample_weight.mean(), 1e-9)

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.exceptions import FitFailedWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score, f1_score
 from sklearn.naive_bayes import GaussianNB
@@ -17,7 +18,8 @@ from evogrove.components.targets.goal import GoalWarning
 from evogrove.components.targets.target import Classes
 from tests.samples import Failing, Slow, chance_of_event, customers_xy, rare_events
 
-TRAIN, (X_NEW, Y_NEW) = rare_events(4000), rare_events(20_000, seed=1)
+TRAIN = rare_events(4000)
+X_NEW, Y_NEW = rare_events(20_000, seed=1)
 FRAUD = Y_NEW == "fraud"
 
 
@@ -38,11 +40,11 @@ def fitted(rows=TRAIN, kind=AutoVoter, **settings):
     ],
     ids=str,
 )
-def test_no_setting_tilts_the_probabilities(settings):
-    chances = fitted(**settings).predict_proba(X_NEW)[:, 0]
-    assert chances.mean() == pytest.approx(FRAUD.mean(), rel=0.1)
-    likely = chances > 0.25
-    assert chances[likely].mean() == pytest.approx(FRAUD[likely].mean(), abs=0.05)
+def test_no_setting_biases_the_probabilities(settings):
+    probabilities = fitted(**settings).predict_proba(X_NEW)[:, 0]
+    assert probabilities.mean() == pytest.approx(FRAUD.mean(), rel=0.1)
+    likely = probabilities > 0.25
+    assert probabilities[likely].mean() == pytest.approx(FRAUD[likely].mean(), abs=0.05)
 
 
 def test_the_decision_serves_the_metric():
@@ -55,18 +57,22 @@ def test_the_decision_serves_the_metric():
 def test_the_decision_is_exactly_what_its_words_say():
     search = fitted(costs={"fraud": 5}, positive_class="fraud")
     assert search.decision_ == "says fraud from a probability of 0.17"
-    chances = search.predict_proba(X_NEW)[:, 0]
-    np.testing.assert_array_equal(search.predict(X_NEW) == "fraud", chances >= 0.17)
-    np.testing.assert_array_equal(search.predict(X_NEW, threshold=0.6) == "fraud", chances >= 0.6)
+    probabilities = search.predict_proba(X_NEW)[:, 0]
+    np.testing.assert_array_equal(search.predict(X_NEW) == "fraud", probabilities >= 0.17)
+    np.testing.assert_array_equal(
+        search.predict(X_NEW, threshold=0.6) == "fraud", probabilities >= 0.6
+    )
 
 
 @given(st.lists(st.sampled_from([0.5, 1, 2, 5, 20]), min_size=3, max_size=5))
 def test_among_many_classes_costs_choose_the_least_expected_cost(costs):
-    shares = np.random.default_rng(0).dirichlet(np.ones(len(costs)), 200)
+    probabilities = np.random.default_rng(0).dirichlet(np.ones(len(costs)), 200)
     goal = ClassGoal.of(Classes(np.arange(len(costs))), "accuracy", costs=dict(enumerate(costs)))
-    said = goal.choose(shares, shares.argmax(axis=1), np.ones(200)).apply(shares)
-    expected_costs = (shares @ costs)[:, None] - shares * costs
-    np.testing.assert_array_equal(said, expected_costs.argmin(axis=1))
+    predicted = goal.choose(probabilities, probabilities.argmax(axis=1), np.ones(200)).apply(
+        probabilities
+    )
+    expected_costs = (probabilities @ costs)[:, None] - probabilities * costs
+    np.testing.assert_array_equal(predicted, expected_costs.argmin(axis=1))
 
 
 def test_the_positive_class_may_sort_either_way():
@@ -121,8 +127,8 @@ def test_a_monotone_column_needs_an_order_and_a_direction(monotone, message):
 @pytest.mark.parametrize("positive", ["leave", "stay"])
 def test_a_monotone_model_obeys_even_against_the_data(positive):
     X, y = customers_xy()
-    ways = {"age": "up", "spend": "up", "active": "down"}
-    search = fitted((X, y), space=None, candidates=8, monotone=ways, positive_class=positive)
+    directions = {"age": "up", "spend": "up", "active": "down"}
+    search = fitted((X, y), space=None, candidates=8, monotone=directions, positive_class=positive)
     column = search.classes_.tolist().index(positive)
     for name, values in {"age": range(15, 90, 5), "spend": range(0, 400, 25)}.items():
         swept = [search.predict_proba(X.assign(**{name: v}))[:, column] for v in values]
@@ -143,8 +149,8 @@ def test_folds_that_repeat_rows_keep_rows_and_labels_together():
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore")
 def test_a_resumed_search_retries_a_time_out_under_a_higher_limit(tmp_path):
     settings = {"space": [GaussianNB(), Slow(seconds=1)], "cv": 2, "checkpoint": tmp_path}
-    assert fitted(member_time_limit=0.5, **settings).failures_
+    with pytest.warns(FitFailedWarning, match="Some members were skipped"):
+        assert fitted(member_time_limit=0.5, **settings).failures_
     assert not fitted(member_time_limit=30, **settings).failures_

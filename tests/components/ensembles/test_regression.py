@@ -43,7 +43,7 @@ def quick(kind=AutoVoterRegressor, **settings):
     return kind(**{"space": SPACE, "generations": 1, "cv": 3, "random_state": 0} | settings)
 
 
-def held(model, rows, truth):
+def covered(model, rows, truth):
     lower, upper = model.predict_interval(rows).T
     return (lower <= truth) & (truth <= upper)
 
@@ -51,6 +51,11 @@ def held(model, rows, truth):
 @pytest.fixture(scope="module")
 def fitted():
     return quick().fit(X, Y)
+
+
+@pytest.fixture(scope="module")
+def fitted_on_more_rows():
+    return quick().fit(*houses_xy(rows=1500))
 
 
 @pytest.fixture
@@ -69,70 +74,78 @@ def test_it_predicts_new_rows_and_reports_its_error_as_a_positive_number(fitted)
     assert fitted.leaderboard_.cv_score[1:].is_monotonic_increasing
 
 
-@pytest.mark.parametrize("factor", [1e6, 3.7e-15])
 @pytest.mark.parametrize("metric", ["rmse", "mae"])
-def test_the_unit_of_the_target_changes_nothing_else(factor, metric):
+def test_the_unit_of_the_target_changes_nothing_else(metric):
     settings = {"generations": 2, "population": 15, "crossover": "pfc", "metric": metric}
-    plain, scaled = (quick(EnsembleEvolverRegressor, **settings).fit(X, Y * k) for k in (1, factor))
-    assert scaled.tree_ == plain.tree_
-    assert scaled.cv_score_ == pytest.approx(factor * plain.cv_score_, rel=1e-9, abs=0)
-    for method in ("predict", "predict_interval", "contributions"):
-        ours, theirs = (np.asarray(getattr(m, method)(X.head(5))) for m in (scaled, plain))
-        np.testing.assert_allclose(ours / factor, theirs, rtol=1e-9, atol=1e-6)
+    plain = quick(EnsembleEvolverRegressor, **settings).fit(X, Y)
+    for factor in (1e6, 3.7e-15):
+        scaled = quick(EnsembleEvolverRegressor, **settings).fit(X, Y * factor)
+        assert scaled.tree_ == plain.tree_
+        assert scaled.cv_score_ == pytest.approx(factor * plain.cv_score_, rel=1e-9, abs=0)
+        for method in ("predict", "predict_interval", "contributions"):
+            actual = np.asarray(getattr(scaled, method)(X.head(5)))
+            expected = getattr(plain, method)(X.head(5))
+            np.testing.assert_allclose(actual / factor, expected, rtol=1e-9, atol=1e-6)
 
 
 def test_the_unit_changes_no_explanation(fitted):
-    def explained(said):
+    def explained(predictions):
         tree = SurrogateExplainer(
             task="regression", generations=2, max_complexity=5, random_state=0
         )
-        return tree.fit(X, said), tree.assess(X, predictions=said).cart_fidelity
+        return tree.fit(X, predictions), tree.assess(X, predictions=predictions).cart_fidelity
 
-    said = fitted.predict(X)
-    (plain, cart), *others = map(explained, (said, 1e6 * said, 1e-20 * said, 1.7e9 + said / 1e4))
-    for other, own_cart in others:
+    predictions = fitted.predict(X)
+    plain, cart = explained(predictions)
+    for rescaled in (1e6 * predictions, 1e-20 * predictions, 1.7e9 + predictions / 1e4):
+        other, other_cart = explained(rescaled)
         assert len({rule.outcome for rule in other.rules_}) == plain.n_leaves_ > 2
-        assert own_cart == pytest.approx(cart)
+        assert other_cart == pytest.approx(cart)
         np.testing.assert_allclose(other.model_.leaf_agreements, plain.model_.leaf_agreements, 1e-5)
 
 
-def test_a_target_far_from_zero_keeps_its_detail(fitted):
+def test_a_target_far_from_zero_keeps_its_detail():
     shifted = quick(space=[Ridge()]).fit(X, 1e12 + Y / 1e5)
     assert shifted.score(X_NEW, 1e12 + Y_NEW / 1e5) > 0.8
 
 
 def test_a_soft_vote_is_a_weighted_mean_and_a_hard_one_a_median():
-    said = np.random.default_rng(0).normal(size=(3, 50))
+    predictions = np.random.default_rng(0).normal(size=(3, 50))
     voters = tuple(Member(Step(name)) for name in "abc")
-    pairs = zip(voters, said, strict=True)
-    combiner = Combiner.of({m: MemberScores(own[:, None], Line()) for m, own in pairs}, np.zeros(1))
-    np.testing.assert_allclose(
-        combiner.labels(Vote("soft", voters, (5, 3, 2))), [0.5, 0.3, 0.2] @ said
+    pairs = zip(voters, predictions, strict=True)
+    combiner = Combiner.of(
+        {m: MemberScores(scores[:, None], Line()) for m, scores in pairs}, np.zeros(1)
     )
-    np.testing.assert_array_equal(combiner.labels(Vote("hard", voters)), np.sort(said, axis=0)[1])
+    np.testing.assert_allclose(
+        combiner.labels(Vote("soft", voters, (5, 3, 2))), [0.5, 0.3, 0.2] @ predictions
+    )
+    np.testing.assert_array_equal(
+        combiner.labels(Vote("hard", voters)), np.sort(predictions, axis=0)[1]
+    )
 
 
 @pytest.mark.parametrize("settings", [{}, {"coverage": 0.6}, {"voting": "hard"}])
-def test_intervals_hold_their_share_of_new_rows(settings):
-    model = quick(**settings).fit(*houses_xy(rows=1500))
-    assert held(model, X_NEW, Y_NEW).mean() == pytest.approx(model.coverage, abs=0.035)
+def test_intervals_hold_their_share_of_new_rows(settings, fitted_on_more_rows):
+    model = quick(**settings).fit(*houses_xy(rows=1500)) if settings else fitted_on_more_rows
+    assert covered(model, X_NEW, Y_NEW).mean() == pytest.approx(model.coverage, abs=0.035)
 
 
-def test_intervals_are_wider_where_the_model_is_less_sure():
-    model = quick().fit(*houses_xy(rows=1500))
+def test_intervals_are_wider_where_the_model_is_less_sure(fitted_on_more_rows):
+    model = fitted_on_more_rows
     widths = np.ptp(model.predict_interval(X_NEW), axis=1)
-    old, constant = X_NEW.town == "old", 2 * np.quantile(abs(model.predict(X_NEW) - Y_NEW), 0.9)
+    old = X_NEW.town == "old"
+    constant_width = 2 * np.quantile(abs(model.predict(X_NEW) - Y_NEW), 0.9)
     assert widths[old].mean() > 2 * widths[~old].mean()
-    assert held(model, X_NEW[old], Y_NEW[old]).mean() > 0.85
-    assert widths.mean() < constant
+    assert covered(model, X_NEW[old], Y_NEW[old]).mean() > 0.85
+    assert widths.mean() < constant_width
 
 
-def test_an_interval_widens_where_the_members_part_ways(fitted):
+def test_an_interval_widens_where_the_members_disagree(fitted):
     largest = X.nlargest(1, "area")
-    known, strange = (
+    usual, unusual = (
         np.ptp(fitted.predict_interval(largest.eval(f"area = area * {k}"))) for k in (1, 3)
     )
-    assert strange > 1.2 * known
+    assert unusual > 1.2 * usual
 
 
 def test_counts_get_no_negative_answer_and_their_zeros_are_covered():
@@ -142,7 +155,7 @@ def test_counts_get_no_negative_answer_and_their_zeros_are_covered():
     model = quick(metric="neg_mean_poisson_deviance").fit(rows[:800], counts[:800])
     assert model.predict(3 * rows).min() > 0
     assert model.predict_interval(rows).min() == 0
-    assert held(model, rows[800:], counts[800:]).mean() > 0.86
+    assert covered(model, rows[800:], counts[800:]).mean() > 0.86
     assert 0 < model.cv_score_ < 1.3
 
 
@@ -194,8 +207,10 @@ def test_a_monotone_column_holds_against_the_data():
 
 
 def test_reasons_add_up_to_the_prediction(fitted):
-    reasons, shares = fitted.predict_reasons(X.head(6)), fitted.contributions(X.head(6))
-    np.testing.assert_allclose(reasons.baseline + shares.sum(axis=1), reasons.prediction, rtol=1e-5)
+    reasons, contributions = fitted.predict_reasons(X.head(6)), fitted.contributions(X.head(6))
+    np.testing.assert_allclose(
+        reasons.baseline + contributions.sum(axis=1), reasons.prediction, rtol=1e-5
+    )
     assert reasons.reason_1_column.mode()[0] == "area"
     assert "explained_class" not in reasons
 
@@ -234,8 +249,8 @@ def test_every_family_and_processor_learns(rows):
     members += [Member(ridge, None, Step.of(n, {"percent": 90})) for n in PROCESSORS_OF_NUMBERS]
     rows.X[::9, 1] = np.nan
     for group in group_by_fit(at_size(m, min(shared_fit(m)[1], 40)) for m in members):
-        [said] = FoldFit(group, 0).run(rows).scores
-        assert np.corrcoef(said[:, 0], rows.y[rows.folds[0][1]])[0, 1] > 0.3, str(group)
+        [predictions] = FoldFit(group, 0).run(rows).scores
+        assert np.corrcoef(predictions[:, 0], rows.y[rows.folds[0][1]])[0, 1] > 0.3, str(group)
 
 
 @pytest.mark.parametrize(

@@ -41,22 +41,22 @@ def combiner():
 def plain_label(tree, row):
     if isinstance(tree, Member):
         return PREDICTIONS[tree].scores[row].argmax()
-    cast = [plain_label(child, row) for child in tree.children]
-    counts = Counter(cast)
-    return next(label for label in cast if counts[label] == max(counts.values()))
+    ballots = [plain_label(child, row) for child in tree.children]
+    counts = Counter(ballots)
+    return next(label for label in ballots if counts[label] == max(counts.values()))
 
 
 @given(votes("hard"))
-def test_the_kernel_counts_as_the_plain_rule_does(tree):
+def test_the_combiner_counts_as_a_plain_loop_does(tree):
     assert combiner().labels(tree).tolist() == [plain_label(tree, row) for row in range(50)]
 
 
 @given(votes("hard", "soft"))
 def test_pruning_keeps_labels_and_the_largest_share_is_the_label(tree):
-    labels, shares = combiner().labels(tree), combiner().probabilities(tree)
+    labels, probabilities = combiner().labels(tree), combiner().probabilities(tree)
     np.testing.assert_array_equal(combiner().labels(trees.prune(tree)), labels)
-    np.testing.assert_array_equal(shares.argmax(axis=1), labels)
-    np.testing.assert_allclose(shares.sum(axis=1), 1)
+    np.testing.assert_array_equal(probabilities.argmax(axis=1), labels)
+    np.testing.assert_allclose(probabilities.sum(axis=1), 1)
 
 
 def test_pruning_works_through_several_levels():
@@ -70,7 +70,8 @@ def test_a_tree_survives_json(tree):
 
 
 def test_damaged_newer_and_too_deep_trees_are_refused():
-    text, deep = trees.to_json(Vote("hard", tuple(MEMBERS[:3]))), MEMBERS[0]
+    text = trees.to_json(Vote("hard", tuple(MEMBERS[:3])))
+    deep = MEMBERS[0]
     for _ in range(150):
         deep = Vote("soft", (deep,))
     for bad, message in [
@@ -122,30 +123,30 @@ def test_failure_diversity_matches_the_thesis_examples():
     ],
 )
 def test_metrics_equal_scikit_learns(name):
-    y, weights = RNG.integers(3, size=200), RNG.random(200)
-    shares = np.eye(3)[RNG.integers(3, size=(200, 4))].mean(axis=1) * 0.7 + 0.1
-    labels = shares.argmax(axis=1)
-    plain = {
+    rng = np.random.default_rng(0)
+    y, weights = rng.integers(3, size=200), rng.random(200)
+    probabilities = np.eye(3)[rng.integers(3, size=(200, 4))].mean(axis=1) * 0.7 + 0.1
+    labels = probabilities.argmax(axis=1)
+    expected = {
         "f1_weighted": metrics.f1_score(y, labels, average="weighted", sample_weight=weights),
         "f1_macro": metrics.f1_score(y, labels, average="macro", sample_weight=weights),
         "accuracy": metrics.accuracy_score(y, labels, sample_weight=weights),
         "balanced_accuracy": metrics.balanced_accuracy_score(y, labels, sample_weight=weights),
         "roc_auc": metrics.roc_auc_score(
-            y, shares, multi_class="ovr", average="weighted", sample_weight=weights
+            y, probabilities, multi_class="ovr", average="weighted", sample_weight=weights
         ),
-        "neg_log_loss": -metrics.log_loss(y, shares, sample_weight=weights),
+        "neg_log_loss": -metrics.log_loss(y, probabilities, sample_weight=weights),
         "matthews_corrcoef": metrics.matthews_corrcoef(y, labels, sample_weight=weights),
     }
-    assert Metric(name, np.array(list("abc")))(y, labels, shares, weights) == pytest.approx(
-        plain[name]
+    assert Metric(name, np.array(list("abc")))(y, labels, probabilities, weights) == pytest.approx(
+        expected[name]
     )
 
 
 def test_calibration_undoes_overconfidence():
-    truth = RNG.dirichlet(np.full(3, 3.0), 3000)
-    y = (RNG.random((3000, 1)) > truth.cumsum(axis=1)).sum(axis=1)
-    bold = truth**2 / (truth**2).sum(axis=1, keepdims=True)
-    assert (
-        np.abs(fit_calibration(bold, y, np.ones(3000)).apply(bold) - truth).mean()
-        < np.abs(bold - truth).mean() / 3
-    )
+    rng = np.random.default_rng(0)
+    truth = rng.dirichlet(np.full(3, 3.0), 3000)
+    y = (rng.random((3000, 1)) > truth.cumsum(axis=1)).sum(axis=1)
+    overconfident = truth**2 / (truth**2).sum(axis=1, keepdims=True)
+    calibrated = fit_calibration(overconfident, y, np.ones(3000)).apply(overconfident)
+    assert np.abs(calibrated - truth).mean() < np.abs(overconfident - truth).mean() / 3

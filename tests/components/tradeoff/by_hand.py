@@ -23,9 +23,9 @@ def _holds(condition, row):
         return "missing" in condition
     condition = re.sub(f" or ({name} is )?missing$", "", condition)
     before, _, after = (part.strip() for part in condition.partition(name))
-    if found := re.fullmatch(r"(?:is|=) (not )?(?:in )?\{?(.*?)\}?", after):
-        named = found[2].lower().split(", ")
-        return (str(value).lower() in named or named == ["known"]) != bool(found[1])
+    if match := re.fullmatch(r"(?:is|=) (not )?(?:in )?\{?(.*?)\}?", after):
+        named = match[2].lower().split(", ")
+        return (str(value).lower() in named or named == ["known"]) != bool(match[1])
     sign, bound = after.split()
     low, low_sign = before.split() or ("-inf", "<")
     return SIGNS[sign](value, _number(bound)) and SIGNS[low_sign](_number(low), value)
@@ -38,31 +38,32 @@ def _number(text):
 def _in_state(name, state, row):
     if state in ("otherwise", "any"):
         return state == "otherwise" or pd.notna(row[name])
-    parts = state.split(" and ")
-    return all(_holds(f"{name} {'' if part[0] in SIGNS else 'is '}{part}", row) for part in parts)
+    parts = [part if part[0] in SIGNS else f"is {part}" for part in state.split(" and ")]
+    return all(_holds(f"{name} {part}", row) for part in parts)
 
 
 def matching_rule(table, row):
     if "if" in table:
         return next(line for _, line in table.iterrows() if holds(line["if"], row))
-    asked = [heading for heading in table if heading.startswith("if ")]
+    headings = [heading for heading in table if heading.startswith("if ")]
     return next(
         line
         for _, line in table.iterrows()
-        if all(_in_state(heading[3:], line[heading], row) for heading in asked)
+        if all(_in_state(heading[3:], line[heading], row) for heading in headings)
     )
 
 
 def summed(table, row):
-    """The probabilities of the classes that have a column of points."""
+    """Add up a row's points, and return the probabilities of the classes that have points."""
     if "if" in table:
         table = table[[holds(condition, row) for condition in table["if"]]]
-    counts = np.array([_count(line, row) for line in table.to_dict("records")], float)
-    sums = counts @ table.filter(regex="^for ").to_numpy()
+    multipliers = np.array([_multiplier(line, row) for line in table.to_dict("records")], float)
+    sums = multipliers @ table.filter(regex="^for ").to_numpy()
     return expit(sums) if len(sums) == 1 else softmax(sums)
 
 
-def _count(line, row):
+def _multiplier(line, row):
+    """Return what a line's points are multiplied by: a number, or whether its condition holds."""
     term = line.get("term") or line["column"]
     if term == "(constant)":
         return 1

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.neighbors import KNeighborsClassifier
 
 from evogrove import TradeoffSearch
 from evogrove.components.base.budget import Budget
@@ -12,7 +13,7 @@ from evogrove.components.ensembles.members.cache import MemberCache
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.finishing import finish
 from evogrove.components.ensembles.tree import Member, Step
-from evogrove.components.tradeoff.displays import display
+from evogrove.components.tradeoff.displays import display, stored_rows
 from evogrove.registry.packaging.storage import load_model, save_model
 from tests.components.tradeoff import by_hand
 from tests.samples import customers_xy
@@ -87,6 +88,13 @@ def test_neighbours_are_shown_with_the_models_own_decision():
     ]
 
 
+def test_scikit_learn_still_keeps_the_neighbours_rows_where_we_read_them():
+    X = np.array([[3.0], [1.0], [2.0]])
+    rows, codes = stored_rows(KNeighborsClassifier(1).fit(X, ["b", "a", "b"]))
+    np.testing.assert_array_equal(rows, X)
+    assert codes.tolist() == [1, 0, 1]
+
+
 @each_box
 def test_a_white_box_follows_the_heavy_rows(name):
     x = np.random.default_rng(0).normal(size=(900, 1))
@@ -122,4 +130,4 @@ def test_the_default_white_box_is_small_and_the_larger_ones_are_on_the_curve():
 def test_with_weights_a_white_box_that_cannot_use_them_is_named():
     X, y = customers_xy()
     with pytest.warns(match="sample weights: nearest neighbours"):
-        TradeoffSearch(candidates=1, seeds=1, cv=2).fit(X, y, 1 + X.index % 2)
+        TradeoffSearch(candidates=1, seeds=1, cv=2, random_state=0).fit(X, y, 1 + X.index % 2)

@@ -1,4 +1,4 @@
-"""Scores vote trees on a cache's predictions."""
+"""Scores vote trees on their members' cached out-of-fold predictions, without fitting anything."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -13,56 +13,65 @@ from evogrove.components.targets.goal import Goal
 
 
 class Evaluator:
-    """If it `calibrates`, trees are judged on calibrated probabilities, and else on vote shares."""
+    """Scores trees for a goal, and remembers the `scores`.
+
+    If `calibrates` is true, it scores calibrated probabilities, and otherwise raw vote shares.
+    """
 
     def __init__(self, cache: MemberCache, goal: Goal, calibrates: bool) -> None:
         self.cache, self.goal, self.calibrates = cache, goal, calibrates
-        self.rows, self.combiner = cache.rows, Combiner.of(cache, cache.data.baseline)
+        self.rows = cache.rows
+        self.combiner = Combiner.of(cache, cache.data.baseline)
         self.metric = goal.unitless_metric(self.rows.y, self.rows.weights)
         self.scores: dict[Tree, float] = {}
 
-    def on(self, folds: Sequence[int] = ()) -> "Evaluator":
-        """A like evaluator with an empty cache, of these folds or of the same."""
+    def with_empty_cache(self, folds: Sequence[int] = ()) -> "Evaluator":
+        """Return a fresh evaluator for the given folds, or by default for the same ones."""
         return Evaluator(self.cache.sibling(folds), self.goal, self.calibrates)
 
     @cached_property
     def decision(self) -> Decision | AsPredicted:
-        """Chosen once, for the strongest of the first members, so that scores stay comparable."""
+        """The decision for all trees. It is chosen only once, so that scores stay comparable."""
         if not self.calibrates:
             return self.goal.given
         [member] = self.cache.strongest(1)
         return self.goal.choose(self.cache[member].calibrated, self.rows.y, self.rows.loss_weights)
 
     @property
-    def needs_shares(self) -> bool:
+    def needs_probabilities(self) -> bool:
         """Whether a vote's score depends on more than which class wins it."""
         return self.calibrates or self.metric.needs_probabilities or not self.goal.given.plain
 
-    def present(self, tree: Tree) -> Tree | None:
-        """The tree without members that the cache lacks."""
+    def cached_part(self, tree: Tree) -> Tree | None:
+        """Return the tree without its uncached members, or None if it has no other."""
         absent = {member for member in leaves(tree) if member not in self.cache}
         return without(tree, absent) if absent else tree
 
+    def is_cached(self, tree: Tree) -> bool:
+        return all(member in self.cache for member in leaves(tree))
+
     def probabilities(self, tree: Tree) -> np.ndarray:
-        return self.combiner.opinion(tree) if self.calibrates else self.combiner.probabilities(tree)
+        if self.calibrates:
+            return self.combiner.calibrated(tree)
+        return self.combiner.probabilities(tree)
 
     def score(self, tree: Tree) -> float:
-        """The goal's judge without its unit, over all folds' predictions together."""
+        """Return the unitless score that searches raise, on the pooled predictions of all folds."""
         if (score := self.scores.get(tree)) is None:
-            if self.needs_shares:
+            if self.needs_probabilities:
                 score = self.score_probabilities(self.probabilities(tree))
             else:
-                score = self.metric(
-                    self.rows.y, self.combiner.labels(tree), None, self.rows.weights
-                )
+                labels = self.combiner.labels(tree)
+                score = self.metric(self.rows.y, labels, None, self.rows.weights)
             self.scores[tree] = score
         return score
 
     def shown_score(self, outputs: np.ndarray, decision: Decision | AsPredicted) -> float:
-        """The metric as users read it: in its unit, and an error as a positive number."""
-        metric, rows, said = self.goal.metric, self.rows, decision.apply(outputs)
-        y, said = (rows.target.for_metrics(values) for values in (rows.y, said))
-        return metric.shown(metric(y, said, outputs, rows.weights))
+        """Return the metric as users read it: in its unit, and positive if it is an error."""
+        metric, target = self.goal.metric, self.rows.target
+        y = target.for_metrics(self.rows.y)
+        predicted = target.for_metrics(decision.apply(outputs))
+        return metric.shown(metric(y, predicted, outputs, self.rows.weights))
 
     def score_probabilities(self, probabilities: np.ndarray) -> float:
         labels = None if self.metric.needs_probabilities else self.decision.apply(probabilities)

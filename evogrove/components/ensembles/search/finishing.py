@@ -1,12 +1,18 @@
-"""From a search's best tree to a model: refit it, then fit the stages that follow the vote."""
+"""Turns a search's best tree into a model: refits it, then fits the stages after the vote."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from evogrove.components.base.budget import Budget
-from evogrove.components.ensembles.calibration import best_line, fit_final_calibration, fit_line
-from evogrove.components.ensembles.intervals import fit_intervals, residual_features
+from evogrove.components.ensembles.calibration import (
+    Calibration,
+    Line,
+    best_line,
+    fit_final_calibration,
+    fit_line,
+)
+from evogrove.components.ensembles.intervals import Intervals, fit_intervals, residual_features
 from evogrove.components.ensembles.learners.catalogue import learner_of
 from evogrove.components.ensembles.members.fitted import sharing_features
 from evogrove.components.ensembles.members.link import Link
@@ -14,8 +20,9 @@ from evogrove.components.ensembles.members.refit import refit
 from evogrove.components.ensembles.model import ClassEnsemble, Ensemble, NumberEnsemble
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.tree import Member, Tree, Vote
-from evogrove.components.reasons.background import made_up_rows
+from evogrove.components.reasons.background import synthetic_background
 from evogrove.components.tables.schema import Schema
+from evogrove.components.targets.decision import AsPredicted, Decision
 from evogrove.components.targets.goal import NumberGoal
 
 
@@ -26,7 +33,9 @@ def finish(
     schema: Schema,
     monotone: Mapping[str, str] | None = None,
 ) -> Ensemble:
-    cache, goal, data = evaluator.cache, evaluator.goal, evaluator.cache.data
+    """Refit `tree` on all rows, and return it as a complete model."""
+    cache, goal = evaluator.cache, evaluator.goal
+    data = cache.data
     tree, fitted, training_rows = refit(tree, cache, budget)
     stages: dict[str, Any] = {
         "schema": schema,
@@ -39,50 +48,59 @@ def finish(
         "monotone": dict(monotone or {}),
         "class_weights": data.class_weights,
     }
-    model = (
-        NumberEnsemble(**stages, **_line_and_intervals(tree, evaluator, goal, schema))
-        if isinstance(goal, NumberGoal)
-        else ClassEnsemble(**stages, **_calibration_and_decision(tree, evaluator))
+    model: Ensemble
+    if isinstance(goal, NumberGoal):
+        line, intervals = _line_and_intervals(tree, evaluator, goal, schema)
+        model = NumberEnsemble(**stages, calibration=line, intervals=intervals)
+    else:
+        calibration, decision = _calibration_and_decision(tree, evaluator)
+        assert isinstance(decision, Decision)
+        model = ClassEnsemble(**stages, calibration=calibration, decision=decision)
+    background = synthetic_background(
+        schema, data.X, deviations=lambda rows: model.outputs(rows) - model.baseline
     )
-    typical = made_up_rows(schema, data.X, lambda rows: model.outputs(rows) - model.baseline)
-    return replace(model, background=typical)
+    return replace(model, background=background)
 
 
 def validation_score(model: Ensemble, evaluator: Evaluator) -> float:
-    """The metric on the out-of-fold predictions, through all of the model's stages."""
+    """Return the metric of the out-of-fold predictions, after the calibration and the decision."""
     outputs = model.calibrated(evaluator.combiner.probabilities(model.tree))
     return evaluator.shown_score(outputs, model.decision)
 
 
-def _calibration_and_decision(tree: Tree, evaluator: Evaluator) -> dict[str, Any]:
+def _calibration_and_decision(
+    tree: Tree, evaluator: Evaluator
+) -> tuple[Calibration | None, Decision | AsPredicted]:
     goal, rows = evaluator.goal, evaluator.rows
     if not evaluator.calibrates:
-        return {"decision": goal.given}
-    shares = evaluator.combiner.probabilities(tree)
+        return None, goal.given
+    scores = evaluator.combiner.probabilities(tree)
     additive = isinstance(tree, Member) and learner_of(tree.classifier).additive
     calibration = fit_final_calibration(
-        shares, rows.y, rows.loss_weights, isinstance(tree, Vote), additive
+        scores, rows.y, rows.loss_weights, averaged=isinstance(tree, Vote), additive=additive
     )
-    decision = goal.choose(calibration.apply(shares), rows.y, rows.loss_weights)
-    return {"calibration": calibration, "decision": decision}
+    return calibration, goal.choose(calibration.apply(scores), rows.y, rows.loss_weights)
 
 
 def _line_and_intervals(
     tree: Tree, evaluator: Evaluator, goal: NumberGoal, schema: Schema
-) -> dict[str, Any]:
+) -> tuple[Line | None, Intervals]:
     data, rows, combiner = evaluator.cache.data, evaluator.rows, evaluator.combiner
-    said, line = combiner.probabilities(tree).astype(float), None
+    predictions = combiner.probabilities(tree).astype(float)
+    line = None
     if evaluator.calibrates:
         least = goal.target.least
         floor = None if least is None else Link.of("plain", data.y, least).low
         if goal.minimises_squared_error:
-            line = fit_line(said[:, 0], rows.y, rows.loss_weights, floor)
+            line = fit_line(predictions[:, 0], rows.y, rows.loss_weights, floor)
         else:
-            line = best_line(lambda one: evaluator.score_probabilities(one.apply(said)), floor)
-        said = line.apply(said)
-    clues = residual_features(
-        schema.without_slots(data.X[rows.positions]), said[:, 0], combiner, tree
+            line = best_line(
+                lambda candidate: evaluator.score_probabilities(candidate.apply(predictions)), floor
+            )
+        predictions = line.apply(predictions)
+    features = residual_features(
+        schema.without_slots(data.X[rows.positions]), predictions[:, 0], combiner, tree
     )
-    misses = goal.target.distances(rows.y, said[:, 0])
-    intervals = fit_intervals(clues, misses, rows.loss_weights, goal.coverage, data.seed)
-    return {"calibration": line, "intervals": intervals}
+    residuals = goal.target.distances(rows.y, predictions[:, 0])
+    intervals = fit_intervals(features, residuals, rows.loss_weights, goal.coverage, data.seed)
+    return line, intervals

@@ -1,4 +1,4 @@
-"""A search's candidates as a table."""
+"""Lists a search's best candidates in a table."""
 
 from functools import cache
 
@@ -9,15 +9,18 @@ from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.finishing import validation_score
 from evogrove.components.ensembles.tree import Tree, Vote, influence, members, size
 
-_VOTES, _MEMBERS, _NAMED = 5, 200, 5
+_MAX_VOTES = 5
+_MAX_MEMBERS = 200
+_COMPARED_VOTES = 200
+_NAMED_MEMBERS = 5
 
 
 def leaderboard(model: Ensemble, evaluator: Evaluator) -> pd.DataFrame:
-    """The winner, then the best other votes and the members, by cross-validated score.
+    """List the winner, then the best other votes and the members, by cross-validated score.
 
     All are scored with the winner's decision.
     """
-    winner, shown = model.tree, evaluator.goal.metric.shown
+    winner = model.tree
 
     @cache
     def score(tree: Tree) -> float:
@@ -25,37 +28,38 @@ def leaderboard(model: Ensemble, evaluator: Evaluator) -> pd.DataFrame:
             return validation_score(model, evaluator)
         return evaluator.shown_score(evaluator.probabilities(tree), model.decision)
 
-    entries, shares = evaluator.cache, influence(winner)
-    votes: list[Tree] = sorted(
-        (
-            tree
-            for tree in evaluator.scores
-            if isinstance(tree, Vote) and evaluator.present(tree) is tree
-        ),
-        key=evaluator.score,
-        reverse=True,
-    )
-    votes = list({frozenset(members(vote)): vote for vote in [*votes[:200][::-1], winner]}.values())
-    votes.sort(key=evaluator.score, reverse=True)
-    strong = entries.by_errors()[::-1]
-    others: list[Tree] = [*votes[:_VOTES], *shares, *strong[:_MEMBERS]]
-    of_winner: dict[Tree, float] = dict([*shares.items(), (winner, 1.0)])
+    shares: dict[Tree, float] = dict(influence(winner).items())
+    best_members = evaluator.cache.by_errors()[::-1][:_MAX_MEMBERS]
+    others: list[Tree] = [*_best_votes(winner, evaluator), *shares, *best_members]
+    # `shown` flips the sign of an error, so applying it again gives a score to raise.
+    others.sort(key=lambda tree: -evaluator.goal.metric.shown(score(tree)))
     return pd.DataFrame(
         {
             "candidate": _name(tree),
             "cv_score": score(tree),
             "size": size(tree),
-            "share_of_winner": of_winner.get(tree, 0.0),
-            "fit_seconds": None if isinstance(tree, Vote) else entries[tree].fit_seconds,
+            "share_of_winner": 1.0 if tree == winner else shares.get(tree, 0.0),
+            "fit_seconds": None if isinstance(tree, Vote) else evaluator.cache[tree].fit_seconds,
             "winner": tree == winner,
         }
-        for tree in dict.fromkeys([winner, *sorted(others, key=lambda t: -shown(score(t)))])
+        for tree in dict.fromkeys([winner, *others])
     )
+
+
+def _best_votes(winner: Tree, evaluator: Evaluator) -> list[Tree]:
+    """Return the best votes. Of those with the same members, only the best or the winner stays."""
+    votes = [t for t in evaluator.scores if isinstance(t, Vote) and evaluator.is_cached(t)]
+    votes.sort(key=evaluator.score, reverse=True)
+    worst_first: list[Tree] = [*reversed(votes[:_COMPARED_VOTES]), winner]
+    by_members = {frozenset(members(vote)): vote for vote in worst_first}
+    return sorted(by_members.values(), key=evaluator.score, reverse=True)[:_MAX_VOTES]
 
 
 def _name(tree: Tree) -> str:
     if not isinstance(tree, Vote):
         return str(tree)
     shares = sorted(influence(tree).items(), key=lambda pair: -pair[1])
-    named = [f"{share:.0%} {member.classifier.title}" for member, share in shares[:_NAMED]]
-    return f"{tree}: {', '.join(named)}" + ", …" * (len(shares) > _NAMED)
+    named = [f"{share:.0%} {member.classifier.title}" for member, share in shares[:_NAMED_MEMBERS]]
+    if len(shares) > _NAMED_MEMBERS:
+        named.append("…")
+    return f"{tree}: {', '.join(named)}"

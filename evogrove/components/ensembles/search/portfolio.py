@@ -1,4 +1,9 @@
-"""The default search: a portfolio first, then raced proposals, recombined after each batch."""
+"""The default search: a portfolio of members, then tuned ones, with ensemble selection.
+
+Each generation fits a batch of members. The first batches are the space's portfolio: settings
+that did well on many data sets. Later ones come from a proposer, and are raced: a member that is
+poor on the first fold gets no other. After each batch, the cached members are combined into votes.
+"""
 
 from itertools import chain
 
@@ -17,20 +22,31 @@ from evogrove.components.ensembles.spaces.space import Space
 from evogrove.components.ensembles.tree import Member, VoteKind, influence
 
 _BATCH = 8
-_MEMBER_SHARE = 0.25
-_SIZES_COMPARED, _AS_GOOD = 4, 0.001
-_REFIT = 1.3
-"""What a refit takes, in fits on a fold."""
-_OF_THE_LIMIT = 0.6
+_FIRST_BATCH = 4
+"""The first batch is small, so that a model and its refit time are known early."""
+_MEMBER_TIME_SHARE = 0.25
+"""The share of the time budget that one member's folds and refit may take."""
+_REFIT_COST = 1.3
+"""The time of a refit on all rows, as a multiple of that of a fit on one fold."""
+_FIT_LIMIT_SHARE = 0.6
+"""A fit is asked to stop at this share of the time at which it would be killed."""
+_SIZES_COMPARED = 4
+_SIZE_TOLERANCE = 0.001
+"""A smaller size of a member is preferred if its loss is higher by at most this share."""
 _PATIENCE = 12
 _MIN_GAIN = 1e-3
+"""The search ends after `_PATIENCE` generations in which the fitness gained less than this."""
 _RACE_QUANTILE = 0.6
-_BLENDS = (0.1, 0.3, 0.6)
+"""A raced member must reach this quantile of the best cached members' first-fold losses."""
+_BLEND_WEIGHTS = (0.1, 0.3, 0.6)
 _TRIES_PER_PROPOSAL = 5
 
 
 class PortfolioSearch(Strategy):
-    """Candidates are members; `batch` of them are fitted in each generation."""
+    """Fits `batch` members in each generation, and recombines all that are cached.
+
+    If `population` is above 0, genetic programming also breeds that many nested votes.
+    """
 
     def __init__(
         self,
@@ -48,109 +64,122 @@ class PortfolioSearch(Strategy):
         self.proposer = PROPOSERS[proposer or "tpe"](space, self.rng)
         self.recombiner = Recombiner(evaluator, voting, population, diverse, self.rng)
         self._batch = batch or _BATCH
-        self._opening = list(dict.fromkeys(space.portfolio))
+        self._portfolio = list(dict.fromkeys(space.portfolio))
         self._tried: set[Member] = set()
         self._last_gain = (0, -np.inf)
 
     def step(self, index: int) -> None:
-        count = self.room_for(self._batch)
-        if self._opening:
-            # The first batch is small, so that a model and its refit time are known early.
-            count = min(count, 4) if index == 0 else count
-            batch, self._opening, race = self._opening[:count], self._opening[count:], None
+        count = self.candidates_allowed(self._batch)
+        if self._portfolio:
+            if index == 0:
+                count = min(count, _FIRST_BATCH)
+            batch, self._portfolio = self._portfolio[:count], self._portfolio[count:]
+            race = None
         else:
-            batch, race = self._proposals(count), self._race()
+            batch = self._proposals(count)
+            race = self._race()
         self._tried.update(batch)
         self._fit(batch, race)
         population = self.recombiner.improve()
         self.fitnesses = [individual.score for individual in population]
         if population:
             self.offer(population[0].tree, population[0].score)
-        self._watch_progress(index, exhausted=not batch)
+        self._check_progress(index, exhausted=not batch)
 
     def _proposals(self, count: int) -> list[Member]:
+        """Ask the proposer for up to `count` members that have not been tried."""
         favourites = influence(self.best) if self.best else {}
-        batch: dict[Member, None] = {}
+        batch: list[Member] = []
         for _ in range(count * _TRIES_PER_PROPOSAL):
-            if len(batch) < count and (member := self.proposer.ask(favourites)) not in self._tried:
-                batch[member] = None
-        return list(batch)
+            member = self.proposer.ask(favourites)
+            if member not in self._tried and member not in batch:
+                batch.append(member)
+            if len(batch) == count:
+                break
+        return batch
 
     def _race(self) -> Race | None:
-        """Go on only with members that, on the first fold, do as well as most cached ones."""
+        """Return the test that a member must pass on the first fold, once enough are cached."""
         cache, rows = self.cache, self.cache.first_rows
         if len(cache) < 5:
             return None
         losses = [rows.loss(cache[m].calibrated[: len(rows.y)]) for m in cache.strongest(30)]
-        bar = np.quantile(losses, _RACE_QUANTILE)
+        threshold = np.quantile(losses, _RACE_QUANTILE)
 
-        def goes_on(first: FoldScores) -> bool:
+        def survives(first: FoldScores) -> bool:
             best = sorted(first.scores, key=rows.loss)[:2]
-            return any(OutOfFold(sized, rows).loss <= bar for sized in best)
+            return any(OutOfFold(scores, rows).loss <= threshold for scores in best)
 
-        return goes_on
+        return survives
 
     def _fit(self, batch: list[Member], race: Race | None) -> None:
-        """Fit each member at its ladder of sizes, keep the best size, and tell the proposer."""
-        cache, before = self.cache, set(self.cache)
+        """Fit the members, keep the best size of each, and report the results to the proposer.
+
+        A member's ladder is the same member at rising sizes, which all come from one fit.
+        """
+        cache = self.cache
+        already_cached = set(cache)
         ladders = {member: self.space.smaller_sizes(member) for member in batch}
         waiting = list(ladders.values())
         while waiting and not self.budget.out_of_time():
-            count, seconds = self._room()
+            count, seconds = self._affordable_fits()
             started, waiting = waiting[:count], waiting[count:]
             self.evaluations += len(started)
             cache.fill(chain(*started), self.budget, race, seconds)
             for ladder in started:
                 best = best_size(cache, ladder)
-                cache.forget(m for m in ladder if m in cache and m != best and m not in before)
-                if best and best not in before and cache.strongest(1) == [best]:
+                new = [member for member in ladder if member not in already_cached]
+                cache.forget(member for member in new if member in cache and member != best)
+                if best and best in new and cache.strongest(1) == [best]:
                     self.budget.reserve += seconds_to_reserve(best, cache, self.budget)
         ensemble = self.evaluator.combiner.probabilities(self.best) if self.best else None
         for member, ladder in ladders.items():
             best = best_size(cache, ladder)
-            self.proposer.tell(member, self._loss_with(cache[best], ensemble) if best else None)
+            self.proposer.tell(member, self._loss_change(cache[best], ensemble) if best else None)
 
-    def _room(self) -> tuple[int, float]:
-        """How many members can start now and still finish, and the seconds for each fit."""
-        budget, workers, folds = (
-            self.budget,
-            self.cache.scheduler.workers,
-            len(self.cache.data.folds),
+    def _affordable_fits(self) -> tuple[int, float]:
+        """Return how many members can start now and still finish, and the seconds for each fit."""
+        budget = self.budget
+        workers = self.cache.scheduler.workers
+        folds = len(self.cache.data.folds)
+        usual = min(
+            fit_allowance(workers * budget.seconds, folds), _FIT_LIMIT_SHARE * budget.per_fit
         )
-        usual = min(fit_allowance(workers * budget.seconds, folds), _OF_THE_LIMIT * budget.per_fit)
-        free = workers * (budget.remaining - budget.reserve) / (folds + _REFIT)
+        free = workers * (budget.remaining - budget.reserve) / (folds + _REFIT_COST)
         return int(np.clip(free / usual, 1, self._batch * 8)), min(usual, free)
 
-    def _loss_with(self, entry: OutOfFold, ensemble: np.ndarray | None) -> float:
-        """How the ensemble's loss changes when the member is blended in."""
+    def _loss_change(self, entry: OutOfFold, ensemble: np.ndarray | None) -> float:
+        """Return the change in the ensemble's loss when the member is blended in at its best."""
         if ensemble is None:
             return 0.0
         loss = self.cache.rows.loss
-        blended = min(loss((1 - share) * ensemble + share * entry.calibrated) for share in _BLENDS)
-        return blended - loss(ensemble)
+        blends = ((1 - weight) * ensemble + weight * entry.calibrated for weight in _BLEND_WEIGHTS)
+        return min(map(loss, blends)) - loss(ensemble)
 
-    def _watch_progress(self, index: int, exhausted: bool) -> None:
+    def _check_progress(self, index: int, exhausted: bool) -> None:
         since, fitness = self._last_gain
-        if (
-            self.best_fitness
-            > fitness + _MIN_GAIN * min(1.0, abs(1 - self.best_fitness) * 5) + 1e-6
-        ):
+        # Near the perfect fitness of 1, smaller gains count.
+        min_gain = _MIN_GAIN * min(1.0, abs(1 - self.best_fitness) * 5)
+        if self.best_fitness > fitness + min_gain + 1e-6:
             self._last_gain = (index, self.best_fitness)
         elif exhausted or index - since >= _PATIENCE:
             self.finished_by = "no_improvement"
 
 
 def fit_allowance(seconds: float, folds: int) -> float:
-    """What a fit that can stop early may take, so that its folds and refit keep to their share."""
-    return _MEMBER_SHARE * seconds / (folds + _REFIT)
+    """Return the seconds for one fit that can stop early, out of a budget of `seconds`."""
+    return _MEMBER_TIME_SHARE * seconds / (folds + _REFIT_COST)
 
 
 def best_size(cache: MemberCache, ladder: list[Member]) -> Member | None:
-    """Calibrating costs time, so only the best few as they stand are compared after it.
-    Of those that are as good, the smallest answers quickest."""
-    fitted = sorted(
-        filter(cache.__contains__, ladder), key=lambda m: cache.rows.loss(cache[m].scores)
-    )
+    """Choose the smallest of a member's sizes whose loss is nearly the lowest.
+
+    Calibration takes time, so only the few sizes with the best raw scores are compared after it.
+    """
+    fitted = [member for member in ladder if member in cache]
+    if not fitted:
+        return None
+    fitted.sort(key=lambda member: cache.rows.loss(cache[member].scores))
     losses = {member: cache[member].loss for member in fitted[:_SIZES_COMPARED]}
-    near = [m for m, loss in losses.items() if loss <= (1 + _AS_GOOD) * min(losses.values())]
-    return min(near, key=ladder.index, default=None)
+    limit = (1 + _SIZE_TOLERANCE) * min(losses.values())
+    return next((member for member in ladder if member in losses and losses[member] <= limit), None)

@@ -20,12 +20,16 @@ from evogrove.components.targets.metrics import Score
 
 _LARGE_CELLS = 50_000
 _SAMPLE_SHARE = 0.2
+"""Above `_LARGE_CELLS`, chapter 3 searches on this share of the rows until its last generation."""
 
 
 @dataclass(frozen=True)
 class Preset(ABC):
-    """The fields are the user's settings. `limits` hold if the user gives none, and a
-    `space_file` takes the place of the task's own space."""
+    """One way to search: its space, folds, kind of vote, default limits and strategy.
+
+    The fields are the user's settings. `limits` apply if the user sets none. A `space_file`
+    replaces the task's default space.
+    """
 
     voting: str
     population: int | None
@@ -53,6 +57,8 @@ class Preset(ABC):
 
 
 class FlatVote(Preset):
+    """AutoVoter's default: the portfolio search, with one weighted vote over its members."""
+
     def strategy(self, evaluator: Evaluator, space: Space, budget: Budget, seed: int) -> Strategy:
         voting = self.vote_kind(evaluator.metric)
         return PortfolioSearch(
@@ -61,15 +67,27 @@ class FlatVote(Preset):
 
 
 class BredVotes(Preset):
+    """The evolver's default: the portfolio search, with genetic programming over nested votes."""
+
     def strategy(self, evaluator: Evaluator, space: Space, budget: Budget, seed: int) -> Strategy:
-        voting, population = self.vote_kind(evaluator.metric), self.population or 40
+        voting = self.vote_kind(evaluator.metric)
+        population = self.population or 40
         batch = max(2, population // 5)
         return PortfolioSearch(
-            evaluator, space, budget, seed, voting, batch, None, population, self.diverse
+            evaluator,
+            space,
+            budget,
+            seed,
+            voting,
+            batch,
+            population=population,
+            diverse=self.diverse,
         )
 
 
 class _Thesis(Preset):
+    """What the thesis's methods share: fixed folds, no calibration and, by default, hard votes."""
+
     fold_count: ClassVar[int]
     calibrates = False
 
@@ -82,7 +100,10 @@ class _Thesis(Preset):
 
 
 class ThesisChapter4(_Thesis):
-    space_file, fold_count = "thesis_autovoter.yaml", 10
+    """AutoVoter as published: a random search over nested votes."""
+
+    space_file = "thesis_autovoter.yaml"
+    fold_count = 10
     limits: ClassVar = {"seconds": 1800}
 
     def strategy(self, evaluator: Evaluator, space: Space, budget: Budget, seed: int) -> Strategy:
@@ -91,27 +112,31 @@ class ThesisChapter4(_Thesis):
 
 
 class ThesisChapter3(_Thesis):
-    space_file, fold_count = "thesis_evolver.yaml", 5
+    """The evolver as published: genetic programming over members and nested votes."""
+
+    space_file = "thesis_evolver.yaml"
+    fold_count = 5
     limits: ClassVar = {"generations": 50}
 
     def folds(self, cv: Any, y: np.ndarray, groups: Any, features: int, seed: int) -> list[Fold]:
-        """On large data they come twice: cut to a 20% sample, then whole."""
+        """Make the folds. Large data gets each fold twice: first all samples, then all in full."""
         folds = super().folds(cv, y, groups, features, seed)
         if len(y) * features <= _LARGE_CELLS:
             return folds
 
         def sample(rows: np.ndarray) -> np.ndarray:
             size = max(2, round(_SAMPLE_SHARE * len(rows)))
-            kept: np.ndarray = rows[stratified_sample(y[rows], size, seed)]
-            return kept
+            return rows[stratified_sample(y[rows], size, seed)]
 
         return [(sample(train), sample(validation)) for train, validation in folds] + folds
 
     def strategy(self, evaluator: Evaluator, space: Space, budget: Budget, seed: int) -> Strategy:
-        data, first, final = evaluator.cache.data, evaluator, evaluator
+        data = evaluator.cache.data
+        first = final = evaluator
         if data.X.size > _LARGE_CELLS:
             half = len(data.folds) // 2
-            first, final = (evaluator.on(range(start, start + half)) for start in (0, half))
+            first = evaluator.with_empty_cache(range(half))
+            final = evaluator.with_empty_cache(range(half, 2 * half))
         voting = self.vote_kind(evaluator.metric)
         return ThesisEvolution(
             first, final, space, budget, seed, self.population or 100, voting, self.diverse

@@ -6,30 +6,36 @@ from evogrove.components.ensembles.search.study import Study
 from evogrove.components.ensembles.spaces.space import Family, Space
 from evogrove.components.ensembles.tree import Member
 
-_EXPLORATION = 0.25
+_RANDOM_SHARE = 0.25
+"""The share of proposals that are drawn at random, however good the best tree is."""
 _TRIALS_BEFORE_TPE = 4
 
 
 class RandomProposer:
+    """Proposes members at random. Its subclasses keep the same `ask` and `tell` interface."""
+
     def __init__(self, space: Space, rng: random.Random) -> None:
         self.space, self.rng = space, rng
 
     def ask(self, favourites: dict[Member, float]) -> Member:
-        """`favourites` are the members of the best trees, with their share of the vote."""
+        """Propose a member. `favourites` maps the best tree's members to their share of it."""
         return self.space.sample(self.rng)
 
     def tell(self, member: Member, loss: float | None) -> None:
-        """`loss` is the ensemble's with this member added; None if it failed or lost a race."""
+        """Report how a member changed the ensemble's loss, or None if it failed or lost a race."""
 
     def _favourite(self, favourites: dict[Member, float]) -> Member | None:
-        if not favourites or self.rng.random() < _EXPLORATION:
+        """Draw a favourite to build on, or return None if a random member is due."""
+        if not favourites or self.rng.random() < _RANDOM_SHARE:
             return None
-        odds = [share * self.space.family_of(member).share for member, share in favourites.items()]
-        return self.rng.choices(list(favourites), odds)[0]
+        weights = [
+            share * self.space.family_of(member).share for member, share in favourites.items()
+        ]
+        return self.rng.choices(list(favourites), weights)[0]
 
 
 class GeneticProposer(RandomProposer):
-    """Crosses a favourite with another, on the values that both have, and mutates the result."""
+    """Crosses two favourites on the hyperparameters that they share, and mutates the result."""
 
     def ask(self, favourites: dict[Member, float]) -> Member:
         if (parent := self._favourite(favourites)) is None:
@@ -49,7 +55,7 @@ class GeneticProposer(RandomProposer):
 
 
 class TunedProposer(RandomProposer):
-    """One Optuna study per family, visited as often as the family has a say in the best trees."""
+    """Tunes each family with its own TPE, in proportion to the family's weight in the best tree."""
 
     def __init__(self, space: Space, rng: random.Random) -> None:
         super().__init__(space, rng)
@@ -76,16 +82,15 @@ class Tuner:
     def __init__(self, family: Family, rng: random.Random) -> None:
         self._family, self._rng = family, rng
         self._best: tuple[float, Member] | None = None
-        self._told = 0
+        self._trials = 0
         self._study = Study([family], rng.getrandbits(31), random_trials=1)
 
     def ask(self) -> Member:
-        if self._told < _TRIALS_BEFORE_TPE:
-            return (
-                self._family.nudge(self._best[1], self._rng)
-                if self._best
-                else self._family.sample(self._rng)
-            )
+        if self._trials < _TRIALS_BEFORE_TPE:
+            if self._best is None:
+                return self._family.sample(self._rng)
+            _, best = self._best
+            return self._family.nudge(best, self._rng)
         number, member = self._study.ask()
         self._study.close(number)  # the result comes through `tell`, like that of any other member
         return member
@@ -93,7 +98,8 @@ class Tuner:
     def tell(self, member: Member, loss: float | None) -> None:
         if loss is not None and (self._best is None or loss < self._best[0]):
             self._best = (loss, member)
-        self._told += self._study.add(self._family, member, loss)
+        if self._study.add(self._family, member, loss):
+            self._trials += 1
 
 
 PROPOSERS = {"random": RandomProposer, "gp": GeneticProposer, "tpe": TunedProposer}

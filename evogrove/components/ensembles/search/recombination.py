@@ -1,4 +1,8 @@
-"""Builds votes from members that are already cached, which costs no fit."""
+"""Builds votes from members that are already cached, so that it needs no fit.
+
+Soft votes start from Caruana's greedy ensemble selection. Hard votes start from the best few
+members and from random trees. Genetic programming may then breed nested votes from these.
+"""
 
 import random
 
@@ -11,15 +15,21 @@ from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.tree import Member, Tree, Vote, VoteKind, influence, prune, size
 
 _POOL = 40
-_RIDGE = 0.5
-_NODE_PRICE = 4e-4
-_METRIC_WEIGHT = 0.1
-_TOURNAMENT = 3
+"""Votes are built from this many of the best members."""
 _POOL_BY_METRIC = 10
+"""Selection by a metric other than the squared error is slower, and so gets fewer members."""
+_RIDGE = 0.5
+"""The penalty on a soft vote's squared weights, in units of the best loss / sqrt(rows)."""
+_NODE_PENALTY = 4e-4
+"""The penalty for each node of a tree, in units of the best member's loss."""
+_METRIC_WEIGHT = 0.1
+"""The metric's share of a soft vote's fitness. The rest is the squared error."""
+_TOURNAMENT_SIZE = 3
+_CROSSOVER_AND_MUTATION_RATES = (0.3, 0.7)
 
 
 class Recombiner:
-    """Greedy weighted selection, then, if `population` is above 0, GP over nested votes."""
+    """Keeps the fittest votes. If `population` is above 0, it breeds that many in each round."""
 
     def __init__(
         self,
@@ -29,75 +39,80 @@ class Recombiner:
         diverse: bool,
         rng: random.Random,
     ) -> None:
-        self._evaluator, self._voting, self._size, self._rng = evaluator, voting, population, rng
+        self._evaluator = evaluator
+        self._voting = voting
+        self._size = population
+        self._rng = rng
         self._diverse = diverse
         self._population: list[Individual[Tree]] = []
         self._fitness: dict[Tree, float] = {}
-        self._ridge = self._node_price = 0.0
+        self._ridge = self._node_penalty = 0.0
 
     def improve(self) -> list[Individual[Tree]]:
-        """The fittest trees over the members cached so far, best first."""
+        """Run one round over the members cached so far, and return the population, best first."""
         evaluator = self._evaluator
         pool = evaluator.cache.strongest(_POOL)
         if not pool:
             return []
         if not self._fitness:
-            self._set_prices(pool[0])
-        trees = [
-            individual.tree
-            for individual in self._population
-            if evaluator.present(individual.tree) is individual.tree
-        ]
+            self._set_penalties(pool[0])
+        trees = [tree for tree in self._trees if evaluator.is_cached(tree)]
         trees += self._soft_seeds(pool) if self._voting == "soft" else self._hard_seeds(pool)
         self._select(trees)
         if self._size:
-            self._select(
-                [individual.tree for individual in self._population] + self._offspring(pool)
-            )
+            self._select(self._trees + self._offspring(pool))
         return self._population
 
+    @property
+    def _trees(self) -> list[Tree]:
+        return [individual.tree for individual in self._population]
+
     def fitness(self, tree: Tree) -> float:
-        """A hard vote's is its score. A soft vote's is mostly its Brier score, which is far less
-        noisy than a metric on labels, and it pays for leaning on few members. All pay for size.
-
-        The metric takes over where the squared error does not serve it.
-        """
-        if (fitness := self._fitness.get(tree)) is None:
-            evaluator = self._evaluator
+        """Return what selection raises: the tree's quality, less a penalty for its size."""
+        if tree not in self._fitness:
             if isinstance(tree, Vote) and tree.kind == "soft":
-                average = evaluator.combiner.probabilities(tree)
-                score = evaluator.scores[tree] = evaluator.score_probabilities(average)
-                concentration = sum(share**2 for share in influence(tree).values())
-                steady = evaluator.goal.minimises_squared_error
-                smooth = 1 - evaluator.rows.loss(average) if steady else score
-                smooth -= self._ridge * concentration
-                fitness = (1 - _METRIC_WEIGHT) * smooth + _METRIC_WEIGHT * score
+                quality = self._soft_vote_quality(tree)
             else:
-                fitness = evaluator.score(tree)
-            fitness = self._fitness[tree] = fitness - self._node_price * size(tree)
-        return fitness
+                quality = self._evaluator.score(tree)
+            self._fitness[tree] = quality - self._node_penalty * size(tree)
+        return self._fitness[tree]
 
-    def _set_prices(self, best: Member) -> None:
+    def _soft_vote_quality(self, vote: Vote) -> float:
+        """Score a soft vote mostly by its squared error, and penalise reliance on few members.
+
+        The squared error (the Brier score) is far less noisy than a metric on labels. If lowering
+        it would not serve the goal, the metric is used alone.
+        """
+        evaluator = self._evaluator
+        average = evaluator.combiner.probabilities(vote)
+        score = evaluator.scores[vote] = evaluator.score_probabilities(average)
+        smooth = score
+        if evaluator.goal.minimises_squared_error:
+            smooth = 1 - evaluator.rows.loss(average)
+        smooth -= self._ridge * sum(share**2 for share in influence(vote).values())
+        return (1 - _METRIC_WEIGHT) * smooth + _METRIC_WEIGHT * score
+
+    def _set_penalties(self, best: Member) -> None:
         """Scale the penalties to the data's noise, once, so that fitnesses stay comparable."""
         cache = self._evaluator.cache
-        loss, root_rows = cache[best].loss, len(cache.rows.y) ** 0.5
+        loss = cache[best].loss
         if not self._evaluator.goal.minimises_squared_error:
-            lacking = self._evaluator.metric.best_possible - self._evaluator.score(best)
-            loss = float(np.clip(lacking, 0, 1))
-        self._ridge, self._node_price = _RIDGE * loss / root_rows, _NODE_PRICE * loss + 1e-7
+            shortfall = self._evaluator.metric.best_possible - self._evaluator.score(best)
+            loss = float(np.clip(shortfall, 0, 1))
+        self._ridge = _RIDGE * loss / len(cache.rows.y) ** 0.5
+        self._node_penalty = _NODE_PENALTY * loss + 1e-7
 
     def _select(self, trees: list[Tree]) -> None:
         ranked = [Individual(tree, self.fitness(tree)) for tree in dict.fromkeys(trees)]
         self._population = tools.selBest(ranked, max(self._size, 1))
 
     def _soft_seeds(self, pool: list[Member]) -> list[Tree]:
+        """Return the greedily selected vote, its heavier half, and its heaviest member alone."""
         evaluator, rows = self._evaluator, self._evaluator.rows
         if evaluator.goal.minimises_squared_error:
-            opinions, truth = (
-                [evaluator.cache[m].calibrated for m in pool],
-                rows.target.truth(rows.y),
-            )
-            counts = selection.by_squared_error(opinions, truth, rows.loss_weights, self._ridge)
+            predictions = [evaluator.cache[member].calibrated for member in pool]
+            truth = rows.target.truth(rows.y)
+            counts = selection.by_squared_error(predictions, truth, rows.loss_weights, self._ridge)
         else:
             pool = sorted(pool, key=evaluator.score, reverse=True)[:_POOL_BY_METRIC]
             stacked = np.array(list(map(evaluator.probabilities, pool)))
@@ -109,6 +124,7 @@ class Recombiner:
         ]
 
     def _hard_seeds(self, pool: list[Member]) -> list[Tree]:
+        """Return the best member, votes of the best few, and random trees over good members."""
         ranked = sorted(pool, key=self._evaluator.score, reverse=True)
         seeds: list[Tree] = [ranked[0]]
         seeds += [
@@ -122,37 +138,36 @@ class Recombiner:
         ]
 
     def _offspring(self, pool: list[Member]) -> list[Tree]:
-        rng, evaluator = self._rng, self._evaluator if self._diverse else None
-        parents = select_by_tournament(self._population, self._size, _TOURNAMENT, rng)
+        rng = self._rng
+        evaluator = self._evaluator if self._diverse else None
+        parents = select_by_tournament(self._population, self._size, _TOURNAMENT_SIZE, rng)
+
+        def draw_member() -> Member:
+            return pool[int(len(pool) * rng.random() ** 2)]  # squaring favours the best
 
         def new_subtree() -> Tree:
-            return variation.random_tree(
-                lambda: pool[int(len(pool) * rng.random() ** 2)], self._voting, 1, False, rng
-            )
+            return variation.random_tree(draw_member, self._voting, rng, depth=1)
+
+        def cross(first: Tree, second: Tree) -> Tree:
+            return variation.cross(first, second, rng, with_parameters=False, evaluator=evaluator)
 
         def mutate(tree: Tree) -> Tree:
             if isinstance(tree, Vote) and tree.weights and rng.random() < 0.5:
                 return _reweighted(tree, rng)
             return variation.mutate(tree, new_subtree, rng)
 
-        offspring = breed(
-            parents,
-            self._size,
-            lambda a, b: variation.cross(a, b, rng, False, evaluator),
-            mutate,
-            (0.3, 0.7),
-            rng,
-        )
-        return [self._tidy(tree) for tree in offspring]
+        offspring = breed(parents, self._size, cross, mutate, _CROSSOVER_AND_MUTATION_RATES, rng)
+        return [self._normalised(tree) for tree in offspring]
 
-    def _tidy(self, tree: Tree) -> Tree:
+    def _normalised(self, tree: Tree) -> Tree:
         if self._voting == "hard":
-            return tree if self._evaluator.needs_shares else prune(tree)
+            return tree if self._evaluator.needs_probabilities else prune(tree)
         # A lone member is wrapped so that its probabilities are calibrated.
         return Vote("soft", (tree,)) if isinstance(tree, Member) else tree
 
 
 def _reweighted(vote: Vote, rng: random.Random) -> Vote:
+    """Move one random child's weight by 1, and drop the child if it reaches 0."""
     weights = list(vote.weights)
     weights[rng.randrange(len(weights))] += rng.choice((-1, 1))
     kept = [

@@ -1,4 +1,9 @@
-"""Caruana's greedy selection with replacement: how often each member counts in a soft vote."""
+"""Caruana's greedy ensemble selection, with replacement.
+
+Each step adds the member that improves the average most. `predictions` have the shape (members,
+rows, classes). The result counts how often each member was chosen, which is its weight in a soft
+vote. `ridge` penalises the squared weights, and so spreads them over more members.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -8,25 +13,28 @@ STEPS = 20
 
 
 def by_squared_error(
-    opinions: Sequence[np.ndarray], truth: np.ndarray, weights: np.ndarray, ridge: float
+    predictions: Sequence[np.ndarray], truth: np.ndarray, weights: np.ndarray, ridge: float
 ) -> np.ndarray:
-    """The squared error of an average is a quadratic form in the weights, so each step needs only
-    the members' Gram matrix. The `ridge` is the price of leaning on few members."""
+    """Select for the lowest weighted squared error.
+
+    That is a quadratic form in the counts, so each step needs only the Gram matrix of the errors.
+    """
     roots = np.sqrt(weights).astype(np.float32)
-    errors = np.array([((opinion - truth).T * roots).ravel() for opinion in opinions])
-    gram = errors @ errors.T / weights.sum() + ridge * np.eye(len(opinions))
-    counts = np.zeros(len(opinions), dtype=int)
+    errors = np.array([((predicted - truth).T * roots).ravel() for predicted in predictions])
+    gram = errors @ errors.T / weights.sum() + ridge * np.eye(len(predictions))
+    counts = np.zeros(len(predictions), dtype=int)
     for _ in range(STEPS):
         counts[np.argmin(2 * gram @ counts + gram.diagonal())] += 1
     return counts
 
 
 def by_score(
-    opinions: np.ndarray, score: Callable[[np.ndarray], float], ridge: float
+    predictions: np.ndarray, score: Callable[[np.ndarray], float], ridge: float
 ) -> np.ndarray:
-    counts = np.zeros(len(opinions), dtype=int)
+    """Select for the highest `score` of the averaged predictions."""
+    counts = np.zeros(len(predictions), dtype=int)
     for step in range(1, STEPS + 1):
-        blends = (np.tensordot(counts, opinions, 1) + opinions) / step
+        blends = (np.tensordot(counts, predictions, 1) + predictions) / step
         scores = np.array(list(map(score, blends)))
         counts[np.argmax(scores - ridge * 2 * counts / step**2)] += 1
     return counts

@@ -16,10 +16,14 @@ from evogrove.components.ensembles.tree import Tree, members, size
 
 
 class Strategy(ABC):
-    """After each `step`, `best` is the tree to keep and `fitnesses` are the generation's."""
+    """A way to search for a vote tree, one generation at a time.
+
+    After each `step`, `best` is the tree to keep and `fitnesses` are those of the generation.
+    A strategy that wants to stop before the budget is spent gives its reason in `finished_by`.
+    """
 
     uncounted_steps = 0
-    """1 if the first step only creates the population, and so is no generation."""
+    """The first steps that do not count as generations, since they only create a population."""
 
     def __init__(self, evaluator: Evaluator, space: Space, budget: Budget, seed: int) -> None:
         self.evaluator, self.space, self.budget = evaluator, space, budget
@@ -35,16 +39,18 @@ class Strategy(ABC):
         return self.evaluator.cache
 
     @abstractmethod
-    def step(self, index: int) -> None: ...
+    def step(self, index: int) -> None:
+        """Run the generation with this index, counted from 0."""
 
     def finish(self) -> None:  # noqa: B027
-        """Last changes to `best`."""
+        """Make any last changes to `best`, after the last step."""
 
-    def room_for(self, wanted: int) -> int:
-        return int(min(wanted, self.budget.candidates - self.evaluations))
+    def candidates_allowed(self, count: int) -> int:
+        """Cap `count` at the number of candidates that the budget still allows."""
+        return int(min(count, self.budget.candidates - self.evaluations))
 
     def offer(self, tree: Tree, fitness: float) -> None:
-        """Keep the fitter tree; of two as fit, the smaller."""
+        """Make `tree` the best if it is fitter than the best so far, or as fit and smaller."""
         if (
             self.best is None
             or fitness > self.best_fitness
@@ -54,20 +60,20 @@ class Strategy(ABC):
 
 
 def run_search(strategy: Strategy, callbacks: Iterable[Callback]) -> str:
-    """Step until a limit is reached, and return its name."""
-    budget, index = strategy.budget, 0
+    """Run the strategy until it ends or reaches a limit, and return the reason."""
+    budget = strategy.budget
+    index = 0
     while True:
         strategy.step(index)
         generations = index + 1 - strategy.uncounted_steps
         if strategy.best is not None:
             strategy.cache.trim(keep=members(strategy.best))
             budget.reserve = seconds_to_reserve(strategy.best, strategy.cache, budget)
+            finite = [fitness for fitness in strategy.fitnesses if math.isfinite(fitness)]
             event = Generation(
                 index=index,
                 best_fitness=strategy.best_fitness,
-                mean_fitness=fmean(
-                    list(filter(math.isfinite, strategy.fitnesses)) or [strategy.best_fitness]
-                ),
+                mean_fitness=fmean(finite) if finite else strategy.best_fitness,
                 best_size=size(strategy.best),
                 evaluations=strategy.evaluations,
                 elapsed_seconds=budget.elapsed,
@@ -76,8 +82,8 @@ def run_search(strategy: Strategy, callbacks: Iterable[Callback]) -> str:
             for callback in callbacks:
                 callback(event)
         reason = budget.reason_to_stop(generations, strategy.evaluations) or strategy.finished_by
-        hopeless = strategy.best is None and strategy.cache.failures and index >= 4
-        if reason or hopeless:
+        only_failures = strategy.best is None and bool(strategy.cache.failures) and index >= 4
+        if reason or only_failures:
             strategy.finish()
             return reason or "no_improvement"
         index += 1

@@ -1,10 +1,11 @@
-"""Optuna's TPE, in terms of members."""
+"""Wraps Optuna's tree-structured Parzen estimator (TPE), so that it proposes members."""
 
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution
 
 from evogrove.components.ensembles.spaces.space import Family
 from evogrove.components.ensembles.tree import Member
@@ -13,7 +14,7 @@ _FAMILY = "algorithm"
 
 
 class Study:
-    """Chooses a family and its values, for a low loss. The first `random_trials` are random."""
+    """Chooses families and hyperparameters for a low loss, after `random_trials` random ones."""
 
     def __init__(self, families: Iterable[Family], seed: int, random_trials: int) -> None:
         self._families = {family.name: family for family in families}
@@ -22,36 +23,37 @@ class Study:
             self._study = optuna.create_study(sampler=sampler)
 
     def ask(self) -> tuple[int, Member]:
-        """A proposal, and the number under which to `close` it."""
+        """Return a new trial's number, which `close` takes, and its member."""
         with _quiet():
             trial = self._study.ask()
             family = self._families[trial.suggest_categorical(_FAMILY, list(self._families))]
             values = {
-                name: kind.suggest(trial, f"{family.name}/{name}")
-                for name, kind in family.distinct_dimensions.items()
+                name: dimension.suggest(trial, f"{family.name}/{name}")
+                for name, dimension in family.distinct_dimensions.items()
             }
         return trial.number, family.member(values)
 
     def close(self, number: int, loss: float | None = None) -> None:
-        """Without a loss, nothing is learnt from the proposal."""
+        """End a trial. Without a `loss`, the sampler learns nothing from it."""
         with _quiet():
             self._study.tell(number, loss, optuna.trial.TrialState.FAIL if loss is None else None)
 
     def add(self, family: Family, member: Member, loss: float | None) -> bool:
-        """Learn from a member that was proposed elsewhere, if it lies in the family's ranges."""
-        values, kinds = family.values(member), family.distinct_dimensions.items()
-        params = {f"{family.name}/{name}": kind.to_optuna(values.get(name)) for name, kind in kinds}
-        if None in params.values():
-            return False
-        ranges = {f"{family.name}/{name}": kind.distribution() for name, kind in kinds}
-        names = optuna.distributions.CategoricalDistribution(list(self._families))
-        self._study.add_trial(
-            optuna.trial.create_trial(
-                params={_FAMILY: family.name, **params},
-                distributions={_FAMILY: names, **ranges},
-                value=math.inf if loss is None else loss,
-            )
+        """Learn from a member proposed elsewhere. Return False if it is outside the ranges."""
+        values = family.values(member)
+        params = {_FAMILY: family.name}
+        families = CategoricalDistribution(list(self._families))
+        ranges: dict[str, BaseDistribution] = {_FAMILY: families}
+        for name, dimension in family.distinct_dimensions.items():
+            value = dimension.to_optuna(values.get(name))
+            if value is None:
+                return False
+            params[f"{family.name}/{name}"] = value
+            ranges[f"{family.name}/{name}"] = dimension.distribution()
+        trial = optuna.trial.create_trial(
+            params=params, distributions=ranges, value=math.inf if loss is None else loss
         )
+        self._study.add_trial(trial)
         return True
 
 

@@ -1,4 +1,8 @@
-"""Chapter 3: genetic programming over nested votes, with the settings of Table 3.5."""
+"""The thesis's evolver (chapter 3): genetic programming over nested votes, set as in Table 3.5.
+
+It is generational, with tournament selection and strongly typed variation of both the votes and
+the members' hyperparameters. Large data is searched on a sample until the last generation.
+"""
 
 import math
 
@@ -10,16 +14,23 @@ from evogrove.components.ensembles.search.strategy import Strategy
 from evogrove.components.ensembles.spaces.space import Space
 from evogrove.components.ensembles.tree import Member, Tree, VoteKind, leaves, prune
 
-_TOURNAMENT = 7
-_CROSSOVER_AND_MUTATION = (0.7, 0.2)
+_TOURNAMENT_SIZE = 7
+_CROSSOVER_AND_MUTATION_RATES = (0.7, 0.2)
 _PRUNE_EVERY = 5
 _DEFAULT_MEMBER_RATE = 0.3
+"""How often a new member is one of the space's defaults, and not a random one."""
 _ROOM_FOR_ALL_SIZES = 600
+"""If the cache can hold this many members, it keeps every size that a shared fit gives."""
 _TIME_ON_SAMPLE = 0.5
+"""The share of a time budget after which the search moves from the sample to all rows."""
 
 
 class ThesisEvolution(Strategy):
-    """A `final_evaluator` of its own scores the last generation, on all rows."""
+    """Evolves `population` trees.
+
+    If `evaluator` covers only a sample, `final_evaluator` scores the last generation on all rows.
+    Otherwise the two are the same object.
+    """
 
     uncounted_steps = 1
 
@@ -42,7 +53,7 @@ class ThesisEvolution(Strategy):
         self._population: list[Individual[Tree]] = []
 
     def step(self, index: int) -> None:
-        count = self.room_for(self._size)
+        count = self.candidates_allowed(self._size)
         trees = self._offspring(count) if self._population else self._first_trees(count)
         if index and index % _PRUNE_EVERY == 0:
             trees = list(map(self._pruned, trees))
@@ -67,38 +78,35 @@ class ThesisEvolution(Strategy):
         return self.space.sample(self.rng)
 
     def _offspring(self, count: int) -> list[Tree]:
-        rng, evaluator = self.rng, self.evaluator if self._diverse else None
-        parents = select_by_tournament(self._population, self._size, _TOURNAMENT, rng)
+        rng = self.rng
+        evaluator = self.evaluator if self._diverse else None
+        parents = select_by_tournament(self._population, self._size, _TOURNAMENT_SIZE, rng)
 
         def new_subtree() -> Tree:
-            return variation.random_tree(self._new_member, self._voting, 2, False, rng)
+            return variation.random_tree(self._new_member, self._voting, rng, depth=2)
 
         return breed(
             parents,
             count,
             lambda first, second: variation.cross(first, second, rng, evaluator=evaluator),
             lambda tree: variation.mutate(tree, new_subtree, rng, self.space),
-            _CROSSOVER_AND_MUTATION,
+            _CROSSOVER_AND_MUTATION_RATES,
             rng,
         )
 
     def _pruned(self, tree: Tree) -> Tree:
         # Pruning keeps labels but not vote shares.
-        return tree if self.evaluator.needs_shares else prune(tree)
+        return tree if self.evaluator.needs_probabilities else prune(tree)
 
     def _evaluate(self, trees: list[Tree]) -> None:
         cache = self.cache
-        wanted = [
-            m for m in dict.fromkeys(m for tree in trees for m in leaves(tree)) if m not in cache
-        ]
+        missing = dict.fromkeys(m for tree in trees for m in leaves(tree) if m not in cache)
         if cache.capacity >= _ROOM_FOR_ALL_SIZES:
-            wanted = list(
-                dict.fromkeys(sized for member in wanted for sized in self.space.all_sizes(member))
-            )
-        cache.fill(wanted, self.budget)
-        present = [tree for tree in map(self.evaluator.present, trees) if tree is not None]
-        if present:
-            self._population = [Individual(tree, self.evaluator.score(tree)) for tree in present]
+            missing = dict.fromkeys(sized for m in missing for sized in self.space.all_sizes(m))
+        cache.fill(missing, self.budget)
+        fitted = [tree for tree in map(self.evaluator.cached_part, trees) if tree is not None]
+        if fitted:
+            self._population = [Individual(tree, self.evaluator.score(tree)) for tree in fitted]
         self.fitnesses = [individual.score for individual in self._population]
         for individual in self._population:
             self.offer(individual.tree, individual.score)
@@ -111,10 +119,12 @@ class ThesisEvolution(Strategy):
         return index >= budget.generations or self.evaluations >= budget.candidates
 
     def _move_to_all_rows(self, trees: list[Tree], index: int) -> None:
+        """Score the last generation on all rows. If none of it can be, keep the sample's best."""
         on_sample = (self.evaluator, self.best, self.best_fitness)
         if self.best is not None:
             trees = [self.best, *trees]
-        self.evaluator, self.best, self.best_fitness = self._final_evaluator, None, -math.inf
+        self.evaluator = self._final_evaluator
+        self.best, self.best_fitness = None, -math.inf
         self._evaluate(trees)
         if self.best is None:
             self.evaluator, self.best, self.best_fitness = on_sample
