@@ -14,7 +14,7 @@ from evogrove.components.surrogates.expressions import (
     Value,
     WeightedSum,
 )
-from evogrove.components.surrogates.labelled_rows import LabelledRows, with_leaves
+from evogrove.components.surrogates.labelled_rows import LabelledRows, with_leaf_statistics
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.tree import ABOVE_ALL, Among, Below, EachCategory, Leaf, Split
 from evogrove.components.tables.inference import infer_schema
@@ -69,7 +69,9 @@ def _splits(children):
 
 
 _leaves = st.builds(Leaf, says=st.sampled_from([None, 0, 1, 2]))
-trees = st.recursive(_leaves, _splits, max_leaves=12).map(lambda tree: with_leaves(tree, ROWS))
+trees = st.recursive(_leaves, _splits, max_leaves=12).map(
+    lambda tree: with_leaf_statistics(tree, ROWS)
+)
 surrogates = st.builds(
     Surrogate,
     st.just(SCHEMA),
@@ -93,4 +95,4 @@ def dated_tree():
     for position, feature in enumerate(schema.features):
         tree = Split(Below(Value(position), cuts[feature.date_part], position % 2), (tree, tree))
     labelled = LabelledRows(schema.encode(rows), _RNG.random(300), Numbers(), np.ones(300, bool))
-    return Surrogate(schema, labelled.target, with_leaves(tree, labelled)), rows
+    return Surrogate(schema, labelled.target, with_leaf_statistics(tree, labelled)), rows

@@ -20,9 +20,10 @@ from evogrove import SurrogateExplainer
 
 SIZES = (3, 5, 7, 15)
 _SYNTHETIC_ROWS = 5000
+# What to patch below surrogates/search, and with what, to switch one part of the search off.
 _ABLATIONS = {
     "local search": ("local_search.LocalSearch._polish", lambda self, tree, paths: tree),
-    "category groups": ("site.CATEGORIES_PER_UNIT", 1),
+    "category groups": ("splitter.CATEGORIES_PER_UNIT", 1),
 }
 
 
@@ -32,39 +33,39 @@ def forest(split: Split):
     return model.fit(split.X_train, split.y_train)
 
 
-def fidelity(wanted, given) -> float:
-    return 100 * float(f1_score(wanted, given, average="weighted"))
+def fidelity(y_model, y_tree) -> float:
+    return 100 * float(f1_score(y_model, y_tree, average="weighted"))
 
 
 class Stopwatch:
-    """A black box that counts the time it takes, which is not the explainer's."""
+    """Wraps a black box and sums its CPU time, so that it is not charged to the explainer."""
 
     def __init__(self, model) -> None:
-        self.model, self.seconds = model, 0.0
+        self.model = model
+        self.seconds = 0.0
 
     def predict(self, rows):
         started = time.process_time()
-        answers = self.model.predict(rows)
+        predictions = self.model.predict(rows)
         self.seconds += time.process_time() - started
-        return answers
+        return predictions
 
 
 def ours(split: Split, without: str | None = None, **settings) -> dict:
-    """One search; then the tree that the explainer itself picks under each limit."""
+    """Search once, and score the tree that the explainer picks under each complexity limit."""
     warm_up()
     box = Stopwatch(forest(split))
-    target, replacement = _ABLATIONS.get(without, (None, None))
-    with (
-        mock.patch(f"evogrove.components.surrogates.search.{target}", replacement)
-        if target
-        else nullcontext()
-    ):
+    ablation = nullcontext()
+    if without in _ABLATIONS:
+        target, replacement = _ABLATIONS[without]
+        ablation = mock.patch(f"evogrove.components.surrogates.search.{target}", replacement)
+    with ablation:
         started = time.process_time()
         explainer = SurrogateExplainer(box, random_state=0, **settings).fit(split.X_train)
         record = {"seconds": time.process_time() - started - box.seconds}
-    wanted = box.predict(split.X_test)
+    y_model = box.predict(split.X_test)
     for size in SIZES:
-        record[f"fidelity_{size}"] = fidelity(wanted, explainer.choose(size).predict(split.X_test))
+        record[f"fidelity_{size}"] = fidelity(y_model, explainer.choose(size).predict(split.X_test))
         record[f"complexity_{size}"] = explainer.complexity_
         record[f"leaves_{size}"] = explainer.n_leaves_
     return record
@@ -76,8 +77,8 @@ def warm_up() -> None:
     SurrogateExplainer(generations=1, population=8, random_state=0).fit(X, X[:, 0] > X[:, 1])
 
 
-def _lessons(split: Split, synthetic: bool):
-    """One-hot training rows and their answers, then test rows and theirs.
+def _labelled_data(split: Split, synthetic: bool):
+    """Return one-hot training rows, the forest's predictions for them, and the same for testing.
 
     A synthetic row mixes the columns of a real row and one of its five nearest neighbours.
     """
@@ -103,54 +104,55 @@ def _lessons(split: Split, synthetic: bool):
     )
 
 
-def _by_size(fit_and_predict, wanted, sizes) -> dict:
+def _by_size(fit_and_predict, y_model, sizes) -> dict:
     started = time.process_time()
-    record = {f"fidelity_{size}": fidelity(wanted, fit_and_predict(size)) for size in sizes}
+    record = {f"fidelity_{size}": fidelity(y_model, fit_and_predict(size)) for size in sizes}
     return record | {"seconds": time.process_time() - started}
 
 
 def cart(split: Split, synthetic: bool) -> dict:
-    X, y, test, wanted = _lessons(split, synthetic)
+    X, y, test, y_model = _labelled_data(split, synthetic)
 
     def grown(leaves):
         return DecisionTreeClassifier(max_leaf_nodes=leaves, random_state=0).fit(X, y).predict(test)
 
-    return _by_size(lambda size: grown(size + 1), wanted, SIZES) | {
-        "fidelity_unpruned": fidelity(wanted, grown(None))
+    return _by_size(lambda size: grown(size + 1), y_model, SIZES) | {
+        "fidelity_unpruned": fidelity(y_model, grown(None))
     }
 
 
 def greedy_splits(X, y):
-    """A function from rows to their answers at each split of a 50-leaf greedy tree."""
+    """Return a function that binarises rows by the splits of a 50-leaf greedy tree."""
     greedy = DecisionTreeClassifier(max_leaf_nodes=50, random_state=0)
     arrays = greedy.fit(X, y).tree_
-    found = {(f, t) for f, t in zip(arrays.feature, arrays.threshold, strict=True) if f >= 0}
-    features, thresholds = map(list, zip(*sorted(found), strict=True))
+    splits = {(f, t) for f, t in zip(arrays.feature, arrays.threshold, strict=True) if f >= 0}
+    features, thresholds = map(list, zip(*sorted(splits), strict=True))
     return lambda rows: (rows[:, features] <= thresholds).astype(int)
 
 
 def streed(split: Split, synthetic: bool) -> dict:
-    """Depth at most 4, 10 s a size, over the splits of a 50-leaf greedy tree."""
+    """Fit optimal trees of depth 4 or less on a greedy tree's splits, in 10 s for each size."""
     from pystreed import STreeDClassifier
 
-    X, y, test, wanted = _lessons(split, synthetic)
-    train, held = map(greedy_splits(X, y), (X, test))
+    X, y, test, y_model = _labelled_data(split, synthetic)
+    binarise = greedy_splits(X, y)
+    binary_train, binary_test = binarise(X), binarise(test)
     classes, codes = np.unique(y, return_inverse=True)
 
     def optimal(size):
         model = STreeDClassifier(max_depth=min(size, 4), max_num_nodes=size, time_limit=10)
-        model.fit(train, codes)
-        return classes[model.predict(held)]
+        model.fit(binary_train, codes)
+        return classes[model.predict(binary_test)]
 
-    return _by_size(optimal, wanted, SIZES[:3])
+    return _by_size(optimal, y_model, SIZES[:3])
 
 
 def figs(split: Split, synthetic: bool) -> dict:
     from imodels import FIGSClassifier
 
-    X, y, test, wanted = _lessons(split, synthetic)
+    X, y, test, y_model = _labelled_data(split, synthetic)
     return _by_size(
         lambda size: FIGSClassifier(max_rules=size, random_state=0).fit(X, y).predict(test),
-        wanted,
+        y_model,
         SIZES,
     )

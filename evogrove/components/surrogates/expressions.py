@@ -1,15 +1,19 @@
-"""Numbers that a split can compare with a threshold: a feature, or one constructed from several."""
+"""The expressions that a split compares with a threshold: one feature, or a formula of several."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 OPERATORS = ("+", "-", "*", "/")
+_UFUNCS = {"+": np.add, "-": np.subtract, "*": np.multiply}
 
 
 @dataclass(frozen=True, slots=True)
 class Value:
+    """The value of a numeric feature."""
+
     feature: int
 
 
@@ -32,7 +36,7 @@ class Same:
 
 @dataclass(frozen=True, slots=True)
 class Arithmetic:
-    """Division is protected: anything divided by zero is 1."""
+    """One of `OPERATORS` applied to two expressions. Anything divided by zero is 1."""
 
     operator: str
     left: "Expression"
@@ -48,8 +52,16 @@ class WeightedSum:
 Expression = Value | Indicator | Same | Arithmetic | WeightedSum
 
 
-def evaluate(expression: Expression, X: np.ndarray) -> np.ndarray:
-    """One number per row of `X`; NaN if a number that it needs is missing."""
+class Columns(Protocol):
+    """A table whose columns can be read as `X[:, feature]`, such as a 2-D array."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, key: tuple[slice, int], /) -> np.ndarray: ...
+
+
+def evaluate(expression: Expression, X: Columns) -> np.ndarray:
+    """Return the expression's value for each row, or NaN where a number in it is missing."""
     result: np.ndarray
     match expression:
         case Value(feature):
@@ -57,26 +69,25 @@ def evaluate(expression: Expression, X: np.ndarray) -> np.ndarray:
         case Indicator(feature, code):
             result = (X[:, feature] == code).astype(float)
         case Same(left, right, pairs):
-            result = sum(
-                ((X[:, left] == a) & (X[:, right] == b) for a, b in pairs), np.zeros(len(X))
-            )
+            result = np.zeros(len(X))
+            for left_code, right_code in pairs:
+                result += (X[:, left] == left_code) & (X[:, right] == right_code)
         case WeightedSum(weights, terms):
-            products = (
-                weight * evaluate(term, X) for weight, term in zip(weights, terms, strict=True)
-            )
-            result = sum(products, np.zeros(len(X)))
+            result = np.zeros(len(X))
+            for weight, term in zip(weights, terms, strict=True):
+                result += weight * evaluate(term, X)
         case Arithmetic(operator, left_side, right_side):
             a, b = evaluate(left_side, X), evaluate(right_side, X)
             with np.errstate(all="ignore"):
-                result = np.where(b == 0, 1.0, a / b) if operator == "/" else _PLAIN[operator](a, b)
+                if operator == "/":
+                    result = np.where(b == 0, 1.0, a / b)
+                else:
+                    result = _UFUNCS[operator](a, b)
     return result
 
 
-_PLAIN = {"+": np.add, "-": np.subtract, "*": np.multiply}
-
-
 def occurrences(expression: Expression) -> Iterator[int]:
-    """The features in it, each as often as it appears."""
+    """Yield the features of an expression, each as often as it appears."""
     match expression:
         case Value(feature) | Indicator(feature, _):
             yield feature
@@ -90,7 +101,7 @@ def occurrences(expression: Expression) -> Iterator[int]:
 
 
 def parts(expression: Expression) -> Iterator[tuple[tuple[int, ...], Expression]]:
-    """Each sub-expression of an arithmetic expression, with its path."""
+    """Yield the expression and all its arithmetic operands in pre-order, each with its path."""
     yield (), expression
     if isinstance(expression, Arithmetic):
         for side, operand in enumerate((expression.left, expression.right)):
@@ -98,6 +109,7 @@ def parts(expression: Expression) -> Iterator[tuple[tuple[int, ...], Expression]
 
 
 def with_part(expression: Expression, path: tuple[int, ...], part: Expression) -> Expression:
+    """Return the expression with `part` in place of the operand at `path`."""
     if not path or not isinstance(expression, Arithmetic):
         return part
     operands = [expression.left, expression.right]

@@ -1,4 +1,4 @@
-"""Encoded rows with a black box's answers, and a tree's leaves counted on them."""
+"""Encoded rows labelled by a black box, and the statistics of a tree's leaves on them."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -11,7 +11,11 @@ from evogrove.components.targets.target import Target
 
 @dataclass(frozen=True)
 class LabelledRows:
-    """Rows not `real` are synthetic. `weight` undoes sampling that favoured some; by default 1."""
+    """Encoded rows `X` with the black box's encoded predictions `y`.
+
+    `real` is false for synthetic rows. `weight` corrects for sampling that favoured some rows, and
+    is 1 by default.
+    """
 
     X: np.ndarray
     y: np.ndarray
@@ -39,45 +43,50 @@ class LabelledRows:
             np.r_[self.weight, other.weight],
         )
 
-    def with_real_share(self, least: float) -> "LabelledRows":
-        """Synthetic rows made lighter, if need be, so that real ones hold `least` of the weight."""
-        real, synthetic = self.weight[self.real].sum(), self.weight[~self.real].sum()
-        if not real or real >= least * (real + synthetic):
+    def with_real_share(self, min_share: float) -> "LabelledRows":
+        """Scale down the synthetic rows' weights until real rows hold `min_share` of the total."""
+        real = self.weight[self.real].sum()
+        synthetic = self.weight[~self.real].sum()
+        if not real or real >= min_share * (real + synthetic):
             return self
-        factor = real * (1 - least) / (least * synthetic)
+        factor = real * (1 - min_share) / (min_share * synthetic)
         return replace(self, weight=self.weight * np.where(self.real, 1, factor))
 
 
-def with_leaves(tree: Tree, rows: LabelledRows) -> Tree:
-    """Count the rows in each leaf; what a leaf `says` stays. One that no row reaches gets the mix
-    of all rows."""
-    found, target = leaves(tree), rows.target
-    leaf = leaf_positions(tree, rows.X)
-    reached = np.bincount(leaf, minlength=len(found))
+def with_leaf_statistics(tree: Tree, rows: LabelledRows) -> Tree:
+    """Return the tree with each leaf's `value`, `rows` and `error` computed from `rows`.
+
+    A leaf keeps its `says`. One that no row reaches gets the class shares or mean of all rows.
+    """
+    target = rows.target
+    old_leaves = leaves(tree)
+    n_leaves = len(old_leaves)
+    positions = leaf_positions(tree, rows.X)
+    sizes = np.bincount(positions, minlength=n_leaves)
     values = np.where(
-        reached[:, None], target.summarise(leaf, rows.y, len(found)), target.baseline(rows.y)
+        sizes[:, None], target.summarise(positions, rows.y, n_leaves), target.baseline(rows.y)
     )
     counted = [
-        Leaf(tuple(value), count, says=old.says)
-        for value, count, old in zip(values.tolist(), reached.tolist(), found, strict=True)
+        Leaf(tuple(value), size, says=old.says)
+        for value, size, old in zip(values.tolist(), sizes.tolist(), old_leaves, strict=True)
     ]
-    misses = target.errors(rows.y, guesses(counted, target)[leaf])
-    errors = target.typical_error(np.bincount(leaf, misses, len(found)) / np.maximum(reached, 1))
-    return refilled(
-        tree, (new._replace(error=e) for new, e in zip(counted, errors.tolist(), strict=True))
-    )
+    row_errors = target.errors(rows.y, guesses(counted, target)[positions])
+    mean_errors = np.bincount(positions, row_errors, n_leaves) / np.maximum(sizes, 1)
+    errors = target.typical_error(mean_errors).tolist()
+    return refilled(tree, (leaf._replace(error=e) for leaf, e in zip(counted, errors, strict=True)))
 
 
-def guesses(found: Iterable[Leaf], target: Target) -> np.ndarray:
-    """The `y` of each leaf."""
+def guesses(tree_leaves: Iterable[Leaf], target: Target) -> np.ndarray:
+    """Return each leaf's prediction, encoded as in `y`."""
     return np.array(
         [
             target.point_prediction(np.array([leaf.value]))[0] if leaf.says is None else leaf.says
-            for leaf in found
+            for leaf in tree_leaves
         ]
     )
 
 
-def predictions(tree: Tree, X: np.ndarray, target: Target) -> np.ndarray:
-    predicted: np.ndarray = guesses(leaves(tree), target)[leaf_positions(tree, X)]
-    return predicted
+def predict_encoded(tree: Tree, X: np.ndarray, target: Target) -> np.ndarray:
+    """Return the tree's prediction for each encoded row, encoded as in `y`."""
+    predictions: np.ndarray = guesses(leaves(tree), target)[leaf_positions(tree, X)]
+    return predictions

@@ -1,4 +1,4 @@
-"""A surrogate tree with what it needs to read raw rows, and its JSON form."""
+"""A fitted surrogate tree that predicts from raw rows, and its JSON form."""
 
 from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
@@ -27,7 +27,7 @@ from evogrove.components.tables.schema import Schema
 from evogrove.components.targets.target import Target
 
 FORMAT = Format("evogrove.surrogate-tree", 2)
-_KINDS: dict[str, Any] = {
+_KINDS: dict[str, type] = {
     "value": expressions.Value,
     "indicator": expressions.Indicator,
     "same": expressions.Same,
@@ -37,11 +37,18 @@ _KINDS: dict[str, Any] = {
     "among": Among,
     "each_category": EachCategory,
 }
-_NAMES = {kind: name for name, kind in _KINDS.items()}
+_KIND_NAMES = {kind: name for name, kind in _KINDS.items()}
 
 
 @dataclass(frozen=True, eq=False)
 class Surrogate:
+    """A tree that imitates a black box.
+
+    The `schema` encodes rows for the `tree`, the `target` decodes its predictions, and the
+    `subject` says which output of the black box it imitates. The `leaf_*` arrays have one entry
+    for each leaf, in the order of `leaves(tree)`.
+    """
+
     schema: Schema
     target: Target
     tree: Tree
@@ -61,16 +68,20 @@ class Surrogate:
 
     @cached_property
     def leaf_probabilities(self) -> np.ndarray:
-        shares: np.ndarray = self.leaf_values / self.leaf_values.sum(axis=1, keepdims=True)
-        return shares
+        counts = self.leaf_values
+        probabilities: np.ndarray = counts / counts.sum(axis=1, keepdims=True)
+        return probabilities
 
     @cached_property
     def leaf_agreements(self) -> np.ndarray:
-        """On the real rows that the tree was fitted on: the share for which the model says the
-        same or, for numbers, 1 less the squared error over the variance of all rows' answers."""
-        found = leaves(self.tree)
-        rows, errors = np.array([(leaf.rows, leaf.error) for leaf in found]).T
+        """How well each leaf matches the black box on its real training rows; NaN if it has none.
+
+        For classes this is the share of rows on which they agree. For numbers it is 1 minus the
+        leaf's mean squared error over the variance of the black box's predictions on all rows.
+        """
+        rows, errors = np.array([(leaf.rows, leaf.error) for leaf in leaves(self.tree)]).T
         if self.classes is None and rows.any():
+            # The total variance is that within the leaves plus that between them.
             means = self.leaf_values[:, 0]
             within = np.maximum(errors**2 - (self.leaf_predictions - means) ** 2, 0)
             between = (means - np.average(means, weights=rows)) ** 2
@@ -79,19 +90,14 @@ class Surrogate:
 
     @cached_property
     def used_features(self) -> list[int]:
-        return sorted(
-            {
-                f
-                for _, node in nodes(self.tree)
-                if isinstance(node, Split)
-                for f in features_of(node.test)
-            }
-        )
+        tests = [node.test for _, node in nodes(self.tree) if isinstance(node, Split)]
+        return sorted({feature for test in tests for feature in features_of(test)})
 
-    def prediction_of(self, leaf: Leaf) -> Any:
+    def prediction_of(self, leaf: Leaf) -> object:
         return self.target.decode(guesses([leaf], self.target)).tolist()[0]
 
     def leaf_of(self, frame: pd.DataFrame) -> np.ndarray:
+        """Return the position of each row's leaf."""
         return leaf_positions(self.tree, self.schema.encode(frame))
 
     def predict(self, frame: pd.DataFrame) -> np.ndarray:
@@ -120,43 +126,50 @@ class Surrogate:
                 node_from_dict(document["root"]),
                 Subject(**document.get("subject", {})),
             )
-            # Walking one row finds features and classes that do not exist.
-            surrogate.leaf_predictions[
-                leaf_positions(surrogate.tree, np.zeros((1, len(surrogate.schema.features))))
-            ]
+            # Predicting one row raises if the tree names a feature or class that does not exist.
+            row = np.zeros((1, len(surrogate.schema.features)))
+            surrogate.leaf_predictions[leaf_positions(surrogate.tree, row)]
             return surrogate
 
 
 def node_to_dict(node: Tree) -> dict[str, Any]:
     if isinstance(node, Leaf):
         return node._asdict()
-    return {"test": _plain(node.test), "children": [node_to_dict(child) for child in node.children]}
+    return {
+        "test": _serialise(node.test),
+        "children": [node_to_dict(child) for child in node.children],
+    }
 
 
 def node_from_dict(node: dict[str, Any], depth: int = 0) -> Tree:
     check_depth(depth)
     if "test" not in node:
         return Leaf(tuple(node["value"]), node["rows"], node["error"], node.get("says"))
-    test, children = _frozen(node["test"], 0), node["children"]
+    test = _deserialise(node["test"], 0)
+    children = node["children"]
     if len(children) != (test.count if isinstance(test, EachCategory) else 2):
         raise ValueError("a split has the wrong number of children")
     return Split(test, tuple(node_from_dict(child, depth + 1) for child in children))
 
 
-def _plain(value: Any) -> Any:
-    if type(value) in _NAMES:
-        return {"kind": _NAMES[type(value)]} | {
-            f.name: _plain(getattr(value, f.name)) for f in fields(value)
-        }
-    return [_plain(item) for item in value] if isinstance(value, tuple) else value
+def _serialise(value: Any) -> Any:
+    """Turn a test or an expression, or any field of one, into JSON values."""
+    if type(value) in _KIND_NAMES:
+        content = {f.name: _serialise(getattr(value, f.name)) for f in fields(value)}
+        return {"kind": _KIND_NAMES[type(value)]} | content
+    if isinstance(value, tuple):
+        return [_serialise(item) for item in value]
+    return value
 
 
-def _frozen(value: Any, depth: int) -> Any:
+def _deserialise(value: Any, depth: int) -> Any:
+    """Undo `_serialise`."""
     check_depth(depth)
     if isinstance(value, dict):
         if value.get("operator", "+") not in expressions.OPERATORS:
             raise ValueError(f"unknown operator {value['operator']!r}")
-        return _KINDS[value["kind"]](
-            **{k: _frozen(v, depth + 1) for k, v in value.items() if k != "kind"}
-        )
-    return tuple(_frozen(item, depth + 1) for item in value) if isinstance(value, list) else value
+        kind = _KINDS[value["kind"]]
+        return kind(**{k: _deserialise(v, depth + 1) for k, v in value.items() if k != "kind"})
+    if isinstance(value, list):
+        return tuple(_deserialise(item, depth + 1) for item in value)
+    return value

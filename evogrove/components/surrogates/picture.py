@@ -1,4 +1,4 @@
-"""A surrogate tree as SVG."""
+"""Draws a surrogate tree as SVG."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,11 +7,11 @@ import numpy as np
 
 from evogrove.components.base.number_text import number_text, percent_text
 from evogrove.components.drawing.diagram import Card, class_colours, draw
-from evogrove.components.surrogates.expressions import Same
+from evogrove.components.surrogates.expressions import Same, WeightedSum
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.rules import (
     Rule,
-    conditions,
+    merged_condition,
     points,
     rules,
     score_names,
@@ -20,7 +20,7 @@ from evogrove.components.surrogates.rules import (
 from evogrove.components.surrogates.tree import Below, EachCategory, Leaf, Tree, leaves
 from evogrove.components.tables.schema import Schema
 
-_CLASSES_NAMED = 3
+_MAX_NAMED_CLASSES = 3
 
 
 class ClassShare(NamedTuple):
@@ -30,10 +30,15 @@ class ClassShare(NamedTuple):
 
 
 def class_mixes(surrogate: Surrogate) -> list[list[ClassShare]]:
-    """Per leaf, the model's answers for its real rows, commonest first. Numbers have none."""
-    if (classes := surrogate.classes) is None:
+    """Return each leaf's class distribution on its real rows, commonest class first.
+
+    The lists are empty for a regressor.
+    """
+    classes = surrogate.classes
+    if classes is None:
         return [[] for _ in surrogate.leaf_values]
-    names, colours = list(map(value_text, classes.tolist())), class_colours(len(classes))
+    names = [value_text(label) for label in classes.tolist()]
+    colours = class_colours(len(classes))
     return [
         [
             ClassShare(names[code], shares[code], colours[code])
@@ -45,8 +50,10 @@ def class_mixes(surrogate: Surrogate) -> list[list[ClassShare]]:
 
 
 def mix_text(mix: list[ClassShare]) -> str:
-    named = [f"{percent_text(share)} {name}" for name, share, _ in mix[:_CLASSES_NAMED]]
-    return ", ".join(named) + ", …" * (len(mix) > _CLASSES_NAMED)
+    texts = [f"{percent_text(share)} {name}" for name, share, _ in mix[:_MAX_NAMED_CLASSES]]
+    if len(mix) > _MAX_NAMED_CLASSES:
+        texts.append("…")
+    return ", ".join(texts)
 
 
 def surrogate_svg(surrogate: Surrogate) -> str:
@@ -54,8 +61,9 @@ def surrogate_svg(surrogate: Surrogate) -> str:
 
 
 def surrogate_card(surrogate: Surrogate) -> Card:
-    said = surrogate.target.strata(surrogate.target.encode(surrogate.leaf_predictions))
-    colours = np.array(class_colours(surrogate.target.width))[said].tolist()
+    target = surrogate.target
+    class_codes = target.strata(target.encode(surrogate.leaf_predictions))
+    colours = np.array(class_colours(target.width))[class_codes].tolist()
     cards = map(_leaf_card, rules(surrogate), class_mixes(surrogate), colours)
     return tree_card(surrogate.tree, surrogate.schema, cards)
 
@@ -63,25 +71,31 @@ def surrogate_card(surrogate: Surrogate) -> Card:
 def tree_card(
     tree: Tree, schema: Schema, leaf_cards: Iterator[Card], all_gaps: bool = False
 ) -> Card:
-    """With `all_gaps`, a split also says where a missing value goes if training had none."""
+    """Return the diagram of a tree, with `leaf_cards` at its leaves in order.
+
+    With `all_gaps`, a split says where a missing value goes even if training had none.
+    """
     scores = score_names(tree)
 
     def card(node: Tree) -> Card:
         if isinstance(node, Leaf):
             return next(leaf_cards)
-        test, children = node.test, [card(child) for child in node.children]
+        test = node.test
+        children = [card(child) for child in node.children]
         if isinstance(test, EachCategory):
             feature = schema.features[test.feature]
             return Card(feature.name, children=list(zip(feature.categories, children, strict=True)))
-        yes = int(isinstance(test, Below) and isinstance(test.expression, Same))
-        [question] = conditions([(test, yes)], schema, scores)
-        if question.startswith("(") and question.endswith(" is missing)"):
-            question = question[1:-1]
-        summed = isinstance(test, Below) and test.expression in scores and test.expression
-        terms = [f"{worth} {term}" for term, worth in points(summed, schema)] if summed else []
-        if all_gaps and not question.endswith((" is missing", " is known")):
-            terms.append(f"if missing: {'yes' if test.missing == yes else 'no'}")
-        return Card(question, terms, children=[("yes", children[yes]), ("no", children[1 - yes])])
+        expression = test.expression if isinstance(test, Below) else None
+        # The question is the condition of branch 0, except that "a = b" reads better than "a ≠ b".
+        yes = 1 if isinstance(expression, Same) else 0
+        question = merged_condition([(test, yes)], schema, scores)
+        lines = []
+        if isinstance(expression, WeightedSum):
+            lines = [f"{amount} {term}" for term, amount in points(expression, schema)]
+        if all_gaps and question.asks == "value":
+            lines.append(f"if missing: {'yes' if test.missing == yes else 'no'}")
+        branches = [("yes", children[yes]), ("no", children[1 - yes])]
+        return Card(question.text, lines, children=branches)
 
     return card(tree)
 

@@ -1,11 +1,11 @@
-"""Splits and rules in the user's own column names, categories and units."""
+"""Puts splits and rules into words, with the user's own column names, categories and units."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import compress
-from typing import Any
+from typing import Literal, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,6 @@ from evogrove.components.surrogates.expressions import (
     Same,
     Value,
     WeightedSum,
-    occurrences,
 )
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.tree import (
@@ -40,13 +39,17 @@ from evogrove.components.tables.schema import Schema
 Turn = tuple[Test, int]
 """A test, and the branch taken at it."""
 ScoreNames = Mapping[Expression, str]
-"""What to call weighted sums whose points are shown elsewhere."""
+"""Short names, such as "score 1", for weighted sums whose terms are listed elsewhere."""
 _SIGNS = {"+": "+", "-": "−", "*": "×", "/": "÷"}
+_PRECEDENCE = {"+": 0, "-": 0, "*": 1, "/": 1}
 
 
 @dataclass(frozen=True)
 class Rule:
-    """The way to one leaf. `number` counts from 1; `outcome` is the prediction in words."""
+    """The path to one leaf, as an IF-THEN rule.
+
+    `number` counts from 1, and `outcome` is the prediction in words.
+    """
 
     number: int
     conditions: tuple[str, ...]
@@ -62,126 +65,156 @@ class Rule:
         return f"IF {self.condition} THEN {self.outcome or value_text(self.prediction)}"
 
 
+class Condition(NamedTuple):
+    """A condition in words.
+
+    `asks` tells a comparison of values from "x is missing" and "x is known". `or_missing` names
+    the features whose missing values also meet the condition.
+    """
+
+    clause: str
+    asks: Literal["value", "missing", "known"] = "value"
+    or_missing: tuple[str, ...] = ()
+
+    @property
+    def text(self) -> str:
+        if not self.or_missing:
+            return self.clause
+        return f"{self.clause} or {' or '.join(self.or_missing)} is missing"
+
+
 def rules(surrogate: Surrogate, scores: ScoreNames | None = None) -> list[Rule]:
-    pairs = zip(_ways(surrogate.tree, ()), surrogate.leaf_predictions.tolist(), strict=True)
+    """Return one rule for each leaf, in order."""
+    pairs = zip(_paths_to_leaves(surrogate.tree), surrogate.leaf_predictions.tolist(), strict=True)
     return [
         Rule(
             number,
-            conditions(turns, surrogate.schema, scores),
+            conditions(path, surrogate.schema, scores),
             prediction,
             leaf,
             _outcome(surrogate, prediction),
         )
-        for number, ((turns, leaf), prediction) in enumerate(pairs, start=1)
+        for number, ((path, leaf), prediction) in enumerate(pairs, start=1)
     ]
 
 
 def leaf_conditions(tree: Tree, schema: Schema) -> list[str]:
-    return [" and ".join(conditions(turns, schema)) or "always" for turns, _ in _ways(tree, ())]
+    """Return the whole condition of each leaf, in order."""
+    paths = [path for path, _ in _paths_to_leaves(tree)]
+    return [" and ".join(conditions(path, schema)) or "always" for path in paths]
 
 
 def rules_of_rows(surrogate: Surrogate, frame: pd.DataFrame) -> list[Rule]:
-    """Each row's rule, which also names a gap in a column that had none in training."""
-    schema, used = surrogate.schema, surrogate.used_features
+    """Return the rule that each row falls under.
+
+    If the row lacks a value, its rule says "or x is missing" even if training never lacked one.
+    """
+    schema = surrogate.schema
+    used = surrogate.used_features
     X = schema.encode(frame)
 
     @cache
-    def worded(gaps: tuple[bool, ...]) -> list[Rule]:
-        names = {schema.features[n].column.name for n in compress(used, gaps)}
+    def rules_for(is_missing: tuple[bool, ...]) -> list[Rule]:
+        names = {schema.features[feature].column.name for feature in compress(used, is_missing)}
         columns = (replace(c, incomplete=c.incomplete or c.name in names) for c in schema.columns)
         return rules(replace(surrogate, schema=Schema(tuple(columns))))
 
     pairs = zip(np.isnan(X[:, used]).tolist(), leaf_positions(surrogate.tree, X), strict=True)
-    return [worded(tuple(gaps))[leaf] for gaps, leaf in pairs]
+    return [rules_for(tuple(is_missing))[leaf] for is_missing, leaf in pairs]
 
 
-def _outcome(surrogate: Surrogate, prediction: Any) -> str:
+def _outcome(surrogate: Surrogate, prediction: object) -> str:
     subject = surrogate.subject
     if subject.is_probability:
-        return (
-            f"the probability of {subject.named(subject.of_class)} is {number_text(prediction, 3)}"
-        )
+        probability = number_text(cast(float, prediction), 3)
+        return f"the probability of {subject.named(subject.of_class)} is {probability}"
     if surrogate.classes is None:
-        said = surrogate.leaf_predictions
-        digits = significant_digits(np.abs(said).max(), np.ptp(said) / 4)
-        return subject.named(number_text(prediction, digits))
+        predictions = surrogate.leaf_predictions
+        digits = significant_digits(np.abs(predictions).max(), np.ptp(predictions) / 4)
+        return subject.named(number_text(cast(float, prediction), digits))
     return subject.named(value_text(prediction))
 
 
 def conditions(
-    turns: Sequence[Turn], schema: Schema, scores: ScoreNames | None = None
+    path: Sequence[Turn], schema: Schema, scores: ScoreNames | None = None
 ) -> tuple[str, ...]:
-    """One condition per thing tested: repeated tests of it become a range or a set."""
-    grouped: dict[object, list[Turn]] = {}
-    for test, branch in turns:
-        grouped.setdefault(test.expression if isinstance(test, Below) else test.feature, []).append(
-            (test, branch)
-        )
-    texts = []
-    for group in grouped.values():
-        test = group[0][0]
-        text = (
-            _range_text(group, schema, scores or {})
-            if isinstance(test, Below)
-            else _set_text(group, schema)
-        )
-        takes_missing = all(getattr(test, "missing", 0) == branch for test, branch in group)
-        if (
-            takes_missing
-            and (gaps := _with_gaps(test, schema))
-            and not text.endswith(" is missing")
-        ):
-            text = f"({text} or {' or '.join(gaps)} is missing)"
-        texts.append(text)
-    return tuple(texts)
+    """Put a path into words, with one condition for each feature or formula that it tests."""
+    groups: dict[Expression | int, list[Turn]] = {}
+    for test, branch in path:
+        tested = test.expression if isinstance(test, Below) else test.feature
+        groups.setdefault(tested, []).append((test, branch))
+    merged = [merged_condition(group, schema, scores or {}) for group in groups.values()]
+    return tuple(f"({each.text})" if each.or_missing else each.text for each in merged)
 
 
-def _with_gaps(test: Test, schema: Schema) -> list[str]:
-    """The test's features for which the training rows had a missing value to place."""
+def merged_condition(group: Sequence[Turn], schema: Schema, scores: ScoreNames) -> Condition:
+    """Merge tests of the same feature or formula into one range, or one set of categories."""
+    first_test = group[0][0]
+    if isinstance(first_test, Below):
+        condition = _range_condition(group, schema, scores)
+    else:
+        condition = _set_condition(group, schema)
+    takes_missing = all(
+        branch == (0 if isinstance(test, EachCategory) else test.missing) for test, branch in group
+    )
+    if not takes_missing or condition.asks == "missing":
+        return condition
+    incomplete = _incomplete_features(first_test, schema)
+    return condition._replace(or_missing=incomplete)
+
+
+def _incomplete_features(test: Test, schema: Schema) -> tuple[str, ...]:
+    """Name the test's features that had missing values in training.
+
+    Words, and categories inside a formula, are left out: there a missing value counts as 0.
+    """
     features = (schema.features[feature] for feature in dict.fromkeys(features_of(test)))
-    return [
+    return tuple(
         feature.name
         for feature in features
         if feature.column.incomplete
         and not feature.word
         and not (isinstance(test, Below) and feature.categories)
-    ]
+    )
 
 
 def value_text(value: object) -> str:
-    """For a table's cell. Whole numbers keep all digits, so that no two classes look alike."""
+    """Format a label or a number. Whole numbers keep all digits, so no two classes look alike."""
     if not isinstance(value, float):
         return str(value)
     return number_text(value, None if value.is_integer() else 6, commas=False)
 
 
 def score_names(tree: Tree) -> dict[Expression, str]:
+    """Name the tree's weighted sums "score 1", "score 2" and so on."""
     tests = (node.test for _, node in nodes(tree) if isinstance(node, Split))
-    found = dict.fromkeys(test.expression for test in tests if isinstance(test, Below))
-    sums = (expression for expression in found if isinstance(expression, WeightedSum))
+    expressions = dict.fromkeys(test.expression for test in tests if isinstance(test, Below))
+    sums = (expression for expression in expressions if isinstance(expression, WeightedSum))
     return {expression: f"score {number}" for number, expression in enumerate(sums, start=1)}
 
 
 def points(score: Expression, schema: Schema) -> list[tuple[str, str]]:
-    """A weighted sum's terms, each with the points that it adds."""
+    """Return a weighted sum as a scorecard, with entries such as ("per unit of age", "+2")."""
     assert isinstance(score, WeightedSum)
-    return [
-        (
-            f"per unit of {text}" if isinstance(term, Value) else f"if {text[1:-1]}",
-            f"{'−' if weight < 0 else '+'}{number_text(abs(weight))}",
-        )
-        for weight, term in zip(score.weights, score.terms, strict=True)
-        for text in [expression_text(term, schema)]
-    ]
+    entries = []
+    for weight, term in zip(score.weights, score.terms, strict=True):
+        feature = schema.features[term.feature]
+        if isinstance(term, Value):
+            text = f"per unit of {feature.name}"
+        else:
+            text = f"if {feature.name} is {feature.categories[term.code]}"
+        entries.append((text, _sign(weight) + number_text(abs(weight))))
+    return entries
 
 
 def points_lines(tree: Tree, schema: Schema) -> Iterator[str]:
+    """Yield the scorecards of all the tree's weighted sums, as lines of text."""
     for score, name in score_names(tree).items():
         yield f"The points of {name}:"
-        yield from (f"  {worth} {term}" for term, worth in points(score, schema))
+        yield from (f"  {amount} {term}" for term, amount in points(score, schema))
 
 
-def expression_text(expression: Expression, schema: Schema, nested: bool = False) -> str:
+def expression_text(expression: Expression, schema: Schema) -> str:
     features = schema.features
     match expression:
         case Value(feature):
@@ -191,70 +224,80 @@ def expression_text(expression: Expression, schema: Schema, nested: bool = False
         case Same(left, right, _):
             return f"[{features[left].name} = {features[right].name}]"
         case WeightedSum(weights, terms):
-            text = "".join(
-                f" {'−' if weight < 0 else '+'} "
-                f"{'' if abs(weight) == 1 else number_text(abs(weight)) + ' × '}"
-                + expression_text(term, schema)
-                for weight, term in zip(weights, terms, strict=True)
-            )
+            text = ""
+            for weight, term in zip(weights, terms, strict=True):
+                factor = "" if abs(weight) == 1 else f"{number_text(abs(weight))} × "
+                text += f" {_sign(weight)} {factor}{expression_text(term, schema)}"
             return text.removeprefix(" + ").strip()
         case Arithmetic(operator, left_side, right_side):
-            a, b = (
-                expression_text(side, schema, nested=not _binds_tighter(side, operator, on_left))
-                for side, on_left in ((left_side, True), (right_side, False))
-            )
-            return f"({a} {_SIGNS[operator]} {b})" if nested else f"{a} {_SIGNS[operator]} {b}"
+            a = _operand_text(left_side, operator, schema, on_left=True)
+            b = _operand_text(right_side, operator, schema, on_left=False)
+            return f"{a} {_SIGNS[operator]} {b}"
 
 
-def _binds_tighter(operand: Expression, operator: str, on_left: bool) -> bool:
-    inner = isinstance(operand, Arithmetic) and operand.operator in "*/"
-    outer = operator in "*/"
-    return inner > outer or (inner == outer and on_left)
+def _operand_text(operand: Expression, operator: str, schema: Schema, on_left: bool) -> str:
+    """Write an operand of `operator`, in brackets where precedence needs them."""
+    text = expression_text(operand, schema)
+    if not isinstance(operand, Arithmetic):
+        return text
+    inner, outer = _PRECEDENCE[operand.operator], _PRECEDENCE[operator]
+    return text if inner > outer or (inner == outer and on_left) else f"({text})"
 
 
-def _ways(tree: Tree, turns: tuple[Turn, ...]) -> Iterator[tuple[tuple[Turn, ...], Leaf]]:
+def _sign(weight: float) -> str:
+    return "−" if weight < 0 else "+"
+
+
+def _paths_to_leaves(
+    tree: Tree, path: tuple[Turn, ...] = ()
+) -> Iterator[tuple[tuple[Turn, ...], Leaf]]:
     if isinstance(tree, Leaf):
-        yield turns, tree
+        yield path, tree
     else:
         for branch, child in enumerate(tree.children):
-            yield from _ways(child, (*turns, (tree.test, branch)))
+            yield from _paths_to_leaves(child, (*path, (tree.test, branch)))
 
 
-def _range_text(turns: list[Turn], schema: Schema, scores: ScoreNames) -> str:
-    tests = [(test, branch) for test, branch in turns if isinstance(test, Below)]
+def _range_condition(group: Sequence[Turn], schema: Schema, scores: ScoreNames) -> Condition:
+    tests = [(test, branch) for test, branch in group if isinstance(test, Below)]
     expression = tests[0][0].expression
     high = min((test.threshold for test, branch in tests if branch == 0), default=math.inf)
     low = max((test.threshold for test, branch in tests if branch == 1), default=-math.inf)
+    features = schema.features
     if isinstance(expression, Same):
-        left, right = (schema.features[feature].name for feature in occurrences(expression))
-        return f"{left} {'=' if low > 0 else '≠'} {right}"
-    is_date = (
-        isinstance(expression, Value) and schema.features[expression.feature].date_part == "date"
-    )
+        left, right = features[expression.left].name, features[expression.right].name
+        return Condition(f"{left} {'=' if low > 0 else '≠'} {right}")
     name = scores.get(expression) or expression_text(expression, schema)
-    show = day_text if is_date else number_text
     if low >= high or low >= ABOVE_ALL:
-        return f"{name} is missing"
-    if high >= ABOVE_ALL:
-        if low == -math.inf:
-            return f"{name} is known"
-        return f"{name} {'≥' if _bound(low) == low else '>'} {show(_bound(low))}"
-    below = f"{name} {'<' if _bound(high) == high else '≤'} {show(_bound(high))}"
-    if low == -math.inf:
-        return below
-    return f"{show(_bound(low))} {'≤' if _bound(low) == low else '<'} {below}"
+        return Condition(f"{name} is missing", asks="missing")
+    has_low, has_high = low > -math.inf, high < ABOVE_ALL
+    if not has_low and not has_high:
+        return Condition(f"{name} is known", asks="known")
+
+    is_date = isinstance(expression, Value) and features[expression.feature].date_part == "date"
+    show = day_text if is_date else number_text
+    lower, upper = _round_bound(low), _round_bound(high)
+    if not has_high:
+        return Condition(f"{name} {'≥' if lower == low else '>'} {show(lower)}")
+    below = f"{name} {'<' if upper == high else '≤'} {show(upper)}"
+    if not has_low:
+        return Condition(below)
+    return Condition(f"{show(lower)} {'≤' if lower == low else '<'} {below}")
 
 
-def _bound(threshold: float) -> float:
-    """The round number that a threshold is just above, or else the threshold."""
-    under = math.nextafter(threshold, -math.inf)
-    return under if len(repr(under)) < len(repr(threshold)) - 4 else threshold
+def _round_bound(threshold: float) -> float:
+    """Return the float just below a threshold if it is much shorter, and else the threshold.
+
+    That lets "x < 0.5000000000000001" be written as "x ≤ 0.5".
+    """
+    previous = math.nextafter(threshold, -math.inf)
+    return previous if len(repr(previous)) < len(repr(threshold)) - 4 else threshold
 
 
-def _set_text(turns: list[Turn], schema: Schema) -> str:
-    included: set[int] | None = None
+def _set_condition(group: Sequence[Turn], schema: Schema) -> Condition:
+    included: set[int] | None = None  # None if the tests only rule categories out
     excluded: set[int] = set()
-    for test, branch in turns:
+    for test, branch in group:
         assert isinstance(test, Among | EachCategory)
         feature = schema.features[test.feature]
         if isinstance(test, Among) and branch == 1:
@@ -262,18 +305,22 @@ def _set_text(turns: list[Turn], schema: Schema) -> str:
         else:
             codes = set(test.codes) if isinstance(test, Among) else {branch}
             included = codes if included is None else included & codes
-    if feature.word:
-        holds = 1 not in excluded if included is None else 1 in included
-        return feature.name if holds else f'{feature.column.name} does not contain "{feature.word}"'
-    named = [
-        feature.categories[code]
-        for code in sorted(excluded if included is None else included - excluded)
-    ]
-    if not named:
-        return f"{feature.name} is {'known' if included is None else 'missing'}"
-    quoted = (f'"{name}"' if "," in name else name for name in named)
-    listed = named[0] if len(named) == 1 else "{" + ", ".join(quoted) + "}"
-    return (
-        f"{feature.name} is "
-        f"{'not ' if included is None else ''}{'in ' if len(named) > 1 else ''}{listed}"
-    )
+
+    if feature.word:  # its code is 1 where the text contains the word
+        contains = 1 not in excluded if included is None else 1 in included
+        if contains:
+            return Condition(feature.name)
+        return Condition(f'{feature.column.name} does not contain "{feature.word}"')
+
+    codes = excluded if included is None else included - excluded
+    names = [feature.categories[code] for code in sorted(codes)]
+    if included is None and not names:
+        return Condition(f"{feature.name} is known", asks="known")
+    # A category that is called "missing" reads the same, and needs no "or x is missing" after it.
+    if included is not None and names in ([], ["missing"]):
+        return Condition(f"{feature.name} is missing", asks="missing")
+    verb = "is not" if included is None else "is"
+    if len(names) == 1:
+        return Condition(f"{feature.name} {verb} {names[0]}")
+    listed = ", ".join(f'"{name}"' if "," in name else name for name in names)
+    return Condition(f"{feature.name} {verb} in {{{listed}}}")

@@ -1,4 +1,8 @@
-"""Surrogate trees as immutable values."""
+"""Surrogate trees as immutable, hashable values.
+
+A tree is a `Leaf` or a `Split`. A split's test sends each row of the encoded table `X`, of shape
+(rows, features), to one of its children. In `X` a category is its code, and a missing value is NaN.
+"""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,13 +14,17 @@ import numpy as np
 from evogrove.components.surrogates.expressions import Expression, evaluate, occurrences
 
 CATEGORIES_PER_UNIT = 4
+"""How many categories a split may list for each unit of complexity."""
 ABOVE_ALL = 1e300
 """The threshold of a split that only asks whether a number is known."""
 
 
 @dataclass(frozen=True, slots=True)
 class Below:
-    """Branch 0 if the expression is below the threshold, else 1. Missing values take `missing`."""
+    """A numeric test: branch 0 if the expression is below the threshold, and otherwise branch 1.
+
+    `missing` is the branch that a missing value takes.
+    """
 
     expression: Expression
     threshold: float
@@ -24,14 +32,17 @@ class Below:
 
     def branches(self, X: np.ndarray) -> np.ndarray:
         values = evaluate(self.expression, X)
-        return (values >= self.threshold if self.missing == 0 else ~(values < self.threshold)).view(
-            np.uint8
-        )
+        # A comparison with NaN is false, so its form decides where missing values go.
+        second = values >= self.threshold if self.missing == 0 else ~(values < self.threshold)
+        return second.view(np.uint8)
 
 
 @dataclass(frozen=True, slots=True)
 class Among:
-    """Branch 0 for the listed categories, 1 for any other. Missing values take `missing`."""
+    """A categorical test: branch 0 for the listed categories, and branch 1 for any other.
+
+    `missing` is the branch that a missing value takes.
+    """
 
     feature: int
     codes: tuple[int, ...]
@@ -47,7 +58,10 @@ class Among:
 
 @dataclass(frozen=True, slots=True)
 class EachCategory:
-    """The thesis's split: a branch per category. Anything else goes with the commonest, 0."""
+    """The thesis's categorical test, with one branch for each of `count` categories.
+
+    Missing and unseen values take branch 0, which is that of the commonest category.
+    """
 
     feature: int
     count: int
@@ -61,11 +75,15 @@ Test = Below | Among | EachCategory
 
 
 class Leaf(NamedTuple):
-    """`value` holds class counts, or a regressor's mean. Of the real rows, `rows` came here, and
-    `error` is the share of them on which the black box disagrees (a regressor's: their RMSE).
+    """A leaf, with statistics of the real (not synthetic) rows that reach it.
 
-    `says` is the class's code or the number, where it need not follow from `value`: to find a rare
-    class, a leaf may name it although most of its rows are of another.
+    Attributes
+    ----------
+    value : the black box's class counts on those rows, or the mean of its numbers
+    rows : the number of those rows
+    error : the share of them on which the black box disagrees with the leaf, or their RMSE
+    says : the predicted class code or number, or None to take it from `value`. To find a rare
+        class, a leaf may predict it although most of its rows are of another.
     """
 
     value: tuple[float, ...] = ()
@@ -81,11 +99,13 @@ class Split(NamedTuple):
 
 Tree = Leaf | Split
 NodePath = tuple[int, ...]
+"""The branches that lead from the root to a node."""
 EMPTY_LEAF = Leaf()
 """What a search puts at every leaf; the counts are filled in afterwards."""
 
 
 def nodes(tree: Tree, path: NodePath = ()) -> Iterator[tuple[NodePath, Tree]]:
+    """Yield every node with its path, in pre-order."""
     yield path, tree
     if isinstance(tree, Split):
         for branch, child in enumerate(tree.children):
@@ -93,11 +113,13 @@ def nodes(tree: Tree, path: NodePath = ()) -> Iterator[tuple[NodePath, Tree]]:
 
 
 def leaves(tree: Tree) -> list[Leaf]:
-    return (
-        [tree]
-        if isinstance(tree, Leaf)
-        else [leaf for child in tree.children for leaf in leaves(child)]
-    )
+    if isinstance(tree, Leaf):
+        return [tree]
+    return [leaf for child in tree.children for leaf in leaves(child)]
+
+
+def leaf_paths(tree: Tree) -> list[NodePath]:
+    return [path for path, node in nodes(tree) if isinstance(node, Leaf)]
 
 
 def height(tree: Tree) -> int:
@@ -105,7 +127,7 @@ def height(tree: Tree) -> int:
 
 
 def node_at(tree: Tree, path: NodePath) -> Tree:
-    """The node at `path`, or the leaf at which the path runs out."""
+    """Return the node at `path`, or the leaf that ends the path early."""
     for branch in path:
         tree = tree.children[branch] if isinstance(tree, Split) else tree
     return tree
@@ -118,7 +140,7 @@ def split_at(tree: Tree, path: NodePath) -> Split:
 
 
 def split_paths(tree: Tree) -> list[NodePath]:
-    """Each split before those below it, and its last branch first."""
+    """Return the paths of all splits, parents before their children and last branches first."""
     paths: list[NodePath] = []
     waiting: list[tuple[NodePath, Tree]] = [((), tree)]
     while waiting:
@@ -130,6 +152,7 @@ def split_paths(tree: Tree) -> list[NodePath]:
 
 
 def with_node(tree: Tree, path: NodePath, node: Tree) -> Tree:
+    """Return the tree with `node` in place of the subtree at `path`."""
     if not path:
         return node
     assert isinstance(tree, Split)
@@ -139,6 +162,7 @@ def with_node(tree: Tree, path: NodePath, node: Tree) -> Tree:
 
 
 def refilled(tree: Tree, new_leaves: Iterable[Leaf]) -> Tree:
+    """Return the tree with its leaves replaced, in order, by `new_leaves`."""
     remaining = iter(new_leaves)
     if isinstance(tree, Leaf):
         return next(remaining)
@@ -146,6 +170,7 @@ def refilled(tree: Tree, new_leaves: Iterable[Leaf]) -> Tree:
 
 
 def features_of(test: Test) -> list[int]:
+    """Return the features that a test reads, each as often as it appears."""
     return list(occurrences(test.expression)) if isinstance(test, Below) else [test.feature]
 
 
@@ -157,14 +182,18 @@ def has_formula(tree: Tree) -> bool:
 
 
 def cost_of(test: Test, costs: Sequence[float] | None = None) -> float:
-    """1 per feature occurrence, and for a group 1 per four categories; times the user's costs."""
+    """Return what a test adds to the complexity of a tree.
+
+    Each use of a feature counts 1, or that feature's entry in `costs`. A test that lists categories
+    counts once for every `CATEGORIES_PER_UNIT` of them.
+    """
     units = math.ceil(len(test.codes) / CATEGORIES_PER_UNIT) if isinstance(test, Among) else 1
-    return max(1, units) * sum(
-        1 if costs is None else costs[feature] for feature in features_of(test)
-    )
+    cost = sum(1 if costs is None else costs[feature] for feature in features_of(test))
+    return max(1, units) * cost
 
 
 def complexity(tree: Tree, costs: Sequence[float] | None = None) -> float:
+    """Return the summed cost of all tests, as an int if it is whole."""
     if isinstance(tree, Leaf):
         return 0
     total = cost_of(tree.test, costs) + sum(complexity(child, costs) for child in tree.children)
@@ -173,7 +202,7 @@ def complexity(tree: Tree, costs: Sequence[float] | None = None) -> float:
 
 
 def leaf_positions(tree: Tree, X: np.ndarray) -> np.ndarray:
-    """For each row, the position of its leaf in `leaves(tree)`."""
+    """Return, for each row, the position of its leaf in `leaves(tree)`."""
     if isinstance(tree, Leaf):
         return np.zeros(len(X), dtype=np.int32)
     branches = tree.test.branches(X)
@@ -186,7 +215,7 @@ def leaf_positions(tree: Tree, X: np.ndarray) -> np.ndarray:
 
 
 def binary(tree: Tree) -> Tree:
-    """The same tree with each many-way split as a chain of two-way ones; leaves change order."""
+    """Rewrite each many-way split as a chain of two-way splits. This reorders the leaves."""
     if isinstance(tree, Leaf):
         return tree
     children = [binary(child) for child in tree.children]

@@ -10,7 +10,8 @@ from evogrove.components.surrogates.tree import has_formula, leaves
 from tests.components.surrogates.test_explainer import quick
 from tests.samples import chance_of_event, rare_events
 
-(X, Y), X_NEW = rare_events(3000), rare_events(3000, seed=1)[0]
+X, Y = rare_events(3000)
+X_NEW, _ = rare_events(3000, seed=1)
 
 
 def frauds(rows):
@@ -23,21 +24,25 @@ def grades(rows):
 
 def test_a_gate_that_the_majority_would_pass_does_not_pick_it():
     explainer = quick(frauds, min_fidelity=0.9, constructed=False).fit(X)
-    judged = explainer.assess(X_NEW)
-    assert judged.majority_fidelity > 0.9
-    assert judged.beats_majority
-    assert judged.balanced_fidelity > 0.85
+    assessment = explainer.assess(X_NEW)
+    assert assessment.majority_fidelity > 0.9
+    assert assessment.beats_majority
+    assert assessment.balanced_fidelity > 0.85
 
 
 def test_the_figures_are_scikit_learns_and_the_weakest_class_leads():
     explainer = quick(frauds, max_complexity=1, label_name="status").fit(X)
-    judged, wanted, given = explainer.assess(X_NEW), frauds(X_NEW), explainer.predict(X_NEW)
-    assert judged.fidelity == pytest.approx(f1_score(wanted, given, average="weighted"))
-    assert judged.balanced_fidelity == pytest.approx(f1_score(wanted, given, average="macro"))
-    found = ((wanted == "fraud") & (given == "fraud")).sum()
-    assert f"says status = fraud ({found} of {(wanted == 'fraud').sum()})" in judged.verdict
-    assert judged.fidelity > 0.95
-    assert not judged.faithful
+    assessment = explainer.assess(X_NEW)
+    y_model, y_tree = frauds(X_NEW), explainer.predict(X_NEW)
+    assert assessment.fidelity == pytest.approx(f1_score(y_model, y_tree, average="weighted"))
+    assert assessment.balanced_fidelity == pytest.approx(f1_score(y_model, y_tree, average="macro"))
+    true_positives = ((y_model == "fraud") & (y_tree == "fraud")).sum()
+    assert (
+        f"says status = fraud ({true_positives} of {(y_model == 'fraud').sum()})"
+        in assessment.verdict
+    )
+    assert assessment.fidelity > 0.95
+    assert not assessment.faithful
 
 
 def test_the_empty_tree_is_faithful_only_to_a_model_with_one_answer():
@@ -54,9 +59,9 @@ def test_a_leafs_shares_are_those_of_its_real_rows():
 
 
 def test_missing_classes_are_named_and_one_can_be_explained_against_the_rest():
-    judged = quick(grades, max_complexity=2).fit(X).assess(X_NEW)
-    assert len(judged.missing_classes) == 2
-    assert "--for-class" in judged.verdict
+    assessment = quick(grades, max_complexity=2).fit(X).assess(X_NEW)
+    assert len(assessment.missing_classes) == 2
+    assert "--for-class" in assessment.verdict
     explainer = quick(grades, max_complexity=2, for_class="e").fit(X)
     assert set(explainer.predict(X_NEW)) == {"e", "not e"}
     assert explainer.assess(X_NEW).class_fidelity > 0.9
@@ -93,12 +98,12 @@ def test_a_regressors_rule_on_few_rows_is_flagged():
     assert "Few rows bear out rule" in explainer.assess(X_NEW).verdict
 
 
-@pytest.mark.parametrize(("box", "rare"), [(frauds, "fraud"), (grades, "e")])
-def test_without_a_held_out_row_of_a_class_there_is_no_verdict(box, rare):
-    judged = quick(box).fit(X).assess(X_NEW[X_NEW.debt < 0.3 + (rare == "e")].query("age > -2"))
-    assert rare in judged.unchecked_classes
-    assert judged.verdict.startswith("These held-out rows cannot show")
-    assert not judged.faithful
+@pytest.mark.parametrize(("box", "rare", "max_debt"), [(frauds, "fraud", 0.3), (grades, "e", 1.3)])
+def test_without_a_held_out_row_of_a_class_there_is_no_verdict(box, rare, max_debt):
+    assessment = quick(box).fit(X).assess(X_NEW[(X_NEW.debt < max_debt) & (X_NEW.age > -2)])
+    assert rare in assessment.unchecked_classes
+    assert assessment.verdict.startswith("These held-out rows cannot show")
+    assert not assessment.faithful
 
 
 def test_a_rows_rule_names_a_gap_that_training_never_met():

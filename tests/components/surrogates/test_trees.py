@@ -11,7 +11,7 @@ from benchmarks.methods.row_by_row import RowByRowFidelity
 from evogrove import InputError
 from evogrove.components.base.number_text import number_text
 from evogrove.components.surrogates.expressions import Arithmetic, Indicator, Value, WeightedSum
-from evogrove.components.surrogates.labelled_rows import predictions
+from evogrove.components.surrogates.labelled_rows import predict_encoded
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.rules import (
     conditions,
@@ -20,11 +20,15 @@ from evogrove.components.surrogates.rules import (
     score_names,
 )
 from evogrove.components.surrogates.search.bitsets import FoldFidelity
-from evogrove.components.surrogates.search.finishing import shortest_between, simplify, tidy_tests
-from evogrove.components.surrogates.search.kernels import CLAIM_COST
+from evogrove.components.surrogates.search.finishing import (
+    shorten_formulas,
+    shortest_between,
+    simplify,
+    tidy_tests,
+)
+from evogrove.components.surrogates.search.kernels import PREDICTION_COST
 from evogrove.components.surrogates.search.rows import SearchRows
-from evogrove.components.surrogates.search.shortening import shorten_formulas
-from evogrove.components.surrogates.search.site import Site
+from evogrove.components.surrogates.search.splitter import Splitter
 from evogrove.components.surrogates.search.thesis_breeding import ThesisBreeder
 from evogrove.components.surrogates.tree import (
     ABOVE_ALL,
@@ -40,12 +44,19 @@ from evogrove.components.targets.target import Numbers
 from tests.surrogate_trees import FRAME, ROWS, SCHEMA, surrogates, trees
 
 
+def assert_same_predictions(tree, other):
+    np.testing.assert_array_equal(
+        predict_encoded(tree, ROWS.X, ROWS.target), predict_encoded(other, ROWS.X, ROWS.target)
+    )
+
+
 def test_bitsets_score_as_row_by_row_python_does():
     arguments = (ROWS.X, ROWS.y, 3, np.array_split(np.random.default_rng(0).permutation(200), 3))
     fast, plain = FoldFidelity(*arguments), RowByRowFidelity(*arguments)
-    for tree in ThesisBreeder(
+    breeder = ThesisBreeder(
         ROWS.X, SCHEMA.category_counts, fast, [1] * 6, True, np.inf, random.Random(0)
-    ).first_trees(80):
+    )
+    for tree in breeder.first_trees(80):
         assert fast(tree) == pytest.approx(plain(tree))
 
 
@@ -57,13 +68,12 @@ def test_the_split_kernel_finds_what_trying_every_split_finds(seed, regression):
     data = SearchRows(rows, SCHEMA.category_counts, [1] * 6)
     children = (Split(Among(3, (0,)), (Leaf(), Leaf())), Leaf())
 
-    def worth(tree):
+    def score(tree):
         counts = data.statistics(tree)
-        return (
-            (counts[:, 0] ** 2 / np.maximum(counts[:, 1], 1)).sum()
-            if regression
-            else (data.stakes * (counts - CLAIM_COST * counts.sum(axis=1)[:, None])).max(1).sum()
-        )
+        if regression:
+            return (counts[:, 0] ** 2 / np.maximum(counts[:, 1], 1)).sum()
+        rewards = counts - PREDICTION_COST * counts.sum(axis=1)[:, None]
+        return (data.class_weights * rewards).max(axis=1).sum()
 
     tests = [
         Below(Value(f), t, m)
@@ -73,19 +83,19 @@ def test_the_split_kernel_finds_what_trying_every_split_finds(seed, regression):
     ]
     tests += [Among(4, codes, m) for codes in ((0,), (1,), (0, 1)) for m in (0, 1)]
     best = max(
-        worth(Split(test, order))
+        score(Split(test, order))
         for test, order in itertools.product(tests, (children, children[::-1]))
     )
-    option = Site(data, np.arange(200), children, smooth=0.0).best_feature(np.array([0, 1, 4]))
-    assert option.worth == pytest.approx(best) and worth(option.split) == pytest.approx(best)
+    splitter = Splitter(data, np.arange(200), children, smoothing=0.0)
+    scored = splitter.best_feature(np.array([0, 1, 4]))
+    assert scored.score == pytest.approx(best)
+    assert score(scored.split) == pytest.approx(best)
 
 
 @given(trees)
 def test_simplifying_and_rounding_keep_predictions(tree):
     simple = simplify(tidy_tests(tree, ROWS), ROWS.X, ROWS.target)
-    np.testing.assert_array_equal(
-        predictions(simple, ROWS.X, ROWS.target), predictions(tree, ROWS.X, ROWS.target)
-    )
+    assert_same_predictions(simple, tree)
     assert complexity(simple) <= complexity(tree)
 
 
@@ -118,10 +128,8 @@ def test_thresholds_are_as_short_as_can_be():
 @given(surrogates)
 def test_a_surrogate_survives_json(model):
     loaded = Surrogate.from_json(model.to_json())
-    assert (
-        loaded.tree == model.tree
-        and loaded.predict(FRAME).tolist() == model.predict(FRAME).tolist()
-    )
+    assert loaded.tree == model.tree
+    assert loaded.predict(FRAME).tolist() == model.predict(FRAME).tolist()
     for bad, version in [
         (model.to_json()[:-40], 2),
         (model.to_json().replace('"version": 2', '"version": 3'), 3),
@@ -181,9 +189,7 @@ def test_a_formula_that_repeats_a_column_becomes_plain():
 
 @given(trees)
 def test_shortening_formulas_keeps_predictions(tree):
-    np.testing.assert_array_equal(
-        *(predictions(t, ROWS.X, ROWS.target) for t in (tree, shorten_formulas(tree, ROWS.X)))
-    )
+    assert_same_predictions(shorten_formulas(tree, ROWS.X), tree)
 
 
 def test_a_weighted_sum_is_a_points_table():

@@ -1,13 +1,12 @@
-"""CART trees of every size, as the yardstick for an explanation."""
+"""The CART baseline for an explanation, and the conversion of scikit-learn's trees to ours."""
 
 import math
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.tree import DecisionTreeRegressor
+from sklearn.tree import BaseDecisionTree, DecisionTreeRegressor
 
 from evogrove.components.base.autologging import without_autologging
 from evogrove.components.ensembles.members.preprocessing import Preprocessing, fit_preprocessing
@@ -19,89 +18,98 @@ from evogrove.components.tables.schema import Schema
 
 
 class Cart:
-    """Grown once, best-first, so that its first n splits are the CART of size n.
+    """CART trees of every size up to `max_splits`, fitted on first use.
 
-    With `balanced` there is a second one, for which every class weighs the same.
+    One tree is grown best-first, so its first n splits are the CART of size n. With `balanced`,
+    a second tree is grown with balanced class weights.
     """
 
     def __init__(self, rows: LabelledRows, schema: Schema, max_splits: int, balanced: bool) -> None:
-        self._rows, self._schema, self._leaves = rows, schema, max(2, max_splits + 1)
-        self._weights, self._centre, self._scale = [rows.weight], 0.0, 1.0
+        self._rows = rows
+        self._schema = schema
+        self._max_leaves = max(2, max_splits + 1)
+        self._centre, self._scale = 0.0, 1.0
         if rows.target.labels is None:  # scikit-learn makes no split where the variance is tiny
-            self._centre, self._scale = float(rows.y.mean()), float(rows.y.std()) or 1.0
+            self._centre = float(rows.y.mean())
+            self._scale = float(rows.y.std()) or 1.0
+        self._weightings = [rows.weight]
         if balanced and rows.target.width > 1:
-            self._weights.append(rows.weight / np.bincount(rows.y, rows.weight)[rows.y])
+            self._weightings.append(rows.weight / np.bincount(rows.y, rows.weight)[rows.y])
+
+    def of_size(self, splits: float) -> list[Surrogate]:
+        """Return each weighting's tree, cut back to this many splits."""
+        fitted_trees, preprocessing = self._fitted
+        trees = [from_scikit_learn(fitted, preprocessing, int(splits)) for fitted in fitted_trees]
+        return [Surrogate(self._schema, self._rows.target, self._unscaled(tree)) for tree in trees]
 
     @cached_property
-    def _grown(self) -> list[tuple[DecisionTreeRegressor, Preprocessing]]:
+    def _fitted(self) -> tuple[list[DecisionTreeRegressor], Preprocessing]:
         X = (self._rows.X - self._schema.origins).astype(np.float32)
         preprocessing = fit_preprocessing(X, self._schema.category_counts, "median", None)
+        X = preprocessing.apply(X)
         # On one-hot classes, a regression tree makes the splits that Gini impurity does.
-        X, y = (
-            preprocessing.apply(X),
-            (self._rows.target.truth(self._rows.y) - self._centre) / self._scale,
-        )
-        tree = DecisionTreeRegressor(max_leaf_nodes=self._leaves, random_state=0)
+        y = (self._rows.target.truth(self._rows.y) - self._centre) / self._scale
+        tree = DecisionTreeRegressor(max_leaf_nodes=self._max_leaves, random_state=0)
         with without_autologging():
-            return [(clone(tree).fit(X, y, weights), preprocessing) for weights in self._weights]
+            return [clone(tree).fit(X, y, weights) for weights in self._weightings], preprocessing
 
-    def _moved(self, tree: Tree) -> Tree:
-        """Back from the origins and to the answers' unit."""
+    def _unscaled(self, tree: Tree) -> Tree:
+        """Undo the shift of the features and the scaling of the target that `_fitted` applies."""
         if isinstance(tree, Leaf):
             return tree._replace(value=tuple(self._centre + self._scale * v for v in tree.value))
         test = tree.test
         if isinstance(test, Below) and isinstance(test.expression, Value):
             origin = self._schema.origins[test.expression.feature]
             test = replace(test, threshold=test.threshold + origin)
-        return Split(test, tuple(map(self._moved, tree.children)))
-
-    def of_size(self, splits: float) -> list[Surrogate]:
-        return [
-            Surrogate(
-                self._schema, self._rows.target, self._moved(from_scikit_learn(*grown, int(splits)))
-            )
-            for grown in self._grown
-        ]
+        return Split(test, tuple(map(self._unscaled, tree.children)))
 
 
 def from_scikit_learn(
-    grown: Any, preprocessing: Preprocessing, splits: int | None = None, numbered: bool = False
+    fitted: BaseDecisionTree,
+    preprocessing: Preprocessing,
+    splits: int | None = None,
+    numbered: bool = False,
 ) -> Tree:
-    """A scikit-learn tree over prepared columns, as a tree over the schema's features.
+    """Convert a scikit-learn tree over preprocessed columns to a tree over the schema's features.
 
-    Its leaves hold scikit-learn's class shares or means, or if `numbered` its nodes' numbers.
+    The leaves hold scikit-learn's class shares or means or, if `numbered`, its node ids. `splits`
+    keeps only the first so many splits of a tree that was grown best-first.
     """
-    arrays = grown.tree_
+    arrays = fitted.tree_
+    # The preprocessed columns are the numbers, then one-hot categories, then missing-value flags.
+    first_indicator = len(preprocessing.numbers)
+    first_flag = first_indicator + len(preprocessing.indicator_features)
 
-    def node(position: int) -> Tree:
-        left, right = arrays.children_left[position], arrays.children_right[position]
+    def convert(node: int) -> Tree:
+        left, right = arrays.children_left[node], arrays.children_right[node]
         # Best-first growth numbers the children of the nth split 2n - 1 and 2n.
         if left < 0 or (splits is not None and right > 2 * splits):
-            value = np.array([position]) if numbered else arrays.value[position].ravel()
-            return Leaf(tuple(value.tolist()), int(arrays.n_node_samples[position]))
-        column = int(arrays.feature[position])
-        column = int(preprocessing.kept[column]) if preprocessing.kept.size else column
-        numbers = len(preprocessing.numbers)
-        indicators = len(preprocessing.indicator_features)
-        if column < numbers:
-            feature = int(preprocessing.numbers[column])
-            cut = float(arrays.threshold[position])
-            centre, scale = preprocessing.centre[column], preprocessing.scale[column]
-            threshold = float(f"{cut * float(scale) + float(centre):.7g}")
-            at, filled = (
-                np.array([threshold, preprocessing.fills[feature]], "f4") - centre
-            ) / scale
-            # scikit-learn sends a value at the cut to the left.
-            threshold = math.nextafter(threshold, math.inf) if float(at) <= cut else threshold
-            test = Below(Value(feature), threshold, int(float(filled) > cut))
-            return Split(test, (node(left), node(right)))
-        if column < numbers + indicators:
-            feature, code = (
-                int(array[column - numbers])
-                for array in (preprocessing.indicator_features, preprocessing.indicator_codes)
-            )
-            return Split(Among(feature, (code,)), (node(right), node(left)))
-        feature = int(preprocessing.flagged[column - numbers - indicators])
-        return Split(Below(Value(feature), ABOVE_ALL), (node(left), node(right)))
+            value = np.array([node]) if numbered else arrays.value[node].ravel()
+            return Leaf(tuple(value.tolist()), int(arrays.n_node_samples[node]))
+        children = (convert(left), convert(right))
+        column = int(arrays.feature[node])
+        if preprocessing.kept.size:
+            column = int(preprocessing.kept[column])
+        if column < first_indicator:
+            cut = float(arrays.threshold[node])
+            return Split(_numeric_test(preprocessing, column, cut), children)
+        if column < first_flag:
+            feature = int(preprocessing.indicator_features[column - first_indicator])
+            code = int(preprocessing.indicator_codes[column - first_indicator])
+            return Split(Among(feature, (code,)), children[::-1])
+        feature = int(preprocessing.flagged[column - first_flag])
+        return Split(Below(Value(feature), ABOVE_ALL), children)
 
-    return node(0)
+    return convert(0)
+
+
+def _numeric_test(preprocessing: Preprocessing, column: int, cut: float) -> Below:
+    """Express `column <= cut` on a scaled and imputed column as a test of the raw feature."""
+    feature = int(preprocessing.numbers[column])
+    centre, scale = preprocessing.centre[column], preprocessing.scale[column]
+    threshold = float(f"{cut * float(scale) + float(centre):.7g}")
+    raw = np.array([threshold, preprocessing.fills[feature]], np.float32)
+    scaled_threshold, scaled_fill = ((raw - centre) / scale).tolist()
+    if scaled_threshold <= cut:  # scikit-learn sends this very value left, and `Below` would not
+        threshold = math.nextafter(threshold, math.inf)
+    return Below(Value(feature), threshold, missing=int(scaled_fill > cut))

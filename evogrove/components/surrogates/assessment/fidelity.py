@@ -1,4 +1,7 @@
-"""How well one set of answers matches a model's, overall and for each class."""
+"""Fidelity: how well a tree's predictions match a model's, overall and for each class.
+
+`y_model` and `y_tree` are the two sets of predictions, encoded by the same `Target`.
+"""
 
 from dataclasses import dataclass
 
@@ -8,13 +11,16 @@ from evogrove.components.targets.metrics import class_f1, weighted_f1
 from evogrove.components.targets.target import Classes, Target
 
 BALANCED_SHARE = 0.5
-"""The part of a tree's merit that counts every class alike; the rest counts every row alike."""
+"""The weight of macro F1 in a tree's merit. Weighted F1 has the rest."""
 
 
 @dataclass(frozen=True)
 class Fidelity:
-    """`overall` is weighted F1, `balanced` macro F1, and `weakest` the lowest recall or precision
-    of any class. For numbers, all three are R squared."""
+    """Three measures of fidelity. For numbers, all three are R squared.
+
+    `overall` is weighted F1, `balanced` is macro F1, and `weakest` is the lowest recall or
+    precision of any class.
+    """
 
     overall: float
     balanced: float
@@ -22,7 +28,7 @@ class Fidelity:
 
     @property
     def merit(self) -> float:
-        """What the search and the pick go by."""
+        """The blend of weighted and macro F1 by which trees are searched and ranked."""
         return (1 - BALANCED_SHARE) * self.overall + BALANCED_SHARE * self.balanced
 
     def beats(self, other: "Fidelity") -> bool:
@@ -30,28 +36,29 @@ class Fidelity:
 
 
 def measure(
-    target: Target, wanted: np.ndarray, given: np.ndarray, weights: np.ndarray | None = None
+    target: Target, y_model: np.ndarray, y_tree: np.ndarray, weights: np.ndarray | None = None
 ) -> Fidelity:
-    """A class counts if either side names it."""
+    """Measure fidelity over the classes that the model or the tree predicts."""
     if not isinstance(target, Classes):
-        return Fidelity(*[target.agreement(wanted, given, weights)] * 3)
-    table = target.confusion(wanted, given, weights)
-    named = table.sum(axis=0) + table.sum(axis=1) > 0
+        r_squared = target.agreement(y_model, y_tree, weights)
+        return Fidelity(r_squared, r_squared, r_squared)
+    confusion = target.confusion(y_model, y_tree, weights)
+    present = confusion.sum(axis=0) + confusion.sum(axis=1) > 0
     return Fidelity(
-        weighted_f1(table),
-        float(class_f1(table)[named].mean()),
-        float(class_fidelities(table)[named].min()),
+        weighted_f1(confusion),
+        float(class_f1(confusion)[present].mean()),
+        float(class_fidelities(confusion)[present].min()),
     )
 
 
-def class_fidelities(table: np.ndarray) -> np.ndarray:
-    """Per class of a confusion table, the lower of recall and precision."""
-    larger = np.maximum(table.sum(axis=0), table.sum(axis=1))
-    shares: np.ndarray = table.diagonal() / np.maximum(larger, 1e-12)
-    return shares
+def class_fidelities(confusion: np.ndarray) -> np.ndarray:
+    """Return the lower of recall and precision for each class of a confusion matrix."""
+    larger = np.maximum(confusion.sum(axis=0), confusion.sum(axis=1))
+    fidelities: np.ndarray = confusion.diagonal() / np.maximum(larger, 1e-12)
+    return fidelities
 
 
-def of_majority(target: Target, wanted: np.ndarray, weights: np.ndarray | None = None) -> Fidelity:
-    """Of always giving the commonest answer, or the mean."""
-    commonest = target.point_prediction(target.baseline(wanted, weights)[None])
-    return measure(target, wanted, np.repeat(commonest, len(wanted)), weights)
+def of_majority(target: Target, y_model: np.ndarray, weights: np.ndarray | None = None) -> Fidelity:
+    """Measure the fidelity of always predicting the commonest class, or the mean."""
+    commonest = target.point_prediction(target.baseline(y_model, weights)[None])
+    return measure(target, y_model, np.repeat(commonest, len(y_model)), weights)

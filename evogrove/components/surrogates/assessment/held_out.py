@@ -18,8 +18,14 @@ from evogrove.components.targets.target import Target
 
 @dataclass(frozen=True)
 class Stability:
-    """The trees of other seeds: their fidelity, and their likeness to this one in predictions
-    (as fidelity is measured) and in the columns they use (Jaccard)."""
+    """How the trees that other seeds find compare with this one.
+
+    Attributes
+    ----------
+    fidelities : each of those trees' fidelity to the black box
+    agreement : their mean fidelity to this tree's predictions
+    shared_columns : the mean Jaccard index of the features that they and this tree use
+    """
 
     fidelities: list[float]
     agreement: float
@@ -28,12 +34,27 @@ class Stability:
 
 @dataclass(frozen=True)
 class Assessment:
-    """`fidelity` is weighted F1, with a 95% bootstrap `interval`; `balanced_fidelity` is macro F1;
-    `class_fidelity` is the lower of recall and precision for the `weakest_class`, which the
-    `headline` is about. For numbers all three are R squared, and `per_class` is empty.
+    """A tree's fidelity to the black box on held-out rows.
 
-    The `majority` figures are those of always giving the commonest answer, or the mean. The `cart`
-    figures are each the better of CART with plain and with balanced class weights.
+    For numbers, every fidelity is R squared, and nothing is said about classes.
+
+    Attributes
+    ----------
+    fidelity, interval : weighted F1, and its 95% bootstrap interval
+    balanced_fidelity : macro F1
+    class_fidelity, weakest_class : the lowest recall or precision of any class, and that class
+    rows : the number of held-out rows
+    majority_fidelity, majority_balanced_fidelity : those of always predicting the commonest class,
+        or the mean
+    cart_fidelity, cart_balanced_fidelity : those of a CART of the same size, each the better of
+        plain and balanced class weights
+    per_class, per_leaf : tables with one row for each class, and for each rule
+    stability : the comparison with the trees of other seeds, if there are any
+    verdict, headline : the findings in a few sentences, and the one about the weakest class
+    missing_classes : the black box's classes that no rule predicts
+    unchecked_classes : its classes that it predicts for no held-out row
+    beats_majority : whether the tree beats the majority baseline in weighted and in macro F1
+    faithful : whether the verdict calls the tree faithful
     """
 
     fidelity: float
@@ -57,14 +78,16 @@ class Assessment:
     unchecked_classes: tuple[str, ...] = ()
 
 
-def fidelity_of(model: Surrogate, frame: pd.DataFrame, answers: np.ndarray) -> float:
-    return model.target.agreement(*map(model.target.encode, (answers, model.predict(frame))))
+def fidelity_of(model: Surrogate, frame: pd.DataFrame, predictions: np.ndarray) -> float:
+    """Return the tree's weighted F1, or R squared, against another model's `predictions`."""
+    target = model.target
+    return target.agreement(target.encode(predictions), target.encode(model.predict(frame)))
 
 
 def agreement_by_rule(model: Surrogate, frame: pd.DataFrame, same: np.ndarray) -> pd.DataFrame:
-    """Under each rule, the share of the rows on which two black boxes give the `same` answer."""
+    """Tabulate by rule how often two black boxes agree. `same` says so for each row."""
     table = pd.DataFrame(
-        [(r.number, r.condition) for r in rules(model)], columns=["rule", "condition"]
+        [(rule.number, rule.condition) for rule in rules(model)], columns=["rule", "condition"]
     )
     leaf = model.leaf_of(frame)
     table["rows"] = np.bincount(leaf, minlength=len(table))
@@ -75,36 +98,50 @@ def agreement_by_rule(model: Surrogate, frame: pd.DataFrame, same: np.ndarray) -
 def assess(
     model: Surrogate,
     frame: pd.DataFrame,
-    answers: np.ndarray,
+    predictions: np.ndarray,
     others: Sequence[Surrogate],
     carts: Sequence[Surrogate],
     among_best: bool,
 ) -> Assessment:
-    """`others` are the trees of other seeds."""
-    target, leaf = model.target, model.leaf_of(frame)
-    wanted, given = target.encode(answers), target.encode(model.leaf_predictions)[leaf]
-    fidelity, majority = measure(target, wanted, given), of_majority(target, wanted)
-    interval = _interval(wanted, given, target)
-    peers = [measure(target, wanted, target.encode(cart.predict(frame))) for cart in carts]
-    per_class, per_leaf = class_table(model, wanted, given), rule_table(model, leaf, wanted)
-    one_answer = target.width == 1 and len(per_leaf) == 1 and np.ptp(wanted) == 0
+    """Assess a tree against the black box's `predictions` for the held-out rows in `frame`.
+
+    `others` are the trees of other seeds, and `carts` are the baselines. `among_best` says that
+    the search found no clearly better tree.
+    """
+    target = model.target
+    leaf = model.leaf_of(frame)
+    y_model = target.encode(predictions)
+    y_tree = target.encode(model.leaf_predictions)[leaf]
+    fidelity = measure(target, y_model, y_tree)
+    interval = _interval(y_model, y_tree, target)
+    majority = of_majority(target, y_model)
+    baselines = [measure(target, y_model, target.encode(cart.predict(frame))) for cart in carts]
+    per_class = class_table(model, y_model, y_tree)
+    per_leaf = rule_table(model, leaf, y_model)
     verdict = Verdict(
-        model, fidelity, interval[0], majority, bool(one_answer), per_class, per_leaf, among_best
+        model,
+        fidelity,
+        lower_bound=interval[0],
+        majority=majority,
+        model_is_constant=bool(target.width == 1 and len(per_leaf) == 1 and np.ptp(y_model) == 0),
+        per_class=per_class,
+        per_leaf=per_leaf,
+        among_best=among_best,
     )
     return Assessment(
         fidelity=fidelity.overall,
         interval=interval,
         rows=len(frame),
         majority_fidelity=majority.overall,
-        cart_fidelity=max(peer.overall for peer in peers),
+        cart_fidelity=max(baseline.overall for baseline in baselines),
         per_class=per_class,
         per_leaf=per_leaf,
-        stability=_stability(model, others, frame, answers) if others else None,
+        stability=_stability(model, others, frame, predictions) if others else None,
         verdict=str(verdict),
         balanced_fidelity=fidelity.balanced,
         class_fidelity=fidelity.weakest,
         majority_balanced_fidelity=majority.balanced,
-        cart_balanced_fidelity=max(peer.balanced for peer in peers),
+        cart_balanced_fidelity=max(baseline.balanced for baseline in baselines),
         weakest_class=None if verdict.weakest is None else verdict.weakest["class"],
         missing_classes=tuple(verdict.missing_classes),
         headline=verdict.headline,
@@ -114,22 +151,25 @@ def assess(
     )
 
 
-def _interval(wanted: np.ndarray, given: np.ndarray, target: Target) -> tuple[float, float]:
+def _interval(y_model: np.ndarray, y_tree: np.ndarray, target: Target) -> tuple[float, float]:
     low, high = bootstrap.interval(
-        lambda rows: target.agreement(wanted[rows], given[rows]), len(wanted)
+        lambda rows: target.agreement(y_model[rows], y_tree[rows]), len(y_model)
     )
-    # Without a single miss the bootstrap has no spread; the rule of three has.
-    return min(low, max(0.0, 1 - 3 / len(wanted))), high
+    # If the tree makes no error, the bootstrap has no spread. The rule of three still bounds it.
+    return min(low, max(0.0, 1 - 3 / len(y_model))), high
 
 
 def _stability(
-    model: Surrogate, others: Sequence[Surrogate], frame: pd.DataFrame, answers: np.ndarray
+    model: Surrogate, others: Sequence[Surrogate], frame: pd.DataFrame, predictions: np.ndarray
 ) -> Stability:
-    own, used = model.predict(frame), set(model.used_features)
-    theirs = [set(other.used_features) for other in others]
-    overlaps = [len(used & each) / len(used | each) if used | each else 1.0 for each in theirs]
+    tree_predictions = model.predict(frame)
+    used = set(model.used_features)
+    feature_sets = [set(other.used_features) for other in others]
+    overlaps = [
+        len(used & each) / len(used | each) if used | each else 1.0 for each in feature_sets
+    ]
     return Stability(
-        fidelities=[fidelity_of(other, frame, answers) for other in others],
-        agreement=float(np.mean([fidelity_of(other, frame, own) for other in others])),
+        fidelities=[fidelity_of(other, frame, predictions) for other in others],
+        agreement=float(np.mean([fidelity_of(other, frame, tree_predictions) for other in others])),
         shared_columns=float(np.mean(overlaps)),
     )

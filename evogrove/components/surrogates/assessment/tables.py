@@ -1,4 +1,7 @@
-"""A tree's rules and the model's classes, judged on held-out rows. `wanted` is the model's `y`."""
+"""Tables of a tree's fidelity on held-out rows, by rule and by class.
+
+`y_model` and `y_tree` are the encoded predictions of the black box and of the tree.
+"""
 
 import numpy as np
 import pandas as pd
@@ -11,86 +14,103 @@ from evogrove.components.targets.target import Classes
 
 RELIABLE = 0.8
 """The least fidelity of a rule or a class that can be relied on."""
-MIN_JUDGED_ROWS = 5
-_MIN_FITTED_ROWS = 20
-OTHER_CLASS = "(other)"
+_MIN_HELD_OUT_ROWS = 5
+_MIN_TRAINING_ROWS = 20
+_OTHER_CLASS = "(other)"
+"""Stands for the classes that the model predicts on held-out rows only."""
+_CLASS_COLUMNS = [
+    "class", "rows", "recall", "f1", "precision", "fidelity", "found", "claimed", "rules",
+]  # fmt: skip
 
 
-def rule_table(model: Surrogate, leaf: np.ndarray, wanted: np.ndarray) -> pd.DataFrame:
-    """Per rule, its `rows` and as `fidelity` the share of them that agree; for numbers, their
-    `rmse` and the share of the whole variance that this leaves explained.
+def rule_table(model: Surrogate, leaf: np.ndarray, y_model: np.ndarray) -> pd.DataFrame:
+    """Return one row for each rule, given the `leaf` of each held-out row.
 
-    `share` is its part of the rows that the tree gives this class (for numbers, of all rows; for a
-    probability, of its sum). A `weak` rule is often wrong, and a `thin` one rests on few rows.
-    `hides` names the class of which it takes the largest part under another name, and
-    `hidden_share` is that part.
+    Columns
+    -------
+    rule, condition, prediction : the rule itself
+    rows : the number of held-out rows under it
+    fidelity : the share of them on which the model agrees; for numbers, 1 minus their mean squared
+        error over the variance of all rows
+    weak : whether the rule is often wrong
+    thin : whether it rests on few held-out or training rows
+    share : its part of the rows that the tree gives this class; for numbers, of all rows; for a
+        probability, of the summed probability
+    hides, hidden_share : for classes, the other class of which it takes the largest part, and that
+        part
+    rmse : for numbers
     """
-    found, target = rules(model), model.target
-    said = target.encode(model.leaf_predictions)
-    rows = np.bincount(leaf, minlength=len(found))
-    misses = np.bincount(leaf, target.errors(wanted, said[leaf]), len(found))
-    error = np.where(rows, misses / np.maximum(rows, 1), np.nan)
-    alike = target.strata(said)
+    target = model.target
+    tree_rules = rules(model)
+    n_rules = len(tree_rules)
+    predicted = target.encode(model.leaf_predictions)
+    rows = np.bincount(leaf, minlength=n_rules)
+    total_error = np.bincount(leaf, target.errors(y_model, predicted[leaf]), n_rules)
+    mean_error = _ratio(total_error, rows)
+    error_scale = 1 if isinstance(target, Classes) else max(y_model.var(), 1e-24)
+    fidelity = 1 - mean_error / error_scale
+    training_rows = np.array([rule.leaf.rows for rule in tree_rules])
+    strata = target.strata(predicted)
     table = pd.DataFrame(
         {
-            "rule": [rule.number for rule in found],
-            "condition": [rule.condition for rule in found],
-            "prediction": [value_text(rule.prediction) for rule in found],
+            "rule": [rule.number for rule in tree_rules],
+            "condition": [rule.condition for rule in tree_rules],
+            "prediction": [value_text(rule.prediction) for rule in tree_rules],
             "rows": rows,
-            "fidelity": 1
-            - error / (1 if isinstance(target, Classes) else max(wanted.var(), 1e-24)),
+            "fidelity": fidelity,
+            "weak": (rows >= _MIN_HELD_OUT_ROWS) & (fidelity < RELIABLE),
+            "thin": (rows < _MIN_HELD_OUT_ROWS) | (training_rows < _MIN_TRAINING_ROWS),
+            "share": rows / np.maximum(np.bincount(strata, rows)[strata], 1),
         }
     )
-    table["weak"] = (rows >= MIN_JUDGED_ROWS) & (table.fidelity < RELIABLE)
-    fitted_rows = np.array([rule.leaf.rows for rule in found])
-    table["thin"] = (rows < MIN_JUDGED_ROWS) | (fitted_rows < _MIN_FITTED_ROWS)
-    table["share"] = rows / np.maximum(np.bincount(alike, rows)[alike], 1)
     if not isinstance(target, Classes):
         if model.subject.is_probability:
-            table["share"] = np.bincount(leaf, wanted, len(found)) / max(wanted.sum(), 1e-24)
-        return table.assign(rmse=np.sqrt(error))
-    counts = class_counts(leaf, wanted % (target.width + 1), len(found), target.width + 1)
-    parts = counts / np.maximum(counts.sum(axis=0), 1)
-    parts[np.arange(len(found)), said] = 0
-    hidden = np.array(_class_names(target), dtype=object)[parts.argmax(axis=1)]
+            table["share"] = np.bincount(leaf, y_model, n_rules) / max(y_model.sum(), 1e-24)
+        return table.assign(rmse=np.sqrt(mean_error))
+
+    n_classes = target.width + 1  # an unknown class has the code -1, and is counted last
+    counts = class_counts(leaf, y_model % n_classes, n_rules, n_classes)
+    hidden_shares = counts / np.maximum(counts.sum(axis=0), 1)
+    hidden_shares[np.arange(n_rules), predicted] = 0
+    hidden = np.array(_class_names(target), dtype=object)[hidden_shares.argmax(axis=1)]
     return table.assign(
-        hides=np.where(parts.any(axis=1), hidden, ""), hidden_share=parts.max(axis=1)
+        hides=np.where(hidden_shares.any(axis=1), hidden, ""),
+        hidden_share=hidden_shares.max(axis=1),
     )
 
 
-def class_table(model: Surrogate, wanted: np.ndarray, given: np.ndarray) -> pd.DataFrame:
-    """Per class, the `rows` for which the model says it, those for which the tree does (`claimed`)
-    and both (`found`), and the `rules` that name it. `fidelity` is the lower of recall and
-    precision. For numbers, the table is empty."""
+def class_table(model: Surrogate, y_model: np.ndarray, y_tree: np.ndarray) -> pd.DataFrame:
+    """Return one row for each class that the model or the tree predicts; none for numbers.
+
+    `rows` counts the rows where the model predicts the class, `claimed` those where the tree does,
+    and `found` those where both do. `rules` counts the rules that predict it, and `fidelity` is the
+    lower of recall and precision.
+    """
     target = model.target
-    columns = [
-        "class",
-        "rows",
-        "recall",
-        "f1",
-        "precision",
-        "fidelity",
-        "found",
-        "claimed",
-        "rules",
-    ]
     if not isinstance(target, Classes):
-        return pd.DataFrame(columns=columns)
-    table = target.confusion(wanted, given)
-    rows, claimed, found = table.sum(axis=1), table.sum(axis=0), table.diagonal()
-    figures = (
-        _class_names(target),
-        rows,
-        np.where(rows, found / np.maximum(rows, 1), np.nan),
-        class_f1(table),
-        np.where(claimed, found / np.maximum(claimed, 1), np.nan),
-        class_fidelities(table),
-        found,
-        claimed,
-        np.bincount(target.encode(model.leaf_predictions), minlength=len(table)),
+        return pd.DataFrame(columns=_CLASS_COLUMNS)
+    confusion = target.confusion(y_model, y_tree)
+    rows, claimed, found = confusion.sum(axis=1), confusion.sum(axis=0), confusion.diagonal()
+    table = pd.DataFrame(
+        {
+            "class": _class_names(target),
+            "rows": rows,
+            "recall": _ratio(found, rows),
+            "f1": class_f1(confusion),
+            "precision": _ratio(found, claimed),
+            "fidelity": class_fidelities(confusion),
+            "found": found,
+            "claimed": claimed,
+            "rules": np.bincount(target.encode(model.leaf_predictions), minlength=len(confusion)),
+        }
     )
-    return pd.DataFrame(dict(zip(columns, figures, strict=True)))[rows + claimed > 0]
+    return table[rows + claimed > 0]
+
+
+def _ratio(totals: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Divide, giving NaN where the count is 0."""
+    return np.where(counts, totals / np.maximum(counts, 1), np.nan)
 
 
 def _class_names(target: Classes) -> list[str]:
-    return [*map(value_text, target.labels.tolist()), OTHER_CLASS]
+    return [*map(value_text, target.labels.tolist()), _OTHER_CLASS]

@@ -1,1 +1,1 @@
-"""Makes the rows that a tree learns from, and asks the black box about them."""
+"""Makes the rows that a tree learns from, and has the black box label them."""

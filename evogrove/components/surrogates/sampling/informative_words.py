@@ -1,4 +1,4 @@
-"""The words that a tree may ask a text column about."""
+"""Chooses the words that a tree may test a text column for."""
 
 from dataclasses import replace
 
@@ -7,35 +7,43 @@ import pandas as pd
 from sklearn.feature_extraction.text import CountVectorizer
 
 from evogrove.components.tables.parsing.cells import MISSING_TEXT, category_text, words_in
-from evogrove.components.tables.schema import Column, Schema
+from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.splitting import evenly_spaced
 from evogrove.components.targets.target import Target
 
-_WORDS, _JUDGED_ROWS = 30, 20_000
-_CROWD = 10
-"""A rarer word could be somebody's name."""
+_MAX_WORDS = 30
+_MAX_ROWS = 20_000
+_MIN_WORD_ROWS = 10
+"""A word in fewer rows than this could be somebody's name, so no rule may show it."""
 
 
 def with_informative_words(
     schema: Schema, frame: pd.DataFrame, target: Target, y: np.ndarray
 ) -> Schema:
-    """The plain schema; each text gets the words that best tell the answers `y` apart."""
-    rows = evenly_spaced(len(y), _JUDGED_ROWS)
-    truth = target.truth(y[rows]).astype(float)
-    truth = (truth - truth.mean(axis=0)) / np.maximum(truth.std(axis=0), 1e-300)
+    """Return the plain schema, with the words of each text column that best predict `y`."""
+    rows = evenly_spaced(len(y), _MAX_ROWS)
+    outputs = target.truth(y[rows]).astype(float)
+    outputs = (outputs - outputs.mean(axis=0)) / np.maximum(outputs.std(axis=0), 1e-300)
+    columns = []
+    for column in schema.columns:
+        words = _best_words(frame[column.name].iloc[rows], outputs) if any(column.slots) else ()
+        columns.append(replace(column.plain, words=words))
+    return Schema(tuple(columns))
 
-    def telling(column: Column) -> tuple[str, ...]:
-        cells = map(category_text, frame[column.name].iloc[rows].astype(object).fillna(""))
-        counter = CountVectorizer(analyzer=words_in, binary=True)
-        held = counter.fit_transform(["0", *("" if t in MISSING_TEXT else t for t in cells)])[1:]
-        counts = np.asarray(held.sum(axis=0))[0]
-        common = np.flatnonzero((counts >= _CROWD) & (counts < len(truth)))
-        gains = ((held.T @ truth) ** 2).max(axis=1)[common] / (counts * (len(truth) - counts))[
-            common
-        ]
-        best = common[np.argsort(-gains, kind="stable")[:_WORDS]]
-        return tuple(counter.get_feature_names_out()[best].tolist())
 
-    return Schema(
-        tuple(replace(c.plain, words=telling(c) if any(c.slots) else ()) for c in schema.columns)
-    )
+def _best_words(cells: pd.Series, outputs: np.ndarray) -> tuple[str, ...]:
+    """Return the words whose presence correlates most with any column of `outputs`.
+
+    `outputs` has the shape (rows, classes), or (rows, 1) for numbers, and is standardised.
+    """
+    texts = map(category_text, cells.astype(object).fillna(""))
+    documents = ["" if text in MISSING_TEXT else text for text in texts]
+    vectorizer = CountVectorizer(analyzer=words_in, binary=True)
+    # The extra document keeps the vocabulary from being empty, which scikit-learn refuses.
+    presence = vectorizer.fit_transform(["0", *documents])[1:]
+    counts = np.asarray(presence.sum(axis=0))[0]
+    eligible = np.flatnonzero((counts >= _MIN_WORD_ROWS) & (counts < len(outputs)))
+    squared_sums = ((presence.T @ outputs) ** 2).max(axis=1)
+    r_squared = squared_sums[eligible] / (counts * (len(outputs) - counts))[eligible]
+    best = eligible[np.argsort(-r_squared, kind="stable")[:_MAX_WORDS]]
+    return tuple(vectorizer.get_feature_names_out()[best].tolist())

@@ -1,4 +1,4 @@
-"""Turns a black box's answers into the rows that a search learns from."""
+"""Turns a black box's predictions into the rows that a search learns from."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -16,23 +16,24 @@ _MAX_SEARCHED_ROWS = 30_000
 _MAX_SEARCHED_CELLS = 4_000_000
 _MIN_SEARCHED_ROWS = 1000
 _VALIDATION_SHARE = 0.2
-_REAL_SHARE_OF_PICK = 0.5
+_MIN_REAL_SHARE_IN_VALIDATION = 0.5
 _REAL_WEIGHT_IN_SEARCH = 0.3
-"""On rows that it was trained on, a model repeats labels that it would give no new row."""
+"""Real rows weigh less in the search, because a model may have memorised their labels."""
 
 Ask = Callable[[pd.DataFrame], np.ndarray]
 
 
 class AnsweredRows:
-    """The real rows with the black box's answers, and synthetic rows if it can be asked.
+    """The real rows labelled by the black box, and synthetic rows if `ask` can label them.
 
-    The classes are those of the real rows; a synthetic row of any other is left out.
+    The classes are those that the black box predicts for the real rows. A synthetic row of any
+    other class is left out. `queries` is the number of synthetic rows that it was asked about.
     """
 
     def __init__(
         self,
         frame: pd.DataFrame,
-        answers: np.ndarray,
+        predictions: np.ndarray,
         schema: Schema,
         kind: type[Target],
         ask: Ask | None,
@@ -40,32 +41,37 @@ class AnsweredRows:
         seed: int,
     ) -> None:
         X = schema.encode(frame)
-        self._most = int(
+        self._max_rows = int(
             np.clip(_MAX_SEARCHED_CELLS // X.shape[1], _MIN_SEARCHED_ROWS, _MAX_SEARCHED_ROWS)
         )
-        self.target, y = kind.of(answers, from_model=True)
+        self.target, y = kind.of(predictions, from_model=True)
         self.real = LabelledRows(X, y, self.target, np.ones(len(X), bool))
         self.synthetic = self.real.take(np.arange(0))
-        room = max(self._most - len(frame), self._most // 2)
+        room = max(self._max_rows - len(frame), self._max_rows // 2)
         self.queries = min(query_budget, room) if ask else 0
         if ask and self.queries:
-            made, weight = synthetic_rows(frame, self.real, schema, self.queries, seed)
-            y, real = self.target.encode(ask(made)), np.zeros(self.queries, bool)
-            rows = LabelledRows(schema.encode(made), y, self.target, real, weight)
+            new_frame, weight = synthetic_rows(frame, self.real, schema, self.queries, seed)
+            y = self.target.encode(ask(new_frame))
+            real = np.zeros(self.queries, bool)
+            rows = LabelledRows(schema.encode(new_frame), y, self.target, real, weight)
             self.synthetic = rows.take(np.flatnonzero(rows.strata >= 0))
 
     def sample(self, seed: int) -> LabelledRows:
-        """As many real rows as a search can afford, with the classes in proportion."""
-        return self.real.take(stratified_sample(self.real.strata, self._most, seed))
+        """Return a stratified sample of the real rows, as large as a search can afford."""
+        return self.real.take(stratified_sample(self.real.strata, self._max_rows, seed))
 
     def mixed(self, seed: int) -> LabelledRows:
-        """As many real and synthetic rows as a search can afford."""
-        kept, weight = sample_favouring_rare(self.real.strata, self._most - self.queries, seed)
+        """Return all synthetic rows, and as many real ones as a search can afford besides."""
+        kept, weight = sample_favouring_rare(self.real.strata, self._max_rows - self.queries, seed)
         return replace(self.real.take(kept), weight=weight).joined(self.synthetic)
 
     def split(self, seed: int) -> tuple[LabelledRows, LabelledRows]:
-        """Rows to search on, and rows to choose among its results by."""
+        """Split the mixed rows into a training set for the search and a validation set."""
         rows = self.mixed(seed)
-        searched, validation = hold_out(2 * rows.strata + rows.real, _VALIDATION_SHARE, seed)
-        lighter = replace(rows, weight=rows.weight * np.where(rows.real, _REAL_WEIGHT_IN_SEARCH, 1))
-        return lighter.take(searched), rows.take(validation).with_real_share(_REAL_SHARE_OF_PICK)
+        strata = 2 * rows.strata + rows.real  # by class, and by real or synthetic
+        train, validation = hold_out(strata, _VALIDATION_SHARE, seed)
+        search_weight = rows.weight * np.where(rows.real, _REAL_WEIGHT_IN_SEARCH, 1)
+        return (
+            replace(rows, weight=search_weight).take(train),
+            rows.take(validation).with_real_share(_MIN_REAL_SHARE_IN_VALIDATION),
+        )

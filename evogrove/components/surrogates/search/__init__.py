@@ -1,1 +1,1 @@
-"""NSGA-II over surrogate trees, with the default's breeder and the thesis's."""
+"""Searches surrogate trees with NSGA-II, by local search or by the thesis's random operators."""

@@ -1,80 +1,90 @@
-"""Turns a searched tree into one to read: fewer splits and short thresholds."""
+"""Makes a searched tree easier to read: fewer splits, shorter formulas and round thresholds.
+
+No step changes the prediction for a real training row.
+"""
 
 import math
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from evogrove.components.surrogates.expressions import Value, evaluate
-from evogrove.components.surrogates.labelled_rows import LabelledRows, predictions
+from evogrove.components.surrogates.expressions import (
+    Arithmetic,
+    Expression,
+    Value,
+    WeightedSum,
+    evaluate,
+    occurrences,
+    parts,
+    with_part,
+)
+from evogrove.components.surrogates.labelled_rows import LabelledRows, predict_encoded
 from evogrove.components.surrogates.tree import ABOVE_ALL, Among, Below, Leaf, Split, Tree, leaves
 from evogrove.components.tables.parsing.cells import OTHER
 from evogrove.components.targets.target import Target
 
-_SYNTHETIC_MOVED = 0.005
+_MAX_SYNTHETIC_MOVED = 0.005
+"""The share of a node's synthetic rows that may change sides when its threshold is rounded."""
 
 
 def simplify(tree: Tree, X: np.ndarray, target: Target, inside: np.ndarray | None = None) -> Tree:
     """Replace a split by one of its subtrees wherever that changes no prediction for `X`.
 
-    That removes dead branches, twin leaves and repeated conditions alike.
+    That removes dead branches, twin leaves and repeated conditions alike. `inside` masks the rows
+    that reach this subtree.
     """
     if isinstance(tree, Leaf):
         return tree
     inside = np.ones(len(X), bool) if inside is None else inside
-    taken = tree.test.branches(X)
+    branches = tree.test.branches(X)
     children = tuple(
-        simplify(child, X, target, inside & (taken == n)) for n, child in enumerate(tree.children)
+        simplify(child, X, target, inside & (branches == branch))
+        for branch, child in enumerate(tree.children)
     )
-    predicted = np.array([predictions(child, X, target)[inside] for child in children])
-    own = predicted[taken[inside], np.arange(predicted.shape[1])]
-    for position in np.argsort([len(leaves(child)) for child in children], kind="stable"):
-        if (predicted[position] == own).all():
-            return children[int(position)]
+    by_child = np.array([predict_encoded(child, X, target)[inside] for child in children])
+    predictions = by_child[branches[inside], np.arange(by_child.shape[1])]
+    for branch in np.argsort([len(leaves(child)) for child in children], kind="stable"):
+        if (by_child[branch] == predictions).all():
+            return children[int(branch)]
     return Split(tree.test, children)
 
 
 def tidy_tests(tree: Tree, rows: LabelledRows, inside: np.ndarray | None = None) -> Tree:
-    """Shorten thresholds and groups. If no value was missing, one would join the larger side."""
+    """Round the thresholds, and list the smaller group of categories in each test.
+
+    At a node where no row has a missing value, future ones are sent to the larger side. `inside`
+    masks the rows that reach this subtree.
+    """
     if isinstance(tree, Leaf):
         return tree
     inside = np.ones(len(rows.X), bool) if inside is None else inside
-    test = tree.test
+    test, children = tree
     if isinstance(test, Below | Among):
-        values = evaluate(
-            test.expression if isinstance(test, Below) else Value(test.feature), rows.X
-        )[inside]
+        expression = test.expression if isinstance(test, Below) else Value(test.feature)
+        values = evaluate(expression, rows.X)[inside]
         if isinstance(test, Below) and test.threshold < ABOVE_ALL:
-            test = replace(
-                test, threshold=_short_threshold(test.threshold, values, rows.real[inside])
-            )
+            threshold = _short_threshold(test.threshold, values, rows.real[inside])
+            test = replace(test, threshold=threshold)
         if len(values) and not np.isnan(values).any():
             test = replace(test, missing=int(test.branches(rows.X)[inside].mean() > 0.5))
-    if isinstance(test, Among) and (others := _fewer_categories(test, rows.X, inside)):
-        test = Among(test.feature, others, 1 - test.missing)
-        tree = Split(test, tree.children[::-1])
-    taken = test.branches(rows.X)
-    return Split(
-        test,
-        tuple(
-            tidy_tests(child, rows, inside & (taken == n)) for n, child in enumerate(tree.children)
-        ),
-    )
-
-
-def _fewer_categories(test: Among, X: np.ndarray, inside: np.ndarray) -> tuple[int, ...]:
-    """The other side's categories, if naming them is shorter."""
-    values = X[inside, test.feature]
-    others = np.setdiff1d(values[~np.isnan(values)], test.codes).astype(int).tolist()
-    return tuple(others) if len(others) < len(test.codes) and OTHER not in others else ()
+        if isinstance(test, Among):
+            others = np.setdiff1d(values[~np.isnan(values)], test.codes).astype(int).tolist()
+            if 0 < len(others) < len(test.codes) and OTHER not in others:
+                test = Among(test.feature, tuple(others), 1 - test.missing)
+                children = children[::-1]
+    branches = test.branches(rows.X)
+    tidied = (tidy_tests(child, rows, inside & (branches == n)) for n, child in enumerate(children))
+    return Split(test, tuple(tidied))
 
 
 def _short_threshold(threshold: float, values: np.ndarray, real: np.ndarray) -> float:
-    """The shortest number that splits the real rows alike, and nearly all synthetic ones."""
+    """Return the shortest threshold that moves no real row, and hardly any synthetic one."""
     below, above = values < threshold, values >= threshold
     if not below.any() or not above.any():
         return threshold
-    slack = int(_SYNTHETIC_MOVED * np.count_nonzero(~real))
+    slack = int(_MAX_SYNTHETIC_MOVED * np.count_nonzero(~real))
     low = max(
         np.sort(values[below])[::-1][min(slack, below.sum() - 1)],
         values[below & real].max(initial=-np.inf),
@@ -87,7 +97,7 @@ def _short_threshold(threshold: float, values: np.ndarray, real: np.ndarray) -> 
 
 
 def shortest_between(low: float, high: float, near: float) -> float:
-    """The number above `low` and at most `high` with the fewest digits; of several, the nearest."""
+    """Return the number in (`low`, `high`] with the fewest digits, and closest to `near`."""
     if not math.isfinite(high - low):
         return near
     if low < 0 <= high:
@@ -95,7 +105,74 @@ def shortest_between(low: float, high: float, near: float) -> float:
     magnitude = math.floor(math.log10(max(abs(low), abs(high))))
     for digits in range(-magnitude, 17 - magnitude):
         nearest = round(near, digits)
-        steps = (round(nearest + step * 10.0**-digits, digits) for step in (0, -1, 1))
-        if fitting := [number for number in steps if low < number <= high]:
-            return min(fitting, key=lambda number: abs(number - near))
+        candidates = (round(nearest + step * 10.0**-digits, digits) for step in (0, -1, 1))
+        if in_range := [number for number in candidates if low < number <= high]:
+            return min(in_range, key=lambda number: abs(number - near))
     return near
+
+
+def shorten_formulas(tree: Tree, X: np.ndarray) -> Tree:
+    """Shorten each formula as far as no row of `X` changes sides: `a + a < 0` becomes `a < 0`."""
+    if isinstance(tree, Leaf):
+        return tree
+    test, children = tree
+    branches = test.branches(X)
+    if isinstance(test, Below):
+        for expression in _shorter_expressions(test.expression):
+            if shorter := _test_with_branches(expression, X, branches):
+                return shorten_formulas(Split(shorter, children), X)
+            if shorter := _test_with_branches(expression, X, 1 - branches):
+                return shorten_formulas(Split(shorter, children[::-1]), X)
+    shortened = (shorten_formulas(child, X[branches == n]) for n, child in enumerate(children))
+    return Split(test, tuple(shortened))
+
+
+def _shorter_expressions(expression: Expression) -> Iterator[Expression]:
+    """Yield the expression without one of its parts, or with its repeated features collected."""
+    if isinstance(expression, WeightedSum):
+        for n in range(len(expression.terms)):
+            weights = expression.weights[:n] + expression.weights[n + 1 :]
+            terms = expression.terms[:n] + expression.terms[n + 1 :]
+            if len(terms) > 1:
+                yield WeightedSum(weights, terms)
+            elif isinstance(terms[0], Value):
+                yield terms[0]
+    elif isinstance(expression, Arithmetic):
+        features = list(occurrences(expression))
+        yield from map(Value, dict.fromkeys(features))
+        for path, part in parts(expression):
+            for _, operand in list(parts(part))[1:]:
+                yield with_part(expression, path, operand)
+        coefficients = _coefficients(expression) or Counter()
+        nonzero = {term: float(weight) for term, weight in coefficients.items() if weight}
+        if 1 < len(nonzero) < len(features):
+            yield WeightedSum(tuple(nonzero.values()), tuple(nonzero))
+
+
+def _coefficients(expression: Expression) -> Counter[Value] | None:
+    """Return each feature's coefficient, or None unless the expression only adds and subtracts."""
+    if isinstance(expression, Value):
+        return Counter([expression])
+    if not isinstance(expression, Arithmetic) or expression.operator not in ("+", "-"):
+        return None
+    left, right = _coefficients(expression.left), _coefficients(expression.right)
+    if left is None or right is None:
+        return None
+    if expression.operator == "+":
+        left.update(right)
+    else:
+        left.subtract(right)
+    return left
+
+
+def _test_with_branches(
+    expression: Expression, X: np.ndarray, branches: np.ndarray
+) -> Below | None:
+    """Return a test of `expression` that sends the rows down these `branches`, if there is one."""
+    values = evaluate(expression, X)
+    missing = np.isnan(values)
+    above = values[(branches == 1) & ~missing]
+    if not len(above) or not np.isfinite(above.min()):
+        return None
+    test = Below(expression, float(above.min()), int(branches[missing].all()))
+    return test if (test.branches(X) == branches).all() else None

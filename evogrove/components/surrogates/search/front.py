@@ -15,9 +15,17 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class FrontPoint:
-    """`fidelity` is on validation rows ("thesis": cross-validated), and so helped to choose.
+    """One tree of a Pareto front, with its scores on the validation rows.
 
-    So is `by_class`, which "thesis" does without.
+    The scores helped to choose the tree, so they are optimistic. With the "thesis" preset they are
+    cross-validated.
+
+    Attributes
+    ----------
+    model, complexity, leaves : the tree, its complexity and its number of leaves
+    fidelity : weighted F1, or R squared
+    by_class : that with macro F1 and the weakest class's fidelity; None with the "thesis" preset
+    beats_majority : whether the tree does better than a constant prediction
     """
 
     model: Surrogate
@@ -28,7 +36,7 @@ class FrontPoint:
 
     @property
     def merit(self) -> float:
-        """What rises along a front: the mean of fidelity and balanced fidelity."""
+        """The score that ranks a front: the mean of fidelity and balanced fidelity, if known."""
         return self.by_class.merit if self.by_class else self.fidelity
 
     @property
@@ -43,7 +51,7 @@ class FrontPoint:
 
 
 def non_dominated(items: Iterable[T], objectives: Callable[[T], tuple[float, float]]) -> list[T]:
-    """Simplest first. `objectives` gives an item's complexity and its fidelity."""
+    """Return the Pareto front, simplest first. `objectives` gives (complexity, fidelity)."""
     front: list[T] = []
     best = -math.inf
     scored = [(*objectives(item), item) for item in items]
@@ -55,23 +63,25 @@ def non_dominated(items: Iterable[T], objectives: Callable[[T], tuple[float, flo
 
 
 class Bars(NamedTuple):
-    """The least fidelity that a gate will ask for, overall and of the weakest class."""
+    """The least fidelity that a tree should have: overall, and for its weakest class."""
 
     overall: float | None = None
     weakest: float | None = None
 
-    def raised(self, rows: int, rarest_rows: int) -> "Bars":
-        """By two standard errors, given the real validation rows and those of the rarest class."""
-        return Bars(
-            *(
-                bar and min(1.0, bar + 2 * math.sqrt(bar * (1 - bar) / max(count, 1)))
-                for bar, count in zip(self, (rows, rarest_rows), strict=True)
-            )
-        )
+    def with_margin(self, rows: int, rarest_rows: int) -> "Bars":
+        """Raise both by two standard errors, given the rows in all and of the rarest class."""
+        return Bars(_with_margin(self.overall, rows), _with_margin(self.weakest, rarest_rows))
 
-    def cleared_by(self, point: FrontPoint) -> bool:
+    def met_by(self, point: FrontPoint) -> bool:
         weakest = point.by_class.weakest if point.by_class else 1.0
         return point.fidelity >= (self.overall or -math.inf) and weakest >= (self.weakest or 0)
+
+
+def _with_margin(minimum: float | None, rows: int) -> float | None:
+    if minimum is None:
+        return None
+    standard_error = math.sqrt(minimum * (1 - minimum) / max(rows, 1))
+    return min(1.0, minimum + 2 * standard_error)
 
 
 def pick(
@@ -81,8 +91,11 @@ def pick(
     bars: Bars = Bars(),  # noqa: B008
     validation_rows: tuple[int, int] = (1, 1),
 ) -> FrontPoint:
-    """The smallest tree within `tolerance` of the best. With `bars`, the smallest that safely
-    clears them, also when every class counts alike; if none does, the best."""
+    """Choose the smallest tree of a front whose merit is within `tolerance` of the best.
+
+    If `bars` sets a minimum, choose instead the smallest tree that meets it with a margin, also in
+    balanced fidelity. Failing that, choose the best tree that meets it at all, or else the best.
+    """
     allowed = [
         point for point in front if max_complexity is None or point.complexity <= max_complexity
     ]
@@ -94,9 +107,10 @@ def pick(
     if bars == Bars():
         return next(point for point in allowed if point.merit >= allowed[-1].merit - tolerance)
     allowed = [point for point in allowed if point.beats_majority] or allowed
-    safe = bars.raised(*validation_rows)
+    safe = bars.with_margin(*validation_rows)
     for point in allowed:
         balanced = point.by_class.balanced if point.by_class else point.fidelity
-        if safe.cleared_by(point) and balanced >= (safe.overall or -math.inf):
+        if safe.met_by(point) and balanced >= (safe.overall or -math.inf):
             return point
-    return ([point for point in allowed if bars.cleared_by(point)] or allowed)[-1]
+    passing = [point for point in allowed if bars.met_by(point)]
+    return passing[-1] if passing else allowed[-1]

@@ -1,4 +1,8 @@
-"""The structural changes that the default breeder makes to a tree."""
+"""The mutations and the crossover of the default search.
+
+A mutation chooses at random where and how to change a tree, and then searches for the best test
+to put there.
+"""
 
 import random
 from collections.abc import Callable, Sequence
@@ -8,7 +12,7 @@ import numpy as np
 from evogrove.components.base.evolution import Individual
 from evogrove.components.surrogates.search.construction import Constructor
 from evogrove.components.surrogates.search.rows import SearchRows
-from evogrove.components.surrogates.search.site import Option, Site
+from evogrove.components.surrogates.search.splitter import ScoredSplit, Splitter
 from evogrove.components.surrogates.tree import (
     EMPTY_LEAF,
     Among,
@@ -19,6 +23,7 @@ from evogrove.components.surrogates.tree import (
     cost_of,
     features_of,
     height,
+    leaf_paths,
     node_at,
     nodes,
     split_at,
@@ -26,17 +31,23 @@ from evogrove.components.surrogates.tree import (
     with_node,
 )
 
-_SMOOTH = 0.2
-_MIN_ROWS = 4
-_MAX_SCANNED = 120
+_SMOOTHING = 0.2
+"""The weight of Gini purity in the criterion of a split above subtrees. F1 has the rest."""
+_MIN_ROWS_TO_SPLIT = 4
+_MAX_SCANNED_FEATURES = 120
 _CROSSOVER_RATE = 0.08
+_MANY_CATEGORIES = 10
 
 Changed = tuple[Tree, NodePath]
 """A tree, and where it was changed."""
 
 
 class Moves:
-    """`lead` says how far a tree is ahead of the best so far at its complexity."""
+    """The variation operators. Each leaves the tree as it is if it finds no split.
+
+    `lead` returns how far a tree's fitness is above the best so far at its complexity.
+    `useful_features` are scanned even in a table that is too wide to scan whole.
+    """
 
     def __init__(
         self,
@@ -45,54 +56,90 @@ class Moves:
         lead: Callable[[Tree], float],
         rng: random.Random,
     ) -> None:
-        self._data, self._constructor, self._lead, self._rng = data, constructor, lead, rng
+        self._data = data
+        self._constructor = constructor
+        self._lead = lead
+        self._rng = rng
         self._costs = np.array(data.costs)
-        self.proven_features: set[int] = set()
-        self._formulas = False
+        self._allow_formulas = False
+        self.useful_features: set[int] = set()
 
-    def vary(self, tree: Tree, parents: Sequence[Individual[Tree]], formulas: bool) -> Changed:
-        """One random move, or crossover with one of the `parents`. Without `formulas`, no move
-        makes one."""
-        self._formulas = formulas
-        odds: dict[Callable[[Tree], Changed], float] = {
-            self._grow: 2, self._insert: 1.5, self._prune: 2, self._kick: 1.5, self._widen: 0.2,
-        }  # fmt: skip
-        if formulas:
-            odds |= {self._construct: 6, self._shrink: 1.5}
+    def vary(
+        self, tree: Tree, parents: Sequence[Individual[Tree]], allow_formulas: bool
+    ) -> Changed:
+        """Apply one random mutation, or cross the tree with one of the `parents`."""
+        self._allow_formulas = allow_formulas
         if isinstance(tree, Leaf):
             return self._grow(tree)
         if self._rng.random() < _CROSSOVER_RATE:
             return self._cross(tree, self._rng.choice(parents).tree)
-        [move] = self._rng.choices(list(odds), list(odds.values()))
-        return move(tree)
+        weights: dict[Callable[[Tree], Changed], float] = {
+            self._grow: 2,
+            self._insert: 1.5,
+            self._prune: 2,
+            self._switch_feature: 1.5,
+            self._widen_group: 0.2,
+        }
+        if allow_formulas:
+            weights |= {self._extend_formula: 6, self._shrink_formula: 1.5}
+        [mutation] = self._rng.choices(list(weights), list(weights.values()))
+        return mutation(tree)
+
+    def features(self, max_cost: float = np.inf, share: float = 1.0) -> np.ndarray:
+        """Return a random `share` of the features that cost at most `max_cost`.
+
+        If all are asked for but they are too many, return a sample and the useful ones.
+        """
+        features = np.flatnonzero(self._costs <= max_cost)
+        count = max(1, min(round(share * len(features)), _MAX_SCANNED_FEATURES))
+        if count >= len(features):
+            return features
+        sample = set(features[self._rng.sample(range(len(features)), count)].tolist())
+        if share == 1:
+            sample |= {f for f in self.useful_features if self._costs[f] <= max_cost}
+        return np.array(sorted(sample))
+
+    def splitter(
+        self, tree: Tree, path: NodePath, children: Sequence[Tree], smoothing: float = _SMOOTHING
+    ) -> Splitter | None:
+        """Return the split search at `path` above `children`, or None if too few rows get there."""
+        rows = self._data.reaching(tree, path)
+        if len(rows) < _MIN_ROWS_TO_SPLIT:
+            return None
+        return Splitter(self._data, rows, children, smoothing)
+
+    def leaf_splitter(self, tree: Tree, path: NodePath) -> Splitter | None:
+        """Return the search for a split into two leaves, by purity alone as in CART."""
+        return self.splitter(tree, path, (EMPTY_LEAF, EMPTY_LEAF), smoothing=1.0)
 
     def _grow(self, tree: Tree) -> Changed:
-        """Split a leaf, chosen by its errors. One split may not pay, so sometimes make two."""
-        paths = [path for path, node in nodes(tree) if isinstance(node, Leaf)]
-        [path] = self._rng.choices(paths, (self._data.leaf_errors(tree) + 1e-9).tolist())
+        """Split a leaf, drawn by its impurity. Sometimes split twice, since once may not pay."""
+        impurities = self._data.impurities(tree) + 1e-9
+        [path] = self._rng.choices(leaf_paths(tree), impurities.tolist())
         grown = self._split_leaf(tree, path)
         if grown is not tree and self._rng.random() < 0.3:
             grown = self._split_leaf(grown, (*path, self._rng.randrange(2)))
         return grown, path
 
     def _split_leaf(self, tree: Tree, path: NodePath) -> Tree:
-        if not (site := self.site(tree, path, (EMPTY_LEAF, EMPTY_LEAF), smooth=1.0)):
+        splitter = self.leaf_splitter(tree, path)
+        if not splitter:
             return tree
-        if self._constructor and self._formulas and self._rng.random() < 0.4:
-            return applied(tree, path, site.best_expression(self._constructor.larger(site, None)))
-        return applied(
-            tree, path, site.best_feature(self.features(share=self._rng.choice((0.3, 1.0))))
-        )
+        if self._constructor and self._allow_formulas and self._rng.random() < 0.4:
+            best = splitter.best_expression(self._constructor.larger(splitter, None))
+        else:
+            best = splitter.best_feature(self.features(share=self._rng.choice((0.3, 1.0))))
+        return with_split(tree, path, best)
 
     def _insert(self, tree: Tree) -> Changed:
         """Put a new split above a subtree, with a leaf on its other side."""
         path = self._rng.choice(split_paths(tree))
-        site = self.site(tree, path, (EMPTY_LEAF, node_at(tree, path)))
-        option = site.best_feature(self.features()) if site else None
-        return applied(tree, path, option), path
+        splitter = self.splitter(tree, path, (EMPTY_LEAF, node_at(tree, path)))
+        best = splitter.best_feature(self.features()) if splitter else None
+        return with_split(tree, path, best), path
 
     def _prune(self, tree: Tree) -> Changed:
-        """Replace a split by one of its subtrees: the least harmful of a few such cuts."""
+        """Replace a split by one of its subtrees, taking the least harmful of three tries."""
         cuts = [
             (path, child) for path in split_paths(tree) for child in split_at(tree, path).children
         ]
@@ -102,87 +149,76 @@ class Moves:
         ]
         return max(pruned, key=lambda pair: self._lead(pair[0]))
 
-    def _kick(self, tree: Tree) -> Changed:
-        """Force another feature on a node, and regrow below it as many splits as there were."""
+    def _switch_feature(self, tree: Tree) -> Changed:
+        """Make a split use another feature. Sometimes regrow its subtree to the same size."""
         path = self._rng.choice(split_paths(tree))
         node = split_at(tree, path)
         regrow = self._rng.random() < 0.5 and height(node) <= 3
-        site = self.site(
-            tree,
-            path,
-            (EMPTY_LEAF, EMPTY_LEAF) if regrow else node.children,
-            1.0 if regrow else _SMOOTH,
-        )
+        if regrow:
+            splitter = self.leaf_splitter(tree, path)
+        else:
+            splitter = self.splitter(tree, path, node.children)
         others = np.setdiff1d(self.features(share=0.4), features_of(node.test))
-        kicked = applied(tree, path, site.best_feature(others) if site else None)
-        for _ in range(len(split_paths(node)) - 1 if regrow and kicked is not tree else 0):
-            paths = [leaf_path for leaf_path, leaf in nodes(kicked) if isinstance(leaf, Leaf)]
-            errors = self._data.leaf_errors(kicked) * [
-                leaf_path[: len(path)] == path for leaf_path in paths
-            ]
-            kicked = self._split_leaf(kicked, paths[int(errors.argmax())])
-        return kicked, path
+        best = splitter.best_feature(others) if splitter else None
+        tree = with_split(tree, path, best)
+        if best and regrow:
+            for _ in range(len(split_paths(node)) - 1):
+                tree = self._split_leaf(tree, self._most_impure_leaf(tree, below=path))
+        return tree, path
 
-    def _widen(self, tree: Tree) -> Changed:
-        """Let a split name four more categories."""
+    def _most_impure_leaf(self, tree: Tree, below: NodePath) -> NodePath:
+        paths = leaf_paths(tree)
+        is_below = [path[: len(below)] == below for path in paths]
+        return paths[int(np.where(is_below, self._data.impurities(tree), 0).argmax())]
+
+    def _widen_group(self, tree: Tree) -> Changed:
+        """Re-choose a split among the features with many categories, allowing a larger group."""
         path = self._rng.choice(split_paths(tree))
         node = split_at(tree, path)
-        many = np.flatnonzero(self._data.category_counts > 9)
-        site = self.site(tree, path, node.children) if len(many) else None
-        units = 1 + (round(cost_of(node.test)) if isinstance(node.test, Among) else 1)
-        option = site.best_feature(many, units) if site else None
-        return applied(tree, path, option), path
+        features = np.flatnonzero(self._data.category_counts >= _MANY_CATEGORIES)
+        splitter = self.splitter(tree, path, node.children) if len(features) else None
+        units = round(cost_of(node.test)) if isinstance(node.test, Among) else 1
+        best = splitter.best_feature(features, units + 1) if splitter else None
+        return with_split(tree, path, best), path
 
-    def _construct(self, tree: Tree) -> Changed:
-        """Add a feature to a test; sometimes in place of a split just below it."""
+    def _extend_formula(self, tree: Tree) -> Changed:
+        """Add a feature to a test. Sometimes remove a split below it in exchange."""
         assert self._constructor
         path = self._rng.choice(split_paths(tree))
-        if self._rng.random() < 0.3 and (below := split_paths(node_at(tree, path))[1:]):
-            lower = (*path, *self._rng.choice(below))
-            tree = with_node(tree, lower, self._rng.choice(split_at(tree, lower).children))
+        descendants = split_paths(node_at(tree, path))[1:]
+        if self._rng.random() < 0.3 and descendants:
+            removed = (*path, *self._rng.choice(descendants))
+            tree = with_node(tree, removed, self._rng.choice(split_at(tree, removed).children))
         node = split_at(tree, path)
-        site = self.site(tree, path, node.children)
-        option = site.best_expression(self._constructor.larger(site, node.test)) if site else None
-        return applied(tree, path, option), path
+        splitter = self.splitter(tree, path, node.children)
+        if not splitter:
+            return tree, path
+        best = splitter.best_expression(self._constructor.larger(splitter, node.test))
+        return with_split(tree, path, best), path
 
-    def _shrink(self, tree: Tree) -> Changed:
+    def _shrink_formula(self, tree: Tree) -> Changed:
+        """Remove a feature from a formula. A tree that has no formula gets one instead."""
         assert self._constructor
         paths = [
             path for path in split_paths(tree) if len(features_of(split_at(tree, path).test)) > 1
         ]
         if not paths:
-            return self._construct(tree)
+            return self._extend_formula(tree)
         path = self._rng.choice(paths)
         node = split_at(tree, path)
         assert isinstance(node.test, Below)
-        site = self.site(tree, path, node.children)
-        option = site.best_expression(self._constructor.smaller(site, node.test)) if site else None
-        return applied(tree, path, option), path
+        splitter = self.splitter(tree, path, node.children)
+        if not splitter:
+            return tree, path
+        best = splitter.best_expression(self._constructor.smaller(splitter, node.test))
+        return with_split(tree, path, best), path
 
     def _cross(self, tree: Tree, donor: Tree) -> Changed:
+        """Replace a random subtree below the root by a random subtree of the donor."""
         path = self._rng.choice([path for path, _ in nodes(tree)][1:])
         return with_node(tree, path, self._rng.choice([node for _, node in nodes(donor)])), path
 
-    def features(self, max_cost: float = np.inf, share: float = 1.0) -> np.ndarray:
-        """Features to scan: a random `share`; of very many, a sample and those that have served."""
-        features = np.flatnonzero(self._costs <= max_cost)
-        count = max(1, min(round(share * len(features)), _MAX_SCANNED))
-        if count >= len(features):
-            return features
-        sampled = set(features[self._rng.sample(range(len(features)), count)].tolist())
-        proven = (
-            {feature for feature in self.proven_features if self._costs[feature] <= max_cost}
-            if share == 1
-            else set()
-        )
-        return np.array(sorted(sampled | proven))
 
-    def site(
-        self, tree: Tree, path: NodePath, children: Sequence[Tree], smooth: float = _SMOOTH
-    ) -> Site | None:
-        rows = self._data.reaching(tree, path)
-        return Site(self._data, rows, children, smooth) if len(rows) >= _MIN_ROWS else None
-
-
-def applied(tree: Tree, path: NodePath, option: Option | None) -> Tree:
-    return with_node(tree, path, option.split) if option else tree
+def with_split(tree: Tree, path: NodePath, scored: ScoredSplit | None) -> Tree:
+    """Return the tree with this split at `path`, or unchanged if there is none."""
+    return with_node(tree, path, scored.split) if scored else tree

@@ -1,7 +1,12 @@
-"""NSGA-II, mu + lambda, on fidelity and complexity. Both presets breed into this loop."""
+"""The evolutionary loop of both presets: NSGA-II, for high fidelity and low complexity.
+
+In each generation a `Breeder` makes offspring, and the best of parents and offspring together
+survive (mu + lambda). An archive keeps the Pareto front of all trees that were tried.
+"""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from itertools import pairwise
 from operator import attrgetter
 from statistics import fmean
 from typing import Protocol
@@ -16,26 +21,31 @@ from evogrove.components.surrogates.tree import Tree
 
 
 class Breeder(Protocol):
+    """Makes and scores the trees of a search."""
+
     max_complexity: float
     """Trees above it are dropped."""
     keeps_copies: bool
     """Whether trees with equal objectives may both stay in the population."""
 
     def niche(self, tree: Tree) -> Hashable:
-        """A tree competes only with those of its niche, each of which has a whole population."""
+        """Return the tree's niche. Each niche has a whole population, selected on its own."""
 
     def first_trees(self, count: int) -> list[Tree]: ...
 
     def offspring(self, parents: Sequence[Individual[Tree]], count: int) -> list[Tree]: ...
 
-    def objectives(self, tree: Tree) -> tuple[float, float]: ...
+    def objectives(self, tree: Tree) -> tuple[float, float]:
+        """Return the tree's fitness and its complexity."""
 
 
-_HYPERVOLUME_COMPLEXITY = 30.0
+_MAX_HYPERVOLUME_COMPLEXITY = 30.0
 _OBJECTIVES = attrgetter("size", "score")
 
 
 class _Niche:
+    """A population, and the archive of the best trees that it has had."""
+
     def __init__(self) -> None:
         self.population: list[Individual[Tree]] = []
         self.front: list[Individual[Tree]] = []
@@ -46,17 +56,18 @@ class _Niche:
             oldest = {individual.fitness.wvalues: individual for individual in population[::-1]}
             population = list(oldest.values())
         self.front = non_dominated(self.front + population, _OBJECTIVES)
-        self.population = (
-            tools.selNSGA2(population, size, nd="log") if len(population) > size else population
-        )
+        if len(population) > size:
+            population = tools.selNSGA2(population, size, nd="log")
+        self.population = population
 
 
 def evolve_front(
     breeder: Breeder, size: int, budget: Budget, callbacks: Iterable[Callback]
 ) -> list[Individual[Tree]]:
-    """For each niche, the non-dominated trees among all that were tried, simplest first."""
+    """Evolve populations of `size` trees. Return each niche's Pareto front, simplest first."""
     niches: dict[Hashable, _Niche] = defaultdict(_Niche)
     population: list[Individual[Tree]] = []
+    reference_complexity = min(breeder.max_complexity + 1, _MAX_HYPERVOLUME_COMPLEXITY)
     index = evaluations = 0
     while True:
         count = int(min(size, budget.candidates - evaluations))
@@ -79,9 +90,7 @@ def evolve_front(
             evaluations=evaluations,
             elapsed_seconds=budget.elapsed,
             progress=budget.progress(index, evaluations),
-            hypervolume=hypervolume(
-                front, min(breeder.max_complexity + 1, _HYPERVOLUME_COMPLEXITY)
-            ),
+            hypervolume=hypervolume(front, reference_complexity),
         )
         for callback in callbacks:
             callback(event)
@@ -90,13 +99,11 @@ def evolve_front(
         index += 1
 
 
-def hypervolume(front: list[Individual[Tree]], most: float) -> float:
-    """The area under the front up to the complexity `most`, as a share of the whole."""
-    ends = [min(individual.size, most) for individual in front] + [most]
-    return (
-        sum(
-            max(individual.score, 0) * (end - start)
-            for individual, start, end in zip(front, ends, ends[1:], strict=False)
-        )
-        / most
+def hypervolume(front: list[Individual[Tree]], max_complexity: float) -> float:
+    """Return the area under the front up to `max_complexity`, scaled to at most 1."""
+    edges = [min(individual.size, max_complexity) for individual in front] + [max_complexity]
+    area = sum(
+        max(individual.score, 0) * (end - start)
+        for individual, (start, end) in zip(front, pairwise(edges), strict=True)
     )
+    return area / max_complexity

@@ -1,4 +1,4 @@
-"""From labelled rows to finished trees, by either preset."""
+"""The two searches for trees on labelled rows: the default one and the thesis's."""
 
 import math
 import random
@@ -13,20 +13,30 @@ from evogrove.components.base.budget import Budget
 from evogrove.components.base.events import Callback
 from evogrove.components.surrogates.labelled_rows import LabelledRows
 from evogrove.components.surrogates.search.bitsets import FoldFidelity
-from evogrove.components.surrogates.search.finishing import simplify, tidy_tests
+from evogrove.components.surrogates.search.finishing import shorten_formulas, simplify, tidy_tests
 from evogrove.components.surrogates.search.pareto import evolve_front
-from evogrove.components.surrogates.search.shortening import shorten_formulas
 from evogrove.components.surrogates.search.thesis_breeding import ThesisBreeder
 from evogrove.components.surrogates.tree import Tree
 from evogrove.components.tables.splitting import make_folds
 
 DEFAULT_MAX_COMPLEXITY = 15
 COMPLEXITY_LIMIT = 200
+"""The highest `max_complexity` that a user may ask for."""
 
 
 @dataclass(frozen=True)
 class SearchOptions:
-    """What trees may be made of. `plain` features are never part of a constructed one."""
+    """The settings of a search.
+
+    Attributes
+    ----------
+    categories : the categories of each feature; empty for a numeric one
+    costs : what each use of each feature adds to the complexity
+    plain : the features that are never part of a formula
+    constructed : whether splits may use formulas
+    max_complexity : the limit for a tree, or None for the preset's own
+    population : the number of trees in a generation
+    """
 
     categories: Sequence[Sequence[str]]
     costs: Sequence[float]
@@ -47,23 +57,21 @@ def thesis_search(
     seed: int,
     callbacks: Iterable[Callback],
 ) -> list[tuple[Tree, float]]:
-    """The front's trees, each with its 3-fold fidelity."""
+    """Search as the thesis does. Return the Pareto front's trees, each with its 3-fold fidelity."""
     folds = [validation for _, validation in make_folds(3, rows.y, None, seed)]
     scorer = FoldFidelity(rows.X, rows.y, rows.target.width, folds)
-    most = math.inf if options.max_complexity is None else options.max_complexity
+    limit = math.inf if options.max_complexity is None else options.max_complexity
     breeder = ThesisBreeder(
         rows.X,
         options.category_counts,
         scorer,
         options.costs,
         options.constructed,
-        most,
+        limit,
         random.Random(seed),
     )
-    return [
-        (individual.tree, individual.score)
-        for individual in evolve_front(breeder, options.population, budget, callbacks)
-    ]
+    front = evolve_front(breeder, options.population, budget, callbacks)
+    return [(individual.tree, individual.score) for individual in front]
 
 
 def default_search(
@@ -73,7 +81,10 @@ def default_search(
     seed: int,
     callbacks: Iterable[Callback],
 ) -> list[Tree]:
-    """The best plain trees and the best with formulas, simplified and labelled; the best last."""
+    """Search with local optimisation. Return simplified trees with labelled leaves, the best last.
+
+    They are those of two Pareto fronts: that of plain trees, and that of trees with formulas.
+    """
     # Imported here because Numba is slow to load and the thesis preset does without it.
     from evogrove.components.surrogates.search.construction import Constructor
     from evogrove.components.surrogates.search.local_search import LocalSearch
@@ -82,14 +93,16 @@ def default_search(
     rng = random.Random(seed)
     rows = rows.take(np.random.default_rng(seed).permutation(len(rows.y)))
     data = SearchRows(rows, options.category_counts, options.costs)
-    constructor = (
-        Constructor(data, options.categories, options.plain, rng) if options.constructed else None
-    )
-    most = DEFAULT_MAX_COMPLEXITY if options.max_complexity is None else options.max_complexity
+    constructor = None
+    if options.constructed:
+        constructor = Constructor(data, options.categories, options.plain, rng)
+    limit = DEFAULT_MAX_COMPLEXITY if options.max_complexity is None else options.max_complexity
+    breeder = LocalSearch(data, constructor, limit, budget, rng)
     with threadpool_limits(1), np.errstate(all="ignore"):
-        front = evolve_front(
-            LocalSearch(data, constructor, most, budget, rng), options.population, budget, callbacks
-        )
-    trees = [individual.tree for individual in sorted(front, key=attrgetter("score"))]
-    tidied = (data.labelled(tidy_tests(shorten_formulas(tree, rows.X), rows)) for tree in trees)
-    return [data.labelled(simplify(tree, rows.X, rows.target)) for tree in tidied]
+        front = evolve_front(breeder, options.population, budget, callbacks)
+    trees = []
+    for individual in sorted(front, key=attrgetter("score")):
+        tree = tidy_tests(shorten_formulas(individual.tree, rows.X), rows)
+        tree = simplify(data.labelled(tree), rows.X, rows.target)
+        trees.append(data.labelled(tree))
+    return trees

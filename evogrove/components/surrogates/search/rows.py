@@ -1,4 +1,4 @@
-"""The rows that a local search fits, binned once, with each test's branches remembered."""
+"""The binned training rows of a local search, and the fitness of a tree on them."""
 
 from collections.abc import Sequence
 
@@ -20,22 +20,36 @@ from evogrove.components.surrogates.tree import (
 from evogrove.components.tables.parsing.cells import OTHER
 from evogrove.components.targets.target import Numbers
 
-BINS = 64
-_REMEMBERED_BYTES = 64 * 2**20
-_PURITY_BONUS = 0.02
+_BINS = 64
+_CACHE_BYTES = 64 * 2**20
+_PURITY_WEIGHT = 0.02
+"""The part of fitness that is Gini purity, which guides the search where F1 is flat."""
 
 
 def quantile_edges(values: np.ndarray, bins: int) -> np.ndarray:
-    """`bins - 1` rising edges for each row of `values`. Where values repeat, so do edges."""
-    ordered = np.sort(values[:, :: max(1, values.shape[1] // (bins * 8))], axis=1)
-    known = (~np.isnan(ordered)).sum(axis=1, keepdims=True)
-    positions = (np.arange(1, bins) * known // bins).clip(0, ordered.shape[1] - 1)
+    """Return `bins - 1` ascending edges for each row of `values`. Repeated values repeat edges."""
+    stride = max(1, values.shape[1] // (bins * 8))
+    ordered = np.sort(values[:, ::stride], axis=1)
+    n_known = (~np.isnan(ordered)).sum(axis=1, keepdims=True)
+    positions = (np.arange(1, bins) * n_known // bins).clip(0, ordered.shape[1] - 1)
     edges: np.ndarray = np.take_along_axis(ordered, positions, axis=1)
     return np.nan_to_num(edges, nan=ABOVE_ALL, posinf=ABOVE_ALL, neginf=-ABOVE_ALL)
 
 
 class SearchRows:
-    """Rows must come in random order, so that the first rows at a node are a fair sample of it."""
+    """Training rows in the form that `kernels` needs, for trees with two-way splits.
+
+    The rows must come in random order, so that the first rows at a node are a fair sample of it.
+
+    Attributes
+    ----------
+    bins : of shape (features, rows). A category's bin is its code plus 1, and 0 if it is unseen.
+    edges : of shape (features, bins - 1), the thresholds between the bins of numeric features
+    class_code, value : each row adds its `value` to this entry of its leaf's statistics. That is
+        its weight to its class, or for a regressor its weighted, standardised target to entry 0.
+    class_weights : of shape (`width`,), what a unit of row weight is worth in each class
+    width : the number of statistics of a leaf
+    """
 
     def __init__(
         self, rows: LabelledRows, category_counts: np.ndarray, costs: Sequence[float]
@@ -46,42 +60,50 @@ class SearchRows:
         self.costs = list(costs)
         self.weight = rows.weight / rows.weight.mean()
         self.regression = isinstance(rows.target, Numbers)
-        self.channel = rows.strata.astype(np.int32)
+        self.class_code = rows.strata.astype(np.int32)
         if self.regression:
             self._mean = np.average(y, weights=self.weight)
-            self._spread = np.sqrt(np.average((y - self._mean) ** 2, weights=self.weight)) or 1
-            self.value, self.stakes = self.weight * (y - self._mean) / self._spread, np.ones(2)
+            self._std = np.sqrt(np.average((y - self._mean) ** 2, weights=self.weight)) or 1
+            self.value = self.weight * (y - self._mean) / self._std
+            self.class_weights = np.ones(2)
         else:
-            shares = rows.target.baseline(y, self.weight)
-            alike = (shares > 0) / np.count_nonzero(shares)
-            self._importance = (1 - BALANCED_SHARE) * shares + BALANCED_SHARE * alike
-            self.value, self.stakes = self.weight, self._importance / np.maximum(shares, 1e-12)
-        self.width = len(self.stakes)
+            priors = rows.target.baseline(y, self.weight)
+            uniform = (priors > 0) / np.count_nonzero(priors)
+            # The classes' F1 scores, weighted by this, sum to the tree's merit.
+            self._importance = (1 - BALANCED_SHARE) * priors + BALANCED_SHARE * uniform
+            self.value = self.weight
+            self.class_weights = self._importance / np.maximum(priors, 1e-12)
+        self.width = len(self.class_weights)
+
         self.edges = np.array([_feature_edges(column) for column in self.X.T])
         self.bins = kernels.to_bins(np.ascontiguousarray(self.X.T), self.edges)
         for feature in np.flatnonzero(category_counts):
             self.bins[feature] = np.nan_to_num(self.X[:, feature] - OTHER, nan=kernels.MISSING_BIN)
-        self.bin_counts = np.where(category_counts > 0, category_counts + 1, BINS)
-        self._everything = np.zeros(len(y), np.uint8)
-        self._branches: LRUCache[Test, np.ndarray] = LRUCache(max(64, _REMEMBERED_BYTES // len(y)))
+        self.bin_counts = np.where(category_counts > 0, category_counts + 1, _BINS)
+        self._zeros = np.zeros(len(y), np.uint8)
+        self._branches: LRUCache[Test, np.ndarray] = LRUCache(max(64, _CACHE_BYTES // len(y)))
 
     def branches(self, test: Test) -> np.ndarray:
-        if (known := self._branches.get(test)) is None:
-            known = self._branches[test] = test.branches(self.X)
-        return known
+        """Return the branch that each row takes, from a cache if possible."""
+        branches = self._branches.get(test)
+        if branches is None:
+            branches = self._branches[test] = test.branches(self.X)
+        return branches
 
     def leaf_positions(self, tree: Tree) -> tuple[np.ndarray, int]:
-        """Each row's leaf, and the number of leaves (at most 256)."""
+        """Return each row's leaf, and the number of leaves, which must not exceed 256."""
         if isinstance(tree, Leaf):
-            return self._everything, 1
-        (first, before), (second, after) = map(self.leaf_positions, tree.children)
-        if before == after == 1:
-            return self.branches(tree.test), 2
-        return first + self.branches(tree.test) * (
-            second + np.uint8(before) - first
-        ), before + after
+            return self._zeros, 1
+        first, n_first = self.leaf_positions(tree.children[0])
+        second, n_second = self.leaf_positions(tree.children[1])
+        branches = self.branches(tree.test)
+        if n_first == n_second == 1:
+            return branches, 2
+        # This is np.where(branches, second + n_first, first), in arithmetic on bytes.
+        return first + branches * (second + np.uint8(n_first) - first), n_first + n_second
 
     def reaching(self, tree: Tree, path: NodePath) -> np.ndarray:
+        """Return the indices of the rows that reach the node at `path`."""
         inside = np.ones(len(self.X), bool)
         for branch in path:
             assert isinstance(tree, Split)
@@ -90,59 +112,60 @@ class SearchRows:
         return np.flatnonzero(inside)
 
     def statistics(self, tree: Tree) -> np.ndarray:
-        leaf, count = self.leaf_positions(tree)
-        result: np.ndarray = kernels.leaf_statistics(
-            leaf, self.channel, self.value, self.weight, count, self.width, self.regression
+        """Return the statistics of the tree's leaves, of shape (leaves, `width`)."""
+        leaf, n_leaves = self.leaf_positions(tree)
+        statistics: np.ndarray = kernels.leaf_statistics(
+            leaf, self.class_code, self.value, self.weight, n_leaves, self.width, self.regression
         )
-        return result
-
-    def labels(self, counts: np.ndarray) -> tuple[np.ndarray, float]:
-        """The best class for each leaf, and the tree's merit with them."""
-        found: tuple[np.ndarray, float] = kernels.best_labels(counts, self._importance, self.stakes)
-        return found
+        return statistics
 
     def labelled(self, tree: Tree) -> Tree:
-        """The tree with what each leaf says."""
-        counts = self.statistics(tree)
+        """Return the tree with its best prediction at each leaf."""
+        statistics = self.statistics(tree)
         if self.regression:
-            said = self._mean + self._spread * counts[:, 0] / (counts[:, 1] + 1e-12)
+            predictions = self._mean + self._std * statistics[:, 0] / (statistics[:, 1] + 1e-12)
         else:
-            said = self.labels(counts)[0]
-        return refilled(tree, (Leaf(says=answer) for answer in said.tolist()))
+            predictions, _ = kernels.best_labels(statistics, self._importance, self.class_weights)
+        return refilled(tree, (Leaf(says=prediction) for prediction in predictions.tolist()))
 
-    def purities(self, counts: np.ndarray) -> np.ndarray:
-        """Per leaf, the weight that its mean or its mix of classes accounts for."""
-        purities: np.ndarray = (
-            counts[:, 0] ** 2 / (counts[:, 1] + 1e-9)
-            if self.regression
-            else counts**2 @ self.stakes / (counts.sum(axis=1) + 1e-9)
-        )
+    def purities(self, statistics: np.ndarray) -> np.ndarray:
+        """Return each leaf's weighted Gini purity, or the sum of squares that its mean explains."""
+        purities: np.ndarray
+        if self.regression:
+            purities = statistics[:, 0] ** 2 / (statistics[:, 1] + 1e-9)
+        else:
+            purities = statistics**2 @ self.class_weights / (statistics.sum(axis=1) + 1e-9)
         return purities
 
-    def leaf_errors(self, tree: Tree) -> np.ndarray:
-        counts = self.statistics(tree)
+    def impurities(self, tree: Tree) -> np.ndarray:
+        """Return each leaf's weighted Gini impurity, or its sum of squared errors."""
+        statistics = self.statistics(tree)
         if self.regression:
-            leaf, count = self.leaf_positions(tree)
-            whole = np.bincount(leaf, self.value**2 / self.weight, count)
+            leaf, n_leaves = self.leaf_positions(tree)
+            totals = np.bincount(leaf, self.value**2 / self.weight, n_leaves)
         else:
-            whole = counts @ self.stakes
-        errors: np.ndarray = np.maximum(whole - self.purities(counts), 0)
-        return errors
+            totals = statistics @ self.class_weights
+        impurities: np.ndarray = np.maximum(totals - self.purities(statistics), 0)
+        return impurities
 
     def fitness(self, tree: Tree) -> float:
-        """Merit, nudged by purity to give plateaus a slope; for a regressor R squared."""
-        counts = self.statistics(tree)
-        purity = float(self.purities(counts).sum() / len(self.X))
+        """Return the tree's merit blended with a little purity, or a regressor's R squared."""
+        statistics = self.statistics(tree)
+        purity = float(self.purities(statistics).sum() / len(self.X))
         if self.regression:
             return purity
-        return (1 - _PURITY_BONUS) * self.labels(counts)[1] + _PURITY_BONUS * purity
+        merit: float = kernels.best_labels(statistics, self._importance, self.class_weights)[1]
+        return (1 - _PURITY_WEIGHT) * merit + _PURITY_WEIGHT * purity
 
 
 def _feature_edges(column: np.ndarray) -> np.ndarray:
-    """Quantiles, with the edges that repeated values would waste spread over the other values."""
-    distinct = np.unique(column[~np.isnan(column)])[1:]
-    if len(distinct) >= BINS:
-        quantiles = np.unique(quantile_edges(column[None], BINS))
-        spread = distinct[np.linspace(0, len(distinct) - 1, BINS - 1 - len(quantiles)).astype(int)]
-        distinct = np.union1d(quantiles, spread)
-    return np.r_[distinct, np.full(BINS - 1 - len(distinct), ABOVE_ALL)]
+    """Return a feature's bin edges: its distinct values if they are few, and else its quantiles.
+
+    Where quantiles coincide, the spare edges are spread over the distinct values.
+    """
+    edges = np.unique(column[~np.isnan(column)])[1:]
+    if len(edges) >= _BINS:
+        quantiles = np.unique(quantile_edges(column[None], _BINS))
+        spare = edges[np.linspace(0, len(edges) - 1, _BINS - 1 - len(quantiles)).astype(int)]
+        edges = np.union1d(quantiles, spare)
+    return np.r_[edges, np.full(_BINS - 1 - len(edges), ABOVE_ALL)]

@@ -1,4 +1,9 @@
-"""Chapter 5's breeder: random typed trees, one-point crossover and subtree mutation."""
+"""The breeder of the thesis's chapter 5: strongly typed genetic programming.
+
+The first trees are random (ramped half-and-half), and offspring come from one-point crossover and
+subtree mutation. Either acts on a subtree, on a threshold, or on an operand of a formula.
+Thresholds are typed by their feature, and a formula is always compared with 0.
+"""
 
 import random
 from collections.abc import Callable, Sequence
@@ -26,16 +31,18 @@ from evogrove.components.surrogates.tree import (
     complexity,
     height,
     nodes,
+    split_at,
     with_node,
 )
 
-_CROSSOVER_AND_MUTATION = (0.8, 0.2)
+_CROSSOVER_AND_MUTATION_RATES = (0.8, 0.2)
 _CONSTRUCTED_RATE = 0.2
 _WITHIN_TEST_RATE = 0.3
+"""How often an operator that lands on a numeric split changes its test, not its subtree."""
 
 
 class ThesisBreeder:
-    """Points are subtrees, thresholds (typed by their feature) and parts of expressions."""
+    """A `Breeder` that varies trees at random, with no local search."""
 
     keeps_copies = True
 
@@ -50,31 +57,35 @@ class ThesisBreeder:
         rng: random.Random,
     ) -> None:
         self.max_complexity = max_complexity
-        self._fidelity, self._costs, self._rng = fidelity, list(costs), rng
-        self._counts = category_counts.tolist()
-        self._ranges = np.nan_to_num(
-            [np.fmin.reduce(X, axis=0), np.fmax.reduce(X, axis=0)]
-        ).T.tolist()
-        self._numbers = [Value(feature) for feature, count in enumerate(self._counts) if not count]
+        self._fidelity = fidelity
+        self._costs = list(costs)
+        self._rng = rng
+        self._category_counts = category_counts.tolist()
+        lows, highs = np.fmin.reduce(X, axis=0), np.fmax.reduce(X, axis=0)
+        self._ranges = np.nan_to_num([lows, highs]).T.tolist()
+        self._numbers = [
+            Value(feature) for feature in np.flatnonzero(category_counts == 0).tolist()
+        ]
         self._constructed = constructed and len(self._numbers) > 1
         self._objectives: dict[Tree, tuple[float, float]] = {}
 
     def objectives(self, tree: Tree) -> tuple[float, float]:
-        if (known := self._objectives.get(tree)) is None:
-            known = self._objectives[tree] = (self._fidelity(tree), complexity(tree, self._costs))
-        return known
+        objectives = self._objectives.get(tree)
+        if objectives is None:
+            objectives = (self._fidelity(tree), complexity(tree, self._costs))
+            self._objectives[tree] = objectives
+        return objectives
 
     def niche(self, tree: Tree) -> None:
         return None
 
     def first_trees(self, count: int) -> list[Tree]:
-        return [
-            EMPTY_LEAF,
-            *(self._random_tree(1 + n % 3, full=n % 2 == 0) for n in range(count - 1)),
-        ]
+        trees = [self._random_tree(depth=1 + n % 3, full=n % 2 == 0) for n in range(count - 1)]
+        return [EMPTY_LEAF, *trees]
 
     def offspring(self, parents: Sequence[Individual[Tree]], count: int) -> list[Tree]:
-        return breed(parents, count, self._cross, self._mutate, _CROSSOVER_AND_MUTATION, self._rng)
+        rates = _CROSSOVER_AND_MUTATION_RATES
+        return breed(parents, count, self._cross, self._mutate, rates, self._rng)
 
     def _random_tree(self, depth: int, full: bool) -> Tree:
         if depth == 0:
@@ -83,24 +94,20 @@ class ThesisBreeder:
         arity = test.count if isinstance(test, EachCategory) else 2
         # Wide splits fill fewer of their branches, or trees would start with thousands of leaves.
         rate = (2 if full else 1) / arity
-        return Split(
-            test,
-            tuple(
-                self._random_tree(depth - 1, full) if self._rng.random() < rate else EMPTY_LEAF
-                for _ in range(arity)
-            ),
+        children = tuple(
+            self._random_tree(depth - 1, full) if self._rng.random() < rate else EMPTY_LEAF
+            for _ in range(arity)
         )
+        return Split(test, children)
 
     def _random_test(self) -> Test:
         rng = self._rng
         if self._constructed and rng.random() < _CONSTRUCTED_RATE:
-            return Below(
-                Arithmetic(rng.choice(OPERATORS), self._random_operand(), self._random_operand()),
-                0.0,
-            )
-        feature = rng.randrange(len(self._counts))
-        if self._counts[feature]:
-            return EachCategory(feature, self._counts[feature])
+            operator = rng.choice(OPERATORS)
+            return Below(Arithmetic(operator, self._random_operand(), self._random_operand()), 0.0)
+        feature = rng.randrange(len(self._category_counts))
+        if self._category_counts[feature]:
+            return EachCategory(feature, self._category_counts[feature])
         return Below(Value(feature), self._random_threshold(feature))
 
     def _random_threshold(self, feature: int) -> float:
@@ -118,55 +125,51 @@ class ThesisBreeder:
         rng = self._rng
         path, node = rng.choice(list(nodes(first)))
         donors = [donor for _, donor in nodes(second)]
-        if (
-            isinstance(node, Split)
-            and isinstance(test := node.test, Below)
-            and rng.random() < _WITHIN_TEST_RATE
-        ):
-            tests = [d.test for d in donors if isinstance(d, Split) and isinstance(d.test, Below)]
-            if alike := [other for other in tests if _type(other) == _type(test)]:
-                other = rng.choice(alike)
-                return self._with_test(
-                    first, path, node, other.threshold, rng.choice(list(parts(other.expression)))[1]
-                )
-        return self._within_height(with_node(first, path, rng.choice(donors)), first)
+        test = _numeric_test(node)
+        if test and rng.random() < _WITHIN_TEST_RATE:
+            donor_tests = filter(None, map(_numeric_test, donors))
+            if same_type := [other for other in donor_tests if _gp_type(other) == _gp_type(test)]:
+                other = rng.choice(same_type)
+                _, operand = rng.choice(list(parts(other.expression)))
+                return self._with_changed_test(first, path, other.threshold, operand)
+        return _with_subtree(first, path, rng.choice(donors))
 
     def _mutate(self, tree: Tree) -> Tree:
         rng = self._rng
         path, node = rng.choice(list(nodes(tree)))
-        if (
-            isinstance(node, Split)
-            and isinstance(test := node.test, Below)
-            and rng.random() < _WITHIN_TEST_RATE
-        ):
-            threshold = (
-                self._random_threshold(test.expression.feature)
-                if isinstance(test.expression, Value)
-                else 0.0
-            )
-            return self._with_test(tree, path, node, threshold, self._random_operand())
-        return self._within_height(
-            with_node(tree, path, self._random_tree(rng.randint(0, 2), full=False)), tree
-        )
+        test = _numeric_test(node)
+        if test and rng.random() < _WITHIN_TEST_RATE:
+            threshold = 0.0
+            if isinstance(test.expression, Value):
+                threshold = self._random_threshold(test.expression.feature)
+            return self._with_changed_test(tree, path, threshold, self._random_operand())
+        return _with_subtree(tree, path, self._random_tree(rng.randint(0, 2), full=False))
 
-    def _with_test(
-        self, tree: Tree, path: NodePath, node: Split, threshold: float, operand: Expression
+    def _with_changed_test(
+        self, tree: Tree, path: NodePath, threshold: float, operand: Expression
     ) -> Tree:
-        """A feature's split takes the `threshold`; a constructed one takes the `operand`."""
-        test = node.test
+        """Give the test at `path` the `threshold`, or put `operand` into it if it is a formula."""
+        test, children = split_at(tree, path)
         assert isinstance(test, Below)
         if isinstance(test.expression, Value):
-            changed = replace(test, threshold=threshold)
+            test = replace(test, threshold=threshold)
         else:
-            inner_path, _ = self._rng.choice(list(parts(test.expression))[1:])
-            changed = replace(test, expression=with_part(test.expression, inner_path, operand))
-            changed = changed if len(inner_path) < MAX_HEIGHT else test
-        return with_node(tree, path, Split(changed, node.children))
-
-    @staticmethod
-    def _within_height(offspring: Tree, parent: Tree) -> Tree:
-        return offspring if height(offspring) <= MAX_HEIGHT else parent
+            operand_path, _ = self._rng.choice(list(parts(test.expression))[1:])
+            if len(operand_path) < MAX_HEIGHT:
+                test = replace(test, expression=with_part(test.expression, operand_path, operand))
+        return with_node(tree, path, Split(test, children))
 
 
-def _type(test: Below) -> object:
+def _with_subtree(parent: Tree, path: NodePath, subtree: Tree) -> Tree:
+    """Return the parent with `subtree` at `path`, or unchanged if that would make it too high."""
+    offspring = with_node(parent, path, subtree)
+    return offspring if height(offspring) <= MAX_HEIGHT else parent
+
+
+def _numeric_test(node: Tree) -> Below | None:
+    return node.test if isinstance(node, Split) and isinstance(node.test, Below) else None
+
+
+def _gp_type(test: Below) -> Value | type[Arithmetic]:
+    """Return what two tests must share to exchange parts: their feature, or being formulas."""
     return test.expression if isinstance(test.expression, Value) else Arithmetic
