@@ -92,7 +92,7 @@ def tree_card(
         lines = []
         if isinstance(expression, WeightedSum):
             lines = [f"{amount} {term}" for term, amount in points(expression, schema)]
-        if all_gaps and question.asks == "value":
+        if all_gaps and question.asks == "value" and not question.or_missing:
             lines.append(f"if missing: {'yes' if test.missing == yes else 'no'}")
         branches = [("yes", children[yes]), ("no", children[1 - yes])]
         return Card(question.text, lines, children=branches)

@@ -10,9 +10,11 @@ from hypothesis import strategies as st
 from benchmarks.methods.row_by_row import RowByRowFidelity
 from evogrove import InputError
 from evogrove.components.base.number_text import number_text
+from evogrove.components.drawing.diagram import Card
 from evogrove.components.surrogates.expressions import Arithmetic, Indicator, Value, WeightedSum
 from evogrove.components.surrogates.labelled_rows import predict_encoded
 from evogrove.components.surrogates.model import Surrogate
+from evogrove.components.surrogates.picture import tree_card
 from evogrove.components.surrogates.rules import (
     conditions,
     expression_text,
@@ -160,6 +162,21 @@ def test_rules_merge_conditions_and_bracket_only_where_needed():
         expression_text(Arithmetic("-", difference, Arithmetic("/", a, difference)), SCHEMA)
         == "a[0] − a[0] − a[0] ÷ (a[0] − a[0])"
     )
+
+
+@pytest.mark.parametrize(
+    ("test", "lines"),
+    [
+        (Below(Value(0), 2, missing=1), ["if missing: no"]),
+        (Below(Value(1), 2, missing=0), ["if missing: yes"]),
+        (Below(Value(0), 2, missing=0), []),
+        (Below(Value(0), ABOVE_ALL), []),
+    ],
+)
+def test_a_diagram_places_missing_values_unless_its_question_does(test, lines):
+    tree = Split(test, (Leaf(), Leaf()))
+    card = tree_card(tree, SCHEMA, itertools.repeat(Card("leaf")), all_gaps=True)
+    assert card.details == lines
 
 
 @pytest.mark.parametrize(
