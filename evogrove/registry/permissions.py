@@ -1,32 +1,29 @@
-"""Working within what a user may do in the store."""
+"""Recognises and works around a store's refusals to users with limited permissions."""
 
 import errno
 
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
-_FORBIDDEN = ("PERMISSION_DENIED", "AccessDenied", 403, errno.EACCES, errno.EPERM, errno.EROFS)
+_DENIED_CODES = ("PERMISSION_DENIED", "AccessDenied", 403, errno.EACCES, errno.EPERM, errno.EROFS)
 
 
 def is_forbidden(error: Exception) -> bool:
-    """By the file system, by MLflow's server or by a cloud's store. Some only wrap the cause."""
+    """Return whether an error or its cause is a denial by the file system, MLflow or a cloud."""
+    codes = [getattr(error, name, None) for name in ("error_code", "errno", "code")]
     response = getattr(error, "response", None)
-    codes = (
-        getattr(error, "error_code", None),
-        getattr(error, "errno", None),
-        getattr(error, "code", None),
-        response.get("Error", {}).get("Code")
-        if isinstance(response, dict)
-        else getattr(response, "status_code", None),
-    )
+    if isinstance(response, dict):  # from botocore
+        codes.append(response.get("Error", {}).get("Code"))
+    else:
+        codes.append(getattr(response, "status_code", None))
+    if any(code in _DENIED_CODES for code in codes):
+        return True
     cause = error.__cause__ or error.__context__
-    return any(code in _FORBIDDEN for code in codes) or (
-        isinstance(cause, Exception) and is_forbidden(cause)
-    )
+    return isinstance(cause, Exception) and is_forbidden(cause)
 
 
 def remove_tag(name: str, version: str, key: str) -> None:
-    """MLflow lets only a model's managers delete a tag, so those who may edit it empty it."""
+    """Delete a version's tag, or empty it if the user may edit the model but not manage it."""
     client = MlflowClient()
     try:
         client.delete_model_version_tag(name, version, key)

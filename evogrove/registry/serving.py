@@ -1,4 +1,4 @@
-"""What a served model answers."""
+"""The pyfunc model that serves our ensembles and surrogates, and its `predict_method`s."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from mlflow.exceptions import MlflowException
-from mlflow.pyfunc import PythonModel
+from mlflow.models import Model as MlflowModel
+from mlflow.pyfunc import PythonModel, PythonModelContext
 
 from evogrove.components.base.errors import InputError, quoted_list
 from evogrove.components.ensembles.model import NO_CLASSES, ClassEnsemble, NumberEnsemble
@@ -15,7 +16,7 @@ from evogrove.components.reasons.wording import DEFAULT_REASONS
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.rules import rules_of_rows
 from evogrove.components.targets.target import Classes
-from evogrove.registry.packaging.signature import cast_before_enforcement, in_signature_types
+from evogrove.registry.packaging.signature import cast_before_enforcement, cast_to_signature
 from evogrove.registry.packaging.storage import Model, load_model
 
 STORED_MODEL = "evogrove"
@@ -39,16 +40,12 @@ def answer(
     reasons: int = DEFAULT_REASONS,
     for_class: str | None = None,
 ) -> Any:
-    methods = _METHODS[type(model)] + ["predict_proba"] * (model.classes is not None)
-    if method == "predict_reasons" and isinstance(model, Surrogate):
-        raise InputError(
-            "A surrogate only imitates its model, so its reasons could be wrong. Ask that model, "
-            "or use predict_rule, which says how often the model agrees."
-        )
-    if method not in methods:
-        raise InputError(
-            f"For this model, predict_method is one of {quoted_list(sorted(methods))}, not {method!r}."
-        )
+    """Run one `predict_method` on the rows. "predict" gives an array, and the others a data frame.
+
+    `threshold` overrides a classifier's stored decision. `reasons` and `for_class` are the options
+    of "predict_reasons".
+    """
+    _check_method(model, method)
     if method == "predict_proba" and isinstance(model.target, Classes):
         assert isinstance(model, ClassEnsemble | Surrogate)
         return pd.DataFrame(model.predict_proba(rows), columns=model.target.names)
@@ -59,44 +56,62 @@ def answer(
         raise InputError(NO_SURROGATE_THRESHOLD if is_tree else NO_CLASSES.format("the threshold"))
     if method == "predict":
         return model.predict(rows)
+    if isinstance(model, Surrogate):
+        return _predict_rule(model, rows)
     if isinstance(model, NumberEnsemble) and method == "predict_interval":
         return pd.DataFrame(model.predict_interval(rows), columns=["lower", "upper"])
-    if not isinstance(model, Surrogate):
-        return model.predict_reasons(rows, reasons, for_class)
-    found = rules_of_rows(model, rows)
-    leaves = np.array([rule.number - 1 for rule in found], int)
+    return model.predict_reasons(rows, reasons, for_class)
+
+
+def _check_method(model: Model, method: str) -> None:
+    if method == "predict_reasons" and isinstance(model, Surrogate):
+        raise InputError(
+            "A surrogate only imitates its model, so its reasons could be wrong. Ask that model, "
+            "or use predict_rule, which says how often the model agrees."
+        )
+    methods = set(_METHODS[type(model)])
+    if model.classes is not None:
+        methods.add("predict_proba")
+    if method not in methods:
+        choices = quoted_list(sorted(methods))
+        raise InputError(f"For this model, predict_method is one of {choices}, not {method!r}.")
+
+
+def _predict_rule(model: Surrogate, rows: pd.DataFrame) -> pd.DataFrame:
+    rules = rules_of_rows(model, rows)
+    leaves = np.array([rule.number - 1 for rule in rules], int)
     return pd.DataFrame(
         {
             "prediction": model.leaf_predictions[leaves],
             "rule": leaves + 1,
-            "condition": [rule.condition for rule in found],
+            "condition": [rule.condition for rule in rules],
             "agreement": model.leaf_agreements[leaves],
         }
     )
 
 
 class ServedModel(PythonModel):
-    """Stored models import this class by name, so it can never move."""
+    """One of our models as a pyfunc. Stored models import this class by name, so it cannot move."""
 
+    # MLflow's private switch. Without it, MLflow warns that `predict` has no type hints.
     _skip_type_hint_validation = True
 
-    def load_context(self, context: Any) -> None:
+    def load_context(self, context: PythonModelContext) -> None:
         self.model = load_model(Path(context.artifacts[STORED_MODEL]))
         cast_before_enforcement()
 
-    def evogrove_cast(self, rows: Any, metadata: Any) -> Any:
-        doubles = {spec.name for spec in metadata.get_input_schema() if spec.type.name == "double"}
-        return in_signature_types(rows, self.model.schema, doubles)
+    def evogrove_cast(self, rows: object, metadata: MlflowModel) -> object:
+        """Cast rows to the signature. `cast_before_enforcement` makes MLflow call this first."""
+        return cast_to_signature(rows, self.model.schema, metadata.get_input_schema())
 
-    # Without type hints, which MLflow would take for a signature.
+    # This has no type hints, because MLflow would infer a signature from them.
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
         params = params or {}
         try:
-            method = params.get("predict_method", "predict")
             return answer(
                 self.model,
                 model_input,
-                method,
+                params.get("predict_method", "predict"),
                 params.get("threshold"),
                 params.get("reasons", DEFAULT_REASONS),
                 params.get("for_class"),

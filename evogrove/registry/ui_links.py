@@ -5,7 +5,7 @@ from urllib.parse import quote
 from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 
-# Without it, a browser that is new to the UI gets the pages for GenAI traces.
+# Without this query, the UI shows a first-time visitor its pages for GenAI traces.
 _TRAINING_PAGES = "?workflowType=machine_learning"
 
 

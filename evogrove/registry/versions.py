@@ -16,18 +16,22 @@ from mlflow.exceptions import MlflowException
 from mlflow.models import Model as MlflowModel
 from mlflow.utils.file_utils import local_file_uri_to_path
 
+from evogrove.components.base.databases import ping_if_database
 from evogrove.components.base.errors import InputError, cause_of, cloud_errors
 
 PAGE_SIZE = 200
-_DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 _STAGES = ("none", "staging", "production", "archived")
 _UNITY_CATALOG = ("databricks-uc", "uc:")
-_REGISTERED = re.compile(r"models:/(?P<name>[^/]+?)(/(?P<version>[^/]+)|@(?P<alias>[\w-]+))/?")
+_REGISTRY_URI = re.compile(r"models:/(?P<name>[^/]+?)(/(?P<version>[^/]+)|@(?P<alias>[\w-]+))/?")
 
 
 @dataclass(frozen=True)
 class ModelReference:
-    """A model wherever it lives. `uri` names it for good: an alias or a stage is resolved."""
+    """A model in the registry, in a run or in a folder.
+
+    Aliases and stages are resolved in `uri`, so it always names the same model. `metadata` is the
+    MLmodel file, and `version` is None unless the model was named through the registry.
+    """
 
     uri: str
     metadata: MlflowModel
@@ -35,18 +39,19 @@ class ModelReference:
 
     @property
     def title(self) -> str:
-        return (
-            f"{self.version.name} version {self.version.version}"
-            if self.version
-            else self.uri.rstrip("/").rpartition("/")[2]
-        )
+        if self.version:
+            return f"{self.version.name} version {self.version.version}"
+        return self.uri.rstrip("/").rpartition("/")[2]
 
     @property
     def run_id(self) -> str | None:
-        return (self.version and self.version.run_id) or self.metadata.run_id
+        if self.version and self.version.run_id:
+            return self.version.run_id
+        return self.metadata.run_id
 
     @property
     def model_id(self) -> str | None:
+        """The ID of MLflow's logged model, or None if there is none or this is a local copy."""
         source = self.version.source if self.version else self.uri
         if logged := re.fullmatch(r"models:/(m-\w+)", source):
             return logged[1]
@@ -59,26 +64,29 @@ def version_uri(version: ModelVersion) -> str:
 
 
 def registered_version(uri: str) -> ModelVersion | None:
-    """None if the URI names a model in another way than by the registry."""
-    if not (named := _REGISTERED.fullmatch(uri)):
+    """Return the version that a URI names by number, alias or stage; None for any other URI."""
+    parts = _REGISTRY_URI.fullmatch(uri)
+    if not parts:
         return None
     client = MlflowClient()
-    if named["alias"]:
-        return client.get_model_version_by_alias(named["name"], named["alias"])
-    if (stage := named["version"].lower()) == "latest" or stage in _STAGES:
+    if parts["alias"]:
+        return client.get_model_version_by_alias(parts["name"], parts["alias"])
+    stage = parts["version"].lower()
+    if stage == "latest" or stage in _STAGES:
         latest = [
             version
-            for version in client.get_registered_model(named["name"]).latest_versions or ()
+            for version in client.get_registered_model(parts["name"]).latest_versions or ()
             if stage in ("latest", version.current_stage.lower())
         ]
         if not latest:
-            where = "" if stage == "latest" else f" in the stage {named['version']}"
-            raise MlflowException(f"{named['name']!r} has no versions{where}")
+            where = "" if stage == "latest" else f" in the stage {parts['version']}"
+            raise MlflowException(f"{parts['name']!r} has no versions{where}")
         return max(latest, key=lambda version: int(version.version))
-    return client.get_model_version(named["name"], named["version"])
+    return client.get_model_version(parts["name"], parts["version"])
 
 
 def resolve(uri: str | None) -> ModelReference:
+    """Find a model and read its MLmodel file, without running any of its code."""
     if not uri:
         raise InputError("No model was given. Pass --model-uri, as in models:/NAME/1.")
     try:
@@ -91,26 +99,31 @@ def resolve(uri: str | None) -> ModelReference:
 
 
 def _remedy(uri: str) -> str:
+    """Return advice for a URI that was not found, with the nearest match if there is one."""
     with suppress(MlflowException, OSError):
-        if inside := sorted(Path(uri).glob("*/MLmodel")):
-            return f"Did you mean {inside[0].parent}?"
+        if nested_models := sorted(Path(uri).glob("*/MLmodel")):
+            return f"Did you mean {nested_models[0].parent}?"
         name = re.split("[/@]", uri.removeprefix("models:/"))[0]
-        known = [model.name for model in MlflowClient().search_registered_models()]
-        for nearest in get_close_matches(name, known, n=1):
+        registered_names = [model.name for model in MlflowClient().search_registered_models()]
+        for nearest in get_close_matches(name, registered_names, n=1):
             if latest := registered_version(f"models:/{nearest}/latest"):
                 return f"The latest version of {nearest!r} is {version_uri(latest)}."
     return "Give models:/NAME/VERSION, models:/NAME@ALIAS, runs:/RUN_ID/NAME or a model's folder."
 
 
 def files_uri(uri: str, version: ModelVersion | None) -> str:
-    """Where the files are. A name may hold characters that a URI cannot, so it is not used."""
+    """Return the location of a model's files.
+
+    A version's is asked of the registry, because its name may hold characters that a URI cannot.
+    """
     if version:
         uri = str(MlflowClient().get_model_version_download_uri(version.name, version.version))
-    # MLflow's `Model.load` looks for a file that is named like the whole URI.
+    # MLflow's `Model.load` mistakes a file: URI for a path.
     return local_file_uri_to_path(uri) if uri.startswith("file:") else uri
 
 
 def download(reference: ModelReference, folder: Path) -> Path:
+    """Return the model's local folder, after downloading it into `folder` if it is not local."""
     if Path(reference.uri).is_dir():
         return Path(reference.uri)
     return Path(
@@ -124,16 +137,19 @@ def all_versions() -> Iterator[ModelVersion]:
     return every_page(MlflowClient().search_model_versions, order_by=["name", "version_number"])
 
 
-def every_page(search: Callable[..., Any], **arguments: Any) -> Iterator[Any]:
+def every_page(search: Callable[..., Any], **arguments: object) -> Iterator[Any]:
+    """Yield all the results of one of MLflow's paged searches."""
     token = None
     while True:
         page = search(**arguments, max_results=PAGE_SIZE, page_token=token)
         yield from page
-        if not (token := page.token):
+        token = page.token
+        if not token:
             return
 
 
 def alias_holder(name: str, alias: str) -> ModelVersion | None:
+    """Return the version that has the alias, or None if no version has it."""
     client = MlflowClient()
     try:
         aliases = client.get_registered_model(name).aliases
@@ -145,7 +161,7 @@ def alias_holder(name: str, alias: str) -> ModelVersion | None:
 
 
 def check_names(name: str | None, alias: str | None = None) -> None:
-    """Fail now, not after the search."""
+    """Check a model's name, its alias and the registry, so that a job fails before its search."""
     if alias and not name:
         raise InputError("--promote moves an alias of a registered model. Pass --model-name too.")
     if name is not None and (not name.strip(". ") or len(name) > 240 or re.search("[/:]", name)):
@@ -162,7 +178,7 @@ def check_names(name: str | None, alias: str | None = None) -> None:
 
 
 def check_registry() -> None:
-    """For a job that is going to register or tag a version."""
+    """Raise an InputError unless the registry can be reached and accepts our tags."""
     uri = mlflow.get_registry_uri()
     if uri.startswith(_UNITY_CATALOG):
         raise InputError(
@@ -170,9 +186,8 @@ def check_registry() -> None:
             "Set MLFLOW_REGISTRY_URI to another, such as the workspace's: databricks."
         )
     try:
-        if uri != mlflow.get_tracking_uri() and uri.startswith(_DATABASES):
-            # MLflow would try again for minutes.
-            sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool).connect().close()
+        if uri != mlflow.get_tracking_uri():
+            ping_if_database(uri)
         MlflowClient().search_registered_models(max_results=1)
     except (MlflowException, OSError, ImportError, sqlalchemy.exc.SQLAlchemyError) as error:
         raise InputError(
@@ -183,11 +198,16 @@ def check_registry() -> None:
 def register(
     model_uri: str, name: str, run_id: str, tags: dict[str, str], description: str
 ) -> ModelVersion:
-    """The version appears with its tags in one step, or not at all, and never twice."""
-    client, created = MlflowClient(), False
+    """Register a logged model as a version with its tags, and return that version.
+
+    It is safe to call again after an outage, because a version that the run already registered is
+    returned. A failure leaves no empty registered model behind.
+    """
+    client = MlflowClient()
     for version in client.search_model_versions(f"run_id = '{run_id}'"):
         if (version.name, version.source) == (name, model_uri):
             return version
+    created = False
     try:
         client.create_registered_model(name)
         created = True

@@ -1,7 +1,6 @@
 """A child run for each of a job's searches."""
 
 import math
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from typing import Self
@@ -11,41 +10,48 @@ from mlflow.entities import Metric, RunTag
 
 from evogrove.components.base.events import Callback, start_threads
 from evogrove.tracking.progress import progress
-from evogrove.tracking.store import briefly, store_errors
+from evogrove.tracking.store import briefly, now_in_milliseconds, store_errors
 from evogrove.tracking.stream import GenerationStream
 
 
 class ChildRuns:
-    """If the store is away when a search starts, its run is made when it is finished."""
+    """Creates and finishes one child run for each named search.
+
+    If the store is unreachable when a search starts, its run is created by `finish` instead.
+    Runs that were never finished are marked as failed when the `with` block ends.
+    """
 
     def __init__(self, parent_id: str) -> None:
         self._client = MlflowClient()
-        self._parent = MlflowClient().get_run(parent_id).info
-        self._open: dict[str, tuple[str, GenerationStream | None]] = {}
+        self._parent = self._client.get_run(parent_id).info
+        self._unfinished: dict[str, tuple[str, GenerationStream | None]] = {}
         self._finished: set[str] = set()
-        self._current = ExitStack()
+        self._current_callbacks = ExitStack()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.stop()
-        for run_id, _ in self._open.values():  # searches that came to nothing
+        for run_id, _ in self._unfinished.values():
             with suppress(*store_errors()), briefly():
                 self._client.set_terminated(run_id, "FAILED")
 
     def start(self, name: str) -> list[Callback]:
+        """Start the run of the next search, and return the callbacks for that search."""
         self.stop()
-        callbacks = [self._current.enter_context(progress(name))]
+        callbacks = [self._current_callbacks.enter_context(progress(name))]
         with suppress(*store_errors()), briefly():
-            stream = GenerationStream(run_id := self._create(name))
-            self._open[name] = (run_id, stream)
-            callbacks.append(self._current.enter_context(stream))
+            run_id = self._create(name)
+            stream = GenerationStream(run_id)
+            self._unfinished[name] = (run_id, stream)
+            callbacks.append(self._current_callbacks.enter_context(stream))
         start_threads(callbacks)
         return callbacks
 
     def stop(self) -> None:
-        self._current.close()
+        """Stop the current search's progress bar and stream. Its run stays open."""
+        self._current_callbacks.close()
 
     def finish(
         self,
@@ -55,16 +61,19 @@ class ChildRuns:
         tags: Mapping[str, str],
         model_id: str | None = None,
     ) -> None:
-        """The `metrics` are also those of the logged model, if one is named. It can be called
-        again after an outage."""
+        """Log a search's results and end its run. It is safe to call again after an outage.
+
+        `steps` holds the metrics of each step of a series. If `model_id` is given, `metrics` are
+        also linked to that logged model.
+        """
         if name in self._finished:
             return
-        if name not in self._open:
-            self._open[name] = (self._create(name), None)
-        run_id, stream = self._open[name]
+        if name not in self._unfinished:
+            self._unfinished[name] = (self._create(name), None)
+        run_id, stream = self._unfinished[name]
         if stream:
             stream.send()
-        now = int(time.time() * 1000)
+        now = now_in_milliseconds()
         logged = [Metric(key, value, now, 0, model_id) for key, value in metrics.items()]
         logged += [
             Metric(key, value, now, step)
@@ -75,7 +84,7 @@ class ChildRuns:
         self._client.log_batch(run_id, metrics=logged, tags=[RunTag(*tag) for tag in tags.items()])
         self._client.set_terminated(run_id)
         self._finished.add(name)
-        del self._open[name]
+        del self._unfinished[name]
 
     def _create(self, name: str) -> str:
         run = self._client.create_run(

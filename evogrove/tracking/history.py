@@ -10,22 +10,25 @@ from mlflow import MlflowClient
 from mlflow.entities import LoggedModelInput, Metric
 from mlflow.exceptions import MlflowException
 
-KEY_TAG, DATA_TAG = "evogrove.evaluation_key", "evogrove.evaluated_data"
-_MOST = 100
+from evogrove.tracking.store import now_in_milliseconds
+
+KEY_TAG = "evogrove.evaluation_key"
+DATA_TAG = "evogrove.evaluated_data"
+_MAX_EVALUATIONS = 100
 
 
 def key_of(model_uri: str) -> str:
-    """Safe in a search filter, as a model's name may not be."""
+    """Return a hash of the URI, which is safe in a search filter whatever the model is called."""
     return hashlib.sha256(model_uri.encode()).hexdigest()[:24]
 
 
 def earlier_evaluations(model_uri: str, metrics: Sequence[str]) -> pd.DataFrame:
-    """Oldest first, from any experiment."""
+    """Return the model's latest evaluations from all experiments, one per row, oldest first."""
     client = MlflowClient()
     runs = client.search_runs(
         [experiment.experiment_id for experiment in client.search_experiments()],
         f"tags.`{KEY_TAG}` = '{key_of(model_uri)}' AND attributes.status = 'FINISHED'",
-        max_results=_MOST,
+        max_results=_MAX_EVALUATIONS,
         order_by=["attributes.start_time DESC"],
     )
     return pd.DataFrame(
@@ -38,16 +41,18 @@ def earlier_evaluations(model_uri: str, metrics: Sequence[str]) -> pd.DataFrame:
 
 
 def entry(seconds: float, data: str, metrics: Mapping[str, float]) -> dict[str, object]:
+    """Return one row of that table, for an evaluation at the Unix time `seconds`."""
     return {"when": time.strftime("%Y-%m-%d %H:%M", time.gmtime(seconds)), "data": data, **metrics}
 
 
 def link_metrics(run_id: str, model_id: str, metrics: Mapping[str, float]) -> None:
-    """Under the run's data set, so that they stand beside the model's earlier ones."""
-    client, now = MlflowClient(), int(time.time() * 1000)
+    """Show a run's metrics on the logged model's page, under the name of the run's data set."""
+    client = MlflowClient()
+    now = now_in_milliseconds()
     with suppress(MlflowException):  # the model was logged to another store
         client.get_logged_model(model_id)
-        [used] = client.get_run(run_id).inputs.dataset_inputs
-        about = {"dataset_name": used.dataset.name, "dataset_digest": used.dataset.digest}
+        [data] = client.get_run(run_id).inputs.dataset_inputs
+        dataset = {"dataset_name": data.dataset.name, "dataset_digest": data.dataset.digest}
         client.log_inputs(run_id, models=[LoggedModelInput(model_id)])
-        linked = [Metric(*pair, now, 0, model_id=model_id, **about) for pair in metrics.items()]
+        linked = [Metric(*pair, now, 0, model_id=model_id, **dataset) for pair in metrics.items()]
         client.log_batch(run_id, metrics=linked)

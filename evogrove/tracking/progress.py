@@ -1,78 +1,77 @@
 """What the user sees while a job runs: a bar on a terminal, plain lines in a log."""
 
-import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from evogrove.components.base.errors import masked
+from evogrove.components.base.escaping import printable
 from evogrove.components.base.events import Callback, Generation
 
-_LINES = 10
-
-
-def printable(text: str) -> str:
-    """Users' text must not steer the terminal, nor start a line that CI reads as a command."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
+_LINES_PER_SEARCH = 10
 
 
 def say(text: str) -> None:
+    """Print one line to stderr, without passwords or control characters."""
     print(printable(masked(text)), file=sys.stderr, flush=True)
 
 
 @contextmanager
 def progress(label: str) -> Iterator[Callback]:
-    def status(generation: Generation) -> str:
-        return (
-            f"generation {generation.index}, best fitness {generation.best_fitness:.4f}, "
-            f"size {generation.best_size:g}, {generation.evaluations} tried"
-        )
-
+    """Yield a callback that shows a search's progress under the given label."""
     if not sys.stderr.isatty():
-        next_line_at = 0.0
-
-        def print_line(generation: Generation) -> None:
-            nonlocal next_line_at
-            if generation.progress >= next_line_at:
-                next_line_at = min(1.0, generation.progress + 1 / _LINES)
-                say(f"{label}: {status(generation)}, {generation.elapsed_seconds:.1f} s")
-
-        yield print_line
+        yield _line_printer(label)
         return
-    columns = (
-        TextColumn(label, markup=False),
-        BarColumn(20),
-        TimeElapsedColumn(),
-        TextColumn("{task.description}"),
-    )
-    bar = Progress(
-        *columns, console=Console(stderr=True), refresh_per_second=4, redirect_stdout=False
-    )
-    shown = _Bar(bar, bar.add_task("starting", total=1), status)
+    bar = _Bar(label)
     try:
-        yield shown
-        bar.update(shown.task, completed=1)
+        yield bar
+        bar.display.update(bar.task, completed=1)
     finally:
-        bar.stop()
+        bar.display.stop()
 
 
-@dataclass(frozen=True)
+def _status(generation: Generation) -> str:
+    return (
+        f"generation {generation.index}, best fitness {generation.best_fitness:.4f}, "
+        f"size {generation.best_size:g}, {generation.evaluations} tried"
+    )
+
+
+def _line_printer(label: str) -> Callback:
+    next_line_at = 0.0
+
+    def print_line(generation: Generation) -> None:
+        nonlocal next_line_at
+        if generation.progress >= next_line_at:
+            next_line_at = min(1.0, generation.progress + 1 / _LINES_PER_SEARCH)
+            say(f"{label}: {_status(generation)}, {generation.elapsed_seconds:.1f} s")
+
+    return print_line
+
+
 class _Bar:
-    """It is drawn by a thread, which must not run while workers are forked."""
+    """A progress bar. Its drawing thread starts late, because workers must be forked first."""
 
-    bar: Progress
-    task: TaskID
-    status: Callable[[Generation], str]
+    def __init__(self, label: str) -> None:
+        self.display = Progress(
+            TextColumn(label, markup=False),
+            BarColumn(20),
+            TimeElapsedColumn(),
+            TextColumn("{task.description}"),
+            console=Console(stderr=True),
+            refresh_per_second=4,
+            redirect_stdout=False,
+        )
+        self.task = self.display.add_task("starting", total=1)
 
     def start_thread(self) -> None:
-        self.bar.start()
+        self.display.start()
 
     def __call__(self, generation: Generation) -> None:
         self.start_thread()
-        self.bar.update(
-            self.task, completed=generation.progress, description=self.status(generation)
+        self.display.update(
+            self.task, completed=generation.progress, description=_status(generation)
         )

@@ -4,8 +4,7 @@ import hashlib
 import json
 import math
 import os
-import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
@@ -21,22 +20,26 @@ from evogrove.components.persistence.atomic_copy import copy_folders
 from evogrove.components.persistence.formats import Format, tag_text
 from evogrove.components.persistence.scratch import scratch_folder
 from evogrove.tracking.notes import write_note
-from evogrove.tracking.store import briefly, store_errors
+from evogrove.tracking.store import briefly, now_in_milliseconds, store_errors
 
 SETTINGS = Format("evogrove.settings", 1)
 SETTINGS_FILE = "settings.json"
 SCORING_SETTINGS = ("metric", "costs", "positive_class", "weight_column", "target")
-"""Those of a search that `evaluate` follows."""
+"""The settings of a search that `evaluate` reuses, so that both score a model alike."""
 PARENT_VARIABLE = "EVOGROVE_PARENT_RUN_ID"
-"""Nests a run in one that another process has open."""
+"""The environment variable that names a parent run which another process has open."""
 
 
 class CannotStartRunError(InputError):
-    pass
+    """The store refused to create the job's run."""
 
 
 class JobRun:
-    """Files are put in `folder` and sent by `upload`, so that they outlive a failing store."""
+    """The open run of a job.
+
+    Artifacts are written to the local `folder` and sent by `upload`, so they can still be saved
+    if the store fails. `metrics` holds all that `log_metrics` has logged.
+    """
 
     def __init__(self, run: mlflow.ActiveRun, folder: Path) -> None:
         self.id: str = run.info.run_id
@@ -48,15 +51,15 @@ class JobRun:
     def write(self, name: str, text: str) -> None:
         (self.folder / name).write_text(text, "utf-8")
 
-    def settle(self, **decided: object) -> None:
-        """Store what the job made of flags that were left open."""
+    def settle(self, **resolved: object) -> None:
+        """Record the values that the job chose for flags that the user did not set."""
         job, settings = read_settings((self.folder / SETTINGS_FILE).read_text("utf-8"))
-        self.write(SETTINGS_FILE, SETTINGS.dumps(job=job, settings=settings | decided))
+        self.write(SETTINGS_FILE, SETTINGS.dumps(job=job, settings=settings | resolved))
 
     def log_metrics(self, metrics: Mapping[str, float]) -> None:
         finite = {name: float(value) for name, value in metrics.items() if math.isfinite(value)}
         self.metrics |= finite
-        now = int(time.time() * 1000)
+        now = now_in_milliseconds()
         self._client.log_batch(
             self.id, metrics=[Metric(name, value, now, 0) for name, value in finite.items()]
         )
@@ -66,6 +69,7 @@ class JobRun:
         self._client.log_batch(self.id, tags=texts)
 
     def log_data(self, name: str, location: str, table: pd.DataFrame, context: str) -> None:
+        """Record a table's location, size and digest as an input of the run, but not its rows."""
         uri = str(Path(location).absolute()) if Path(location).exists() else masked(location)
         profile = json.dumps({"num_rows": len(table), "num_elements": table.size})
         dataset = Dataset(
@@ -83,16 +87,19 @@ class JobRun:
 
 
 def digest(table: pd.DataFrame) -> str:
-    """Of all the rows, unlike MLflow's."""
+    """Return a short hash of all of a table's rows. MLflow's own digest reads only the first."""
     hashable = table.astype({name: str for name, values in table.items() if values.dtype == object})
-    return hashlib.sha256(pd.util.hash_pandas_object(hashable, index=False).to_numpy()).hexdigest()[
-        :12
-    ]
+    row_hashes = pd.util.hash_pandas_object(hashable, index=False).to_numpy()
+    return hashlib.sha256(row_hashes).hexdigest()[:12]
 
 
 @contextmanager
-def open_run(job: str, name: str, settings: Mapping[str, Any]) -> Iterator[JobRun]:
-    """The run that `mlflow run` made, or a new one, nested in any that is open."""
+def open_run(job: str, name: str, settings: Mapping[str, object]) -> Iterator[JobRun]:
+    """Open a job's run for a `with` block, and end it as finished, failed or killed.
+
+    Under `mlflow run` it is the run that MLflow created. Otherwise it is a new run, nested in the
+    active one if there is one.
+    """
     try:
         active = mlflow.start_run(nested=mlflow.active_run() is not None)
     except store_errors() as error:
@@ -100,7 +107,6 @@ def open_run(job: str, name: str, settings: Mapping[str, Any]) -> Iterator[JobRu
             f"Cannot start a run: {cause_of(error)}. The job needs an experiment that it may "
             "write to, and under `mlflow run` an absolute MLFLOW_TRACKING_URI."
         ) from error
-    settings = {key: masked(v) if isinstance(v, str) else v for key, v in settings.items()}
     status = "FAILED"
     try:
         with scratch_folder() as folder:
@@ -110,21 +116,7 @@ def open_run(job: str, name: str, settings: Mapping[str, Any]) -> Iterator[JobRu
             )
             if parent := os.environ.get(PARENT_VARIABLE):
                 run.set_tags({"mlflow.parentRunId": parent})
-            # `mlflow run` has logged its own, in quotes, and a key cannot be logged twice.
-            params = [
-                Param(key, str(value)[:6000])
-                for key, value in settings.items()
-                if value is not None and key not in active.data.params
-            ]
-            MlflowClient().log_batch(run.id, params=params)
-            run.write(SETTINGS_FILE, SETTINGS.dumps(job=job, settings=settings))
-            try:
-                run.upload()
-            except store_errors() as error:
-                raise JobError(
-                    f"Cannot write artifacts to {run.artifact_uri}: {cause_of(error)}. Make that "
-                    "place writable, or use another experiment."
-                ) from error
+            _log_settings(run, job, settings, already_logged=active.data.params)
             yield run
         status = "FINISHED"
     except KeyboardInterrupt:
@@ -135,12 +127,35 @@ def open_run(job: str, name: str, settings: Mapping[str, Any]) -> Iterator[JobRu
             write_note(active.info.run_id, [f"Error: {error}"])
         raise
     finally:
-        with suppress(*store_errors()), nullcontext() if status == "FINISHED" else briefly():
+        timeouts = nullcontext() if status == "FINISHED" else briefly()
+        with suppress(*store_errors()), timeouts:
             mlflow.end_run(status)
 
 
+def _log_settings(
+    run: JobRun, job: str, settings: Mapping[str, object], already_logged: Container[str]
+) -> None:
+    """Log the settings as params and as a file, which also proves that artifacts can be written."""
+    settings = {key: masked(v) if isinstance(v, str) else v for key, v in settings.items()}
+    # `mlflow run` has logged the params that it was given, and a key cannot be logged twice.
+    params = [
+        Param(key, str(value)[:6000])
+        for key, value in settings.items()
+        if value is not None and key not in already_logged
+    ]
+    MlflowClient().log_batch(run.id, params=params)
+    run.write(SETTINGS_FILE, SETTINGS.dumps(job=job, settings=settings))
+    try:
+        run.upload()
+    except store_errors() as error:
+        raise JobError(
+            f"Cannot write artifacts to {run.artifact_uri}: {cause_of(error)}. Make that "
+            "place writable, or use another experiment."
+        ) from error
+
+
 def stored_settings(run_id: str) -> tuple[str, dict[str, Any]]:
-    """The job that a run was, and its settings."""
+    """Return the name and the settings of the job that made a run."""
     try:
         text = mlflow.artifacts.load_text(
             f"{MlflowClient().get_run(run_id).info.artifact_uri}/{SETTINGS_FILE}"

@@ -1,4 +1,8 @@
-"""Reaching the tracking store: quickly at the start, patiently at the end."""
+"""Connects to the tracking store.
+
+At the start of a job, an unreachable store is reported at once. At the end, when there are results
+to lose, the job waits for the store to come back.
+"""
 
 import hashlib
 import logging
@@ -8,7 +12,8 @@ import random
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from http import HTTPStatus
 from pathlib import Path
 from typing import TypeVar
 
@@ -20,13 +25,13 @@ from mlflow.exceptions import MlflowException
 
 from evogrove.components.base import process_state
 from evogrove.components.base.autologging import without_autologging
+from evogrove.components.base.databases import ping_if_database
 from evogrove.components.base.errors import InputError, cause_of, cloud_errors, masked
 from evogrove.components.persistence.scratch import clear_abandoned_folders
 
 T = TypeVar("T")
-_DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 # MLflow's own timeouts and retries take minutes; a job must notice an outage sooner.
-_DEFAULTS = {
+_DEFAULT_ENVIRONMENT = {
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
@@ -35,35 +40,44 @@ _DEFAULTS = {
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "EVOGROVE_STORE_PATIENCE": "60",
 }
-_BUSY = (408, 429)
+_RETRYABLE_STATUSES = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+
+
+def now_in_milliseconds() -> int:
+    """Return the time as MLflow stamps it on metrics."""
+    return int(time.time() * 1000)
 
 
 def store_errors(*others: type[Exception]) -> tuple[type[Exception], ...]:
+    """Return the exception classes that a call to the store can raise, and any `others`."""
     return (MlflowException, OSError, sqlalchemy.exc.SQLAlchemyError, *cloud_errors(), *others)
 
 
 def _is_refusal(error: Exception) -> bool:
-    """Whether the store has answered, and would say the same again."""
+    """Return whether the store was reached and refused, so that trying again would not help."""
     if isinstance(error, MlflowException):
         status = error.get_http_status_code()
     else:
         status = getattr(getattr(error, "response", None), "status_code", 500)
-    return isinstance(error, PermissionError) or (400 <= status < 500 and status not in _BUSY)
+    return isinstance(error, PermissionError) or (
+        400 <= status < 500 and status not in _RETRYABLE_STATUSES
+    )
 
 
 @contextmanager
 def connected() -> Iterator[None]:
-    """The setting in which every job runs. The caller's environment comes back afterwards."""
+    """Set the process up for a job, and check that the store can be reached.
+
+    The caller's environment, log level, autologging and random state are restored afterwards.
+    """
     logger = logging.getLogger("mlflow")
+    defaults = dict(_DEFAULT_ENVIRONMENT)
+    if "MLFLOW_RUN_ID" in os.environ:
+        defaults["EVOGROVE_UNDER_MLFLOW_RUN"] = "1"
     with ExitStack() as cleanup:
-        under_mlflow_run = (
-            {"EVOGROVE_UNDER_MLFLOW_RUN": "1"} if "MLFLOW_RUN_ID" in os.environ else {}
-        )
-        cleanup.enter_context(
-            process_state.environment(**_DEFAULTS | under_mlflow_run | dict(os.environ))
-        )
+        cleanup.enter_context(process_state.environment(**defaults | dict(os.environ)))
         cleanup.enter_context(without_autologging())
-        cleanup.callback(random.setstate, random.getstate())  # MLflow draws names from it
+        cleanup.callback(random.setstate, random.getstate())  # MLflow draws run names from it
         cleanup.callback(logger.setLevel, logger.level)
         logger.setLevel(os.environ.get("MLFLOW_LOGGING_LEVEL", "ERROR"))
         clear_abandoned_folders()
@@ -72,7 +86,11 @@ def connected() -> Iterator[None]:
 
 
 def patiently(attempt: Callable[[], T], run_id: str) -> T:
-    """Call it again whenever the store is back from an outage; raise if that stays away."""
+    """Call `attempt`, and after an outage call it again as soon as the store answers.
+
+    The store's error is raised if it is a refusal, or if EVOGROVE_STORE_PATIENCE seconds have
+    passed since the first failure.
+    """
     give_up_at = math.inf
     while True:
         try:
@@ -89,7 +107,7 @@ def patiently(attempt: Callable[[], T], run_id: str) -> T:
 
 
 def briefly(seconds: int = 3, retries: int = 0) -> AbstractContextManager[None]:
-    """For requests that only find out whether the server is there, or tidy up after a failure."""
+    """Shorten MLflow's timeouts, for requests that only probe the server or tidy up a failure."""
     return process_state.environment(
         MLFLOW_HTTP_REQUEST_TIMEOUT=str(seconds), MLFLOW_HTTP_REQUEST_MAX_RETRIES=str(retries)
     )
@@ -102,18 +120,8 @@ def shown_uri() -> str:
 def _check_store() -> None:
     uri = mlflow.get_tracking_uri()
     try:
-        with ExitStack() as cleanup:
-            cleanup.enter_context(briefly(15, retries=1))
-            if uri.startswith("sqlite:///"):
-                database = Path(uri.removeprefix("sqlite:///")).absolute()
-                database.parent.mkdir(parents=True, exist_ok=True)
-                # Two jobs that both find no database would both create its tables.
-                name = hashlib.sha256(bytes(database)).hexdigest()[:16]
-                cleanup.enter_context(
-                    FileLock(Path(tempfile.gettempdir(), f"evogrove-{name}.lock"), mode=0o666)
-                )
-            if uri.startswith(_DATABASES):
-                sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool).connect().close()
+        with briefly(15, retries=1), _sqlite_creation_lock(uri):
+            ping_if_database(uri)
             MlflowClient().search_experiments(max_results=1)
             if uri.startswith("http"):
                 _check_server_version()
@@ -128,7 +136,18 @@ def _check_store() -> None:
         ) from error
 
 
+def _sqlite_creation_lock(uri: str) -> AbstractContextManager[object]:
+    """Return a lock that keeps two jobs from both creating the tables of a new SQLite store."""
+    if not uri.startswith("sqlite:///"):
+        return nullcontext()
+    database = Path(uri.removeprefix("sqlite:///")).absolute()
+    database.parent.mkdir(parents=True, exist_ok=True)
+    name = hashlib.sha256(bytes(database)).hexdigest()[:16]
+    return FileLock(Path(tempfile.gettempdir(), f"evogrove-{name}.lock"), mode=0o666)
+
+
 def _check_server_version() -> None:
+    """Refuse a server of MLflow 2, which has no endpoint for logged models."""
     try:
         MlflowClient().get_logged_model(f"m-{0:032}")
     except MlflowException as error:

@@ -2,7 +2,6 @@
 
 import math
 import threading
-import time
 from collections import deque
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +11,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric
 
 from evogrove.components.base.events import Generation
-from evogrove.tracking.store import store_errors
+from evogrove.tracking.store import now_in_milliseconds, store_errors
 
 CHECKPOINT = "checkpoint"
 _METRICS = (
@@ -25,14 +24,15 @@ _METRICS = (
 )
 _SECONDS_BETWEEN_SENDS = 1.0
 _LAST_SEND_SECONDS = 2.0
-"""A server that does not answer must not keep the model from being saved."""
+"""How long a search's end waits for the last send. A silent server must not delay the model."""
 
 
 class GenerationStream:
-    """A callback. What cannot be sent now is kept, and goes with a later `send`.
+    """A search callback that logs each generation's metrics from a background thread.
 
-    New files in the `checkpoint` folder are sent too. The thread that sends starts only when it is
-    told to, or with the first generation, so that no worker is forked while it runs.
+    It also uploads new files in the `checkpoint` folder. Whatever cannot be sent is kept for the
+    next `send`. The thread starts with `start_thread` or the first generation, not before, because
+    workers must not be forked while it runs.
     """
 
     def __init__(self, run_id: str, checkpoint: Path | None = None) -> None:
@@ -42,7 +42,8 @@ class GenerationStream:
         self._client = MlflowClient()
         self._unsent: deque[Metric] = deque()
         self._sent_files: set[Path] = set()
-        self._sending, self._stopped = threading.Lock(), threading.Event()
+        self._sending = threading.Lock()
+        self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._keep_sending, daemon=True)
 
     def start_thread(self) -> None:
@@ -52,7 +53,7 @@ class GenerationStream:
     def __call__(self, generation: Generation) -> None:
         self.start_thread()
         self.history.append(generation)
-        now = int(time.time() * 1000)
+        now = now_in_milliseconds()
         for name in _METRICS:
             if (value := getattr(generation, name)) is not None and math.isfinite(value):
                 self._unsent.append(Metric(name, value, now, generation.index))
@@ -66,19 +67,26 @@ class GenerationStream:
         self._thread.join(_LAST_SEND_SECONDS)
 
     def send(self) -> None:
+        """Send all that is waiting, and raise the store's error if that fails."""
         with self._sending:
-            if batch := [self._unsent[position] for position in range(len(self._unsent))]:
-                self._client.log_batch(self._run_id, metrics=batch)
-                for _ in batch:
-                    self._unsent.popleft()
-            for file in (
-                sorted(self._checkpoint.iterdir())
-                if self._checkpoint and self._checkpoint.exists()
-                else ()
-            ):
-                if file not in self._sent_files and file.suffix != ".partial":
-                    self._client.log_artifact(self._run_id, str(file), CHECKPOINT)
-                    self._sent_files.add(file)
+            self._send_metrics()
+            self._send_checkpoint()
+
+    def _send_metrics(self) -> None:
+        # By position, because iterating over a deque fails if the search appends to it meanwhile.
+        batch = [self._unsent[position] for position in range(len(self._unsent))]
+        if batch:
+            self._client.log_batch(self._run_id, metrics=batch)
+        for _ in batch:
+            self._unsent.popleft()
+
+    def _send_checkpoint(self) -> None:
+        if self._checkpoint is None or not self._checkpoint.exists():
+            return
+        for file in sorted(self._checkpoint.iterdir()):
+            if file not in self._sent_files and file.suffix != ".partial":
+                self._client.log_artifact(self._run_id, str(file), CHECKPOINT)
+                self._sent_files.add(file)
 
     def _keep_sending(self) -> None:
         stopped = False

@@ -1,1 +1,1 @@
-"""Loads anyone's MLflow model, and asks it about raw rows."""
+"""Loads anyone's MLflow model, and gets its predictions for raw rows."""

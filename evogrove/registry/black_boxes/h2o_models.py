@@ -1,4 +1,4 @@
-"""How an H2O model is loaded and asked."""
+"""Loads an H2O model into a local H2O server."""
 
 import importlib.metadata
 from contextlib import ExitStack
@@ -17,48 +17,51 @@ from evogrove.registry.black_boxes.portable.loaded import Loaded
 
 
 def load_h2o(folder: Path, metadata: MlflowModel, cleanup: ExitStack) -> Loaded:
-    """Natively, since H2O's pyfunc guesses column types anew and turns the label "01" into 1."""
+    """Load the model with H2O's own API. The server runs until `cleanup` closes.
+
+    MLflow's pyfunc is not used, because it guesses column types anew and turns the label "01" to 1.
+    """
     _check_build(metadata.flavors["h2o"].get("h2o_version"))
     h2o = cleanup.enter_context(running_h2o())
     files = folder / metadata.flavors["h2o"].get("data", "model.h2o")
     model = h2o.upload_model(
         str(files / yaml.safe_load((files / "h2o.yaml").read_text())["model_file"])
     )
-    summary = model._model_json["output"]
+    summary = h2o.api(f"GET /3/Models/{model.model_id}")["models"][0]["output"]
     domains = dict(
         zip(summary.get("original_names") or summary["names"], summary["domains"], strict=False)
     )
     labels = domains.pop(model.actual_params.get("response_column"), None) or []
-    text = [name for name, domain in domains.items() if domain]
+    categorical = [name for name, domain in domains.items() if domain]
 
-    def scored(rows: pd.DataFrame) -> np.ndarray:
-        """As text: the answer, then a probability for each of `labels`, in their order."""
+    def score(rows: pd.DataFrame) -> np.ndarray:
+        """Return H2O's output as text: the prediction, then the probability of each label."""
         cells = rows.assign(
-            **{name: rows[name].map(category_text, na_action="ignore") for name in text}
+            **{name: rows[name].map(category_text, na_action="ignore") for name in categorical}
         )
-        types = {name: "enum" if name in text else "real" for name in rows}
+        types = {name: "enum" if name in categorical else "real" for name in rows}
         frame = h2o.H2OFrame(cells.astype(object).where(cells.notna(), None), column_types=types)
-        answer = model.predict(frame)
-        lines = answer.as_data_frame(use_pandas=False, header=False)
-        h2o.remove([frame, answer])
+        output = model.predict(frame)
+        lines = output.as_data_frame(use_pandas=False, header=False)
+        h2o.remove([frame, output])
         return np.array(lines, dtype=object)
 
     def probabilities(rows: pd.DataFrame) -> pd.DataFrame | None:
-        shares = pd.DataFrame(scored(rows)[:, 1 : 1 + len(labels)]).apply(pd.to_numeric)
-        return shares.set_axis(labels, axis="columns") if are_probabilities(shares) else None
+        table = pd.DataFrame(score(rows)[:, 1 : 1 + len(labels)]).apply(pd.to_numeric)
+        return table.set_axis(labels, axis="columns") if are_probabilities(table) else None
 
     return Loaded(
-        lambda rows: scored(rows)[:, 0].astype(object if labels else float),
+        lambda rows: score(rows)[:, 0].astype(object if labels else float),
         "labels" if labels else "regression",
         list(domains),
-        text_columns=text,
-        categories={name: domains[name] for name in text},
+        text_columns=categorical,
+        categories={name: domains[name] for name in categorical},
         predict_proba=probabilities if labels else None,
     )
 
 
 def _check_build(needed: str | None) -> None:
-    """H2O opens a saved model only in the very build that made it."""
+    """Raise unless the H2O version that saved the model is installed. No other can open it."""
     try:
         installed = importlib.metadata.version("h2o")
     except importlib.metadata.PackageNotFoundError:

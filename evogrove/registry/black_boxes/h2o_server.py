@@ -22,7 +22,7 @@ _START_SECONDS = 120
 def running_h2o() -> Iterator[ModuleType]:
     """Start Java, connect the `h2o` module to it and yield that module.
 
-    `h2o.init` is avoided because it may join a stranger's cluster and looks for peers by multicast.
+    `h2o.init` is avoided, because it looks for peers by multicast and may join another cluster.
     """
     os.environ.setdefault("DO_NOT_TRACK", "1")
     h2o = import_extra("h2o", "h2o")
@@ -52,7 +52,7 @@ def running_h2o() -> Iterator[ModuleType]:
 
 
 def _free_port_pair() -> int:
-    """H2O listens on a port and on the one above it."""
+    """Return a free port whose successor is free too, because H2O listens on both."""
     while True:
         with socket.create_server((_LOOPBACK, 0)) as first:
             port = int(first.getsockname()[1])

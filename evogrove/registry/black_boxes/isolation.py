@@ -1,7 +1,7 @@
-"""Asks a model in an environment of its own.
+"""Runs a model in an environment of its own.
 
-MLflow runs only a pyfunc's `predict` there. So we give it a pyfunc of ours, the relay, with the
-model's environment files. The relay loads the model as it would be loaded here.
+MLflow can run only a pyfunc's `predict` there. So we give it a pyfunc of ours, the relay, together
+with the model's environment files. The relay loads the model with the same loaders that we use.
 """
 
 import json
@@ -27,23 +27,26 @@ from evogrove.registry.black_boxes.portable.wire import pack, unpack
 
 _PACKAGE = "evogrove_portable"
 _SELF_DESCRIBING = ("sklearn", "xgboost", "lightgbm")
+"""The flavors whose loaded models know their own columns, categories and kind of output."""
 
 
 def load_in_own_environment(
     folder: Path, metadata: MlflowModel, flavor: str, env_manager: str, scratch: Path
 ) -> Loaded:
-    """Each call starts the model anew, so ask about many rows at a time."""
-    folder, relay = folder.resolve(), scratch / "relay"
+    """Return a stand-in for the model. Each call starts a process, so pass many rows at a time."""
+    folder = folder.resolve()
+    relay = scratch / "relay"
     _write_relay(relay, folder, metadata)
 
-    # One reply has labels and probabilities, which callers ask for in turn.
+    # A reply holds both labels and probabilities, so asking for one and then the other runs once.
     @lru_cache(maxsize=1)
     def reply_to(packed_rows: str) -> Any:
-        request, reply = scratch / "request.json", scratch / "reply.json"
+        request = scratch / "request.json"
+        reply = scratch / "reply.json"
         arguments = {"folder": str(folder), "flavor": flavor, "packed_rows": packed_rows}
         request.write_text(json.dumps({"dataframe_records": [arguments]}))
         try:
-            with _finding_uv():
+            with _uv_on_path():
                 mlflow.models.predict(
                     str(relay),
                     input_path=str(request),
@@ -56,25 +59,25 @@ def load_in_own_environment(
             ) from error
         return json.loads(reply.read_text())["predictions"]
 
-    described = unpack(reply_to("null")) if flavor in _SELF_DESCRIBING else {}
-    if "no_table" in described:
-        raise NoTableError(described["no_table"])
+    description = unpack(reply_to("null")) if flavor in _SELF_DESCRIBING else {}
+    if "no_table" in description:
+        raise NoTableError(description["no_table"])
     return Loaded(
-        partial(_ask, reply_to, "predict"),
+        partial(_call, reply_to, "predict"),
         enforces_signature=flavor == "python_function",
-        predict_proba=partial(_ask, reply_to, "predict_proba"),
-        request_proba=partial(_ask, reply_to, "request_proba"),
-        **described,
+        predict_proba=partial(_call, reply_to, "predict_proba"),
+        request_proba=partial(_call, reply_to, "request_proba"),
+        **description,
     )
 
 
-def _finding_uv() -> AbstractContextManager[None]:
-    """MLflow looks on the PATH, which lacks it unless our own environment is activated."""
+def _uv_on_path() -> AbstractContextManager[None]:
+    """Add uv to the PATH, where MLflow looks for it. Our environment may not be activated."""
     folder = Path(uv.find_uv_bin()).parent
     return process_state.environment(PATH=f"{os.environ.get('PATH', '')}{os.pathsep}{folder}")
 
 
-def _ask(reply_to: Callable[[str], Any], method: str, rows: Any) -> Any:
+def _call(reply_to: Callable[[str], Any], method: str, rows: object) -> Any:
     reply = unpack(reply_to(json.dumps(pack(rows), default=str)))
     if failure := reply.get(f"{method}_error"):
         raise RuntimeError(failure)
@@ -82,7 +85,7 @@ def _ask(reply_to: Callable[[str], Any], method: str, rows: Any) -> Any:
 
 
 def _write_relay(relay: Path, folder: Path, metadata: MlflowModel) -> None:
-    # All of the model's files, since its requirements may name wheels and lists among them.
+    # All the model's files are copied, because its requirements may refer to some of them.
     copy_folders({"": folder, f"{_PACKAGE}/{_PACKAGE}": Path(portable.__file__).parent}, relay)
     pyfunc = {
         "loader_module": f"{_PACKAGE}.relay",

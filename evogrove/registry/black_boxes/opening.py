@@ -1,4 +1,4 @@
-"""Loads a model, here or in an environment of its own."""
+"""Loads a model of any flavor, in this process or in an environment of its own."""
 
 import importlib
 from collections.abc import Iterator
@@ -12,13 +12,16 @@ from mlflow.models import Model as MlflowModel
 from packaging.version import Version
 
 from evogrove.components.base import process_state
-from evogrove.components.base.errors import InputError, quoted_list
+from evogrove.components.base.errors import InputError, import_extra, quoted_list
 from evogrove.components.base.validation import check_choice
 from evogrove.components.persistence.scratch import scratch_folder
-from evogrove.registry.black_boxes import flavors, signatures
+from evogrove.registry.black_boxes import signatures
 from evogrove.registry.black_boxes.black_box import BlackBox
+from evogrove.registry.black_boxes.h2o_models import load_h2o
+from evogrove.registry.black_boxes.isolation import load_in_own_environment
 from evogrove.registry.black_boxes.outputs import OUTPUT_KINDS
-from evogrove.registry.black_boxes.portable.loaded import Loaded
+from evogrove.registry.black_boxes.portable.loaded import Loaded, NoTableError
+from evogrove.registry.black_boxes.portable.loaders import LOADERS
 from evogrove.registry.explanations.obstacles import NotTabularError
 from evogrove.registry.packaging.mlflow_model import KIND_TAG
 from evogrove.registry.packaging.storage import Model, load_model
@@ -26,13 +29,21 @@ from evogrove.registry.serving import STORED_MODEL, answer
 from evogrove.registry.versions import ModelReference, download
 
 ENV_MANAGERS = ("auto", "local", "uv", "virtualenv", "conda")
-_VERSION_BOUND = ("scikit-learn", "xgboost", "xgboost-cpu", "lightgbm", "catboost")
+_FLAVORS = ("h2o", *LOADERS)
+"""The flavors that we can load. Of a model's flavors, the first in this order is used."""
+_VERSION_SENSITIVE = {
+    "scikit-learn": "sklearn",
+    "xgboost": "xgboost",
+    "xgboost-cpu": "xgboost",
+    "lightgbm": "lightgbm",
+    "catboost": "catboost",
+}
+"""The distributions whose saved models break across minor versions, with their import names."""
 
 
 def is_ours(metadata: MlflowModel) -> bool:
-    return STORED_MODEL in metadata.flavors.get("python_function", {}).get(
-        "artifacts", {}
-    ) and KIND_TAG in (metadata.metadata or {})
+    artifacts = metadata.flavors.get("python_function", {}).get("artifacts", {})
+    return STORED_MODEL in artifacts and KIND_TAG in (metadata.metadata or {})
 
 
 def load_own(reference: ModelReference) -> Model:
@@ -52,12 +63,16 @@ def open_black_box(
     output: str = "auto",
     day_first: bool | None = None,
 ) -> Iterator[BlackBox]:
-    """Loading a model runs its code."""
+    """Load a model for a `with` block. This runs the model's code.
+
+    With `env_manager="auto"` it runs in this process if the installed libraries can read it, and
+    otherwise in an environment that uv builds. `output` says how to read what it returns.
+    """
     check_choice("--env-manager", env_manager, ENV_MANAGERS)
     check_choice("--model-output", output, OUTPUT_KINDS)
     metadata = reference.metadata
     signatures.check_tabular(metadata.get_input_schema())
-    flavor = next((name for name in flavors.FLAVORS if name in metadata.flavors), None)
+    flavor = next((name for name in _FLAVORS if name in metadata.flavors), None)
     if flavor is None:
         raise NotTabularError(
             f"The model's flavors ({quoted_list(metadata.flavors)}) cannot predict in Python."
@@ -68,12 +83,12 @@ def open_black_box(
         if env_manager == "auto":
             env_manager = "local" if flavor == "h2o" or _versions_match(folder) else "uv"
         if env_manager == "local" and is_ours(metadata):
-            own = _read_own(folder, metadata)
-            own = replace(own, schema=own.schema.reading_dates(day_first))
-            yield BlackBox(_as_loaded(own), metadata, output, own)
+            model = _read_own(folder, metadata)
+            model = replace(model, schema=model.schema.reading_dates(day_first))
+            yield BlackBox(_as_loaded(model), metadata, output, model)
         else:
             try:
-                loaded = flavors.load(flavor, folder, metadata, env_manager, cleanup)
+                loaded = _load_flavor(flavor, folder, metadata, env_manager, cleanup)
             except (ImportError, AttributeError) as error:
                 raise InputError(
                     f"Cannot load {reference.uri} here: {error}. Pass --env-manager uv."
@@ -81,14 +96,40 @@ def open_black_box(
             yield BlackBox(loaded, metadata, output, day_first=day_first)
 
 
+def _load_flavor(
+    flavor: str, folder: Path, metadata: MlflowModel, env_manager: str, cleanup: ExitStack
+) -> Loaded:
+    try:
+        if env_manager != "local":
+            scratch = cleanup.enter_context(scratch_folder())
+            portable_flavor = flavor if flavor in LOADERS else "python_function"
+            loaded = load_in_own_environment(
+                folder, metadata, portable_flavor, env_manager, scratch
+            )
+        elif flavor == "h2o":
+            loaded = load_h2o(folder, metadata, cleanup)
+        else:
+            if flavor == "lightgbm":
+                import_extra("lightgbm", "lightgbm")
+            loaded = LOADERS[flavor](folder)
+    except NoTableError as error:
+        raise NotTabularError(str(error)) from error
+    if flavor == "onnx":
+        from evogrove.registry.black_boxes.onnx_graphs import wrap_graph  # ONNX is slow to import
+
+        return wrap_graph(folder / metadata.flavors["onnx"]["data"], loaded.predict)
+    return loaded
+
+
 def _read_own(folder: Path, metadata: MlflowModel) -> Model:
-    saved, here = _pins(folder).get("scikit-learn", "0"), sklearn.__version__
-    if metadata.metadata[KIND_TAG] == "ensemble" and _minor(saved) > _minor(here):
+    saved = _pinned_versions(folder).get("scikit-learn", "0")
+    installed = sklearn.__version__
+    if metadata.metadata[KIND_TAG] == "ensemble" and _minor(saved) > _minor(installed):
         raise InputError(
-            f"The model was saved with scikit-learn {saved}, which {here} cannot read. "
+            f"The model was saved with scikit-learn {saved}, which {installed} cannot read. "
             f"Run: pip install scikit-learn=={saved}"
         )
-    # Last on the path: it supplies the user's own classifiers, but not evogrove itself.
+    # The model's code goes last on the path, to supply the user's classifiers but not evogrove.
     with process_state.import_path(str(folder / "code")):
         return load_model(
             folder / metadata.flavors["python_function"]["artifacts"][STORED_MODEL]["path"]
@@ -109,7 +150,8 @@ def _as_loaded(model: Model) -> Loaded:
     )
 
 
-def _pins(folder: Path) -> dict[str, str]:
+def _pinned_versions(folder: Path) -> dict[str, str]:
+    """Return the version of each distribution that the model's requirements.txt pins."""
     requirements = folder / "requirements.txt"
     lines = requirements.read_text().splitlines() if requirements.exists() else ()
     parts = (line.partition(";")[0].strip().partition("==") for line in lines)
@@ -121,15 +163,13 @@ def _minor(version: str) -> tuple[int, ...]:
 
 
 def _versions_match(folder: Path) -> bool:
-    """Whether the libraries whose saved models break across minor versions are the same here."""
-    for name, wanted in _pins(folder).items():
-        if name in _VERSION_BOUND:
+    """Return whether each version-sensitive library is installed in the model's minor version."""
+    for name, pinned in _pinned_versions(folder).items():
+        if name in _VERSION_SENSITIVE:
             try:
-                installed = importlib.import_module(
-                    {"scikit-learn": "sklearn"}.get(name, name.removesuffix("-cpu"))
-                ).__version__
+                installed = importlib.import_module(_VERSION_SENSITIVE[name]).__version__
             except ImportError:
                 return False
-            if installed.split(".")[:2] != wanted.split(".")[:2]:
+            if installed.split(".")[:2] != pinned.split(".")[:2]:
                 return False
     return True

@@ -1,6 +1,7 @@
-"""Reads a model's signature, and casts rows to it."""
+"""Reads a foreign model's MLflow signature, and casts rows to it.
 
-from typing import Any
+Throughout, `inputs` is the signature's input schema, or None if the model has no signature.
+"""
 
 import numpy as np
 import pandas as pd
@@ -13,9 +14,13 @@ from evogrove.registry.explanations.obstacles import NotTabularError
 
 
 def check_tabular(inputs: Schema | None) -> None:
-    for spec in inputs.inputs if inputs else ():
-        if inputs and inputs.is_tensor_spec():
-            if len(spec.shape) > 2 or (len(inputs.inputs) > 1 and spec.shape[1:] not in ((), (1,))):
+    """Raise a NotTabularError if the model takes images, free text or the like."""
+    if not inputs:
+        return
+    specs = inputs.inputs
+    for spec in specs:
+        if inputs.is_tensor_spec():
+            if len(spec.shape) > 2 or (len(specs) > 1 and spec.shape[1:] not in ((), (1,))):
                 raise NotTabularError(
                     f"The model takes tensors of shape {spec.shape}, not a table's rows."
                 )
@@ -23,12 +28,7 @@ def check_tabular(inputs: Schema | None) -> None:
             raise NotTabularError(
                 f"The model's input {spec.name!r} is of type {spec.type}, not a table's cell."
             )
-    if (
-        inputs
-        and not inputs.has_input_names()
-        and len(inputs.inputs) == 1
-        and inputs.inputs[0].type == DataType.string
-    ):
+    if not inputs.has_input_names() and len(specs) == 1 and specs[0].type == DataType.string:
         raise NotTabularError("The model takes free text, not a table's rows.")
 
 
@@ -40,26 +40,31 @@ def column_names(inputs: Schema | None) -> list[str] | None:
 
 
 def column_count(inputs: Schema | None) -> int | None:
-    if inputs and _is_one_matrix(inputs):
-        return int(width) if (width := inputs.inputs[0].shape[1]) > 0 else None
-    return len(inputs.inputs) if inputs else None
+    if not inputs:
+        return None
+    if _is_one_matrix(inputs):
+        width = int(inputs.inputs[0].shape[1])
+        return width if width > 0 else None
+    return len(inputs.inputs)
 
 
 def text_columns(inputs: Schema | None) -> list[str]:
-    return [
-        str(spec.name)
-        for spec in (inputs.inputs if inputs else ())
-        if spec.name and spec.type == DataType.string
-    ]
+    if not inputs:
+        return []
+    return [str(spec.name) for spec in inputs.inputs if spec.name and spec.type == DataType.string]
 
 
 def date_positions(inputs: Schema | None) -> list[int]:
-    specs = enumerate(inputs.inputs if inputs and not inputs.is_tensor_spec() else ())
-    return [position for position, spec in specs if spec.type == DataType.datetime]
+    if not inputs or inputs.is_tensor_spec():
+        return []
+    return [n for n, spec in enumerate(inputs.inputs) if spec.type == DataType.datetime]
 
 
 def cast_cells(rows: pd.DataFrame, inputs: Schema | None) -> pd.DataFrame:
-    """`rows` has the signature's columns, in its order, and its dates already read."""
+    """Cast each column to its type in the signature.
+
+    `rows` must have the signature's columns in its order, with any dates already parsed.
+    """
     if not inputs or inputs.is_tensor_spec() or len(inputs.inputs) != rows.shape[1]:
         return rows
     return pd.DataFrame(
@@ -70,21 +75,23 @@ def cast_cells(rows: pd.DataFrame, inputs: Schema | None) -> pd.DataFrame:
     )
 
 
-def in_signature_form(rows: pd.DataFrame, inputs: Schema | None) -> Any:
-    if inputs and _is_one_matrix(inputs):
+def in_signature_form(
+    rows: pd.DataFrame, inputs: Schema | None
+) -> pd.DataFrame | np.ndarray | dict[str | None, np.ndarray]:
+    """Return the rows in the container that the signature asks for, under its column names."""
+    if not inputs:
+        return rows
+    if _is_one_matrix(inputs):
         return rows.to_numpy(inputs.inputs[0].type)
-    if inputs and inputs.is_tensor_spec():
-        columns = zip(inputs.inputs, rows.items(), strict=True)
+    if inputs.is_tensor_spec():
         arrays = {
             spec.name: values.to_numpy(spec.type).reshape(-1, *spec.shape[1:])
-            for spec, (_, values) in columns
+            for spec, (_, values) in zip(inputs.inputs, rows.items(), strict=True)
         }
         return arrays if inputs.has_input_names() else arrays[None]
-    return (
-        rows.set_axis(inputs.input_names(), axis="columns")
-        if inputs and len(inputs.inputs) == rows.shape[1]
-        else rows
-    )
+    if len(inputs.inputs) == rows.shape[1]:
+        return rows.set_axis(inputs.input_names(), axis="columns")
+    return rows
 
 
 def _is_one_matrix(inputs: Schema) -> bool:
@@ -96,26 +103,24 @@ def _is_one_matrix(inputs: Schema) -> bool:
 def _cast(values: pd.Series, kind: DataType) -> pd.Series:
     try:
         if kind == DataType.string:
-            return (
-                values.astype(object)
-                .map(
-                    lambda value: value if isinstance(value, str) else category_text(value),
-                    na_action="ignore",
-                )
-                .astype(object)
+            texts = values.astype(object).map(
+                lambda cell: cell if isinstance(cell, str) else category_text(cell),
+                na_action="ignore",
             )
+            return texts.astype(object)
         if kind == DataType.boolean:
-            truth = values.astype(object).map(
+            booleans = values.astype(object).map(
                 lambda value: bool(BOOLEAN_CODES[folded(category_text(value))]), na_action="ignore"
             )
-            return truth.astype(object if truth.hasnans else bool)
+            return booleans.astype(object if booleans.hasnans else bool)
         if kind == DataType.datetime:
             return values
-        exact = pd.api.types.is_integer_dtype(values)
-        numbers = values if exact else pd.Series(read_numbers(values), values.index)
-        return (numbers.round() if np.dtype(kind.to_numpy()).kind == "i" else numbers).astype(
-            kind.to_numpy()
-        )
+        numbers = values
+        if not pd.api.types.is_integer_dtype(values):  # large integers would lose digits as floats
+            numbers = pd.Series(read_numbers(values), values.index)
+        if np.dtype(kind.to_numpy()).kind == "i":
+            numbers = numbers.round()
+        return numbers.astype(kind.to_numpy())
     except InputError:
         raise
     except (ValueError, TypeError, KeyError) as error:

@@ -1,4 +1,4 @@
-"""An explanation's place on a model version: tags, files and a link."""
+"""Attaches an explanation to a model version, as tags, files and a link in its description."""
 
 import re
 import textwrap
@@ -11,6 +11,7 @@ from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
 from evogrove.components.base.errors import cloud_errors, masked
+from evogrove.components.base.escaping import as_text
 from evogrove.components.persistence.formats import Format, tag_text
 from evogrove.components.persistence.scratch import scratch_folder
 from evogrove.registry.permissions import is_forbidden, remove_tag
@@ -20,9 +21,9 @@ from evogrove.registry.versions import ModelReference
 FORMAT = Format("evogrove.explanation", 1)
 SUMMARY = "explanation.json"
 _FILES = (SUMMARY, "tree.json", "tree.svg", "rules.txt", "report.html")
-_PREFIX = "evogrove.explanation."
-_TAGGED = ("fidelity", "complexity", "surrogate", "data_source", "may_have_trained_on_rows")
-_LINK = re.compile(
+_TAG_PREFIX = "evogrove.explanation."
+_TAGGED_KEYS = ("fidelity", "complexity", "surrogate", "data_source", "may_have_trained_on_rows")
+_EARLIER_LINK = re.compile(
     r"(\n\n)?\[Explanation by evogrove\]\([^)]*\): fidelity [-\d.]+ at complexity [\d.]+\."
     r"(\nVerdict: .*)?"
 )
@@ -38,7 +39,7 @@ def read_summary(run_id: str) -> dict[str, Any]:
 def attach(reference: ModelReference, run_id: str) -> bool:
     """Attach a run's explanation to a version, or to a logged model that is not registered.
 
-    False if the model's files may not be written to; a version is tagged all the same.
+    Returns False if the user may not write to the model's files. A version is tagged even so.
     """
     if reference.version:
         return Attachment(reference.version).attach(reference, run_id)
@@ -46,7 +47,7 @@ def attach(reference: ModelReference, run_id: str) -> bool:
 
 
 def earlier_explained_version(version: ModelVersion) -> tuple[ModelVersion, dict[str, Any]] | None:
-    """The latest explained version before this one, with its explanation's summary."""
+    """Return the latest explained version before this one, and its explanation's summary."""
     for number in range(int(version.version) - 1, 0, -1):
         with suppress(MlflowException):  # the version or its run was deleted
             earlier = MlflowClient().get_model_version(version.name, str(number))
@@ -56,7 +57,7 @@ def earlier_explained_version(version: ModelVersion) -> tuple[ModelVersion, dict
 
 
 class Attachment:
-    """The `evogrove.explanation.*` tags of one version, always read afresh."""
+    """The `evogrove.explanation.*` tags of one version. Each read goes to the registry."""
 
     def __init__(self, version: ModelVersion) -> None:
         self._client = MlflowClient()
@@ -66,66 +67,65 @@ class Attachment:
         return tag_of(self._client.get_model_version(*self._key), name)
 
     def set(self, **values: object) -> None:
-        """None removes a tag."""
+        """Write the tags whose values have changed, and remove those that are given as None."""
         present = self._client.get_model_version(*self._key).tags
         for name, value in values.items():
-            if value is None and present.get(_PREFIX + name):
-                remove_tag(*self._key, _PREFIX + name)
-            elif value is not None and present.get(_PREFIX + name) != tag_text(value):
-                self._write(name, masked(tag_text(value))[:2000])
+            if value is None and present.get(_TAG_PREFIX + name):
+                remove_tag(*self._key, _TAG_PREFIX + name)
+            elif value is not None and present.get(_TAG_PREFIX + name) != tag_text(value):
+                self._write_tag(name, masked(tag_text(value))[:2000])
 
     def set_unless_done(self, status: str, reason: str | None) -> None:
+        """Set the status and its reason, unless the version already has a finished explanation."""
         if self.get("status") != "done":
             self.set(reason=reason, status=status)
 
     def attach(self, reference: ModelReference, run_id: str) -> bool:
-        """Copy a finished run's explanation to the version; "done" is written last.
+        """Copy a finished run's explanation to the version, and then set its status to "done".
 
-        The registry has no transactions. So the `run_id` tag decides, and every writer copies
-        whichever run it names until it stays the same: writers that overlap end up agreeing.
+        The registry has no transactions, so two writers may overlap. The `run_id` tag says who won:
+        each writer copies the run that the tag names, and repeats until the tag has not changed.
         """
         self.set(status="running", run_id=run_id)
         copied = None
-        while (named := self.get("run_id") or run_id) != copied:
-            has_files = _copy_files(reference, named)
-            self._describe(named)
-            copied = named
+        while (winner := self.get("run_id") or run_id) != copied:
+            has_files = _copy_files(reference, winner)
+            self._write_tags_and_link(winner)
+            copied = winner
         self.set(reason=None, attempts=None, status="done")
         return has_files
 
-    def _describe(self, run_id: str) -> None:
+    def _write_tags_and_link(self, run_id: str) -> None:
         summary = read_summary(run_id)
-        self.set(**{name: summary[name] for name in _TAGGED})
+        self.set(**{name: summary[name] for name in _TAGGED_KEYS})
         link = (
             f"[Explanation by evogrove]({report_page(run_id)}): "
             f"fidelity {summary['fidelity']:.3f} at complexity {summary['complexity']}."
         )
         if "verdict" in summary:
-            link += f"\nVerdict: {_plain_text(summary['verdict'])}"
-        own_text = _LINK.sub("", self._client.get_model_version(*self._key).description or "")
-        if len(description := f"{own_text}\n\n{link}" if own_text else link) <= _DESCRIPTION_LIMIT:
+            # The verdict quotes the user's class names, and the UI shows it as Markdown.
+            verdict = as_text(summary["verdict"])
+            link += f"\nVerdict: {textwrap.shorten(verdict, _VERDICT_LIMIT, placeholder=' …')}"
+        current = self._client.get_model_version(*self._key).description or ""
+        users_text = _EARLIER_LINK.sub("", current)
+        description = f"{users_text}\n\n{link}" if users_text else link
+        if len(description) <= _DESCRIPTION_LIMIT:
             self._client.update_model_version(*self._key, description)
 
-    def _write(self, name: str, value: str) -> None:
+    def _write_tag(self, name: str, value: str) -> None:
         try:
-            self._client.set_model_version_tag(*self._key, _PREFIX + name, value)
+            self._client.set_model_version_tag(*self._key, _TAG_PREFIX + name, value)
         except MlflowException:  # another writer created the tag in the same instant
-            self._client.set_model_version_tag(*self._key, _PREFIX + name, value)
-
-
-def _plain_text(text: str) -> str:
-    """Class names are the user's, and a description is shown as Markdown."""
-    line = textwrap.shorten(text, _VERDICT_LIMIT, placeholder=" …")
-    return re.sub(r"([\\`*_\[\]<>&~|@]|:(?=/)|(?<=www)\.)", r"\\\1", line)
+            self._client.set_model_version_tag(*self._key, _TAG_PREFIX + name, value)
 
 
 def tag_of(version: ModelVersion, name: str) -> str | None:
-    value: str | None = version.tags.get(_PREFIX + name) or None
-    return value
+    """Return one `evogrove.explanation.*` tag, or None if it is absent or empty."""
+    return version.tags.get(_TAG_PREFIX + name) or None
 
 
 def _copy_files(reference: ModelReference, run_id: str) -> bool:
-    """False if that is forbidden."""
+    """Copy the explanation's files to the logged model, and return False if that is forbidden."""
     try:
         _add_to_logged_model(reference, run_id)
     except (MlflowException, OSError, *cloud_errors()) as error:
@@ -136,25 +136,22 @@ def _copy_files(reference: ModelReference, run_id: str) -> bool:
 
 
 def _add_to_logged_model(reference: ModelReference, run_id: str) -> None:
-    """If this store has one; else the files stay in the run."""
+    """Copy the files if this store has the logged model. Otherwise they stay only in the run."""
     client = MlflowClient()
     if reference.model_id is None:
         return
+    folder = "explanation"
     try:
-        present = [
-            item.path
-            for item in client.list_logged_model_artifacts(reference.model_id, "explanation")
-        ]
+        existing = client.list_logged_model_artifacts(reference.model_id, folder)
     except MlflowException as error:
         if error.error_code == "RESOURCE_DOES_NOT_EXIST":
             return
         raise
-    users_own = present and f"explanation/{SUMMARY}" not in present
+    if existing and all(file.path != f"{folder}/{SUMMARY}" for file in existing):
+        folder = "evogrove-explanation"  # the usual folder holds the user's own files
     with scratch_folder() as scratch:
         for name in _FILES:
             file = mlflow.artifacts.download_artifacts(
                 run_id=run_id, artifact_path=name, dst_path=str(scratch)
             )
-            client.log_model_artifact(
-                reference.model_id, file, "evogrove-explanation" if users_own else "explanation"
-            )
+            client.log_model_artifact(reference.model_id, file, folder)

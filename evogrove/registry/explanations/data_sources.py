@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Literal
 
 import mlflow
 import numpy as np
@@ -23,17 +24,21 @@ from evogrove.components.persistence.scratch import scratch_folder
 from evogrove.registry.explanations.obstacles import NeedsDataError
 from evogrove.registry.explanations.reference_rows import has_reference_rows, read_reference_rows
 from evogrove.registry.versions import ModelReference, files_uri
-from evogrove.registry.watcher.fingerprints import DATA_TAG
 
+SourceKind = Literal["data", "tag", "data_map", "reference_rows", "logged_dataset", "input_example"]
+DATA_TAG = "evogrove.data"
 MIN_EXAMPLE_ROWS = 50
-_NO_FILES = ("spark", "delta_table", "hugging_face")
-"""Data sources that would start an engine or a download, and still give no file."""
+_SOURCES_WITHOUT_FILES = ("spark", "delta_table", "hugging_face")
+"""MLflow data sources whose `load` would start an engine or a download, and still give no file."""
 
 
 @dataclass(frozen=True)
 class FoundRows:
-    """`test` is set if the source keeps rows apart that the model never saw.
-    `target` is the label column if the source knows it, and empty if it knows there is none."""
+    """The rows that a source gave.
+
+    `test` holds rows that the model never saw, if the source keeps those apart. `target` names the
+    label column. It is None if the source does not know, and "" if the rows have no label.
+    """
 
     rows: pd.DataFrame
     test: pd.DataFrame | None = None
@@ -42,31 +47,28 @@ class FoundRows:
 
 @dataclass(frozen=True)
 class RowSource:
-    """`kind` is one of: data, tag, data_map, reference_rows, logged_dataset, input_example."""
+    """A place that has rows for a model, and the function that reads them."""
 
-    kind: str
+    kind: SourceKind
     location: str
     read: Callable[[ReadOptions], FoundRows]
 
     @property
     def description(self) -> str:
-        fixed = {
+        location = masked(self.location)
+        return {
+            "data": location,
+            "tag": f"{location} (the {DATA_TAG} tag)",
+            "data_map": f"{location} (the data map)",
             "reference_rows": "the run's reference rows",
+            "logged_dataset": f"{location} (the run's logged data set)",
             "input_example": "the model's input example",
-        }
-        named_by = {
-            "tag": f"the {DATA_TAG} tag",
-            "data_map": "the data map",
-            "logged_dataset": "the run's logged data set",
-        }
-        return fixed.get(self.kind) or masked(self.location) + (
-            f" ({named_by[self.kind]})" if self.kind in named_by else ""
-        )
+        }[self.kind]
 
 
 @contextmanager
 def local_file(location: str) -> Iterator[str]:
-    """A path that the reader can open; an MLflow artifact URI is downloaded for the block."""
+    """Yield a path that our reader can open. An artifact URI is downloaded for the `with` block."""
     if location.startswith(PUBLIC_SOURCES) or not re.match(r"[a-z][a-z0-9+.-]+:/", location):
         if (
             not _exists(location)
@@ -95,23 +97,26 @@ def read_location(location: str, options: ReadOptions) -> pd.DataFrame:
 
 
 def model_setting(reference: ModelReference, tag: str) -> str | None:
-    """A tag of the version or, failing that, of its registered model."""
-    if reference.version is None:
+    """Return a tag of the version or, failing that, of its registered model."""
+    version = reference.version
+    if version is None:
         return None
-    value: str | None = reference.version.tags.get(tag) or MlflowClient().get_registered_model(
-        reference.version.name
-    ).tags.get(tag)
-    return value
+    return version.tags.get(tag) or MlflowClient().get_registered_model(version.name).tags.get(tag)
 
 
 def find_rows(reference: ModelReference, data: str | None, data_map: str | None) -> RowSource:
-    """The first source that there is, without running any of the model's code."""
+    """Return the first available source of rows, without running any of the model's code.
+
+    The order is `data`, the data tag, the data map, the run's reference rows, the run's logged
+    data set, and the model's input example.
+    """
     if data:
         return _file_source("data", data)
-    for kind, location in (
-        ("tag", model_setting(reference, DATA_TAG)),
-        ("data_map", _mapped(reference, data_map)),
-    ):
+    configured: dict[SourceKind, str | None] = {
+        "tag": model_setting(reference, DATA_TAG),
+        "data_map": _location_in_data_map(reference, data_map),
+    }
+    for kind, location in configured.items():
         if location and not _exists(location) and ":/" not in location:
             raise NeedsDataError(
                 f"{location}, named by the {kind.replace('_', ' ')}, does not exist. Put "
@@ -119,11 +124,12 @@ def find_rows(reference: ModelReference, data: str | None, data_map: str | None)
             )
         if location:
             return _file_source(kind, location)
-    if (
-        source := reference_rows_of(reference.run_id)
+    source = (
+        reference_rows_of(reference.run_id)
         or _logged_dataset(reference)
         or _input_example(reference)
-    ):
+    )
+    if source:
         return source
     remedy = "Pass --data."
     if reference.version:
@@ -135,7 +141,7 @@ def find_rows(reference: ModelReference, data: str | None, data_map: str | None)
 
 
 def read_data_map(path: str) -> dict[str, str]:
-    """Model names or patterns to data. Relative paths start at the map's own folder."""
+    """Read a YAML map from model names or patterns to data, with paths relative to its folder."""
     try:
         entries = yaml.safe_load(Path(path).read_bytes()) or {}
         return {
@@ -153,17 +159,18 @@ def _exists(location: str) -> bool:
     return location.startswith(PUBLIC_SOURCES) or Path(location).expanduser().exists()
 
 
-def _file_source(kind: str, location: str) -> RowSource:
+def _file_source(kind: SourceKind, location: str) -> RowSource:
     return RowSource(kind, location, lambda options: FoundRows(read_location(location, options)))
 
 
-def _mapped(reference: ModelReference, data_map: str | None) -> str | None:
+def _location_in_data_map(reference: ModelReference, data_map: str | None) -> str | None:
     if not data_map or reference.version is None:
         return None
     return mapped_location(read_data_map(data_map), reference.version.name)
 
 
 def mapped_location(entries: Mapping[str, str], name: str) -> str | None:
+    """Return a data map's entry for the exact name, or else for the first pattern that matches."""
     return entries.get(name) or next(
         (data for pattern, data in entries.items() if fnmatchcase(name, pattern)), None
     )
@@ -186,16 +193,15 @@ def reference_rows_of(run_id: str | None) -> RowSource | None:
 
 
 def _logged_dataset(reference: ModelReference) -> RowSource | None:
+    if not reference.run_id:
+        return None
     with suppress(MlflowException):
-        for logged in (
-            MlflowClient().get_run(reference.run_id).inputs.dataset_inputs
-            if reference.run_id
-            else ()
-        ):
-            if logged.dataset.source_type in _NO_FILES:
+        for logged in MlflowClient().get_run(reference.run_id).inputs.dataset_inputs:
+            if logged.dataset.source_type in _SOURCES_WITHOUT_FILES:
                 continue
             with suppress(Exception):  # a source may come from any plugin
-                if Path(path := mlflow.data.get_source(logged.dataset).load()).is_file():
+                path = mlflow.data.get_source(logged.dataset).load()
+                if Path(path).is_file():
                     return _file_source("logged_dataset", path)
     return None
 

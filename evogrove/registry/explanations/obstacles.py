@@ -1,14 +1,16 @@
-"""Why a model cannot be explained. `status` is what its version's tag then says."""
+"""The errors that say why a model cannot be explained."""
 
 from evogrove.components.base.errors import InputError
 
 
 class ObstacleError(InputError):
+    """A model cannot be explained. Its version's status tag is then set to `status`."""
+
     status: str
 
 
 class NotTabularError(ObstacleError):
-    """The model does not map a table's rows to one answer each."""
+    """The model does not make one prediction for each row of a table."""
 
     status = "skipped"
 

@@ -17,7 +17,10 @@ FOLDER = "reference"
 
 @dataclass(frozen=True)
 class ReferenceRows:
-    """Both tables hold the `target` column, if there is one."""
+    """Samples of the training and test rows, both with the `target` column if there is one.
+
+    `trained_on_test` means that the final model was refitted on the test rows too.
+    """
 
     train: pd.DataFrame
     test: pd.DataFrame
@@ -29,25 +32,26 @@ def write_reference_rows(rows: ReferenceRows, artifacts: Path) -> None:
     folder = artifacts / FOLDER
     folder.mkdir()
     for name, table in (("train", rows.train), ("test", rows.test)):
-        mixed = {
+        # Parquet cannot store a column of mixed types.
+        text_columns = {
             column: values.map(category_text, na_action="ignore")
             for column, values in table.items()
             if values.dtype == object
         }
-        table.assign(**mixed).to_parquet(folder / f"{name}.parquet", index=False)
+        table.assign(**text_columns).to_parquet(folder / f"{name}.parquet", index=False)
     (folder / "reference.json").write_text(
         FORMAT.dumps(target=rows.target, trained_on_test=rows.trained_on_test)
     )
 
 
 def has_reference_rows(run_id: str | None) -> bool:
+    if not run_id:
+        return False
     try:
-        return bool(run_id) and any(
-            item.path.endswith("reference.json")
-            for item in MlflowClient().list_artifacts(run_id, FOLDER)
-        )
+        files = MlflowClient().list_artifacts(run_id, FOLDER)
     except MlflowException:  # a run of another store, or a deleted one
         return False
+    return any(file.path.endswith("reference.json") for file in files)
 
 
 def read_reference_rows(run_id: str, scratch: Path) -> ReferenceRows:
@@ -56,6 +60,7 @@ def read_reference_rows(run_id: str, scratch: Path) -> ReferenceRows:
             run_id=run_id, artifact_path=FOLDER, dst_path=str(scratch)
         )
     )
-    with FORMAT.reading((folder / "reference.json").read_text()) as about:
-        train, test = (pd.read_parquet(folder / f"{name}.parquet") for name in ("train", "test"))
-        return ReferenceRows(train, test, about["target"], about["trained_on_test"])
+    with FORMAT.reading((folder / "reference.json").read_text()) as document:
+        train = pd.read_parquet(folder / "train.parquet")
+        test = pd.read_parquet(folder / "test.parquet")
+        return ReferenceRows(train, test, document["target"], document["trained_on_test"])

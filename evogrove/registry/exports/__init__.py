@@ -1,1 +1,1 @@
-"""Our models in other languages. To add a format, write a function and list it in `formats`."""
+"""Exports our models as ONNX, SQL or Python. To add a format, list it in `catalogue.FORMATS`."""

@@ -15,26 +15,33 @@ from evogrove.registry.packaging.storage import Model
 from evogrove.registry.serving import answer
 
 MIN_AGREEMENT = 0.995
+"""The share of rows on which an export must agree with its model."""
 PROBABILITY_TOLERANCE = 0.002
 
 
 @dataclass(frozen=True)
 class ExportFormat:
-    """`run` gives the written file's predictions, and its probabilities if it has any.
-    `log` stores it as an MLflow model and returns the URI. `blame` names what strays most, and
-    `expects` says what the file needs of its input."""
+    """The functions that make and check the file of one format.
+
+    `run` returns the written file's predictions, and its probabilities if it has any. `log` stores
+    the file as an MLflow model and returns the URI. `diagnose` returns a sentence on why an export
+    disagrees with its model. `expects` tells the user what input the file needs.
+    """
 
     file_name: str
     write: Callable[[Model, Path], object]
     run: Callable[[Model, Path, pd.DataFrame], tuple[np.ndarray, np.ndarray | None]]
     log: Callable[[Model, Path], str] | None = None
-    blame: Callable[[Model, pd.DataFrame], str] = lambda model, rows: ""
+    diagnose: Callable[[Model, pd.DataFrame], str] = lambda model, rows: ""
     expects: str = ""
 
 
 @dataclass(frozen=True)
 class Export:
-    """The shares of `rows` on which the file answers as the model does. `miss` says if too few."""
+    """An exported file, and the shares of the checked `rows` on which it agrees with the model.
+
+    If a share is below `MIN_AGREEMENT`, `miss` is the message that says so.
+    """
 
     path: Path
     agreement: float
@@ -55,7 +62,7 @@ class Export:
 
 
 FORMATS = {
-    "onnx": ExportFormat("model.onnx", onnx.write, onnx.run, onnx.log, onnx.blame),
+    "onnx": ExportFormat("model.onnx", onnx.write, onnx.run, onnx.log, onnx.diagnose),
     "sql": ExportFormat("model.sql", sql.write, sql.run, expects=sql.EXPECTS),
     "python": ExportFormat("model.py", python.write, python.run),
 }
@@ -64,20 +71,24 @@ FORMATS = {
 def export(
     model: Model, format_name: str, folder: Path, rows: pd.DataFrame, **options: Any
 ) -> Export:
-    """Write the file and check it on `rows`. An unfaithful one is removed."""
-    chosen, rows = FORMATS[format_name], model.schema.typed(rows)
-    chosen.write(model, path := folder / chosen.file_name, **options)
-    labels, probabilities = chosen.run(model, path, rows, **options)
-    shares = [_agreement(model, rows, labels)]
+    """Write the file and check it on `rows`. It is removed if it disagrees with the model."""
+    export_format = FORMATS[format_name]
+    path = folder / export_format.file_name
+    rows = model.schema.typed(rows)
+    export_format.write(model, path, **options)
+    predictions, probabilities = export_format.run(model, path, rows, **options)
+    agreement = _agreement(model, rows, predictions)
+    probability_agreement = None
     if probabilities is not None:
         gaps = np.abs(probabilities - answer(model, rows, "predict_proba").to_numpy()).max(axis=1)
-        shares.append(float((gaps <= PROBABILITY_TOLERANCE).mean()))
-    checked = Export(path, shares[0], [*shares, None][1], format_name, len(rows))
-    if min(shares) >= MIN_AGREEMENT:
+        probability_agreement = float((gaps <= PROBABILITY_TOLERANCE).mean())
+    checked = Export(path, agreement, probability_agreement, format_name, len(rows))
+    probabilities_agree = probability_agreement is None or probability_agreement >= MIN_AGREEMENT
+    if agreement >= MIN_AGREEMENT and probabilities_agree:
         return checked
     path.unlink()
-    miss = f"The {format_name} export {checked.sentence}; {MIN_AGREEMENT:.1%} is required."
-    return replace(checked, miss=miss + chosen.blame(model, rows))
+    message = f"The {format_name} export {checked.sentence}; {MIN_AGREEMENT:.1%} is required."
+    return replace(checked, miss=message + export_format.diagnose(model, rows))
 
 
 def _agreement(model: Model, rows: pd.DataFrame, exported: np.ndarray) -> float:

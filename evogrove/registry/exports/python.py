@@ -1,4 +1,4 @@
-"""A surrogate as a plain function, and an ensemble as a scikit-learn script.
+"""Exports a surrogate as a plain Python function, and an ensemble as a scikit-learn script.
 
 Users' text enters the code only through `repr`, never in names or comments.
 """
@@ -19,6 +19,7 @@ from evogrove.components.ensembles.learners.catalogue import changed_params, imp
 from evogrove.components.ensembles.learners.catboost import with_whole_codes
 from evogrove.components.ensembles.members import learnt, link
 from evogrove.components.ensembles.members.fitted import FittedMember
+from evogrove.components.ensembles.members.preprocessing import Preprocessing
 from evogrove.components.ensembles.model import Ensemble, NumberEnsemble
 from evogrove.components.ensembles.own import kernel, network
 from evogrove.components.ensembles.voting import TIE_MARGIN
@@ -43,7 +44,8 @@ _TEMPLATES = jinja2.Environment(
     keep_trailing_newline=True,
 )
 _TEMPLATES.filters["code"] = repr
-_COPIED = {module.__name__: module for module in (kernel, learnt, network)}
+_COPIED_MODULES = {module.__name__: module for module in (kernel, learnt, network)}
+"""Our own estimators' modules, whose source a script carries so that it needs no evogrove."""
 
 
 def write(model: Model, path: Path) -> None:
@@ -51,23 +53,28 @@ def write(model: Model, path: Path) -> None:
 
 
 def run(model: Model, path: Path, rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray | None]:
-    """An ensemble's script is unfitted, so it is lent the model's own fitted classifiers."""
+    """Run the exported file on the rows.
+
+    An ensemble's script is unfitted, so the model's fitted estimators are put into it first.
+    """
     script = runpy.run_path(str(path))
     if isinstance(model, Surrogate):
         return np.array([script["predict"](row) for row in rows.to_dict("records")], object), None
     pipeline = script["build"]()
-    last = pipeline[-1]
-    last.vote_ = _lend(model, model.tree, last.vote, script)
+    final_step = pipeline[-1]
+    final_step.vote_ = _insert_fitted(model, model.tree, final_step.vote, script)
     if isinstance(model, NumberEnsemble):
-        last.centre_, last.scale_ = model.target.centre, model.target.scale
+        final_step.centre_, final_step.scale_ = model.target.centre, model.target.scale
         return pipeline.predict(rows), None
-    last.classes_ = model.classes
+    final_step.classes_ = model.classes
     return pipeline.predict(rows), pipeline.predict_proba(rows)
 
 
-def _lend(model: Ensemble, node: votes.Tree, scripted: Any, script: dict[str, Any]) -> Any:
+def _insert_fitted(model: Ensemble, node: votes.Tree, scripted: Any, script: dict[str, Any]) -> Any:
+    """Make `scripted`, the script's Vote or Member for `node`, look fitted, and return it."""
     if isinstance(node, votes.Member):
-        parts, scripted.pipelines_ = model.fitted[node].parts, scripted.pipelines
+        parts = model.fitted[node].parts
+        scripted.pipelines_ = scripted.pipelines
         for part, pipeline in zip(parts, scripted.pipelines_, strict=True):
             pipeline.steps[-1] = ("classifier", part.classifier)
             if part.learnt:
@@ -76,7 +83,7 @@ def _lend(model: Ensemble, node: votes.Tree, scripted: Any, script: dict[str, An
             scripted.links_ = [script["Link"](*part.coding) for part in parts]
     else:
         pairs = zip(node.children, scripted.children, strict=True)
-        scripted.children_ = [_lend(model, *pair, script) for pair in pairs]
+        scripted.children_ = [_insert_fitted(model, *pair, script) for pair in pairs]
     return scripted
 
 
@@ -93,28 +100,40 @@ def to_python(model: Model) -> str:
         return _TEMPLATES.get_template("surrogate.py.jinja").render(body=body, **shared)
     kind = "regressor" if isinstance(model, NumberEnsemble) else "classifier"
     return _TEMPLATES.get_template(f"{kind}.py.jinja").render(
-        link=inspect.getsource(link.Link), **_ScriptWriter(model).parts(), **shared
+        link=inspect.getsource(link.Link), **_ScriptWriter(model).template_values(), **shared
     )
 
 
 def _source(module: ModuleType) -> str:
-    """Without its docstring."""
+    """Return a module's source without its opening docstring."""
     return inspect.getsource(module).split('"""', 2)[2].lstrip()
 
 
-def _number(feature: Feature, cell: str) -> str:
+def _number_code(feature: Feature, cell: str) -> str:
+    """Return the code that computes a numeric feature from the expression `cell`."""
     if feature.column.kind == "text":
         return f"word_count({cell})"
-    return (
-        f"date_part({cell}, {feature.column.date_format!r}, {feature.date_part!r})"
-        if feature.date_part
-        else f"number({cell}{', takes_text=False' * feature.column.takes_text})"
-    )
+    if feature.date_part:
+        return f"date_part({cell}, {feature.column.date_format!r}, {feature.date_part!r})"
+    if feature.column.takes_text:  # the model parses units and separators, but a script cannot
+        return f"number({cell}, takes_text=False)"
+    return f"number({cell})"
+
+
+def _feature_code(feature: Feature) -> str:
+    """Return the code that computes an ensemble's feature from a cell called `value`."""
+    if feature.categories:
+        return f"category(value, {feature.column.name!r})"
+    code = _number_code(feature, "value")
+    return f"{code} - {feature.origin!r}" if feature.origin else code
 
 
 class _FunctionWriter:
+    """Writes a surrogate tree as the nested `if` statements of `predict(row)`."""
+
     def __init__(self, model: Surrogate) -> None:
-        self._model, self._features = model, model.schema.features
+        self._model = model
+        self._features = model.schema.features
 
     def node(self, node: Tree, indent: str) -> list[str]:
         lines = []
@@ -130,58 +149,51 @@ class _FunctionWriter:
     def _test(self, test: Test) -> str:
         if isinstance(test, Below):
             value = self._expression(test.expression)
-            return (
-                f"not {value} >= {test.threshold!r}"
-                if test.missing == 0
-                else f"{value} < {test.threshold!r}"
-            )
+            if test.missing == 0:  # NaN takes the first branch, and fails every comparison
+                return f"not {value} >= {test.threshold!r}"
+            return f"{value} < {test.threshold!r}"
         assert isinstance(test, Among)
-        values = [self._features[test.feature].categories[code] for code in test.codes]
-        return (
-            f"{self._category(test.feature)} in "
-            f"{[*values, None] if test.missing == 0 else values!r}"
-        )
+        names = [self._features[test.feature].categories[code] for code in test.codes]
+        passing = [*names, None] if test.missing == 0 else names
+        return f"{self._category(test.feature)} in {passing!r}"
 
     def _category(self, position: int) -> str:
-        column, word = self._features[position].column.name, self._features[position].word
-        if word:
-            return f"contains(row[{column!r}], {word!r})"
+        feature = self._features[position]
+        column = feature.column.name
+        if feature.word:
+            return f"contains(row[{column!r}], {feature.word!r})"
         return f"name(row[{column!r}], {column!r})"
 
     def _expression(self, expression: Expression) -> str:
         match expression:
             case Value(position):
-                return _number(
-                    self._features[position], f"row[{self._features[position].column.name!r}]"
-                )
+                feature = self._features[position]
+                return _number_code(feature, f"row[{feature.column.name!r}]")
             case Indicator(position, code):
-                return (
-                    f"({self._category(position)} == {self._features[position].categories[code]!r})"
-                )
+                category = self._features[position].categories[code]
+                return f"({self._category(position)} == {category!r})"
             case Same(left, right, pairs):
-                known = [self._features[left].categories[code] for code, _ in pairs]
-                return f"({self._category(left)} == {self._category(right)} in {known!r})"
+                shared = [self._features[left].categories[code] for code, _ in pairs]
+                return f"({self._category(left)} == {self._category(right)} in {shared!r})"
             case WeightedSum(weights, terms):
-                return (
-                    "("
-                    + " + ".join(
-                        f"{w!r} * {self._expression(t)}"
-                        for w, t in zip(weights, terms, strict=True)
-                    )
-                    + ")"
-                )
+                weighted = zip(weights, terms, strict=True)
+                products = [f"{weight!r} * {self._expression(term)}" for weight, term in weighted]
+                return f"({' + '.join(products)})"
             case Arithmetic(operator, left_side, right_side):
                 a, b = self._expression(left_side), self._expression(right_side)
                 return f"divide({a}, {b})" if operator == "/" else f"({a} {operator} {b})"
 
 
 class _ScriptWriter:
-    def __init__(self, model: Ensemble) -> None:
-        self._model, self._members = model, votes.members(model.tree)
-        self._imports: set[tuple[str, str]] = set()
-        self._copies: dict[str, None] = {}
+    """Writes an ensemble's members and votes as code, and collects what that code must import."""
 
-    def parts(self) -> dict[str, Any]:
+    def __init__(self, model: Ensemble) -> None:
+        self._model = model
+        self._members = votes.members(model.tree)
+        self._imports: set[tuple[str, str]] = set()
+        self._copied_sources: dict[str, None] = {}  # an ordered set
+
+    def template_values(self) -> dict[str, object]:
         model = self._model
         members = [
             (
@@ -191,23 +203,13 @@ class _ScriptWriter:
             )
             for member in self._members
         ]
-        features = [
-            (
-                f"category(value, {f.column.name!r})"
-                if f.categories
-                else _number(f, "value") + f" - {f.origin!r}" * bool(f.origin),
-                f.column,
-            )
-            for f in model.schema.features
-            if not f.slot
-        ]
-        tree = self._tree(model.tree, "    ")
+        features = [(_feature_code(f), f.column) for f in model.schema.features if not f.slot]
         return {
             "members": members,
             "features": features,
-            "tree": tree,
+            "tree": self._tree(model.tree, "    "),
             "imports": sorted(self._imports),
-            "copies": list(self._copies),
+            "copies": list(self._copied_sources),
             "model": model,
             "class_weights": None if model.class_weights is None else model.class_weights.tolist(),
             "tie_margin": TIE_MARGIN,
@@ -225,62 +227,60 @@ class _ScriptWriter:
         return f"Vote({node.kind!r}, [{children}\n{indent}]{options})"
 
     def _steps(self, fitted: FittedMember) -> list[str]:
-        p, steps = fitted.preprocessing, [self._code(fitted.learnt)] if fitted.learnt else []
+        """Return the code of each step in a member's pipeline."""
+        preprocessing = fitted.preprocessing
+        steps = [self._code(fitted.learnt)] if fitted.learnt else []
         if not fitted.takes_codes:
-            indicators = list(
-                zip(
-                    p.indicator_features.tolist(),
-                    p.indicator_codes.astype(int).tolist(),
-                    strict=True,
-                )
-            )
-            arguments = {
-                "fills": p.fills,
-                "numbers": p.numbers,
-                "centre": p.centre,
-                "scale": p.scale,
-                "squash": p.squash,
-                "indicators": indicators,
-                "flagged": p.flagged,
-            }
-            steps.append(
-                "Prepare("
-                + "".join(f"\n{' ' * 16}{k}={self._code(v)}," for k, v in arguments.items())
-                + f"\n{' ' * 12})"
-            )
-        if p.kept.size:
-            steps.append(f"FunctionTransformer(keep, kw_args={self._code({'columns': p.kept})})")
-        if p.components.size:
-            steps.append(
-                "FunctionTransformer(project, "
-                f"kw_args={self._code({'mean': p.mean, 'components': p.components})})"
-            )
+            steps.append(self._prepare_step(preprocessing))
+        if preprocessing.kept.size:
+            arguments = {"columns": preprocessing.kept}
+            steps.append(f"FunctionTransformer(keep, kw_args={self._code(arguments)})")
+        if preprocessing.components.size:
+            arguments = {"mean": preprocessing.mean, "components": preprocessing.components}
+            steps.append(f"FunctionTransformer(project, kw_args={self._code(arguments)})")
         if categories := fitted.classifier.get_params().get("cat_features"):
             self._imports.add(("typing", "Any"))
-            self._copies[f"import pandas as pd\n\n\n{inspect.getsource(with_whole_codes)}"] = None
+            source = f"import pandas as pd\n\n\n{inspect.getsource(with_whole_codes)}"
+            self._copied_sources[source] = None
             steps.append(
                 f"FunctionTransformer(with_whole_codes, kw_args=dict(categories={categories}))"
             )
         return [*steps, self._code(fitted.classifier)]
 
-    def _code(self, value: Any) -> str:
+    def _prepare_step(self, preprocessing: Preprocessing) -> str:
+        features = preprocessing.indicator_features.tolist()
+        codes = preprocessing.indicator_codes.astype(int).tolist()
+        arguments = {
+            "fills": preprocessing.fills,
+            "numbers": preprocessing.numbers,
+            "centre": preprocessing.centre,
+            "scale": preprocessing.scale,
+            "squash": preprocessing.squash,
+            "indicators": list(zip(features, codes, strict=True)),
+            "flagged": preprocessing.flagged,
+        }
+        indent = " " * 12
+        lines = [f"{indent}    {name}={self._code(value)}," for name, value in arguments.items()]
+        return "\n".join(["Prepare(", *lines, f"{indent})"])
+
+    def _code(self, value: object) -> str:
+        """Return the code that rebuilds a value, which may be an unfitted estimator."""
         if hasattr(value, "get_params"):
             module, _, name = import_path(type(value)).rpartition(".")
-            if module in _COPIED:
-                self._copies[_source(_COPIED[module])] = None
+            if module in _COPIED_MODULES:
+                self._copied_sources[_source(_COPIED_MODULES[module])] = None
             else:
                 self._imports.add((module, name))
             params = (f"{key}={self._code(item)}" for key, item in changed_params(value).items())
             return f"{name}({', '.join(params)})"
         if isinstance(value, dict):
-            return (
-                "{" + ", ".join(f"{key!r}: {self._code(item)}" for key, item in value.items()) + "}"
-            )
+            items = ", ".join(f"{key!r}: {self._code(item)}" for key, item in value.items())
+            return "{" + items + "}"
         if isinstance(value, list | tuple | np.ndarray):
             items = ", ".join(map(self._code, value))
-            return (
-                f"({items}{',' * (len(value) == 1)})" if isinstance(value, tuple) else f"[{items}]"
-            )
+            if not isinstance(value, tuple):
+                return f"[{items}]"
+            return f"({items},)" if len(value) == 1 else f"({items})"
         if isinstance(value, float | np.floating):
             return str(value) if math.isfinite(value) else f"float({str(value)!r})"
         return repr(value.item() if isinstance(value, np.generic) else value)

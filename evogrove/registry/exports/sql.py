@@ -1,4 +1,4 @@
-"""A surrogate as one SQL CASE expression."""
+"""Exports a surrogate as one SQL CASE expression."""
 
 import re
 import sqlite3
@@ -39,29 +39,35 @@ def write(model: Model, path: Path, dialect: Dialect = STANDARD) -> None:
 def run(
     model: Model, path: Path, rows: pd.DataFrame, dialect: Dialect = STANDARD
 ) -> tuple[np.ndarray, None]:
-    """In SQLite. A file for another database is only parsed, and the same tree is run instead."""
+    """Run the expression in SQLite.
+
+    A file for another database is only parsed, and the tree is rewritten for SQLite to be run.
+    """
     expression = path.read_text("utf-8")
-    if dialect not in (STANDARD, sqlite := DIALECTS["sqlite"]):
+    sqlite = DIALECTS["sqlite"]
+    if dialect not in (STANDARD, sqlite):
         sqlglot.parse_one(expression, read=dialect.name)
         expression = to_sql(model, sqlite)
     with closing(sqlite3.connect(":memory:")) as database:
         as_stored(model, rows).to_sql("rows", database, index_label="evogrove row")
-        answers = database.execute(f"SELECT {expression} FROM rows ORDER BY rowid")
-        return np.array([answer for [answer] in answers], dtype=object), None
+        results = database.execute(f"SELECT {expression} FROM rows ORDER BY rowid")
+        return np.array([prediction for [prediction] in results], dtype=object), None
 
 
 def as_stored(model: Model, rows: pd.DataFrame) -> pd.DataFrame:
-    """As a database would hold them: typed cells, NULL for missing, ISO dates."""
+    """Return the rows as a database would hold them: typed, with NULLs and ISO dates."""
     assert isinstance(model, Surrogate)
-    cells = {column.name: _typed(column, rows[column.name]) for column in _columns(model)}
+    cells = {
+        column.name: _stored_column(column, rows[column.name]) for column in _used_columns(model)
+    }
     return pd.DataFrame(cells, index=rows.index)
 
 
-def _columns(model: Surrogate) -> list[Column]:
+def _used_columns(model: Surrogate) -> list[Column]:
     return list(dict.fromkeys(model.schema.features[n].column for n in model.used_features))
 
 
-def _typed(column: Column, values: pd.Series) -> pd.Series:
+def _stored_column(column: Column, values: pd.Series) -> pd.Series:
     if column.kind == "date":
         return read_dates(values, column.date_format).dt.strftime("%Y-%m-%d %H:%M:%S")
     if column.kind == "number" or column.coded:
@@ -81,40 +87,46 @@ def to_sql(model: Model, dialect: Dialect = STANDARD) -> str:
         )
     if texts := model.schema.worded_among(model.used_features):
         raise InputError(
-            f"SQL cannot carry the rules on the words of {quoted_list(texts)}, since databases split "
-            "words in their own ways. Use --format python, or explain again with them in --drop."
+            f"SQL cannot carry the rules on the words of {quoted_list(texts)}, since databases "
+            "split words in their own ways. Use --format python, or explain again with them in "
+            "--drop."
         )
-    expression = _Writer(model, dialect).node(binary(model.tree), "")
-    if dialect == STANDARD and (guard := _guard(model)):
+    expression = _CaseWriter(model, dialect).node(binary(model.tree), "")
+    if dialect == STANDARD and (guard := _quoting_guard(model)):
         expression = expression.replace("CASE\n", f"CASE\n{guard}", 1)
     return expression + "\n"
 
 
-def _guard(model: Surrogate) -> str:
-    """SQLite takes an absent column's name for text, and so do others with every name. The first
-    then gives NULL, and the others refuse the cast."""
+def _quoting_guard(model: Surrogate) -> str:
+    """Return a first WHEN clause that catches a database reading a quoted column name as a string.
+
+    SQLite does that if the column is absent, and then the clause gives NULL. Some other databases
+    do it with every name in double quotes, and they refuse the clause's cast.
+    """
     tests = [
         f"{STANDARD.cast(STANDARD.column(c.name), 'varchar')} = {STANDARD.literal(c.name)}"
-        for c in _columns(model)
+        for c in _used_columns(model)
         if c.kind != "category" or c.code(c.name) < 0
     ]
-    either = "\n    OR ".join(tests)
-    return f"  WHEN {either}\n    THEN NULL /* a name was taken for text */\n" if tests else ""
+    any_test = "\n    OR ".join(tests)
+    return f"  WHEN {any_test}\n    THEN NULL /* a name was taken for text */\n" if tests else ""
 
 
-class _Writer:
+class _CaseWriter:
+    """Writes a surrogate tree as nested CASE expressions in one dialect."""
+
     def __init__(self, model: Surrogate, dialect: Dialect) -> None:
-        self._model, self._features, self._dialect = model, model.schema.features, dialect
+        self._model = model
+        self._features = model.schema.features
+        self._dialect = dialect
 
     def node(self, node: Tree, indent: str) -> str:
         if isinstance(node, Leaf):
             return self._dialect.literal(self._model.prediction_of(node))
         lines = ["CASE"]
         while isinstance(node, Split):
-            lines.append(
-                f"{indent}  WHEN {self._test(node.test)} THEN "
-                f"{self.node(node.children[0], indent + '  ')}"
-            )
+            first_branch = self.node(node.children[0], indent + "  ")
+            lines.append(f"{indent}  WHEN {self._test(node.test)} THEN {first_branch}")
             node = node.children[1]
         return "\n".join([*lines, f"{indent}  ELSE {self.node(node, indent)}", f"{indent}END"])
 
@@ -129,7 +141,10 @@ class _Writer:
         return f"({condition} OR {subject} IS NULL)" if test.missing == 0 else condition
 
     def _among(self, position: int, codes: tuple[int, ...]) -> str:
-        feature, dialect, column = self._features[position], self._dialect, self._column(position)
+        """Return the condition that a feature is one of these categories, in any known spelling."""
+        feature = self._features[position]
+        column = self._column(position)
+        dialect = self._dialect
         trimmed = f"trim({dialect.cast(column, 'varchar')})"
         if feature.column.kind == "boolean":
             spellings = [
@@ -150,7 +165,8 @@ class _Writer:
     def _expression(self, expression: Expression) -> str:
         match expression:
             case Value(position):
-                column, part = self._column(position), self._features[position].date_part
+                column = self._column(position)
+                part = self._features[position].date_part
                 return self._dialect.date_part(part, column) if part else column
             case Indicator(position, code):
                 return f"(CASE WHEN {self._among(position, (code,))} THEN 1 ELSE 0 END)"
@@ -160,22 +176,17 @@ class _Writer:
                 )
                 return f"(CASE WHEN {either} THEN 1 ELSE 0 END)"
             case WeightedSum(weights, terms):
-                return (
-                    "("
-                    + " + ".join(
-                        f"{w!r} * {self._operand(t)}" for w, t in zip(weights, terms, strict=True)
-                    )
-                    + ")"
-                )
+                weighted = zip(weights, terms, strict=True)
+                products = [f"{weight!r} * {self._operand(term)}" for weight, term in weighted]
+                return f"({' + '.join(products)})"
             case Arithmetic(operator, left_side, right_side):
                 a, b = self._operand(left_side), self._operand(right_side)
-                return (
-                    f"(CASE WHEN {b} = 0 THEN 1.0 ELSE {a} / {b} END)"
-                    if operator == "/"
-                    else f"({a} {operator} {b})"
-                )
+                if operator == "/":  # protected division
+                    return f"(CASE WHEN {b} = 0 THEN 1.0 ELSE {a} / {b} END)"
+                return f"({a} {operator} {b})"
 
     def _operand(self, expression: Expression) -> str:
+        """Return an expression as a double, so that the database does no integer arithmetic."""
         text = self._expression(expression)
         return text if isinstance(expression, Arithmetic) else self._dialect.cast(text, "double")
 

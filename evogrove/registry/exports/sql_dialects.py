@@ -1,6 +1,7 @@
 """How each database spells names, texts, casts and dates."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from sqlglot import exp
 
@@ -9,9 +10,20 @@ from evogrove.components.base.errors import unknown_name
 
 @dataclass(frozen=True)
 class Dialect:
-    """`name` is sqlglot's, and empty for standard SQL. `seconds` count from 1970 in no time zone.
+    """One database's SQL. Every field but `name` is a format string that takes a column.
 
-    The formats take a column. `part` also takes MONTH or HOUR, and its `code` for strftime.
+    Attributes
+    ----------
+    name
+        sqlglot's name for the dialect, or "" for standard SQL.
+    seconds
+        A timestamp's seconds since 1970, ignoring time zones.
+    weekday
+        A timestamp's day of the week, from 1 for Monday.
+    part
+        A timestamp's month or hour. It also takes `part`, as MONTH or HOUR, and strftime's `code`.
+    exact_text
+        A text in a form whose comparisons respect case and accents.
     """
 
     name: str
@@ -21,7 +33,7 @@ class Dialect:
     exact_text: str = "{}"
 
     def column(self, name: str) -> str:
-        if self.name == "sqlite":  # which would take an unknown name in double quotes for text
+        if self.name == "sqlite":  # it would read an unknown name in double quotes as a string
             return "`" + name.replace("`", "``") + "`"
         return exp.to_identifier(name, quoted=True).sql(self.name)
 
@@ -32,8 +44,7 @@ class Dialect:
             return repr(value)
         return exp.Literal.string(value).sql(self.name)
 
-    def cast(self, operand: str, kind: str) -> str:
-        """To "double" or "varchar"."""
+    def cast(self, operand: str, kind: Literal["double", "varchar"]) -> str:
         if not self.name:
             return f"CAST({operand} AS {kind.upper().replace('DOUBLE', 'DOUBLE PRECISION')})"
         return exp.cast(exp.var(operand), "text" if kind == "varchar" else kind).sql(self.name)
@@ -68,7 +79,7 @@ DIALECTS = {
             "TIMESTAMPDIFF(SECOND, '1970-01-01', {})",
             "WEEKDAY({}) + 1",
             "EXTRACT({part} FROM CAST({column} AS DATETIME))",
-            # Its usual collations ignore case and accents.
+            # MySQL's usual collations ignore case and accents.
             exact_text="CAST(CONVERT({} USING utf8mb4) AS BINARY)",
         ),
         Dialect(
@@ -96,6 +107,7 @@ DIALECTS = {
 def dialect_named(name: str | None) -> Dialect:
     if name is None:
         return STANDARD
-    if (key := name.lower().replace("postgresql", "postgres")) not in DIALECTS:
+    key = name.lower().replace("postgresql", "postgres")
+    if key not in DIALECTS:
         raise unknown_name("SQL dialect", name, DIALECTS)
     return DIALECTS[key]

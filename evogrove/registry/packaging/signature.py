@@ -1,7 +1,8 @@
-"""Lets a loaded model take rows in whatever types the caller has.
+"""The MLflow signature of our models, their input example, and the cast of rows to that signature.
 
-MLflow enforces the signature before a model sees its rows, and refuses int64 for double and bool
-for string. Its one type that takes anything breaks CSV requests. So we cast just before that check.
+MLflow enforces a signature before the model sees its rows, and refuses int64 for double and bool
+for string. Its one type that takes anything breaks CSV requests. So that callers can pass whatever
+types they have, we cast their rows just before MLflow's check.
 """
 
 from collections.abc import Mapping
@@ -11,39 +12,104 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from mlflow.exceptions import MlflowException
+from mlflow.models import ModelSignature
 from mlflow.pyfunc import PyFuncModel
+from mlflow.types import ColSpec, DataType, ParamSchema, ParamSpec
+from mlflow.types import Schema as MlflowSchema
 
-from evogrove.components.tables.schema import Schema
+from evogrove.components.reasons.wording import DEFAULT_REASONS
+from evogrove.components.tables.schema import Column, Schema
+from evogrove.registry.packaging.storage import Model
 
-_MARK = "casts_for_evogrove"
+_LABEL_TYPES = {"b": DataType.boolean, "i": DataType.long, "u": DataType.long, "f": DataType.double}
+"""MLflow's type for each NumPy dtype kind. Labels of any other kind are strings."""
+_PATCHED_MARK = "casts_for_evogrove"
+
+
+def model_signature(model: Model) -> ModelSignature:
+    if model.classes is None:
+        output = DataType.double
+    else:
+        output = _LABEL_TYPES.get(model.classes.dtype.kind, DataType.string)
+    params = [
+        ParamSpec("predict_method", "string", "predict"),
+        ParamSpec("threshold", "double", None),
+        ParamSpec("reasons", "long", DEFAULT_REASONS),
+        ParamSpec("for_class", "string", None),
+    ]
+    return ModelSignature(
+        input_schema(model.schema), MlflowSchema([ColSpec(output)]), ParamSchema(params)
+    )
+
+
+def input_schema(schema: Schema) -> MlflowSchema:
+    """Declare each column that the model reads as either double or string.
+
+    Integers are double and booleans string, because MLflow's own types for them mishandle nulls.
+    Numbers that were written with units or separators are strings, which double would refuse.
+    """
+    return MlflowSchema(
+        [
+            ColSpec("string" if column.takes_text else "double", column.name)
+            for column in schema.used
+        ]
+    )
+
+
+def input_example(schema: Schema, rows: pd.DataFrame | None) -> pd.DataFrame:
+    """Return one made-up row of typical values, so that a model's folder holds no real record."""
+    return pd.DataFrame([{column.name: _typical_value(column, rows) for column in schema.used}])
+
+
+def _typical_value(column: Column, rows: pd.DataFrame | None) -> str | float:
+    if column.kind == "text":
+        return "Some words."
+    if column.kind == "date":
+        return "2024-01-31"
+    if column.kind != "number":
+        return column.categories[0]
+    numbers = np.zeros(1) if rows is None else column.encode(rows[column.name].head(1000))[0]
+    median = np.median(np.nan_to_num(numbers))
+    rounded = column.origin + float(f"{median - column.origin:.3g}")
+    return f"{rounded:.0f}" if column.takes_text else rounded
 
 
 def cast_before_enforcement() -> None:
-    """Only a model with an `evogrove_cast` method is affected. Releases share that name."""
-    enforcing = PyFuncModel.predict
-    if hasattr(enforcing, _MARK):
+    """Patch `PyFuncModel.predict` to call a model's `evogrove_cast` first, if it has that method.
+
+    The patch is applied once per process and serves the models of every release, so neither the
+    method nor `_PATCHED_MARK` can be renamed.
+    """
+    original = PyFuncModel.predict
+    if hasattr(original, _PATCHED_MARK):
         return
 
-    @wraps(enforcing)
-    def predict(self: PyFuncModel, data: Any, params: Any = None) -> Any:
+    @wraps(original)
+    def predict(self: PyFuncModel, data: object, params: dict[str, Any] | None = None) -> object:
         try:
             cast = getattr(self.unwrap_python_model(), "evogrove_cast", None)
         except MlflowException:  # a model of another flavor
             cast = None
-        return enforcing(self, cast(data, self.metadata) if cast else data, params)
+        return original(self, cast(data, self.metadata) if cast else data, params)
 
-    setattr(predict, _MARK, True)
+    setattr(predict, _PATCHED_MARK, True)
     PyFuncModel.predict = predict
 
 
-def in_signature_types(rows: Any, schema: Schema, doubles: set[str]) -> Any:
-    """The `doubles` are read as in training. Other cells stay as they are, as objects."""
+def cast_to_signature(rows: object, schema: Schema, inputs: MlflowSchema) -> object:
+    """Return the model's columns of `rows`, in types that MLflow accepts for `inputs`.
+
+    Columns of type double are parsed as in training, and the others become object columns.
+    Anything but a data frame, a mapping or a list of mappings is returned unchanged.
+    """
     if isinstance(rows, Mapping):
-        rows = pd.DataFrame(rows if any(map(np.ndim, rows.values())) else [rows], dtype=object)
+        holds_columns = any(map(np.ndim, rows.values()))
+        rows = pd.DataFrame(rows if holds_columns else [rows], dtype=object)
     elif isinstance(rows, list) and all(isinstance(row, Mapping) for row in rows):
         rows = pd.DataFrame(rows, dtype=object)
     if not isinstance(rows, pd.DataFrame):
         return rows
+    doubles = {spec.name for spec in inputs if spec.type.name == "double"}
     given = {str(name): values.reset_index(drop=True) for name, values in rows.items()}
     return pd.DataFrame(
         {

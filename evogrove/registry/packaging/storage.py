@@ -1,4 +1,7 @@
-"""Our models as files: JSON, skops, and libraries' own formats."""
+"""Saves and loads our models as JSON, skops files and the boosters' native formats.
+
+docs/formats.md describes the files.
+"""
 
 import zipfile
 from dataclasses import asdict, replace
@@ -28,14 +31,14 @@ from evogrove.components.targets.target import Classes, Standardised
 
 Model = Ensemble | Surrogate
 FORMAT = Format("evogrove.ensemble", 2)
-_SINCE_VERSION_2 = {
+_VERSION_1_DEFAULTS = {
     "calibration": None,
     "decision": asdict(Decision()),
     "monotone": {},
     "class_weights": None,
     "background": None,
 }
-"""What version 1 implies: the vote's own shares, and the largest of them."""
+"""The keys that version 1 lacks. Its models are not calibrated and predict the likeliest class."""
 
 
 def save_model(model: Model, folder: Path) -> None:
@@ -43,15 +46,8 @@ def save_model(model: Model, folder: Path) -> None:
     if isinstance(model, Surrogate):
         (folder / "tree.json").write_text(model.to_json())
         return
-    records, native, members = [], {}, vote_tree.members(model.tree)
-    for position, member in enumerate(members):
-        fitted = model.fitted[member]
-        learner = learner_of_fitted(fitted.classifier)
-        if (params := learner.save(fitted.classifier, folder / f"member-{position}")) is not None:
-            native[position] = params
-            fitted = replace(fitted, classifier=None)
-        records.append(_record(fitted))
-    _dump(records, folder / "members.skops")
+    members = vote_tree.members(model.tree)
+    boosters = _save_members([model.fitted[member] for member in members], folder)
     (folder / "tree.json").write_text(vote_tree.to_json(model.tree))
     (folder / "ensemble.json").write_text(
         FORMAT.dumps(
@@ -62,19 +58,35 @@ def save_model(model: Model, folder: Path) -> None:
             calibration=model.calibration,
             monotone=model.monotone,
             class_weights=None if model.class_weights is None else model.class_weights.tolist(),
-            boosters=native,
+            boosters=boosters,
             columns=model.schema.to_list(),
-            background=None if model.background is None else _cells(model.background),
-            **_last_stages(model, folder),
+            background=None if model.background is None else _to_json_columns(model.background),
+            **_save_task_stages(model, folder),
         )
     )
 
 
-def _last_stages(model: Ensemble, folder: Path) -> dict[str, Any]:
+def _save_members(members: list[FittedMember], folder: Path) -> dict[int, object]:
+    """Save the members, and return by position the parameters of those in a native format."""
+    records = []
+    boosters: dict[int, object] = {}
+    for position, fitted in enumerate(members):
+        learner = learner_of_fitted(fitted.classifier)
+        params = learner.save(fitted.classifier, folder / f"member-{position}")
+        if params is not None:
+            boosters[position] = params
+            fitted = replace(fitted, classifier=None)
+        records.append(_to_record(fitted))
+    _dump_skops(records, folder / "members.skops")
+    return boosters
+
+
+def _save_task_stages(model: Ensemble, folder: Path) -> dict[str, Any]:
+    """Save what only a classifier or only a regressor has, and return its keys of ensemble.json."""
     if not isinstance(model, NumberEnsemble):
         return {"decision": vars(model.decision)}
     intervals = dict(vars(model.intervals))
-    _dump(intervals.pop("trees"), folder / "intervals.skops")
+    _dump_skops(intervals.pop("trees"), folder / "intervals.skops")
     return {"numbers": asdict(model.target), "intervals": intervals}
 
 
@@ -82,33 +94,12 @@ def load_model(folder: Path) -> Model:
     if not (folder / "ensemble.json").exists():
         return Surrogate.from_json((folder / "tree.json").read_text())
     tree = vote_tree.from_json((folder / "tree.json").read_text())
-    members = vote_tree.members(tree)
     with FORMAT.reading((folder / "ensemble.json").read_text()) as document:
         if document["version"] == 1:
-            document |= _SINCE_VERSION_2
-        records = _load(folder / "members.skops", document)
-        for position, params in document["boosters"].items():
-            step = members[int(position)].classifier
-            records[int(position)]["classifier"] = learner_of(step).load(
-                step, folder / f"member-{position}", params
-            )
-        calibration = Line if document["classes"] is None else _calibration
-        calibrations = [calibration(*values) for values in document["calibrations"]]
-        class_weights, background = document["class_weights"], document["background"]
-        stages: dict[str, Any] = {
-            "schema": Schema.from_list(document["columns"]),
-            "baseline": np.array(document["class_shares"]),
-            "tree": tree,
-            "fitted": sharing_features(dict(zip(members, map(_fitted, records), strict=True))),
-            "calibrations": dict(zip(members, calibrations, strict=True)),
-            "training_rows": document["training_rows"],
-            "calibration": document["calibration"] and calibration(*document["calibration"]),
-            "monotone": document["monotone"],
-            "class_weights": None if class_weights is None else np.array(class_weights),
-            "background": None if background is None else pd.DataFrame(background),
-        }
+            document |= _VERSION_1_DEFAULTS
+        stages = _load_shared_stages(tree, folder, document)
         if document["classes"] is None:
-            trees = _load(folder / "intervals.skops", document)
+            trees = _load_skops(folder / "intervals.skops", document["version"])
             intervals = Intervals(**document["intervals"], trees=trees)
             target = Standardised(**document["numbers"])
             return NumberEnsemble(**stages, target=target, intervals=intervals)
@@ -117,44 +108,84 @@ def load_model(folder: Path) -> Model:
         return ClassEnsemble(**stages, target=classes, decision=Decision(**decision))
 
 
-def _record(fitted: FittedMember) -> dict[str, Any]:
-    parts = {"takes_codes": fitted.takes_codes, "classifier": fitted.classifier}
-    parts |= {"learnt": fitted.learnt, "twins": list(map(_record, fitted.twins))}
-    return {"preparation": vars(fitted.preprocessing)} | parts | fitted.coding._asdict()
+def _load_shared_stages(
+    tree: vote_tree.Tree, folder: Path, document: dict[str, Any]
+) -> dict[str, Any]:
+    """Return the constructor arguments that classifiers and regressors have in common."""
+    members = vote_tree.members(tree)
+    records = _load_skops(folder / "members.skops", document["version"])
+    for position, params in document["boosters"].items():
+        step = members[int(position)].classifier
+        booster = learner_of(step).load(step, folder / f"member-{position}", params)
+        records[int(position)]["classifier"] = booster
+    make_calibration = Line if document["classes"] is None else _calibration
+    calibrations = [make_calibration(*values) for values in document["calibrations"]]
+    calibration = document["calibration"]
+    class_weights = document["class_weights"]
+    background = document["background"]
+    return {
+        "schema": Schema.from_list(document["columns"]),
+        "baseline": np.array(document["class_shares"]),
+        "tree": tree,
+        "fitted": sharing_features(dict(zip(members, map(_from_record, records), strict=True))),
+        "calibrations": dict(zip(members, calibrations, strict=True)),
+        "training_rows": document["training_rows"],
+        "calibration": None if calibration is None else make_calibration(*calibration),
+        "monotone": document["monotone"],
+        "class_weights": None if class_weights is None else np.array(class_weights),
+        "background": None if background is None else pd.DataFrame(background),
+    }
 
 
-def _fitted(record: dict[str, Any]) -> FittedMember:
-    kind = SeenClasses if "seen" in record else Link
-    coding = kind(*(record[name] for name in kind._fields))
-    learnt, twins = record.get("learnt"), tuple(map(_fitted, record.get("twins", ())))
-    preprocessing = Preprocessing(**record["preparation"])
+def _to_record(fitted: FittedMember) -> dict[str, Any]:
+    """Return a member as a plain dict, so that the file does not name the member's class."""
+    return {
+        "preparation": vars(fitted.preprocessing),
+        "takes_codes": fitted.takes_codes,
+        "classifier": fitted.classifier,
+        "learnt": fitted.learnt,
+        "twins": list(map(_to_record, fitted.twins)),
+        **fitted.coding._asdict(),
+    }
+
+
+def _from_record(record: dict[str, Any]) -> FittedMember:
+    coding_class = SeenClasses if "seen" in record else Link
     return FittedMember(
-        preprocessing, record["takes_codes"], record["classifier"], coding, learnt, twins
+        Preprocessing(**record["preparation"]),
+        record["takes_codes"],
+        record["classifier"],
+        coding_class(*(record[name] for name in coding_class._fields)),
+        record.get("learnt"),
+        tuple(map(_from_record, record.get("twins", ()))),
     )
 
 
-def _dump(value: Any, path: Path) -> None:
+def _dump_skops(value: object, path: Path) -> None:
     import skops.io
 
     skops.io.dump(value, path, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
 
 
-def _load(path: Path, document: dict[str, Any]) -> Any:
-    """Whatever types it names: a model carries code too, so no list of them could guard it."""
+def _load_skops(path: Path, format_version: int) -> Any:
+    """Load a skops file, trusting every type in it.
+
+    An allow-list would protect nobody, because a model also carries code that runs when it loads.
+    """
     import skops.io
 
     try:
         return skops.io.load(path, trusted=skops.io.get_untrusted_types(file=path))
     except (OSError, zipfile.BadZipFile) as error:
-        raise FORMAT.damaged(document["version"], error) from error
+        raise FORMAT.damaged(format_version, error) from error
     except ImportError as error:
         raise InputError(
             f"A member of this model needs a module that is not here: {error}. Install it."
         ) from error
 
 
-def _cells(rows: pd.DataFrame) -> dict[str, list[object]]:
-    """By column, with None for a gap, since JSON has no NaN."""
+def _to_json_columns(rows: pd.DataFrame) -> dict[str, list[object]]:
+    """Return each column as a list, with None for missing values because JSON has no NaN."""
     return dict(rows.astype(object).where(rows.notna(), None).to_dict("list"))
 
 

@@ -1,1 +1,1 @@
-"""What lets several watchers share a registry and skip unchanged versions."""
+"""Lets several watchers share a registry, and skip the versions for which nothing has changed."""

@@ -1,4 +1,8 @@
-"""Whether anything has changed for the versions that need data, in a few requests for them all."""
+"""Tells a watcher whether a version that lacked data is worth another try.
+
+A version's fingerprint is a hash of everything that could give it rows: its tags, its data file and
+its run. The fingerprints of all versions take only a few requests in total.
+"""
 
 import hashlib
 import json
@@ -11,26 +15,33 @@ from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 
 from evogrove import __version__
+from evogrove.registry.explanations.data_sources import DATA_TAG
 from evogrove.registry.versions import PAGE_SIZE, every_page
 
-DATA_TAG = "evogrove.data"
-_SETTINGS = (DATA_TAG, "evogrove.target", "evogrove.model_output")
+_SETTING_TAGS = (DATA_TAG, "evogrove.target", "evogrove.model_output")
 
 
 class Fingerprints:
-    """As they are in one pass over `versions`, by a watcher with these `settings`."""
+    """The fingerprints of `versions` during one pass. They also cover the watcher's `settings`."""
 
     def __init__(self, versions: Sequence[ModelVersion], settings: object) -> None:
-        self._client, self._versions, self._settings = MlflowClient(), versions, settings
+        self._client = MlflowClient()
+        self._versions = versions
+        self._settings = settings
 
-    def digest(self, version: ModelVersion, mapped: str | None) -> str | None:
-        """None if that cannot be told, since the rows are named by a URI."""
-        own = self._model_tags.get(version.name, {})
-        data, *others = (version.tags.get(tag) or own.get(tag) for tag in _SETTINGS)
-        if (location := data or mapped) and ":/" in location:
+    def digest(self, version: ModelVersion, mapped_location: str | None) -> str | None:
+        """Return a version's fingerprint, or None if its rows are at a URI, which we cannot watch.
+
+        `mapped_location` is the version's entry in the data map, if it has one.
+        """
+        model_tags = self._model_tags.get(version.name, {})
+        data, *other_tags = [version.tags.get(tag) or model_tags.get(tag) for tag in _SETTING_TAGS]
+        location = data or mapped_location
+        if location and ":/" in location:
             return None
-        facts = (__version__, self._settings, others, location and _stamp(location))
-        run = self._runs.get(version.run_id)
+        file = _file_stamp(location) if location else None
+        facts = (__version__, self._settings, other_tags, file)
+        run = self._run_stamps.get(version.run_id)
         return hashlib.sha256(repr((facts, run)).encode()).hexdigest()[:16]
 
     @cached_property
@@ -38,28 +49,34 @@ class Fingerprints:
         return {m.name: m.tags for m in every_page(self._client.search_registered_models)}
 
     @cached_property
-    def _runs(self) -> Mapping[str, object]:
-        """Each one's end and its logged data sets."""
+    def _run_stamps(self) -> Mapping[str, object]:
+        """The end time and the logged data sets of each version's run, by the run's ID."""
         ids = sorted({v.run_id for v in self._versions if v.run_id and v.run_id.isalnum()})
-        experiments = [one.experiment_id for one in every_page(self._client.search_experiments)]
-        found = {}
+        experiments = [
+            experiment.experiment_id for experiment in every_page(self._client.search_experiments)
+        ]
+        stamps = {}
         for start in range(0, len(ids), PAGE_SIZE):
             listed = ", ".join(map(repr, ids[start : start + PAGE_SIZE]))
             for run in self._client.search_runs(experiments, f"attributes.run_id IN ({listed})"):
-                sources = sorted(used.dataset.source for used in run.inputs.dataset_inputs)
-                found[run.info.run_id] = (run.info.end_time, list(map(_source_stamp, sources)))
-        return found
+                sources = sorted(logged.dataset.source for logged in run.inputs.dataset_inputs)
+                stamps[run.info.run_id] = (run.info.end_time, list(map(_source_stamp, sources)))
+        return stamps
 
 
 def _source_stamp(source: str) -> object:
+    """Return a logged data set's JSON source, with the stamp of the file that it names."""
     with suppress(ValueError, AttributeError):
-        return source, _stamp(json.loads(source).get("uri", "").removeprefix("file://"))
+        return source, _file_stamp(json.loads(source).get("uri", "").removeprefix("file://"))
     return source
 
 
-def _stamp(location: str) -> object:
+def _file_stamp(location: str) -> object:
+    """Return a value that changes when the file appears, disappears or is modified."""
     try:
         status = Path(location).expanduser().stat()
     except (OSError, RuntimeError, ValueError):
         return location
-    return location, Path(location).is_file() and (status.st_size, status.st_mtime_ns)
+    if not Path(location).is_file():
+        return location, False
+    return location, (status.st_size, status.st_mtime_ns)

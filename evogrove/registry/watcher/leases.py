@@ -1,4 +1,8 @@
-"""A watcher's claim on a version, so that others leave it alone while that watcher lives."""
+"""Leases on model versions, which keep two watchers from explaining the same one.
+
+A lease is the version's `claim` tag. Its watcher renews it while working, so the lease expires if
+that watcher dies.
+"""
 
 import hashlib
 import os
@@ -16,11 +20,15 @@ from evogrove.registry.explanations.attachment import Attachment
 
 LEASE_SECONDS = 60
 TOKEN_VARIABLE = "EVOGROVE_CLAIM"
+"""The environment variable that gives a watcher's child process the token of its lease."""
 _RUN_TAG = "evogrove.claim"
 _SETTLE_SECONDS = 0.5
+"""How long a watcher waits to see whether another overwrites the lease that it has just written."""
 
 
 class Lease(NamedTuple):
+    """A parsed `claim` tag. `host` is a hash of the host's name, and `expires` is a Unix time."""
+
     token: str
     host: str
     process: int
@@ -35,7 +43,7 @@ class Lease(NamedTuple):
 
     @property
     def alive(self) -> bool:
-        """On this host a dead watcher is seen at once; elsewhere when its lease runs out."""
+        """False once the lease expires, or as soon as its watcher dies if that ran on this host."""
         if self.host == _host():
             try:
                 if psutil.Process(self.process).status() == psutil.STATUS_ZOMBIE:
@@ -46,7 +54,7 @@ class Lease(NamedTuple):
 
 
 def take(attachment: Attachment) -> str | None:
-    """The token of a new claim, or None if another watcher's claim came later and so stands."""
+    """Take a lease and return its token, or None if another watcher took it at the same time."""
     token = secrets.token_hex(8)
     renew(attachment, token)
     time.sleep(_SETTLE_SECONDS)
@@ -58,17 +66,17 @@ def renew(attachment: Attachment, token: str) -> None:
 
 
 def holds(attachment: Attachment, token: str) -> bool:
-    claim = Lease.parse(attachment.get("claim"))
-    return claim is not None and claim.token == token
+    lease = Lease.parse(attachment.get("claim"))
+    return lease is not None and lease.token == token
 
 
 def run_tags() -> dict[str, str]:
-    """What marks a run as made under the claim that this process was started for, if any."""
+    """Return the tag by which `end_runs` finds this process's run, if it works under a lease."""
     return {_RUN_TAG: os.environ[TOKEN_VARIABLE]} if TOKEN_VARIABLE in os.environ else {}
 
 
 def end_runs(token: str, status: str) -> None:
-    """Close the run of a process that could not do so itself."""
+    """End the runs that a killed or crashed process left open under this lease."""
     client = MlflowClient()
     experiments = [experiment.experiment_id for experiment in client.search_experiments()]
     if token.isalnum():

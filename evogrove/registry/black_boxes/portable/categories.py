@@ -1,4 +1,4 @@
-"""Asks a fitted model which columns it takes as categories, and with which values."""
+"""Reads from a fitted model which columns are categorical, and what their categories are."""
 
 from __future__ import annotations
 
@@ -7,51 +7,57 @@ from typing import Any
 
 import pandas as pd
 
-Fitted = dict[str, list[Any]]
+CategoriesByColumn = dict[str, list[Any]]
 
 
-class Boosted:
-    """XGBoost and LightGBM read a category by its position among the fitted ones."""
+class BoosterCategories:
+    """The categories of an XGBoost or LightGBM model.
+
+    Both read a category by its position among the fitted ones, so `prepare` must give each column
+    exactly those categories, in their order.
+    """
 
     def __init__(self, model: Any) -> None:
-        self.categories: Fitted = {}
-        self._unnamed: list[list[Any]] = []
-        self._unknown: list[str] = []
+        self.categories: CategoriesByColumn = {}
+        self._lists_without_column: list[list[Any]] = []
+        self._columns_without_list: list[str] = []
         if type(model).__module__.startswith("xgboost"):
-            self._of_xgboost(model.get_booster() if hasattr(model, "get_booster") else model)
+            self._read_xgboost(model.get_booster() if hasattr(model, "get_booster") else model)
         else:
-            self._of_lightgbm(getattr(model, "booster_", model))
+            self._read_lightgbm(getattr(model, "booster_", model))
 
-    def _of_xgboost(self, booster: Any) -> None:
+    def _read_xgboost(self, booster: Any) -> None:
         kinds = zip(booster.feature_names or (), booster.feature_types or (), strict=False)
         names = [name for name, kind in kinds if kind == "c"]
         if names and hasattr(booster, "get_categories"):  # since 3.1
             stored = booster.get_categories(export_to_arrow=True)
             pairs = [] if stored.empty() else stored.to_arrow()
             self.categories = {name: v.to_pylist() for name, v in pairs if v is not None}
-        self._unknown = [name for name in names if name not in self.categories]
+        self._columns_without_list = [name for name in names if name not in self.categories]
 
-    def _of_lightgbm(self, booster: Any) -> None:
+    def _read_lightgbm(self, booster: Any) -> None:
         lists, params = booster.pandas_categorical or [], booster.params
         positions = params.get("categorical_feature", params.get("categorical_column", []))
         if len(positions) == len(lists):
             names = [booster.feature_name()[position] for position in sorted(positions)]
             self.categories = dict(zip(names, lists, strict=True))
-        else:  # it does not say which columns had ordered categories
-            self._unnamed = lists
+        else:  # LightGBM does not record which columns had ordered categories
+            self._lists_without_column = lists
 
     def prepare(self, rows: pd.DataFrame) -> pd.DataFrame:
-        rows, waiting = rows.copy(), list(self._unnamed)
+        """Return a copy of the rows in which the categorical columns have their fitted dtypes."""
+        rows = rows.copy()
+        unassigned = list(self._lists_without_column)
         for name in rows:
             # LightGBM stores names with underscores for spaces.
             fitted = self.categories.get(name, self.categories.get(str(name).replace(" ", "_")))
-            text = not pd.api.types.is_numeric_dtype(rows[name])
-            if waiting and (text or rows[name].dropna().isin(waiting[0]).all()):
-                fitted = waiting.pop(0)
+            is_text = not pd.api.types.is_numeric_dtype(rows[name])
+            if unassigned and (is_text or rows[name].dropna().isin(unassigned[0]).all()):
+                fitted = unassigned.pop(0)
             if fitted is not None:
                 codes = pd.Index(fitted).get_indexer(pd.Index(rows[name]))
                 rows[name] = pd.Categorical.from_codes(codes, pd.Index(fitted))
-            elif text or name in self._unknown:
+            elif is_text or name in self._columns_without_list:
                 warnings.warn(
                     f"The model does not store the categories of {name!r}, so its answers are "
                     "right only if these rows have all of them. Log it with XGBoost 3.1 or later.",
@@ -61,16 +67,20 @@ class Boosted:
         return rows
 
 
-def of_encoders(first_step: Any) -> Fitted:
-    """Of scikit-learn's encoders that get raw columns, or only imputed ones."""
-    parts = getattr(first_step, "transformers_", None)
-    parts = parts or [(None, first_step, getattr(first_step, "feature_names_in_", ()))]
-    found: Fitted = {}
-    for _, part, names in parts:
-        steps = (step for _, step in getattr(part, "steps", [(None, part)]))
+def encoder_categories(first_step: object) -> CategoriesByColumn:
+    """Return the categories of the scikit-learn encoders that get raw or only imputed columns.
+
+    `first_step` is a pipeline's first step, such as a ColumnTransformer or an encoder itself.
+    """
+    transformers = getattr(first_step, "transformers_", None)
+    if not transformers:
+        transformers = [(None, first_step, getattr(first_step, "feature_names_in_", ()))]
+    categories: CategoriesByColumn = {}
+    for _, transformer, names in transformers:
+        steps = (step for _, step in getattr(transformer, "steps", [(None, transformer)]))
         encoder = next((step for step in steps if type(step).__name__ != "SimpleImputer"), None)
         lists = getattr(encoder, "categories_", ())
         names = list(names) if len(lists) and not isinstance(names, (slice, str)) else []
         if len(names) == len(lists) and all(isinstance(name, str) for name in names):
-            found.update({name: list(values) for name, values in zip(names, lists, strict=True)})
-    return found
+            categories.update(zip(names, map(list, lists), strict=True))
+    return categories

@@ -11,12 +11,27 @@ import pandas as pd
 
 @dataclass(frozen=True)
 class Loaded:
-    """What a model tells of itself: its `output` kind, its input `columns` or their number, and
-    which are text. Only one that `enforces_signature` needs rows in the signature's own form.
+    """A loaded model of any flavor: the functions that call it, and what it declares about itself.
 
-    The columns of `predict_proba` are the labels for certain. `request_proba` gives whatever the
-    model returns when asked for probabilities, which may be anything. Both may give None.
-    `categories` are the values that it was fitted on, for the columns that it takes as such."""
+    Attributes
+    ----------
+    predict
+        Returns the model's raw output for some rows.
+    output
+        "labels", "probabilities" or "regression", or "auto" if the model does not say which.
+    columns, width
+        The names and the number of its input columns, if it knows them.
+    text_columns
+        The columns that it takes as text.
+    enforces_signature
+        Whether rows must be in exactly the form of its MLflow signature.
+    predict_proba
+        Returns probabilities whose columns are known to be the labels, or None if it has none.
+    request_proba
+        Asks a pyfunc for probabilities and returns its raw output, which may be anything, or None.
+    categories
+        For each categorical column, the values that the model was fitted on.
+    """
 
     predict: Callable[[Any], Any]
     output: str = "auto"

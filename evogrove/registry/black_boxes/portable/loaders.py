@@ -1,9 +1,9 @@
-"""How the flavors that need no server are loaded and asked."""
+"""A loader for each MLflow flavor that needs no server. To support another, add it to `LOADERS`."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import mlflow
 import numpy as np
 import pandas as pd
 
-from .categories import Boosted, Fitted, of_encoders
+from .categories import BoosterCategories, CategoriesByColumn, encoder_categories
 from .loaded import Loaded, NoTableError
 
 _XGBOOST_OUTPUTS = {
@@ -30,12 +30,16 @@ def _load_pyfunc(folder: Path) -> Loaded:
         try:
             return model.predict(rows, params={"predict_method": "predict_proba"})
         except Exception:
-            # A signature does not list a param's values, so only a refusal tells.
+            # A signature does not list the values that a param allows, so we can only try.
             return None
 
-    offered = params is not None and any(spec.name == "predict_method" for spec in params.params)
+    takes_method = params is not None and any(
+        spec.name == "predict_method" for spec in params.params
+    )
     return Loaded(
-        model.predict, enforces_signature=True, request_proba=request_proba if offered else None
+        model.predict,
+        enforces_signature=True,
+        request_proba=request_proba if takes_method else None,
     )
 
 
@@ -45,20 +49,21 @@ def _load_sklearn(folder: Path) -> Loaded:
     if not hasattr(model, "predict") or hasattr(first, "build_analyzer"):
         raise NoTableError(f"A {type(first).__name__} does not predict from a table's rows.")
     if type(first).__module__.startswith(("xgboost", "lightgbm")):
-        return _estimator(model, (boosted := Boosted(first)).prepare, boosted.categories)
-    return _estimator(model, lambda rows: rows, of_encoders(first))
+        boosted = BoosterCategories(first)
+        return _wrap_estimator(model, boosted.prepare, boosted.categories)
+    return _wrap_estimator(model, lambda rows: rows, encoder_categories(first))
 
 
 def _load_xgboost(folder: Path) -> Loaded:
     import xgboost
 
     model = mlflow.xgboost.load_model(str(folder))
-    boosted = Boosted(model)
+    boosted = BoosterCategories(model)
     if not isinstance(model, xgboost.Booster):
-        return _estimator(model, boosted.prepare, boosted.categories)
+        return _wrap_estimator(model, boosted.prepare, boosted.categories)
     objective = json.loads(model.save_config())["learner"]["objective"]["name"]
 
-    def predict(rows: pd.DataFrame, margins: bool = False) -> Any:
+    def predict(rows: pd.DataFrame, margins: bool = False) -> np.ndarray:
         cells = boosted.prepare(rows) if model.feature_names else rows.to_numpy(float)
         return model.predict(xgboost.DMatrix(cells, enable_categorical=True), output_margin=margins)
 
@@ -79,9 +84,9 @@ def _load_xgboost(folder: Path) -> Loaded:
 
 def _load_lightgbm(folder: Path) -> Loaded:
     model = mlflow.lightgbm.load_model(str(folder))
-    boosted = Boosted(model)
+    boosted = BoosterCategories(model)
     if hasattr(model, "booster_"):
-        return _estimator(model, boosted.prepare, boosted.categories)
+        return _wrap_estimator(model, boosted.prepare, boosted.categories)
     objective = model.dump_model(num_iteration=1).get("objective", "")
     return Loaded(
         lambda rows: model.predict(boosted.prepare(rows)),
@@ -93,7 +98,7 @@ def _load_lightgbm(folder: Path) -> Loaded:
 
 
 def _load_onnx(folder: Path) -> Loaded:
-    """From tensors by name to outputs by name."""
+    """Load a graph whose `predict` maps named input tensors to named outputs, and takes no rows."""
     import onnxruntime
 
     file = folder / mlflow.models.Model.load(str(folder / "MLmodel")).flavors["onnx"]["data"]
@@ -102,23 +107,26 @@ def _load_onnx(folder: Path) -> Loaded:
     return Loaded(lambda feed: {names[n]: part for n, part in enumerate(session.run(None, feed))})
 
 
-def _estimator(model: Any, prepare: Callable[[pd.DataFrame], Any], categories: Fitted) -> Loaded:
-    # Before 4.5, LightGBM has only the second.
+def _wrap_estimator(
+    model: Any, prepare: Callable[[pd.DataFrame], Any], categories: CategoriesByColumn
+) -> Loaded:
+    """Wrap a model with scikit-learn's interface. `prepare` is applied to each data frame first."""
+    # Before version 4.5, LightGBM has only `feature_name_`.
     names = _real_names(getattr(model, "feature_names_in_", getattr(model, "feature_name_", None)))
     width = getattr(model, "n_features_in_", None)
 
-    def ask(method: Callable[[Any], Any], rows: pd.DataFrame) -> Any:
+    def call(method: Callable[[Any], Any], rows: pd.DataFrame) -> Any:
         if names:
             return method(prepare(rows))
         try:
             return method(rows.to_numpy())
         except Exception:
-            # A first step of the author's own may read names without recording them.
+            # A custom first step may select columns by name without recording the names.
             return method(prepare(rows))
 
     def probabilities(rows: pd.DataFrame) -> pd.DataFrame:
         return pd.DataFrame(
-            ask(model.predict_proba, rows), columns=getattr(model, "classes_", None)
+            call(model.predict_proba, rows), columns=getattr(model, "classes_", None)
         )
 
     # With these objectives, XGBoost's predict_proba returns labels or margins.
@@ -127,7 +135,7 @@ def _estimator(model: Any, prepare: Callable[[pd.DataFrame], Any], categories: F
         getattr(last, "objective", None) not in ("binary:hinge", "binary:logitraw")
     )
     return Loaded(
-        lambda rows: ask(model.predict, rows),
+        lambda rows: call(model.predict, rows),
         _declared_output(model),
         names,
         width,
@@ -140,13 +148,13 @@ def _declared_output(model: Any) -> str:
     try:
         role = model.__sklearn_tags__().estimator_type
     except AttributeError:
-        # Tags came with scikit-learn 1.6.
+        # Before scikit-learn 1.6 there are no tags, and this private attribute has the same role.
         role = getattr(model, "_estimator_type", None)
     return {"classifier": "labels", "regressor": "regression"}.get(role, "auto")
 
 
-def _real_names(names: Any) -> list[str] | None:
-    """LightGBM makes up names for a model that was fitted on an array."""
+def _real_names(names: Sequence[str] | None) -> list[str] | None:
+    """Return the feature names, or None if LightGBM made them up for the columns of an array."""
     return None if names is None or str(names[0]) == "Column_0" else list(names)
 
 

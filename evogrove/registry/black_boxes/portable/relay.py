@@ -1,4 +1,4 @@
-"""The pyfunc that runs in a model's own environment, and asks the model there."""
+"""The pyfunc that MLflow runs in a model's own environment. It loads and calls the model."""
 
 from __future__ import annotations
 
@@ -14,17 +14,18 @@ from .wire import pack, unpack
 
 
 class Relay:
-    def predict(self, request: pd.DataFrame, params: Any = None) -> Any:
-        """`request` has one row: the arguments of `_reply`."""
+    def predict(self, request: pd.DataFrame, params: object = None) -> Any:
+        """Answer a request, which is one row that holds the arguments of `_reply`."""
         return pack(_reply(**request.iloc[0].to_dict()))
 
 
 def _load_pyfunc(path: str) -> Relay:
-    """MLflow calls a loader module's function of this name."""
+    """Return the relay. MLflow calls the function of this name in a model's loader module."""
     return Relay()
 
 
 def _reply(folder: str, flavor: str, packed_rows: str) -> dict[str, Any]:
+    """Return each method's output or error. If there are no rows, describe the model instead."""
     try:
         loaded = LOADERS[flavor](Path(folder))
     except NoTableError as error:
@@ -36,10 +37,10 @@ def _reply(folder: str, flavor: str, packed_rows: str) -> dict[str, Any]:
         }
     reply = {}
     for method in ("predict", "predict_proba", "request_proba"):
-        ask = getattr(loaded, method)
+        function = getattr(loaded, method)
         try:
-            # Unpacked anew, since a model may change the rows that it is given.
-            reply[method] = ask and ask(unpack(rows))
+            # Each method gets fresh rows, because a model may modify its input.
+            reply[method] = None if function is None else function(unpack(rows))
         except Exception as error:
             # The caller may want only the methods that work.
             reply[f"{method}_error"] = f"{type(error).__name__}: {error}"

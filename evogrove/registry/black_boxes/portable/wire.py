@@ -1,4 +1,4 @@
-"""Tables and arrays as JSON values. MLflow's own JSON loses dtypes and turns keys into text."""
+"""Converts tables and arrays to JSON and back. MLflow's own JSON loses dtypes and key types."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 
-def pack(value: Any) -> Any:
+def pack(value: object) -> Any:
     if isinstance(value, pd.DataFrame):
         return {"frame": [[pack(name), pack(cells)] for name, cells in value.items()]}
     if isinstance(value, (pd.Series, pd.Index, pd.api.extensions.ExtensionArray, np.ndarray)):
@@ -44,5 +44,5 @@ def unpack(value: Any) -> Any:
         return dict(unpack(value["pairs"]))
     if value["dtype"] != "|O":
         return np.array(value["cells"], value["dtype"]).reshape(value["shape"])
-    # Through a Series, since NumPy would spread cells that are lists over another axis.
+    # A Series keeps cells that are lists whole, where NumPy would spread them over another axis.
     return pd.Series(unpack(value["cells"]), dtype=object).to_numpy().reshape(value["shape"])

@@ -1,7 +1,6 @@
 """The part of a graph that encodes raw columns."""
 
 from collections.abc import Iterable
-from typing import Any
 from unicodedata import normalize
 
 import numpy as np
@@ -18,15 +17,17 @@ from evogrove.components.tables.parsing.cells import (
 from evogrove.components.tables.schema import Column, Schema
 
 
-def encode_columns(graph: Graph, schema: Schema, read: Iterable[int] | None = None) -> Any:
-    """One input of shape (rows,) per column, to what `Schema.encode` gives.
+def encode_columns(graph: Graph, schema: Schema, used_features: Iterable[int] | None = None) -> str:
+    """Add an input of shape (rows,) for each column, and encode them as `Schema.encode` does.
 
-    Features that are not `read`, if those are given, may hold anything.
+    If `used_features` is given, the other features of the result may hold anything.
     """
-    if texts := schema.worded_among(range(len(schema.features)) if read is None else read):
+    if used_features is None:
+        used_features = range(len(schema.features))
+    if texts := schema.worded_among(used_features):
         raise InputError(
-            f"ONNX cannot carry the text in {quoted_list(texts)}. Use --format python, or leave the "
-            "words out: search with --onnx, or name those columns in --drop."
+            f"ONNX cannot carry the text in {quoted_list(texts)}. Use --format python, or leave "
+            "the words out: search with --onnx, or name those columns in --drop."
         )
     encoded = []
     for column in schema.used:
@@ -35,27 +36,24 @@ def encode_columns(graph: Graph, schema: Schema, read: Iterable[int] | None = No
                 f"ONNX cannot read the dates in column {column.name!r}. Fit the model with that "
                 "column in --drop, or use --format python."
             )
-        number = column.kind == "number"
-        graph.inputs.append(
-            helper.make_tensor_value_info(
-                column.name, DOUBLE if number else TensorProto.STRING, [None]
-            )
-        )
-        encoded += [column.name if number else graph.doubles(_codes(graph, column))] * column.width
-    # Joined end to end and then folded, which takes three nodes however many columns there are.
-    X = graph.op(
-        "Transpose", graph.op("Reshape", graph.op("Concat", *encoded, axis=0), [len(encoded), -1])
-    )
+        is_number = column.kind == "number"
+        element_type = DOUBLE if is_number else TensorProto.STRING
+        graph.inputs.append(helper.make_tensor_value_info(column.name, element_type, [None]))
+        values = column.name if is_number else graph.doubles(_category_codes(graph, column))
+        encoded += [values] * column.width
+    # Concatenating end to end and reshaping takes three nodes, however many columns there are.
+    joined = graph.op("Concat", *encoded, axis=0)
+    X = graph.op("Transpose", graph.op("Reshape", joined, [len(encoded), -1]))
     return graph.op("Where", graph.op("LessOrEqual", graph.op("Abs", X), LARGEST_NUMBER), X, np.nan)
 
 
-def _codes(graph: Graph, column: Column) -> Any:
+def _category_codes(graph: Graph, column: Column) -> str:
     # ONNX Runtime spells Python's None as "None".
     codes: dict[str, float] = dict.fromkeys([*sorted(MISSING_TEXT), "None"], np.nan)
-    # A graph can only look texts up, so it lists the usual ways to retype them.
+    # A graph cannot normalise text, so its look-up table lists each category's usual spellings.
     for text in (*column.categories, *column.variants, *BOOLEAN_CODES):
-        retyped = (text.lower(), text.upper(), text.title(), normalize("NFD", text), f"{text}.0")
-        for spelling in (text, *retyped, text.lstrip("0")):
+        respelt = (text.lower(), text.upper(), text.title(), normalize("NFD", text), f"{text}.0")
+        for spelling in (text, *respelt, text.lstrip("0")):
             if (code := column.code(spelling)) >= 0:
                 codes[spelling] = code
     return graph.op(

@@ -25,11 +25,14 @@ def write(model: Model, path: Path) -> None:
 
 
 def run(model: Model, path: Path, rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray | None]:
-    labels, *shares = open_session(onnx.load(path)).run(None, onnx_inputs(model.schema, rows))
-    return np.asarray(labels), np.transpose(shares) if shares else None
+    labels, *probabilities = open_session(onnx.load(path)).run(
+        None, onnx_inputs(model.schema, rows)
+    )
+    return np.asarray(labels), np.transpose(probabilities) if probabilities else None
 
 
-def blame(model: Model, rows: pd.DataFrame) -> str:
+def diagnose(model: Model, rows: pd.DataFrame) -> str:
+    """Return a sentence that names the member whose conversion is the least faithful."""
     if not isinstance(model, Ensemble):
         return ""
     member, share = least_faithful_member(model, rows)
@@ -37,7 +40,7 @@ def blame(model: Model, rows: pd.DataFrame) -> str:
 
 
 def log(model: Model, path: Path) -> str:
-    # As tensors, since MLflow would hand a column of pandas strings to ONNX Runtime unconverted.
+    # The inputs are tensors, because MLflow would pass pandas strings to ONNX Runtime unconverted.
     tensors = [
         TensorSpec(np.dtype(float if column.kind == "number" else str), (-1,), column.name)
         for column in model.schema.used

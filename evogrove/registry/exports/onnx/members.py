@@ -1,6 +1,4 @@
-"""A member as ONNX nodes: its preparation, then what its family makes of its classifier."""
-
-from typing import Any
+"""One member as ONNX nodes: its preprocessing, then its estimator as its learner converts it."""
 
 import numpy as np
 
@@ -12,18 +10,19 @@ from evogrove.components.ensembles.members.preprocessing import Preprocessing
 from evogrove.components.persistence.onnx_graph import Graph
 
 
-def member_scores(graph: Graph, fitted: FittedMember, X: str) -> Any:
-    """From the encoded float rows to doubles of shape (rows, the target's width)."""
+def member_scores(graph: Graph, fitted: FittedMember, X: str) -> str:
+    """Map the encoded float rows to a member's scores: doubles of shape (rows, target width)."""
     parts = [_part_scores(graph, part, X) for part in fitted.parts]
     return graph.op("Div", graph.op("Sum", *parts), float(len(parts)))
 
 
-def _learnt(graph: Graph, learnt: LearntFeatures, X: str) -> Any:
+def _learnt_features(graph: Graph, learnt: LearntFeatures, X: str) -> str:
+    """Do what `LearntFeatures.transform` does for categories with many values."""
     counts = np.array(learnt.category_counts)
-    beyond = graph.op(
+    too_rare = graph.op(
         "GreaterOrEqual", X, np.where(counts > SPLITTABLE, SPLITTABLE, np.inf).astype(np.float32)
     )
-    blocks = [graph.op("Where", beyond, np.float32(-1), X)]
+    blocks = [graph.op("Where", too_rare, np.float32(-1), X)]
     for feature, table in zip(learnt.many_valued, learnt.tables_, strict=True):
         codes = graph.columns(X, feature)
         filled = graph.op("Where", graph.op("IsNaN", codes), np.float32(counts[feature]), codes)
@@ -31,10 +30,14 @@ def _learnt(graph: Graph, learnt: LearntFeatures, X: str) -> Any:
     return graph.op("Concat", *blocks, axis=1)
 
 
-def _part_scores(graph: Graph, fitted: FittedMember, X: str) -> Any:
-    X = _learnt(graph, fitted.learnt, X) if fitted.learnt else X
-    preprocessing, classifier = fitted.preprocessing, fitted.classifier
-    X = X if fitted.takes_codes else _expanded(graph, preprocessing, X)
+def _part_scores(graph: Graph, fitted: FittedMember, X: str) -> str:
+    """Return the scores of one of the fits that a member averages."""
+    preprocessing = fitted.preprocessing
+    classifier = fitted.classifier
+    if fitted.learnt:
+        X = _learnt_features(graph, fitted.learnt, X)
+    if not fitted.takes_codes:
+        X = _impute_scale_and_one_hot(graph, preprocessing, X)
     if preprocessing.kept.size:
         X = graph.columns(X, preprocessing.kept)
     if preprocessing.components.size:
@@ -42,19 +45,20 @@ def _part_scores(graph: Graph, fitted: FittedMember, X: str) -> Any:
         X = graph.floats(graph.op("MatMul", centred, preprocessing.components.T))
     scores = graph.doubles(learner_of_fitted(classifier).to_onnx(graph, classifier, X))
     if isinstance(fitted.coding, Link):
-        return _decoded(graph, fitted.coding, graph.op("Reshape", scores, [-1, 1]))
-    seen, classes = fitted.coding
-    return scores if len(seen) == classes else graph.op("MatMul", scores, np.eye(classes)[seen])
+        return _inverse_link(graph, fitted.coding, graph.op("Reshape", scores, [-1, 1]))
+    seen, n_classes = fitted.coding
+    return scores if len(seen) == n_classes else graph.op("MatMul", scores, np.eye(n_classes)[seen])
 
 
-def _decoded(graph: Graph, link: Link, outputs: str) -> Any:
+def _inverse_link(graph: Graph, link: Link, outputs: str) -> str:
     scaled = graph.op("Exp", graph.op("Mul", outputs, link.rate)) if link.rate else outputs
     return graph.op("Clip", graph.affine(scaled, [[link.factor]], link.shift), link.low, link.high)
 
 
-def _expanded(graph: Graph, preprocessing: Preprocessing, X: str) -> Any:
+def _impute_scale_and_one_hot(graph: Graph, preprocessing: Preprocessing, X: str) -> str:
     missing = graph.op("IsNaN", X)
-    filled, blocks = graph.op("Where", missing, preprocessing.fills, X), []
+    filled = graph.op("Where", missing, preprocessing.fills, X)
+    blocks = []
     if preprocessing.numbers.size:
         scaled = graph.op(
             "Div",
@@ -70,8 +74,8 @@ def _expanded(graph: Graph, preprocessing: Preprocessing, X: str) -> Any:
     return graph.op("Concat", *blocks, axis=1)
 
 
-def _arcsinh(graph: Graph, X: str) -> Any:
-    """In double precision, which ONNX Runtime's own operator lacks."""
+def _arcsinh(graph: Graph, X: str) -> str:
+    """Compute arcsinh in double precision, which ONNX Runtime's own operator does not support."""
     X = graph.doubles(X)
     root = graph.op("Sqrt", graph.op("Add", graph.op("Mul", X, X), 1.0))
     magnitude = graph.op("Log", graph.op("Add", graph.op("Abs", X), root))

@@ -1,7 +1,7 @@
 """A whole ensemble or surrogate as one ONNX graph over the raw columns."""
 
+import itertools
 from functools import reduce
-from typing import Any
 
 import numpy as np
 import onnx
@@ -34,43 +34,51 @@ from evogrove.registry.exports.onnx.members import member_scores
 from evogrove.registry.packaging.storage import Model
 
 _OPERATORS = {"+": "Add", "-": "Sub", "*": "Mul", "/": "Div"}
+_MEMBER_TOLERANCE = 1e-4
+_CONVERSION_ERRORS = (RuntimeError, ValueError, KeyError, NameError, AttributeError)
+"""What the converters raise for an estimator that they do not support."""
 
 
 def to_onnx(model: Model) -> onnx.ModelProto:
-    """Outputs: `label`, then `probability_<class>` for each class; all of shape (rows,).
+    """Convert a model to a graph whose inputs and outputs all have the shape (rows,).
 
-    A regressor's `label` is its number.
+    The outputs are `label`, which for a regressor is its number, and then `probability_<class>`
+    for each class.
     """
     graph = Graph()
-    read = model.used_features if isinstance(model, Surrogate) else None
-    X = encode_columns(graph, model.schema, read)
     if isinstance(model, Surrogate):
-        values, codes = _leaves(graph, model, X)
+        X = encode_columns(graph, model.schema, model.used_features)
+        scores, predictions = _surrogate_outputs(graph, model, X)
     else:
-        X = graph.op("Sub", X, model.schema.origins) if model.schema.origins.any() else X
-        shares = _Votes(graph, model, X).probabilities(model.tree)
-        values = _calibrated(graph, shares, model.calibration)
-        codes = _decided(graph, values, model)
+        X = encode_columns(graph, model.schema)
+        if model.schema.origins.any():
+            X = graph.op("Sub", X, model.schema.origins)
+        vote = _VoteConverter(graph, model, X).scores(model.tree)
+        scores = _calibrated(graph, vote, model.calibration)
+        predictions = _predictions(graph, scores, model)
     if not isinstance(model.target, Classes):
-        return graph.model([("label", codes, DOUBLE, 1)])
-    labels, names = model.target.labels, model.target.names
-    if labels.dtype.kind in "biuf":
-        label = graph.op("Gather", labels, codes)
-        element = helper.np_dtype_to_tensor_dtype(labels.dtype)
-    else:
-        label = graph.op(
-            "LabelEncoder", codes, keys_int64s=list(range(len(names))), values_strings=names
-        )
-        element = TensorProto.STRING
-    outputs = [
-        (f"probability_{name}", graph.columns(values, code), DOUBLE, 1)
-        for code, name in enumerate(names)
+        return graph.model([("label", predictions, DOUBLE, 1)])
+    assert scores is not None
+    label, label_type = _labels(graph, predictions, model.target)
+    probabilities = [
+        (f"probability_{name}", graph.columns(scores, code), DOUBLE, 1)
+        for code, name in enumerate(model.target.names)
     ]
-    return graph.model([("label", label, element, 1), *outputs])
+    return graph.model([("label", label, label_type, 1), *probabilities])
+
+
+def _labels(graph: Graph, codes: str, target: Classes) -> tuple[str, int]:
+    """Map class codes to labels, and return those with their ONNX element type."""
+    if target.labels.dtype.kind in "biuf":
+        element_type = helper.np_dtype_to_tensor_dtype(target.labels.dtype)
+        return graph.op("Gather", target.labels, codes), element_type
+    keys = list(range(len(target.names)))
+    labels = graph.op("LabelEncoder", codes, keys_int64s=keys, values_strings=target.names)
+    return labels, TensorProto.STRING
 
 
 def onnx_inputs(schema: Schema, rows: pd.DataFrame) -> dict[str, np.ndarray]:
-    """Numbers as doubles with NaN for missing; everything else as text with "" for missing."""
+    """Return the graph's inputs: doubles with NaN for missing values, or else text with ""."""
     return {
         column.name: column.encode(rows[column.name])[0]
         if column.kind == "number"
@@ -82,150 +90,146 @@ def onnx_inputs(schema: Schema, rows: pd.DataFrame) -> dict[str, np.ndarray]:
     }
 
 
-def open_session(model: onnx.ModelProto) -> Any:
+def open_session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3
+    options.log_severity_level = 3  # errors only
     return onnxruntime.InferenceSession(
         model.SerializeToString(), options, providers=["CPUExecutionProvider"]
     )
 
 
 def least_faithful_member(model: Ensemble, rows: pd.DataFrame) -> tuple[votes.Member, float]:
-    """The member whose ONNX scores differ from its own on the most rows, and their share."""
+    """Return the member whose ONNX scores are wrong on the most rows, and the share of those."""
     graph = Graph()
-    scores = _Votes(graph, model, encode_columns(graph, model.schema)).scores
-    session = open_session(
-        graph.model([(f"member {n}", value, DOUBLE, 2) for n, value in enumerate(scores.values())])
-    )
+    scores = _VoteConverter(graph, model, encode_columns(graph, model.schema)).member_scores
+    outputs = [(f"member {n}", tensor, DOUBLE, 2) for n, tensor in enumerate(scores.values())]
+    converted = open_session(graph.model(outputs)).run(None, onnx_inputs(model.schema, rows))
     combiner = model.combiner(model.schema.encode(rows, np.float32))
-    strays = {
-        member: float(
-            (np.abs(converted - combiner.probabilities(member)).max(axis=1) > 1e-4).mean()
-        )
-        for member, converted in zip(
-            scores, session.run(None, onnx_inputs(model.schema, rows)), strict=True
-        )
-    }
-    return max(strays.items(), key=lambda item: item[1])
+    disagreements = {}
+    for member, onnx_scores in zip(scores, converted, strict=True):
+        gaps = np.abs(onnx_scores - combiner.probabilities(member)).max(axis=1)
+        disagreements[member] = float((gaps > _MEMBER_TOLERANCE).mean())
+    return max(disagreements.items(), key=lambda item: item[1])
 
 
-def _calibrated(graph: Graph, shares: str, calibration: Calibration | Line | None) -> Any:
+def _calibrated(graph: Graph, scores: str, calibration: Calibration | Line | None) -> str:
     if calibration is None or calibration == Line():
-        return shares
+        return scores
     if isinstance(calibration, Line):
-        moved = graph.affine(shares, [[calibration.slope]], calibration.offset)
-        return moved if calibration.floor is None else graph.op("Max", moved, calibration.floor)
+        corrected = graph.affine(scores, [[calibration.slope]], calibration.offset)
+        return (
+            corrected
+            if calibration.floor is None
+            else graph.op("Max", corrected, calibration.floor)
+        )
     logits = graph.op(
-        "Mul", graph.op("Log", graph.op("Add", shares, calibration.floor)), calibration.slope
+        "Mul", graph.op("Log", graph.op("Add", scores, calibration.floor)), calibration.slope
     )
     return graph.op("Softmax", graph.op("Add", logits, np.array(calibration.offsets)), axis=1)
 
 
-def _decided(graph: Graph, probabilities: str, model: Ensemble) -> Any:
+def _predictions(graph: Graph, scores: str, model: Ensemble) -> str:
+    """Turn calibrated scores into class codes, or into numbers in the target's own unit."""
     if isinstance(model, NumberEnsemble):
-        numbers = graph.affine(probabilities, [[model.target.scale]], model.target.centre)
+        numbers = graph.affine(scores, [[model.target.scale]], model.target.centre)
         return graph.columns(numbers, 0)
     assert isinstance(model, ClassEnsemble)
     decision = model.decision
     if decision.threshold is None:
-        weighed = graph.op("Mul", probabilities, np.array(decision.weights or 1.0))
-        return graph.op("ArgMax", weighed, axis=1, keepdims=0)
-    own = graph.columns(probabilities, decision.positive)
-    reached = graph.op("GreaterOrEqual", own, decision.threshold)
+        weighted = graph.op("Mul", scores, np.array(decision.weights or 1.0))
+        return graph.op("ArgMax", weighted, axis=1, keepdims=0)
+    positive_probability = graph.columns(scores, decision.positive)
+    reached = graph.op("GreaterOrEqual", positive_probability, decision.threshold)
     return graph.op("Where", reached, decision.positive, 1 - decision.positive)
 
 
-class _Votes:
+class _VoteConverter:
+    """Adds each member of an ensemble to a graph once, and then the votes over them."""
+
     def __init__(self, graph: Graph, model: Ensemble, X: str) -> None:
         self._graph = graph
         self._model = model
-        self.scores = dict[votes.Member, str]()
+        self.member_scores: dict[votes.Member, str] = {}
         X = graph.floats(X)
         for member, fitted in model.fitted.items():
             try:
-                self.scores[member] = member_scores(graph, fitted, X)
-            except (
-                NotImplementedError,
-                RuntimeError,
-                ValueError,
-                KeyError,
-                NameError,
-                AttributeError,
-            ) as error:
+                self.member_scores[member] = member_scores(graph, fitted, X)
+            except _CONVERSION_ERRORS as error:
                 cause = str(error).partition("\n")[0][:200].rstrip(".")
                 raise InputError(
                     f"The member {member} cannot be converted to ONNX: {cause}. Search "
                     "again with --onnx."
                 ) from error
 
-    def probabilities(self, tree: votes.Tree) -> Any:
-        graph = self._graph
+    def scores(self, tree: votes.Tree) -> str:
+        """Return a subtree's probabilities or numbers, of shape (rows, target width)."""
         if isinstance(tree, votes.Member):
-            return self.scores[tree]
+            return self.member_scores[tree]
         if isinstance(self._model, NumberEnsemble):
-            return self._number(tree)
-        if tree.kind == "soft":
-            tilt = self._model.baseline**-tree.balance
-            parts = [
-                graph.op("Mul", self._opinion(child), weight * tilt)
-                for child, weight in zip(tree.children, tree.child_weights, strict=True)
-            ]
-        else:
-            ballots = [
-                graph.one_hot(
-                    graph.op("ArgMax", self.probabilities(child), axis=1), self._model.target.width
-                )
-                for child in tree.children
-            ]
-            counts = graph.op("Sum", *ballots)
-            # The leftmost voter's class gets the largest bonus, always under one vote.
-            bonus = graph.op(
-                "Max",
-                *(graph.op("Mul", combiner, 1 / (2 + n)) for n, combiner in enumerate(ballots)),
-            )
-            winner = graph.one_hot(
-                graph.op("ArgMax", graph.op("Add", counts, bonus), axis=1), self._model.target.width
-            )
-            parts = [counts, graph.op("Mul", winner, TIE_MARGIN * len(ballots))]
-        total = graph.op("Sum", *parts)
-        return graph.op("Div", total, graph.op("ReduceSum", total, [1]))
+            return self._mean_or_median(tree)
+        terms = self._soft_terms(tree) if tree.kind == "soft" else self._hard_terms(tree)
+        total = self._graph.op("Sum", *terms)
+        return self._graph.op("Div", total, self._graph.op("ReduceSum", total, [1]))
 
-    def _number(self, vote: votes.Vote) -> Any:
-        graph, count = self._graph, len(vote.children)
-        said = graph.op("Concat", *map(self._opinion, vote.children), axis=1)
+    def _soft_terms(self, vote: votes.Vote) -> list[str]:
+        class_factors = self._model.baseline**-vote.balance
+        return [
+            self._graph.op("Mul", self._calibrated_scores(child), weight * class_factors)
+            for child, weight in zip(vote.children, vote.child_weights, strict=True)
+        ]
+
+    def _hard_terms(self, vote: votes.Vote) -> list[str]:
+        """Return each class's count of votes, and a small margin for the class that wins."""
+        graph = self._graph
+        ballots = [self._one_hot_argmax(self.scores(child)) for child in vote.children]
+        counts = graph.op("Sum", *ballots)
+        # To break ties, the leftmost voter's class gets the largest bonus, always under one vote.
+        bonuses = [graph.op("Mul", ballot, 1 / (2 + n)) for n, ballot in enumerate(ballots)]
+        winner = self._one_hot_argmax(graph.op("Add", counts, graph.op("Max", *bonuses)))
+        return [counts, graph.op("Mul", winner, TIE_MARGIN * len(ballots))]
+
+    def _one_hot_argmax(self, scores: str) -> str:
+        codes = self._graph.op("ArgMax", scores, axis=1)
+        return self._graph.one_hot(codes, self._model.target.width)
+
+    def _mean_or_median(self, vote: votes.Vote) -> str:
+        graph = self._graph
+        predictions = graph.op("Concat", *map(self._calibrated_scores, vote.children), axis=1)
         weights = np.array(vote.child_weights, float)
-        if vote.kind == "hard":
-            said = graph.op("TopK", said, [count], axis=1, outputs=2)[0]
-            weights = 1.0 * np.isin(np.arange(count), [(count - 1) // 2, count // 2])
-        return graph.op("MatMul", said, weights[:, None] / weights.sum())
+        if vote.kind == "hard":  # the median is the mean of the middle one or two, once sorted
+            count = len(vote.children)
+            predictions = graph.op("TopK", predictions, [count], axis=1, outputs=2)[0]
+            weights = np.isin(np.arange(count), [(count - 1) // 2, count // 2]).astype(float)
+        return graph.op("MatMul", predictions, weights[:, None] / weights.sum())
 
-    def _opinion(self, tree: votes.Tree) -> Any:
-        own = self._model.calibrations[tree] if isinstance(tree, votes.Member) else None
-        return _calibrated(self._graph, self.probabilities(tree), own)
+    def _calibrated_scores(self, tree: votes.Tree) -> str:
+        calibration = self._model.calibrations[tree] if isinstance(tree, votes.Member) else None
+        return _calibrated(self._graph, self.scores(tree), calibration)
 
 
-def _leaves(graph: Graph, model: Surrogate, X: str) -> tuple[Any, Any]:
-    """For each row its leaf's class shares (None for numbers), and the `y` that it says."""
+def _surrogate_outputs(graph: Graph, model: Surrogate, X: str) -> tuple[str | None, str]:
+    """Return each row's probabilities (None for a regressor), and its class code or number."""
     tree = binary(model.tree)
-    values = np.array([leaf.value for leaf in leaves(tree)], dtype=float)
+    # One zero for each row, to give a leaf's position the shape (rows,).
     zeros = graph.op("Mul", graph.integers(graph.op("IsNaN", graph.columns(X, 0))), 0)
-    numbers = iter(range(len(values)))
+    leaf_counter = itertools.count()
 
-    def position(node: Tree) -> Any:
+    def leaf_position(node: Tree) -> str:
         if isinstance(node, Leaf):
-            return graph.op("Add", zeros, next(numbers))
-        return graph.op(
-            "Where", _takes_first_branch(graph, node.test, X), *map(position, node.children)
-        )
+            return graph.op("Add", zeros, next(leaf_counter))
+        condition = _takes_first_branch(graph, node.test, X)
+        return graph.op("Where", condition, *map(leaf_position, node.children))
 
-    leaf, said = position(tree), guesses(leaves(tree), model.target)
+    positions = leaf_position(tree)
+    predictions = guesses(leaves(tree), model.target)
     if model.classes is None:
-        return None, graph.op("Gather", said.astype(float), leaf)
-    shares = values / values.sum(axis=1, keepdims=True)
-    return graph.op("Gather", shares, leaf), graph.op("Gather", said.astype(np.int64), leaf)
+        return None, graph.op("Gather", predictions.astype(float), positions)
+    values = np.array([leaf.value for leaf in leaves(tree)], dtype=float)
+    probabilities = graph.op("Gather", values / values.sum(axis=1, keepdims=True), positions)
+    return probabilities, graph.op("Gather", predictions.astype(np.int64), positions)
 
 
-def _takes_first_branch(graph: Graph, test: Test, X: str) -> Any:
+def _takes_first_branch(graph: Graph, test: Test, X: str) -> str:
     if isinstance(test, Below):
         value = _expression(graph, test.expression, X)
         conditions = [graph.op("Less", value, float(test.threshold))]
@@ -233,11 +237,12 @@ def _takes_first_branch(graph: Graph, test: Test, X: str) -> Any:
         assert isinstance(test, Among)
         value = graph.columns(X, test.feature)
         conditions = [graph.op("Equal", value, float(code)) for code in test.codes]
-    conditions += [graph.op("IsNaN", value)] if test.missing == 0 else []
+    if test.missing == 0:
+        conditions.append(graph.op("IsNaN", value))
     return reduce(lambda a, b: graph.op("Or", a, b), conditions)
 
 
-def _expression(graph: Graph, expression: Expression, X: str) -> Any:
+def _expression(graph: Graph, expression: Expression, X: str) -> str:
     match expression:
         case Value(feature):
             return graph.columns(X, feature)
@@ -256,8 +261,6 @@ def _expression(graph: Graph, expression: Expression, X: str) -> Any:
             a = _expression(graph, left_side, X)
             b = _expression(graph, right_side, X)
             result = graph.op(_OPERATORS[operator], a, b)
-            return (
-                graph.op("Where", graph.op("Equal", b, 0.0), 1.0, result)
-                if operator == "/"
-                else result
-            )
+            if operator == "/":  # protected division
+                return graph.op("Where", graph.op("Equal", b, 0.0), 1.0, result)
+            return result

@@ -1,0 +1,60 @@
+"""Each test fails if a library changes something undocumented that the registry relies on."""
+
+import inspect
+import warnings
+
+import pytest
+from mlflow.exceptions import MlflowException
+from mlflow.models import Model
+from mlflow.pyfunc import PyFuncModel, PythonModel
+from sklearn.cluster import KMeans
+from sklearn.linear_model import LogisticRegression, Ridge
+
+from evogrove.registry.black_boxes.portable.loaders import _declared_output
+from evogrove.registry.serving import ServedModel
+from evogrove.registry.versions import files_uri
+
+
+def define_model_without_type_hints(base):
+    class Untyped(base):
+        def predict(self, context, model_input, params=None):
+            return model_input
+
+
+def test_mlflows_private_switch_silences_its_warning_about_type_hints():
+    with pytest.warns(UserWarning, match="type hints"):
+        define_model_without_type_hints(PythonModel)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        define_model_without_type_hints(ServedModel)
+
+
+def test_the_predict_method_that_we_patch_has_the_parameters_that_we_pass_on():
+    assert list(inspect.signature(PyFuncModel.predict).parameters) == ["self", "data", "params"]
+
+
+def test_unwrapping_a_model_of_another_flavor_raises_the_error_that_our_patch_catches():
+    with pytest.raises(MlflowException):
+        PyFuncModel(Model(), Ridge()).unwrap_python_model()
+
+
+def test_mlflows_helper_turns_a_file_uri_into_a_path(tmp_path):
+    folder = tmp_path / "a model"
+    assert files_uri(folder.as_uri(), None) == str(folder)
+
+
+class RegressorBeforeTags:
+    _estimator_type = "regressor"
+
+
+@pytest.mark.parametrize(
+    ("estimator", "output"),
+    [
+        (LogisticRegression(), "labels"),
+        (Ridge(), "regression"),
+        (KMeans(), "auto"),
+        (RegressorBeforeTags(), "regression"),
+    ],
+)
+def test_an_estimator_declares_its_kind_of_output(estimator, output):
+    assert _declared_output(estimator) == output
