@@ -1,16 +1,20 @@
 """Families that stop early, and what becomes of their fits."""
 
+import doctest
 import sys
 
 import numpy as np
 import pytest
+import yaml
 from scipy.optimize import approx_fprime
 
-from evogrove import AutoVoterRegressor
+import evogrove
+from evogrove import AutoVoterRegressor, KernelRegressor
+from evogrove.components.ensembles.learners.catalogue import learner_of
 from evogrove.components.ensembles.members import folds
-from evogrove.components.ensembles.members.tasks import FitGroup, FoldFit, group_by_fit
+from evogrove.components.ensembles.members.tasks import FinalFit, FitGroup, FoldFit, group_by_fit
 from evogrove.components.ensembles.members.training_data import TrainingData
-from evogrove.components.ensembles.own.kernel import KernelRegressor
+from evogrove.components.ensembles.own import kernel, network
 from evogrove.components.ensembles.own.network import _Trainer
 from evogrove.components.ensembles.spaces import loading
 from evogrove.components.ensembles.tree import Member, Step, members
@@ -21,7 +25,7 @@ from evogrove.registry.packaging.storage import load_model, save_model
 from tests.samples import houses_xy
 
 NETWORK = "evogrove.components.ensembles.own.network.NetworkRegressor"
-GROWING = [
+ITERATIVE = [
     ("xgboost.XGBRegressor", "n_estimators", {}),
     ("lightgbm.LGBMRegressor", "n_estimators", {"subsample": 0.7}),
     ("catboost.CatBoostRegressor", "iterations", {"learning_rate": 0.2, "depth": 3}),
@@ -43,26 +47,59 @@ def ladder(name, parameter, others, sizes):
     return group_by_fit(Member(Step.of(name, {parameter: n} | others)) for n in sizes)[0]
 
 
-@pytest.mark.parametrize("family", GROWING, ids=lambda family: family[0])
+@pytest.mark.parametrize("family", ITERATIVE, ids=lambda family: family[0])
 def test_a_fit_ends_when_it_gains_nothing_and_equals_separate_ones_until_then(rows, family):
     group = ladder(*family, (5, 20, 1000, 4000))
-    found = FoldFit(group, 0, seconds=600).run(rows)
-    assert 20 < found.reached < 1000
-    assert (len(found.scores), found.late) == (3, False)
-    for size, scores in zip((5, 20), found.scores, strict=False):
+    result = FoldFit(group, 0, seconds=600).run(rows)
+    assert 20 < result.reached < 1000
+    assert (len(result.scores), result.out_of_time) == (3, False)
+    for size, scores in zip((5, 20), result.scores, strict=False):
         [alone] = FoldFit(FitGroup(group.base, (size,)), 0).run(rows).scores
         np.testing.assert_allclose(scores, alone, atol=1e-5)
 
 
-@pytest.mark.parametrize("family", GROWING, ids=lambda family: family[0])
+@pytest.mark.parametrize("family", ITERATIVE, ids=lambda family: family[0])
 def test_without_time_it_ends_at_its_first_size(rows, family):
-    found = FoldFit(ladder(*family, (5, 20, 1000)), 0, seconds=1e-9).run(rows)
-    assert (found.reached, found.late, len(found.scores)) == (5, True, 1)
+    result = FoldFit(ladder(*family, (5, 20, 1000)), 0, seconds=1e-9).run(rows)
+    assert (result.reached, result.out_of_time, len(result.scores)) == (5, True, 1)
+
+
+@pytest.mark.parametrize("family", ITERATIVE, ids=lambda family: family[0])
+def test_a_truncated_model_has_the_size_and_predictions_of_a_separate_fit(rows, family):
+    """Truncating a booster sets private attributes, so this fails if its library changes them."""
+    group = ladder(*family, (5, 20))
+    small = group.members[0]
+    truncated = FinalFit(group, 200).run(rows)[small]
+    alone = FinalFit(FitGroup(group.base, (5,)), 200).run(rows)[small]
+    assert truncated.classifier.get_params()[family[1]] == 5
+    np.testing.assert_allclose(truncated.scores(rows.X), alone.scores(rows.X), atol=1e-6)
+
+
+@pytest.mark.parametrize("task", ["Classifier", "Regressor"])
+@pytest.mark.parametrize("family", ["Network", "Kernel"])
+def test_a_public_path_gives_the_same_member_as_the_full_one(tmp_path, family, task):
+    name = family + task
+    full_path = f"evogrove.components.ensembles.own.{family.lower()}.{name}"
+    shape = loading.data_shape(500, np.zeros(3), 2 if task == "Classifier" else 1)
+    file = tmp_path / "space.yaml"
+    for path in (f"evogrove.{name}", full_path):
+        file.write_text(yaml.dump({"classifiers": {"ours": {"class": path}}}))
+        assert loading.load_space(file, shape, onnx=True).portfolio == (Member(Step(full_path)),)
+    [member] = loading.load_space([getattr(evogrove, name)()], shape).portfolio
+    assert member == Member(Step(full_path))
+    assert type(learner_of(member.classifier)).__name__ == family
+
+
+@pytest.mark.parametrize("module", [kernel, network])
+def test_the_examples_of_our_own_estimators_run(module):
+    result = doctest.testmod(module)
+    assert result.attempted and not result.failed
 
 
 def test_a_network_is_the_mean_of_its_folds_also_when_resumed_stored_and_exported(tmp_path):
     params = {"updates": 80, "width": 8}
-    space = {"regressors": {"n": {"class": NETWORK, "params": params, "scalers": ["squash"]}}}
+    entry = {"class": "evogrove.NetworkRegressor", "params": params, "scalers": ["squash"]}
+    space = {"regressors": {"n": entry}}
     search = AutoVoterRegressor(
         space=space, candidates=1, random_state=0, checkpoint=tmp_path / "c"
     )

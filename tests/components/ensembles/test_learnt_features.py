@@ -1,3 +1,5 @@
+"""Target encoding and the features of texts, from the search to the exports."""
+
 import runpy
 
 import numpy as np
@@ -99,7 +101,7 @@ def test_text_is_stored_and_scripted_but_refused_by_onnx(fitted, tmp_path):
         export(model, "onnx", tmp_path, NEW)
 
 
-def test_means_by_category_are_faithful_in_onnx(tmp_path):
+def test_target_encoding_is_faithful_in_onnx(tmp_path):
     model = search({"regressors": {"boosted": BOOSTED}}, onnx=True).fit(X, Y).model_
     assert len(model.schema.used[0].categories) > 250
     rows = NEW.assign(shop=NEW.shop.mask(NEW.n < 0.1, "new").mask(NEW.n > 0.9))

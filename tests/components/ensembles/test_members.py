@@ -3,8 +3,14 @@ import random
 import numpy as np
 import pytest
 from sklearn.datasets import make_classification
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.svm import SVR
 
-from evogrove.components.ensembles.learners.catalogue import at_size, shared_fit
+from evogrove.components.ensembles.learners.catalogue import at_size, model_size, shared_fit
+from evogrove.components.ensembles.learners.early_stopping import EarlyStopping
+from evogrove.components.ensembles.learners.histogram import _read_trees
+from evogrove.components.ensembles.learners.neighbours import stored_rows
 from evogrove.components.ensembles.members.tasks import FinalFit, FoldFit, group_by_fit
 from evogrove.components.ensembles.members.training_data import TrainingData
 from evogrove.components.ensembles.spaces.loading import BUILT_IN, data_shape, load_space
@@ -13,7 +19,7 @@ from evogrove.components.ensembles.tree import Member, Step
 from evogrove.components.tables.splitting import make_folds
 from evogrove.components.targets.target import Classes
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 
 @pytest.fixture
@@ -62,6 +68,24 @@ def test_boosters_whose_prefixes_differ_do_not_share():
         for n in (3, 7)
     ]
     assert len(group_by_fit(members)) == 2
+
+
+def test_the_private_attributes_that_we_read_from_scikit_learn_are_still_there():
+    X = np.array([[3.0], [7.0]] * 30)
+    y = X[:, 0]
+    stored_X, codes = stored_rows(KNeighborsClassifier().fit(X, y))
+    assert (stored_X.tolist(), codes.tolist()) == (X.tolist(), [0, 1] * 30)
+    assert SVR(gamma="auto").fit(X, y)._gamma == 1
+    booster = HistGradientBoostingRegressor(max_iter=2, categorical_features=[0], random_state=0)
+    trees, base, [categories] = _read_trees(booster.fit(X, y))
+    assert (len(trees), base, categories.tolist(), model_size(booster)) == (2, [5], [3, 7], 2)
+
+
+def test_lightgbm_keeps_no_history_of_its_validation_losses(rows):
+    member = Member(Step.of("lightgbm.LGBMClassifier", {"n_estimators": 3}))
+    train, validation = rows.folds[0]
+    fitted = rows.fit(member, train, 0, EarlyStopping([3], 600), validation)
+    assert fitted.classifier.evals_result_ == {}
 
 
 def test_preprocessing_sees_only_the_folds_training_rows(rows):

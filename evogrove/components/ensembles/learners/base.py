@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
-from sklearn.base import is_regressor
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils.validation import has_fit_parameter
 
 from evogrove.components.ensembles.learners.early_stopping import EarlyStopping
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from evogrove.components.persistence.onnx_graph import Graph
 
 NATIVE = "native"
-"""The parameter that has a booster take categories as they are, not one-hot."""
+"""The parameter that makes a booster take category codes in place of one-hot columns."""
 
 BoxType = Literal["white", "grey", "black"]
 Params = dict[str, Any]
@@ -25,21 +26,26 @@ Stages = Iterator[np.ndarray]
 
 
 class Learner:
-    """As it stands, it serves any scikit-learn estimator of which nothing more is known.
+    """What evogrove knows about one family of estimators, beyond scikit-learn's interface.
 
-    classes : the import paths of the family's classifiers and regressors
-    box : its place in Freitas's taxonomy
-    defaults : parameters unless the member says otherwise; iteration caps belong here
-    additive : its log-scores are sums, so a probability of 0 is only an underflow
-    holds_rows : a fitted model contains training rows
-    max_rows : it is fitted on a sample of this size, to bound time or memory
-    size_parameter : members that differ only in this share one fit, by `stages` and `cut`
-    rungs, rung_ratio : how many sizes are worth comparing, and how far apart
-    stops_early : its `fit` heeds a `EarlyStopping`
-    takes_batches : its time goes by its size, and not by the rows
-    averaged : its fold models are kept and averaged, since one fit owes much to chance
-    monotone_parameter : takes a sign for each column, along which its scores are then monotone
-    poisson : the parameters that give a regressor the Poisson loss, if it has one
+    This base class serves any estimator that has no family of its own. A member's "size" is its
+    number of trees, neighbours or weight updates.
+
+    Attributes
+    ----------
+    classes : The import paths of the family's classifiers and regressors.
+    box : How interpretable it is, in Freitas's taxonomy.
+    defaults : Parameters that apply unless the member sets them, such as iteration caps.
+    additive : Whether its log-odds are sums, so that a probability of 0 is only an underflow.
+    holds_rows : Whether a fitted model contains training rows.
+    max_rows : It is fitted on a sample of at most this many rows, to bound time or memory.
+    size_parameter : Members that differ only in this parameter share one fit.
+    rungs, rung_ratio : How many sizes are worth comparing, and the ratio between neighbours.
+    stops_early : Whether its `fit` obeys an `EarlyStopping`.
+    uses_minibatches : Whether its time to fit depends on its size alone, and not on the rows.
+    averaged : Whether the final model is the mean of its fold models, since one fit is noisy.
+    monotone_parameter : The parameter that takes a monotone constraint for each column.
+    poisson : The parameters that give its regressor the Poisson loss, if it has that loss.
     """
 
     classes: ClassVar[tuple[str, ...]] = ()
@@ -51,75 +57,83 @@ class Learner:
     size_parameter: ClassVar[str] = ""
     rungs, rung_ratio = 4, 2.0
     stops_early = False
-    takes_batches = False
+    uses_minibatches = False
     averaged = False
     monotone_parameter: ClassVar[str] = ""
     poisson: ClassVar[Mapping[str, Any]] = {}
 
     def takes_codes(self, step: Step) -> bool:
-        """Whether it reads category codes and missing values itself."""
+        """Return whether the estimator handles category codes and missing values itself."""
         return False
 
     def adapt(self, params: Params, X: np.ndarray, category_counts: np.ndarray) -> Params:
-        """The parameters for a fit on the prepared rows `X`."""
+        """Return the constructor's parameters for a fit on the preprocessed rows `X`."""
         return params
 
     def fit(
-        self, model: Any, X: np.ndarray, y: np.ndarray, weights: Any, watch: EarlyStopping | None
+        self,
+        model: BaseEstimator,
+        X: np.ndarray,
+        y: np.ndarray,
+        weights: np.ndarray | None,
+        early_stopping: EarlyStopping | None,
     ) -> None:
         if weights is not None and has_fit_parameter(model, "sample_weight"):
             model.fit(X, y, sample_weight=weights)
         else:
             model.fit(X, y)
 
-    def inputs(self, model: Any, X: np.ndarray) -> Any:
-        """Prepared rows in the form that the model takes."""
+    def inputs(self, model: BaseEstimator, X: np.ndarray) -> ArrayLike:
+        """Convert preprocessed rows to the form that the model takes."""
         return X
 
     def can_be_monotone(self, step: Step) -> bool:
         return bool(self.monotone_parameter)
 
     def monotone_params(self, signs: np.ndarray) -> Params:
-        """`signs` say per column which way the last output may move; 0 is either."""
+        """Return the parameters that make the output rise (1) or fall (-1) with each column."""
         return {self.monotone_parameter: signs.tolist()} if self.monotone_parameter else {}
 
-    def disobedient(self, model: Any, signs: np.ndarray) -> np.ndarray:
-        """Per column, whether the fitted model goes against its sign; it is refitted without."""
+    def violations(self, model: BaseEstimator, signs: np.ndarray) -> np.ndarray:
+        """Return a mask of the columns in which the fitted model breaks its monotone constraint."""
         return np.zeros(len(signs), bool)
 
     def shared_size(self, step: Step) -> int:
-        """Its size within a shared fit; 0 if it shares none."""
+        """Return the step's size, or 0 if it cannot share a fit with other sizes."""
         return int(step.get(self.size_parameter) or 0)
 
-    def stages(self, model: Any, X: np.ndarray, sizes: Sequence[int]) -> Stages:
-        """The probabilities, or the numbers, at each of the rising `sizes`."""
+    def stages(self, model: BaseEstimator, X: np.ndarray, sizes: Sequence[int]) -> Stages:
+        """Yield the predicted probabilities or numbers at each of the rising sizes."""
         raise NotImplementedError
 
-    def cut(self, model: Any, size: int) -> Any:
-        """The model that a separate fit of that size would give."""
+    def truncate(self, model: BaseEstimator, size: int) -> BaseEstimator:
+        """Return the smaller model that a separate fit of that size would give."""
         raise NotImplementedError
 
-    def complexity(self, model: Any) -> int:
-        """How much there is to read: splits, conditions, coefficients or stored rows."""
+    def complexity(self, model: BaseEstimator) -> int:
+        """Count what there is to read in the model: splits, conditions, coefficients or rows."""
         return 0
 
-    def save(self, model: Any, stem: Path) -> Params | None:
-        """Write the model in its library's own format, and return what `load` needs besides.
-        None leaves it to skops."""
+    def save(self, model: BaseEstimator, stem: Path) -> Params | None:
+        """Write the model in its library's format, and return the parameters that `load` needs.
+
+        A family that returns None is stored with skops.
+        """
         return None
 
-    def load(self, step: Step, stem: Path, params: Params) -> Any:
+    def load(self, step: Step, stem: Path, params: Params) -> BaseEstimator:
         raise NotImplementedError
 
     def requirements(self) -> list[str]:
-        """What a served model pins for it; if nothing, the package of its class."""
+        """Return what a served model must install. If empty, the class's package is pinned."""
         return []
 
     def faithful_in_onnx(self, step: Step) -> bool:
+        """Return whether the ONNX form predicts exactly as the model does."""
         return bool(self.classes)
 
-    def to_onnx(self, graph: Graph, model: Any, X: str) -> Any:
-        """Nodes that give its probabilities, or its numbers, from the prepared floats `X`."""
+    def to_onnx(self, graph: Graph, model: BaseEstimator, X: str) -> str:
+        """Add nodes that predict from the preprocessed floats `X`, and return their output."""
         from skl2onnx import to_onnx
 
         sample = np.zeros((1, model.n_features_in_), np.float32)
@@ -128,21 +142,31 @@ class Learner:
         return graph.embed(converted, X, output=-1)
 
 
-class Growing(Learner):
-    """A family whose fit goes on until a `EarlyStopping` ends it."""
+class IterativeLearner(Learner):
+    """A family that is fitted step by step, so that `EarlyStopping` can end the fit."""
 
     stops_early = True
     rungs, rung_ratio = 15, 2**0.5
 
     def fit(
-        self, model: Any, X: np.ndarray, y: np.ndarray, weights: Any, watch: EarlyStopping | None
+        self,
+        model: BaseEstimator,
+        X: np.ndarray,
+        y: np.ndarray,
+        weights: np.ndarray | None,
+        early_stopping: EarlyStopping | None,
     ) -> None:
-        if watch is None:
+        if early_stopping is None:
             super().fit(model, X, y, weights, None)
         else:
-            self.grow(model, X, y, weights, watch)
+            self.fit_until_stopped(model, X, y, weights, early_stopping)
 
-    def grow(
-        self, model: Any, X: np.ndarray, y: np.ndarray, weights: Any, watch: EarlyStopping
+    def fit_until_stopped(
+        self,
+        model: BaseEstimator,
+        X: np.ndarray,
+        y: np.ndarray,
+        weights: np.ndarray | None,
+        early_stopping: EarlyStopping,
     ) -> None:
         raise NotImplementedError

@@ -1,11 +1,11 @@
-"""Finds the family of a classifier. To add a family, write its module and list it here."""
+"""Finds and builds a member's estimator. To add a family, write its module and list it here."""
 
 import inspect
 import pkgutil
 import sys
-from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from evogrove.components.ensembles.learners.base import BoxType, Learner, Params
 from evogrove.components.ensembles.learners.catboost import CatBoost
@@ -19,26 +19,27 @@ from evogrove.components.ensembles.learners.network import Network
 from evogrove.components.ensembles.learners.perceptron import Perceptron
 from evogrove.components.ensembles.learners.svm import Svm
 from evogrove.components.ensembles.learners.trees import Bagging, Boosting, DecisionTree, Forest
-from evogrove.components.ensembles.learners.white_boxes import CountingBox, ModelTree
+from evogrove.components.ensembles.learners.white_boxes import CategoricalWhiteBox, ModelTree
 from evogrove.components.ensembles.learners.xgboost import XGBoost
 from evogrove.components.ensembles.tree import Member, Step, Tree, members
 
 _FAMILIES = (
-    Bagging, Boosting, CatBoost, Constant, CountingBox, DecisionTree, Forest, Histogram, Kernel,
-    LightGbm, Linear, LinearSvm, Logistic, ModelTree, NaiveBayes, Neighbours, Network, Perceptron,
-    Quadratic, Ridge, Svm, XGBoost,
+    Bagging, Boosting, CatBoost, CategoricalWhiteBox, Constant, DecisionTree, Forest, Histogram,
+    Kernel, LightGbm, Linear, LinearSvm, Logistic, ModelTree, NaiveBayes, Neighbours, Network,
+    Perceptron, Quadratic, Ridge, Svm, XGBoost,
 )  # fmt: skip
 _BY_CLASS: dict[str, Learner] = {path: kind() for kind in _FAMILIES for path in kind.classes}
-LINK, LINKS = "target", ("plain", "log", "poisson")
-"""The parameter that says on which scale, or by which loss, a regressor is fitted."""
+LINK = "target"
+"""The parameter that says on which scale, or with which loss, a regressor is fitted."""
+LINKS = ("plain", "log", "poisson")
 
 
 def learner_of(step: Step) -> Learner:
     return _BY_CLASS.get(step.name) or Learner()
 
 
-def learner_of_fitted(classifier: Any) -> Learner:
-    """Not always its member's: on rows of one class, a constant is fitted instead."""
+def learner_of_fitted(classifier: BaseEstimator) -> Learner:
+    """Return a fitted model's family. It is `Constant` if the target was constant in the fit."""
     return learner_of(Step(import_path(type(classifier))))
 
 
@@ -46,14 +47,18 @@ def link_kind(step: Step) -> str:
     return str(step.get(LINK, "plain"))
 
 
-def model_size(classifier: Any) -> int:
+def model_size(classifier: BaseEstimator) -> int:
     return max(1, learner_of_fitted(classifier).complexity(classifier))
 
 
 def import_path(kind: type) -> str:
-    """The shortest path at which a class can be imported, as in sklearn.svm.SVC."""
-    if (own := f"{kind.__module__}.{kind.__name__}") in _BY_CLASS:
-        return own  # a model's own copy of this package need not be in sys.modules
+    """Return the path by which a class is stored: the shortest, as in sklearn.svm.SVC.
+
+    Our own estimators keep their full path, which stored models name and which seeds their fits.
+    """
+    full_path = f"{kind.__module__}.{kind.__name__}"
+    if full_path in _BY_CLASS:
+        return full_path  # a served model's copy of this package may not be in sys.modules
     parts = kind.__module__.split(".")
     for length in range(1, len(parts) + 1):
         module = ".".join(parts[:length])
@@ -62,8 +67,8 @@ def import_path(kind: type) -> str:
     raise ImportError(f"{kind.__qualname__} is not at the top of its module")
 
 
-def changed_params(estimator: Any) -> Params:
-    """The parameters that differ from its class's defaults."""
+def changed_params(estimator: BaseEstimator) -> Params:
+    """Return the estimator's parameters that differ from its class's defaults."""
     declared = inspect.signature(type(estimator)).parameters
     defaults = {name: parameter.default for name, parameter in declared.items()}
     return {
@@ -73,11 +78,11 @@ def changed_params(estimator: Any) -> Params:
     }
 
 
-def build(step: Step, X: np.ndarray, category_counts: np.ndarray, seed: int) -> Any:
-    """The unfitted classifier for the rows `X`, on one thread and seeded."""
+def build(step: Step, X: np.ndarray, category_counts: np.ndarray, seed: int) -> BaseEstimator:
+    """Return the unfitted estimator for the rows `X`, seeded and set to use one thread."""
     learner = learner_of(step)
 
-    def built(value: Any) -> Any:
+    def built(value: object) -> object:
         if isinstance(value, Step):
             return build(value, X, category_counts, seed)
         return tuple(map(built, value)) if isinstance(value, tuple) else value
@@ -85,27 +90,33 @@ def build(step: Step, X: np.ndarray, category_counts: np.ndarray, seed: int) -> 
     params = dict(learner.defaults) | {key: built(value) for key, value in step.params}
     if params.pop(LINK, None) == "poisson":
         params |= learner.poisson
-    classifier = pkgutil.resolve_name(step.name)(**learner.adapt(params, X, category_counts))
-    known = {*classifier.get_params(deep=False), *inspect.signature(type(classifier)).parameters}
-    fixed = {"random_state": seed} | ({} if step.name.startswith("sklearn.") else {"n_jobs": 1})
-    return classifier.set_params(
-        **{k: v for k, v in fixed.items() if k in known and k not in params}
-    )
+    estimator = pkgutil.resolve_name(step.name)(**learner.adapt(params, X, category_counts))
+    accepted = {*estimator.get_params(deep=False), *inspect.signature(type(estimator)).parameters}
+    settings = {"random_state": seed}
+    if not step.name.startswith("sklearn."):  # whose default is already one thread
+        settings["n_jobs"] = 1
+    unset = accepted - params.keys()
+    return estimator.set_params(**{key: value for key, value in settings.items() if key in unset})
 
 
 def shared_fit(member: Member) -> tuple[Member, int]:
-    """What members that share a fit have in common, and this one's size (0 if it shares none)."""
+    """Split a member into a base, which all its sizes have in common, and its own size.
+
+    A member that cannot share a fit is its own base, and has the size 0.
+    """
     size = learner_of(member.classifier).shared_size(member.classifier)
-    return at_size(member, -1) if size else member, size
+    base = at_size(member, -1) if size else member
+    return base, size
 
 
 def at_size(member: Member, size: int) -> Member:
+    """Return the member with another size, or unchanged if `size` is 0."""
     resized = {learner_of(member.classifier).size_parameter: size} if size else {}
     return member._replace(classifier=member.classifier.having(**resized))
 
 
 def box_type(tree: Tree) -> BoxType:
-    """Freitas's Figure 1: an ensemble is grey if all its members are white, and else black."""
+    """Return a tree's box type. As in Freitas's Figure 1, only a vote of white boxes is grey."""
     boxes = [_member_box(member) for member in members(tree)]
     if len(boxes) == 1:
         return boxes[0]

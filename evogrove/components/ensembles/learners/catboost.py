@@ -7,33 +7,39 @@ import pkgutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import pandas as pd
 from sklearn.base import is_regressor
 
 from evogrove.components.ensembles.calibration import shares_of_margins
-from evogrove.components.ensembles.learners.base import NATIVE, Growing, Params, Stages
+from evogrove.components.ensembles.learners.base import NATIVE, IterativeLearner, Params, Stages
 from evogrove.components.ensembles.learners.early_stopping import EarlyStopping
 from evogrove.components.ensembles.learners.onnx_trees import TreeSum
 from evogrove.components.ensembles.tree import Step
 
 if TYPE_CHECKING:
+    from types import SimpleNamespace
+
+    import catboost
+
     from evogrove.components.persistence.onnx_graph import Graph
 
 _PLAIN_LOSSES = (None, "RMSE", "MAE", "Logloss", "MultiClass")
 
 
-def with_whole_codes(X: np.ndarray, categories: Any) -> Any:
-    """CatBoost takes categories only as integers or text."""
+def with_whole_codes(
+    X: np.ndarray, categories: tuple[int, ...] | None
+) -> np.ndarray | pd.DataFrame:
+    """Turn the columns at `categories` into integers, since CatBoost refuses float categories."""
     if not categories:
         return X
     codes = {n: np.nan_to_num(X[:, n], nan=-2).astype(int) for n in categories}
     return pd.DataFrame({n: codes.get(n, X[:, n]) for n in range(X.shape[1])})
 
 
-class CatBoost(Growing):
+class CatBoost(IterativeLearner):
     classes = ("catboost.CatBoostClassifier", "catboost.CatBoostRegressor")
     box = "grey"
     defaults: ClassVar = {"verbose": False, "allow_writing_files": False, "thread_count": 1}
@@ -43,80 +49,101 @@ class CatBoost(Growing):
         return bool(step.get(NATIVE))
 
     def adapt(self, params: Params, X: np.ndarray, category_counts: np.ndarray) -> Params:
-        grouped = np.flatnonzero(category_counts > 2).tolist() if params.pop(NATIVE, False) else []
-        return params | ({"cat_features": tuple(grouped)} if grouped else {})
+        categorical = tuple(np.flatnonzero(category_counts > 2).tolist())
+        if params.pop(NATIVE, False) and categorical:
+            return params | {"cat_features": categorical}
+        return params
 
-    def inputs(self, model: Any, X: np.ndarray) -> Any:
+    def inputs(self, model: catboost.CatBoost, X: np.ndarray) -> np.ndarray | pd.DataFrame:
         return with_whole_codes(X, model.get_params().get("cat_features"))
 
     def fit(
-        self, model: Any, X: np.ndarray, y: np.ndarray, weights: Any, watch: EarlyStopping | None
+        self,
+        model: catboost.CatBoost,
+        X: np.ndarray,
+        y: np.ndarray,
+        weights: np.ndarray | None,
+        early_stopping: EarlyStopping | None,
     ) -> None:
         from catboost import Pool
 
-        def pool(X: np.ndarray, y: np.ndarray, weights: Any) -> Any:
+        def pool(X: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> Pool:
             categories = model.get_params().get("cat_features")
             return Pool(self.inputs(model, X), y, categories, weight=weights, thread_count=1)
 
         class Stop:
-            def after_iteration(self, state: Any) -> bool:
-                losses = [own[-1] for own in state.metrics.get("validation", {}).values()]
-                return not (watch and watch.stops(state.iteration, losses[-1] if losses else None))
+            def after_iteration(self, state: SimpleNamespace) -> bool:
+                """Return whether to go on."""
+                assert early_stopping
+                losses = [history[-1] for history in state.metrics.get("validation", {}).values()]
+                return not early_stopping.should_stop(
+                    state.iteration, losses[-1] if losses else None
+                )
 
-        held = watch and watch.rows and pool(*watch.rows)
-        callbacks = [Stop()] if watch else None
-        model.fit(pool(X, y, weights), eval_set=held, use_best_model=False, callbacks=callbacks)
-        model._init_params["iterations"] = model.tree_count_
+        eval_set = (
+            pool(*early_stopping.validation)
+            if early_stopping and early_stopping.validation
+            else None
+        )
+        callbacks = [Stop()] if early_stopping else None
+        model.fit(pool(X, y, weights), eval_set=eval_set, use_best_model=False, callbacks=callbacks)
+        _replace_params(model, model.get_params() | {"iterations": model.tree_count_})
 
-    def stages(self, model: Any, X: np.ndarray, sizes: Sequence[int]) -> Stages:
+    def stages(self, model: catboost.CatBoost, X: np.ndarray, sizes: Sequence[int]) -> Stages:
         rows = self.inputs(model, X)
         for size in sizes:
             end = min(size, model.tree_count_)
             margins = model.predict(rows, "RawFormulaVal", ntree_end=end, thread_count=1)
-            if is_regressor(model):
-                yield margins
-            else:
-                yield shares_of_margins(margins)
+            yield margins if is_regressor(model) else shares_of_margins(margins)
 
-    def cut(self, model: Any, size: int) -> Any:
-        smaller, size = model.copy(), min(size, model.tree_count_)
+    def truncate(self, model: catboost.CatBoost, size: int) -> catboost.CatBoost:
+        size = min(size, model.tree_count_)
+        smaller = model.copy()
         smaller.shrink(size)
-        smaller._init_params = model._init_params | {"iterations": size}
+        _replace_params(smaller, model.get_params() | {"iterations": size})
         return smaller
 
-    def complexity(self, model: Any) -> int:
+    def complexity(self, model: catboost.CatBoost) -> int:
         return int((model.get_tree_leaf_counts() - 1).sum())
 
-    def save(self, model: Any, stem: Path) -> Params:
+    def save(self, model: catboost.CatBoost, stem: Path) -> Params:
         model.save_model(str(stem.with_suffix(".cbm")))
         return dict(model.get_params())
 
-    def load(self, step: Step, stem: Path, params: Params) -> Any:
+    def load(self, step: Step, stem: Path, params: Params) -> catboost.CatBoost:
         model = pkgutil.resolve_name(step.name)().load_model(str(stem.with_suffix(".cbm")))
-        model._init_params = {k: tuple(v) if isinstance(v, list) else v for k, v in params.items()}
+        params = {k: tuple(v) if isinstance(v, list) else v for k, v in params.items()}
+        _replace_params(model, params)
         return model
 
     def faithful_in_onnx(self, step: Step) -> bool:
         symmetric = step.get("grow_policy", "SymmetricTree") == "SymmetricTree"
         return symmetric and not step.get(NATIVE) and step.get("loss_function") in _PLAIN_LOSSES
 
-    def to_onnx(self, graph: Graph, model: Any, X: str) -> Any:
+    def to_onnx(self, graph: Graph, model: catboost.CatBoost, X: str) -> str:
         params = model.get_params()
         if params.get("cat_features") or not self.faithful_in_onnx(Step.of("", params)):
             raise NotImplementedError("CatBoost's own encoding of categories has no converter")
         with tempfile.TemporaryDirectory() as folder:
             model.save_model(f"{folder}/model.json", format="json")
             dump = json.loads(Path(folder, "model.json").read_text())
-        (scale, base), total = dump["scale_and_bias"], TreeSum(len(model.feature_names_))
+        scale, base = dump["scale_and_bias"]
+        tree_sum = TreeSum(len(model.feature_names_))
         for number, tree in enumerate(dump["oblivious_trees"]):
             # The first split gives the lowest bit of a leaf's position, so the last is the root.
             splits = (tree["splits"] or [])[::-1]
             leaves = scale * np.reshape(tree["leaf_values"], (-1, len(base)))
             for node in range(len(leaves) - 1):
-                split, ways = splits[(node + 1).bit_length() - 1], (2 * node + 1, 2 * node + 2)
+                split = splits[(node + 1).bit_length() - 1]  # one for each depth
+                children = (2 * node + 1, 2 * node + 2)
                 border = float(np.float32(split["border"]))
-                total.split(number, node, split["float_feature_index"], border, ways, True)
+                tree_sum.split(number, node, split["float_feature_index"], border, children, True)
             for node, values in enumerate(leaves, start=len(leaves) - 1):
-                total.leaf(number, node, dict(enumerate(values)))
-        margins = total.margins(graph, X, list(map(float, base)))
+                tree_sum.leaf(number, node, dict(enumerate(values)))
+        margins = tree_sum.margins(graph, X, list(map(float, base)))
         return margins if is_regressor(model) else graph.softmax(margins, len(base))
+
+
+def _replace_params(model: catboost.CatBoost, params: Params) -> None:
+    """Set what `get_params` returns. CatBoost's `set_params` refuses a fitted model."""
+    model._init_params = params

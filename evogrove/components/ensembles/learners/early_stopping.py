@@ -1,52 +1,69 @@
-"""Ends a fit that grows step by step, once more steps no longer pay or time runs out."""
+"""Early stopping for boosters and networks, by validation loss or by time."""
 
 import math
 import time
 from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-_LEAST_GAIN = 1e-3
-_LEAST_EVIDENCE = 0.3
-"""In log likelihood over all rows. On classes that separate, the loss would fall for ever."""
-_PATIENCE = 0.3
-"""The share of its size that a fit may go on without a gain."""
-
-Rows = tuple[np.ndarray, np.ndarray, np.ndarray | None]
+_MIN_RELATIVE_GAIN = 1e-3
+_MIN_LOG_LIKELIHOOD_GAIN = 0.3
+"""Summed over the rows. Without it, the loss on separable classes would improve for ever."""
+_RELATIVE_PATIENCE = 0.3
+"""The patience grows by this fraction of the best size so far."""
 
 
-@dataclass(eq=False)
+class ValidationSet(NamedTuple):
+    X: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray | None
+
+
 class EarlyStopping:
-    """`sizes` are those that will be asked for, rising. `rows` are X, y and weights to validate
-    on, if any. After the fit, `reached` is its size, and it was `late` if time ended it."""
+    """Decides when one fit ends. A size is a number of trees or of weight updates.
 
-    sizes: Sequence[int]
-    seconds: float
-    rows: Rows | None = None
-    reached: int = 0
-    late: bool = False
-    _best: tuple[int, float] = (0, math.inf)
-    _started: float = 0.0
-    _least: float = 0.0
-    _first: tuple[int, float] | None = None
+    `sizes` are those at which predictions will be needed, in rising order, and `seconds` is the
+    time allowed. After the fit, `reached` is its size, and `out_of_time` says if time ended it.
+    """
 
-    def begin(self, rows: Rows | None) -> None:
-        self.rows, self._started = rows, time.perf_counter()
-        self._least = _LEAST_EVIDENCE / len(rows[1]) if rows and rows[1].dtype.kind != "f" else 0.0
+    def __init__(self, sizes: Sequence[int], seconds: float) -> None:
+        self.sizes = sizes
+        self.seconds = seconds
+        self.validation: ValidationSet | None = None
+        self.reached = 0
+        self.out_of_time = False
+        self._best_size, self._best_loss = 0, math.inf
+        self._min_gain = 0.0
+        self._started = 0.0
+        self._first_call: tuple[int, float] | None = None
 
-    def stops(self, size: int, loss: float | None, patience: int = 30) -> bool:
-        """Time ends it only at one of the `sizes`: the last that it can reach."""
-        self.reached, (best_size, best_loss), now = size, self._best, time.perf_counter()
-        self._first = self._first or (size, now)
-        if loss is not None and loss < best_loss - max(_LEAST_GAIN * abs(loss), self._least):
-            self._best = (size, loss)
-        elif loss is not None and size - best_size > patience + _PATIENCE * best_size:
-            return True
+    def start(self, validation: ValidationSet | None) -> None:
+        """Start the clock. Without `validation` rows, only time can end the fit."""
+        self.validation = validation
+        self._started = time.perf_counter()
+        if validation and validation.y.dtype.kind != "f":
+            self._min_gain = _MIN_LOG_LIKELIHOOD_GAIN / len(validation.y)
+
+    def should_stop(self, size: int, loss: float | None, patience: int = 30) -> bool:
+        """Record the validation loss at `size`, and return whether the fit should end there.
+
+        Time ends a fit only at one of the `sizes`, when the next one is out of reach.
+        """
+        now = time.perf_counter()
+        self.reached = size
+        if self._first_call is None:
+            self._first_call = (size, now)
+        if loss is not None:
+            if loss < self._best_loss - max(_MIN_RELATIVE_GAIN * abs(loss), self._min_gain):
+                self._best_size, self._best_loss = size, loss
+            elif size - self._best_size > patience + _RELATIVE_PATIENCE * self._best_size:
+                return True
         following = bisect_right(self.sizes, size)
         if 0 < following < len(self.sizes) and self.sizes[following - 1] == size:
-            pace = (now - self._first[1]) / max(size - self._first[0], 1)
-            ends = now + pace * (self.sizes[following] - size)
-            self.late = ends - self._started > self.seconds
-        return self.late
+            first_size, first_time = self._first_call
+            seconds_per_step = (now - first_time) / max(size - first_size, 1)
+            arrival = now + seconds_per_step * (self.sizes[following] - size)
+            self.out_of_time = arrival - self._started > self.seconds
+        return self.out_of_time

@@ -11,21 +11,24 @@ import numpy as np
 from sklearn.base import is_regressor
 
 from evogrove.components.ensembles.calibration import shares_of_margins
-from evogrove.components.ensembles.learners.base import NATIVE, Growing, Params, Stages
+from evogrove.components.ensembles.learners.base import NATIVE, IterativeLearner, Params, Stages
 from evogrove.components.ensembles.learners.early_stopping import EarlyStopping
 from evogrove.components.ensembles.learners.onnx_trees import SLOTS, TreeSum
 from evogrove.components.ensembles.tree import Step
 
 if TYPE_CHECKING:
+    from lightgbm import LGBMModel
+    from lightgbm.callback import CallbackEnv
+
     from evogrove.components.persistence.onnx_graph import Graph
 
 _OBJECTIVES = (None, "regression", "regression_l1", "huber", "quantile", "poisson")
 
 
-class LightGbm(Growing):
+class LightGbm(IterativeLearner):
     classes = ("lightgbm.LGBMClassifier", "lightgbm.LGBMRegressor")
     box = "grey"
-    # Left to itself, it times two layouts and takes the quicker, which changes its rounding.
+    # Without force_col_wise it times two layouts and takes the quicker, so its rounding varies.
     defaults: ClassVar = {"verbose": -1, "force_col_wise": True, "subsample_freq": 1}
     size_parameter = "n_estimators"
     monotone_parameter = "monotone_constraints"
@@ -35,31 +38,40 @@ class LightGbm(Growing):
         return bool(step.get(NATIVE))
 
     def adapt(self, params: Params, X: np.ndarray, category_counts: np.ndarray) -> Params:
-        grouped = np.flatnonzero(category_counts > 2).tolist() if params.pop(NATIVE, False) else []
-        return params | ({"categorical_column": grouped} if grouped else {})
+        categorical = np.flatnonzero(category_counts > 2).tolist()
+        if params.pop(NATIVE, False) and categorical:
+            return params | {"categorical_column": categorical}
+        return params
 
     def shared_size(self, step: Step) -> int:
         return super().shared_size(step) if _adds_trees(step) else 0
 
-    def grow(
-        self, model: Any, X: np.ndarray, y: np.ndarray, weights: Any, watch: EarlyStopping
+    def fit_until_stopped(
+        self,
+        model: LGBMModel,
+        X: np.ndarray,
+        y: np.ndarray,
+        weights: np.ndarray | None,
+        early_stopping: EarlyStopping,
     ) -> None:
         from lightgbm import EarlyStopException
 
-        def stop(state: Any) -> None:
+        def stop(state: CallbackEnv) -> None:
             scores = state.evaluation_result_list
-            if watch.stops(state.iteration + 1, scores[-1][2] if scores else None):
+            if early_stopping.should_stop(state.iteration + 1, scores[-1][2] if scores else None):
                 raise EarlyStopException(state.iteration, scores)
 
-        held: dict[str, Any] = {}
-        if watch.rows:
-            held = {"eval_X": watch.rows[0], "eval_y": watch.rows[1]}
-            held["eval_sample_weight"] = [watch.rows[2]]
-        model.fit(X, y, sample_weight=weights, callbacks=[stop], **held)
-        model.n_estimators, model._evals_result = watch.reached, {}
+        evaluation: Params = {}
+        if validation := early_stopping.validation:
+            evaluation = {"eval_X": validation.X, "eval_y": validation.y}
+            evaluation["eval_sample_weight"] = [validation.weights]
+        model.fit(X, y, sample_weight=weights, callbacks=[stop], **evaluation)
+        model.n_estimators = early_stopping.reached
+        model._evals_result = {}  # the history of losses need not be stored
 
-    def stages(self, model: Any, X: np.ndarray, sizes: Sequence[int]) -> Stages:
-        booster, margins = model.booster_, np.zeros(1)
+    def stages(self, model: LGBMModel, X: np.ndarray, sizes: Sequence[int]) -> Stages:
+        booster = model.booster_
+        margins = np.zeros(1)
         ends = np.minimum([0, *sizes], booster.current_iteration()).tolist()
         for start, end in itertools.pairwise(ends):
             if end > start:
@@ -71,48 +83,55 @@ class LightGbm(Growing):
             else:
                 yield shares_of_margins(margins)
 
-    def cut(self, model: Any, size: int) -> Any:
+    def truncate(self, model: LGBMModel, size: int) -> LGBMModel:
         from lightgbm import Booster
 
-        smaller, size = copy.copy(model), min(size, model.n_estimators)
-        smaller._Booster = Booster(model_str=model.booster_.model_to_string(num_iteration=size))
-        smaller.n_estimators = size
+        smaller = copy.copy(model)
+        smaller.n_estimators = min(size, model.n_estimators)
+        text = model.booster_.model_to_string(num_iteration=smaller.n_estimators)
+        smaller._Booster = Booster(model_str=text)  # it has no public setter
         return smaller
 
-    def complexity(self, model: Any) -> int:
+    def complexity(self, model: LGBMModel) -> int:
         return int(model.booster_.feature_importance().sum())
 
     def faithful_in_onnx(self, step: Step) -> bool:
         return _adds_trees(step) and not step.get("linear_tree")
 
-    def to_onnx(self, graph: Graph, model: Any, X: str) -> Any:
+    def to_onnx(self, graph: Graph, model: LGBMModel, X: str) -> str:
         if not self.faithful_in_onnx(Step.of("", model.get_params())):
             raise NotImplementedError("this kind of LightGBM model has no converter")
-        dump, total = model.booster_.dump_model(), TreeSum(model.n_features_in_)
+        dump = model.booster_.dump_model()
+        tree_sum = TreeSum(model.n_features_in_)
         outputs = dump["num_tree_per_iteration"]
         for number, tree in enumerate(dump["tree_info"]):
             nodes = [tree["tree_structure"]]
             for position, node in enumerate(nodes):
                 if "leaf_value" in node:
-                    total.leaf(number, position, {number % outputs: node["leaf_value"]})
+                    tree_sum.leaf(number, position, {number % outputs: node["leaf_value"]})
                     continue
-                ways, (test, gaps_left) = (len(nodes), len(nodes) + 1), _test(node)
-                total.split(number, position, node["split_feature"], test, ways, gaps_left)
+                children = (len(nodes), len(nodes) + 1)
+                test, missing_left = _split_test(node)
+                feature = node["split_feature"]
+                tree_sum.split(number, position, feature, test, children, missing_left)
                 nodes += [node["left_child"], node["right_child"]]
-        margins = total.margins(graph, X, [0.0] * outputs)
+        margins = tree_sum.margins(graph, X, [0.0] * outputs)
         if is_regressor(model):
             return graph.op("Exp", margins) if model.objective == "poisson" else margins
         return graph.softmax(margins, outputs)
 
 
 def _adds_trees(step: Step) -> bool:
+    """Return whether the model is a plain sum of trees, with an objective that we can invert."""
     return step.get("boosting_type", "gbdt") == "gbdt" and step.get("objective") in _OBJECTIVES
 
 
-def _test(node: dict[str, Any]) -> tuple[Any, bool]:
-    """A column that had no gaps takes one for 0."""
+def _split_test(node: dict[str, Any]) -> tuple[float | np.ndarray, bool]:
+    """Return a node's test as `TreeSum.split` takes it, and whether missing values go left."""
     if node["decision_type"] == "==":
         left = [int(code) + 1 for code in str(node["threshold"]).split("||")]
         return ~np.isin(np.arange(SLOTS), left), False
-    had_gaps = node["missing_type"] == "NaN"
-    return node["threshold"], node["default_left"] if had_gaps else node["threshold"] >= 0
+    if node["missing_type"] == "NaN":
+        return node["threshold"], node["default_left"]
+    # In a column that was complete in training, LightGBM treats a missing value as 0.
+    return node["threshold"], node["threshold"] >= 0

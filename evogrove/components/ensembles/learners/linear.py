@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from evogrove.components.ensembles.learners.base import BoxType, Learner, Params
 from evogrove.components.ensembles.tree import Step
@@ -23,18 +24,15 @@ class Linear(Learner):
     def can_be_monotone(self, step: Step) -> bool:
         return True
 
-    def disobedient(self, model: Any, signs: np.ndarray) -> np.ndarray:
-        against: np.ndarray = model.coef_.ravel() * signs < 0
-        return against
+    def violations(self, model: BaseEstimator, signs: np.ndarray) -> np.ndarray:
+        return model.coef_.ravel() * signs < 0
 
-    def complexity(self, model: Any) -> int:
+    def complexity(self, model: BaseEstimator) -> int:
         return int(np.count_nonzero(model.coef_))
 
-    def to_onnx(self, graph: Graph, model: Any, X: str) -> Any:
-        return graph.softmax(
-            graph.affine(graph.doubles(X), model.coef_.T, model.intercept_),
-            len(model.coef_),
-        )
+    def to_onnx(self, graph: Graph, model: BaseEstimator, X: str) -> str:
+        margins = graph.affine(graph.doubles(X), model.coef_.T, model.intercept_)
+        return graph.softmax(margins, len(model.coef_))
 
 
 class Logistic(Linear):
@@ -57,5 +55,5 @@ class Ridge(Linear):
         for name in ("Ridge", "LinearRegression", "Lasso", "ElasticNet", "HuberRegressor")
     )
 
-    def to_onnx(self, graph: Graph, model: Any, X: str) -> Any:
+    def to_onnx(self, graph: Graph, model: BaseEstimator, X: str) -> str:
         return graph.affine(graph.doubles(X), model.coef_[:, None], model.intercept_)

@@ -1,13 +1,13 @@
-"""Nearest neighbours. One search for the most serves every smaller number."""
+"""Nearest neighbours. One query for the largest k serves every smaller k."""
 
 from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
-from sklearn.base import is_regressor
+from sklearn.base import BaseEstimator, is_regressor
 
 from evogrove.components.ensembles.learners.base import Learner, Params, Stages
 from evogrove.components.ensembles.tree import Step
@@ -28,7 +28,7 @@ class Neighbours(Learner):
     def adapt(self, params: Params, X: np.ndarray, category_counts: np.ndarray) -> Params:
         return params | {"n_neighbors": min(params.get("n_neighbors", 5), len(X))}
 
-    def stages(self, model: Any, X: np.ndarray, sizes: Sequence[int]) -> Stages:
+    def stages(self, model: BaseEstimator, X: np.ndarray, sizes: Sequence[int]) -> Stages:
         distances, neighbours = model.kneighbors(X)
         weights = np.ones(distances.shape)
         if model.weights == "distance":
@@ -36,45 +36,49 @@ class Neighbours(Learner):
             weights = np.where(
                 exact.any(axis=1, keepdims=True), exact, 1 / np.where(exact, 1, distances)
             )
-        answers = _answers(model)
-        votes = np.zeros((len(X), answers.shape[1]))
+        targets = _stored_targets(model)
+        votes = np.zeros((len(X), targets.shape[1]))
         counted = 0
         for size in sizes:
             for rank in range(counted, min(size, model.n_neighbors)):
-                votes += weights[:, [rank]] * answers[neighbours[:, rank]]
+                votes += weights[:, [rank]] * targets[neighbours[:, rank]]
             counted = size
             yield votes / weights[:, :size].sum(axis=1, keepdims=True)
 
-    def cut(self, model: Any, size: int) -> Any:
+    def truncate(self, model: BaseEstimator, size: int) -> BaseEstimator:
         return copy.copy(model).set_params(n_neighbors=min(size, model.n_neighbors))
 
-    def complexity(self, model: Any) -> int:
+    def complexity(self, model: BaseEstimator) -> int:
         return int(model.n_samples_fit_)
 
     def faithful_in_onnx(self, step: Step) -> bool:
         return False  # it converts, but breaks ties between neighbours differently
 
-    def to_onnx(self, graph: Graph, model: Any, X: str) -> Any:
+    def to_onnx(self, graph: Graph, model: BaseEstimator, X: str) -> str:
         reduction = {"euclidean": "ReduceL2", "manhattan": "ReduceL1"}[model.effective_metric_]
-        stored = graph.constant(model._fit_X.astype(np.float32))
-        answers = graph.constant(_answers(model).astype(np.float32))
+        stored = graph.constant(stored_rows(model)[0].astype(np.float32))
+        targets = graph.constant(_stored_targets(model).astype(np.float32))
 
-        def shares(body: Graph, row: str) -> Any:
+        def predict_row(body: Graph, row: str) -> str:
             distances = body.op(reduction, body.op("Sub", stored, row), [1], keepdims=0)
-            nearest, found = body.op("TopK", distances, [model.n_neighbors], largest=0, outputs=2)
+            nearest, indices = body.op("TopK", distances, [model.n_neighbors], largest=0, outputs=2)
             weights = (
                 body.op("Reciprocal", body.op("Max", nearest, np.float32(1e-12)))
                 if model.weights == "distance"
                 else np.ones(model.n_neighbors, np.float32)
             )
-            votes = body.op("MatMul", weights, body.op("Gather", answers, found))
+            votes = body.op("MatMul", weights, body.op("Gather", targets, indices))
             return body.op("Div", votes, body.op("ReduceSum", weights))
 
-        return graph.each_row(X, shares)
+        return graph.each_row(X, predict_row)
 
 
-def _answers(model: Any) -> np.ndarray:
-    """For each stored row its number, or its class in one-hot form."""
-    if is_regressor(model):
-        return np.asarray(model._y)[:, None]
-    return np.asarray(model._y[:, None] == np.arange(len(model.classes_)))
+def stored_rows(model: BaseEstimator) -> tuple[np.ndarray, np.ndarray]:
+    """Return the training rows and their numbers or class codes, which sklearn keeps private."""
+    return model._fit_X, model._y
+
+
+def _stored_targets(model: BaseEstimator) -> np.ndarray:
+    """Return each training row's number, or its class in one-hot form."""
+    y = stored_rows(model)[1][:, None]
+    return y if is_regressor(model) else y == np.arange(len(model.classes_))

@@ -1,60 +1,77 @@
-"""Our neural network."""
+"""The family of our own neural network, which is in `own/network.py`."""
 
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from sklearn.base import is_regressor
 
-from evogrove.components.ensembles.learners.base import Growing, Stages
+from evogrove.components.ensembles.learners.base import IterativeLearner, Stages
 from evogrove.components.ensembles.learners.early_stopping import EarlyStopping
+from evogrove.components.ensembles.own.network import (
+    INPUT_LIMIT,
+    Layers,
+    NetworkClassifier,
+    NetworkRegressor,
+)
 from evogrove.components.tables.splitting import evenly_spaced
 
 if TYPE_CHECKING:
     from evogrove.components.persistence.onnx_graph import Graph
 
 _HOME = "evogrove.components.ensembles.own.network"
-_WATCHED_ROWS, _PATIENCE = 2000, 120
+_MAX_VALIDATION_ROWS = 2000
+_PATIENCE = 120  # in updates
+_Model = NetworkClassifier | NetworkRegressor
 
 
-class Network(Growing):
+class Network(IterativeLearner):
     classes = (f"{_HOME}.NetworkClassifier", f"{_HOME}.NetworkRegressor")
     size_parameter = "updates"
     rungs = 17
-    takes_batches = averaged = True
+    uses_minibatches = True
+    averaged = True
 
-    def grow(
-        self, model: Any, X: np.ndarray, y: np.ndarray, weights: Any, watch: EarlyStopping
+    def fit_until_stopped(
+        self,
+        model: _Model,
+        X: np.ndarray,
+        y: np.ndarray,
+        weights: np.ndarray | None,
+        early_stopping: EarlyStopping,
     ) -> None:
+        def should_stop(updates: int, layers: Layers) -> bool:
+            if early_stopping.validation is None:
+                return early_stopping.should_stop(updates, None)
+            X_valid, y_valid, valid_weights = early_stopping.validation
+            sample = evenly_spaced(len(y_valid), _MAX_VALIDATION_ROWS)
+            losses = model.losses(X_valid[sample], y_valid[sample], layers)
+            if valid_weights is not None:
+                losses = losses * valid_weights[sample]
+            return early_stopping.should_stop(updates, np.mean(losses), _PATIENCE)
 
-        def stops(updates: int, layers: Any) -> bool:
-            if watch.rows is None:
-                return watch.stops(updates, None)
-            some = evenly_spaced(len(watch.rows[0]), _WATCHED_ROWS)
-            held, truth, own = (None if part is None else part[some] for part in watch.rows)
-            losses = model.losses(held, truth, layers)
-            return watch.stops(updates, np.mean(losses * (1 if own is None else own)), _PATIENCE)
+        model.fit(X, y, weights, early_stopping.sizes, should_stop)
+        model.updates = early_stopping.reached
 
-        model.fit(X, y, weights, watch.sizes, stops)
-        model.updates = watch.reached
-
-    def stages(self, model: Any, X: np.ndarray, sizes: Sequence[int]) -> Stages:
+    def stages(self, model: _Model, X: np.ndarray, sizes: Sequence[int]) -> Stages:
+        predict: Callable[..., np.ndarray]
         predict = model.predict if is_regressor(model) else model.predict_proba
         return (predict(X, model.snapshots_.get(size)) for size in sizes)
 
-    def cut(self, model: Any, size: int) -> Any:
+    def truncate(self, model: _Model, size: int) -> _Model:
         smaller = copy.copy(model)
-        smaller.layers_, smaller.snapshots_ = model.snapshots_.get(size, model.layers_), {}
+        smaller.layers_ = model.snapshots_.get(size, model.layers_)
+        smaller.snapshots_ = {}
         return smaller.set_params(updates=min(size, model.updates))
 
-    def complexity(self, model: Any) -> int:
+    def complexity(self, model: _Model) -> int:
         return sum(matrix.size for matrix, _ in model.layers_)
 
-    def to_onnx(self, graph: Graph, model: Any, X: str) -> Any:
-        values = graph.op("Clip", graph.doubles(X), -20.0, 20.0)
+    def to_onnx(self, graph: Graph, model: _Model, X: str) -> str:
+        values = graph.op("Clip", graph.doubles(X), -INPUT_LIMIT, INPUT_LIMIT)
         if len(model.ramp_columns_):
             middles, slopes = model.ramp_middles_.astype(float), model.ramp_slopes_.astype(float)
             centred = graph.op("Sub", graph.columns(values, model.ramp_columns_), middles)
@@ -62,8 +79,8 @@ class Network(Growing):
             values = graph.op("Concat", values, ramps, axis=1)
         for matrix, bias in model.layers_[:-1]:
             sums = graph.affine(values, matrix, bias)
-            # Older runtimes fuse `x * Sigmoid(x)` into an operator that lacks doubles.
-            falling = graph.op("Exp", graph.op("Neg", sums))
-            values = graph.op("Div", sums, graph.op("Add", falling, 1.0))
+            # SiLU as a division: older runtimes fuse `x * Sigmoid(x)` into a float-only operator.
+            decay = graph.op("Exp", graph.op("Neg", sums))
+            values = graph.op("Div", sums, graph.op("Add", decay, 1.0))
         outputs = graph.affine(values, *model.layers_[-1])
         return outputs if is_regressor(model) else graph.op("Softmax", outputs, axis=1)

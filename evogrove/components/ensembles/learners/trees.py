@@ -4,35 +4,36 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
-from sklearn.base import is_regressor
+from sklearn.base import BaseEstimator, is_regressor
 
 from evogrove.components.ensembles.learners.base import Learner, Params, Stages
 from evogrove.components.ensembles.tree import Step
 
-_ROWS_PER_LEAF_ROW = 15_000
+_MAX_LEAVES = 15_000
+"""A forest's `min_samples_leaf` is raised so that a tree has at most about this many leaves."""
 
 
-def _both(*names: str) -> tuple[str, ...]:
+def _class_paths(*names: str) -> tuple[str, ...]:
     return tuple(f"sklearn.{name}{kind}" for name in names for kind in ("Classifier", "Regressor"))
 
 
 class DecisionTree(Learner):
-    classes = _both("tree.DecisionTree")
+    classes = _class_paths("tree.DecisionTree")
     box = "white"
     monotone_parameter = "monotonic_cst"
 
-    def complexity(self, model: Any) -> int:
+    def complexity(self, model: BaseEstimator) -> int:
         return int(model.tree_.node_count // 2)
 
 
 class Bagging(Learner):
-    classes: ClassVar[tuple[str, ...]] = _both("ensemble.Bagging")
+    classes: ClassVar[tuple[str, ...]] = _class_paths("ensemble.Bagging")
     box = "grey"
 
-    def cut(self, model: Any, size: int) -> Any:
+    def truncate(self, model: BaseEstimator, size: int) -> BaseEstimator:
         smaller = copy.copy(model)
         for name in ("estimators_", "estimator_weights_", "estimator_errors_", "train_score_"):
             if hasattr(model, name):
@@ -41,14 +42,14 @@ class Bagging(Learner):
             smaller.n_estimators_ = size
         return smaller.set_params(n_estimators=size)
 
-    def complexity(self, model: Any) -> int:
+    def complexity(self, model: BaseEstimator) -> int:
         parts = model.estimators_
         parts = parts.ravel() if isinstance(parts, np.ndarray) else parts
         return sum(part.tree_.node_count // 2 if hasattr(part, "tree_") else 1 for part in parts)
 
 
 class Forest(Bagging):
-    classes = _both("ensemble.RandomForest", "ensemble.ExtraTrees")
+    classes = _class_paths("ensemble.RandomForest", "ensemble.ExtraTrees")
     max_rows = 100_000
     size_parameter = "n_estimators"
     rungs = 1
@@ -57,11 +58,12 @@ class Forest(Bagging):
     def adapt(self, params: Params, X: np.ndarray, category_counts: np.ndarray) -> Params:
         leaf = params.get("min_samples_leaf", 1)
         if isinstance(leaf, int):  # full-grown trees on many rows take gigabytes
-            return params | {"min_samples_leaf": max(leaf, len(X) // _ROWS_PER_LEAF_ROW)}
+            return params | {"min_samples_leaf": max(leaf, len(X) // _MAX_LEAVES)}
         return params
 
-    def stages(self, model: Any, X: np.ndarray, sizes: Sequence[int]) -> Stages:
-        total, method = np.zeros(1), "predict" if is_regressor(model) else "predict_proba"
+    def stages(self, model: BaseEstimator, X: np.ndarray, sizes: Sequence[int]) -> Stages:
+        method = "predict" if is_regressor(model) else "predict_proba"
+        total = np.zeros(1)
         for count, tree in enumerate(model.estimators_, start=1):
             total = total + getattr(tree, method)(X, check_input=False)
             if count in sizes:
@@ -69,17 +71,17 @@ class Forest(Bagging):
 
 
 class Boosting(Bagging):
-    classes = _both("ensemble.AdaBoost", "ensemble.GradientBoosting")
+    classes = _class_paths("ensemble.AdaBoost", "ensemble.GradientBoosting")
     size_parameter = "n_estimators"
 
     def shared_size(self, step: Step) -> int:
         return 0 if step.get("n_iter_no_change") else super().shared_size(step)
 
-    def stages(self, model: Any, X: np.ndarray, sizes: Sequence[int]) -> Stages:
-        count, probabilities = 0, np.empty(0)
+    def stages(self, model: BaseEstimator, X: np.ndarray, sizes: Sequence[int]) -> Stages:
+        count, predictions = 0, np.empty(0)
         staged = model.staged_predict if is_regressor(model) else model.staged_predict_proba
-        for count, probabilities in enumerate(staged(X), start=1):
+        for count, predictions in enumerate(staged(X), start=1):
             if count in sizes:
-                yield probabilities
+                yield predictions
         # AdaBoost stops early once it fits perfectly.
-        yield from (probabilities for size in sizes if size > count)
+        yield from (predictions for size in sizes if size > count)

@@ -1,8 +1,9 @@
-"""The readable classifiers of `tradeoff`."""
+"""The families of the interpretable classifiers in `components/tradeoff`."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from evogrove.components.ensembles.learners.base import Learner, Params
 from evogrove.components.ensembles.tree import Step
@@ -16,14 +17,16 @@ class ModelTree(Learner):
     additive = True
     max_rows = 50_000
 
-    def complexity(self, model: Any) -> int:
+    def complexity(self, model: BaseEstimator) -> int:
         return int(model.size_)
 
     def faithful_in_onnx(self, step: Step) -> bool:
         return False
 
 
-class CountingBox(ModelTree):
+class CategoricalWhiteBox(ModelTree):
+    """The white boxes that read category codes, and so need each column's number of categories."""
+
     classes = (
         f"{_HOME}.evolved_tree.EvolvedTree",
         f"{_HOME}.rule_list.RuleList",

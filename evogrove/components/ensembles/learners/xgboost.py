@@ -6,20 +6,22 @@ import copy
 import pkgutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from sklearn.base import is_regressor
 
-from evogrove.components.ensembles.learners.base import Growing, Params, Stages
+from evogrove.components.ensembles.learners.base import IterativeLearner, Params, Stages
 from evogrove.components.ensembles.learners.early_stopping import EarlyStopping
 from evogrove.components.ensembles.tree import Step
 
 if TYPE_CHECKING:
+    from xgboost import Booster, XGBModel
+
     from evogrove.components.persistence.onnx_graph import Graph
 
 
-class XGBoost(Growing):
+class XGBoost(IterativeLearner):
     classes = ("xgboost.XGBClassifier", "xgboost.XGBRegressor")
     box = "grey"
     defaults: ClassVar = {"verbosity": 0}
@@ -35,48 +37,56 @@ class XGBoost(Growing):
     def shared_size(self, step: Step) -> int:
         return super().shared_size(step) if _adds_trees(step) else 0
 
-    def grow(
-        self, model: Any, X: np.ndarray, y: np.ndarray, weights: Any, watch: EarlyStopping
+    def fit_until_stopped(
+        self,
+        model: XGBModel,
+        X: np.ndarray,
+        y: np.ndarray,
+        weights: np.ndarray | None,
+        early_stopping: EarlyStopping,
     ) -> None:
         from xgboost.callback import TrainingCallback
 
         class Stop(TrainingCallback):
-            def after_iteration(self, booster: Any, epoch: int, log: Any) -> bool:
-                losses = [values[-1] for own in log.values() for values in own.values()]
-                return watch.stops(epoch + 1, losses[-1] if losses else None)
+            def after_iteration(
+                self, booster: Booster, epoch: int, log: TrainingCallback.EvalsLog
+            ) -> bool:
+                losses = [history[-1] for metrics in log.values() for history in metrics.values()]
+                return early_stopping.should_stop(epoch + 1, losses[-1] if losses else None)
 
-        held = watch.rows and {
-            "eval_set": [watch.rows[:2]],
-            "sample_weight_eval_set": [watch.rows[2]],
-        }
+        evaluation: Params = {}
+        if validation := early_stopping.validation:
+            evaluation["eval_set"] = [(validation.X, validation.y)]
+            evaluation["sample_weight_eval_set"] = [validation.weights]
         model.set_params(callbacks=[Stop()])
-        model.fit(X, y, sample_weight=weights, verbose=False, **held or {})
-        model.callbacks, model.n_estimators = None, watch.reached
+        model.fit(X, y, sample_weight=weights, verbose=False, **evaluation)
+        model.callbacks = None
+        model.n_estimators = early_stopping.reached
 
-    def stages(self, model: Any, X: np.ndarray, sizes: Sequence[int]) -> Stages:
+    def stages(self, model: XGBModel, X: np.ndarray, sizes: Sequence[int]) -> Stages:
         predict = model.predict if is_regressor(model) else model.predict_proba
         return (predict(X, iteration_range=(0, min(size, model.n_estimators))) for size in sizes)
 
-    def cut(self, model: Any, size: int) -> Any:
-        smaller, size = copy.copy(model), min(size, model.n_estimators)
-        smaller._Booster = model.get_booster()[:size]
-        smaller.n_estimators = size
+    def truncate(self, model: XGBModel, size: int) -> XGBModel:
+        smaller = copy.copy(model)
+        smaller.n_estimators = min(size, model.n_estimators)
+        smaller._Booster = model.get_booster()[: smaller.n_estimators]  # it has no public setter
         return smaller
 
-    def complexity(self, model: Any) -> int:
-        # Counting splits means parsing the model, which takes as long as a small fit.
+    def complexity(self, model: XGBModel) -> int:
+        # A split takes about 70 bytes. An exact count would take as long as a small fit.
         return len(model.get_booster().save_raw()) // 70
 
-    def save(self, model: Any, stem: Path) -> Params:
+    def save(self, model: XGBModel, stem: Path) -> Params:
         model.save_model(stem.with_suffix(".ubj"))
-        # An exported script needs how the trees were grown, which XGBoost's file lacks.
+        # An exported script needs the training parameters, which XGBoost's file lacks.
         return {
             name: value
             for name, value in model.get_params().items()
-            if isinstance(value, str | int | float) and value == value
+            if isinstance(value, str | int | float) and value == value  # not NaN
         }
 
-    def load(self, step: Step, stem: Path, params: Params) -> Any:
+    def load(self, step: Step, stem: Path, params: Params) -> XGBModel:
         model = pkgutil.resolve_name(step.name)(**params)
         model.load_model(stem.with_suffix(".ubj"))
         return model
@@ -92,20 +102,16 @@ class XGBoost(Growing):
     def faithful_in_onnx(self, step: Step) -> bool:
         return _adds_trees(step)
 
-    def to_onnx(self, graph: Graph, model: Any, X: str) -> Any:
+    def to_onnx(self, graph: Graph, model: XGBModel, X: str) -> str:
         from onnxmltools import convert_xgboost
         from onnxmltools.convert.common.data_types import FloatTensorType
 
         if model.booster not in (None, "gbtree"):
             raise NotImplementedError(f"XGBoost's {model.booster} booster has no converter")
-        return graph.embed(
-            convert_xgboost(
-                model, initial_types=[("X", FloatTensorType([None, model.n_features_in_]))]
-            ),
-            X,
-            output=-1,
-        )
+        inputs = [("X", FloatTensorType([None, model.n_features_in_]))]
+        return graph.embed(convert_xgboost(model, initial_types=inputs), X, output=-1)
 
 
 def _adds_trees(step: Step) -> bool:
+    """Return whether each round adds a tree and leaves the earlier ones as they are."""
     return bool(step.get("booster", "gbtree") == "gbtree")

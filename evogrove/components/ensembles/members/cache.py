@@ -20,7 +20,11 @@ DEFAULT_CACHE_MB = 512
 
 
 class OutOfFold(MemberScores):
-    """A member's predictions for validation `rows`, calibrated on first use."""
+    """A member's predictions for the validation `rows`, calibrated on first use.
+
+    `fit_seconds` and `size` are the time and the complexity of one fit. `models` holds the fold
+    models of a member that averages them.
+    """
 
     def __init__(
         self,
@@ -32,7 +36,9 @@ class OutOfFold(MemberScores):
     ) -> None:
         self.scores = np.asfortranarray(scores)
         self._rows = rows
-        self.fit_seconds, self.size, self.models = fit_seconds, size, models
+        self.fit_seconds = fit_seconds
+        self.size = size
+        self.models = models
 
     @cached_property
     def calibration(self) -> Calibration | Line:  # type: ignore[override]
@@ -49,6 +55,7 @@ class MemberCache(Mapping[Member, OutOfFold]):
     """The members' predictions on the given folds, or on all. It belongs to one `fit`.
 
     `rows` are the validation rows of those folds, and `first_rows` those of the first.
+    `fitted_rows` is the mean number of rows that a fold trains on.
     """
 
     def __init__(
@@ -57,9 +64,11 @@ class MemberCache(Mapping[Member, OutOfFold]):
         megabytes: float = DEFAULT_CACHE_MB,
         folds: Sequence[int] = (),
     ) -> None:
-        self.scheduler, self.data = scheduler, scheduler.data
+        self.scheduler = scheduler
+        self.data = scheduler.data
         self.failures = Failures()
-        self._megabytes, self._folds = megabytes, folds or range(len(self.data.folds))
+        self._megabytes = megabytes
+        self._folds = folds or range(len(self.data.folds))
         self.rows = self.data.validation_rows(self._folds)
         self.first_rows = self.data.validation_rows(self._folds[:1])
         self.fitted_rows = sum(len(self.data.folds[n][0]) for n in self._folds) // len(self._folds)
@@ -78,7 +87,7 @@ class MemberCache(Mapping[Member, OutOfFold]):
         return len(self._entries)
 
     def sibling(self, folds: Sequence[int] = ()) -> "MemberCache":
-        """An empty cache that knows of the same failures."""
+        """Return an empty cache, optionally on other folds, that shares this one's failures."""
         other = MemberCache(self.scheduler, self._megabytes, folds or self._folds)
         other.failures = self.failures
         return other
@@ -88,31 +97,29 @@ class MemberCache(Mapping[Member, OutOfFold]):
 
     def fill(
         self,
-        wanted: Iterable[Member],
+        members: Iterable[Member],
         budget: Budget,
         race: Race | None = None,
         seconds: float | None = None,
     ) -> None:
         """Fit what is missing. Members that fail, lose the race or run out of time stay absent.
 
-        With `seconds` for a fit, so do the sizes beyond where it stopped early.
+        If `seconds` is given, boosters and networks stop early and aim to fit a fold in that time.
+        The sizes that they do not reach stay absent too.
         """
-        groups = group_by_fit(m for m in wanted if m not in self and m not in self.failures)
-        # Raced groups start slowest first, so that no worker idles at the end of the batch.
-        slowest = {m.classifier.name: -entry.fit_seconds for m, entry in self.items()}
-        queue = (
-            sorted(groups, key=lambda group: slowest.get(group.base.classifier.name, 0))
-            if race
-            else groups
-        )
+        groups = group_by_fit(m for m in members if m not in self and m not in self.failures)
+        queue = groups
+        if race:  # the slowest start first, so that no worker idles at the end of the batch
+            times = {m.classifier.name: entry.fit_seconds for m, entry in self.items()}
+            queue = sorted(groups, key=lambda group: -times.get(group.base.classifier.name, 0))
         finished: dict[FitGroup, dict[int, FoldScores]] = defaultdict(dict)
-        for outcome in self.scheduler.on_folds(queue, self._folds, budget, race, seconds):
+        for outcome in self.scheduler.run_fold_fits(queue, self._folds, budget, race, seconds):
             if outcome.error:
-                self.failures.note(outcome, budget)
+                self.failures.record(outcome, budget)
             else:
-                budget.hit_time_limit |= outcome.value.late
+                budget.hit_time_limit |= outcome.value.out_of_time
                 finished[outcome.task.group][outcome.task.fold] = outcome.value
-        # In the order asked for, not of finishing, so that the worker count changes nothing.
+        # Add them in the order requested, so that the number of workers changes nothing.
         for group in groups:
             if len(results := finished.pop(group, {})) == len(self._folds):
                 self._add(group, [results[fold] for fold in self._folds])
@@ -121,7 +128,7 @@ class MemberCache(Mapping[Member, OutOfFold]):
         return sorted(self, key=lambda member: self[member].loss)[:count]
 
     def by_errors(self) -> list[Member]:
-        """Most first: a ranking that needs no calibration."""
+        """Return the members from most errors to fewest. This ranking needs no calibration."""
         target, y = self.rows.target, self.rows.y
         return sorted(self, key=lambda member: -target.errors(y, self[member].labels).sum())
 
@@ -131,9 +138,9 @@ class MemberCache(Mapping[Member, OutOfFold]):
         member_bytes = len(self.rows.y) * (8 * self.data.target.width + 2)
         return max(1, int(self._megabytes * 2**20 // member_bytes))
 
-    def let_stand_for(self, member: Member, other: Member) -> None:
-        """A member that was sized for all rows is judged by its form on the folds."""
-        self._entries[other] = self[member]
+    def alias(self, resized: Member, member: Member) -> None:
+        """Let a member that was resized for the refit use the predictions of its original."""
+        self._entries[resized] = self[member]
 
     def forget(self, members: Iterable[Member]) -> None:
         for member in members:
@@ -145,17 +152,23 @@ class MemberCache(Mapping[Member, OutOfFold]):
             self.forget([member for member in self.by_errors() if member not in keep][:excess])
 
     def _add(self, group: FitGroup, results: list[FoldScores]) -> None:
-        """A fold that stopped for lack of gain stays as it was for the larger sizes."""
+        """Join a group's results on all folds into an entry for each size that it reached.
+
+        A fold that stopped for lack of gain lends its last predictions to the larger sizes. A fold
+        that ran out of time rules those sizes out.
+        """
         longest = max(len(result.scores) for result in results)
-        count = min((len(result.scores) for result in results if result.late), default=longest)
+        count = min(
+            (len(result.scores) for result in results if result.out_of_time), default=longest
+        )
         reached = np.mean([result.reached or group.sizes[-1] for result in results])
         seconds = float(np.mean([result.fit_seconds for result in results]))
         size = max(result.size for result in results)
         for position, member in enumerate(group.members[:count]):
-            own = [(result, min(position, len(result.scores) - 1)) for result in results]
-            scores = np.concatenate([result.scores[last] for result, last in own])
-            models = [result.models[last] for result, last in own if result.models]
-            share = shared_fit(member)[1] / reached if reached else 1.0
+            stages = [(result, min(position, len(result.scores) - 1)) for result in results]
+            scores = np.concatenate([result.scores[stage] for result, stage in stages])
+            models = [result.models[stage] for result, stage in stages if result.models]
+            fraction = shared_fit(member)[1] / reached if reached else 1.0
             self._entries[member] = OutOfFold(
-                scores, self.rows, seconds * share, round(size * share), models
+                scores, self.rows, seconds * fraction, round(size * fraction), models
             )

@@ -1,9 +1,11 @@
-"""A fitted member: its preparation, its classifier or regressor, and what its outputs mean."""
+"""A fitted member: its preprocessing, its estimator, and the coding of its target."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from evogrove.components.ensembles.calibration import shares_of_margins
 from evogrove.components.ensembles.learners.catalogue import learner_of_fitted
@@ -14,18 +16,22 @@ from evogrove.components.ensembles.tree import Member
 
 
 class SeenClasses(NamedTuple):
-    """`seen` are the codes of the classes in a member's training rows; it numbers them from 0."""
+    """Converts between the target's class codes and a member's, which may lack some classes.
+
+    `seen` holds the codes of the classes in the member's training rows, which it numbers from 0.
+    """
 
     seen: np.ndarray
     n_classes: int
 
-    def holds(self, y: np.ndarray) -> np.ndarray:
+    def can_encode(self, y: np.ndarray) -> np.ndarray:
         return np.isin(y, self.seen)
 
     def encode(self, y: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.seen, y)
 
     def decode(self, outputs: np.ndarray) -> np.ndarray:
+        """Widen the member's probabilities to all classes, with 0 for those that it never saw."""
         wide = np.zeros((len(outputs), self.n_classes), order="F")
         wide[:, self.seen] = np.where(np.isfinite(outputs), outputs, 1 / len(self.seen))
         return wide
@@ -33,14 +39,16 @@ class SeenClasses(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class FittedMember:
-    """If it `takes_codes`, only the preparation's `kept` applies, to the features.
+    """A member after fitting, which predicts from encoded rows.
 
-    An averaged member is the mean of this one and its `twins`, which were fitted on other folds.
+    The rows pass through `learnt` (if any), `preprocessing`, `classifier` (which may be a
+    regressor) and `coding`. If it `takes_codes`, its preprocessing only selects columns. An
+    averaged member predicts the mean of itself and its `twins`, which were fitted on other folds.
     """
 
     preprocessing: Preprocessing
     takes_codes: bool
-    classifier: Any
+    classifier: BaseEstimator
     coding: SeenClasses | Link
     learnt: LearntFeatures | None = None
     twins: tuple["FittedMember", ...] = ()
@@ -54,13 +62,16 @@ class FittedMember:
         assert isinstance(self.coding, SeenClasses)
         return self.coding.seen
 
-    def predict(self, X: np.ndarray, known: dict[int, np.ndarray]) -> np.ndarray:
-        """From the encoded rows. `known` keeps the features for other members that share them."""
+    def predict(self, X: np.ndarray, feature_cache: dict[int, np.ndarray]) -> np.ndarray:
+        """Return the scores of the encoded rows.
+
+        `feature_cache` is filled with their learnt features, for other members that share them.
+        """
         scores = []
         for part in self.parts:
-            if id(part.learnt) not in known:
-                known[id(part.learnt)] = part.features(X)
-            scores.append(part.scores(part.prepare(known[id(part.learnt)])))
+            if id(part.learnt) not in feature_cache:
+                feature_cache[id(part.learnt)] = part.features(X)
+            scores.append(part.scores(part.prepare(feature_cache[id(part.learnt)])))
         return np.mean(scores, axis=0) if self.twins else scores[0]
 
     def features(self, X: np.ndarray) -> np.ndarray:
@@ -72,12 +83,12 @@ class FittedMember:
         return X[:, self.preprocessing.kept] if self.preprocessing.kept.size else X
 
     def scores(self, prepared: np.ndarray) -> np.ndarray:
-        """Of shape (rows, the target's width)."""
+        """Return this part's scores of preprocessed rows, of shape (rows, the target's width)."""
         rows = learner_of_fitted(self.classifier).inputs(self.classifier, prepared)
         return self.coding.decode(self._outputs(rows))
 
-    def _outputs(self, prepared: np.ndarray) -> Any:
-        """Numbers, probabilities, or else the softmax of decision values."""
+    def _outputs(self, prepared: ArrayLike) -> np.ndarray:
+        """Return numbers, probabilities, a softmax of decision values, or else one-hot labels."""
         if isinstance(self.coding, Link):
             return self.classifier.predict(prepared)
         if hasattr(self.classifier, "predict_proba"):
@@ -88,11 +99,11 @@ class FittedMember:
 
 
 def sharing_features(fitted: dict[Member, FittedMember]) -> dict[Member, FittedMember]:
-    """Each worker sent its own copy of what was learnt from the same rows; one is enough."""
-    known: dict[str, LearntFeatures] = {}
+    """Make members share one `LearntFeatures` where each has a copy fitted on the same rows."""
+    by_rows: dict[str, LearntFeatures] = {}
 
     def shared(part: FittedMember) -> FittedMember:
-        learnt = part.learnt and known.setdefault(part.learnt.rows_name_, part.learnt)
+        learnt = by_rows.setdefault(part.learnt.rows_name_, part.learnt) if part.learnt else None
         return replace(part, learnt=learnt, twins=tuple(map(shared, part.twins)))
 
-    return {member: shared(own) for member, own in fitted.items()}
+    return {member: shared(model) for member, model in fitted.items()}

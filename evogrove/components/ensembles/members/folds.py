@@ -1,9 +1,10 @@
-"""Fewer and smaller folds for large data, by its shape alone."""
+"""Cross-validation folds that are fewer and smaller when the table is large."""
 
 import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from evogrove.components.tables.splitting import Fold, make_folds, stratified_sample
 
@@ -11,19 +12,24 @@ _FOLDS = 5
 _ENOUGH_VALIDATION_ROWS = 3500
 _MAX_VALIDATION_ROWS = 25_000
 _MAX_FITTED_CELLS = 3_000_000
-_MIN_FITTED_ROWS = 5000
+_MIN_FITTED_ROWS, _MAX_FITTED_ROWS = 5000, 100_000
 
 
-def affordable_folds(cv: Any, y: np.ndarray, groups: Any, features: int, seed: int) -> list[Fold]:
-    """Without a `cv`, as many of five as give enough validation rows. Large ones are sampled."""
+def affordable_folds(
+    cv: Any, y: np.ndarray, groups: ArrayLike | None, features: int, seed: int
+) -> list[Fold]:
+    """Return the folds of `cv`, with large ones cut down to a stratified sample.
+
+    Without a `cv`, return only as many of five folds as give enough validation rows.
+    """
     folds = make_folds(_FOLDS if cv is None else cv, y, groups, seed)
     if cv is None:
         folds = folds[: math.ceil(_ENOUGH_VALIDATION_ROWS / len(folds[0][1]))]
-    max_fitted = min(100_000, max(_MIN_FITTED_ROWS, _MAX_FITTED_CELLS // features))
+    max_fitted = min(_MAX_FITTED_ROWS, max(_MIN_FITTED_ROWS, _MAX_FITTED_CELLS // features))
     return [
         (
             train[stratified_sample(y[train], max_fitted, seed)],
-            held[stratified_sample(y[held], _MAX_VALIDATION_ROWS, seed)],
+            validation[stratified_sample(y[validation], _MAX_VALIDATION_ROWS, seed)],
         )
-        for train, held in folds
+        for train, validation in folds
     ]

@@ -1,75 +1,102 @@
-"""Features that are learnt from a fold's rows: means by category, and scores and topics of texts.
+"""Features that are learnt from the training rows: target encoding, and features of texts.
 
-An exported script carries a copy of this.
+A column with many categories gets a target encoding with empirical Bayes shrinkage, and a count.
+A text becomes TF-IDF over its hashed words, pairs of words and triples of letters. From that come
+a few topics by truncated SVD, and the text's contribution to a ridge regression on all columns.
+
+Both are cross-fitted: a training row's features come from the other inner folds, so its own label
+is not in them. `fold_weights` has shape (rows, inner folds + 1), and holds the row weights for each
+inner fit and then for the fit on all rows. `targets` has shape (rows, outputs).
+
+An exported script carries a copy of this module.
 """
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.extmath import randomized_svd
 
-SPLITTABLE, MANY_CATEGORIES = 250, 12
-INNER_FOLDS, MOST_CLASSES = 5, 8
-VOCABULARY, TOPICS, TEXT_ROWS = 20_000, 12, 30_000
-PENALTIES = (0.3, 3.0)
+SPLITTABLE = 250  # members see this many of a column's categories; rarer ones count as unlisted
+MANY_CATEGORIES = 12  # a column with more gets a target encoding
+INNER_FOLDS = 5
+MAX_CLASSES = 8  # only the commonest classes are encoded
+MAX_VOCABULARY = 20_000
+MAX_TEXT_ROWS = 30_000  # the vocabulary and the ridge regression are fitted on a sample
+TOPICS = 12
+RIDGE_PENALTIES = (0.3, 3.0)  # with a single output, each gives a feature
+
+TextLayout = tuple[tuple[int, int, int], ...]
 
 
 class LearntFeatures(TransformerMixin, BaseEstimator):
-    """Gives the encoded features without tokens, and the learnt ones after them.
+    """Drops the texts' token columns from encoded rows, and appends the learnt features.
 
-    `category_counts` are 0 for a number. `texts` has for each text the position of its first
-    feature, and how many slots for words and for letters follow. A training row's features come
-    from other rows' labels, as a new row's do.
+    `category_counts` has each feature's number of categories, or 0 for a number. `texts` has, for
+    each text, the position of its first feature and how many columns of words and of letter
+    triples follow it.
     """
 
-    rows_name_ = ""
+    rows_name_ = ""  # names the rows that it was fitted on, so that equal copies can be merged
 
-    def __init__(self, category_counts: Any, texts: Any, seed: int) -> None:
-        self.category_counts, self.texts, self.seed = category_counts, texts, seed
+    def __init__(self, category_counts: tuple[int, ...], texts: TextLayout, seed: int) -> None:
+        self.category_counts = category_counts
+        self.texts = texts
+        self.seed = seed
 
     @classmethod
-    def needed(cls, category_counts: np.ndarray, texts: Any, seed: int) -> Self | None:
-        learns = texts or category_counts.max() > MANY_CATEGORIES
-        return cls(tuple(category_counts.tolist()), texts, seed) if learns else None
+    def needed(cls, category_counts: np.ndarray, texts: TextLayout, seed: int) -> Self | None:
+        """Return an unfitted transformer, or None if no column calls for one."""
+        if texts or category_counts.max() > MANY_CATEGORIES:
+            return cls(tuple(category_counts.tolist()), texts, seed)
+        return None
 
     @property
     def passed(self) -> np.ndarray:
-        """The positions of the features that are no tokens."""
-        slots = [first + n + 1 for first, *rooms in self.texts for n in range(sum(rooms))]
+        """The positions of the features that are passed through: all but the tokens."""
+        slots = [first + n + 1 for first, *widths in self.texts for n in range(sum(widths))]
         return np.setdiff1d(np.arange(len(self.category_counts)), slots)
 
     @property
     def many_valued(self) -> list[int]:
+        """The positions of the features that get a target encoding."""
         return [n for n, count in enumerate(self.category_counts) if count > MANY_CATEGORIES]
 
-    def fit(self, X: np.ndarray, y: np.ndarray, sample_weight: Any = None) -> Self:
+    def fit(self, X: np.ndarray, y: np.ndarray, sample_weight: ArrayLike | None = None) -> Self:
         self.fit_transform(X, y, sample_weight)
         return self
 
     def fit_transform(
-        self, X: np.ndarray, y: np.ndarray, sample_weight: Any = None, groups: Any = None
+        self,
+        X: np.ndarray,
+        y: np.ndarray,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> np.ndarray:
-        """`y` is floats, or the codes of classes. Rows of one of the `groups` stay together."""
+        """Fit, and return the training rows with cross-fitted features.
+
+        `y` holds floats or class codes. The rows of one group stay in the same inner fold.
+        """
         rng = np.random.default_rng(self.seed)
-        groups = np.unique(np.arange(len(y)) if groups is None else groups, return_inverse=True)[1]
-        fold = rng.permutation(groups.max() + 1)[groups] % INNER_FOLDS
-        # A column for each inner fold's training rows, and a last one for all.
-        shares = (fold[:, None] != np.arange(INNER_FOLDS + 1)) * (
-            1.0 if sample_weight is None else np.asarray(sample_weight)[:, None]
-        )
-        answers, learnt = _answers(y), []
+        codes = np.unique(np.arange(len(y)) if groups is None else groups, return_inverse=True)[1]
+        fold = rng.permutation(codes.max() + 1)[codes] % INNER_FOLDS
+        weights = 1.0 if sample_weight is None else np.asarray(sample_weight)[:, None]
+        fold_weights = (fold[:, None] != np.arange(INNER_FOLDS + 1)) * weights
+        targets = _target_columns(y)
         self.tables_ = []
-        for feature in self.many_valued:
-            slots = self._slots(X, feature)
-            tables = _mean_tables(slots, self.category_counts[feature] + 2, answers, shares)
-            self.tables_.append(tables[-1])
-            learnt.append(tables[fold, slots])
         self.vocabularies_: list[tuple[np.ndarray, np.ndarray]] = []
         self.projections_: list[np.ndarray] = []
+        learnt = []
+        for feature in self.many_valued:
+            slots = self._slots(X, feature)
+            n_slots = self.category_counts[feature] + 2
+            tables = _target_encodings(slots, n_slots, targets, fold_weights)
+            self.tables_.append(tables[-1])
+            learnt.append(tables[fold, slots])
         if self.texts:
-            learnt += self._fit_texts(X, answers, shares, fold, rng)
+            learnt += _with_total(self._fit_texts(X, targets, fold_weights, fold, rng))
         return self._joined(X, learnt)
 
     def transform(self, X: np.ndarray) -> np.ndarray:
@@ -77,14 +104,17 @@ class LearntFeatures(TransformerMixin, BaseEstimator):
         learnt = [table[self._slots(X, feature)] for feature, table in pairs]
         if self.texts:
             parts = zip(self.texts, self.vocabularies_, self.projections_, strict=True)
-            projected = [_weighted(_tokens(X, *text), *known) @ onto for text, known, onto in parts]
-            learnt += [*projected, np.sum([part[:, TOPICS:] for part in projected], axis=0)]
+            blocks = [
+                _tf_idf(_tokens(X, *layout), *vocabulary) @ projection
+                for layout, vocabulary, projection in parts
+            ]
+            learnt += _with_total(blocks)
         return self._joined(X, learnt)
 
     def _slots(self, X: np.ndarray, feature: int) -> np.ndarray:
-        """An unlisted category comes first, and a gap last."""
-        gap = self.category_counts[feature]
-        return np.nan_to_num(X[:, feature], nan=gap).astype(int) + 1
+        """Return each row's index in a table: unlisted categories first, missing values last."""
+        missing_code = self.category_counts[feature]
+        return np.nan_to_num(X[:, feature], nan=missing_code).astype(int) + 1
 
     def _joined(self, X: np.ndarray, learnt: list[np.ndarray]) -> np.ndarray:
         plain = X[:, self.passed]
@@ -93,37 +123,42 @@ class LearntFeatures(TransformerMixin, BaseEstimator):
         return np.hstack([plain, *learnt], dtype=np.float32)
 
     def _fit_texts(
-        self, X: np.ndarray, answers: np.ndarray, shares: np.ndarray, fold: np.ndarray, rng: Any
+        self,
+        X: np.ndarray,
+        targets: np.ndarray,
+        fold_weights: np.ndarray,
+        fold: np.ndarray,
+        rng: np.random.Generator,
     ) -> list[np.ndarray]:
-        """Each text's topics, and its part in a linear model of all columns; then their sum."""
-        some = np.sort(rng.permutation(len(X))[:TEXT_ROWS])
+        """Return a block of columns for each text: its topics, then its ridge scores."""
+        sample = np.sort(rng.permutation(len(X))[:MAX_TEXT_ROWS])
         matrices = []
-        for text in self.texts:
-            found = _tokens(X, *text)
-            self.vocabularies_.append(_vocabulary(found[some]))
-            matrices.append(_weighted(found, *self.vocabularies_[-1]))
-        design = sparse.hstack([*(m[some] for m in matrices), self._controls(X[some])], "csr")
-        effects = _ridge(design, _evened(answers[some]), shares[some])
+        for layout in self.texts:
+            tokens = _tokens(X, *layout)
+            self.vocabularies_.append(_vocabulary(tokens[sample]))
+            matrices.append(_tf_idf(tokens, *self.vocabularies_[-1]))
+        design = sparse.hstack([*(m[sample] for m in matrices), self._controls(X[sample])], "csr")
+        coefficients = _ridge(design, _log_if_skewed(targets[sample]), fold_weights[sample])
         starts = np.cumsum([0, *(matrix.shape[1] for matrix in matrices)])
-        projected = []
+        blocks = []
         for matrix, start in zip(matrices, starts, strict=False):
-            own = effects[start : start + matrix.shape[1]]
+            by_token = coefficients[start : start + matrix.shape[1]]
+            components = randomized_svd(matrix[sample[:5000]], TOPICS, n_iter=2, random_state=0)[2]
             topics = np.zeros((matrix.shape[1], TOPICS), np.float32)
-            found = randomized_svd(matrix[some[:5000]], TOPICS, n_iter=2, random_state=0)[2].T
-            topics[:, : found.shape[1]] = found
-            self.projections_.append(np.hstack([topics, own[:, -1]]))
-            scores = np.empty((len(X), own.shape[2]), np.float32)
+            topics[:, : len(components)] = components.T
+            self.projections_.append(np.hstack([topics, by_token[:, -1]]))
+            scores = np.empty((len(X), by_token.shape[2]), np.float32)
             for inner in range(INNER_FOLDS):
-                scores[fold == inner] = matrix[fold == inner] @ own[:, inner]
-            projected.append(np.hstack([matrix @ topics, scores]))
-        return [*projected, np.sum([part[:, TOPICS:] for part in projected], axis=0)]
+                scores[fold == inner] = matrix[fold == inner] @ by_token[:, inner]
+            blocks.append(np.hstack([matrix @ topics, scores]))
+        return blocks
 
-    def _controls(self, X: np.ndarray) -> Any:
-        """The other columns, so that a word gets no credit for what they explain."""
-        blocks, rows = [], np.arange(len(X))
+    def _controls(self, X: np.ndarray) -> sparse.csr_array:
+        """Return the other columns, one-hot or ranked, so that no word takes their credit."""
+        blocks = []
         for feature in self.passed[:100]:
             if count := self.category_counts[feature]:
-                cells = (np.ones(len(X)), (rows, self._slots(X, feature)))
+                cells = (np.ones(len(X)), (np.arange(len(X)), self._slots(X, feature)))
                 blocks.append(sparse.csr_array(cells, shape=(len(X), count + 2)))
             else:
                 order = np.unique(np.nan_to_num(X[:, feature]), return_inverse=True)[1]
@@ -132,92 +167,107 @@ class LearntFeatures(TransformerMixin, BaseEstimator):
         return sparse.hstack(blocks, dtype=np.float32)
 
 
-def _answers(y: np.ndarray) -> np.ndarray:
-    """The numbers, or a column for each of the commonest classes; of two, for one."""
+def _with_total(blocks: list[np.ndarray]) -> list[np.ndarray]:
+    """Append the sum of all texts' ridge scores to their blocks."""
+    return [*blocks, np.sum([block[:, TOPICS:] for block in blocks], axis=0)]
+
+
+def _target_columns(y: np.ndarray) -> np.ndarray:
+    """Return the numbers, or an indicator for each common class. Two classes need only one."""
     if y.dtype.kind == "f":
         return y[:, None]
     classes, counts = np.unique(y, return_counts=True)
-    kept = classes[np.argsort(-counts, kind="stable")][:MOST_CLASSES]
+    kept = classes[np.argsort(-counts, kind="stable")][:MAX_CLASSES]
     return 1.0 * (y[:, None] == (classes[-1:] if len(classes) <= 2 else kept))
 
 
-def _evened(answers: np.ndarray) -> np.ndarray:
-    """Skewed amounts on a log scale, where words multiply them."""
-    low, middle = answers.min(), np.median(answers)
-    skewed = np.mean((answers - answers.mean()) ** 3) > answers.std() ** 3
-    return np.log(answers - low + (middle - low) / 10) if skewed and middle > low else answers
+def _log_if_skewed(targets: np.ndarray) -> np.ndarray:
+    """Put a skewed target on a log scale, since words tend to multiply such amounts."""
+    low, median = targets.min(), np.median(targets)
+    skewed = np.mean((targets - targets.mean()) ** 3) > targets.std() ** 3
+    return np.log(targets - low + (median - low) / 10) if skewed and median > low else targets
 
 
-def _mean_tables(
-    slots: np.ndarray, size: int, answers: np.ndarray, shares: np.ndarray
+def _target_encodings(
+    slots: np.ndarray, n_slots: int, targets: np.ndarray, fold_weights: np.ndarray
 ) -> np.ndarray:
-    """Of shape (columns of `shares`, size, answers + 1): each slot's means, drawn towards those
-    of all rows as far as chance explains the differences, and the logarithm of its weight."""
-    member = sparse.csr_array(
-        (np.ones(len(slots)), (slots, np.arange(len(slots)))), (size, len(slots))
-    )
+    """Return a table for each fit, together of shape (inner folds + 1, slots, outputs + 1).
+
+    A slot's row has its mean centred targets, shrunk towards 0 by the ratio of the variance within
+    categories to that between them, and then the logarithm of its count.
+    """
+    n_rows = len(slots)
+    one_hot = sparse.csr_array((np.ones(n_rows), (slots, np.arange(n_rows))), (n_slots, n_rows))
     tables = []
-    for weights in shares.T:
+    for weights in fold_weights.T:
         total = max(weights.sum(), 1e-12)
-        centred = answers - weights @ answers / total
-        sizes, sums = (member @ weights)[:, None], member @ (weights[:, None] * centred)
+        centred = targets - weights @ targets / total
+        counts = (one_hot @ weights)[:, None]
+        sums = one_hot @ (weights[:, None] * centred)
         variance = weights @ centred**2 / total + 1e-12
-        explained = (sums**2 / np.maximum(sizes, 1e-12)).sum(axis=0) / total
-        between = np.maximum(explained - variance * np.count_nonzero(sizes) / total, variance / 100)
-        means = sums / (sizes + np.maximum((variance - between) / between, 0.5))
-        tables.append(np.hstack([means, np.log1p(sizes * len(slots) / total)]))
-    # Else a row's fold could be told from its size, and with it something of its label.
+        explained = (sums**2 / np.maximum(counts, 1e-12)).sum(axis=0) / total
+        by_chance = variance * np.count_nonzero(counts) / total
+        between = np.maximum(explained - by_chance, variance / 100)
+        means = sums / (counts + np.maximum((variance - between) / between, 0.5))
+        tables.append(np.hstack([means, np.log1p(counts * n_rows / total)]))
+    # All folds use the counts of all rows. A fold's own would reveal it, and so leak the label.
     stacked = np.array(tables, dtype=np.float32)
     stacked[:-1, :, -1] = np.where(stacked[:-1, :, -1], stacked[-1, :, -1], 0)
     return stacked
 
 
 def _tokens(X: np.ndarray, first: int, words: int, triples: int) -> np.ndarray:
-    """With a number for each pair of neighbouring words."""
-    found = X[:, first + 1 : first + 1 + words + triples].astype(np.int64)
-    left, right = found[:, : words - 1], found[:, 1:words]
-    return np.hstack([found, np.where(right, (left << 24) + right, 0)])
+    """Return a text's hashed tokens, and one more for each pair of words. 0 is padding."""
+    tokens = X[:, first + 1 : first + 1 + words + triples].astype(np.int64)
+    left, right = tokens[:, : words - 1], tokens[:, 1:words]
+    return np.hstack([tokens, np.where(right, (left << 24) + right, 0)])
 
 
-def _vocabulary(found: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The commonest tokens that occur twice or more, sorted, and their inverse frequencies."""
-    known, counts = np.unique(np.append(found[found > 0], [-1, -1]), return_counts=True)
-    kept = np.sort(np.argsort(-counts, kind="stable")[: min(VOCABULARY, (counts > 1).sum())])
-    return known[kept], np.log1p(len(found) / counts[kept]).astype(np.float32)
+def _vocabulary(tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the commonest tokens that occur twice or more, sorted, and their IDF weights."""
+    # The made-up token -1 keeps the vocabulary from being empty.
+    distinct, counts = np.unique(np.append(tokens[tokens > 0], [-1, -1]), return_counts=True)
+    kept = np.sort(np.argsort(-counts, kind="stable")[: min(MAX_VOCABULARY, (counts > 1).sum())])
+    return distinct[kept], np.log1p(len(tokens) / counts[kept]).astype(np.float32)
 
 
-def _weighted(found: np.ndarray, known: np.ndarray, rarity: np.ndarray) -> Any:
-    """TF-IDF, of shape (rows, known tokens)."""
-    rows, slots = np.nonzero(found)
-    places = np.searchsorted(known, found[rows, slots]).clip(max=len(known) - 1)
-    hit = known[places] == found[rows, slots]
-    cells = (np.ones(hit.sum(), np.float32), (rows[hit], places[hit]))
-    matrix = sparse.csr_array(cells, shape=(len(found), len(known)))
-    matrix.data = np.sqrt(matrix.data) * rarity[matrix.indices]
+def _tf_idf(tokens: np.ndarray, vocabulary: np.ndarray, idf: np.ndarray) -> sparse.csr_array:
+    """Return the TF-IDF matrix of shape (rows, vocabulary), with rows of unit length."""
+    rows, slots = np.nonzero(tokens)
+    columns = np.searchsorted(vocabulary, tokens[rows, slots]).clip(max=len(vocabulary) - 1)
+    hit = vocabulary[columns] == tokens[rows, slots]
+    cells = (np.ones(hit.sum(), np.float32), (rows[hit], columns[hit]))
+    matrix = sparse.csr_array(cells, shape=(len(tokens), len(vocabulary)))
+    matrix.data = np.sqrt(matrix.data) * idf[matrix.indices]
     lengths = np.sqrt(matrix.multiply(matrix).sum(axis=1))
     matrix.data /= np.repeat(lengths, np.diff(matrix.indptr))
     return matrix
 
 
-def _ridge(design: Any, answers: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Of shape (columns, columns of `shares`, penalties * answers), all by conjugate gradients."""
-    penalties = PENALTIES if answers.shape[1] == 1 else (1.0,)
-    each = len(penalties) * answers.shape[1]
-    weights = np.repeat(shares, each, axis=1).astype(np.float32)
+def _ridge(design: sparse.csr_array, targets: np.ndarray, fold_weights: np.ndarray) -> np.ndarray:
+    """Solve all the ridge regressions at once, by preconditioned conjugate gradients.
+
+    The coefficients have shape (columns, inner folds + 1, penalties * outputs).
+    """
+    penalties = RIDGE_PENALTIES if targets.shape[1] == 1 else (1.0,)
+    per_fold = len(penalties) * targets.shape[1]
+    weights = np.repeat(fold_weights, per_fold, axis=1).astype(np.float32)
     penalty = np.resize(np.array(penalties, np.float32), weights.shape[1])
-    targets = np.tile(answers, (1, weights.shape[1] // answers.shape[1])).astype(np.float32)
-    targets -= (weights * targets).sum(axis=0) / np.maximum(weights.sum(axis=0), 1e-12)
-    turned = design.T.tocsr()
-    scaling = 1 / np.sqrt(turned.multiply(turned) @ weights + penalty)
-    residual = turned @ (weights * targets)
-    effects, step = np.zeros_like(residual), scaling * residual
-    size = (residual * step).sum(axis=0)
+    centred = np.tile(targets, (1, weights.shape[1] // targets.shape[1])).astype(np.float32)
+    centred -= (weights * centred).sum(axis=0) / np.maximum(weights.sum(axis=0), 1e-12)
+    transposed = design.T.tocsr()
+    preconditioner = 1 / np.sqrt(transposed.multiply(transposed) @ weights + penalty)
+    residual = transposed @ (weights * centred)
+    coefficients = np.zeros_like(residual)
+    direction = preconditioner * residual
+    norm = (residual * direction).sum(axis=0)
     for _ in range(30):
-        image = turned @ (weights * (design @ step)) + penalty * step
-        length = size / np.maximum((step * image).sum(axis=0), 1e-30)
-        effects += length * step
-        residual -= length * image
-        scaled, before = scaling * residual, np.maximum(size, 1e-30)
-        size = (residual * scaled).sum(axis=0)
-        step = scaled + size / before * step
-    return np.asarray(effects).reshape(len(effects), shares.shape[1], each)
+        product = transposed @ (weights * (design @ direction)) + penalty * direction
+        step = norm / np.maximum((direction * product).sum(axis=0), 1e-30)
+        coefficients += step * direction
+        residual -= step * product
+        preconditioned = preconditioner * residual
+        previous_norm = np.maximum(norm, 1e-30)
+        norm = (residual * preconditioned).sum(axis=0)
+        direction = preconditioned + norm / previous_norm * direction
+    return np.asarray(coefficients).reshape(len(coefficients), fold_weights.shape[1], per_fold)

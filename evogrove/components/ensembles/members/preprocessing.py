@@ -11,14 +11,24 @@ from evogrove.components.tables.splitting import evenly_spaced
 SCALERS = ("standard", "robust", "minmax", "squash")
 IMPUTERS = ("median", "mode")
 ONE_HOT_CATEGORIES = 32
-_STATISTIC_ROWS = 20_000
-_TELLING_ROWS = (5, 30)
+_MAX_STATISTIC_ROWS = 20_000
+_COMMON_CATEGORY_ROWS = (5, 30)
+"""A category is common if it has 1% of the rows, with that number clipped to this range."""
 
 
 @dataclass(frozen=True, eq=False)
 class Preprocessing:
-    """The output is [scaled numbers, category indicators, missing-value flags], cut down to
-    `kept` and then projected; an empty `kept` or `components` skips that step."""
+    """A fitted imputer, scaler, one-hot encoder and feature processor.
+
+    Missing values get the `fills`. The columns are then expanded into three blocks:
+
+    1. the features at `numbers`, less `centre`, over `scale`, and through asinh if `squash`;
+    2. an indicator for each pair from `indicator_features` and `indicator_codes`;
+    3. a missing-value flag for each of the features at `flagged`.
+
+    Last, the columns at `kept` are selected and projected by PCA's `mean` and `components`. An
+    empty `kept` or `components` skips its step.
+    """
 
     fills: np.ndarray
     numbers: np.ndarray
@@ -47,6 +57,7 @@ class Preprocessing:
         )
 
     def reduce(self, expanded: np.ndarray) -> np.ndarray:
+        """Apply the selection and the projection alone."""
         if self.kept.size:
             expanded = expanded[:, self.kept]
         if self.components.size:
@@ -55,17 +66,18 @@ class Preprocessing:
         return np.ascontiguousarray(np.clip(expanded, -1e30, 1e30), dtype=np.float32)
 
     def signs(self, by_feature: np.ndarray, takes_codes: bool) -> np.ndarray:
-        """The monotone features' signs for the output columns. Of a boolean, false is the lower."""
+        """Map the features' monotone signs to the output columns. False counts as below true."""
         if not takes_codes:
             indicators = by_feature[self.indicator_features] * np.where(self.indicator_codes, 1, -1)
             by_feature = np.r_[by_feature[self.numbers], indicators, 0 * self.flagged]
         return by_feature[self.kept] if self.kept.size else by_feature
 
     def keeping(self, columns: np.ndarray) -> "Preprocessing":
+        """Return a copy that keeps only these of the present output columns."""
         return replace(self, kept=self.kept[columns] if self.kept.size else columns)
 
     def names(self, schema: Schema) -> list[str]:
-        """The output columns in the user's words, before any projection."""
+        """Return the output columns' names in the user's words, before any projection."""
         features = schema.features
         pairs = zip(self.indicator_features, self.indicator_codes, strict=True)
         names = [features[position].name for position in self.numbers]
@@ -80,16 +92,19 @@ def fit_preprocessing(
     impute: str,
     scaler: str | None,
     readable: bool = False,
-    encoded: bool = False,
+    target_encoded: bool = False,
 ) -> Preprocessing:
-    """`median` flags what it filled and leaves categories unfilled; `mode` is the thesis's.
+    """Fit the imputing, scaling and one-hot coding of encoded rows.
 
-    A `readable` one has no column that means nothing to a reader: no rank of a category, and no
-    indicator for one that is very rare or is only the other of two. If many-valued categories
-    are also `encoded` as numbers, fewer of their values get an indicator.
+    Imputing by "median" fills numbers, treats a missing category as unlisted, and flags both.
+    "mode", as in the thesis, fills every column with its commonest value and flags nothing.
+
+    If `readable`, no column is made that means nothing to a reader: no rank of a category, and no
+    indicator for a rare category or for the first of two. If `target_encoded`, the rows already
+    describe categories by numbers, so ranks and rare categories are left out too.
     """
     incomplete = np.flatnonzero(np.isnan(X).any(axis=0))
-    sample = X[evenly_spaced(len(X), _STATISTIC_ROWS)]
+    sample = X[evenly_spaced(len(X), _MAX_STATISTIC_ROWS)]
     ordered = np.sort(sample, axis=0)  # NaN sorts last
     if impute == "mode":
         fills = _modes(ordered)
@@ -98,18 +113,14 @@ def fit_preprocessing(
         fills = np.where(category_counts > 0, OTHER, ordered[middle, np.arange(X.shape[1])])
     fills = np.nan_to_num(fills).astype(np.float32)
     # Past the one-hot limit, a category's code (its rank by frequency) also serves as a number.
-    ranked = (category_counts > ONE_HOT_CATEGORIES) & (not readable and not encoded)
+    ranked = (category_counts > ONE_HOT_CATEGORIES) & (not readable and not target_encoded)
     numbers = np.flatnonzero((category_counts == 0) | ranked)
     centre, scale = _centre_and_scale(np.where(np.isnan(sample), fills, sample)[:, numbers], scaler)
-    indicators = [
-        (feature, code)
-        for feature, count in enumerate(np.minimum(category_counts, ONE_HOT_CATEGORIES).tolist())
-        for code in (
-            _telling_codes(sample[:, feature], count)
-            if readable or (encoded and count > 2)
-            else range(count)
-        )
-    ]
+    indicators: list[tuple[int, int]] = []
+    for feature, count in enumerate(np.minimum(category_counts, ONE_HOT_CATEGORIES).tolist()):
+        only_common = readable or (target_encoded and count > 2)
+        codes = _common_codes(sample[:, feature], count) if only_common else range(count)
+        indicators += [(feature, code) for code in codes]
     nothing = np.empty(0, dtype=int)
     return Preprocessing(
         fills=fills,
@@ -126,20 +137,20 @@ def fit_preprocessing(
     )
 
 
-def _telling_codes(codes: np.ndarray, count: int) -> list[int]:
+def _common_codes(codes: np.ndarray, count: int) -> list[int]:
+    """Return the codes of a column that deserve an indicator. Two categories need only one."""
     if count <= 2:
         return list(range(count))[-1:]
-    least = np.clip(len(codes) / 100, *_TELLING_ROWS)
-    return [code for code in range(count) if (codes == code).sum() >= least] or [0]
+    min_rows = np.clip(len(codes) / 100, *_COMMON_CATEGORY_ROWS)
+    return [code for code in range(count) if (codes == code).sum() >= min_rows] or [0]
 
 
 def _modes(ordered: np.ndarray) -> np.ndarray:
-    """Per sorted column, the value that ends the longest run."""
+    """Return each sorted column's commonest value, which is the one with the longest run."""
     positions = np.arange(len(ordered))[:, None]
     starts = np.vstack([np.ones((1, ordered.shape[1]), bool), ordered[1:] != ordered[:-1]])
     run_lengths = positions - np.maximum.accumulate(np.where(starts, positions, 0), axis=0)
-    modes: np.ndarray = ordered[run_lengths.argmax(axis=0), np.arange(ordered.shape[1])]
-    return modes
+    return ordered[run_lengths.argmax(axis=0), np.arange(ordered.shape[1])]
 
 
 def _centre_and_scale(numbers: np.ndarray, scaler: str | None) -> tuple[np.ndarray, np.ndarray]:

@@ -1,10 +1,10 @@
-"""Feature processors: PCA, and selection by a score per column."""
+"""Feature processors: PCA, and feature selection by a score for each column."""
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.decomposition import PCA
 from sklearn.ensemble import (
     ExtraTreesClassifier,
@@ -27,15 +27,18 @@ from evogrove.components.ensembles.members.preprocessing import Preprocessing
 from evogrove.components.ensembles.tree import Step
 from evogrove.components.tables.splitting import evenly_spaced
 
-_SCORED_ROWS = 5000
+_MAX_SCORED_ROWS = 5000
 _MAX_COMPONENTS = 300
-_CUTS = ("percent", "count", "threshold")
+_CUT_OFFS = ("percent", "count", "threshold")
 
 _Scorer = Callable[[np.ndarray, np.ndarray, float, int], np.ndarray]
+"""Takes X, y, the penalty parameter C and a seed, and returns a score for each column."""
 
 
-def _by_trees(tree: Any, extra_trees: Any, forest: Any) -> dict[str, _Scorer]:
-    def importances(kind: Any, **params: Any) -> _Scorer:
+def _tree_scorers(
+    tree: type[BaseEstimator], extra_trees: type[BaseEstimator], forest: type[BaseEstimator]
+) -> dict[str, _Scorer]:
+    def importances(kind: type[BaseEstimator], **params: object) -> _Scorer:
         return lambda X, y, C, seed: (
             kind(random_state=seed, **params).fit(X, y).feature_importances_
         )
@@ -53,7 +56,7 @@ _SCORERS: dict[str, _Scorer] = {
     "anova": lambda X, y, C, seed: f_classif(X, y)[0],
     "chi2": lambda X, y, C, seed: chi2(X - X.min(axis=0), y)[0],
     "mutual_info": lambda X, y, C, seed: mutual_info_classif(X, y, random_state=seed),
-    **_by_trees(DecisionTreeClassifier, ExtraTreesClassifier, RandomForestClassifier),
+    **_tree_scorers(DecisionTreeClassifier, ExtraTreesClassifier, RandomForestClassifier),
     "l1_svm": lambda X, y, C, seed: np.abs(
         LinearSVC(penalty="l1", C=C, max_iter=100, random_state=seed).fit(X, y).coef_
     ).sum(axis=0),
@@ -66,20 +69,23 @@ _SCORERS: dict[str, _Scorer] = {
 _SCORERS_OF_NUMBERS: dict[str, _Scorer] = {
     "anova": lambda X, y, C, seed: f_regression(X, y)[0],
     "mutual_info": lambda X, y, C, seed: mutual_info_regression(X, y, random_state=seed),
-    **_by_trees(DecisionTreeRegressor, ExtraTreesRegressor, RandomForestRegressor),
+    **_tree_scorers(DecisionTreeRegressor, ExtraTreesRegressor, RandomForestRegressor),
 }
-PROCESSORS, PROCESSORS_OF_NUMBERS = ("pca", *_SCORERS), ("pca", *_SCORERS_OF_NUMBERS)
-PROCESSOR_PARAMETERS = (*_CUTS, "C")
+PROCESSORS = ("pca", *_SCORERS)
+PROCESSORS_OF_NUMBERS = ("pca", *_SCORERS_OF_NUMBERS)
+PROCESSOR_PARAMETERS = (*_CUT_OFFS, "C")
 
 
-def shared_part(processor: Step) -> Step:
-    """The processor without its cut-off: all that its costly part depends on."""
-    return Step(processor.name, tuple(item for item in processor.params if item[0] not in _CUTS))
+def without_cut_off(processor: Step) -> Step:
+    """Return the processor without its cut-off, on which the costly ranking does not depend."""
+    return Step(
+        processor.name, tuple(item for item in processor.params if item[0] not in _CUT_OFFS)
+    )
 
 
 def rank_columns(processor: Step, X: np.ndarray, y: np.ndarray, seed: int) -> np.ndarray:
-    """A score per column; for PCA, the mean followed by the components."""
-    rows = evenly_spaced(len(y), _SCORED_ROWS)
+    """Return a score for each column. For PCA, return the mean stacked on the components."""
+    rows = evenly_spaced(len(y), _MAX_SCORED_ROWS)
     X, y = X[rows], y[rows]
     if processor.name == "pca":
         pca = PCA(min(*X.shape, _MAX_COMPONENTS), random_state=seed).fit(X)
@@ -91,7 +97,10 @@ def rank_columns(processor: Step, X: np.ndarray, y: np.ndarray, seed: int) -> np
 def with_processor(
     preprocessing: Preprocessing, processor: Step, ranking: np.ndarray
 ) -> Preprocessing:
-    """Keep a `percent` or a `count` of the columns, or those above `threshold` times the mean."""
+    """Add the processor to `preprocessing`, given the result of `rank_columns`.
+
+    It keeps a `percent` or a `count` of the columns, or those above `threshold` times the mean.
+    """
     width = ranking.shape[-1]
     if "percent" in dict(processor.params):
         count = round(width * processor.get("percent") / 100)

@@ -4,10 +4,11 @@ import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from evogrove.components.base.budget import Budget
 from evogrove.components.base.errors import InputError, SearchFailedError
@@ -19,39 +20,47 @@ from evogrove.components.ensembles.members.training_data import TrainingData
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.monotone import feature_signs
 from evogrove.components.ensembles.tree import Member, Tree, influence, members, renamed, without
-from evogrove.components.execution.executor import TIMED_OUT
 from evogrove.components.targets.weights import class_weighted
 
-_GROWTH = 1.15
-"""Fitting time grows a little faster than the rows."""
-_SIZE_GROWTH = 0.35
+_TIME_EXPONENT = 1.15
+"""The time to fit grows with about this power of the rows."""
+_SIZE_EXPONENT = 0.35
 """A booster's best size grows with about this power of the rows."""
+_SAMPLE_FRACTION = 0.5
+"""A search was "on a sample" if its folds trained on less than this fraction of the rows."""
 _MAX_RESERVED, _MAX_RESERVED_ON_A_SAMPLE = 0.4, 0.7
-_FIRST_LEAD, _FASTEST_RATE = 0.7, 0.3
-_HOPEFUL = 8.0
-"""A booster that would take so many times what is left still starts, and stops early."""
-_SAMPLE = 0.5
-"""The search saw only a sample if its fits had under this share of the rows."""
+"""The largest fraction of the budget that is kept back for the refit."""
+_FIRST_LEADER_TIME = 0.7
+"""The fraction of the remaining time that the first of two leaders gets."""
+_MAX_OVERRUN = 8.0
+"""A leader that needs up to this many times its allowance still starts, and stops early."""
+_MAX_LEARNING_RATE = 0.3
+
+
+class Refitted(NamedTuple):
+    """As much of a tree as could be fitted, its members, and the number of rows that they saw."""
+
+    tree: Tree
+    fitted: dict[Member, FittedMember]
+    rows: int
 
 
 def seconds_to_reserve(tree: Tree, cache: MemberCache, budget: Budget) -> float:
-    groups, rows = _unfinished(tree, cache), len(cache.data.y)
-    most = _MAX_RESERVED_ON_A_SAMPLE if _on_a_sample(cache) else _MAX_RESERVED
-    needed = _seconds(groups, cache, rows) * _size_factor(cache)
-    return min(needed, max(most * budget.seconds, _seconds(groups, cache, cache.fitted_rows)))
-
-
-Refitted = tuple[Tree, dict[Member, FittedMember], int]
-"""The tree as far as it could be fitted, its members, and their number of rows."""
+    """Return how much of the budget a search should keep back for refitting `tree`."""
+    groups = _groups_to_refit(tree, cache)
+    fraction = _MAX_RESERVED_ON_A_SAMPLE if _on_a_sample(cache) else _MAX_RESERVED
+    on_all_rows = _seconds(groups, cache, len(cache.data.y)) * _size_factor(cache)
+    on_fold_rows = _seconds(groups, cache, cache.fitted_rows)
+    return min(on_all_rows, max(fraction * budget.seconds, on_fold_rows))
 
 
 def refit(tree: Tree | None, cache: MemberCache, budget: Budget) -> Refitted:
-    """Refit a search's best tree, or say why there is none."""
+    """Refit a search's best tree, or raise an error that says why there is none."""
     if tree is not None and (result := _refit(tree, cache, budget)):
         return result
     if budget.interrupted:
         raise KeyboardInterrupt
-    if set(cache.failures.values()) <= {TIMED_OUT}:
+    if cache.failures.only_timeouts:
         raise InputError(
             f"No member could be fitted in the time allowed ({budget.seconds:g} s in all, "
             f"{budget.per_fit:g} s a fit). Raise the time budget or the member time "
@@ -61,82 +70,89 @@ def refit(tree: Tree | None, cache: MemberCache, budget: Budget) -> Refitted:
 
 
 def _refit(tree: Tree, cache: MemberCache, budget: Budget) -> Refitted | None:
-    """If time is short, use fewer rows (never fewer than the search did), then fewer members.
+    """Refit the tree's members, or failing that one of the quickest members of the search.
 
-    After a search on a sample, the strongest booster and network come first, with all rows.
+    The leaders come first, with all rows. If time is short, the others get fewer rows (never fewer
+    than in the search), and then those that cost most for their influence are dropped.
     """
-    shares, grace = influence(tree), max(1.6, 0.08 * budget.seconds)
-    groups = _unfinished(tree, cache)
+    influences = influence(tree)
+    grace = max(1.6, 0.08 * budget.seconds)  # the seconds by which the budget may be overrun
+    groups = _groups_to_refit(tree, cache)
     groups.sort(
-        key=lambda group: _seconds([group], cache, 1) / sum(shares[m] for m in group.members)
+        key=lambda group: _seconds([group], cache, 1) / sum(influences[m] for m in group.members)
     )
-    fitted = {member: _averaged(cache[member].models) for member in shares if cache[member].models}
-    rows = len(cache.data.y)
-    leads = _leads(shares, cache, budget)
-    for position, member in enumerate(leads):
-        seconds = budget.remaining * (_FIRST_LEAD if position < len(leads) - 1 else 1)
-        for grown, own in _grown(member, cache, budget, seconds).items():
-            cache.let_stand_for(member, grown)
-            fitted[grown], shares[grown] = own, shares.pop(member)
-            tree = renamed(tree, {member: grown})
+    fitted = {m: _averaged(cache[m].models) for m in influences if cache[m].models}
+    leaders = _leaders(tree, cache, budget)
+    for member in leaders:
+        seconds = budget.remaining * (1 if member == leaders[-1] else _FIRST_LEADER_TIME)
+        for resized, model in _refit_leader(member, cache, budget, seconds).items():
+            cache.alias(resized, member)
+            fitted[resized] = model
+            tree = renamed(tree, {member: resized})
             groups = [group for group in groups if group.base != shared_fit(member)[0]]
+    rows = len(cache.data.y)
     while groups and _seconds(groups, cache, rows) > budget.remaining + grace / 2:
         budget.hit_time_limit = True
-        if 0.7 * rows > cache.fitted_rows and not (leads and fitted):
+        if 0.7 * rows > cache.fitted_rows and not (leaders and fitted):
             rows = int(0.9 * rows)
         elif len(groups) > 1 or fitted:
             groups.pop()
         else:
             break
     fitted |= _fit_groups(groups, cache, budget, rows, grace)
-    kept = without(tree, [member for member in shares if member not in fitted])
+    in_tree = members(tree)
+    kept = without(tree, [member for member in in_tree if member not in fitted])
     if kept is not None:
-        return kept, {member: fitted[member] for member in members(kept)}, rows
+        return Refitted(kept, {member: fitted[member] for member in members(kept)}, rows)
     for member in sorted(cache, key=lambda member: cache[member].fit_seconds)[:3]:
-        if member not in shares and (
-            fitted := _fit_groups(group_by_fit([member]), cache, budget, rows, grace)
-        ):
-            return member, fitted, rows
+        if member not in in_tree:
+            fitted = _fit_groups(group_by_fit([member]), cache, budget, rows, grace)
+            if fitted:
+                return Refitted(member, fitted, rows)
     return None
 
 
-def _leads(shares: dict[Member, float], cache: MemberCache, budget: Budget) -> list[Member]:
+def _leaders(tree: Tree, cache: MemberCache, budget: Budget) -> list[Member]:
+    """Return the tree's best booster, then its best network, after a timed search on a sample."""
     if not _on_a_sample(cache) or budget.interrupted or math.isinf(budget.seconds):
         return []
-    strongest: dict[bool, Member] = {}
-    for member in sorted(shares, key=lambda member: cache[member].loss):
-        if (learner := learner_of(member.classifier)).stops_early and shared_fit(member)[1]:
-            strongest.setdefault(learner.takes_batches, member)
-    return [strongest[kind] for kind in sorted(strongest)]
+    best: dict[bool, Member] = {}
+    for member in sorted(members(tree), key=lambda member: cache[member].loss):
+        learner = learner_of(member.classifier)
+        if learner.stops_early and learner.shared_size(member.classifier):
+            best.setdefault(learner.uses_minibatches, member)
+    return [best[is_network] for is_network in sorted(best)]
 
 
-def _grown(
+def _refit_leader(
     member: Member, cache: MemberCache, budget: Budget, seconds: float
 ) -> dict[Member, FittedMember]:
-    """The member at the size that it reaches on all rows in that time, if it can start.
+    """Fit a member on all rows for about `seconds`, and return it at the size that it reaches.
 
-    A booster that has time for fewer trees than it needs takes larger steps.
+    A booster that has time for fewer trees than it needs gets a higher learning rate. The result
+    is empty if the time is far too short or the fit fails.
     """
-    rows, (base, size) = len(cache.data.y), shared_fit(member)
-    lacking = _seconds(group_by_fit([member]), cache, rows) / max(seconds, 1e-9)
-    if lacking > _HOPEFUL:
+    rows = len(cache.data.y)
+    base, size = shared_fit(member)
+    overrun = _seconds(group_by_fit([member]), cache, rows) / max(seconds, 1e-9)
+    if overrun > _MAX_OVERRUN:
         return {}
     rate = base.classifier.get("learning_rate")
-    if lacking > 1 and rate and not learner_of(base.classifier).takes_batches:
-        faster = max(rate, min(round(rate * lacking, 2), _FASTEST_RATE))
+    if overrun > 1 and rate and not learner_of(base.classifier).uses_minibatches:
+        faster = max(rate, min(round(rate * overrun, 2), _MAX_LEARNING_RATE))
         base = base._replace(classifier=base.classifier.having(learning_rate=faster))
-    sizes = np.geomspace(size / _HOPEFUL, size * _size_factor(cache), 40).round().clip(min=1)
+    sizes = np.geomspace(size / _MAX_OVERRUN, size * _size_factor(cache), 40).round().clip(min=1)
     group = FitGroup(base, tuple(np.unique(sizes.astype(int)).tolist()))
     limits = {FinalFit(group, rows, 0.85 * seconds): 1.05 * seconds}
-    for outcome in cache.scheduler.for_the_model(limits, lambda: False):
+    for outcome in cache.scheduler.run_final_fits(limits, lambda: False):
         if not outcome.error and len(outcome.value) == 1:
             budget.hit_time_limit |= group.members[-1] not in outcome.value
             return dict(outcome.value)
     return {}
 
 
-def _unfinished(tree: Tree, cache: MemberCache) -> list[FitGroup]:
-    """An averaged member's fold models serve as they are."""
+def _groups_to_refit(tree: Tree, cache: MemberCache) -> list[FitGroup]:
+    """Group the tree's members, except the averaged ones, whose fold models serve as they are."""
     return group_by_fit(member for member in members(tree) if not cache[member].models)
 
 
@@ -145,11 +161,14 @@ def _averaged(models: Sequence[FittedMember]) -> FittedMember:
 
 
 def _on_a_sample(cache: MemberCache) -> bool:
-    return max(len(train) for train, _ in cache.data.folds) < _SAMPLE * len(cache.data.y)
+    return max(len(train) for train, _ in cache.data.folds) < _SAMPLE_FRACTION * len(cache.data.y)
 
 
 def _size_factor(cache: MemberCache) -> float:
-    return (len(cache.data.y) / cache.fitted_rows) ** _SIZE_GROWTH if _on_a_sample(cache) else 1.0
+    """Return by how much a booster should grow when it goes from the folds to all rows."""
+    if not _on_a_sample(cache):
+        return 1.0
+    return (len(cache.data.y) / cache.fitted_rows) ** _SIZE_EXPONENT
 
 
 def refit_on(
@@ -158,9 +177,9 @@ def refit_on(
     y: np.ndarray,
     weights: np.ndarray | None,
     seed: int,
-    groups: Any = None,
+    groups: ArrayLike | None = None,
 ) -> Ensemble:
-    """The same stages, with the members fitted here on other rows."""
+    """Return the model with its members refitted on other rows, in this process."""
     X = model.schema.encode(frame, np.float32)
     data = TrainingData(
         X,
@@ -172,7 +191,7 @@ def refit_on(
         fit_weights=class_weighted(model.class_weights, y, weights),
         loss_weights=weights,
         groups=None if groups is None else pd.factorize(np.asarray(groups))[0],
-        learnt=next((own.learnt for own in model.fitted.values() if own), None),
+        learnt=next((member.learnt for member in model.fitted.values() if member), None),
         signs=feature_signs(model.monotone, model.schema, model.decision.positive),
     )
     fitted: dict[Member, FittedMember] = {}
@@ -190,9 +209,9 @@ def _fit_groups(
         for group in groups
     }
     fitted: dict[Member, FittedMember] = {}
-    for outcome in cache.scheduler.for_the_model(limits, lambda: budget.remaining < -grace):
+    for outcome in cache.scheduler.run_final_fits(limits, lambda: budget.remaining < -grace):
         if outcome.error:
-            cache.failures.note(outcome, budget)
+            cache.failures.record(outcome, budget)
         else:
             fitted |= outcome.value
     budget.hit_time_limit |= budget.remaining < -grace
@@ -200,11 +219,11 @@ def _fit_groups(
 
 
 def _seconds(groups: list[FitGroup], cache: MemberCache, rows: int) -> float:
-    """The expected wall-clock time of fitting the groups on `rows` rows."""
+    """Estimate the wall-clock time of fitting the groups on `rows` rows."""
     times = [0.0]
     for group in groups:
         learner = learner_of(group.base.classifier)
-        cap = cache.fitted_rows if learner.takes_batches else learner.max_rows or math.inf
-        growth = (min(rows, cap) / min(cache.fitted_rows, cap)) ** _GROWTH
+        cap = cache.fitted_rows if learner.uses_minibatches else (learner.max_rows or math.inf)
+        growth = (min(rows, cap) / min(cache.fitted_rows, cap)) ** _TIME_EXPONENT
         times.append(cache[group.members[-1]].fit_seconds * growth + 1e-9)
     return float(max(sum(times) / cache.scheduler.workers, *times))

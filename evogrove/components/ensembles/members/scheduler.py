@@ -1,13 +1,12 @@
-"""Has members fitted by the workers, unless the checkpoint holds the result."""
+"""Sends fits to the workers, unless the checkpoint already holds their results."""
 
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
 
 from evogrove.components.base.budget import Budget
 from evogrove.components.ensembles.members.checkpoint import Checkpoint
-from evogrove.components.ensembles.members.tasks import FitGroup, FoldFit, FoldScores
+from evogrove.components.ensembles.members.tasks import FinalFit, FitGroup, FoldFit, FoldScores
 from evogrove.components.ensembles.members.training_data import TrainingData
 from evogrove.components.ensembles.tree import Member
 from evogrove.components.execution.executor import WORKER_DIED, Executor, Outcome
@@ -19,11 +18,14 @@ Race = Callable[[FoldScores], bool]
 
 
 class Failures(dict[Member, str]):
-    """Why each member could not be fitted."""
+    """Why each member could not be fitted. `only_timeouts` is true until another cause occurs."""
 
-    def note(self, outcome: Outcome, budget: Budget) -> None:
+    only_timeouts = True
+
+    def record(self, outcome: Outcome, budget: Budget) -> None:
         assert outcome.error
         budget.hit_time_limit |= outcome.timed_out
+        self.only_timeouts &= outcome.timed_out
         self.update(dict.fromkeys(outcome.task.group.members, outcome.error))
 
     def __str__(self) -> str:
@@ -32,16 +34,22 @@ class Failures(dict[Member, str]):
 
 
 class FitScheduler:
-    """`fits` counts those on folds, and `fit_seconds` the workers' time."""
+    """Runs the fits of one search on an executor.
+
+    `fits` counts the fits on folds that have run, and `fit_seconds` sums the workers' time.
+    """
 
     def __init__(
         self, data: TrainingData, executor: Executor, checkpoint: Checkpoint | None = None
     ) -> None:
-        self.data, self.workers = data, executor.workers
-        self.fits, self.fit_seconds = 0, 0.0
-        self._executor, self._checkpoint = executor, checkpoint
+        self.data = data
+        self.workers = executor.workers
+        self.fits = 0
+        self.fit_seconds = 0.0
+        self._executor = executor
+        self._checkpoint = checkpoint
 
-    def on_folds(
+    def run_fold_fits(
         self,
         groups: Sequence[FitGroup],
         folds: Sequence[int],
@@ -49,7 +57,7 @@ class FitScheduler:
         race: Race | None,
         seconds: float | None = None,
     ) -> list[Outcome]:
-        """Fit each group on the first fold, and on the others only if that went well."""
+        """Fit each group on the first fold, and on the others if it succeeds and wins the race."""
         outcomes: list[Outcome] = []
 
         def request(task: FoldFit, urgent: bool) -> None:
@@ -79,9 +87,10 @@ class FitScheduler:
             self._checkpoint.flush()
         return outcomes
 
-    def for_the_model(
-        self, limits: Mapping[Any, float], give_up: Callable[[], bool]
+    def run_final_fits(
+        self, limits: Mapping[FinalFit, float], give_up: Callable[[], bool]
     ) -> list[Outcome]:
+        """Run each task within its limit in seconds, until all have ended or `give_up()`."""
         for task, limit in limits.items():
             self._executor.submit(task, limit)
         return list(self._outcomes(give_up, limits.__getitem__))
@@ -89,7 +98,7 @@ class FitScheduler:
     def _outcomes(
         self, give_up: Callable[[], bool], limit_of: Callable[..., float]
     ) -> Iterator[Outcome]:
-        """A task whose worker died gets a second try."""
+        """Yield the outcomes of the submitted tasks. One whose worker died gets a second try."""
         retried = set()
         for outcome in self._executor.outcomes(give_up):
             self.fits += isinstance(outcome.task, FoldFit)
@@ -102,7 +111,10 @@ class FitScheduler:
 
 
 def usual_fit_limit(seconds: float, folds: int) -> float:
-    """After which one fit is killed: when its folds and its refit would take the whole budget."""
+    """Return the default seconds after which a fit is killed, given the search's budget.
+
+    At that pace, one member's folds and refit would take the whole budget.
+    """
     if math.isinf(seconds):
         return _UNBUDGETED_FIT_SECONDS
     return max(0.5, seconds / max(3, min(folds, 5) + 1))

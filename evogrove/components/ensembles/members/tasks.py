@@ -26,7 +26,10 @@ from evogrove.components.tables.splitting import stratified_sample
 
 
 class FitGroup(NamedTuple):
-    """Members that one fit serves: `base` at each of the rising `sizes`, or (0,) for itself."""
+    """The members that one fit serves: `base` at each of the rising `sizes`.
+
+    A member that shares no fit has the sizes `(0,)`.
+    """
 
     base: Member
     sizes: tuple[int, ...]
@@ -41,34 +44,38 @@ def group_by_fit(members: Iterable[Member]) -> list[FitGroup]:
     for member in members:
         base, size = shared_fit(member)
         sizes.setdefault(base, set()).add(size)
-    return [FitGroup(base, tuple(sorted(wanted))) for base, wanted in sizes.items()]
+    return [FitGroup(base, tuple(sorted(shared))) for base, shared in sizes.items()]
 
 
 class FoldScores(NamedTuple):
-    """`scores` has shape (members, validation rows, width); `size` is the largest's.
+    """The result of a `FoldFit`.
 
-    A fit that ended early has scores only up to the size that it `reached`, and was `late` if time
-    ended it. An averaged family sends its `models` along, one for each member.
+    `scores` has shape (members, validation rows, width), and `size` is the complexity of the
+    largest model. A fit that stopped early has scores only up to the size that it `reached`. An
+    averaged family also returns its `models`, one for each member.
     """
 
     scores: np.ndarray
     fit_seconds: float
     size: int
     reached: int = 0
-    late: bool = False
+    out_of_time: bool = False
     models: tuple[FittedMember, ...] = ()
 
 
 class FoldFit(NamedTuple):
-    """With `seconds`, a family that can stops early, and aims to take no longer."""
+    """Fits a group on one fold's training rows, and predicts its validation rows.
+
+    If `seconds` is given, a booster or network stops early, and aims to take no longer than that.
+    """
 
     group: FitGroup
     fold: int
     seconds: float | None = None
 
     @property
-    def stops(self) -> bool:
-        return bool(self.seconds and _watch(self.group, self.seconds))
+    def stops_early(self) -> bool:
+        return bool(self.seconds and _early_stopping(self.group, self.seconds))
 
     def keeps_models(self, data: TrainingData) -> bool:
         return learner_of(self.group.base.classifier).averaged and data.can_average
@@ -77,16 +84,21 @@ class FoldFit(NamedTuple):
         pkgutil.resolve_name(self.group.base.classifier.name)
 
     def run(self, data: TrainingData) -> FoldScores:
-        (train, validation), sizes = data.folds[self.fold], self.group.sizes
-        started, watch = time.perf_counter(), _watch(self.group, self.seconds)
-        watched = validation if self.seconds else None
+        train, validation = data.folds[self.fold]
+        sizes = self.group.sizes
+        early_stopping = _early_stopping(self.group, self.seconds)
+        stopping_rows = validation if self.seconds else None
+        started = time.perf_counter()
         with config_context(assume_finite=True):
-            fitted = data.fit(self.group.members[-1], train, self.fold, watch, watched)
+            fitted = data.fit(
+                self.group.members[-1], train, self.fold, early_stopping, stopping_rows
+            )
             fit_seconds = time.perf_counter() - started
             prepared = data.prepared(fitted, validation, self.fold)
             learner = learner_of_fitted(fitted.classifier)
-            reached = watch.reached if watch else 0
-            sizes = sizes[: bisect_left(sizes, reached) + 1] if reached else sizes
+            reached = early_stopping.reached if early_stopping else 0
+            if reached:
+                sizes = sizes[: bisect_left(sizes, reached) + 1]
             if sizes[0] and learner.size_parameter:
                 stages = learner.stages(fitted.classifier, prepared, sizes)
                 scores = list(map(fitted.coding.decode, stages))
@@ -97,13 +109,17 @@ class FoldFit(NamedTuple):
             fit_seconds,
             model_size(fitted.classifier),
             reached,
-            bool(watch and watch.late),
-            tuple(_cut(fitted, size) for size in sizes) if self.keeps_models(data) else (),
+            bool(early_stopping and early_stopping.out_of_time),
+            tuple(_truncated(fitted, size) for size in sizes) if self.keeps_models(data) else (),
         )
 
 
 class FinalFit(NamedTuple):
-    """With `seconds`, a family that can gives only the largest of its sizes that they allow."""
+    """Fits a group for the final model, on a stratified sample of so many `rows`.
+
+    If `seconds` is given, a booster or network stops at the largest size that it reaches in that
+    time, and only that member is returned.
+    """
 
     group: FitGroup
     rows: int
@@ -115,25 +131,35 @@ class FinalFit(NamedTuple):
     def run(self, data: TrainingData) -> dict[Member, FittedMember]:
         rows = stratified_sample(data.target.strata(data.y), self.rows, data.seed)
         members, sizes = self.group.members, self.group.sizes
-        watch = _watch(self.group, self.seconds)
+        early_stopping = _early_stopping(self.group, self.seconds)
         with config_context(assume_finite=True):
-            fitted = data.fit(members[-1], rows, "final", watch)
-        if self.seconds and watch and watch.reached:
-            return {at_size(self.group.base, watch.reached): _cut(fitted, watch.reached)}
-        whole = len(members) == 1 and not learner_of(members[0].classifier).averaged
+            fitted = data.fit(members[-1], rows, "final", early_stopping)
+        if self.seconds and early_stopping and early_stopping.reached:
+            return {
+                at_size(self.group.base, early_stopping.reached): _truncated(
+                    fitted, early_stopping.reached
+                )
+            }
+        if len(members) == 1 and not learner_of(members[0].classifier).averaged:
+            return {members[0]: fitted}
         return {
-            m: fitted if whole else _cut(fitted, s) for m, s in zip(members, sizes, strict=True)
+            member: _truncated(fitted, size) for member, size in zip(members, sizes, strict=True)
         }
 
 
-def _watch(group: FitGroup, seconds: float | None) -> EarlyStopping | None:
+def _early_stopping(group: FitGroup, seconds: float | None) -> EarlyStopping | None:
+    """Return the group's `EarlyStopping`, or None if it needs none.
+
+    An averaged family needs one even without a time, since it tells the fit which sizes to keep.
+    """
     learner = learner_of(group.base.classifier)
-    needed = learner.stops_early and group.sizes[0] and (seconds or learner.averaged)
-    return EarlyStopping(group.sizes, seconds or math.inf) if needed else None
+    if learner.stops_early and group.sizes[0] and (seconds or learner.averaged):
+        return EarlyStopping(group.sizes, seconds or math.inf)
+    return None
 
 
-def _cut(fitted: FittedMember, size: int) -> FittedMember:
+def _truncated(fitted: FittedMember, size: int) -> FittedMember:
     learner = learner_of_fitted(fitted.classifier)
     if not size or not learner.size_parameter:
         return fitted
-    return replace(fitted, classifier=learner.cut(fitted.classifier, size))
+    return replace(fitted, classifier=learner.truncate(fitted.classifier, size))

@@ -1,14 +1,14 @@
 """The rows of a search, and the fit of one member on some of them."""
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from cachetools import LRUCache
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from evogrove.components.ensembles.learners.catalogue import (
@@ -17,32 +17,44 @@ from evogrove.components.ensembles.learners.catalogue import (
     link_kind,
     shared_fit,
 )
-from evogrove.components.ensembles.learners.early_stopping import EarlyStopping
+from evogrove.components.ensembles.learners.early_stopping import EarlyStopping, ValidationSet
 from evogrove.components.ensembles.members.fitted import FittedMember, SeenClasses
 from evogrove.components.ensembles.members.learnt import SPLITTABLE, LearntFeatures
 from evogrove.components.ensembles.members.link import Link
 from evogrove.components.ensembles.members.preprocessing import Preprocessing, fit_preprocessing
 from evogrove.components.ensembles.members.processors import (
     rank_columns,
-    shared_part,
     with_processor,
+    without_cut_off,
 )
 from evogrove.components.ensembles.tree import Member
 from evogrove.components.tables.splitting import Fold, stratified_sample
 from evogrove.components.targets.target import Standardised, Target
 
-_PREPARED_BYTES = 128 * 2**20
-_MOST_ROWS = 0.6
+_CACHE_BYTES = 128 * 2**20
+_MIN_AVERAGED_FRACTION = 0.6
+_Cached = TypeVar("_Cached", bound=tuple[Any, ...])
+"""A cached value is a tuple whose last item is an array, and counts as that array's size."""
 
 
-def _prepared_store() -> LRUCache[Any, Any]:
-    return LRUCache(_PREPARED_BYTES, getsizeof=lambda value: value[-1].nbytes + 1)
+def _new_cache() -> LRUCache[Hashable, Any]:
+    return LRUCache(_CACHE_BYTES, getsizeof=lambda value: value[-1].nbytes + 1)
+
+
+class _Prepared(NamedTuple):
+    """A member's fitted preprocessing, and the training rows after it."""
+
+    learnt: LearntFeatures | None
+    preprocessing: Preprocessing
+    X: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
 class ValidationRows:
-    """`weights` weigh the metric, and `loss_weights` the loss and the calibrations.
-    `positions` are among the training rows."""
+    """The pooled validation rows of some folds, at `positions` in the `TrainingData`.
+
+    `weights` are for the metric, and `loss_weights` for the loss and the calibrations.
+    """
 
     target: Target
     positions: np.ndarray
@@ -56,11 +68,12 @@ class ValidationRows:
 
 @dataclass(eq=False)
 class TrainingData:
-    """What all tasks of one search share.
+    """The encoded rows and the folds of one search, which all its tasks share.
 
-    `weights` weigh the metric, `fit_weights` the fits and `loss_weights` the calibrations; they
-    differ by the `class_weights`. `signs` are those of the monotone features. If `readable`, white
-    boxes get only columns that a reader can follow. `learnt` is cloned for each fit, if any.
+    `weights` are for the metric, `fit_weights` for the fits and `loss_weights` for the
+    calibrations; they differ by the `class_weights`. `signs` are the features' monotone
+    constraints. If `readable`, white boxes get only columns that a reader can follow. `learnt`, if
+    any, is cloned and fitted on each set of training rows.
     """
 
     X: np.ndarray
@@ -77,13 +90,13 @@ class TrainingData:
     readable: bool = False
     groups: np.ndarray | None = None
     learnt: LearntFeatures | None = None
-    _prepared: LRUCache[Any, Any] = field(default_factory=_prepared_store, init=False, repr=False)
+    _cache: LRUCache[Hashable, Any] = field(default_factory=_new_cache, init=False, repr=False)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_prepared"}
+        return {name: value for name, value in vars(self).items() if name != "_cache"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _prepared=_prepared_store())
+        vars(self).update(state, _cache=_new_cache())
 
     @property
     def baseline(self) -> np.ndarray:
@@ -91,16 +104,18 @@ class TrainingData:
 
     @property
     def skew(self) -> float:
-        """Of a target that has a logarithm; minus infinity for classes and negative numbers."""
+        """The target's skewness, or minus infinity if it is classes or can be negative."""
         if not isinstance(self.target, Standardised) or not self.target.never_negative:
             return -np.inf
         return float(np.mean((self.y - self.y.mean()) ** 3))
 
     @cached_property
     def can_average(self) -> bool:
-        """Whether the folds' models together have seen all rows, and each of them most."""
-        most = all(len(train) >= _MOST_ROWS * len(self.y) for train, _ in self.folds)
-        return most and len(np.unique(np.concatenate([t for t, _ in self.folds]))) == len(self.y)
+        """Whether fold models may be averaged: each saw most rows, and together they saw all."""
+        trains = [train for train, _ in self.folds]
+        if any(len(train) < _MIN_AVERAGED_FRACTION * len(self.y) for train in trains):
+            return False
+        return len(np.unique(np.concatenate(trains))) == len(self.y)
 
     def validation_rows(self, folds: Iterable[int]) -> ValidationRows:
         rows = np.concatenate([self.folds[fold][1] for fold in folds])
@@ -108,7 +123,7 @@ class TrainingData:
             self.target,
             rows,
             self.y[rows],
-            None if self.weights is None else self.weights[rows],
+            _take(self.weights, rows),
             np.ones(len(rows)) if self.loss_weights is None else self.loss_weights[rows],
         )
 
@@ -116,79 +131,94 @@ class TrainingData:
         self,
         member: Member,
         rows: np.ndarray,
-        rows_name: object,
-        watch: EarlyStopping | None = None,
+        rows_name: Hashable,
+        early_stopping: EarlyStopping | None = None,
         validation: np.ndarray | None = None,
     ) -> FittedMember:
-        """Fit on `rows`. Calls with the same `rows_name` share their preprocessing.
+        """Fit a member on `rows`. Calls with the same `rows_name` share their preprocessing.
 
-        A `watch` may end the fit early, by its loss on the `validation` rows.
+        `early_stopping` may end the fit, by time or by the loss on the `validation` rows.
         """
-        step, learner = member.classifier, learner_of(member.classifier)
-        learnt, preprocessing, X, rows = self._prepare(member, rows, rows_name)
-        coding, constant = self._coding(member, self.y[rows])
-        y, counts = (
-            coding.encode(self.y[rows]),
-            self._per_feature(self.category_counts, preprocessing),
-        )
-        if takes_codes := learner.takes_codes(step):
-            counts = counts[preprocessing.kept] if preprocessing.kept.size else counts
-        own = (shared_fit(member)[0], rows_name) if learner.averaged else shared_fit(member)[0]
-        seed = zlib.crc32(repr(own).encode(), self.seed) % 2**31
-        weights = None if self.fit_weights is None else self.fit_weights[rows]
-        fitted = FittedMember(preprocessing, takes_codes, constant, coding, learnt)
+        step = member.classifier
+        learner = learner_of(step)
+        takes_codes = learner.takes_codes(step)
+        (learnt, preprocessing, X), rows = self._prepare(member, rows, rows_name)
+        coding, constant = self._coding_and_constant(member, self.y[rows])
+        y = coding.encode(self.y[rows])
+        weights = _take(self.fit_weights, rows)
+        fallback = FittedMember(preprocessing, takes_codes, constant, coding, learnt)
         if not np.ptp(y):
-            return replace(fitted, classifier=constant.fit(X, y, weights))
-        model = build(step, X, counts, seed)
-        if watch:
-            watch.begin(
-                None if validation is None else self._watched(fitted, validation, rows_name)
-            )
-        if self.signs is None:
-            learner.fit(model, X, y, weights, watch)
-            return replace(fitted, classifier=model)
-        signs = preprocessing.signs(self._per_feature(self.signs, preprocessing), takes_codes)
-        learner.fit(model.set_params(**learner.monotone_params(signs)), X, y, weights, watch)
-        while (wrong := learner.disobedient(model, signs)).any():
-            if wrong.all():
-                return replace(
-                    fitted, preprocessing=preprocessing, classifier=constant.fit(X, y, weights)
-                )
-            kept = np.flatnonzero(~wrong)
-            preprocessing, X, signs = preprocessing.keeping(kept), X[:, kept], signs[kept]
-            learner.fit(model, X, y, weights, None)
-        return replace(fitted, preprocessing=preprocessing, classifier=model)
+            constant.fit(X, y, weights)
+            return fallback
 
-    def prepared(self, fitted: FittedMember, rows: np.ndarray, rows_name: object) -> np.ndarray:
-        """The validation `rows` of the fold with that name, as the member takes them."""
-        [X] = self._remembered((rows_name, "held"), lambda: (fitted.features(self.X[rows]),))
+        counts = self._per_feature(self.category_counts, len(preprocessing.fills))
+        if takes_codes and preprocessing.kept.size:
+            counts = counts[preprocessing.kept]
+        model = build(step, X, counts, self._seed_of(member, rows_name))
+        if early_stopping:
+            early_stopping.start(self._validation_set(fallback, validation, rows_name))
+        if self.signs is None:
+            learner.fit(model, X, y, weights, early_stopping)
+            return replace(fallback, classifier=model)
+
+        signs = self._per_feature(self.signs, len(preprocessing.fills))
+        signs = preprocessing.signs(signs, takes_codes)
+        model.set_params(**learner.monotone_params(signs))
+        learner.fit(model, X, y, weights, early_stopping)
+        # A linear model takes no constraints, so it is refitted without the columns that break one.
+        while (violations := learner.violations(model, signs)).any():
+            if violations.all():
+                constant.fit(X, y, weights)
+                return replace(fallback, preprocessing=preprocessing)
+            kept = np.flatnonzero(~violations)
+            preprocessing = preprocessing.keeping(kept)
+            X, signs = X[:, kept], signs[kept]
+            learner.fit(model, X, y, weights, None)
+        return replace(fallback, preprocessing=preprocessing, classifier=model)
+
+    def prepared(self, fitted: FittedMember, rows: np.ndarray, rows_name: Hashable) -> np.ndarray:
+        """Return the validation `rows` of the fold `rows_name`, preprocessed for the member."""
+        [X] = self._cached((rows_name, "validation"), lambda: (fitted.features(self.X[rows]),))
         return fitted.prepare(X)
 
-    def _watched(self, fitted: FittedMember, rows: np.ndarray, rows_name: object) -> Any:
-        known = fitted.coding.holds(self.y[rows])
-        weights = None if self.fit_weights is None else self.fit_weights[rows][known]
-        X, y = self.prepared(fitted, rows, rows_name)[known], self.y[rows][known]
-        counted = len(y) if weights is None else weights.any()
-        return (X, fitted.coding.encode(y), weights) if counted else None
+    def _seed_of(self, member: Member, rows_name: Hashable) -> int:
+        """Return a seed that all sizes of a member share. Averaged fold models each get another."""
+        base = shared_fit(member)[0]
+        identity = (base, rows_name) if learner_of(member.classifier).averaged else base
+        return zlib.crc32(repr(identity).encode(), self.seed) % 2**31
 
-    def _coding(self, member: Member, y: np.ndarray) -> tuple[SeenClasses | Link, Any]:
-        """Also the unfitted model that gives every row the same answer."""
+    def _validation_set(
+        self, fitted: FittedMember, rows: np.ndarray | None, rows_name: Hashable
+    ) -> ValidationSet | None:
+        """Return those of the `rows` whose target the member can encode, if any have weight."""
+        if rows is None:
+            return None
+        usable = fitted.coding.can_encode(self.y[rows])
+        weights = _take(self.fit_weights, rows[usable])
+        if not usable.any() or (weights is not None and not weights.any()):
+            return None
+        X = self.prepared(fitted, rows, rows_name)[usable]
+        return ValidationSet(X, fitted.coding.encode(self.y[rows[usable]]), weights)
+
+    def _coding_and_constant(
+        self, member: Member, y: np.ndarray
+    ) -> tuple[SeenClasses | Link, BaseEstimator]:
+        """Return the coding of the member's target, and an unfitted constant model for the task."""
         if not isinstance(self.target, Standardised):
             return SeenClasses(np.unique(y), self.target.width), DummyClassifier()
         return Link.of(link_kind(member.classifier), y, self.target.least), DummyRegressor()
 
-    def _per_feature(
-        self, values: np.ndarray, preprocessing: Preprocessing | None = None
-    ) -> np.ndarray:
-        """Counts or signs, for what `learnt` passes on; 0 for the features that it adds."""
+    def _per_feature(self, values: np.ndarray, width: int) -> np.ndarray:
+        """Align counts or signs with the `width` columns that `learnt` gives; new ones get 0."""
         if self.learnt is None:
             return values
         passed = np.minimum(values[self.learnt.passed], SPLITTABLE)
-        return (
-            np.pad(passed, (0, len(preprocessing.fills) - len(passed))) if preprocessing else passed
-        )
+        return np.pad(passed, (0, width - len(passed)))
 
-    def _features(self, rows: np.ndarray, rows_name: object) -> tuple[Any, np.ndarray]:
+    def _features(
+        self, rows: np.ndarray, rows_name: Hashable
+    ) -> tuple[LearntFeatures | None, np.ndarray]:
+        """Return `learnt` fitted on the rows, if there is one, and the rows' features."""
         X = self.X if np.array_equal(rows, np.arange(len(self.X))) else self.X[rows]
         if self.learnt is None:
             return None, X
@@ -196,64 +226,61 @@ class TrainingData:
         def learn() -> tuple[LearntFeatures, np.ndarray]:
             learnt = clone(self.learnt)
             learnt.rows_name_ = repr((rows_name, len(rows)))
-            weights, groups = (
-                a if a is None else a[rows] for a in (self.loss_weights, self.groups)
-            )
+            weights, groups = _take(self.loss_weights, rows), _take(self.groups, rows)
             return learnt, learnt.fit_transform(X, self.y[rows], weights, groups)
 
-        found: tuple[Any, np.ndarray] = self._remembered((rows_name, len(rows), "learnt"), learn)
-        return found
+        return self._cached((rows_name, len(rows), "learnt"), learn)
 
     def _prepare(
-        self, member: Member, rows: np.ndarray, rows_name: object
-    ) -> tuple[LearntFeatures | None, Preprocessing, np.ndarray, np.ndarray]:
-        """Also the rows themselves, of which a slow family gets a sample."""
+        self, member: Member, rows: np.ndarray, rows_name: Hashable
+    ) -> tuple[_Prepared, np.ndarray]:
+        """Fit and apply the member's preprocessing.
+
+        Also return the rows that were used, which are a sample if the family has `max_rows`.
+        """
         learner = learner_of(member.classifier)
         takes_codes = learner.takes_codes(member.classifier)
-        readable, given = self.readable and learner.box == "white", rows
-        some: Any = slice(None)
+        readable = self.readable and learner.box == "white"
+        sample: slice | np.ndarray = slice(None)
         if learner.max_rows and len(rows) > learner.max_rows:
-            sample = stratified_sample(
-                self.target.strata(self.y[rows]), learner.max_rows, self.seed
-            )
-            rows = rows[sample]
-            given, some = (given, sample) if self.learnt else (rows, some)
-        key = (
-            rows_name,
-            len(given),
-            len(rows),
-            member.impute,
-            member.scaler,
-            takes_codes,
-            readable,
-        )
+            strata = self.target.strata(self.y[rows])
+            sample = stratified_sample(strata, learner.max_rows, self.seed)
+        used = rows[sample]
+        key = (rows_name, len(rows), len(used), member.impute, member.scaler, takes_codes, readable)
 
-        def expand() -> tuple[LearntFeatures | None, Preprocessing, np.ndarray]:
-            learnt, X = self._features(given, rows_name)
-            X, counts = X[some], self._per_feature(self.category_counts)
-            counts = np.pad(counts, (0, X.shape[1] - len(counts)))
+        def expand() -> _Prepared:
+            if self.learnt:  # features are learnt from all the rows, and only then sampled
+                learnt, X = self._features(rows, rows_name)
+                X = X[sample]
+            else:
+                learnt, X = self._features(used, rows_name)
+            counts = self._per_feature(self.category_counts, X.shape[1])
             preprocessing = fit_preprocessing(
                 X, counts, member.impute, member.scaler, readable, learnt is not None
             )
-            return learnt, preprocessing, X if takes_codes else preprocessing.apply(X)
+            return _Prepared(learnt, preprocessing, X if takes_codes else preprocessing.apply(X))
 
-        learnt, preprocessing, X = self._remembered(key, expand)
+        learnt, preprocessing, X = self._cached(key, expand)
         if (processor := member.processor) is None:
-            return learnt, preprocessing, X, rows
+            return _Prepared(learnt, preprocessing, X), used
 
         def rank() -> tuple[np.ndarray]:
             complete = np.where(np.isnan(X), preprocessing.fills, X) if takes_codes else X
-            return (rank_columns(processor, complete, self.y[rows], self.seed),)
+            return (rank_columns(processor, complete, self.y[used], self.seed),)
 
-        [ranking] = self._remembered((*key, shared_part(processor)), rank)
+        [ranking] = self._cached((*key, without_cut_off(processor)), rank)
         preprocessing = with_processor(preprocessing, processor, ranking)
         X = X[:, preprocessing.kept] if takes_codes else preprocessing.reduce(X)
-        return learnt, preprocessing, X, rows
+        return _Prepared(learnt, preprocessing, X), used
 
-    def _remembered(self, key: object, make: Any) -> Any:
-        if key in self._prepared:
-            return self._prepared[key]
-        value = make()
-        if value[-1].nbytes < _PREPARED_BYTES:
-            self._prepared[key] = value
+    def _cached(self, key: Hashable, compute: Callable[[], _Cached]) -> _Cached:
+        if key in self._cache:
+            return self._cache[key]
+        value = compute()
+        if value[-1].nbytes < _CACHE_BYTES:
+            self._cache[key] = value
         return value
+
+
+def _take(values: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
+    return None if values is None else values[rows]

@@ -110,7 +110,7 @@ classifiers:
     when: {min_categories: 13, max_columns: 2000}
     params: {<<: *catboost, native: true, one_hot_max_size: 12, max_ctr_complexity: 2}
   network:
-    class: evogrove.components.ensembles.own.network.NetworkClassifier
+    class: evogrove.NetworkClassifier
     scalers: [squash, standard]
     share: 1.5
     when: {max_columns: 2000}
@@ -123,7 +123,7 @@ classifiers:
       weight_decay: {low: 0.003, high: 1.0, log: true}
       dropout: [0.0, 0.15, 0.3]
   kernel:
-    class: evogrove.components.ensembles.own.kernel.KernelClassifier
+    class: evogrove.KernelClassifier
     scalers: [squash, standard]
     share: 0.5
     when: {max_columns: 1000}

@@ -10,16 +10,18 @@ import optuna
 
 @dataclass(frozen=True)
 class Choice:
+    """A list of values. One that is repeated is drawn more often."""
+
     values: tuple[Any, ...]
 
     def sample(self, rng: random.Random) -> Any:
         return rng.choice(self.values)
 
-    def nudge(self, value: Any, rng: random.Random) -> Any:
+    def nudge(self, value: object, rng: random.Random) -> Any:
         return self.sample(rng)
 
     def distribution(self) -> optuna.distributions.BaseDistribution:
-        """Over positions, since Optuna stores only plain values."""
+        """Return a distribution over positions, since Optuna stores only plain values."""
         return optuna.distributions.CategoricalDistribution(range(len(self.values)))
 
     def suggest(self, trial: optuna.Trial, name: str) -> Any:
@@ -28,13 +30,14 @@ class Choice:
     def from_optuna(self, position: int) -> Any:
         return self.values[position]
 
-    def to_optuna(self, value: Any) -> int | None:
+    def to_optuna(self, value: object) -> int | None:
+        """Return the value's position, or None if it is not among the choices."""
         return self.values.index(value) if value in self.values else None
 
 
 @dataclass(frozen=True)
 class Range:
-    """Whole numbers if both ends are; other numbers are rounded to three digits."""
+    """A range of integers if both ends are integers, or else of floats with three digits."""
 
     low: float
     high: float
@@ -50,6 +53,7 @@ class Range:
         return self._unscaled(rng.uniform(self._scaled(self.low), self._scaled(self.high)))
 
     def nudge(self, value: Any, rng: random.Random) -> float:
+        """Return a value near the given one, or a random one if that is outside the range."""
         if self.to_optuna(value) is None:
             return self.sample(rng)
         span = self._scaled(self.high) - self._scaled(self.low)
@@ -66,9 +70,11 @@ class Range:
         return self.from_optuna(trial.suggest_float(name, self.low, self.high, log=self.log))
 
     def from_optuna(self, value: float) -> float:
-        return min(max(round(value) if self.whole else float(f"{value:.3g}"), self.low), self.high)
+        rounded = round(value) if self.whole else float(f"{value:.3g}")
+        return min(max(rounded, self.low), self.high)
 
-    def to_optuna(self, value: Any) -> float | None:
+    def to_optuna(self, value: object) -> float | None:
+        """Return the value, or None if it is outside the range."""
         return value if isinstance(value, int | float) and self.low <= value <= self.high else None
 
     def _scaled(self, value: float) -> float:

@@ -1,9 +1,9 @@
-"""Builds a `Space` from YAML or Python. docs/search-spaces.md gives the form."""
+"""Builds a `Space` from YAML or Python. docs/search-spaces.md describes the format."""
 
 import itertools
 import os
 import pkgutil
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -39,9 +39,10 @@ from evogrove.components.ensembles.tree import Member, Step
 BUILT_IN = Path(__file__).parent
 _SPACE_KEYS = ("classifiers", "impute", "scalers", "processors", "processor_rate", "portfolio")
 _FAMILY_KEYS = ("class", "params", "scalers", "share", "when", "optional")
-_START_KEYS = ("classifier", "params", "scaler", "processor", "when")
+_PORTFOLIO_KEYS = ("classifier", "params", "scaler", "processor", "when")
 _SYNONYMS = {"regressors": "classifiers", "regressor": "classifier"}
-_SKEWED = 0.5
+_MIN_SKEW = 0.5
+"""From this skewness of the target on, the log and Poisson links are tried beside the plain one."""
 
 Shape = Mapping[str, float]
 
@@ -49,8 +50,10 @@ Shape = Mapping[str, float]
 def data_shape(
     rows: int, category_counts: np.ndarray, classes: int, skew: float = -np.inf
 ) -> Shape:
-    """What a `when` rule can ask about. Columns are counted after one-hot coding, and a
-    numeric target has 1 for its classes."""
+    """Return the facts about a table that a `when` rule can test.
+
+    Columns are counted after one-hot coding, and `classes` is 1 for a numeric target.
+    """
     columns = int(np.clip(category_counts, 1, ONE_HOT_CATEGORIES).sum())
     return {
         "rows": rows,
@@ -63,16 +66,17 @@ def data_shape(
 
 
 def load_space(source: Any, shape: Shape, onnx: bool = False, monotone: bool = False) -> Space:
-    """`source` is a YAML file, a mapping of the same form, or a list of estimators.
+    """Build the space for a table from a YAML file, a mapping like one, or a list of estimators.
 
-    It is cut down to the members that convert to `onnx` faithfully, or that can be `monotone`.
+    If `onnx`, only members that convert faithfully are kept. If `monotone`, only those that can
+    obey monotone constraints are.
     """
     try:
         if isinstance(source, str | os.PathLike):
             source = yaml.safe_load(Path(source).read_bytes())
         if isinstance(source, list | tuple):
             source = {"classifiers": {str(n): {"class": item} for n, item in enumerate(source)}}
-        return _space(_in_one_wording(source), shape, onnx, monotone)
+        return _space(_without_synonyms(source), shape, onnx, monotone)
     except InputError:
         raise
     except (OSError, yaml.YAMLError, KeyError, TypeError, AttributeError, ValueError) as error:
@@ -82,7 +86,7 @@ def load_space(source: Any, shape: Shape, onnx: bool = False, monotone: bool = F
         ) from error
 
 
-def _in_one_wording(form: Mapping[str, Any]) -> dict[str, Any]:
+def _without_synonyms(form: Mapping[str, Any]) -> dict[str, Any]:
     return {_SYNONYMS.get(key, key): value for key, value in form.items()}
 
 
@@ -90,8 +94,8 @@ def _space(form: Mapping[str, Any], shape: Shape, onnx: bool, monotone: bool) ->
     def allowed(step: Step) -> bool:
         learner = learner_of(step)
         converts = not onnx or learner.faithful_in_onnx(step)
-        has_scale = link_kind(step) == "plain" or np.isfinite(shape["skew"])
-        return converts and has_scale and (not monotone or learner.can_be_monotone(step))
+        link_applies = link_kind(step) == "plain" or np.isfinite(shape["skew"])
+        return converts and link_applies and (not monotone or learner.can_be_monotone(step))
 
     def keeps_order(processor: Step | None) -> bool:
         return not (monotone and processor and processor.name == "pca")
@@ -108,22 +112,37 @@ def _space(form: Mapping[str, Any], shape: Shape, onnx: bool, monotone: bool) ->
         name: kept for name, family in families.items() if (kept := _restricted(family, allowed))
     }
     if not families:
-        needs = " with monotone columns" * monotone + " with ONNX" * onnx or " on these rows"
-        raise InputError(
-            f"No member of the search space can be used{needs}. Add one, such as a linear "
-            "model, a random forest or XGBoost."
-        )
-    portfolio = []
+        raise _empty_space_error(onnx, monotone)
+    portfolio = tuple(
+        member
+        for member in _portfolio(form, families, shape)
+        if allowed(member.classifier) and keeps_order(member.processor)
+    )
+    return Space(tuple(families.values()), portfolio)
+
+
+def _empty_space_error(onnx: bool, monotone: bool) -> InputError:
+    conditions = []
+    if monotone:
+        conditions.append("with monotone columns")
+    if onnx:
+        conditions.append("with ONNX")
+    return InputError(
+        f"No member of the search space can be used {' '.join(conditions) or 'on these rows'}. "
+        "Add one, such as a linear model, a random forest or XGBoost."
+    )
+
+
+def _portfolio(
+    form: Mapping[str, Any], families: Mapping[str, Family], shape: Shape
+) -> Iterator[Member]:
+    """Yield the members to try first. By default, each family gives one."""
     starts = form.get("portfolio", [{"classifier": name} for name in families])
-    for start in map(_in_one_wording, starts):
-        _check_names("portfolio key", start, _START_KEYS)
+    for start in map(_without_synonyms, starts):
+        _check_names("portfolio key", start, _PORTFOLIO_KEYS)
         _check_names("classifier", [start["classifier"]], form["classifiers"])
         if start["classifier"] in families and _holds(start.get("when", {}), shape):
-            portfolio.append(_starting_member(families[start["classifier"]], start, shape))
-    return Space(
-        tuple(families.values()),
-        tuple(m for m in portfolio if allowed(m.classifier) and keeps_order(m.processor)),
-    )
+            yield _portfolio_member(families[start["classifier"]], start, shape)
 
 
 def _family(
@@ -140,25 +159,32 @@ def _family(
         parsed[LINK] = _links(parsed[LINK], step, shape)
     dimensions = {key: value for key, value in parsed.items() if isinstance(value, Choice | Range)}
     fixed = step.having(**{key: value for key, value in parsed.items() if key not in dimensions})
-    first = {
-        key: kind.low if isinstance(kind, Range) else kind.values[0]
-        for key, kind in dimensions.items()
-    }
-    kind, fits = ("regressor", is_regressor) if _regresses(shape) else ("classifier", is_classifier)
-    if not fits(build(fixed.having(**first), np.eye(2), np.zeros(2, int), 0)):
-        raise InputError(f"{step.name} is not a scikit-learn {kind}. Remove it from the space.")
+    _check_task(fixed, dimensions, shape)
     scalers = [
         None if s == "none" else s for s in entry.get("scalers", form.get("scalers", [None]))
     ]
     _check_names("scaler", filter(None, scalers), SCALERS)
     if learner_of(step).takes_codes(fixed):
-        scalers, processors = [None], [p for p in processors if p is None or p.name != "pca"]
+        scalers = [None]
+        processors = [p for p in processors if p is None or p.name != "pca"]
     dimensions |= {SCALER: Choice(tuple(scalers)), PROCESSOR: Choice(tuple(processors or [None]))}
     return Family(name, fixed, dimensions, form.get("impute", "median"), entry.get("share", 1.0))
 
 
+def _check_task(fixed: Step, dimensions: Mapping[str, Dimension], shape: Shape) -> None:
+    """Build one estimator of the family, and refuse it unless it suits the kind of target."""
+    example = {
+        name: dimension.low if isinstance(dimension, Range) else dimension.values[0]
+        for name, dimension in dimensions.items()
+    }
+    estimator = build(fixed.having(**example), np.eye(2), np.zeros(2, int), 0)
+    if not (is_regressor(estimator) if _regresses(shape) else is_classifier(estimator)):
+        kind = "regressor" if _regresses(shape) else "classifier"
+        raise InputError(f"{fixed.name} is not a scikit-learn {kind}. Remove it from the space.")
+
+
 def can_load(package: str) -> bool:
-    """LightGBM is always installed, but fails to load on a system without OpenMP."""
+    """Return whether a package imports. An installed LightGBM does not if OpenMP is missing."""
     try:
         import_module(package)
     except (ImportError, OSError):
@@ -174,13 +200,12 @@ def _regresses(shape: Shape) -> bool:
     return shape["classes"] == 1
 
 
-def _links(given: Any, step: Step, shape: Shape) -> Any:
-    """Where the plain scale is on offer, the others are worth trying only on a skewed target."""
+def _links(given: object, step: Step, shape: Shape) -> object:
+    """Check a regressor's links, and keep only a plain one among them if the target has no skew."""
     kinds = given.values if isinstance(given, Choice) else (given,)
-    _check_names(
-        f"`{LINK}` of {step.title}", kinds, LINKS if learner_of(step).poisson else LINKS[:2]
-    )
-    return Choice(("plain",)) if "plain" in kinds and shape["skew"] < _SKEWED else given
+    supported = LINKS if learner_of(step).poisson else ("plain", "log")
+    _check_names(f"`{LINK}` of {step.title}", kinds, supported)
+    return Choice(("plain",)) if "plain" in kinds and shape["skew"] < _MIN_SKEW else given
 
 
 def _processor_names(shape: Shape) -> tuple[str, ...]:
@@ -188,6 +213,7 @@ def _processor_names(shape: Shape) -> tuple[str, ...]:
 
 
 def _restricted(family: Family, allowed: Callable[[Step], bool]) -> Family | None:
+    """Remove the choices that are not `allowed`. Return None if that leaves no member."""
     if not allowed(family.fixed):
         return None
     for name, kind in family.dimensions.items():
@@ -200,22 +226,21 @@ def _restricted(family: Family, allowed: Callable[[Step], bool]) -> Family | Non
 
 
 def _processors(form: Mapping[str, Any], shape: Shape) -> list[Step | None]:
-    """Every processor with every setting, and as many `None` as give the `processor_rate`."""
+    """List every processor at every setting, with enough `None` to give the `processor_rate`."""
     steps: list[Step | None] = []
     for name, entry in form.get("processors", {}).items():
         grid = {key: values for key, values in (entry or {}).items() if key != "when"}
         _check_names("processor", [name], _processor_names(shape))
         _check_names("processor parameter", grid, PROCESSOR_PARAMETERS)
         if _holds((entry or {}).get("when", {}), shape):
-            for values in itertools.product(
-                *(v if isinstance(v, list) else [v] for v in grid.values())
-            ):
+            choices = [value if isinstance(value, list) else [value] for value in grid.values()]
+            for values in itertools.product(*choices):
                 steps.append(Step.of(name, dict(zip(grid, values, strict=True))))
-    nothing: list[Step | None] = [None]
-    return nothing * max(1, round(len(steps) * (1 / form.get("processor_rate", 0.5) - 1))) + steps
+    unprocessed = max(1, round(len(steps) * (1 / form.get("processor_rate", 0.5) - 1)))
+    return [*[None] * unprocessed, *steps]
 
 
-def _starting_member(family: Family, start: Mapping[str, Any], shape: Shape) -> Member:
+def _portfolio_member(family: Family, start: Mapping[str, Any], shape: Shape) -> Member:
     scalers = family.dimensions[SCALER]
     assert isinstance(scalers, Choice)
     values = {key: _value(value) for key, value in start.get("params", {}).items()}
@@ -227,14 +252,17 @@ def _starting_member(family: Family, start: Mapping[str, Any], shape: Shape) -> 
 
 
 def _holds(rule: Shape, shape: Shape) -> bool:
+    """Return whether the table meets a `when` rule, such as `{"max_rows": 5000}`."""
     _check_names("`when` rule", rule, [f"{end}_{name}" for name in shape for end in ("min", "max")])
-    return all(
-        shape[key[4:]] >= bound if key.startswith("min") else shape[key[4:]] <= bound
-        for key, bound in rule.items()
-    )
+    for key, bound in rule.items():
+        end, _, name = key.partition("_")
+        if not (shape[name] >= bound if end == "min" else shape[name] <= bound):
+            return False
+    return True
 
 
-def _dimension(form: Any) -> Dimension | Any:
+def _dimension(form: object) -> object:
+    """Read a parameter as a `Choice`, a `Range` or a fixed value."""
     if isinstance(form, list):
         return Choice(tuple(map(_value, form)))
     if isinstance(form, Mapping) and "class" not in form:
@@ -249,8 +277,8 @@ def _dimension(form: Any) -> Dimension | Any:
     return _value(form)
 
 
-def _value(value: Any) -> Any:
-    """A parameter as something hashable that JSON can hold."""
+def _value(value: object) -> object:
+    """Convert a parameter's value to a hashable one that JSON can hold."""
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, list | tuple):
@@ -268,8 +296,12 @@ def _value(value: Any) -> Any:
     )
 
 
-def _step(classifier: Any) -> Step:
-    """From an import path, a class, or an instance with its changed parameters."""
+def _step(classifier: object) -> Step:
+    """Make a `Step` from an import path, a class, or an instance with its changed parameters.
+
+    Every path to a class gives the same `Step`, so evogrove.NetworkClassifier and its full path
+    are one family with the same seeds.
+    """
     try:
         given = pkgutil.resolve_name(classifier) if isinstance(classifier, str) else classifier
         kind = given if isinstance(given, type) else type(given)

@@ -94,7 +94,7 @@ regressors:
     when: {min_categories: 13, max_columns: 2000}
     params: {<<: *catboost, native: true, one_hot_max_size: 12, max_ctr_complexity: 2}
   network:
-    class: evogrove.components.ensembles.own.network.NetworkRegressor
+    class: evogrove.NetworkRegressor
     scalers: [squash, standard]
     share: 1.5
     when: {max_columns: 2000}
@@ -108,7 +108,7 @@ regressors:
       dropout: [0.0, 0.15, 0.3]
       target: [plain, log]
   kernel:
-    class: evogrove.components.ensembles.own.kernel.KernelRegressor
+    class: evogrove.KernelRegressor
     scalers: [squash, standard]
     share: 0.5
     when: {max_columns: 1000}

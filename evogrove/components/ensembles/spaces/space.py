@@ -15,7 +15,11 @@ SCALER, PROCESSOR = "/scaler", "/processor"
 
 @dataclass(frozen=True, eq=False)
 class Family:
-    """One classifier with its ranges. A member is a value for each of the `dimensions`."""
+    """One entry of a search space: an estimator, its `fixed` parameters and its ranges.
+
+    A member has a value for each of the `dimensions`. `share` is how often the family is drawn,
+    relative to the others.
+    """
 
     name: str
     fixed: Step
@@ -38,7 +42,7 @@ class Family:
         )
 
     def nudge(self, member: Member, rng: random.Random) -> Member:
-        """A neighbour: one or two of the values that can vary, moved."""
+        """Return a neighbour of the member, in which one or two values have been moved."""
         if not (names := self.varying):
             return member
         values = self.values(member)
@@ -48,24 +52,26 @@ class Family:
 
     @cached_property
     def distinct_dimensions(self) -> dict[str, Dimension]:
-        """Without the repeats that weight a random draw."""
+        """The dimensions without the repeated choices that weight a random draw."""
         return {
-            name: Choice(tuple(dict.fromkeys(kind.values))) if isinstance(kind, Choice) else kind
-            for name, kind in self.dimensions.items()
+            name: Choice(tuple(dict.fromkeys(dimension.values)))
+            if isinstance(dimension, Choice)
+            else dimension
+            for name, dimension in self.dimensions.items()
         }
 
     @property
     def varying(self) -> list[str]:
         return [
             name
-            for name, kind in self.dimensions.items()
-            if not (isinstance(kind, Choice) and len(kind.values) == 1)
+            for name, dimension in self.dimensions.items()
+            if not (isinstance(dimension, Choice) and len(dimension.values) == 1)
         ]
 
 
 @dataclass(frozen=True, eq=False)
 class Space:
-    """`portfolio` holds the members to try first, cheapest first."""
+    """The families of a search, and its `portfolio`: the members to try first, in order."""
 
     families: tuple[Family, ...]
     portfolio: tuple[Member, ...]
@@ -74,13 +80,14 @@ class Space:
         return rng.choices(self.families, [family.share for family in self.families])[0].sample(rng)
 
     def family_of(self, member: Member) -> Family:
+        """Return the family of the member's class with which it shares most fixed parameters."""
         alike = [family for family in self.families if family.fixed.name == member.classifier.name]
         return max(
             alike, key=lambda family: len(set(family.fixed.params) & set(member.classifier.params))
         )
 
     def all_sizes(self, member: Member) -> list[Member]:
-        """The member at every size in its range: one fit serves them all."""
+        """Return the member at every size in its range, since one fit serves them all."""
         sizes = self.family_of(member).dimensions.get(learner_of(member.classifier).size_parameter)
         if not shared_fit(member)[1] or not isinstance(sizes, Range):
             return [member]
@@ -90,8 +97,9 @@ class Space:
         ]
 
     def smaller_sizes(self, member: Member) -> list[Member]:
-        """The member at a ladder of sizes up to its own: early stopping by cross-validation."""
-        learner, size = learner_of(member.classifier), shared_fit(member)[1]
+        """Return the member at a geometric ladder of sizes up to its own, to compare on folds."""
+        learner = learner_of(member.classifier)
+        size = learner.shared_size(member.classifier)
         if not size:
             return [member]
         rungs = {max(1, round(size / learner.rung_ratio**n)) for n in range(learner.rungs)}
