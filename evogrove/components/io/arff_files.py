@@ -1,4 +1,4 @@
-"""Weka's ARFF, with what liac-arff does not read rewritten on the way."""
+"""Reads Weka's ARFF files with liac-arff, rewriting the lines that it cannot parse."""
 
 import io
 import re
@@ -25,60 +25,70 @@ _JAVA_DATES = {
 }  # fmt: skip
 
 
-def arff_table(path: Path, encoding: str, options: ReadOptions) -> pd.DataFrame:
-    source = _Source(path)
+def read_arff(path: Path, encoding: str, options: ReadOptions) -> pd.DataFrame:
+    rewriter = _LineRewriter(path)
     try:
         with io.TextIOWrapper(open_bytes(path), encoding) as text:
-            content = arff.load(source.lines(text))
+            content = arff.load(rewriter.lines(text))
     except arff.ArffException as error:
         raise InputError(f"{path.name} is not valid ARFF: {error} Correct that line.") from error
-    if source.weighted:
+    if rewriter.weighted:
         options.tell(
             f"The rows' weights in {path.name} are ignored. To use them, make them an attribute "
             "and pass --weight-column."
         )
     types = {name: "float64" if kind == "REAL" else "str" for name, kind in content["attributes"]}
     cells = pd.DataFrame(content["data"], columns=list(types))
-    table = cells.astype(types).where(cells.notna())  # pandas 2 spells a gap as "None"
-    for position, date_format in source.dates.items():
+    table = cells.astype(types).where(cells.notna())  # pandas 2 turns a null into "None"
+    for position, date_format in rewriter.dates.items():
         table.isetitem(position, read_dates(table.iloc[:, position], date_format).array)
     return table
 
 
-class _Source:
-    """An integer attribute is read as real, so that no fraction is cut off, and a date as text."""
+class _LineRewriter:
+    """Rewrites the lines of an ARFF file into the subset that liac-arff reads.
+
+    Integer attributes become real, so that no fraction is cut off. Dates become strings, and
+    `dates` maps their positions to their formats. `weighted` says whether any row had a weight.
+    """
 
     def __init__(self, path: Path) -> None:
-        self._name, self._file_size, self._width = path.name, path.stat().st_size, 0
+        self._name = path.name
+        self._file_size = path.stat().st_size
+        self._width = 0
         self.dates: dict[int, str] = {}
         self.weighted = False
 
     def lines(self, text: Iterable[str]) -> Iterator[str]:
         for rows, line in enumerate(map(str.strip, text)):
             if attribute := _ATTRIBUTE.match(line):
-                yield f"@attribute {attribute[1]} {self._kind(attribute[2])}"
+                yield f"@attribute {attribute[1]} {self._attribute_type(attribute[2])}"
                 self._width += 1
             elif line.startswith(("@", "%")):
                 yield line.replace("\t", " ")
             else:
-                # A sparse row names few of its cells.
+                # A short sparse row still takes the full width in memory.
                 check_size(self._name, size=rows * self._width * 8, columns=self._width)
                 check_swelling(self._name, rows * self._width * 8, self._file_size)
                 yield self._row(line)
 
-    def _kind(self, declared: str) -> str:
+    def _attribute_type(self, declared: str) -> str:
         word, _, rest = declared.replace("\t", " ").partition(" ")
         if word.lower() != "date":
             numeric = word.lower() in ("integer", "real", "numeric")
             return "REAL" if numeric else declared.replace("\t", " ")
         pattern = re.sub(r"^(['\"])(.*)\1$", r"\2", rest.strip())
-        fields = re.sub(r"'(.*?)'|(\w)\2*", lambda m: m[1] or _JAVA_DATES.get(m[0], m[0]), pattern)
-        self.dates[self._width] = fields or ISO
+        date_format = re.sub(
+            r"'(.*?)'|(\w)\2*", lambda m: m[1] or _JAVA_DATES.get(m[0], m[0]), pattern
+        )
+        self.dates[self._width] = date_format or ISO
         return "STRING"
 
     def _row(self, line: str) -> str:
+        """Remove a row's weight, and separate its cells by commas."""
         if line.endswith("}") and (weight := _WEIGHT.search(line)):
-            line, self.weighted = line[: weight.start()], True
+            line = line[: weight.start()]
+            self.weighted = True
         if not line.startswith("{") and ("\t" in line or "," not in line):
             return _GAP.sub(lambda gap: gap[1] or ",", line)
         return line

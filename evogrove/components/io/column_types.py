@@ -1,4 +1,4 @@
-"""Turns a file's columns of text into numbers, booleans or text."""
+"""Parses a file's columns of text as numbers or booleans where they are that."""
 
 import pandas as pd
 import pyarrow as pa
@@ -16,68 +16,88 @@ from evogrove.components.tables.parsing.spelling import (
     remember,
 )
 
-_MANY_NUMBERS = 10
-_GLANCE = 50
+_FEW_NUMBERS = 10
+"""Among no more distinct values than this, a placeholder such as "-" may be a real category."""
+_FIRST_CELLS = 50
+"""This many cells are tried as numbers first, which rules out most columns of text quickly."""
 
 
 class ColumnTyper:
-    """What it finds in one chunk of a file holds for the next: the decimal mark, and which columns
-    are text."""
+    """Turns chunks of text cells into typed frames.
+
+    What one chunk shows holds for the next: the decimal mark, and which columns are text.
+    """
 
     def __init__(self, options: ReadOptions, decimal: str | None) -> None:
-        self._decimal, self._exact = decimal, options.exact_columns
-        self._text, self._words, self._numeric = options.text_columns, set[str](), set[str]()
-        self._unsure: tuple[str, NumberText] | None = None
+        self._decimal = decimal
+        self._exact_columns = options.exact_columns
+        self._text_columns = set(options.text_columns)
+        self._number_columns = set[str]()
+        # The first column in which a dot was taken for the decimal mark without proof.
+        self._assumed_dot: tuple[str, NumberText] | None = None
 
     def frame(self, columns: dict[str, Cells]) -> pd.DataFrame:
-        exact = self._exact | ({list(columns)[-1]} if -1 in self._exact else set())
+        """Return one chunk as a frame, which remembers how its numbers were spelt."""
+        exact = set(self._exact_columns)
+        if -1 in exact:
+            exact.add(list(columns)[-1])
         distinct = {
-            name: pc.unique(cells) for name, cells in columns.items() if self._is_open(name)
+            name: pc.unique(cells)
+            for name, cells in columns.items()
+            if name not in self._text_columns
         }
-        spelt = {
+        numeric = {
             name: text
             for name, cells in distinct.items()
-            if (text := self._number_text(name, cells, name in exact))
+            if (text := self._as_numbers(name, cells, name in exact))
         }
-        self._find_decimal(spelt)
+        if self._decimal is None:
+            self._find_decimal(numeric)
         spellings: dict[str, Spelling] = {}
         typed = dict(columns)
-        for name, cells in columns.items():
-            if name in spelt:
-                mark = spelt[name].mark(name, self._decimal)
-                typed[name] = spelt[name].numbers(mark).take(pc.index_in(cells, distinct[name]))
-                spellings[name] = spelt[name].spelling(mark)
-                self._numeric |= {name} if cells.null_count < len(cells) else set()
-            elif self._is_open(name) and all_match(cells, "(?i)^(true|false)$"):
+        for name in distinct:
+            cells = columns[name]
+            if text := numeric.get(name):
+                mark = text.choose_mark(name, self._decimal)
+                typed[name] = text.numbers(mark).take(pc.index_in(cells, distinct[name]))
+                spellings[name] = text.spelling(mark)
+                if cells.null_count < len(cells):
+                    self._number_columns.add(name)
+            elif all_match(cells, "(?i)^(true|false)$"):
                 typed[name] = pc.equal(pc.utf8_lower(cells), "true")
             else:
-                self._words.add(name)
+                self._text_columns.add(name)
         return remember(pa.table(typed).to_pandas(), spellings)
 
-    def _is_open(self, name: str) -> bool:
-        return name not in self._text and name not in self._words
+    def _find_decimal(self, numeric: dict[str, NumberText]) -> None:
+        """Settle the file's decimal mark, if the columns that allow only one mark agree on it."""
+        certain = {text.marks[0] for text in numeric.values() if len(text.marks) == 1}
+        if len(certain) == 1:
+            self._decimal = certain.pop()
+            if self._assumed_dot and self._decimal == ",":  # an earlier chunk may be misread
+                name, text = self._assumed_dot
+                raise text.ambiguity(name, ".")
+        elif self._assumed_dot is None:
+            for name, text in numeric.items():
+                if len(text.marks) == 2 and text.contains("."):
+                    self._assumed_dot = (name, text)
+                    break
 
-    def _find_decimal(self, spelt: dict[str, NumberText]) -> None:
-        if self._decimal is not None:
-            return
-        certain = {text.marks[0] for text in spelt.values() if len(text.marks) == 1}
-        self._decimal = certain.pop() if len(certain) == 1 else None
-        if self._unsure and self._decimal == ",":
-            raise self._unsure[1].ambiguity(self._unsure[0], ".")
-        if self._decimal is None:
-            unsure = (pair for pair in spelt.items() if len(pair[1].marks) == 2)
-            self._unsure = self._unsure or next((p for p in unsure if p[1].has(".")), None)
-
-    def _number_text(self, name: str, cells: Cells, exact: bool) -> NumberText | None:
+    def _as_numbers(self, name: str, distinct: Cells, exact: bool) -> NumberText | None:
+        """Return a column's distinct cells as numbers, or None if the column should stay text."""
         if exact:
-            lossless = all_match(cells, f"^{RETYPED}$") and not any_match(cells, r"^.{16}")
-            dotted = self._decimal == "," and any_match(cells, r"\.")
-            return NumberText.of(cells) if lossless and not dotted else None
-        if not NumberText.of(cells[:_GLANCE]).marks or is_coded(cells):
+            # A float does not keep more than 15 digits.
+            lossless = all_match(distinct, f"^{RETYPED}$") and not any_match(distinct, r"^.{16}")
+            has_thousands_mark = self._decimal == "," and any_match(distinct, r"\.")
+            return NumberText.of(distinct) if lossless and not has_thousands_mark else None
+        if not NumberText.of(distinct[:_FIRST_CELLS]).marks or is_coded(distinct):
             return None
-        text = NumberText.of(cells)
-        if text.bare.null_count > cells.null_count and name not in self._numeric:
-            text = (
-                text if pc.count_distinct(cells).as_py() > _MANY_NUMBERS else NumberText(cells, ())
-            )
+        text = NumberText.of(distinct)
+        has_placeholders = text.bare.null_count > distinct.null_count
+        if (
+            has_placeholders
+            and name not in self._number_columns
+            and pc.count_distinct(distinct).as_py() <= _FEW_NUMBERS
+        ):
+            return None
         return text if text.marks else None

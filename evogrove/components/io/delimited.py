@@ -1,4 +1,4 @@
-"""CSV, TSV and their relatives, as chunks of text cells."""
+"""Reads CSV, TSV and other delimited text as chunks of text cells."""
 
 import csv
 import io
@@ -21,14 +21,17 @@ from evogrove.components.tables.parsing.spelling import looks_numeric
 
 _SAMPLE_CHARACTERS = 4_000_000
 _LONGEST_CELL = 2**28
-_GLANCE, _UNLIKE = 2000, -1000
+_SAMPLE_CELLS = 2000
+_MISFIT = -1000
+"""The score of a field that does not fit its column. It outweighs all the fields that do."""
 _END = "\0"
-"""A last line of our own, which an open quote would swallow."""
+"""A line that is added after the file's last. If it ends up in a cell, a quote was left open."""
 
 
 def delimited_cells(
     path: Path, encoding: str, options: ReadOptions, chunk_cells: int
 ) -> Iterator[Grid]:
+    """Yield the rows below the header, in grids of about `chunk_cells` cells."""
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     with io.TextIOWrapper(open_bytes(path), encoding) as text:
         sample = text.read(_SAMPLE_CHARACTERS)
@@ -41,46 +44,53 @@ def delimited_cells(
     dialect = find_dialect(path.name, sample, options)
     head = list(islice(dialect.reader(io.StringIO(sample)), SAMPLE_ROWS + (options.skip_rows or 0)))
     layout = find_layout(path.name, head, options)
-    width, before = len(layout.names), layout.first_data_row
-    checks = _Checks(path.name, dialect, width)
+    width = len(layout.names)
+    checks = _RowChecks(path.name, dialect, width)
     with io.TextIOWrapper(open_bytes(path), encoding) as text:
         reader = dialect.reader(chain(text, [_END]))
-        rows = enumerate(islice(reader, before, None), start=before + 1)
+        rows = enumerate(islice(reader, layout.first_data_row, None), layout.first_data_row + 1)
         while True:
-            # One flat list, since the garbage collector would spend half the time on a list a row.
-            flat, numbers, first_line = list[str](), list[int](), reader.line_num
+            # With a list for each row, half of the time would go on garbage collection.
+            cells: list[str] = []
+            numbers: list[int] = []
+            first_line = reader.line_num
             for number, row in islice(rows, max(1000, chunk_cells // width)):
                 if len(row) != width or row[-1][-1:] == _END:
-                    row = checks.filled_up(row, number)
+                    row = checks.padded(row, number)
                 if row:
-                    flat += row
+                    cells += row
                     numbers.append(number)
             if reader.line_num == first_line:
                 return
-            grid = Grid(layout.names, pa.array(flat, pa.string()), np.array(numbers, int))
+            grid = Grid(layout.names, pa.array(cells, pa.string()), np.array(numbers, int))
             if options.quote is None and reader.line_num - first_line > len(numbers):
-                checks.quotes(grid)
+                checks.refuse_stray_quotes(grid)  # some cell may span several lines
             yield grid
 
 
-def _likeness(cells: list[str]) -> Callable[[str], int]:
-    """Scores a field for a column of numbers or of recurring values; in other text, all is 0."""
-    known = {cell.strip() for cell in cells}
-    numeric = sum(map(looks_numeric, known)) > len(known) / 2
-    telling = numeric or len(known) <= max(2, len(cells) / 2)
-    return lambda field: (
-        telling * (1 if field in known or (numeric and looks_numeric(field)) else _UNLIKE)
-    )
+def _fit_scorer(cells: list[str]) -> Callable[[str], int]:
+    """Return a function that scores whether a field fits a column with these cells.
+
+    It gives 1 or `_MISFIT` if the column holds numbers or recurring values, and otherwise 0.
+    """
+    values = {cell.strip() for cell in cells}
+    numeric = sum(map(looks_numeric, values)) > len(values) / 2
+    if not numeric and len(values) > max(2, len(cells) / 2):
+        return lambda field: 0
+    return lambda field: 1 if field in values or (numeric and looks_numeric(field)) else _MISFIT
 
 
-class _Checks:
-    """Rows are counted as a spreadsheet does, from 1 at the top of the file."""
+class _RowChecks:
+    """Checks a file's rows. Messages number them as a spreadsheet does, from 1 at the top."""
 
     def __init__(self, file_name: str, dialect: Dialect, width: int) -> None:
         self._file, self._dialect, self._width = file_name, dialect, width
 
-    def filled_up(self, row: list[str], number: int) -> list[str]:
-        """Empty if it is no row: a blank line or code fence is one only if there is one column."""
+    def padded(self, row: list[str], number: int) -> list[str]:
+        """Return `row` at the table's width, or an empty list if it is to be skipped.
+
+        Blank lines and Markdown code fences are skipped, unless the table has only one column.
+        """
         width = self._width
         if row == [_END] or (width > 1 and len(row) < 2 and not "".join(row).strip(" \t`")):
             return []
@@ -98,24 +108,29 @@ class _Checks:
             )
         return row[:width] + [""] * (width - len(row))
 
-    def quotes(self, grid: Grid) -> None:
-        """A cell of several lines is refused if those read like the file's other rows."""
+    def refuse_stray_quotes(self, grid: Grid) -> None:
+        """Refuse a cell of several lines if those lines look like rows of the table."""
         width = self._width
-        like = cache(lambda column: _likeness(grid.cells[column::width].to_pylist()[:_GLANCE]))
 
-        def evidence(line: str, columns: range, own: int) -> int:
-            """How many fields are like their columns; negative if any is not."""
+        @cache
+        def scorer(column: int) -> Callable[[str], int]:
+            return _fit_scorer(grid.cells[column::width].to_pylist()[:_SAMPLE_CELLS])
+
+        def fit(line: str, columns: range, ignored: int | None = None) -> int:
+            """Count the fields of `line` that fit `columns`. One misfit makes it negative."""
             fields = line.split(self._dialect.delimiter)
             if len(fields) != len(columns):
-                return _UNLIKE
-            return sum(like(n)(f.strip()) for n, f in zip(columns, fields, strict=True) if n != own)
+                return _MISFIT
+            pairs = zip(columns, fields, strict=True)
+            return sum(scorer(n)(field.strip()) for n, field in pairs if n != ignored)
 
         for position in np.flatnonzero(pc.match_substring(grid.cells, "\n")).tolist():
-            row, own = divmod(position, width)
+            row, column = divmod(position, width)
+            # After a stray quote, the first line would end a row, and the last would begin one.
             first, *inner, last = grid.cells[position].as_py().split("\n")
-            ends = evidence(first, range(own, width), own) + evidence(last, range(own + 1), own)
-            if ends > 0 or any(evidence(line, range(width), -1) > 0 for line in inner):
-                raise self._stray_quote(grid.numbers[row])
+            ends = fit(first, range(column, width), column) + fit(last, range(column + 1), column)
+            if ends > 0 or any(fit(line, range(width)) > 0 for line in inner):
+                raise self._stray_quote(grid.row_numbers[row])
 
     def _stray_quote(self, row: int) -> InputError:
         return InputError(

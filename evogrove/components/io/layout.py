@@ -1,4 +1,4 @@
-"""Finds the table in a grid of cells: titles above it, its header, its column names."""
+"""Finds where the table starts among rows of cells, and what its columns are named."""
 
 import re
 from collections import Counter
@@ -21,7 +21,7 @@ _MAX_EXTRA_HEADERS = 3
 
 @dataclass(frozen=True)
 class Layout:
-    """`names` is empty text where the header has no name for a column."""
+    """Where a table's data starts, and its column names. A column without a name has ""."""
 
     first_data_row: int
     names: list[str]
@@ -29,14 +29,19 @@ class Layout:
 
 @dataclass(frozen=True)
 class Grid:
-    """Text `cells`, row after row, below the header's `names`; and the rows' `numbers`."""
+    """A chunk of a table as text.
+
+    `cells` is flat, row after row, with one cell for each of the header's `names`. `row_numbers`
+    are the rows' numbers in the file, counted from 1.
+    """
 
     names: list[str]
     cells: pa.Array
-    numbers: np.ndarray
+    row_numbers: np.ndarray
 
 
 def find_layout(file_name: str, grid: Sequence[Sequence[str]], options: ReadOptions) -> Layout:
+    """Find the header and the first row of data in `grid`, the first rows of a file."""
     rows = {
         position: [cell.strip() for cell in row]
         for position, row in enumerate(grid)
@@ -44,44 +49,60 @@ def find_layout(file_name: str, grid: Sequence[Sequence[str]], options: ReadOpti
     }
     if not rows:
         raise InputError(f"{file_name} holds no rows. Give a file with a table in it.")
-    width = max(Counter(map(len, rows.values())).items(), key=lambda item: item[::-1])[0]
+    widths = Counter(map(len, rows.values()))
+    width = max(widths, key=lambda width: (widths[width], width))
     check_size(file_name, columns=width)
     start = min(rows)
     if options.skip_rows is None:
-        fullest = max(sum(map(bool, row)) for row in rows.values())
-        start = next(
-            position for position, row in rows.items() if not _is_title(row, width, fullest)
-        )
+        max_filled = max(sum(map(bool, row)) for row in rows.values())
+        start = next(n for n, row in rows.items() if not _is_title(row, width, max_filled))
     first, *body = (row for position, row in rows.items() if position >= start)
     if len(first) == width - 1:
         # Either the data rows end in a delimiter, or they begin with R's row names.
         first = [*first, ""] if not any(row[-1] for row in body) else ["", *first]
-    may_repeat = width > 1 and not any(map(looks_numeric, first))
-    others = [row for row in body if row != first or not may_repeat] or body
-    has_header = _has_header(file_name, first, others) if options.header is None else options.header
-    if has_header:
-        below = [position for position in rows if position > start]
-        extra = below[: _extra_header_rows(body)] if options.skip_rows is None else []
-        if extra:
-            options.tell(
-                f"Skipped row {' and '.join(str(n + 1) for n in extra)} of {file_name} as a "
-                f"further header. --skip-rows {start} keeps it as data; --skip-rows {extra[-1]} "
-                "names the columns by it."
-            )
-        return Layout(max([start, *extra]) + 1, first + [""] * (width - len(first)))
+
+    has_header = options.header
+    if has_header is None:
+        has_header = _has_header(file_name, first, _without_repeats(first, body, width))
+    if not has_header:
+        _refuse_unclear_title(file_name, rows, start, width)
+        return Layout(start, [f"column_{position + 1}" for position in range(width)])
+
+    below = [position for position in rows if position > start]
+    extra = below[: _count_extra_headers(body)] if options.skip_rows is None else []
+    if extra:
+        options.tell(
+            f"Skipped row {' and '.join(str(n + 1) for n in extra)} of {file_name} as a "
+            f"further header. --skip-rows {start} keeps it as data; --skip-rows {extra[-1]} "
+            "names the columns by it."
+        )
+    return Layout(max([start, *extra]) + 1, first + [""] * (width - len(first)))
+
+
+def _without_repeats(first: list[str], body: list[list[str]], width: int) -> list[list[str]]:
+    """Drop copies of the first row from `body`, since they would make a header look like data."""
+    if width == 1 or any(map(looks_numeric, first)):
+        return body
+    return [row for row in body if row != first] or body
+
+
+def _refuse_unclear_title(
+    file_name: str, rows: dict[int, list[str]], start: int, width: int
+) -> None:
+    """Raise if the last title above a table without a header could also be a row of data."""
     above = [row for position, row in rows.items() if position < start]
     if above and len(above[-1]) == width and any(map(looks_numeric, above[-1])):
         raise InputError(
             f"The top of {file_name} ({', '.join(filter(None, above[-1]))[:60]}) may be a title or "
             f"a row of data with gaps. Pass --skip-rows {start} to leave it out, or --skip-rows 0."
         )
-    return Layout(start, [f"column_{position + 1}" for position in range(width)])
 
 
 def unique_names(names: Iterable[str]) -> list[str]:
     """Name unnamed columns by position, and number repeats as pandas does: a, a.1, a.2."""
     given = list(names)
-    reserved, result = set(given), dict[str, None]()
+    reserved = set(given)
+    result: dict[str, None] = {}
     for position, name in enumerate(given):
         base = candidate = name or f"column_{position + 1}"
         repeat = 0
@@ -92,9 +113,11 @@ def unique_names(names: Iterable[str]) -> list[str]:
     return list(result)
 
 
-def _extra_header_rows(body: list[list[str]]) -> int:
-    """Rows such as units or descriptions: no text recurs below, and words stand above most
-    numbers."""
+def _count_extra_headers(body: list[list[str]]) -> int:
+    """Count the rows at the top of `body` that continue the header, such as one of units.
+
+    Such a row has words above most columns of numbers, and none of its other text recurs below.
+    """
     data = body[_MAX_EXTRA_HEADERS:]
     if len(data) < _MAX_EXTRA_HEADERS:
         return 0
@@ -102,35 +125,40 @@ def _extra_header_rows(body: list[list[str]]) -> int:
     numeric = [bool(cells) and all(map(looks_numeric, islice(cells, 20))) for cells in columns]
     for count, row in enumerate(body[:_MAX_EXTRA_HEADERS]):
         cells = [
-            (cell, values, above_numbers)
-            for cell, values, above_numbers in zip(row, columns, numeric, strict=False)
+            (cell, values, is_numeric)
+            for cell, values, is_numeric in zip(row, columns, numeric, strict=False)
             if cell not in MISSING_TEXT and not re.match(PLACEHOLDER, cell)
         ]
-        words = [not _is_measurement(cell) for cell, _, above_numbers in cells if above_numbers]
-        recurs = any(cell in values for cell, values, above in cells if not above)
-        is_rule = len(row) > 1 and all(re.fullmatch("[-=]*", cell) for cell in row)
-        if not is_rule and (recurs or 2 * sum(words) <= len(words)):
+        are_words = [not _is_measurement(cell) for cell, _, is_numeric in cells if is_numeric]
+        recurs = any(cell in values for cell, values, is_numeric in cells if not is_numeric)
+        is_underline = len(row) > 1 and all(re.fullmatch("[-=]*", cell) for cell in row)
+        if not is_underline and (recurs or 2 * sum(are_words) <= len(are_words)):
             return count
     return _MAX_EXTRA_HEADERS
 
 
 def _is_measurement(cell: str) -> bool:
-    """Also <0.5, but not the unit $000."""
+    """Return whether a cell is a number or a bound such as <0.5, and not a unit such as $000."""
     return looks_numeric(cell.lstrip("<>≤≥~ ")) and not re.fullmatch(r"\D*000", cell)
 
 
-def _is_title(row: list[str], width: int, fullest: int) -> bool:
+def _is_title(row: list[str], width: int, max_filled: int) -> bool:
     filled = sum(map(bool, row))
-    if filled == fullest:
+    if filled == max_filled:
         return False
-    padded_title = filled <= max(1, fullest // 4) or (filled == 2 and fullest > 4)
-    return len(row) < width - 1 or (row[0].startswith("#") and len(row) != width) or padded_title
+    is_mostly_empty = filled <= max(1, max_filled // 4) or (filled == 2 and max_filled > 4)
+    is_comment = row[0].startswith("#") and len(row) != width
+    return len(row) < width - 1 or is_comment or is_mostly_empty
 
 
 def _has_header(file_name: str, first: list[str], body: list[list[str]]) -> bool:
-    if not body or [cell for cell in first if cell] == [
-        str(n) for n in range(sum(map(bool, first)))
-    ]:
+    """Return whether the first row is a header, or raise if that is unclear.
+
+    A word above a column of numbers shows a header. A value that recurs in a column of categories
+    shows data.
+    """
+    names = list(filter(None, first))
+    if not body or names == [str(n) for n in range(len(names))]:  # pandas's default names
         return True
     numbers: list[str] = []
     recurring: list[bool] = []

@@ -1,4 +1,4 @@
-"""Overrides for what the reader would otherwise work out."""
+"""The file reader's options."""
 
 import codecs
 import warnings
@@ -16,18 +16,29 @@ class ReadingWarning(UserWarning):
     """The reader skipped or guessed something."""
 
 
-def warn(note: str) -> None:
+def _warn(note: str) -> None:
     warnings.warn(note, ReadingWarning, stacklevel=2)
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """`None` means "work it out".
+    """How to read a file.
 
-    `text_columns` are never read as numbers, and `exact_columns` only if no spelling is lost; -1
-    is the last column. `needed` columns are kept even if they look like a saved index.
-    `every_row` keeps rows whose cells are all empty. `tell` gets notes on what was skipped or
-    guessed; that a file is Unicode, only if it `tells_all`.
+    Attributes
+    ----------
+    delimiter, decimal, encoding, header, skip_rows, sheet, text_columns, quote
+        As for `read_table`. What is None is detected from the file.
+    exact_columns
+        Columns that are parsed as numbers only if that loses nothing of their spelling, so that
+        3.10 stays text. -1 stands for the last column.
+    needed
+        Columns that are kept even if they look like a saved index.
+    every_row
+        Whether to keep rows whose cells are all empty.
+    tells_all
+        Whether to report the detected encoding even if it is Unicode.
+    tell
+        The function that gets a note on each thing that was skipped or guessed.
     """
 
     delimiter: str | None = None
@@ -42,7 +53,7 @@ class ReadOptions:
     needed: frozenset[str] = frozenset()
     every_row: bool = False
     tells_all: bool = False
-    tell: Callable[[str], None] = warn
+    tell: Callable[[str], None] = _warn
 
     def __post_init__(self) -> None:
         if self.delimiter in ("tab", "\\t"):

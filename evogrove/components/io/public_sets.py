@@ -1,8 +1,7 @@
-"""Data sets that are named rather than stored: `sklearn:NAME` and `openml:ID`."""
-
-from typing import Any
+"""Loads the public data sets that are given by name: `sklearn:NAME` and `openml:ID`."""
 
 import pandas as pd
+from sklearn.utils import Bunch
 
 from evogrove.components.base.errors import InputError, unknown_name
 
@@ -11,28 +10,28 @@ _BUNDLED = ("breast_cancer", "wine", "iris", "digits", "diabetes")
 
 
 def read_public_set(source: str) -> pd.DataFrame:
-    """The set with its label as the last column."""
+    """Return the data set, with its label as the last column."""
     from sklearn import datasets
 
     origin, _, name = source.partition(":")
     if origin == "sklearn":
         if name not in _BUNDLED:
             raise unknown_name("scikit-learn data set", name, _BUNDLED)
-        bundle = getattr(datasets, f"load_{name}")(as_frame=True)
-        names = bundle.get("target_names")
-        return bundle.data.assign(target=bundle.target if names is None else names[bundle.target])
+        bunch = getattr(datasets, f"load_{name}")(as_frame=True)
+        names = bunch.get("target_names")
+        return bunch.data.assign(target=bunch.target if names is None else names[bunch.target])
     if not name.isdigit():
         raise InputError(f"{source!r} is not an OpenML set. Give its number, as in openml:31.")
     try:
-        bundle = fetch_openml(int(name))
+        bunch = fetch_openml(int(name))
     except (OSError, ValueError) as error:
         raise InputError(
             f"Cannot fetch {source}: {error}. Check the number and the connection, or give a file."
         ) from error
-    return pd.concat([bundle.data, bundle.target], axis="columns")
+    return pd.concat([bunch.data, bunch.target], axis="columns")
 
 
-def fetch_openml(data_id: int) -> Any:
+def fetch_openml(data_id: int) -> Bunch:
     from sklearn import datasets
 
     # The default parser fails under pandas 3.1 on categories that look like numbers.

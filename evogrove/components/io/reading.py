@@ -1,4 +1,4 @@
-"""The one reader behind every job."""
+"""Reads a table from a file of any supported format, whole or in chunks."""
 
 import csv
 import io
@@ -18,19 +18,14 @@ import pyarrow as pa
 from evogrove.components.base.errors import InputError
 from evogrove.components.base.limits import check_size
 from evogrove.components.io import typed_formats
-from evogrove.components.io.arff_files import arff_table
+from evogrove.components.io.arff_files import read_arff
 from evogrove.components.io.column_types import ColumnTyper
 from evogrove.components.io.data_rows import data_columns, ends_in_sums
 from evogrove.components.io.delimited import delimited_cells
 from evogrove.components.io.layout import Grid, unique_names
 from evogrove.components.io.options import ReadOptions
 from evogrove.components.io.public_sets import PUBLIC_SOURCES, read_public_set
-from evogrove.components.io.streams import (
-    detect_encoding,
-    leading_bytes,
-    open_bytes,
-    survey,
-)
+from evogrove.components.io.streams import detect_encoding, leading_bytes, open_bytes, scan_text
 from evogrove.components.io.workbooks import is_workbook, workbook_cells
 from evogrove.components.tables.counters import is_counter
 from evogrove.components.tables.parsing.spelling import Cells, all_match
@@ -42,7 +37,8 @@ _OTHER_FORMATS = {
     rb"\$FL[23]@": "an SPSS",
     rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01": "a Stata",
 }
-_INDEX_ROOM = 20
+_MAX_INDEX_STEP = 20
+"""A saved index is still recognised if only one in this many of the rows was kept."""
 _CHUNK_CELLS = 500_000
 _ARFF_START = re.compile(r"(\s*%[^\n]*\n)*\s*@relation\s", re.IGNORECASE)
 _UNREADABLE = (
@@ -68,26 +64,72 @@ def read_table(
     text_columns: Iterable[str] = (),
     quote: str | None = None,
 ) -> pd.DataFrame:
-    """Read a table, as people save them, into a DataFrame.
+    """Read a table from a file, as people save them, into a DataFrame.
+
+    The format, encoding, delimiter, decimal mark and header are detected from the content. Titles,
+    totals, repeated headers and a saved index are left out, and numbers such as ``1.234,5`` or
+    ``($5)`` are parsed. What cannot be told safely raises an error that names the option to pass.
 
     Parameters
     ----------
-    source : path or str
-        A CSV, TSV, Parquet, xlsx, ARFF or JSON Lines file, recognised by its content;
-        `sklearn:NAME`; or `openml:ID`.
-    delimiter, decimal, encoding, header, skip_rows, sheet, quote
-        Override what would be worked out from the file.
-    text_columns : names of columns that are never read as numbers
+    source : str or path-like
+        The path of a CSV, TSV, Parquet, xlsx, ARFF or JSON Lines file. A text format may be
+        compressed with gzip, bzip2, xz or zip. It may also be ``"sklearn:NAME"``, for
+        breast_cancer, wine, iris, digits or diabetes, or ``"openml:ID"``, which is downloaded.
+        These two have their label as the last column.
+    delimiter : str, default=None
+        What separates the cells of delimited text: one character, ``"tab"``, or ``"whitespace"``
+        for cells that are lined up with spaces or tabs. If None, it is detected.
+    decimal : {".", ","}, default=None
+        The decimal mark. If None, it is detected.
+    encoding : str, default=None
+        The encoding of a text format, such as ``"cp1252"``. If None, it is detected.
+    header : bool, default=None
+        Whether the table's first row names the columns. If not, they are named ``column_1``,
+        ``column_2`` and so on. If None, it is detected.
+    skip_rows : int, default=None
+        The number of rows above the table. If None, titles above it and further header rows, such
+        as one of units, are detected and skipped.
+    sheet : str, default=None
+        The name of a workbook's sheet. If None, the only visible sheet with content is read.
+    text_columns : iterable of str, default=()
+        The columns of delimited text or of a workbook that stay text, whatever they hold.
+    quote : {"double", "single", "none"}, default=None
+        What encloses the cells of delimited text. If None, it is detected.
+
+    Returns
+    -------
+    table : pandas.DataFrame of shape (n_rows, n_columns)
+        The data rows. Its ``attrs`` record how the numbers were written, so that a model fitted on
+        it reads new cells of text in the same way.
 
     Raises
     ------
     InputError
-        If the file is missing, damaged, ambiguous or past a limit.
+        If the file is missing, damaged, ambiguous or past a size limit, or an option is invalid.
+
+    Warns
+    -----
+    UserWarning
+        If totals or further headers were skipped, an encoding other than Unicode was guessed, or an
+        ARFF file's row weights were ignored.
 
     Examples
     --------
+    >>> from evogrove import read_table
     >>> read_table("sklearn:iris").shape
     (150, 5)
+
+    A spreadsheet's export, with a title, semicolons and decimal commas:
+
+    >>> import tempfile
+    >>> from pathlib import Path
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = Path(folder, "sales.csv")
+    ...     _ = path.write_text("Sales\\nshop;units;price\\n17;3;1.317,50\\n42;5;2,25\\n")
+    ...     table = read_table(path, text_columns=["shop"])
+    >>> table.to_dict("list")
+    {'shop': ['17', '42'], 'units': [3, 5], 'price': [1317.5, 2.25]}
     """
     options = ReadOptions(
         delimiter, decimal, encoding, header, skip_rows, sheet, frozenset(text_columns), quote
@@ -96,6 +138,7 @@ def read_table(
 
 
 def read_whole(source: str | os.PathLike[str], options: ReadOptions) -> pd.DataFrame:
+    """Read a file as one frame, within the limits on its size."""
     chunks = list(_read(os.fspath(source), options, whole=True))
     if not sum(map(len, chunks)):
         raise InputError(f"{source} has no data rows. Give a file with rows below its header.")
@@ -105,11 +148,12 @@ def read_whole(source: str | os.PathLike[str], options: ReadOptions) -> pd.DataF
 
 
 def read_chunks(source: str | os.PathLike[str], options: ReadOptions) -> Iterator[pd.DataFrame]:
-    """Read a file of any length piece by piece. xlsx and ARFF come as one piece."""
+    """Read a file of any length in chunks. An xlsx or ARFF file comes as one chunk."""
     return _read(os.fspath(source), options, whole=False)
 
 
 def _read(source: str, options: ReadOptions, whole: bool) -> Iterator[pd.DataFrame]:
+    """Yield the chunks of `source`, and turn the errors of a bad file into `InputError`."""
     if source.startswith(PUBLIC_SOURCES):
         yield read_public_set(source)
         return
@@ -137,70 +181,83 @@ def _read_file(path: Path, options: ReadOptions, whole: bool) -> Iterator[pd.Dat
             raise InputError(f"{path.name} is {kind} file. Save it as Parquet, CSV or xlsx.")
     if start.startswith(b"PAR1"):
         return typed_formats.parquet_chunks(path, _CHUNK_CELLS * (20 if whole else 1), whole)
+    parse = _typed_table if whole else _typed_chunks
     if start.startswith(b"PK\x03\x04") and is_workbook(path):
-        # A sheet's numbers were spelt by Python, whatever the author's locale.
-        return _typed(
-            path.name, [workbook_cells(path, options)], options, whole, options.decimal or "."
-        )
-    sample = survey(path, limited=whole)
+        # A sheet's numbers were turned into text by Python, whatever the author's locale.
+        return parse(path.name, [workbook_cells(path, options)], options, options.decimal or ".")
+    sample = scan_text(path, limited=whole)
     encoding = options.encoding or detect_encoding(sample)
     if not options.encoding and (options.tells_all or not encoding.lower().startswith("utf")):
         options.tell(f"Reading {path.name} as {encoding}. If letters look wrong, pass --encoding.")
     with io.TextIOWrapper(open_bytes(path), encoding, errors="replace") as text:
         head = text.read(200_000)
     if _ARFF_START.match(head):
-        return iter([arff_table(path, encoding, options)])
+        return iter([read_arff(path, encoding, options)])
     if re.match(r'\s*\{\s*"', head):
         return typed_formats.json_lines_chunks(path, encoding, whole)
     if re.match(r"\s*\[\s*[{\[]", head):
         raise InputError(
             f"{path.name} is one JSON array. Save it as JSON Lines: one object a line."
         )
-    cells = delimited_cells(path, encoding, options, _CHUNK_CELLS)
-    return _typed(path.name, cells, options, whole, options.decimal)
+    grids = delimited_cells(path, encoding, options, _CHUNK_CELLS)
+    return parse(path.name, grids, options, options.decimal)
 
 
-def _typed(
-    file_name: str, grids: Iterable[Grid], options: ReadOptions, whole: bool, decimal: str | None
+def _typed_chunks(
+    file_name: str, grids: Iterable[Grid], options: ReadOptions, decimal: str | None
 ) -> Iterator[pd.DataFrame]:
-    typer, names = ColumnTyper(options, decimal), list[str]()
-    pieces: list[list[Cells]] = []
-    wanted: dict[int, str] = {}
-    filled = (grid for grid in grids if len(grid.numbers))
+    """Yield a frame for each grid. The first one decides which columns are kept."""
+    typer = ColumnTyper(options, decimal)
+    kept: dict[int, str] = {}
+    for names, columns in _data_chunks(file_name, grids, options):
+        kept = kept or _kept_columns(names, columns, options)
+        yield typer.frame({name: columns[position] for position, name in kept.items()})
+
+
+def _typed_table(
+    file_name: str, grids: Iterable[Grid], options: ReadOptions, decimal: str | None
+) -> Iterator[pd.DataFrame]:
+    """Yield all grids as one frame, so that all of a column's cells decide its type."""
+    chunks = list(_data_chunks(file_name, grids, options))
+    if not chunks:
+        return
+    names, _ = chunks[0]
+    columns = [pa.chunked_array([chunk[n] for _, chunk in chunks]) for n in range(len(names))]
+
+    def typed(columns: list[Cells]) -> pd.DataFrame:
+        kept = _kept_columns(names, columns, options)
+        return ColumnTyper(options, decimal).frame({name: columns[n] for n, name in kept.items()})
+
+    table = typed(columns)
+    if ends_in_sums(table):
+        options.tell(f"Skipped the last row of {file_name}, as totals.")
+        table = typed([cells[:-1] for cells in columns])
+    yield table
+
+
+def _data_chunks(
+    file_name: str, grids: Iterable[Grid], options: ReadOptions
+) -> Iterator[tuple[list[str], list[Cells]]]:
+    """Yield the header's names and the columns of data for each grid that has rows."""
+    filled = (grid for grid in grids if len(grid.row_numbers))
     for grid, following in pairwise(chain(filled, [None])):
         assert grid
-        names, columns = grid.names, data_columns(file_name, grid, options, following is None)
-        if whole:
-            pieces.append(columns)
-        else:
-            wanted = wanted or _real_columns(names, columns, options)
-            yield typer.frame({name: columns[position] for position, name in wanted.items()})
-    if pieces:
-        columns = [pa.chunked_array(parts) for parts in zip(*pieces, strict=True)]
-
-        def table(end: int | None) -> pd.DataFrame:
-            cut = [cells[:end] for cells in columns]
-            named = {name: cut[n] for n, name in _real_columns(names, cut, options).items()}
-            return ColumnTyper(options, decimal).frame(named)
-
-        if ends_in_sums(found := table(None)):
-            options.tell(f"Skipped the last row of {file_name}, as totals.")
-            found = table(-1)
-        yield found
+        yield grid.names, data_columns(file_name, grid, options, is_last=following is None)
 
 
-def _real_columns(names: list[str], columns: list[Cells], options: ReadOptions) -> dict[int, str]:
-    """By position, all but unnamed ones that are empty or that count the rows."""
+def _kept_columns(names: list[str], columns: list[Cells], options: ReadOptions) -> dict[int, str]:
+    """Return unique names by position, without unnamed columns that are empty or a saved index."""
+    kept = {}
+    for position, (name, cells) in enumerate(zip(unique_names(names), columns, strict=True)):
+        may_drop = names[position] in ("", "Unnamed: 0") and name not in options.needed
+        is_empty = cells.null_count == len(cells)
+        if may_drop and (is_empty or (position == 0 and _is_index(cells))):
+            continue
+        kept[position] = name
+    return kept
 
-    def is_scaffolding(position: int, cells: Cells) -> bool:
-        if cells.null_count or position or not all_match(cells, r"^\d{1,15}$"):
-            return cells.null_count == len(cells)
-        return is_counter(np.asarray(cells.cast(pa.int64())), _INDEX_ROOM)
 
-    return {
-        position: name
-        for position, (name, cells) in enumerate(zip(unique_names(names), columns, strict=True))
-        if names[position] not in ("", "Unnamed: 0")
-        or name in options.needed
-        or not is_scaffolding(position, cells)
-    }
+def _is_index(cells: Cells) -> bool:
+    if cells.null_count or not all_match(cells, r"^\d{1,15}$"):
+        return False
+    return is_counter(np.asarray(cells.cast(pa.int64())), _MAX_INDEX_STEP)

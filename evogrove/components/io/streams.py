@@ -1,4 +1,4 @@
-"""Opens a file as bytes, whatever it is compressed with."""
+"""Opens a file as bytes, whatever it is compressed with, and detects its encoding."""
 
 import bz2
 import gzip
@@ -18,7 +18,7 @@ _BLOCK = 2**20
 _SAMPLE_BYTES = 100_000
 _NOT_ASCII_LINE = re.compile(rb"(?m)^[\0-\t\v-\x7f]*+[\x80-\xff].*\n?")
 _LONE_SYMBOL = re.compile(rb"(?<![A-Za-z\x80-\xff])[\x80\xa3\xa5\xb0](?=[\d\s,;.\")(-]|[CF]\b|$)")
-"""In Western code pages €, £, ¥ and °. They tell nothing of the language, but pass for Polish."""
+"""Matches €, £, ¥ and ° in Western code pages, which chardet would take for Polish letters."""
 
 
 def _open_only_member(path: Path) -> IO[bytes]:
@@ -55,16 +55,21 @@ def open_bytes(path: Path) -> IO[bytes]:
     return path.open("rb")
 
 
-def survey(path: Path, limited: bool) -> bytes:
-    """Check the limits without keeping the content; return whole lines that show its encoding."""
-    check_size(path.name, size=path.stat().st_size * limited)
+def scan_text(path: Path, limited: bool) -> bytes:
+    """Return a sample of the file's lines that are not ASCII, from which to detect its encoding.
+
+    If `limited`, also check the limits on bytes and rows, without holding the file in memory.
+    """
+    if limited:
+        check_size(path.name, size=path.stat().st_size)
     size = lines = 0
     sample = b""
     with open_bytes(path) as stream:
         while block := stream.read(_BLOCK) + stream.readline(_BLOCK):
-            if not size and b"\0" in block:  # UTF-16, whose lines are not cut at a byte
+            if not size and b"\0" in block:  # UTF-16, which cannot be split at newline bytes
                 sample = block[:_SAMPLE_BYTES]
-            size, lines = size + len(block), lines + block.count(b"\n")
+            size += len(block)
+            lines += block.count(b"\n")
             if limited:
                 check_size(path.name, size=size, rows=lines)
             if len(sample) < _SAMPLE_BYTES and not block.isascii() and b"\0" not in sample:
@@ -73,9 +78,9 @@ def survey(path: Path, limited: bool) -> bytes:
 
 
 def detect_encoding(sample: bytes) -> str:
-    telling = sample if b"\0" in sample else _LONE_SYMBOL.sub(b"$", sample)
+    letters = sample if b"\0" in sample else _LONE_SYMBOL.sub(b"$", sample)
     guess = chardet.detect(
-        telling,
+        letters,
         encoding_era=chardet.EncodingEra.MODERN_WEB,
         max_bytes=3 * _BLOCK,
         prefer_superset=True,

@@ -1,4 +1,8 @@
-"""Formats whose cells have types of their own: Parquet and JSON Lines."""
+"""Reads the formats whose cells have types of their own: Parquet and JSON Lines.
+
+The limits on bytes and rows hold for the whole file only if it is `limited`, which means that the
+caller keeps all its chunks in memory.
+"""
 
 import io
 import json
@@ -17,7 +21,7 @@ from evogrove.components.io.streams import open_bytes
 from evogrove.components.tables.frames import as_frame
 
 _JSON_CHUNK_ROWS = 20_000
-_SIP_ROWS = 128
+_SMALL_BATCH_ROWS = 128
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.binary())
 _EXACT_IN_FLOATS = 2**53
 
@@ -28,50 +32,58 @@ def parquet_chunks(path: Path, chunk_cells: int, limited: bool) -> Iterator[pd.D
         columns = file.metadata.num_columns
         _check_parquet(path, file, limited)
         for batch in file.iter_batches(max(1000, chunk_cells // max(columns, 1))):
-            long = any(_has_long_integers(cells) for cells in batch.columns)
-            chunk = batch.to_pandas(integer_object_nulls=long)
+            keep_integers = any(_has_long_integers(cells) for cells in batch.columns)
+            chunk = batch.to_pandas(integer_object_nulls=keep_integers)
             chunk = chunk.reset_index(drop=not any(chunk.index.names))
             chunk.attrs = json.loads((file.metadata.metadata or {}).get(b"PANDAS_ATTRS", "{}"))
             yield as_frame(chunk)
 
 
 def _check_parquet(path: Path, file: pq.ParquetFile, limited: bool) -> None:
-    """Parquet's own sizes are of encoded values, which can be tiny."""
-    about, file_size = file.metadata, path.stat().st_size
+    """Check the file's decoded size. Its metadata give only the encoded size, which can be tiny."""
+    metadata = file.metadata
+    file_size = path.stat().st_size
 
     def check(size: int) -> None:
-        check_size(path.name, size=size * limited)
+        if limited:
+            check_size(path.name, size=size)
         check_swelling(path.name, size, file_size)
 
-    check_size(path.name, rows=about.num_rows * limited, columns=about.num_columns)
-    check(size := about.num_rows * about.num_columns * 8 * limited)
-    groups = [about.row_group(n) for n in range(about.num_row_groups)]
+    rows = metadata.num_rows if limited else 0
+    check_size(path.name, rows=rows, columns=metadata.num_columns)
+    size = rows * metadata.num_columns * 8
+    check(size)
+    groups = [metadata.row_group(n) for n in range(metadata.num_row_groups)]
     check(sum(group.total_byte_size for group in groups))
-    for more in _text_sizes(path, file):
-        check(size := size + more)
+    for text_size in _text_sizes(path, file, groups):
+        size += text_size
+        check(size)
 
 
-def _text_sizes(path: Path, file: pq.ParquetFile) -> Iterator[int]:
-    """A column's values are counted by their dictionary, or else read in sips."""
-    chunks = (
-        group.column(n)
-        for group in map(file.metadata.row_group, range(file.num_row_groups))
-        for n in range(group.num_columns)
-    )
+def _text_sizes(
+    path: Path, file: pq.ParquetFile, groups: list[pq.RowGroupMetaData]
+) -> Iterator[int]:
+    """Yield the decoded size of the file's text, piece by piece, without holding much of it.
+
+    A column is measured through its dictionary if it can be read as one, else in small batches.
+    """
+    chunks = (group.column(n) for group in groups for n in range(group.num_columns))
     texts = [chunk for chunk in chunks if "BYTE_ARRAY" in chunk.physical_type]
     flat = {field.name for field in file.schema_arrow if field.type in _TEXT_TYPES}
-    flat -= {c.path_in_schema for c in texts if any("DELTA" in name for name in c.encodings)}
-    with pq.ParquetFile(path, read_dictionary=list(flat)) as coded:
-        for batch in coded.iter_batches(columns=list(flat)) if flat else ():
-            for cells in batch.columns:
-                lengths = pc.binary_length(cells.dictionary).take(cells.indices)
-                yield pc.sum(lengths, min_count=0).as_py()
-    if others := list({chunk.path_in_schema for chunk in texts} - flat):
-        yield from (batch.nbytes for batch in file.iter_batches(_SIP_ROWS, columns=others))
+    delta_encoded = {c.path_in_schema for c in texts if any("DELTA" in e for e in c.encodings)}
+    as_dictionary = flat - delta_encoded
+    if as_dictionary:
+        with pq.ParquetFile(path, read_dictionary=list(as_dictionary)) as encoded:
+            for batch in encoded.iter_batches(columns=list(as_dictionary)):
+                for cells in batch.columns:
+                    lengths = pc.binary_length(cells.dictionary).take(cells.indices)
+                    yield pc.sum(lengths, min_count=0).as_py()
+    if others := list({chunk.path_in_schema for chunk in texts} - as_dictionary):
+        yield from (batch.nbytes for batch in file.iter_batches(_SMALL_BATCH_ROWS, columns=others))
 
 
 def _has_long_integers(cells: pa.Array) -> bool:
-    """Beside gaps, pandas would round them to floats."""
+    """Return whether pandas would round these integers, as it makes floats of them beside nulls."""
     if not (pa.types.is_integer(cells.type) and 0 < cells.null_count < len(cells)):
         return False
     return bool(pc.max(cells).as_py() > _EXACT_IN_FLOATS)
@@ -83,7 +95,7 @@ def json_lines_chunks(path: Path, encoding: str, limited: bool) -> Iterator[pd.D
     with io.TextIOWrapper(open_bytes(path), encoding) as text:
         lines = (line for line in text if line.strip())
         while records := json.loads(f"[{','.join(islice(lines, _JSON_CHUNK_ROWS))}]"):
-            rows = rows * limited + len(records)
+            rows = rows + len(records) if limited else len(records)
             if set(map(type, records)) != {dict}:
                 raise InputError(f"A line of {path.name} is no JSON object. Give one a line.")
             keys |= dict.fromkeys(chain.from_iterable(records))
@@ -93,6 +105,7 @@ def json_lines_chunks(path: Path, encoding: str, limited: bool) -> Iterator[pd.D
 
 
 def _json_cells(cells: list[object]) -> pd.Series:
+    """Return the cells as a series, of objects if floats would round long integers."""
     values = pd.Series(cells)
     rounded = values.dtype == float and values.hasnans and (values.abs() > _EXACT_IN_FLOATS).any()
     return pd.Series(cells, dtype=object) if rounded else values

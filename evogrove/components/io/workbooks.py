@@ -1,14 +1,14 @@
-"""Excel workbooks, as text cells."""
+"""Reads a sheet of an Excel workbook as text cells."""
 
 import datetime
 import zipfile
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import openpyxl
 import pyarrow as pa
+from openpyxl.worksheet.worksheet import Worksheet
 
 from evogrove.components.base.errors import InputError, quoted_list, unknown_name
 from evogrove.components.base.limits import check_emptiness, check_size, check_swelling
@@ -29,7 +29,7 @@ def workbook_cells(path: Path, options: ReadOptions) -> Grid:
         closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book,
     ):
         for sheet in book.worksheets:
-            sheet.reset_dimensions()  # which may claim any size
+            sheet.reset_dimensions()  # the size that a file declares cannot be trusted
         name = options.sheet or _only_filled_sheet(path, book)
         if name not in book.sheetnames:
             raise unknown_name("sheet", name, book.sheetnames)
@@ -47,28 +47,30 @@ def workbook_cells(path: Path, options: ReadOptions) -> Grid:
     return Grid(layout.names, pa.array(cells, pa.string()), rows + 1)
 
 
-def _filled_cells(path: Path, sheet: Any) -> dict[int, dict[int, str]]:
-    """By row and column. A sheet's size is checked as it grows."""
+def _filled_cells(path: Path, sheet: Worksheet) -> dict[int, dict[int, str]]:
+    """Return the text of the filled cells by row and column, checking the limits as they grow."""
     filled: dict[int, dict[int, str]] = {}
     count = width = characters = 0
     file_size = path.stat().st_size
     for position, values in enumerate(sheet.iter_rows(values_only=True)):
-        if not values or not (
-            row := {n: _cell_text(v) for n, v in enumerate(values) if v is not None and v != ""}
-        ):
+        row = {n: _cell_text(v) for n, v in enumerate(values) if v is not None and v != ""}
+        if not row:
             continue
-        filled[position], count, width = row, count + len(row), max(width, max(row) + 1)
+        filled[position] = row
+        count += len(row)
+        width = max(width, max(row) + 1)
         characters += sum(map(len, row.values()))
         check_swelling(path.name, characters, file_size)
         check_emptiness(path.name, position + 1, width, count)
     return filled
 
 
-def _only_filled_sheet(path: Path, book: Any) -> str:
-    shown = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+def _only_filled_sheet(path: Path, book: openpyxl.Workbook) -> str:
+    """Return the name of the one visible sheet with content, or raise if there are several."""
+    visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
     filled = [
         sheet.title
-        for sheet in shown
+        for sheet in visible
         if any(
             cell is not None
             for row in sheet.iter_rows(max_row=50, values_only=True)
@@ -79,7 +81,9 @@ def _only_filled_sheet(path: Path, book: Any) -> str:
         raise InputError(
             f"{path.name} has the sheets {quoted_list(filled)}. Choose one with --sheet."
         )
-    return str(filled[0] if filled else (shown or book.worksheets)[0].title)
+    if filled:
+        return str(filled[0])
+    return str((visible or book.worksheets)[0].title)
 
 
 def _cell_text(value: object) -> str:

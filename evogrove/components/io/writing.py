@@ -1,4 +1,4 @@
-"""Writes tables, also piece by piece, so that a spreadsheet never runs a cell."""
+"""Writes tables as CSV or Parquet, whole or in chunks."""
 
 import re
 from collections.abc import Iterable
@@ -13,26 +13,33 @@ _FORMULA = re.compile(r"(?![+-]?[\d.]+$)[=+\-@\t\r]")
 
 
 def write_csv(table: pd.DataFrame, path: Path, append: bool = False) -> None:
-    """Text that starts like a formula gets a leading apostrophe."""
-    defused = table.apply(
-        lambda cells: cells if pd.api.types.is_numeric_dtype(cells) else cells.map(_defuse)
+    """Write `table` as CSV that is safe to open in a spreadsheet.
+
+    Text that starts like a formula gets a leading apostrophe, which prevents CSV injection.
+    """
+    escaped = table.apply(
+        lambda cells: cells if pd.api.types.is_numeric_dtype(cells) else cells.map(_escape_formula)
     )
-    defused.rename(columns=_defuse).to_csv(
+    escaped.rename(columns=_escape_formula).to_csv(
         path, index=False, mode="a" if append else "w", header=not append
     )
 
 
 def write_chunks(chunks: Iterable[pd.DataFrame], path: Path) -> int:
-    """As Parquet or CSV, by the file's ending. Returns the rows; a failure leaves no file."""
-    partial, rows, writer = path.with_name(f".partial-{path.name}"), 0, None
+    """Write the chunks to one file, and return the number of rows.
+
+    The file is Parquet if `path` ends in .parquet, and otherwise CSV. A failure leaves no file.
+    """
+    partial = path.with_name(f".partial-{path.name}")
+    rows = 0
+    writer = None
     try:
         with ExitStack() as cleanup:
             for chunk in chunks:
                 if path.suffix == ".parquet":
                     table = pa.Table.from_pandas(chunk, preserve_index=False)
-                    writer = writer or cleanup.enter_context(
-                        pq.ParquetWriter(partial, table.schema)
-                    )
+                    if writer is None:
+                        writer = cleanup.enter_context(pq.ParquetWriter(partial, table.schema))
                     writer.write_table(table.cast(writer.schema))
                 else:
                     write_csv(chunk, partial, append=rows > 0)
@@ -44,5 +51,5 @@ def write_chunks(chunks: Iterable[pd.DataFrame], path: Path) -> int:
     return rows
 
 
-def _defuse(cell: object) -> object:
+def _escape_formula(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell

@@ -1,1 +1,1 @@
-"""Reading files, and the stored decisions that turn raw rows into arrays."""
+"""Infers and stores how the columns of a table are encoded as an array, and splits its rows."""

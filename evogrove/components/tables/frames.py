@@ -1,4 +1,4 @@
-"""Whatever table a caller gives, as a pandas frame with text for names."""
+"""Converts a caller's table to a pandas frame with string column names, and back."""
 
 from typing import Any
 
@@ -11,12 +11,16 @@ from evogrove.components.base.errors import InputError, quoted_list
 from evogrove.components.base.limits import check_size
 
 
-def has_names(X: Any) -> bool:
+def has_names(X: object) -> bool:
+    """Return whether `X` is a data frame, of any library."""
     return isinstance(X, pd.DataFrame) or nw.dependencies.is_into_dataframe(X)
 
 
 def as_frame(X: Any) -> pd.DataFrame:
-    """An array's columns are x0, x1, ...; the two levels of a name are joined by "_"."""
+    """Convert a data frame of any library, an array-like or a sparse matrix to pandas.
+
+    An array's columns are named x0, x1 and so on. The levels of a MultiIndex are joined by "_".
+    """
     if not has_names(X):
         if sparse.issparse(X):
             check_size("The matrix, with its zeros,", size=X.shape[0] * X.shape[-1] * 8)
@@ -36,15 +40,16 @@ def as_frame(X: Any) -> pd.DataFrame:
 
 
 class Form:
-    """The kind of table that `X` is, in which a black box wants its rows too."""
+    """Remembers the type of the table `X`, so that a black box gets its rows in that type."""
 
     def __init__(self, X: Any) -> None:
         self._columns = list(X.columns) if isinstance(X, pd.DataFrame) else None
-        other = has_names(X) and self._columns is None
-        self._backend = nw.from_native(X).implementation.value if other else None
+        is_other_frame = has_names(X) and self._columns is None
+        self._backend = nw.from_native(X).implementation.value if is_other_frame else None
         self._sparse = type(X) if sparse.issparse(X) else None
 
     def of(self, rows: pd.DataFrame) -> Any:
+        """Convert `rows` to the type of table that `X` was."""
         if self._columns is not None:
             return rows.set_axis(self._columns, axis="columns")
         if self._backend:

@@ -1,8 +1,9 @@
-"""The stored decisions that turn raw rows into an array, in training and serving alike."""
+"""The schema, which encodes raw rows as an array in the same way in training and serving."""
 
 import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
+from enum import StrEnum
 from functools import cached_property
 from typing import Any, Literal
 
@@ -27,20 +28,53 @@ from evogrove.components.tables.parsing.spelling import PLAIN, Spelling, remembe
 
 Kind = Literal["number", "category", "boolean", "date", "text", "left out"]
 MAX_CATEGORIES = 250
-"""The most that a tree can split on."""
+"""The most categories that a tree can split on."""
+
+
+class LeftOut(StrEnum):
+    """Why a column is left out. Models store the value as its `note`, so it must not change."""
+
+    ON_REQUEST = "on request"
+    CONSTANT = "constant"
+    EMPTY = "empty"
+    IDENTIFIER = "identifier"
+    ROW_COUNTER = "row counter"
+    FREE_TEXT = "free text"
 
 
 @dataclass(frozen=True)
 class Column:
-    """What was decided for one raw column.
+    """How one column of the user's table is read and encoded.
 
-    `categories` are in order of falling frequency; `coded` means they were numbers.
-    `incomplete` means that the training rows had missing values. `variants` are other spellings of
-    categories that they had, and `unlisted` is the share of new values that will match none.
-    The `origin` is taken from a number or a date's day before it is rounded to single precision.
+    A number or a category is one feature, and a date is one feature for each of its parts. A text's
+    first feature is its word count. A text or a category may go on with `slots` or with `words`.
 
-    A text's first feature is its number of words. It, or a category that is made of words, goes on
-    with `slots` for so many words and triples of letters, or with whether it holds each of `words`.
+    Attributes
+    ----------
+    name, kind
+        The column's name, and what it is taken as.
+    note
+        A remark for people to read. For a column that is left out, it is a value of `LeftOut`.
+    categories
+        The known categories, commonest first. A category's code is its position here.
+    coded
+        Whether the categories were numbers in the training rows.
+    date_format, date_parts
+        The format of a date, and the keys of `DATE_PARTS` that become features.
+    incomplete
+        Whether the training rows had missing values.
+    spelling
+        How a number is written when it arrives as text.
+    origin
+        The offset subtracted from a number, or a date's day, before rounding to single precision.
+    variants
+        Rare spellings in the training rows that count as one of the `categories`.
+    unlisted
+        The share of new values that is expected to match no category.
+    slots
+        How many features hold hashed words, and how many hold hashed character trigrams.
+    words
+        The words that each get a feature, which says whether the cell contains the word.
     """
 
     name: str
@@ -58,57 +92,75 @@ class Column:
     slots: tuple[int, int] = (0, 0)
     words: tuple[str, ...] = ()
 
+    @classmethod
+    def left_out(cls, name: str, reason: LeftOut) -> "Column":
+        return cls(name, "left out", reason.value)
+
+    @property
+    def never_varied(self) -> bool:
+        """Whether the column is left out because the training rows had one value, or none."""
+        return self.kind == "left out" and self.note in (LeftOut.CONSTANT, LeftOut.EMPTY)
+
     @property
     def takes_text(self) -> bool:
-        """Whether its cells must arrive as they are written."""
+        """Whether the column's cells must arrive as written, and not parsed as numbers."""
         return self.kind != "number" or self.spelling != PLAIN
 
     @cached_property
-    def _known(self) -> Categories:
+    def _lookup(self) -> Categories:
         return Categories(self.categories, self.coded)
 
     def code(self, value: object) -> float:
+        """Return the category code of one cell: NaN if it is missing, `OTHER` if unknown."""
         text = category_text(value)
         if text in MISSING_TEXT:
             return np.nan
         if self.kind == "boolean":
             return BOOLEAN_CODES.get(folded(text), OTHER)
-        return self._known.code(value)
+        return self._lookup.code(value)
 
     @property
     def width(self) -> int:
-        """Its number of features."""
+        """The number of features that the column is encoded as."""
         return len(self.date_parts) or 1 + sum(self.slots) + len(self.words)
 
     @property
     def plain(self) -> "Column":
-        """With no more than its first feature, and the categories that a tree can split on."""
+        """The column without slots and words, and with only the categories that a tree can use."""
         return replace(self, slots=(0, 0), words=(), categories=self.categories[:MAX_CATEGORIES])
 
     def encode(self, values: pd.Series) -> list[np.ndarray]:
-        """One array per feature; NaN is missing."""
+        """Return one array for each of the column's features. NaN marks a missing value."""
         if self.kind == "number":
             numbers = read_numbers(values, self.spelling)
             return [np.where(np.abs(numbers) <= LARGEST_NUMBER, numbers, np.nan)]
         if self.kind == "date":
-            moments = read_dates(values, self.date_format)
-            return [DATE_PARTS[part](moments).to_numpy(float) for part in self.date_parts]
+            timestamps = read_dates(values, self.date_format)
+            return [DATE_PARTS[part](timestamps).to_numpy(float) for part in self.date_parts]
+        # Each distinct value is encoded once. A missing one has position -1, and so comes last.
         positions, distinct = factorize(values)
         if self.kind != "text" and self.width == 1:
             return [np.array([*map(self.code, distinct), np.nan], dtype=float)[positions]]
-        table = np.array([*map(self._read_words, distinct), self._read_words("")], dtype=np.float32)
+        table = np.array([self._encode_text(value) for value in [*distinct, ""]], dtype=np.float32)
         return [feature[positions] for feature in table.T]
 
-    def _read_words(self, value: object) -> list[float]:
-        text = "" if (text := category_text(value)) in MISSING_TEXT else text
-        found = words_in(text) if self.kind == "text" or self.words else []
-        first = (len(found) if text else np.nan) if self.kind == "text" else self.code(value)
-        return [first, *tokens(text, *self.slots), *(word in found for word in self.words)]
+    def _encode_text(self, value: object) -> list[float]:
+        text = category_text(value)
+        if text in MISSING_TEXT:
+            text = ""
+        words = words_in(text) if self.kind == "text" or self.words else []
+        word_count = len(words) if text else np.nan
+        first = word_count if self.kind == "text" else self.code(value)
+        return [first, *tokens(text, *self.slots), *(word in words for word in self.words)]
 
 
 @dataclass(frozen=True)
 class Feature:
-    """One column of the encoded array. A `slot` holds a token for `LearntFeatures`."""
+    """One column of the encoded array.
+
+    It may be a `date_part` of its `column`, a `slot` that holds a token for `LearntFeatures`, or
+    an indicator of a `word`. Otherwise it is the column's number, category code or word count.
+    """
 
     name: str
     column: Column
@@ -133,32 +185,33 @@ class Feature:
 
 @dataclass(frozen=True)
 class Schema:
+    """The columns of a table, each with the way that it is encoded as features."""
+
     columns: tuple[Column, ...]
 
     @cached_property
     def used(self) -> tuple[Column, ...]:
+        """The columns that are not left out."""
         return tuple(column for column in self.columns if column.kind != "left out")
 
     @cached_property
     def text_columns(self) -> frozenset[str]:
-        """Those that a reader must not turn into numbers."""
+        """The names of the columns that a file reader must not parse as numbers."""
         return frozenset(column.name for column in self.used if column.takes_text)
 
     @cached_property
     def features(self) -> tuple[Feature, ...]:
         features = []
         for column in self.used:
-            if column.kind != "date":
-                unit = (
-                    " (words)"
-                    if column.kind == "text"
-                    else " (seconds)" * bool(column.spelling.clock)
-                )
-                features.append(Feature(column.name + unit, column))
+            if column.kind == "text":
+                features.append(Feature(f"{column.name} (words)", column))
+            elif column.spelling.clock:
+                features.append(Feature(f"{column.name} (seconds)", column))
+            elif column.kind != "date":
+                features.append(Feature(column.name, column))
             features += [Feature(column.name, column, slot=True)] * sum(column.slots)
-            features += [
-                Feature(f'{column.name} contains "{w}"', column, word=w) for w in column.words
-            ]
+            for word in column.words:
+                features.append(Feature(f'{column.name} contains "{word}"', column, word=word))
             for part in column.date_parts:
                 name = column.name if part == "date" else f"{column.name} ({part})"
                 features.append(Feature(name, column, part))
@@ -166,7 +219,7 @@ class Schema:
 
     @cached_property
     def category_counts(self) -> np.ndarray:
-        """Per feature, the number of categories; 0 for a number."""
+        """The number of categories of each feature, which is 0 for a number."""
         return np.array([len(feature.categories) for feature in self.features], dtype=int)
 
     @cached_property
@@ -175,26 +228,27 @@ class Schema:
 
     @cached_property
     def plain(self) -> "Schema":
-        """For all that works on single features: rules, drift and checks of the rows."""
+        """The schema of `plain` columns, for rules, drift and checks, which cannot use tokens."""
         return Schema(tuple(column.plain for column in self.columns))
 
     @cached_property
     def texts(self) -> tuple[tuple[int, int, int], ...]:
-        """For each column with slots: the position of its first feature, and the slots."""
+        """For each column with slots: (its first feature's position, words, trigrams)."""
         starts = np.cumsum([0, *(column.width for column in self.used)]).tolist()
         pairs = zip(starts, self.used, strict=False)
         return tuple((start, *column.slots) for start, column in pairs if any(column.slots))
 
     def worded_among(self, positions: Iterable[int]) -> list[str]:
-        """The columns whose words those features read."""
+        """Return the names of the columns whose words the features at `positions` read."""
         features = (self.features[position] for position in positions)
         return list(dict.fromkeys(f.column.name for f in features if f.reads_words))
 
     def without_slots(self, X: np.ndarray) -> np.ndarray:
+        """Return the encoded array `X` without the features that hold tokens."""
         return X[:, [not feature.slot for feature in self.features]] if self.texts else X
 
     def reading_dates(self, day_first: bool | None) -> "Schema":
-        """For rows that may put the day and the month in another order than the training rows."""
+        """Return a schema that reads dates such as 01/02/2024 in this order, if one is given."""
         if day_first is None:
             return self
         order = r"%d\1%m" if day_first else r"%m\1%d"
@@ -206,7 +260,7 @@ class Schema:
         )
 
     def typed(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """The frame with its numbers read, and a note of how they were spelt."""
+        """Return `frame` with its number columns parsed, and their spellings remembered."""
         numeric = [c for c in self.used if c.kind == "number" and c.name in frame]
         typed = frame.copy(deep=False)
         for column in numeric:
@@ -215,9 +269,10 @@ class Schema:
         return remember(typed, {column.name: column.spelling for column in numeric})
 
     def encode(self, frame: pd.DataFrame, dtype: type = np.float64) -> np.ndarray:
-        """An array of shape (rows, features). Columns are taken by name; others are ignored.
+        """Encode `frame` as an array of shape (rows, features).
 
-        In single precision, the features count from their `origins`.
+        Columns are matched by name, and extra ones are ignored. In single precision, each feature
+        has its origin subtracted.
         """
         given = {str(name): values for name, values in frame.items()}
         if absent := [column.name for column in self.used if column.name not in given]:
@@ -226,14 +281,16 @@ class Schema:
             )
         encoded: np.ndarray = np.empty((len(frame), len(self.features)), dtype, order="F")
         arrays = (array for column in self.used for array in column.encode(given[column.name]))
+        origins = self.origins if dtype is np.float32 else np.zeros_like(self.origins)
         for position, array in enumerate(arrays):
-            encoded[:, position] = array - self.origins[position] * (dtype is np.float32)
+            encoded[:, position] = array - origins[position]
         return encoded
 
     def to_list(self) -> list[dict[str, Any]]:
-        blank = asdict(Column("", "number"))
+        """Return the columns as JSON values, without the fields that have their default."""
+        default = asdict(Column("", "number"))
         return [
-            {k: v for k, v in asdict(column).items() if k in ("name", "kind") or v != blank[k]}
+            {k: v for k, v in asdict(column).items() if k in ("name", "kind") or v != default[k]}
             for column in self.columns
         ]
 

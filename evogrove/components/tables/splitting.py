@@ -1,27 +1,31 @@
-"""Held-out rows and inner folds that respect classes, groups or time."""
+"""Samples, test rows and cross-validation folds that respect classes, groups or time."""
 
 import math
 import warnings
+from collections.abc import Iterable
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold
+from numpy.typing import ArrayLike
+from sklearn.model_selection import BaseCrossValidator, GroupKFold, KFold, StratifiedKFold
 
 from evogrove.components.base.errors import InputError
 
 Fold = tuple[np.ndarray, np.ndarray]
-"""Positions of the rows to fit on, and of the rows to score."""
+"""The positions of the rows to fit on, and of the rows to score."""
+CrossValidation: TypeAlias = int | BaseCrossValidator | Iterable[tuple[ArrayLike, ArrayLike]]
+"""A number of folds, a scikit-learn splitter, or pairs of (train, validation) positions."""
 
 
 def evenly_spaced(rows: int, most: int) -> slice:
-    """Every nth row, so that at most `most` remain."""
+    """Return a slice that takes every nth of `rows` rows, so that at most `most` remain."""
     return slice(None, None, math.ceil(rows / most))
 
 
 def stratified_sample(strata: np.ndarray, size: int, seed: int) -> np.ndarray:
-    """Sorted positions of `size` rows, in proportion to the strata and with each one in them."""
+    """Return the sorted positions of `size` rows, in proportion to the strata and from each."""
     if size >= len(strata):
         return np.arange(len(strata))
     return _sample(strata, size, seed, power=1.0)
@@ -30,14 +34,17 @@ def stratified_sample(strata: np.ndarray, size: int, seed: int) -> np.ndarray:
 def sample_favouring_rare(
     strata: np.ndarray, size: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Sorted positions in proportion to the square root of each stratum's size, and the weights,
-    1 on average, that restore the true proportions."""
+    """Sample `size` rows in proportion to the square root of each stratum's size.
+
+    Return their sorted positions, and weights with a mean of 1 that restore the true proportions.
+    """
     kept = _sample(strata, size, seed, power=0.5)
     weights = np.bincount(strata)[strata[kept]] / np.bincount(strata[kept])[strata[kept]]
     return kept, weights / weights.mean()
 
 
 def _sample(strata: np.ndarray, size: int, seed: int, power: float) -> np.ndarray:
+    """Sample rows in proportion to each stratum's size raised to `power`."""
     order = np.random.default_rng(seed).permutation(len(strata))
     shuffled = pd.Series(strata[order])
     by_stratum = shuffled.groupby(shuffled, sort=False)
@@ -52,7 +59,11 @@ def hold_out(
     groups: np.ndarray | None = None,
     times: np.ndarray | None = None,
 ) -> Fold:
-    """Set `share` of the rows aside: the latest, whole groups, or a stratified sample."""
+    """Split the rows into training and test positions, with about `share` of them for the test.
+
+    The test rows are the latest if `times` are given, else whole `groups` if those are given, and
+    otherwise a stratified sample.
+    """
     rows = np.arange(len(strata))
     kept_count = min(len(rows) - 1, round(len(rows) * (1 - share)))
     if times is not None:
@@ -70,23 +81,26 @@ def hold_out(
     return rows[~held], rows[held]
 
 
-def make_folds(cv: Any, y: np.ndarray, groups: Any, seed: int) -> list[Fold]:
-    """Folds from a count, a scikit-learn splitter, or a list of (train, validation) positions."""
+def make_folds(
+    cv: CrossValidation, y: np.ndarray, groups: ArrayLike | None, seed: int
+) -> list[Fold]:
+    """Return the folds that `cv` describes. `y` holds the code of each row's class or stratum."""
     if isinstance(cv, Integral):
         if groups is not None:
             groups = pd.factorize(np.asarray(groups), use_na_sentinel=False)[0]
-            splitter, most = GroupKFold, groups.max() + 1
+            splitter, max_folds = GroupKFold, np.max(groups) + 1
+        elif (largest_class := np.bincount(y).max()) > 1:
+            splitter, max_folds = StratifiedKFold, largest_class
         else:
-            largest_class = np.bincount(y).max()
-            splitter, most = (
-                (StratifiedKFold, largest_class) if largest_class > 1 else (KFold, len(y))
-            )
-        if min(int(cv), most) < 2:
+            splitter, max_folds = KFold, len(y)
+        n_splits = min(int(cv), max_folds)
+        if n_splits < 2:
             raise InputError("Cross-validation needs 2 folds or more, and so 2 groups or more.")
-        cv = splitter(min(int(cv), most), shuffle=True, random_state=seed)
+        cv = splitter(n_splits, shuffle=True, random_state=seed)
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # rare classes
         try:
-            pairs = list(cv.split(np.empty((len(y), 0)), y, groups) if hasattr(cv, "split") else cv)
+            splits: Any = cv.split(np.empty((len(y), 0)), y, groups) if hasattr(cv, "split") else cv
+            pairs = list(splits)
         except (ValueError, TypeError) as error:
             raise InputError(
                 f"Cannot make folds: {error}. Check `cv`, or give more rows."
@@ -96,8 +110,8 @@ def make_folds(cv: Any, y: np.ndarray, groups: Any, seed: int) -> list[Fold]:
     return [(_positions(train, len(y)), _positions(held, len(y))) for train, held in pairs]
 
 
-def _positions(chosen: Any, rows: int) -> np.ndarray:
-    """From positions, which may repeat, or from a mask."""
+def _positions(chosen: ArrayLike, rows: int) -> np.ndarray:
+    """Return one side of a fold as positions. It may be given as positions or as a mask."""
     try:
         positions: np.ndarray = np.arange(rows)[np.asarray(chosen)]
     except IndexError as error:

@@ -1,4 +1,4 @@
-"""Finds the columns whose words are worth reading, and how much room their tokens need."""
+"""Finds the columns whose words are worth reading, and how many tokens to keep of each cell."""
 
 from collections import Counter
 from dataclasses import replace
@@ -11,41 +11,57 @@ from evogrove.components.tables.parsing.numbers import factorize
 from evogrove.components.tables.schema import Column
 from evogrove.components.tables.splitting import evenly_spaced
 
-_JUDGED_ROWS = 3000
+_SAMPLE_ROWS = 3000
 _FEW_CATEGORIES = 40
-_MOST_WORDS, _MOST_TRIPLES = 160, 48
+_MAX_WORDS = 160
+_MAX_TRIGRAMS = 48
 _HEADROOM = 3
-"""New rows may be wordier than those at hand."""
-_SHORT = 6
-"""In texts of up to so many words, such as names, spelling varies, so letters are read too."""
+"""New texts may be longer than those of the training rows, so this many times the words fit."""
+_SHORT_TEXT_WORDS = 6
+"""Short texts, such as names, vary in spelling, so their character trigrams are read too."""
 
 
-def with_words(column: Column, values: pd.Series, asked: bool) -> Column:
-    """The column as it is, unless it is `asked` for or made of words that its values share."""
-    many = len(column.categories) > _FEW_CATEGORIES and not column.coded
-    unique = column.kind == "left out" and not pd.api.types.is_numeric_dtype(values)
-    if not (many or unique or (asked and column.categories)):
+def with_words(column: Column, values: pd.Series, requested: bool) -> Column:
+    """Return `column` with slots for tokens, if that is `requested` or its values share words.
+
+    A category whose values mostly repeat stays a category as well. Any other becomes a text.
+    """
+    many_categories = len(column.categories) > _FEW_CATEGORIES and not column.coded
+    left_out_text = column.kind == "left out" and not pd.api.types.is_numeric_dtype(values)
+    if not (many_categories or left_out_text or (requested and column.categories)):
         return column
-    cells = map(category_text, factorize(values.iloc[evenly_spaced(len(values), _JUDGED_ROWS)])[1])
-    texts = [text for text in cells if text not in MISSING_TEXT]
-    worded = list(map(words_in, texts))
-    if len(texts) < 2 or not any(worded) or not (asked or _share_words(worded)):
+    _, distinct = factorize(values.iloc[evenly_spaced(len(values), _SAMPLE_ROWS)])
+    texts = [text for text in map(category_text, distinct) if text not in MISSING_TEXT]
+    documents = [words_in(text) for text in texts]
+    if len(texts) < 2 or not any(documents) or not (requested or _share_words(documents)):
         return column
-    words = int(np.clip(_HEADROOM * np.quantile(list(map(len, worded)), 0.98), 1, _MOST_WORDS))
-    letters = int(min(np.quantile(list(map(len, texts)), 0.9), _MOST_TRIPLES))
-    slots = (words, letters if np.mean(list(map(len, worded))) <= _SHORT else 0)
+
+    lengths = [len(document) for document in documents]
+    words = int(np.clip(_HEADROOM * np.quantile(lengths, 0.98), 1, _MAX_WORDS))
+    trigrams = 0
+    if np.mean(lengths) <= _SHORT_TEXT_WORDS:
+        trigrams = int(min(np.quantile([len(text) for text in texts], 0.9), _MAX_TRIGRAMS))
+    slots = (words, trigrams)
+
     if column.categories and column.unlisted <= 0.5:
         return replace(column, slots=slots, note=f"{column.note}; its words are read too")
     note = f"the first {words} words are read"
-    if unique and slots[1]:
+    if left_out_text and trigrams:
         note = "nearly all values differ; if they name people, --drop it"
     return Column(column.name, "text", note, incomplete=values.hasnans, slots=slots)
 
 
-def _share_words(texts: list[list[str]]) -> bool:
-    """Unlike codes and identifiers, where a word is in one value or in all."""
-    counts = Counter(word for words in texts for word in set(words))
-    shared = (word for word, count in counts.items() if 1 < count < 0.9 * len(texts))
-    telling = {word for word in shared if not any(map(str.isdigit, word))}
-    several = np.mean(list(map(len, texts))) >= 1.5
-    return bool(several and np.mean([not telling.isdisjoint(words) for words in texts]) > 0.5)
+def _share_words(documents: list[list[str]]) -> bool:
+    """Return whether most documents have a word in common with some of the others.
+
+    Codes and identifiers do not: each of their words occurs in one value, or in all of them.
+    """
+    if np.mean([len(words) for words in documents]) < 1.5:
+        return False
+    frequencies = Counter(word for words in documents for word in set(words))
+    shared = {
+        word
+        for word, count in frequencies.items()
+        if 1 < count < 0.9 * len(documents) and not any(map(str.isdigit, word))
+    }
+    return bool(np.mean([not shared.isdisjoint(words) for words in documents]) > 0.5)

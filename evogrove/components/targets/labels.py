@@ -1,10 +1,10 @@
-"""Class labels: the user's own values on the outside, codes 0..k-1 inside."""
+"""Cleans and checks labels, and encodes the user's classes as the codes 0 to k - 1."""
 
-from collections import Counter
-from typing import Any
+from typing import Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.validation import column_or_1d
 
@@ -12,28 +12,27 @@ from evogrove.components.base.errors import InputError
 from evogrove.components.base.limits import MAX_CLASSES
 from evogrove.components.tables.parsing.cells import MISSING_TEXT, Categories, category_text
 from evogrove.components.tables.parsing.numbers import factorize
-from evogrove.components.tables.parsing.variants import merged
+from evogrove.components.tables.parsing.variants import count_categories, rare_variants
 
 _FEW_CLASSES = 20
 
 
 def clean_labels(labels: pd.Series) -> pd.Series:
-    """A file's labels without stray spaces, rare spellings, and the rows that have none."""
+    """Trim a file's labels, merge rare spellings of a class, and drop the missing labels."""
     labels = labels.dropna().astype(object).infer_objects()
     if pd.api.types.is_float_dtype(labels):
         return labels.astype("int64") if (labels % 1 == 0).all() else labels
     if pd.api.types.is_numeric_dtype(labels):
         return labels
     positions, distinct = factorize(labels)
-    texts, counts = list(map(category_text, distinct)), Counter[str]()
-    for text, count in zip(texts, np.bincount(positions).tolist(), strict=True):
-        counts[text] += count * (text not in MISSING_TEXT)
-    usual = merged(+counts)
-    spelt = pd.Series([usual.get(text, text) for text in texts], dtype="str", name=labels.name)
-    return spelt.mask(spelt.isin(MISSING_TEXT)).take(positions).set_axis(labels.index).dropna()
+    variants = rare_variants(count_categories(positions, distinct))
+    texts = [variants.get(text, text) for text in map(category_text, distinct)]
+    classes = pd.Series(texts, dtype="str", name=labels.name)
+    return classes.mask(classes.isin(MISSING_TEXT)).take(positions).set_axis(labels.index).dropna()
 
 
-def as_labels(y: Any, rows: int) -> np.ndarray:
+def as_labels(y: ArrayLike | None, rows: int) -> np.ndarray:
+    """Return `y` as an array of shape (rows,), and refuse missing or infinite values."""
     if y is None:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
     labels: np.ndarray = column_or_1d(np.asarray(y), warn=True)
@@ -45,7 +44,7 @@ def as_labels(y: Any, rows: int) -> np.ndarray:
 
 
 def is_continuous(labels: np.ndarray) -> bool:
-    """Whether the values look like measurements rather than classes."""
+    """Return whether the labels look like measurements rather than classes."""
     if labels.dtype.kind not in "fiu":
         return False
     distinct, counts = np.unique(labels, return_counts=True)
@@ -54,8 +53,8 @@ def is_continuous(labels: np.ndarray) -> bool:
     return len(distinct) > _FEW_CLASSES and bool((counts == 1).mean() > 0.4)
 
 
-def declared_output(model: Any) -> str:
-    """What scikit-learn's tags say that a model answers; "auto" if they do not say."""
+def declared_output(model: object) -> Literal["labels", "regression", "auto"]:
+    """Return what a model's scikit-learn tags say that it predicts, or "auto" if unknown."""
     if not hasattr(model, "__sklearn_tags__"):
         return "auto"
     if is_classifier(model):
@@ -64,7 +63,10 @@ def declared_output(model: Any) -> str:
 
 
 def encode_labels(labels: np.ndarray, from_model: bool = False) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted classes, and each row's position among them. A model may predict one class."""
+    """Return the sorted classes, and each row's position among them.
+
+    Labels that come `from_model` are its predictions. They may be all one class, or look continuous.
+    """
     if not from_model and is_continuous(labels):
         raise InputError(
             f"Unknown label type: the target is continuous ({len(np.unique(labels))} distinct "
@@ -91,9 +93,9 @@ def encode_labels(labels: np.ndarray, from_model: bool = False) -> tuple[np.ndar
     return np.asarray(classes), codes
 
 
-def codes_among(labels: Any, classes: np.ndarray) -> np.ndarray:
-    """Each label's position in `classes`, however it is spelt; -1 for a class not among them."""
-    known = Categories(map(category_text, classes.tolist()))
+def codes_among(labels: ArrayLike, classes: np.ndarray) -> np.ndarray:
+    """Return each label's position in `classes`, however it is spelt, or -1 if it has none."""
+    lookup = Categories(map(category_text, classes.tolist()))
     positions, distinct = pd.factorize(np.asarray(labels))
-    found = list(map(known.code, distinct.tolist()))
-    return np.array([*found, -1])[positions]
+    codes = [lookup.code(label) for label in distinct.tolist()]
+    return np.array([*codes, -1])[positions]

@@ -1,4 +1,7 @@
-"""A file's label column as numbers. The reader leaves its cells as written, in case of classes."""
+"""Parses a file's label column as numbers.
+
+The file reader leaves that column as it is written, because its values may be classes.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,55 +9,62 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from evogrove.components.base.errors import InputError
 from evogrove.components.base.limits import MAX_CLASSES
-from evogrove.components.tables.inference import units_in
 from evogrove.components.tables.parsing.numbers import factorize
-from evogrove.components.tables.parsing.spelling import NumberText, clean, is_coded, remembered
+from evogrove.components.tables.parsing.spelling import (
+    MAX_TYPO_SHARE,
+    NumberText,
+    clean,
+    is_coded,
+    remembered,
+    units_in,
+)
 from evogrove.components.targets.labels import is_continuous
-
-_STRAY_SHARE = 0.03
 
 
 @dataclass(frozen=True, eq=False)
 class NumberLabels:
-    """`decimal` is the file's mark, if it is known."""
+    """A label column that may hold numbers. `decimal` is the file's decimal mark, if known."""
 
     cells: pd.Series
     decimal: str | None
 
     @classmethod
     def of(cls, table: pd.DataFrame, name: str, decimal: str | None) -> "NumberLabels":
-        """Without a `decimal`, the other columns may show it."""
-        spelt = {s.decimal for s in remembered(table).values() if s.grouped or s.decimal == ","}
-        if decimal is None and len(spelt) == 1:
-            decimal = spelt.pop()
-        elif decimal is None and (table.select_dtypes("float").head(1000) % 1 > 0).any(axis=None):
-            decimal = "."
+        """Take column `name` of `table`. If `decimal` is None, infer it from the other columns."""
+        if decimal is None:
+            spellings = remembered(table).values()
+            marks = {s.decimal for s in spellings if s.grouped or s.decimal == ","}
+            if len(marks) == 1:
+                decimal = marks.pop()
+            elif (table.select_dtypes("float").head(1000) % 1 > 0).any(axis=None):
+                decimal = "."
         return cls(table[name], decimal)
 
     @property
     def are_measurements(self) -> bool:
-        """Whether they are numbers, but for a few strays, and too varied to be classes."""
-        if self._typed:
+        """Whether the labels are numbers, apart from a few typos, and too varied to be classes."""
+        if self._is_numeric:
             numbers = self.read()
         else:
-            positions, text = self._text
-            strays = self._per_row(text.strays.cast(pa.float64())) == 1
-            if is_coded(text.bare) or strays.sum() > _STRAY_SHARE * (positions >= 0).sum():
+            text = self._text
+            positions, _ = self._factorized
+            typos = (self._per_row(text.invalid) == 1).sum()
+            if is_coded(text.bare) or typos > MAX_TYPO_SHARE * (positions >= 0).sum():
                 return False
-            rest = NumberText.of(pc.if_else(text.strays, None, text.bare))
-            numbers = self._per_row(rest.numbers(rest.marks[0]))
+            valid = text.valid_only()
+            numbers = self._per_row(valid.numbers(valid.marks[0]))
         numbers = numbers[np.isfinite(numbers)]
         return is_continuous(numbers) or len(np.unique(numbers)) > MAX_CLASSES
 
     @property
     def units(self) -> str:
-        return "" if self._typed else " and ".join(self._text[1].units)
+        return "" if self._is_numeric else " and ".join(self._text.units)
 
     def check_units(self, trained: str) -> None:
+        """Refuse labels whose units differ from `trained`, those of the training labels."""
         if self.units and trained and self.units != trained:
             raise InputError(
                 f"The labels in {self.cells.name!r} are in {self.units}, and the training labels "
@@ -62,34 +72,40 @@ class NumberLabels:
             )
 
     def read(self) -> np.ndarray:
-        """NaN for a cell that is empty or infinite."""
-        if self._typed:
+        """Return the labels as floats, with NaN for a cell that is empty or infinite."""
+        if self._is_numeric:
             numbers = self.cells.to_numpy(float, na_value=np.nan)
         else:
-            text, name = self._text[1], str(self.cells.name)
+            text = self._text
+            name = str(self.cells.name)
             if not text.marks:
                 raise InputError(
                     f"A regression needs numbers, and the label column {name!r} holds the text "
-                    f"{text.bare.filter(text.strays)[0].as_py()!r}. Correct or empty such cells, "
+                    f"{text.bare.filter(text.invalid)[0].as_py()!r}. Correct or empty such cells, "
                     "or pass --task classification, or choose another --target."
                 )
-            numbers = self._per_row(text.numbers(text.mark(name, self.decimal)))
+            numbers = self._per_row(text.numbers(text.choose_mark(name, self.decimal)))
         return np.where(np.isfinite(numbers), numbers, np.nan)
 
     @property
-    def _typed(self) -> bool:
+    def _is_numeric(self) -> bool:
         return pd.api.types.is_numeric_dtype(self.cells)
 
     @cached_property
-    def _text(self) -> tuple[np.ndarray, NumberText]:
-        """Each row's position among the distinct cells, and those."""
-        positions, distinct = factorize(self.cells)
+    def _factorized(self) -> tuple[np.ndarray, list[object]]:
+        return factorize(self.cells)
+
+    @cached_property
+    def _text(self) -> NumberText:
+        """The distinct cells, with the unit of the first one."""
+        _, distinct = self._factorized
         texts = clean(pa.array(list(map(str, distinct)), pa.string()))
-        return positions, NumberText.of(
-            texts, units_in(next(iter(map(str, texts.drop_null())), ""))
-        )
+        first = next(map(str, texts.drop_null()), "")
+        return NumberText.of(texts, units_in(first))
 
     def _per_row(self, values: pa.Array) -> np.ndarray:
-        by_cell = np.asarray(values.cast(pa.float64(), safe=False))
-        per_row: np.ndarray = np.append(by_cell, np.nan)[self._text[0]]
+        """Expand one value for each distinct cell to one float for each row."""
+        positions, _ = self._factorized
+        floats = np.asarray(values.cast(pa.float64(), safe=False))
+        per_row: np.ndarray = np.append(floats, np.nan)[positions]
         return per_row

@@ -14,12 +14,14 @@ from evogrove.components.targets.labels import clean_labels
 from tests.spelt_tables import OBJECTS, TEXTS
 
 
-def column(values, **settings):
-    """Decides a column; gives the function that reads new cells by it."""
+def cell_reader(values, **settings):
+    """Infer a column from `values`, and return a function that encodes new cells by it."""
     schema = infer_schema(pd.DataFrame({"c": values}), **settings)
-    return lambda *cells: schema.encode(pd.DataFrame({"c": pd.Series(cells, dtype=object)}))[
-        :, 0
-    ].tolist()
+
+    def read(*cells):
+        return schema.encode(pd.DataFrame({"c": pd.Series(cells, dtype=object)}))[:, 0].tolist()
+
+    return read
 
 
 @pytest.mark.parametrize("kind", TEXTS | OBJECTS)
@@ -44,14 +46,14 @@ def test_numbers_are_read_by_the_remembered_marks_and_units(tmp_path):
 
 
 def test_a_mark_that_training_never_showed_is_not_guessed():
-    read = column([0.5, 1.5])
+    read = cell_reader([0.5, 1.5])
     assert read("1.234", "$1,234.5") == [1.234, 1234.5]
     with pytest.raises(InputError, match="thousands"):
         read("1,234")
 
 
 def test_a_retyped_category_matches_but_another_code_does_not():
-    read = column(
+    read = cell_reader(
         ["1", "2", "02139", "3.1", "3.10", "True", "X", str(10**19 + 1)], categorical=["c"]
     )
     assert read(2.0, "2.0", 2139, True, "TRUE", "x") == read("2", "2", "02139", "True", "True", "X")
@@ -60,7 +62,7 @@ def test_a_retyped_category_matches_but_another_code_does_not():
 
 
 def test_case_and_unicode_form_are_one_category_unless_both_are_common():
-    read = column(["Köln"] * 50 + ["KÖLN", "Ko\u0308ln"] + ["m"] * 30 + ["M"] * 30)
+    read = cell_reader(["Köln"] * 50 + ["KÖLN", "Ko\u0308ln"] + ["m"] * 30 + ["M"] * 30)
     assert read("Köln", "KÖLN", "Ko\u0308ln", "köln") == [0] * 4
     assert sorted(read("m", "M")) == [1, 2]
     assert set(clean_labels(pd.Series(["yes"] * 30 + ["Yes", "no"]))) == {"yes", "no"}
@@ -71,7 +73,7 @@ def test_case_and_unicode_form_are_one_category_unless_both_are_common():
 def test_a_placeholder_date_is_missing(placeholder, form):
     days = pd.date_range("2020-01-01", periods=40).strftime(form).tolist()
     np.testing.assert_array_equal(
-        column([placeholder, *days])(placeholder, days[1]), [np.nan, 18263]
+        cell_reader([placeholder, *days])(placeholder, days[1]), [np.nan, 18263]
     )
 
 
@@ -97,7 +99,10 @@ HIGH = VALUES[:, 0] > 0
 )
 def test_any_frame_is_matched_by_name(make):
     frame = pd.DataFrame(VALUES, columns=["a", "b"])
-    search = AutoVoter(space=[DecisionTreeClassifier()], generations=1, cv=2).fit(make(frame), HIGH)
+    search = AutoVoter(
+        space=[DecisionTreeClassifier(random_state=0)], generations=1, cv=2, random_state=0
+    )
+    search.fit(make(frame), HIGH)
     assert search.score(make(frame[["b", "a"]]), HIGH) == 1
 
 
@@ -107,7 +112,8 @@ def test_a_black_box_gets_rows_in_the_form_that_was_given(X):
         assert type(rows) is type(X)
         return np.asarray(rows["a"] if isinstance(rows, pa.Table) else rows.toarray()[:, 0]) > 0
 
-    assert SurrogateExplainer(box, generations=1, query_budget=200).fit(X).score(X) > 0.98
+    explainer = SurrogateExplainer(box, generations=1, query_budget=200, random_state=0)
+    assert explainer.fit(X).score(X) > 0.98
 
 
 def test_row_counters_are_left_out_and_measurements_are_not():

@@ -49,6 +49,14 @@ def test_each_kind_of_column_is_recognised():
     assert Schema.from_list(json.loads(json.dumps(schema.to_list()))) == schema
 
 
+def test_a_stored_column_knows_whether_it_never_varied():
+    frame = pd.DataFrame({"same": 1, "blank": None, "dropped": 1, "n": [1.5, 2.5]})
+    stored = infer_schema(frame, drop=["dropped"]).to_list()
+    assert stored[0] == {"name": "same", "kind": "left out", "note": "constant"}
+    columns = Schema.from_list(json.loads(json.dumps(stored))).columns
+    assert [column.name for column in columns if column.never_varied] == ["same", "blank"]
+
+
 def test_decisions_are_not_made_again_for_new_rows():
     schema = infer_schema(
         pd.DataFrame({"code": [1, 1, 2], "flag": [True, False, True], "n": [1.0, 2, 3]}), ["code"]

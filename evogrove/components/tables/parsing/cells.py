@@ -1,4 +1,7 @@
-"""What is missing, and a cell's category or words. Exported scripts carry a copy of this."""
+"""Reads one cell as missing, as a category or as words.
+
+Exported scripts carry a copy of this module, so it imports only the standard library.
+"""
 
 import functools
 import numbers
@@ -12,16 +15,16 @@ MISSING_TEXT = frozenset(
     {"", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "\\N"}
 )
 LARGEST_NUMBER = 3.4028234663852886e38
-"""Single precision's. Anything larger, infinities included, counts as missing."""
+"""The largest number in single precision. Anything larger, even infinity, counts as missing."""
 BOOLEAN_CODES = {"false": 0, "0": 0, "no": 0, "true": 1, "1": 1, "yes": 1}
 OTHER = -1
 """The code of a category that is not listed."""
 RETYPED = r"-?(0|[1-9]\d*)(\.0+|\.\d*[1-9])?([eE][+-]\d\d)?"
-"""A number as programs write it; 007, 3.10 and 5% are somebody's own spelling."""
+"""Matches a number as programs print it. 007, 3.10 and 5% do not match: a person chose those."""
 
 
 def category_text(value: object) -> str:
-    """One spelling per category, whether it arrives as 3, 3.0 or " 3"."""
+    """Return a cell as text that is the same whether the cell arrives as 3, 3.0 or " 3"."""
     if type(value).__name__ == "bool":
         return "true" if value else "false"
     if isinstance(value, numbers.Real) and float(value).is_integer():
@@ -30,41 +33,46 @@ def category_text(value: object) -> str:
 
 
 def folded(text: str) -> str:
-    """The same for all letter cases and Unicode forms, and for 2 and 2.0."""
+    """Normalise text, so that letter cases and Unicode forms are equal, as are 2 and 2.0."""
     return re.sub(r"^(-?\d+)\.0+$", r"\1", unicodedata.normalize("NFKC", text).casefold())
 
 
 def words_in(text: str) -> list[str]:
-    """In scripts without spaces, such as Chinese and Thai, each letter counts as one."""
-    # Folding gives a Turkish capital I a second dot.
+    """Split text into normalised words. In Chinese, Thai and the like, each letter is a word."""
+    # Case folding turns the Turkish dotted capital I into an i with a second dot.
     return _word_pattern().findall(folded(text).replace("i\u0307", "i"))
 
 
 @functools.cache
 def _word_pattern() -> re.Pattern[str]:
-    """To `re`, the vowel signs of Hindi or Tamil are no part of a word."""
+    """Build a pattern for words that includes combining marks, such as Hindi's vowel signs."""
     signs = "".join(c for c in map(chr, range(0x300, 0x3100)) if unicodedata.category(c)[0] == "M")
     unspaced = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
     return re.compile(rf"[{unspaced}][{signs}]*|(?:[^\W_{unspaced}]+[{signs}]*)+")
 
 
-def tokens(text: str, words: int, triples: int) -> list[int]:
-    """Numbers that stand for its first so many `words`, then for its first `triples` of letters.
-    0 fills the rest. All are small enough for single precision."""
-    found = words_in(text)
-    line = f" {' '.join(found)} " if triples else ""
-    letters = [f"#{line[start : start + 3]}" for start in range(min(len(line) - 2, triples))]
-    numbers = []
-    for parts, room in ((found[:words], words), (letters, triples)):
-        numbers += [zlib.crc32(part.encode(errors="replace")) % 16_777_215 + 1 for part in parts]
-        numbers += [0] * (room - len(parts))
-    return numbers
+def tokens(text: str, max_words: int, max_trigrams: int) -> list[int]:
+    """Return hashes of the first words of `text`, followed by hashes of its first trigrams.
+
+    Each of the two parts is padded with 0 to its full length. The hashes are below 2**24, so
+    single precision holds them exactly.
+    """
+    words = words_in(text)
+    line = f" {' '.join(words)} " if max_trigrams else ""
+    trigrams = [f"#{line[start : start + 3]}" for start in range(min(len(line) - 2, max_trigrams))]
+    hashes = []
+    for parts, length in ((words[:max_words], max_words), (trigrams, max_trigrams)):
+        hashes += [zlib.crc32(part.encode(errors="replace")) % 16_777_215 + 1 for part in parts]
+        hashes += [0] * (length - len(parts))
+    return hashes
 
 
 class Categories:
-    """Finds a cell among `names`, commonest first, also after another program has retyped it.
+    """Looks up a cell's position in `names`, even if another program has changed its spelling.
 
-    If they are `coded`, they were numbers, and any spelling of a number will do.
+    An exact match comes first, then one in another letter case or Unicode form, then the same
+    number. `names` are in order of falling frequency. If they are `coded`, they were numbers, and
+    any spelling of such a number matches.
     """
 
     def __init__(self, names: Iterable[str], coded: bool = False) -> None:
@@ -76,26 +84,28 @@ class Categories:
         for name, code in self._exact.items():
             if (number := _number_in(name)) is not None:
                 keys: set[Decimal | float] = {number, float(number)}
-                for key in keys:
+                for key in keys:  # a number that several names share matches none of them
                     self._by_number[key] = OTHER if key in self._by_number else code
 
     def __reduce__(self) -> tuple[type, tuple[list[str], bool]]:
-        """skops cannot store a dictionary with decimals for keys."""
+        """Store only the arguments, since skops cannot store a dictionary with Decimal keys."""
         return type(self), (self.names, self._coded)
 
     def code(self, value: object) -> int:
+        """Return the position of `value` in `names`, or `OTHER`."""
         text = category_text(value)
-        if (code := self._exact.get(text, self._folded.get(folded(text)))) is not None:
+        code = self._exact.get(text, self._folded.get(folded(text)))
+        if code is not None:
             return code
-        if (self._coded or re.fullmatch(RETYPED, text)) and (
-            number := _number_in(text)
-        ) is not None:
-            rounded = isinstance(value, float) or "e" in text.lower()
-            return self._by_number.get(float(number) if rounded else number, OTHER)
-        return OTHER
+        number = _number_in(text) if self._coded or re.fullmatch(RETYPED, text) else None
+        if number is None:
+            return OTHER
+        rounded = isinstance(value, float) or "e" in text.lower()
+        return self._by_number.get(float(number) if rounded else number, OTHER)
 
 
 def _number_in(text: str) -> Decimal | None:
+    """Parse text as an exact number, ignoring currency signs, percent signs and spaces."""
     bare = re.sub(r"[$€£¥%\s]", "", text)
     grouped = re.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", bare)
     bare = bare.replace(",", "" if grouped else ".")

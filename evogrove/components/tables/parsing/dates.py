@@ -15,49 +15,52 @@ from evogrove.components.tables.parsing.numbers import factorize, unreadable
 ISO = "ISO8601"
 _EPOCH = pd.Timestamp(0).as_unit("us")
 PLACEHOLDER = r"^(9999|000[01])[-/.]\d|^\d\d?[-/.]\d\d?[-/.](9999|000[01])\b|^NaT$"
-"""Databases write these for "never" and "not yet"."""
+"""Matches the dates that databases write for "never" and "not yet"."""
 _MONTH_FORMATS = ("%m/%Y", "%Y/%m", "%b %Y", "%b-%Y", "%B %Y")
 _WEEK = "%G-W%V%u"
-_SAMPLE = 2000
+_SAMPLE_SIZE = 2000
 _NUMERIC_DATE = re.compile(r"\d{1,2}([./-])\d{1,2}\1(\d{4}|\d{2})(?=$| \d)")
 
 DATE_PARTS: dict[str, Callable[[pd.Series], pd.Series]] = {
-    "date": lambda moments: (moments - _EPOCH) / np.timedelta64(1, "D"),
-    "month": lambda moments: moments.dt.month,
-    "weekday": lambda moments: moments.dt.day_of_week + 1,
-    "hour": lambda moments: moments.dt.hour,
+    "date": lambda timestamps: (timestamps - _EPOCH) / np.timedelta64(1, "D"),
+    "month": lambda timestamps: timestamps.dt.month,
+    "weekday": lambda timestamps: timestamps.dt.day_of_week + 1,
+    "hour": lambda timestamps: timestamps.dt.hour,
 }
-"""`date` is days since 1970; `weekday` is 1 for Monday."""
+"""The features of a date. `date` counts days since 1970, and `weekday` is 1 for Monday."""
 
 
 def read_dates(values: pd.Series, date_format: str) -> pd.Series:
-    """Moments in UTC, from the stored format or ISO 8601. A period stands for its start, and a
-    placeholder is missing."""
+    """Parse `values` as timestamps in UTC, by `date_format` or else as ISO 8601.
+
+    A period stands for its start, and a placeholder such as 9999-12-31 is missing.
+    """
     if isinstance(values.dtype, pd.PeriodDtype):
         values = values.dt.start_time
     if not pd.api.types.is_datetime64_any_dtype(values):
         positions, distinct = factorize(values)
-        texts = _dated(pd.Series(list(map(category_text, distinct)), dtype="str"))
-        moments = _parsed(texts, date_format)
-        moments = moments.fillna(_parsed(texts[moments.isna()], ISO))
-        if moments.hasnans:
+        texts = _without_missing(pd.Series(list(map(category_text, distinct)), dtype="str"))
+        timestamps = _parse(texts, date_format)
+        timestamps = timestamps.fillna(_parse(texts[timestamps.isna()], ISO))
+        if timestamps.hasnans:
             raise unreadable(
-                str(values.name), texts[moments.isna()].iloc[0], "a date such as 2024-12-31"
+                str(values.name), texts[timestamps.isna()].iloc[0], "a date such as 2024-12-31"
             )
-        values = moments.reindex(positions).set_axis(values.index)
-    moments = pd.to_datetime(values, utc=True).dt.tz_localize(None).dt.as_unit("us")
-    return moments.where(moments.dt.year.between(2, 9998))
+        values = timestamps.reindex(positions).set_axis(values.index)
+    timestamps = pd.to_datetime(values, utc=True).dt.tz_localize(None).dt.as_unit("us")
+    return timestamps.where(timestamps.dt.year.between(2, 9998))
 
 
-def _dated(texts: pd.Series) -> pd.Series:
-    """Those that name a day."""
+def _without_missing(texts: pd.Series) -> pd.Series:
     return texts[~texts.isin(MISSING_TEXT) & ~texts.str.match(PLACEHOLDER)]
 
 
-def _parsed(texts: pd.Series, date_format: str) -> pd.Series:
+def _parse(texts: pd.Series, date_format: str) -> pd.Series:
+    """Parse texts by one format, with NaT for those that do not fit it."""
     if date_format == _WEEK:
-        texts = texts + "1"
+        texts = texts + "1"  # the week's Monday
     if date_format == ISO and texts.str.contains("[Q/]").any():
+        # A quarter (Q1 2024, 2024Q1) or a range (2024-01-01/2024-01-07) becomes its start.
         texts = texts.str.replace(r"^(Q[1-4])[- ](\d{4})$", r"\2\1", regex=True)
         texts = texts.str.replace(r"/\d{4}-\d\d-\d\d$", "", regex=True).str.replace(
             r"^(\d{4})[- ]?Q([1-4])$", lambda q: f"{q[1]}-{3 * int(q[2]) - 2:02}", regex=True
@@ -66,15 +69,15 @@ def _parsed(texts: pd.Series, date_format: str) -> pd.Series:
 
 
 def find_date_format(name: str, texts: list[str], day_first: bool | None) -> str | None:
-    """The format that all of `texts` have, or None if they are not dates."""
-    sample = _dated(pd.Series(texts[:: max(1, len(texts) // _SAMPLE)], dtype="str"))
+    """Return the format that all `texts` have, or None if they are not dates."""
+    sample = _without_missing(pd.Series(texts[:: max(1, len(texts) // _SAMPLE_SIZE)], dtype="str"))
     if sample.empty:
         return None
     texts = sample.tolist()
     fitting = [
         candidate
         for candidate in _candidate_formats(texts[0])
-        if _parsed(sample, candidate).notna().all()
+        if _parse(sample, candidate).notna().all()
     ]
     if len(fitting) > 1 and "%d" in fitting[0]:
         if day_first is None:
@@ -87,12 +90,13 @@ def find_date_format(name: str, texts: list[str], day_first: bool | None) -> str
 
 
 def day_text(days: float) -> str:
-    """The `date` feature as people write it."""
+    """Format a number of days since 1970 as a date, with the time unless it is midnight."""
     moment = np.datetime64(round(days * 86400), "s")
     return str(moment).replace("T", " ").removesuffix(" 00:00:00")
 
 
 def _candidate_formats(text: str) -> list[str]:
+    """Return the date formats that `text` may have."""
     if re.match(r"\d{4}-\d\d-\d\d|(19|20)\d\d(-\d\d|[- ]?Q[1-4])$|Q[1-4][- ]\d{4}$", text):
         return [ISO]
     if re.fullmatch(r"(\d\d?/|[A-Za-z]{3,9}[ -])(19|20)\d\d|(19|20)\d\d/\d\d", text):
@@ -103,12 +107,13 @@ def _candidate_formats(text: str) -> list[str]:
         return [_WEEK]
     with warnings.catch_warnings(action="ignore"):
         if date := _NUMERIC_DATE.match(text):
-            mark, year = date[1], "%Y" if len(date[2]) == 4 else "%y"
+            separator = date[1]
+            year = "%Y" if len(date[2]) == 4 else "%y"
+            # pandas guesses the format of the time, but needs a clear date and a morning hour.
             morning = re.sub("(?i)pm$", "AM", text[date.end() :]).replace(" 12:", " 11:")
-            clock = (guess_datetime_format("2001-12-25" + morning) or "")[8:]
-            return [
-                mark.join(order) + mark + year + clock for order in (("%d", "%m"), ("%m", "%d"))
-            ]
+            time = (guess_datetime_format("2001-12-25" + morning) or "")[len("%Y-%m-%d") :]
+            orders = (("%d", "%m"), ("%m", "%d"))
+            return [separator.join([*order, year]) + time for order in orders]
         guess = None if text.isdigit() else guess_datetime_format(text)
     if not guess or "%d" not in guess or "%Y" not in guess:
         return []

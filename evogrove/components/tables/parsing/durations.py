@@ -1,4 +1,4 @@
-"""Durations and times of day, as seconds."""
+"""Reads durations and times of day as seconds."""
 
 import re
 
@@ -6,46 +6,66 @@ import numpy as np
 import pandas as pd
 
 HOURS_FIRST, MINUTES_FIRST = "h:m", "m:s"
-_CLOCK = r"(?i)^(-)?(\d+):([0-5]\d)(?::([0-5]\d))?(\.\d+)? ?(?:([ap])m)?$"
+"""The two ways to read 12:30. A `Spelling` stores one of them as its `clock`."""
+_CLOCK = (
+    r"(?i)^(?P<minus>-)?(?P<first>\d+):(?P<second>[0-5]\d)(?::(?P<third>[0-5]\d))?"
+    r"(?P<fraction>\.\d+)? ?(?:(?P<meridiem>[ap])m)?$"
+)
 _PART = r"\d+(\.\d+)? ?(days?|d|hours?|hr|h|minutes?|min|m|seconds?|sec|s|ms)\b ?"
 _WORDED = re.compile(rf"-?(P(?=[\dT])[\d.YWDTHMS]+|\d+ days?,? \+?\d+:\d\d:[\d.]+|({_PART})+)")
-_FEW_WORDED = 20
-# pandas takes P1M for a minute, and misreads fractions.
-_ISO = "^(-?)P{}(?:T{})?$".format(
-    *("".join(rf"(?:([\d.]+){u})?" for u in us) for us in ("YMWD", "HMS"))
+_FEW_CLOCK_TIMES, _FEW_WORDED = 2, 20
+"""A column with no more distinct values than this is better taken as a category."""
+# ISO 8601 durations are parsed here because pandas takes P1M for a minute, and misreads fractions.
+_ISO = (
+    r"^(-?)P(?:([\d.]+)Y)?(?:([\d.]+)M)?(?:([\d.]+)W)?(?:([\d.]+)D)?"
+    r"(?:T(?:([\d.]+)H)?(?:([\d.]+)M)?(?:([\d.]+)S)?)?$"
 )
 _ISO_SECONDS = np.array([365.25 * 86400, 30.4375 * 86400, 7 * 86400, 86400, 3600, 60, 1])
 
 
 def find_clock(texts: list[str]) -> str | None:
-    """How to read `texts`, or None if they are not all durations or times of day."""
+    """Return `HOURS_FIRST` or `MINUTES_FIRST` if all `texts` are durations or times, else None."""
     if not all(re.match(_CLOCK, text) or _WORDED.fullmatch(_spaced(text)) for text in texts):
         return None
-    if len(texts) <= (2 if ":" in texts[0] else _FEW_WORDED):
+    if len(texts) <= (_FEW_CLOCK_TIMES if ":" in texts[0] else _FEW_WORDED):
         return None
     parts = pd.Series(texts).str.extract(_CLOCK)
-    short = parts[parts[3].isna()]
-    hours = 1 + parts[1][parts[3].notna()].astype(float).max()
-    laps = short[4].notna().any() or (
-        parts[3].notna().any() and short[1].astype(float).max() > min(23, hours)
-    )
-    return MINUTES_FIRST if laps else HOURS_FIRST
+    short, long = parts[parts["third"].isna()], parts[parts["third"].notna()]
+    if short["fraction"].notna().any():  # as in 1:23.4
+        return MINUTES_FIRST
+    if long.empty:
+        return HOURS_FIRST
+    # Beside 1:02:10, the 58 of 58:30 is too large to be hours.
+    max_hours = min(23, 1 + long["first"].astype(float).max())
+    return MINUTES_FIRST if short["first"].astype(float).max() > max_hours else HOURS_FIRST
 
 
-def seconds(texts: pd.Series, clock: str) -> np.ndarray:
-    """NaN for what cannot be read. A plain number is seconds already."""
+def read_seconds(texts: pd.Series, clock: str) -> np.ndarray:
+    """Return each text in seconds, or NaN if it cannot be read. A plain number is seconds."""
+    seconds = _clock_seconds(texts, clock)
+    seconds = seconds.fillna(pd.to_numeric(texts[seconds.isna()], errors="coerce"))
+    seconds = seconds.fillna(_iso_seconds(texts[seconds.isna()]))
+    worded = pd.to_timedelta(texts[seconds.isna()].str.replace(",", ""), errors="coerce")
+    return np.asarray(seconds.fillna(worded.dt.total_seconds()), float)
+
+
+def _clock_seconds(texts: pd.Series, clock: str) -> pd.Series:
     parts = texts.str.extract(_CLOCK)
-    first, second, third, fraction = (parts[n].astype(float) for n in range(1, 5))
-    first = first.where(parts[5].isna(), first % 12 + 12 * (parts[5].str.lower() == "p"))
+    first, second, third, fraction = (
+        parts[name].astype(float) for name in ("first", "second", "third", "fraction")
+    )
+    afternoon = parts["meridiem"].str.lower() == "p"
+    first = first.where(parts["meridiem"].isna(), first % 12 + 12 * afternoon)
     whole = (60 * first + second) * np.where(third.isna() & (clock == MINUTES_FIRST), 1, 60)
-    read = (whole + third.fillna(0) + fraction.fillna(0)) * np.where(parts[0].isna(), 1, -1)
-    read = read.fillna(pd.to_numeric(texts[read.isna()], errors="coerce"))
-    iso = texts[read.isna()].str.extract(_ISO).dropna(how="all")
-    lengths = iso.iloc[:, 1:].astype(float).fillna(0) @ _ISO_SECONDS
-    read = read.fillna(lengths * np.where(iso[0] == "-", -1, 1))
-    worded = pd.to_timedelta(texts[read.isna()].str.replace(",", ""), errors="coerce")
-    return np.asarray(read.fillna(worded.dt.total_seconds()), float)
+    return (whole + third.fillna(0) + fraction.fillna(0)) * np.where(parts["minus"].isna(), 1, -1)
+
+
+def _iso_seconds(texts: pd.Series) -> pd.Series:
+    parts = texts.str.extract(_ISO).dropna(how="all")
+    seconds = parts.iloc[:, 1:].astype(float).fillna(0) @ _ISO_SECONDS
+    return seconds * np.where(parts[0] == "-", -1, 1)
 
 
 def _spaced(text: str) -> str:
+    """Turn 1h30m into 1h 30m, but leave an ISO 8601 duration as it is."""
     return text if "P" in text else re.sub(r"(?<=[a-z])(?=\d)", " ", text)

@@ -1,21 +1,34 @@
-"""Which spellings in the training rows are one category."""
+"""Counts a column's categories, and finds the spellings that are variants of another."""
 
 from collections import Counter
 
-from evogrove.components.tables.parsing.cells import folded
+import numpy as np
 
-_FEWEST_ROWS = 5
+from evogrove.components.tables.parsing.cells import MISSING_TEXT, category_text, folded
+
+_MIN_ROWS = 5
 
 
-def merged(counts: Counter[str]) -> dict[str, str]:
-    """From each rare spelling to the commonest that differs only in letter case or Unicode form.
+def count_categories(positions: np.ndarray, distinct: list[object]) -> Counter[str]:
+    """Count the rows of each category in the result of `factorize`, ignoring missing cells."""
+    counts = Counter[str]()
+    for value, count in zip(distinct, np.bincount(positions[positions >= 0]).tolist(), strict=True):
+        if (text := category_text(value)) not in MISSING_TEXT:
+            counts[text] += count
+    return counts
 
-    A spelling is common if it has five rows, and 5% of all or a quarter of the commonest's.
+
+def rare_variants(counts: Counter[str]) -> dict[str, str]:
+    """Map each rare spelling to the commonest that differs only in letter case or Unicode form.
+
+    A spelling stays a category of its own if it has at least five rows, and also 5% of all rows or
+    a quarter as many as the commonest spelling.
     """
-    usual: dict[str, str] = {}
-    variants, rows = {}, counts.total()
+    rows = counts.total()
+    commonest: dict[str, str] = {}
+    variants = {}
     for text in sorted(counts, key=lambda text: (-counts[text], text)):
-        first = usual.setdefault(folded(text), text)
-        if first != text and counts[text] < max(_FEWEST_ROWS, min(rows / 20, counts[first] / 4)):
-            variants[text] = first
+        usual = commonest.setdefault(folded(text), text)
+        if usual != text and counts[text] < max(_MIN_ROWS, min(rows / 20, counts[usual] / 4)):
+            variants[text] = usual
     return variants

@@ -1,5 +1,6 @@
 import bz2
 import csv
+import doctest
 import gzip
 import io
 import lzma
@@ -49,7 +50,6 @@ FORMS = {
     "quoted decimal commas": TABLE.to_csv(index=False, decimal=","),
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
-    "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
     "spaces": CLEAN.replace(",", " , "),
     "empty rows": CLEAN.replace("\n", "\n\n,,,,,\n", 3),
     "title": "Customer export\nMade on Monday, by the shop\n\n" + CLEAN,
@@ -87,10 +87,20 @@ def read(tmp_path):
     return read
 
 
-@pytest.mark.filterwarnings("ignore:Reading")
 @pytest.mark.parametrize("form", FORMS)
 def test_each_form_gives_the_clean_table(read, form):
     pd.testing.assert_frame_equal(read(FORMS[form]), TABLE)
+
+
+def test_a_windows_file_gives_the_clean_table_and_names_its_encoding(read):
+    with pytest.warns(ReadingWarning, match="pass --encoding"):
+        table = read(CLEAN.replace("\n", "\r\n").encode("cp1252"))
+    pd.testing.assert_frame_equal(table, TABLE)
+
+
+def test_the_docstrings_examples_run():
+    [examples] = doctest.DocTestFinder().find(read_table, globs={})
+    assert doctest.DocTestRunner().run(examples).failed == 0
 
 
 def test_a_file_without_a_header_keeps_its_first_row(read):
@@ -269,10 +279,8 @@ def stray_cell():
 
 
 def repeated_text():
-    cells, buffer = (
-        pa.DictionaryArray.from_arrays(np.zeros(30_000, "i4"), ["x" * 10**5]),
-        io.BytesIO(),
-    )
+    cells = pa.DictionaryArray.from_arrays(np.zeros(30_000, "i4"), ["x" * 10**5])
+    buffer = io.BytesIO()
     pq.write_table(pa.table({"a": cells}), buffer, compression="zstd", store_schema=False)
     return buffer.getvalue()
 
