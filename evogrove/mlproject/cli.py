@@ -21,16 +21,17 @@ from typing import Any
 import click
 
 from evogrove import __version__
+from evogrove.components.base.budget import running_as_job
 from evogrove.components.base.errors import InputError, JobError, SettingError, cause_of, masked
 from evogrove.mlproject.flags import JOBS, flag_name, value_type
 from evogrove.mlproject.result import Result
 
 _LEADING_FLAGS = ("model_uri", "data", "target", "model_name")
-_MISSED_GATE = 3
+_MISSED_GATE_EXIT_CODE = 3
 
 
 class _OrUnset(click.ParamType[Any]):
-    """`mlflow run` passes every parameter, and an empty text for one that is not set."""
+    """A flag's type that reads "" as None, since `mlflow run` passes that for an unset flag."""
 
     def __init__(self, setting: Field[Any]) -> None:
         self._inner = click.types.convert_type(value_type(setting))
@@ -40,15 +41,15 @@ class _OrUnset(click.ParamType[Any]):
         return None if value == "" else self._inner.convert(value, param, ctx)
 
 
-class _Job(click.Command):
+class _JobCommand(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        """The usual flags and the job's own first, then the shared ones under their headings."""
-        own, *shared = JOBS[str(self.name)][0].__mro__
+        """List the leading flags and the job's own first, then the shared ones under headings."""
+        job_flags, *shared_groups = JOBS[str(self.name)][0].__mro__
         headings = {
-            name: str(base.__doc__)
-            for base in shared
-            for name in get_annotations(base)
-            if name not in (*_LEADING_FLAGS, *get_annotations(own))
+            name: str(group.__doc__)
+            for group in shared_groups
+            for name in get_annotations(group)
+            if name not in (*_LEADING_FLAGS, *get_annotations(job_flags))
         }
         sections = defaultdict(list)
         for option in self.params:
@@ -60,7 +61,7 @@ class _Job(click.Command):
 
 
 def job_settings(job: str) -> list[Field[Any]]:
-    """A job's settings in the order in which they are shown: the usual ones, then its own."""
+    """Return a job's settings as they are shown: the leading ones, its own, then the shared."""
     kind = JOBS[job][0]
     order = [
         *_LEADING_FLAGS,
@@ -70,12 +71,28 @@ def job_settings(job: str) -> list[Field[Any]]:
 
 
 def run_job(job: str, **settings: Any) -> Result:
-    """Run a job in this process, with its flags as keyword arguments."""
+    """Run a job in this process.
+
+    While it searches or logs its model, the job takes over Ctrl-C and SIGTERM: either ends the
+    search in good order, and the best model so far is logged.
+
+    Parameters
+    ----------
+    job : str
+        The job's name, such as "evolve" or "explain".
+    **settings
+        Its flags, with underscores for hyphens: `time_budget=60`.
+
+    Returns
+    -------
+    result : Result
+        It holds the `run_id`, the `metrics`, the `model_uri` and any `missed_gate`.
+    """
     from evogrove.mlproject.artifacts.run_page import show_result
     from evogrove.mlproject.search.resume import with_stored_settings
     from evogrove.tracking.store import connected
 
-    with connected():
+    with connected(), running_as_job():
         flags = JOBS[job][0](**with_stored_settings(job, settings))
         try:
             result: Result = import_module(f"evogrove.mlproject.jobs.{job}").perform(flags)
@@ -87,29 +104,32 @@ def run_job(job: str, **settings: Any) -> Result:
     return result
 
 
+def _option(setting: Field[Any]) -> click.Option:
+    switch: dict[str, Any] = {}
+    if value_type(setting) is bool:
+        # A switch also takes a value, since that is all `mlflow run` can pass.
+        switch = {"is_flag": False, "flag_value": "true"}
+    return click.Option(
+        [flag_name(setting.name)],
+        type=_OrUnset(setting),
+        default=setting.default,
+        help=setting.metadata["help"],
+        show_default=setting.default not in (None, False),
+        **switch,
+    )
+
+
 def _command(job: str) -> click.Command:
-    options: list[click.Parameter] = [
-        click.Option(
-            [flag_name(setting.name)],
-            type=_OrUnset(setting),
-            default=setting.default,
-            help=setting.metadata["help"],
-            show_default=setting.default not in (None, False),
-            # A switch also takes a value, since that is all `mlflow run` can pass.
-            **({"is_flag": False, "flag_value": "true"} if value_type(setting) is bool else {}),  # type: ignore[arg-type]
-        )
-        for setting in job_settings(job)
-    ]
-    return _Job(
+    return _JobCommand(
         job,
-        callback=lambda **settings: sys.exit(run_and_report(job, _given(settings))),
-        params=options,
+        callback=lambda **settings: sys.exit(run_and_report(job, _typed_settings(settings))),
+        params=[_option(setting) for setting in job_settings(job)],
         help=JOBS[job][1],
     )
 
 
-def _given(settings: dict[str, Any]) -> dict[str, Any]:
-    """Those that were typed, be it with their default value."""
+def _typed_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """Keep the settings that the user typed, even if they typed the default value."""
     source = click.get_current_context().get_parameter_source
     return {
         name: value
@@ -123,12 +143,17 @@ def run_and_report(
     settings: dict[str, Any],
     on_error: Callable[[Exception, str], object] = lambda error, message: None,
 ) -> int:
+    """Run a job as the command line does: print its result or error, and return the exit code.
+
+    `on_error` is called with an error and its message before that is printed.
+    """
     from evogrove.tracking.progress import printable, say
     from evogrove.tracking.store import store_errors
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # rules hold signs that not every console has
         sys.stdout.reconfigure(errors="backslashreplace")
     if threading.current_thread() is threading.main_thread():
+        # Outside a search, SIGTERM unwinds the job as Ctrl-C does, so that its run is closed.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with (
@@ -141,25 +166,26 @@ def run_and_report(
         say("Stopped.")
         return JobError.exit_code
     except store_errors(InputError, JobError) as error:
-        on_error(error, message := _message(error, job))
+        message = _message(error, job)
+        on_error(error, message)
         say(f"Error: {message}")
         return getattr(error, "exit_code", JobError.exit_code)
     except Exception as error:
         on_error(error, f"{type(error).__name__}: {cause_of(error)}")
         print(masked(traceback.format_exc()), file=sys.stderr)
         return JobError.exit_code
-    print(
-        json.dumps(result.as_dict())
-        if settings.get("json")
-        else "\n".join(map(printable, result.lines + result.next_steps))
-    )
+    if settings.get("json"):
+        print(json.dumps(result.as_dict()))
+    else:
+        print("\n".join(map(printable, result.lines + result.next_steps)))
     if result.missed_gate:
         say(f"Gate missed: {result.missed_gate}")
-    return _MISSED_GATE if result.missed_gate else 0
+        return _MISSED_GATE_EXIT_CODE
+    return 0
 
 
 def _message(error: Exception, job: str) -> str:
-    """The estimators name their parameter, and the user typed a flag."""
+    """Word an error for the command line, where an estimator's parameter is a flag."""
     if isinstance(error, SettingError) and error.setting in {s.name for s in job_settings(job)}:
         return f"{flag_name(error.setting)} {error.problem}"
     if isinstance(error, InputError | JobError):
@@ -172,7 +198,7 @@ def _message(error: Exception, job: str) -> str:
 
 @contextmanager
 def _stdout_to_stderr() -> Iterator[None]:
-    """At the descriptor too, since models and MLflow's subprocesses print."""
+    """Redirect stdout, and its file descriptor too, since libraries and subprocesses print."""
     sys.stdout.flush()
     saved = os.dup(1)
     os.dup2(2, 1)

@@ -2,10 +2,9 @@
 
 import sys
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
 
 
-def without_autologging() -> AbstractContextManager[Any]:
-    """MLflow is never imported here: if the caller has not loaded it, nothing is patched."""
-    switches = sys.modules.get("mlflow.utils.autologging_utils")
-    return switches.disable_autologging() if switches else nullcontext()
+def without_autologging() -> AbstractContextManager[object]:
+    """Turn autologging off for a block. If the caller has not imported MLflow, it is not on."""
+    autologging = sys.modules.get("mlflow.utils.autologging_utils")
+    return autologging.disable_autologging() if autologging else nullcontext()

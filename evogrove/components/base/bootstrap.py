@@ -1,4 +1,4 @@
-"""How sure a figure from held-out rows is."""
+"""Percentile bootstrap intervals for figures measured on held-out rows."""
 
 from collections.abc import Callable
 
@@ -8,15 +8,18 @@ _RESAMPLES = 400
 _MAX_RESAMPLED_ROWS = 20_000
 
 
-def interval(figure: Callable[[np.ndarray], float], rows: int) -> tuple[float, float]:
-    """A 95% bootstrap interval of `figure`, which is given the positions of the rows to use.
+def interval(statistic: Callable[[np.ndarray], float], n_rows: int) -> tuple[float, float]:
+    """Return a 95% bootstrap interval of `statistic`, a function of the positions of some rows.
 
-    Of many rows, smaller draws are taken and their spread is scaled down.
+    If the rows are many, the resamples are smaller and their spread is scaled down to match
+    (the m-out-of-n bootstrap).
     """
-    rng, size, whole = np.random.default_rng(0), min(rows, _MAX_RESAMPLED_ROWS), np.arange(rows)
-    drawn = np.array([figure(rng.integers(rows, size=size)) for _ in range(_RESAMPLES)])
-    centre, finite = figure(whole), drawn[np.isfinite(drawn)]
+    rng = np.random.default_rng(0)
+    size = min(n_rows, _MAX_RESAMPLED_ROWS)
+    resampled = np.array([statistic(rng.integers(n_rows, size=size)) for _ in range(_RESAMPLES)])
+    estimate = statistic(np.arange(n_rows))
+    finite = resampled[np.isfinite(resampled)]
     if not len(finite):
         return -np.inf, np.inf
-    low, high = centre + (np.percentile(finite, [2.5, 97.5]) - centre) * np.sqrt(size / rows)
+    low, high = estimate + (np.percentile(finite, [2.5, 97.5]) - estimate) * np.sqrt(size / n_rows)
     return float(low), float(high)

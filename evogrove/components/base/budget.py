@@ -1,15 +1,28 @@
-"""When a search stops: the first of its limits, or a signal."""
+"""When a search stops: at the first of its limits, or at a signal.
+
+An estimator listens only for Ctrl-C, and leaves SIGTERM to the program that hosts it. A job owns
+its process, so its searches stop at either signal.
+"""
 
 import math
 import signal
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+from types import FrameType
+
+_IN_JOB = ContextVar("in_job", default=False)
+
+
+class SearchInterruptedWarning(UserWarning):
+    """Ctrl-C ended a search before its limits did."""
 
 
 class Budget:
-    """Limits on seconds, generations and candidates; the clock starts at construction."""
+    """Limits on a search's seconds, generations and candidates. The clock starts at once."""
 
     def __init__(
         self,
@@ -26,7 +39,7 @@ class Budget:
         """Seconds kept back for the work that follows the search."""
         self.hit_time_limit = False
         self._signals: set[int] = set()
-        self._whole: Budget | None = None
+        self._parent: Budget | None = None
         self._excused = 0.0
         self._started = self._now()
 
@@ -36,9 +49,11 @@ class Budget:
         generations: int | None = None,
         candidates: int | None = None,
     ) -> "Budget":
-        """The budget of one search among several. A signal stops them all."""
+        """Return a budget for one search among several. A signal stops them all."""
         part = Budget(seconds, generations, candidates)
-        part.per_fit, part._signals, part._whole = self.per_fit, self._signals, self
+        part.per_fit = self.per_fit
+        part._signals = self._signals
+        part._parent = self
         part._started = part._now()
         return part
 
@@ -57,23 +72,25 @@ class Budget:
     def charge(self, seconds: float) -> None:
         """Count time that an earlier, resumed search spent."""
         self._started -= seconds
-        if self._whole:
-            self._whole.charge(seconds)
+        if self._parent:
+            self._parent.charge(seconds)
 
     def excuse(self, seconds: float) -> None:
-        """Leave out time in which no work could be done, for its parts too."""
+        """Do not count time in which no work could be done. This holds for its parts too."""
         self._excused += seconds
 
     def _now(self) -> float:
-        return self._whole._now() if self._whole else time.monotonic() - self._excused
+        return self._parent._now() if self._parent else time.monotonic() - self._excused
 
     def out_of_time(self) -> bool:
+        """Whether work must end now, because only the reserve is left or a signal came."""
         if self.remaining <= self.reserve:
             self.hit_time_limit = True
             return True
         return self.interrupted
 
     def reason_to_stop(self, generations: int, candidates: int) -> str | None:
+        """Return the name of the limit that these counts or the clock have reached, if any."""
         if self.interrupted:
             return "interrupt"
         if generations >= self.generations:
@@ -83,32 +100,81 @@ class Budget:
         return "time_budget" if self.out_of_time() else None
 
     def progress(self, generations: int, candidates: int) -> float:
-        shares = (
+        """Return how much of the nearest limit is used, from 0 to 1."""
+        fractions = (
             self.elapsed / self.seconds,
             generations / max(self.generations, 1),
             candidates / self.candidates,
         )
-        return min(1.0, max(shares))
+        return min(1.0, max(fractions))
 
-    def stopping_on_signals(self) -> AbstractContextManager[set[int]]:
-        return noting_signals(self._signals)
+    def stopping_on_signals(self) -> AbstractContextManager[object]:
+        """Within the block, Ctrl-C interrupts this budget. In a job, so does SIGTERM."""
+        return noting_signals(self._signals) if _IN_JOB.get() else _noting_ctrl_c(self._signals)
+
+    def warn_if_interrupted(self) -> None:
+        """Warn the caller of `fit`. A job reports an interrupt in its own words."""
+        if self.interrupted and not _IN_JOB.get():
+            warnings.warn(
+                "Ctrl-C ended the search early, so the model is only the best so far. Fit it "
+                "again before comparing it with others.",
+                SearchInterruptedWarning,
+                stacklevel=3,
+            )
+
+
+@contextmanager
+def running_as_job() -> Iterator[None]:
+    """Let the searches within the block take over both Ctrl-C and SIGTERM while they run."""
+    token = _IN_JOB.set(True)
+    try:
+        yield
+    finally:
+        _IN_JOB.reset(token)
 
 
 @contextmanager
 def noting_signals(seen: set[int]) -> Iterator[set[int]]:
-    """Ctrl-C and SIGTERM are only added to `seen`, so that work ends in good order.
-    A second Ctrl-C aborts."""
+    """Only add Ctrl-C and SIGTERM to `seen`, so that a job's work can end in good order.
 
-    def note(number: int, frame: object) -> None:
-        if number == signal.SIGINT and number in seen:
-            raise KeyboardInterrupt
-        seen.add(number)
+    A second Ctrl-C aborts.
+    """
 
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()
-    previous = {number: signal.signal(number, note) for number in numbers}
-    try:
+    def handle(number: int, frame: FrameType | None) -> None:
+        _note(number, seen)
+
+    with _handling(signal.SIGINT, handle), _handling(signal.SIGTERM, handle):
         yield seen
+
+
+def _noting_ctrl_c(seen: set[int]) -> AbstractContextManager[None]:
+    """Add Ctrl-C to `seen`, and pass it on to the host's own handler, if there is one."""
+    host_handler = signal.getsignal(signal.SIGINT)
+    if not callable(host_handler):  # the host ignores it, or does not handle it in Python
+        return nullcontext()
+
+    def handle(number: int, frame: FrameType | None) -> None:
+        if host_handler is not signal.default_int_handler:
+            host_handler(number, frame)
+        _note(number, seen)
+
+    return _handling(signal.SIGINT, handle)
+
+
+def _note(number: int, seen: set[int]) -> None:
+    if number == signal.SIGINT and number in seen:
+        raise KeyboardInterrupt
+    seen.add(number)
+
+
+@contextmanager
+def _handling(number: int, handler: Callable[[int, FrameType | None], None]) -> Iterator[None]:
+    """Set a signal's handler for a block. Python allows that only in the main thread."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(number, handler)
+    try:
+        yield
     finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+        signal.signal(number, previous)

@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from importlib import import_module
 from types import ModuleType
 
+# A password stands after a URI's user name, or in its query.
 _PASSWORD = re.compile(r"(://[^\s:/]*:)(?!\d+/)\S*(?=@)|(?i:([?&;](?:password|pwd)=))[^\s&;'\"]*")
 _CLOUD_ERRORS = {
     "botocore.exceptions": ("BotoCoreError", "ClientError"),
@@ -17,11 +18,37 @@ _CLOUD_ERRORS = {
     "paramiko.ssh_exception": ("SSHException",),
     "ftplib": ("Error",),
 }
-_CAUSE_LENGTH = 300
+_MAX_CAUSE_LENGTH = 300
 
 
 class InputError(ValueError):
-    """Bad data or a bad setting."""
+    """The data or a setting is not usable. The message names the cause and a remedy.
+
+    It is a `ValueError`. Passwords in the URIs of its message are shown as `***`.
+
+    Parameters
+    ----------
+    *args : object
+        The message, as for any exception.
+
+    Attributes
+    ----------
+    exit_code : int
+        The code with which a job exits after this error: 2.
+
+    See Also
+    --------
+    read_table : Raises it for a file that is missing, damaged or ambiguous.
+
+    Examples
+    --------
+    >>> from evogrove import AutoVoter, InputError
+    >>> try:
+    ...     AutoVoter(generations=0).check_settings()
+    ... except InputError as error:
+    ...     print(error)
+    generations must be a whole number of at least 1, not 0.
+    """
 
     exit_code = 2
 
@@ -54,30 +81,30 @@ class SearchFailedError(JobError):
 
 
 def masked(text: str) -> str:
-    """Without the passwords of its URIs."""
+    """Return the text with the password of each URI replaced by `***`."""
     return _PASSWORD.sub(r"\1\2***", text)
 
 
 def cause_of(error: BaseException) -> str:
-    """A library's error as part of a sentence of ours."""
+    """Return a library's error as one short line, to be quoted within a message of ours."""
     text = " ".join(masked(str(error)).split()) or type(error).__name__
-    if len(text) > _CAUSE_LENGTH:  # wrappers come first, and what went wrong last
-        text = f"{text[: _CAUSE_LENGTH // 2]} … {text[-_CAUSE_LENGTH // 2 :]}"
+    if len(text) > _MAX_CAUSE_LENGTH:  # keep both ends, since the root cause comes last
+        text = f"{text[: _MAX_CAUSE_LENGTH // 2]} … {text[-_MAX_CAUSE_LENGTH // 2 :]}"
     return text.rstrip(".")
 
 
 def cloud_errors() -> tuple[type[Exception], ...]:
-    """What the clients of artifact stores raise, as far as MLflow has loaded them by now."""
-    found = (
+    """Return the exception classes of those artifact stores' clients that are imported by now."""
+    classes = (
         getattr(sys.modules.get(module), name, None)
         for module, names in _CLOUD_ERRORS.items()
         for name in names
     )
-    return tuple(filter(None, found))
+    return tuple(filter(None, classes))
 
 
 def unknown_name(what: str, name: object, known: Iterable[object]) -> InputError:
-    """An error for a mistyped name, suggesting the nearest known one."""
+    """Return an error for a mistyped name, which suggests the nearest of the `known` ones."""
     names = [str(candidate) for candidate in known]
     by_lower_case = {candidate.lower(): candidate for candidate in names}
     if nearest := get_close_matches(str(name).lower(), by_lower_case, n=1):
@@ -85,10 +112,11 @@ def unknown_name(what: str, name: object, known: Iterable[object]) -> InputError
     return InputError(f"Unknown {what} {name!r}. Choose from {quoted_list(names)}.")
 
 
-def quoted_list(names: Iterable[object], most: int = 12) -> str:
+def quoted_list(names: Iterable[object], limit: int = 12) -> str:
+    """Quote and join the first `limit` names, and say how many more there are."""
     quoted = [repr(name) for name in names]
-    rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
-    return ", ".join(quoted[:most]) + rest
+    rest = f" and {len(quoted) - limit} more" if len(quoted) > limit else ""
+    return ", ".join(quoted[:limit]) + rest
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

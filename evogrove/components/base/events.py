@@ -1,4 +1,4 @@
-"""What a search tells its callbacks."""
+"""The record that a search passes to its callbacks."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -22,7 +22,10 @@ Callback = Callable[[Generation], None]
 
 
 def start_threads(callbacks: Iterable[Callback]) -> None:
-    """A search calls this once it will fork no more."""
+    """Start the background thread of each callback that has one.
+
+    A search calls this after its last fork, because forking beside other threads is unsafe.
+    """
     for callback in callbacks:
         if start := getattr(callback, "start_thread", None):
             start()

@@ -30,7 +30,9 @@ class Individual(Generic[T]):
     __slots__ = ("fitness", "score", "size", "tree")
 
     def __init__(self, tree: T, score: float, size: float | None = None) -> None:
-        self.tree, self.score, self.size = tree, score, size or 0
+        self.tree = tree
+        self.score = score
+        self.size = size or 0
         self.fitness = _OneObjective((score,)) if size is None else _ScoreAndSize((score, size))
 
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def environment(**changes: str) -> Iterator[None]:
-    """Whatever the block itself sets or removes is undone too."""
+    """Set environment variables for a block. The block's own changes are undone too."""
     before = dict(os.environ)
     os.environ.update(changes)
     try:
@@ -20,9 +20,10 @@ def environment(**changes: str) -> Iterator[None]:
 
 
 @contextmanager
-def import_path(*last: str) -> Iterator[None]:
-    """Add folders to the end of `sys.path`. Whatever the block itself adds is undone too."""
-    before, sys.path = sys.path, [*sys.path, *last]
+def import_path(*folders: str) -> Iterator[None]:
+    """Append folders to `sys.path` for a block. The block's own changes are undone too."""
+    before = sys.path
+    sys.path = [*before, *folders]
     try:
         yield
     finally:

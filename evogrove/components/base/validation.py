@@ -1,9 +1,11 @@
-"""Checks on constructor arguments. Errors name the argument, what is allowed and what came."""
+"""Checks on settings. An error names the setting, what is allowed and what was given.
+
+The checks on numbers accept None, which stands for a default.
+"""
 
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -16,26 +18,26 @@ def check_choice(name: str, value: object, allowed: Collection[object]) -> None:
         raise SettingError(name, f"must be one of {quoted_list(allowed)}, not {value!r}.")
 
 
-def check_count(name: str, value: Any, least: int = 1) -> None:
+def check_count(name: str, value: object, least: int = 1) -> None:
     if value is not None and not (isinstance(value, Integral) and int(value) >= least):
         raise SettingError(name, f"must be a whole number of at least {least}, not {value!r}.")
 
 
-def check_positive(name: str, value: Any) -> None:
+def check_positive(name: str, value: object) -> None:
     if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
         raise SettingError(name, f"must be a number above 0, not {value!r}.")
 
 
-def check_share(name: str, value: Any, ends: bool = True) -> None:
-    """`ends` says whether 0 and 1 themselves are allowed."""
+def check_share(name: str, value: object, ends: bool = True) -> None:
+    """Require a number between 0 and 1. If `ends` is true, 0 and 1 themselves are allowed."""
     within = isinstance(value, Real) and (0 < float(value) < 1 or (ends and value in (0, 1)))
     if value is not None and not within:
         allowed = "from 0 to 1" if ends else "between 0 and 1, such as 0.9"
         raise SettingError(name, f"must be a number {allowed}, not {value!r}.")
 
 
-def draw_seed(random_state: Any) -> int:
-    """One seed for a whole fit. `None` takes fresh entropy, not NumPy's global generator."""
+def draw_seed(random_state: int | np.random.RandomState | None) -> int:
+    """Draw the one seed of a fit. None takes fresh entropy, not NumPy's global generator."""
     if random_state is None:
         return int(np.random.default_rng().integers(2**31))
     if isinstance(random_state, Integral) and not 0 <= int(random_state) < 2**32:

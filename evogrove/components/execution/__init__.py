@@ -1,1 +1,1 @@
-"""Where tasks run: local worker processes or a Dask cluster."""
+"""Where tasks run: in local worker processes, on a Dask cluster or in the calling thread."""

@@ -1,25 +1,32 @@
-"""Tasks on a Dask cluster. Each Dask thread hands its tasks to a child that it can kill."""
+"""Runs tasks on a Dask cluster. Each Dask thread hands them to a child process that it can kill."""
 
 import contextlib
 import threading
 import time
 import uuid
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from evogrove.components.base.errors import InputError, JobError, import_extra
-from evogrove.components.execution.executor import WORKER_DIED, Executor, Outcome, Task
+from evogrove.components.execution.executor import Executor, Killed, Outcome, Task
 from evogrove.components.execution.local import LocalExecutor
+
+if TYPE_CHECKING:
+    from distributed import Future
 
 distributed = import_extra("distributed", "dask")
 _CONNECT_SECONDS = 10
 
 
-class _Resident(distributed.WorkerPlugin):  # type: ignore[name-defined]
-    """The shared data on a Dask worker. Unlike scattered data, a plugin cannot be lost with a
-    worker, and it reaches those that join or restart."""
+class _SharedDataPlugin(distributed.WorkerPlugin):  # type: ignore[name-defined]
+    """Keeps the shared data on a Dask worker, and runs tasks on it.
 
-    def __init__(self, shared: Any) -> None:
-        self.name, self._shared = f"evogrove-{uuid.uuid4().hex}", shared
+    Unlike scattered data, a plugin cannot be lost with a worker, and it reaches workers that join
+    or restart.
+    """
+
+    def __init__(self, shared: object) -> None:
+        self.name = f"evogrove-{uuid.uuid4().hex}"
+        self._shared = shared
         self._children: dict[int, LocalExecutor] = {}
         self._removed = False
 
@@ -32,17 +39,20 @@ class _Resident(distributed.WorkerPlugin):  # type: ignore[name-defined]
             self.teardown(None)
         return outcomes[0] if outcomes else None
 
-    def teardown(self, worker: Any) -> None:
+    def teardown(self, worker: object) -> None:
         self._removed = True
         while self._children:
             self._children.popitem()[1].close()
 
 
 class DaskExecutor(Executor):
-    def __init__(self, shared: Any, address: str) -> None:
+    """An executor on the cluster whose scheduler is at `address`."""
+
+    def __init__(self, shared: object, address: str) -> None:
         super().__init__()
-        resident = _Resident(shared)
-        self._name, self._futures = resident.name, dict[Any, Task]()
+        plugin = _SharedDataPlugin(shared)
+        self._plugin_name = plugin.name
+        self._futures: dict[Future[Any], Task] = {}
         with contextlib.ExitStack() as cleanup:
             try:
                 self._client = cleanup.enter_context(
@@ -55,22 +65,22 @@ class DaskExecutor(Executor):
                     "Start `dask scheduler` and `dask worker`, or leave out --scheduler."
                 ) from error
             self.workers = sum(self._client.nthreads().values())
-            self._client.register_plugin(resident)
-            cleanup.callback(self._client.unregister_worker_plugin, self._name)
+            self._client.register_plugin(plugin)
+            cleanup.callback(self._client.unregister_worker_plugin, self._plugin_name)
             self._cleanup = cleanup.pop_all()
 
     def _running(self) -> int:
         return len(self._futures)
 
     def _start(self, task: Task, limit: float) -> None:
-        name = self._name
+        name = self._plugin_name
 
-        # A closure, because Dask would take a named tuple among the arguments apart.
-        def fit_member() -> Any:
+        # This is a closure because Dask would take a named tuple among the arguments apart.
+        def fit_member() -> Outcome | None:
             from distributed import get_worker
 
-            resident: Any = get_worker().plugins[name]
-            return resident.run(task, limit)
+            plugin = cast("_SharedDataPlugin", get_worker().plugins[name])
+            return plugin.run(task, limit)
 
         self._futures[self._client.submit(fit_member, pure=False)] = task
 
@@ -84,7 +94,7 @@ class DaskExecutor(Executor):
             try:
                 outcomes.append(future.result()._replace(task=task))
             except (distributed.KilledWorker, distributed.CancelledError):
-                outcomes.append(Outcome(task, None, 0.0, WORKER_DIED))
+                outcomes.append(Outcome(task, None, 0.0, Killed.WORKER_DIED))
             except Exception as error:  # tasks report their own errors, so this is the cluster's
                 raise JobError(
                     f"A Dask worker could not run a task: {type(error).__name__}: {error}. "

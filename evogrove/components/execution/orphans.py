@@ -1,4 +1,4 @@
-"""Leaves no process behind: children notice a dead parent, and a kill reaches descendants."""
+"""Helps to leave no process behind when a parent dies or is killed."""
 
 import os
 import time
@@ -8,14 +8,15 @@ import psutil
 
 
 def wait_until_orphaned(parent: int) -> None:
+    """Block until the process `parent` is no longer this one's parent, because it has died."""
     while os.getppid() == parent:
         time.sleep(0.3)
 
 
 def kill_family(process_id: int) -> None:
-    """With its descendants, such as H2O's Java."""
+    """Kill a process and all its descendants, such as H2O's Java server."""
     with suppress(psutil.NoSuchProcess):
         process = psutil.Process(process_id)
-        for member in [*process.children(recursive=True), process]:
+        for relative in [*process.children(recursive=True), process]:
             with suppress(psutil.NoSuchProcess):
-                member.kill()
+                relative.kill()

@@ -1,18 +1,26 @@
-"""The surrogate explainer."""
+"""The surrogate explainer: the estimator that finds small trees to imitate a black box.
+
+It labels real and synthetic rows with the black box, searches for the Pareto front of trees over
+complexity and fidelity, and picks one tree of that front.
+"""
+
+from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.metaestimators import available_if
 
 from evogrove.components.base import validation
 from evogrove.components.base.autologging import without_autologging
 from evogrove.components.base.budget import Budget
+from evogrove.components.base.docstrings import fill_docstring
 from evogrove.components.base.errors import InputError, SettingError
 from evogrove.components.base.events import Callback
 from evogrove.components.reasons.any_model import attribution_of
@@ -33,7 +41,7 @@ from evogrove.components.surrogates.search import presets
 from evogrove.components.surrogates.search.front import Bars, FrontPoint, pick
 from evogrove.components.surrogates.search.front_search import FrontSearch
 from evogrove.components.surrogates.subject import Reply, Subject
-from evogrove.components.tables.estimator import TableEstimator
+from evogrove.components.tables.estimator import TABLE_ENTRIES, TableEstimator
 from evogrove.components.tables.frames import Form, has_names
 from evogrove.components.tables.inference import Detail, checked_columns, detail_for
 from evogrove.components.tables.splitting import evenly_spaced
@@ -42,68 +50,107 @@ from evogrove.components.targets.target import Classes, Numbers, Target
 
 _GENERATIONS = {"default": 22, "thesis": 50}
 _POPULATION = {"default": 32, "thesis": 100}
+# The default tolerance is this much fidelity for each unit of complexity that is allowed.
 _TOLERANCE_PER_UNIT = 0.0005
+# So many training rows are kept, from which `contributions` draws its background.
 _TYPICAL_ROWS = 2000
 
 
+def _predicts_classes(explainer: SurrogateExplainer) -> bool:
+    """Whether its trees predict classes, or, before `fit`, may do so."""
+    if explainer.task == "regression" or explainer.imitate != "labels":
+        return False
+    return not hasattr(explainer, "classes_") or explainer.classes_ is not None
+
+
+@fill_docstring(TABLE_ENTRIES)
 @dataclass(kw_only=True, eq=False, repr=False)
 class SurrogateExplainer(TableEstimator):
-    """Find small trees that imitate a black box. It never sees true labels.
+    """Find small trees that imitate a black box.
+
+    It never sees true labels. A tree's fidelity is its agreement with the black box: weighted F1
+    for classes, and R squared for numbers. Its complexity is what there is to read in its splits.
 
     Parameters
     ----------
-    black_box : fitted model or function of rows, optional
-        Without one, `fit` takes its predictions as `y`, and makes no synthetic rows.
-    preset : {"default", "thesis"}
-        "thesis" is NSGA-II over random trees, as published, and picks the most faithful.
-    max_complexity : float, optional
-        No tree exceeds it; 15 by default ("thesis": no limit).
-    min_fidelity : float, optional
-        Pick the smallest tree that safely reaches this on validation rows, also when every class
-        counts alike, and that beats the majority answer.
-    min_class_fidelity : float, optional
-        Likewise for the recall and the precision of every class.
-    tolerance : float, optional
-        Otherwise pick the smallest tree within this of the best. By default 0.0005 for each unit
-        of `max_complexity`, and at most 0.0075.
-    imitate : {"labels", "probabilities"}
+    black_box : fitted model or function of rows, default=None
+        The model to explain. Without one, `fit` takes the model's predictions as `y`, and makes
+        no synthetic rows.
+    preset : {"default", "thesis"}, default="default"
+        "thesis" is NSGA-II over random trees, as published, and picks the most faithful tree.
+    max_complexity : float, default=None
+        No tree exceeds this complexity; 15 by default ("thesis": no limit).
+    min_fidelity : float, default=None
+        Pick the smallest tree that safely reaches this fidelity on validation rows, also when
+        every class counts alike, and that beats the majority answer.
+    min_class_fidelity : float, default=None
+        Pick the smallest tree whose recall and precision safely reach this for every class.
+    tolerance : float, default=None
+        Without those two, pick the smallest tree whose fidelity is within this of the best. By
+        default it is 0.0005 for each unit of `max_complexity`, and at most 0.0075.
+    task : {"auto", "classification", "regression"}, default="auto"
+        Whether the black box gives classes or numbers. "auto" goes by the model and its answers.
+    imitate : {"labels", "probabilities"}, default="labels"
         With "probabilities", leaves hold the mean probability of one class, and fidelity is R
         squared. `y` and `predictions` are then probabilities.
-    for_class : label, optional
+    for_class : label, default=None
         Explain this class against the rest, or imitate its probability. Of two classes, that is
         by default the model's positive class, or else the second in sort order.
-    label_name : str, optional
-        The label's column, to name in the leaves.
+    label_name : str, default=None
+        The name of the label's column, to show in the leaves.
     constructed : bool, default=True
         Whether a split may combine columns, where that gains much over any plain tree.
-    feature_costs : mapping of column names to positive numbers, optional
+    feature_costs : mapping of column names to positive numbers, default=None
         What each use of a column adds to the complexity, in place of 1.
     query_budget : int, default=20000
         The most synthetic rows that the black box is asked about.
-    task : {"auto", "classification", "regression"}
     stability_runs : int, default=0
-        Further searches with other seeds, which `assess` compares with the first.
-    time_budget, generations, population, candidates : optional
-        By default 22 generations of 32 trees ("thesis": 50 of 100).
-    categorical, drop : column names, optional
-        Columns to take as categories, and to keep out of the tree. The black box still gets them.
-    day_first : bool, optional
-        Settles dates such as 01/02/2024.
-    random_state : int, optional
+        The number of further searches with other seeds, which `assess` compares with the first.
+    time_budget : float, default=None
+        Seconds for the search and the stability runs together. By default there is no limit.
+    generations : int, default=None
+        Stop after this many generations; 22 ("thesis": 50) unless `candidates` is given.
+    candidates : int, default=None
+        Stop after this many trees.
+    population : int, default=None
+        The number of trees in a generation; 32 by default ("thesis": 100).
+    $column_types
+    $text
+    drop : list of str, default=None
+        Columns to keep out of the tree. The black box still gets them.
+    $random_state
 
     Attributes
     ----------
-    front_ : list of `FrontPoint`, simplest first; `choose` switches to any of them
-    model_, tree_, rules_ : the chosen tree with its schema, bare, and as rules
-    complexity_, n_leaves_, validation_fidelity_ : its figures
-    classes_ : the labels that the black box gave; None for a regressor
-    schema_ : what was decided for each column
-    n_queries_ : the number of synthetic rows labelled
+    front_ : list of FrontPoint
+        The best tree at each complexity, simplest first. `choose` switches to any of them.
+    model_ : Surrogate
+        The chosen tree with its schema, which `predict` uses.
+    tree_ : Tree
+        The chosen tree alone.
+    rules_ : list of Rule
+        The chosen tree as one rule for each leaf.
+    complexity_ : float
+        Its complexity.
+    n_leaves_ : int
+        Its number of leaves.
+    validation_fidelity_ : float
+        Its fidelity on the rows that helped to choose it. `assess` judges it on other rows.
+    classes_ : ndarray of shape (n_classes,) or None
+        The labels that the black box gave, or None if the tree predicts numbers.
+    n_queries_ : int
+        The number of synthetic rows that the black box labelled.
+    $table_attributes
+
+    See Also
+    --------
+    TradeoffSearch : Asks whether an interpretable model could replace the black box.
 
     Examples
     --------
     >>> from sklearn.datasets import load_iris
     >>> from sklearn.ensemble import RandomForestClassifier
+    >>> from evogrove import SurrogateExplainer
     >>> X, y = load_iris(return_X_y=True, as_frame=True)
     >>> forest = RandomForestClassifier(random_state=0).fit(X, y)
     >>> explainer = SurrogateExplainer(forest, max_complexity=2, generations=2, random_state=0)
@@ -122,38 +169,43 @@ class SurrogateExplainer(TableEstimator):
     stability_runs: int = 0
     min_class_fidelity: float | None = None
     imitate: str = "labels"
-    for_class: Any = None
+    for_class: Hashable | None = None
     label_name: str | None = None
 
-    def fit(self, X: Any, y: Any = None, callbacks: Iterable[Callback] = ()) -> Self:
-        """Search on `X`. `y` holds the black box's predictions; with a `black_box` it is unused."""
+    def fit(
+        self, X: ArrayLike, y: ArrayLike | None = None, callbacks: Iterable[Callback] = ()
+    ) -> Self:
+        """Search for the front of trees, and choose one.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
+            Raw rows, in the form that the black box takes.
+        y : array-like of shape (n_samples,) or (n_samples, n_classes), default=None
+            The black box's predictions, or its probabilities. It is ignored if there is a
+            `black_box` to ask.
+        callbacks : iterable of callables, default=()
+            Each is called with a `Generation` record after every generation of the first search.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
         self.check_settings()
         frame = self._training_frame(X)
         seed = validation.draw_seed(self.random_state)
         self._form = Form(X)
-        schema = self._infer_schema(frame)
         self._typical = frame.iloc[evenly_spaced(len(frame), _TYPICAL_ROWS)]
-        self.schema_ = schema.plain
-        self._options()  # a wrong cost is refused before the model is asked
-        reply = self._reply(frame, y if self.black_box is None else None)
-        kind = self._kind_of(reply)
-        self._subject = Subject.of(reply, self.label_name, self._explained_class())
-        answers = self._subject.answers(reply)
-        self.schema_ = with_informative_words(schema, frame, *kind.of(answers, from_model=True))
-        thesis, can_ask = self.preset == "thesis", self.black_box is not None
-        with without_autologging():
-            answered = AnsweredRows(
-                frame, answers, self.schema_, kind,
-                self._answers if can_ask and not thesis else None, self.query_budget, seed,
-            )  # fmt: skip
-        self.classes_, self.n_queries_ = answered.target.labels, answered.queries
+        answered = self._label_rows(frame, y, seed)
+        self.classes_ = answered.target.labels
+        self.n_queries_ = answered.queries
+        thesis = self.preset == "thesis"
         search = FrontSearch(answered, self.schema_, self._subject, self._options())
-        self._fronts = [
-            (search.thesis if thesis else search.default)(
-                self._budget(), seed + run, [] if run else list(callbacks)
-            )
-            for run in range(1 + self.stability_runs)
-        ]
+        find_front = search.thesis if thesis else search.default
+        self._fronts = [find_front(self._budget(), seed, list(callbacks))]
+        for run in range(1, 1 + self.stability_runs):
+            self._fronts.append(find_front(self._budget(), seed + run, []))
         self.front_ = self._fronts[0].points
         self._cart = Cart(
             answered.sample(seed) if thesis else answered.mixed(seed),
@@ -173,17 +225,35 @@ class SurrogateExplainer(TableEstimator):
         min_class_fidelity: float | None = None,
         position: int | None = None,
     ) -> Self:
-        """Switch to another tree of the front: under new limits, or by `position`."""
+        """Switch to another tree of `front_`, without searching again.
+
+        Parameters
+        ----------
+        max_complexity : float, default=None
+            Pick among the trees of at most this complexity.
+        min_fidelity : float, default=None
+            Pick the smallest tree that safely reaches this fidelity on validation rows.
+        min_class_fidelity : float, default=None
+            Pick the smallest tree whose recall and precision safely reach this for every class.
+        position : int, default=None
+            Pick the tree at this index of `front_`, whatever the other arguments say.
+
+        Returns
+        -------
+        self : object
+            The estimator, whose attributes and methods now describe the chosen tree.
+        """
         tolerance = self._tolerance(max_complexity or self.max_complexity)
         bars = Bars(min_fidelity, min_class_fidelity)
-        point, *others = (
+        point, *peers = (
             pick(front.points, max_complexity, tolerance, bars, front.validation_rows)
             for front in self._fronts
         )
         if position is not None:
             point = self.front_[position]
-            others = self._peers_of(point)
-        self._point, self._others = point, others
+            peers = self._peers_of(point)
+        self._point = point
+        self._peers = peers
         self.model_ = point.model
         self.tree_ = point.model.tree
         self.rules_ = rules(point.model)
@@ -192,45 +262,114 @@ class SurrogateExplainer(TableEstimator):
         self.validation_fidelity_ = point.fidelity
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Predict with the chosen tree.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
+            The raw rows.
+
+        Returns
+        -------
+        predictions : ndarray of shape (n_samples,)
+            The label, or the number, of each row's leaf.
+        """
         frame = self._new_frame(X)
         return self.model_.predict(frame)
 
-    @available_if(
-        lambda self: (
-            self.task != "regression"
-            and self.imitate == "labels"
-            and getattr(self, "classes_", True) is not None
-        )
-    )
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """The class mix of each row's leaf; `predict` need not be its likeliest class."""
+    @available_if(_predicts_classes)
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Give the mix of classes in each row's leaf. Only a tree of classes has this method.
+
+        The label that `predict` gives need not be the leaf's likeliest class.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
+            The raw rows.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            A column for each of `classes_`.
+        """
         frame = self._new_frame(X)
         return self.model_.predict_proba(frame)
 
-    def score(self, X: Any, y: Any = None) -> float:
-        """Fidelity on `X`: weighted F1 against the black box, or R squared for a regressor."""
+    def score(self, X: ArrayLike, y: ArrayLike | None = None) -> float:
+        """Measure the chosen tree's fidelity to the black box.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
+            The raw rows.
+        y : array-like of shape (n_samples,) or (n_samples, n_classes), default=None
+            The black box's predictions. It is ignored if there is a `black_box` to ask.
+
+        Returns
+        -------
+        fidelity : float
+            Weighted F1 for classes, and R squared for numbers.
+        """
         frame = self._new_frame(X)
-        return fidelity_of(
-            self.model_, frame, self._answers(frame, y if self.black_box is None else None)
-        )
+        answers = self._answers(frame, y if self.black_box is None else None)
+        return fidelity_of(self.model_, frame, answers)
 
-    def assess(self, X: Any, *, predictions: Any = None) -> Assessment:
-        """Fidelity in detail, on rows that neither the tree nor the black box has seen.
+    def assess(self, X: ArrayLike, *, predictions: ArrayLike | None = None) -> Assessment:
+        """Judge in detail how faithful the chosen tree is.
 
-        `predictions` are the black box's for them; without, it is asked.
+        Parameters
+        ----------
+        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
+            Rows that neither the tree nor the black box has seen.
+        predictions : array-like of shape (n_samples,) or (n_samples, n_classes), default=None
+            The black box's predictions for them. By default it is asked.
+
+        Returns
+        -------
+        assessment : Assessment
+            It holds the `fidelity` with a 95% `interval`, the tables `per_class` and `per_leaf`,
+            the fidelity of baselines, the `stability` over seeds, and a `verdict` in words.
         """
         frame = self._new_frame(X)
         return self._assess(self._point, frame, self._answers(frame, predictions))
 
-    def assess_front(self, X: Any, *, predictions: Any = None) -> list[Assessment]:
-        """As `assess`, for each tree of `front_`."""
+    def assess_front(
+        self, X: ArrayLike, *, predictions: ArrayLike | None = None
+    ) -> list[Assessment]:
+        """Judge every tree of `front_`, as `assess` judges the chosen one.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
+            Rows that neither the trees nor the black box have seen.
+        predictions : array-like of shape (n_samples,) or (n_samples, n_classes), default=None
+            The black box's predictions for them. By default it is asked.
+
+        Returns
+        -------
+        assessments : list of Assessment
+            One for each tree, simplest first.
+        """
         frame = self._new_frame(X)
         answers = self._answers(frame, predictions)
         return [self._assess(point, frame, answers) for point in self.front_]
 
     def explain_row(self, row: Any) -> RowExplanation:
-        """Why one row (a mapping, Series, one-row DataFrame or array) gets its prediction."""
+        """Say why the chosen tree gives one row its prediction.
+
+        Parameters
+        ----------
+        row : mapping, Series, one-row DataFrame or array-like of shape (n_features,)
+            The raw row.
+
+        Returns
+        -------
+        explanation : RowExplanation
+            It holds the `path` of conditions, the `prediction`, the `support` and `fidelity` of
+            the leaf, and whether the black box `agrees`.
+        """
         if isinstance(row, Mapping | pd.Series):
             row = pd.DataFrame([dict(row)]).infer_objects()
         frame = self._new_frame(row if has_names(row) else np.atleast_2d(row))
@@ -240,15 +379,30 @@ class SurrogateExplainer(TableEstimator):
         [rule] = rules_of_rows(self.model_, frame)
         return explain_by_rule(rule, answer, self.classes_ is None)
 
-    def contributions(self, X: Any, for_class: Any = None) -> pd.DataFrame:
-        """Each column's signed share of the black box's own score, not of the tree's: Shapley
-        values against typical rows of those given to `fit`. See `AutoVoter.contributions`."""
+    def contributions(self, X: ArrayLike, for_class: Hashable | None = None) -> pd.DataFrame:
+        """Compute how much each column adds to the black box's own score, as Shapley values.
+
+        The tree plays no part. Each row is compared with typical rows of those given to `fit`.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
+            The raw rows.
+        for_class : label, default=None
+            The class whose score is explained. By default it is the class that the tree is about,
+            or else the second of two, and among more the row's likeliest class.
+
+        Returns
+        -------
+        contributions : DataFrame of shape (n_samples, n_features)
+            A row's values add up to its score less the mean score of the typical rows.
+        """
         frame = self._new_frame(X)
         if self.black_box is None:
             raise InputError("Contributions come from asking the model. Pass it as black_box.")
         score = scoring(self.black_box, self.classes_ is None, self._as_given)
-        wanted = self._subject.of_class if for_class is None else for_class
-        return attribution_of(score, self._typical, wanted).contributions(frame)
+        explained_class = self._subject.of_class if for_class is None else for_class
+        return attribution_of(score, self._typical, explained_class).contributions(frame)
 
     def check_settings(self) -> None:
         super().check_settings()
@@ -258,7 +412,6 @@ class SurrogateExplainer(TableEstimator):
         for name in ("min_fidelity", "min_class_fidelity", "tolerance"):
             validation.check_share(name, getattr(self, name))
         validation.check_choice("imitate", self.imitate, ("labels", "probabilities"))
-        validation.check_positive("time_budget", self.time_budget)
         if (
             self.max_complexity is not None
             and not 0 <= self.max_complexity <= presets.COMPLEXITY_LIMIT
@@ -268,8 +421,26 @@ class SurrogateExplainer(TableEstimator):
                 f"must be from 0 to {presets.COMPLEXITY_LIMIT}, not {self.max_complexity}.",
             )
 
+    def _label_rows(self, frame: pd.DataFrame, y: ArrayLike | None, seed: int) -> AnsweredRows:
+        """Get the black box's answers for the real rows and synthetic ones, and set `schema_`."""
+        schema = self._infer_schema(frame)
+        self.schema_ = schema.plain
+        self._options()  # this refuses a wrong cost before the black box is asked
+        reply = self._reply(frame, y if self.black_box is None else None)
+        kind = self._target_kind(reply)
+        self._subject = Subject.of(reply, self.label_name, self._explained_class())
+        answers = self._subject.answers(reply)
+        self.schema_ = with_informative_words(schema, frame, *kind.of(answers, from_model=True))
+        makes_rows = self.black_box is not None and self.preset != "thesis"
+        query = self._answers if makes_rows else None
+        with without_autologging():
+            return AnsweredRows(frame, answers, self.schema_, kind, query, self.query_budget, seed)
+
     def _tolerance(self, max_complexity: float | None) -> float:
-        """The more room a tree has, the more of it goes on splits that hardly pay."""
+        """Return the fidelity that may be given up for a smaller tree.
+
+        The default grows with the limit, since larger trees have more splits that hardly pay.
+        """
         if self.preset == "thesis":
             return 0.0
         if self.tolerance is not None:
@@ -278,20 +449,20 @@ class SurrogateExplainer(TableEstimator):
 
     def _budget(self) -> Budget:
         generations = self.generations or (None if self.candidates else _GENERATIONS[self.preset])
-        seconds = self.time_budget and self.time_budget / (1 + self.stability_runs)
+        seconds = self.time_budget / (1 + self.stability_runs) if self.time_budget else None
         return Budget(seconds, generations, self.candidates)
 
     def _peers_of(self, point: FrontPoint) -> list[FrontPoint]:
-        """The other seeds' trees of that size."""
+        """Return the best tree of each stability run that is no more complex than this one."""
         return [pick(front.points, point.complexity) for front in self._fronts[1:]]
 
     def _assess(self, point: FrontPoint, frame: pd.DataFrame, answers: np.ndarray) -> Assessment:
-        others = self._others if point is self._point else self._peers_of(point)
+        peers = self._peers if point is self._point else self._peers_of(point)
         return assess(
             point.model,
             frame,
             answers,
-            [other.model for other in others],
+            [peer.model for peer in peers],
             self._cart.of_size(point.complexity),
             among_best=point.merit >= self.front_[-1].merit - self._tolerance(None),
         )
@@ -301,7 +472,8 @@ class SurrogateExplainer(TableEstimator):
         return detail_for(self.preset)
 
     def _options(self) -> presets.SearchOptions:
-        costs, features = dict(self.feature_costs or {}), self.schema_.features
+        costs = dict(self.feature_costs or {})
+        features = self.schema_.features
         checked_columns(list(costs), self._column_names)
         for name, cost in costs.items():
             validation.check_positive(f"The cost of {name!r}", cost)
@@ -318,33 +490,36 @@ class SurrogateExplainer(TableEstimator):
             population=self.population or _POPULATION[self.preset],
         )
 
-    def _reply(self, frame: pd.DataFrame, given: Any) -> Reply:
-        if self.black_box is None or given is not None:
-            return as_reply(
-                given, len(frame), self.imitate, getattr(self.black_box, "classes_", None)
-            )
+    def _reply(self, frame: pd.DataFrame, predictions: ArrayLike | None) -> Reply:
+        """Return the black box's output for the rows: the given `predictions`, or else ask it."""
+        if self.black_box is None or predictions is not None:
+            classes = getattr(self.black_box, "classes_", None)
+            return as_reply(predictions, len(frame), self.imitate, classes)
         return ask(self.black_box, frame, self.imitate, self._as_given)
 
-    def _as_given(self, rows: pd.DataFrame) -> Any:
-        """The black box gets rows in the form in which `fit` got them."""
+    def _as_given(self, rows: pd.DataFrame) -> object:
+        """Convert rows to the form in which `fit` got them, which the black box expects."""
         return self._form.of(rows[self._column_names])
 
-    def _answers(self, frame: pd.DataFrame, given: Any = None) -> np.ndarray:
-        return self._subject.answers(self._reply(frame, given))
+    def _answers(self, frame: pd.DataFrame, predictions: ArrayLike | None = None) -> np.ndarray:
+        """Return what a perfectly faithful tree would predict for the rows."""
+        return self._subject.answers(self._reply(frame, predictions))
 
-    def _explained_class(self) -> Any:
+    def _explained_class(self) -> Hashable | None:
         if self.for_class is None and self.imitate == "probabilities":
-            two = len(getattr(self.black_box, "classes_", ())) == 2
-            return getattr(self.black_box, "positive_class_", None) if two else None
+            binary = len(getattr(self.black_box, "classes_", ())) == 2
+            return getattr(self.black_box, "positive_class_", None) if binary else None
         return self.for_class
 
-    def _kind_of(self, reply: Reply) -> type[Target]:
+    def _target_kind(self, reply: Reply) -> type[Target]:
+        """Decide whether the trees predict classes or numbers, and refuse settings that clash."""
         if isinstance(reply, np.ndarray):
             declared = declared_output(self.black_box)
             if (self.task, declared) == ("regression", "labels"):
                 raise InputError(LABELS_ARE_NO_SCORES)
-            kind = declared if self.task == "auto" else self.task
-            if not (is_continuous(reply) if kind == "auto" else kind == "regression"):
+            task = declared if self.task == "auto" else self.task
+            regression = is_continuous(reply) if task == "auto" else task == "regression"
+            if not regression:
                 return Classes
             if self.for_class is not None:
                 raise SettingError("for_class", "is for classifiers. Leave it out.")
@@ -363,11 +538,11 @@ class SurrogateExplainer(TableEstimator):
         return surrogate_svg(self.model_)
 
     def __sklearn_clone__(self) -> Self:
-        """A clone explains the same fitted black box."""
+        """Clone the parameters but not the black box, which must stay fitted."""
         return type(self)(**self.get_params(deep=False))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags = ClassifierTags()  # read for anything with predict_proba
+        tags.classifier_tags = ClassifierTags()  # the checks read them if there is predict_proba
         tags.target_tags.required = self.black_box is None
         return tags

@@ -191,6 +191,7 @@ class TradeoffSearch(EnsembleClassifier):
         self.other_ = self._best(finalists, white=False)
         self.curve_ = size_curve(chain(oversized_trials, *(result.trials for result in finalists)))
         self._keep(max(self.white_, self.other_, key=lambda result: result.best.score).model)
+        budget.warn_if_interrupted()
         return self
 
     def verdict(self, X: Any, y: Any, sample_weight: Any = None) -> Verdict:

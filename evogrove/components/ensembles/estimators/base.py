@@ -123,6 +123,7 @@ class VoteSearch(TableEstimator, ABC):
             self._keep(finish(strategy.best, strategy.evaluator, budget, self.schema_, monotone))
         self.stopped_by_ = "interrupt" if budget.interrupted else reason
         self._record(strategy)
+        budget.warn_if_interrupted()
         return self
 
     def check_settings(self) -> None:
