@@ -1,5 +1,7 @@
+import gc
 import os
 import shutil
+import sqlite3
 
 os.environ.update(
     MLFLOW_DISABLE_TELEMETRY="true", DO_NOT_TRACK="1", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1"
@@ -7,8 +9,13 @@ os.environ.update(
 
 import mlflow
 import pytest
+import sqlalchemy
 from hypothesis import settings
 
+from evogrove.components.base import validation
+from evogrove.mlproject import watch_worker
+from tests.jobs import search
+from tests.processes import Forked, replace_popen, tracking_server
 from tests.samples import customers
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -18,8 +25,46 @@ settings.load_profile("seeded")
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"empty_database", "browser"} & set(getattr(item, "fixturenames", ())):
+        fixtures = set(getattr(item, "fixturenames", ()))
+        if fixtures & {"empty_database", "browser"}:
             item.add_marker("slow")
+        if fixtures & {"server", "browser"}:  # one worker runs these, so each starts only once
+            item.add_marker(pytest.mark.xdist_group("server and browser"))
+
+
+def pytest_collection_finish():
+    # The garbage collector need not walk the imported libraries again and again.
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Fails a search without a seed, in a test, its fixtures or a doctest."""
+    draw_seed = validation.draw_seed
+
+    def draw_given_seed(random_state):
+        if random_state is None:
+            pytest.fail("This search has no seed. Pass random_state, or mark the test `unseeded`.")
+        return draw_seed(random_state)
+
+    with pytest.MonkeyPatch.context() as patch:
+        if not item.get_closest_marker("unseeded"):
+            patch.setattr(validation, "draw_seed", draw_given_seed)
+        return (yield)
+
+
+@sqlalchemy.event.listens_for(sqlalchemy.Engine, "connect")
+def do_not_wait_for_the_disk(connection, record):
+    if isinstance(connection, sqlite3.Connection):
+        connection.execute("PRAGMA synchronous = OFF")
+
+
+def use_store(database, patch):
+    """Makes this process and its children track in a SQLite file. Returns a client of it."""
+    patch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{database}")
+    mlflow.set_tracking_uri(f"sqlite:///{database}")
+    return mlflow.MlflowClient()
 
 
 @pytest.fixture(scope="session")
@@ -30,18 +75,66 @@ def empty_database(tmp_path_factory):
     return path
 
 
+@pytest.fixture(scope="session")
+def searched_store(empty_database, tmp_path_factory):
+    """A store after one search of `customers()`: its folder, and the search's result."""
+    folder = tmp_path_factory.mktemp("searched")
+    customers().to_csv(folder / "customers.csv", index=False)
+    with pytest.MonkeyPatch.context() as patch:
+        client = use_store(shutil.copy(empty_database, folder), patch)
+        patch.chdir(folder)
+        experiment = client.create_experiment("searched", str(folder / "artifacts"))
+        patch.setenv("MLFLOW_EXPERIMENT_ID", experiment)
+        result = search(str(folder / "customers.csv"), model_name="churn")
+        mlflow.set_tracking_uri(None)
+    return folder, result
+
+
 @pytest.fixture
-def client(empty_database, tmp_path, monkeypatch):
-    """A fresh SQLite store, which this process and its children use."""
-    uri = f"sqlite:///{shutil.copy(empty_database, tmp_path)}"
+def searched(searched_store, client):
+    """The result of a search of `customers()`, which is in `client`'s store as churn version 1."""
+    folder, result = searched_store
+    files = set(folder.rglob("*"))
+    yield result
+    # The tests share the artifacts, so what this one has attached must go.
+    for added in sorted(set(folder.rglob("*")) - files, reverse=True):
+        added.rmdir() if added.is_dir() else added.unlink()
+
+
+@pytest.fixture
+def client(empty_database, tmp_path, monkeypatch, request):
+    """A fresh SQLite store, which this process and its children use.
+
+    Rendering is a third of a small job, so charts are built but saved as blank pictures, unless
+    the test uses `browser` or is marked `charts`.
+    """
+    database = empty_database
+    if "searched" in request.fixturenames:
+        database = request.getfixturevalue("searched_store")[0] / "mlflow.db"
+    if "browser" not in request.fixturenames and not request.node.get_closest_marker("charts"):
+        monkeypatch.setattr(
+            "matplotlib.figure.Figure.savefig", lambda self, file, **_: file.write("<svg></svg>")
+        )
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
-    mlflow.set_tracking_uri(uri)
-    client = mlflow.MlflowClient()
+    client = use_store(shutil.copy(database, tmp_path), monkeypatch)
     experiment = client.create_experiment("test", str(tmp_path / "artifacts"))
     monkeypatch.setenv("MLFLOW_EXPERIMENT_ID", experiment)
     yield client
     mlflow.set_tracking_uri(None)
+
+
+@pytest.fixture(scope="session")
+def server(empty_database, tmp_path_factory):
+    """The port of a real tracking server. Tests share its store, so they need unique names."""
+    folder = tmp_path_factory.mktemp("server")
+    with tracking_server(f"sqlite:///{shutil.copy(empty_database, folder)}") as port:
+        yield port
+
+
+@pytest.fixture
+def forked_explanations(monkeypatch):
+    """`watch` forks its child processes, which then have no libraries to import."""
+    replace_popen(monkeypatch, watch_worker, Forked.like_popen)
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from benchmarks.harness import openml
 from benchmarks.harness.splits import make_split, suite
 from benchmarks.harness.statistics import friedman, times_dominated, welch
 from benchmarks.methods.extraction import simplified_tree
-from tests.processes import ROOT, run
+from tests.processes import forked
 
 
 @pytest.fixture
@@ -27,17 +27,19 @@ def folder(tmp_path):
 
 def test_a_chapter_resumes_and_logs_its_report(client, folder):
     command = [sys.executable, "-m", "benchmarks.thesis", 4, "--data", folder, "--results", folder]
-    command += ["--folds", 1, "--budget", 5]
-    run([*command, "--methods", "default.*", "--no-report"], cwd=ROOT)
+    command += ["--folds", 1, "--budget", 2]
+    with forked([*command, "--methods", "default.*", "--no-report"]) as chapter:
+        assert chapter.wait() == 0
     [first] = (folder / "thesis_4.jsonl").read_text().splitlines()
     client.create_experiment("evogrove benchmarks", str(folder / "artifacts"))
-    run(command, cwd=ROOT)
+    with forked(command) as chapter:
+        assert chapter.wait() == 0
     kept, _ = (folder / "thesis_4.jsonl").read_text().splitlines()
     assert kept == first and "| flowers" in (folder / "thesis_4.md").read_text()
     [logged] = client.search_runs(
         client.get_experiment_by_name("evogrove benchmarks").experiment_id
     )
-    assert logged.data.metrics["default_5s/f1"] == json.loads(first)["f1"] > 0.8
+    assert logged.data.metrics["default_2s/f1"] == json.loads(first)["f1"] > 0.8
 
 
 def test_the_accuracy_report_leaves_out_a_half_that_was_not_run(tmp_path):
@@ -54,6 +56,7 @@ def test_the_accuracy_report_leaves_out_a_half_that_was_not_run(tmp_path):
     assert "tuning half" not in page and "nan" not in page
 
 
+@pytest.mark.filterwarnings("ignore:Invalid cache")  # scikit-learn, of the sets that are absent
 def test_openml_sets_become_a_data_folder(tmp_path, openml_titanic, capsys):
     openml.fetch_folder(tmp_path, ["autovoter"], "titanic|vote|iris")
     assert suite(tmp_path, "autovoter") == ["titanic"]

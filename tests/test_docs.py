@@ -9,6 +9,7 @@ from click.testing import CliRunner
 
 from evogrove import AutoVoter
 from evogrove.mlproject.cli import cli
+from tests.jobs import explanation_tags, log_function
 from tests.processes import ROOT
 from tests.samples import customers_xy
 
@@ -19,16 +20,23 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
 
 
-@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "(?:sh|python)")], ids=lambda page: page.name
 )
-def test_the_examples_run(page, client):
+def test_the_examples_run(page, client, data):
+    if watches := "evogrove watch" in "".join(blocks(page, "sh")):
+        for name in ("credit-risk", "churn"):
+            log_function(lambda rows: rows.age > 40, name)
+            client.set_registered_model_tag(name, "evogrove.data", data)
     for line in "".join(blocks(page, "sh")).splitlines():
+        assert line.startswith("evogrove ")
         done = CliRunner().invoke(cli, shlex.split(line)[1:], catch_exceptions=False)
         assert done.exit_code == 0, done.output
     for code in blocks(page, "python"):
         exec(code, {})
+    if watches:
+        assert explanation_tags(client, "credit-risk")["status"] == "done"
+        assert not explanation_tags(client, "churn")
 
 
 def test_the_example_space_and_workflow_are_valid():
@@ -36,7 +44,7 @@ def test_the_example_space_and_workflow_are_valid():
         blocks(ROOT / "docs" / name, "yaml") for name in ("search-spaces.md", "ci.md")
     )
     assert (
-        not AutoVoter(space=yaml.safe_load(space), candidates=4, cv=2)
+        not AutoVoter(space=yaml.safe_load(space), candidates=4, cv=2, random_state=0)
         .fit(*customers_xy())
         .failures_
     )

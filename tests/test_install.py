@@ -143,7 +143,7 @@ def test_a_server_of_mlflow_2_is_refused(client, data, tmp_path):
     run(["uv", "pip", "install", "--python", "env", "mlflow<3", "sqlalchemy<2.1", "setuptools<80"])
     old = [tmp_path / "env/bin/mlflow"]
     path = f"{old[0].parent}{os.pathsep}{os.environ['PATH']}"
-    with tracking_server(f"sqlite:///{tmp_path}/old.db", mlflow=old, PATH=path) as port:
+    with tracking_server(f"sqlite:///{tmp_path}/old.db", program=old, PATH=path) as port:
         mlflow.set_tracking_uri(f"http://127.0.0.1:{port}")
         with pytest.raises(InputError, match="Upgrade it to MLflow 3"):
             search(data)

@@ -19,15 +19,15 @@ from tests.processes import model_server
 from tests.samples import customers
 from tests.spelt_tables import CATEGORIES, spelt_table
 
-pytestmark = pytest.mark.filterwarnings("ignore")
-
 
 def predicted(uri, data="rows.csv", **flags):
     run_job("predict", model_uri=uri, data=data, output="out.parquet", **flags)
     return pd.read_parquet("out.parquet")
 
 
-@pytest.mark.parametrize(("seed", "delimiter"), [(0, ","), (1, ";")])
+@pytest.mark.parametrize(
+    ("seed", "delimiter"), [(0, ","), pytest.param(1, ";", marks=pytest.mark.charts)]
+)
 def test_a_value_means_the_same_everywhere(client, monkeypatch, seed, delimiter):
     table, new = spelt_table(seed), spelt_table(seed + 10, rows=1100).drop(columns="y")
     table.to_csv("train.csv", index=False, sep=delimiter)
@@ -54,7 +54,7 @@ def test_a_value_means_the_same_everywhere(client, monkeypatch, seed, delimiter)
     params = {"predict_method": "predict_proba"}
     same(mlflow.pyfunc.load_model(uri).predict(new.astype({"narrow": float}), params=params)["3.1"])
     records = new.astype(object).where(new.notna(), None).to_dict("records")
-    with model_server(uri, "local") as post:
+    with model_server(uri) as post:
         for rows in (slice(None), slice(1), slice(5, 6)):
             answer = post(json={"dataframe_records": records[rows], "params": params}).json()
             same(pd.DataFrame(answer["predictions"])["3.1"], rows)
@@ -75,8 +75,8 @@ def test_large_close_numbers_survive_onnx(client):
     assert result.metrics["onnx_probability_agreement"] == 1
 
 
-def test_predict_gives_a_row_for_each_and_names_a_column_of_strangers(client, data, capsys):
-    uri, rows = search(data).model_uri, customers(20).drop(columns="outcome")
+def test_predict_gives_a_row_for_each_and_names_a_column_of_strangers(searched, capsys):
+    uri, rows = searched.model_uri, customers(20).drop(columns="outcome")
     rows.assign(plan="PLAN-" + rows.plan).reindex([*range(10), -1, 11]).to_csv(
         "rows.csv", index=False
     )
@@ -111,7 +111,7 @@ ENCODER = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["sto
     [
         xgboost.XGBClassifier(n_estimators=5, enable_categorical=True, n_jobs=1),
         lightgbm.LGBMClassifier(n_estimators=30, n_jobs=1, verbose=-1),
-        make_pipeline(ENCODER, DecisionTreeClassifier()),
+        make_pipeline(ENCODER, DecisionTreeClassifier(random_state=0)),
     ],
     ids=lambda model: type(model).__name__,
 )

@@ -24,7 +24,7 @@ from tests.jobs import log_function, log_sklearn, search
 from tests.processes import model_server
 from tests.samples import rare_events
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
+pytestmark = pytest.mark.slow
 (X, Y), (X_TEST, Y_TEST) = rare_events(2000), rare_events(1500, seed=1)
 FRAUD = Y_TEST == "fraud"
 STUMP = "classifiers: {a: {class: sklearn.tree.DecisionTreeClassifier, params: {max_depth: 1}}}"
@@ -49,7 +49,7 @@ def test_every_way_of_asking_gives_one_probability_and_one_decision(train, tmp_p
     assert result.metrics["test_log_loss"] == pytest.approx(log_loss(FRAUD, chances))
     assert result.metrics["test_cost"] == pytest.approx(np.mean((said != Y_TEST) * (1 + 8 * FRAUD)))
 
-    with model_server(result.model_uri, "local") as post:
+    with model_server(result.model_uri) as post:
 
         def ask(**params):
             request = {"dataframe_records": X_TEST.to_dict("records"), "params": params}

@@ -11,7 +11,6 @@ from evogrove.registry.black_boxes.opening import load_own
 from tests.jobs import artifact, explain, log_function, log_sklearn, search
 from tests.samples import customers
 
-pytestmark = pytest.mark.filterwarnings("ignore")
 NEW = customers(1500, seed=1)
 
 
@@ -98,6 +97,7 @@ def test_two_foreign_versions_are_compared_by_rules(client):
         evaluate("models:/m/2", against=numbered, target="outcome")
 
 
+@pytest.mark.charts
 def test_a_regressor_gets_errors_and_residuals(client):
     rows = NEW[["age", "spend"]].dropna()
     model = LinearRegression().fit(rows[["age"]], rows.spend)

@@ -10,7 +10,7 @@ from tests.jobs import artifact, explain, log_function, log_sklearn, search
 from tests.processes import model_server
 from tests.samples import rare_events
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
+pytestmark = pytest.mark.slow
 X, Y = rare_events(3000)
 
 
@@ -75,7 +75,7 @@ def test_our_model_gives_the_same_reasons_served_and_in_a_file(foreign):
     result = search("rows.csv", positive_class="fraud")
     in_file = predicted(result.model_uri, reasons=2)
     params = {"predict_method": "predict_reasons", "reasons": 2}
-    with model_server(result.model_uri, "local") as post:
+    with model_server(result.model_uri) as post:
         answer = post(json={"dataframe_records": X.head(5).to_dict("records"), "params": params})
     pd.testing.assert_frame_equal(pd.DataFrame(answer.json()["predictions"]), in_file)
     assert "What the model goes by" in artifact(result.run_id, "report.html").read_text()

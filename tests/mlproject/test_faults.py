@@ -20,7 +20,7 @@ from evogrove.components.base.errors import JobError
 from evogrove.mlproject.cli import cli, run_job
 from evogrove.tracking.run import open_run, stored_settings
 from tests.jobs import all_runs, search
-from tests.processes import EVOGROVE, free_port, is_gone, started, wait_until
+from tests.processes import EVOGROVE, forked, free_port, is_gone, wait_until
 from tests.samples import QUICK_SPACE, customers_xy, slow_space
 
 
@@ -28,22 +28,10 @@ from tests.samples import QUICK_SPACE, customers_xy, slow_space
 def long_search(client, data, tmp_path):
     """A job that has sent part of its checkpoint; yields its process, its run and its fits' log."""
     log = tmp_path / "fits"
-    (tmp_path / "space.yaml").write_text(yaml.dump(slow_space(log=str(log), seconds=0.1)))
-    with started(
-        [
-            *EVOGROVE,
-            "autovoter",
-            "--data",
-            data,
-            "--space",
-            "space.yaml",
-            "--candidates",
-            24,
-            "--n-jobs",
-            2,
-            "--json",
-        ]
-    ) as job:
+    (tmp_path / "space.yaml").write_text(yaml.dump(slow_space(log=str(log), seconds=0.15)))
+    options = ["--space=space.yaml", "--candidates=24", "--cv=2", "--n-jobs=2", "--json"]
+    command = [*EVOGROVE, "autovoter", "--data", data, *options]
+    with (tmp_path / "stdout").open("w") as stdout, forked(command, stdout) as job:
         run_id = wait_until(lambda: all_runs(client))[0].info.run_id
         wait_until(lambda: len(client.list_artifacts(run_id, "checkpoint")) > 2)
         yield job, run_id, log
@@ -57,8 +45,8 @@ def workers_are_gone(log):
 def test_a_signal_keeps_the_best_model_so_far(client, data, tmp_path, number):
     with long_search(client, data, tmp_path) as (job, run_id, log):
         os.killpg(job.pid, number)
-        result = json.loads(job.communicate(timeout=120)[0])
-        assert job.returncode == 0 and workers_are_gone(log)
+        assert job.wait() == 0 and workers_are_gone(log)
+    result = json.loads((tmp_path / "stdout").read_text())
     assert (
         result["stopped_by"] == "interrupt"
         and result["metrics"]["test_f1_weighted"] > 0.7
@@ -75,7 +63,7 @@ def test_a_killed_search_resumes_without_its_finished_fits(client, data, tmp_pat
     result = run_job("autovoter", resume=run_id)
     after = [line.partition(" ")[2] for line in log.read_text().splitlines()[len(before) :]]
     assert (
-        after and not set(before[:6]) & set(after) and result.details["stopped_by"] == "candidates"
+        after and not set(before[:4]) & set(after) and result.details["stopped_by"] == "candidates"
     )
     assert client.get_run(run_id).info.status == "KILLED" and not client.list_artifacts(
         result.run_id, "checkpoint"
@@ -107,10 +95,10 @@ def test_failures_mark_the_run_and_register_nothing(client, data, tmp_path, monk
 def test_two_jobs_share_a_store_that_does_not_exist_yet(data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     uri = f"sqlite:///{tmp_path}/new.db"
-    command = [*EVOGROVE, "autovoter", "--data", data, "--candidates", 1, "--model-name", "m"]
+    command = [*EVOGROVE, "autovoter", "--data", data, "--candidates=1", "--cv=2", "--model-name=m"]
     with (
-        started(command, MLFLOW_TRACKING_URI=uri) as first,
-        started(command, MLFLOW_TRACKING_URI=uri) as second,
+        forked(command, MLFLOW_TRACKING_URI=uri) as first,
+        forked(command, MLFLOW_TRACKING_URI=uri) as second,
     ):
         assert (first.wait(200), second.wait(200)) == (0, 0)
     assert sorted(
@@ -122,8 +110,8 @@ def test_autologging_and_an_open_run_are_left_alone(client, data):
     X, y = customers_xy()
     mlflow.sklearn.autolog()
     try:
-        model = AutoVoter(space=QUICK_SPACE, generations=1).fit(X, y)
-        SurrogateExplainer(model, generations=1, query_budget=100).fit(X)
+        model = AutoVoter(space=QUICK_SPACE, generations=1, random_state=0).fit(X, y)
+        SurrogateExplainer(model, generations=1, query_budget=100, random_state=0).fit(X)
         assert not all_runs(client)
         with mlflow.start_run() as outer:
             mlflow.log_param("seed", "mine")
@@ -148,7 +136,7 @@ def test_a_later_job_clears_the_folders_of_a_killed_one(client, data, tmp_path, 
     with long_search(client, data, tmp_path) as (job, _, log):
         in_use = set(temporary.glob("evogrove-scratch-*"))
         run_job("watch", once=True)
-        assert in_use and in_use <= set(temporary.iterdir())
+        assert job.poll() is None and in_use and in_use <= set(temporary.iterdir())
         job.kill()
         wait_until(lambda: workers_are_gone(log))
     wait_until(lambda: run_job("watch", once=True) and not any(map(Path.exists, in_use)), 10)

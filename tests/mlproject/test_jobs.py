@@ -13,7 +13,7 @@ from evogrove.components.io import reading
 from evogrove.mlproject.cli import cli, run_job
 from evogrove.mlproject.generated import FILES
 from tests.jobs import all_runs, artifact, explain, explanation_tags, log_function, search
-from tests.processes import EVOGROVE, MLFLOW, ROOT, run
+from tests.processes import EVOGROVE, MLFLOW, ROOT, forked, run
 from tests.samples import awkward_table, customers
 
 GENERATION_METRICS = {"best_fitness", "mean_fitness", "best_size", "evaluations", "elapsed_seconds"}
@@ -102,24 +102,12 @@ def test_help_imports_no_heavy_library():
     assert run([sys.executable, "-c", script]).stdout.strip() == "set()"
 
 
-def test_a_missed_gate_exits_with_3_and_prints_only_json(client, data):
-    done = run(
-        [
-            *EVOGROVE,
-            "autovoter",
-            "--data",
-            data,
-            "--candidates",
-            1,
-            "--min-score",
-            0.999,
-            "--model-name",
-            "m",
-            "--json",
-        ],
-        expect=3,
-    )
-    result = json.loads(done.stdout)
+def test_a_missed_gate_exits_with_3_and_prints_only_json(client, data, tmp_path):
+    options = ["--candidates=1", "--cv=2", "--min-score=0.999", "--model-name=m", "--json"]
+    command = [*EVOGROVE, "autovoter", "--data", data, *options]
+    with (tmp_path / "stdout").open("w") as stdout, forked(command, stdout) as job:
+        assert job.wait() == 3
+    result = json.loads((tmp_path / "stdout").read_text())
     assert (
         client.get_run(result["run_id"]).data.tags["evogrove.gate"] == "failed"
         and not client.search_registered_models()
@@ -200,6 +188,7 @@ def test_reference_rows_can_be_bounded_or_declined_and_refitting_is_disclosed(cl
         data=data,
         candidates=2,
         cv=2,
+        n_jobs=1,
         reference_rows=0,
         query_budget=0,
         stability_runs=0,
@@ -238,8 +227,8 @@ def test_a_missed_fidelity_gate_registers_and_attaches_nothing(client, data):
     )
 
 
-def test_predict_scores_in_chunks_as_it_would_at_once(client, data, tmp_path, monkeypatch):
-    model = search(data).model_uri
+def test_predict_scores_in_chunks_as_it_would_at_once(searched, data, monkeypatch):
+    model = searched.model_uri
     surrogate = explain(model).model_uri
     customers(2500, seed=1).assign(id=[f"{n:04}" for n in range(2500)]).to_csv(
         "new.csv", index=False, sep=";", decimal=","
@@ -271,7 +260,7 @@ def test_predict_scores_in_chunks_as_it_would_at_once(client, data, tmp_path, mo
     result = run_job(
         "predict",
         model_uri=surrogate,
-        data=f"runs:/{search(data).run_id}/reference/test.parquet",
+        data=f"runs:/{searched.run_id}/reference/test.parquet",
         rules=True,
     )
     assert list(pd.read_csv(artifact(result.run_id, "predictions.csv"))) == [

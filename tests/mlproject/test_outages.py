@@ -23,16 +23,9 @@ from evogrove.registry import versions
 from evogrove.registry.black_boxes.opening import load_own
 from evogrove.registry.explanations.reference_rows import has_reference_rows
 from tests.jobs import explain, search
-from tests.processes import EVOGROVE, free_port, started, tracking_server, wait_until
+from tests.processes import EVOGROVE, forked, free_port, wait_until
 from tests.relay import Relay
 from tests.samples import customers_xy
-
-
-@pytest.fixture(scope="module")
-def server(empty_database, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("server")
-    with tracking_server(f"sqlite:///{shutil.copy(empty_database, folder)}") as port:
-        yield port
 
 
 @pytest.fixture(autouse=True)
@@ -89,8 +82,20 @@ def run_the_remedy(message):
 
 
 def test_metrics_catch_up_after_an_outage_in_the_search(relay, data, name, monkeypatch):
-    during_the_search(monkeypatch, lambda: relay.cut(4))
+    log_batch, refused = mlflow.MlflowClient.log_batch, []
+
+    def mend_after_a_refusal(*arguments, **options):
+        try:
+            return log_batch(*arguments, **options)
+        except mlflow.MlflowException:
+            refused.append(options)
+            relay.mend()
+            raise
+
+    monkeypatch.setattr(mlflow.MlflowClient, "log_batch", mend_after_a_refusal)
+    during_the_search(monkeypatch, relay.cut)
     result = search(data, candidates=6, model_name=name)
+    assert "best_fitness" in {metric.key for metric in refused[0]["metrics"]}
     client = mlflow.MlflowClient()
     assert {m.step for m in client.get_metric_history(result.run_id, "best_fitness")} == {0, 1}
     assert client.get_run(result.run_id).info.status == "FINISHED"
@@ -104,7 +109,7 @@ def test_metrics_catch_up_after_an_outage_in_the_search(relay, data, name, monke
     ids=["while the model is logged", "before the registry's answer arrives"],
 )
 def test_an_outage_in_the_delivery_is_waited_out(relay, data, name, side, moment):
-    hook, seen = once(moment, lambda: relay.cut(1))
+    hook, seen = once(moment, lambda: relay.cut(0.5))
     setattr(relay, side, hook)
     result = search(data, model_name=name, promote="live")
     assert seen and result.details["promoted"]
@@ -145,7 +150,7 @@ def test_a_silent_server_is_announced_and_ctrl_c_ends_the_wait(relay, data, monk
 
 def test_a_job_that_is_killed_while_it_delivers_leaves_its_model(relay, data):
     relay.on_request, seen = once(rb"logged-models HTTP", lambda: setattr(relay, "deaf", True))
-    with started([*EVOGROVE, "autovoter", "--data", data, "--candidates", 2, "--cv", 2]):
+    with forked([*EVOGROVE, "autovoter", "--data", data, "--candidates", 2, "--cv", 2]):
         wait_until(lambda: seen)
     [saved] = rescued()
     assert is_whole(saved.parent) and (saved.parents[1] / "report.html").exists()
@@ -159,6 +164,7 @@ def test_an_s3_store_that_goes_away(client, data, monkeypatch):
     with Relay(port) as relay:
         for variable in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
             monkeypatch.setenv(variable, "testing")
+        monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
         monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         monkeypatch.setenv("MLFLOW_S3_ENDPOINT_URL", relay.uri)
         monkeypatch.setenv("EVOGROVE_STORE_PATIENCE", "0")

@@ -22,6 +22,7 @@ auth_cache_ttl_seconds = 600
 """
 
 
+@pytest.mark.usefixtures("forked_explanations")
 def test_a_watcher_does_what_its_rights_allow(client, data, tmp_path, monkeypatch, capsys):
     password = secrets.token_hex(8)
     (tmp_path / "auth.ini").write_text(SETTINGS.format(folder=tmp_path, password=password))

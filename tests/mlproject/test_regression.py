@@ -121,10 +121,18 @@ def test_what_does_not_go_with_the_task_is_refused_before_any_run(client, job, f
     assert not all_runs(client)
 
 
+@pytest.mark.charts
 def test_a_regression_goes_through_the_whole_product(client, sales):
     flags = {"candidates": 2, "cv": 2, "n_jobs": 1, "query_budget": 500, "stability_runs": 0}
     result = run_job(
-        "main", data=sales, model_name="m", onnx=True, monotone="area=up", slice_by="town", **flags
+        "main",
+        data=sales,
+        max_complexity=8,
+        model_name="m",
+        onnx=True,
+        monotone="area=up",
+        slice_by="town",
+        **flags,
     )
     metrics = result.metrics
     assert 0 < metrics["test_mae"] < metrics["test_rmse"] < metrics["baseline_mean_rmse"] / 2
@@ -148,7 +156,7 @@ def test_a_regression_goes_through_the_whole_product(client, sales):
     assert judged.metrics["test_coverage"] == pytest.approx(inside.mean())
     assert "above 1000" in judged.missed_gate
 
-    with model_server("models:/m/1", "local") as post:
+    with model_server("models:/m/1") as post:
         records = new.head(5).astype(object).where(new.notna(), None).to_dict("records")
 
         def ask(**params):

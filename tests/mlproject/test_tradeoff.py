@@ -12,7 +12,7 @@ from evogrove.tracking.child_runs import ChildRuns
 from evogrove.tracking.run import JobRun
 from tests.jobs import all_runs, artifact
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
+pytestmark = pytest.mark.slow
 
 
 def tradeoff(data, **flags):

@@ -12,14 +12,16 @@ import pytest
 from mlflow.data.delta_dataset_source import DeltaDatasetSource
 from mlflow.data.spark_dataset_source import SparkDatasetSource
 
+from evogrove.mlproject import watch_worker
 from evogrove.mlproject.cli import run_job
 from evogrove.mlproject.flags import flag_name
 from evogrove.mlproject.jobs import watch as watch_job
 from evogrove.registry import versions
 from evogrove.registry.explanations import attachment
 from tests.jobs import QUICK_EXPLAIN, all_runs, artifact, explain, explanation_tags, log_function
-from tests.processes import EVOGROVE, is_gone, started, wait_until
+from tests.processes import EVOGROVE, Forked, forked, is_gone, replace_popen, wait_until
 
+pytestmark = pytest.mark.usefixtures("forked_explanations")
 WATCH = [
     *EVOGROVE,
     "watch",
@@ -105,9 +107,23 @@ def test_a_pass_explains_what_it_can_and_the_next_does_nothing(client, data, mon
     )
 
 
-def test_a_model_that_hangs_is_killed(client, data):
-    register(client, "hangs", lambda rows: time.sleep(600), data)
-    assert watch(model_time_limit=3) == {"failed": 1}
+def test_a_model_that_hangs_is_killed(client, data, tmp_path, monkeypatch):
+    marker = tmp_path / "hanging"
+
+    def hang(rows):
+        marker.write_text(str(os.getpid()))
+        time.sleep(600)
+
+    def start_and_await_the_hang(command, **options):
+        """However slow the machine is, the watcher looks at its clock only once the model hangs."""
+        child = Forked.like_popen(command, **options)
+        wait_until(lambda: marker.exists() and marker.read_text())
+        return child
+
+    replace_popen(monkeypatch, watch_worker, start_and_await_the_hang)
+    register(client, "hangs", hang, data)
+    assert watch(model_time_limit=1) == {"failed": 1}
+    assert is_gone(int(marker.read_text()))
     assert (
         "time limit" in explanation_tags(client, "hangs")["reason"]
         and explanation_tags(client, "hangs")["attempts"] == "1"
@@ -124,12 +140,12 @@ def test_after_a_kill_two_watchers_finish_the_work_once(client, data, tmp_path):
         return np.where(rows.age > 40, "old", "young")
 
     register(client, "m", stuck_once, data)
-    with started(WATCH) as watcher:
+    with forked(WATCH) as watcher:
         child = int(wait_until(lambda: marker.exists() and marker.read_text()))
         watcher.kill()
         wait_until(lambda: is_gone(child))
     assert explanation_tags(client, "m")["status"] == "running"
-    with started([*WATCH, "--once"]) as first, started([*WATCH, "--once", "true"]) as second:
+    with forked([*WATCH, "--once"]) as first, forked([*WATCH, "--once", "true"]) as second:
         assert (first.wait(200), second.wait(200)) == (0, 0)
     assert_consistent(client, "m")
     assert sorted(
@@ -162,11 +178,15 @@ def test_a_new_version_is_compared_with_the_last_explained_one(client, data):
     assert young < result.metrics["previous_version_agreement"] < old == 1
 
 
-@pytest.mark.parametrize("leave", [sys.exit, os._exit], ids=["sys.exit", "os._exit"])
-def test_a_model_that_ends_its_process_with_0_has_failed(client, data, leave):
+@pytest.mark.parametrize(
+    ("leave", "reason"),
+    [(sys.exit, "sys.exit(0)"), (os._exit, "exit code 0")],
+    ids=["sys.exit", "os._exit"],
+)
+def test_a_model_that_ends_its_process_with_0_has_failed(client, data, leave, reason):
     register(client, "quits", lambda rows: leave(0), data)
     assert watch(max_attempts=1) == {"failed": 1}
-    assert "exit" in explanation_tags(client, "quits")["reason"] and watch(max_attempts=1) == {}
+    assert reason in explanation_tags(client, "quits")["reason"] and watch(max_attempts=1) == {}
 
 
 def test_versions_that_need_data_are_looked_at_again_only_after_a_change(

@@ -15,15 +15,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
+from evogrove import AutoVoter
 from evogrove.mlproject.cli import run_job
 from evogrove.registry import versions
-from evogrove.registry.black_boxes.opening import load_own, open_black_box
+from evogrove.registry.black_boxes.opening import open_black_box
 from evogrove.registry.exports.onnx.models import to_onnx
 from evogrove.registry.packaging.mlflow_model import pinned, write_model
-from tests.jobs import search
 from tests.registry.test_black_boxes import ARRAY, CATEGORIES, NUMBERS, TABLE, X, Y
 
-pytestmark = pytest.mark.filterwarnings("ignore")
 THREE = X.age // 27
 # The same for all, so that they share an environment.
 SAVED = {
@@ -154,8 +153,7 @@ def pyfunc_with_a_method():
 
 
 def ours():
-    X.assign(outcome=Y == 1).to_csv("rows.csv", index=False)
-    return load_own(versions.resolve(search("rows.csv").model_uri))
+    return AutoVoter(candidates=2, cv=2, random_state=0).fit(X, Y == 1).model_
 
 
 def own_model():
@@ -220,12 +218,12 @@ def ignoring(answers):
 
 
 WITHOUT = {
-    "svm": lambda: save_sklearn(LinearSVC().fit(NUMBERS, Y)),
+    "svm": lambda: save_sklearn(LinearSVC(random_state=0).fit(NUMBERS, Y)),
     "regressor": lambda: save_sklearn(LinearRegression().fit(NUMBERS, Y)),
     "hinge": lambda: mlflow.xgboost.save_model(
         xgboost.XGBClassifier(n_estimators=2, objective="binary:hinge").fit(NUMBERS, Y), **SAVED
     ),
-    "onnx margins": lambda: save_onnx(LinearSVC().fit(ARRAY, Y)),
+    "onnx margins": lambda: save_onnx(LinearSVC(random_state=0).fit(ARRAY, Y)),
     "refuses the method": lambda: save_function(refusing, predict_method="predict"),
     "ignores it, text": ignoring(lambda age: np.where(age > 40, "a", "b")),
     "ignores it, 0.0 and 1.0": ignoring(lambda age: (age > 40) * 1.0),

@@ -1,4 +1,5 @@
 import shutil
+from contextlib import contextmanager
 
 import mlflow
 import numpy as np
@@ -15,6 +16,8 @@ from sklearn.preprocessing import OneHotEncoder
 
 from evogrove import InputError
 from evogrove.registry import versions
+from evogrove.registry.black_boxes import h2o_models
+from evogrove.registry.black_boxes.h2o_server import running_h2o
 from evogrove.registry.black_boxes.opening import open_black_box
 from evogrove.registry.black_boxes.outputs import normalise
 from evogrove.registry.explanations.data_sources import find_rows
@@ -22,7 +25,6 @@ from evogrove.registry.explanations.obstacles import NeedsDataError, NotTabularE
 from tests.jobs import artifact, explain, explanation_tags, log_function, log_sklearn
 from tests.samples import customers
 
-pytestmark = pytest.mark.filterwarnings("ignore")
 TABLE = (
     customers()
     .dropna()
@@ -177,27 +179,42 @@ def test_each_flavor_answers_as_it_does_natively_and_is_explained(client, log):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("java"), reason="H2O needs Java")
-def test_an_h2o_model_keeps_its_labels_and_java_is_shut_down(client):
+def test_an_h2o_model_keeps_its_labels_and_java_is_shut_down(client, monkeypatch):
     pytest.importorskip("h2o")
-    from evogrove.registry.black_boxes.h2o_server import running_h2o
-
+    monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")  # for speed
     table = X.assign(outcome=np.where(Y, "01", "02"))
     table.loc[:5, ["plan", "total spend"]] = None
-    with running_h2o() as h2o, mlflow.start_run():
+    with running_h2o() as h2o:
         [java] = [child for child in psutil.Process().children() if child.name() == "java"]
         assert {link.laddr.ip.removeprefix("::ffff:") for link in java.net_connections()} == {
             "127.0.0.1"
         }
-        model = h2o.estimators.H2OGradientBoostingEstimator(ntrees=5, max_depth=2)
+        model = h2o.estimators.H2OGradientBoostingEstimator(ntrees=5, max_depth=2, seed=0)
         model.train(
             y="outcome",
             training_frame=h2o.H2OFrame(table.dropna(), column_types={"outcome": "enum"}),
         )
-        logged = mlflow.h2o.log_model(model, **OPTIONS)
+        with mlflow.start_run():
+            logged = mlflow.h2o.log_model(model, **OPTIONS)
         native = model.predict(h2o.H2OFrame(X)).as_data_frame().drop(columns="predict")
-    reference = versions.resolve(logged.model_uri)
-    with open_black_box(reference) as box:
-        shares = box.probabilities(X)
+
+        # Java takes many seconds to start, so the jobs share this server. Each must let go of it.
+        holders = []
+
+        @contextmanager
+        def held_h2o():
+            holders.append("holds")
+            with running_h2o() as shared:
+                yield shared
+            holders[-1] = "let go"
+
+        monkeypatch.setattr(h2o_models, "running_h2o", held_h2o)
+        reference = versions.resolve(logged.model_uri)
+        with open_black_box(reference) as box:
+            shares = box.probabilities(X)
+        table.to_csv("rows.csv", index=False)
+        result = explain(logged.model_uri, data="rows.csv")
+        assert holders == ["let go"] * 2
     reference.metadata.flavors["h2o"]["h2o_version"] = "3.44.0.3"
     with (
         pytest.raises(InputError, match=r"pip install h2o==3\.44\.0\.3"),
@@ -206,8 +223,6 @@ def test_an_h2o_model_keeps_its_labels_and_java_is_shut_down(client):
         pass
     assert shares.columns.tolist() == ["01", "02"]
     np.testing.assert_allclose(shares, native, atol=1e-6)
-    table.to_csv("rows.csv", index=False)
-    result = explain(logged.model_uri, data="rows.csv")
     assert (
         result.metrics["test_fidelity"] > 0.85
         and "THEN 01" in artifact(result.run_id, "rules.txt").read_text()
@@ -215,7 +230,7 @@ def test_an_h2o_model_keeps_its_labels_and_java_is_shut_down(client):
     assert "java" not in [child.name() for child in psutil.Process().children()]
 
 
-@pytest.mark.slow
+@pytest.mark.install
 def test_a_model_of_another_scikit_learn_is_asked_in_its_own_environment(client, tmp_path):
     loads = tmp_path / "loads"
 

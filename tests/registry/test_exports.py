@@ -22,7 +22,6 @@ from tests.jobs import artifact, explain, search
 from tests.samples import QUICK_SPACE, awkward_table, customers, customers_xy, houses_xy
 from tests.surrogate_trees import FRAME, surrogates
 
-pytestmark = pytest.mark.filterwarnings("ignore")
 FEW = {"n_estimators": 6}
 NATIVE = {"native": True, "min_data_per_group": 5, "min_child_samples": 5, "max_cat_to_onehot": 2}
 OWN = "evogrove.components.ensembles.own"
@@ -125,7 +124,9 @@ def test_each_regressor_is_the_same_when_stored_in_onnx_and_as_a_script(name, pa
 def test_the_check_of_medians_tells_rounding_from_a_fault_in_any_unit(unit, tmp_path, monkeypatch):
     X, y = houses_xy(rows=200)
     base = (
-        AutoVoterRegressor(space=["sklearn.svm.SVR"], generations=1, cv=2).fit(X, y * unit).model_
+        AutoVoterRegressor(space=["sklearn.svm.SVR"], generations=1, cv=2, random_state=0)
+        .fit(X, y * unit)
+        .model_
     )
     chosen = [Member(Step.of(name, params), "standard") for name, params in REGRESSORS[:4]]
     tree = Vote("hard", (Vote("hard", tuple(chosen)), *chosen[2:]))
@@ -145,7 +146,7 @@ def test_nested_hard_votes_with_processors_keep_their_tie_rule(tmp_path):
     table = awkward_table()
     X, y = table.drop(columns="label"), table.label
     bayes = Step("sklearn.naive_bayes.GaussianNB")
-    base = AutoVoter(space=QUICK_SPACE, generations=1).fit(X, y).model_
+    base = AutoVoter(space=QUICK_SPACE, generations=1, random_state=0).fit(X, y).model_
     a, b, c, d = chosen = [
         Member(bayes, scaler, Step.of(processor, {"percent": percent}))
         for scaler, processor, percent in [
@@ -203,7 +204,7 @@ def test_dates_and_regressors_are_exported_where_they_can_be(tmp_path):
     with pytest.raises(InputError, match="dates in column 'day'"):
         export(model, "onnx", tmp_path, rows)
     model = (
-        SurrogateExplainer(task="regression", generations=1, drop=["day"])
+        SurrogateExplainer(task="regression", generations=1, drop=["day"], random_state=0)
         .fit(rows, rows.n / 2)
         .model_
     )
@@ -230,8 +231,8 @@ def test_the_jobs_log_checked_exports(client, data, tmp_path):
         run_job("export", model_uri="models:/m/1", format="sql")
 
 
-def test_an_unfaithful_export_fails_and_names_the_member(client, data, monkeypatch):
-    uri = search(data).model_uri
+def test_an_unfaithful_export_fails_and_names_the_member(client, searched, monkeypatch):
+    uri = searched.model_uri
     linear = Logistic.to_onnx
     monkeypatch.setattr(
         Logistic,
@@ -240,4 +241,4 @@ def test_an_unfaithful_export_fails_and_names_the_member(client, data, monkeypat
     )
     result = run_job("export", model_uri=uri, model_name="onnx")
     assert "LogisticRegression" in result.missed_gate and result.metrics["onnx_agreement"] < 0.995
-    assert not client.search_registered_models() and not result.model_uri
+    assert not client.search_registered_models("name = 'onnx'") and not result.model_uri

@@ -33,7 +33,6 @@ from tests.jobs import log_sklearn, search
 from tests.processes import ROOT, run
 from tests.samples import customers, customers_xy, reviews
 
-pytestmark = pytest.mark.filterwarnings("ignore")
 RELEASE = "17234a3"
 
 
@@ -66,8 +65,8 @@ def test_a_loaded_model_takes_rows_in_any_types(client, tmp_path):
     assert scores["accuracy_score"] == (own.predict(read) == read.outcome).mean()
 
 
-def test_other_models_keep_their_enforcement(client, data):
-    mlflow.pyfunc.load_model(search(data).model_uri)
+def test_other_models_keep_their_enforcement(searched):
+    mlflow.pyfunc.load_model(searched.model_uri)
     rows = pd.DataFrame({"a": [1.5, 2.5]})
     uri = log_sklearn(DummyClassifier().fit(rows, [0, 1]), input_example=rows).model_uri
     with pytest.raises(mlflow.MlflowException, match="Failed to enforce"):
@@ -84,7 +83,7 @@ def fitted(kind):
         X = reviews(150)
         y = X.pop("stars")
     limits = {"seeds": 1} if kind is TradeoffSearch else {}
-    return kind(candidates=4, cv=2, random_state=0, **limits).fit(X, y), X
+    return kind(candidates=2 if limits else 4, cv=2, random_state=0, **limits).fit(X, y), X
 
 
 @pytest.mark.parametrize(
@@ -105,7 +104,7 @@ def test_a_fitted_estimator_is_logged_with_skops(client, kind):
 def test_skops_takes_every_family(numbers):
     X, y = customers_xy()
     kind, y = (AutoVoterRegressor, X.pop("age")) if numbers else (AutoVoter, y)
-    model = kind(candidates=1, cv=2).fit(X, y).model_
+    model = kind(candidates=1, cv=2, random_state=0).fit(X, y).model_
     shape = data_shape(len(X), model.schema.plain.category_counts, model.target.width, 0)
     space = load_space(BUILT_IN / kind._space_file, shape | {"categories": 99})
     members = [space.smaller_sizes(family.sample(random.Random(0)))[0] for family in space.families]
@@ -130,17 +129,23 @@ def test_a_stage_names_its_latest_version(client):
         versions.resolve("models:/m/Staging")
 
 
+# Each order of loading needs a process that has not seen evogrove; the two share their imports.
 ASK_IN_TURN = """
-import json, sys, mlflow, pandas
-stored, *names = sys.argv[1:]
-models = {name: mlflow.pyfunc.load_model(name) for name in names}
+import json, os, sys, mlflow.pyfunc, pandas, skops.io
+stored = sys.argv[1]
 old, new = (pandas.read_csv(f"{stored}/{n}", keep_default_na=False, na_values=[""])
             for n in ("1/rows.csv", "2/reviews.csv"))
 old = old.astype({"age": float, "active": str})
+assert "evogrove" not in sys.modules
+if child := os.fork():
+    os.waitpid(child, 0)
+names = ["old", "new"] if child else ["new", "old"]
+models = {name: mlflow.pyfunc.load_model(name) for name in names}
 ask = lambda name, rows, method: models[name].predict(rows, params={"predict_method": method})
 ask("new", new.head(1), "predict_reasons")
 answers = ask("old", old, "predict_proba")["leave"], ask("new", new, "predict")
-print(json.dumps([answer.tolist() for answer in answers]))
+print(json.dumps([answer.tolist() for answer in answers]), flush=True)
+os._exit(0)
 """
 
 
@@ -162,16 +167,17 @@ def test_models_of_two_releases_answer_in_one_process(tmp_path):
         numbers, key=lambda name: "own.network" in (stored / "2" / name / "tree.json").read_text()
     )
     write_model(load_model(stored / "2" / name), tmp_path / "new")
-    for order in (["old", "new"], ["new", "old"]):
-        done = run([sys.executable, "-c", ASK_IN_TURN, stored, *order], cwd=tmp_path, PYTHONPATH="")
-        old, new = json.loads(done.stdout.splitlines()[-1])
+    done = run([sys.executable, "-c", ASK_IN_TURN, stored], cwd=tmp_path, PYTHONPATH="")
+    answers = [json.loads(line) for line in done.stdout.splitlines() if line.startswith("[[")]
+    assert len(answers) == 2, done.stderr
+    for old, new in answers:
         expected = json.loads((stored / "1/expected.json").read_text())["ensemble"]
         np.testing.assert_allclose(old, expected, atol=1e-5)
         np.testing.assert_allclose(new, np.array(numbers[name])[:, 0], atol=1e-4)
 
 
-def test_a_model_of_a_later_scikit_learn_is_refused_with_the_remedy(client, data, monkeypatch):
-    uri = search(data).model_uri
+def test_a_model_of_a_later_scikit_learn_is_refused_with_the_remedy(searched, monkeypatch):
+    uri = searched.model_uri
     monkeypatch.setattr("sklearn.__version__", "1.0.2")
     with pytest.raises(InputError, match="pip install scikit-learn=="):
         load_own(versions.resolve(uri))

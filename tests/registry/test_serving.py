@@ -7,7 +7,7 @@ import pytest
 from evogrove.registry import versions
 from evogrove.registry.black_boxes.opening import load_own
 from tests.jobs import explain, search
-from tests.processes import ROOT, model_server, run
+from tests.processes import model_server, run
 from tests.samples import customers, reviews
 
 
@@ -51,18 +51,18 @@ def test_a_served_regressor_reads_text_and_gives_intervals(client):
     notes = ["ban awful cel", "ban GREAT cel", None, "", "未知 words"]
     records = [{"note": note, "shop": "new", "n": 0.5} for note in notes]
     asked = {"dataframe_records": records, "params": {"predict_method": "predict_interval"}}
-    with model_server(uri, "local") as post:
+    with model_server(uri) as post:
         served = pd.DataFrame(post(json=asked).json()["predictions"])
     own = load_own(versions.resolve(uri)).predict_interval(pd.DataFrame(records))
     np.testing.assert_allclose(served, own)
     assert served.upper[0] < served.lower[1]
 
 
-def test_a_surrogate_runs_on_its_own_code_and_names_its_rule(client, data):
-    surrogate = explain(search(data).model_uri).model_uri
+def test_a_surrogate_runs_on_its_own_code_and_names_its_rule(searched):
+    surrogate = explain(searched.model_uri).model_uri
     script = (
-        "import sys, mlflow\n"
-        f"sys.path.remove({str(ROOT)!r})\n"
+        "import os, sys, mlflow\n"
+        "sys.path[:] = [path for path in sys.path if not os.path.isdir(f'{path}/evogrove')]\n"
         "sys.modules.update(dict.fromkeys(['numba', 'deap', 'optuna', 'clevercsv']))\n"
         f"model = mlflow.pyfunc.load_model({surrogate!r})\n"
         "print(model.predict(model.input_example, "
@@ -96,7 +96,7 @@ def test_a_json_number_is_no_text_with_a_thousands_mark(client):
     amounts = np.random.default_rng(0).uniform(0, 3000, 300)
     written = [f"{a:,.2f} €".translate(str.maketrans(",.", ".,")) for a in amounts]
     pd.DataFrame({"amount": written, "large": amounts > 500}).to_csv("euros.csv", index=False)
-    with model_server(search("euros.csv", target="large").model_uri, "local") as post:
+    with model_server(search("euros.csv", target="large").model_uri) as post:
         for cells, large in (([1.234], [0]), (["1.234,00"], [1]), ([1.234, "1.234,00"], [0, 1])):
             answer = post(json={"dataframe_records": [{"amount": cell} for cell in cells]})
             assert [str(a).lower() == "true" for a in answer.json()["predictions"]] == large

@@ -100,7 +100,7 @@ def test_names_are_columns_and_texts_are_texts_in_every_grammar(name, model):
 
 def test_an_absent_column_gives_no_answer_in_sqlite():
     rows = pd.DataFrame({"age": np.arange(100), "other": 0})
-    model = SurrogateExplainer(generations=1).fit(rows, rows.age > 40).model_
+    model = SurrogateExplainer(generations=1, random_state=0).fit(rows, rows.age > 40).model_
     assert set(in_sqlite(to_sql(model), rows[["other"]])) == {None}
     with pytest.raises(sqlite3.OperationalError, match="no such column: age"):
         in_sqlite(to_sql(model, DIALECTS["sqlite"]), rows[["other"]])
@@ -116,7 +116,9 @@ def test_a_wrong_dialect_is_named(client):
 def test_a_database_overlooks_padding_as_the_tree(database):
     dialect, ask = database
     rows = pd.DataFrame({"plan": ["basic", "plus"] * 100, "paid": ["yes", "yes", "no", "no"] * 50})
-    model = SurrogateExplainer(generations=3).fit(rows, (rows.plan == "plus") & (rows.paid == "no"))
+    model = SurrogateExplainer(generations=3, random_state=0).fit(
+        rows, (rows.plan == "plus") & (rows.paid == "no")
+    )
     padded = " " + rows + "  "
     expected = model.model_.predict(padded).astype(str).tolist()
     assert len(model.model_.used_features) == 2 and expected.count("True") == 50

@@ -13,14 +13,19 @@ from evogrove.mlproject.cli import run_job
 from evogrove.tracking.notes import as_text, write_note
 from evogrove.tracking.progress import printable
 from tests.jobs import QUICK_EXPLAIN, all_runs, explanation_tags, search
-from tests.processes import tracking_server
 from tests.samples import customers
 
 NOTE = "mlflow.note.content"
 LABEL = "[a](/b) <i>*c*</i> `d` @e :+1: _f_ www.g.test"
 
 
-def test_both_reports_are_a_click_from_the_main_run_and_from_the_version(client, browser):
+def test_both_reports_are_a_click_from_the_main_run_and_from_the_version(
+    client, server, browser, tmp_path, monkeypatch
+):
+    home = f"http://127.0.0.1:{server}/"
+    mlflow.set_tracking_uri(home)
+    experiment = mlflow.create_experiment("in the UI", str(tmp_path / "artifacts"))
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_ID", experiment)
     table = customers()
     table[table.columns[-1]] = (
         table.iloc[:, -1].eq(table.iloc[0, -1]).map({True: LABEL, False: "no"})
@@ -28,9 +33,8 @@ def test_both_reports_are_a_click_from_the_main_run_and_from_the_version(client,
     table.to_csv("rows.csv", index=False)
     result = search("rows.csv", "main", model_name="a #1?", query_budget=300, stability_runs=0)
     [address] = re.findall(r"#/experiments/\S+", "\n".join(result.next_steps))
-    with tracking_server(client.tracking_uri) as port, browser.new_context() as tabs:
-        server = f"http://127.0.0.1:{port}/"
-        tabs.route(lambda url: url.startswith("http") and server not in url, lambda r: r.abort())
+    with browser.new_context() as tabs:
+        tabs.route(lambda url: url.startswith("http") and home not in url, lambda r: r.abort())
 
         def follow(page, title):
             with tabs.expect_page() as opened:
@@ -41,7 +45,7 @@ def test_both_reports_are_a_click_from_the_main_run_and_from_the_version(client,
             return page.frame_locator("iframe").locator("h1").inner_text()
 
         page = tabs.new_page()
-        page.goto(server + address)
+        page.goto(home + address)
         assert page.get_by_text(f"THEN {LABEL}").first.locator("*").count() == 0
         assert report_title(follow(page, "Ensemble's report")) == "a #1?, which predicts outcome"
         version = follow(page, "a #1? version 1")
@@ -52,14 +56,14 @@ def test_both_reports_are_a_click_from_the_main_run_and_from_the_version(client,
         assert report_title(explanation) == "Explanation of a #1? version 1"
 
 
-def test_a_watchers_explanations_are_nested_in_the_run_of_mlflow_run(client, data, monkeypatch):
-    search(data, model_name="m")
-    watcher = client.create_run(all_runs(client)[0].info.experiment_id).info.run_id
+@pytest.mark.usefixtures("searched", "forked_explanations")
+def test_a_watchers_explanations_are_nested_in_the_run_of_mlflow_run(client, monkeypatch):
+    watcher = client.create_run(client.get_experiment_by_name("test").experiment_id).info.run_id
     monkeypatch.setenv("MLFLOW_RUN_ID", watcher)
     run_job("watch", once=True, **QUICK_EXPLAIN)
-    explained = client.get_run(explanation_tags(client, "m")["run_id"]).data.tags
+    explained = client.get_run(explanation_tags(client, "churn")["run_id"]).data.tags
     assert explained["mlflow.parentRunId"] == watcher and "Fidelity" in explained[NOTE]
-    assert explained["evogrove.model_uri"] == "models:/m-surrogate/1"
+    assert explained["evogrove.model_uri"] == "models:/churn-surrogate/1"
     assert client.get_run(watcher).info.run_name == "watch all models"
 
 

@@ -14,7 +14,7 @@ from evogrove.mlproject.cli import run_job
 from evogrove.tracking.reports.contents import explanation_report
 from tests.jobs import artifact, search
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
+pytestmark = pytest.mark.slow
 
 MARKUP = "<img src=x onerror=window.hacked=1><b>x</b>"
 NAMES = [
