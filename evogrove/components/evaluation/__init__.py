@@ -1,1 +1,1 @@
-"""Judges a model by its answers for some rows, with no search and no store."""
+"""Evaluates a model from its predictions for some rows: scores, curves, slices and drift."""

@@ -1,4 +1,4 @@
-"""Where two models give different answers, and which is right there."""
+"""Finds where two models give different predictions, and which is right there."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,12 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from evogrove.components.base.bootstrap import interval
-from evogrove.components.base.number_text import number_text, percent_text, significant_digits
 from evogrove.components.evaluation.error_rules import MIN_ROWS, ErrorRule, find_error_rules
-from evogrove.components.evaluation.scores import Scored
-from evogrove.components.tables.schema import Schema
-from evogrove.components.targets.target import Classes, Target
 
 _CLOSE = 0.1
 """Numbers agree within this share of the first model's standard deviation."""
@@ -19,7 +14,7 @@ _CLOSE = 0.1
 
 @dataclass(frozen=True)
 class Comparison:
-    """`changes` counts each pair of different classes. `rules` are sentences."""
+    """How two models differ: in a `summary`, in `rules` as sentences, and by pair of classes."""
 
     agreement: float
     summary: str
@@ -27,10 +22,31 @@ class Comparison:
     changes: pd.DataFrame
 
 
+def shared_target(ours: Predictions, theirs: Predictions | None, their_name: str = "") -> Target:
+    """Make one encoding for two models, and refuse two that answer different questions."""
+    if theirs and ours.are_numbers != theirs.are_numbers:
+        raise InputError(
+            f"One model gives classes and the other numbers, so {their_name} cannot be compared. "
+            "Name another model, or pass --model-output."
+        )
+    if ours.are_numbers:
+        return Numbers()
+    target = Classes(pd.Index(ours.classes).sort_values().to_numpy())
+    if not theirs:
+        return target
+    disjoint = (target.encode(np.array(theirs.classes, object)) < 0).all()
+    if disjoint and len(ours.classes) + len(theirs.classes) > 2:
+        raise InputError(
+            f"The model's classes are {quoted_list(ours.classes)}, and those of {their_name} are "
+            f"{quoted_list(theirs.classes)}. Compare models that have the same classes."
+        )
+    return target.extended(theirs.classes)
+
+
 def agreeing(target: Target, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Tell for each row whether two encoded predictions are the same class, or close numbers."""
     margin = 0 if isinstance(target, Classes) else _CLOSE * first.std()
-    same: np.ndarray = np.abs(first - second) <= margin
-    return same
+    return np.asarray(np.abs(first - second) <= margin)
 
 
 def compare(
@@ -38,89 +54,73 @@ def compare(
     frame: pd.DataFrame,
     target: Target,
     names: tuple[str, str],
-    said: tuple[np.ndarray, np.ndarray],
+    predicted: tuple[np.ndarray, np.ndarray],
     y: np.ndarray | None = None,
 ) -> Comparison:
-    """`said` are the two models' answers and `y` is the truth, NaN or -1 where it is unknown."""
-    same = agreeing(target, *said)
+    """Compare two models' encoded predictions. `y` is NaN or -1 where the truth is unknown."""
+    same = agreeing(target, *predicted)
     summary = f"On {same.mean():.1%} of these {len(same):,} rows, {names[0]} and {names[1]} agree."
-    found = find_error_rules(schema, frame, 1.0 * ~same)
-    if not found and not same.all():
-        summary += (
-            " No plain rule says where they differ."
-            if len(same) >= MIN_ROWS
-            else f" Rules for where they differ need {MIN_ROWS} rows."
+    rules = find_error_rules(schema, frame, (~same).astype(float))
+    if not rules and not same.all():
+        if len(same) >= MIN_ROWS:
+            summary += " No plain rule says where they differ."
+        else:
+            summary += f" Rules for where they differ need {MIN_ROWS} rows."
+    pair, sentences = _ModelPair(names, *predicted, y), []
+    for rule in rules:
+        parts = pair.on_classes(rule, target) if isinstance(target, Classes) else pair.on_numbers(rule)
+        sentences.append(
+            f"Where {rule.condition} ({percent_text(rule.share)} of rows), {' '.join(parts)}"
         )
-    words = _about_classes if isinstance(target, Classes) else _about_numbers
-    rules = [
-        f"Where {rule.condition} ({percent_text(rule.share)} of rows), "
-        + " ".join(words(rule, target, names, said, y))
-        for rule in found
-    ]
-    changes = _changes(target, names, said, y) if isinstance(target, Classes) else pd.DataFrame()
-    return Comparison(float(same.mean()), summary, rules, changes)
+    changes = pair.changes(target) if isinstance(target, Classes) else pd.DataFrame()
+    return Comparison(float(same.mean()), summary, sentences, changes)
 
 
-def paired_lead(first: Scored, second: Scored) -> tuple[str, float, float, float]:
-    """The first measure that both have, the first's score less the second's, and its interval."""
-    name = next(name for name in first.measures if name in second.measures)
-    low, high = interval(
-        lambda rows: first.score(name, rows) - second.score(name, rows), len(first.y)
-    )
-    return name, first.score(name) - second.score(name), low, high
+@dataclass(frozen=True)
+class _ModelPair:
+    """Describes the differences between two models' encoded predictions."""
 
+    names: tuple[str, str]
+    first: np.ndarray
+    second: np.ndarray
+    y: np.ndarray | None
 
-def _about_classes(
-    rule: ErrorRule,
-    target: Target,
-    names: tuple[str, str],
-    said: tuple[np.ndarray, np.ndarray],
-    y: np.ndarray | None,
-) -> Iterator[str]:
-    assert isinstance(target, Classes)
-    rows = rule.rows[said[0][rule.rows] != said[1][rule.rows]]
-    pairs = pd.DataFrame({n: answers[rows] for n, answers in enumerate(said)}).value_counts()
-    (ours, theirs), share = pairs.index[0], pairs.iloc[0] / len(rule.rows)
-    yield (
-        f"{names[0]} says {target.names[ours]} and {names[1]} says {target.names[theirs]} for "
-        f"{percent_text(share)} of them."
-    )
-    if share < 0.9 * rule.inside:
-        yield f"They differ on {percent_text(rule.inside)} in all."
-    if y is not None and len(rows := rows[y[rows] >= 0]):
-        right = [int((answers[rows] == y[rows]).sum()) for answers in said]
+    def on_classes(self, rule: ErrorRule, target: Classes) -> Iterator[str]:
+        (name, other_name), first, second, y = self.names, self.first, self.second, self.y
+        rows = rule.rows[first[rule.rows] != second[rule.rows]]
+        pairs = pd.DataFrame({"first": first[rows], "second": second[rows]}).value_counts()
+        code, other_code = pairs.index[0]
+        share = pairs.iloc[0] / len(rule.rows)
         yield (
-            f"Of {len(rows):,} such differences that were checked, {names[0]} is right in "
-            f"{right[0]:,} and {names[1]} in {right[1]:,}."
+            f"{name} says {target.names[code]} and {other_name} says {target.names[other_code]} "
+            f"for {percent_text(share)} of them."
         )
+        if share < 0.9 * rule.inside:
+            yield f"They differ on {percent_text(rule.inside)} in all."
+        if y is not None and len(rows := rows[y[rows] >= 0]):
+            yield (
+                f"Of {len(rows):,} such differences that were checked, {name} is right in "
+                f"{(first == y)[rows].sum():,} and {other_name} in {(second == y)[rows].sum():,}."
+            )
 
+    def on_numbers(self, rule: ErrorRule) -> Iterator[str]:
+        (name, other_name), both, y = self.names, (self.first, self.second), self.y
+        digits = significant_digits(np.abs(self.first).max(), self.first.std())
+        means = [number_text(predicted[rule.rows].mean(), digits) for predicted in both]
+        yield f"{name} says {means[0]} on average and {other_name} says {means[1]}."
+        if y is not None and len(rows := rule.rows[~np.isnan(y[rule.rows])]):
+            errors = [number_text(np.abs(predicted - y)[rows].mean(), 3) for predicted in both]
+            yield f"There {name} misses by {errors[0]} and {other_name} by {errors[1]}."
 
-def _about_numbers(
-    rule: ErrorRule,
-    target: Target,
-    names: tuple[str, str],
-    said: tuple[np.ndarray, np.ndarray],
-    y: np.ndarray | None,
-) -> Iterator[str]:
-    digits = significant_digits(np.abs(said[0]).max(), said[0].std())
-    first, second = (number_text(answers[rule.rows].mean(), digits) for answers in said)
-    yield f"{names[0]} says {first} on average and {names[1]} says {second}."
-    if y is not None and len(rows := rule.rows[~np.isnan(y[rule.rows])]):
-        first, second = (number_text(np.abs(a[rows] - y[rows]).mean(), 3) for a in said)
-        yield f"There {names[0]} misses by {first} and {names[1]} by {second}."
-
-
-def _changes(
-    target: Classes,
-    names: tuple[str, str],
-    said: tuple[np.ndarray, np.ndarray],
-    y: np.ndarray | None,
-) -> pd.DataFrame:
-    columns = {f"{name} says": answers for name, answers in zip(names, said, strict=True)}
-    table = pd.DataFrame(columns).assign(rows=1)
-    if y is not None:
-        table = table.assign(**{f"{n} is right": a == y for n, a in zip(names, said, strict=True)})
-    counted = table[said[0] != said[1]].groupby(list(columns), as_index=False).sum()
-    for heading in columns:
-        counted[heading] = np.array(target.names, object)[counted[heading]]
-    return counted.sort_values("rows", ascending=False)
+    def changes(self, target: Classes) -> pd.DataFrame:
+        """Count the rows for each pair of different classes, and how often each model is right."""
+        models = dict(zip(self.names, (self.first, self.second), strict=True))
+        headings = [f"{name} says" for name in models]
+        table = pd.DataFrame(dict(zip(headings, models.values(), strict=True))).assign(rows=1)
+        if self.y is not None:
+            for name, predicted in models.items():
+                table[f"{name} is right"] = predicted == self.y
+        counts = table[self.first != self.second].groupby(headings, as_index=False).sum()
+        for heading in headings:
+            counts[heading] = np.array(target.names, object)[counts[heading]]
+        return counts.sort_values("rows", ascending=False)

@@ -1,62 +1,75 @@
-"""How the probability of the positive class ranks rows, how true it is, and what a cut costs."""
+"""The ROC, precision-recall, cost and reliability curves of the positive class."""
 
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from evogrove.components.evaluation.scores import Scored, rate
+from evogrove.components.evaluation.scores import Scores, rate
 
-_POINTS = 200
-_BINS, _ROWS_A_BIN = 10, 20
+_MAX_POINTS = 200
+_MAX_BINS = 10
+_MIN_ROWS_PER_BIN = 20
 
 
 class Curves(NamedTuple):
-    """`cuts` has a row for each threshold, falling. `reliability` has one for each bin."""
+    """`thresholds` has a row for each threshold, falling. `reliability` has one for each bin."""
 
-    cuts: pd.DataFrame
+    thresholds: pd.DataFrame
     reliability: pd.DataFrame
 
 
-def curves(scored: Scored) -> Curves | None:
-    """None without probabilities, or without rows both of the positive class and of another."""
-    happened = scored.y == scored.positive
-    if scored.probabilities is None or happened.all() or not happened.any():
+def curves(scores: Scores) -> Curves | None:
+    """Compute the curves, if there are probabilities and both positive and negative rows."""
+    scorer = scores.scorer
+    positive = scores.y == scorer.positive
+    if scores.probabilities is None or positive.all() or not positive.any():
         return None
-    chances = scored.probabilities[:, scored.positive]
-    order = np.argsort(-chances, kind="stable")
-    chances, happened, weights = chances[order], happened[order], scored.weights[order]
-    costs = np.ones(scored.target.width) if scored.costs is None else scored.costs
-    at_stake = weights * costs[scored.y[order]]
-    ends = np.flatnonzero(np.diff(chances, append=-1))
-    # Evenly by rank and by found positives, so that a rare class keeps its detail.
-    progress = (ends / len(order) + happened.cumsum()[ends] / happened.sum()) / 2
-    ends = ends[np.unique(np.ceil(progress * _POINTS)[::-1], return_index=True)[1] * -1 - 1]
-    hits, alarms = ((weights * side).cumsum()[ends] for side in (happened, ~happened))
-    missed = at_stake @ happened - (at_stake * happened).cumsum()[ends]
-    cuts = pd.DataFrame(
+    order = np.argsort(-scores.probabilities[:, scorer.positive], kind="stable")
+    probabilities = scores.probabilities[order, scorer.positive]
+    positive, weights = positive[order], scores.weights[order]
+    costs = weights * scorer.cost.per_class[scores.y[order]] if scorer.cost else weights
+    ends = _threshold_positions(probabilities, positive)
+    true_positives = (weights * positive).cumsum()[ends]
+    false_positives = (weights * ~positive).cumsum()[ends]
+    cost_of_misses = costs @ positive - (costs * positive).cumsum()[ends]
+    thresholds = pd.DataFrame(
         {
-            "threshold": chances[ends],
-            "recall": hits / hits[-1],
-            "false_alarms": alarms / alarms[-1],
-            "precision": hits / np.maximum(hits + alarms, 1e-12),
-            "cost": (missed + (at_stake * ~happened).cumsum()[ends]) / weights.sum(),
+            "threshold": probabilities[ends],
+            "recall": true_positives / true_positives[-1],
+            "false_positive_rate": false_positives / false_positives[-1],
+            "precision": true_positives / np.maximum(true_positives + false_positives, 1e-12),
+            "cost": (cost_of_misses + (costs * ~positive).cumsum()[ends]) / weights.sum(),
         }
     )
-    return Curves(cuts, _reliability(chances, happened, weights))
+    return Curves(thresholds, _reliability(probabilities, positive, weights))
 
 
-def _reliability(chances: np.ndarray, happened: np.ndarray, weights: np.ndarray) -> pd.DataFrame:
-    """Each bin holds as much of the rows and the expected positives together."""
-    count = int(np.clip(len(chances) // _ROWS_A_BIN, 1, _BINS))
-    mass = (chances / max(chances.sum(), 1e-12) + 1 / len(chances)).cumsum()
+def _threshold_positions(probabilities: np.ndarray, positive: np.ndarray) -> np.ndarray:
+    """Pick the last row at or above each threshold to draw, from rows of falling probability.
+
+    They are spread evenly by rank and by positives found, so that a rare class keeps its detail.
+    """
+    ends = np.flatnonzero(np.diff(probabilities, append=-1))
+    progress = (ends / len(positive) + positive.cumsum()[ends] / positive.sum()) / 2
+    steps = np.ceil(progress * _MAX_POINTS)
+    return ends[np.diff(steps, append=np.inf) > 0]
+
+
+def _reliability(
+    probabilities: np.ndarray, positive: np.ndarray, weights: np.ndarray
+) -> pd.DataFrame:
+    """Set predicted beside observed rates, in bins with equal shares of rows plus positives."""
+    count = int(np.clip(len(probabilities) // _MIN_ROWS_PER_BIN, 1, _MAX_BINS))
+    mass = (probabilities / max(probabilities.sum(), 1e-12) + 1 / len(probabilities)).cumsum()
     bins = np.minimum(mass * count / mass[-1], count - 1).astype(int)
-    bins = bins[np.searchsorted(-chances, -chances)]  # equal probabilities stay together
+    bins = bins[np.searchsorted(-probabilities, -probabilities)]  # equal ones stay together
 
     def summary(rows: np.ndarray) -> dict[str, float]:
-        own = weights[rows] + 1e-12
-        size = round(own.sum() ** 2 / (own @ own))
-        observed = rate("observed", round(size * np.average(happened[rows], weights=own)), size)
-        return {"predicted": float(np.average(chances[rows], weights=own))} | observed
+        in_bin = weights[rows] + 1e-12
+        effective_rows = round(in_bin.sum() ** 2 / (in_bin @ in_bin))
+        positives = round(effective_rows * np.average(positive[rows], weights=in_bin))
+        predicted = float(np.average(probabilities[rows], weights=in_bin))
+        return {"predicted": predicted} | rate("observed", positives, effective_rows)
 
     return pd.DataFrame(summary(bins == n) for n in np.unique(bins))

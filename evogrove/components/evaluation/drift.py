@@ -1,4 +1,8 @@
-"""How far new rows have moved from reference rows, column by column."""
+"""Measures how far new rows have drifted from reference rows, column by column.
+
+Numbers are compared by the Kolmogorov-Smirnov distance, and categories by the total variation
+distance. Both run from 0 to 1, and are reduced by what two samples of one source would differ by.
+"""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -16,24 +20,25 @@ _SIGNIFICANCE = 0.01
 _MOST_ROWS = 100_000
 _FEWEST_EXPECTED = 5
 _CHANCE_KS = 0.87
+"""The mean of the Kolmogorov distribution."""
 _UNIMPORTANT = 0.25
+"""Is added to each importance, so that an unimportant column still ranks by its drift."""
 
 
 class Shift(NamedTuple):
-    """`size` is from 0 to 1: the share of the rows that would have to change, beyond what samples
-    of these sizes differ by anyway. `p` is the chance of that much without any real change."""
+    """The distance between two samples, from 0 to 1, and the p-value of its test."""
 
     size: float
     p: float
 
-    def real(self, tests: int = 1) -> float:
-        """The size, or 0 if chance could explain it in one of so many `tests`."""
-        return self.size * (self.p < _SIGNIFICANCE / tests)
+    def if_significant(self, tests: int = 1) -> float:
+        """Give the size, or 0 if it is not significant after Bonferroni's correction."""
+        return self.size if self.p < _SIGNIFICANCE / tests else 0.0
 
 
 def shift_of_numbers(then: np.ndarray, now: np.ndarray) -> Shift:
-    """Kolmogorov and Smirnov's distance, or the change in missing values if that is larger."""
-    gaps = shift_of_codes(1 * np.isnan(then), 1 * np.isnan(now))
+    """Give the Kolmogorov-Smirnov distance, or the change in missing values if that is larger."""
+    gaps = shift_of_codes(np.isnan(then), np.isnan(now))
     then, now = then[~np.isnan(then)], now[~np.isnan(now)]
     if min(len(then), len(now)) < 2:
         return gaps
@@ -43,7 +48,7 @@ def shift_of_numbers(then: np.ndarray, now: np.ndarray) -> Shift:
 
 
 def shift_of_codes(then: np.ndarray, now: np.ndarray) -> Shift:
-    """The total variation distance; categories too rare to count are pooled."""
+    """Give the total variation distance. Categories that are too rare to test are pooled."""
     codes = pd.factorize(np.r_[then, now], use_na_sentinel=False)[0]
     table = np.array(
         [np.bincount(side, minlength=codes.max() + 1) for side in np.split(codes, [len(then)])]
@@ -60,8 +65,10 @@ def shift_of_codes(then: np.ndarray, now: np.ndarray) -> Shift:
 
 
 def shifts_of_classes(then: np.ndarray, now: np.ndarray) -> list[Shift]:
-    """A rare class that vanishes moves few rows. So one whose share halves or doubles counts by
-    the part of it that came or went."""
+    """Give a shift for each class whose share halved or doubled, relative to its own size.
+
+    A rare class that vanishes moves too few rows to show in the total variation distance.
+    """
     shifts = []
     for code in np.union1d(then, now):
         low, high = sorted((np.mean(then == code), np.mean(now == code)))
@@ -71,10 +78,31 @@ def shifts_of_classes(then: np.ndarray, now: np.ndarray) -> list[Shift]:
     return shifts
 
 
+def prediction_drift(
+    target: Target, then: Predictions, now: Predictions
+) -> float:
+    """Give the largest drift of a model's predictions, and of any class's probability."""
+    before, after = target.encode(then.values), target.encode(now.values)
+    if now.are_numbers:
+        shifts = [shift_of_numbers(before, after)]
+    else:
+        shifts = [shift_of_codes(before, after), *shifts_of_classes(before, after)]
+    if then.probabilities is not None and now.probabilities is not None:
+        shifts += [
+            shift_of_numbers(then.probabilities[label].to_numpy(), probabilities.to_numpy())
+            for label, probabilities in now.probabilities.items()
+            if label in then.probabilities
+        ]
+    return max(shift.if_significant(len(shifts)) for shift in shifts)
+
+
 def watched(
     schema: Schema, rows: pd.DataFrame, unwatched: Collection[str], all_given: bool
 ) -> Schema:
-    """If the model is given all columns, one that never varied in the reference `rows` counts."""
+    """Make the schema of the columns to watch.
+
+    If the model is given all columns, even one that is constant in the reference `rows` counts.
+    """
 
     def column(known: Column) -> Column:
         if known.name in unwatched:
@@ -87,16 +115,17 @@ def watched(
     return Schema(tuple(map(column, schema.columns)))
 
 
-def sampled(rows: int) -> np.ndarray | slice:
+def sampled(rows: int) -> np.ndarray:
+    """Pick the positions of as many of so many rows as drift is measured on."""
     if rows <= _MOST_ROWS:
-        return slice(None)
+        return np.arange(rows)
     return np.sort(np.random.default_rng(0).choice(rows, _MOST_ROWS, replace=False))
 
 
 def drift_table(
     schema: Schema, then: pd.DataFrame, now: pd.DataFrame, importance: pd.Series | None = None
 ) -> pd.DataFrame:
-    """Drifted columns first, by their `drift` and their `importance` as a share of the largest.
+    """Make a table with a row for each column, the drifted and important ones first.
 
     `drift` is the `size` unless chance could explain it. `unseen` is the share of new values
     that are in no known category.
@@ -110,7 +139,7 @@ def drift_table(
             {
                 "column": column.name,
                 "size": shift.size,
-                "drift": shift.real(len(schema.used)),
+                "drift": shift.if_significant(len(schema.used)),
                 "unseen": (new == OTHER).mean() if column.categories else np.nan,
                 "missing_then": np.isnan(old).mean(),
                 "missing_now": np.isnan(new).mean(),

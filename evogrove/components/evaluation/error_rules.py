@@ -1,4 +1,8 @@
-"""The few plain rules under which some figure of a row, such as its error, is highest."""
+"""Finds a few plain rules that describe the rows with the highest error.
+
+This is subgroup discovery. Regression trees are searched on the errors of half of the rows, and
+their paths are the candidates. A rule is kept if a one-sided test on the other half confirms it.
+"""
 
 from collections.abc import Iterator
 from functools import cache
@@ -17,17 +21,24 @@ from evogrove.components.tables.schema import Schema
 from evogrove.components.targets.target import Numbers
 
 MIN_ROWS = 200
-_MOST_CELLS, _MOST_ROWS = 4_000_000, 60_000
-_MOST_RULES, _MOST_CONDITIONS, _FEWEST_INSIDE = 3, 4, 5
-_KEPT_PER_CONDITION = 0.93
-_LEAST_RATIO, _SIGNIFICANCE = 1.5, 0.01
+_MAX_CELLS = 4_000_000
+_MAX_ROWS = 60_000
+_MAX_RULES = 3
+_MAX_CONDITIONS = 4
+_MIN_ROWS_INSIDE = 5
+_DISCOUNT_PER_CONDITION = 0.93
+_MIN_ERROR_RATIO = 1.5
+_SIGNIFICANCE = 0.01
 
-Rule = tuple[Turn, ...]
+Path = tuple[Turn, ...]
 
 
 class ErrorRule(NamedTuple):
-    """All is measured on rows that did not find the rule: its `share` of them, the positions of
-    those `rows`, and the figure's mean `inside` and `outside`."""
+    """A rule, measured on the half of the rows that did not find it.
+
+    It covers a `share` of them, at the positions `rows`. `inside` and `outside` are the mean
+    errors of the rows that it covers and of the others.
+    """
 
     condition: str
     share: float
@@ -36,68 +47,74 @@ class ErrorRule(NamedTuple):
     outside: float
 
 
-def find_error_rules(schema: Schema, frame: pd.DataFrame, figure: np.ndarray) -> list[ErrorRule]:
-    """Found on half of the rows, and kept if the other half bears them out; the largest first."""
-    if len(frame) < MIN_ROWS or np.count_nonzero(figure) < 2 * _FEWEST_INSIDE or not np.ptp(figure):
+def find_error_rules(schema: Schema, frame: pd.DataFrame, errors: np.ndarray) -> list[ErrorRule]:
+    """Find up to three rules, the one that explains the most of the rows' `errors` first."""
+    too_few = len(frame) < MIN_ROWS or np.count_nonzero(errors) < 2 * _MIN_ROWS_INSIDE
+    if too_few or not np.ptp(errors):
         return []
-    most = max(MIN_ROWS, min(_MOST_ROWS, _MOST_CELLS // len(schema.features)))
-    drawn = np.random.default_rng(0).permutation(len(frame))[:most]
-    X, values = schema.encode(frame.iloc[drawn]), figure[drawn].astype(float)
-    finding = np.arange(len(drawn)) % 2 == 0
+    size = max(MIN_ROWS, min(_MAX_ROWS, _MAX_CELLS // len(schema.features)))
+    sample = np.random.default_rng(0).permutation(len(frame))[:size]
+    X, errors = schema.encode(frame.iloc[sample]), errors[sample].astype(float)
+    searched = np.arange(len(sample)) % 2 == 0
+    held_out = ~searched
     branches = cache(lambda test: test.branches(X))
 
-    def covers(rule: Rule) -> np.ndarray:
-        inside: np.ndarray = np.logical_and.reduce([branches(test) == way for test, way in rule])
-        return inside
+    def covers(path: Path) -> np.ndarray:
+        return np.asarray(np.logical_and.reduce([branches(test) == way for test, way in path]))
 
-    candidates, free = _candidates(schema, X[finding], values[finding]), np.ones(len(X), bool)
-    found: list[ErrorRule] = []
-    while candidates and len(found) < _MOST_RULES:
-        rows = finding & free
-        rule = max(candidates, key=lambda r: _worth(covers(r)[rows], values[rows], len(r)))
-        inside = covers(rule)
-        if not _borne_out(*(values[~finding & free & side] for side in (inside, ~inside))):
+    candidates = _candidates(schema, X[searched], errors[searched])
+    uncovered = np.ones(len(X), bool)
+    rules: list[ErrorRule] = []
+    while candidates and len(rules) < _MAX_RULES:
+        rows = searched & uncovered
+        path = max(candidates, key=lambda path: _gain(covers(path)[rows], errors[rows], len(path)))
+        inside, outside = held_out & covers(path), held_out & ~covers(path)
+        if not _is_confirmed(errors[inside & uncovered], errors[outside & uncovered]):
             break
-        within, without = ~finding & inside, ~finding & ~inside
-        text = " and ".join(conditions(rule, schema))
-        share = within.sum() / (~finding).sum()
-        found.append(
-            ErrorRule(text, share, drawn[within], values[within].mean(), values[without].mean())
+        rules.append(
+            ErrorRule(
+                condition=" and ".join(conditions(path, schema)),
+                share=inside.sum() / held_out.sum(),
+                rows=sample[inside],
+                inside=errors[inside].mean(),
+                outside=errors[outside].mean(),
+            )
         )
-        free &= ~inside
-    return found
+        uncovered &= ~covers(path)
+    return rules
 
 
-def _candidates(schema: Schema, X: np.ndarray, values: np.ndarray) -> list[Rule]:
-    """The way to any node of the best trees, also without one of its conditions."""
+def _candidates(schema: Schema, X: np.ndarray, errors: np.ndarray) -> list[Path]:
+    """List the paths to all nodes of the best trees, and each with one condition left out."""
     features = schema.features
     options = SearchOptions([f.categories for f in features], [1] * len(features), [], False, 6, 16)
-    rows = LabelledRows(X, values, Numbers(), np.ones(len(X), bool))
+    rows = LabelledRows(X, errors, Numbers(), np.ones(len(X), bool))
     trees = default_search(rows, options, Budget(generations=8), 0, [])
-    ways = [way for tree in trees for way in _ways(tree, ())]
-    ways += [way[:n] + way[n + 1 :] for way in ways for n in range(len(way))]
-    return [way for way in dict.fromkeys(ways) if 0 < len(way) <= _MOST_CONDITIONS]
+    paths = [path for tree in trees for path in _paths(tree, ())]
+    paths += [path[:n] + path[n + 1 :] for path in paths for n in range(len(path))]
+    return [path for path in dict.fromkeys(paths) if 0 < len(path) <= _MAX_CONDITIONS]
 
 
-def _ways(tree: Tree, turns: tuple[tuple[Test, int], ...]) -> Iterator[Rule]:
-    yield turns
-    for branch, child in enumerate(tree.children if isinstance(tree, Split) else ()):
-        assert isinstance(tree, Split)
-        yield from _ways(child, (*turns, (tree.test, branch)))
+def _paths(tree: Tree, path: Path) -> Iterator[Path]:
+    yield path
+    if isinstance(tree, Split):
+        for branch, child in enumerate(tree.children):
+            yield from _paths(child, (*path, (tree.test, branch)))
 
 
-def _worth(inside: np.ndarray, values: np.ndarray, length: int) -> float:
-    """The variance that the rule explains, if the figure is higher under it."""
-    if not _FEWEST_INSIDE <= inside.sum() < len(inside):
+def _gain(inside: np.ndarray, errors: np.ndarray, length: int) -> float:
+    """Give the variance of the errors that a rule explains, or 0 if they are lower inside it."""
+    if not _MIN_ROWS_INSIDE <= inside.sum() < len(inside):
         return 0.0
-    share, gap = inside.mean(), values[inside].mean() - values[~inside].mean()
-    return float(share * (1 - share) * max(gap, 0) ** 2 * _KEPT_PER_CONDITION**length)
+    share, gap = inside.mean(), errors[inside].mean() - errors[~inside].mean()
+    return float(share * (1 - share) * max(gap, 0) ** 2 * _DISCOUNT_PER_CONDITION**length)
 
 
-def _borne_out(inside: np.ndarray, outside: np.ndarray) -> bool:
-    if min(len(inside), len(outside)) < _FEWEST_INSIDE:
+def _is_confirmed(inside: np.ndarray, outside: np.ndarray) -> bool:
+    """Tell whether the errors inside a rule are clearly higher, and not by chance."""
+    if min(len(inside), len(outside)) < _MIN_ROWS_INSIDE:
         return False
-    if inside.mean() <= _LEAST_RATIO * outside.mean():
+    if inside.mean() <= _MIN_ERROR_RATIO * outside.mean():
         return False
     if np.isin(np.r_[inside, outside], (0, 1)).all():
         table = [[side.sum(), len(side) - side.sum()] for side in (inside, outside)]

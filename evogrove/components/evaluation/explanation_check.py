@@ -1,18 +1,18 @@
-"""Whether an approved explanation still holds on new rows."""
+"""Checks whether an approved explanation still holds on new rows."""
 
 from dataclasses import dataclass
 
 import pandas as pd
 
 from evogrove.components.surrogates.assessment.fidelity import Fidelity, measure, of_majority
-from evogrove.components.surrogates.assessment.tables import rule_table
-from evogrove.components.surrogates.model import Surrogate
-from evogrove.components.surrogates.subject import Reply
 
 
 @dataclass(frozen=True)
-class Upkeep:
-    """`rules` has each one's share of the rows and its fidelity, then and now."""
+class ExplanationCheck:
+    """A tree's fidelity on new rows, beside the fidelity that it was `approved` with.
+
+    `rules` has each rule's share of the rows and its fidelity, then and now.
+    """
 
     approved: float
     fidelity: Fidelity
@@ -22,29 +22,34 @@ class Upkeep:
 
     @property
     def sentence(self) -> str:
-        now = self.fidelity
         text = (
-            f"The explanation's fidelity is {now.overall:.3f} on these rows, and was "
+            f"The explanation's fidelity is {self.fidelity.overall:.3f} on these rows, and was "
             f"{self.approved:.3f} when it was made."
         )
         if self.of_classes:
-            text += f" Its weakest class now has {now.weakest:.3f}."
-        return text + " It does no better than one answer for all." * (not self.beats_majority)
+            text += f" Its weakest class now has {self.fidelity.weakest:.3f}."
+        if not self.beats_majority:
+            text += " It does no better than one answer for all."
+        return text
 
 
-def upkeep(
-    tree: Surrogate, frame: pd.DataFrame, reply: Reply, approved: float, then: pd.DataFrame
-) -> Upkeep:
-    """`then` has the rules' `rows` and `fidelity` on the rows that it was approved on."""
+def check_explanation(
+    tree: Surrogate,
+    frame: pd.DataFrame,
+    predictions: Predictions,
+    approved: float,
+    then: pd.DataFrame,
+) -> ExplanationCheck:
+    """Set a tree against its model's `predictions`. `then` is its table of rules when approved."""
     target, leaf = tree.target, tree.leaf_of(frame)
-    wanted = target.encode(tree.subject.answers(reply))
-    fidelity = measure(target, wanted, target.encode(tree.leaf_predictions)[leaf])
-    now = rule_table(tree, leaf, wanted)
+    y = target.encode(tree.subject.answers(predictions))
+    fidelity = measure(target, y, target.encode(tree.leaf_predictions)[leaf])
+    now = rule_table(tree, leaf, y)
     rules = now[["rule", "condition", "prediction"]].assign(
         share_then=then.rows / then.rows.sum(),
         share_now=now.rows / len(frame),
         fidelity_then=then.get("fidelity"),
         fidelity_now=now.fidelity,
     )
-    beats = fidelity.overall == 1 or fidelity.beats(of_majority(target, wanted))
-    return Upkeep(approved, fidelity, beats, tree.classes is not None, rules)
+    beats = fidelity.overall == 1 or fidelity.beats(of_majority(target, y))
+    return ExplanationCheck(approved, fidelity, beats, tree.classes is not None, rules)

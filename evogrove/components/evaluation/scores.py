@@ -1,184 +1,247 @@
-"""A model's answers beside the truth, and their scores."""
+"""Scores any model's predictions against the true labels, with bootstrap intervals.
 
-from collections.abc import Callable, Mapping
+A `Scorer` holds labelled rows and what to measure on them. Searches, `--promote`, `tradeoff` and
+`evaluate` all judge models through it, so they agree on every figure.
+"""
+
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
 from evogrove.components.base.bootstrap import interval
-from evogrove.components.targets.metrics import Cost, Metric, Score, confusion
+from evogrove.components.targets.class_goal import ClassGoal
+from evogrove.components.targets.goal import Goal, NumberGoal
+from evogrove.components.targets.metrics import Brier, Cost, LogLoss, Metric, Score, confusion
 from evogrove.components.targets.number_metrics import NumberMetric
+from evogrove.components.targets.predictions import Predictions
 from evogrove.components.targets.target import Classes, Numbers, Target
 
 Rows = np.ndarray | slice
-_COMPACT_ROWS = 50_000
-_ALWAYS = ("f1_weighted", "accuracy", "roc_auc")
-_ALWAYS_OF_NUMBERS = ("rmse", "mae", "r2")
+
+_ALL = slice(None)
+_MAX_BOOTSTRAP_ROWS = 50_000
+_USUAL_CLASS_METRICS = ("f1_weighted", "accuracy", "roc_auc")
+_USUAL_NUMBER_METRICS = ("rmse", "mae", "r2")
 
 
-class Measure(NamedTuple):
-    """`of` gets the truth, the answers, the probabilities and the weights."""
+class Estimate(NamedTuple):
+    """A figure with the ends of its 95% interval."""
 
-    of: Callable[[Any, Any, Any, Any], float]
-    higher_is_better: bool = True
-
-    @classmethod
-    def showing(cls, score: Score) -> "Measure":
-        return cls(lambda *given: score.shown(score(*given)), not score.is_error)
+    value: float
+    low: float
+    high: float
 
 
 @dataclass(frozen=True, eq=False)
-class Scored:
-    """`y` and `said` are encoded by the `target`. The first of the `measures` tells the better of
-    two models. Rates and curves are about the `positive` class; `costs` are those of missing each.
-    `bounds` are a regressor's prediction intervals, of shape (rows, 2).
+class Scorer:
+    """Labelled rows, and the metrics to judge a model by on them.
+
+    `y` holds the true labels as the `target` encodes them. Rates and curves are about the class
+    with the code `positive`. If there is a `cost`, it decides between models, not the `metric`.
     """
 
     target: Target
     y: np.ndarray
-    said: np.ndarray
-    probabilities: np.ndarray | None
-    weights: np.ndarray
-    measures: Mapping[str, Measure]
+    weights: np.ndarray | None
+    metric: Score
+    cost: Cost | None = None
     positive: int = 0
-    costs: np.ndarray | None = None
-    bounds: np.ndarray | None = None
 
     @classmethod
-    def of_classes(
-        cls,
-        target: Classes,
-        y: np.ndarray,
-        answers: tuple[np.ndarray, np.ndarray | None],
-        weights: np.ndarray | None,
-        metric: Metric,
-        cost: Cost | None,
-        positive: int,
-        binary: bool,
-    ) -> "Scored":
-        """Measures that need probabilities are left out if there are none, and ROC AUC if the rows
-        are of one class. A model stays `binary` although the rows have a third class."""
-        said, shares = answers
-        metrics = [metric, *(Metric(name, target.labels) for name in _ALWAYS)]
-        measures = {"cost": Measure.showing(cost)} if cost else {}
-        for each in metrics:
-            undefined = "roc_auc" in each.name and not np.ptp(y)
-            if not undefined and (shares is not None or not each.needs_probabilities):
-                measures.setdefault(each.name, Measure(each))
-        if shares is not None:
-            likelihood, halved = (
-                Metric("neg_log_loss", target.labels),
-                2 if binary else 1,
-            )
-            measures["log_loss"] = Measure(lambda *given: -likelihood(*given), False)
-            measures["brier"] = Measure(lambda y, _, p, w: target.loss(p, y, w) / halved, False)
-        weights = np.ones(len(y)) if weights is None else weights
-        return cls(
-            target, y, said, shares, weights, measures, positive, cost.per_class if cost else None
-        )
+    def for_goal(cls, goal: Goal, labels: np.ndarray, weights: np.ndarray | None) -> "Scorer":
+        """Make the scorer of a search's held-out rows.
 
-    @classmethod
-    def of_numbers(
-        cls,
-        y: np.ndarray,
-        said: np.ndarray,
-        weights: np.ndarray | None,
-        metric: NumberMetric,
-        bounds: np.ndarray | None = None,
-    ) -> "Scored":
-        measures: dict[str, Measure] = {}
-        for each in (metric, *map(NumberMetric, _ALWAYS_OF_NUMBERS)):
-            measures.setdefault(each.name, Measure.showing(each))
-        weights = np.ones(len(y)) if weights is None else weights
-        return cls(Numbers(), y, said, None, weights, measures, bounds=bounds)
+        A class that only these rows have is added after the model's, and counts as missed. Of
+        more than two classes, the positive one is by default the rarest.
+        """
+        if isinstance(goal, NumberGoal):
+            y = Numbers().encode(labels)
+            if np.ptp(y):
+                goal.metric.check(y, "the test rows' target", weights)
+            return cls(Numbers(), y, weights, goal.metric)
+        assert isinstance(goal, ClassGoal)
+        target = goal.target.extended(pd.unique(labels))
+        y, positive = target.encode(labels), goal.positive
+        if goal.target.width > 2 and not goal.named_positive:
+            positive = target.rarest(y, among=goal.target.width)
+        cost = goal.cost.over(target.labels) if goal.cost else None
+        return cls(target, y, weights, goal.metric.over(target.labels), cost, positive)
+
+    @property
+    def selection_metric(self) -> Score:
+        """The score that tells the better of two models."""
+        return self.cost or self.metric
+
+    def score(self, predictions: Predictions) -> "Scores":
+        """Set a model's predictions beside the true labels. An unknown label counts as wrong."""
+        target, predicted = self.target, self.target.encode(predictions.values)
+        if not isinstance(target, Classes):
+            usual: list[Score] = [NumberMetric(name) for name in _USUAL_NUMBER_METRICS]
+            return Scores(self, predicted, None, predictions.intervals, self._by_name(usual))
+        predicted = np.where(predicted < 0, (self.y + 1) % target.width, predicted)
+        usual = [Metric(name, target.labels) for name in _USUAL_CLASS_METRICS]
+        binary = len(predictions.classes) == 2  # even if these rows have a third class
+        usual += [ProbabilityLoss.log_loss(), ProbabilityLoss.brier(binary)]
+        probabilities = None
+        if (table := predictions.probabilities) is not None:
+            probabilities = table.to_numpy(float) @ target.truth(target.encode(table.columns))
+        measures = {
+            name: metric
+            for name, metric in self._by_name(usual).items()
+            if (probabilities is not None or not metric.needs_probabilities)
+            and (np.ptp(self.y) or not metric.needs_two_classes)
+        }
+        return Scores(self, predicted, probabilities, None, measures)
+
+    def _by_name(self, usual: list[Score]) -> dict[str, Score]:
+        metrics: dict[str, Score] = {}
+        for metric in (self.selection_metric, self.metric, *usual):
+            metrics.setdefault(metric.name, metric)
+        return metrics
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """One model's encoded predictions for a `scorer`'s rows, and all that follows from them.
+
+    `measures` are the metrics that these predictions allow, by name, with the main one first.
+    """
+
+    scorer: Scorer
+    predicted: np.ndarray
+    probabilities: np.ndarray | None
+    intervals: np.ndarray | None
+    measures: dict[str, Score]
+
+    @property
+    def y(self) -> np.ndarray:
+        return self.scorer.y
+
+    @property
+    def target(self) -> Target:
+        return self.scorer.target
+
+    @property
+    def weights(self) -> np.ndarray:
+        return np.ones(len(self.y)) if self.scorer.weights is None else self.scorer.weights
+
+    @property
+    def main(self) -> Score:
+        return next(iter(self.measures.values()))
+
+    def signed(self, metric: Score, rows: Rows = _ALL) -> float:
+        """Compute a metric with scikit-learn's sign, so that higher is always better."""
+        weights = None if self.scorer.weights is None else self.scorer.weights[rows]
+        if weights is not None and not weights.any():
+            return np.nan
+        probabilities = None if self.probabilities is None else self.probabilities[rows]
+        return metric(self.y[rows], self.predicted[rows], probabilities, weights)
+
+    def value(self, metric: Score, rows: Rows = _ALL) -> float:
+        """Compute a metric as users read it, so that an error is a positive number."""
+        return metric.shown(self.signed(metric, rows))
+
+    def estimate(self, metric: Score, rows: np.ndarray) -> Estimate:
+        """Compute a metric's `value` on some rows, with its bootstrap interval."""
+        # Draws from a compact sample are many times faster than from all over a million rows.
+        kept = rows
+        if len(rows) > _MAX_BOOTSTRAP_ROWS:
+            kept = np.random.default_rng(0).permutation(rows)[:_MAX_BOOTSTRAP_ROWS]
+        sample, value = self._take(kept), self.value(metric, rows)
+        ends = np.array(interval(lambda drawn: sample.value(metric, drawn), len(kept)))
+        low, high = value + (ends - sample.value(metric)) * np.sqrt(len(kept) / len(rows))
+        return Estimate(value, float(low), float(high))
+
+    def lead_over(self, other: "Scores", metric: Score) -> Estimate:
+        """Measure how much better these predictions are than the other's, paired by row."""
+
+        def lead(rows: Rows) -> float:
+            return self.signed(metric, rows) - other.signed(metric, rows)
+
+        return Estimate(lead(_ALL), *interval(lead, len(self.y)))
+
+    @property
+    def main_figures(self) -> dict[str, float]:
+        """The values of the user's metric and of the cost, by their logged names."""
+        return {
+            metric.name: self.value(metric)
+            for metric in (self.scorer.selection_metric, self.scorer.metric)
+            if self.probabilities is not None or not metric.needs_probabilities
+        }
+
+    @property
+    def figures(self) -> dict[str, float]:
+        """The values of all measures, by their logged names."""
+        values = {name: self.value(metric) for name, metric in self.measures.items()}
+        return values | self.interval_figures | self.main_figures
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """A row for each measure, with its score and the ends of its interval."""
+        rows = np.arange(len(self.y))
+        records = [(name, *self.estimate(metric, rows)) for name, metric in self.measures.items()]
+        return pd.DataFrame(records, columns=["measure", "score", "low", "high"])
+
+    @property
+    def row_errors(self) -> np.ndarray:
+        """For each row, 1 for a wrong class, or the distance from the true number."""
+        return self.target.distances(self.y, self.predicted)
 
     @property
     def covered(self) -> np.ndarray:
-        """Per row, whether its interval holds the true number."""
-        assert self.bounds is not None
-        inside: np.ndarray = (self.bounds[:, 0] <= self.y) & (self.y <= self.bounds[:, 1])
-        return inside
+        """For each row, whether its prediction interval holds the true number."""
+        assert self.intervals is not None
+        return np.logical_and(self.intervals[:, 0] <= self.y, self.y <= self.intervals[:, 1])
 
     @property
     def interval_figures(self) -> dict[str, float]:
-        if self.bounds is None:
+        """The coverage and the mean width of the prediction intervals, if there are any."""
+        if self.intervals is None:
             return {}
-        by_row = {"coverage": self.covered, "interval_width": np.ptp(self.bounds, axis=1)}
-        return {name: float(np.average(v, weights=self.weights)) for name, v in by_row.items()}
-
-    @property
-    def main(self) -> str:
-        return next(iter(self.measures))
-
-    @property
-    def misses(self) -> np.ndarray:
-        """Per row: 1 for a wrong class, or the distance from the true number."""
-        return self.target.distances(self.y, self.said)
-
-    def score(self, name: str, rows: Rows = slice(None)) -> float:
-        shares = None if self.probabilities is None else self.probabilities[rows]
-        if not (weights := self.weights[rows]).any():
-            return np.nan
-        return self.measures[name].of(self.y[rows], self.said[rows], shares, weights)
-
-    def bounded(self, name: str, rows: np.ndarray) -> tuple[float, float, float]:
-        """The score on those rows, and its 95% interval."""
-        # Draws from a compact sample are many times faster than from all over a million rows.
-        some = (
-            np.random.default_rng(0).permutation(rows)[:_COMPACT_ROWS]
-            if len(rows) > _COMPACT_ROWS
-            else rows
-        )
-        shares = None if self.probabilities is None else self.probabilities[some]
-        part = replace(
-            self,
-            y=self.y[some],
-            said=self.said[some],
-            probabilities=shares,
-            weights=self.weights[some],
-        )
-        score, bounds = (
-            self.score(name, rows),
-            np.array(interval(partial(part.score, name), len(some))),
-        )
-        low, high = score + (bounds - part.score(name)) * np.sqrt(len(some) / len(rows))
-        return score, float(low), float(high)
-
-    @cached_property
-    def scores(self) -> pd.DataFrame:
-        rows = np.arange(len(self.y))
-        found = [(name, *self.bounded(name, rows)) for name in self.measures]
-        return pd.DataFrame(found, columns=["measure", "score", "low", "high"])
+        widths = np.ptp(self.intervals, axis=1)
+        return {
+            "coverage": float(np.average(self.covered, weights=self.weights)),
+            "interval_width": float(np.average(widths, weights=self.weights)),
+        }
 
     @property
     def confusion(self) -> pd.DataFrame:
+        """The confusion matrix, with true classes as rows. It counts rows, not their weights."""
         assert isinstance(self.target, Classes)
         names = self.target.names
-        return pd.DataFrame(confusion(self.y, self.said, len(names)), names, names)
+        return pd.DataFrame(confusion(self.y, self.predicted, len(names)), names, names)
 
     @property
     def per_class(self) -> pd.DataFrame:
-        """Of rows, whatever their weights."""
+        """Each class's recall and precision with their intervals, from the `confusion` matrix."""
         table = self.confusion
-        hits, rows, claimed = np.diag(table), table.sum(axis=1), table.sum(axis=0)
+        hits, actual, predicted = np.diag(table), table.sum(axis=1), table.sum(axis=0)
         return pd.DataFrame(
-            {"class": name, "rows": rows.iloc[n]}
-            | rate("recall", hits[n], rows.iloc[n])
-            | rate("precision", hits[n], claimed.iloc[n])
+            {"class": name, "rows": actual.iloc[n]}
+            | rate("recall", hits[n], actual.iloc[n])
+            | rate("precision", hits[n], predicted.iloc[n])
             for n, name in enumerate(table.index)
         )
 
-
-def rate(name: str, count: int, among: int) -> dict[str, float]:
-    """A share with Wilson's 95% interval; NaN among no rows."""
-    figures: tuple[float, ...] = (np.nan,) * 3
-    if among:
-        bounds = stats.binomtest(int(count), int(among), count / among).proportion_ci(
-            method="wilson"
+    def _take(self, rows: np.ndarray) -> "Scores":
+        weights = None if self.scorer.weights is None else self.scorer.weights[rows]
+        return replace(
+            self,
+            scorer=replace(self.scorer, y=self.y[rows], weights=weights),
+            predicted=self.predicted[rows],
+            probabilities=None if self.probabilities is None else self.probabilities[rows],
+            intervals=None,
         )
-        figures = (count / among, *bounds)
-    return dict(zip((name, f"{name}_low", f"{name}_high"), figures, strict=True))
+
+
+def rate(name: str, count: int, total: int) -> dict[str, float]:
+    """Give a proportion and the ends of Wilson's 95% interval as columns; NaN of no rows."""
+    value = low = high = np.nan
+    if total:
+        value = count / total
+        low, high = stats.binomtest(int(count), int(total), value).proportion_ci(method="wilson")
+    return {name: value, f"{name}_low": low, f"{name}_high": high}

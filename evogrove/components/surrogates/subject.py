@@ -10,34 +10,43 @@ from evogrove.components.base.errors import InputError, quoted_list
 from evogrove.components.targets.labels import codes_among
 from evogrove.components.targets.target import Classes
 
-Reply: TypeAlias = np.ndarray | pd.DataFrame
-"""From a black box: an answer for each row, or a column of probabilities for each class."""
+Imitated = Literal["labels", "probabilities"]
 
 
 @dataclass(frozen=True)
 class Subject:
-    """`column` is the name of the label, if known. With `of_class`, the tree gives that class's
-    probability or, if it `imitates` labels, tells it from "not" that class."""
+    """What a surrogate tree imitates.
+
+    `column` is the name of the label, if it is known. With `of_class`, the tree gives that class's
+    probability or, if it `imitates` labels, tells that class from all others.
+    """
 
     column: str | None = None
-    of_class: Any = None
-    imitates: str = "labels"
+    of_class: object = None
+    imitates: Imitated = "labels"
 
     @classmethod
-    def of(cls, reply: Reply, column: str | None, for_class: Any) -> "Subject":
-        """Of two classes, a probability is by default the second's in sort order."""
-        if isinstance(reply, pd.DataFrame):
-            classes = Classes(reply.columns.sort_values().to_numpy())
-            if for_class is None and classes.width != 2:
-                raise InputError(
-                    f"A tree imitates the probability of one class. Name one of "
-                    f"{quoted_list(classes.names)} with --for-class."
-                )
-            code = 1 if for_class is None else classes.code_of(for_class, "class")
-            return cls(column, classes.labels.tolist()[code], "probabilities")
+    def of_probability(
+        cls, labels: ArrayLike, column: str | None, for_class: object
+    ) -> "Subject":
+        """Imitate one class's probability; of two `labels`, by default the second in sort order."""
+        classes = Classes(pd.Index(labels).sort_values().to_numpy())
+        if for_class is None and classes.width != 2:
+            raise InputError(
+                f"A tree imitates the probability of one class. Name one of "
+                f"{quoted_list(classes.names)} with --for-class."
+            )
+        code = 1 if for_class is None else classes.code_of(for_class, "class")
+        return cls(column, classes.labels.tolist()[code], "probabilities")
+
+    @classmethod
+    def of(cls, predictions: Predictions, column: str | None, for_class: object) -> "Subject":
+        """Imitate the probabilities if the predictions have any, and else their values."""
+        if predictions.probabilities is not None:
+            return cls.of_probability(predictions.probabilities.columns, column, for_class)
         if for_class is None:
             return cls(column)
-        classes = Classes.of(reply, from_model=True)[0]
+        classes, _ = Classes.of(predictions.values, from_model=True)
         label = classes.labels.tolist()[classes.code_of(for_class, "class")]
         return cls(column, label if classes.width > 2 else None)
 
@@ -50,19 +59,20 @@ class Subject:
         """The label of all other classes, where they are taken as one."""
         return None if self.of_class is None or self.is_probability else f"not {self.of_class}"
 
-    def answers(self, reply: Reply) -> np.ndarray:
-        """What a perfect tree would say."""
-        wanted = np.array([self.of_class], dtype=object)
-        if isinstance(reply, pd.DataFrame):
-            scores: np.ndarray = reply.to_numpy(float) @ (codes_among(reply.columns, wanted) == 0)
-            return scores
+    def answers(self, predictions: Predictions) -> np.ndarray:
+        """Derive from a black box's predictions what a perfect tree would predict."""
+        label = np.array([self.of_class], dtype=object)
+        if self.is_probability:
+            table = predictions.probabilities
+            assert table is not None
+            return np.asarray(table.to_numpy(float) @ (codes_among(table.columns, label) == 0))
         if self.rest is None:
-            return reply
+            return predictions.values
         names = np.array([str(self.of_class), self.rest], dtype=object)
-        return names[codes_among(reply, wanted)]
+        return names[codes_among(predictions.values, label)]
 
     def named(self, label: object) -> str:
-        """A class with its column, as in "default = 1"."""
+        """Write a class with its column's name, as in "default = 1"."""
         if self.column is None:
             return str(label)
         if label == self.rest:

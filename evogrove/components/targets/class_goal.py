@@ -1,4 +1,8 @@
-"""What a classifier's decisions are for, and the choice of the decision that serves it best."""
+"""A classifier's goal, and the tuning of its decision threshold or class weights.
+
+Candidate decisions are scored on the expected confusion matrix of calibrated out-of-fold
+probabilities. One replaces the default only if it gains enough.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -16,16 +20,21 @@ from evogrove.components.targets.number_metrics import names_an_error
 from evogrove.components.targets.target import Classes
 
 _LOG_ODDS = np.arange(-92, 93) / 10
-_TILTS = np.arange(11) / 10
+_PRIOR_POWERS = np.arange(11) / 10
+"""Probabilities are divided by the class shares to these powers; 1 removes the prior."""
 _EVENTS_TO_TRUST = 1000
-_WORTHWHILE = 0.005
-"""The share of what a perfect model would add that another decision must gain."""
+"""With so many rows of the rarest class, labels and probabilities count equally."""
+_MIN_GAIN = 0.005
+"""A tuned decision must close this share of the gap between the default and a perfect model."""
 
 
 @dataclass(frozen=True, eq=False)
 class ClassGoal(Goal):
-    """The `given` decision is `fixed` by a threshold.
-    `class_weights` make some classes count for more when a decision is chosen."""
+    """A classifier's goal.
+
+    If the user gave a threshold, the decision is `fixed` and never tuned. `class_weights` make
+    some classes count for more in the tuning. `named_positive` says that the user chose that class.
+    """
 
     target: Classes
     metric: Metric
@@ -39,13 +48,13 @@ class ClassGoal(Goal):
     def of(
         cls,
         target: Classes,
-        metric: Any,
-        positive_class: Any = None,
+        metric: str | SklearnScorer,
+        positive_class: object = None,
         costs: Mapping[Any, float] | None = None,
         threshold: float | None = None,
         class_weights: np.ndarray | None = None,
     ) -> "ClassGoal":
-        """Refuses settings that do not fit the classes."""
+        """Build the goal from an estimator's settings, and refuse those that do not fit."""
         if isinstance(metric, str) and metric in ("rmse", "mae", "mse"):
             raise InputError(
                 f"{metric} scores numbers, and the target is taken as {target.width} classes. "
@@ -71,7 +80,7 @@ class ClassGoal(Goal):
 
     @property
     def minimises_squared_error(self) -> bool:
-        """Among many classes, the Brier score hardly sees the small probabilities."""
+        # Among many classes, the Brier score hardly sees the small probabilities.
         return self.selection_metric.name != "neg_log_loss" or self.target.width == 2
 
     @property
@@ -86,17 +95,17 @@ class ClassGoal(Goal):
 
     def cautions(self, y: np.ndarray, constrained: bool = False) -> Iterator[str]:
         shares, names = self.target.baseline(y), self.target.names
-        if names_an_error(self.metric.name):
+        if is_regression_metric(self.metric.name):
             yield (
                 f"{self.metric.name} scores numbers, and here it gets the classes' positions in "
                 "sort order. To predict the numbers themselves, pass --task regression."
             )
-        about_it = {
+        about_positive = {
             self.metric.name: self.metric.one_class,
             "the threshold": self.fixed,
             "the monotone columns": constrained,
         }
-        uses = [use for use, matters in about_it.items() if matters]
+        uses = [use for use, matters in about_positive.items() if matters]
         if uses and not self.named_positive and shares[1] > shares[0]:
             yield (
                 f"The positive class, for {' and '.join(uses)}, is {names[1]!r}: the second in "
@@ -111,53 +120,54 @@ class ClassGoal(Goal):
             )
 
     def choose(self, probabilities: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Decision:
-        """The best decision for calibrated, out-of-fold `probabilities`.
+        """Choose the best decision for calibrated, out-of-fold `probabilities`.
 
         A rare class has too few rows to place a threshold by its labels alone. So each row counts
         towards every class by its probability, and by its label only as far as there are many.
         """
         if self.fixed:
             return self.given
-        selection_metric = self.selection_metric
-        usual = _weighing(self.cost.per_class if self.cost else self.class_weights, self.positive)
-        if selection_metric.needs_probabilities:
-            return usual
+        metric = self.selection_metric
+        default = _weighing(self.cost.per_class if self.cost else self.class_weights, self.positive)
+        if metric.needs_probabilities:
+            return default
         events = np.bincount(y, minlength=self.target.width).min()
         trust = events / (events + _EVENTS_TO_TRUST)
-        counted = (1 - trust) * probabilities + trust * self.target.truth(y)
-        counted *= weights[:, None] * self.class_weights
-        totals, rows = counted.sum(axis=0), np.arange(len(y))
+        soft_labels = (1 - trust) * probabilities + trust * self.target.truth(y)
+        soft_labels *= weights[:, None] * self.class_weights
+        totals, rows = soft_labels.sum(axis=0), np.arange(len(y))
 
         def score(decision: Decision) -> float:
             cells = (np.ones(len(y)), (decision.apply(probabilities), rows))
-            return selection_metric.of_table((sparse.coo_array(cells, counted.T.shape) @ counted).T)
+            predicted = sparse.coo_array(cells, soft_labels.T.shape)
+            return metric.of_confusion((predicted @ soft_labels).T)
 
-        shares = np.maximum(totals / self.class_weights / weights.sum(), 1e-9)
-        best = max(dict.fromkeys([usual, *self._candidates(probabilities, shares)]), key=score)
-        room = abs(selection_metric.of_table(np.diag(totals)) - score(usual))
-        least_gain = _WORTHWHILE * room if np.isfinite(room) else 0.0
-        return best if score(best) > score(usual) + least_gain else usual
+        priors = np.maximum(totals / self.class_weights / weights.sum(), 1e-9)
+        best = max(dict.fromkeys([default, *self._candidates(probabilities, priors)]), key=score)
+        gap = abs(metric.of_confusion(np.diag(totals)) - score(default))
+        least_gain = _MIN_GAIN * gap if np.isfinite(gap) else 0.0
+        return best if score(best) > score(default) + least_gain else default
 
-    def _candidates(self, probabilities: np.ndarray, shares: np.ndarray) -> Iterator[Decision]:
-        """The mildest first, since of equally good ones the first is taken."""
-        selection_metric, positive = self.selection_metric, self.positive
-        if self.target.width > 2 and self.cost:
+    def _candidates(self, probabilities: np.ndarray, priors: np.ndarray) -> Iterator[Decision]:
+        """Yield the decisions to try, the mildest first, since the first of equals is taken."""
+        metric, positive, classes = self.selection_metric, self.positive, self.target.width
+        if classes > 2 and self.cost:
             return
-        if selection_metric.one_sided or (self.target.width > 2 and not selection_metric.one_class):
-            for tilt in _TILTS:
-                yield _weighing(shares**-tilt * self.class_weights ** (1 - tilt), positive)
+        if metric.one_sided or (classes > 2 and not metric.one_class):
+            for power in _PRIOR_POWERS:
+                yield _weighing(priors**-power * self.class_weights ** (1 - power), positive)
             return
-        own = probabilities[:, positive]
-        low, high = special.logit(np.clip([own.min(), own.max()], 1e-9, 1 - 1e-9))
-        reach = 0.1 if self.target.width == 2 else np.log(self.target.width)
+        of_positive = probabilities[:, positive]
+        low, high = special.logit(np.clip([of_positive.min(), of_positive.max()], 1e-9, 1 - 1e-9))
+        margin = 0.1 if classes == 2 else np.log(classes)
         for log_odds in sorted(_LOG_ODDS, key=abs):
-            if low - reach <= log_odds <= high + reach:
-                favour = np.where(np.arange(self.target.width) == positive, np.exp(-log_odds), 1)
-                yield _weighing(favour, positive)
+            if low - margin <= log_odds <= high + margin:
+                weights = np.where(np.arange(classes) == positive, np.exp(-log_odds), 1)
+                yield _weighing(weights, positive)
 
 
 def _weighing(weights: np.ndarray, positive: int) -> Decision:
-    """Rounded, so that the decision is exactly what its words say."""
+    """Turn class weights into a decision, rounded so that its description is exact."""
     if len(weights) == 2:
         cut = weights[1 - positive] / weights.sum()
         margin = float(f"{min(cut, 1 - cut):.2g}")
@@ -167,8 +177,8 @@ def _weighing(weights: np.ndarray, positive: int) -> Decision:
     return Decision(positive, None, rounded if len(set(rounded)) > 1 else ())
 
 
-def _per_class(costs: Any, target: Classes) -> np.ndarray:
-    """A class that is not named costs 1."""
+def _per_class(costs: object, target: Classes) -> np.ndarray:
+    """List the cost of missing each class; one that is not named costs 1."""
     if not isinstance(costs, Mapping):
         raise InputError(f"costs must map labels to numbers, as in {{'fraud': 5}}, not {costs!r}.")
     per_class = np.ones(target.width)

@@ -13,7 +13,7 @@ _WEIGHTS_NAMED = 12
 
 
 class AsPredicted:
-    """A regressor has nothing to decide. Its `positive` output is its last and only one."""
+    """Stands in for a `Decision` in a regressor, whose only output is the prediction."""
 
     positive, plain = -1, True
 
@@ -23,8 +23,11 @@ class AsPredicted:
 
 @dataclass(frozen=True)
 class Decision:
-    """Of two classes, the `positive` one from its `threshold` on. Without a threshold, the class
-    whose probability, times its entry in `weights` if there are any, is the largest."""
+    """The rule that turns probabilities into a class.
+
+    With a `threshold`, it predicts the `positive` class of two from that probability on. Without
+    one, it predicts the most probable class, after multiplying by the `weights` if there are any.
+    """
 
     positive: int = 1
     threshold: float | None = None
@@ -32,6 +35,7 @@ class Decision:
 
     @property
     def plain(self) -> bool:
+        """Whether it simply predicts the most probable class."""
         return self.threshold is None and not self.weights
 
     def apply(self, probabilities: np.ndarray) -> np.ndarray:
@@ -41,7 +45,7 @@ class Decision:
         return most_probable(probabilities * self.weights if self.weights else probabilities)
 
     def at(self, threshold: float | None, names: Sequence[str]) -> "Decision":
-        """With a caller's threshold, if there is one, in place of its own rule."""
+        """Replace the rule by a caller's threshold, if one is given."""
         if threshold is None:
             return self
         check_share("threshold", threshold)
@@ -53,6 +57,7 @@ class Decision:
         return replace(self, threshold=float(threshold), weights=())
 
     def words(self, names: Sequence[str], measure: str = "probability") -> str:
+        """Describe the decision as a phrase, such as 'says yes from a probability of 0.17'."""
         if self.threshold is not None:
             number = np.format_float_positional(self.threshold, trim="-")
             return f"says {names[self.positive]} from a {measure} of {number}"

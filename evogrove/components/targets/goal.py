@@ -1,4 +1,4 @@
-"""What a model is for: all that a search needs to know of it, and a regressor's goal."""
+"""The goal of a search: the target, the metric, and how predictions become decisions."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -17,8 +17,10 @@ class GoalWarning(UserWarning):
 
 
 class Goal(ABC):
-    """`given` is the decision that the settings alone imply. Columns are monotone in the output
-    at the position `positive`."""
+    """What the user wants of a model, as far as a search needs to know it.
+
+    `given` is the decision that the settings alone imply, before any is tuned on data.
+    """
 
     target: Target
     metric: Score
@@ -26,39 +28,45 @@ class Goal(ABC):
 
     @property
     def positive(self) -> int:
+        """The position of the output that thresholds and monotone columns are about."""
         return self.given.positive
 
     @property
     def selection_metric(self) -> Score:
-        """What tells the better of two models."""
+        """The score that tells the better of two models: the cost if any, or else the metric."""
         return self.metric
 
     @property
     def minimises_squared_error(self) -> bool:
-        """Whether the vote with the least squared error is also the one to have."""
+        """Whether a search may choose votes by their squared error in place of the metric."""
         return True
 
     @property
     def announcement(self) -> str | None:
+        """A sentence that a job prints about the goal, if one is needed."""
         return None
 
     @abstractmethod
     def unitless_metric(self, y: np.ndarray, weights: np.ndarray | None) -> Score:
-        """The judge as a search climbs it on these encoded rows, whatever the currency."""
+        """Rescale the `selection_metric` on these encoded rows, so that it has no unit."""
 
     @abstractmethod
     def cautions(self, y: np.ndarray, constrained: bool = False) -> Iterator[str]:
-        """Refuses a metric that fails on `y`. `constrained` says if columns are to be monotone."""
+        """Yield warnings about settings that are probably not meant, and refuse a failing metric.
+
+        `constrained` says whether any column is to be monotone.
+        """
 
     def choose(
         self, probabilities: np.ndarray, y: np.ndarray, weights: np.ndarray
     ) -> Decision | AsPredicted:
+        """Choose the decision that serves the goal best on out-of-fold probabilities."""
         return self.given
 
 
 @dataclass(frozen=True, eq=False)
 class NumberGoal(Goal):
-    """`coverage` is the share of rows that the prediction intervals are to hold."""
+    """A regressor's goal. `coverage` is the share of rows that its intervals are to hold."""
 
     target: Standardised
     metric: NumberMetric

@@ -15,84 +15,93 @@ from evogrove.components.targets.metrics import class_counts, confusion, weighte
 
 _ROUNDING = 1e-12
 _SINGLE_PRECISION = 1e-4
-"""What sums of many single-precision numbers may differ by, as a share of their size."""
+"""The relative error that a sum of many single-precision numbers may have."""
 _STRATA = 10
 
 
 class Target(ABC):
+    """What a model predicts. `labels` are the classes, or None for numbers."""
+
     labels: np.ndarray | None
     default_metric: ClassVar[str]
 
     @classmethod
     @abstractmethod
     def of(cls, values: np.ndarray, from_model: bool = False) -> tuple["Target", np.ndarray]:
-        """The target that `values` show, and their `y`. A model may give a single answer."""
+        """Infer the target from `values`, and encode them.
+
+        A single class is allowed only if the values are a model's predictions.
+        """
 
     @property
     @abstractmethod
-    def width(self) -> int: ...
+    def width(self) -> int:
+        """The number of a model's outputs: one for each class, or one for a number."""
 
     @abstractmethod
-    def encode(self, values: Any) -> np.ndarray: ...
+    def encode(self, values: ArrayLike) -> np.ndarray:
+        """Turn the user's labels or numbers into `y`."""
 
     @abstractmethod
-    def decode(self, y: np.ndarray) -> np.ndarray: ...
+    def decode(self, y: np.ndarray) -> np.ndarray:
+        """Turn `y` back into the user's labels or numbers."""
 
     def holds(self, y: np.ndarray) -> np.ndarray:
-        """Per row, whether a model of this target can learn it."""
+        """Tell for each row whether a model of this target could predict its value."""
         return np.ones(len(y), bool)
 
     def for_metrics(self, y: np.ndarray) -> np.ndarray:
-        """Classes are scored by their codes, and numbers in the user's unit."""
+        """Give `y` as metrics take it: classes as codes, and numbers in the user's unit."""
         return self.decode(y) if self.labels is None else y
 
     @abstractmethod
     def strata(self, y: np.ndarray) -> np.ndarray:
-        """What a sample or a split keeps in proportion."""
+        """Give each row's stratum, for stratified samples and splits."""
 
     @abstractmethod
     def truth(self, y: np.ndarray) -> np.ndarray:
-        """The predictions that would have no loss."""
+        """Give the outputs of a perfect model: one-hot classes, or a column of the numbers."""
 
     @abstractmethod
     def point_prediction(self, predictions: np.ndarray) -> np.ndarray:
-        """The `y` that each row of predictions stands for."""
+        """Reduce each row of outputs to its most probable class, or to its number."""
 
     @abstractmethod
-    def errors(self, y: np.ndarray, guessed: np.ndarray) -> np.ndarray:
-        """Per row: 1 for a wrong class, or the squared difference."""
+    def errors(self, y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        """Give each row's loss: 1 for a wrong class, or the squared difference."""
 
-    def distances(self, y: np.ndarray, guessed: np.ndarray) -> np.ndarray:
-        """Per row: 1 for a wrong class, or the distance from the true number."""
-        roots: np.ndarray = np.sqrt(self.errors(y, guessed), dtype=float)
+    def distances(self, y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        """Give each row's absolute error: 1 for a wrong class, or the distance."""
+        roots: np.ndarray = np.sqrt(self.errors(y, predicted), dtype=float)
         return roots
 
     def same(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """Per row, whether two ways of computing `y` differ by no more than rounding."""
+        """Tell for each row whether two results differ by no more than rounding."""
         return np.isclose(first, second, rtol=1e-9, atol=0)
 
     @abstractmethod
     def typical_error(self, mean_errors: np.ndarray) -> np.ndarray:
-        """Means of `errors` as people read them: a share of the rows, or an RMSE."""
+        """Turn means of `errors` into what people read: an error rate, or an RMSE."""
 
     @abstractmethod
     def agreement(
-        self, y: np.ndarray, guessed: np.ndarray, weights: np.ndarray | None = None
+        self, y: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None = None
     ) -> float:
-        """At most 1: weighted F1, or R squared."""
+        """Score how well the predictions match `y`, by weighted F1 or R squared."""
 
     @abstractmethod
     def summarise(self, groups: np.ndarray, y: np.ndarray, count: int) -> np.ndarray:
-        """For each of `count` groups its class counts, or its mean."""
+        """Give each group's class counts or mean, in an array of shape (count, width)."""
 
     @abstractmethod
     def baseline(self, y: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-        """The best constant prediction: the class shares, or the mean."""
+        """Give the best constant prediction: the class shares, or the mean."""
 
     def loss(self, predictions: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
-        """The mean squared error, which for classes is the Brier score."""
-        misses = predictions - self.truth(y)
-        return float(np.einsum("ij,ij->i", misses, misses) @ weights / max(weights.sum(), 1e-12))
+        """Compute the mean squared error, which for classes is the Brier score."""
+        residuals = predictions - self.truth(y)
+        squares = np.einsum("ij,ij->i", residuals, residuals)
+        return float(squares @ weights / max(weights.sum(), 1e-12))
 
     def stored(self) -> list[Any] | None:
         return None if self.labels is None else self.labels.tolist()
@@ -104,7 +113,7 @@ class Target(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Classes(Target):
-    """`labels` are the user's own, sorted. Any other label is encoded as -1."""
+    """A classifier's target. A label's code is its position in `labels`, or -1 if it is absent."""
 
     labels: np.ndarray
 
@@ -116,7 +125,8 @@ class Classes(Target):
         return cls(labels), codes
 
     @staticmethod
-    def from_stored(labels: Any) -> "Classes":
+    def from_stored(labels: list[Any] | None) -> "Classes":
+        assert labels
         return Classes(np.array(labels, dtype=object if isinstance(labels[0], str) else None))
 
     @property
@@ -127,19 +137,25 @@ class Classes(Target):
     def names(self) -> list[str]:
         return list(map(str, self.labels.tolist()))
 
-    def encode(self, values: Any) -> np.ndarray:
+    def encode(self, values: ArrayLike) -> np.ndarray:
         return codes_among(values, self.labels)
+
+    def extended(self, labels: Iterable[object]) -> "Classes":
+        """Add those of the `labels` that are new after the known ones, which keep their codes."""
+        candidates = np.array(list(labels), object)
+        new = candidates[self.encode(candidates) < 0].tolist()
+        return Classes(np.array([*self.labels.tolist(), *new], object)) if new else self
 
     def holds(self, y: np.ndarray) -> np.ndarray:
         return y >= 0
 
     def rarest(self, y: np.ndarray, among: int) -> int:
-        """The code of the rarest class in `y`, of the first so many."""
+        """Find the code of the rarest class that occurs in `y`, of the codes below `among`."""
         shares = self.baseline(y)[:among]
         return int(np.where(shares, shares, np.inf).argmin())
 
-    def code_of(self, label: Any, what: str) -> int:
-        """Of a label in a setting, where 1 or True may have been typed as text."""
+    def code_of(self, label: object, what: str) -> int:
+        """Find the code of a label in the setting `what`, where 1 or True may be typed as text."""
         [code] = self.encode(np.array([label], dtype=object))
         if code < 0 and str(label) not in self.names:
             raise unknown_name(what, label, self.names)
@@ -159,23 +175,23 @@ class Classes(Target):
     def point_prediction(self, predictions: np.ndarray) -> np.ndarray:
         return most_probable(predictions)
 
-    def errors(self, y: np.ndarray, guessed: np.ndarray) -> np.ndarray:
-        wrong: np.ndarray = y != guessed
+    def errors(self, y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        wrong: np.ndarray = y != predicted
         return wrong
 
     def typical_error(self, mean_errors: np.ndarray) -> np.ndarray:
         return mean_errors
 
     def confusion(
-        self, y: np.ndarray, guessed: np.ndarray, weights: np.ndarray | None = None
+        self, y: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None = None
     ) -> np.ndarray:
-        """With a last row and column for the labels that are not among ours."""
-        return confusion(y % (self.width + 1), guessed % (self.width + 1), self.width + 1, weights)
+        """Compute the confusion matrix, with a last row and column for unknown labels."""
+        return confusion(y % (self.width + 1), predicted % (self.width + 1), self.width + 1, weights)
 
     def agreement(
-        self, y: np.ndarray, guessed: np.ndarray, weights: np.ndarray | None = None
+        self, y: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None = None
     ) -> float:
-        return weighted_f1(self.confusion(y, guessed, weights))
+        return weighted_f1(self.confusion(y, predicted, weights))
 
     def summarise(self, groups: np.ndarray, y: np.ndarray, count: int) -> np.ndarray:
         return class_counts(groups, y, count, self.width).astype(float)
@@ -188,6 +204,8 @@ class Classes(Target):
 
 @dataclass(frozen=True)
 class Numbers(Target):
+    """A regressor's target, in the user's unit."""
+
     labels = None
     default_metric = "neg_root_mean_squared_error"
 
@@ -199,12 +217,13 @@ class Numbers(Target):
     def width(self) -> int:
         return 1
 
-    def encode(self, values: Any) -> np.ndarray:
+    def encode(self, values: ArrayLike) -> np.ndarray:
+        array = np.asarray(values)
         try:
-            return np.asarray(values).astype(float)
+            return array.astype(float)
         except ValueError as error:
             raise InputError(
-                f"The model answers {values[0]!r}, not numbers. Explain it as a classifier."
+                f"The model answers {array[0]!r}, not numbers. Explain it as a classifier."
             ) from error
 
     def decode(self, y: np.ndarray) -> np.ndarray:
@@ -219,8 +238,8 @@ class Numbers(Target):
     def point_prediction(self, predictions: np.ndarray) -> np.ndarray:
         return predictions[:, 0]
 
-    def errors(self, y: np.ndarray, guessed: np.ndarray) -> np.ndarray:
-        squares: np.ndarray = (y - guessed) ** 2
+    def errors(self, y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        squares: np.ndarray = (y - predicted) ** 2
         return squares
 
     def typical_error(self, mean_errors: np.ndarray) -> np.ndarray:
@@ -228,14 +247,12 @@ class Numbers(Target):
         return roots
 
     def agreement(
-        self, y: np.ndarray, guessed: np.ndarray, weights: np.ndarray | None = None
+        self, y: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None = None
     ) -> float:
-        error, spread = (
-            float(np.average(self.errors(y, guess), weights=weights))
-            for guess in (guessed, self.baseline(y, weights))
-        )
-        nothing = (_ROUNDING * np.abs(y).max()) ** 2
-        return 1 - error / spread if spread > nothing else float(error <= nothing)
+        error = float(np.average(self.errors(y, predicted), weights=weights))
+        variance = float(np.average(self.errors(y, self.baseline(y, weights)), weights=weights))
+        negligible = (_ROUNDING * np.abs(y).max()) ** 2
+        return 1 - error / variance if variance > negligible else float(error <= negligible)
 
     def summarise(self, groups: np.ndarray, y: np.ndarray, count: int) -> np.ndarray:
         sizes = np.maximum(np.bincount(groups, minlength=count), 1)
@@ -248,8 +265,10 @@ class Numbers(Target):
 
 @dataclass(frozen=True)
 class Standardised(Numbers):
-    """Numbers as a search sees them: from their median, in standard deviations, and rounded to
-    single precision. So their unit changes nothing."""
+    """Numbers as a search sees them: less their median, over their standard deviation.
+
+    They are also rounded to single precision, so that their unit cannot change the search.
+    """
 
     centre: float
     scale: float
@@ -277,14 +296,15 @@ class Standardised(Numbers):
 
     @property
     def zero(self) -> float:
-        """The `y` of the user's 0."""
+        """The encoded value of the user's 0."""
         return float(self.encode(np.zeros(1))[0])
 
     @property
     def least(self) -> float | None:
+        """The lowest encoded value that a model may predict, if there is one."""
         return self.zero if self.never_negative else None
 
-    def encode(self, values: Any) -> np.ndarray:
+    def encode(self, values: ArrayLike) -> np.ndarray:
         standard = (super().encode(values) - self.centre) / self.scale
         return standard.astype(np.float32).astype(float)
 
@@ -298,12 +318,12 @@ class Standardised(Numbers):
         return np.isclose(first, second, rtol=_SINGLE_PRECISION, atol=_SINGLE_PRECISION)
 
     def strata(self, y: np.ndarray) -> np.ndarray:
-        """Deciles, or fewer ranges for few rows."""
+        """Stratify by deciles, or by fewer quantiles if there are few rows."""
         count = np.clip(len(y) // _STRATA, 1, _STRATA)
         return np.searchsorted(np.sort(y)[len(y) * np.arange(1, count) // count], y)
 
 
-def most_probable(shares: np.ndarray) -> np.ndarray:
-    """Per row the class with the largest share; of equals, the first."""
-    codes: np.ndarray = shares.argmax(axis=-1)
+def most_probable(probabilities: np.ndarray) -> np.ndarray:
+    """Give each row's most probable class; of equals, the first."""
+    codes: np.ndarray = probabilities.argmax(axis=-1)
     return codes

@@ -10,11 +10,25 @@ from evogrove.components.targets.metrics import Cost
 
 @dataclass(frozen=True)
 class Verdict:
-    """`loss` is what the white box gives up, with a paired 95% bootstrap `interval`.
-    It is `conclusive` if the interval lies on one side of the tolerance.
+    """Whether the best white box is good enough to ship in place of the best other model.
 
-    The scores are the metric's. With costs, `costs` are the two models' for a row, and the loss
-    is their difference as a share of what the cheapest single answer for all rows costs.
+    Attributes
+    ----------
+    white_score, other_score : float
+        The two models' scores by the metric.
+    loss : float
+        What the white box gives up. With costs, it is the extra cost as a share of what the
+        cheapest single answer for all rows costs.
+    interval : tuple of two floats
+        The paired 95% bootstrap interval of the loss.
+    recommend_white : bool
+        Whether the loss is within the tolerance.
+    conclusive : bool
+        Whether the whole interval lies on one side of the tolerance.
+    sentence : str
+        The verdict in words.
+    costs : tuple of two floats or None
+        The two models' mean costs of a row, if costs were given.
     """
 
     white_score: float
@@ -29,42 +43,45 @@ class Verdict:
 
 def compare(
     names: tuple[str, str],
-    white: Answers,
-    other: Answers,
-    held_out: HeldOut,
+    white: Scores,
+    other: Scores,
     tolerance: float,
     interrupted: bool = False,
 ) -> Verdict:
-    """An `interrupted` search may have favoured either side, so it settles nothing."""
-    selection_metric, rows = held_out.selection_metric, len(held_out.y)
-    of_white, of_other = held_out.score(white), held_out.score(other)
+    """Give the verdict. An `interrupted` search may have favoured a side, so it settles nothing."""
+    scorer, rows = white.scorer, len(white.y)
+    metric = scorer.selection_metric
     costs, unit, one_row = None, 1.0, 1 / rows
-    if isinstance(selection_metric, Cost):
-        constants = (Answers(np.full(rows, code), None) for code in range(held_out.target.width))
-        costs, unit = (abs(of_white), abs(of_other)), -max(map(held_out.score, constants)) or 1.0
-        one_row *= selection_metric.per_class.max() / unit
-    loss = (of_other - of_white) / unit
-    low, high = np.array(held_out.lead(other, white)) / unit
+    if scorer.cost:
+        costs = (white.value(metric), other.value(metric))
+        constants = (np.full(rows, code) for code in range(scorer.target.width))
+        unit = -max(metric(scorer.y, answers, None, scorer.weights) for answers in constants) or 1.0
+        one_row *= scorer.cost.per_class.max() / unit
+    loss, low, high = (value / unit for value in other.lead_over(white, metric))
     # Two models that happen to agree on a few rows leave the bootstrap no spread.
     low, high = min(low, loss - one_row), max(high, loss + one_row)
     recommend_white, clear = loss <= tolerance, not low <= tolerance < high
+
     change, rival = "gives up" if loss >= 0 else "gains", f"the best other model ({names[1]})"
-    finding = (
-        f"costs {costs[0]:.4g} a row against {costs[1]:.4g} for {rival}, and so {change} "
-        f"{abs(loss):.3f} of the cost of one answer for all"
-        if costs
-        else f"{change} {abs(loss):.3f} {selection_metric.name} against {rival}"
-    )
-    advice = f"Ship the {'white box' if recommend_white else 'other model'}:"
+    if costs:
+        finding = (
+            f"costs {costs[0]:.4g} a row against {costs[1]:.4g} for {rival}, and so {change} "
+            f"{abs(loss):.3f} of the cost of one answer for all"
+        )
+    else:
+        finding = f"{change} {abs(loss):.3f} {metric.name} against {rival}"
+    if interrupted:
+        opening = "No verdict, since the search was interrupted. So far"
+    else:
+        opening = "Ship the white box:" if recommend_white else "Ship the other model:"
     sentence = (
-        f"{'No verdict, since the search was interrupted. So far' if interrupted else advice} the "
-        f"white box ({names[0]}) {finding}, {'within' if recommend_white else 'more than'} the "
-        f"tolerance of {tolerance:g}"
+        f"{opening} the white box ({names[0]}) {finding}, "
+        f"{'within' if recommend_white else 'more than'} the tolerance of {tolerance:g}"
     )
     sentence += "." if clear else f", but {rows:,} test rows are too few to tell for sure."
     return Verdict(
-        white_score=held_out.score(white, held_out.metric),
-        other_score=held_out.score(other, held_out.metric),
+        white_score=white.value(scorer.metric),
+        other_score=other.value(scorer.metric),
         loss=loss,
         interval=(float(low), float(high)),
         recommend_white=recommend_white,

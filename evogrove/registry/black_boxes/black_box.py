@@ -19,8 +19,17 @@ from evogrove.registry.packaging.mlflow_model import model_tags
 from evogrove.registry.packaging.storage import Model
 
 
+T = TypeVar("T")
+
+_BATCH_CELLS = 2_000_000
+
+
 class BlackBox:
-    """`own` is the model itself if it is one of ours. `kind` is settled by the first answers."""
+    """A loaded model of any flavor, which takes rows as our reader gives them.
+
+    `own` is the model itself if it is one of ours. `kind` is one of `OUTPUT_KINDS`; "auto" is
+    settled by the model's first predictions.
+    """
 
     def __init__(
         self,
@@ -40,11 +49,9 @@ class BlackBox:
         self._class_columns = ClassColumns()
         self._names = signatures.column_names(self._inputs) or loaded.columns
         self._width = signatures.column_count(self._inputs) or loaded.width
-        self._optional = (
-            set(self._inputs.optional_input_names())
-            if self._inputs and not self._inputs.is_tensor_spec()
-            else set()
-        )
+        self._optional: set[str] = set()
+        if self._inputs and not self._inputs.is_tensor_spec():
+            self._optional = set(self._inputs.optional_input_names())
         self.names_its_columns = self._names is not None
         self.column_names = list(self._names or ())
         self._cells = FittedCells(loaded.categories, day_first)
@@ -55,24 +62,24 @@ class BlackBox:
         )
 
     def typed(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """With the numbers that one of our models reads from text as numbers."""
+        """Convert the columns of text that one of our models reads as numbers."""
         return self.own.schema.typed(rows) if self.own else rows
 
     def feature_columns(self, rows: pd.DataFrame, target: str | None) -> list[str]:
-        """The columns that the model reads: those it names, or else all but the label."""
+        """List the columns that the model reads: those it names, or else all but the label."""
         features = self._features_among(rows, target)
         self._with_dates(rows[features], self._signature_of(rows))  # to learn their formats
         if self._inputs is None and (codes := self._codes_of_unknown_type(rows[features])):
             warnings.warn(
-                f"The model has no signature, and gets the digits in {quoted_list(codes)} as text. If "
-                "it was fitted on numbers there, its answers will be wrong: remove the leading "
-                "zeros, or log it with a signature.",
+                f"The model has no signature, and gets the digits in {quoted_list(codes)} as "
+                "text. If it was fitted on numbers there, its answers will be wrong: remove the "
+                "leading zeros, or log it with a signature.",
                 stacklevel=2,
             )
         return features
 
     def _codes_of_unknown_type(self, rows: pd.DataFrame) -> list[str]:
-        """We read 02139 as text, where pandas would have given the model's author a number."""
+        """List columns such as 02139, which we read as text and pandas would read as numbers."""
         return [
             str(name)
             for name, cells in rows.items()
@@ -85,12 +92,10 @@ class BlackBox:
         given = list(rows.columns)
         if self._names is not None:
             # LightGBM stores names with underscores for spaces.
-            spelt = {name.replace(" ", "_"): name for name in given} | {
-                name: name for name in given
-            }
-            if absent := [
-                name for name in self._names if name not in spelt and name not in self._optional
-            ]:
+            spelt = {name.replace(" ", "_"): name for name in given}
+            spelt |= {name: name for name in given}
+            required = [name for name in self._names if name not in self._optional]
+            if absent := [name for name in required if name not in spelt]:
                 raise InputError(
                     f"The rows lack the model's column(s) {quoted_list(absent)}. Give data "
                     "that has them."
@@ -109,47 +114,62 @@ class BlackBox:
             )
         return given
 
-    def answers(self, rows: pd.DataFrame) -> Answers:
-        """`rows` has the `feature_columns`."""
-        output = self._ask(self._loaded.predict, rows)
-        answers = normalise(output, len(rows), self.kind, self._class_columns)
-        self.kind = answers.kind
-        return answers
-
     def predict(self, rows: pd.DataFrame) -> np.ndarray:
-        return self.answers(rows).values
+        """Predict a label or a number for rows that have the `feature_columns`."""
+        return self._outputs(rows).values
 
-    def probabilities(self, rows: pd.DataFrame) -> pd.DataFrame | None:
-        """A column for each class, named as `predict` spells it. None if the model has no
-        probabilities, or if it cannot be told which class they are of."""
-        if (shares := self._ask(self._loaded.predict_proba, rows)) is not None:
-            return shares
-        answers = self.answers(rows)
-        if answers.probabilities is not None or answers.kind != "labels":
-            return answers.probabilities
+    def predict_proba(self, rows: pd.DataFrame) -> pd.DataFrame | None:
+        """Give a column of probabilities for each class, named as `predict` spells it.
+
+        The result is None if the model has none, or if it cannot be told which class each is of.
+        """
+        if (probabilities := self._ask(self._loaded.predict_proba, rows)) is not None:
+            return probabilities
+        predictions = self._outputs(rows)
+        if predictions.probabilities is not None or predictions.kind != "labels":
+            return predictions.probabilities
         output = self._ask(self._loaded.request_proba, rows)
         if output is None:
             return None
-        return requested_shares(output, answers.values, self._class_columns)
+        return requested_probabilities(output, predictions.values, self._class_columns)
 
-    predict_proba = probabilities
+    def predictions(self, rows: pd.DataFrame, values_only: bool = False) -> Predictions:
+        """Predict any number of rows in batches, with their probabilities or intervals if any."""
+        size = max(1, _BATCH_CELLS // rows.shape[1])
+        batches = []
+        for start in range(0, len(rows), size):
+            batch = rows.iloc[start : start + size]
+            outputs = self._outputs(batch)
+            wanted = not values_only and not outputs.are_numbers
+            batches.append(
+                replace(outputs, probabilities=self.predict_proba(batch) if wanted else None)
+            )
+        predictions = Predictions.concatenate(batches)
+        if isinstance(self.own, NumberEnsemble) and not values_only:
+            return replace(predictions, intervals=self.own.predict_interval(rows))
+        return predictions
 
-    def scoring(self, rows: pd.DataFrame) -> Callable[[pd.DataFrame], pd.DataFrame]:
-        """The finest score that the model gives `rows`, as a function: a regressor's number, the
-        probabilities, or else for each class whether it is the answer."""
-        if self.answers(rows).kind == "regression":
-            return lambda asked: pd.DataFrame({"prediction": self.predict(asked)})
-        if self.probabilities(rows) is None:
-            return lambda asked: pd.get_dummies(self.predict(asked))
+    def scoring(self, rows: pd.DataFrame) -> ScoreFunction:
+        """Make a function that gives the most detailed output that the model has for `rows`."""
 
-        def probabilities(asked: pd.DataFrame) -> pd.DataFrame:
-            if (shares := self.probabilities(asked)) is None:
+        def predict_proba(asked: pd.DataFrame) -> pd.DataFrame:
+            if (probabilities := self.predict_proba(asked)) is None:
                 raise JobError("The model gives probabilities for some rows, and not for others.")
-            return shares
+            return probabilities
 
-        return probabilities
+        trial = self.predictions(rows)
+        has_probabilities = trial.probabilities is not None
+        return finest_score(
+            self.predict, predict_proba if has_probabilities else None, trial.are_numbers
+        )
 
-    def _ask(self, method: Callable[[Any], Any] | None, rows: pd.DataFrame) -> Any:
+    def _outputs(self, rows: pd.DataFrame) -> Predictions:
+        output = self._ask(self._loaded.predict, rows)
+        predictions = normalise(output, len(rows), self.kind, self._class_columns)
+        self.kind = predictions.kind
+        return predictions
+
+    def _ask(self, method: Callable[[Any], T] | None, rows: pd.DataFrame) -> T | None:
         if method is None:
             return None
         cast = self._cast(rows)
@@ -182,6 +202,7 @@ class BlackBox:
         return rows.assign(**{name: self._cells.dates(rows[name]) for name in names})
 
     def _accepts(self, rows: pd.DataFrame) -> bool:
+        """Try whether the model takes these columns."""
         try:
             self._loaded.predict(self._cast(rows.head(5)))
         except Exception:

@@ -1,4 +1,4 @@
-"""Makes one answer per row out of whatever a model returns."""
+"""Turns whatever a model returns into `Predictions`."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -17,59 +17,37 @@ from evogrove.registry.explanations.obstacles import NeedsDataError, NotTabularE
 
 OUTPUT_KINDS = ("auto", "labels", "probabilities", "regression")
 _LABEL_NAMES = (
-    "predict",
-    "prediction",
-    "predictions",
-    "label",
-    "labels",
-    "output_label",
-    "class",
-    "predicted_label",
-    "predicted_class",
-)
-
-
-class Answers(NamedTuple):
-    """`kind` is one of `OUTPUT_KINDS`. `probabilities`, if known, has the labels as its columns."""
-
-    values: np.ndarray
-    kind: str
-    probabilities: pd.DataFrame | None = None
+    "predict", "prediction", "predictions", "label", "labels", "output_label", "class",
+    "predicted_label", "predicted_class",
+)  # fmt: skip
 
 
 def normalise(
-    output: Any, rows: int, kind: str = "auto", class_columns: ClassColumns | None = None
-) -> Answers:
+    output: object, rows: int, kind: str = "auto", class_columns: ClassColumns | None = None
+) -> Predictions:
+    """Find the predictions in a model's output. `kind` is one of `OUTPUT_KINDS`."""
     table = _as_table(output, rows)
-    named = [name for name in table if str(name).lower() in _LABEL_NAMES]
-    named = named or [
-        name
-        for name in table
-        if not pd.api.types.is_numeric_dtype(table[name]) and table.shape[1] > 1
-    ]
-    if table.shape[1] == 1 or len(named) == 1:
-        name = named[0] if named else table.columns[0]
+    label_columns = [name for name in table if str(name).lower() in _LABEL_NAMES]
+    if not label_columns and table.shape[1] > 1:
+        label_columns = [name for name in table if not pd.api.types.is_numeric_dtype(table[name])]
+    if table.shape[1] == 1 or len(label_columns) == 1:
+        name = label_columns[0] if label_columns else table.columns[0]
         rest = table.drop(columns=name)
         # Beside whole numbers, it is the other columns that hold the probabilities.
         if kind == "probabilities" and rest.shape[1] and _are_whole(table[name].to_numpy()):
             kind = "labels"
-        answers = _one_column(table[name], kind)
-        if answers.kind != "labels":
-            return answers
-        shares = (class_columns or ClassColumns()).named(rest, answers.values)
-        return answers._replace(probabilities=shares)
-    if (
-        kind in ("auto", "probabilities")
-        and not named
-        and (kind != "auto" or are_probabilities(table))
-    ):
-        table = without_prefix(table)
-        return Answers(
-            np.array(table.columns.tolist())[table.to_numpy(float).argmax(axis=1)],
-            "probabilities",
-            table if _within_0_and_1(table.to_numpy(float)) else None,
-        )
-    if kind == "auto" and not named:
+        predictions = _one_column(table[name], kind)
+        if predictions.kind != "labels":
+            return predictions
+        probabilities = (class_columns or ClassColumns()).named(rest, predictions.values)
+        return replace(predictions, probabilities=probabilities)
+    class_scores = kind == "probabilities" or (kind == "auto" and are_probabilities(table))
+    if class_scores and not label_columns:
+        predictions = Predictions.from_probabilities(without_prefix(table))
+        if within_0_and_1(table.to_numpy(float)):
+            return predictions
+        return replace(predictions, probabilities=None)
+    if kind == "auto" and not label_columns:
         raise NeedsDataError(
             f"The model returns {table.shape[1]} numbers a row that do not add up to 1. If they "
             "are class scores, pass --model-output probabilities or set the tag "
@@ -80,10 +58,10 @@ def normalise(
     )
 
 
-def requested_shares(
-    output: Any, labels: np.ndarray, class_columns: ClassColumns
+def requested_probabilities(
+    output: object, labels: np.ndarray, class_columns: ClassColumns
 ) -> pd.DataFrame | None:
-    """The probabilities in a reply to a request for them, which the model may have ignored."""
+    """Find the probabilities in the reply to a request for them; None if the model ignored it."""
     try:
         table = _as_table(output, len(labels))
     except NotTabularError:
@@ -97,48 +75,38 @@ def requested_shares(
     return class_columns.named(table, labels)
 
 
-def _as_table(output: Any, rows: int) -> pd.DataFrame:
+def _as_table(output: object, rows: int) -> pd.DataFrame:
+    """Make a flat table of an array, a frame, a dictionary of those, or rows of records."""
     if isinstance(output, Mapping):
-        parts = {name: _as_table(part, rows) for name, part in output.items()}
-        output = pd.concat(
-            [
-                part.set_axis([name], axis=1) if part.shape[1] == 1 else part
-                for name, part in parts.items()
-            ],
-            axis=1,
-        )
-    elif not isinstance(output, pd.DataFrame):
+        parts = []
+        for name, values in output.items():
+            part = _as_table(values, rows)
+            parts.append(part.set_axis([name], axis=1) if part.shape[1] == 1 else part)
+        table = pd.concat(parts, axis=1)
+    elif isinstance(output, pd.DataFrame):
+        table = output
+    else:
         array = np.asarray(output)
         if array.ndim not in (1, 2):
             raise NotTabularError(
                 f"The model returns an array of shape {array.shape}, not one answer a row."
             )
-        nested = (
-            array.dtype == object
-            and array.ndim == 1
-            and len(array)
-            and isinstance(array[0], Mapping | list)
-        )
-        output = pd.DataFrame(array.tolist() if nested else array)
-    if len(output) != rows:
-        raise NotTabularError(f"The model returned {len(output)} answers for {rows} rows.")
-    table: pd.DataFrame = output.reset_index(drop=True).infer_objects()
-    for name in [
-        name for name in table if isinstance(table[name].iloc[0], Mapping | list | np.ndarray)
-    ]:
-        table = pd.concat([table.drop(columns=name), pd.DataFrame(table[name].tolist())], axis=1)
+        nested = array.ndim == 1 and len(array) and isinstance(array[0], Mapping | list)
+        table = pd.DataFrame(array.tolist() if nested else array)
+    if len(table) != rows:
+        raise NotTabularError(f"The model returned {len(table)} answers for {rows} rows.")
+    table = table.reset_index(drop=True).infer_objects()
+    for name, cells in list(table.items()):
+        if isinstance(cells.iloc[0], Mapping | list | np.ndarray):
+            table = pd.concat([table.drop(columns=name), pd.DataFrame(cells.tolist())], axis=1)
     return table
-
-
-def _within_0_and_1(values: np.ndarray) -> bool:
-    return bool(((values >= -1e-6) & (values <= 1 + 1e-6)).all())
 
 
 def _are_whole(values: np.ndarray) -> bool:
     return values.dtype.kind in "biuf" and bool((values % 1 == 0).all())
 
 
-def _one_column(column: pd.Series, kind: str) -> Answers:
+def _one_column(column: pd.Series, kind: str) -> Predictions:
     values = column.to_numpy()
     if kind == "auto":
         fractional = values.dtype.kind == "f" and bool((values % 1 != 0).any())
@@ -151,12 +119,13 @@ def _one_column(column: pd.Series, kind: str) -> Answers:
         kind = "regression" if fractional or is_continuous(values) else "labels"
     if kind == "labels" or values.dtype.kind not in "fiu":
         whole = values.dtype.kind == "f" and _are_whole(values)
-        return Answers(values.astype(int) if whole else values, "labels")
+        return Predictions(values.astype(int) if whole else values, "labels")
     if kind == "probabilities":
-        if not _within_0_and_1(values):
+        if not within_0_and_1(values):
             raise InputError(
                 f"The model returns numbers from {values.min():.4g} to {values.max():.4g}, "
                 "which are no probabilities. Pass --model-output regression to take them as scores."
             )
-        return Answers((values >= 0.5).astype(int), kind, pd.DataFrame({0: 1 - values, 1: values}))
-    return Answers(values.astype(float), kind)
+        probabilities = pd.DataFrame({0: 1 - values, 1: values})
+        return Predictions((values >= 0.5).astype(int), "probabilities", probabilities)
+    return Predictions(values.astype(float), "regression")

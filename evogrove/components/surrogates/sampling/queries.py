@@ -21,9 +21,12 @@ LABELS_ARE_NO_SCORES = (
 
 
 def ask(
-    black_box: Any, frame: pd.DataFrame, imitate: str, as_given: Callable[[pd.DataFrame], Any]
-) -> Reply:
-    """`as_given` puts rows in the form that the black box takes."""
+    black_box: object,
+    frame: pd.DataFrame,
+    imitate: str,
+    as_given: Callable[[pd.DataFrame], object],
+) -> Predictions:
+    """Query a fitted model or a function. `as_given` puts rows in the form that it takes."""
     method = getattr(black_box, "predict", black_box)
     if not callable(method):
         raise InputError(f"black_box must be a fitted model or a function, not {black_box!r}.")
@@ -34,50 +37,56 @@ def ask(
             raise InputError(NO_PROBABILITIES)
         method = getattr(black_box, "predict_proba", method)
         classes = getattr(black_box, "classes_", None)
-        return pd.concat([as_shares(method(as_given(b)), len(b), classes) for b in batches])
-    answers = [np.asarray(method(as_given(batch))) for batch in batches]
-    if answers[0].size != len(batches[0]):
+        tables = [_as_probabilities(method(as_given(b)), len(b), classes) for b in batches]
+        return Predictions.from_probabilities(pd.concat(tables).fillna(0))
+    outputs = [np.asarray(method(as_given(batch))) for batch in batches]
+    if outputs[0].size != len(batches[0]):
         raise InputError(
             f"The black box answered {len(batches[0])} rows with an array of shape "
-            f"{answers[0].shape}. Give a model or function that returns one label a row."
+            f"{outputs[0].shape}. Give a model or function that returns one label a row."
         )
-    return as_labels(np.concatenate(answers).ravel(), len(frame))
+    return Predictions(as_labels(np.concatenate(outputs).ravel(), len(frame)))
 
 
 def scoring(
-    black_box: Any, numbers: bool, as_given: Callable[[pd.DataFrame], Any]
-) -> Callable[[pd.DataFrame], pd.DataFrame]:
-    """Its finest score: probabilities, or else its number, or for each class whether it is said."""
-    imitate = "probabilities" if hasattr(black_box, "predict_proba") else "labels"
+    black_box: object, numbers: bool, as_given: Callable[[pd.DataFrame], object]
+) -> ScoreFunction:
+    """Make a function that gives the black box's most detailed output."""
 
-    def score(rows: pd.DataFrame) -> pd.DataFrame:
-        reply = ask(black_box, rows, imitate, as_given)
-        return pd.get_dummies(reply) if imitate == "labels" and not numbers else pd.DataFrame(reply)
+    def predict(rows: pd.DataFrame) -> np.ndarray:
+        return ask(black_box, rows, "labels", as_given).values
 
-    return score
+    def predict_proba(rows: pd.DataFrame) -> pd.DataFrame:
+        return ask(black_box, rows, "probabilities", as_given).probabilities
+
+    if hasattr(black_box, "predict_proba"):
+        return predict_proba
+    return finest_score(predict, None, numbers)
 
 
-def as_reply(given: Any, rows: int, imitate: str, classes: Any = None) -> Reply:
-    """Predictions that the user brings."""
+def given_predictions(
+    given: ArrayLike | None, rows: int, imitate: str, classes: ArrayLike | None = None
+) -> Predictions:
+    """Check the labels, numbers or probabilities that the user brings in place of a black box."""
     if imitate == "probabilities" and given is not None:
-        return as_shares(given, rows, classes)
-    return as_labels(given, rows)
+        return Predictions.from_probabilities(_as_probabilities(given, rows, classes))
+    return Predictions(as_labels(given, rows))
 
 
-def as_shares(output: Any, rows: int, classes: Any) -> pd.DataFrame:
-    """A column for each class. A lone column is the second class's, of two."""
+def _as_probabilities(output: object, rows: int, classes: ArrayLike | None) -> pd.DataFrame:
+    """Make a table with a column for each class. A lone column is the second class's, of two."""
     if not isinstance(output, pd.DataFrame) or output.shape[1] == 1:
         values = np.asarray(output)
         if values.dtype.kind != "f":
             raise InputError(NO_PROBABILITIES)
         values = values.reshape(len(values), -1)
         values = np.hstack([1 - values, values]) if values.shape[1] == 1 else values
-        fitting = classes is not None and len(classes) == values.shape[1]
-        output = pd.DataFrame(values, columns=classes if fitting else None)
-    shares: pd.DataFrame = output
-    if len(shares) != rows or not ((shares >= -1e-6) & (shares <= 1 + 1e-6)).all(axis=None):
+        named = classes is not None and np.size(classes) == values.shape[1]
+        output = pd.DataFrame(values, columns=classes if named else None)
+    table: pd.DataFrame = output
+    if len(table) != rows or not within_0_and_1(table.to_numpy(float)):
         raise InputError(
             f"Expected probabilities from 0 to 1 for {rows} rows. If the model gives other "
             "scores, leave out --imitate probabilities and explain it as a regression."
         )
-    return shares
+    return table

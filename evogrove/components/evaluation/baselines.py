@@ -1,0 +1,78 @@
+"""The predictions of a search's model for held-out rows, and of the baselines to read it against."""
+
+import numpy as np
+import pandas as pd
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+
+from evogrove.components.ensembles.members.preprocessing import fit_preprocessing
+from evogrove.components.ensembles.model import Ensemble, NumberEnsemble
+from evogrove.components.tables.schema import Schema
+from evogrove.components.tables.splitting import stratified_sample
+from evogrove.components.targets.decision import AsPredicted, Decision
+from evogrove.components.targets.goal import Goal
+from evogrove.components.targets.predictions import Predictions
+from evogrove.components.targets.target import Target
+
+BASELINE_TITLES = {
+    "random_forest": "random forest",
+    "majority": "majority class",
+    "mean": "always saying the mean",
+}
+"""The baselines in words, by their logged names."""
+
+_MAX_FOREST_ROWS = 20_000
+_MIN_FEATURES_PER_SPLIT = 40
+
+
+def ensemble_predictions(model: Ensemble, frame: pd.DataFrame) -> Predictions:
+    """Predict labels with their probabilities, or numbers with their intervals."""
+    intervals = model.predict_interval(frame) if isinstance(model, NumberEnsemble) else None
+    return _decided(model.outputs(frame), model.target, model.decision, intervals)
+
+
+def baseline_predictions(
+    goal: Goal,
+    schema: Schema,
+    train: pd.DataFrame,
+    labels: np.ndarray,
+    weights: np.ndarray | None,
+    test: pd.DataFrame,
+    seed: int,
+    n_jobs: int | None,
+) -> dict[str, Predictions]:
+    """Predict `test` by a default random forest, and by the class shares or the mean.
+
+    Both decide by the goal's costs or threshold, if it has any.
+    """
+    target = goal.target
+    y = target.encode(labels)
+    rows = stratified_sample(target.strata(y), _MAX_FOREST_ROWS, seed)
+    X = schema.encode(train.iloc[rows], np.float32)
+    preprocessing = fit_preprocessing(X, schema.category_counts, "median", None)
+    X, X_test = preprocessing.apply(X), preprocessing.apply(schema.encode(test, np.float32))
+    sample_weight = None if weights is None else weights[rows]
+    if target.labels is None:
+        # Unlike the classifier it would try every feature at each split, which is slow on many.
+        tried = min(X.shape[1], max(_MIN_FEATURES_PER_SPLIT, int(X.shape[1] ** 0.5)))
+        forest = RandomForestRegressor(max_features=tried, random_state=seed, n_jobs=n_jobs)
+        by_forest = forest.fit(X, y[rows], sample_weight).predict(X_test)[:, None]
+    else:
+        forest = RandomForestClassifier(random_state=seed, n_jobs=n_jobs)
+        by_forest = forest.fit(X, y[rows], sample_weight).predict_proba(X_test)
+    constant = np.tile(target.baseline(y, weights), (len(test), 1))
+    return {
+        "random_forest": _decided(by_forest, target, goal.given),
+        "mean" if target.labels is None else "majority": _decided(constant, target, goal.given),
+    }
+
+
+def _decided(
+    outputs: np.ndarray,
+    target: Target,
+    decision: Decision | AsPredicted,
+    intervals: np.ndarray | None = None,
+) -> Predictions:
+    values = target.decode(decision.apply(outputs))
+    if target.labels is None:
+        return Predictions(values, "regression", intervals=intervals)
+    return Predictions(values, "labels", pd.DataFrame(outputs, columns=target.labels))
