@@ -147,7 +147,8 @@ def run_and_report(
 
     `on_error` is called with an error and its message before that is printed.
     """
-    from evogrove.tracking.progress import printable, say
+    from evogrove.components.base.escaping import printable
+    from evogrove.tracking.progress import say
     from evogrove.tracking.store import store_errors
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # rules hold signs that not every console has

@@ -36,7 +36,7 @@ def flag_name(name: str) -> str:
 
 
 def narrowed(source: Any, kind: Callable[..., T], **changes: Any) -> T:
-    """The settings of `kind` that `source` also has, with changes."""
+    """Build the dataclass `kind` from the fields that `source` shares with it, and `changes`."""
     wanted = {setting.name for setting in fields(kind)}  # type: ignore[arg-type]
     return kind(
         **{name: value for name, value in asdict(source).items() if name in wanted} | changes
@@ -135,7 +135,8 @@ class Labelled(Rows, Limits, Deciding):
     cv: int | None = flag(default=None, help="The number of inner folds.")
     n_jobs: int = flag(default=-1, help="Worker processes; -1 is one per core.")
     scheduler: str | None = flag(
-        default=None, help="Fit members on the Dask cluster at this address."
+        default=None,
+        help="Fit members on the Dask cluster at this address, or 'synchronous' for this process.",
     )
 
 

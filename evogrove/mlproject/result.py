@@ -6,14 +6,28 @@ from typing import Any
 
 @dataclass
 class Result:
-    """What is said of a finished job, and to whom.
+    """The outcome of a finished job.
 
-    details : further keys of the JSON
-    lines : for people, on stdout and on the run's page
-    next_steps : commands for the terminal alone
-    reports : the runs that hold a report, by its title
-    missed_gate : which gate was missed
-    page : its report, for a job that joins several
+    Attributes
+    ----------
+    run_id : str or None
+        The job's MLflow run. A pass of `watch` has one only under `mlflow run`.
+    metrics : dict of str to float
+        The metrics that the job logged.
+    model_uri : str or None
+        The model that it logged or registered.
+    details : dict
+        Further keys of the JSON that `--json` prints.
+    lines : list of str
+        The summary for people, on stdout and on the run's page.
+    next_steps : list of str
+        Commands to try next, for the terminal alone.
+    reports : dict of str to str
+        The IDs of the runs that hold a report, by the report's title.
+    missed_gate : str or None
+        Which gate was missed, in words.
+    page : str
+        The report's HTML, for a job that joins several reports.
     """
 
     run_id: str | None

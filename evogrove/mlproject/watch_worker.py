@@ -1,4 +1,4 @@
-"""The process in which a watcher has one version explained, and the way it is started."""
+"""Runs `explain` for the watcher in a child process, which it can kill after a time limit."""
 
 import json
 import os
@@ -29,7 +29,7 @@ _HEARTBEAT_SECONDS = 10
 def explain_in_child(
     flags: ExplainFlags, token: str, time_limit: float, heartbeat: Callable[[], None]
 ) -> str | None:
-    """None if it succeeded, and else why not. What is no fault of the model's is raised."""
+    """Explain one version, and return why that failed, or None. A store's failure is raised."""
     give_up_at = time.monotonic() + time_limit
     with (
         tempfile.TemporaryFile("w+", errors="replace") as log,

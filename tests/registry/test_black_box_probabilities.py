@@ -194,7 +194,7 @@ def test_labels_and_probabilities_are_the_native_ones(client, save, env_manager)
     rows, labels, shares = save()
     with open_black_box(versions.resolve("model"), env_manager) as box:
         rows = rows[box.feature_columns(rows, None)]
-        found_labels, found = box.predict(rows), box.probabilities(rows)
+        found_labels, found = box.predict(rows), box.predict_proba(rows)
     assert found_labels.tolist() == labels.tolist()
     assert list(map(repr, found.columns.tolist())) == list(map(repr, shares.columns.tolist()))
     np.testing.assert_allclose(found, shares, atol=1e-4)
@@ -204,7 +204,7 @@ def test_labels_and_probabilities_are_the_native_ones(client, save, env_manager)
 def test_an_onnx_graph_names_its_classes_for_a_single_row(client, save):
     rows, _, shares = save()
     with open_black_box(versions.resolve("model"), "local") as box:
-        assert box.probabilities(rows.head(1)).columns.tolist() == shares.columns.tolist()
+        assert box.predict_proba(rows.head(1)).columns.tolist() == shares.columns.tolist()
 
 
 def refusing(rows, predict_method):
@@ -235,7 +235,7 @@ WITHOUT = {
 def test_a_model_without_probabilities_gives_none(client, name):
     WITHOUT[name]()
     with open_black_box(versions.resolve("model"), "local") as box:
-        assert box.probabilities(NUMBERS) is None
+        assert box.predict_proba(NUMBERS) is None
 
 
 def test_a_classifier_keeps_its_labels_when_said_to_give_probabilities(client):

@@ -211,7 +211,7 @@ def test_an_h2o_model_keeps_its_labels_and_java_is_shut_down(client, monkeypatch
         monkeypatch.setattr(h2o_models, "running_h2o", held_h2o)
         reference = versions.resolve(logged.model_uri)
         with open_black_box(reference) as box:
-            shares = box.probabilities(X)
+            shares = box.predict_proba(X)
         table.to_csv("rows.csv", index=False)
         result = explain(logged.model_uri, data="rows.csv")
         assert holders == ["let go"] * 2
@@ -262,7 +262,7 @@ def test_a_model_of_another_scikit_learn_is_asked_in_its_own_environment(client,
     )
     with open_black_box(versions.resolve("old")) as box:
         loads.write_text("")
-        labels, shares = box.predict(X), box.probabilities(X)
+        labels, shares = box.predict(X), box.predict_proba(X)
     assert labels.tolist() == np.where(X.age > 40, "1.5.2", "young").tolist()
     assert shares.columns.tolist() == ["young", "1.5.2"]
     assert shares["1.5.2"].tolist() == (X.age / 100).tolist()

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evogrove.components.base.errors import JobError
+from evogrove.components.base.escaping import as_text, printable
 from evogrove.mlproject.cli import run_job
-from evogrove.tracking.notes import as_text, write_note
-from evogrove.tracking.progress import printable
+from evogrove.tracking.notes import write_note
 from tests.jobs import QUICK_EXPLAIN, all_runs, explanation_tags, search
 from tests.samples import customers
 

@@ -1,4 +1,4 @@
-"""The predictions of a search's model for held-out rows, and of the baselines to read it against."""
+"""Predicts held-out rows with a search's model, and with the baselines to read it against."""
 
 import numpy as np
 import pandas as pd

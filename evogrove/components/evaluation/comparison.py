@@ -6,7 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from evogrove.components.base.errors import InputError, quoted_list
+from evogrove.components.base.number_text import number_text, percent_text, significant_digits
 from evogrove.components.evaluation.error_rules import MIN_ROWS, ErrorRule, find_error_rules
+from evogrove.components.tables.schema import Schema
+from evogrove.components.targets.predictions import Predictions
+from evogrove.components.targets.target import Classes, Numbers, Target
 
 _CLOSE = 0.1
 """Numbers agree within this share of the first model's standard deviation."""
@@ -68,7 +73,9 @@ def compare(
             summary += f" Rules for where they differ need {MIN_ROWS} rows."
     pair, sentences = _ModelPair(names, *predicted, y), []
     for rule in rules:
-        parts = pair.on_classes(rule, target) if isinstance(target, Classes) else pair.on_numbers(rule)
+        parts = (
+            pair.on_classes(rule, target) if isinstance(target, Classes) else pair.on_numbers(rule)
+        )
         sentences.append(
             f"Where {rule.condition} ({percent_text(rule.share)} of rows), {' '.join(parts)}"
         )

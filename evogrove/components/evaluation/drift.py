@@ -13,6 +13,8 @@ from scipy import stats
 
 from evogrove.components.tables.parsing.cells import OTHER, category_text
 from evogrove.components.tables.schema import Column, Schema
+from evogrove.components.targets.predictions import Predictions
+from evogrove.components.targets.target import Target
 
 ALARM = 0.1
 MIN_ROWS = 50
@@ -78,9 +80,7 @@ def shifts_of_classes(then: np.ndarray, now: np.ndarray) -> list[Shift]:
     return shifts
 
 
-def prediction_drift(
-    target: Target, then: Predictions, now: Predictions
-) -> float:
+def prediction_drift(target: Target, then: Predictions, now: Predictions) -> float:
     """Give the largest drift of a model's predictions, and of any class's probability."""
     before, after = target.encode(then.values), target.encode(now.values)
     if now.are_numbers:

@@ -16,7 +16,7 @@ from evogrove.components.base.budget import Budget
 from evogrove.components.surrogates.labelled_rows import LabelledRows
 from evogrove.components.surrogates.rules import Turn, conditions
 from evogrove.components.surrogates.search.presets import SearchOptions, default_search
-from evogrove.components.surrogates.tree import Split, Test, Tree
+from evogrove.components.surrogates.tree import Split, Tree
 from evogrove.components.tables.schema import Schema
 from evogrove.components.targets.target import Numbers
 

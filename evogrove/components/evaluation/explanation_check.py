@@ -5,6 +5,9 @@ from dataclasses import dataclass
 import pandas as pd
 
 from evogrove.components.surrogates.assessment.fidelity import Fidelity, measure, of_majority
+from evogrove.components.surrogates.assessment.tables import rule_table
+from evogrove.components.surrogates.model import Surrogate
+from evogrove.components.targets.predictions import Predictions
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,11 @@ from dataclasses import dataclass
 import pandas as pd
 
 from evogrove.components.evaluation.curves import Curves, curves
+from evogrove.components.evaluation.error_rules import ErrorRule, find_error_rules
+from evogrove.components.evaluation.scores import Scores
 from evogrove.components.evaluation.slices import slice_table
+from evogrove.components.tables.schema import Schema
+from evogrove.components.targets.target import Classes
 
 
 @dataclass(frozen=True)

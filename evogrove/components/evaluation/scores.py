@@ -15,7 +15,7 @@ from scipy import stats
 from evogrove.components.base.bootstrap import interval
 from evogrove.components.targets.class_goal import ClassGoal
 from evogrove.components.targets.goal import Goal, NumberGoal
-from evogrove.components.targets.metrics import Brier, Cost, LogLoss, Metric, Score, confusion
+from evogrove.components.targets.metrics import Cost, Metric, ProbabilityLoss, Score, confusion
 from evogrove.components.targets.number_metrics import NumberMetric
 from evogrove.components.targets.predictions import Predictions
 from evogrove.components.targets.target import Classes, Numbers, Target

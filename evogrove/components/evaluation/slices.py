@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from evogrove.components.base.number_text import number_text
-from evogrove.components.evaluation.scores import Scored, rate
+from evogrove.components.evaluation.scores import Scores, rate
 from evogrove.components.tables.parsing.cells import MISSING_TEXT, category_text
 from evogrove.components.tables.parsing.numbers import factorize
 from evogrove.components.targets.target import Classes

@@ -33,19 +33,20 @@ from evogrove.components.surrogates.sampling.informative_words import with_infor
 from evogrove.components.surrogates.sampling.queried_rows import AnsweredRows
 from evogrove.components.surrogates.sampling.queries import (
     LABELS_ARE_NO_SCORES,
-    as_reply,
     ask,
+    given_predictions,
     scoring,
 )
 from evogrove.components.surrogates.search import presets
 from evogrove.components.surrogates.search.front import Bars, FrontPoint, pick
 from evogrove.components.surrogates.search.front_search import FrontSearch
-from evogrove.components.surrogates.subject import Reply, Subject
+from evogrove.components.surrogates.subject import Subject
 from evogrove.components.tables.estimator import TABLE_ENTRIES, TableEstimator
 from evogrove.components.tables.frames import Form, has_names
 from evogrove.components.tables.inference import Detail, checked_columns, detail_for
 from evogrove.components.tables.splitting import evenly_spaced
 from evogrove.components.targets.labels import declared_output, is_continuous
+from evogrove.components.targets.predictions import Predictions
 from evogrove.components.targets.target import Classes, Numbers, Target
 
 _GENERATIONS = {"default": 22, "thesis": 50}
@@ -426,10 +427,10 @@ class SurrogateExplainer(TableEstimator):
         schema = self._infer_schema(frame)
         self.schema_ = schema.plain
         self._options()  # this refuses a wrong cost before the black box is asked
-        reply = self._reply(frame, y if self.black_box is None else None)
-        kind = self._target_kind(reply)
-        self._subject = Subject.of(reply, self.label_name, self._explained_class())
-        answers = self._subject.answers(reply)
+        predictions = self._predictions(frame, y if self.black_box is None else None)
+        kind = self._target_kind(predictions)
+        self._subject = Subject.of(predictions, self.label_name, self._explained_class())
+        answers = self._subject.answers(predictions)
         self.schema_ = with_informative_words(schema, frame, *kind.of(answers, from_model=True))
         makes_rows = self.black_box is not None and self.preset != "thesis"
         query = self._answers if makes_rows else None
@@ -490,11 +491,11 @@ class SurrogateExplainer(TableEstimator):
             population=self.population or _POPULATION[self.preset],
         )
 
-    def _reply(self, frame: pd.DataFrame, predictions: ArrayLike | None) -> Reply:
+    def _predictions(self, frame: pd.DataFrame, predictions: ArrayLike | None) -> Predictions:
         """Return the black box's output for the rows: the given `predictions`, or else ask it."""
         if self.black_box is None or predictions is not None:
             classes = getattr(self.black_box, "classes_", None)
-            return as_reply(predictions, len(frame), self.imitate, classes)
+            return given_predictions(predictions, len(frame), self.imitate, classes)
         return ask(self.black_box, frame, self.imitate, self._as_given)
 
     def _as_given(self, rows: pd.DataFrame) -> object:
@@ -503,7 +504,7 @@ class SurrogateExplainer(TableEstimator):
 
     def _answers(self, frame: pd.DataFrame, predictions: ArrayLike | None = None) -> np.ndarray:
         """Return what a perfectly faithful tree would predict for the rows."""
-        return self._subject.answers(self._reply(frame, predictions))
+        return self._subject.answers(self._predictions(frame, predictions))
 
     def _explained_class(self) -> Hashable | None:
         if self.for_class is None and self.imitate == "probabilities":
@@ -511,14 +512,16 @@ class SurrogateExplainer(TableEstimator):
             return getattr(self.black_box, "positive_class_", None) if binary else None
         return self.for_class
 
-    def _target_kind(self, reply: Reply) -> type[Target]:
+    def _target_kind(self, predictions: Predictions) -> type[Target]:
         """Decide whether the trees predict classes or numbers, and refuse settings that clash."""
-        if isinstance(reply, np.ndarray):
+        if predictions.probabilities is None:
             declared = declared_output(self.black_box)
             if (self.task, declared) == ("regression", "labels"):
                 raise InputError(LABELS_ARE_NO_SCORES)
             task = declared if self.task == "auto" else self.task
-            regression = is_continuous(reply) if task == "auto" else task == "regression"
+            regression = (
+                is_continuous(predictions.values) if task == "auto" else task == "regression"
+            )
             if not regression:
                 return Classes
             if self.for_class is not None:

@@ -1,13 +1,15 @@
 """What a tree imitates: a model's answers, one class against the rest, or a class's probability."""
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from evogrove.components.base.errors import InputError, quoted_list
 from evogrove.components.targets.labels import codes_among
+from evogrove.components.targets.predictions import Predictions
 from evogrove.components.targets.target import Classes
 
 Imitated = Literal["labels", "probabilities"]
@@ -26,9 +28,7 @@ class Subject:
     imitates: Imitated = "labels"
 
     @classmethod
-    def of_probability(
-        cls, labels: ArrayLike, column: str | None, for_class: object
-    ) -> "Subject":
+    def of_probability(cls, labels: ArrayLike, column: str | None, for_class: object) -> "Subject":
         """Imitate one class's probability; of two `labels`, by default the second in sort order."""
         classes = Classes(pd.Index(labels).sort_values().to_numpy())
         if for_class is None and classes.width != 2:

@@ -16,7 +16,8 @@ from evogrove.components.base.validation import check_positive
 from evogrove.components.targets.decision import Decision
 from evogrove.components.targets.goal import Goal
 from evogrove.components.targets.metrics import Cost, Metric
-from evogrove.components.targets.number_metrics import names_an_error
+from evogrove.components.targets.number_metrics import is_regression_metric
+from evogrove.components.targets.sklearn_scorers import SklearnScorer
 from evogrove.components.targets.target import Classes
 
 _LOG_ODDS = np.arange(-92, 93) / 10

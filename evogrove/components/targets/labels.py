@@ -65,7 +65,7 @@ def declared_output(model: object) -> Literal["labels", "regression", "auto"]:
 def encode_labels(labels: np.ndarray, from_model: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted classes, and each row's position among them.
 
-    Labels that come `from_model` are its predictions. They may be all one class, or look continuous.
+    Labels that come `from_model` are predictions. They may be all one class, or look continuous.
     """
     if not from_model and is_continuous(labels):
         raise InputError(

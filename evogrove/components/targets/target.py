@@ -4,10 +4,12 @@ Inside, `y` holds class codes or floats, and predictions have the shape (rows, `
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from evogrove.components.base.errors import InputError, unknown_name
 from evogrove.components.targets.labels import codes_among, encode_labels
@@ -186,7 +188,9 @@ class Classes(Target):
         self, y: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None = None
     ) -> np.ndarray:
         """Compute the confusion matrix, with a last row and column for unknown labels."""
-        return confusion(y % (self.width + 1), predicted % (self.width + 1), self.width + 1, weights)
+        return confusion(
+            y % (self.width + 1), predicted % (self.width + 1), self.width + 1, weights
+        )
 
     def agreement(
         self, y: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None = None

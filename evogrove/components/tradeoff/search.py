@@ -19,7 +19,9 @@ from evogrove.components.base.events import Callback
 from evogrove.components.ensembles.estimators.base import EnsembleClassifier
 from evogrove.components.ensembles.estimators.docstrings import ENSEMBLE_ENTRIES
 from evogrove.components.ensembles.members.cache import DEFAULT_CACHE_MB
-from evogrove.components.evaluation.held_out import HeldOut
+from evogrove.components.ensembles.model import Ensemble
+from evogrove.components.evaluation.baselines import ensemble_predictions
+from evogrove.components.evaluation.scores import Scorer, Scores
 from evogrove.components.tables.inference import Detail
 from evogrove.components.targets.labels import as_labels
 from evogrove.components.targets.weights import checked_weights
@@ -194,7 +196,9 @@ class TradeoffSearch(EnsembleClassifier):
         budget.warn_if_interrupted()
         return self
 
-    def verdict(self, X: Any, y: Any, sample_weight: Any = None) -> Verdict:
+    def verdict(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Verdict:
         """Compare the best white box with the best other model, each with its stored decision.
 
         Parameters
@@ -212,13 +216,11 @@ class TradeoffSearch(EnsembleClassifier):
             It holds the white box's `loss` with a 95% `interval`, `recommend_white`, whether that
             is `conclusive`, and a `sentence` that says so.
         """
-        held_out = self.held_out(X, y, sample_weight)
         white, other = self.white_, self.other_
         verdict = compare(
             (f"{white.best.algorithm}, size {white.best.size:,}", other.best.algorithm),
-            held_out.answers_of(white.model),
-            held_out.answers_of(other.model),
-            held_out,
+            self.scores_of(white.model, X, y, sample_weight),
+            self.scores_of(other.model, X, y, sample_weight),
             self.tolerance,
             self.interrupted_,
         )
@@ -226,11 +228,15 @@ class TradeoffSearch(EnsembleClassifier):
             return verdict
         return replace(verdict, sentence=verdict.sentence + self._larger_white_box_hint())
 
-    def held_out(self, X: Any, y: Any, sample_weight: Any = None) -> HeldOut:
-        """Return the rows that `verdict` judges on: those of a class that `fit` saw.
+    def scores_of(
+        self, model: Ensemble, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Scores:
+        """Score one of the searches' models as `verdict` does, on the rows of a known class.
 
         Parameters
         ----------
+        model : Ensemble
+            The `model` of one of `results_`.
         X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
             Rows that `fit` did not get.
         y : array-like of shape (n_samples,)
@@ -240,8 +246,8 @@ class TradeoffSearch(EnsembleClassifier):
 
         Returns
         -------
-        held_out : HeldOut
-            The rows with their labels and weights, ready to score a model by this search's metric.
+        scores : Scores
+            It holds the `figures` by name, and a `table` of them with their 95% intervals.
         """
         frame = self._new_frame(X)
         labels = as_labels(y, len(frame))
@@ -250,7 +256,8 @@ class TradeoffSearch(EnsembleClassifier):
         if not seen.any():
             raise InputError("No held-out row has a class of the training rows. Check the labels.")
         weights = None if weights is None else weights[seen]
-        return HeldOut.of(frame[seen], labels[seen], weights, self.goal_)
+        scorer = Scorer.for_goal(self.goal_, labels[seen], weights)
+        return scorer.score(ensemble_predictions(model, frame[seen]))
 
     def check_settings(self) -> None:
         super().check_settings()

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evogrove.components.evaluation.held_out import Answers, HeldOut
-from evogrove.components.targets.metrics import Cost
+from evogrove.components.evaluation.scores import Scores
 
 
 @dataclass(frozen=True)

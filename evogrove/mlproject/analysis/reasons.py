@@ -1,8 +1,7 @@
 """Reasons and column importance, for one of our ensembles or for any other model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
-from typing import Any
 
 import pandas as pd
 
@@ -27,7 +26,10 @@ _PROBED_ROWS = 2000
 def reason_giver(
     box: BlackBox, reference: ModelReference, flags: PredictFlags, own_positive: str | None
 ) -> Reasons:
-    """`own_positive` is the positive class that the model names, if it does."""
+    """Make the function that gives each row's reasons.
+
+    `own_positive` is the positive class that the model names, if it names one.
+    """
     count = flags.reasons or 0
     if isinstance(box.own, Ensemble) and box.own.background is not None and not flags.background:
         attribution = box.own.attribution(flags.positive_class)
@@ -44,9 +46,9 @@ def reason_giver(
 
 
 def column_importance(
-    box: BlackBox, rows: pd.DataFrame, for_class: Any, queries: int | None
+    box: BlackBox, rows: pd.DataFrame, for_class: Hashable | None, queries: int | None
 ) -> Importance | None:
-    """Somebody else's model is asked about at most `queries` made-up rows."""
+    """Measure each column's importance. A foreign model gets at most `queries` synthetic rows."""
     if isinstance(box.own, Ensemble) and box.own.background is not None:
         return mean_contributions(box.own.attribution(for_class), rows)
     score = box.scoring(rows.head(_PROBED_ROWS))
@@ -63,7 +65,10 @@ def column_importance(
 def _against_found_rows(
     box: BlackBox, reference: ModelReference, flags: PredictFlags, own_positive: str | None
 ) -> Attribution:
-    """Never the rows being scored, or a row's reasons would depend on the others in its file."""
+    """Use the rows on record for the model as the background.
+
+    The rows being scored will not do, since a row's reasons would then depend on its file.
+    """
     try:
         source = find_rows(reference, flags.background, None)
     except NeedsDataError as error:

@@ -41,7 +41,9 @@ def explanation_metrics(
             "seed_agreement": assessment.stability.agreement,
             "seed_shared_columns": assessment.stability.shared_columns,
         }
-    return metrics | ({"previous_version_agreement": change.comparison.agreement} if change else {})
+    if change:
+        metrics["previous_version_agreement"] = change.comparison.agreement
+    return metrics
 
 
 def rule_lines(model: Surrogate, numbering: str) -> list[str]:
@@ -60,7 +62,7 @@ def write_files(
     change: Change | None,
     importance: Importance | None,
 ) -> None:
-    """`assessment` is the chosen tree's, and `assessments` are those of the whole front."""
+    """Write the explanation's files. `assessment` is the chosen tree's, among `assessments`."""
     run.write("tree.json", explainer.model_.to_json())
     run.write("tree.svg", surrogate_svg(explainer.model_))
     run.write("rules.txt", "".join(f"{line}\n" for line in rule_lines(explainer.model_, "{}.")))
@@ -87,8 +89,11 @@ def write_files(
         "classes": assessment.per_class,
         "columns": contents.column_table(explainer.schema_),
     }
-    tables |= {"importance": importance.table} if importance else {}
-    for name, table in (tables | ({"agreement": change.by_rule} if change else {})).items():
+    if importance:
+        tables["importance"] = importance.table
+    if change:
+        tables["agreement"] = change.by_rule
+    for name, table in tables.items():
         write_csv(table, run.folder / f"{name}.csv")
 
 

@@ -7,7 +7,7 @@ from evogrove.tracking.run import JobRun
 
 
 def log_export(run: JobRun, model: Model, exported: Export) -> Result:
-    """Of an unfaithful one, only the figures."""
+    """Log an export's agreement with its model, and the export itself only if it is faithful."""
     result, chosen = Result(run.id, run.metrics), FORMATS[exported.format]
     figures = {
         f"{exported.format}_agreement": exported.agreement,

@@ -23,16 +23,16 @@ def decision_sentence(model: Ensemble) -> str:
 
 
 def threshold_of(model: Model | None) -> float | None:
-    """That of its positive class, if it is one of our ensembles of two classes."""
+    """Give the threshold of the positive class, if the model is our ensemble of two classes."""
     if not isinstance(model, ClassEnsemble) or model.target.width != 2:
         return None
     return 0.5 if model.decision.threshold is None else model.decision.threshold
 
 
 def model_facts(model: Model | None, run_id: str | None, keeps_rows: bool) -> dict[str, str]:
-    """`model` is None if it is not ours. `keeps_rows` says whether its run has reference rows."""
+    """Describe a model, which is None if it is foreign. `keeps_rows` is about its run's rows."""
     facts = {"Trained on": _training_data(run_id)}
-    kept = " Its run keeps a sample of them, under reference/." * keeps_rows
+    kept = " Its run keeps a sample of them, under reference/." if keeps_rows else ""
     if model is None:
         unknown = "Unknown: the model does not say."
         return facts | dict.fromkeys(
@@ -48,15 +48,12 @@ def model_facts(model: Model | None, run_id: str | None, keeps_rows: bool) -> di
         for name, way in model.monotone.items()
     )
     holders = {m.classifier.title for m in model.fitted if learner_of(m.classifier).holds_rows}
+    constraints = f"The {model.output_words} {', and '.join(ways)}." if model.monotone else "None."
+    rows_inside = f"Yes, in {' and '.join(sorted(holders))}." if holders else "None."
     return facts | {
         "Decision": decision_sentence(model),
-        "Constraints": f"The {model.output_words} {', and '.join(ways)}."
-        if model.monotone
-        else "None.",
-        "Training rows inside it": (
-            f"Yes, in {' and '.join(sorted(holders))}." if holders else "None."
-        )
-        + kept,
+        "Constraints": constraints,
+        "Training rows inside it": rows_inside + kept,
     }
 
 

@@ -11,11 +11,13 @@ from evogrove.components.ensembles.estimators.base import VoteSearch
 from evogrove.components.ensembles.model import Ensemble, NumberEnsemble
 from evogrove.components.ensembles.picture import vote_svg
 from evogrove.components.ensembles.spaces.loading import can_load
-from evogrove.components.evaluation.held_out import Answers, HeldOut
+from evogrove.components.evaluation.baselines import BASELINE_TITLES, baseline_predictions
 from evogrove.components.evaluation.model_card import ModelCard
+from evogrove.components.evaluation.scores import Scores
 from evogrove.components.io.writing import write_csv
 from evogrove.components.reasons.importance import mean_contributions
 from evogrove.components.tables.inference import checked_columns
+from evogrove.components.targets.metrics import Score
 from evogrove.mlproject.artifacts.model_facts import decision_sentence, model_facts, threshold_of
 from evogrove.mlproject.flags import SearchJobFlags
 from evogrove.mlproject.inputs.rows import JobRows
@@ -29,53 +31,62 @@ _OPTIONAL = {
     "or libomp on macOS.",
 }
 _SHORTFALL = 2.5
-"""In standard errors: how far the test rows' coverage may fall short by chance."""
+"""By so many standard errors, the test rows' coverage may fall short by chance."""
+
+
+def search_metrics(search: VoteSearch, rows: JobRows, scores: Scores) -> dict[str, float]:
+    """Gather the model's `scores` on the test rows, the baselines' scores, and some counts."""
+    metrics = {f"test_{name}": value for name, value in scores.figures.items()}
+    metrics[f"cv_{scores.scorer.metric.name}"] = search.cv_score_
+    baselines = baseline_predictions(
+        search.goal_,
+        rows.schema.plain,
+        rows.train,
+        rows.train[rows.target].to_numpy(),
+        rows.weights(rows.train),
+        rows.test,
+        rows.seed,
+        search.n_jobs,
+    )
+    for baseline, predictions in baselines.items():
+        for name, value in scores.scorer.score(predictions).main_figures.items():
+            metrics[f"baseline_{baseline}_{name}"] = value
+    return metrics | {
+        "members": len(search.model_.fitted),
+        "fits": search.n_fits_,
+        "failed_members": len(search.failures_),
+    }
 
 
 def describe_search(
     run: JobRun,
     search: VoteSearch,
     rows: JobRows,
-    held_out: HeldOut,
-    answers: Answers,
+    scores: Scores,
     history: Sequence[Generation],
     flags: SearchJobFlags,
 ) -> dict[str, float]:
-    """Score the model's `answers`, write the run's files, and return its metrics."""
-    model, name = search.model_, held_out.metric.name
-    labels, weights = rows.train[rows.target].to_numpy(), rows.weights(rows.train)
-    baselines = held_out.baselines(
-        rows.schema.plain, rows.train, labels, weights, rows.seed, search.n_jobs
-    )
-    metrics = {f"test_{key}": value for key, value in held_out.figures(answers).items()}
-    metrics[f"cv_{name}"] = search.cv_score_
-    for baseline, theirs in baselines.items():
-        metrics |= {f"baseline_{baseline}_{k}": v for k, v in held_out.main_figures(theirs).items()}
-    metrics |= {
-        "members": len(model.fitted),
-        "fits": search.n_fits_,
-        "failed_members": len(search.failures_),
-    }
+    """Write the run's report and files, and return its metrics."""
+    model, name = search.model_, scores.scorer.metric.name
+    metrics = search_metrics(search, rows, scores)
     headline = {
         "test cost a row": "test_cost",
         f"test {name}": f"test_{name}",
         "the search's own score": f"cv_{name}",
-        **{title: f"baseline_{key}_{name}" for key, title in held_out.baseline_titles.items()},
+        **{title: f"baseline_{key}_{name}" for key, title in BASELINE_TITLES.items()},
         "test Brier score": "test_brier",
         "test r2": "test_r2",
     }
     figures = {title: metrics[key] for title, key in headline.items() if key in metrics}
-    cautions = [*_cautions(run, search, rows), *_doubts(model, metrics, held_out)]
+    cautions = [*_cautions(run, search, rows), *_regression_cautions(model, metrics, scores)]
     for caution in cautions:
         say(caution)
     sizes = f"Searched on {len(rows.train):,} rows and tested on {len(rows.test):,} others."
     importance = None
     if model.background is not None:
-        importance = mean_contributions(model.attribution(), held_out.frame)
+        importance = mean_contributions(model.attribution(), rows.features(rows.test))
     slice_by = sorted(checked_columns(flags.slice_by, rows.test.columns))
-    card = ModelCard.of(
-        held_out.scored(answers), model.schema.plain, rows.test, slice_by, threshold_of(model)
-    )
+    card = ModelCard.of(scores, model.schema.plain, rows.test, slice_by, threshold_of(model))
     if slice_by:
         write_csv(card.slices, run.folder / "slices.csv")
     about = model_facts(model, run.id, flags.reference_rows > 0)
@@ -101,18 +112,19 @@ def describe_search(
     return metrics
 
 
-def summary_lines(model: Ensemble, metrics: Mapping[str, float], held_out: HeldOut) -> list[str]:
+def summary_lines(model: Ensemble, metrics: Mapping[str, float], metric: Score) -> list[str]:
     def baselines(name: str) -> str:
         return ", ".join(
             f"{title} {score_text(metrics[f'baseline_{key}_{name}'])}"
-            for key, title in held_out.baseline_titles.items()
+            for key, title in BASELINE_TITLES.items()
+            if f"baseline_{key}_{name}" in metrics
         )
 
-    name = held_out.metric.name
+    name = metric.name
+    direction = "; lower is better" if metric.is_error else ""
     lines = [
         f"Test {name} {score_text(metrics[f'test_{name}'])} (search's own score "
-        f"{score_text(metrics[f'cv_{name}'])}, {baselines(name)})"
-        f"{'; lower is better' * held_out.metric.is_error}."
+        f"{score_text(metrics[f'cv_{name}'])}, {baselines(name)}){direction}."
     ]
     if "test_cost" in metrics and name != "cost":
         cost = f"Test cost {metrics['test_cost']:.4f} a row ({baselines('cost')})."
@@ -142,14 +154,16 @@ def _cautions(run: JobRun, search: VoteSearch, rows: JobRows) -> Iterator[str]:
         yield f"There was time to refit on only {search.model_.training_rows:,} rows."
 
 
-def _doubts(model: Ensemble, metrics: Mapping[str, float], held_out: HeldOut) -> Iterator[str]:
+def _regression_cautions(
+    model: Ensemble, metrics: Mapping[str, float], scores: Scores
+) -> Iterator[str]:
     if not isinstance(model, NumberEnsemble):
         return
-    metric, promised = held_out.metric, model.intervals.coverage
+    metric, promised = scores.scorer.metric, model.intervals.coverage
     ours, flat = (metric.shown(metrics[f"{k}_{metric.name}"]) for k in ("test", "baseline_mean"))
     if not ours > flat:
         yield "On the test rows, the model does no better than always saying the mean."
-    chance = (promised * (1 - promised) * 1.25 / len(held_out.y)) ** 0.5
+    chance = (promised * (1 - promised) * 1.25 / len(scores.y)) ** 0.5
     if metrics["test_coverage"] < promised - _SHORTFALL * chance:
         yield (
             f"The intervals hold only {percent_text(metrics['test_coverage'])} of the test rows, "

@@ -100,7 +100,7 @@ def load_rows(
 
 
 def column_settings(box: BlackBox, rows: ExplainedRows, flags: ExplainFlags) -> dict[str, Any]:
-    """The user's word on the columns, and for one of our models what it decided itself."""
+    """Give the explainer's column types: by the flags, and by what the model is known to read."""
     categorical, text, dropped = (
         checked_columns(names, rows.train.columns) & set(rows.features)
         for names in (flags.categorical, flags.text, flags.drop)

@@ -21,7 +21,7 @@ def check_output_folder(folder: str | Path | None) -> None:
 def checked_output_path(
     output: str | None, endings: Collection[str], data: str | None
 ) -> Path | None:
-    """For a job that writes one file: `output` is that file if it has an ending, else a folder."""
+    """Check the output of a job that writes one file. A path without an ending is a folder."""
     if not output:
         return None
     path = Path(output)

@@ -1,4 +1,4 @@
-"""What all jobs that read a table share: its flags, its name and a word on its columns."""
+"""Helpers for all jobs that read a table: its options, its name and a summary of its columns."""
 
 import re
 from collections import Counter
@@ -27,7 +27,7 @@ def read_options(flags: Reading, **changes: Any) -> ReadOptions:
 
 
 def options_for(model: BlackBox | Schema, flags: Reading, **changes: Any) -> ReadOptions:
-    """Cells that the model reads itself are left as they are written, unless --decimal is given."""
+    """Make options that keep cells as text if the model parses them, unless --decimal is given."""
     schema = model if isinstance(model, Schema) else model.own and model.own.schema
     text = model.text_columns
     if schema and flags.decimal:
@@ -51,7 +51,7 @@ def check_rows_flags(flags: Labelled | ExplainFlags) -> None:
 
 
 def read_test_data(flags: Rows, like: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
-    """Its columns are read as those of `like` were, so that a code stays a code."""
+    """Read --test-data with the column types of `like`, so that a code stays a code."""
     assert flags.test_data
     text = {name for name, kind in like.dtypes.items() if not pd.api.types.is_numeric_dtype(kind)}
     spelt = {} if flags.decimal else remembered(like)

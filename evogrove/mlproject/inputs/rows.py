@@ -1,4 +1,4 @@
-"""From a job's flags to training and test rows, with a word on each decision."""
+"""Reads a search's table, splits it into training and test rows, and reports each decision."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,7 +8,9 @@ import pandas as pd
 from sklearn.model_selection import TimeSeriesSplit
 
 from evogrove.components.base.errors import InputError, quoted_list
-from evogrove.components.evaluation.held_out import HeldOut
+from evogrove.components.base.validation import check_choice
+from evogrove.components.evaluation.scores import Scorer
+from evogrove.components.io.options import ReadOptions
 from evogrove.components.io.writing import write_csv
 from evogrove.components.tables.checks.duplicates import copied_share
 from evogrove.components.tables.checks.unseen_categories import UnseenCategories
@@ -41,9 +43,11 @@ _FAR_FEWER = 0.75
 
 @dataclass(frozen=True)
 class JobRows:
-    """`train` and `test` hold every column, and `sources` are where each came from.
-    `predicted` is what the column `target` holds, in `units` if any. `notes` say what was
-    decided and what looks wrong."""
+    """The rows of a search.
+
+    `train` and `test` hold every column, and `sources` say where each came from. The column
+    `target` holds what is `predicted`, in `units` if it has any. `notes` are the warnings so far.
+    """
 
     sources: tuple[str, str]
     target: str
@@ -81,16 +85,18 @@ class JobRows:
             "groups": groups,
         }
 
-    def with_goal(self, goal: Goal, constrained: bool = False) -> tuple["JobRows", HeldOut]:
-        """Say what the goal is; gives the rows with its cautions as notes, and the test rows."""
+    def with_goal(self, goal: Goal, constrained: bool = False) -> "JobRows":
+        """Announce the search's goal, and add its cautions to the notes."""
         if goal.announcement:
             say(goal.announcement)
         cautions = list(goal.cautions(self.predicted.encode(self.train[self.target]), constrained))
         for caution in cautions:
             say(f"Warning: {caution}")
-        labels = self.test[self.target].to_numpy()
-        held_out = HeldOut.of(self.features(self.test), labels, self.weights(self.test), goal)
-        return replace(self, notes=self.notes + cautions), held_out
+        return replace(self, notes=self.notes + cautions)
+
+    def scorer(self, goal: Goal) -> Scorer:
+        """Make the scorer of the test rows."""
+        return Scorer.for_goal(goal, self.test[self.target].to_numpy(), self.weights(self.test))
 
     def reference(self, count: int, trained_on_test: bool = False) -> ReferenceRows:
         def sample(table: pd.DataFrame) -> pd.DataFrame:
@@ -101,6 +107,59 @@ class JobRows:
 
 
 def load_job_rows(flags: Labelled) -> JobRows:
+    _check_flags(flags)
+    options = read_options(flags, exact_columns=_exact_columns(flags))
+    table, target = _read_table(flags, options)
+    notes: list[str] = []
+    labels = NumberLabels.of(table, target, flags.decimal)
+    numeric = task.regresses(flags, labels)
+    units = labels.units if numeric else ""
+    table = _with_labels(table, task.known_labels(labels, numeric), "--data", notes)
+    kind = Standardised if numeric else Classes
+    whole, y = kind.of(table[target].to_numpy())
+    say(task.task_sentence(flags, target, whole))
+    notes += task.task_warnings(flags, target, whole)
+
+    train, test = _split(table, whole.strata(y), flags, notes)
+    if flags.test_data:
+        test = read_test_data(flags, table, options)
+        test_labels = _test_labels(test, target, units, flags.decimal)
+        test = _with_labels(test, task.known_labels(test_labels, numeric), "--test-data", notes)
+    if not numeric:
+        _check_classes(table[target], train[target], flags, notes)
+
+    predicted, y = kind.of(train[target].to_numpy())
+    features = train.drop(columns=target)
+    dropped = [*checked_columns(flags.drop, features.columns), *_special_columns(flags)]
+    detail = detail_for(flags.preset, flags.onnx) if isinstance(flags, Search) else "plain"
+    schema = infer_schema(features, flags.categorical, dropped, flags.day_first, flags.text, detail)
+    notes += _test_row_warnings(schema, train, test, own_file=bool(flags.test_data))
+    notes += [
+        f"Column {name!r} alone gives away the label. If it is unknown at prediction "
+        "time, --drop it."
+        for name in leaking_columns(schema.plain, features, predicted, y)
+    ]
+    say_decisions(schema, notes)
+    of_classes = "" if numeric else f" of {predicted.width} classes"
+    say(f"Training on {len(train):,} rows{of_classes}; {len(test):,} rows are held out.")
+    cv = TimeSeriesSplit(flags.cv or 5) if flags.time_column else flags.cv
+    return JobRows(
+        sources=(str(flags.data), str(flags.test_data or flags.data)),
+        target=target,
+        train=train,
+        test=test,
+        schema=schema,
+        predicted=predicted,
+        units=units,
+        notes=notes,
+        weight_column=flags.weight_column,
+        group_column=flags.group_column,
+        seed=flags.seed,
+        estimator_settings={"drop": sorted(dropped), "cv": cv, "random_state": flags.seed},
+    )
+
+
+def _check_flags(flags: Labelled) -> None:
     if not flags.data:
         raise InputError(
             "No data was given. Pass --data with a file, or with sklearn:breast_cancer "
@@ -111,79 +170,55 @@ def load_job_rows(flags: Labelled) -> JobRows:
             "--group-column and --time-column ask for different splits. Pass one of them."
         )
     check_rows_flags(flags)
-    task.check_task(flags)
-    named = [flags.target, flags.group_column, flags.categorical]
-    named += [name.strip() for name in (flags.categorical or "").split(",")]
-    exact = frozenset([*filter(None, named), *[-1] * (not flags.target)])
-    options = read_options(flags, exact_columns=exact)
-    table = read_location(flags.data, options)
-    notes = list[str]()
+    if isinstance(flags, Search):
+        check_choice("--task", flags.task, task.TASKS)
+
+
+def _special_columns(flags: Labelled) -> list[str]:
+    """List the columns that steer the search, and so are no features."""
+    return [name for name in (flags.group_column, flags.time_column, flags.weight_column) if name]
+
+
+def _exact_columns(flags: Labelled) -> frozenset[str | int]:
+    """Name the columns whose cells must stay as they are written. -1 is the last column."""
+    listed = [name.strip() for name in (flags.categorical or "").split(",")]
+    names = [flags.target or -1, flags.group_column, flags.categorical, *listed]
+    return frozenset(filter(None, names))
+
+
+def _read_table(flags: Labelled, options: ReadOptions) -> tuple[pd.DataFrame, str]:
+    """Read --data, and give it with the name of its label column."""
+    table = read_location(str(flags.data), options)
     target = flags.target or table.columns[-1]
-    special = [
-        name for name in (flags.group_column, flags.time_column, flags.weight_column) if name
-    ]
-    checked_columns([target, *special], table.columns)
+    checked_columns([target, *_special_columns(flags)], table.columns)
     say(
         f"Read {len(table):,} rows and {table.shape[1]:,} columns. The label is "
         f"{target!r}{'' if flags.target else ', the last column'}."
     )
-    labels = NumberLabels.of(table, target, flags.decimal)
-    numeric = task.regresses(flags, labels)
-    table = _with_labels(table, task.known_labels(labels, numeric), "--data", notes)
-    units = labels.units if numeric else ""
-    kind = Standardised if numeric else Classes
-    whole, y = kind.of(table[target].to_numpy())
-    say(task.task_sentence(flags, target, whole))
-    notes += task.doubts(flags, target, whole)
-    train, test = _split(table, whole.strata(y), flags, notes)
-    if flags.test_data:
-        test = read_test_data(flags, table, options)
-        if target not in test:
-            raise InputError(
-                f"--test-data lacks the label column {target!r}. Give it the columns of --data."
-            )
-        labels = NumberLabels.of(test, target, flags.decimal)
-        labels.check_units(units)
-        test = _with_labels(test, task.known_labels(labels, numeric), "--test-data", notes)
-    if not numeric:
-        _check_classes(table[target], train[target], flags, notes)
-    learnt, y = kind.of(train[target].to_numpy())
-    features = train.drop(columns=target)
-    dropped = [*checked_columns(flags.drop, features.columns), *special]
-    detail = detail_for(flags.preset, flags.onnx) if isinstance(flags, Search) else "plain"
-    schema = infer_schema(features, flags.categorical, dropped, flags.day_first, flags.text, detail)
-    # A test file that does not fit fails now, not after the search.
-    schema.encode(test.head(10_000))
-    if flags.test_data:
-        notes += UnseenCategories(schema.used).count(test).warnings()
+    return table, target
+
+
+def _test_labels(test: pd.DataFrame, target: str, units: str, decimal: str | None) -> NumberLabels:
+    if target not in test:
+        raise InputError(
+            f"--test-data lacks the label column {target!r}. Give it the columns of --data."
+        )
+    labels = NumberLabels.of(test, target, decimal)
+    labels.check_units(units)
+    return labels
+
+
+def _test_row_warnings(
+    schema: Schema, train: pd.DataFrame, test: pd.DataFrame, own_file: bool
+) -> list[str]:
+    schema.encode(test.head(10_000))  # a test file that does not fit fails before the search
+    notes = list(UnseenCategories(schema.used).count(test).warnings()) if own_file else []
     if copied := copied_share(schema, train, test):
         notes.append(
             f"{copied:.0%} of the test rows are copies of training rows, which flatters the "
             "scores. Remove repeated rows, or keep them together with --group-column."
         )
-    notes += [
-        f"Column {name!r} alone gives away the label. If it is unknown at prediction "
-        "time, --drop it."
-        for name in leaking_columns(schema.plain, features, learnt, y)
-    ]
-    say_decisions(schema, notes)
-    of_classes = "" if numeric else f" of {learnt.width} classes"
-    say(f"Training on {len(train):,} rows{of_classes}; {len(test):,} rows are held out.")
-    cv = TimeSeriesSplit(flags.cv or 5) if flags.time_column else flags.cv
-    return JobRows(
-        sources=(flags.data, flags.test_data or flags.data),
-        target=target,
-        train=train,
-        test=test,
-        schema=schema,
-        predicted=learnt,
-        units=units,
-        notes=notes,
-        weight_column=flags.weight_column,
-        group_column=flags.group_column,
-        seed=flags.seed,
-        estimator_settings={"drop": sorted(dropped), "cv": cv, "random_state": flags.seed},
-    )
+    return notes
 
 
 def _with_labels(
@@ -205,7 +240,7 @@ def _with_labels(
 def _split(
     table: pd.DataFrame, strata: np.ndarray, flags: Labelled, notes: list[str]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """With test data of its own, no row is held out."""
+    """Split the table into training and test rows. With --test-data, all are for training."""
     times = None
     if flags.time_column:
         times = _times(table[[flags.time_column]], flags.day_first)
@@ -265,12 +300,12 @@ def log_data(run: JobRun, rows: JobRows) -> None:
 
 
 def log_rows(run: JobRun, rows: JobRows) -> None:
-    """The data, and what was decided about it."""
+    """Log the data sets, and what was decided about them."""
     log_data(run, rows)
     run.settle(target=rows.target)
-    run.set_tags(
-        {"evogrove.target": rows.target}
-        | ({UNITS_TAG: rows.units} if rows.units else {})
-        | ({"evogrove.warnings": " ".join(rows.notes)} if rows.notes else {})
-    )
+    run.set_tags({"evogrove.target": rows.target})
+    if rows.units:
+        run.set_tags({UNITS_TAG: rows.units})
+    if rows.notes:
+        run.set_tags({"evogrove.warnings": " ".join(rows.notes)})
     write_csv(contents.column_table(rows.schema), run.folder / "columns.csv")

@@ -3,7 +3,6 @@
 import pandas as pd
 
 from evogrove.components.base.errors import InputError
-from evogrove.components.base.validation import check_choice
 from evogrove.components.targets.labels import clean_labels
 from evogrove.components.targets.number_labels import NumberLabels
 from evogrove.components.targets.target import Target
@@ -18,7 +17,7 @@ _MANY_CLASSES = 10
 
 
 def regresses(flags: Labelled, labels: NumberLabels) -> bool:
-    """Refuses what does not go with the answer."""
+    """Tell whether the job is a regression, and refuse the flags that do not fit its task."""
     asked, name = flags.task if isinstance(flags, Search) else None, labels.cells.name
     numeric = asked == "regression" or labels.are_measurements
     if numeric and asked is None:
@@ -42,14 +41,10 @@ def regresses(flags: Labelled, labels: NumberLabels) -> bool:
     return numeric
 
 
-def check_task(flags: Labelled) -> None:
-    if isinstance(flags, Search):
-        check_choice("--task", flags.task, TASKS)
-
-
 def refuse_class_flags(flags: object) -> None:
     given = [flag_name(name) for name in _ABOUT_CLASSES if getattr(flags, name, None) is not None]
-    given += ["--imitate probabilities"] * (getattr(flags, "imitate", None) == "probabilities")
+    if getattr(flags, "imitate", None) == "probabilities":
+        given.append("--imitate probabilities")
     if given:
         raise InputError(
             f"A regression has no classes, so it takes no {' or '.join(given)}. Leave that out, or "
@@ -58,28 +53,25 @@ def refuse_class_flags(flags: object) -> None:
 
 
 def known_labels(labels: NumberLabels, numeric: bool) -> pd.Series:
-    """Of the rows that have one."""
+    """Give the labels of the rows that have one, with those rows' index."""
     cells = labels.cells
-    return (
-        pd.Series(labels.read(), cells.index, name=cells.name).dropna()
-        if numeric
-        else clean_labels(cells)
-    )
+    if numeric:
+        return pd.Series(labels.read(), cells.index, name=cells.name).dropna()
+    return clean_labels(cells)
 
 
 def task_sentence(flags: Labelled, name: str, target: Target) -> str:
     chosen = isinstance(flags, Search) and flags.task == "auto"
     if target.labels is None:
-        return (
-            "Task: regression"
-            + f", since {name!r} has too many numbers to be classes" * chosen
-            + "."
-        )
-    numbers = chosen and target.labels.dtype.kind in "iuf" and target.width > 2
-    return "Task: classification." + " If the labels are amounts, pass --task regression." * numbers
+        reason = f", since {name!r} has too many numbers to be classes" if chosen else ""
+        return f"Task: regression{reason}."
+    if chosen and target.labels.dtype.kind in "iuf" and target.width > 2:
+        return "Task: classification. If the labels are amounts, pass --task regression."
+    return "Task: classification."
 
 
-def doubts(flags: Labelled, name: str, target: Target) -> list[str]:
+def task_warnings(flags: Labelled, name: str, target: Target) -> list[str]:
+    """Warn if many numbers are taken as classes though nobody asked for that."""
     chosen = isinstance(flags, Search) and flags.task == "auto"
     if not chosen or target.labels is None or target.width <= _MANY_CLASSES:
         return []

@@ -3,7 +3,6 @@
 from dataclasses import asdict
 
 import numpy as np
-import pandas as pd
 from mlflow.exceptions import MlflowException
 
 from evogrove.components.base.errors import InputError, quoted_list
@@ -12,6 +11,7 @@ from evogrove.components.surrogates.explainer import SurrogateExplainer
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.sampling.queries import LABELS_ARE_NO_SCORES
 from evogrove.components.surrogates.subject import Subject
+from evogrove.components.targets.predictions import Predictions
 from evogrove.components.targets.target import Classes
 from evogrove.mlproject.analysis.change import Change, measure_change
 from evogrove.mlproject.analysis.reasons import column_importance
@@ -22,6 +22,7 @@ from evogrove.mlproject.artifacts.explanation_files import (
     write_summary,
 )
 from evogrove.mlproject.flags import ExplainFlags
+from evogrove.mlproject.inputs.evaluated_model import output_kind
 from evogrove.mlproject.inputs.explained_rows import (
     ExplainedRows,
     column_settings,
@@ -63,11 +64,7 @@ def perform(flags: ExplainFlags, source: RowSource | None = None) -> Result:
     reference = versions.resolve(flags.model_uri)
     if reference.version:
         versions.check_registry()
-    output = (
-        flags.model_output
-        if flags.model_output != "auto"
-        else model_setting(reference, "evogrove.model_output") or "auto"
-    )
+    output = output_kind(reference, flags.model_output)
     with recording_obstacles(reference):
         source = source or locate_rows(reference, flags.data, flags.data_map)
         with open_black_box(reference, flags.env_manager, output, flags.day_first) as box:
@@ -103,15 +100,15 @@ def make_explainer(flags: ExplainFlags) -> SurrogateExplainer:
 
 
 def check_class(for_class: str | None, imitate: str, classes: Classes) -> None:
-    """What can be known from a model's training labels, before it exists."""
+    """Check the class to explain against the training labels, before the model is searched."""
     if for_class is not None:
         classes.code_of(for_class, "class")
     elif imitate == "probabilities":
-        Subject.of(pd.DataFrame(columns=classes.labels), None, None)
+        Subject.of_probability(classes.labels, None, None)
 
 
 def _check_scores(box: BlackBox, answers: np.ndarray, output: str) -> None:
-    """A model that does not say what it is counts as a classifier if it answers only 0 and 1."""
+    """Refuse a regression on a classifier, or on an unknown model that gives only 0 and 1."""
     zeros_and_ones = box.declared_kind == "auto" and set(answers.tolist()) <= {0, 1}
     if output == "regression" and (
         box.declared_kind == "labels" or zeros_and_ones or box.kind != output
@@ -120,7 +117,7 @@ def _check_scores(box: BlackBox, answers: np.ndarray, output: str) -> None:
 
 
 def _positive_class(box: BlackBox, imitate: str) -> str | None:
-    """One of our models knows whose probability matters."""
+    """Give the class whose probability to imitate, if the model is ours and so names one."""
     return box.tags.get(mlflow_model.POSITIVE_TAG) if imitate == "probabilities" else None
 
 
@@ -186,19 +183,19 @@ def _conclude(
     imitated = None if model.subject.is_probability else answers
     assessments = explainer.assess_front(rows.test, predictions=imitated)
     assessment = assessments[[point.model for point in explainer.front_].index(model)]
-    change = measure_change(
-        reference, model, rows, answers, explainer.black_box.kind == "regression", flags
-    )
+    is_regressor = explainer.black_box.kind == "regression"
+    predictions = Predictions(answers, "regression" if is_regressor else "labels")
+    change = measure_change(reference, model, rows, predictions, flags.env_manager, flags.day_first)
     left = None if flags.query_budget is None else flags.query_budget - explainer.n_queries_
     importance = column_importance(
         explainer.black_box, rows.test[rows.features], model.subject.of_class, left
     )
     write_files(run, reference, explainer, assessment, assessments, rows, change, importance)
-    samples = (
+    train, test = (
         table[rows.features].sample(min(len(table), flags.reference_rows), random_state=flags.seed)
         for table in (rows.train, rows.test)
     )
-    delivery.keep_reference_rows(run, ReferenceRows(*samples, target=None, trained_on_test=False))  # type: ignore[misc]
+    delivery.keep_reference_rows(run, ReferenceRows(train, test, None, trained_on_test=False))
     gates = _gates(flags, assessment)
 
     def publish() -> Result:
@@ -231,7 +228,7 @@ def _register(
     reference: versions.ModelReference,
     name: str | None,
 ) -> None:
-    """Under a name that nobody asked for, only if that is allowed."""
+    """Register the surrogate. If the user gave no name, a refusal is only a warning."""
     chosen = name or (reference.version and f"{reference.version.name}-surrogate")
     try:
         if chosen and result.model_uri:
@@ -248,18 +245,18 @@ def _summary_lines(
 ) -> list[str]:
     model = explainer.model_
     low, high = assessment.interval
-    return [
+    lines = [
         f"Fidelity {assessment.fidelity:.3f} (95%: {low:.3f} to {high:.3f}) at complexity "
         f"{explainer.complexity_} with {explainer.n_leaves_} leaves; CART of that size has "
-        f"{assessment.cart_fidelity:.3f}.",
-        *(
-            []
-            if model.classes is None
-            else [
-                f"With every class counting alike: {assessment.balanced_fidelity:.3f}; CART has "
-                f"{assessment.cart_balanced_fidelity:.3f}."
-            ]
-        ),
+        f"{assessment.cart_fidelity:.3f}."
+    ]
+    if model.classes is not None:
+        lines.append(
+            f"With every class counting alike: {assessment.balanced_fidelity:.3f}; CART has "
+            f"{assessment.cart_balanced_fidelity:.3f}."
+        )
+    return [
+        *lines,
         assessment.verdict,
         *(change.lines if change else []),
         *rule_lines(model, "Rule {}:"),

@@ -1,8 +1,9 @@
 """The `export` job."""
 
 import shutil
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -16,17 +17,39 @@ from evogrove.mlproject.inputs.reading import options_for
 from evogrove.mlproject.release import delivery
 from evogrove.mlproject.release.gates import tag_gate
 from evogrove.mlproject.result import Result
-from evogrove.mlproject.search.saved_job import SavedJob
 from evogrove.registry import versions
 from evogrove.registry.black_boxes.opening import load_own
+from evogrove.registry.explanations import reference_rows
 from evogrove.registry.explanations.data_sources import find_rows
 from evogrove.registry.exports.catalogue import FORMATS, export
 from evogrove.registry.exports.sql_dialects import dialect_named
 from evogrove.registry.packaging import mlflow_model
 from evogrove.registry.packaging.storage import Model
-from evogrove.tracking.run import JobRun, open_run
+from evogrove.tracking.run import SCORING_SETTINGS, SETTINGS_FILE, JobRun, open_run, read_settings
 
 _CHECKED_ROWS = 10_000
+
+
+@dataclass(frozen=True)
+class SavedJob:
+    """The files and the scoring settings that a job left beside a model's folder on disk."""
+
+    files: tuple[Path, ...] = ()
+    scoring_settings: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def beside(cls, model_folder: Path) -> "SavedJob":
+        home = model_folder.absolute().parent
+        if not (model_folder.is_dir() and (home / SETTINGS_FILE).is_file()):
+            return cls()
+        _, settings = read_settings((home / SETTINGS_FILE).read_text("utf-8"))
+        names = ["report.html", "tree.json", "tree.svg"]
+        if settings.get("reference_rows"):  # or else any rows there are an earlier job's
+            names.append(reference_rows.FOLDER)
+        return cls(
+            tuple(home / name for name in names if (home / name).exists()),
+            {name: settings[name] for name in SCORING_SETTINGS if settings.get(name)},
+        )
 
 
 def perform(flags: ExportFlags) -> Result:

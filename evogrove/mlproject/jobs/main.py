@@ -108,7 +108,7 @@ def _next_steps(run_page: str, model_uri: str) -> Iterator[str]:
 
 
 def _explain_flags(flags: MainFlags, model_uri: str | None) -> ExplainFlags:
-    """The explainer has its own limits, and works from the search's reference rows."""
+    """Derive the flags of `explain`, which has its own limits and uses the reference rows."""
     output = flags.output and str(Path(flags.output, "explanation"))
     return narrowed(
         flags, ExplainFlags, **dict.fromkeys(_SEARCH_ONLY), model_uri=model_uri, output=output

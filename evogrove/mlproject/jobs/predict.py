@@ -116,7 +116,7 @@ def _predictions(
         parts = [
             chunk.reindex(columns=[name for name in first if name in kept]).reset_index(drop=True)
         ]
-        shares = box.probabilities(rows) if needs_shares else pd.DataFrame()
+        shares = box.predict_proba(rows) if needs_shares else pd.DataFrame()
         if shares is None:
             needless = "--probabilities" if flags.probabilities else "--threshold"
             raise InputError(f"This model gives no probabilities. Leave out {needless}.")

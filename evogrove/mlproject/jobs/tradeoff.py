@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 from mlflow import MlflowClient
 
@@ -38,7 +39,8 @@ def perform(flags: TradeoffFlags) -> Result:
     check_output_folder(flags.output)
     rows = load_job_rows(flags)
     search = make_search(TradeoffSearch, flags, rows, time_budget=_budgets(flags))
-    rows, _ = rows.with_goal(search.goal(rows.predicted))
+    rows = rows.with_goal(search.goal(rows.predicted))
+    rows.scorer(search.goal(rows.predicted))  # bad test weights fail before the search
     with (
         open_run("tradeoff", f"tradeoff {rows.name}", asdict(flags)) as run,
         resume.checkpoint_folder(run, flags.resume) as checkpoint,
@@ -98,32 +100,34 @@ class _Findings:
         return self.search.verdict(*self.rows_tested)
 
     @property
-    def rows_tested(self) -> tuple[object, ...]:
+    def rows_tested(self) -> tuple[pd.DataFrame, pd.Series, np.ndarray | None]:
         rows = self.rows
         return rows.features(rows.test), rows.test[rows.target], rows.weights(rows.test)
 
     @cached_property
     def sides(self) -> dict[str, SearchResult]:
-        """The recommended one first."""
+        """The best white box and the best other model, with the recommended one first."""
         sides = [("white_box", self.search.white_), ("non_white_box", self.search.other_)]
         return dict(sides if self.verdict.recommend_white else sides[::-1])
 
     @cached_property
     def figures(self) -> dict[SearchResult, dict[str, float]]:
         """The metrics of each search's winner, and of the two sides."""
-        held_out = self.search.held_out(*self.rows_tested)
-        return {
-            found: {"size": found.best.size, f"cv_{held_out.metric.name}": found.cv_score}
-            | {
-                f"test_{key}": value
-                for key, value in held_out.figures(held_out.answers_of(found.model)).items()
+        search, figures = self.search, {}
+        for found in dict.fromkeys([*search.results_, *self.sides.values()]):
+            scores = search.scores_of(found.model, *self.rows_tested)
+            figures[found] = {
+                "size": found.best.size,
+                f"cv_{search.metric_.name}": found.cv_score,
+                **{f"test_{name}": value for name, value in scores.figures.items()},
             }
-            for found in dict.fromkeys([*self.search.results_, *self.sides.values()])
-        }
+        return figures
 
     def write_files(self) -> None:
         run, search, name = self.run, self.search, self.search.metric_.name
-        columns = (f"cv_{name}", f"test_{name}", *["test_cost"] * bool(self.verdict.costs))
+        columns = [f"cv_{name}", f"test_{name}"]
+        if self.verdict.costs:
+            columns.append("test_cost")
         searches = pd.DataFrame(
             {
                 "search": found.name,
@@ -161,7 +165,7 @@ class _Findings:
                 write_csv(table, run.folder / f"{stem}.csv")
 
     def log(self, uris: dict[str, str], children: ChildRuns) -> dict[str, str]:
-        """The metrics of the logged models. Gives their URIs, in the registry if named."""
+        """Log the metrics, register both models if a name was given, and return their URIs."""
         run, verdict = self.run, self.verdict
         ids = {self.sides[side]: uri.removeprefix("models:/") for side, uri in uris.items()}
         score = f"trial_{self.search.trial_metric_}"

@@ -63,7 +63,7 @@ def perform(flags: WatchFlags) -> Result:
 
 
 def _check(flags: WatchFlags) -> None:
-    """A bad flag must stop the watcher, not be recorded as every model's failure."""
+    """Check the flags first, so that a bad one is not recorded as every model's failure."""
     explain.make_explainer(narrowed(flags, ExplainFlags))
     check_choice("--env-manager", flags.env_manager, ENV_MANAGERS)
     check_choice("--model-output", flags.model_output, OUTPUT_KINDS)
@@ -92,15 +92,15 @@ def _watch(flags: WatchFlags, counts: Counter[str]) -> None:
 
 
 def _make_pass(flags: WatchFlags, force: bool, counts: Counter[str], refused: set[str]) -> None:
-    """`refused` are the versions of which it has said that they cannot be tagged."""
+    """Visit each version that is due. Those in `refused` were already reported as read-only."""
     matching = list(_matching_versions(flags))
     if flags.once and not matching:
         say("No version is registered that --name-pattern and --alias let through.")
     due = [version for version in matching if _is_due(version, flags, force)]
-    circumstances = Fingerprints(due, flags.model_output)
+    fingerprints = Fingerprints(due, flags.model_output)
     data_map = read_data_map(flags.data_map) if flags.data_map else {}
     for version in due:
-        digest = circumstances.digest(version, mapped_location(data_map, version.name))
+        digest = fingerprints.digest(version, mapped_location(data_map, version.name))
         waiting = tag_of(version, "status") == "needs_data"
         if waiting and not force and digest and digest == tag_of(version, "checked"):
             counts["needs_data"] += 1
@@ -136,9 +136,9 @@ def _matching_versions(flags: WatchFlags) -> Iterator[ModelVersion]:
 
 
 def _is_due(version: ModelVersion, flags: WatchFlags, force: bool) -> bool:
-    claim = leases.Lease.parse(tag_of(version, "claim"))
+    lease = leases.Lease.parse(tag_of(version, "claim"))
     status = tag_of(version, "status")
-    if claim and claim.alive:
+    if lease and lease.alive:
         return False
     out_of_attempts = (
         status == "failed" and _attempts(tag_of(version, "attempts")) >= flags.max_attempts
@@ -147,7 +147,7 @@ def _is_due(version: ModelVersion, flags: WatchFlags, force: bool) -> bool:
 
 
 def _visit(version: ModelVersion, flags: WatchFlags, force: bool) -> str | None:
-    """What became of the version; None if it is not ours to explain."""
+    """Explain a version, and return its status. That is None if it is not ours to explain."""
     attachment, uri = Attachment(version), versions.version_uri(version)
     try:
         reference = versions.resolve(uri)

@@ -15,6 +15,7 @@ import pandas as pd
 
 from evogrove.components.base.budget import noting_signals
 from evogrove.components.base.errors import InputError, JobError, cause_of
+from evogrove.components.base.escaping import as_text
 from evogrove.components.persistence.atomic_copy import CannotWriteError, copy_folders
 from evogrove.components.persistence.scratch import scratch_folder
 from evogrove.components.surrogates.model import Surrogate
@@ -23,7 +24,6 @@ from evogrove.registry.explanations.reference_rows import ReferenceRows, write_r
 from evogrove.registry.packaging import mlflow_model
 from evogrove.registry.packaging.storage import Model
 from evogrove.registry.ui_links import report_page
-from evogrove.tracking.notes import as_text
 from evogrove.tracking.progress import say
 from evogrove.tracking.run import JobRun
 from evogrove.tracking.store import patiently, shown_uri, store_errors
@@ -34,7 +34,11 @@ _SILENT_SECONDS = 10.0
 
 
 class Delivery:
-    """The models are in `saved`, unless no place could take them. `signals` have been noted."""
+    """A job's finished models on their way to the store.
+
+    A copy is in the folder `saved`, unless no folder had room. `signals` are those that the job
+    has received and put off.
+    """
 
     def __init__(self, run: JobRun, staged: dict[str, Path], signals: set[int]) -> None:
         self.signals = signals
@@ -46,7 +50,7 @@ class Delivery:
         self._missed_gate = False
 
     def save(self, output: str | None) -> None:
-        """In the first place that has room."""
+        """Copy the models and the run's files to the first folder that has room."""
         homes = (os.path.expanduser("~"), tempfile.gettempdir())  # noqa: PTH111
         spares = [Path(home, _RESCUED, self._run.id) for home in homes if home != "~"]
         for folder in [Path(output).absolute(), *spares] if output else spares:
@@ -62,7 +66,7 @@ class Delivery:
                 return
 
     def lead_with(self, name: str) -> None:
-        """The model that the command in `whereabouts` logs; else it is the first."""
+        """Make this the model that the command in `whereabouts` logs."""
         self._staged = {name: self._staged[name]} | self._staged
 
     def log_model(self, name: str) -> str:
@@ -71,7 +75,7 @@ class Delivery:
         return self._uris[name]
 
     def send(self, publish: Callable[[], T], model_name: str | None, missed_gate: bool) -> T:
-        """Upload the run's files and call `publish`, which must bear being called again."""
+        """Upload the run's files and call `publish`, which is repeated after an outage."""
         self._model_name, self._missed_gate = model_name, missed_gate
         self.save_files()
 
@@ -91,13 +95,14 @@ class Delivery:
 
     @property
     def whereabouts(self) -> str:
+        """Where the model is saved, and the command that logs it from there."""
         if self.saved is None:
             return "No folder had room for the model either."
         command = ["evogrove", "export", "--format", "mlflow", "--model-uri"]
         command.append(str(self.saved / next(iter(self._staged))))
         if self._model_name and not self._missed_gate:
             command += ["--model-name", self._model_name]
-        gate = "It missed a gate, so it is not to be registered. " * self._missed_gate
+        gate = "It missed a gate, so it is not to be registered. " if self._missed_gate else ""
         return (
             f"The model is saved in {self.saved}. {gate}Once the store works, log it with: "
             + shlex.join(command)
@@ -105,14 +110,14 @@ class Delivery:
 
     @contextmanager
     def _breaking_silence(self) -> Iterator[None]:
-        """A signal lets a quick delivery finish. A slow one is announced, and a signal ends it."""
+        """Announce a slow delivery, and let a signal end it. A quick one is allowed to finish."""
         done = threading.Event()
 
         def watch() -> None:
             if done.wait(_SILENT_SECONDS):
                 return
             safe = f" The model is saved in {self.saved}, so Ctrl-C loses nothing."
-            say(f"Waiting for {shown_uri()} or its artifact store.{safe * bool(self.saved)}")
+            say(f"Waiting for {shown_uri()} or its artifact store.{safe if self.saved else ''}")
             while not done.wait(0.1):
                 if self.signals:
                     self.signals.add(signal.SIGINT)  # as for a second Ctrl-C
@@ -130,7 +135,7 @@ class Delivery:
 def keeping(
     run: JobRun, models: Mapping[str, Model], example_rows: pd.DataFrame, output: str | None
 ) -> Iterator[Delivery]:
-    """Whatever ends the block early, be it a kill, the models stay on disk."""
+    """Save the models on disk, where they stay if anything ends the block early, even a kill."""
     with noting_signals(set()) as signals, scratch_folder() as scratch:
         for name, model in models.items():
             mlflow_model.write_model(model, scratch / name, example_rows)
@@ -174,7 +179,7 @@ def keep_reference_rows(run: JobRun, rows: ReferenceRows) -> None:
 def register(
     run: JobRun, model: Model, model_uri: str, name: str, tags: Mapping[str, str] | None = None
 ) -> str:
-    """The new version's URI."""
+    """Register a logged model, and return the new version's URI."""
     all_tags = mlflow_model.model_tags(model) | dict(tags or {})
     version = versions.register(model_uri, name, run.id, all_tags, _description(run, model))
     return versions.version_uri(version)

@@ -8,35 +8,30 @@ from evogrove.tracking.run import JobRun
 
 
 class Gates:
-    """`what` is the thing that a miss keeps out of the registry, if any."""
+    """Collects the gates that a job missed. A miss keeps `what` out of the registry."""
 
     def __init__(self, what: str | None) -> None:
         self._what, self._checked, self._misses = what, False, list[str]()
 
     def check(self, miss: str | None) -> None:
         self._checked = True
-        self._misses += [miss] if miss else []
+        if miss:
+            self._misses.append(miss)
 
     def at_least(self, name: str, value: float, least: float | None) -> None:
         if least is not None:
-            self.check(
-                None
-                if value >= least
-                else f"{name} is {score_text(value)}, below {number_text(least, 6)}."
-            )
+            miss = f"{name} is {score_text(value)}, below {number_text(least, 6)}."
+            self.check(None if value >= least else miss)
 
     def at_most(self, name: str, value: float, most: float | None) -> None:
         if most is not None:
-            self.check(
-                None
-                if value <= most
-                else f"{name} is {score_text(value)}, above {number_text(most, 6)}."
-            )
+            miss = f"{name} is {score_text(value)}, above {number_text(most, 6)}."
+            self.check(None if value <= most else miss)
 
     def on_score(
         self, metric: Score, value: float, min_score: float | None, max_error: float | None
     ) -> None:
-        """`value` is as it is shown. Of an error, `min_score` has scikit-learn's minus."""
+        """Check a test score. An error's `value` is positive, and its `min_score` negative."""
         name = f"test_{metric.name}"
         if metric.is_error:
             self.at_most(name, value, max_error)
@@ -46,7 +41,7 @@ class Gates:
 
     @property
     def missed(self) -> str | None:
-        consequence = [f"The {self._what} was logged but not registered."] * bool(self._what)
+        consequence = [f"The {self._what} was logged but not registered."] if self._what else []
         return " ".join(self._misses + consequence) if self._misses else None
 
     def tag(self, run: JobRun) -> None:

@@ -1,39 +1,45 @@
 """Moves an alias only to a version that beats its holder on the same test rows."""
 
 import math
+from dataclasses import replace
+from typing import NamedTuple
 
+import numpy as np
+import pandas as pd
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
-from evogrove.components.base.errors import JobError
+from evogrove.components.base.errors import JobError, quoted_list
 from evogrove.components.base.number_text import score_text
-from evogrove.components.evaluation.held_out import Answers, HeldOut, IncomparableError
+from evogrove.components.evaluation.scores import Scorer, Scores
 from evogrove.components.targets.metrics import Cost
+from evogrove.components.targets.target import Classes
+from evogrove.mlproject.inputs.evaluated_model import output_kind
+from evogrove.mlproject.inputs.rows import JobRows
 from evogrove.registry import versions
 from evogrove.registry.black_boxes.opening import open_black_box
-from evogrove.registry.explanations.data_sources import model_setting
 from evogrove.tracking.progress import say
-from evogrove.tracking.run import JobRun
+from evogrove.tracking.run import JobRun, digest
 
 UNSEEN_ROWS_TAG = "evogrove.unseen_rows"
 """The digest of the test rows that a run's model never trained on."""
 
-_OTHER_TASK = (("labels", True), ("regression", False))
 
-Promotion = tuple[bool, str]
-"""Whether the alias moved, and a sentence that says why."""
+class Promotion(NamedTuple):
+    """Whether the alias moved, and a sentence that says why."""
+
+    moved: bool
+    sentence: str
+
+
+class IncomparableError(ValueError):
+    """The alias's holder cannot be scored fairly on the test rows."""
 
 
 def promote(
-    run: JobRun,
-    uri: str,
-    alias: str,
-    held_out: HeldOut,
-    answers: Answers,
-    test_digest: str,
-    day_first: bool | None,
+    run: JobRun, uri: str, alias: str, rows: JobRows, scores: Scores, day_first: bool | None
 ) -> Promotion:
-    """`answers` are those of the new version, `uri`."""
+    """Move the alias to the version at `uri`, if its `scores` beat those of the holder."""
     version = versions.registered_version(uri)
     assert version is not None
     moved, reason = True, "it had no holder"
@@ -44,64 +50,81 @@ def promote(
         title = f"version {holder.version}"
         try:
             reference = versions.resolve(versions.version_uri(holder))
-            theirs = _answers_of(reference, held_out, day_first)
+            theirs = _score_holder(reference, rows.features(rows.test), scores.scorer, day_first)
         except (ValueError, JobError) as error:
             cause = str(error).rstrip(".")
             return keep_alias(run, uri, alias, f"{title} cannot be scored on these rows: {cause}")
-        if _unseen_rows(reference.run_id) != test_digest:
+        if _unseen_rows(reference.run_id) != digest(rows.test):
             say(
                 f"Warning: {title} may have trained on these test rows, which would favour it. "
                 "A fixed --test-data avoids that."
             )
-        moved, reason = _compare(run, held_out, answers, theirs, title)
+        moved, reason = _compare(run, scores, theirs, title)
     if not moved:
         return keep_alias(run, uri, alias, reason)
     MlflowClient().set_registered_model_alias(version.name, alias, version.version)
     run.set_tags({"evogrove.promoted": True})
-    return True, f"The alias {alias!r} moved to version {version.version}: {reason}."
+    return Promotion(True, f"The alias {alias!r} moved to version {version.version}: {reason}.")
 
 
 def keep_alias(run: JobRun, uri: str, alias: str, reason: str) -> Promotion:
     run.set_tags({"evogrove.promoted": False})
     number = uri.rpartition("/")[2]
-    return False, f"The alias {alias!r} did not move to version {number}: {reason}."
+    return Promotion(False, f"The alias {alias!r} did not move to version {number}: {reason}.")
 
 
-def _answers_of(
-    reference: versions.ModelReference, held_out: HeldOut, day_first: bool | None
-) -> Answers:
-    output = model_setting(reference, "evogrove.model_output") or "auto"
+def _score_holder(
+    reference: versions.ModelReference, frame: pd.DataFrame, scorer: Scorer, day_first: bool | None
+) -> Scores:
+    output = output_kind(reference, "auto")
+    other_task = "labels" if scorer.target.labels is None else "regression"
+    needs_probabilities = scorer.metric.needs_probabilities
     with open_black_box(reference, output=output, day_first=day_first) as box:
-        rows = held_out.frame[box.feature_columns(held_out.frame, "")]
-        shares = box.probabilities(rows) if held_out.metric.needs_probabilities else None
-        if (box.declared_kind, held_out.target.labels is None) in _OTHER_TASK:
+        features = frame[box.feature_columns(frame, "")]
+        if box.declared_kind == other_task:
             raise IncomparableError("one of the two predicts classes, and the other numbers")
-        answers = held_out.answers_from(box.predict(rows), shares)
-    if not math.isfinite(held_out.score(answers)):
-        raise IncomparableError(f"its {held_out.selection_metric.name} is not a number")
-    return answers
+        predictions = box.predictions(features, values_only=not needs_probabilities)
+    metric = scorer.selection_metric
+    if isinstance(scorer.target, Classes):
+        _check_classes(replace(predictions, kind="labels").classes, scorer.target, scorer.y)
+    elif predictions.values.dtype.kind not in "iuf":
+        raise IncomparableError("one of the two predicts classes, and the other numbers")
+    if metric.needs_probabilities and predictions.probabilities is None:
+        raise IncomparableError(f"it gives no probabilities, which {metric.name} needs")
+    scores = scorer.score(predictions)
+    if not math.isfinite(scores.signed(metric)):
+        raise IncomparableError(f"its {metric.name} is not a number")
+    return scores
 
 
-def _compare(
-    run: JobRun, held_out: HeldOut, ours: Answers, theirs: Answers, title: str
-) -> tuple[bool, str]:
-    score, rival = held_out.score(ours), held_out.score(theirs)
-    low, high = held_out.lead(ours, theirs)
-    figures = {f"holder_test_{name}": v for name, v in held_out.main_figures(theirs).items()}
-    run.log_metrics(figures | {"lead_over_holder_low": low, "lead_over_holder_high": high})
-    selection_metric = held_out.selection_metric
-    own, other = (score_text(selection_metric.shown(value)) for value in (score, rival))
-    if isinstance(selection_metric, Cost):
-        both = f"it costs {own} a row, and {title} costs {other}; the saving"
-    elif selection_metric.is_error:
-        both = (
-            f"its {selection_metric.name} is {own}, and that of {title} is {other}; the error saved"
+def _check_classes(classes: list[object], target: Classes, y: np.ndarray) -> None:
+    """Refuse a holder that both has classes which the rows lack, and lacks some of theirs."""
+    codes = target.encode(np.array(classes, object))
+    if (codes < 0).any() and not np.isin(y, codes).all():
+        raise IncomparableError(
+            f"its classes ({quoted_list(classes)}) are not these rows' "
+            f"({quoted_list(target.labels.tolist())})"
         )
+
+
+def _compare(run: JobRun, ours: Scores, theirs: Scores, title: str) -> tuple[bool, str]:
+    """Log the holder's scores. Tell whether ours are better, and give the figures in words."""
+    metric = ours.scorer.selection_metric
+    lead = ours.lead_over(theirs, metric)
+    figures = {f"holder_test_{name}": value for name, value in theirs.main_figures.items()}
+    run.log_metrics(
+        figures | {"lead_over_holder_low": lead.low, "lead_over_holder_high": lead.high}
+    )
+    own, other = score_text(ours.value(metric)), score_text(theirs.value(metric))
+    if isinstance(metric, Cost):
+        both = f"it costs {own} a row, and {title} costs {other}; the saving"
+    elif metric.is_error:
+        both = f"its {metric.name} is {own}, and that of {title} is {other}; the error saved"
     else:
         both = f"it scores {own}, and {title} scores {other}; the difference"
-    lead, least, most = ("+" * (x >= 0) + score_text(x) for x in (score - rival, low, high))
-    unsure = ", which chance could explain" if low <= 0 <= high else ""
-    return score > rival, f"{both} is {lead} (95%: {least} to {most}){unsure}"
+    value, low, high = (f"{'+' if x >= 0 else ''}{score_text(x)}" for x in lead)
+    unsure = ", which chance could explain" if lead.low <= 0 <= lead.high else ""
+    return lead.value > 0, f"{both} is {value} (95%: {low} to {high}){unsure}"
 
 
 def _unseen_rows(run_id: str | None) -> str | None:

@@ -1,7 +1,8 @@
-"""From a job's flags to the estimator that they describe."""
+"""Builds the estimator that a job's flags describe."""
 
 import re
 import warnings
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import fields
 from typing import Any, TypeVar
@@ -19,7 +20,7 @@ _PAIR = re.compile(r"\s*(.+?)\s*=\s*([^=,]+?)\s*(?:,|$)")
 
 
 def make_search(kind: type[Search], flags: Labelled, rows: JobRows, **changes: Any) -> Search:
-    """Each parameter takes the flag of its name, if that is given."""
+    """Build a search, and set each of its parameters from the flag of the same name."""
     given = ((f.name, getattr(flags, f.name, None)) for f in fields(kind))
     settings = {name: value for name, value in given if value is not None}
     for name in _PAIRS.keys() & settings.keys():
@@ -29,8 +30,10 @@ def make_search(kind: type[Search], flags: Labelled, rows: JobRows, **changes: A
     return search
 
 
-def named_values(setting: str, text: Any, kind: type, example: str) -> dict[str, Any] | None:
-    """A flag of the form 'a=1,b=2'. From Python, a mapping does as well."""
+def named_values(
+    setting: str, text: str | Mapping[str, Any] | None, kind: type, example: str
+) -> dict[str, Any] | None:
+    """Parse a flag of the form 'a=1,b=2'. From Python, it may also be a mapping."""
     if not isinstance(text, str):
         return None if text is None else dict(text)
     pairs = _PAIR.findall(text)
@@ -46,5 +49,5 @@ def named_values(setting: str, text: Any, kind: type, example: str) -> dict[str,
 
 
 def without_repeated_cautions() -> AbstractContextManager[Any]:
-    """A job says them before the search, and keeps them with its run."""
+    """Silence the estimator's warnings about its goal, which the job has already printed."""
     return warnings.catch_warnings(action="ignore", category=GoalWarning)

@@ -17,7 +17,7 @@ from evogrove.tracking.stream import CHECKPOINT
 
 
 def with_stored_settings(job: str, given: dict[str, Any]) -> dict[str, Any]:
-    """If a run is to be resumed, its settings, overridden by those that are given."""
+    """Fill in the settings that are not `given` from the run to resume, if there is one."""
     if not (run_id := given.get("resume")):
         return given
     earlier_job, stored = stored_settings(run_id)
@@ -36,7 +36,7 @@ def with_stored_settings(job: str, given: dict[str, Any]) -> dict[str, Any]:
 
 @contextmanager
 def checkpoint_folder(run: JobRun, earlier_run_id: str | None) -> Iterator[Path]:
-    """A folder for the search's finished fits, which starts with the earlier run's."""
+    """Provide a folder for the search's finished fits, which starts with the earlier run's."""
     with scratch_folder() as scratch:
         if earlier_run_id:
             client = MlflowClient()

@@ -13,7 +13,8 @@ from evogrove.components.ensembles.estimators.base import VoteSearch
 from evogrove.components.ensembles.members.refit import refit_on
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.monotone import TOLERANCE, checked_monotone, worst_reversals
-from evogrove.components.evaluation.held_out import Answers, HeldOut
+from evogrove.components.evaluation.baselines import ensemble_predictions
+from evogrove.components.evaluation.scores import Scorer, Scores
 from evogrove.components.tables.inference import checked_columns
 from evogrove.mlproject.artifacts.search_files import describe_search, summary_lines
 from evogrove.mlproject.flags import SearchJobFlags
@@ -45,7 +46,7 @@ class SearchJob:
     flags: SearchJobFlags
     rows: JobRows
     search: VoteSearch
-    held_out: HeldOut
+    scorer: Scorer
 
     @classmethod
     def checked(
@@ -63,18 +64,20 @@ class SearchJob:
         )
         flags = replace(flags, metric=search.metric)
         monotone = checked_monotone(search.monotone, rows.schema, rows.predicted.width)
-        rows, held_out = rows.with_goal(search.goal(rows.predicted), constrained=bool(monotone))
+        goal = search.goal(rows.predicted)
+        rows = rows.with_goal(goal, constrained=bool(monotone))
+        scorer = rows.scorer(goal)
         if flags.onnx and (dates := [c.name for c in rows.schema.used if c.kind == "date"]):
             raise InputError(
                 f"ONNX cannot read the dates in {quoted_list(dates)}. Name them in --drop, or "
                 "leave out --onnx."
             )
-        check_score_gates(held_out.metric, flags.min_score, flags.max_error)
+        check_score_gates(scorer.metric, flags.min_score, flags.max_error)
         checked_columns(flags.slice_by, rows.test.columns)
         check_positive("max_cost", flags.max_cost)
         if flags.max_cost and not flags.costs:
             raise InputError("--max-cost limits the mean cost of a row. Pass --costs too.")
-        return cls(name, flags, rows, search, held_out)
+        return cls(name, flags, rows, search, scorer)
 
     def run(self) -> Result:
         flags, rows, search = self.flags, self.rows, self.search
@@ -101,14 +104,14 @@ class SearchJob:
         self, run: JobRun, model: Ensemble, stream: GenerationStream, kept: delivery.Delivery
     ) -> Result:
         flags, rows, search = self.flags, self.rows, self.search
-        answers = self.held_out.answers_of(search.model_)
-        metrics = describe_search(run, search, rows, self.held_out, answers, stream.history, flags)
-        gates, lines = Gates("model"), summary_lines(model, metrics, self.held_out)
-        metric = self.held_out.metric
+        test, metric = rows.features(rows.test), self.scorer.metric
+        scores = self.scorer.score(ensemble_predictions(search.model_, test))
+        metrics = describe_search(run, search, rows, scores, stream.history, flags)
+        gates, lines = Gates("model"), summary_lines(model, metrics, metric)
         gates.on_score(metric, metrics[f"test_{metric.name}"], flags.min_score, flags.max_error)
         gates.at_most("test_cost", metrics.get("test_cost", np.inf), flags.max_cost)
         if model.monotone:
-            reversals = worst_reversals(model, self.held_out.frame)
+            reversals = worst_reversals(model, test)
             metrics["monotone_reversal"] = max(reversals.values())
             lines.append(_judge_monotone(model, reversals, gates))
         exported = _checked_onnx(run, model, rows, gates) if flags.onnx else None
@@ -122,11 +125,10 @@ class SearchJob:
             result.page = (run.folder / "report.html").read_text("utf-8")
             result.model_uri = kept.log_model("model")
             self._publish(run, result, model, exported)
-            stopped_by = result.details["stopped_by"] = (
-                "interrupt" if kept.signals else search.stopped_by_
-            )
+            stopped_by = "interrupt" if kept.signals else search.stopped_by_
+            result.details["stopped_by"] = stopped_by
             if flags.promote and flags.model_name and not gates.missed:
-                self._promote(run, result, answers, interrupted=stopped_by == "interrupt")
+                self._promote(run, result, scores, interrupted=stopped_by == "interrupt")
             run.set_tags({"evogrove.stopped_by": stopped_by})
             if stopped_by != "interrupt":
                 resume.discard_checkpoint(run)
@@ -159,23 +161,15 @@ class SearchJob:
         if flags.model_name and not result.missed_gate:
             result.model_uri = delivery.register(run, model, result.model_uri, flags.model_name)
 
-    def _promote(self, run: JobRun, result: Result, answers: Answers, interrupted: bool) -> None:
-        assert result.model_uri and self.flags.promote
+    def _promote(self, run: JobRun, result: Result, scores: Scores, interrupted: bool) -> None:
         uri, alias = result.model_uri, self.flags.promote
-        result.details["promoted"], sentence = (
-            keep_alias(run, uri, alias, "the job was interrupted")
-            if interrupted
-            else promote(
-                run,
-                uri,
-                alias,
-                self.held_out,
-                answers,
-                digest(self.rows.test),
-                self.flags.day_first,
-            )
-        )
-        result.lines.append(sentence)
+        assert uri and alias
+        if interrupted:
+            promotion = keep_alias(run, uri, alias, "the job was interrupted")
+        else:
+            promotion = promote(run, uri, alias, self.rows, scores, self.flags.day_first)
+        result.details["promoted"] = promotion.moved
+        result.lines.append(promotion.sentence)
 
 
 def _refit_all(model: Ensemble, rows: JobRows) -> Ensemble:

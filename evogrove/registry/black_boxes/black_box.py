@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -10,14 +11,15 @@ from mlflow.models import Model as MlflowModel
 from mlflow.types import Schema
 
 from evogrove.components.base.errors import InputError, JobError, quoted_list
+from evogrove.components.ensembles.model import NumberEnsemble
+from evogrove.components.targets.predictions import Predictions, ScoreFunction, finest_score
 from evogrove.registry.black_boxes import signatures
 from evogrove.registry.black_boxes.class_columns import ClassColumns
 from evogrove.registry.black_boxes.fitted_cells import FittedCells
-from evogrove.registry.black_boxes.outputs import Answers, normalise, requested_shares
+from evogrove.registry.black_boxes.outputs import normalise, requested_probabilities
 from evogrove.registry.black_boxes.portable.loaded import Loaded
 from evogrove.registry.packaging.mlflow_model import model_tags
 from evogrove.registry.packaging.storage import Model
-
 
 T = TypeVar("T")
 

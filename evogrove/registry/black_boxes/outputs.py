@@ -1,13 +1,14 @@
 """Turns whatever a model returns into `Predictions`."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from evogrove.components.base.errors import InputError
 from evogrove.components.targets.labels import is_continuous
+from evogrove.components.targets.predictions import Predictions, within_0_and_1
 from evogrove.registry.black_boxes.class_columns import (
     ClassColumns,
     are_probabilities,

@@ -10,7 +10,7 @@ from matplotlib.ticker import AutoLocator
 
 from evogrove.components.drawing.diagram import PALETTE
 from evogrove.components.evaluation.model_card import ModelCard
-from evogrove.components.evaluation.scores import Scored
+from evogrove.components.evaluation.scores import Scores
 from evogrove.components.tables.splitting import evenly_spaced
 from evogrove.components.targets.target import Classes
 from evogrove.tracking.reports.charts import BLUE, ORANGE, new_axes, to_svg
@@ -20,23 +20,21 @@ _DOTS, _INTERVALS = 600, 60
 
 
 def card_charts(card: ModelCard) -> Iterator[tuple[str, Markup]]:
-    """Each with its title."""
-    scored = card.scored
-    if not isinstance(scored.target, Classes):
-        yield from _of_numbers(scored)
+    """Draw a card's charts, and give each with its title."""
+    scores = card.scores
+    if not isinstance(scores.target, Classes):
+        yield from _regression_charts(scores)
     if card.curves is None:
         return
     cuts, bins = card.curves
-    true, claimed, weights = (
-        scored.y == scored.positive,
-        scored.said == scored.positive,
-        scored.weights,
-    )
-    hits, alarms = weights @ (true & claimed), weights @ (claimed & ~true)
+    weights = scores.weights
+    true = scores.y == scores.scorer.positive
+    flagged = scores.predicted == scores.scorer.positive
+    hits, alarms = weights @ (true & flagged), weights @ (flagged & ~true)
     recall = hits / (weights @ true)
 
     axes = _small("false positive rate", "recall")
-    axes.plot([0, *cuts.false_alarms], [0, *cuts.recall], color=BLUE)
+    axes.plot([0, *cuts.false_positive_rate], [0, *cuts.recall], color=BLUE)
     axes.plot([0, 1], [0, 1], color=_GREY, ls=":", label="chance")
     yield "ROC", _with_decision(axes, alarms / (weights @ ~true), recall)
 
@@ -54,8 +52,8 @@ def card_charts(card: ModelCard) -> Iterator[tuple[str, Markup]]:
     axes.plot(*[[0, bins.predicted.max()]] * 2, color=_GREY, ls=":", label="true")
     yield "Reliability", to_svg(axes)
 
-    if scored.target.width == 2:
-        axes = _small("threshold", "share of rows wrong" if scored.costs is None else "cost a row")
+    if scores.target.width == 2:
+        axes = _small("threshold", "cost a row" if scores.scorer.cost else "share of rows wrong")
         axes.step(cuts.threshold, cuts.cost, where="post", color=BLUE, label="any cut")
         if card.threshold is not None:
             axes.axvline(card.threshold, color=ORANGE, label="its decision")
@@ -69,23 +67,25 @@ def history_chart(history: pd.DataFrame) -> Markup:
     return to_svg(axes)
 
 
-def _of_numbers(scored: Scored) -> Iterator[tuple[str, Markup]]:
-    y, said = (values[evenly_spaced(len(values), _DOTS)] for values in (scored.y, scored.said))
+def _regression_charts(scores: Scores) -> Iterator[tuple[str, Markup]]:
+    drawn = evenly_spaced(len(scores.y), _DOTS)
+    y, predicted = scores.y[drawn], scores.predicted[drawn]
     axes = _small("actual", "predicted")
-    axes.plot(y, said, ".", color=BLUE, alpha=0.4)
+    axes.plot(y, predicted, ".", color=BLUE, alpha=0.4)
     axes.plot(*[[y.min(), y.max()]] * 2, color=_GREY, ls=":", label="exact")
     yield "Predicted against actual", to_svg(axes)
     axes = _small("predicted", "actual less predicted")
-    axes.plot(said, y - said, ".", color=BLUE, alpha=0.4)
+    axes.plot(predicted, y - predicted, ".", color=BLUE, alpha=0.4)
     axes.axhline(0, color=_GREY, ls=":", label="exact")
     yield "Residuals", to_svg(axes)
-    if scored.bounds is not None:
-        order = np.argsort(scored.said, kind="stable")[evenly_spaced(len(scored.y), _INTERVALS)]
-        places, held = np.arange(len(order)) + 1, scored.covered[order]
+    if scores.intervals is not None:
+        order = np.argsort(scores.predicted, kind="stable")
+        order = order[evenly_spaced(len(order), _INTERVALS)]
+        places, held = np.arange(len(order)) + 1, scores.covered[order]
         axes = _small(f"{len(order)} rows, by prediction", "actual")
-        axes.vlines(places, *scored.bounds[order].T, color=_GREY, alpha=0.6, label="interval")
-        axes.plot(places[held], scored.y[order][held], ".", color=BLUE, label="within")
-        axes.plot(places[~held], scored.y[order][~held], "x", color=ORANGE, label="outside")
+        axes.vlines(places, *scores.intervals[order].T, color=_GREY, alpha=0.6, label="interval")
+        axes.plot(places[held], scores.y[order][held], ".", color=BLUE, label="within")
+        axes.plot(places[~held], scores.y[order][~held], "x", color=ORANGE, label="outside")
         yield "Intervals", to_svg(axes)
 
 

@@ -29,7 +29,7 @@ PAGES = jinja2.Environment(
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
 )
-PAGES.globals["min_pocket_rows"] = MIN_ROWS
+PAGES.globals["min_rows_for_error_rules"] = MIN_ROWS
 PAGES.filters.update(
     number=number_text,
     score=score_text,

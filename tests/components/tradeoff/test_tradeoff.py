@@ -1,14 +1,16 @@
 import signal
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.metrics import balanced_accuracy_score
 
 from evogrove import TradeoffSearch
 from evogrove.components.ensembles.learners.catalogue import box_type
 from evogrove.components.ensembles.tree import Member, Step, Vote
-from evogrove.components.evaluation.held_out import Answers, HeldOut
+from evogrove.components.evaluation.scores import Scorer
 from evogrove.components.targets.class_goal import ClassGoal
+from evogrove.components.targets.predictions import Predictions
 from evogrove.components.targets.target import Classes
 from evogrove.components.tradeoff.verdict import compare
 from tests.samples import customers_xy
@@ -36,8 +38,10 @@ def test_the_taxonomy():
     )
 
 
-def held_out(y, metric="roc_auc", costs=None):
-    return HeldOut.of(None, y, None, ClassGoal.of(Classes(np.arange(2)), metric, costs=costs))
+def scores(y, predicted, probabilities, costs=None):
+    goal = ClassGoal.of(Classes(np.arange(2)), "roc_auc", costs=costs)
+    predictions = Predictions(predicted, probabilities=pd.DataFrame(probabilities))
+    return Scorer.for_goal(goal, y, None).score(predictions)
 
 
 @pytest.mark.parametrize(
@@ -48,7 +52,7 @@ def test_the_verdict(rows, noise, white, conclusive):
     rng = np.random.default_rng(0)
     y, errors = np.arange(rows) % 2, rng.normal(size=rows)
     shares = [1 / (1 + np.exp(np.outer(y + scale * errors, [1, -1]))) for scale in (noise, 1.0)]
-    verdict = compare(("a", "b"), *(Answers(y, each) for each in shares), held_out(y), 0.01)
+    verdict = compare(("a", "b"), *(scores(y, y, each) for each in shares), 0.01)
     assert verdict.recommend_white == white
     assert verdict.conclusive == conclusive == ("too few" not in verdict.sentence)
 
@@ -57,10 +61,9 @@ def test_the_verdict(rows, noise, white, conclusive):
 def test_with_costs_the_verdict_goes_by_them_in_any_currency(currency):
     y = (np.arange(1000) < 100).astype(int)
     perfect_ranking, finds_half = np.eye(2)[y], y * (np.arange(1000) < 50)
-    rows = held_out(y, costs={0: currency, 1: 5 * currency})
-    verdict = compare(
-        ("a", "b"), Answers(finds_half, perfect_ranking), Answers(y, perfect_ranking), rows, 0.01
-    )
+    costs = {0: currency, 1: 5 * currency}
+    white, other = (scores(y, predicted, perfect_ranking, costs) for predicted in (finds_half, y))
+    verdict = compare(("a", "b"), white, other, 0.01)
     assert verdict.white_score == verdict.other_score == 1
     assert verdict.costs == pytest.approx((0.25 * currency, 0))
     assert verdict.loss == pytest.approx(0.5)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -57,8 +57,7 @@ class Network(IterativeLearner):
         model.updates = early_stopping.reached
 
     def stages(self, model: _Model, X: np.ndarray, sizes: Sequence[int]) -> Stages:
-        predict: Callable[..., np.ndarray]
-        predict = model.predict if is_regressor(model) else model.predict_proba
+        predict = model.predict if isinstance(model, NetworkRegressor) else model.predict_proba
         return (predict(X, model.snapshots_.get(size)) for size in sizes)
 
     def truncate(self, model: _Model, size: int) -> _Model:

@@ -41,7 +41,7 @@ class Study:
     def add(self, family: Family, member: Member, loss: float | None) -> bool:
         """Learn from a member proposed elsewhere. Return False if it is outside the ranges."""
         values = family.values(member)
-        params = {_FAMILY: family.name}
+        params: dict[str, str | float] = {_FAMILY: family.name}
         families = CategoricalDistribution(list(self._families))
         ranges: dict[str, BaseDistribution] = {_FAMILY: families}
         for name, dimension in family.distinct_dimensions.items():

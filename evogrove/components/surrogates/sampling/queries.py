@@ -1,14 +1,19 @@
 """Asks a black box, in batches, for its labels or its probabilities."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from evogrove.components.base.errors import InputError
-from evogrove.components.surrogates.subject import Reply
 from evogrove.components.targets.labels import as_labels
+from evogrove.components.targets.predictions import (
+    Predictions,
+    ScoreFunction,
+    finest_score,
+    within_0_and_1,
+)
 
 _BATCH_CELLS = 5_000_000
 NO_PROBABILITIES = (

@@ -7,10 +7,11 @@ from evogrove.components.evaluation.comparison import compare
 from evogrove.components.evaluation.curves import curves
 from evogrove.components.evaluation.drift import drift_table
 from evogrove.components.evaluation.error_rules import find_error_rules
-from evogrove.components.evaluation.scores import Scored
+from evogrove.components.evaluation.scores import Scorer
 from evogrove.components.evaluation.slices import slice_table
 from evogrove.components.tables.inference import infer_schema
 from evogrove.components.targets.class_goal import ClassGoal
+from evogrove.components.targets.predictions import Predictions
 from evogrove.components.targets.target import Classes, Numbers
 from tests.samples import chance_of_event, customers_xy, rare_events
 
@@ -24,13 +25,14 @@ SCHEMA = infer_schema(PEOPLE)
 
 def scored(weights=None):
     goal = ClassGoal.of(TARGET, "f1", "fraud", {"fraud": 4})
-    answers = SAID, np.c_[CHANCES, 1 - CHANCES]
-    return Scored.of_classes(TARGET, Y, answers, weights, goal.metric, goal.cost, 0, binary=True)
+    probabilities = pd.DataFrame(np.c_[CHANCES, 1 - CHANCES], columns=TARGET.labels)
+    predictions = Predictions(TARGET.decode(SAID), probabilities=probabilities)
+    return Scorer.for_goal(goal, LABELS, weights).score(predictions)
 
 
 def test_scores_are_scikit_learns_and_lie_in_their_intervals():
     weights = 1.0 + np.arange(4000) % 3
-    table = scored(weights).scores.set_index("measure")
+    table = scored(weights).table.set_index("measure")
     expected = {
         "cost": np.average((Y != SAID) * np.where(Y, 1, 4), weights=weights),
         "f1": metrics.f1_score(Y, SAID, pos_label=0, sample_weight=weights),
@@ -48,7 +50,7 @@ def test_each_point_of_the_curves_is_what_its_threshold_gives():
         assert cut.recall == pytest.approx(metrics.recall_score(Y == 0, said))
         assert cut.precision == pytest.approx(metrics.precision_score(Y == 0, said))
         assert cut.cost == pytest.approx(np.mean(((Y == 0) != said) * np.where(Y, 1, 4)))
-    assert cuts.recall.iloc[-1] == cuts.false_alarms.iloc[-1] == 1
+    assert cuts.recall.iloc[-1] == cuts.false_positive_rate.iloc[-1] == 1
     assert bins.predicted.between(bins.observed_low, bins.observed_high).mean() >= 0.8
 
 
@@ -61,7 +63,7 @@ def test_slices_cover_every_row_with_their_own_rates():
     assert gaps.false_negative_rate == pytest.approx(1 - recall)
 
 
-def test_a_pocket_of_errors_is_found_and_noise_is_not():
+def test_a_subgroup_of_errors_is_found_and_noise_is_not():
     noise = np.random.default_rng(0).random(4000)
     assert find_error_rules(SCHEMA, PEOPLE, 1.0 * (noise < 0.1)) == []
     hard = (PEOPLE.plan == "plus") & (PEOPLE.age >= 60)

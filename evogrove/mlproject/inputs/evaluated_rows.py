@@ -1,0 +1,167 @@
+"""The rows that `evaluate` works on: the new ones, their labels, and the reference rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from evogrove.components.base.errors import InputError, quoted_list
+from evogrove.components.evaluation import drift
+from evogrove.components.evaluation.scores import Scorer
+from evogrove.components.io.options import ReadOptions
+from evogrove.components.tables.inference import checked_columns, infer_schema
+from evogrove.components.tables.parsing.numbers import read_numbers
+from evogrove.components.tables.schema import Schema
+from evogrove.components.targets.class_goal import ClassGoal
+from evogrove.components.targets.labels import clean_labels
+from evogrove.components.targets.number_labels import NumberLabels
+from evogrove.components.targets.number_metrics import NumberMetric
+from evogrove.components.targets.predictions import Predictions
+from evogrove.components.targets.target import Classes, Target
+from evogrove.components.targets.weights import checked_weights
+from evogrove.mlproject.flags import EvaluateFlags
+from evogrove.mlproject.inputs.reading import options_for
+from evogrove.mlproject.inputs.task import refuse_class_flags
+from evogrove.mlproject.search.estimators import named_values
+from evogrove.registry.black_boxes.black_box import BlackBox
+from evogrove.registry.explanations.data_sources import RowSource, read_location
+
+
+@dataclass(frozen=True)
+class DriftReference:
+    """The reference rows, with the columns named as in the new rows.
+
+    The model's predictions are compared on `predicted_rows`, which are held-out ones if possible.
+    """
+
+    rows: pd.DataFrame
+    predicted_rows: pd.DataFrame
+    note: str
+
+    @classmethod
+    def read(
+        cls, source: RowSource, options: ReadOptions, box: BlackBox, features: list[str]
+    ) -> "DriftReference":
+        found = source.read(options)
+        columns = features
+        if not set(features) <= set(found.rows):
+            columns = box.feature_columns(found.rows, found.target)
+        parts = [
+            box.typed(part)[columns].set_axis(features, axis="columns")
+            for part in (found.rows, found.test)
+            if part is not None
+        ]
+        note = f"Drift is measured from {source.description}."
+        if box.own is None or found.test is None:
+            note += " The model may have trained on them, which shifts its predictions there."
+        return cls(pd.concat(parts), parts[-1].iloc[drift.sampled(len(parts[-1]))], note)
+
+
+@dataclass(frozen=True)
+class EvaluatedRows:
+    """The new rows. The model reads the columns `features`, and `label` holds the truth, if any."""
+
+    table: pd.DataFrame
+    features: list[str]
+    label: str | None
+    slice_by: list[str]
+    unwatched: set[str]
+    reference: DriftReference | None
+
+    @classmethod
+    def read(cls, box: BlackBox, flags: EvaluateFlags, source: RowSource | None) -> "EvaluatedRows":
+        options = options_for(box, flags, exact_columns=frozenset(filter(None, [flags.target])))
+        table = box.typed(read_location(str(flags.data), options))
+        slice_by = sorted(checked_columns(flags.slice_by, table.columns))
+        label = flags.target if flags.target in table.columns else None
+        features = box.feature_columns(table, label)
+        unwatched = checked_columns(flags.drop, table.columns)
+        if unwatched >= set(features):
+            raise InputError("--drop leaves no column to watch. Name fewer.")
+        reference = DriftReference.read(source, options, box, features) if source else None
+        return cls(table, features, label, slice_by, unwatched, reference)
+
+    def schema(self, box: BlackBox, day_first: bool | None) -> Schema:
+        """Give our model's own schema, or infer one for a foreign model."""
+        if box.own:
+            return box.own.schema.plain
+        if self.reference:
+            typical = self.reference.rows
+        else:
+            typical = self.table[self.features].iloc[drift.sampled(len(self.table))]
+        categorical = [column.name for column in box.known_columns if column.name in self.features]
+        return infer_schema(typical, categorical, None, day_first)
+
+
+@dataclass(frozen=True)
+class TrueLabels:
+    """The encoded labels `y` of all rows, and the positions of the `rows` that have a label."""
+
+    target: Target
+    y: np.ndarray
+    rows: np.ndarray
+    weights: np.ndarray | None
+    notes: list[str]
+
+    @classmethod
+    def read(
+        cls,
+        table: pd.DataFrame,
+        target: Target,
+        predictions: Predictions,
+        flags: EvaluateFlags,
+        units: str,
+    ) -> "TrueLabels | None":
+        """Read the labels, if any row has one. A class that the model lacks joins the `target`."""
+        notes = []
+        if isinstance(target, Classes):
+            labels = clean_labels(table[flags.target])
+            notes += _check_classes(labels, target, predictions.probabilities is not None)
+            target, rows = target.extended(labels.unique().tolist()), labels.index.to_numpy()
+            y = np.full(len(table), -1)
+            y[rows] = target.encode(labels)
+        else:
+            numbers = NumberLabels.of(table, str(flags.target), flags.decimal)
+            numbers.check_units(units)
+            y = numbers.read()
+            rows = np.flatnonzero(np.isfinite(y))
+        if len(rows) < len(table):
+            notes.append(f"{len(table) - len(rows):,} rows have no label, and are not scored.")
+        weights = None
+        if flags.weight_column in table.columns:
+            weights = checked_weights(read_numbers(table[flags.weight_column])[rows], len(rows))
+            notes.append(
+                f"Scores and curves, but no counts, are weighted by {flags.weight_column!r}."
+            )
+        return cls(target, y, rows, weights, notes) if len(rows) else None
+
+    def scorer(self, flags: EvaluateFlags, positive: int) -> Scorer:
+        """Make the scorer of the labelled rows, with the flags' metric and costs."""
+        target, y = self.target, self.y[self.rows]
+        metric = flags.metric or target.default_metric
+        if not isinstance(target, Classes):
+            refuse_class_flags(flags)
+            return Scorer(target, y, self.weights, NumberMetric(metric))
+        costs = named_values("costs", flags.costs, float, "default=5,repaid=1")
+        goal = ClassGoal.of(target, metric, target.labels[positive], costs)
+        if goal.metric.one_class and flags.positive_class is None:
+            raise InputError(
+                f"{goal.metric.name} is about one class. Name it with --positive-class."
+            )
+        return Scorer(target, y, self.weights, goal.metric, goal.cost, positive)
+
+
+def _check_classes(labels: pd.Series, target: Classes, all_classes_known: bool) -> list[str]:
+    """Refuse labels that are mostly not the model's classes. Of a few such, give a note."""
+    unknown = labels[target.encode(labels) < 0]
+    if unknown.empty:
+        return []
+    names = quoted_list(unknown.unique().tolist())
+    none_known = len(unknown) == len(labels) and target.width > 1
+    if none_known or (all_classes_known and len(unknown) > len(labels) / 2):
+        raise InputError(
+            f"Column {labels.name!r} holds {names}, and the model's classes are "
+            f"{quoted_list(target.names)}. Spell the labels as the model does, or pass another "
+            "--target."
+        )
+    return [f"The model never says {names}, so its {len(unknown):,} rows count as missed."]
