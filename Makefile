@@ -1,7 +1,8 @@
 PYTHON ?= python3
 # `mlflow run` calls plain `python`, which must be the environment's.
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
-PIP = .venv/bin/python -m pip install --quiet -c constraints.txt
+# uv installs several times faster than pip. It is one of the dependencies anyway.
+PIP = .venv/bin/uv pip install --quiet --python .venv/bin/python -c constraints.txt
 
 .PHONY: demo test test-fast test-install lint peers rule-lists
 
@@ -9,10 +10,10 @@ demo: .venv/installed
 	.venv/bin/mlflow run . --env-manager local
 
 test: .venv/installed-dev
-	.venv/bin/python -m pytest -q -n 2 --dist worksteal
+	.venv/bin/python -m pytest -q -n 2 --dist loadgroup
 
 test-fast: .venv/installed-dev
-	.venv/bin/python -m pytest -q -n 2 --dist worksteal -m 'not slow and not install'
+	.venv/bin/python -m pytest -q -n 2 --dist loadgroup -m 'not slow and not install'
 
 test-install: .venv/installed-dev
 	.venv/bin/python -m pytest -q -m install
@@ -37,11 +38,14 @@ rule-lists: .venv/installed-bench
 .venv/bin/python:
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml constraints.txt | .venv/bin/python
-	@echo "Installing into .venv, which takes a minute or two."
+.venv/bin/uv: | .venv/bin/python
+	.venv/bin/python -m pip install --quiet -c constraints.txt uv
+
+.venv/installed: pyproject.toml constraints.txt | .venv/bin/uv
+	@echo "Installing into .venv."
 	$(PIP) -e .
 	@touch $@
 
-.venv/installed-%: pyproject.toml constraints.txt | .venv/bin/python
+.venv/installed-%: pyproject.toml constraints.txt | .venv/bin/uv
 	$(PIP) -e '.[$*]'
 	@touch $@ .venv/installed

@@ -11,6 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from evogrove.components.base.number_text import number_text, percent_text
 from evogrove.components.drawing.diagram import PALETTE, Card, class_colours
+from evogrove.components.ensembles.learners.neighbours import stored_rows
 from evogrove.components.ensembles.members.preprocessing import Preprocessing
 from evogrove.components.ensembles.model import ClassEnsemble, Ensemble
 from evogrove.components.surrogates.assessment.cart import from_scikit_learn
@@ -194,8 +195,3 @@ def _neighbours(model: ClassEnsemble, outcomes: Outcomes, examples: pd.DataFrame
         f"{outcomes.decision}"
     )
     return Display(caption, table=pd.DataFrame(rows, columns=["row", "class", "distance", *names]))
-
-
-def stored_rows(classifier: KNeighborsClassifier) -> tuple[np.ndarray, np.ndarray]:
-    """Return the training rows and their class codes, which scikit-learn keeps private."""
-    return classifier._fit_X, classifier._y

@@ -129,7 +129,8 @@ def _gates(flags: ExplainFlags, assessment: Assessment) -> Gates:
         unchecked = assessment.unchecked_classes
         if unchecked and (flags.min_class_fidelity or not assessment.beats_majority):
             gates.check(
-                f"The model says {quoted_list(unchecked)} for no held-out row. Pass other --test-data."
+                f"The model says {quoted_list(unchecked)} for no held-out row. Pass other "
+                "--test-data."
             )
         elif not assessment.beats_majority:
             gates.check("The tree does no better than giving every row the same answer.")

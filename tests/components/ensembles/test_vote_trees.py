@@ -53,7 +53,7 @@ def test_the_combiner_counts_as_a_plain_loop_does(tree):
 
 @given(votes("hard", "soft"))
 def test_pruning_keeps_labels_and_the_largest_share_is_the_label(tree):
-    labels, probabilities = combiner().labels(tree), combiner().predict_proba(tree)
+    labels, probabilities = combiner().labels(tree), combiner().probabilities(tree)
     np.testing.assert_array_equal(combiner().labels(trees.prune(tree)), labels)
     np.testing.assert_array_equal(probabilities.argmax(axis=1), labels)
     np.testing.assert_allclose(probabilities.sum(axis=1), 1)

@@ -62,4 +62,6 @@ def test_a_cluster_gives_the_local_numbers_and_intervals_from_text(scheduler):
 def test_an_absent_scheduler_is_named(monkeypatch):
     monkeypatch.setattr(dask_cluster, "_CONNECT_SECONDS", 0.5)
     with pytest.raises(InputError, match="No Dask scheduler"):
-        AutoVoter(scheduler=f"tcp://127.0.0.1:{free_port()}", generations=1).fit(X, Y)
+        AutoVoter(scheduler=f"tcp://127.0.0.1:{free_port()}", generations=1, random_state=0).fit(
+            X, Y
+        )

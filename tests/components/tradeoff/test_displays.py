@@ -9,11 +9,12 @@ from evogrove import TradeoffSearch
 from evogrove.components.base.budget import Budget
 from evogrove.components.ensembles.estimators.base import EnsembleClassifier
 from evogrove.components.ensembles.learners.catalogue import box_type, model_size
+from evogrove.components.ensembles.learners.neighbours import stored_rows
 from evogrove.components.ensembles.members.cache import MemberCache
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.finishing import finish
 from evogrove.components.ensembles.tree import Member, Step
-from evogrove.components.tradeoff.displays import display, stored_rows
+from evogrove.components.tradeoff.displays import display
 from evogrove.registry.packaging.storage import load_model, save_model
 from tests.components.tradeoff import by_hand
 from tests.samples import customers_xy

@@ -6,6 +6,7 @@ import pytest
 from sklearn.metrics import balanced_accuracy_score
 
 from evogrove import TradeoffSearch
+from evogrove.components.base.budget import SearchInterruptedWarning
 from evogrove.components.ensembles.learners.catalogue import box_type
 from evogrove.components.ensembles.tree import Member, Step, Vote
 from evogrove.components.evaluation.scores import Scorer
@@ -87,9 +88,10 @@ def test_both_sides_are_calibrated_and_judged_by_their_stored_decisions():
 @pytest.mark.slow
 def test_an_interrupted_search_has_both_sides_and_resumes_to_the_same_end(tmp_path):
     X, y = customers_xy(rows=150)
-    first = TradeoffSearch(checkpoint=tmp_path, **QUICK).fit(
-        X, y, callbacks_for=lambda name: [lambda generation: signal.raise_signal(signal.SIGTERM)]
-    )
+    stop = [lambda generation: signal.raise_signal(signal.SIGINT)]
+    with pytest.warns(SearchInterruptedWarning):
+        first = TradeoffSearch(checkpoint=tmp_path, **QUICK)
+        first.fit(X, y, callbacks_for=lambda name: stop)
     assert [result.search for result in first.results_] == ["white"]
     verdict = first.verdict(X, y)
     assert verdict.sentence.startswith("No verdict") and not verdict.conclusive
