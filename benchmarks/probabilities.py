@@ -26,7 +26,7 @@ def cells(arguments) -> Iterator[Cell]:
         weighted = "class_weight" in settings
         for dataset in suite(arguments.data, "rare"):
             for fold in range(1 if weighted else FOLDS):
-                name = f"{dataset}-{fold}" + "-weighted" * weighted
+                name = f"{dataset}-{fold}" + ("-weighted" if weighted else "")
                 fits = arguments.fits and str(arguments.fits.absolute() / name)
                 yield Cell(
                     method, dataset, fold, "probabilities:autovoter", settings | {"fits": fits}

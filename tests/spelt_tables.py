@@ -18,10 +18,10 @@ def day(n):
 
 
 TEXTS = {
-    "dollars": lambda n: f"{'-' * (n < 300)}${abs(n - 300) * 7.25:,.2f}",
+    "dollars": lambda n: f"{'-' if n < 300 else ''}${abs(n - 300) * 7.25:,.2f}",
     "accounts": lambda n: f"(£{(300 - n) * 7.25:,.2f})" if n < 300 else f"£{(n - 300) * 7.25:,.2f}",
     "euros": lambda n: f"{german(n * 7.25)} €",
-    "trailing minus": lambda n: f"{abs(n - 300)}.5{'-' * (n < 300)}",
+    "trailing minus": lambda n: f"{abs(n - 300)}.5{'-' if n < 300 else ''}",
     "percent": lambda n: f"{n / 8}%",
     "weight": lambda n: f"{n / 4} kg",
     "currency code": lambda n: f"USD {n * 7.25:,.2f}",

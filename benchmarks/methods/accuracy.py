@@ -42,11 +42,11 @@ def search(split: Split, name: str, budget: float, repeats: int = 1) -> dict:
 
 
 def _intervals(model, split: Split) -> dict:
-    """Beside those of one width for all, from the same out-of-fold misses and cut at 0 alike."""
+    """Beside those of one width for all, from the same out-of-fold residuals and cut at 0 alike."""
     evaluator, ensemble = model.evaluator_, model.model_
-    said = ensemble.calibrated(evaluator.combiner.probabilities(ensemble.tree))[:, 0]
-    misses = ensemble.target.scale * np.abs(said - evaluator.rows.y)
-    reach = np.quantile(misses, model.coverage * (1 + 1 / len(misses)), method="inverted_cdf")
+    predictions = ensemble.calibrated(evaluator.combiner.probabilities(ensemble.tree))[:, 0]
+    residuals = ensemble.target.scale * np.abs(predictions - evaluator.rows.y)
+    reach = np.quantile(residuals, model.coverage * (1 + 1 / len(residuals)), method="inverted_cdf")
     constant = model.predict(split.X_test)[:, None] + [-reach, reach]
     constant = constant.clip(min=0 if ensemble.target.never_negative else None)
     figures = {"skew": float(stats.skew(split.y_train))}

@@ -60,10 +60,10 @@ def _region(rows: pd.DataFrame, rng: np.random.Generator) -> np.ndarray | None:
     return None
 
 
-def _matches(pocket, region: np.ndarray) -> bool:
+def _matches(rule, region: np.ndarray) -> bool:
     """At least 80% of the rule's rows are planted ones, and it covers about 80% of those."""
-    precision = region[pocket.rows].mean()
-    return bool(precision >= 0.8 and precision * pocket.share >= 0.8 * region.mean())
+    precision = region[rule.rows].mean()
+    return bool(precision >= 0.8 and precision * rule.share >= 0.8 * region.mean())
 
 
 def _shifted(cells: pd.Series, rng: np.random.Generator) -> pd.Series:

@@ -56,8 +56,8 @@ def stored(split: Split, entry: dict, budget: float, file: str) -> dict:
     if own.models:
         ways["averaged"] = np.mean([model.predict(test, {}) for model in own.models], axis=0)
     ways = {way: own.calibration.apply(scores) for way, scores in ways.items()}
-    said = {w: data.target.decode(s[:, 0]) if split.numeric else s for w, s in ways.items()}
+    predictions = {w: data.target.decode(s[:, 0]) if split.numeric else s for w, s in ways.items()}
     Path(file).parent.mkdir(parents=True, exist_ok=True)
     truth = data.target.encode(split.y_test)
     np.savez(file, validation=own.calibrated, y=cache.rows.y, y_test=truth, **ways)
-    return record | {f"{way}_loss": split.loss(answers) for way, answers in said.items()}
+    return record | {f"{way}_loss": split.loss(answers) for way, answers in predictions.items()}

@@ -33,13 +33,13 @@ class StoredSet:
             {name: file.get("averaged", file["refitted"])[known] for name, file in files.items()},
         )
 
-    def error(self, y: np.ndarray, said: np.ndarray) -> float:
+    def error(self, y: np.ndarray, predictions: np.ndarray) -> float:
         """TabArena's."""
-        if said.shape[1] == 1:
-            return float(np.sqrt(np.mean((said[:, 0] - y) ** 2)))
-        if said.shape[1] == 2:
-            return float(1 - roc_auc_score(y, said[:, 1]))
-        return float(-np.log(said[np.arange(len(y)), y] + 1e-15).mean())
+        if predictions.shape[1] == 1:
+            return float(np.sqrt(np.mean((predictions[:, 0] - y) ** 2)))
+        if predictions.shape[1] == 2:
+            return float(1 - roc_auc_score(y, predictions[:, 1]))
+        return float(-np.log(predictions[np.arange(len(y)), y] + 1e-15).mean())
 
     def vote(self, names: list[str], ridge: float = 0.5) -> tuple[float, float]:
         """The errors on the validation and on the test rows of the searches' soft vote."""

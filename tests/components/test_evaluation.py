@@ -18,7 +18,7 @@ from tests.samples import chance_of_event, customers_xy, rare_events
 X, LABELS = rare_events(4000)
 TARGET, Y = Classes.of(LABELS)
 CHANCES = chance_of_event(X).to_numpy()
-SAID = np.where(CHANCES >= 0.2, 0, 1)
+PREDICTED = np.where(CHANCES >= 0.2, 0, 1)
 PEOPLE = customers_xy(rows=4000)[0]
 SCHEMA = infer_schema(PEOPLE)
 
@@ -26,7 +26,7 @@ SCHEMA = infer_schema(PEOPLE)
 def scored(weights=None):
     goal = ClassGoal.of(TARGET, "f1", "fraud", {"fraud": 4})
     probabilities = pd.DataFrame(np.c_[CHANCES, 1 - CHANCES], columns=TARGET.labels)
-    predictions = Predictions(TARGET.decode(SAID), probabilities=probabilities)
+    predictions = Predictions(TARGET.decode(PREDICTED), probabilities=probabilities)
     return Scorer.for_goal(goal, LABELS, weights).score(predictions)
 
 
@@ -34,8 +34,8 @@ def test_scores_are_scikit_learns_and_lie_in_their_intervals():
     weights = 1.0 + np.arange(4000) % 3
     table = scored(weights).table.set_index("measure")
     expected = {
-        "cost": np.average((Y != SAID) * np.where(Y, 1, 4), weights=weights),
-        "f1": metrics.f1_score(Y, SAID, pos_label=0, sample_weight=weights),
+        "cost": np.average((Y != PREDICTED) * np.where(Y, 1, 4), weights=weights),
+        "f1": metrics.f1_score(Y, PREDICTED, pos_label=0, sample_weight=weights),
         "roc_auc": metrics.roc_auc_score(Y == 0, CHANCES, sample_weight=weights),
         "brier": metrics.brier_score_loss(Y == 0, CHANCES, sample_weight=weights),
     }
@@ -46,20 +46,20 @@ def test_scores_are_scikit_learns_and_lie_in_their_intervals():
 def test_each_point_of_the_curves_is_what_its_threshold_gives():
     cuts, bins = curves(scored())
     for cut in cuts.iloc[::20].itertuples():
-        said = cut.threshold <= CHANCES
-        assert cut.recall == pytest.approx(metrics.recall_score(Y == 0, said))
-        assert cut.precision == pytest.approx(metrics.precision_score(Y == 0, said))
-        assert cut.cost == pytest.approx(np.mean(((Y == 0) != said) * np.where(Y, 1, 4)))
+        predictions = cut.threshold <= CHANCES
+        assert cut.recall == pytest.approx(metrics.recall_score(Y == 0, predictions))
+        assert cut.precision == pytest.approx(metrics.precision_score(Y == 0, predictions))
+        assert cut.cost == pytest.approx(np.mean(((Y == 0) != predictions) * np.where(Y, 1, 4)))
     assert cuts.recall.iloc[-1] == cuts.false_positive_rate.iloc[-1] == 1
     assert bins.predicted.between(bins.observed_low, bins.observed_high).mean() >= 0.8
 
 
 def test_slices_cover_every_row_with_their_own_rates():
-    table = slice_table(PEOPLE, ["plan", "spend"], scored(), SAID == 0)
+    table = slice_table(PEOPLE, ["plan", "spend"], scored(), PREDICTED == 0)
     assert table.groupby("column").rows.sum().tolist() == [4000, 4000]
     gaps, rows = table[table.group == "(missing)"].iloc[0], PEOPLE.plan.isna().to_numpy()
-    assert gaps.positive_rate == pytest.approx((SAID[rows] == 0).mean())
-    recall = metrics.recall_score(Y[rows], SAID[rows], pos_label=0)
+    assert gaps.positive_rate == pytest.approx((PREDICTED[rows] == 0).mean())
+    recall = metrics.recall_score(Y[rows], PREDICTED[rows], pos_label=0)
     assert gaps.false_negative_rate == pytest.approx(1 - recall)
 
 

@@ -28,6 +28,7 @@ def predicted(uri, data="rows.csv", **flags):
 @pytest.mark.parametrize(
     ("seed", "delimiter"), [(0, ","), pytest.param(1, ";", marks=pytest.mark.charts)]
 )
+@pytest.mark.filterwarnings("ignore:The model has no signature")
 def test_a_value_means_the_same_everywhere(client, monkeypatch, seed, delimiter):
     table, new = spelt_table(seed), spelt_table(seed + 10, rows=1100).drop(columns="y")
     table.to_csv("train.csv", index=False, sep=delimiter)
@@ -75,7 +76,7 @@ def test_large_close_numbers_survive_onnx(client):
     assert result.metrics["onnx_probability_agreement"] == 1
 
 
-def test_predict_gives_a_row_for_each_and_names_a_column_of_strangers(searched, capsys):
+def test_predict_gives_a_row_for_each_and_names_a_column_of_unseen_categories(searched, capsys):
     uri, rows = searched.model_uri, customers(20).drop(columns="outcome")
     rows.assign(plan="PLAN-" + rows.plan).reindex([*range(10), -1, 11]).to_csv(
         "rows.csv", index=False

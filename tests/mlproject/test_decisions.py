@@ -43,11 +43,13 @@ def test_every_way_of_asking_gives_one_probability_and_one_decision(train, tmp_p
     result = train(costs="fraud=9", monotone="debt=up", onnx=True)
     model = load_own(versions.resolve(result.model_uri))
     chances = model.predict_proba(X_TEST)[:, 0]
-    said, cautious = (np.where(chances >= cut, "fraud", "ok").tolist() for cut in (0.1, 0.4))
+    predictions, cautious = (np.where(chances >= cut, "fraud", "ok").tolist() for cut in (0.1, 0.4))
     assert "says fraud from a probability of 0.1" in " ".join(result.lines)
     assert result.metrics["test_brier"] == pytest.approx(brier_score_loss(FRAUD, chances))
     assert result.metrics["test_log_loss"] == pytest.approx(log_loss(FRAUD, chances))
-    assert result.metrics["test_cost"] == pytest.approx(np.mean((said != Y_TEST) * (1 + 8 * FRAUD)))
+    assert result.metrics["test_cost"] == pytest.approx(
+        np.mean((predictions != Y_TEST) * (1 + 8 * FRAUD))
+    )
 
     with model_server(result.model_uri) as post:
 
@@ -55,11 +57,11 @@ def test_every_way_of_asking_gives_one_probability_and_one_decision(train, tmp_p
             request = {"dataframe_records": X_TEST.to_dict("records"), "params": params}
             return post(json=request).json()["predictions"]
 
-        assert ask() == said
+        assert ask() == predictions
         assert ask(threshold=0.4) == cautious
         np.testing.assert_allclose(pd.DataFrame(ask(predict_method="predict_proba")).fraud, chances)
 
-    for threshold, expected in ((None, said), (0.4, cautious)):
+    for threshold, expected in ((None, predictions), (0.4, cautious)):
         run_job(
             "predict",
             model_uri=result.model_uri,
@@ -70,7 +72,7 @@ def test_every_way_of_asking_gives_one_probability_and_one_decision(train, tmp_p
         assert pd.read_csv("out.csv").prediction.tolist() == expected
 
     labels, fraud, _ = open_session(to_onnx(model)).run(None, onnx_inputs(model.schema, X_TEST))
-    assert labels.tolist() == said
+    assert labels.tolist() == predictions
     np.testing.assert_allclose(fraud, chances, atol=1e-4)
 
     catalogue.export(model, "python", tmp_path, X_TEST)

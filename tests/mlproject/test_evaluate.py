@@ -30,19 +30,19 @@ def test_evaluations_form_a_history_and_change_nothing_approved(client, tmp_path
     before = client.get_model_version("m", 1)
 
     first = evaluate(uri, slice_by="plan", min_score=0.7, min_fidelity=0.7, max_drift=0.1)
-    said = load_own(versions.resolve(uri)).predict(NEW)
+    predictions = load_own(versions.resolve(uri)).predict(NEW)
     assert not first.missed_gate
     assert first.metrics["test_f1_weighted"] == pytest.approx(
-        f1_score(NEW.outcome, said, average="weighted")
+        f1_score(NEW.outcome, predictions, average="weighted")
     )
     assert first.metrics["test_cost"] == pytest.approx(
-        np.mean((said != NEW.outcome) * np.where(NEW.outcome == "leave", 3, 1))
+        np.mean((predictions != NEW.outcome) * np.where(NEW.outcome == "leave", 3, 1))
     )
     assert first.metrics["drifted_columns"] == 0
     assert pd.read_csv(artifact(first.run_id, "slices.csv")).rows.sum() == len(NEW)
     tree = load_own(versions.resolve("models:/m-surrogate/1")).predict(NEW)
     assert first.metrics["explanation_fidelity"] == pytest.approx(
-        f1_score(said, tree, average="weighted")
+        f1_score(predictions, tree, average="weighted")
     )
 
     shifted = NEW.drop(columns="outcome").assign(age=NEW.age + 25)

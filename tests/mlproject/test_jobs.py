@@ -171,9 +171,10 @@ def test_held_out_rows_follow_groups_and_time(client, data, capsys):
             column
             not in mlflow.models.get_model_info(result.model_uri).signature.inputs.input_names()
         )
-    said = capsys.readouterr().err
+    stderr = capsys.readouterr().err
     assert (
-        "5 rows of --data have no label" in said and "'refund' alone gives away the label" in said
+        "5 rows of --data have no label" in stderr
+        and "'refund' alone gives away the label" in stderr
     )
 
 

@@ -160,7 +160,9 @@ def test_an_s3_store_that_goes_away(client, data, monkeypatch):
     import boto3
     from moto.server import ThreadedMotoServer
 
-    (s3 := ThreadedMotoServer("127.0.0.1", port := free_port(), verbose=False)).start()
+    port = free_port()
+    s3 = ThreadedMotoServer("127.0.0.1", port, verbose=False)
+    s3.start()
     with Relay(port) as relay:
         for variable in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
             monkeypatch.setenv(variable, "testing")

@@ -185,7 +185,7 @@ def test_dates_and_regressors_are_exported_where_they_can_be(tmp_path):
     days = pd.date_range("2023-01-01", periods=300, freq="29h")
     rows = pd.DataFrame({"day": days.strftime("%d.%m.%Y %H:%M"), "n": np.arange(300) % 9})
     wanted = (
-        1.5 * (days.weekday > 4)
+        1.5 * (days.day_of_week > 4)
         + (days > "2023-07-01")
         + 0.3 * (days.month % 6 == 0)
         + 0.7 * (days.hour > 11)

@@ -119,6 +119,7 @@ def test_skops_takes_every_family(numbers):
     pd.testing.assert_frame_equal(loaded.background, model.background)
 
 
+@pytest.mark.filterwarnings("ignore:.*stages will be removed")
 def test_a_stage_names_its_latest_version(client):
     for _ in range(3):
         log_sklearn(DummyClassifier().fit([[0]], [0]), "m")
@@ -157,9 +158,9 @@ def test_models_of_two_releases_answer_in_one_process(tmp_path):
     with tarfile.open(archive) as files:
         files.extractall(tmp_path / "release", filter="data")
     save = (
-        "from pathlib import Path; from evogrove.registry.packaging import mlflow_model, storage; "
+        "from pathlib import Path; from evogrove.registry import packaging, storage; "
         f"model = storage.load_model(Path({str(stored / '1/ensemble')!r})); "
-        "mlflow_model.write_model(model, Path('old'))"
+        "packaging.write_model(model, Path('old'))"
     )
     run([sys.executable, "-c", save], cwd=tmp_path, PYTHONPATH=str(tmp_path / "release"))
     numbers = json.loads((stored / "2/numbers.json").read_text())

@@ -175,7 +175,10 @@ class ClassEnsemble(Ensemble):
         return self.target.decode(decision.apply(self.outputs(frame)))
 
     def _explained_column(self, for_class: Hashable) -> Callable[[pd.DataFrame], np.ndarray]:
-        """Explain `for_class`; by default the positive class of two, or else the predicted one."""
+        """Return a function that gives the class to explain for each row.
+
+        That is `for_class`, or else the positive class of two, or else the predicted class.
+        """
         labels = self.target.labels
         if for_class is not None:
             return always(labels[self.target.code_of(for_class, "class")])

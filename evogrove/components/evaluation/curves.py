@@ -13,7 +13,7 @@ _MIN_ROWS_PER_BIN = 20
 
 
 class Curves(NamedTuple):
-    """`thresholds` has a row for each threshold, falling. `reliability` has one for each bin."""
+    """The ROC, precision-recall and cost curves by threshold, and the calibration curve by bin."""
 
     thresholds: pd.DataFrame
     reliability: pd.DataFrame

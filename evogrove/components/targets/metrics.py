@@ -145,7 +145,7 @@ class Metric(Score):
         self.one_class = isinstance(metric, str) and metric in _ONE_CLASS
         self._against_rest = self.one_class
         self.needs_probabilities = self.name in _ON_PROBABILITIES
-        self.needs_two_classes = self.name.startswith("roc_auc")
+        self.needs_two_classes = "roc_auc" in self.name
         if self.one_class and self._positive is None:
             raise InputError(
                 f"The metric {metric!r} is about one class, and there are {len(classes)}. Name it "

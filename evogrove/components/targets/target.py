@@ -93,7 +93,7 @@ class Target(ABC):
 
     @abstractmethod
     def summarise(self, groups: np.ndarray, y: np.ndarray, count: int) -> np.ndarray:
-        """Give each group's class counts or mean, in an array of shape (count, width)."""
+        """Give the class counts or the mean of `y` in each of `count` groups, one row for each."""
 
     @abstractmethod
     def baseline(self, y: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:

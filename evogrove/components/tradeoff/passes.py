@@ -1,4 +1,4 @@
-"""Runs all of the trade-off's searches under one time budget, which is called a pass."""
+"""Runs a pass: all of the trade-off's searches, which share one time budget."""
 
 import contextlib
 import pkgutil

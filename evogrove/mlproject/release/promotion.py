@@ -88,7 +88,7 @@ def _score_holder(
     if isinstance(scorer.target, Classes):
         _check_classes(replace(predictions, kind="labels").classes, scorer.target, scorer.y)
     elif predictions.values.dtype.kind not in "iuf":
-        raise IncomparableError("one of the two predicts classes, and the other numbers")
+        raise IncomparableError("it predicts classes, not numbers")
     if metric.needs_probabilities and predictions.probabilities is None:
         raise IncomparableError(f"it gives no probabilities, which {metric.name} needs")
     scores = scorer.score(predictions)

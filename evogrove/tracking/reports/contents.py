@@ -126,12 +126,12 @@ def explanation_report(
 
 def _panel(point: FrontPoint, assessment: Assessment) -> dict[str, Any]:
     model, scores = point.model, score_names(point.model.tree)
-    judged = assessment.per_leaf.to_dict("records")
+    per_leaf = assessment.per_leaf.to_dict("records")
     return {
         "point": point,
         "assessment": assessment,
         "card": surrogate_card(model),
-        "rules": list(zip(rules(model, scores), class_mixes(model), judged, strict=True)),
+        "rules": list(zip(rules(model, scores), class_mixes(model), per_leaf, strict=True)),
         "scores": {name: points(score, model.schema) for score, name in scores.items()},
         "has_formula": has_formula(model.tree),
         "classes": assessment.per_class[list(_CLASS_HEADINGS)].rename(columns=_CLASS_HEADINGS),

@@ -170,6 +170,7 @@ def test_groups_keep_a_memorising_member_from_looking_good():
     )
 
 
+@pytest.mark.filterwarnings("ignore:recall_score ignores one kind of error")
 def test_weights_and_scorers_steer_the_model():
     search = AutoVoter(space=QUICK_SPACE, generations=1, random_state=0, metric="accuracy")
     plain = (search.fit(X, Y).predict(X_NEW) == "leave").mean()

@@ -64,7 +64,7 @@ FORMS = {
     "quick bzip2": bz2.compress(CLEAN.encode(), 1),
     "single quotes": TABLE.to_csv(index=False, quotechar="'", quoting=csv.QUOTE_NONNUMERIC),
     "spaces between": TABLE.to_csv(index=False, sep=" ", na_rep="NA"),
-    "lined up": TABLE.fillna("NaN").to_string(index=False).replace("São Paulo", '"São Paulo"'),
+    "lined up": TABLE.to_string(index=False, na_rep="NaN").replace("São Paulo", '"São Paulo"'),
     "lined up with tabs": TABLE.to_csv(index=False, sep="\t", na_rep="NA").replace("\t", "\t\t"),
     "hidden sheet": workbook(hidden=TABLE.head(), data=TABLE),
     "code fence": f"```csv\n{CLEAN}```\n",

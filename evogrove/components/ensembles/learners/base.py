@@ -111,7 +111,7 @@ class Learner:
         raise NotImplementedError
 
     def complexity(self, model: BaseEstimator) -> int:
-        """Count what there is to read in the model: splits, conditions, coefficients or rows."""
+        """Return the model's size, such as its number of splits, coefficients or stored rows."""
         return 0
 
     def save(self, model: BaseEstimator, stem: Path) -> Params | None:

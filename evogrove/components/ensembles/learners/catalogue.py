@@ -39,7 +39,7 @@ def learner_of(step: Step) -> Learner:
 
 
 def learner_of_fitted(classifier: BaseEstimator) -> Learner:
-    """Return a fitted model's family. It is `Constant` if the target was constant in the fit."""
+    """Return the `Learner` of a fitted model's class, which is `Constant` for a dummy model."""
     return learner_of(Step(import_path(type(classifier))))
 
 

@@ -97,7 +97,7 @@ class Space:
         ]
 
     def smaller_sizes(self, member: Member) -> list[Member]:
-        """Return the member at a geometric ladder of sizes up to its own, to compare on folds."""
+        """Return the member at geometrically spaced sizes, such as numbers of trees, to its own."""
         learner = learner_of(member.classifier)
         size = learner.shared_size(member.classifier)
         if not size:

@@ -114,7 +114,7 @@ def _coordinates(column: np.ndarray, n_categories: int) -> np.ndarray:
 
 
 def _rounded_like(values: np.ndarray, real: np.ndarray) -> np.ndarray:
-    """Give `values` the range and decimals of a real column, or its very values if it has few."""
+    """Round and clip `values` to match a real column, or snap them to its few distinct values."""
     distinct = np.unique(real[~np.isnan(real)])
     if not len(distinct):
         return values

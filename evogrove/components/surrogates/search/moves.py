@@ -113,7 +113,7 @@ class Moves:
         return self.splitter(tree, path, (EMPTY_LEAF, EMPTY_LEAF), smoothing=1.0)
 
     def _grow(self, tree: Tree) -> Changed:
-        """Split a leaf, drawn by its impurity. Sometimes split twice, since once may not pay."""
+        """Split a random leaf, and sometimes a child too, since some gains need two splits."""
         impurities = self._data.impurities(tree) + 1e-9
         [path] = self._rng.choices(leaf_paths(tree), impurities.tolist())
         grown = self._split_leaf(tree, path)
@@ -172,7 +172,7 @@ class Moves:
         return paths[int(np.where(is_below, self._data.impurities(tree), 0).argmax())]
 
     def _widen_group(self, tree: Tree) -> Changed:
-        """Re-choose a split among the features with many categories, allowing a larger group."""
+        """Replace a random split by the best test that names a larger set of categories."""
         path = self._rng.choice(split_paths(tree))
         node = split_at(tree, path)
         features = np.flatnonzero(self._data.category_counts >= _MANY_CATEGORIES)
