@@ -370,7 +370,7 @@ class EvaluateFlags(Reading, Loading):
         default=None, help="The cost of missing each class; by default its search's."
     )
     weight_column: str | None = flag(
-        default=None, help="The rows' weights; by default its search's."
+        default=None, help="The rows' weights; by default its search's. 'none' uses none."
     )
     min_score: float | None = flag(default=None, help=f"Exit with 3 {_MIN_SCORE}")
     max_error: float | None = flag(default=None, help=f"Exit with 3 {_MAX_ERROR}")

@@ -24,8 +24,6 @@ from evogrove.tracking.store import briefly, now_in_milliseconds, store_errors
 
 SETTINGS = Format("evogrove.settings", 1)
 SETTINGS_FILE = "settings.json"
-SCORING_SETTINGS = ("metric", "costs", "positive_class", "weight_column", "target")
-"""The settings of a search that `evaluate` reuses, so that both score a model alike."""
 PARENT_VARIABLE = "EVOGROVE_PARENT_RUN_ID"
 """The environment variable that names a parent run which another process has open."""
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from sklearn import metrics
 
 from evogrove.components.evaluation.comparison import compare
@@ -101,3 +102,51 @@ def test_shifts_new_categories_and_new_gaps_are_ranked_with_importance():
     assert table.unseen["plan"] == pytest.approx(0.24, abs=0.03)
     assert table.missing_now["age"] == pytest.approx(1 / 3, abs=0.01)
     assert drift_table(SCHEMA, PEOPLE, new, pd.Series({"age": 0.1, "plan": 1})).column[0] == "plan"
+
+
+def label_scores(y, predicted, metric="accuracy"):
+    goal = ClassGoal.of(Classes(np.arange(2)), metric)
+    probabilities = pd.DataFrame(np.eye(2)[predicted] * 0.8 + 0.1)
+    return Scorer.for_goal(goal, y, None).score(Predictions(predicted, probabilities=probabilities))
+
+
+@pytest.mark.parametrize("rows", [50, 300, 100_000])
+@pytest.mark.parametrize("expected_errors", [0.3, 1, 3, 8])
+def test_an_interval_holds_the_truth_when_errors_are_few(rows, expected_errors):
+    y, rate, covered = np.arange(rows) % 2, expected_errors / rows, 0
+    for errors in range(20):
+        scores = label_scores(y, np.where(np.arange(rows) < errors, 1 - y, y))
+        _, low, high = scores.estimate(scores.main, np.arange(rows))
+        covered += stats.binom.pmf(errors, rows, rate) * (low <= 1 - rate <= high)
+    assert covered > 0.93
+
+
+@pytest.mark.parametrize("metric", ["f1", "recall", "f1_weighted", "roc_auc", "average_precision"])
+def test_no_error_among_few_positives_is_no_certainty(metric):
+    y = (np.arange(300) < 8).astype(int)
+    scores = label_scores(y, y, metric)
+    value, low, high = scores.estimate(scores.main, np.arange(300))
+    assert value == high == 1 and low < 0.995
+
+
+@pytest.mark.parametrize(("better_on", "sure"), [(0, False), (3, False), (9, True)])
+def test_a_lead_on_a_few_rows_is_not_sure(better_on, sure):
+    y = np.arange(200) % 2
+    ours, theirs = (label_scores(y, np.where(np.arange(200) < n, 1 - y, y)) for n in (0, better_on))
+    assert (ours.lead_over(theirs, ours.main).low > 0) == sure
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        1_700_000_000 + np.arange(4000),
+        1 + np.arange(4000) * 1e-12,
+        np.r_[np.zeros(3900), np.arange(99), np.inf],
+        pd.date_range("2026-01-01", periods=4000, freq="ms"),
+        ["(missing)", None, "(all others)", *range(37)] * 100,
+    ],
+)
+def test_slices_hold_every_row_once(cells):
+    table = slice_table(pd.DataFrame({"x": cells}), ["x"], None, PREDICTED == 0)
+    assert table.rows.sum() == 4000
+    assert isinstance(cells, list) or table.group.is_unique

@@ -1,6 +1,11 @@
-"""Percentile bootstrap intervals for figures measured on held-out rows."""
+"""Bootstrap intervals for figures measured on held-out rows.
 
-from collections.abc import Callable
+A bootstrap sees only the kinds of rows that occurred, so with few errors its interval is too
+narrow, and with none it is a point. Both functions therefore allow for rows that were not seen.
+"""
+
+import itertools
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -8,18 +13,71 @@ _RESAMPLES = 400
 _MAX_RESAMPLED_ROWS = 20_000
 
 
-def interval(statistic: Callable[[np.ndarray], float], n_rows: int) -> tuple[float, float]:
+def interval(
+    statistic: Callable[[np.ndarray], float], n_rows: int, n_unseen: int = 0
+) -> tuple[float, float]:
     """Return a 95% bootstrap interval of `statistic`, a function of the positions of some rows.
 
+    The resamples also draw from `n_unseen` made-up rows, whose positions follow the real ones.
     If the rows are many, the resamples are smaller and their spread is scaled down to match
     (the m-out-of-n bootstrap).
     """
     rng = np.random.default_rng(0)
     size = min(n_rows, _MAX_RESAMPLED_ROWS)
-    resampled = np.array([statistic(rng.integers(n_rows, size=size)) for _ in range(_RESAMPLES)])
+    resampled = [statistic(rng.integers(n_rows + n_unseen, size=size)) for _ in range(_RESAMPLES)]
     estimate = statistic(np.arange(n_rows))
-    finite = resampled[np.isfinite(resampled)]
-    if not len(finite):
-        return -np.inf, np.inf
-    low, high = estimate + (np.percentile(finite, [2.5, 97.5]) - estimate) * np.sqrt(size / n_rows)
+    low, high = estimate + (_ends(resampled, estimate) - estimate) * np.sqrt(size / n_rows)
     return float(low), float(high)
+
+
+def interval_of_labels(
+    statistic: Callable[[np.ndarray, np.ndarray], float],
+    codes: np.ndarray,
+    weights: np.ndarray | None,
+    classes: Sequence[int],
+) -> tuple[float, float]:
+    """Return a 95% interval of a figure that depends only on how often labels occur together.
+
+    `codes` has the shape (1 + models, rows): the true classes, then each model's. `statistic` takes
+    a few columns of such an array, and the total weight of each.
+
+    This is the Bayesian bootstrap, run both without and with half a row added to each combination
+    of the two `classes`. The interval spans both runs, which for accuracy gives that of Clopper
+    and Pearson.
+    """
+    weights = np.ones(codes.shape[1]) if weights is None else weights
+    codes, weights = codes[:, weights > 0], weights[weights > 0]
+    if not len(weights):
+        return -np.inf, np.inf
+    unseen = np.array(list(itertools.product(classes, repeat=len(codes)))).T
+    usual = {
+        code: weights[codes[0] == code].mean() if code in codes[0] else weights.mean()
+        for code in classes
+    }
+    unseen_weights = np.array([usual[code] for code in unseen[0]])
+    keys = np.ravel_multi_index(tuple(codes), tuple(codes.max(axis=1) + 1))
+    _, first, cell = np.unique(keys, return_index=True, return_inverse=True)
+    cells, totals, squares = (
+        codes[:, first],
+        np.bincount(cell, weights),
+        np.bincount(cell, weights**2),
+    )
+    # The sum of a cell's random weights is about gamma distributed, with this shape and scale.
+    rng = np.random.default_rng(0)
+    draws = rng.gamma(totals**2 / squares, squares / totals, (_RESAMPLES, len(totals)))
+    added = rng.gamma(0.5, unseen_weights, (_RESAMPLES, len(unseen_weights)))
+    estimate, joined = statistic(cells, totals), np.hstack([cells, unseen])
+    ends = np.r_[
+        _ends([statistic(cells, drawn) for drawn in draws], estimate),
+        _ends([statistic(joined, drawn) for drawn in np.hstack([draws, added])], estimate),
+    ]
+    return float(ends.min()), float(ends.max())
+
+
+def _ends(resampled: list[float], estimate: float) -> np.ndarray:
+    """Give the middle 95% of the resampled figures, widened to hold the estimate."""
+    finite = [value for value in resampled if np.isfinite(value)]
+    if not finite:
+        return np.array([-np.inf, np.inf])
+    low, high = np.percentile(finite, [2.5, 97.5])
+    return np.array([min(low, estimate), max(high, estimate)])

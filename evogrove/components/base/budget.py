@@ -17,8 +17,18 @@ from types import FrameType
 _IN_JOB = ContextVar("in_job", default=False)
 
 
+OVERTIME = (
+    "No model was ready within the time budget, so the search ran on and settled for one member. "
+    "Raise the budget."
+)
+
+
 class SearchInterruptedWarning(UserWarning):
     """Ctrl-C ended a search before its limits did."""
+
+
+class OvertimeWarning(UserWarning):
+    """A search ran past its time budget, since it would otherwise have had no model."""
 
 
 class Budget:
@@ -37,6 +47,11 @@ class Budget:
         """Seconds after which one fit is killed."""
         self.reserve = 0.0
         """Seconds kept back for the work that follows the search."""
+        self.overtime = 0.0
+        """Further seconds that `overrun` grants."""
+        self.per_late_fit = math.inf
+        """The `per_fit` that applies in overtime."""
+        self.overran = False
         self.hit_time_limit = False
         self._signals: set[int] = set()
         self._parent: Budget | None = None
@@ -78,6 +93,16 @@ class Budget:
     def excuse(self, seconds: float) -> None:
         """Do not count time in which no work could be done. This holds for its parts too."""
         self._excused += seconds
+
+    def overrun(self) -> bool:
+        """Grant the `overtime` from now on, and tell whether there is any."""
+        if not self.overtime or self.interrupted:
+            return False
+        self.seconds = self.elapsed + self.overtime
+        self.per_fit = self.per_late_fit
+        self.reserve = 0.0
+        self.overran = self.hit_time_limit = True
+        return True
 
     def _now(self) -> float:
         return self._parent._now() if self._parent else time.monotonic() - self._excused

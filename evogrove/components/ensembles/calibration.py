@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import Bounds, minimize
 
 from evogrove.components.tables.splitting import evenly_spaced
 
@@ -19,6 +19,10 @@ _MIN_SLOPE = 0.01
 _SHRINKAGE_ROWS = 100
 """With this many rows, a member's calibration is shrunk half of the way to no change."""
 _TINY_FLOOR = 1e-12
+_OFFSET_PENALTY = 4.0
+"""The L2 penalty on each class's own offset. It outweighs the evidence of only a few rows."""
+_PRIOR_ROWS = 8.0
+"""So many rows are added to each class's count, so that a class without any is not ruled out."""
 _VOTE_SLOPE_PENALTY = 200.0
 """The L2 penalty that holds a vote's slope near 1. It is added to the log loss of all rows."""
 _MIN_T_SQUARED = 4.0
@@ -34,6 +38,10 @@ class Calibration(NamedTuple):
     slope: float
     offsets: tuple[float, ...]
     floor: float = FLOOR
+
+    @classmethod
+    def identity(cls, n_classes: int) -> "Calibration":
+        return cls(1.0, (0.0,) * n_classes, _TINY_FLOOR)
 
     def apply(self, scores: np.ndarray) -> np.ndarray:
         logits = np.log(np.ascontiguousarray(scores.T, dtype=float) + self.floor)
@@ -117,68 +125,102 @@ def fit_calibration(scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> C
     """Calibrate a member on its out-of-fold `scores`. With few rows, it changes them little."""
     has_rare_class = np.bincount(y).min() <= len(y) / 100
     kept = evenly_spaced(len(y), len(y) if has_rare_class else _MAX_FITTED_ROWS)
-    best = _platt(scores[kept], y[kept], weights[kept], FLOOR, slope_penalty=0.0, tolerance=1e-4)
     trust = len(y[kept]) / (len(y[kept]) + _SHRINKAGE_ROWS)
-    return Calibration(float(trust * best[0] + 1 - trust), tuple((trust * best[1:]).tolist()))
+    problem = _PlattProblem(scores[kept], y[kept], weights[kept], slope_penalty=0.0)
+    return problem.solve(with_floor=True, tolerance=1e-5, trust=trust)
 
 
 def fit_final_calibration(
     scores: np.ndarray, y: np.ndarray, weights: np.ndarray, averaged: bool, additive: bool = False
 ) -> Calibration:
-    """Calibrate a whole tree, so that each class's mean probability equals its frequency.
+    """Calibrate a whole tree, so that each class's mean probability is near its frequency.
 
     Scores that are `averaged` from calibrated members are nearly right already, so their slope is
     held near 1. A lone member's scores may be far off, and exact zeros among them need a floor.
     An `additive` member gets no floor, so that its logits stay a sum of terms that can be shown.
     """
-    floor = _TINY_FLOOR if averaged or additive or scores.min() > 0 else FLOOR
-    slope_penalty = _VOTE_SLOPE_PENALTY if averaged else 1.0
-    best = _platt(scores, y, weights, floor, slope_penalty, tolerance=1e-8)
-    return Calibration(float(best[0]), tuple(best[1:].tolist()), floor)
+    problem = _PlattProblem(scores, y, weights, _VOTE_SLOPE_PENALTY if averaged else 1.0)
+    with_floor = not (averaged or additive or scores.min() > 0)
+    return problem.solve(with_floor, tolerance=1e-11)
 
 
-def _platt(
-    scores: np.ndarray,
-    y: np.ndarray,
-    weights: np.ndarray,
-    floor: float,
-    slope_penalty: float,
-    tolerance: float,
-) -> np.ndarray:
-    """Return [slope, *offsets], by Newton's method on the log loss of Platt's smoothed targets."""
-    logits = np.log(np.ascontiguousarray(scores.T, dtype=float) + floor)
-    classes, rows = logits.shape
-    targets = np.full((classes, rows), 1 / (classes * (rows + 1)))
-    targets[y, np.arange(rows)] += rows / (rows + 1)
-    targets *= weights
-    target_logit = np.vdot(targets, logits)
-    target_counts = targets.sum(axis=1)
-    prior_only = np.r_[_MIN_SLOPE, np.log(target_counts / target_counts.sum() + 1e-12)]
-    best, best_loss = prior_only, np.inf
-    step = np.zeros(classes + 1)
-    hessian = np.empty((classes + 1, classes + 1))
-    for _ in range(25):
-        trial = best - step
-        probabilities = _softmax_by_column(trial[0] * logits + trial[1:, None])
-        log_loss = -np.vdot(targets, np.log(probabilities + 1e-300))
-        loss = log_loss + slope_penalty / 2 * (trial[0] - 1) ** 2
-        if loss > best_loss:
-            step /= 2
-            continue
-        gain = best_loss - loss
-        best, best_loss = trial, loss
-        if gain < tolerance * loss:
-            break
-        weighted = probabilities * weights
-        centred = logits - (probabilities * logits).sum(axis=0)
-        spread = weighted * centred
-        hessian[0, 0] = np.vdot(spread, centred) + slope_penalty
-        hessian[0, 1:] = hessian[1:, 0] = spread.sum(axis=1)
-        hessian[1:, 1:] = np.diag(weighted.sum(axis=1)) - weighted @ probabilities.T
-        gradient = np.r_[
-            np.vdot(weighted, logits) - target_logit + slope_penalty * (best[0] - 1),
-            weighted.sum(axis=1) - target_counts,
-        ]
-        step = np.linalg.solve(hessian + 1e-3 * np.eye(classes + 1), gradient)
-    # A negative slope would only exploit the anticorrelation that cross-validation creates.
-    return best if best[0] >= _MIN_SLOPE else prior_only
+class _PlattProblem:
+    """Finds the `Calibration` with the lowest penalised log loss on Platt's smoothed targets.
+
+    A class's offset is a multiple of its log frequency, which corrects a wrong prior, plus a part
+    of its own. Only that part is penalised, so classes with few rows are corrected together.
+    """
+
+    def __init__(
+        self, scores: np.ndarray, y: np.ndarray, weights: np.ndarray, slope_penalty: float
+    ) -> None:
+        rows, classes = scores.shape
+        self._scores = np.ascontiguousarray(scores.T, dtype=float)
+        self._weights = weights
+        self._slope_penalty = slope_penalty
+        self._targets = np.full((classes, rows), 1 / (classes * (rows + 1)))
+        self._targets[y, np.arange(rows)] += rows / (rows + 1)
+        self._targets *= weights
+        self._counts = self._targets.sum(axis=1) + 1e-12
+        self._log_prior = np.log((self._counts + _PRIOR_ROWS) / (self._counts.max() + _PRIOR_ROWS))
+
+    def solve(self, with_floor: bool, tolerance: float, trust: float = 1.0) -> Calibration:
+        """Go the share `trust` of the way from no change to the best calibration.
+
+        The result is never worse on these rows than no change, even if the solver fails.
+        """
+        classes = len(self._counts)
+        identity = Calibration.identity(classes)
+        # All classes' floors add up to the same small probability, however many there are.
+        floors = [FLOOR * 2 / classes, _TINY_FLOOR] if with_floor else [_TINY_FLOOR]
+        for floor in floors:
+            slope, offsets = self._minimise(floor, tolerance)
+            found = Calibration(1 + trust * (slope - 1), tuple((trust * offsets).tolist()), floor)
+            if self._log_loss(found) <= self._log_loss(identity):
+                return found
+        return identity
+
+    def _log_loss(self, calibration: Calibration) -> float:
+        probabilities = calibration.apply(self._scores.T).T
+        return float(-np.vdot(self._targets, np.log(probabilities + 1e-300)))
+
+    def _minimise(self, floor: float, tolerance: float) -> tuple[float, np.ndarray]:
+        """Run L-BFGS from no change, over [slope - 1, the prior's factor, *own offsets]."""
+        logits = np.log(self._scores + floor)
+        logits -= logits.max(axis=0)
+        target_logits = np.vdot(self._targets, logits)
+        penalties = np.r_[self._slope_penalty, 0.0, np.full(len(logits), _OFFSET_PENALTY)]
+        # The variables are scaled by their rough curvatures, which saves most of the steps.
+        curvatures = np.r_[np.vdot(self._targets, logits**2), self._counts @ self._log_prior**2]
+        scales = 1 / np.sqrt(np.r_[curvatures, self._counts] + penalties + 1)
+
+        def offsets_of(values: np.ndarray) -> np.ndarray:
+            return np.asarray(values[1] * self._log_prior + values[2:])
+
+        def loss_and_gradient(scaled: np.ndarray) -> tuple[float, np.ndarray]:
+            values = scaled * scales
+            slope, offsets = 1 + values[0], offsets_of(values)
+            shifted = slope * logits + offsets[:, None]
+            largest = shifted.max(axis=0)
+            odds = np.exp(shifted - largest)
+            totals = odds.sum(axis=0)
+            loss = self._weights @ (np.log(totals) + largest)
+            loss += penalties @ values**2 / 2 - slope * target_logits - offsets @ self._counts
+            expected = odds * (self._weights / totals)
+            by_offset = expected.sum(axis=1) - self._counts
+            by_slope = np.vdot(expected, logits) - target_logits
+            gradient = np.concatenate([[by_slope, by_offset @ self._log_prior], by_offset])
+            return loss, (gradient + penalties * values) * scales
+
+        # A negative slope would only exploit the anticorrelation that cross-validation creates.
+        lowest = np.r_[(_MIN_SLOPE - 1) / scales[0], np.full(len(scales) - 1, -np.inf)]
+        result = minimize(
+            loss_and_gradient,
+            np.zeros(len(scales)),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=Bounds(lowest, np.inf),
+            options={"ftol": tolerance, "maxiter": 200},
+        )
+        values = result.x * scales
+        return float(1 + values[0]), offsets_of(values)

@@ -19,6 +19,7 @@ from evogrove.components.reasons.attribution import Attribution, always
 from evogrove.components.reasons.wording import DEFAULT_REASONS, reasons_table
 from evogrove.components.tables.schema import Schema
 from evogrove.components.targets.decision import AsPredicted, Decision
+from evogrove.components.targets.label import Label
 from evogrove.components.targets.target import Classes, Standardised, Target
 
 _CHUNK_CELLS = 4_000_000
@@ -45,6 +46,7 @@ class Ensemble(PlainState, ABC):
     decision : turns probabilities into a label
     monotone, class_weights : the constraints and the class weights that it was fitted with
     background : the synthetic rows that Shapley values compare a row with
+    label : how the label was read and scored; None in a model of format 1 or 2
     """
 
     schema: Schema
@@ -59,6 +61,7 @@ class Ensemble(PlainState, ABC):
     monotone: dict[str, str] = field(default_factory=dict)
     class_weights: np.ndarray | None = None
     background: pd.DataFrame | None = None
+    label: Label | None = None
 
     @property
     def classes(self) -> np.ndarray | None:

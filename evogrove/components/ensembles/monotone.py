@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from evogrove.components.base.errors import InputError, unknown_name
+from evogrove.components.base.errors import InputError, quoted_list, unknown_name
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.splitting import evenly_spaced
@@ -82,3 +82,13 @@ def worst_reversals(model: Ensemble, frame: pd.DataFrame) -> dict[str, float]:
             signed = _SIGNS[direction] * output.reshape(len(steps), -1)
             reversals[column.name] = float((np.maximum.accumulate(signed) - signed).max())
     return reversals
+
+
+def check_monotone(model: Ensemble, frame: pd.DataFrame) -> None:
+    """Refuse a finished model that breaks one of its constraints on these rows."""
+    broken = [name for name, size in worst_reversals(model, frame).items() if size > TOLERANCE]
+    if broken:
+        raise InputError(
+            f"The model's {model.output_words} moves the wrong way along {quoted_list(broken)}, "
+            "so a member ignores monotone constraints. Remove unusual parameters from the space."
+        )

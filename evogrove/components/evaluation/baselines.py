@@ -8,6 +8,7 @@ from evogrove.components.ensembles.members.preprocessing import fit_preprocessin
 from evogrove.components.ensembles.model import Ensemble, NumberEnsemble
 from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.splitting import stratified_sample
+from evogrove.components.targets.class_goal import ClassGoal
 from evogrove.components.targets.decision import AsPredicted, Decision
 from evogrove.components.targets.goal import Goal
 from evogrove.components.targets.predictions import Predictions
@@ -16,6 +17,7 @@ from evogrove.components.targets.target import Target
 BASELINE_TITLES = {
     "random_forest": "random forest",
     "majority": "majority class",
+    "cheapest": "the cheapest single answer",
     "mean": "always saying the mean",
 }
 """The baselines in words, by their logged names."""
@@ -42,7 +44,8 @@ def baseline_predictions(
 ) -> dict[str, Predictions]:
     """Predict `test` by a default random forest, and by the class shares or the mean.
 
-    Both decide by the goal's costs or threshold, if it has any.
+    The forest decides by the goal's costs or threshold, if it has any. With costs, a third
+    baseline gives every row the one answer that costs least.
     """
     target = goal.target
     y = target.encode(labels)
@@ -60,10 +63,14 @@ def baseline_predictions(
         forest = RandomForestClassifier(random_state=seed, n_jobs=n_jobs)
         by_forest = forest.fit(X, y[rows], sample_weight).predict_proba(X_test)
     constant = np.tile(target.baseline(y, weights), (len(test), 1))
-    return {
-        "random_forest": _decided(by_forest, target, goal.given),
-        "mean" if target.labels is None else "majority": _decided(constant, target, goal.given),
-    }
+    baselines = {"random_forest": _decided(by_forest, target, goal.given)}
+    if not isinstance(goal, ClassGoal):
+        return baselines | {"mean": _decided(constant, target, goal.given)}
+    baselines["majority"] = _decided(constant, target, Decision())
+    if goal.cost:
+        by_cost = Decision(weights=tuple(goal.cost.per_class.tolist()))
+        baselines["cheapest"] = _decided(constant, target, by_cost)
+    return baselines
 
 
 def _decided(

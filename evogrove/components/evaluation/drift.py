@@ -2,17 +2,22 @@
 
 Numbers are compared by the Kolmogorov-Smirnov distance, and categories by the total variation
 distance. Both run from 0 to 1, and are reduced by what two samples of one source would differ by.
+Categories that are too rare for that are judged by how many values are new, against the Good-Turing
+estimate of how many should be. A text is judged by its length, and by one word from each row.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from evogrove.components.tables.parsing.cells import OTHER, category_text
+from evogrove.components.tables.parsing.cells import OTHER, category_text, folded, words_in
+from evogrove.components.tables.parsing.numbers import factorize
 from evogrove.components.tables.schema import Column, Schema
+from evogrove.components.tables.splitting import evenly_spaced
 from evogrove.components.targets.predictions import Predictions
 from evogrove.components.targets.target import Target
 
@@ -20,9 +25,12 @@ ALARM = 0.1
 MIN_ROWS = 50
 _SIGNIFICANCE = 0.01
 _MOST_ROWS = 100_000
+_MOST_TEXTS = 20_000
 _FEWEST_EXPECTED = 5
 _CHANCE_KS = 0.87
 """The mean of the Kolmogorov distribution."""
+_ROUNDING = 1e-6
+"""Numbers within this share of each other may be one number in two precisions."""
 _UNIMPORTANT = 0.25
 """Is added to each importance, so that an unimportant column still ranks by its drift."""
 
@@ -38,15 +46,42 @@ class Shift(NamedTuple):
         return self.size if self.p < _SIGNIFICANCE / tests else 0.0
 
 
+def _largest(*shifts: Shift) -> Shift:
+    """Combine tests of one column: the largest size that is significant, or else the largest."""
+    corrected = [Shift(shift.size, min(1.0, shift.p * len(shifts))) for shift in shifts]
+    return max(corrected, key=lambda shift: (shift.if_significant(), shift.size))
+
+
 def shift_of_numbers(then: np.ndarray, now: np.ndarray) -> Shift:
     """Give the Kolmogorov-Smirnov distance, or the change in missing values if that is larger."""
     gaps = shift_of_codes(np.isnan(then), np.isnan(now))
     then, now = then[~np.isnan(then)], now[~np.isnan(now)]
     if min(len(then), len(now)) < 2:
         return gaps
-    test = stats.ks_2samp(then, now, method="asymp")
-    size = test.statistic - _CHANCE_KS * np.sqrt(1 / len(then) + 1 / len(now))
-    return Shift(float(max(size, gaps.size)), float(min(1.0, 2 * test.pvalue, 2 * gaps.p)))
+    then, now = np.sort(then), np.sort(now)
+    slack = _slack(then, now)
+
+    def excess(first: np.ndarray, second: np.ndarray) -> float:
+        """Give how far the first distribution function rises above the second."""
+        below = np.searchsorted(second, first + slack(first), side="right") / len(second)
+        return float((np.arange(1, len(first) + 1) / len(first) - below).max())
+
+    distance = max(excess(then, now), excess(now, then), 0.0)
+    rows = 1 / (1 / len(then) + 1 / len(now))
+    size = max(0.0, distance - _CHANCE_KS / np.sqrt(rows))
+    return _largest(Shift(float(size), float(stats.kstwo.sf(distance, round(rows)))), gaps)
+
+
+def _slack(then: np.ndarray, now: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Make the function that says how far rounding may have moved each value.
+
+    Among large, close values that is capped, unless one side really has single precision.
+    """
+    spread = float(np.subtract(*np.quantile(np.r_[then, now], [0.75, 0.25])))
+    cap = spread / 100 or np.inf
+    if any((side == side.astype(np.float32)).all() for side in (then, now)):
+        cap = max(cap, float(np.spacing(np.abs(np.r_[then, now]).max().astype(np.float32))))
+    return lambda values: np.minimum(_ROUNDING * (np.abs(values) + spread), cap)
 
 
 def shift_of_codes(then: np.ndarray, now: np.ndarray) -> Shift:
@@ -64,6 +99,26 @@ def shift_of_codes(then: np.ndarray, now: np.ndarray) -> Shift:
     chance = np.sqrt(pooled * (1 - pooled) * (1 / len(then) + 1 / len(now)) / (2 * np.pi)).sum()
     size = np.abs(table[0] / len(then) - table[1] / len(now)).sum() / 2 - chance
     return Shift(float(max(size, 0)), float(stats.chi2_contingency(table).pvalue))
+
+
+def shift_of_new_values(then: np.ndarray, now: np.ndarray) -> Shift:
+    """Estimate the share of rows that come from a source with other values altogether.
+
+    Such rows never have a value of the reference. A row of the same source has one as often as a
+    reference row shares its value with another reference row.
+    """
+    then, now = then[~np.isnan(then)], now[~np.isnan(now)]
+    counts = np.unique(then, return_counts=True)[1]
+    if not len(now) or not (counts > 1).any():
+        return Shift(0.0, 1.0)
+    expected, observed = counts[counts > 1].sum() / len(then), np.isin(now, then).mean()
+    # Shared values come in pairs, so the reference counts as half as many independent rows.
+    pairs = round(len(then) / 2)
+    hits = np.array([round(expected * pairs), round(observed * len(now))])
+    table = np.c_[hits, [pairs, len(now)] - hits]
+    error = np.sqrt(expected * (1 - expected) * (1 / pairs + 1 / len(now)))
+    size = max(0.0, (expected - observed - error) / (expected - min(error, expected / 2)))
+    return Shift(float(size), float(stats.fisher_exact(table).pvalue))
 
 
 def shifts_of_classes(then: np.ndarray, now: np.ndarray) -> list[Shift]:
@@ -101,14 +156,17 @@ def watched(
 ) -> Schema:
     """Make the schema of the columns to watch.
 
-    If the model is given all columns, even one that is constant in the reference `rows` counts.
+    A model that is given all columns may read even a constant, a free text or an identifier.
     """
 
     def column(known: Column) -> Column:
         if known.name in unwatched:
             return Column(known.name, "left out")
-        if not all_given or known.note not in ("constant", "empty"):
+        if not all_given or known.kind != "left out":
             return known
+        if not known.never_varied:
+            is_number = pd.api.types.is_numeric_dtype(rows[known.name])
+            return known if is_number else Column(known.name, "text")
         seen = tuple(map(category_text, rows[known.name].dropna().head(1)))
         return Column(known.name, "category", categories=seen or ("",))
 
@@ -128,19 +186,18 @@ def drift_table(
     """Make a table with a row for each column, the drifted and important ones first.
 
     `drift` is the `size` unless chance could explain it. `unseen` is the share of new values
-    that are in no known category.
+    that neither the model nor a reference row has.
     """
     then, now = (rows.iloc[sampled(len(rows))] for rows in (then, now))
     records = []
     for column in schema.used:
-        old, new = (column.encode(rows[column.name])[0] for rows in (then, now))
-        shift = (shift_of_codes if column.categories else shift_of_numbers)(old, new)
+        shift, old, new, unseen = _column_shift(column, then[column.name], now[column.name])
         records.append(
             {
                 "column": column.name,
                 "size": shift.size,
                 "drift": shift.if_significant(len(schema.used)),
-                "unseen": (new == OTHER).mean() if column.categories else np.nan,
+                "unseen": unseen,
                 "missing_then": np.isnan(old).mean(),
                 "missing_now": np.isnan(new).mean(),
             }
@@ -151,3 +208,41 @@ def drift_table(
     table.insert(1, "drifted", table.drift >= ALARM)
     priority = table["size"] * (_UNIMPORTANT + table.importance.fillna(1))
     return table.iloc[np.lexsort((-priority, ~table.drifted))].reset_index(drop=True)
+
+
+def _column_shift(
+    column: Column, then: pd.Series, now: pd.Series
+) -> tuple[Shift, np.ndarray, np.ndarray, float]:
+    """Give a column's shift, both sides as numbers, and the share of unseen values."""
+    column = replace(column, slots=(0, 0), words=())
+    old, new = (column.encode(cells)[0] for cells in (then, now))
+    if column.kind == "text":
+        words = _own_codes(_one_word_each(then), _one_word_each(now), coded=False)
+        shifts = shift_of_numbers(old, new), shift_of_codes(*words), shift_of_new_values(*words)
+        return _largest(*shifts), old, new, np.nan
+    if not column.categories:
+        return shift_of_numbers(old, new), old, new, np.nan
+    if column.kind == "boolean":
+        return shift_of_codes(old, new), old, new, (new == OTHER).mean()
+    # The model's own list will not do: it was made from these very rows, and lumps all others.
+    codes = _own_codes(then, now, column.coded)
+    unseen = ((new == OTHER) & ~np.isin(codes[1], codes[0])).mean()
+    return _largest(shift_of_codes(*codes), shift_of_new_values(*codes)), old, new, unseen
+
+
+def _own_codes(then: pd.Series, now: pd.Series, coded: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Give every value a code, the same on both sides however a file spells it. NaN is missing."""
+    spellings = {folded(text): text for text in map(category_text, factorize(then)[1])}
+    known = Column("", "category", categories=tuple(spellings.values()), coded=coded)
+    [old], [new] = known.encode(then), known.encode(now)
+    return old, np.where(new == OTHER, len(spellings) + factorize(now)[0], new)
+
+
+def _one_word_each(texts: pd.Series) -> pd.Series:
+    """Draw one word from each text, so that the draws are independent as rows are."""
+    rng = np.random.default_rng(0)
+    sample = texts.iloc[evenly_spaced(len(texts), _MOST_TEXTS)].dropna()
+    documents = (words_in(category_text(text)) for text in sample)
+    return pd.Series(
+        [f"#{words[rng.integers(len(words))]}" for words in documents if words] or [""]
+    )

@@ -6,13 +6,13 @@ A `Scorer` holds labelled rows and what to measure on them. Searches, `--promote
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from evogrove.components.base.bootstrap import interval
+from evogrove.components.base.bootstrap import interval, interval_of_labels
 from evogrove.components.targets.class_goal import ClassGoal
 from evogrove.components.targets.goal import Goal, NumberGoal
 from evogrove.components.targets.metrics import Cost, Metric, ProbabilityLoss, Score, confusion
@@ -147,13 +147,18 @@ class Scores:
 
     def estimate(self, metric: Score, rows: np.ndarray) -> Estimate:
         """Compute a metric's `value` on some rows, with its bootstrap interval."""
+        value = self.value(metric, rows)
+        if _is_on_labels(metric):
+            ends = self._take(rows)._interval_of_labels(metric)
+            return Estimate(value, *sorted(map(metric.shown, ends)))
         # Draws from a compact sample are many times faster than from all over a million rows.
         kept = rows
         if len(rows) > _MAX_BOOTSTRAP_ROWS:
             kept = np.random.default_rng(0).permutation(rows)[:_MAX_BOOTSTRAP_ROWS]
-        sample, value = self._take(kept), self.value(metric, rows)
-        ends = np.array(interval(lambda drawn: sample.value(metric, drawn), len(kept)))
-        low, high = value + (ends - sample.value(metric)) * np.sqrt(len(kept) / len(rows))
+        sample = self._take(kept)._with_unseen_error()
+        ends = interval(lambda drawn: sample.value(metric, drawn), len(kept), n_unseen=1)
+        margins = np.array(ends) - sample.value(metric, slice(len(kept)))
+        low, high = value + margins * np.sqrt(len(kept) / len(rows))
         return Estimate(value, float(low), float(high))
 
     def lead_over(self, other: "Scores", metric: Score) -> Estimate:
@@ -162,6 +167,8 @@ class Scores:
         def lead(rows: Rows) -> float:
             return self.signed(metric, rows) - other.signed(metric, rows)
 
+        if _is_on_labels(metric):
+            return Estimate(lead(_ALL), *self._interval_of_labels(metric, other))
         return Estimate(lead(_ALL), *interval(lead, len(self.y)))
 
     @property
@@ -227,6 +234,42 @@ class Scores:
             for n, name in enumerate(table.index)
         )
 
+    def _interval_of_labels(
+        self, metric: Metric, rival: "Scores | None" = None
+    ) -> tuple[float, float]:
+        """Give the interval of a signed metric on labels, or of its lead over a `rival`."""
+        width, positive = max(2, self.target.width), self.scorer.positive
+        counts = np.bincount(self.y, minlength=width)
+        counts[positive] = -1
+        codes = np.array([self.y, self.predicted, *([rival.predicted] if rival else [])])
+
+        def score(cells: np.ndarray, totals: np.ndarray) -> float:
+            ours, *theirs = (
+                metric.of_confusion(confusion(cells[0], predicted, width, totals))
+                for predicted in cells[1:]
+            )
+            return ours - sum(theirs)
+
+        return interval_of_labels(
+            score, codes, self.scorer.weights, (positive, int(counts.argmax()))
+        )
+
+    def _with_unseen_error(self) -> "Scores":
+        """Append a made-up row that the model gets wrong.
+
+        For numbers it is the worst row again. For classes it is a positive row that gets the
+        probabilities of a typical other row.
+        """
+        rows = np.arange(len(self.y))
+        if self.probabilities is None:
+            return self._take(np.r_[rows, self.row_errors.argmax()])
+        positive = self.scorer.positive
+        others = rows[self.y != positive] if (self.y != positive).any() else rows
+        typical = others[self.probabilities[others, positive].argsort()[len(others) // 2]]
+        extended = self._take(np.r_[rows, typical])
+        extended.y[-1] = positive
+        return extended
+
     def _take(self, rows: np.ndarray) -> "Scores":
         weights = None if self.scorer.weights is None else self.scorer.weights[rows]
         return replace(
@@ -236,6 +279,10 @@ class Scores:
             probabilities=None if self.probabilities is None else self.probabilities[rows],
             intervals=None,
         )
+
+
+def _is_on_labels(metric: Score) -> TypeGuard[Metric]:
+    return isinstance(metric, Metric) and not metric.needs_probabilities
 
 
 def rate(name: str, count: int, total: int) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """A model's score and error rates in each group of rows."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,7 +25,7 @@ def slice_table(
     """
     records = []
     for column in columns:
-        for name, rows in _groups(frame[column]).items():
+        for name, rows in _groups(frame[column]):
             record = {"column": column, "group": name, "rows": len(rows)}
             if flagged is not None:
                 record |= rate("positive_rate", flagged[rows].sum(), len(rows))
@@ -54,21 +55,35 @@ def _group_scores(scores: Scores, rows: np.ndarray) -> dict[str, float]:
     )
 
 
-def _groups(cells: pd.Series) -> dict[str, np.ndarray]:
-    """Give the positions of each group's rows, by the group's name."""
+def _groups(cells: pd.Series) -> list[tuple[str, np.ndarray]]:
+    """Give each group's name and the positions of its rows. Every row is in one group."""
     many_ordered = cells.dtype.kind in "iufM" and cells.nunique() > _MOST_GROUPS
     codes, names = _by_quantile(cells) if many_ordered else _by_value(cells)
-    groups = {name: np.flatnonzero(codes == code) for code, name in enumerate(names)}
-    groups["(missing)"] = np.flatnonzero(codes == -1)
-    return {name: rows for name, rows in groups.items() if len(rows)}
+    groups = [(name, np.flatnonzero(codes == code)) for code, name in enumerate(names)]
+    groups.append(("(missing)", np.flatnonzero(codes == -1)))
+    return [(name, rows) for name, rows in groups if len(rows)]
 
 
 def _by_quantile(cells: pd.Series) -> tuple[np.ndarray, list[str]]:
-    bins = pd.qcut(cells, _RANGES, labels=False, duplicates="drop")
+    ranks = cells.rank(method="min").astype(float)
+    bins = (ranks - 1) * _RANGES // cells.count()
     ends = cells.groupby(bins).agg(["min", "max"])
-    show = category_text if cells.dtype.kind == "M" else lambda value: number_text(value, 6)
-    names = [f"{show(low)} to {show(high)}" for low, high in ends.itertuples(index=False)]
+    show = _distinct_texts(list(dict.fromkeys([*ends["min"], *ends["max"]])))
+    names = [
+        show[low] if low == high else f"{show[low]} to {show[high]}"
+        for low, high in zip(ends["min"], ends["max"], strict=True)
+    ]
     return ends.index.get_indexer(pd.Index(bins)), names
+
+
+def _distinct_texts(values: list[Any]) -> dict[object, str]:
+    """Write each value with six digits, or with as many more as it takes to tell them apart."""
+    if not isinstance(values[0], pd.Timestamp):
+        for digits in range(6, 16):
+            texts = {value: number_text(value, digits) for value in values}
+            if len(set(texts.values())) == len(values):
+                return texts
+    return {value: category_text(value) for value in values}
 
 
 def _by_value(cells: pd.Series) -> tuple[np.ndarray, list[str]]:

@@ -1,7 +1,7 @@
 """A classifier's goal, and the tuning of its decision threshold or class weights.
 
 Candidate decisions are scored on the expected confusion matrix of calibrated out-of-fold
-probabilities. One replaces the default only if it gains enough.
+probabilities. One replaces the default only if it gains enough, and is no worse on the true labels.
 """
 
 from collections.abc import Iterator, Mapping
@@ -15,7 +15,7 @@ from evogrove.components.base.errors import InputError
 from evogrove.components.base.validation import check_positive
 from evogrove.components.targets.decision import Decision
 from evogrove.components.targets.goal import Goal
-from evogrove.components.targets.metrics import Cost, Metric
+from evogrove.components.targets.metrics import Cost, Metric, confusion
 from evogrove.components.targets.number_metrics import is_regression_metric
 from evogrove.components.targets.sklearn_scorers import SklearnScorer
 from evogrove.components.targets.target import Classes
@@ -147,7 +147,14 @@ class ClassGoal(Goal):
         best = max(dict.fromkeys([default, *self._candidates(probabilities, priors)]), key=score)
         gap = abs(metric.of_confusion(np.diag(totals)) - score(default))
         least_gain = _MIN_GAIN * gap if np.isfinite(gap) else 0.0
-        return best if score(best) > score(default) + least_gain else default
+        if score(best) <= score(default) + least_gain:
+            return default
+
+        def true_score(decision: Decision) -> float:
+            predicted, row_weights = decision.apply(probabilities), weights * self.class_weights[y]
+            return metric.of_confusion(confusion(y, predicted, self.target.width, row_weights))
+
+        return best if true_score(best) >= true_score(default) else default
 
     def _candidates(self, probabilities: np.ndarray, priors: np.ndarray) -> Iterator[Decision]:
         """Yield the decisions to try, the mildest first, since the first of equals is taken."""

@@ -16,6 +16,7 @@ from evogrove.components.tables.parsing.numbers import factorize
 from evogrove.components.tables.parsing.spelling import (
     MAX_TYPO_SHARE,
     NumberText,
+    Spelling,
     clean,
     is_coded,
     remembered,
@@ -32,8 +33,14 @@ class NumberLabels:
     decimal: str | None
 
     @classmethod
-    def of(cls, table: pd.DataFrame, name: str, decimal: str | None) -> "NumberLabels":
+    def of(
+        cls, table: pd.DataFrame, name: str, decimal: str | None, trained: Spelling | None = None
+    ) -> "NumberLabels":
         """Take column `name` of `table`. If `decimal` is None, infer it from the other columns."""
+        if trained:
+            labels = cls(table[name], decimal or trained.decimal)
+            labels.check_units(" and ".join(trained.units))
+            return labels
         if decimal is None:
             spellings = remembered(table).values()
             marks = {s.decimal for s in spellings if s.grouped or s.decimal == ","}
@@ -62,6 +69,12 @@ class NumberLabels:
     @property
     def units(self) -> str:
         return "" if self._is_numeric else " and ".join(self._text.units)
+
+    @property
+    def spelling(self) -> Spelling:
+        if self._is_numeric:
+            return Spelling()
+        return self._text.spelling(self._text.choose_mark("", self.decimal))
 
     def check_units(self, trained: str) -> None:
         """Refuse labels whose units differ from `trained`, those of the training labels."""

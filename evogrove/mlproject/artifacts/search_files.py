@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import pandas as pd
 
+from evogrove.components.base.budget import OVERTIME
 from evogrove.components.base.events import Generation
 from evogrove.components.base.number_text import number_text, percent_text, score_text
 from evogrove.components.ensembles import tree
@@ -50,7 +51,8 @@ def search_metrics(search: VoteSearch, rows: JobRows, scores: Scores) -> dict[st
     )
     for baseline, predictions in baselines.items():
         for name, value in scores.scorer.score(predictions).main_figures.items():
-            metrics[f"baseline_{baseline}_{name}"] = value
+            if baseline != "cheapest" or name == "cost":
+                metrics[f"baseline_{baseline}_{name}"] = value
     return metrics | {
         "members": len(search.model_.fitted),
         "fits": search.n_fits_,
@@ -127,8 +129,7 @@ def summary_lines(model: Ensemble, metrics: Mapping[str, float], metric: Score) 
         f"{score_text(metrics[f'cv_{name}'])}, {baselines(name)}){direction}."
     ]
     if "test_cost" in metrics and name != "cost":
-        cost = f"Test cost {metrics['test_cost']:.4f} a row ({baselines('cost')})."
-        lines.insert(0, cost.replace("majority class", "one answer for all"))
+        lines.insert(0, f"Test cost {metrics['test_cost']:.4f} a row ({baselines('cost')}).")
     lines.append(decision_sentence(model))
     if "test_coverage" in metrics:
         lines[-1] += (
@@ -148,6 +149,8 @@ def _cautions(run: JobRun, search: VoteSearch, rows: JobRows) -> Iterator[str]:
         yield f"The search was interrupted; --resume {run.id} continues it."
     if search.space is None and search.preset == "default":
         yield from (remedy for package, remedy in _OPTIONAL.items() if not can_load(package))
+    if search.overran_:
+        yield OVERTIME
     if search.hit_time_limit_:
         yield "A time limit shaped this search, so the same seed may not reproduce it."
     if search.model_.training_rows < len(rows.train):

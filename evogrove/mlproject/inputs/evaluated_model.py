@@ -12,8 +12,11 @@ from mlflow.exceptions import MlflowException
 
 from evogrove.components.base.errors import InputError
 from evogrove.components.surrogates.model import Surrogate
+from evogrove.components.tables.parsing.spelling import Spelling
+from evogrove.components.targets.label import Label
 from evogrove.mlproject.flags import EvaluateFlags
 from evogrove.mlproject.inputs.rows import UNITS_TAG
+from evogrove.mlproject.search.estimators import named_values
 from evogrove.registry.black_boxes.black_box import BlackBox
 from evogrove.registry.explanations import attachment
 from evogrove.registry.explanations.data_sources import (
@@ -25,7 +28,7 @@ from evogrove.registry.explanations.data_sources import (
 from evogrove.registry.explanations.obstacles import NeedsDataError
 from evogrove.registry.packaging import mlflow_model
 from evogrove.registry.versions import ModelReference
-from evogrove.tracking.run import SCORING_SETTINGS, stored_settings
+from evogrove.tracking.run import stored_settings
 
 
 @dataclass(frozen=True)
@@ -65,26 +68,56 @@ def reference_source(
     return None
 
 
-def as_searched(flags: EvaluateFlags, reference: ModelReference, box: BlackBox) -> EvaluateFlags:
+def label_of_run(run_id: str | None) -> Label | None:
+    """Rebuild the label of an ensemble of format 1 or 2, which kept it only on its run."""
+    if not run_id:
+        return None
+    try:
+        settings, tags = stored_settings(run_id)[1], mlflow.get_run(run_id).data.tags
+    except (InputError, MlflowException):
+        return None
+    return label_of_settings(settings, tags.get("evogrove.target"), tags.get(UNITS_TAG, ""))
+
+
+def label_of_settings(settings: Mapping[str, Any], name: str | None, units: str) -> Label:
+    spelling = None
+    if units or settings.get("decimal"):
+        listed = tuple(filter(None, units.split(" and ")))
+        spelling = Spelling(settings.get("decimal") or ".", bool(settings.get("decimal")), listed)
+    return Label(
+        name=name or settings.get("target"),
+        spelling=spelling,
+        metric=settings.get("metric") or "",
+        costs=named_values("costs", settings.get("costs"), float, ""),
+        positive_class=settings.get("positive_class"),
+        weighted=bool(settings.get("weight_column")),
+        weight_column=settings.get("weight_column"),
+    )
+
+
+def recorded_label(reference: ModelReference, box: BlackBox) -> Label:
+    """Give what is known of a model's label. Of a foreign model, that is at most its name."""
+    label = box.label
+    if label is None and mlflow_model.KIND_TAG in box.tags:
+        label = label_of_run(reference.run_id)
+    label = label or Label()
+    return replace(
+        label,
+        name=model_setting(reference, "evogrove.target") or label.name,
+        positive_class=label.positive_class or box.tags.get(mlflow_model.POSITIVE_TAG),
+    )
+
+
+def as_searched(flags: EvaluateFlags, label: Label) -> EvaluateFlags:
     """Fill the flags that are not given with the settings of the model's own search."""
-    tags = box.tags
-    own: dict[str, Any] = {"positive_class": tags.get(mlflow_model.POSITIVE_TAG), "target": None}
-    with suppress(InputError, MlflowException):
-        if mlflow_model.KIND_TAG in tags and reference.run_id:
-            settings = stored_settings(reference.run_id)[1]
-            own |= {name: settings[name] for name in SCORING_SETTINGS if settings.get(name)}
-            trained = mlflow.get_run(reference.run_id).data.tags.get("evogrove.target")
-            own["target"] = trained or own["target"]
-    own["target"] = model_setting(reference, "evogrove.target") or own["target"]
+    own: dict[str, Any] = {
+        "target": label.name,
+        "metric": label.metric,
+        "costs": label.costs,
+        "positive_class": label.positive_class,
+        "weight_column": label.weight_column,
+    }
     return replace(flags, **{k: v for k, v in own.items() if getattr(flags, k) is None})
-
-
-def target_units(reference: ModelReference) -> str:
-    """Give the units of the labels that one of our models was trained on, if they had any."""
-    with suppress(MlflowException):
-        if reference.run_id:
-            return str(mlflow.get_run(reference.run_id).data.tags.get(UNITS_TAG, ""))
-    return ""
 
 
 def output_kind(reference: ModelReference, given: str, approved: Approved | None = None) -> str:

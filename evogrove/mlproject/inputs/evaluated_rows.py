@@ -13,6 +13,7 @@ from evogrove.components.tables.inference import checked_columns, infer_schema
 from evogrove.components.tables.parsing.numbers import read_numbers
 from evogrove.components.tables.schema import Schema
 from evogrove.components.targets.class_goal import ClassGoal
+from evogrove.components.targets.label import Label
 from evogrove.components.targets.labels import clean_labels
 from evogrove.components.targets.number_labels import NumberLabels
 from evogrove.components.targets.number_metrics import NumberMetric
@@ -25,6 +26,9 @@ from evogrove.mlproject.inputs.task import refuse_class_flags
 from evogrove.mlproject.search.estimators import named_values
 from evogrove.registry.black_boxes.black_box import BlackBox
 from evogrove.registry.explanations.data_sources import RowSource, read_location
+
+NO_WEIGHTS = "none"
+"""The value of --weight-column that asks for unweighted scores."""
 
 
 @dataclass(frozen=True)
@@ -110,7 +114,7 @@ class TrueLabels:
         target: Target,
         predictions: Predictions,
         flags: EvaluateFlags,
-        units: str,
+        trained: Label,
     ) -> "TrueLabels | None":
         """Read the labels, if any row has one. A class that the model lacks joins the `target`."""
         notes = []
@@ -121,8 +125,7 @@ class TrueLabels:
             y = np.full(len(table), -1)
             y[rows] = target.encode(labels)
         else:
-            numbers = NumberLabels.of(table, str(flags.target), flags.decimal)
-            numbers.check_units(units)
+            numbers = NumberLabels.of(table, str(flags.target), flags.decimal, trained.spelling)
             y = numbers.read()
             rows = np.flatnonzero(np.isfinite(y))
         if len(rows) < len(table):
@@ -133,6 +136,19 @@ class TrueLabels:
             notes.append(
                 f"Scores and curves, but no counts, are weighted by {flags.weight_column!r}."
             )
+        elif trained.weighted and flags.weight_column != NO_WEIGHTS:
+            column = f"the column {trained.weight_column!r}" if trained.weight_column else "them"
+            problem = f"The model was trained and scored with weights, and these rows lack {column}"
+            remedy = f"Add the weights, or pass --weight-column with their name or {NO_WEIGHTS}."
+            if _is_gated(flags):
+                raise InputError(f"{problem}, so the gate cannot be judged. {remedy}")
+            notes.append(f"{problem}, so these scores are unweighted. {remedy}")
+        if trained.metric is None and flags.metric is None:
+            problem = "The model was searched with a scorer object, which it cannot store."
+            remedy = "Pass it as --metric module:attribute, or name another metric."
+            if _is_gated(flags):
+                raise InputError(f"{problem} {remedy}")
+            notes.append(f"{problem} {remedy}")
         return cls(target, y, rows, weights, notes) if len(rows) else None
 
     def scorer(self, flags: EvaluateFlags, positive: int) -> Scorer:
@@ -149,6 +165,10 @@ class TrueLabels:
                 f"{goal.metric.name} is about one class. Name it with --positive-class."
             )
         return Scorer(target, y, self.weights, goal.metric, goal.cost, positive)
+
+
+def _is_gated(flags: EvaluateFlags) -> bool:
+    return flags.min_score is not None or flags.max_error is not None
 
 
 def _check_classes(labels: pd.Series, target: Classes, all_classes_known: bool) -> list[str]:

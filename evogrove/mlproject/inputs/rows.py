@@ -9,15 +9,18 @@ from sklearn.model_selection import TimeSeriesSplit
 
 from evogrove.components.base.errors import InputError, quoted_list
 from evogrove.components.base.validation import check_choice
+from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.evaluation.scores import Scorer
 from evogrove.components.io.options import ReadOptions
 from evogrove.components.io.writing import write_csv
 from evogrove.components.tables.checks.duplicates import copied_share
 from evogrove.components.tables.checks.unseen_categories import UnseenCategories
 from evogrove.components.tables.inference import checked_columns, detail_for, infer_schema
+from evogrove.components.tables.parsing.spelling import Spelling
 from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.splitting import hold_out, stratified_sample
 from evogrove.components.targets.goal import Goal
+from evogrove.components.targets.label import Label
 from evogrove.components.targets.leakage import leaking_columns
 from evogrove.components.targets.number_labels import NumberLabels
 from evogrove.components.targets.target import Classes, Standardised, Target
@@ -46,7 +49,8 @@ class JobRows:
     """The rows of a search.
 
     `train` and `test` hold every column, and `sources` say where each came from. The column
-    `target` holds what is `predicted`, in `units` if it has any. `notes` are the warnings so far.
+    `target` holds what is `predicted`, and numbers there were written in the `spelling`. `notes`
+    are the warnings so far.
     """
 
     sources: tuple[str, str]
@@ -55,7 +59,7 @@ class JobRows:
     test: pd.DataFrame
     schema: Schema
     predicted: Target
-    units: str
+    spelling: Spelling | None
     notes: list[str]
     weight_column: str | None
     group_column: str | None
@@ -94,6 +98,12 @@ class JobRows:
             say(f"Warning: {caution}")
         return replace(self, notes=self.notes + cautions)
 
+    def labelled(self, model: Ensemble, label: Label | None) -> Ensemble:
+        """Give the model a search's `label`, with what only the job knows about it."""
+        assert label
+        label = replace(label, spelling=self.spelling, weight_column=self.weight_column)
+        return replace(model, label=label)
+
     def scorer(self, goal: Goal) -> Scorer:
         """Make the scorer of the test rows."""
         return Scorer.for_goal(goal, self.test[self.target].to_numpy(), self.weights(self.test))
@@ -113,7 +123,7 @@ def load_job_rows(flags: Labelled) -> JobRows:
     notes: list[str] = []
     labels = NumberLabels.of(table, target, flags.decimal)
     numeric = task.regresses(flags, labels)
-    units = labels.units if numeric else ""
+    spelling = labels.spelling if numeric else None
     table = _with_labels(table, task.known_labels(labels, numeric), "--data", notes)
     kind = Standardised if numeric else Classes
     whole, y = kind.of(table[target].to_numpy())
@@ -123,8 +133,13 @@ def load_job_rows(flags: Labelled) -> JobRows:
     train, test = _split(table, whole.strata(y), flags, notes)
     if flags.test_data:
         test = read_test_data(flags, table, options)
-        test_labels = _test_labels(test, target, units, flags.decimal)
+        test_labels = _test_labels(test, target, spelling, flags.decimal)
         test = _with_labels(test, task.known_labels(test_labels, numeric), "--test-data", notes)
+        if flags.weight_column and flags.weight_column not in test:
+            notes.append(
+                f"--test-data lacks the weight column {flags.weight_column!r}, so the test scores "
+                "are unweighted. Add it."
+            )
     if not numeric:
         _check_classes(table[target], train[target], flags, notes)
 
@@ -150,7 +165,7 @@ def load_job_rows(flags: Labelled) -> JobRows:
         test=test,
         schema=schema,
         predicted=predicted,
-        units=units,
+        spelling=spelling,
         notes=notes,
         weight_column=flags.weight_column,
         group_column=flags.group_column,
@@ -198,14 +213,14 @@ def _read_table(flags: Labelled, options: ReadOptions) -> tuple[pd.DataFrame, st
     return table, target
 
 
-def _test_labels(test: pd.DataFrame, target: str, units: str, decimal: str | None) -> NumberLabels:
+def _test_labels(
+    test: pd.DataFrame, target: str, trained: Spelling | None, decimal: str | None
+) -> NumberLabels:
     if target not in test:
         raise InputError(
             f"--test-data lacks the label column {target!r}. Give it the columns of --data."
         )
-    labels = NumberLabels.of(test, target, decimal)
-    labels.check_units(units)
-    return labels
+    return NumberLabels.of(test, target, decimal, trained)
 
 
 def _test_row_warnings(
@@ -304,8 +319,8 @@ def log_rows(run: JobRun, rows: JobRows) -> None:
     log_data(run, rows)
     run.settle(target=rows.target)
     run.set_tags({"evogrove.target": rows.target})
-    if rows.units:
-        run.set_tags({UNITS_TAG: rows.units})
+    if rows.spelling and rows.spelling.units:
+        run.set_tags({UNITS_TAG: " and ".join(rows.spelling.units)})
     if rows.notes:
         run.set_tags({"evogrove.warnings": " ".join(rows.notes)})
     write_csv(contents.column_table(rows.schema), run.folder / "columns.csv")

@@ -16,6 +16,7 @@ from evogrove.components.evaluation.slices import slice_table
 from evogrove.components.reasons.importance import Importance
 from evogrove.components.tables.checks.unseen_categories import UnseenCategories
 from evogrove.components.tables.inference import checked_columns
+from evogrove.components.targets.label import Label
 from evogrove.components.targets.predictions import Predictions
 from evogrove.components.targets.target import Classes
 from evogrove.mlproject.analysis.evaluation import Drift, Evaluation, Rivalry
@@ -24,7 +25,7 @@ from evogrove.mlproject.artifacts.evaluation_files import publish
 from evogrove.mlproject.artifacts.model_facts import model_facts, threshold_of
 from evogrove.mlproject.flags import EvaluateFlags, flag_name
 from evogrove.mlproject.inputs import evaluated_model
-from evogrove.mlproject.inputs.evaluated_rows import EvaluatedRows, TrueLabels
+from evogrove.mlproject.inputs.evaluated_rows import NO_WEIGHTS, EvaluatedRows, TrueLabels
 from evogrove.mlproject.inputs.output_paths import check_output_folder
 from evogrove.mlproject.inputs.reading import data_name, options_for
 from evogrove.mlproject.release.gates import Gates, check_score_gates
@@ -49,12 +50,14 @@ def perform(flags: EvaluateFlags) -> Result:
     approved = evaluated_model.approved_explanation(reference)
     output = evaluated_model.output_kind(reference, flags.model_output, approved)
     with open_black_box(reference, flags.env_manager, output, flags.day_first) as box:
-        settled = evaluated_model.as_searched(flags, reference, box)
+        label = evaluated_model.recorded_label(reference, box)
+        settled = evaluated_model.as_searched(flags, label)
         source = evaluated_model.reference_source(reference, approved, flags.reference_data)
         rows = EvaluatedRows.read(box, settled, source)
-        checked_columns(filter(None, [flags.target, flags.weight_column]), rows.table.columns)
+        weights = None if flags.weight_column == NO_WEIGHTS else flags.weight_column
+        checked_columns(filter(None, [flags.target, weights]), rows.table.columns)
         _check_gates(flags, rows, approved)
-        found = _Evaluator(settled, reference, box, rows, other).evaluate(approved)
+        found = _Evaluator(settled, reference, box, label, rows, other).evaluate(approved)
     gates = _gates(flags, found)
     name = f"evaluate {reference.title} on {data_name(flags.data)}"
     with open_run("evaluate", name, asdict(flags)) as run:
@@ -72,6 +75,7 @@ class _Evaluator:
         flags: EvaluateFlags,
         reference: versions.ModelReference,
         box: BlackBox,
+        label: Label,
         rows: EvaluatedRows,
         other: versions.ModelReference | None,
     ) -> None:
@@ -86,8 +90,7 @@ class _Evaluator:
         self._target = shared_target(shown, self._theirs, other.title if other else "")
         self._truth = None
         if rows.label:
-            units = evaluated_model.target_units(reference)
-            self._truth = TrueLabels.read(rows.table, self._target, self._ours, flags, units)
+            self._truth = TrueLabels.read(rows.table, self._target, self._ours, flags, label)
         if self._truth:
             self._target = self._truth.target
         self._positive = self._positive_code(len(shown.classes))
@@ -159,8 +162,9 @@ class _Evaluator:
         table, reference = self._rows.table, self._rows.reference
         if not reference or not self._earlier:
             return None
-        is_foreign = self._box.own is None
-        watched = drift.watched(self._schema, reference.rows, self._rows.unwatched, is_foreign)
+        own = self._box.own
+        schema = own.schema if own else self._schema
+        watched = drift.watched(schema, reference.rows, self._rows.unwatched, all_given=not own)
         now = self._ours.take(drift.sampled(len(table)))
         return Drift(
             drift.drift_table(watched, reference.rows, table, importance and importance.means),

@@ -161,7 +161,8 @@ def _explain(
     if not explainer.black_box.own:
         say_decisions(explainer.schema_, [])
     models = {"surrogate": explainer.model_}
-    with delivery.keeping(run, models, rows.train, flags.output) as kept:
+    gated = flags.min_fidelity is not None or flags.min_class_fidelity is not None
+    with delivery.keeping(run, models, rows.train, flags.output, gated) as kept:
         return _conclude(run, flags, reference, explainer, rows, answers, stream, kept)
 
 
@@ -214,7 +215,7 @@ def _conclude(
             say(f"The model's files are read-only, so the explanation stays in run {run.id}.")
         return result
 
-    result = kept.send(publish, flags.model_name, bool(gates.missed))
+    result = kept.send(publish, flags.model_name, gates.missed)
     result.page = (run.folder / "report.html").read_text("utf-8")
     result.details["verdict"] = assessment.verdict
     result.reports["Explanation"] = run.id

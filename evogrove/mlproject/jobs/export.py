@@ -1,21 +1,23 @@
 """The `export` job."""
 
 import shutil
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from evogrove.components.base.errors import InputError
 from evogrove.components.base.validation import check_choice
+from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.persistence.atomic_copy import copy_file
+from evogrove.components.targets.label import Label
 from evogrove.mlproject.artifacts.export_files import log_export
 from evogrove.mlproject.flags import ExportFlags
+from evogrove.mlproject.inputs.evaluated_model import label_of_run, label_of_settings
 from evogrove.mlproject.inputs.output_paths import checked_output_path
 from evogrove.mlproject.inputs.reading import options_for
 from evogrove.mlproject.release import delivery
-from evogrove.mlproject.release.gates import tag_gate
+from evogrove.mlproject.release.gates import recorded_miss, tag_gate
 from evogrove.mlproject.result import Result
 from evogrove.registry import versions
 from evogrove.registry.black_boxes.opening import load_own
@@ -25,17 +27,17 @@ from evogrove.registry.exports.catalogue import FORMATS, export
 from evogrove.registry.exports.sql_dialects import dialect_named
 from evogrove.registry.packaging import mlflow_model
 from evogrove.registry.packaging.storage import Model
-from evogrove.tracking.run import SCORING_SETTINGS, SETTINGS_FILE, JobRun, open_run, read_settings
+from evogrove.tracking.run import SETTINGS_FILE, JobRun, open_run, read_settings
 
 _CHECKED_ROWS = 10_000
 
 
 @dataclass(frozen=True)
 class SavedJob:
-    """The files and the scoring settings that a job left beside a model's folder on disk."""
+    """The files that a job left beside a model's folder on disk, and the label in its settings."""
 
     files: tuple[Path, ...] = ()
-    scoring_settings: dict[str, Any] = field(default_factory=dict)
+    label: Label | None = None
 
     @classmethod
     def beside(cls, model_folder: Path) -> "SavedJob":
@@ -48,7 +50,7 @@ class SavedJob:
             names.append(reference_rows.FOLDER)
         return cls(
             tuple(home / name for name in names if (home / name).exists()),
-            {name: settings[name] for name in SCORING_SETTINGS if settings.get(name)},
+            label_of_settings(settings, None, ""),
         )
 
 
@@ -67,8 +69,11 @@ def perform(flags: ExportFlags) -> Result:
     model = load_own(reference)
     rows = None if flags.format == "mlflow" else _rows_to_check(reference, model, flags)
     saved = SavedJob.beside(Path(reference.uri)) if rows is None else SavedJob()
+    if isinstance(model, Ensemble) and model.label is None:
+        model = replace(model, label=saved.label or label_of_run(reference.run_id))
+    earlier_miss = recorded_miss(reference)
     name = f"export {reference.title} as {flags.format}"
-    with open_run("export", name, asdict(flags) | saved.scoring_settings) as run:
+    with open_run("export", name, asdict(flags)) as run:
         result = (
             _log_saved(run, model, saved)
             if rows is None
@@ -76,12 +81,20 @@ def perform(flags: ExportFlags) -> Result:
         )
         if flags.format == "sql" and not flags.dialect:
             result.lines.append("It is standard SQL. --dialect writes it for your own database.")
-        if result.missed_gate:
+        exported = not result.missed_gate
+        if earlier_miss or not exported:
             tag_gate(run, passed=False)
-        if result.model_uri and flags.model_name:
+        if earlier_miss:
+            result.lines.append(f"This model did not pass its gates: {earlier_miss}")
+        if earlier_miss and flags.model_name and exported:
+            result.missed_gate = (
+                f"{earlier_miss} The export is not registered. To overrule the gate, register "
+                f"{result.model_uri} in MLflow yourself."
+            )
+        elif result.model_uri and flags.model_name:
             result.model_uri = delivery.register(run, model, result.model_uri, flags.model_name)
             result.lines.append(f"Registered as {result.model_uri}.")
-        if output and not result.missed_gate:
+        if output and exported:
             result.lines.append(
                 f"Written to {copy_file(run.folder / FORMATS[flags.format].file_name, output)}."
             )

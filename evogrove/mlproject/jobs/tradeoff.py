@@ -57,7 +57,9 @@ def perform(flags: TradeoffFlags) -> Result:
 
             search.fit(**rows.fit_arguments, callbacks_for=callbacks_for)
         children.stop()
-        models = {"white_box": search.white_.model, "non_white_box": search.other_.model}
+        sides = {"white_box": search.white_, "non_white_box": search.other_}
+        label = search.model_.label
+        models = {side: rows.labelled(found.model, label) for side, found in sides.items()}
         with delivery.keeping(run, models, rows.train, flags.output) as kept:
             found = _Findings(run, flags, rows, search)
             kept.lead_with(next(iter(found.sides)))
@@ -70,7 +72,7 @@ def perform(flags: TradeoffFlags) -> Result:
                 uris = found.log({side: kept.log_model(side) for side in found.sides}, children)
                 return found.conclude(uris, search.interrupted_ or bool(kept.signals))
 
-            return kept.send(publish, flags.model_name, missed_gate=False)
+            return kept.send(publish, flags.model_name, missed_gate=None)
 
 
 def _budgets(flags: TradeoffFlags) -> list[float] | float | None:

@@ -19,6 +19,7 @@ from evogrove.components.base.escaping import as_text
 from evogrove.components.persistence.atomic_copy import CannotWriteError, copy_folders
 from evogrove.components.persistence.scratch import scratch_folder
 from evogrove.components.surrogates.model import Surrogate
+from evogrove.mlproject.release.gates import MISSED_GATE_FILE
 from evogrove.registry import versions
 from evogrove.registry.explanations.reference_rows import ReferenceRows, write_reference_rows
 from evogrove.registry.packaging import mlflow_model
@@ -47,7 +48,7 @@ class Delivery:
         self._run, self._staged = run, staged
         self._uris: dict[str, str] = {}
         self._model_name: str | None = None
-        self._missed_gate = False
+        self._missed_gate: str | None = None
 
     def save(self, output: str | None) -> None:
         """Copy the models and the run's files to the first folder that has room."""
@@ -74,9 +75,21 @@ class Delivery:
             self._uris[name] = mlflow_model.log_folder(self._staged[name], name)
         return self._uris[name]
 
-    def send(self, publish: Callable[[], T], model_name: str | None, missed_gate: bool) -> T:
+    def mark(self, missed_gate: str | None) -> None:
+        """Write into the saved models' folders why they must not be registered, or remove that."""
+        self._missed_gate = missed_gate
+        for name in self._staged if self.saved else ():
+            marker = Path(str(self.saved), name, MISSED_GATE_FILE)
+            with suppress(OSError):  # a full disk must not keep the model from the store
+                if missed_gate:
+                    marker.write_text(missed_gate, "utf-8")
+                else:
+                    marker.unlink(missing_ok=True)
+
+    def send(self, publish: Callable[[], T], model_name: str | None, missed_gate: str | None) -> T:
         """Upload the run's files and call `publish`, which is repeated after an outage."""
-        self._model_name, self._missed_gate = model_name, missed_gate
+        self._model_name = model_name
+        self.mark(missed_gate)
         self.save_files()
 
         def attempt() -> T:
@@ -102,7 +115,11 @@ class Delivery:
         command.append(str(self.saved / next(iter(self._staged))))
         if self._model_name and not self._missed_gate:
             command += ["--model-name", self._model_name]
-        gate = "It missed a gate, so it is not to be registered. " if self._missed_gate else ""
+        gate = (
+            "It did not pass its gates, so it is not to be registered. "
+            if self._missed_gate
+            else ""
+        )
         return (
             f"The model is saved in {self.saved}. {gate}Once the store works, log it with: "
             + shlex.join(command)
@@ -133,7 +150,11 @@ class Delivery:
 
 @contextmanager
 def keeping(
-    run: JobRun, models: Mapping[str, Model], example_rows: pd.DataFrame, output: str | None
+    run: JobRun,
+    models: Mapping[str, Model],
+    example_rows: pd.DataFrame,
+    output: str | None,
+    gated: bool = False,
 ) -> Iterator[Delivery]:
     """Save the models on disk, where they stay if anything ends the block early, even a kill."""
     with noting_signals(set()) as signals, scratch_folder() as scratch:
@@ -141,6 +162,7 @@ def keeping(
             mlflow_model.write_model(model, scratch / name, example_rows)
         delivery = Delivery(run, {name: scratch / name for name in models}, signals)
         delivery.save(output)
+        delivery.mark("Its job ended before the gates were checked." if gated else None)
         try:
             yield delivery
         except store_errors() as error:

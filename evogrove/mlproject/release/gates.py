@@ -1,10 +1,21 @@
 """Quality gates. They are decided before anything is delivered, so no outage can get round them."""
 
+from contextlib import suppress
+from pathlib import Path
+
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
+
 from evogrove.components.base.errors import InputError
 from evogrove.components.base.number_text import number_text, score_text
 from evogrove.components.base.validation import check_positive
 from evogrove.components.targets.metrics import Score
+from evogrove.registry.versions import ModelReference
 from evogrove.tracking.run import JobRun
+
+GATE_TAG = "evogrove.gate"
+MISSED_GATE_FILE = "missed_gate.txt"
+"""The file in a saved model's folder that says why it is not to be registered."""
 
 
 class Gates:
@@ -70,4 +81,16 @@ def check_score_gates(metric: Score, min_score: float | None, max_error: float |
 
 
 def tag_gate(run: JobRun, passed: bool) -> None:
-    run.set_tags({"evogrove.gate": "passed" if passed else "failed"})
+    run.set_tags({GATE_TAG: "passed" if passed else "failed"})
+
+
+def recorded_miss(reference: ModelReference) -> str | None:
+    """Say why a model did not pass its gates, by its saved folder or by its run."""
+    marker = Path(reference.uri, MISSED_GATE_FILE)
+    if marker.is_file():
+        return marker.read_text("utf-8")
+    with suppress(MlflowException):  # the run may belong to another store
+        run = reference.run_id and MlflowClient().get_run(reference.run_id)
+        if run and run.data.tags.get(GATE_TAG) == "failed":
+            return f"It missed a gate in run {reference.run_id}."
+    return None

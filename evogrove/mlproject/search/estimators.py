@@ -2,11 +2,12 @@
 
 import re
 import warnings
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import fields
 from typing import Any, TypeVar
 
+from evogrove.components.base.budget import OvertimeWarning
 from evogrove.components.base.errors import InputError
 from evogrove.components.ensembles.estimators.base import VoteSearch
 from evogrove.components.targets.goal import GoalWarning
@@ -48,6 +49,10 @@ def named_values(
     return values
 
 
-def without_repeated_cautions() -> AbstractContextManager[Any]:
-    """Silence the estimator's warnings about its goal, which the job has already printed."""
-    return warnings.catch_warnings(action="ignore", category=GoalWarning)
+@contextmanager
+def without_repeated_cautions() -> Iterator[None]:
+    """Silence the estimator's warnings that the job itself prints and puts into its report."""
+    with warnings.catch_warnings():
+        for category in (GoalWarning, OvertimeWarning):
+            warnings.simplefilter("ignore", category)
+        yield

@@ -77,6 +77,12 @@ class SearchJob:
         check_positive("max_cost", flags.max_cost)
         if flags.max_cost and not flags.costs:
             raise InputError("--max-cost limits the mean cost of a row. Pass --costs too.")
+        judged = _has_gates(flags) or flags.promote
+        if judged and rows.weight_column and rows.weight_column not in rows.test:
+            raise InputError(
+                f"--test-data lacks the weight column {rows.weight_column!r}, so no gate or "
+                "promotion can be judged on it. Add that column."
+            )
         return cls(name, flags, rows, search, scorer)
 
     def run(self) -> Result:
@@ -96,7 +102,9 @@ class SearchJob:
                 search.fit(**rows.fit_arguments, callbacks=[stream, show])
             with noting_signals(set()) as signals:
                 model = _refit_all(search.model_, rows) if flags.refit_all else search.model_
-            with delivery.keeping(run, {"model": model}, rows.train, flags.output) as kept:
+            models = {"model": rows.labelled(model, model.label)}
+            gated = _has_gates(flags) or bool(flags.monotone) or flags.onnx
+            with delivery.keeping(run, models, rows.train, flags.output, gated) as kept:
                 kept.signals |= signals
                 return self._conclude(run, model, stream, kept)
 
@@ -134,7 +142,7 @@ class SearchJob:
                 resume.discard_checkpoint(run)
             return result
 
-        result = kept.send(publish, flags.model_name, bool(gates.missed))
+        result = kept.send(publish, flags.model_name, gates.missed)
         result.lines.append(f"Model: {result.model_uri} ({model.tree})")
         return result
 
@@ -170,6 +178,10 @@ class SearchJob:
             promotion = promote(run, uri, alias, self.rows, scores, self.flags.day_first)
         result.details["promoted"] = promotion.moved
         result.lines.append(promotion.sentence)
+
+
+def _has_gates(flags: SearchJobFlags) -> bool:
+    return any(bar is not None for bar in (flags.min_score, flags.max_error, flags.max_cost))
 
 
 def _refit_all(model: Ensemble, rows: JobRows) -> Ensemble:

@@ -12,6 +12,7 @@ from mlflow.types import Schema
 
 from evogrove.components.base.errors import InputError, JobError, quoted_list
 from evogrove.components.ensembles.model import NumberEnsemble
+from evogrove.components.targets.label import Label
 from evogrove.components.targets.predictions import Predictions, ScoreFunction, finest_score
 from evogrove.registry.black_boxes import signatures
 from evogrove.registry.black_boxes.class_columns import ClassColumns
@@ -42,6 +43,8 @@ class BlackBox:
         day_first: bool | None = None,
     ) -> None:
         self._loaded, self.own = loaded, own
+        self.label: Label | None = None
+        """What one of our ensembles remembers about its label, wherever it runs."""
         self.tags: dict[str, str] = model_tags(own) if own else metadata.metadata or {}
         self._inputs = None if own else metadata.get_input_schema()
         # A classifier is asked for its labels, even if its pyfunc would give probabilities.

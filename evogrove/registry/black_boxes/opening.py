@@ -24,7 +24,7 @@ from evogrove.registry.black_boxes.portable.loaded import Loaded, NoTableError
 from evogrove.registry.black_boxes.portable.loaders import LOADERS
 from evogrove.registry.explanations.obstacles import NotTabularError
 from evogrove.registry.packaging.mlflow_model import KIND_TAG
-from evogrove.registry.packaging.storage import Model, load_model
+from evogrove.registry.packaging.storage import Model, load_label, load_model
 from evogrove.registry.serving import STORED_MODEL, answer
 from evogrove.registry.versions import ModelReference, download
 
@@ -85,7 +85,7 @@ def open_black_box(
         if env_manager == "local" and is_ours(metadata):
             model = _read_own(folder, metadata)
             model = replace(model, schema=model.schema.reading_dates(day_first))
-            yield BlackBox(_as_loaded(model), metadata, output, model)
+            box = BlackBox(_as_loaded(model), metadata, output, model)
         else:
             try:
                 loaded = _load_flavor(flavor, folder, metadata, env_manager, cleanup)
@@ -93,7 +93,10 @@ def open_black_box(
                 raise InputError(
                     f"Cannot load {reference.uri} here: {error}. Pass --env-manager uv."
                 ) from error
-            yield BlackBox(loaded, metadata, output, day_first=day_first)
+            box = BlackBox(loaded, metadata, output, day_first=day_first)
+        if is_ours(metadata):
+            box.label = load_label(_own_files(folder, metadata))
+        yield box
 
 
 def _load_flavor(
@@ -131,9 +134,11 @@ def _read_own(folder: Path, metadata: MlflowModel) -> Model:
         )
     # The model's code goes last on the path, to supply the user's classifiers but not evogrove.
     with process_state.import_path(str(folder / "code")):
-        return load_model(
-            folder / metadata.flavors["python_function"]["artifacts"][STORED_MODEL]["path"]
-        )
+        return load_model(_own_files(folder, metadata))
+
+
+def _own_files(folder: Path, metadata: MlflowModel) -> Path:
+    return folder / str(metadata.flavors["python_function"]["artifacts"][STORED_MODEL]["path"])
 
 
 def _as_loaded(model: Model) -> Loaded:

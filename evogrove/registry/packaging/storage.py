@@ -27,6 +27,7 @@ from evogrove.components.persistence.formats import Format
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.tables.schema import Schema
 from evogrove.components.targets.decision import Decision
+from evogrove.components.targets.label import Label
 from evogrove.components.targets.target import Classes, Standardised
 
 Model = Ensemble | Surrogate
@@ -60,6 +61,7 @@ def save_model(model: Model, folder: Path) -> None:
             class_weights=None if model.class_weights is None else model.class_weights.tolist(),
             boosters=boosters,
             columns=model.schema.to_list(),
+            label=model.label and model.label.to_dict(),
             background=None if model.background is None else _to_json_columns(model.background),
             **_save_task_stages(model, folder),
         )
@@ -134,7 +136,20 @@ def _load_shared_stages(
         "monotone": document["monotone"],
         "class_weights": None if class_weights is None else np.array(class_weights),
         "background": None if background is None else pd.DataFrame(background),
+        "label": _label(document),
     }
+
+
+def load_label(folder: Path) -> Label | None:
+    """Read only an ensemble's label, which needs none of its members' libraries."""
+    if not (folder / "ensemble.json").exists():
+        return None
+    with FORMAT.reading((folder / "ensemble.json").read_text()) as document:
+        return _label(document)
+
+
+def _label(document: dict[str, Any]) -> Label | None:
+    return Label.from_dict(document["label"]) if document.get("label") else None
 
 
 def _to_record(fitted: FittedMember) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from evogrove import (
     InputError,
 )
 from evogrove.components.base.errors import SearchFailedError
-from evogrove.components.ensembles.members import cache
+from evogrove.components.ensembles.members import cache, scheduler
 from evogrove.components.ensembles.tree import members
 from tests.samples import (
     QUICK_SPACE,
@@ -94,7 +94,8 @@ def test_a_worker_that_is_killed_once_changes_nothing(tmp_path):
     assert not hit.failures_ and hit.cv_score_ == calm.cv_score_ and hit.n_fits_ == calm.n_fits_ + 1
 
 
-def test_it_says_when_nothing_can_be_fitted():
+def test_it_says_when_nothing_can_be_fitted(monkeypatch):
+    monkeypatch.setattr(scheduler, "_MIN_OVERTIME", 1.0)
     with pytest.raises(SearchFailedError, match="never works"):
         AutoVoter(space=[Failing()], generations=2, random_state=0).fit(X, Y)
     with pytest.raises(InputError, match="Raise the time budget"):

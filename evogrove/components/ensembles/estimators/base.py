@@ -22,16 +22,19 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import BaseCrossValidator
 
 from evogrove.components.base import validation
-from evogrove.components.base.budget import Budget
+from evogrove.components.base.budget import OVERTIME, Budget, OvertimeWarning
 from evogrove.components.base.errors import InputError
 from evogrove.components.base.events import Callback, start_threads
 from evogrove.components.ensembles.members.cache import DEFAULT_CACHE_MB, MemberCache
 from evogrove.components.ensembles.members.checkpoint import Checkpoint, stored_header
 from evogrove.components.ensembles.members.learnt import LearntFeatures
-from evogrove.components.ensembles.members.scheduler import FitScheduler, usual_fit_limit
+from evogrove.components.ensembles.members.scheduler import (
+    FitScheduler,
+    limit_fits,
+)
 from evogrove.components.ensembles.members.training_data import TrainingData
 from evogrove.components.ensembles.model import ClassEnsemble, Ensemble, NumberEnsemble
-from evogrove.components.ensembles.monotone import checked_monotone, feature_signs
+from evogrove.components.ensembles.monotone import check_monotone, checked_monotone, feature_signs
 from evogrove.components.ensembles.picture import vote_svg
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.finishing import finish, validation_score
@@ -43,9 +46,11 @@ from evogrove.components.ensembles.spaces.space import Space
 from evogrove.components.execution.opening import open_executor
 from evogrove.components.reasons.wording import DEFAULT_REASONS
 from evogrove.components.tables.estimator import TableEstimator
+from evogrove.components.tables.frames import as_frame
 from evogrove.components.tables.inference import Detail, detail_for
 from evogrove.components.targets.class_goal import ClassGoal
 from evogrove.components.targets.goal import Goal, GoalWarning, NumberGoal
+from evogrove.components.targets.label import Label
 from evogrove.components.targets.labels import as_labels
 from evogrove.components.targets.number_metrics import NumberMetric
 from evogrove.components.targets.target import Classes, Standardised, Target
@@ -113,14 +118,17 @@ class VoteSearch(TableEstimator, ABC):
         monotone = checked_monotone(self.monotone, self.schema_, data.target.width)
         goal = self._set_goal(data, constrained=bool(monotone))
         data.signs = feature_signs(monotone, self.schema_, goal.positive)
-        budget.per_fit = self.member_time_limit or usual_fit_limit(budget.seconds, len(data.folds))
+        limit_fits(budget, len(data.folds), self.member_time_limit)
         space = self._space(preset, data)
         with self._fitting(data, budget) as scheduler:
             start_threads(callbacks)
             evaluator = Evaluator(MemberCache(scheduler, self.cache_mb), goal, preset.calibrates)
             strategy = preset.strategy(evaluator, space, budget, data.seed)
             reason = run_search(strategy, callbacks)
-            self._keep(finish(strategy.best, strategy.evaluator, budget, self.schema_, monotone))
+            model = finish(strategy.best, strategy.evaluator, budget, self.schema_, monotone)
+        if monotone:
+            check_monotone(model, as_frame(X))
+        self._keep(model)
         self.stopped_by_ = "interrupt" if budget.interrupted else reason
         self._record(strategy)
         budget.warn_if_interrupted()
@@ -170,6 +178,12 @@ class VoteSearch(TableEstimator, ABC):
         target, encoded_y = self._target_kind.of(as_labels(y, len(frame)))
         self.schema_ = schema = self._infer_schema(frame)
         weights = checked_weights(sample_weight, len(frame))
+        self._label = Label(
+            name=_name_of(y),
+            metric=self.metric if isinstance(self.metric, str) else None,
+            weighted=weights is not None,
+            weight_column=_name_of(sample_weight),
+        )
         data = TrainingData(
             X=schema.encode(frame, np.float32),
             y=encoded_y,
@@ -217,7 +231,7 @@ class VoteSearch(TableEstimator, ABC):
 
     def _keep(self, model: Ensemble) -> None:
         """Set the attributes that describe the model."""
-        self.model_ = model
+        self.model_ = replace(model, label=self._label)
         self.tree_ = model.tree
 
     def _record(self, strategy: Strategy) -> None:
@@ -232,6 +246,9 @@ class VoteSearch(TableEstimator, ABC):
         self.n_fits_ = scheduler.fits
         self.fit_seconds_ = scheduler.fit_seconds
         self.hit_time_limit_ = strategy.budget.hit_time_limit
+        self.overran_ = strategy.budget.overran
+        if self.overran_:
+            warnings.warn(OVERTIME, OvertimeWarning, stacklevel=3)
         if failures:
             warnings.warn(f"Some members were skipped. {failures}", FitFailedWarning, stacklevel=3)
 
@@ -348,6 +365,11 @@ class EnsembleClassifier(ClassifierMixin, VoteSearch):
     ) -> TrainingData:
         data = super()._training_data(X, y, sample_weight, groups)
         assert isinstance(data.target, Classes)
+        self._label = replace(
+            self._label,
+            costs={str(label): float(cost) for label, cost in (self.costs or {}).items()} or None,
+            positive_class=None if self.positive_class is None else str(self.positive_class),
+        )
         class_weights = class_factors(self.class_weight, data.target, data.y, data.weights)
         combined = class_weighted(class_weights, data.y, data.weights)
         return replace(
@@ -361,7 +383,7 @@ class EnsembleClassifier(ClassifierMixin, VoteSearch):
     def _keep(self, model: Ensemble) -> None:
         assert isinstance(model, ClassEnsemble)
         super()._keep(model)
-        self.model_: ClassEnsemble = model
+        self.model_: ClassEnsemble
         self.classes_ = model.target.labels
         self.positive_class_ = self.classes_.tolist()[model.decision.positive]
         self.decision_ = model.decision_words
@@ -462,4 +484,10 @@ class EnsembleRegressor(RegressorMixin, VoteSearch):
     def _keep(self, model: Ensemble) -> None:
         assert isinstance(model, NumberEnsemble)
         super()._keep(model)
-        self.model_: NumberEnsemble = model
+        self.model_: NumberEnsemble
+
+
+def _name_of(column: object) -> str | None:
+    """Give the name of a series, or None for an array."""
+    name = getattr(column, "name", None)
+    return None if name is None or name == "" else str(name)

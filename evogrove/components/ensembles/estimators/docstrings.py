@@ -117,6 +117,8 @@ ENSEMBLE_ENTRIES = TABLE_ENTRIES | {
             What ended the search.
         hit_time_limit_ : bool
             Whether time cut anything short. If so, the same seed may give another model.
+        overran_ : bool
+            Whether the search ran past its time budget, since it would otherwise have had no model.
         n_evaluations_ : int
             The number of candidates tried.
         fit_seconds_ : float

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -142,11 +142,27 @@ class Learner:
         return graph.embed(converted, X, output=-1)
 
 
+def has_only(step: Step, safe: Collection[str], **choices: Collection[object]) -> bool:
+    """Tell whether a step sets only `safe` parameters, or others to one of their `choices`.
+
+    Boosters have hundreds of parameters and aliases, so a family lists those that it has checked.
+    """
+    return all(
+        value is None or name in safe or value in choices.get(name, ())
+        for name, value in step.params
+    )
+
+
 class IterativeLearner(Learner):
     """A family that is fitted step by step, so that `EarlyStopping` can end the fit."""
 
     stops_early = True
     rungs, rung_ratio = 15, 2**0.5
+    metric_parameters: ClassVar[tuple[str, ...]] = ()
+    """These are left out of a fit, so that it stops by its own loss and not by a rising score."""
+
+    def adapt(self, params: Params, X: np.ndarray, category_counts: np.ndarray) -> Params:
+        return {name: value for name, value in params.items() if name not in self.metric_parameters}
 
     def fit(
         self,

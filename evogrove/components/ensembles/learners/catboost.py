@@ -14,7 +14,13 @@ import pandas as pd
 from sklearn.base import is_regressor
 
 from evogrove.components.ensembles.calibration import shares_of_margins
-from evogrove.components.ensembles.learners.base import NATIVE, IterativeLearner, Params, Stages
+from evogrove.components.ensembles.learners.base import (
+    NATIVE,
+    IterativeLearner,
+    Params,
+    Stages,
+    has_only,
+)
 from evogrove.components.ensembles.learners.early_stopping import EarlyStopping
 from evogrove.components.ensembles.learners.onnx_trees import TreeSum
 from evogrove.components.ensembles.tree import Step
@@ -26,7 +32,43 @@ if TYPE_CHECKING:
 
     from evogrove.components.persistence.onnx_graph import Graph
 
-_PLAIN_LOSSES = (None, "RMSE", "MAE", "Logloss", "MultiClass")
+_PLAIN_LOSSES = ("RMSE", "MAE", "Logloss", "CrossEntropy", "MultiClass")
+"""With these, a prediction is the sum of the trees, or its softmax."""
+_METRICS = ("eval_metric", "custom_metric", "custom_loss")
+_SAFE = frozenset(
+    [
+        "iterations",
+        "learning_rate",
+        "depth",
+        "max_depth",
+        "l2_leaf_reg",
+        "reg_lambda",
+        "rsm",
+        "colsample_bylevel",
+        "border_count",
+        "max_bin",
+        "leaf_estimation_iterations",
+        "leaf_estimation_method",
+        "random_strength",
+        "subsample",
+        "bootstrap_type",
+        "bagging_temperature",
+        "boosting_type",
+        "min_data_in_leaf",
+        "class_weights",
+        "auto_class_weights",
+        "scale_pos_weight",
+        "one_hot_max_size",
+        "max_ctr_complexity",
+        "random_state",
+        "random_seed",
+        "verbose",
+        "allow_writing_files",
+        "thread_count",
+        "target",
+    ]
+).union(_METRICS)
+"""The parameters that change how the trees are grown, but not how they are added up."""
 
 
 def with_whole_codes(
@@ -44,15 +86,21 @@ class CatBoost(IterativeLearner):
     box = "grey"
     defaults: ClassVar = {"verbose": False, "allow_writing_files": False, "thread_count": 1}
     size_parameter = "iterations"
+    metric_parameters = _METRICS
 
     def takes_codes(self, step: Step) -> bool:
         return bool(step.get(NATIVE))
 
     def adapt(self, params: Params, X: np.ndarray, category_counts: np.ndarray) -> Params:
+        params = super().adapt(params, X, category_counts)
         categorical = tuple(np.flatnonzero(category_counts > 2).tolist())
         if params.pop(NATIVE, False) and categorical:
             return params | {"cat_features": categorical}
         return params
+
+    def shared_size(self, step: Step) -> int:
+        loss = step.get("loss_function") or step.get("objective") or "RMSE"
+        return super().shared_size(step) if loss in _PLAIN_LOSSES else 0
 
     def inputs(self, model: catboost.CatBoost, X: np.ndarray) -> np.ndarray | pd.DataFrame:
         return with_whole_codes(X, model.get_params().get("cat_features"))
@@ -117,8 +165,9 @@ class CatBoost(IterativeLearner):
         return model
 
     def faithful_in_onnx(self, step: Step) -> bool:
-        symmetric = step.get("grow_policy", "SymmetricTree") == "SymmetricTree"
-        return symmetric and not step.get(NATIVE) and step.get("loss_function") in _PLAIN_LOSSES
+        return has_only(
+            step, _SAFE, loss_function=_PLAIN_LOSSES, grow_policy=["SymmetricTree"], native=[False]
+        )
 
     def to_onnx(self, graph: Graph, model: catboost.CatBoost, X: str) -> str:
         params = model.get_params()

@@ -27,6 +27,10 @@ class Histogram(Learner):
     def takes_codes(self, step: Step) -> bool:
         return True
 
+    def can_be_monotone(self, step: Step) -> bool:
+        # The other losses set each leaf's value anew after the tree is grown.
+        return step.get("loss", "log_loss") in ("log_loss", "squared_error", "poisson", "gamma")
+
     def adapt(self, params: Params, X: np.ndarray, category_counts: np.ndarray) -> Params:
         categorical = category_counts > 2
         mask = categorical.tolist() if categorical.any() else None

@@ -11,7 +11,13 @@ import numpy as np
 from sklearn.base import is_regressor
 
 from evogrove.components.ensembles.calibration import shares_of_margins
-from evogrove.components.ensembles.learners.base import NATIVE, IterativeLearner, Params, Stages
+from evogrove.components.ensembles.learners.base import (
+    NATIVE,
+    IterativeLearner,
+    Params,
+    Stages,
+    has_only,
+)
 from evogrove.components.ensembles.learners.early_stopping import EarlyStopping
 from evogrove.components.ensembles.learners.onnx_trees import SLOTS, TreeSum
 from evogrove.components.ensembles.tree import Step
@@ -22,7 +28,65 @@ if TYPE_CHECKING:
 
     from evogrove.components.persistence.onnx_graph import Graph
 
-_OBJECTIVES = (None, "regression", "regression_l1", "huber", "quantile", "poisson")
+_METRICS = ("metric", "metrics", "metric_types")
+_SAFE = frozenset(
+    [
+        "n_estimators",
+        "learning_rate",
+        "num_leaves",
+        "max_depth",
+        "min_child_samples",
+        "min_data_in_leaf",
+        "min_child_weight",
+        "min_sum_hessian_in_leaf",
+        "min_split_gain",
+        "min_gain_to_split",
+        "subsample",
+        "bagging_fraction",
+        "subsample_freq",
+        "bagging_freq",
+        "colsample_bytree",
+        "feature_fraction",
+        "colsample_bynode",
+        "feature_fraction_bynode",
+        "reg_alpha",
+        "lambda_l1",
+        "reg_lambda",
+        "lambda_l2",
+        "max_bin",
+        "min_data_in_bin",
+        "subsample_for_bin",
+        "extra_trees",
+        "max_delta_step",
+        "alpha",
+        "class_weight",
+        "is_unbalance",
+        "scale_pos_weight",
+        "min_data_per_group",
+        "cat_smooth",
+        "cat_l2",
+        "max_cat_threshold",
+        "max_cat_to_onehot",
+        "categorical_column",
+        "monotone_constraints",
+        "importance_type",
+        "random_state",
+        "seed",
+        "n_jobs",
+        "num_threads",
+        "verbose",
+        "verbosity",
+        "force_col_wise",
+        "force_row_wise",
+        "deterministic",
+        "native",
+        "target",
+    ]
+).union(_METRICS)
+"""The parameters that change how the trees are grown, but not how they are added up."""
+_SMOOTH_OBJECTIVES = ("binary", "multiclass", "regression", "huber", "poisson")
+_MEDIAN_OBJECTIVES = ("regression_l1", "quantile")
+"""These set each leaf's value anew after the tree is grown, which breaks a constraint."""
 
 
 class LightGbm(IterativeLearner):
@@ -33,15 +97,20 @@ class LightGbm(IterativeLearner):
     size_parameter = "n_estimators"
     monotone_parameter = "monotone_constraints"
     poisson: ClassVar = {"objective": "poisson"}
+    metric_parameters = _METRICS
 
     def takes_codes(self, step: Step) -> bool:
         return bool(step.get(NATIVE))
 
     def adapt(self, params: Params, X: np.ndarray, category_counts: np.ndarray) -> Params:
+        params = super().adapt(params, X, category_counts)
         categorical = np.flatnonzero(category_counts > 2).tolist()
         if params.pop(NATIVE, False) and categorical:
             return params | {"categorical_column": categorical}
         return params
+
+    def can_be_monotone(self, step: Step) -> bool:
+        return _adds_trees(step) and step.get("objective") not in _MEDIAN_OBJECTIVES
 
     def shared_size(self, step: Step) -> int:
         return super().shared_size(step) if _adds_trees(step) else 0
@@ -96,7 +165,7 @@ class LightGbm(IterativeLearner):
         return int(model.booster_.feature_importance().sum())
 
     def faithful_in_onnx(self, step: Step) -> bool:
-        return _adds_trees(step) and not step.get("linear_tree")
+        return _adds_trees(step)
 
     def to_onnx(self, graph: Graph, model: LGBMModel, X: str) -> str:
         if not self.faithful_in_onnx(Step.of("", model.get_params())):
@@ -123,7 +192,8 @@ class LightGbm(IterativeLearner):
 
 def _adds_trees(step: Step) -> bool:
     """Return whether the model is a plain sum of trees, with an objective that we can invert."""
-    return step.get("boosting_type", "gbdt") == "gbdt" and step.get("objective") in _OBJECTIVES
+    objectives = (*_SMOOTH_OBJECTIVES, *_MEDIAN_OBJECTIVES)
+    return has_only(step, _SAFE, objective=objectives, boosting_type=["gbdt"], boosting=["gbdt"])
 
 
 def _split_test(node: dict[str, Any]) -> tuple[float | np.ndarray, bool]:

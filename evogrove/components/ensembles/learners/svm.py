@@ -8,10 +8,30 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 from sklearn.base import BaseEstimator, is_regressor
 
-from evogrove.components.ensembles.learners.base import Learner, Params
+from evogrove.components.ensembles.learners.base import Learner, Params, has_only
+from evogrove.components.ensembles.tree import Step
 
 if TYPE_CHECKING:
     from evogrove.components.persistence.onnx_graph import Graph
+
+
+_SAFE = frozenset(
+    [
+        "C",
+        "gamma",
+        "relative_gamma",
+        "degree",
+        "coef0",
+        "epsilon",
+        "tol",
+        "max_iter",
+        "shrinking",
+        "cache_size",
+        "class_weight",
+        "random_state",
+        "target",
+    ]
+)
 
 
 class Svm(Learner):
@@ -27,6 +47,11 @@ class Svm(Learner):
 
     def complexity(self, model: BaseEstimator) -> int:
         return len(model.support_)
+
+    def faithful_in_onnx(self, step: Step) -> bool:
+        return has_only(
+            step, _SAFE, kernel=["rbf", "poly", "linear"], decision_function_shape=["ovr"]
+        )
 
     def to_onnx(self, graph: Graph, model: BaseEstimator, X: str) -> str:
         kernel = _kernel_matrix(graph, model, graph.doubles(X))

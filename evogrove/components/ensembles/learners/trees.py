@@ -33,6 +33,11 @@ class Bagging(Learner):
     classes: ClassVar[tuple[str, ...]] = _class_paths("ensemble.Bagging")
     box = "grey"
 
+    def faithful_in_onnx(self, step: Step) -> bool:
+        base = step.get("estimator")
+        of_trees = base is None or base.name in DecisionTree.classes
+        return of_trees and step.get("init") is None
+
     def truncate(self, model: BaseEstimator, size: int) -> BaseEstimator:
         smaller = copy.copy(model)
         for name in ("estimators_", "estimator_weights_", "estimator_errors_", "train_score_"):

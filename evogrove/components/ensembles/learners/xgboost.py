@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 from sklearn.base import is_regressor
 
-from evogrove.components.ensembles.learners.base import IterativeLearner, Params, Stages
+from evogrove.components.ensembles.learners.base import IterativeLearner, Params, Stages, has_only
 from evogrove.components.ensembles.learners.early_stopping import EarlyStopping
 from evogrove.components.ensembles.tree import Step
 
@@ -21,15 +21,53 @@ if TYPE_CHECKING:
     from evogrove.components.persistence.onnx_graph import Graph
 
 
+_SAFE = frozenset(
+    [
+        "n_estimators",
+        "learning_rate",
+        "eta",
+        "max_depth",
+        "max_leaves",
+        "grow_policy",
+        "min_child_weight",
+        "gamma",
+        "min_split_loss",
+        "subsample",
+        "colsample_bytree",
+        "colsample_bylevel",
+        "colsample_bynode",
+        "reg_alpha",
+        "alpha",
+        "reg_lambda",
+        "lambda",
+        "max_bin",
+        "max_delta_step",
+        "scale_pos_weight",
+        "tree_method",
+        "eval_metric",
+        "importance_type",
+        "random_state",
+        "seed",
+        "n_jobs",
+        "verbosity",
+        "target",
+    ]
+)
+"""The parameters that change how the trees are grown, but not how they are added up."""
+_OBJECTIVES = ("binary:logistic", "multi:softprob", "reg:squarederror", "count:poisson")
+_MONOTONE_OBJECTIVES = (*_OBJECTIVES, "reg:gamma", "reg:tweedie", "reg:pseudohubererror")
+
+
 class XGBoost(IterativeLearner):
     classes = ("xgboost.XGBClassifier", "xgboost.XGBRegressor")
     box = "grey"
     defaults: ClassVar = {"verbosity": 0}
     size_parameter = "n_estimators"
     poisson: ClassVar = {"objective": "count:poisson"}
+    metric_parameters = ("eval_metric",)
 
     def can_be_monotone(self, step: Step) -> bool:
-        return _adds_trees(step)
+        return has_only(step, _SAFE, booster=["gbtree"], objective=_MONOTONE_OBJECTIVES)
 
     def monotone_params(self, signs: np.ndarray) -> Params:
         return {"monotone_constraints": f"({','.join(map(str, signs.tolist()))})"}
@@ -100,7 +138,7 @@ class XGBoost(IterativeLearner):
         ]
 
     def faithful_in_onnx(self, step: Step) -> bool:
-        return _adds_trees(step)
+        return has_only(step, _SAFE, booster=["gbtree"], objective=_OBJECTIVES)
 
     def to_onnx(self, graph: Graph, model: XGBModel, X: str) -> str:
         from onnxmltools import convert_xgboost

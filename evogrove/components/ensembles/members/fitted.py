@@ -33,7 +33,9 @@ class SeenClasses(NamedTuple):
     def decode(self, outputs: np.ndarray) -> np.ndarray:
         """Widen the member's probabilities to all classes, with 0 for those that it never saw."""
         wide = np.zeros((len(outputs), self.n_classes), order="F")
-        wide[:, self.seen] = np.where(np.isfinite(outputs), outputs, 1 / len(self.seen))
+        wide[:, self.seen] = np.where(
+            np.isfinite(outputs), np.maximum(outputs, 0), 1 / len(self.seen)
+        )
         return wide
 
 

@@ -20,6 +20,7 @@ from evogrove.components.ensembles.members.training_data import TrainingData
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.monotone import feature_signs
 from evogrove.components.ensembles.tree import Member, Tree, influence, members, renamed, without
+from evogrove.components.execution.executor import TIMED_OUT
 from evogrove.components.targets.weights import class_weighted
 
 _TIME_EXPONENT = 1.15
@@ -62,15 +63,15 @@ def refit(tree: Tree | None, cache: MemberCache, budget: Budget) -> Refitted:
         raise KeyboardInterrupt
     if cache.failures.only_timeouts:
         raise InputError(
-            f"No member could be fitted in the time allowed ({budget.seconds:g} s in all, "
-            f"{budget.per_fit:g} s a fit). Raise the time budget or the member time "
+            f"No member could be fitted in the time allowed ({budget.elapsed:.0f} s in all, "
+            f"{budget.per_fit:.3g} s a fit). Raise the time budget or the member time "
             "limit."
         )
     raise SearchFailedError(f"Every candidate failed. {cache.failures} Check the search space.")
 
 
 def _refit(tree: Tree, cache: MemberCache, budget: Budget) -> Refitted | None:
-    """Refit the tree's members, or failing that one of the quickest members of the search.
+    """Refit the tree's members, or failing that one other member of the search.
 
     The leaders come first, with all rows. If time is short, the others get fewer rows (never fewer
     than in the search), and then those that cost most for their influence are dropped.
@@ -104,11 +105,26 @@ def _refit(tree: Tree, cache: MemberCache, budget: Budget) -> Refitted | None:
     kept = without(tree, [member for member in in_tree if member not in fitted])
     if kept is not None:
         return Refitted(kept, {member: fitted[member] for member in members(kept)}, rows)
-    for member in sorted(cache, key=lambda member: cache[member].fit_seconds)[:3]:
-        if member not in in_tree:
-            fitted = _fit_groups(group_by_fit([member]), cache, budget, rows, grace)
-            if fitted:
-                return Refitted(member, fitted, rows)
+    return _refit_one_member(cache, budget, rows, grace)
+
+
+def _refit_one_member(
+    cache: MemberCache, budget: Budget, rows: int, grace: float
+) -> Refitted | None:
+    """Refit the best member that there is time for, in overtime if need be."""
+    timed_out = TIMED_OUT in cache.failures.values()
+    if (budget.out_of_time() or timed_out) and budget.overrun():
+        cache.failures.forget_timeouts()
+
+    quick_enough = budget.remaining / 10
+
+    def priority(member: Member) -> tuple[float, float]:
+        return max(_seconds(group_by_fit([member]), cache, rows), quick_enough), cache[member].loss
+
+    usable = [member for member in cache if member not in cache.failures]
+    for member in sorted(usable, key=priority)[:3]:
+        if fitted := _fit_groups(group_by_fit([member]), cache, budget, rows, grace):
+            return Refitted(member, fitted, rows)
     return None
 
 

@@ -9,9 +9,10 @@ from evogrove.components.ensembles.members.checkpoint import Checkpoint
 from evogrove.components.ensembles.members.tasks import FinalFit, FitGroup, FoldFit, FoldScores
 from evogrove.components.ensembles.members.training_data import TrainingData
 from evogrove.components.ensembles.tree import Member
-from evogrove.components.execution.executor import WORKER_DIED, Executor, Outcome
+from evogrove.components.execution.executor import TIMED_OUT, WORKER_DIED, Executor, Outcome
 
 _UNBUDGETED_FIT_SECONDS = 600.0
+_MIN_OVERTIME = 30.0
 
 Race = Callable[[FoldScores], bool]
 """Given a group's scores on the first fold, says whether the other folds are worth fitting."""
@@ -27,6 +28,10 @@ class Failures(dict[Member, str]):
         budget.hit_time_limit |= outcome.timed_out
         self.only_timeouts &= outcome.timed_out
         self.update(dict.fromkeys(outcome.task.group.members, outcome.error))
+
+    def forget_timeouts(self) -> None:
+        for member in [member for member, cause in self.items() if cause == TIMED_OUT]:
+            del self[member]
 
     def __str__(self) -> str:
         causes = Counter(f"{m.classifier.title}: {cause}" for m, cause in self.items())
@@ -108,6 +113,14 @@ class FitScheduler:
                 self._executor.submit(outcome.task, limit_of(outcome.task), urgent=True)
             else:
                 yield outcome
+
+
+def limit_fits(budget: Budget, folds: int, member_time_limit: float | None) -> None:
+    """Set the budget's limit on one fit, and the overtime of a search that would have no model."""
+    budget.per_fit = member_time_limit or usual_fit_limit(budget.seconds, folds)
+    if math.isfinite(budget.seconds):
+        budget.overtime = max(_MIN_OVERTIME, 3 * budget.seconds)
+        budget.per_late_fit = member_time_limit or usual_fit_limit(budget.overtime, folds)
 
 
 def usual_fit_limit(seconds: float, folds: int) -> float:

@@ -79,6 +79,11 @@ def _calibration_and_decision(
     calibration = fit_final_calibration(
         scores, rows.y, rows.loss_weights, averaged=isinstance(tree, Vote), additive=additive
     )
+    # A vote's members are calibrated already, so it may do without a stage that costs score.
+    if isinstance(tree, Vote) and evaluator.metric.needs_probabilities:
+        before, after = map(evaluator.score_probabilities, (scores, calibration.apply(scores)))
+        if after < before - 1e-6:
+            calibration = Calibration.identity(rows.target.width)
     return calibration, goal.choose(calibration.apply(scores), rows.y, rows.loss_weights)
 
 

@@ -14,6 +14,11 @@ from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.spaces.space import Space
 from evogrove.components.ensembles.tree import Tree, members, size
 
+_PATIENCE = 4
+"""A search gives up after so many generations in which every member failed."""
+_LATE_FIT_SECONDS = 0.2
+"""In overtime, boosters and networks stop after about this long."""
+
 
 class Strategy(ABC):
     """A way to search for a vote tree, one generation at a time.
@@ -45,6 +50,19 @@ class Strategy(ABC):
     def finish(self) -> None:  # noqa: B027
         """Make any last changes to `best`, after the last step."""
 
+    def fit_late_member(self) -> None:
+        """In overtime, fit members one at a time until one can serve as the whole model."""
+        cache = self.cache
+        cache.failures.forget_timeouts()
+        drawn = [family.sample(self.rng) for family in self.space.families]
+        for member in [*self.space.portfolio, *drawn]:
+            if cache or self.budget.out_of_time():
+                break
+            self.evaluations += 1
+            cache.fill(self.space.smaller_sizes(member), self.budget, seconds=_LATE_FIT_SECONDS)
+        for member in cache.strongest(1):
+            self.offer(member, self.evaluator.score(member))
+
     def candidates_allowed(self, count: int) -> int:
         """Cap `count` at the number of candidates that the budget still allows."""
         return int(min(count, self.budget.candidates - self.evaluations))
@@ -66,6 +84,11 @@ def run_search(strategy: Strategy, callbacks: Iterable[Callback]) -> str:
     while True:
         strategy.step(index)
         generations = index + 1 - strategy.uncounted_steps
+        reason = budget.reason_to_stop(generations, strategy.evaluations) or strategy.finished_by
+        if strategy.best is None and strategy.cache.failures and index >= _PATIENCE:
+            reason = reason or "no_improvement"
+        if reason and strategy.best is None and budget.hit_time_limit and budget.overrun():
+            strategy.fit_late_member()
         if strategy.best is not None:
             strategy.cache.trim(keep=members(strategy.best))
             budget.reserve = seconds_to_reserve(strategy.best, strategy.cache, budget)
@@ -81,9 +104,9 @@ def run_search(strategy: Strategy, callbacks: Iterable[Callback]) -> str:
             )
             for callback in callbacks:
                 callback(event)
-        reason = budget.reason_to_stop(generations, strategy.evaluations) or strategy.finished_by
-        only_failures = strategy.best is None and bool(strategy.cache.failures) and index >= 4
-        if reason or only_failures:
+        # A callback may have taken time or raised a signal, and the reserve may have grown.
+        reason = reason or budget.reason_to_stop(generations, strategy.evaluations)
+        if reason:
             strategy.finish()
-            return reason or "no_improvement"
+            return reason
         index += 1

@@ -222,6 +222,8 @@ def _restricted(family: Family, allowed: Callable[[Step], bool]) -> Family | Non
             if not values:
                 return None
             family.dimensions[name] = Choice(values)
+        elif isinstance(kind, Range) and not allowed(family.fixed.having(**{name: kind.high})):
+            return None
     return family
 
 

@@ -13,7 +13,7 @@ from evogrove.components.surrogates.assessment.tables import class_table, rule_t
 from evogrove.components.surrogates.assessment.verdict import Verdict
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.rules import rules
-from evogrove.components.targets.target import Target
+from evogrove.components.targets.target import Classes, Target
 
 
 @dataclass(frozen=True)
@@ -152,6 +152,12 @@ def assess(
 
 
 def _interval(y_model: np.ndarray, y_tree: np.ndarray, target: Target) -> tuple[float, float]:
+    if isinstance(target, Classes):
+        codes = np.array([y_model, y_tree]) % (target.width + 1)  # an unknown label comes last
+        common = np.argsort(-np.bincount(codes[0], minlength=2), kind="stable")[:2].tolist()
+        return bootstrap.interval_of_labels(
+            lambda cells, totals: target.agreement(cells[0], cells[1], totals), codes, None, common
+        )
     low, high = bootstrap.interval(
         lambda rows: target.agreement(y_model[rows], y_tree[rows]), len(y_model)
     )
