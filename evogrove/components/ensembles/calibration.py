@@ -189,7 +189,9 @@ class _PlattProblem:
         logits = np.log(self._scores + floor)
         logits -= logits.max(axis=0)
         target_logits = np.vdot(self._targets, logits)
-        penalties = np.r_[self._slope_penalty, 0.0, np.full(len(logits), _OFFSET_PENALTY)]
+        # The chance variation in the log frequencies is penalised as the own offsets are.
+        noise = (self._counts / (self._counts + _PRIOR_ROWS) ** 2).sum()
+        penalties = np.r_[self._slope_penalty, _OFFSET_PENALTY * np.r_[noise, np.ones(len(logits))]]
         # The variables are scaled by their rough curvatures, which saves most of the steps.
         curvatures = np.r_[np.vdot(self._targets, logits**2), self._counts @ self._log_prior**2]
         scales = 1 / np.sqrt(np.r_[curvatures, self._counts] + penalties + 1)
