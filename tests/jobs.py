@@ -3,6 +3,8 @@
 from pathlib import Path
 
 import mlflow
+from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore as RegistryStore
+from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore as TrackingStore
 
 from evogrove.mlproject.cli import run_job
 
@@ -60,3 +62,24 @@ def log_function(function, name=None, **options):
             pip_requirements=[],
             **options,
         )
+
+
+def use_pages_of_one(monkeypatch):
+    """Makes the SQLite store answer every search with one result a page, as a server may."""
+
+    def shorten(store, name, position):
+        search = getattr(store, name)
+
+        def one_page(self, *arguments, **options):
+            if len(arguments) > position:
+                arguments = (*arguments[:position], 1, *arguments[position + 1 :])
+            else:
+                options["max_results"] = 1
+            return search(self, *arguments, **options)
+
+        monkeypatch.setattr(store, name, one_page)
+
+    shorten(TrackingStore, "search_experiments", 1)
+    shorten(TrackingStore, "search_runs", 3)
+    shorten(RegistryStore, "search_registered_models", 1)
+    shorten(RegistryStore, "search_model_versions", 1)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import mlflow
 import numpy as np
+import pandas as pd
 import pytest
 
 from evogrove import InputError, read_table
@@ -88,7 +89,7 @@ def test_the_versions_that_we_allow_work(client, resolution, python, pins):
             *pins,
         ]
     )
-    run([*install, "pytest", "hypothesis", "duckdb"])
+    run([*install, "pytest", "hypothesis", "duckdb", "polars"])
     interpreter = Path("env/bin/python").absolute()
     quick = [
         "-m",
@@ -104,16 +105,43 @@ def test_the_versions_that_we_allow_work(client, resolution, python, pins):
     assert json.loads(done.stdout)["metrics"]["test_fidelity"] > 0.8
 
 
-IN_SPARK = """
+START_SPARK = """
 import json, sys, mlflow
 from pyspark.sql import SparkSession, functions
-from evogrove.registry.exports import sql, sql_dialects
-from tests.surrogate_trees import dated_tree
 spark = (SparkSession.builder.master("local[1]").config("spark.ui.enabled", "false")
          .config("spark.driver.bindAddress", "127.0.0.1").config("spark.driver.host", "127.0.0.1")
          .config("spark.sql.session.timeZone", "Asia/Tokyo").getOrCreate())
-rows = spark.read.csv(sys.argv[2], header=True, inferSchema=True)
-labels = [row[0] for row in rows.select(mlflow.pyfunc.spark_udf(spark, sys.argv[1])()).collect()]
+def scored(rows, uri, **options):
+    udf = mlflow.pyfunc.spark_udf(spark, uri, **options)
+    return [row[0] for row in rows.select(udf()).collect()]
+"""
+
+
+@pytest.fixture(scope="module")
+def in_spark(tmp_path_factory):
+    """Runs a script on a local Spark in Tokyo's zone, and returns the JSON that it prints last."""
+    if not shutil.which("java"):
+        pytest.skip("Spark needs Java")
+    folder = tmp_path_factory.mktemp("spark")
+    run(["uv", "pip", "install", "--python", sys.executable, "--target", folder, "pyspark"])
+
+    def run_script(script, *arguments, **variables):
+        done = run(
+            [sys.executable, "-c", START_SPARK + script, *arguments],
+            PYTHONPATH=f"{ROOT}{os.pathsep}{folder}",
+            PYSPARK_PYTHON=sys.executable,
+            SPARK_LOCAL_IP="127.0.0.1",
+            **variables,
+        )
+        return json.loads(done.stdout.splitlines()[-1])
+
+    return run_script
+
+
+LABELS_AND_SQL = """
+from evogrove.registry.exports import sql, sql_dialects
+from tests.surrogate_trees import dated_tree
+labels = scored(spark.read.csv(sys.argv[2], header=True, inferSchema=True), sys.argv[1])
 tree, days = dated_tree()
 cells = [(day if day == day else None,) for day in sql.as_stored(tree, days).day]
 stored = spark.createDataFrame(cells, "day string")
@@ -122,20 +150,75 @@ print(json.dumps([labels, [float(row[0]) for row in found.collect()]]))
 """
 
 
-@pytest.mark.skipif(not shutil.which("java"), reason="Spark needs Java")
-def test_spark_runs_a_model_as_a_udf_and_a_tree_as_sql(client, data, tmp_path):
-    run(["uv", "pip", "install", "--python", sys.executable, "--target", "spark", "pyspark"])
+def test_spark_runs_a_model_as_a_udf_and_a_tree_as_sql(client, data, in_spark):
     uri = search(data).model_uri
-    done = run(
-        [sys.executable, "-c", IN_SPARK, uri, data],
-        PYTHONPATH=f"{ROOT}{os.pathsep}{tmp_path / 'spark'}",
-        PYSPARK_PYTHON=sys.executable,
-        SPARK_LOCAL_IP="127.0.0.1",
-    )
-    labels, numbers = json.loads(done.stdout.splitlines()[-1])
+    labels, numbers = in_spark(LABELS_AND_SQL, uri, data)
     assert labels == load_own(versions.resolve(uri)).predict(read_table(data)).tolist()
     tree, days = dated_tree()
     np.testing.assert_allclose(numbers, tree.predict(days))
+
+
+# Each method is refused at first, and then asked with the result type that its refusal names.
+ALL_COLUMNS = """
+import re
+rows = spark.read.csv(sys.argv[1], header=True, inferSchema=True).limit(5)
+answers = []
+for uri, method in json.loads(sys.argv[2]):
+    params = {"predict_method": method}
+    try:
+        answers.append(scored(rows, uri, params=params))
+    except Exception as error:
+        result_type = re.search("Pass result_type='(.*)' to spark_udf", str(error))[1]
+        answers.append([r.asDict() for r in scored(rows, uri, params=params, result_type=result_type)])
+print(json.dumps([answers, scored(rows, uri, params=params, result_type="array<double>")]))
+"""
+
+
+def test_a_spark_udf_gives_all_columns_or_names_the_result_type_that_does(client, data, in_spark):
+    classes, numbers = search(data).model_uri, search(data, target="age").model_uri
+    asked = [
+        (classes, "predict_proba"),
+        (classes, "predict_reasons"),
+        (numbers, "predict_interval"),
+    ]
+    answers, arrays = in_spark(ALL_COLUMNS, data, json.dumps(asked))
+    for (uri, method), records in zip(asked, answers, strict=True):
+        model = mlflow.pyfunc.load_model(uri)
+        expected = model.predict(read_table(data).head(5), {"predict_method": method})
+        pd.testing.assert_frame_equal(pd.DataFrame(records), expected)
+    np.testing.assert_allclose(arrays, expected)
+
+
+TIMESTAMPS = """
+from pathlib import Path
+from tests.jobs import search
+read = lambda file: spark.read.csv(file, header=True, inferSchema=True)
+read("instants.csv").coalesce(1).write.parquet("by-spark")
+[by_spark] = map(str, Path("by-spark").glob("*.parquet"))
+tables = {"clock.csv": read("clock.csv"), "instants.csv": read("instants.csv"),
+          by_spark: spark.read.parquet(by_spark)}
+assert all(dict(rows.dtypes)["at"] == "timestamp" for rows in tables.values())
+uris = [search(file, space="space.yaml").model_uri for file in tables]
+answers = [scored(rows, uri) for rows, uri in zip(tables.values(), uris)]
+for zone in ("-05:00", None):  # then the machine's own
+    key = "spark.sql.session.timeZone"
+    spark.conf.set(key, zone) if zone else spark.conf.unset(key)
+    answers.append(scored(read("instants.csv"), uris[1]))
+print(json.dumps(answers))
+"""
+
+
+def test_a_spark_udf_outside_utc_reads_timestamps_as_in_training(client, in_spark):
+    hours = np.random.default_rng(0).integers(0, 5000, 300)
+    at = pd.Series(pd.Timestamp("2024-04-01") + pd.to_timedelta(hours, "h"))
+    shifts = np.where(at.dt.hour < 12, "early", "late").tolist()
+    for file, zone in (("clock.csv", ""), ("instants.csv", "Z")):
+        texts = at.dt.strftime(f"%Y-%m-%dT%H:%M:%S{zone}")
+        pd.DataFrame({"at": texts, "shift": shifts}).to_csv(file, index=False)
+    Path("space.yaml").write_text(
+        "classifiers: {one: {class: sklearn.tree.DecisionTreeClassifier}}"
+    )
+    assert in_spark(TIMESTAMPS, TZ="Asia/Kolkata") == [shifts] * 5
 
 
 def test_a_server_of_mlflow_2_is_refused(client, data, tmp_path):

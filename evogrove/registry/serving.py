@@ -16,8 +16,13 @@ from evogrove.components.reasons.wording import DEFAULT_REASONS
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.rules import rules_of_rows
 from evogrove.components.targets.target import Classes
-from evogrove.registry.packaging.signature import cast_before_enforcement, cast_to_signature
+from evogrove.registry.packaging.signature import (
+    cast_before_enforcement,
+    cast_params,
+    cast_to_signature,
+)
 from evogrove.registry.packaging.storage import Model, load_model
+from evogrove.registry.spark import check_result_type
 
 STORED_MODEL = "evogrove"
 """The name of our files among a logged model's artifacts."""
@@ -42,13 +47,13 @@ def answer(
 ) -> Any:
     """Run one `predict_method` on the rows. "predict" gives an array, and the others a data frame.
 
-    `threshold` overrides a classifier's stored decision. `reasons` and `for_class` are the options
-    of "predict_reasons".
+    A data frame has the index of `rows`. `threshold` overrides a classifier's stored decision.
+    `reasons` and `for_class` are the options of "predict_reasons".
     """
     _check_method(model, method)
     if method == "predict_proba" and isinstance(model.target, Classes):
         assert isinstance(model, ClassEnsemble | Surrogate)
-        return pd.DataFrame(model.predict_proba(rows), columns=model.target.names)
+        return pd.DataFrame(model.predict_proba(rows), rows.index, model.target.names)
     if isinstance(model, ClassEnsemble):
         model = replace(model, decision=model.decision.at(threshold, model.target.names))
     elif threshold is not None:
@@ -59,7 +64,7 @@ def answer(
     if isinstance(model, Surrogate):
         return _predict_rule(model, rows)
     if isinstance(model, NumberEnsemble) and method == "predict_interval":
-        return pd.DataFrame(model.predict_interval(rows), columns=["lower", "upper"])
+        return pd.DataFrame(model.predict_interval(rows), rows.index, ["lower", "upper"])
     return model.predict_reasons(rows, reasons, for_class)
 
 
@@ -86,7 +91,8 @@ def _predict_rule(model: Surrogate, rows: pd.DataFrame) -> pd.DataFrame:
             "rule": leaves + 1,
             "condition": [rule.condition for rule in rules],
             "agreement": model.leaf_agreements[leaves],
-        }
+        },
+        rows.index,
     )
 
 
@@ -100,15 +106,23 @@ class ServedModel(PythonModel):
         self.model = load_model(Path(context.artifacts[STORED_MODEL]))
         cast_before_enforcement()
 
-    def evogrove_cast(self, rows: object, metadata: MlflowModel) -> object:
-        """Cast rows to the signature. `cast_before_enforcement` makes MLflow call this first."""
-        return cast_to_signature(rows, self.model.schema, metadata.get_input_schema())
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Restore a pickled model, in a process that may not have loaded one of ours before."""
+        vars(self).update(state)
+        cast_before_enforcement()
+
+    def evogrove_request(
+        self, rows: object, params: dict[str, Any] | None, metadata: MlflowModel
+    ) -> tuple[object, dict[str, Any] | None]:
+        """Cast a request to the signature. `cast_before_enforcement` makes MLflow call this."""
+        cast = cast_to_signature(rows, self.model.schema, metadata.get_input_schema())
+        return cast, cast_params(params)
 
     # This has no type hints, because MLflow would infer a signature from them.
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
         params = params or {}
         try:
-            return answer(
+            result = answer(
                 self.model,
                 model_input,
                 params.get("predict_method", "predict"),
@@ -116,5 +130,7 @@ class ServedModel(PythonModel):
                 params.get("reasons", DEFAULT_REASONS),
                 params.get("for_class"),
             )
+            check_result_type(result)
         except InputError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from error
+        return result

@@ -1,12 +1,12 @@
 """Finding, creating and naming versions in the model registry."""
 
+import json
 import re
-from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
+from http import HTTPStatus
 from pathlib import Path
-from typing import Any
 
 import mlflow
 import sqlalchemy
@@ -15,13 +15,14 @@ from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 from mlflow.models import Model as MlflowModel
 from mlflow.utils.file_utils import local_file_uri_to_path
+from mlflow.utils.mlflow_tags import MLFLOW_MODEL_VERSIONS
 
 from evogrove.components.base.databases import ping_if_database
 from evogrove.components.base.errors import InputError, cause_of, cloud_errors
 
-PAGE_SIZE = 200
 _STAGES = ("none", "staging", "production", "archived")
 _UNITY_CATALOG = ("databricks-uc", "uc:")
+_UNSUPPORTED_CODES = ("ENDPOINT_NOT_FOUND", "NOT_IMPLEMENTED", "FEATURE_DISABLED")
 _REGISTRY_URI = re.compile(r"models:/(?P<name>[^/]+?)(/(?P<version>[^/]+)|@(?P<alias>[\w-]+))/?")
 
 
@@ -104,7 +105,7 @@ def _remedy(uri: str) -> str:
         if nested_models := sorted(Path(uri).glob("*/MLmodel")):
             return f"Did you mean {nested_models[0].parent}?"
         name = re.split("[/@]", uri.removeprefix("models:/"))[0]
-        registered_names = [model.name for model in MlflowClient().search_registered_models()]
+        registered_names = [model.name for model in mlflow.search_registered_models()]
         for nearest in get_close_matches(name, registered_names, n=1):
             if latest := registered_version(f"models:/{nearest}/latest"):
                 return f"The latest version of {nearest!r} is {version_uri(latest)}."
@@ -133,21 +134,6 @@ def download(reference: ModelReference, folder: Path) -> Path:
     )
 
 
-def all_versions() -> Iterator[ModelVersion]:
-    return every_page(MlflowClient().search_model_versions, order_by=["name", "version_number"])
-
-
-def every_page(search: Callable[..., Any], **arguments: object) -> Iterator[Any]:
-    """Yield all the results of one of MLflow's paged searches."""
-    token = None
-    while True:
-        page = search(**arguments, max_results=PAGE_SIZE, page_token=token)
-        yield from page
-        token = page.token
-        if not token:
-            return
-
-
 def alias_holder(name: str, alias: str) -> ModelVersion | None:
     """Return the version that has the alias, or None if no version has it."""
     client = MlflowClient()
@@ -174,11 +160,14 @@ def check_names(name: str | None, alias: str | None = None) -> None:
             "but not 'latest' or a form such as 'v1'."
         )
     if name:
-        check_registry()
+        check_registry(aliases_for="--promote" if alias else None)
 
 
-def check_registry() -> None:
-    """Raise an InputError unless the registry can be reached and accepts our tags."""
+def check_registry(aliases_for: str | None = None) -> None:
+    """Raise an InputError unless the registry can be reached and accepts our tags.
+
+    `aliases_for` names a flag that needs aliases. If it is given, the registry must have them.
+    """
     uri = mlflow.get_registry_uri()
     if uri.startswith(_UNITY_CATALOG):
         raise InputError(
@@ -188,11 +177,31 @@ def check_registry() -> None:
     try:
         if uri != mlflow.get_tracking_uri():
             ping_if_database(uri)
+        if aliases_for and not _has_aliases():
+            raise InputError(
+                f"The registry {uri} has no aliases, which this job needs for {aliases_for}. "
+                f"Leave out {aliases_for}, or set MLFLOW_REGISTRY_URI to an MLflow server."
+            )
         MlflowClient().search_registered_models(max_results=1)
     except (MlflowException, OSError, ImportError, sqlalchemy.exc.SQLAlchemyError) as error:
         raise InputError(
             f"Cannot reach the model registry {uri}: {cause_of(error)}. Check MLFLOW_REGISTRY_URI."
         ) from error
+
+
+def _has_aliases() -> bool:
+    """Ask the registry for an alias, and tell from its reply whether it knows of such things."""
+    try:
+        MlflowClient().get_model_version_by_alias("evogrove", "probe")
+    except NotImplementedError:
+        return False
+    except MlflowException as error:
+        # Databricks' workspace registry says so only in words.
+        if error.error_code in _UNSUPPORTED_CODES or "unsupported" in error.message.lower():
+            return False
+        if error.get_http_status_code() >= HTTPStatus.INTERNAL_SERVER_ERROR:
+            raise
+    return True
 
 
 def register(
@@ -203,10 +212,27 @@ def register(
     It is safe to call again after an outage, because a version that the run already registered is
     returned. A failure leaves no empty registered model behind.
     """
+    of_run = mlflow.search_model_versions(filter_string=f"run_id = '{run_id}'")
+    version = next((v for v in of_run if (v.name, v.source) == (name, model_uri)), None)
+    if version is None:
+        version = _create_version(model_uri, name, run_id, tags, description)
+    _link_logged_model(model_uri.removeprefix("models:/"), version)
+    return version
+
+
+def _link_logged_model(model_id: str, version: ModelVersion) -> None:
+    """List the version on its logged model's page, as `mlflow.register_model` does."""
     client = MlflowClient()
-    for version in client.search_model_versions(f"run_id = '{run_id}'"):
-        if (version.name, version.source) == (name, model_uri):
-            return version
+    links = json.loads(client.get_logged_model(model_id).tags.get(MLFLOW_MODEL_VERSIONS, "[]"))
+    link = {"name": version.name, "version": version.version}
+    if link not in links:
+        client.set_logged_model_tags(model_id, {MLFLOW_MODEL_VERSIONS: json.dumps([*links, link])})
+
+
+def _create_version(
+    model_uri: str, name: str, run_id: str, tags: dict[str, str], description: str
+) -> ModelVersion:
+    client = MlflowClient()
     created = False
     try:
         client.create_registered_model(name)

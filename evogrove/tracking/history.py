@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+import mlflow
 import pandas as pd
 from mlflow import MlflowClient
 from mlflow.entities import LoggedModelInput, Metric
@@ -24,12 +25,12 @@ def key_of(model_uri: str) -> str:
 
 def earlier_evaluations(model_uri: str, metrics: Sequence[str]) -> pd.DataFrame:
     """Return the model's latest evaluations from all experiments, one per row, oldest first."""
-    client = MlflowClient()
-    runs = client.search_runs(
-        [experiment.experiment_id for experiment in client.search_experiments()],
-        f"tags.`{KEY_TAG}` = '{key_of(model_uri)}' AND attributes.status = 'FINISHED'",
+    runs = mlflow.search_runs(
+        filter_string=f"tags.`{KEY_TAG}` = '{key_of(model_uri)}' AND status = 'FINISHED'",
         max_results=_MAX_EVALUATIONS,
         order_by=["attributes.start_time DESC"],
+        search_all_experiments=True,
+        output_format="list",
     )
     return pd.DataFrame(
         [

@@ -41,6 +41,8 @@ _DEFAULT_ENVIRONMENT = {
     "EVOGROVE_STORE_PATIENCE": "60",
 }
 _RETRYABLE_STATUSES = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+_RETRYABLE_S3_CODES = ("RequestTimeout", "IncompleteBody", "OperationAborted", "Throttling")
+"""S3 reports these passing troubles with the status of a refusal."""
 
 
 def now_in_milliseconds() -> int:
@@ -53,15 +55,22 @@ def store_errors(*others: type[Exception]) -> tuple[type[Exception], ...]:
     return (MlflowException, OSError, sqlalchemy.exc.SQLAlchemyError, *cloud_errors(), *others)
 
 
-def _is_refusal(error: Exception) -> bool:
+def _is_refusal(error: BaseException) -> bool:
     """Return whether the store was reached and refused, so that trying again would not help."""
+    if isinstance(error.__context__, cloud_errors()):
+        error = error.__context__  # boto3 and MLflow wrap a cloud's reply in errors of their own
+    response = getattr(error, "response", None)
     if isinstance(error, MlflowException):
         status = error.get_http_status_code()
-    else:
-        status = getattr(getattr(error, "response", None), "status_code", 500)
-    return isinstance(error, PermissionError) or (
-        400 <= status < 500 and status not in _RETRYABLE_STATUSES
-    )
+    elif isinstance(response, dict):  # from botocore
+        if response.get("Error", {}).get("Code") in _RETRYABLE_S3_CODES:
+            return False
+        status = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+    else:  # Google's errors may have a `code` and no response
+        status = getattr(response, "status_code", getattr(error, "code", None))
+    if isinstance(status, int):
+        return 400 <= status < 500 and status not in _RETRYABLE_STATUSES
+    return isinstance(error, PermissionError)
 
 
 @contextmanager

@@ -18,7 +18,15 @@ from evogrove.mlproject.flags import flag_name
 from evogrove.mlproject.jobs import watch as watch_job
 from evogrove.registry import versions
 from evogrove.registry.explanations import attachment
-from tests.jobs import QUICK_EXPLAIN, all_runs, artifact, explain, explanation_tags, log_function
+from tests.jobs import (
+    QUICK_EXPLAIN,
+    all_runs,
+    artifact,
+    explain,
+    explanation_tags,
+    log_function,
+    use_pages_of_one,
+)
 from tests.processes import EVOGROVE, Forked, forked, is_gone, replace_popen, wait_until
 
 pytestmark = pytest.mark.usefixtures("forked_explanations")
@@ -70,7 +78,7 @@ def assert_consistent(client, name):
 
 
 def test_a_pass_explains_what_it_can_and_the_next_does_nothing(client, data, monkeypatch):
-    monkeypatch.setattr(versions, "PAGE_SIZE", 1)
+    use_pages_of_one(monkeypatch)
     register(client, "crashes", lambda rows: os._exit(7), data)
     log_function(older_than(40), "good")
     client.update_model_version("good", 1, "Our model.\n")

@@ -3,6 +3,7 @@
 import inspect
 import warnings
 
+import mlflow
 import pytest
 from mlflow.exceptions import MlflowException
 from mlflow.models import Model
@@ -10,6 +11,7 @@ from mlflow.pyfunc import PyFuncModel, PythonModel
 from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression, Ridge
 
+from evogrove.registry import spark
 from evogrove.registry.black_boxes.portable.loaders import _declared_output
 from evogrove.registry.serving import ServedModel
 from evogrove.registry.versions import files_uri
@@ -30,7 +32,13 @@ def test_mlflows_private_switch_silences_its_warning_about_type_hints():
 
 
 def test_the_predict_method_that_we_patch_has_the_parameters_that_we_pass_on():
-    assert list(inspect.signature(PyFuncModel.predict).parameters) == ["self", "data", "params"]
+    assert list(inspect.signature(PyFuncModel._predict).parameters) == ["self", "data", "params"]
+
+
+def test_mlflows_udf_calls_a_model_from_the_function_whose_result_type_we_read():
+    udf = inspect.unwrap(mlflow.pyfunc.spark_udf).__code__
+    [caller] = [c for c in udf.co_consts if getattr(c, "co_name", None) == spark._UDF_FUNCTION]
+    assert "result_type" in caller.co_freevars and "predict_fn" in caller.co_varnames
 
 
 def test_unwrapping_a_model_of_another_flavor_raises_the_error_that_our_patch_catches():

@@ -125,3 +125,26 @@ def test_a_database_overlooks_padding_as_the_tree(database):
     assert [a in ("True", "true", True) for a in ask(to_sql(model.model_, dialect), padded)] == [
         a == "True" for a in expected
     ]
+
+
+@pytest.mark.parametrize(
+    "kind", ["BOOLEAN", "INTEGER", "REAL", "DOUBLE PRECISION", "DECIMAL(5, 1)", "DECIMAL(20, 6)"]
+)
+def test_a_boolean_may_be_stored_in_any_type(database, kind):
+    dialect, ask = database
+    rows = pd.DataFrame({"paid": [True, False, None] * 20})
+    stored = pd.DataFrame({"paid": pd.array([1, 0, None, 10], "Int32")})[: 4 - (kind == "BOOLEAN")]
+    for value in (True, False):
+        y = np.where(rows.paid.isin([value]), "a", "b")
+        model = SurrogateExplainer(generations=1, random_state=0).fit(rows, y).model_
+        for written_in in (dialect, STANDARD):
+            typed = f"CAST(CAST(paid AS INTEGER) AS {kind})"
+            expression = to_sql(model, written_in).replace(written_in.column("paid"), typed)
+            assert ask(expression, stored) == model.predict(stored).tolist()
+
+
+def test_a_code_that_was_text_may_be_stored_as_a_double(database):
+    dialect, ask = database
+    rows = pd.DataFrame({"grade": ["1", "2", "x"] * 20})
+    model = SurrogateExplainer(generations=1, random_state=0).fit(rows, "is " + rows.grade).model_
+    assert ask(to_sql(model, dialect), pd.DataFrame({"grade": [2.0, 1.0]})) == ["is 2", "is 1"]

@@ -64,6 +64,7 @@ def find_layout(file_name: str, grid: Sequence[Sequence[str]], options: ReadOpti
     has_header = options.header
     if has_header is None:
         has_header = _has_header(file_name, first, _without_repeats(first, body, width))
+        has_header = has_header or _names_needed_columns(file_name, first, body, options)
     if not has_header:
         _refuse_unclear_title(file_name, rows, start, width)
         return Layout(start, [f"column_{position + 1}" for position in range(width)])
@@ -77,6 +78,20 @@ def find_layout(file_name: str, grid: Sequence[Sequence[str]], options: ReadOpti
             "names the columns by it."
         )
     return Layout(max([start, *extra]) + 1, first + [""] * (width - len(first)))
+
+
+def _names_needed_columns(
+    file_name: str, first: list[str], body: list[list[str]], options: ReadOptions
+) -> bool:
+    """Return whether a first row that looks like data names all of a model's columns."""
+    if not options.needed or not options.needed <= set(first):
+        return False
+    if all(any(row[n : n + 1] == [cell] for row in body) for n, cell in enumerate(first)):
+        raise InputError(
+            f"The first row of {file_name} may be data, or name the model's columns. "
+            "Pass --header true or --header false."
+        )
+    return True
 
 
 def _without_repeats(first: list[str], body: list[list[str]], width: int) -> list[list[str]]:

@@ -19,6 +19,7 @@ from evogrove.components.base.errors import InputError
 from evogrove.components.base.limits import check_emptiness, check_size, check_swelling
 from evogrove.components.io.streams import open_bytes
 from evogrove.components.tables.frames import as_frame
+from evogrove.components.tables.parsing.zones import UTC_COLUMNS
 
 _JSON_CHUNK_ROWS = 20_000
 _SMALL_BATCH_ROWS = 128
@@ -36,6 +37,10 @@ def parquet_chunks(path: Path, chunk_cells: int, limited: bool) -> Iterator[pd.D
             chunk = batch.to_pandas(integer_object_nulls=keep_integers)
             chunk = chunk.reset_index(drop=not any(chunk.index.names))
             chunk.attrs = json.loads((file.metadata.metadata or {}).get(b"PANDAS_ATTRS", "{}"))
+            if b"org.apache.spark.version" in (file.metadata.metadata or {}):
+                chunk.attrs[UTC_COLUMNS] = [
+                    c.name for c in file.schema if c.physical_type == "INT96"
+                ]
             yield as_frame(chunk)
 
 

@@ -1,13 +1,13 @@
 """Writes tables as CSV or Parquet, whole or in chunks."""
 
 import re
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
+
+from evogrove.components.base.errors import JobError, quoted_list
+from evogrove.components.io.parquet_output import write_parquet
 
 _FORMULA = re.compile(r"(?![+-]?[\d.]+$)[=+\-@\t\r]")
 
@@ -32,23 +32,29 @@ def write_chunks(chunks: Iterable[pd.DataFrame], path: Path) -> int:
     """
     partial = path.with_name(f".partial-{path.name}")
     rows = 0
-    writer = None
     try:
-        with ExitStack() as cleanup:
-            for chunk in chunks:
-                if path.suffix == ".parquet":
-                    table = pa.Table.from_pandas(chunk, preserve_index=False)
-                    if writer is None:
-                        writer = cleanup.enter_context(pq.ParquetWriter(partial, table.schema))
-                    writer.write_table(table.cast(writer.schema))
-                else:
-                    write_csv(chunk, partial, append=rows > 0)
+        if path.suffix == ".parquet":
+            rows = write_parquet(_aligned(chunks), partial)
+        else:
+            for chunk in _aligned(chunks):
+                write_csv(chunk, partial, append=rows > 0)
                 rows += len(chunk)
         if rows:
             partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
     return rows
+
+
+def _aligned(chunks: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    """Yield each chunk with its columns in the order of the first, whose header it will share."""
+    names = None
+    for chunk in chunks:
+        if names is None:
+            names = chunk.columns
+        if odd := names.symmetric_difference(chunk.columns).tolist():
+            raise JobError(f"Only some of the rows have the column(s) {quoted_list(odd)}.")
+        yield chunk[names]
 
 
 def _escape_formula(cell: object) -> object:

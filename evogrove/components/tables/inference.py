@@ -25,7 +25,8 @@ from evogrove.components.tables.parsing.spelling import (
     units_in,
 )
 from evogrove.components.tables.parsing.variants import count_categories, rare_variants
-from evogrove.components.tables.schema import MAX_CATEGORIES, Column, LeftOut, Schema
+from evogrove.components.tables.parsing.zones import has_zone
+from evogrove.components.tables.schema import IN_UTC, MAX_CATEGORIES, Column, LeftOut, Schema
 from evogrove.components.tables.texts import with_words
 
 _MAX_ENCODED_CATEGORIES = 20_000
@@ -260,7 +261,7 @@ def _date_column(name: str, values: pd.Series, date_format: str) -> Column:
     return Column(
         name,
         "date",
-        "as " + ", ".join(parts),
+        "as " + ", ".join(parts) + (IN_UTC if has_zone(values) else ""),
         date_format=date_format,
         date_parts=parts,
         incomplete=timestamps.hasnans,

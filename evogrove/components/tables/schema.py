@@ -27,6 +27,8 @@ from evogrove.components.tables.parsing.numbers import factorize, read_numbers
 from evogrove.components.tables.parsing.spelling import PLAIN, Spelling, remember
 
 Kind = Literal["number", "category", "boolean", "date", "text", "left out"]
+IN_UTC = "; in UTC"
+"""Ends the `note` of a date whose training cells had a time zone. Models store it, so it stays."""
 MAX_CATEGORIES = 250
 """The most categories that a tree can split on."""
 
@@ -100,6 +102,11 @@ class Column:
     def never_varied(self) -> bool:
         """Whether the column is left out because the training rows had one value, or none."""
         return self.kind == "left out" and self.note in (LeftOut.CONSTANT, LeftOut.EMPTY)
+
+    @property
+    def zoned(self) -> bool:
+        """Whether the training cells were instants with a time zone, not times on a clock."""
+        return self.kind == "date" and self.note.endswith(IN_UTC)
 
     @property
     def takes_text(self) -> bool:

@@ -9,6 +9,7 @@ import pandas as pd
 from evogrove.components.base.errors import InputError
 from evogrove.components.base.validation import check_count, check_share
 from evogrove.components.ensembles.model import NumberEnsemble
+from evogrove.components.io.copied_columns import with_copies
 from evogrove.components.io.reading import read_chunks
 from evogrove.components.io.writing import write_chunks
 from evogrove.components.persistence.atomic_copy import copy_file
@@ -79,7 +80,8 @@ def perform(flags: PredictFlags) -> Result:
         with open_run("predict", name, asdict(flags)) as run:
             ending = ".csv" if output is None or output.is_dir() else output.suffix.lower()
             file = run.folder / f"predictions{ending}"
-            if not (rows := write_chunks(_predictions(box, path, flags, reasons), file)):
+            chunks = _predictions(box, path, flags, reasons, to_parquet=ending == ".parquet")
+            if not (rows := write_chunks(chunks, file)):
                 raise InputError(
                     f"{flags.data} has no data rows. Give a file with rows below its header."
                 )
@@ -95,7 +97,7 @@ def perform(flags: PredictFlags) -> Result:
 
 
 def _predictions(
-    box: BlackBox, path: str, flags: PredictFlags, reasons: Reasons | None
+    box: BlackBox, path: str, flags: PredictFlags, reasons: Reasons | None, to_parquet: bool
 ) -> Iterator[pd.DataFrame]:
     options = options_for(box, flags, every_row=True)
     first = next(read_chunks(path, replace(options, tell=lambda note: None)), None)
@@ -105,17 +107,15 @@ def _predictions(
     kept = checked_columns(flags.keep, first.columns)
     unseen_categories = UnseenCategories(box.known_columns)
     decide, needs_shares = None, flags.probabilities or flags.threshold is not None
-    # Copied cells stay as they are written, and so have one type in all chunks.
-    for chunk in read_chunks(
-        path, replace(options, text_columns=options.text_columns | (kept - set(features)))
-    ):
-        if chunk.empty:
-            continue
+    # Copied cells stay as they are written, unless the model reads them as numbers.
+    options = replace(options, text_columns=options.text_columns | (kept - set(features)))
+    chunks = (chunk for chunk in read_chunks(path, options) if not chunk.empty)
+    kept_in_order = [name for name in first if name in kept]
+    new_names = None
+    for chunk, copies in with_copies(chunks, path, kept_in_order, to_parquet):
         rows = chunk.reindex(columns=features).reset_index(drop=True)
         unseen_categories.count(rows)
-        parts = [
-            chunk.reindex(columns=[name for name in first if name in kept]).reset_index(drop=True)
-        ]
+        parts = []
         shares = box.predict_proba(rows) if needs_shares else pd.DataFrame()
         if shares is None:
             needless = "--probabilities" if flags.probabilities else "--threshold"
@@ -133,9 +133,25 @@ def _predictions(
             parts.append(shares.add_prefix("probability_"))
         if reasons:
             parts.append(reasons(rows))
-        yield pd.concat(parts, axis="columns")
+        answers = pd.concat(parts, axis="columns")
+        if new_names is None:
+            new_names = _make_way(kept_in_order, list(answers))
+        yield pd.concat([copies.rename(columns=new_names), answers], axis="columns")
     for warning in unseen_categories.warnings():
         say(f"Warning: {warning}")
+
+
+def _make_way(kept: list[str], outputs: list[str]) -> dict[str, str]:
+    """Find a new name for each kept column that is named like an output, and tell the user."""
+    new_names: dict[str, str] = {}
+    for name in kept:
+        if name in outputs:
+            new_name = f"input_{name}"
+            while new_name in (*kept, *outputs, *new_names.values()):
+                new_name = f"input_{new_name}"
+            new_names[name] = new_name
+            say(f"The kept column {name!r} is written as {new_name!r}, as an output has its name.")
+    return new_names
 
 
 def _thresholded(

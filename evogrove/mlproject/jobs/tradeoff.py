@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass
 from functools import cached_property
 
+import mlflow
 import numpy as np
 import pandas as pd
 from mlflow import MlflowClient
@@ -36,6 +37,8 @@ _RECOMMENDED = "evogrove.recommended"
 
 def perform(flags: TradeoffFlags) -> Result:
     versions.check_names(flags.model_name)
+    if flags.model_name:
+        versions.check_registry(aliases_for="--model-name")
     check_output_folder(flags.output)
     rows = load_job_rows(flags)
     search = make_search(TradeoffSearch, flags, rows, time_budget=_budgets(flags))
@@ -230,7 +233,7 @@ def _recommend(name: str, uris: dict[str, str], recommended: str) -> None:
     """Move the aliases, and the tag, which only one version of a model has."""
     client = MlflowClient()
     numbers = {side: uri.rpartition("/")[2] for side, uri in uris.items()}
-    for earlier in client.search_model_versions(f"tags.`{_RECOMMENDED}` LIKE '%'"):
+    for earlier in mlflow.search_model_versions(filter_string=f"tags.`{_RECOMMENDED}` LIKE '%'"):
         if earlier.name == name:
             remove_tag(name, earlier.version, _RECOMMENDED)
     client.set_model_version_tag(name, numbers[recommended], _RECOMMENDED, "true")

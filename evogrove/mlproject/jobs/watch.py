@@ -9,6 +9,7 @@ from dataclasses import asdict
 from fnmatch import fnmatchcase
 from functools import cache
 
+import mlflow
 from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 
@@ -72,7 +73,7 @@ def _check(flags: WatchFlags) -> None:
     check_count("--max-attempts", flags.max_attempts)
     if flags.data_map:
         read_data_map(flags.data_map)
-    versions.check_registry()
+    versions.check_registry(aliases_for="--alias" if flags.alias else None)
 
 
 def _watch(flags: WatchFlags, counts: Counter[str]) -> None:
@@ -125,7 +126,7 @@ def _matching_versions(flags: WatchFlags) -> Iterator[ModelVersion]:
     holder = cache(
         lambda name: str(MlflowClient().get_registered_model(name).aliases.get(flags.alias))
     )
-    for version in versions.all_versions():
+    for version in mlflow.search_model_versions(order_by=["name", "version_number"]):
         ours = version.tags.get(KIND_TAG) == "surrogate"
         if (
             not ours

@@ -51,11 +51,12 @@ class BlackBox:
         self._class_columns = ClassColumns()
         self._names = signatures.column_names(self._inputs) or loaded.columns
         self._width = signatures.column_count(self._inputs) or loaded.width
-        self._optional: set[str] = set()
-        if self._inputs and not self._inputs.is_tensor_spec():
-            self._optional = set(self._inputs.optional_input_names())
-        self.names_its_columns = self._names is not None
+        self._optional = signatures.optional_columns(self._inputs)
         self.column_names = list(self._names or ())
+        # pandas and CatBoost number the columns of an array like this.
+        positions = [str(position) for position in range(len(self.column_names))]
+        self._numbered = bool(positions) and self.column_names == positions
+        self.names_its_columns = self._names is not None and not self._numbered
         self._cells = FittedCells(loaded.categories, day_first)
         self.known_columns = own.schema.used if own else tuple(self._cells.columns.values())
         worded = [name for name, column in self._cells.columns.items() if not column.coded]
@@ -92,7 +93,8 @@ class BlackBox:
 
     def _features_among(self, rows: pd.DataFrame, target: str | None) -> list[str]:
         given = list(rows.columns)
-        if self._names is not None:
+        by_position = self._numbered and set(self.column_names).isdisjoint(given)
+        if self._names is not None and not by_position:
             # LightGBM stores names with underscores for spaces.
             spelt = {name.replace(" ", "_"): name for name in given}
             spelt |= {name: name for name in given}
@@ -188,14 +190,16 @@ class BlackBox:
     def _cast(self, rows: pd.DataFrame) -> object:
         inputs = self._signature_of(rows)
         cast = signatures.cast_cells(self._with_dates(rows.reset_index(drop=True), inputs), inputs)
+        if self._numbered and cast.shape[1] == len(self.column_names):
+            cast = cast.set_axis(self.column_names, axis="columns")
         cast = self._cells.with_categories(cast)
-        return (
-            signatures.in_signature_form(cast, inputs) if self._loaded.enforces_signature else cast
-        )
+        if self._loaded.enforces_signature:
+            return signatures.in_signature_form(cast, inputs)
+        return signatures.with_signature_names(cast, inputs)
 
     def _signature_of(self, rows: pd.DataFrame) -> Schema | None:
         if self._inputs and self._optional:
-            return Schema([spec for spec in self._inputs.inputs if spec.name in rows])
+            return Schema([spec for spec in self._inputs.inputs if str(spec.name) in rows])
         return self._inputs
 
     def _with_dates(self, rows: pd.DataFrame, inputs: Schema | None) -> pd.DataFrame:

@@ -26,7 +26,7 @@ from evogrove.registry.black_boxes.portable.loaded import Loaded, NoTableError
 from evogrove.registry.black_boxes.portable.wire import pack, unpack
 
 _PACKAGE = "evogrove_portable"
-_SELF_DESCRIBING = ("sklearn", "xgboost", "lightgbm")
+_SELF_DESCRIBING = ("sklearn", "xgboost", "lightgbm", "catboost")
 """The flavors whose loaded models know their own columns, categories and kind of output."""
 
 

@@ -35,8 +35,14 @@ def check_tabular(inputs: Schema | None) -> None:
 def column_names(inputs: Schema | None) -> list[str] | None:
     if not inputs or not inputs.has_input_names() or _is_one_matrix(inputs):
         return None
-    names = inputs.input_names()
-    return None if all(isinstance(name, int) for name in names) else list(map(str, names))
+    # MLflow's `input_names` would replace the name 0 with its position.
+    return [str(spec.name) for spec in inputs.inputs]
+
+
+def optional_columns(inputs: Schema | None) -> set[str]:
+    if not inputs or inputs.is_tensor_spec() or not inputs.has_input_names():
+        return set()
+    return {str(spec.name) for spec in inputs.inputs if not spec.required}
 
 
 def column_count(inputs: Schema | None) -> int | None:
@@ -49,9 +55,9 @@ def column_count(inputs: Schema | None) -> int | None:
 
 
 def text_columns(inputs: Schema | None) -> list[str]:
-    if not inputs:
+    if not inputs or not inputs.has_input_names():
         return []
-    return [str(spec.name) for spec in inputs.inputs if spec.name and spec.type == DataType.string]
+    return [str(spec.name) for spec in inputs.inputs if spec.type == DataType.string]
 
 
 def date_positions(inputs: Schema | None) -> list[int]:
@@ -90,7 +96,14 @@ def in_signature_form(
         }
         return arrays if inputs.has_input_names() else arrays[None]
     if len(inputs.inputs) == rows.shape[1]:
-        return rows.set_axis(inputs.input_names(), axis="columns")
+        rows = rows.set_axis(range(rows.shape[1]), axis="columns")
+    return with_signature_names(rows, inputs)
+
+
+def with_signature_names(rows: pd.DataFrame, inputs: Schema | None) -> pd.DataFrame:
+    """Name the columns exactly as the signature does, where a name may be a number."""
+    if inputs and len(column_names(inputs) or ()) == rows.shape[1]:
+        return rows.set_axis([spec.name for spec in inputs.inputs], axis="columns")
     return rows
 
 

@@ -147,12 +147,12 @@ class _CaseWriter:
         dialect = self._dialect
         trimmed = f"trim({dialect.cast(column, 'varchar')})"
         if feature.column.kind == "boolean":
-            spellings = [
-                dialect.literal(text) for text, code in BOOLEAN_CODES.items() if code in codes
-            ]
-            return f"lower({trimmed}) IN ({', '.join(spellings)})"
+            return self._boolean_among(trimmed, codes)
         variants = (text for text in feature.column.variants if feature.column.code(text) in codes)
         values = [*(feature.categories[code] for code in codes), *variants]
+        if not feature.column.coded:  # a database that holds the code 2 as a double prints 2.0
+            doubles = [f"{value}.0" for value in values if re.fullmatch(r"-?\d+", value)]
+            values += [text for text in doubles if feature.column.code(text) in codes]
         literals = [
             value
             if feature.column.coded and re.fullmatch(RETYPED, value)
@@ -161,6 +161,17 @@ class _CaseWriter:
         ]
         subject = column if feature.column.coded else dialect.exact_text.format(trimmed)
         return f"{subject} IN ({', '.join(literals)})"
+
+    def _boolean_among(self, text: str, codes: tuple[int, ...]) -> str:
+        """Return the condition that a boolean, cast to `text`, has one of these codes."""
+        literal = self._dialect.literal
+        words = ", ".join(literal(word) for word, code in BOOLEAN_CODES.items() if code in codes)
+        tests = [f"lower({text}) IN ({words})"]
+        # A double or a decimal is printed with any number of zeros after its point.
+        for code in codes:
+            without_zeros = "1." if code else "."
+            tests.append(f"{text} LIKE '{code}.%' AND replace({text}, '0', '') = '{without_zeros}'")
+        return f"({' OR '.join(tests)})"
 
     def _expression(self, expression: Expression) -> str:
         match expression:

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 
 from mlflow.models import set_model
-from mlflow.pyfunc import PythonModelContext
+from mlflow.pyfunc import PyFuncModel, PythonModelContext, load_model
 
 _CODE = Path(__file__).with_name("code")
 _bundled_modules: dict[str, ModuleType] = {}
@@ -51,6 +51,13 @@ def _using_bundled_code() -> Iterator[None]:
         sys.modules.update(others)
 
 
+class _ModelInFolder:
+    """Unpickles as the pyfunc in this script's folder."""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return load_model, (str(_CODE.parent.absolute()),)
+
+
 if _other_evogrove_is_importable():
     with _using_bundled_code():
         from evogrove.registry.serving import ServedModel
@@ -59,6 +66,10 @@ if _other_evogrove_is_importable():
         def load_context(self, context: PythonModelContext) -> None:
             with _using_bundled_code():
                 super().load_context(context)
+
+        def __reduce__(self) -> tuple[object, ...]:
+            """Have the model loaded again, since pickle cannot find the copy's classes by name."""
+            return PyFuncModel.unwrap_python_model, (_ModelInFolder(),)
 
     set_model(ServedByOwnCopy())
 else:

@@ -20,10 +20,11 @@ from mlflow.types import Schema as MlflowSchema
 from evogrove.components.reasons.wording import DEFAULT_REASONS
 from evogrove.components.tables.schema import Column, Schema
 from evogrove.registry.packaging.storage import Model
+from evogrove.registry.spark import with_session_zone
 
 _LABEL_TYPES = {"b": DataType.boolean, "i": DataType.long, "u": DataType.long, "f": DataType.double}
 """MLflow's type for each NumPy dtype kind. Labels of any other kind are strings."""
-_PATCHED_MARK = "casts_for_evogrove"
+_PATCHED_MARK = "casts_requests_for_evogrove"
 
 
 def model_signature(model: Model) -> ModelSignature:
@@ -75,29 +76,39 @@ def _typical_value(column: Column, rows: pd.DataFrame | None) -> str | float:
 
 
 def cast_before_enforcement() -> None:
-    """Patch `PyFuncModel.predict` to call a model's `evogrove_cast` first, if it has that method.
+    """Patch MLflow to pass a request through a model's `evogrove_request` first, if it has one.
 
-    The patch is applied once per process and serves the models of every release, so neither the
-    method nor `_PATCHED_MARK` can be renamed.
+    The patch is applied once per process and serves the models of later releases too, so neither
+    the method nor `_PATCHED_MARK` can be renamed. It is on the private method that `predict` calls,
+    because a pickled `model.predict` is looked up before its model is restored.
     """
-    original = PyFuncModel.predict
+    original = PyFuncModel._predict
     if hasattr(original, _PATCHED_MARK):
         return
 
     @wraps(original)
     def predict(self: PyFuncModel, data: object, params: dict[str, Any] | None = None) -> object:
         try:
-            cast = getattr(self.unwrap_python_model(), "evogrove_cast", None)
+            cast = getattr(self.unwrap_python_model(), "evogrove_request", None)
         except MlflowException:  # a model of another flavor
             cast = None
-        return original(self, cast(data, self.metadata) if cast else data, params)
+        if cast:
+            data, params = cast(data, params, self.metadata)
+        return original(self, data, params)
 
     setattr(predict, _PATCHED_MARK, True)
-    PyFuncModel.predict = predict
+    PyFuncModel._predict = predict
+
+
+def cast_params(params: dict[str, Any] | None) -> dict[str, Any] | None:
+    """Write `for_class` as text, which is its type in the signature whatever the labels' type."""
+    if isinstance(params, dict) and params.get("for_class") is not None:
+        return params | {"for_class": str(params["for_class"])}
+    return params
 
 
 def cast_to_signature(rows: object, schema: Schema, inputs: MlflowSchema) -> object:
-    """Return the model's columns of `rows`, in types that MLflow accepts for `inputs`.
+    """Return the model's columns of `rows` and their index, in types that `inputs` accepts.
 
     Columns of type double are parsed as in training, and the others become object columns.
     Anything but a data frame, a mapping or a list of mappings is returned unchanged.
@@ -111,12 +122,11 @@ def cast_to_signature(rows: object, schema: Schema, inputs: MlflowSchema) -> obj
         return rows
     doubles = {spec.name for spec in inputs if spec.type.name == "double"}
     given = {str(name): values.reset_index(drop=True) for name, values in rows.items()}
-    return pd.DataFrame(
-        {
-            column.name: column.encode(given[column.name])[0]
-            if column.name in doubles
-            else given[column.name].astype(object)
-            for column in schema.used
-            if column.name in given
-        }
-    )
+    cast = {
+        column.name: column.encode(given[column.name])[0]
+        if column.name in doubles
+        else with_session_zone(given[column.name], column).astype(object)
+        for column in schema.used
+        if column.name in given
+    }
+    return pd.DataFrame(cast, index=range(len(rows))).set_axis(rows.index)

@@ -11,13 +11,13 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from mlflow import MlflowClient
+import mlflow
 from mlflow.entities.model_registry import ModelVersion
 
 from evogrove import __version__
 from evogrove.registry.explanations.data_sources import DATA_TAG
-from evogrove.registry.versions import PAGE_SIZE, every_page
 
+_RUNS_PER_REQUEST = 200
 _SETTING_TAGS = (DATA_TAG, "evogrove.target", "evogrove.model_output")
 
 
@@ -25,7 +25,6 @@ class Fingerprints:
     """The fingerprints of `versions` during one pass. They also cover the watcher's `settings`."""
 
     def __init__(self, versions: Sequence[ModelVersion], settings: object) -> None:
-        self._client = MlflowClient()
         self._versions = versions
         self._settings = settings
 
@@ -46,19 +45,18 @@ class Fingerprints:
 
     @cached_property
     def _model_tags(self) -> Mapping[str, Mapping[str, str]]:
-        return {m.name: m.tags for m in every_page(self._client.search_registered_models)}
+        return {m.name: m.tags for m in mlflow.search_registered_models()}
 
     @cached_property
     def _run_stamps(self) -> Mapping[str, object]:
         """The end time and the logged data sets of each version's run, by the run's ID."""
         ids = sorted({v.run_id for v in self._versions if v.run_id and v.run_id.isalnum()})
-        experiments = [
-            experiment.experiment_id for experiment in every_page(self._client.search_experiments)
-        ]
+        experiments = [experiment.experiment_id for experiment in mlflow.search_experiments()]
         stamps = {}
-        for start in range(0, len(ids), PAGE_SIZE):
-            listed = ", ".join(map(repr, ids[start : start + PAGE_SIZE]))
-            for run in self._client.search_runs(experiments, f"attributes.run_id IN ({listed})"):
+        for start in range(0, len(ids), _RUNS_PER_REQUEST):
+            listed = ", ".join(map(repr, ids[start : start + _RUNS_PER_REQUEST]))
+            among_listed = f"attributes.run_id IN ({listed})"
+            for run in mlflow.search_runs(experiments, among_listed, output_format="list"):
                 sources = sorted(logged.dataset.source for logged in run.inputs.dataset_inputs)
                 stamps[run.info.run_id] = (run.info.end_time, list(map(_source_stamp, sources)))
         return stamps

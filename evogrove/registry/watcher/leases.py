@@ -12,6 +12,7 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
+import mlflow
 import psutil
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
@@ -77,14 +78,14 @@ def run_tags() -> dict[str, str]:
 
 def end_runs(token: str, status: str) -> None:
     """End the runs that a killed or crashed process left open under this lease."""
-    client = MlflowClient()
-    experiments = [experiment.experiment_id for experiment in client.search_experiments()]
     if token.isalnum():
-        for unfinished in client.search_runs(
-            experiments, f"tags.`{_RUN_TAG}` = '{token}' and status = 'RUNNING'"
+        for unfinished in mlflow.search_runs(
+            filter_string=f"tags.`{_RUN_TAG}` = '{token}' and status = 'RUNNING'",
+            search_all_experiments=True,
+            output_format="list",
         ):
             with suppress(MlflowException):  # it may be another user's
-                client.set_terminated(unfinished.info.run_id, status)
+                MlflowClient().set_terminated(unfinished.info.run_id, status)
 
 
 def _host() -> str:

@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from evogrove.components.base.errors import InputError
+from evogrove.components.tables.frames import as_frame, has_names
 from evogrove.components.targets.labels import as_labels
 from evogrove.components.targets.predictions import (
     Predictions,
@@ -80,6 +81,8 @@ def given_predictions(
 
 def _as_probabilities(output: object, rows: int, classes: ArrayLike | None) -> pd.DataFrame:
     """Make a table with a column for each class. A lone column is the second class's, of two."""
+    if has_names(output) and not isinstance(output, pd.DataFrame):
+        output = as_frame(output)
     if not isinstance(output, pd.DataFrame) or output.shape[1] == 1:
         values = np.asarray(output)
         if values.dtype.kind != "f":

@@ -84,3 +84,29 @@ def encoder_categories(first_step: object) -> CategoriesByColumn:
         if len(names) == len(lists) and all(isinstance(name, str) for name in names):
             categories.update(zip(names, map(list, lists), strict=True))
     return categories
+
+
+def catboost_texts(cells: pd.Series, has_signature: bool) -> pd.Series:
+    """Write a column of categories or text as CatBoost hashes it, which takes no float and no gap.
+
+    It hashes a boolean as 1 or 0. Without a signature, a column of the words "true" and "false" is
+    taken for booleans, as pandas would have read it.
+    """
+    cells = cells.astype(object)
+    words = cells.dropna().astype(str).str.lower()
+    if not has_signature and words.isin(["true", "false"]).all():
+        cells = cells.map(lambda cell: str(cell).lower() == "true", na_action="ignore")
+    if cells.hasnans:
+        warnings.warn(
+            f"CatBoost takes no missing value in {cells.name!r}, so it gets the text 'nan'. If the "
+            "model was fitted with another filler, write that in those cells.",
+            stacklevel=2,
+        )
+
+    def text(cell: Any) -> str:
+        if pd.isna(cell):
+            return "nan"
+        is_whole = isinstance(cell, (bool, float)) and float(cell).is_integer()
+        return str(int(cell) if is_whole else cell)
+
+    return cells.map(text).astype(object)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import mlflow
 import numpy as np
 import pandas as pd
 
-from .categories import BoosterCategories, CategoriesByColumn, encoder_categories
+from .categories import BoosterCategories, CategoriesByColumn, catboost_texts, encoder_categories
 from .loaded import Loaded, NoTableError
 
 _XGBOOST_OUTPUTS = {
@@ -20,6 +21,7 @@ _XGBOOST_OUTPUTS = {
     "multi:softmax": "labels",
     "binary:hinge": "labels",
 }
+_CATBOOST_MULTILABEL_LOSSES = ("MultiLogloss", "MultiCrossEntropy")
 
 
 def _load_pyfunc(folder: Path) -> Loaded:
@@ -45,6 +47,8 @@ def _load_pyfunc(folder: Path) -> Loaded:
 
 def _load_sklearn(folder: Path) -> Loaded:
     model = mlflow.sklearn.load_model(str(folder))
+    if type(model).__module__.startswith("catboost"):
+        return _wrap_catboost(model, folder)
     first = model[0] if hasattr(model, "steps") else model
     if not hasattr(model, "predict") or hasattr(first, "build_analyzer"):
         raise NoTableError(f"A {type(first).__name__} does not predict from a table's rows.")
@@ -94,6 +98,45 @@ def _load_lightgbm(folder: Path) -> Loaded:
         _real_names(model.feature_name()),
         model.num_feature(),
         categories=boosted.categories,
+    )
+
+
+def _load_catboost(folder: Path) -> Loaded:
+    return _wrap_catboost(mlflow.catboost.load_model(str(folder)), folder)
+
+
+def _wrap_catboost(model: Any, folder: Path) -> Loaded:
+    """Wrap a model of any of CatBoost's classes. If it has classes, it is asked as a classifier."""
+    import catboost
+
+    names = list(model.feature_names_)
+    positions = [*model.get_cat_feature_indices(), *model.get_text_feature_indices()]
+    text_columns = [names[position] for position in positions]
+    has_signature = mlflow.models.Model.load(str(folder / "MLmodel")).signature is not None
+
+    def prepare(rows: pd.DataFrame) -> pd.DataFrame:
+        rows = rows.set_axis(names, axis="columns")
+        for name in text_columns:
+            rows[name] = catboost_texts(rows[name], has_signature)
+        return rows
+
+    def predict(rows: pd.DataFrame, prediction_type: str) -> np.ndarray:
+        return catboost.CatBoost.predict(model, prepare(rows), prediction_type)
+
+    def probabilities(rows: pd.DataFrame) -> pd.DataFrame:
+        return pd.DataFrame(predict(rows, "Probability"), columns=classes)
+
+    classes = model.classes_.tolist()
+    loaded = Loaded(
+        lambda rows: model.predict(prepare(rows)), "regression", names, len(names), text_columns
+    )
+    if not classes or model.get_all_params().get("loss_function") in _CATBOOST_MULTILABEL_LOSSES:
+        return loaded
+    return replace(
+        loaded,
+        predict=lambda rows: predict(rows, "Class"),
+        output="labels",
+        predict_proba=probabilities,
     )
 
 
@@ -162,6 +205,7 @@ LOADERS: dict[str, Callable[[Path], Loaded]] = {
     "onnx": _load_onnx,
     "xgboost": _load_xgboost,
     "lightgbm": _load_lightgbm,
+    "catboost": _load_catboost,
     "sklearn": _load_sklearn,
     "python_function": _load_pyfunc,
 }

@@ -32,9 +32,8 @@ def _reply(folder: str, flavor: str, packed_rows: str) -> dict[str, Any]:
         return {"no_table": str(error)}
     rows = json.loads(packed_rows)
     if rows is None:
-        return {
-            name: getattr(loaded, name) for name in ("output", "columns", "width", "categories")
-        }
+        described = ("output", "columns", "width", "text_columns", "categories")
+        return {name: getattr(loaded, name) for name in described}
     reply = {}
     for method in ("predict", "predict_proba", "request_proba"):
         function = getattr(loaded, method)

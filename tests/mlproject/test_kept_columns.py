@@ -1,0 +1,104 @@
+"""`predict --keep` copies columns as they came."""
+
+import datetime as dt
+import json
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from evogrove.components.io import copied_columns, reading, typed_formats
+from evogrove.mlproject.cli import run_job
+from tests.samples import customers
+
+ROWS = 2100
+X = customers(ROWS).drop(columns="outcome")
+
+
+@pytest.fixture(autouse=True)
+def small_chunks(monkeypatch):
+    monkeypatch.setattr(reading, "_CHUNK_CELLS", 4000)
+    monkeypatch.setattr(typed_formats, "_JSON_CHUNK_ROWS", 1000)
+    monkeypatch.setattr(copied_columns, "_BATCH_ROWS", 700)
+
+
+def predict(searched, data, keep, output="out.parquet", **flags):
+    keep = ",".join(keep)
+    run_job("predict", model_uri=searched.model_uri, data=data, keep=keep, output=output, **flags)
+    return output
+
+
+def late(first, last):
+    return [first] * (ROWS - 1) + [last]
+
+
+def test_parquet_columns_keep_their_types_and_values(searched):
+    kept = pa.table(
+        {
+            "id": pa.array(range(ROWS), pa.int32()),
+            "long": late(-(2**62) - 1, None),
+            "price": pa.array(late(Decimal("9.99"), Decimal("120.50")), pa.decimal128(12, 2)),
+            "flag": late(None, True),
+            "never": pa.nulls(ROWS, pa.int8()),
+            "whole": late(1.0, None),
+            "day": late(None, dt.date(9999, 12, 31)),
+            "at": pa.array(late(0, 1), pa.timestamp("ms", "Asia/Tokyo")),
+            "level": pa.array(
+                [f"level {max(n - 1500, 0)}" for n in range(ROWS)]
+            ).dictionary_encode(),
+            "items": late([], [2**62 + 1, None]),
+            "a.b": late({"n": None}, {"n": 1}),
+            "pairs": pa.array(late([], [("a", 1)]), pa.map_(pa.string(), pa.int8())),
+        }
+    )
+    table = pa.table(dict(X) | dict(zip(kept.column_names, kept.columns, strict=True)))
+    pq.write_table(table, "in.parquet", row_group_size=900)
+    names = ["age", *kept.column_names]
+    found = pq.read_table(predict(searched, "in.parquet", names), columns=names)
+    given = pq.read_table("in.parquet", columns=names)
+    assert found.schema == given.schema and found.to_pylist() == given.to_pylist()
+    assert pd.read_parquet("out.parquet")["long"][0] == -(2**62) - 1
+
+
+def test_an_index_that_pandas_saved_can_be_kept(searched):
+    for index in (pd.RangeIndex(5, ROWS + 5), pd.Index(np.arange(ROWS) ** 2)):
+        X.set_axis(index.rename("id")).to_parquet("in.parquet")
+        assert pd.read_parquet(predict(searched, "in.parquet", ["id"])).id.tolist() == list(index)
+
+
+def test_json_cells_survive_a_change_of_type(searched):
+    kept = {"age": late(30, 30.5), "id": late(7, None), "code": late(1, "A1"), "x": late(None, [1])}
+    records = json.loads(X.to_json(orient="records"))
+    lines = (record | {name: kept[name][n] for name in kept} for n, record in enumerate(records))
+    Path("in.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    found = pq.read_table(predict(searched, "in.jsonl", kept), columns=list(kept))
+    assert found.to_pydict() == kept | {"code": late("1", "A1")}
+    assert found["id"].type == pa.int64()
+    as_text = pd.read_csv(predict(searched, "in.jsonl", ["id"], "out.csv"), dtype=str)
+    assert set(as_text.id.dropna()) == {"7"}
+
+
+def test_a_csv_feature_may_turn_fractional_late(searched):
+    X.assign(age=late("30", "30.5"), id=late("", "007")).to_csv("in.csv", index=False)
+    found = pq.read_table(predict(searched, "in.csv", ["age", "id"])).to_pydict()
+    assert (found["age"], found["id"]) == (late(30, 30.5), late(None, "007"))
+
+
+@pytest.mark.parametrize("read", [pd.read_csv, pd.read_parquet])
+def test_a_kept_column_makes_way_for_an_output_of_its_name(searched, read, capsys):
+    kept = {"prediction": "a", "input_prediction": "b", "probability_stay": "c", "reason_1": "d"}
+    X.head(3).assign(**kept).to_csv("in.csv", index=False)
+    output = f"out.{read.__name__.removeprefix('read_')}"
+    found = read(predict(searched, "in.csv", kept, output, probabilities=True, reasons=1))
+    assert found.iloc[0, :4].to_dict() == {
+        "input_input_prediction": "a",
+        "input_prediction": "b",
+        "input_probability_stay": "c",
+        "input_reason_1": "d",
+    }
+    assert set(found.prediction) <= {"stay", "leave"}
+    assert "'reason_1' is written as 'input_reason_1'" in capsys.readouterr().err
