@@ -169,7 +169,8 @@ for uri, method in json.loads(sys.argv[2]):
         answers.append(scored(rows, uri, params=params))
     except Exception as error:
         result_type = re.search("Pass result_type='(.*)' to spark_udf", str(error))[1]
-        answers.append([r.asDict() for r in scored(rows, uri, params=params, result_type=result_type)])
+        records = scored(rows, uri, params=params, result_type=result_type)
+        answers.append([record.asDict() for record in records])
 print(json.dumps([answers, scored(rows, uri, params=params, result_type="array<double>")]))
 """
 

@@ -76,7 +76,7 @@ def test_a_numbered_column_may_be_text_or_optional(client):
 
 
 def test_a_first_row_that_could_be_data_or_the_models_names_needs_a_flag(client):
-    X = pd.DataFrame({0: [0, 1, 1], 1: [1, 0, 1]})
+    X = pd.DataFrame({0: [1, 0, 1], 1: [1, 0, 1]})
     logged = pyfunc(X)
     with pytest.raises(InputError, match="--header"):
         predicted(logged, X[[1, 0]])

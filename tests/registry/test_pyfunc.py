@@ -125,3 +125,22 @@ def test_a_pickled_model_casts_its_requests_in_a_new_process(folders, of_another
     expected = model.predict(rows, REASONS | {"for_class": "5"}).score.tolist()
     assert list(map(json.loads, done.stdout.splitlines())) == [expected] * 3, done.stderr
     assert copy.deepcopy(other).predict(X).tolist() == model.predict(X).tolist()
+
+
+WITHOUT_EVOGROVE = """
+import os, pickle, sys, mlflow.pyfunc, sklearn.linear_model
+sys.path[:] = [path for path in sys.path if not os.path.isdir(f"{path}/evogrove")]
+if child := os.fork():
+    os.waitpid(child, 0)
+    model = pickle.load(open("model.pickle", "rb"))
+    print(model.predict(model.input_example.assign(age=30)).tolist())
+else:
+    with open("model.pickle", "wb") as file:
+        pickle.dump(mlflow.pyfunc.load_model(sys.argv[1]), file)
+    os._exit(0)
+"""
+
+
+def test_a_model_is_pickled_where_evogrove_is_not_installed(folders, tmp_path):
+    command = [sys.executable, "-c", WITHOUT_EVOGROVE, folders["classes"]]
+    assert run(command, cwd=tmp_path, PYTHONPATH="").stdout.strip() in ("[5]", "[7]")

@@ -58,21 +58,29 @@ class _ModelInFolder:
         return load_model, (str(_CODE.parent.absolute()),)
 
 
+class _PickledByFolder:
+    """A model that is loaded again when it is unpickled, since pickle cannot import a copy."""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return PyFuncModel.unwrap_python_model, (_ModelInFolder(),)
+
+
 if _other_evogrove_is_importable():
     with _using_bundled_code():
         from evogrove.registry.serving import ServedModel
 
-    class ServedByOwnCopy(ServedModel):
+    class ServedByOwnCopy(_PickledByFolder, ServedModel):
         def load_context(self, context: PythonModelContext) -> None:
             with _using_bundled_code():
                 super().load_context(context)
 
-        def __reduce__(self) -> tuple[object, ...]:
-            """Have the model loaded again, since pickle cannot find the copy's classes by name."""
-            return PyFuncModel.unwrap_python_model, (_ModelInFolder(),)
-
     set_model(ServedByOwnCopy())
 else:
+    import evogrove
     from evogrove.registry.serving import ServedModel
 
-    set_model(ServedModel())
+    class ServedWithoutInstallation(_PickledByFolder, ServedModel):
+        pass
+
+    is_a_models_copy = (Path(evogrove.__file__).parent.parent.parent / "MLmodel").exists()
+    set_model(ServedWithoutInstallation() if is_a_models_copy else ServedModel())

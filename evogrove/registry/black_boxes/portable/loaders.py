@@ -198,7 +198,7 @@ def _declared_output(model: Any) -> str:
 
 def _real_names(names: Sequence[str] | None) -> list[str] | None:
     """Return the feature names, or None if LightGBM made them up for the columns of an array."""
-    return None if names is None or str(names[0]) == "Column_0" else list(names)
+    return None if names is None or str(names[0]) == "Column_0" else list(map(str, names))
 
 
 LOADERS: dict[str, Callable[[Path], Loaded]] = {
