@@ -176,7 +176,10 @@ print(json.dumps([answers, scored(rows, uri, params=params, result_type="array<d
 
 
 def test_a_spark_udf_gives_all_columns_or_names_the_result_type_that_does(client, data, in_spark):
-    classes, numbers = search(data).model_uri, search(data, target="age").model_uri
+    classes, numbers = (
+        search(data).model_uri,
+        search(data, target="age", task="regression").model_uri,
+    )
     asked = [
         (classes, "predict_proba"),
         (classes, "predict_reasons"),

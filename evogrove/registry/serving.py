@@ -108,7 +108,7 @@ class ServedModel(PythonModel):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Restore a pickled model, in a process that may not have loaded one of ours before."""
-        vars(self).update(state)
+        self.__dict__.update(state)
         cast_before_enforcement()
 
     def evogrove_request(

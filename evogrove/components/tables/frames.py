@@ -47,9 +47,9 @@ def as_frame(X: Any) -> pd.DataFrame:
 def _to_pandas(frame: nw.DataFrame[Any]) -> pd.DataFrame:
     """Convert a frame, and keep as objects the columns of which floats would lose something."""
     converted = frame.to_pandas()
-    for cells in frame.iter_columns():
-        if _needs_objects(cells):
-            converted[cells.name] = np.array(cells.to_list(), dtype=object)
+    for name in frame.columns:
+        if _needs_objects(frame[name]):
+            converted[name] = np.array(frame[name].to_list(), dtype=object)
     return converted
 
 
@@ -83,7 +83,7 @@ class Form(PlainState):
         elif has_names(X):
             frame = nw.from_native(X, eager_only=True)
             self._backend = frame.implementation.value
-            self._columns_with_nan = tuple(c.name for c in frame.iter_columns() if _has_nan(c))
+            self._columns_with_nan = tuple(name for name in frame.columns if _has_nan(frame[name]))
             # Arrow has no type for Python objects. Its schema carries the levels of an Enum.
             objects = [name for name, dtype in frame.schema.items() if dtype == nw.Object]
             self._arrow_schema = (
