@@ -1,3 +1,7 @@
+import runpy
+import sqlite3
+from contextlib import closing
+
 import lightgbm
 import mlflow
 import numpy as np
@@ -9,11 +13,15 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 
-from evogrove import AutoVoter, InputError
+from evogrove import AutoVoter, InputError, SurrogateExplainer
 from evogrove.components.io import reading
 from evogrove.mlproject.cli import run_job
+from evogrove.mlproject.flags import AutovoterFlags
+from evogrove.mlproject.inputs.rows import load_job_rows
 from evogrove.registry import versions
 from evogrove.registry.black_boxes.opening import load_own
+from evogrove.registry.exports.sql import to_sql
+from evogrove.registry.exports.sql_dialects import dialect_named
 from tests.jobs import explain, log_function, log_sklearn, search
 from tests.processes import model_server
 from tests.samples import customers
@@ -136,3 +144,74 @@ def test_numbers_outside_0_to_1_are_no_probabilities(client, data):
     uri = log_function(lambda rows: rows.age / 10).model_uri
     with pytest.raises(InputError, match="no probabilities"):
         predicted(uri, data, model_output="probabilities")
+
+
+def laptops(rows=300):
+    rng = np.random.default_rng(0)
+    memory, liked = rng.choice([4, 8, 16, 32], rows), rng.integers(0, 2, rows)
+    words = rng.choice(["the", "box", "came", "today", "my", "order"], (rows, 6))
+    return pd.DataFrame(
+        {
+            "memory": [f"{n}GB" for n in memory],
+            "review": [" ".join([*line, "👎👍"[n]]) for line, n in zip(words, liked, strict=True)],
+            "ports": rng.choice(["1", "2", "3+"], rows),
+            "code": rng.choice([str(10**18 + 1), str(10**18 + 2)], rows),
+            "y": np.where((memory > 10) & liked, "buy", "pass"),
+        }
+    )
+
+
+def test_sizes_emoji_and_odd_cells_from_the_file_to_the_exports(client, capsys, recwarn):
+    laptops().to_csv("rows.csv", index=False)
+    result = search("rows.csv")
+    assert "since it holds '3+'" in client.get_run(result.run_id).data.tags["evogrove.warnings"]
+    assert capsys.readouterr().err.count("'3+'") == 1
+    assert not [warning for warning in recwarn if "'3+'" in str(warning.message)]
+
+    new = laptops(20).drop(columns="y").assign(memory="1TB", review="my order came today 👍🏽")
+    new.to_csv("new.csv", index=False)
+    assert set(predicted(result.model_uri, "new.csv").prediction) == {"buy"}
+    cut = new.assign(**{n: pd.Series("\ud83d", new.index, object) for n in ("review", "ports")})
+    assert len(mlflow.pyfunc.load_model(result.model_uri).predict(cut)) == 20
+
+    surrogate = explain(result.model_uri).model_uri
+    assert set(predicted(surrogate, "new.csv").prediction) == {"buy"}
+    for uri in (result.model_uri, surrogate):
+        checked = run_job("export", model_uri=uri, format="python", data="rows.csv", output="m.py")
+        assert checked.metrics["python_agreement"] == 1
+    script = runpy.run_path("m.py")
+    assert script["predict"](dict(new.iloc[0], memory=64)) == "buy"
+    with pytest.raises(ValueError, match="a number of GB"):
+        script["predict"](new.iloc[0])
+    with pytest.raises(ValueError, match="as text"):
+        script["category"](1e18, "code")
+
+
+@pytest.mark.parametrize("dialect", [None, "sqlite"])
+def test_sql_gives_null_for_a_size_that_is_still_text(dialect):
+    rows = laptops()[["memory"]]
+    tree = SurrogateExplainer(generations=1, random_state=0).fit(rows, rows.memory == "32GB").model_
+    with closing(sqlite3.connect(":memory:")) as database:
+        query = f"SELECT {to_sql(tree, dialect_named(dialect))} FROM (SELECT ? AS memory)"
+        found = [database.execute(query, [cell]).fetchone()[0] for cell in (8, 64.0, "8GB")]
+    assert found == [0, 1, None]
+
+
+def test_test_rows_durations_are_read_by_the_training_rows_clock(tmp_path):
+    seconds = np.arange(3000, 4200, 13)
+    laps = [f"{n // 3600}:{n // 60 % 60:02}:{n % 60:02}".removeprefix("0:") for n in seconds]
+    rows = pd.DataFrame({"pace": seconds / 7, "time": laps})
+    files = {"data": str(tmp_path / "a.csv"), "test_data": str(tmp_path / "b.csv")}
+    rows.to_csv(files["data"], index=False)
+    rows.head(9).to_csv(files["test_data"], index=False)
+    loaded = load_job_rows(AutovoterFlags(**files))
+    assert loaded.train.time.tolist() == seconds.tolist()
+    assert loaded.test.time.tolist() == seconds[:9].tolist()
+
+
+def test_labels_that_are_mostly_numbers_become_classes_only_with_a_warning(tmp_path, capsys):
+    rows = pd.DataFrame({"a": np.arange(300) / 7, "y": [*map(str, range(27)), *["ask"] * 3] * 10})
+    rows.to_csv(tmp_path / "a.csv", index=False)
+    for task, warned in (("auto", True), ("classification", False)):
+        load_job_rows(AutovoterFlags(data=str(tmp_path / "a.csv"), task=task))
+        assert ("they hold 'ask'" in capsys.readouterr().err) == warned

@@ -5,14 +5,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evogrove.components.io.options import ReadOptions
+from evogrove.components.io.typed_formats import to_frame
 from evogrove.components.tables.parsing.cells import RETYPED
 from evogrove.components.tables.parsing.spelling import (
+    DECIMAL_KEY,
     Cells,
     NumberText,
     Spelling,
     all_match,
     any_match,
     is_coded,
+    mixed_signs,
     remember,
 )
 
@@ -33,6 +36,8 @@ class ColumnTyper:
         self._exact_columns = options.exact_columns
         self._text_columns = set(options.text_columns)
         self._number_columns = set[str]()
+        self._mixed_columns = set[str]()
+        self._tell = options.tell
         # The first column in which a dot was taken for the decimal mark without proof.
         self._assumed_dot: tuple[str, NumberText] | None = None
 
@@ -61,13 +66,22 @@ class ColumnTyper:
                 mark = text.choose_mark(name, self._decimal)
                 typed[name] = text.numbers(mark).take(pc.index_in(cells, distinct[name]))
                 spellings[name] = text.spelling(mark)
+                self._warn_of_mixed_signs(name, cells, text)
                 if cells.null_count < len(cells):
                     self._number_columns.add(name)
             elif all_match(cells, "(?i)^(true|false)$"):
                 typed[name] = pc.equal(pc.utf8_lower(cells), "true")
             else:
                 self._text_columns.add(name)
-        return remember(pa.table(typed).to_pandas(), spellings)
+        frame = to_frame(pa.table(typed))
+        if self._decimal and self._text_columns:
+            frame.attrs[DECIMAL_KEY] = self._decimal
+        return remember(frame, spellings)
+
+    def _warn_of_mixed_signs(self, name: str, cells: Cells, text: NumberText) -> None:
+        if name not in self._mixed_columns and (warning := mixed_signs(name, cells, text.units)):
+            self._mixed_columns.add(name)
+            self._tell(warning)
 
     def _find_decimal(self, numeric: dict[str, NumberText]) -> None:
         """Settle the file's decimal mark, if the columns that allow only one mark agree on it."""

@@ -11,6 +11,7 @@ import clevercsv
 
 from evogrove.components.base.errors import InputError
 from evogrove.components.io.options import QUOTES, WHITESPACE, ReadOptions
+from evogrove.components.tables.parsing.cells import MISSING_TEXT
 from evogrove.components.tables.parsing.spelling import looks_numeric
 
 if TYPE_CHECKING:
@@ -69,7 +70,31 @@ def find_dialect(file_name: str, sample: str, options: ReadOptions) -> Dialect:
         head = _SINGLE_QUOTED.sub("x", head)
     if _may_be_lined_up(head) and (dialect := _first_fitting((spaced, tabbed), lines)):
         return dialect
-    return Dialect(_find_delimiter(file_name, head, quote), quote, escape)
+    delimiter = _find_delimiter(file_name, head, quote)
+    if delimiter == "\t" and (cell := _lined_up_numbers(spaced, lines)):
+        options.tell(
+            f"Spaces separate the cells of {file_name} as its tabs do, since {cell!r} is several "
+            "numbers. If that is one cell, pass --delimiter tab."
+        )
+        return spaced
+    return Dialect(delimiter, quote, escape)
+
+
+def _lined_up_numbers(spaced: Dialect, lines: list[str]) -> str | None:
+    """Return the first of the cells between tabs that are numbers lined up with spaces.
+
+    Most lines must have such a cell, and `spaced` must give every line the same width.
+    """
+    cells = [
+        cell.strip()
+        for line in lines
+        for cell in line.split("\t")
+        if "  " in cell.strip()
+        and all(looks_numeric(word) or word in MISSING_TEXT for word in cell.split())
+    ]
+    if len(cells) <= len(lines) / 2 or len(set(map(len, spaced.reader(lines)))) > 1:
+        return None
+    return cells[0]
 
 
 def _find_quote(sample: str) -> str:

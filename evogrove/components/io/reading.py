@@ -8,6 +8,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, pairwise
 from pathlib import Path
 
@@ -20,16 +21,19 @@ from evogrove.components.base.limits import check_size
 from evogrove.components.io import typed_formats
 from evogrove.components.io.arff_files import read_arff
 from evogrove.components.io.column_types import ColumnTyper
-from evogrove.components.io.data_rows import data_columns, ends_in_sums
+from evogrove.components.io.data_rows import data_columns
 from evogrove.components.io.delimited import delimited_cells
 from evogrove.components.io.layout import Grid, unique_names
 from evogrove.components.io.options import ReadOptions
 from evogrove.components.io.public_sets import PUBLIC_SOURCES, read_public_set
 from evogrove.components.io.streams import detect_encoding, leading_bytes, open_bytes, scan_text
+from evogrove.components.io.totals import TotalRows, ends_in_sums
 from evogrove.components.io.workbooks import is_workbook, workbook_cells
 from evogrove.components.tables.counters import is_counter
 from evogrove.components.tables.parsing.spelling import Cells, all_match
 
+_Chunk = tuple[list[str], list[Cells]]
+"""The header's names, and the columns of some data rows."""
 _OTHER_FORMATS = {
     rb"ARROW1|FEA1": "a Feather",
     rb"\xd0\xcf\x11\xe0": "an old Excel (.xls) or encrypted Office",
@@ -111,8 +115,8 @@ def read_table(
     Warns
     -----
     UserWarning
-        If totals or further headers were skipped, an encoding other than Unicode was guessed, or an
-        ARFF file's row weights were ignored.
+        If something was skipped or is in doubt, such as totals, further headers, an encoding other
+        than Unicode, several currencies in a column, or an ARFF file's row weights.
 
     Examples
     --------
@@ -184,7 +188,8 @@ def _read_file(path: Path, options: ReadOptions, whole: bool) -> Iterator[pd.Dat
     parse = _typed_table if whole else _typed_chunks
     if start.startswith(b"PK\x03\x04") and is_workbook(path):
         # A sheet's numbers were turned into text by Python, whatever the author's locale.
-        return parse(path.name, [workbook_cells(path, options)], options, options.decimal or ".")
+        chunks = _data_chunks(path.name, [workbook_cells(path, options)], [], options)
+        return parse(path.name, chunks, options, options.decimal or ".")
     sample = scan_text(path, limited=whole)
     encoding = options.encoding or detect_encoding(sample)
     if not options.encoding and (options.tells_all or not encoding.lower().startswith("utf")):
@@ -200,25 +205,27 @@ def _read_file(path: Path, options: ReadOptions, whole: bool) -> Iterator[pd.Dat
             f"{path.name} is one JSON array. Save it as JSON Lines: one object a line."
         )
     grids = delimited_cells(path, encoding, options, _CHUNK_CELLS)
-    return parse(path.name, grids, options, options.decimal)
+    again = delimited_cells(path, encoding, replace(options, tell=lambda note: None), _CHUNK_CELLS)
+    chunks = _data_chunks(path.name, grids, again, options)
+    return parse(path.name, chunks, options, options.decimal)
 
 
 def _typed_chunks(
-    file_name: str, grids: Iterable[Grid], options: ReadOptions, decimal: str | None
+    file_name: str, chunks: Iterable[_Chunk], options: ReadOptions, decimal: str | None
 ) -> Iterator[pd.DataFrame]:
-    """Yield a frame for each grid. The first one decides which columns are kept."""
+    """Yield a frame for each chunk. The first one decides which columns are kept."""
     typer = ColumnTyper(options, decimal)
     kept: dict[int, str] = {}
-    for names, columns in _data_chunks(file_name, grids, options):
+    for names, columns in chunks:
         kept = kept or _kept_columns(names, columns, options)
         yield typer.frame({name: columns[position] for position, name in kept.items()})
 
 
 def _typed_table(
-    file_name: str, grids: Iterable[Grid], options: ReadOptions, decimal: str | None
+    file_name: str, chunks: Iterable[_Chunk], options: ReadOptions, decimal: str | None
 ) -> Iterator[pd.DataFrame]:
-    """Yield all grids as one frame, so that all of a column's cells decide its type."""
-    chunks = list(_data_chunks(file_name, grids, options))
+    """Yield all chunks as one frame, so that all of a column's cells decide its type."""
+    chunks = list(chunks)
     if not chunks:
         return
     names, _ = chunks[0]
@@ -236,13 +243,17 @@ def _typed_table(
 
 
 def _data_chunks(
-    file_name: str, grids: Iterable[Grid], options: ReadOptions
-) -> Iterator[tuple[list[str], list[Cells]]]:
-    """Yield the header's names and the columns of data for each grid that has rows."""
-    filled = (grid for grid in grids if len(grid.row_numbers))
-    for grid, following in pairwise(chain(filled, [None])):
+    file_name: str, grids: Iterable[Grid], again: Iterable[Grid], options: ReadOptions
+) -> Iterator[_Chunk]:
+    """Yield the data of each grid that has rows. `again` repeats the grids, for `TotalRows`."""
+
+    def with_rows(grids: Iterable[Grid]) -> Iterator[Grid]:
+        return (grid for grid in grids if len(grid.row_numbers))
+
+    totals = TotalRows(file_name, with_rows(again), options)
+    for grid, following in pairwise(chain(with_rows(grids), [None])):
         assert grid
-        yield grid.names, data_columns(file_name, grid, options, is_last=following is None)
+        yield grid.names, data_columns(file_name, grid, totals, options, is_last=following is None)
 
 
 def _kept_columns(names: list[str], columns: list[Cells], options: ReadOptions) -> dict[int, str]:

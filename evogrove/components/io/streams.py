@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import os
 import re
 import zipfile
 from collections.abc import Callable
@@ -12,10 +13,12 @@ from typing import IO, Any
 import chardet
 
 from evogrove.components.base.errors import InputError, quoted_list
-from evogrove.components.base.limits import check_size
+from evogrove.components.base.limits import check_size, check_swelling
 
 _BLOCK = 2**20
 _SAMPLE_BYTES = 100_000
+_PROJECTED_FROM = 2**28
+_HIGH_COMPRESSION = 50
 _NOT_ASCII_LINE = re.compile(rb"(?m)^[\0-\t\v-\x7f]*+[\x80-\xff].*\n?")
 _LONE_SYMBOL = re.compile(rb"(?<![A-Za-z\x80-\xff])[\x80\xa3\xa5\xb0](?=[\d\s,;.\")(-]|[CF]\b|$)")
 """Matches €, £, ¥ and ° in Western code pages, which chardet would take for Polish letters."""
@@ -71,10 +74,26 @@ def scan_text(path: Path, limited: bool) -> bytes:
             size += len(block)
             lines += block.count(b"\n")
             if limited:
-                check_size(path.name, size=size, rows=lines)
+                check_size(path.name, size=_expected_size(path, stream, size), rows=lines)
+                check_swelling(path.name, size, path.stat().st_size)
             if len(sample) < _SAMPLE_BYTES and not block.isascii() and b"\0" not in sample:
                 sample += b"".join(_NOT_ASCII_LINE.findall(block))
     return sample
+
+
+def _expected_size(path: Path, stream: IO[bytes], size: int) -> int:
+    """Estimate a file's size after decompression, when `size` bytes have been read from `stream`.
+
+    Unpacking gigabytes only to refuse them is slow. So if a long start was highly compressed, the
+    rest is taken to be like it.
+    """
+    if size < _PROJECTED_FROM:
+        return size
+    if isinstance(stream, zipfile.ZipExtFile):
+        with zipfile.ZipFile(path) as archive:
+            return archive.getinfo(stream.name).file_size
+    compression = size / os.lseek(stream.fileno(), 0, os.SEEK_CUR)
+    return int(compression * path.stat().st_size) if compression > _HIGH_COMPRESSION else size
 
 
 def detect_encoding(sample: bytes) -> str:

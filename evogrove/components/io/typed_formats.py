@@ -19,11 +19,11 @@ from evogrove.components.base.errors import InputError
 from evogrove.components.base.limits import check_emptiness, check_size, check_swelling
 from evogrove.components.io.streams import open_bytes
 from evogrove.components.tables.frames import as_frame
+from evogrove.components.tables.parsing.cells import EXACT_IN_DOUBLES, well_formed
 
 _JSON_CHUNK_ROWS = 20_000
 _SMALL_BATCH_ROWS = 128
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.binary())
-_EXACT_IN_FLOATS = 2**53
 
 
 def parquet_chunks(path: Path, chunk_cells: int, limited: bool) -> Iterator[pd.DataFrame]:
@@ -32,8 +32,7 @@ def parquet_chunks(path: Path, chunk_cells: int, limited: bool) -> Iterator[pd.D
         columns = file.metadata.num_columns
         _check_parquet(path, file, limited)
         for batch in file.iter_batches(max(1000, chunk_cells // max(columns, 1))):
-            keep_integers = any(_has_long_integers(cells) for cells in batch.columns)
-            chunk = batch.to_pandas(integer_object_nulls=keep_integers)
+            chunk = to_frame(batch)
             chunk = chunk.reset_index(drop=not any(chunk.index.names))
             chunk.attrs = json.loads((file.metadata.metadata or {}).get(b"PANDAS_ATTRS", "{}"))
             yield as_frame(chunk)
@@ -82,11 +81,20 @@ def _text_sizes(
         yield from (batch.nbytes for batch in file.iter_batches(_SMALL_BATCH_ROWS, columns=others))
 
 
+def to_frame(table: pa.Table | pa.RecordBatch) -> pd.DataFrame:
+    """Convert `table` to pandas, without rounding long integers that stand beside nulls."""
+    frame: pd.DataFrame = table.to_pandas()
+    for name, cells in zip(table.column_names, table.columns, strict=True):
+        if _has_long_integers(cells) and name in frame.select_dtypes("float"):
+            frame[name] = pd.Series(cells.to_pylist(), frame.index, object)
+    return frame
+
+
 def _has_long_integers(cells: pa.Array) -> bool:
     """Return whether pandas would round these integers, as it makes floats of them beside nulls."""
     if not (pa.types.is_integer(cells.type) and 0 < cells.null_count < len(cells)):
         return False
-    return bool(pc.max(cells).as_py() > _EXACT_IN_FLOATS)
+    return bool(max(pc.max(cells).as_py(), -pc.min(cells).as_py()) > EXACT_IN_DOUBLES)
 
 
 def json_lines_chunks(path: Path, encoding: str, limited: bool) -> Iterator[pd.DataFrame]:
@@ -101,11 +109,13 @@ def json_lines_chunks(path: Path, encoding: str, limited: bool) -> Iterator[pd.D
             keys |= dict.fromkeys(chain.from_iterable(records))
             check_size(path.name, size=rows * len(keys) * 8, columns=len(keys))
             check_emptiness(path.name, len(records), len(keys), sum(map(len, records)))
-            yield pd.DataFrame({key: _json_cells([r.get(key) for r in records]) for key in keys})
+            yield pd.DataFrame(
+                {well_formed(key): _json_cells([r.get(key) for r in records]) for key in keys}
+            )
 
 
 def _json_cells(cells: list[object]) -> pd.Series:
     """Return the cells as a series, of objects if floats would round long integers."""
-    values = pd.Series(cells)
-    rounded = values.dtype == float and values.hasnans and (values.abs() > _EXACT_IN_FLOATS).any()
+    values = pd.Series([well_formed(cell) if isinstance(cell, str) else cell for cell in cells])
+    rounded = values.dtype == float and values.hasnans and (values.abs() > EXACT_IN_DOUBLES).any()
     return pd.Series(cells, dtype=object) if rounded else values

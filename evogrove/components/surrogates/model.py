@@ -26,7 +26,7 @@ from evogrove.components.surrogates.tree import (
 from evogrove.components.tables.schema import Schema
 from evogrove.components.targets.target import Target
 
-FORMAT = Format("evogrove.surrogate-tree", 2)
+FORMAT = Format("evogrove.surrogate-tree", 3)
 _KINDS: dict[str, type] = {
     "value": expressions.Value,
     "indicator": expressions.Indicator,

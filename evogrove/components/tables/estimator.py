@@ -87,10 +87,9 @@ class TableEstimator(PlainState, BaseEstimator):
     def _time_budgets(self) -> list[float | None]:
         return [self.time_budget]
 
-    def _infer_schema(self, frame: pd.DataFrame) -> Schema:
-        return infer_schema(
-            frame, self.categorical, self.drop, self.day_first, self.text, self._detail
-        )
+    def _infer_schema(self, frame: pd.DataFrame, as_version_2: bool = False) -> Schema:
+        decided = (self.categorical, self.drop, self.day_first, self.text)
+        return infer_schema(frame, *decided, self._detail, as_version_2=as_version_2)
 
     @property
     def _detail(self) -> Detail:

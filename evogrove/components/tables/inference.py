@@ -1,8 +1,10 @@
 """Infers a `Schema` from the training rows: each column's kind, and how to read its cells."""
 
 import re
+import warnings
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -11,26 +13,41 @@ import pyarrow as pa
 
 from evogrove.components.base.errors import InputError, quoted_list, unknown_name
 from evogrove.components.tables.counters import is_counter
-from evogrove.components.tables.parsing.cells import RETYPED
-from evogrove.components.tables.parsing.dates import DATE_PARTS, ISO, find_date_format, read_dates
+from evogrove.components.tables.parsing.cells import RETYPED, has_long_codes
+from evogrove.components.tables.parsing.dates import (
+    DATE_PARTS,
+    ISO,
+    find_date_format,
+    first_odd_date,
+    read_dates,
+)
 from evogrove.components.tables.parsing.durations import HOURS_FIRST, find_clock
 from evogrove.components.tables.parsing.numbers import factorize, read_numbers
 from evogrove.components.tables.parsing.spelling import (
+    DECIMAL_KEY,
     MAX_TYPO_SHARE,
+    PLACEHOLDER,
     PLAIN,
     NumberText,
     Spelling,
+    all_match,
     is_coded,
+    looks_numeric,
+    mixed_signs,
     remembered,
     units_in,
 )
+from evogrove.components.tables.parsing.survey import FEW_VALUES, Survey
 from evogrove.components.tables.parsing.variants import count_categories, rare_variants
 from evogrove.components.tables.schema import MAX_CATEGORIES, Column, LeftOut, Schema
 from evogrove.components.tables.texts import with_words
 
+_REMEDY = "Correct or empty such cells, or name the column in --categorical or --drop."
+_FEW_TIMES = 2
+"""A column with no more distinct durations or times than this is better taken as a category."""
 _MAX_ENCODED_CATEGORIES = 20_000
 _MIN_VALUES = 20
-"""Fewer values cannot show that a column holds identifiers, prose, or numbers as text."""
+"""Fewer values cannot show that a column holds identifiers or prose."""
 _ID_NAME = re.compile(
     r"(?i:(^|[ _.-])(id|key|uuid|index|row([_. ]?(num(ber)?|no|names?))?)$|^id[ _.-])|[a-z](Id|ID)$"
 )
@@ -46,6 +63,14 @@ Detail = Literal["plain", "categories", "words"]
 "categories" keeps far more, and "words" also reads the words of text columns."""
 
 
+class ColumnWarning(UserWarning):
+    """A column is not read as its author may have meant it."""
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, ColumnWarning, stacklevel=2)
+
+
 def infer_schema(
     frame: pd.DataFrame,
     categorical: Iterable[str] | None = None,
@@ -53,10 +78,15 @@ def infer_schema(
     day_first: bool | None = None,
     text: Iterable[str] | None = None,
     detail: Detail = "plain",
+    *,
+    as_version_2: bool = False,
+    tell: Callable[[str], None] = _warn,
 ) -> Schema:
     """Decide how to encode each column of `frame`.
 
-    `categorical`, `drop` and `text` name the columns for which the caller has decided.
+    `categorical`, `drop` and `text` name the columns for which the caller has decided. `tell` gets
+    the warnings. With `as_version_2`, columns are decided as they were for that format version, so
+    that the fits in an older checkpoint stay valid.
     """
     categorical = checked_columns(categorical, frame.columns)
     drop = checked_columns(drop, frame.columns)
@@ -72,16 +102,16 @@ def infer_schema(
         )
     spellings = remembered(frame)
     max_categories = MAX_CATEGORIES if detail == "plain" else _MAX_ENCODED_CATEGORIES
+    rules = _Rules(day_first, frame.attrs.get(DECIMAL_KEY), max_categories, as_version_2, tell)
     columns = []
     for name, values in frame.items():
         if name in drop:
             columns.append(Column.left_out(name, LeftOut.ON_REQUEST))
             continue
         as_category = name in categorical or name in text
-        spelling = spellings.get(name, PLAIN)
-        column = _infer_column(name, values, as_category, day_first, spelling, max_categories)
+        column = _infer_column(name, values, as_category, spellings.get(name, PLAIN), rules)
         if detail == "words" and name not in categorical:
-            column = with_words(column, values, requested=name in text)
+            column = with_words(column, values, requested=name in text, emoji=not as_version_2)
         columns.append(column)
     schema = Schema(tuple(columns))
     if not schema.used:
@@ -111,13 +141,19 @@ def checked_columns(names: Iterable[str] | None, columns: Collection[str]) -> se
     return checked
 
 
+@dataclass(frozen=True)
+class _Rules:
+    """What holds for all columns. `decimal` is the mark of the file that they came from."""
+
+    day_first: bool | None
+    decimal: str | None
+    max_categories: int
+    as_version_2: bool
+    tell: Callable[[str], None]
+
+
 def _infer_column(
-    name: str,
-    values: pd.Series,
-    as_category: bool,
-    day_first: bool | None,
-    spelling: Spelling,
-    max_categories: int,
+    name: str, values: pd.Series, as_category: bool, spelling: Spelling, rules: _Rules
 ) -> Column:
     if not as_category:
         dtype = pd.api.types.infer_dtype(values)
@@ -138,23 +174,36 @@ def _infer_column(
         return Column(name, "boolean", categories=("false", "true"), incomplete=incomplete)
     has_strings = any(isinstance(value, str) for value in distinct)
     coded = not has_strings and all(re.fullmatch(RETYPED, text) for text in counts)
-    if not as_category and not coded and (column := _non_category(name, values, counts, day_first)):
+    if not as_category and not coded and (column := _non_category(name, values, counts, rules)):
         return column
-    return _category_column(name, counts, coded, incomplete, max_categories)
+    column = _category_column(name, counts, coded, incomplete, rules.max_categories)
+    if has_strings and not as_category and all(map(looks_numeric, counts)):
+        column = replace(column, note=f"{column.note}; numbers that came as text")
+    return replace(column, long_codes=has_long_codes(distinct))
 
 
 def _non_category(
-    name: str, values: pd.Series, counts: Counter[str], day_first: bool | None
+    name: str, values: pd.Series, counts: Counter[str], rules: _Rules
 ) -> Column | None:
     """Recognise text that holds dates, numbers, times, prose or identifiers, or return None."""
     texts, rows = list(counts), counts.total()
-    if date_format := find_date_format(name, texts, day_first):
+    if date_format := find_date_format(name, texts, rules.day_first):
         return _date_column(name, values, date_format)
     if values.dtype != "category":
-        if len(texts) > _MIN_VALUES and (spelling := _find_spelling(name, counts)):
+        survey = Survey(counts)
+        if rules.as_version_2:
+            spelling = _spelling_in_version_2(name, counts)
+        else:
+            spelling = _find_spelling(name, survey, rules)
+        if spelling:
             return _number_column(name, values, spelling)
-        if clock := find_clock(texts):
-            return _number_column(name, values, Spelling(clock=clock))
+        if survey.is_mostly_numbers:
+            _report_odd_number(name, survey, rules)
+        elif odd := first_odd_date(texts):
+            rules.tell(
+                f"Column {name!r} is mostly dates, but is not read as dates, since it holds "
+                f"{odd!r}. {_REMEDY}"
+            )
     if rows >= _MIN_VALUES and len(texts) > rows / 2:
         if np.mean([text.count(" ") for text in texts[:1000]]) >= 3:
             return Column.left_out(name, LeftOut.FREE_TEXT)
@@ -163,22 +212,68 @@ def _non_category(
     return None
 
 
-def _find_spelling(name: str, counts: Counter[str]) -> Spelling | None:
-    """Return how the counted texts write numbers, or None if they are not numbers."""
-    cells = pa.array(list(counts), pa.string())
-    if is_coded(cells):
+def _find_spelling(name: str, survey: Survey, rules: _Rules) -> Spelling | None:
+    """Return how a column writes numbers or durations, or None if it holds something else."""
+    texts = list(survey.counts)
+    if not survey.is_mostly_numbers or survey.is_coded:
         return None
-    units = units_in(counts.most_common(1)[0][0])
-    text = NumberText.of(cells, units)
-    if text.marks:
-        return text.spelling(text.choose_mark(name, None))
-    invalid = cells.filter(text.invalid).to_pylist()
-    if not units and sum(counts[cell] for cell in invalid) <= MAX_TYPO_SHARE * counts.total():
-        raise InputError(
-            f"Column {name!r} holds numbers, but also {invalid[0]!r}. Correct or empty such "
-            "cells, or name the column in --categorical or --drop."
+    if len(texts) > _FEW_TIMES and (clock := survey.clock):
+        return Spelling(clock=clock)
+    text = survey.text
+    few = len(texts) <= FEW_VALUES
+    if not text.marks or (few and not text.units and not text.factors):  # such digits may be codes
+        return None
+    try:
+        mark = text.choose_mark(name, rules.decimal)
+    except InputError as error:
+        if not few:
+            raise
+        rules.tell(f"{error} Until then, the column is a category.")
+        return None
+    if ignored := survey.first_ignored:
+        rules.tell(
+            f"Column {name!r} is in {text.units[0]}, but also holds {ignored!r}. Cells in that "
+            "unit count as missing. Convert them, or give them a column of their own."
         )
-    return None
+    if warning := mixed_signs(name, pa.array(texts), text.units):
+        rules.tell(warning)
+    return text.spelling(mark)
+
+
+def _spelling_in_version_2(name: str, counts: Counter[str]) -> Spelling | None:
+    """Do as `_find_spelling`, but with many values only, one unit, and no $- or 4,25,000."""
+    texts = list(counts)
+    cells = pa.array(texts, pa.string())
+    many = len(texts) > FEW_VALUES
+    if many and not is_coded(cells) and all_match(cells, rf"\d|(?i)inf|{PLACEHOLDER}"):
+        text = NumberText.of(cells, units_in(counts.most_common(1)[0][0]))
+        if text.marks and not any(re.search(r",\d\d,", cell) for cell in texts):
+            return text.spelling(text.choose_mark(name, None))
+    clock = find_clock(texts) if many or (":" in texts[0] and len(texts) > _FEW_TIMES) else None
+    return Spelling(clock=clock) if clock else None
+
+
+def _report_odd_number(name: str, survey: Survey, rules: _Rules) -> None:
+    """Name the first cell that keeps a column of mostly numbers from being read as numbers.
+
+    A few typos among plain numbers are an error. Codes of one length, such as 02139, are not odd.
+    """
+    texts = list(survey.counts)
+    if (odd := survey.first_odd) is None:
+        return
+    if all(text.isdecimal() and text.isascii() and len(text) == len(odd) for text in texts):
+        return
+    remedy = _REMEDY
+    if len(odd.split()) > 1 and all(map(looks_numeric, odd.split())):
+        remedy = f"If these are several columns, pass --delimiter whitespace. {remedy}"
+    [(commonest, _)] = survey.counts.most_common(1)
+    are_plain = len(texts) > FEW_VALUES and not survey.is_coded and not units_in(commonest)
+    if are_plain and not survey.text.factors and survey.invalid_share <= MAX_TYPO_SHARE:
+        raise InputError(f"Column {name!r} holds numbers, but also {odd!r}. {remedy}")
+    rules.tell(
+        f"Column {name!r} is mostly numbers, but is not read as numbers, since it holds {odd!r}. "
+        f"That loses their order. {remedy}"
+    )
 
 
 def _category_column(
@@ -239,10 +334,8 @@ def _number_column(name: str, values: pd.Series, spelling: Spelling) -> Column:
 
 def _number_note(numbers: np.ndarray, spelling: Spelling) -> str:
     notes = []
-    if spelling.clock:
-        notes.append("in seconds")
-    if spelling.units:
-        notes.append(f"in {' or '.join(spelling.units)}")
+    if spelling.unit_names:
+        notes.append(f"in {' or '.join(spelling.unit_names)}")
     if spelling.decimal == ",":
         notes.append("decimal comma")
     if missing := np.isnan(numbers).sum():

@@ -75,6 +75,10 @@ class Column:
         How many features hold hashed words, and how many hold hashed character trigrams.
     words
         The words that each get a feature, which says whether the cell contains the word.
+    emoji
+        Whether emoji count as words. They do not in models of format versions 1 and 2.
+    long_codes
+        Whether some categories are whole numbers that a float may round to their neighbours.
     """
 
     name: str
@@ -91,6 +95,8 @@ class Column:
     unlisted: float = 0.0
     slots: tuple[int, int] = (0, 0)
     words: tuple[str, ...] = ()
+    emoji: bool = False
+    long_codes: bool = False
 
     @classmethod
     def left_out(cls, name: str, reason: LeftOut) -> "Column":
@@ -139,19 +145,30 @@ class Column:
             return [DATE_PARTS[part](timestamps).to_numpy(float) for part in self.date_parts]
         # Each distinct value is encoded once. A missing one has position -1, and so comes last.
         positions, distinct = factorize(values)
+        if self.long_codes:
+            self._refuse_rounded(distinct, single=getattr(values.dtype, "itemsize", 8) < 8)
         if self.kind != "text" and self.width == 1:
             return [np.array([*map(self.code, distinct), np.nan], dtype=float)[positions]]
         table = np.array([self._encode_text(value) for value in [*distinct, ""]], dtype=np.float32)
         return [feature[positions] for feature in table.T]
 
+    def _refuse_rounded(self, cells: list[object], single: bool) -> None:
+        for cell in cells:
+            if self._lookup.may_be_rounded(cell, single):
+                raise InputError(
+                    f"Column {self.name!r} holds long codes, and {cell!r} is a float, which may "
+                    "have lost the last digits of one. Give the codes as text."
+                )
+
     def _encode_text(self, value: object) -> list[float]:
         text = category_text(value)
         if text in MISSING_TEXT:
             text = ""
-        words = words_in(text) if self.kind == "text" or self.words else []
+        words = words_in(text, self.emoji) if self.kind == "text" or self.words else []
         word_count = len(words) if text else np.nan
         first = word_count if self.kind == "text" else self.code(value)
-        return [first, *tokens(text, *self.slots), *(word in words for word in self.words)]
+        hashes = tokens(text, *self.slots, self.emoji)
+        return [first, *hashes, *(word in words for word in self.words)]
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ _SHORT_TEXT_WORDS = 6
 """Short texts, such as names, vary in spelling, so their character trigrams are read too."""
 
 
-def with_words(column: Column, values: pd.Series, requested: bool) -> Column:
+def with_words(column: Column, values: pd.Series, requested: bool, emoji: bool) -> Column:
     """Return `column` with slots for tokens, if that is `requested` or its values share words.
 
     A category whose values mostly repeat stays a category as well. Any other becomes a text.
@@ -32,7 +32,7 @@ def with_words(column: Column, values: pd.Series, requested: bool) -> Column:
         return column
     _, distinct = factorize(values.iloc[evenly_spaced(len(values), _SAMPLE_ROWS)])
     texts = [text for text in map(category_text, distinct) if text not in MISSING_TEXT]
-    documents = [words_in(text) for text in texts]
+    documents = [words_in(text, emoji) for text in texts]
     if len(texts) < 2 or not any(documents) or not (requested or _share_words(documents)):
         return column
 
@@ -44,11 +44,12 @@ def with_words(column: Column, values: pd.Series, requested: bool) -> Column:
     slots = (words, trigrams)
 
     if column.categories and column.unlisted <= 0.5:
-        return replace(column, slots=slots, note=f"{column.note}; its words are read too")
+        note = f"{column.note}; its words are read too"
+        return replace(column, slots=slots, note=note, emoji=emoji)
     note = f"the first {words} words are read"
     if left_out_text and trigrams:
         note = "nearly all values differ; if they name people, --drop it"
-    return Column(column.name, "text", note, incomplete=values.hasnans, slots=slots)
+    return Column(column.name, "text", note, incomplete=values.hasnans, slots=slots, emoji=emoji)
 
 
 def _share_words(documents: list[list[str]]) -> bool:

@@ -19,7 +19,9 @@ _FEW_CLASSES = 20
 
 def clean_labels(labels: pd.Series) -> pd.Series:
     """Trim a file's labels, merge rare spellings of a class, and drop the missing labels."""
-    labels = labels.dropna().astype(object).infer_objects()
+    labels = labels.dropna().astype(object)
+    if pd.api.types.infer_dtype(labels) != "string":  # Arrow's strings refuse lone surrogates
+        labels = labels.infer_objects()
     if pd.api.types.is_float_dtype(labels):
         return labels.astype("int64") if (labels % 1 == 0).all() else labels
     if pd.api.types.is_numeric_dtype(labels):

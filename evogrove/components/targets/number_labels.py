@@ -1,8 +1,9 @@
-"""Parses a file's label column as numbers.
+"""Parses a file's label column as numbers or durations.
 
 The file reader leaves that column as it is written, because its values may be classes.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,100 +13,168 @@ import pyarrow as pa
 
 from evogrove.components.base.errors import InputError
 from evogrove.components.base.limits import MAX_CLASSES
-from evogrove.components.tables.parsing.numbers import factorize
+from evogrove.components.tables.parsing.cells import category_text
+from evogrove.components.tables.parsing.durations import HOURS_FIRST
+from evogrove.components.tables.parsing.numbers import factorize, read_numbers
 from evogrove.components.tables.parsing.spelling import (
     MAX_TYPO_SHARE,
+    PLAIN,
     NumberText,
-    clean,
+    Spelling,
     is_coded,
     remembered,
-    units_in,
 )
+from evogrove.components.tables.parsing.survey import FEW_VALUES, Survey
+from evogrove.components.tables.parsing.variants import count_categories
 from evogrove.components.targets.labels import is_continuous
 
 
 @dataclass(frozen=True, eq=False)
 class NumberLabels:
-    """A label column that may hold numbers. `decimal` is the file's decimal mark, if known."""
+    """A label column that may hold numbers.
+
+    Attributes
+    ----------
+    cells
+        The column.
+    decimal
+        The file's decimal mark, if it is known.
+    trained
+        The `spelling` of a model's training labels, if these are new labels for that model. They
+        are then read in its unit and by its clock.
+    """
 
     cells: pd.Series
     decimal: str | None
+    trained: Spelling | None = None
 
     @classmethod
-    def of(cls, table: pd.DataFrame, name: str, decimal: str | None) -> "NumberLabels":
-        """Take column `name` of `table`. If `decimal` is None, infer it from the other columns."""
+    def of(
+        cls, table: pd.DataFrame, name: str, decimal: str | None, trained: Spelling | None = None
+    ) -> "NumberLabels":
+        """Take column `name` of `table`.
+
+        If `decimal` is None, it is the mark that the `trained` labels showed, or else the one that
+        the other columns show.
+        """
         if decimal is None:
-            spellings = remembered(table).values()
-            marks = {s.decimal for s in spellings if s.grouped or s.decimal == ","}
+            marks = _shown_marks([trained or PLAIN]) or _shown_marks(remembered(table).values())
             if len(marks) == 1:
                 decimal = marks.pop()
             elif (table.select_dtypes("float").head(1000) % 1 > 0).any(axis=None):
                 decimal = "."
-        return cls(table[name], decimal)
+        return cls(table[name], decimal, trained)
 
     @property
     def are_measurements(self) -> bool:
         """Whether the labels are numbers, apart from a few typos, and too varied to be classes."""
-        if self._is_numeric:
+        if self._is_numeric or self._clock:
             numbers = self.read()
+        elif is_coded(self._text.bare) or self._survey.invalid_share > MAX_TYPO_SHARE:
+            return False
         else:
-            text = self._text
-            positions, _ = self._factorized
-            typos = (self._per_row(text.invalid) == 1).sum()
-            if is_coded(text.bare) or typos > MAX_TYPO_SHARE * (positions >= 0).sum():
-                return False
-            valid = text.valid_only()
+            valid = self._text.valid_only()
             numbers = self._per_row(valid.numbers(valid.marks[0]))
         numbers = numbers[np.isfinite(numbers)]
         return is_continuous(numbers) or len(np.unique(numbers)) > MAX_CLASSES
 
     @property
+    def first_odd(self) -> str | None:
+        """The first cell that is no number, if the labels are many and mostly numbers."""
+        if self._is_numeric or len(self._survey.counts) <= FEW_VALUES:
+            return None
+        return self._survey.first_odd if self._survey.is_mostly_numbers else None
+
+    @cached_property
+    def spelling(self) -> Spelling:
+        """How `read` parses the labels. A model stores it, and gives it back as `trained`."""
+        if self._is_numeric:
+            return PLAIN
+        if self._clock:
+            return Spelling(clock=self._clock)
+        return self._text.spelling(self._mark)
+
+    @property
     def units(self) -> str:
-        return "" if self._is_numeric else " and ".join(self._text.units)
+        if self._is_numeric:
+            return ""
+        return "seconds" if self._clock else " and ".join(self._text.units)
 
     def check_units(self, trained: str) -> None:
         """Refuse labels whose units differ from `trained`, those of the training labels."""
         if self.units and trained and self.units != trained:
-            raise InputError(
-                f"The labels in {self.cells.name!r} are in {self.units}, and the training labels "
-                f"in {trained}. Convert them."
-            )
+            raise self._other_units(self.units, trained)
 
     def read(self) -> np.ndarray:
         """Return the labels as floats, with NaN for a cell that is empty or infinite."""
-        if self._is_numeric:
-            numbers = self.cells.to_numpy(float, na_value=np.nan)
+        if self._is_numeric or self._clock:
+            numbers = read_numbers(self.cells, self.spelling)
         else:
-            text = self._text
-            name = str(self.cells.name)
-            if not text.marks:
-                raise InputError(
-                    f"A regression needs numbers, and the label column {name!r} holds the text "
-                    f"{text.bare.filter(text.invalid)[0].as_py()!r}. Correct or empty such cells, "
-                    "or pass --task classification, or choose another --target."
-                )
-            numbers = self._per_row(text.numbers(text.choose_mark(name, self.decimal)))
+            self._check_trained_units()
+            numbers = self._per_row(self._text.numbers(self._mark))
         return np.where(np.isfinite(numbers), numbers, np.nan)
+
+    def _check_trained_units(self) -> None:
+        trained = self.trained or PLAIN
+        found = self._text.units if self._text.marks else self._survey.text.units
+        if trained.units and not set(found) <= set(trained.units):
+            raise self._other_units(" and ".join(found), " and ".join(trained.units))
+
+    def _other_units(self, found: str, trained: str) -> InputError:
+        return InputError(
+            f"The labels in {self.cells.name!r} are in {found}, and the training labels "
+            f"in {trained}. Convert them."
+        )
 
     @property
     def _is_numeric(self) -> bool:
-        return pd.api.types.is_numeric_dtype(self.cells)
+        """Whether the cells need no parsing, since they are typed as numbers or are all missing."""
+        return pd.api.types.is_numeric_dtype(self.cells) or not self._survey.counts
+
+    @property
+    def _clock(self) -> str | None:
+        if pd.api.types.is_timedelta64_dtype(self.cells):
+            return HOURS_FIRST
+        return self.trained.clock if self.trained else self._survey.clock
+
+    @property
+    def _mark(self) -> str:
+        name = str(self.cells.name)
+        if not self._text.marks:
+            odd = None if self.trained else self._survey.first_odd
+            odd = odd or list(self._survey.counts)[self._text.invalid.to_pylist().index(True)]
+            raise InputError(
+                f"A regression needs numbers, and the label column {name!r} holds the text "
+                f"{odd!r}. Correct or empty such cells, or pass --task classification, or choose "
+                "another --target."
+            )
+        return self._text.choose_mark(name, self.decimal)
 
     @cached_property
     def _factorized(self) -> tuple[np.ndarray, list[object]]:
         return factorize(self.cells)
 
     @cached_property
+    def _survey(self) -> Survey:
+        return Survey(count_categories(*self._factorized), tolerant=False)
+
+    @cached_property
     def _text(self) -> NumberText:
-        """The distinct cells, with the unit of the first one."""
-        _, distinct = self._factorized
-        texts = clean(pa.array(list(map(str, distinct)), pa.string()))
-        first = next(map(str, texts.drop_null()), "")
-        return NumberText.of(texts, units_in(first))
+        """The survey's cells, read by the training labels' units if those are known."""
+        if self.trained is None or not (self.trained.units or self.trained.factors):
+            return self._survey.text
+        cells = pa.array(list(self._survey.counts), pa.string())
+        return NumberText.of(cells, self.trained.units, self.trained.factors)
 
     def _per_row(self, values: pa.Array) -> np.ndarray:
-        """Expand one value for each distinct cell to one float for each row."""
-        positions, _ = self._factorized
-        floats = np.asarray(values.cast(pa.float64(), safe=False))
-        per_row: np.ndarray = np.append(floats, np.nan)[positions]
-        return per_row
+        """Expand one value for each of the survey's cells to one float for each row."""
+        positions, distinct = self._factorized
+        floats = np.asarray(values.cast(pa.float64(), safe=False)).tolist()
+        by_text = dict(zip(self._survey.counts, floats, strict=True))
+        numbers = [by_text.get(category_text(cell), np.nan) for cell in distinct]
+        return np.array([*numbers, np.nan])[positions]
+
+
+def _shown_marks(spellings: Iterable[Spelling]) -> set[str]:
+    """Return the decimal marks of those spellings whose cells left no doubt about theirs."""
+    return {s.decimal for s in spellings if s.grouped or s.decimal == ","}

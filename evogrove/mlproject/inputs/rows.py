@@ -15,6 +15,7 @@ from evogrove.components.io.writing import write_csv
 from evogrove.components.tables.checks.duplicates import copied_share
 from evogrove.components.tables.checks.unseen_categories import UnseenCategories
 from evogrove.components.tables.inference import checked_columns, detail_for, infer_schema
+from evogrove.components.tables.parsing.spelling import Spelling
 from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.splitting import hold_out, stratified_sample
 from evogrove.components.targets.goal import Goal
@@ -123,7 +124,7 @@ def load_job_rows(flags: Labelled) -> JobRows:
     train, test = _split(table, whole.strata(y), flags, notes)
     if flags.test_data:
         test = read_test_data(flags, table, options)
-        test_labels = _test_labels(test, target, units, flags.decimal)
+        test_labels = _test_labels(test, target, labels.spelling if numeric else None, flags)
         test = _with_labels(test, task.known_labels(test_labels, numeric), "--test-data", notes)
     if not numeric:
         _check_classes(table[target], train[target], flags, notes)
@@ -132,7 +133,9 @@ def load_job_rows(flags: Labelled) -> JobRows:
     features = train.drop(columns=target)
     dropped = [*checked_columns(flags.drop, features.columns), *_special_columns(flags)]
     detail = detail_for(flags.preset, flags.onnx) if isinstance(flags, Search) else "plain"
-    schema = infer_schema(features, flags.categorical, dropped, flags.day_first, flags.text, detail)
+    schema = infer_schema(
+        features, flags.categorical, dropped, flags.day_first, flags.text, detail, tell=notes.append
+    )
     notes += _test_row_warnings(schema, train, test, own_file=bool(flags.test_data))
     notes += [
         f"Column {name!r} alone gives away the label. If it is unknown at prediction "
@@ -198,14 +201,14 @@ def _read_table(flags: Labelled, options: ReadOptions) -> tuple[pd.DataFrame, st
     return table, target
 
 
-def _test_labels(test: pd.DataFrame, target: str, units: str, decimal: str | None) -> NumberLabels:
+def _test_labels(
+    test: pd.DataFrame, target: str, trained: Spelling | None, flags: Labelled
+) -> NumberLabels:
     if target not in test:
         raise InputError(
             f"--test-data lacks the label column {target!r}. Give it the columns of --data."
         )
-    labels = NumberLabels.of(test, target, decimal)
-    labels.check_units(units)
-    return labels
+    return NumberLabels.of(test, target, flags.decimal, trained)
 
 
 def _test_row_warnings(

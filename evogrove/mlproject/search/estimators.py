@@ -2,13 +2,14 @@
 
 import re
 import warnings
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import fields
 from typing import Any, TypeVar
 
 from evogrove.components.base.errors import InputError
 from evogrove.components.ensembles.estimators.base import VoteSearch
+from evogrove.components.tables.inference import ColumnWarning
 from evogrove.components.targets.goal import GoalWarning
 from evogrove.mlproject.flags import Labelled, flag_name
 from evogrove.mlproject.inputs.rows import JobRows
@@ -48,6 +49,9 @@ def named_values(
     return values
 
 
-def without_repeated_cautions() -> AbstractContextManager[Any]:
-    """Silence the estimator's warnings about its goal, which the job has already printed."""
-    return warnings.catch_warnings(action="ignore", category=GoalWarning)
+@contextmanager
+def without_repeated_cautions() -> Iterator[None]:
+    """Silence the estimator's warnings about its goal and columns, which the job has printed."""
+    with warnings.catch_warnings(action="ignore", category=GoalWarning):
+        warnings.simplefilter("ignore", ColumnWarning)
+        yield

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from evogrove.components.tables.parsing.cells import MISSING_TEXT, category_text
+from evogrove.components.tables.parsing.cells import MISSING_TEXT, category_text, has_long_codes
 from evogrove.components.tables.parsing.dates import ISO, find_date_format, read_dates
 from evogrove.components.tables.schema import Column
 
@@ -28,6 +28,7 @@ class FittedCells:
                 "category",
                 categories=tuple(map(category_text, values)),
                 coded=not any(isinstance(value, str) for value in values),
+                long_codes=has_long_codes(values),
             )
             for name, values in self._values.items()
         }

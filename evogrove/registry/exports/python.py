@@ -112,11 +112,12 @@ def _source(module: ModuleType) -> str:
 def _number_code(feature: Feature, cell: str) -> str:
     """Return the code that computes a numeric feature from the expression `cell`."""
     if feature.column.kind == "text":
-        return f"word_count({cell})"
+        return f"word_count({cell}, emoji={feature.column.emoji})"
     if feature.date_part:
         return f"date_part({cell}, {feature.column.date_format!r}, {feature.date_part!r})"
     if feature.column.takes_text:  # the model parses units and separators, but a script cannot
-        return f"number({cell}, takes_text=False)"
+        unit = " or ".join(feature.column.spelling.unit_names)
+        return f"number({cell}, takes_text=False, unit={unit!r})"
     return f"number({cell})"
 
 
@@ -161,7 +162,7 @@ class _FunctionWriter:
         feature = self._features[position]
         column = feature.column.name
         if feature.word:
-            return f"contains(row[{column!r}], {feature.word!r})"
+            return f"contains(row[{column!r}], {feature.word!r}, emoji={feature.column.emoji})"
         return f"name(row[{column!r}], {column!r})"
 
     def _expression(self, expression: Expression) -> str:

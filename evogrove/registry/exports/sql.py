@@ -92,9 +92,24 @@ def to_sql(model: Model, dialect: Dialect = STANDARD) -> str:
             "--drop."
         )
     expression = _CaseWriter(model, dialect).node(binary(model.tree), "")
+    expression = expression.replace("CASE\n", f"CASE\n{_unit_guard(model, dialect)}", 1)
     if dialect == STANDARD and (guard := _quoting_guard(model)):
         expression = expression.replace("CASE\n", f"CASE\n{guard}", 1)
     return expression + "\n"
+
+
+def _unit_guard(model: Surrogate, dialect: Dialect) -> str:
+    """Return WHEN clauses that give NULL for a cell such as 8GB, which SQL cannot convert."""
+    clauses = ""
+    for column in _used_columns(model):
+        if column.spelling.factors:
+            text = f"trim({dialect.cast(dialect.column(column.name), 'varchar')})"
+            unit = "".join(column.spelling.unit_names).replace("/", " per ") or "no unit"
+            clauses += (
+                f"  WHEN substr({text}, length({text}), 1) NOT BETWEEN '0' AND '9'\n"
+                f"    THEN NULL /* a plain number is needed, in {unit} */\n"
+            )
+    return clauses
 
 
 def _quoting_guard(model: Surrogate) -> str:

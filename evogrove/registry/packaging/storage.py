@@ -30,7 +30,7 @@ from evogrove.components.targets.decision import Decision
 from evogrove.components.targets.target import Classes, Standardised
 
 Model = Ensemble | Surrogate
-FORMAT = Format("evogrove.ensemble", 2)
+FORMAT = Format("evogrove.ensemble", 3)
 _VERSION_1_DEFAULTS = {
     "calibration": None,
     "decision": asdict(Decision()),

@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 
 from evogrove import InputError, read_table
 from evogrove.components.base import limits
+from evogrove.components.io import streams
 from evogrove.components.io.options import ReadingWarning
 from evogrove.components.io.writing import write_csv
 from tests.samples import awkward_table, customers
@@ -360,3 +361,46 @@ def test_a_stray_quote_is_found_among_blank_lines_and_real_quotes(read):
     stray = SALES.replace("s2", '"s2').replace("s6", 's6"') + '"a\nb",9,u\n"c\nd",9,u\n'
     with pytest.raises(InputError, match="swallows"):
         read(stray.replace("\n", "\n\n"))
+
+
+def test_numbers_lined_up_before_a_tab_are_split_with_a_note_unless_a_flag_says_no(read):
+    text = "".join(f'{n / 2:<7}{n % 4:<4}{n or "?":<5}1\t"make {n} b"\n' for n in range(30))
+    with pytest.warns(ReadingWarning, match="several numbers.*--delimiter tab"):
+        assert read(text).iloc[3].tolist() == [1.5, 3, 3, 1, "make 3 b"]
+    assert read(text, delimiter="tab", header=False).shape == (30, 2)
+    assert read("place\tname\n" + text).shape == (30, 2)
+
+
+def test_a_first_row_of_accounting_zeros_is_data(read):
+    rows = "".join(f"s{n},${n}.50,${n}.25\n" for n in range(1, 9))
+    assert read("shop,a,b\ns0, $-  , $-  \n" + rows).iloc[0].tolist() == ["s0", 0, 0]
+
+
+def test_long_integers_beside_a_gap_keep_their_digits(read):
+    assert read(f"code,n\n{10**17 + 1},1\n,2\n").code[0] == 10**17 + 1
+
+
+def test_half_a_character_in_json_lines_is_replaced(read):
+    assert read('{"a\\ud83d": "cut \\ud83d"}\n').to_dict("list") == {"a\ufffd": ["cut \ufffd"]}
+
+
+@pytest.mark.parametrize("form", ["gzip", "zip"])
+def test_a_highly_compressed_file_is_refused_from_its_start(read, monkeypatch, form):
+    """Its end is damaged, so a reader that went on to the limit would report that."""
+    monkeypatch.setattr(streams, "_PROJECTED_FROM", 2**23)
+    monkeypatch.setattr(limits, "MAX_BYTES", 30 * 2**20)
+    text = (b"1," * 500 + b"1\n") * 36_000
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("t.csv", text)
+    packed = bytearray(gzip.compress(text, 1) if form == "gzip" else buffer.getvalue())
+    middle = len(packed) * 2 // 3
+    packed[middle : middle + 2000] = b"\xff" * 2000
+    with pytest.raises(InputError, match="past the limit"):
+        read(bytes(packed))
+
+
+def test_text_that_swells_beyond_measure_is_refused(read, monkeypatch):
+    monkeypatch.setattr(limits, "_UNCHECKED_BYTES", 2**20)
+    with pytest.raises(InputError, match="times its own size"):
+        read(lzma.compress(b"1,1\n" * 2**20))

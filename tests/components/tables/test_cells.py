@@ -1,3 +1,5 @@
+import datetime
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -10,6 +12,8 @@ from evogrove import AutoVoter, InputError, SurrogateExplainer, read_table
 from evogrove.components.tables.checks.duplicates import copied_share
 from evogrove.components.tables.checks.unseen_categories import UnseenCategories
 from evogrove.components.tables.inference import infer_schema
+from evogrove.components.tables.parsing.cells import tokens, words_in
+from evogrove.components.tables.schema import Schema
 from evogrove.components.targets.labels import clean_labels
 from tests.spelt_tables import OBJECTS, TEXTS
 
@@ -135,3 +139,60 @@ def test_copies_are_told_from_rows_that_are_alike_by_chance():
     for rows, expected in ((pd.DataFrame(VALUES), 0.5), (pd.DataFrame(VALUES > 0), 0)):
         rows = rows.add_prefix("x")
         assert copied_share(infer_schema(rows), rows[:80], rows[40:]) == expected
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%d.%m.%Y", "%B %d, %Y", "%Y-%m-%dT%H:%M:%S+00:00"])
+@pytest.mark.parametrize("far", [(2999, 12, 31), (2400, 2, 29), (1066, 10, 14)], ids=str)
+def test_a_date_far_from_now_is_a_date(form, far):
+    """pandas 2 cannot parse such years by itself."""
+    days = [datetime.date(*far), *(datetime.date(2020, 1, n) for n in range(1, 29))]
+    expected = [(day - datetime.date(1970, 1, 1)).days for day in days]
+    for cells in (days, [day.strftime(form) for day in days]):
+        assert cell_reader(cells)(*cells) == expected
+
+
+@pytest.mark.parametrize("spell", [int, str])
+def test_a_float_that_may_have_rounded_a_long_code_is_refused(spell):
+    codes = [10**18, 10**18 + 1, 2 * 10**18 + 1, 123_456_789, 7]
+    frame = pd.DataFrame({"c": list(map(spell, codes))})
+    read = cell_reader(frame.c, categorical=["c"])
+    assert sorted(read(*codes)) == [0, 1, 2, 3, 4]
+    assert read(7.0, 123_456_789.0, "1.23456789e+08") == read(7, 123_456_789, 123_456_789)
+    for rounded in (float(10**18 + 1), float(2 * 10**18 + 2), "1e+18", "2,00000E+18"):
+        with pytest.raises(InputError, match=r"'c' holds long codes.*as text"):
+            read(rounded)
+    with pytest.raises(InputError, match="long codes"):
+        infer_schema(frame, ["c"]).encode(pd.DataFrame({"c": np.float32([123_456_789])}))
+
+
+def test_large_floats_match_if_training_had_floats_too():
+    assert cell_reader([1e18, 2e18], categorical=["c"])(2e18, 1e18, 3e18) == [1, 0, -1]
+
+
+def test_emoji_are_words_but_not_in_a_column_of_version_2():
+    assert words_in("Top👍🏽👍 ❤️ 🇩🇪🇫🇷!", emoji=True) == ["top", "👍", "👍", "❤", "🇩🇪", "🇫🇷"]
+    stored = [{"name": "c", "kind": "text", "slots": [3, 2]}]
+    rows = pd.DataFrame({"c": ["👍 good box", "good box"]})
+    first, second = Schema.from_list(stored).encode(rows).tolist()
+    assert first == second == [2, *tokens("good box", 3, 2)]
+    first, second = Schema.from_list([stored[0] | {"emoji": True}]).encode(rows).tolist()
+    assert first[0] == 3 and first[2:4] == second[1:3]
+
+
+@pytest.mark.parametrize("dtype", [object, "string[python]"])
+def test_half_a_character_is_read_like_any_other(dtype):
+    n = np.arange(120)
+    cells = {
+        "kind": ["cut \ud83d", "whole"] * 60,
+        "note": [f"the box {i} came {'late' if i % 2 else 'early'} \udc4d" for i in n],
+    }
+    X = pd.DataFrame({name: pd.Series(values, dtype=dtype) for name, values in cells.items()})
+    search = AutoVoter(space=[DecisionTreeClassifier()], candidates=1, cv=2, random_state=0)
+    assert search.fit(X, n % 2).score(X, n % 2) == 1
+    search.predict_reasons(X.head(2)).to_csv().encode()
+    explainer = SurrogateExplainer(search, generations=1, query_budget=100, random_state=0)
+    assert explainer.fit(X).score(X) == 1
+    assert clean_labels(X.kind).tolist()[:2] == ["cut \ufffd", "whole"]
+    for values in ([0.5, 1.5], pd.date_range("2020-01-01", periods=9)):
+        with pytest.raises(InputError, match="holds '1\ufffd'"):
+            cell_reader(values)("1\ud83d")

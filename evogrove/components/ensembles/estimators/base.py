@@ -26,7 +26,7 @@ from evogrove.components.base.budget import Budget
 from evogrove.components.base.errors import InputError
 from evogrove.components.base.events import Callback, start_threads
 from evogrove.components.ensembles.members.cache import DEFAULT_CACHE_MB, MemberCache
-from evogrove.components.ensembles.members.checkpoint import Checkpoint, stored_header
+from evogrove.components.ensembles.members.checkpoint import open_checkpoint, stored_header
 from evogrove.components.ensembles.members.learnt import LearntFeatures
 from evogrove.components.ensembles.members.scheduler import FitScheduler, usual_fit_limit
 from evogrove.components.ensembles.members.training_data import TrainingData
@@ -168,7 +168,8 @@ class VoteSearch(TableEstimator, ABC):
         header = stored_header(self.checkpoint)
         seed = validation.draw_seed(self.random_state) if header is None else header.seed
         target, encoded_y = self._target_kind.of(as_labels(y, len(frame)))
-        self.schema_ = schema = self._infer_schema(frame)
+        is_older = header is not None and header.version <= 2
+        self.schema_ = schema = self._infer_schema(frame, as_version_2=is_older)
         weights = checked_weights(sample_weight, len(frame))
         data = TrainingData(
             X=schema.encode(frame, np.float32),
@@ -208,7 +209,7 @@ class VoteSearch(TableEstimator, ABC):
     @contextmanager
     def _fitting(self, data: TrainingData, budget: Budget) -> Iterator[FitScheduler]:
         """Open the workers and the checkpoint. Meanwhile, Ctrl-C interrupts the `budget`."""
-        checkpoint = Checkpoint(Path(self.checkpoint), data) if self.checkpoint else None
+        checkpoint = open_checkpoint(Path(self.checkpoint), data) if self.checkpoint else None
         with (
             budget.stopping_on_signals(),
             open_executor(data, self.n_jobs, self.scheduler, budget.excuse) as executor,

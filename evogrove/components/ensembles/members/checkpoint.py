@@ -3,6 +3,7 @@
 import hashlib
 import json
 import time
+import warnings
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
@@ -17,60 +18,71 @@ from evogrove.components.ensembles.tree import to_dict
 from evogrove.components.execution.executor import WORKER_DIED, Outcome
 from evogrove.components.persistence.formats import Format
 
-FORMAT = Format("evogrove.checkpoint", 2)
+FORMAT = Format("evogrove.checkpoint", 3)
 _HEADER = "checkpoint.json"
 _SECONDS_BETWEEN_WRITES = 2.0
 
 
 class Header(NamedTuple):
-    """The seed of the search that wrote a checkpoint, and the checkpoint's format version.
+    """The seed of the search that wrote a checkpoint, its format version, and its rows' digest.
 
-    Searches that wrote version 1 read no words, and told only 250 categories apart.
+    Searches that wrote version 1 read no words, and told only 250 categories apart. Up to version
+    2, they read no emoji, and knew fewer spellings of numbers.
     """
 
     seed: int
     version: int
+    digest: str
 
 
 def stored_header(folder: str | Path | None) -> Header | None:
     if not folder or not (file := Path(folder, _HEADER)).exists():
         return None
     with FORMAT.reading(file.read_text()) as header:
-        return Header(int(header["seed"]), header["version"])
+        return Header(int(header["seed"]), header["version"], header["data"])
+
+
+def open_checkpoint(folder: Path, data: TrainingData) -> "Checkpoint | None":
+    """Open or start the checkpoint in `folder`, and refuse one that belongs to other data.
+
+    An older release may have read the same file as other rows. So its checkpoint is not refused,
+    but left untouched, and the result is None.
+    """
+    header, digest = stored_header(folder), _digest(data)
+    if header is None:
+        folder.mkdir(parents=True, exist_ok=True)
+        text = FORMAT.dumps(seed=data.seed, data=digest)
+        _write_atomically(folder / _HEADER, lambda file: file.write(text.encode()))
+    elif header.digest != digest:
+        problem = "The checkpoint belongs to other rows, folds, weights or monotone columns."
+        if header.version > 2:
+            raise InputError(
+                f"{problem} Resume with the same data and settings, or start a new search."
+            )
+        warnings.warn(
+            f"{problem} The release that wrote it may have read the file otherwise. This search "
+            "makes all its fits again, and saves none.",
+            stacklevel=2,
+        )
+        return None
+    return Checkpoint(folder, header.version if header else FORMAT.version)
 
 
 class Checkpoint:
     """Records the outcomes of fits on folds, and recalls those of an earlier run."""
 
-    def __init__(self, folder: Path, data: TrainingData) -> None:
+    def __init__(self, folder: Path, version: int) -> None:
         self._folder = folder
         self._stored: dict[str, tuple[Path, str, dict[str, Any]]] = {}
         self._unwritten: list[Outcome] = []
         self._written_at = time.monotonic()
-        digest = _digest(data)
-        if (folder / _HEADER).exists():
-            self._open(digest)
-        else:
-            folder.mkdir(parents=True, exist_ok=True)
-            _write_atomically(
-                folder / _HEADER,
-                lambda file: file.write(FORMAT.dumps(seed=data.seed, data=digest).encode()),
-            )
-
-    def _open(self, digest: str) -> None:
-        with FORMAT.reading((self._folder / _HEADER).read_text()) as header:
-            if header["data"] != digest:
-                raise InputError(
-                    "The checkpoint belongs to other rows, folds, weights or monotone columns. "
-                    "Resume with the same data and settings, or start a new search."
-                )
-        for part in sorted(self._folder.glob("fits-*.npz")):
+        for part in sorted(folder.glob("fits-*.npz")):
             try:
                 with np.load(part) as arrays:
                     for position, record in enumerate(json.loads(arrays["index"].tobytes())):
                         self._stored[record["task"]] = (part, str(position), record)
             except (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile) as error:
-                raise FORMAT.damaged(header["version"], error) from error
+                raise FORMAT.damaged(version, error) from error
 
     def recall(self, task: FoldFit, limit: float) -> Outcome | None:
         """Return the task's stored outcome, or None if it has to run.

@@ -26,19 +26,20 @@ def with_informative_words(
     outputs = (outputs - outputs.mean(axis=0)) / np.maximum(outputs.std(axis=0), 1e-300)
     columns = []
     for column in schema.columns:
-        words = _best_words(frame[column.name].iloc[rows], outputs) if any(column.slots) else ()
+        cells = frame[column.name].iloc[rows]
+        words = _best_words(cells, outputs, column.emoji) if any(column.slots) else ()
         columns.append(replace(column.plain, words=words))
     return Schema(tuple(columns))
 
 
-def _best_words(cells: pd.Series, outputs: np.ndarray) -> tuple[str, ...]:
+def _best_words(cells: pd.Series, outputs: np.ndarray, emoji: bool) -> tuple[str, ...]:
     """Return the words whose presence correlates most with any column of `outputs`.
 
     `outputs` has the shape (rows, classes), or (rows, 1) for numbers, and is standardised.
     """
     texts = map(category_text, cells.astype(object).fillna(""))
     documents = ["" if text in MISSING_TEXT else text for text in texts]
-    vectorizer = CountVectorizer(analyzer=words_in, binary=True)
+    vectorizer = CountVectorizer(analyzer=lambda text: words_in(text, emoji), binary=True)
     # The extra document keeps the vocabulary from being empty, which scikit-learn refuses.
     presence = vectorizer.fit_transform(["0", *documents])[1:]
     counts = np.asarray(presence.sum(axis=0))[0]

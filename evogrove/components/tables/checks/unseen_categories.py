@@ -21,7 +21,7 @@ class UnseenCategories:
 
     def __init__(self, columns: Collection[Column]) -> None:
         self._columns = [replace(c, slots=(0, 0), words=()) for c in columns if c.categories]
-        self._max_words = {c.name: c.slots[0] for c in columns if c.kind == "text" and c.slots[0]}
+        self._texts = [column for column in columns if column.kind == "text" and column.slots[0]]
         self._filled = Counter[str]()
         self._unseen = Counter[str]()
         self._truncated = Counter[str]()
@@ -39,10 +39,13 @@ class UnseenCategories:
                 self._unseen[column.name] += len(unseen)
                 examples = dict.fromkeys(map(category_text, unseen.head(100)))
                 self._examples.setdefault(column.name, list(examples)[:3])
-        for name in self._max_words.keys() & set(rows):
-            texts = rows[name].dropna().map(category_text)
-            self._filled[name] += len(texts)
-            self._truncated[name] += sum(len(words_in(t)) > self._max_words[name] for t in texts)
+        for column in self._texts:
+            if column.name not in rows:
+                continue
+            cells = rows[column.name].dropna()
+            lengths = [len(words_in(category_text(cell), column.emoji)) for cell in cells]
+            self._filled[column.name] += len(cells)
+            self._truncated[column.name] += sum(length > column.slots[0] for length in lengths)
         return self
 
     def warnings(self) -> Iterator[str]:
@@ -54,7 +57,8 @@ class UnseenCategories:
                     f"the model knows, such as {quoted_list(self._examples[column.name])}. "
                     f"It knows {quoted_list(column.categories[:5])}. Check their spelling."
                 )
-        for name, limit in self._max_words.items():
+        for column in self._texts:
+            name, limit = column.name, column.slots[0]
             share = self._truncated[name] / max(self._filled[name], 1)
             if share > _MAX_TRUNCATED_SHARE:
                 yield (

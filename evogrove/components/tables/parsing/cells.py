@@ -21,6 +21,20 @@ OTHER = -1
 """The code of a category that is not listed."""
 RETYPED = r"-?(0|[1-9]\d*)(\.0+|\.\d*[1-9])?([eE][+-]\d\d)?"
 """Matches a number as programs print it. 007, 3.10 and 5% do not match: a person chose those."""
+EXACT_IN_SINGLES, EXACT_IN_DOUBLES = 2**24, 2**53
+"""Below these, single and double precision tell every whole number from its neighbours."""
+_EMOJI = (
+    r"[\U0001f1e6-\U0001f1ff]{2}|"  # a flag
+    r"[\u231a-\u23ff\u2600-\u27bf\u2b00-\u2bff\U0001f000-\U0001f3fa\U0001f400-\U0001faff]"
+)
+"""Matches an emoji without its skin tone."""
+
+
+def well_formed(text: str) -> str:
+    """Replace each lone surrogate, which is half of a character that was cut, with U+FFFD."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def category_text(value: object) -> str:
@@ -29,7 +43,7 @@ def category_text(value: object) -> str:
         return "true" if value else "false"
     if isinstance(value, numbers.Real) and float(value).is_integer():
         return str(int(value))  # type: ignore[call-overload]
-    return str(value).strip()
+    return well_formed(str(value).strip())
 
 
 def folded(text: str) -> str:
@@ -37,27 +51,31 @@ def folded(text: str) -> str:
     return re.sub(r"^(-?\d+)\.0+$", r"\1", unicodedata.normalize("NFKC", text).casefold())
 
 
-def words_in(text: str) -> list[str]:
-    """Split text into normalised words. In Chinese, Thai and the like, each letter is a word."""
+def words_in(text: str, emoji: bool = False) -> list[str]:
+    """Split text into normalised words. In Chinese, Thai and the like, each letter is a word.
+
+    With `emoji`, so is each of those.
+    """
     # Case folding turns the Turkish dotted capital I into an i with a second dot.
-    return _word_pattern().findall(folded(text).replace("i\u0307", "i"))
+    return _word_pattern(emoji).findall(folded(text).replace("i\u0307", "i"))
 
 
 @functools.cache
-def _word_pattern() -> re.Pattern[str]:
+def _word_pattern(emoji: bool) -> re.Pattern[str]:
     """Build a pattern for words that includes combining marks, such as Hindi's vowel signs."""
     signs = "".join(c for c in map(chr, range(0x300, 0x3100)) if unicodedata.category(c)[0] == "M")
     unspaced = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
-    return re.compile(rf"[{unspaced}][{signs}]*|(?:[^\W_{unspaced}]+[{signs}]*)+")
+    word = rf"[{unspaced}][{signs}]*|(?:[^\W_{unspaced}]+[{signs}]*)+"
+    return re.compile(f"{word}|{_EMOJI}" if emoji else word)
 
 
-def tokens(text: str, max_words: int, max_trigrams: int) -> list[int]:
+def tokens(text: str, max_words: int, max_trigrams: int, emoji: bool = False) -> list[int]:
     """Return hashes of the first words of `text`, followed by hashes of its first trigrams.
 
     Each of the two parts is padded with 0 to its full length. The hashes are below 2**24, so
     single precision holds them exactly.
     """
-    words = words_in(text)
+    words = words_in(text, emoji)
     line = f" {' '.join(words)} " if max_trigrams else ""
     trigrams = [f"#{line[start : start + 3]}" for start in range(min(len(line) - 2, max_trigrams))]
     hashes = []
@@ -76,7 +94,7 @@ class Categories:
     """
 
     def __init__(self, names: Iterable[str], coded: bool = False) -> None:
-        self.names = list(names)
+        self.names = list(map(well_formed, names))
         self._exact = {name: code for code, name in enumerate(self.names)}
         self._folded = {folded(name): code for name, code in reversed(self._exact.items())}
         self._coded = coded
@@ -103,10 +121,37 @@ class Categories:
         rounded = isinstance(value, float) or "e" in text.lower()
         return self._by_number.get(float(number) if rounded else number, OTHER)
 
+    def may_be_rounded(self, value: object, single: bool = False) -> bool:
+        """Return whether `value` is a float, or one's text, that cannot tell long codes apart.
+
+        If it is a float in `single` precision, that holds for far shorter codes.
+        """
+        if not isinstance(value, float):
+            text = category_text(value)
+            if text in self._exact or not re.fullmatch(r"-?\d+(\.0+|([.,]\d+)?[eE]\+?\d+)", text):
+                return False
+            value, single = float(text.replace(",", ".")), False
+        limit = EXACT_IN_SINGLES if single else EXACT_IN_DOUBLES
+        return abs(value) >= limit and self.largest_code >= limit
+
+    @functools.cached_property
+    def largest_code(self) -> float:
+        """The magnitude of the largest name that is a whole number, or 0."""
+        whole = (abs(float(name)) for name in self.names if re.fullmatch(r"-?\d+", name))
+        return max(whole, default=0)
+
+
+def has_long_codes(cells: Iterable[object]) -> bool:
+    """Return whether some cell is an integer, or its digits, that a float may not hold."""
+    codes = (category_text(cell).lstrip("-") for cell in cells if not isinstance(cell, float))
+    return any(code.isdecimal() and float(code) >= EXACT_IN_SINGLES for code in codes)
+
 
 def _number_in(text: str) -> Decimal | None:
     """Parse text as an exact number, ignoring currency signs, percent signs and spaces."""
     bare = re.sub(r"[$€£¥%\s]", "", text)
-    grouped = re.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", bare)
+    if bare == "-" and re.search("[$€£¥]", text):  # the accounting zero
+        return Decimal(0)
+    grouped = re.fullmatch(r"-?[1-9]\d{0,2}((,\d{3})+|(,\d\d)+,\d{3})(\.\d+)?", bare)
     bare = bare.replace(",", "" if grouped else ".")
     return Decimal(bare) if re.fullmatch(r"[+-]?\d*\.?\d+([eE][+-]?\d{1,3})?", bare) else None

@@ -18,6 +18,8 @@ PLACEHOLDER = r"^(9999|000[01])[-/.]\d|^\d\d?[-/.]\d\d?[-/.](9999|000[01])\b|^Na
 """Matches the dates that databases write for "never" and "not yet"."""
 _MONTH_FORMATS = ("%m/%Y", "%Y/%m", "%b %Y", "%b-%Y", "%B %Y")
 _WEEK = "%G-W%V%u"
+_YEAR = r"(?<!\d)\d{4}(?!\d)"
+_FOUR_CENTURIES = np.timedelta64(146_097, "D").astype("timedelta64[us]")
 _SAMPLE_SIZE = 2000
 _NUMERIC_DATE = re.compile(r"\d{1,2}([./-])\d{1,2}\1(\d{4}|\d{2})(?=$| \d)")
 
@@ -65,7 +67,25 @@ def _parse(texts: pd.Series, date_format: str) -> pd.Series:
         texts = texts.str.replace(r"/\d{4}-\d\d-\d\d$", "", regex=True).str.replace(
             r"^(\d{4})[- ]?Q([1-4])$", lambda q: f"{q[1]}-{3 * int(q[2]) - 2:02}", regex=True
         )
+    timestamps = _to_datetime(texts, date_format)
+    if not timestamps.hasnans:
+        return timestamps
+    # pandas 2 reads only the years 1677 to 2262. The calendar repeats, so others are moved there.
+    failed = texts[timestamps.isna()]
+    years = failed.str.extract(f"({_YEAR})", expand=False).dropna().astype(int)
+    moved = failed[years.index].map(_into_range).astype("str")
+    cycles = (years - 1800) // 400
+    far = _to_datetime(moved, date_format) + cycles.to_numpy() * _FOUR_CENTURIES
+    return timestamps.fillna(far)
+
+
+def _to_datetime(texts: pd.Series, date_format: str) -> pd.Series:
     return pd.to_datetime(texts, format=date_format, errors="coerce", utc=True).dt.as_unit("us")
+
+
+def _into_range(text: str) -> str:
+    """Move a date by whole cycles of 400 years, into the years 1800 to 2199."""
+    return re.sub(_YEAR, lambda year: str(1800 + (int(year[0]) - 1800) % 400), text, count=1)
 
 
 def find_date_format(name: str, texts: list[str], day_first: bool | None) -> str | None:
@@ -87,6 +107,14 @@ def find_date_format(name: str, texts: list[str], day_first: bool | None) -> str
             )
         return next(candidate for candidate in fitting if candidate.startswith("%d") == day_first)
     return fitting[0] if fitting else None
+
+
+def first_odd_date(texts: list[str]) -> str | None:
+    """Return the first of `texts` that lacks the date format which most of them have, if any."""
+    cells = _without_missing(pd.Series(texts[:_SAMPLE_SIZE], dtype="str"))
+    formats = dict.fromkeys(form for text in cells[:3] for form in _candidate_formats(text))
+    misfits = min((cells[_parse(cells, form).isna()] for form in formats), key=len, default=cells)
+    return str(misfits.iloc[0]) if 0 < len(misfits) < len(cells) / 2 else None
 
 
 def day_text(days: float) -> str:
@@ -114,7 +142,7 @@ def _candidate_formats(text: str) -> list[str]:
             time = (guess_datetime_format("2001-12-25" + morning) or "")[len("%Y-%m-%d") :]
             orders = (("%d", "%m"), ("%m", "%d"))
             return [separator.join([*order, year]) + time for order in orders]
-        guess = None if text.isdigit() else guess_datetime_format(text)
+        guess = None if text.isdigit() else guess_datetime_format(_into_range(text))
     if not guess or "%d" not in guess or "%Y" not in guess:
         return []
     return [guess]

@@ -1,9 +1,9 @@
 """Reads durations and times of day as seconds."""
 
-import re
-
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 HOURS_FIRST, MINUTES_FIRST = "h:m", "m:s"
 """The two ways to read 12:30. A `Spelling` stores one of them as its `clock`."""
@@ -11,10 +11,8 @@ _CLOCK = (
     r"(?i)^(?P<minus>-)?(?P<first>\d+):(?P<second>[0-5]\d)(?::(?P<third>[0-5]\d))?"
     r"(?P<fraction>\.\d+)? ?(?:(?P<meridiem>[ap])m)?$"
 )
-_PART = r"\d+(\.\d+)? ?(days?|d|hours?|hr|h|minutes?|min|m|seconds?|sec|s|ms)\b ?"
-_WORDED = re.compile(rf"-?(P(?=[\dT])[\d.YWDTHMS]+|\d+ days?,? \+?\d+:\d\d:[\d.]+|({_PART})+)")
-_FEW_CLOCK_TIMES, _FEW_WORDED = 2, 20
-"""A column with no more distinct values than this is better taken as a category."""
+_PART = r"\d+(\.\d+)? ?(days?|d|hours?|hr|h|minutes?|min|m|seconds?|sec|s|ms) ?"
+_WORDED = rf"^-?(P[\dT][\d.YWDTHMS]*[YWDHMS]|\d+ days?,? \+?\d+:\d\d:[\d.]+|({_PART})+)$"
 # ISO 8601 durations are parsed here because pandas takes P1M for a minute, and misreads fractions.
 _ISO = (
     r"^(-?)P(?:([\d.]+)Y)?(?:([\d.]+)M)?(?:([\d.]+)W)?(?:([\d.]+)D)?"
@@ -23,11 +21,14 @@ _ISO = (
 _ISO_SECONDS = np.array([365.25 * 86400, 30.4375 * 86400, 7 * 86400, 86400, 3600, 60, 1])
 
 
+def are_durations(cells: pa.Array) -> np.ndarray:
+    """Return a mask of the cells that are durations or times of day."""
+    return np.asarray(pc.match_substring_regex(cells, f"{_WORDED}|{_CLOCK}"))
+
+
 def find_clock(texts: list[str]) -> str | None:
     """Return `HOURS_FIRST` or `MINUTES_FIRST` if all `texts` are durations or times, else None."""
-    if not all(re.match(_CLOCK, text) or _WORDED.fullmatch(_spaced(text)) for text in texts):
-        return None
-    if len(texts) <= (_FEW_CLOCK_TIMES if ":" in texts[0] else _FEW_WORDED):
+    if not texts or not are_durations(pa.array(texts, pa.string())).all():
         return None
     parts = pd.Series(texts).str.extract(_CLOCK)
     short, long = parts[parts["third"].isna()], parts[parts["third"].notna()]
@@ -64,8 +65,3 @@ def _iso_seconds(texts: pd.Series) -> pd.Series:
     parts = texts.str.extract(_ISO).dropna(how="all")
     seconds = parts.iloc[:, 1:].astype(float).fillna(0) @ _ISO_SECONDS
     return seconds * np.where(parts[0] == "-", -1, 1)
-
-
-def _spaced(text: str) -> str:
-    """Turn 1h30m into 1h 30m, but leave an ISO 8601 duration as it is."""
-    return text if "P" in text else re.sub(r"(?<=[a-z])(?=\d)", " ", text)

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from evogrove.components.base.errors import InputError
+from evogrove.components.tables.parsing.cells import well_formed
 from evogrove.components.tables.parsing.durations import read_seconds
 from evogrove.components.tables.parsing.spelling import PLAIN, Cells, NumberText, Spelling, clean
 
@@ -18,14 +19,14 @@ def read_numbers(values: pd.Series, spelling: Spelling = PLAIN) -> np.ndarray:
         return values.dt.total_seconds().to_numpy(float, na_value=np.nan)
     if pd.api.types.is_numeric_dtype(values):
         return values.to_numpy(float, na_value=np.nan)
-    if isinstance(values.dtype, pd.StringDtype):
+    if isinstance(values.dtype, pd.StringDtype) and values.dtype.storage != "python":
         return _from_text(str(values.name), pa.array(values).cast(pa.string()), spelling)
     positions, distinct = factorize(values)
     cells = pd.Series(distinct, dtype=object)
     is_number = np.array([isinstance(v, numbers.Real | Decimal | np.bool_) for v in distinct], bool)
     floats = np.empty(len(distinct))
     floats[is_number] = cells[is_number].to_numpy(float)
-    texts = pa.array(list(map(str, cells[~is_number])), pa.string())
+    texts = pa.array([well_formed(str(cell)) for cell in cells[~is_number]], pa.string())
     floats[~is_number] = _from_text(str(values.name), texts, spelling)
     return np.append(floats, np.nan)[positions]
 
@@ -38,9 +39,10 @@ def _from_text(name: str, cells: Cells, spelling: Spelling) -> np.ndarray:
         if len(invalid := texts[np.isnan(seconds) & texts.notna() & (texts != "NaT")]):
             raise unreadable(name, invalid.iloc[0], "a time such as 1:30:00")
         return seconds
-    text = NumberText.of(cells, spelling.units)
+    text = NumberText.of(cells, spelling.units, spelling.factors)
     if not text.marks:
-        raise unreadable(name, cells.filter(text.invalid)[0].as_py(), "a number")
+        unit = f" in {' or '.join(spelling.unit_names)}" if spelling.units else ""
+        raise unreadable(name, cells.filter(text.invalid)[0].as_py(), f"a number{unit}")
     if spelling.units and (other_units := set(text.units) - set(spelling.units)):
         raise InputError(
             f"Column {name!r} has values in {min(other_units)}, and the model was fitted on "

@@ -6,7 +6,7 @@ The work is done on Arrow arrays of strings, called `Cells`, a whole column at a
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
@@ -16,24 +16,31 @@ import pyarrow.compute as pc
 
 from evogrove.components.base.errors import InputError
 from evogrove.components.tables.parsing.cells import MISSING_TEXT
+from evogrove.components.tables.parsing.units import CURRENCY, Factors, split_units, unit_key
 
 Cells: TypeAlias = pa.Array | pa.ChunkedArray
 
 MAX_TYPO_SHARE = 0.03
 """A column of numbers with up to this share of other text has typos, and is no category."""
-_CODE = r"^(0\d+|0[xX].*|\d{19,})$"
+CODE = r"^(0\d+|0[xX].*|\d{19,})$|^\d{4,} \d|\d \d{4}|\d[.,]\d+ +\d"
+"""Matches digits that are no quantity: 007, 0x1F, very many, or several numbers, as in 1.5 200."""
 # Among many numbers these mean "no value"; among few they may be a real category.
 PLACEHOLDER = r"(?i)^(-+|–|—|\.|none|missing|n\.a\.|na|n/a|nan|null|#[a-z/0]+[!?])$"
 _SYMBOLS = ("$", "€", "£", "¥", "₹", "%")
 _UNIT = re.compile(r"^[(+-]?([A-Z]{3}(?= )|[A-Z]{1,2}\$)|\d ?([^\W\d_°]{2,8}|°[CF]?|[gmslK])\)?$")
-_SPACE = "[ \u00a0\u202f]?"
+_SPACE = "[ \u00a0\u202f]*"
+_DASH = "[-–—]"
 _DIGIT_GAP = "(\\d)[ '\u2019\u00a0\u202f](\\d{3})"
 _PLAIN = r"^-?\d+(\.\d+)?([eE][+-]?\d+)?$"
 _OTHER_MARK = {".": ",", ",": "."}
+_GROUPED = {
+    ".": r"[1-9]\d{0,2}(,\d{3})+|[1-9]\d?(,\d\d)+,\d{3}",  # the second is India's 4,25,000
+    ",": r"[1-9]\d{0,2}(\.\d{3})+",
+}
 _NUMBER = {
-    decimal: rf"(?i)^[+-]?(inf(inity)?|(([1-9]\d{{0,2}}(\{group}\d{{3}})+|\d+)"
+    decimal: rf"(?i)^[+-]?(inf(inity)?|(({grouped}|\d+)"
     rf"(\{decimal}\d*)?|\{decimal}\d+)(e[+-]?\d+)?)$"
-    for decimal, group in _OTHER_MARK.items()
+    for decimal, grouped in _GROUPED.items()
 }
 _MAX_VERSIONS = 20
 """Among more distinct values than this, 3.1 and 3.10 are numbers and not version names."""
@@ -41,6 +48,8 @@ _MANY_DOTS = 20
 _FIRST_CELLS = 50
 """A pattern is tried on this many cells before the rest, since they settle most columns."""
 _ATTRS_KEY = "evogrove.spellings"
+DECIMAL_KEY = "evogrove.decimal"
+"""The key in a frame's `attrs` of its file's decimal mark, for the numbers that are still text."""
 
 
 class Spelling(NamedTuple):
@@ -58,6 +67,9 @@ class Spelling(NamedTuple):
         For durations and times, which are read as seconds: "h:m" or "m:s", the way to read 12:30.
     ornate
         Whether cells have units, spaces between digits, or a sign other than a leading minus.
+    factors
+        The units that may follow a number, each with the factor that converts it. A factor of None
+        makes the cell missing. Models of format versions 1 and 2 have none.
     """
 
     decimal: str = "."
@@ -65,10 +77,21 @@ class Spelling(NamedTuple):
     units: tuple[str, ...] = ()
     clock: str = ""
     ornate: bool = False
+    factors: Factors = ()
 
     @classmethod
     def from_list(cls, stored: Sequence[Any]) -> "Spelling":
-        return cls(*stored)._replace(units=tuple(stored[2]))
+        """Rebuild a spelling from its JSON form."""
+        loose = cls(*stored)
+        factors = tuple((key, factor) for key, factor in loose.factors)
+        return loose._replace(units=tuple(loose.units), factors=factors)
+
+    @property
+    def unit_names(self) -> list[str]:
+        """What the parsed numbers count, such as kg or seconds. R$ is not also $."""
+        if self.clock:
+            return ["seconds"]
+        return [unit for unit in self.units if sum(unit in other for other in self.units) == 1]
 
 
 PLAIN = Spelling()
@@ -114,7 +137,7 @@ def is_coded(distinct: Cells) -> bool:
 
     Codes have leading zeros or very many digits, are all in brackets, or have 3.1 beside 3.10.
     """
-    if any_match(distinct, _CODE):
+    if any_match(distinct, CODE):
         return True
     if distinct.null_count < len(distinct) and all_match(distinct, r"^\(\d+\)$"):
         return True
@@ -124,7 +147,24 @@ def is_coded(distinct: Cells) -> bool:
 
 def looks_numeric(text: str) -> bool:
     bare = re.sub(rf"[{''.join(_SYMBOLS)}()]{_SPACE}|{_SPACE}[{''.join(_SYMBOLS)}]", "", text)
+    if bare != text and re.fullmatch(_DASH, bare):  # the accounting zero
+        return True
     return any(re.match(pattern, bare.replace("\u2212", "-")) for pattern in _NUMBER.values())
+
+
+def mixed_signs(name: str, cells: Cells, units: Iterable[str]) -> str | None:
+    """Return a warning if a column has several signs, such as $ and €, that count as one unit."""
+    rows = {
+        sign: pc.sum(pc.match_substring(cells, sign)).as_py() for sign in units if sign in _SYMBOLS
+    }
+    if len(rows) < 2:
+        return None
+    usual, other, *_ = sorted(rows, key=lambda sign: -rows[sign])
+    odd = cells.filter(pc.match_substring(cells, other))[0].as_py()
+    return (
+        f"Column {name!r} is mostly in {usual}, but also holds {odd!r}, whose number is taken as "
+        "it is. Convert such cells to one unit."
+    )
 
 
 def units_in(text: str) -> list[str]:
@@ -148,15 +188,19 @@ class NumberText:
         The units that the cells had.
     ornate
         Whether `bare` differs from the cells.
+    factors, scales
+        The factors of a `Spelling`, and the one that applies to each cell.
     """
 
     bare: Cells
     marks: tuple[str, ...]
     units: tuple[str, ...] = ()
     ornate: bool = False
+    factors: Factors = ()
+    scales: pa.Array | None = None
 
     @classmethod
-    def of(cls, cells: Cells, units: Iterable[str] = ()) -> "NumberText":
+    def of(cls, cells: Cells, units: Iterable[str] = (), factors: Factors = ()) -> "NumberText":
         """Analyse cells from `clean`. Currency signs and % need not be among the `units`."""
         if all_match(cells, r"^-?\d+$"):
             return cls(cells, (".", ","))
@@ -165,12 +209,15 @@ class NumberText:
         cells = pc.if_else(pc.match_substring_regex(cells, PLACEHOLDER), None, cells)
         bare = cells
         used_units: tuple[str, ...] = ()
+        scales = None
         if any_match(cells, r"[^\d.,-]|\d-"):
             joined = _join(cells)
             used_units = tuple(u for u in dict.fromkeys([*units, *_SYMBOLS]) if u in joined)
-            bare = _strip_formatting(cells, used_units)
+            if factors:
+                bare, scales = _without_suffixes(cells, dict(factors))
+            bare = _strip_formatting(_with_blanks_read(bare, used_units), used_units)
         marks = tuple(mark for mark, pattern in _NUMBER.items() if all_match(bare, pattern))
-        return cls(bare, marks, used_units, ornate=not bare.equals(cells))
+        return cls(bare, marks, used_units, not bare.equals(cells), factors, scales)
 
     @property
     def invalid(self) -> Cells:
@@ -180,7 +227,8 @@ class NumberText:
 
     def valid_only(self) -> "NumberText":
         """Return the column with nulls in place of the cells that are not numbers."""
-        return NumberText.of(pc.if_else(self.invalid, None, self.bare))
+        valid = NumberText.of(pc.if_else(self.invalid, None, self.bare))
+        return replace(valid, scales=self.scales)
 
     @cached_property
     def _joined(self) -> str:
@@ -213,7 +261,7 @@ class NumberText:
         """Return the column's `Spelling`, given its decimal mark."""
         grouped = self.contains(_OTHER_MARK[mark])
         decimal = mark if grouped or self.contains(mark) else "."
-        return Spelling(decimal, grouped, self.units, ornate=self.ornate)
+        return Spelling(decimal, grouped, self.units, ornate=self.ornate, factors=self.factors)
 
     def numbers(self, mark: str) -> Cells:
         """Parse the cells with this decimal mark, as integers if they all are, else as floats."""
@@ -221,6 +269,8 @@ class NumberText:
         for old, new in ((_OTHER_MARK[mark], ""), (",", ".")):
             if self.contains(old):
                 plain = pc.replace_substring(plain, old, new)
+        if self.scales is not None:
+            return pc.multiply(plain.cast(pa.float64()), self.scales)
         return plain.cast(pa.int64() if all_match(plain, r"^-?\d{1,18}$") else pa.float64())
 
 
@@ -229,6 +279,30 @@ def _join(cells: Cells) -> str:
     filled = pa.chunked_array(cells.drop_null()).combine_chunks().cast(pa.large_string())
     as_list = pa.LargeListArray.from_arrays([0, len(filled)], filled)
     return str(pc.binary_join(as_list, pa.scalar(" ", pa.large_string()))[0].as_py())
+
+
+def _without_suffixes(cells: Cells, factors: dict[str, float | None]) -> tuple[Cells, pa.Array]:
+    """Remove the units that have `factors`, and return each cell's factor, which is else 1."""
+    numbers, units = split_units(cells)
+    keys = list(map(unit_key, units.dictionary.to_pylist()))
+    known = pa.array([key in factors for key in keys], pa.bool_()).take(units.indices)
+    known = known.fill_null(False)
+    scales = pa.array([factors.get(key) for key in keys], pa.float64()).take(units.indices)
+    return pc.if_else(known, numbers, cells), pc.if_else(known, scales, 1.0)
+
+
+def _with_blanks_read(cells: Cells, units: tuple[str, ...]) -> Cells:
+    """Read cells that have a unit but no digit: accountants' $- is 0, and null kW is missing."""
+    if not units or all_match(cells, r"\d"):
+        return cells
+    zero = f"^({CURRENCY}{_SPACE}{_DASH}|{_DASH}{_SPACE}{CURRENCY})$"
+    unit = "|".join(map(re.escape, units))
+    rest = pc.replace_substring_regex(cells, f"^({unit}){_SPACE}|{_SPACE}({unit})$", "")
+    missing = pc.match_substring_regex(rest, rf"{PLACEHOLDER}|^(\?|<NA>|#N/A)$")
+    # A sign on its own stays text, since $ and $$ are price classes.
+    words = pa.array([unit for unit in units if len(unit) > 1], cells.type)
+    blanked = pc.if_else(pc.or_(missing, pc.is_in(cells, words)), None, cells)
+    return pc.if_else(pc.match_substring_regex(cells, zero), "0", blanked)
 
 
 def _strip_formatting(cells: Cells, units: tuple[str, ...]) -> Cells:

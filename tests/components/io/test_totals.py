@@ -1,0 +1,69 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from evogrove import read_table
+from evogrove.components.io import reading
+from evogrove.components.io.options import ReadingWarning, ReadOptions
+
+pytestmark = pytest.mark.filterwarnings("error")
+NAMES = ["Allied Freight", "All Saints", "Summit Oil", "Total Wine", "Overall Ltd", "Total", "Sum"]
+
+
+def firms(rows):
+    n = np.arange(rows)
+    return pd.DataFrame({"firm": [f"Firm {i}" for i in n], "staff": 5 + n % 7, "sales": n / 4 + 1})
+
+
+def total(caption, rows, **changes):
+    sums = {"firm": caption, "staff": rows.staff.sum(), "sales": rows.sales.sum()}
+    return pd.DataFrame([sums | changes])
+
+
+def written(folder, *parts):
+    pd.concat(parts).to_csv(folder / "t.csv", index=False)
+    return folder / "t.csv"
+
+
+@given(
+    name=st.sampled_from(NAMES),
+    row=st.integers(0, 298),
+    staff=st.sampled_from([1, 11, 18, 4000, 10**9]),
+)
+def test_a_firm_is_no_total_whatever_its_name_and_size(tmp_path_factory, name, row, staff):
+    rows = firms(300)
+    rows.loc[row] = name, staff, 0.125
+    pd.testing.assert_frame_equal(read_table(written(tmp_path_factory.mktemp("t"), rows)), rows)
+
+
+@pytest.mark.parametrize("changes", [{"staff": 10**6, "sales": 10**6}, {"staff": 7, "sales": None}])
+def test_a_last_total_without_proof_is_kept_and_named(tmp_path, changes):
+    rows = firms(200)
+    with pytest.warns(ReadingWarning, match=r"Row 202 .* 'Total'.* kept"):
+        assert len(read_table(written(tmp_path, rows, total("Total", rows, **changes)))) == 201
+
+
+@pytest.mark.parametrize("changes", [{}, {"staff": 8}, {"staff": None, "sales": None}])
+def test_a_total_beside_a_mean_or_without_any_number_is_skipped(tmp_path, changes):
+    rows = firms(30)
+    rows.loc[9, "firm"] = "All Saints"
+    with pytest.warns(ReadingWarning, match="Skipped row 32 of"):
+        table = read_table(written(tmp_path, rows, total("Total", rows, **changes)))
+    assert table.firm.tolist() == rows.firm.tolist()
+
+
+@pytest.mark.parametrize(
+    "ends", [[5500], [1, 3, 4, 5500], [1200, 1300, 3700, 5500], [2000, 5500]], ids=str
+)
+def test_totals_are_proven_across_chunks(tmp_path, monkeypatch, ends):
+    monkeypatch.setattr(reading, "_CHUNK_CELLS", 1)
+    rows, parts = firms(5500), []
+    rows.loc[2500, ["firm", "staff"]] = "Total Wine", 10**5
+    for start, end in zip([0, *ends], ends, strict=False):
+        parts += [rows[start:end], total("Subtotal", rows[start:end])]
+    path = written(tmp_path, *parts, total("Grand total", rows))
+    chunks = list(reading.read_chunks(path, ReadOptions(tell=lambda note: None)))
+    assert len(chunks) == 6
+    pd.testing.assert_frame_equal(pd.concat(chunks, ignore_index=True), rows)
