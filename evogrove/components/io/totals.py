@@ -87,7 +87,7 @@ class TotalRows:
         leave a cell empty that all data rows fill, or one must be a sum of many and like no other.
         """
         data = filled.any(axis=1) & ~candidates
-        has_gap = ~filled[:, filled[data].all(axis=0)].all(axis=1)
+        has_gap = np.asarray((filled[data].all(axis=0) & ~filled).any(axis=1))
         proven, repeats = np.zeros((2, len(numbers)), bool)
         start = 0
         for row in np.flatnonzero(candidates).tolist():

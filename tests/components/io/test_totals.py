@@ -38,14 +38,14 @@ def test_a_firm_is_no_total_whatever_its_name_and_size(tmp_path_factory, name, r
     pd.testing.assert_frame_equal(read_table(written(tmp_path_factory.mktemp("t"), rows)), rows)
 
 
-@pytest.mark.parametrize("changes", [{"staff": 10**6, "sales": 10**6}, {"staff": 7, "sales": None}])
+@pytest.mark.parametrize("changes", [{"staff": 10**6, "sales": 10**6}, {"staff": 7, "sales": ""}])
 def test_a_last_total_without_proof_is_kept_and_named(tmp_path, changes):
     rows = firms(200)
     with pytest.warns(ReadingWarning, match=r"Row 202 .* 'Total'.* kept"):
         assert len(read_table(written(tmp_path, rows, total("Total", rows, **changes)))) == 201
 
 
-@pytest.mark.parametrize("changes", [{}, {"staff": 8}, {"staff": None, "sales": None}])
+@pytest.mark.parametrize("changes", [{}, {"staff": 8}, {"staff": "", "sales": ""}])
 def test_a_total_beside_a_mean_or_without_any_number_is_skipped(tmp_path, changes):
     rows = firms(30)
     rows.loc[9, "firm"] = "All Saints"

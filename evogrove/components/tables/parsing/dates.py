@@ -96,7 +96,7 @@ def find_date_format(name: str, texts: list[str], day_first: bool | None) -> str
     texts = sample.tolist()
     fitting = [
         candidate
-        for candidate in _candidate_formats(texts[0])
+        for candidate in _candidate_formats(texts[0]) or _candidate_formats(texts[-1])
         if _parse(sample, candidate).notna().all()
     ]
     if len(fitting) > 1 and "%d" in fitting[0]:
@@ -111,9 +111,11 @@ def find_date_format(name: str, texts: list[str], day_first: bool | None) -> str
 
 def first_odd_date(texts: list[str]) -> str | None:
     """Return the first of `texts` that lacks the date format which most of them have, if any."""
+    formats = dict.fromkeys(form for text in texts[:3] for form in _candidate_formats(text))
+    if not formats:
+        return None
     cells = _without_missing(pd.Series(texts[:_SAMPLE_SIZE], dtype="str"))
-    formats = dict.fromkeys(form for text in cells[:3] for form in _candidate_formats(text))
-    misfits = min((cells[_parse(cells, form).isna()] for form in formats), key=len, default=cells)
+    misfits = min((cells[_parse(cells, form).isna()] for form in formats), key=len)
     return str(misfits.iloc[0]) if 0 < len(misfits) < len(cells) / 2 else None
 
 
@@ -125,6 +127,8 @@ def day_text(days: float) -> str:
 
 def _candidate_formats(text: str) -> list[str]:
     """Return the date formats that `text` may have."""
+    if not re.search(r"\d\d", text):
+        return []
     if re.match(r"\d{4}-\d\d-\d\d|(19|20)\d\d(-\d\d|[- ]?Q[1-4])$|Q[1-4][- ]\d{4}$", text):
         return [ISO]
     if re.fullmatch(r"(\d\d?/|[A-Za-z]{3,9}[ -])(19|20)\d\d|(19|20)\d\d/\d\d", text):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -19,9 +20,9 @@ from evogrove.components.tables.parsing.spelling import (
 )
 from evogrove.components.tables.parsing.units import (
     CURRENCY,
-    NOT_A_UNIT,
     Factors,
     conversions,
+    is_unit,
     magnitudes,
     split_units,
     unit_key,
@@ -31,8 +32,11 @@ FEW_VALUES = 20
 _MAX_OTHER_UNIT_SHARE = 0.1
 """Up to this share of a column may be in units that do not convert. Those cells are missing."""
 _MAX_UNITS = 5
-_DIGITS = r"[.,]?\pN[\pN,'’]*(\.\pN*)?([eE][+-]?\d+)?(/\d+)?|\d{1,3}(\.\d{3})+(,\d+)?"
-_NUMBER_LIKE = rf"^[^\pL\pN]*({_DIGITS})([\s\pZ][^\pL\pN]*({_DIGITS}))*[^\pL\pN]*$"
+_STARTS_WITH_A_NUMBER = re.compile(r"\W*([A-Z]{0,3}|Rs|kr|Fr)\W*\d")
+"""Rules out most columns of text quickly. The letters are of a currency or an ISO duration."""
+_DIGITS = r"\p{Nd}[\p{Nd},'’]*(\.\p{Nd}*)?([eE][+-]?\d+)?(/\d+)?|\d{1,3}(\.\d{3})+(,\d+)?"
+_SIGNS = r"[[:punct:]\s\pZ\p{Sc}±≈≤≥−–—°½¼¾★]*"
+_NUMBER_LIKE = rf"^{_SIGNS}({_DIGITS})([\s\pZ]{_SIGNS}({_DIGITS}))*{_SIGNS}$"
 """Matches what a person would take for one number or several, such as ~5, 3+, 8/10 or 1.5 2.5."""
 
 
@@ -80,6 +84,8 @@ class Survey:
     @cached_property
     def is_mostly_numbers(self) -> bool:
         """Whether most rows, or most of many distinct cells, look like numbers or durations."""
+        if not any(map(_STARTS_WITH_A_NUMBER.match, self.counts)):
+            return False
         # Single letters, as in seat 12A, are more often parts of codes than units.
         usual = [key for key in self._units[:_MAX_UNITS] if len(key) > 1]
         known = {*usual, *dict(self._reading[1])}
@@ -118,7 +124,7 @@ class Survey:
             return currency, ()
         # A zero or a placeholder needs no unit.
         needs_unit = np.asarray(pc.match_substring_regex(self._cells, "[1-9]"))
-        without_unit = self._rows[needs_unit & np.asarray(self._split[1].is_null())].sum()
+        without_unit = self._rows[needs_unit & pd.isna(self._keys)].sum()
         is_mixed = bool(currency) or len(rows) > 1 or without_unit > 0
         if is_mixed and rows.total() > MAX_TYPO_SHARE * total and (scale := magnitudes(rows)):
             return currency, tuple(scale.items())
@@ -149,15 +155,14 @@ class Survey:
 
     @cached_property
     def _split(self) -> tuple[pa.Array, pa.DictionaryArray]:
-        cells = self._cells
-        return split_units(pc.if_else(pc.match_substring_regex(cells, NOT_A_UNIT), None, cells))
+        return split_units(self._cells)
 
     @cached_property
     def _keys(self) -> list[str | None]:
         """The key of each cell's unit."""
         units = self._split[1]
-        keys = pa.array(map(unit_key, units.dictionary.to_pylist()), pa.string())
-        return list(keys.take(units.indices).to_pylist())
+        keys = [unit_key(unit) if is_unit(unit) else None for unit in units.dictionary.to_pylist()]
+        return list(pa.array(keys, pa.string()).take(units.indices).to_pylist())
 
     @cached_property
     def _unit_rows(self) -> Counter[str]:

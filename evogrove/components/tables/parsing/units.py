@@ -1,5 +1,6 @@
 """Splits the unit off a number, as in 8GB, and knows which units convert into each other."""
 
+import re
 from collections.abc import Collection
 from typing import TypeAlias
 
@@ -10,10 +11,18 @@ Factors: TypeAlias = tuple[tuple[str, float | None], ...]
 """Units by their `unit_key`, each with the factor for its numbers. None makes them missing."""
 
 CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|Rs\.?|kr\.?|Fr\.|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|BRL)"
-_UNIT = r'[\pL°"][\pL°²³/.]{0,11}(?: \pL{1,8}\.?)?|\p{Sc}?/\pL{1,8}[²³]?|[ck]?m[23]'
-_SUFFIXED = rf"^(?P<number>.*?\d)[ \x{{a0}}\x{{202f}}]*(?P<unit>{_UNIT})(?P<bracket>\)?)$"
-NOT_A_UNIT = r"(?i)\d ?(st|nd|rd|th|[ap]\.?m\.?)$"
-"""Matches ordinals and hours, such as 2nd and 5pm."""
+# Arrow compiles a pattern anew for each call, which is slow for the class of all letters. So it
+# only cuts off a cell's end, and Python checks the few different ends.
+_SUFFIXED = (
+    r"^(?P<number>\D*\d[\d.,'’ \xa0\x{202f}]*?)[ \xa0\x{202f}]*"
+    r"(?P<unit>[^\d .,()\xa0\x{202f}][^\d()]*[23]?)(?P<bracket>\)?)$"
+)
+_LETTER = r"[^\W\d_]"
+_UNIT = re.compile(
+    r"(?!(?i:st|nd|rd|th|[ap]\.?m\.?)$)"  # 2nd and 5pm have none
+    rf'({_LETTER}|[°"]|[$€£¥₹]?/{_LETTER})({_LETTER}|[/.]){{0,11}}( {_LETTER}{{1,8}}\.?)?'
+    r"|[ck]?m[23]"
+)
 
 _BYTES = {"kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12, "mib": 2**20, "gib": 2**30, "tib": 2**40}
 _GRAMS = {"mg": 1e-3, "g": 1, "kg": 1e3, "oz": 28.349523125, "lb": 453.59237}
@@ -38,10 +47,15 @@ def unit_key(unit: str) -> str:
     return unit.lower().removesuffix("s") if len(unit) > 2 else unit.lower()
 
 
-def split_units(cells: pa.Array) -> tuple[pa.Array, pa.DictionaryArray]:
-    """Return the cells without the unit that follows their number, and those units.
+def is_unit(text: str) -> bool:
+    """Return whether the text after a number may be a unit, such as kg, km/h or sq ft."""
+    return bool(_UNIT.fullmatch(text))
 
-    Both are null for a cell that ends in no unit.
+
+def split_units(cells: pa.Array) -> tuple[pa.Array, pa.DictionaryArray]:
+    """Return the cells without the text that follows their number, and those texts.
+
+    Both are null for a cell that is not a number followed by text.
     """
     parts = pc.extract_regex(cells, _SUFFIXED)
     number, unit, bracket = pa.chunked_array(parts).combine_chunks().flatten()
