@@ -133,7 +133,7 @@ def load_job_rows(flags: Labelled) -> JobRows:
     train, test = _split(table, whole.strata(y), flags, notes)
     if flags.test_data:
         test = read_test_data(flags, table, options)
-        test_labels = _test_labels(test, target, spelling, flags.decimal)
+        test_labels = _test_labels(test, target, spelling, flags)
         test = _with_labels(test, task.known_labels(test_labels, numeric), "--test-data", notes)
         if flags.weight_column and flags.weight_column not in test:
             notes.append(
@@ -147,7 +147,9 @@ def load_job_rows(flags: Labelled) -> JobRows:
     features = train.drop(columns=target)
     dropped = [*checked_columns(flags.drop, features.columns), *_special_columns(flags)]
     detail = detail_for(flags.preset, flags.onnx) if isinstance(flags, Search) else "plain"
-    schema = infer_schema(features, flags.categorical, dropped, flags.day_first, flags.text, detail)
+    schema = infer_schema(
+        features, flags.categorical, dropped, flags.day_first, flags.text, detail, tell=notes.append
+    )
     notes += _test_row_warnings(schema, train, test, own_file=bool(flags.test_data))
     notes += [
         f"Column {name!r} alone gives away the label. If it is unknown at prediction "
@@ -214,13 +216,13 @@ def _read_table(flags: Labelled, options: ReadOptions) -> tuple[pd.DataFrame, st
 
 
 def _test_labels(
-    test: pd.DataFrame, target: str, trained: Spelling | None, decimal: str | None
+    test: pd.DataFrame, target: str, trained: Spelling | None, flags: Labelled
 ) -> NumberLabels:
     if target not in test:
         raise InputError(
             f"--test-data lacks the label column {target!r}. Give it the columns of --data."
         )
-    return NumberLabels.of(test, target, decimal, trained)
+    return NumberLabels.of(test, target, flags.decimal, trained)
 
 
 def _test_row_warnings(

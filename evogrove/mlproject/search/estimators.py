@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from evogrove.components.base.budget import OvertimeWarning
 from evogrove.components.base.errors import InputError
 from evogrove.components.ensembles.estimators.base import VoteSearch
+from evogrove.components.tables.inference import ColumnWarning
 from evogrove.components.targets.goal import GoalWarning
 from evogrove.mlproject.flags import Labelled, flag_name
 from evogrove.mlproject.inputs.rows import JobRows
@@ -53,6 +54,6 @@ def named_values(
 def without_repeated_cautions() -> Iterator[None]:
     """Silence the estimator's warnings that the job itself prints and puts into its report."""
     with warnings.catch_warnings():
-        for category in (GoalWarning, OvertimeWarning):
+        for category in (ColumnWarning, GoalWarning, OvertimeWarning):
             warnings.simplefilter("ignore", category)
         yield
