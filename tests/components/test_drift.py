@@ -1,5 +1,7 @@
 """For every kind of column, the same source does not drift, and a new source does."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ from hypothesis import strategies as st
 from evogrove import read_table
 from evogrove.components.evaluation.drift import drift_table, watched
 from evogrove.components.tables.inference import infer_schema
+from evogrove.components.tables.schema import Schema
 
 
 def word(number):
@@ -76,3 +79,24 @@ def test_a_part_of_the_rows_with_new_codes_drifts_by_about_its_share():
 def test_a_small_shift_among_large_close_numbers_is_no_rounding():
     then = pd.DataFrame({"x": 1.7e9 + np.random.default_rng(0).normal(size=1000)})
     assert drift_table(infer_schema(then), then, then + 1).drifted.all()
+
+
+def test_other_emoji_drift():
+    def texts(emoji, seed):
+        drawn = np.random.default_rng(seed).choice(list(emoji), (400, 6))
+        return pd.DataFrame({"x": ["we found it " + "".join(row) for row in drawn]})
+
+    then = texts("😀👍🎉🌞", 0)
+    schema = infer_schema(then, text=["x"], detail="words")
+    schema = Schema((replace(schema.columns[0], kind="text"),))
+    assert not drift_table(schema, then, texts("😀👍🎉🌞", 1)).drifted.any()
+    assert drift_table(schema, then, texts("😡👎💩😢", 1)).drifted.all()
+
+
+@pytest.mark.parametrize(("before", "after"), [("float64", "float32"), ("float32", "float64")])
+def test_fractions_that_are_categories_match_in_either_precision(before, after):
+    rows = pd.DataFrame({"x": [0.1, 0.2, 250.13] * 100})
+    schema = infer_schema(rows.astype(before), categorical=["x"])
+    assert (schema.encode(rows.astype(after)) == schema.encode(rows.astype(before))).all()
+    assert not drift_table(schema, rows.astype(before), rows.astype(after)).drifted.any()
+    assert drift_table(schema, rows.astype(before), rows + 1e-7).drifted.all()

@@ -150,3 +150,13 @@ def test_slices_hold_every_row_once(cells):
     table = slice_table(pd.DataFrame({"x": cells}), ["x"], None, PREDICTED == 0)
     assert table.rows.sum() == 4000
     assert isinstance(cells, list) or table.group.is_unique
+
+
+def test_an_average_over_many_small_classes_has_its_full_spread():
+    y = np.r_[np.zeros(100, int), np.repeat(np.arange(1, 31), 3)]
+    predicted = np.where((y > 0) & (np.arange(len(y)) % 3 == 0), 0, y)
+    goal = ClassGoal.of(Classes(np.arange(31)), "balanced_accuracy")
+    scores = Scorer.for_goal(goal, y, None).score(Predictions(predicted))
+    _, low, high = scores.estimate(scores.main, np.arange(len(y)))
+    error = np.sqrt(30 * np.var([0, 1, 1], ddof=1) / 3) / 31
+    assert high - low == pytest.approx(2 * 1.96 * error, rel=0.15)

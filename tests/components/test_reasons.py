@@ -11,6 +11,7 @@ from evogrove import AutoVoter, SurrogateExplainer
 from evogrove.components.reasons.any_model import attribution_of
 from evogrove.components.reasons.background import synthetic_background
 from evogrove.components.reasons.importance import mean_contributions
+from evogrove.components.reasons.wording import reasons_table
 from evogrove.components.tables.inference import infer_schema
 from evogrove.registry.packaging.storage import load_model, save_model
 from tests.samples import chance_of_event, customers_xy, rare_events
@@ -115,3 +116,11 @@ def test_an_explainer_gives_the_black_boxs_contributions_and_not_its_trees():
     ).fit(rows)
     sums = explainer.contributions(rows.head(6), "fraud").sum(axis=1)
     assert np.ptp(sums - box.predict_proba(rows.head(6))[:, 0]) < 1e-9
+
+
+@pytest.mark.parametrize("container", [list, np.array])
+def test_cells_that_are_lists_get_contributions_and_reasons(container):
+    rows = pd.DataFrame({"tags": [container(["a", "b"][: n % 3]) for n in range(30)], "x": 1.0})
+    attribution = attribution_of(lambda asked: asked.tags.map(len).to_numpy(float), rows)
+    assert attribution.contributions(rows[:3]).tags.tolist() == pytest.approx([-1, 0, 1], abs=0.05)
+    assert reasons_table(attribution, rows[:3], 1).reason_1[2].startswith("tags is ['a'")

@@ -3,6 +3,8 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from evogrove import InputError
@@ -75,3 +77,25 @@ def test_a_model_whose_gates_were_never_checked_is_not_registered(client, data, 
         search(data, min_score=0.1, output="out", candidates=1)
     result = run_job("export", format="mlflow", model_uri="out/model", model_name="m")
     assert "before the gates were checked" in result.missed_gate
+
+
+def test_labels_keep_their_decimal_comma_in_a_file_that_does_not_show_it(client):
+    rows = pd.DataFrame({"size": np.arange(120) % 60, "price": 1001.0 + np.arange(120) % 60 * 50})
+    german = rows.assign(price=rows.price.map("{:,.0f}".format).str.replace(",", "."))
+    german.to_csv("new.csv", index=False)
+    german.assign(price=german.price + ",5").to_csv("rows.csv", index=False)
+    trained = search("rows.csv", test_data="new.csv", task="regression", candidates=1)
+    assert trained.metrics["test_rmse"] < 200
+    assert evaluate(trained.model_uri, "new.csv").metrics["test_rmse"] < 200
+    # A typed file holds the numbers themselves, so there 1.001 is about 1.
+    small = rows.assign(price=rows.price / 1000)
+    small.to_parquet("small.parquet")
+    assert evaluate(trained.model_uri, "small.parquet").metrics["test_rmse"] > 2000
+
+
+@pytest.mark.filterwarnings("error:The model has no signature")
+def test_our_own_model_knows_the_types_of_its_codes(client):
+    rows = customers(150).assign(code=[f"{n % 7:05}" for n in range(150)])
+    rows.to_csv("rows.csv", index=False)
+    uri = search("rows.csv", target="outcome", candidates=1).model_uri
+    assert run_job("predict", model_uri=uri, data="rows.csv").metrics["rows"] == 150

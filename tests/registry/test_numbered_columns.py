@@ -81,3 +81,12 @@ def test_a_first_row_that_could_be_data_or_the_models_names_needs_a_flag(client)
     with pytest.raises(InputError, match="--header"):
         predicted(logged, X[[1, 0]])
     assert predicted(logged, X[[1, 0]], header=True) == [1, 0, 1]
+
+
+def test_a_rounded_float_is_not_given_to_a_model_as_a_code(client):
+    signature = ModelSignature(Schema([ColSpec("string", "code")]))
+    logged = log_function(lambda rows: rows.code.str.len(), signature=signature)
+    assert predicted(logged, pd.DataFrame({"code": [12.0, 2.0**52]}), "rows.parquet") == [2, 16]
+    for codes in (np.float64([2**53 + 1]), np.float32([2**24 + 1])):
+        with pytest.raises(InputError, match="may have lost the last digits"):
+            predicted(logged, pd.DataFrame({"code": codes}), "rows.parquet")

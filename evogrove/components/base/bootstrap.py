@@ -11,6 +11,7 @@ import numpy as np
 
 _RESAMPLES = 400
 _MAX_RESAMPLED_ROWS = 20_000
+_FEWEST_ROWS = 0.1
 
 
 def interval(
@@ -66,12 +67,28 @@ def interval_of_labels(
     rng = np.random.default_rng(0)
     draws = rng.gamma(totals**2 / squares, squares / totals, (_RESAMPLES, len(totals)))
     added = rng.gamma(0.5, unseen_weights, (_RESAMPLES, len(unseen_weights)))
+    for code in np.setdiff1d(cells[0], classes):
+        own = cells[0] == code
+        shares = _unbiased_shares(totals[own], squares[own], rng)
+        draws[:, own] = shares * draws[:, own].sum(axis=1, keepdims=True)
     estimate, joined = statistic(cells, totals), np.hstack([cells, unseen])
     ends = np.r_[
         _ends([statistic(cells, drawn) for drawn in draws], estimate),
         _ends([statistic(joined, drawn) for drawn in np.hstack([draws, added])], estimate),
     ]
     return float(ends.min()), float(ends.max())
+
+
+def _unbiased_shares(
+    totals: np.ndarray, squares: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Draw the shares of one class's cells, of shape (resamples, cells).
+
+    Of n rows, the Bayesian bootstrap gives only (n - 1) / (n + 1) of the variance, which matters to
+    an average over many small classes. Drawing as if there were n - 2 rows gives all of it.
+    """
+    rows = totals.sum() ** 2 / squares.sum()
+    return rng.dirichlet(max(rows - 2, _FEWEST_ROWS) * totals / totals.sum(), _RESAMPLES)
 
 
 def _ends(resampled: list[float], estimate: float) -> np.ndarray:

@@ -242,7 +242,7 @@ def _one_word_each(texts: pd.Series) -> pd.Series:
     """Draw one word from each text, so that the draws are independent as rows are."""
     rng = np.random.default_rng(0)
     sample = texts.iloc[evenly_spaced(len(texts), _MOST_TEXTS)].dropna()
-    documents = (words_in(category_text(text)) for text in sample)
+    documents = (words_in(category_text(text), emoji=True) for text in sample)
     return pd.Series(
         [f"#{words[rng.integers(len(words))]}" for words in documents if words] or [""]
     )

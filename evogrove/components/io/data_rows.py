@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from evogrove.components.io.layout import Grid
 from evogrove.components.io.options import ReadOptions
 from evogrove.components.io.totals import TotalRows
-from evogrove.components.tables.parsing.spelling import Cells, without_missing
+from evogrove.components.tables.parsing.spelling import Cells, looks_numeric, without_missing
 
 
 def data_columns(
@@ -21,8 +21,15 @@ def data_columns(
     text = pc.utf8_trim_whitespace(grid.cells)
     filled = np.asarray(pc.not_equal(text, "")).reshape(-1, width)
     kept = np.asarray(filled.any(axis=1) | options.every_row)
+    repeats = _repeated_headers(text, grid.names)
+    if len(repeats) and all(map(looks_numeric, filter(None, grid.names))):
+        options.tell(
+            f"Row {grid.row_numbers[repeats[0]]} of {file_name} equals the header, but holds only "
+            "numbers, so it is kept. If it is no data, delete it."
+        )
+        repeats = repeats[:0]
     for kind, skipped in (
-        ("a repeated header", _repeated_headers(text, grid.names)),
+        ("a repeated header", repeats),
         ("totals", totals.among(grid, text, filled, is_last)),
     ):
         if len(skipped):

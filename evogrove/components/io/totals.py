@@ -33,6 +33,7 @@ class TotalRows:
         self._passed = self._unsummed = 0
         """How many of `grids` are already in the sums, and how many after those are not yet."""
         self._data_captions = set[str]()
+        self._has_totals = False
         # Each column's sum and count of summands: over all data rows, and since the last total.
         self._grand = self._group = np.zeros((2, 1))
 
@@ -85,7 +86,10 @@ class TotalRows:
 
         One sum of a few rows may be chance. So most of the row's numbers must be sums, or it must
         leave a cell empty that all data rows fill, or one must be a sum of many and like no other.
+        Even that is no proof for a row that sums a few rows, amid data that has no other total.
         """
+        before = self._grand, self._group, set(self._data_captions)
+        most_summands = 0
         data = filled.any(axis=1) & ~candidates
         has_gap = np.asarray((filled[data].all(axis=0) & ~filled).any(axis=1))
         proven, repeats = np.zeros((2, len(numbers)), bool)
@@ -104,10 +108,19 @@ class TotalRows:
             repeats[row] = mostly_sums  # as the subtotal of a single row does
             if proven[row] or repeats[row]:
                 start, self._group = row + 1, np.zeros((2, 1))
+                most_summands = summands.max()
             else:
                 start = row
                 self._data_captions.add(captions[row])
         self._add(numbers[start:])
+        found = np.flatnonzero(proven | repeats)
+        is_alone = len(found) == 1 and data[found[0] :].sum() > _MAX_FOOTER_ROWS
+        is_alone &= not self._has_totals
+        if is_alone and most_summands < _MIN_SUMMED_ROWS:
+            self._grand, self._group, self._data_captions = before
+            self._data_captions.add(captions[found[0]])
+            return self._proven(numbers, filled, captions, candidates)
+        self._has_totals |= bool(proven.any())
         is_data = pd.Index(captions).isin(self._data_captions)
         return np.asarray((proven | (repeats & proven.any())) & ~is_data)
 

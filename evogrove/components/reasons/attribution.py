@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from evogrove.components.reasons.shapley import shapley_values
+from evogrove.components.tables.parsing.numbers import factorize
 from evogrove.components.tables.schema import Schema
 
 Score = Callable[[pd.DataFrame], pd.DataFrame]
@@ -81,7 +82,8 @@ class Attribution:
             sources = np.where(features_from_row, row_in_pool[:, None], background_row[:, None])
             return scores_for(self.score(_gathered(pool, sources)), subjects[row])
 
-        cells, missing = pool.to_numpy(na_value=np.nan), pool.isna().to_numpy()
+        cells = pool.to_numpy() if self.schema else _value_codes(pool)
+        missing = np.isnan(cells)
         equal = cells[background_size:, None] == cells[:background_size]
         both_missing = missing[background_size:, None] & missing[:background_size]
         differs = np.logical_or.reduceat(~(equal | both_missing), self.first_features, axis=2)
@@ -115,3 +117,8 @@ def _gathered(pool: pd.DataFrame, sources: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(
         {name: cells.take(rows).reset_index(drop=True) for (name, cells), rows in pairs}
     )
+
+
+def _value_codes(rows: pd.DataFrame) -> np.ndarray:
+    """Number each column's distinct cells, since `==` cannot compare arrays within cells."""
+    return np.column_stack([factorize(cells)[0] for _, cells in rows.items()])

@@ -63,7 +63,7 @@ def _cell_words(
     background_values = typical.to_numpy()
 
     def words(cell: object, encoded: float) -> str:
-        if pd.isna(encoded):
+        if pd.api.types.is_scalar(encoded) and pd.isna(encoded):
             return "missing"
         text = category_text(cell)
         if kind == "text":

@@ -45,6 +45,18 @@ def as_labels(y: ArrayLike | None, rows: int) -> np.ndarray:
     return labels
 
 
+def are_durations(labels: ArrayLike) -> bool:
+    return pd.api.types.infer_dtype(np.asarray(labels).ravel()) in ("timedelta", "timedelta64")
+
+
+def as_floats(labels: ArrayLike) -> np.ndarray:
+    """Return a regression's labels as floats. Durations become seconds."""
+    array = np.asarray(labels)
+    if are_durations(array):
+        return np.asarray(pd.to_timedelta(array.ravel()).total_seconds()).reshape(array.shape)
+    return array.astype(float)
+
+
 def is_continuous(labels: np.ndarray) -> bool:
     """Return whether the labels look like measurements rather than classes."""
     if labels.dtype.kind not in "fiu":

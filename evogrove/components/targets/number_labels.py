@@ -25,6 +25,7 @@ from evogrove.components.tables.parsing.spelling import (
     remembered,
 )
 from evogrove.components.tables.parsing.survey import FEW_VALUES, Survey
+from evogrove.components.tables.parsing.units import magnitudes
 from evogrove.components.tables.parsing.variants import count_categories
 from evogrove.components.targets.labels import is_continuous
 
@@ -89,42 +90,30 @@ class NumberLabels:
     def spelling(self) -> Spelling:
         """How `read` parses the labels. A model stores it, and gives it back as `trained`."""
         if self._is_numeric:
-            return PLAIN
+            return Spelling(self.decimal or ".")
         if self._clock:
             return Spelling(clock=self._clock)
-        return self._text.spelling(self._mark)
-
-    @property
-    def units(self) -> str:
-        if self._is_numeric:
-            return ""
-        return "seconds" if self._clock else " and ".join(self._text.units)
-
-    def check_units(self, trained: str) -> None:
-        """Refuse labels whose units differ from `trained`, those of the training labels."""
-        if self.units and trained and self.units != trained:
-            raise self._other_units(self.units, trained)
+        # Labels such as 850 show no mark, but a later 2.345 needs that of their file.
+        return self._text.spelling(self._mark)._replace(decimal=self._mark)
 
     def read(self) -> np.ndarray:
         """Return the labels as floats, with NaN for a cell that is empty or infinite."""
         if self._is_numeric or self._clock:
-            numbers = read_numbers(self.cells, self.spelling)
+            numbers = read_numbers(self.cells, self.trained or self.spelling)
         else:
             self._check_trained_units()
             numbers = self._per_row(self._text.numbers(self._mark))
         return np.where(np.isfinite(numbers), numbers, np.nan)
 
     def _check_trained_units(self) -> None:
-        trained = self.trained or PLAIN
-        found = self._text.units if self._text.marks else self._survey.text.units
-        if trained.units and not set(found) <= set(trained.units):
-            raise self._other_units(" and ".join(found), " and ".join(trained.units))
-
-    def _other_units(self, found: str, trained: str) -> InputError:
-        return InputError(
-            f"The labels in {self.cells.name!r} are in {found}, and the training labels "
-            f"in {trained}. Convert them."
-        )
+        trained = (self.trained or PLAIN).unit_names
+        text = self._text if self._text.marks else self._survey.text
+        found = Spelling(units=text.units).unit_names
+        if trained and not set(found) <= set(trained):
+            raise InputError(
+                f"The labels in {self.cells.name!r} are in {' and '.join(found)}, and the training "
+                f"labels in {' and '.join(trained)}. Convert them."
+            )
 
     @property
     def _is_numeric(self) -> bool:
@@ -161,10 +150,16 @@ class NumberLabels:
     @cached_property
     def _text(self) -> NumberText:
         """The survey's cells, read by the training labels' units if those are known."""
-        if self.trained is None or not (self.trained.units or self.trained.factors):
+        if self.trained is None:
             return self._survey.text
         cells = pa.array(list(self._survey.counts), pa.string())
-        return NumberText.of(cells, self.trained.units, self.trained.factors)
+        # Beside training labels without a unit, 5k is 5,000 and never 5 of some unit.
+        factors = self.trained.factors
+        if not (self.trained.units or factors):
+            factors = tuple(magnitudes(self._survey.units).items())
+            if not factors:
+                return self._survey.text
+        return NumberText.of(cells, self.trained.units, factors)
 
     def _per_row(self, values: pa.Array) -> np.ndarray:
         """Expand one value for each of the survey's cells to one float for each row."""

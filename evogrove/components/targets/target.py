@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from evogrove.components.base.errors import InputError, unknown_name
-from evogrove.components.targets.labels import codes_among, encode_labels
+from evogrove.components.targets.labels import as_floats, codes_among, encode_labels
 from evogrove.components.targets.metrics import class_counts, confusion, weighted_f1
 
 _ROUNDING = 1e-12
@@ -224,7 +224,7 @@ class Numbers(Target):
     def encode(self, values: ArrayLike) -> np.ndarray:
         array = np.asarray(values)
         try:
-            return array.astype(float)
+            return as_floats(array)
         except ValueError as error:
             raise InputError(
                 f"The model answers {array[0]!r}, not numbers. Explain it as a classifier."
@@ -281,7 +281,7 @@ class Standardised(Numbers):
     @classmethod
     def of(cls, values: np.ndarray, from_model: bool = False) -> tuple["Standardised", np.ndarray]:
         try:
-            numbers = values.astype(float)
+            numbers = as_floats(values)
         except (ValueError, TypeError) as error:
             raise InputError(
                 f"A regression needs numbers, and the target holds text ({error}). Give numbers, "

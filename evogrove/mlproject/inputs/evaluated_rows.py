@@ -21,7 +21,7 @@ from evogrove.components.targets.predictions import Predictions
 from evogrove.components.targets.target import Classes, Target
 from evogrove.components.targets.weights import checked_weights
 from evogrove.mlproject.flags import EvaluateFlags
-from evogrove.mlproject.inputs.reading import options_for
+from evogrove.mlproject.inputs.reading import keeping_marks, options_for
 from evogrove.mlproject.inputs.task import refuse_class_flags
 from evogrove.mlproject.search.estimators import named_values
 from evogrove.registry.black_boxes.black_box import BlackBox
@@ -73,8 +73,11 @@ class EvaluatedRows:
     reference: DriftReference | None
 
     @classmethod
-    def read(cls, box: BlackBox, flags: EvaluateFlags, source: RowSource | None) -> "EvaluatedRows":
+    def read(
+        cls, box: BlackBox, flags: EvaluateFlags, source: RowSource | None, trained: Label
+    ) -> "EvaluatedRows":
         options = options_for(box, flags, exact_columns=frozenset(filter(None, [flags.target])))
+        options = keeping_marks(options, flags.target, trained.spelling)
         table = box.typed(read_location(str(flags.data), options))
         slice_by = sorted(checked_columns(flags.slice_by, table.columns))
         label = flags.target if flags.target in table.columns else None

@@ -12,7 +12,7 @@ from evogrove.components.base.errors import InputError, quoted_list
 from evogrove.components.base.validation import draw_seed
 from evogrove.components.io.options import ReadOptions
 from evogrove.components.tables.parsing.numbers import read_numbers
-from evogrove.components.tables.parsing.spelling import remembered
+from evogrove.components.tables.parsing.spelling import Spelling, remembered
 from evogrove.components.tables.schema import Schema
 from evogrove.mlproject.flags import ExplainFlags, Labelled, Reading, Rows, narrowed
 from evogrove.registry.black_boxes.black_box import BlackBox
@@ -34,6 +34,13 @@ def options_for(model: BlackBox | Schema, flags: Reading, **changes: Any) -> Rea
         text -= {column.name for column in schema.used if column.kind == "number"}
     needed = [c.name for c in model.used] if isinstance(model, Schema) else model.column_names
     return read_options(flags, text_columns=text, needed=frozenset(needed), **changes)
+
+
+def keeping_marks(options: ReadOptions, label: str | None, trained: Spelling | None) -> ReadOptions:
+    """Keep labels as text if they were trained with a decimal comma, since 2.345 is then 2345."""
+    if label is None or trained is None or trained.decimal != ",":
+        return options
+    return replace(options, text_columns=options.text_columns | {label})
 
 
 def data_name(location: str) -> str:
@@ -58,7 +65,7 @@ def read_test_data(flags: Rows, like: pd.DataFrame, options: ReadOptions) -> pd.
     exact = {like.columns[name] if name == -1 else name for name in options.exact_columns}
     options = replace(
         options,
-        text_columns=frozenset(map(str, {*text, *spelt})),
+        text_columns=options.text_columns | frozenset(map(str, {*text, *spelt})),
         exact_columns=frozenset(exact),
         needed=frozenset(like.columns),
     )

@@ -30,6 +30,7 @@ from evogrove.mlproject.inputs import task
 from evogrove.mlproject.inputs.reading import (
     check_rows_flags,
     data_name,
+    keeping_marks,
     read_options,
     read_test_data,
     say_decisions,
@@ -132,7 +133,7 @@ def load_job_rows(flags: Labelled) -> JobRows:
 
     train, test = _split(table, whole.strata(y), flags, notes)
     if flags.test_data:
-        test = read_test_data(flags, table, options)
+        test = read_test_data(flags, table, keeping_marks(options, target, spelling))
         test_labels = _test_labels(test, target, spelling, flags)
         test = _with_labels(test, task.known_labels(test_labels, numeric), "--test-data", notes)
         if flags.weight_column and flags.weight_column not in test:

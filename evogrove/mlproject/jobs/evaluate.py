@@ -53,7 +53,7 @@ def perform(flags: EvaluateFlags) -> Result:
         label = evaluated_model.recorded_label(reference, box)
         settled = evaluated_model.as_searched(flags, label)
         source = evaluated_model.reference_source(reference, approved, flags.reference_data)
-        rows = EvaluatedRows.read(box, settled, source)
+        rows = EvaluatedRows.read(box, settled, source, label)
         weights = None if flags.weight_column == NO_WEIGHTS else flags.weight_column
         checked_columns(filter(None, [flags.target, weights]), rows.table.columns)
         _check_gates(flags, rows, approved)

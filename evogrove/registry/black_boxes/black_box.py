@@ -75,7 +75,8 @@ class BlackBox:
         """List the columns that the model reads: those it names, or else all but the label."""
         features = self._features_among(rows, target)
         self._with_dates(rows[features], self._signature_of(rows))  # to learn their formats
-        if self._inputs is None and (codes := self._codes_of_unknown_type(rows[features])):
+        lacks_types = self._inputs is None and self.own is None
+        if lacks_types and (codes := self._codes_of_unknown_type(rows[features])):
             warnings.warn(
                 f"The model has no signature, and gets the digits in {quoted_list(codes)} as "
                 "text. If it was fitted on numbers there, its answers will be wrong: remove the "

@@ -8,8 +8,14 @@ import pandas as pd
 from mlflow.types import DataType, Schema
 
 from evogrove.components.base.errors import InputError
-from evogrove.components.tables.parsing.cells import BOOLEAN_CODES, category_text, folded
-from evogrove.components.tables.parsing.numbers import read_numbers
+from evogrove.components.tables.parsing.cells import (
+    BOOLEAN_CODES,
+    EXACT_IN_DOUBLES,
+    EXACT_IN_SINGLES,
+    category_text,
+    folded,
+)
+from evogrove.components.tables.parsing.numbers import factorize, read_numbers
 from evogrove.registry.explanations.obstacles import NotTabularError
 
 
@@ -113,9 +119,22 @@ def _is_one_matrix(inputs: Schema) -> bool:
     )
 
 
+def _refuse_rounded_codes(values: pd.Series) -> None:
+    """Refuse a float that is so large that its digits may be those of a neighbouring code."""
+    is_single = values.dtype.kind == "f" and getattr(values.dtype, "itemsize", 8) < 8
+    limit = EXACT_IN_SINGLES if is_single else EXACT_IN_DOUBLES
+    for cell in factorize(values)[1]:
+        if isinstance(cell, float) and cell.is_integer() and abs(cell) >= limit:
+            raise InputError(
+                f"The model takes column {values.name!r} as text, and {cell!r} is a float, which "
+                "may have lost the last digits of a code. Give the codes as text."
+            )
+
+
 def _cast(values: pd.Series, kind: DataType) -> pd.Series:
     try:
         if kind == DataType.string:
+            _refuse_rounded_codes(values)
             texts = values.astype(object).map(
                 lambda cell: cell if isinstance(cell, str) else category_text(cell),
                 na_action="ignore",

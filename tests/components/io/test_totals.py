@@ -67,3 +67,19 @@ def test_totals_are_proven_across_chunks(tmp_path, monkeypatch, ends):
     chunks = list(reading.read_chunks(path, ReadOptions(tell=lambda note: None)))
     assert len(chunks) == 6
     pd.testing.assert_frame_equal(pd.concat(chunks, ignore_index=True), rows)
+
+
+@pytest.mark.parametrize("name", ["All Saints", "Total"])
+@pytest.mark.parametrize("with_total", [False, True])
+def test_one_sum_of_a_few_rows_amid_the_data_is_chance(tmp_path, name, with_total):
+    rows = firms(40)
+    rows.loc[2] = total(name, rows[:2]).iloc[0]
+    path = written(tmp_path, rows, *([total("Grand total", rows)] if with_total else []))
+    [table] = reading.read_chunks(path, ReadOptions(tell=lambda note: None))
+    pd.testing.assert_frame_equal(table, rows)
+
+
+def test_a_row_of_numbers_is_kept_though_it_equals_the_header(tmp_path):
+    (tmp_path / "t.csv").write_text("0,1,2\n5,6,7\n0,1,2\n3,4,4\n")
+    with pytest.warns(ReadingWarning, match="Row 3 .* equals the header.* kept"):
+        assert read_table(tmp_path / "t.csv")["0"].tolist() == [5, 0, 3]

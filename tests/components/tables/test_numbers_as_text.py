@@ -206,3 +206,14 @@ def test_columns_of_version_2_are_decided_and_read_as_they_were():
     np.testing.assert_array_equal(
         Schema.from_list(stored).encode(rows), [[500, 0], [900, 1], [NAN, 2]]
     )
+
+
+def test_millions_of_money_are_not_mixed_with_plain_amounts():
+    frame = frame_of(["$1.5m", "$900000", "$2m"] * 10)
+    assert stored_schema(frame).encode(frame)[:3, 0].tolist() == [1.5e6, 9e5, 2e6]
+
+
+@pytest.mark.parametrize("form", ["5 ft {} in", "1 hr {} mins"])
+def test_a_quantity_in_two_units_is_named(form):
+    with pytest.warns(ColumnWarning, match=f"mostly numbers.*{form.format(0)}"):
+        infer_schema(frame_of([form.format(n % 12) for n in range(60)]))

@@ -48,10 +48,12 @@ from evogrove.components.reasons.wording import DEFAULT_REASONS
 from evogrove.components.tables.estimator import TableEstimator
 from evogrove.components.tables.frames import as_frame
 from evogrove.components.tables.inference import Detail, detail_for
+from evogrove.components.tables.parsing.durations import HOURS_FIRST
+from evogrove.components.tables.parsing.spelling import Spelling
 from evogrove.components.targets.class_goal import ClassGoal
 from evogrove.components.targets.goal import Goal, GoalWarning, NumberGoal
 from evogrove.components.targets.label import Label
-from evogrove.components.targets.labels import as_labels
+from evogrove.components.targets.labels import are_durations, as_floats, as_labels
 from evogrove.components.targets.number_metrics import NumberMetric
 from evogrove.components.targets.target import Classes, Standardised, Target
 from evogrove.components.targets.weights import checked_weights, class_factors, class_weighted
@@ -96,7 +98,8 @@ class VoteSearch(TableEstimator, ABC):
         X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
             The raw rows. They may hold categories, dates, text and missing values.
         y : array-like of shape (n_samples,)
-            Labels of any type for a classifier, and numbers for a regressor.
+            Labels of any type for a classifier. For a regressor, numbers or durations, which are
+            predicted in seconds.
         sample_weight : array-like of shape (n_samples,), default=None
             Weights for the fits and for the metric.
         groups : array-like of shape (n_samples,), default=None
@@ -181,6 +184,7 @@ class VoteSearch(TableEstimator, ABC):
         weights = checked_weights(sample_weight, len(frame))
         self._label = Label(
             name=_name_of(y),
+            spelling=Spelling(clock=HOURS_FIRST) if are_durations(y) else None,
             metric=self.metric if isinstance(self.metric, str) else None,
             weighted=weights is not None,
             weight_column=_name_of(sample_weight),
@@ -434,6 +438,9 @@ class EnsembleRegressor(RegressorMixin, VoteSearch):
         """
         frame = self._new_frame(X)
         return self.model_.predict_interval(frame)
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        return float(super().score(X, as_floats(y), sample_weight))
 
     def contributions(self, X: ArrayLike) -> pd.DataFrame:
         """Compute how much each column adds to each row's prediction, as Shapley values.

@@ -3,6 +3,7 @@
 Exported scripts carry a copy of this module, so it imports only the standard library.
 """
 
+import array
 import functools
 import numbers
 import re
@@ -119,7 +120,14 @@ class Categories:
         if number is None:
             return OTHER
         rounded = isinstance(value, float) or "e" in text.lower()
-        return self._by_number.get(float(number) if rounded else number, OTHER)
+        code = self._by_number.get(float(number) if rounded else number)
+        return self._by_short_form.get(_short_form(float(number)), OTHER) if code is None else code
+
+    @functools.cached_property
+    def _by_short_form(self) -> dict[float, int]:
+        """The codes of fractions, which match whether or not they passed through a float32."""
+        fractions = {float(key): code for key, code in self._by_number.items() if float(key) % 1}
+        return {_short_form(number): code for number, code in fractions.items()}
 
     def may_be_rounded(self, value: object, single: bool = False) -> bool:
         """Return whether `value` is a float, or one's text, that cannot tell long codes apart.
@@ -145,6 +153,12 @@ def has_long_codes(cells: Iterable[object]) -> bool:
     """Return whether some cell is an integer, or its digits, that a float may not hold."""
     codes = (category_text(cell).lstrip("-") for cell in cells if not isinstance(cell, float))
     return any(code.isdecimal() and float(code) >= EXACT_IN_SINGLES for code in codes)
+
+
+def _short_form(number: float) -> float:
+    """Turn single precision's 0.10000000149 back into 0.1, and leave other numbers as they are."""
+    short = float(f"{number:.6g}")
+    return short if array.array("f", [short])[0] == number else number
 
 
 def _number_in(text: str) -> Decimal | None:

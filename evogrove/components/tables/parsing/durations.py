@@ -46,7 +46,10 @@ def read_seconds(texts: pd.Series, clock: str) -> np.ndarray:
     seconds = _clock_seconds(texts, clock)
     seconds = seconds.fillna(pd.to_numeric(texts[seconds.isna()], errors="coerce"))
     seconds = seconds.fillna(_iso_seconds(texts[seconds.isna()]))
-    worded = pd.to_timedelta(texts[seconds.isna()].str.replace(",", ""), errors="coerce")
+    # pandas would skip the comma of 1,5 h, and take digits without a unit for nanoseconds.
+    rest = texts[seconds.isna()]
+    rest = rest.mask(rest.str.contains(r"\d,\d(?!\d\d(?!\d))|^[^a-zA-Z:]*$", na=False))
+    worded = pd.to_timedelta(rest.str.replace(",", ""), errors="coerce")
     return np.asarray(seconds.fillna(worded.dt.total_seconds()), float)
 
 

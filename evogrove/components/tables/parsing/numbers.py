@@ -9,14 +9,16 @@ import pyarrow as pa
 
 from evogrove.components.base.errors import InputError
 from evogrove.components.tables.parsing.cells import well_formed
-from evogrove.components.tables.parsing.durations import read_seconds
+from evogrove.components.tables.parsing.durations import HOURS_FIRST, read_seconds
 from evogrove.components.tables.parsing.spelling import PLAIN, Cells, NumberText, Spelling, clean
+from evogrove.components.tables.parsing.units import conversions, unit_key
 
 
 def read_numbers(values: pd.Series, spelling: Spelling = PLAIN) -> np.ndarray:
     """Return `values` as floats, with NaN for missing cells. Text is parsed by `spelling`."""
     if pd.api.types.is_timedelta64_dtype(values):
-        return values.dt.total_seconds().to_numpy(float, na_value=np.nan)
+        seconds = values.dt.total_seconds().to_numpy(float, na_value=np.nan)
+        return seconds / _seconds_per_unit(str(values.name), spelling)
     if pd.api.types.is_numeric_dtype(values):
         return values.to_numpy(float, na_value=np.nan)
     if isinstance(values.dtype, pd.StringDtype) and values.dtype.storage != "python":
@@ -29,6 +31,21 @@ def read_numbers(values: pd.Series, spelling: Spelling = PLAIN) -> np.ndarray:
     texts = pa.array([well_formed(str(cell)) for cell in cells[~is_number]], pa.string())
     floats[~is_number] = _from_text(str(values.name), texts, spelling)
     return np.append(floats, np.nan)[positions]
+
+
+def _seconds_per_unit(name: str, spelling: Spelling) -> float:
+    """Return the length of the unit that a column was learnt in, such as the day of "5 days"."""
+    if not spelling.units:
+        return 1.0
+    unit = spelling.unit_names[0]
+    if per_day := conversions(unit_key(unit)).get("day"):
+        return 86400 / per_day
+    [seconds] = read_seconds(pd.Series([f"1 {unit_key(unit)}"]), HOURS_FIRST)
+    if np.isnan(seconds):
+        raise InputError(
+            f"Column {name!r} holds durations, and the model was fitted on {unit}. Convert them."
+        )
+    return float(seconds)
 
 
 def _from_text(name: str, cells: Cells, spelling: Spelling) -> np.ndarray:

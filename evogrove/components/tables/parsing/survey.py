@@ -38,6 +38,8 @@ _DIGITS = r"\p{Nd}[\p{Nd},'’]*(\.\p{Nd}*)?([eE][+-]?\d+)?(/\d+)?|\d{1,3}(\.\d{
 _SIGNS = r"[[:punct:]\s\pZ\p{Sc}±≈≤≥−–—°½¼¾★]*"
 _NUMBER_LIKE = rf"^{_SIGNS}({_DIGITS})([\s\pZ]{_SIGNS}({_DIGITS}))*{_SIGNS}$"
 """Matches what a person would take for one number or several, such as ~5, 3+, 8/10 or 1.5 2.5."""
+_IN_SEVERAL_UNITS = r"^\d+ ?[a-z]{1,7}\.?(,? [\d.]+ ?[a-z]{1,7}\.?)+$"
+"""Matches a quantity such as 5 ft 3 in."""
 
 
 @dataclass(frozen=True)
@@ -62,12 +64,12 @@ class Survey:
     @cached_property
     def clock(self) -> str | None:
         """How to read the cells as durations, if they are that. With one unit, they keep it."""
-        if self.text.marks and len(self._units) == 1:
+        if self.text.marks and len(self.units) == 1:
             return None
         return find_clock(list(self.counts))
 
     @property
-    def _units(self) -> list[str]:
+    def units(self) -> list[str]:
         """The keys of the units that follow the column's numbers, commonest first."""
         return [key for key, _ in self._unit_rows.most_common()]
 
@@ -87,12 +89,13 @@ class Survey:
         if not any(map(_STARTS_WITH_A_NUMBER.match, self.counts)):
             return False
         # Single letters, as in seat 12A, are more often parts of codes than units.
-        usual = [key for key in self._units[:_MAX_UNITS] if len(key) > 1]
+        usual = [key for key in self.units[:_MAX_UNITS] if len(key) > 1]
         known = {*usual, *dict(self._reading[1])}
         has_unit = np.array([key in known for key in self._keys], bool)
         bare = pc.if_else(has_unit, self._split[0], self._cells)
         bare = pc.replace_substring_regex(bare, self._prefix, "")
         look_so = np.asarray(pc.match_substring_regex(bare, _NUMBER_LIKE)) | self._durations
+        look_so |= np.asarray(pc.match_substring_regex(self._cells, _IN_SEVERAL_UNITS))
         others = self._invalid & ~look_so
         numbers = np.asarray(self.text.bare.is_valid()) & ~others
         if numbers.sum() > max(FEW_VALUES, others.sum()):
@@ -126,11 +129,12 @@ class Survey:
         needs_unit = np.asarray(pc.match_substring_regex(self._cells, "[1-9]"))
         without_unit = self._rows[needs_unit & pd.isna(self._keys)].sum()
         is_mixed = bool(currency) or len(rows) > 1 or without_unit > 0
-        if is_mixed and rows.total() > MAX_TYPO_SHARE * total and (scale := magnitudes(rows)):
+        scale = magnitudes(rows, of_money=bool(currency))
+        if is_mixed and scale and rows.total() > MAX_TYPO_SHARE * total:
             return currency, tuple(scale.items())
         if rows.total() <= without_unit and not units_in(commonest):
             return currency, ()
-        main = self._units[0]
+        main = self.units[0]
         factors: dict[str, float | None] = dict(conversions(main))
         others = [key for key in rows if key not in factors]
         are_rare = sum(rows[key] for key in others) <= _MAX_OTHER_UNIT_SHARE * total

@@ -69,7 +69,8 @@ def conversions(key: str) -> dict[str, float]:
     return {other: size / family[key] for other, size in family.items()}
 
 
-def magnitudes(keys: Collection[str]) -> dict[str, float]:
+def magnitudes(keys: Collection[str], of_money: bool = False) -> dict[str, float]:
     """Return the factors of k, M and the like if all `keys` are such words, and otherwise none."""
-    are_magnitudes = set(keys) <= set(_MAGNITUDES) and not set(keys) <= _UNCLEAR_MAGNITUDES
+    unclear = {"cr"} if of_money else _UNCLEAR_MAGNITUDES
+    are_magnitudes = set(keys) <= set(_MAGNITUDES) and not set(keys) <= unclear
     return _MAGNITUDES if are_magnitudes else {}
