@@ -12,6 +12,7 @@ from evogrove.components.evaluation.scores import Scorer
 from evogrove.components.evaluation.slices import slice_table
 from evogrove.components.tables.inference import infer_schema
 from evogrove.components.targets.class_goal import ClassGoal
+from evogrove.components.targets.number_metrics import NumberMetric
 from evogrove.components.targets.predictions import Predictions
 from evogrove.components.targets.target import Classes, Numbers
 from tests.samples import chance_of_event, customers_xy, rare_events
@@ -160,3 +161,10 @@ def test_an_average_over_many_small_classes_has_its_full_spread():
     _, low, high = scores.estimate(scores.main, np.arange(len(y)))
     error = np.sqrt(30 * np.var([0, 1, 1], ddof=1) / 3) / 31
     assert high - low == pytest.approx(2 * 1.96 * error, rel=0.15)
+
+
+def test_the_error_of_one_row_has_no_interval():
+    scorer = Scorer(Numbers(), np.arange(4.0), None, NumberMetric("mae"))
+    scores = scorer.score(Predictions(np.array([1.0, 3, 5, 7]), "regression"))
+    table = slice_table(pd.DataFrame({"x": list("aaab")}), ["x"], scores, None)
+    assert table.score.tolist() == [2, 4] and table.score_low.isna().tolist() == [False, True]

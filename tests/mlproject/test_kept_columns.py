@@ -102,3 +102,9 @@ def test_a_kept_column_makes_way_for_an_output_of_its_name(searched, read, capsy
     }
     assert set(found.prediction) <= {"stay", "leave"}
     assert "'reason_1' is written as 'input_reason_1'" in capsys.readouterr().err
+
+
+def test_a_kept_cell_that_reads_like_a_gap_is_copied(searched):
+    countries = ["NA", "null", None, "DE"]
+    X.head(4).assign(country=countries).to_csv("in.csv", index=False)
+    assert pq.read_table(predict(searched, "in.csv", ["country"]))[0].to_pylist() == countries

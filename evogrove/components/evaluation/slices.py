@@ -40,6 +40,8 @@ def _group_scores(scores: Scores, rows: np.ndarray) -> dict[str, float]:
     estimate = scores.estimate(scores.main, rows)
     figures = {"score": estimate.value, "score_low": estimate.low, "score_high": estimate.high}
     if not isinstance(scores.target, Classes):
+        if len(rows) < 2:  # one error says nothing about the spread of errors
+            figures |= {"score_low": np.nan, "score_high": np.nan}
         if scores.intervals is not None:
             figures |= rate("coverage", scores.covered[rows].sum(), len(rows))
         return figures | {"mean_error": float((predicted - y).mean())}

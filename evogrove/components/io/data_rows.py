@@ -38,8 +38,13 @@ def data_columns(
             more = f" and {len(skipped) - 1:,} more" if len(skipped) > 1 else ""
             options.tell(f"Skipped row {first}{more} of {file_name}, as {kind}.")
     rows = np.flatnonzero(kept)
-    by_column = without_missing(text.take((rows * width + np.arange(width)[:, None]).ravel()))
-    return [by_column.slice(position * len(rows), len(rows)) for position in range(width)]
+    written = text.take((rows * width + np.arange(width)[:, None]).ravel())
+    by_column = without_missing(written)
+    copied = pc.if_else(pc.equal(written, ""), None, written) if options.copied_columns else written
+    return [
+        (copied if name in options.copied_columns else by_column).slice(n * len(rows), len(rows))
+        for n, name in enumerate(grid.names)
+    ]
 
 
 def _repeated_headers(text: pa.Array, names: list[str]) -> np.ndarray:

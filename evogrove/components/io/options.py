@@ -33,6 +33,8 @@ class ReadOptions:
         3.10 stays text. -1 stands for the last column.
     needed
         Columns that are kept even if they look like a saved index.
+    copied_columns
+        Columns in which only an empty cell is missing, so that Namibia's NA stays what it is.
     every_row
         Whether to keep rows whose cells are all empty.
     tells_all
@@ -51,6 +53,7 @@ class ReadOptions:
     quote: str | None = None
     exact_columns: frozenset[str | int] = frozenset()
     needed: frozenset[str] = frozenset()
+    copied_columns: frozenset[str] = frozenset()
     every_row: bool = False
     tells_all: bool = False
     tell: Callable[[str], None] = _warn

@@ -108,7 +108,8 @@ def _predictions(
     unseen_categories = UnseenCategories(box.known_columns)
     decide, needs_shares = None, flags.probabilities or flags.threshold is not None
     # Copied cells stay as they are written, unless the model reads them as numbers.
-    options = replace(options, text_columns=options.text_columns | (kept - set(features)))
+    copied = frozenset(kept - set(features))
+    options = replace(options, text_columns=options.text_columns | copied, copied_columns=copied)
     chunks = (chunk for chunk in read_chunks(path, options) if not chunk.empty)
     kept_in_order = [name for name in first if name in kept]
     new_names = None

@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 from evogrove import AutoVoter
 
+pytestmark = pytest.mark.filterwarnings("ignore:Column .* is mostly numbers")
 N = np.arange(120)
 X = pd.DataFrame(
     {
