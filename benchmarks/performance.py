@@ -1,4 +1,4 @@
-"""Speed-ups, serving latency and large tables."""
+"""Speed-ups and large tables."""
 
 import argparse
 from collections.abc import Iterator
@@ -22,7 +22,6 @@ def cells(arguments) -> Iterator[Cell]:
     yield cell("thesis evolver", "credit-g", "speed:thesis_evolver")
     yield cell("thesis explainer", "diabetes", "speed:thesis_explainer")
     yield cell("workers", "credit-g", "speed:workers")
-    yield cell("serving", "credit-g", "speed:serving")
     scale = partial(cell, "AutoVoter at scale", function="scale:search", budget=120)
     regression = cell("regression at scale", f"{GENERATED} {SIZES[-1]}", "scale:regression")
     yield replace(regression, options={"rows": SIZES[-1], "budget": 120}, whole_machine=False)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from evogrove.components.io.reading import read_table
     from evogrove.components.surrogates.explainer import SurrogateExplainer
     from evogrove.components.tradeoff.search import TradeoffSearch
+    from evogrove.registry.flavor import load_model, log_model, save_model
 
 __version__ = "0.3.0"
 __all__ = [
@@ -29,10 +30,13 @@ __all__ = [
     "NetworkRegressor",
     "SurrogateExplainer",
     "TradeoffSearch",
+    "load_model",
+    "log_model",
     "read_table",
+    "save_model",
 ]
 
-# Imported on first use, so that `--help` is quick and a served model needs no search library.
+# Imported on first use, so that `--help` is quick.
 _MODULES = {
     "AutoVoter": "ensembles.estimators.autovoter",
     "AutoVoterRegressor": "ensembles.estimators.autovoter",
@@ -50,6 +54,8 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> object:
+    if name in ("load_model", "log_model", "save_model"):
+        return getattr(import_module("evogrove.registry.flavor"), name)
     if name not in _MODULES:
         raise AttributeError(f"module 'evogrove' has no attribute {name!r}")
     return getattr(import_module(f"evogrove.components.{_MODULES[name]}"), name)

@@ -12,7 +12,6 @@ import mlflow
 import numpy as np
 
 from evogrove import AutoVoter, AutoVoterRegressor, SurrogateExplainer, read_table
-from evogrove.components.ensembles.members.fitted import sharing_features
 from evogrove.components.ensembles.tree import Vote
 from evogrove.mlproject.cli import run_job
 from evogrove.registry.packaging.storage import save_model
@@ -66,7 +65,7 @@ def voting(lone):
     fitted = {member: value for model in lone for member, value in model.fitted.items()}
     calibrations = {member: value for model in lone for member, value in model.calibrations.items()}
     tree = Vote("soft", tuple(fitted))
-    return replace(lone[0], tree=tree, fitted=sharing_features(fitted), calibrations=calibrations)
+    return replace(lone[0], tree=tree, fitted=fitted, calibrations=calibrations)
 
 
 def make(folder):

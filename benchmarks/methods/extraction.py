@@ -14,7 +14,7 @@ from benchmarks.methods.h2o_black_boxes import BlackBox
 from benchmarks.methods.surrogates import fidelity
 from evogrove import SurrogateExplainer
 from evogrove.components.tables.inference import infer_schema
-from evogrove.components.targets.metrics import weighted_f1
+from evogrove.components.targets.confusion import weighted_f1
 from evogrove.components.tradeoff.discretising import fit_states, to_states
 
 _ACCEPTED_DROP = 0.01

@@ -8,6 +8,7 @@ import numpy as np
 
 from benchmarks.harness.splits import Split
 from evogrove import AutoVoter, EnsembleEvolver
+from evogrove.components.ensembles.members.fitted import compile_members
 from evogrove.components.ensembles.members.tasks import FinalFit, group_by_fit
 from evogrove.components.ensembles.tree import Vote
 
@@ -67,13 +68,13 @@ def _greedy_f1(search: _OpenEvolver, split: Split) -> float:
     counts = Counter(picks[: int(np.argmax(scores)) + 1])
     fitted = {member: model.fitted[member] for member in counts if member in model.fitted}
     for group in group_by_fit(member for member in counts if member not in fitted):
-        fitted |= FinalFit(group, len(data.y)).run(data)
+        fitted |= compile_members(FinalFit(group, len(data.y)).run(data))
     tree = Vote("soft", tuple(counts), tuple(counts.values()))
     calibrations = {member: entries[member].calibration for member in counts}
     greedy = replace(
         model,
         tree=tree,
-        fitted=fitted,
+        fitted={member: fitted[member] for member in counts},
         calibrations=calibrations,
         calibration=None,
         decision=evaluator.decision,

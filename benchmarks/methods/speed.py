@@ -1,16 +1,11 @@
-"""What the cache, the kernels, the workers and ONNX each save. These take the whole machine."""
+"""What the cache, the kernels and the workers each save. These take the whole machine."""
 
 import functools
 import random
-import tempfile
 import timeit
 from importlib import import_module
-from pathlib import Path
 from statistics import mean, median
 from unittest import mock
-
-import mlflow
-import numpy as np
 
 from benchmarks.harness.splits import Split
 from benchmarks.methods.row_by_row import RowByRowFidelity
@@ -24,8 +19,6 @@ from evogrove.components.ensembles.tree import leaves
 from evogrove.components.surrogates.search import presets
 from evogrove.components.surrogates.search.bitsets import FoldFidelity
 from evogrove.components.surrogates.search.thesis_breeding import ThesisBreeder
-from evogrove.registry.exports.onnx.models import onnx_inputs, open_session, to_onnx
-from evogrove.registry.packaging.mlflow_model import write_model
 
 _WORKERS, _CANDIDATES = 2, 24
 _SAMPLED = 40
@@ -129,44 +122,3 @@ def workers(split: Split) -> dict:
         client.run(warm_up)
         remote = fits_per_second(scheduler=cluster.scheduler_address)
     return record | {f"fits per second, {_WORKERS} on Dask": remote}
-
-
-def serving(split: Split) -> dict:
-    """`members` is the fitted classifiers alone, on rows that are already prepared."""
-    model = (
-        AutoVoter(onnx=True, candidates=16, n_jobs=_WORKERS, random_state=0)
-        .fit(split.X_train, split.y_train)
-        .model_
-    )
-    session = open_session(to_onnx(model))
-    record = {"members": len(model.fitted)}
-    with tempfile.TemporaryDirectory() as folder:
-        write_model(model, Path(folder))
-        pyfunc = mlflow.pyfunc.load_model(folder)
-    types = {name: "str" if name in split.categorical else float for name in split.X_test}
-    for rows, repeats in ((1, 200), (10_000, 9)):
-        frame = (
-            split.X_test.sample(rows, replace=True, random_state=0)
-            .astype(types)
-            .reset_index(drop=True)
-        )
-        feed = onnx_inputs(model.schema, frame)
-        X = model.schema.encode(frame, np.float32)
-        prepared = [(fitted, fitted.prepare(X)) for fitted in model.fitted.values()]
-        ways = {
-            "members": lambda prepared=prepared: [
-                fitted.scores(matrix) for fitted, matrix in prepared
-            ],
-            "estimator": lambda frame=frame: model.predict(frame),
-            "pyfunc": lambda frame=frame: pyfunc.predict(frame),
-            "onnx": lambda feed=feed: session.run(None, feed),
-        }
-        record |= {
-            f"ms for {rows}, {name}": 1000 * _seconds(way, repeats) for name, way in ways.items()
-        }
-    return record | {
-        "one row, members against onnx": record["ms for 1, members"] / record["ms for 1, onnx"],
-        "share added by pyfunc on 10000": record["ms for 10000, pyfunc"]
-        / record["ms for 10000, estimator"]
-        - 1,
-    }

@@ -172,6 +172,12 @@ class Search(Labelled):
         default=None, help="Seconds after which one fit is killed."
     )
     cache_mb: float = flag(default=512.0, help="Cap on the cached predictions.")
+    max_latency: float | None = flag(
+        default=None, help="The most milliseconds that the model may take for one row; also a gate."
+    )
+    max_size: float | None = flag(
+        default=None, help="The most megabytes that the model's own files may take; also a gate."
+    )
     refit_all: bool = flag(default=False, help="After scoring, refit on the test rows too.")
     min_score: float | None = flag(
         default=None, help=f"Exit with 3, and do not register, {_MIN_SCORE}"

@@ -129,7 +129,7 @@ def test_after_an_outage_the_command_registers_no_model_that_missed_a_gate(
     def refuse(*arguments):
         raise MlflowException("the store is away")
 
-    with monkeypatch.context() as patch, pytest.raises(JobError, match="missed a gate") as failure:
+    with monkeypatch.context() as patch, pytest.raises(JobError, match="not pass its") as failure:
         patch.setenv("EVOGROVE_STORE_PATIENCE", "0")
         patch.setattr(JobRun, "log_metrics", refuse)
         train(costs="fraud=9", max_cost=0.001, output="saved")

@@ -78,6 +78,7 @@ def test_a_gap_in_a_category_leaves_the_other_rows_alone_and_is_named(client):
     np.testing.assert_allclose(found[1:], model.predict_proba(X)[1:])
 
 
+@pytest.mark.filterwarnings("ignore:.*mostly numbers")
 def test_its_probabilities_can_be_explained(client):
     X.to_csv("rows.csv", index=False)
     logged = log(catboost.CatBoostClassifier(**CODED).fit(X, RISK > 0))

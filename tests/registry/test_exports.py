@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 
 from evogrove import AutoVoter, AutoVoterRegressor, InputError, SurrogateExplainer
-from evogrove.components.ensembles.calibration import Calibration, Line
-from evogrove.components.ensembles.learners.linear import Logistic
 from evogrove.components.ensembles.members.refit import refit_on
 from evogrove.components.ensembles.tree import Member, Step, Vote
-from evogrove.components.targets.labels import codes_among
+from evogrove.components.persistence.onnx_graph import Graph
+from evogrove.components.runtime.outputs import Calibration, Line
+from evogrove.components.targets.target import codes_among
 from evogrove.mlproject.cli import run_job
 from evogrove.registry.exports.catalogue import FORMATS, export
 from evogrove.registry.exports.onnx import export as onnx_export
@@ -130,7 +130,7 @@ def test_the_check_of_medians_tells_rounding_from_a_fault_in_any_unit(unit, tmp_
     )
     chosen = [Member(Step.of(name, params), "standard") for name, params in REGRESSORS[:4]]
     tree = Vote("hard", (Vote("hard", tuple(chosen)), *chosen[2:]))
-    parts = {"fitted": dict.fromkeys(chosen), "calibrations": dict.fromkeys(chosen, Line())}
+    parts = {"fitted": dict.fromkeys(chosen, ()), "calibrations": dict.fromkeys(chosen, Line())}
     model = refit_on(replace(base, tree=tree, **parts), X, base.target.encode(y * unit), None, 0)
     rows = houses_xy(rows=200, seed=1)[0]
     assert [export(model, name, tmp_path, rows).miss for name in ("onnx", "python")] == [None] * 2
@@ -161,7 +161,7 @@ def test_nested_hard_votes_with_processors_keep_their_tie_rule(tmp_path):
         base,
         tree=tree,
         calibration=None,
-        fitted=dict.fromkeys(chosen),
+        fitted=dict.fromkeys(chosen, ()),
         calibrations=dict.fromkeys(chosen, Calibration(1.0, (0.0,) * 3)),
     )
     model = refit_on(unfitted, X, codes_among(y, base.classes), None, seed=0)
@@ -233,11 +233,9 @@ def test_the_jobs_log_checked_exports(client, data, tmp_path):
 
 def test_an_unfaithful_export_fails_and_names_the_member(client, searched, monkeypatch):
     uri = searched.model_uri
-    linear = Logistic.to_onnx
+    affine = Graph.affine
     monkeypatch.setattr(
-        Logistic,
-        "to_onnx",
-        lambda self, graph, model, X: linear(self, graph, model, graph.op("Neg", X)),
+        Graph, "affine", lambda graph, X, weights, bias: affine(graph, X, -weights, bias)
     )
     result = run_job("export", model_uri=uri, model_name="onnx")
     assert "LogisticRegression" in result.missed_gate and result.metrics["onnx_agreement"] < 0.995

@@ -22,6 +22,7 @@ from evogrove import (
     SurrogateExplainer,
     TradeoffSearch,
     read_table,
+    save_model,
 )
 from evogrove.components.ensembles.members.refit import refit_on
 from evogrove.components.ensembles.spaces.loading import BUILT_IN, data_shape, load_space
@@ -108,14 +109,12 @@ def test_skops_takes_every_family(numbers):
     shape = data_shape(len(X), model.schema.plain.category_counts, model.target.width, 0)
     space = load_space(BUILT_IN / kind._space_file, shape | {"categories": 99})
     members = [space.smaller_sizes(family.sample(random.Random(0)))[0] for family in space.families]
-    model = replace(model, fitted=dict.fromkeys(members))
+    model = replace(model, fitted=dict.fromkeys(members, ()))
     model = refit_on(model, X, model.target.encode(y), None, 0)
     saved = skops.io.dumps(model)
     loaded = skops.io.loads(saved, trusted=skops.io.get_untrusted_types(data=saved))
     rows = model.schema.encode(X, np.float32)
-    for member in members:
-        answers = (one.fitted[member].predict(rows, {}) for one in (loaded, model))
-        np.testing.assert_array_equal(*answers)
+    np.testing.assert_array_equal(loaded.member_scores(rows), model.member_scores(rows))
     pd.testing.assert_frame_equal(loaded.background, model.background)
 
 
@@ -177,8 +176,10 @@ def test_models_of_two_releases_answer_in_one_process(tmp_path):
         np.testing.assert_allclose(new, np.array(numbers[name])[:, 0], atol=1e-4)
 
 
-def test_a_model_of_a_later_scikit_learn_is_refused_with_the_remedy(searched, monkeypatch):
-    uri = searched.model_uri
+def test_a_model_of_a_later_scikit_learn_is_refused_with_the_remedy(tmp_path, monkeypatch):
+    space = ["sklearn.neighbors.KNeighborsClassifier"]
+    uri = str(tmp_path / "model")
+    save_model(AutoVoter(space=space, candidates=1, random_state=0).fit(*customers_xy()), uri)
     monkeypatch.setattr("sklearn.__version__", "1.0.2")
     with pytest.raises(InputError, match="pip install scikit-learn=="):
         load_own(versions.resolve(uri))

@@ -67,29 +67,27 @@ def test_a_surrogate_runs_on_its_own_code_and_names_its_rule(searched):
         f"model = mlflow.pyfunc.load_model({surrogate!r})\n"
         "print(model.predict(model.input_example, "
         "params={'predict_method': 'predict_rule'}).to_dict('records'))\n"
-        "print(sys.modules['evogrove'].__file__)"
+        "print('evogrove' in sys.modules)"
     )
-    answer, code = run([sys.executable, "-c", script], PYTHONPATH="").stdout.splitlines()[-2:]
-    assert "'rule':" in answer and "'condition':" in answer and "/code/evogrove/" in code
+    answer, used = run([sys.executable, "-c", script], PYTHONPATH="").stdout.splitlines()[-2:]
+    assert "'rule':" in answer and "'condition':" in answer and used == "False"
 
 
 def test_a_model_pins_its_needs_and_carries_the_users_classifier(client, data, tmp_path):
     (tmp_path / "space.yaml").write_text("classifiers: {mine: {class: tests.samples.Slow}}")
     (tmp_path / "boosted.yaml").write_text("classifiers: {one: {class: xgboost.XGBClassifier}}")
     for space, folders, package in (
-        ("boosted.yaml", {"evogrove"}, "xgboost-cpu=="),
+        ("boosted.yaml", {"evogrove"}, "onnxruntime=="),
         ("space.yaml", {"evogrove", "tests"}, "skops=="),
     ):
         folder = versions.download(
             versions.resolve(search(data, space=space).model_uri), tmp_path / str(len(folders))
         )
         requirements = (folder / "requirements.txt").read_text()
-        assert {
-            path.name for path in (folder / "code").iterdir()
-        } == folders and package in requirements
-        assert all("==" in line for line in requirements.splitlines()) and not list(
-            (folder / "artifacts").rglob("*.parquet")
-        )
+        assert {path.name.partition("_")[0] for path in (folder / "code").iterdir()} == folders
+        assert package in requirements and "xgboost" not in requirements
+        assert all("==" in line for line in requirements.splitlines())
+        assert not list((folder / "artifacts").rglob("*.parquet"))
 
 
 def test_a_json_number_is_no_text_with_a_thousands_mark(client):

@@ -143,6 +143,7 @@ def test_a_boolean_may_be_stored_in_any_type(database, kind):
             assert ask(expression, stored) == model.predict(stored).tolist()
 
 
+@pytest.mark.filterwarnings("ignore:.*mostly numbers")
 def test_a_code_that_was_text_may_be_stored_as_a_double(database):
     dialect, ask = database
     rows = pd.DataFrame({"grade": ["1", "2", "x"] * 20})

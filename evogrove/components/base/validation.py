@@ -8,7 +8,6 @@ from collections.abc import Collection
 from numbers import Integral, Real
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from evogrove.components.base.errors import InputError, SettingError, quoted_list
 
@@ -42,4 +41,6 @@ def draw_seed(random_state: int | np.random.RandomState | None) -> int:
         return int(np.random.default_rng().integers(2**31))
     if isinstance(random_state, Integral) and not 0 <= int(random_state) < 2**32:
         raise InputError(f"The seed must be from 0 to {2**32 - 1}, not {random_state}.")
-    return int(check_random_state(random_state).randint(2**31 - 1))
+    if not isinstance(random_state, np.random.RandomState):
+        random_state = np.random.RandomState(random_state)
+    return int(random_state.randint(2**31 - 1))

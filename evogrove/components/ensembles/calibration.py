@@ -5,20 +5,17 @@ vote, and the vote's after it. A vote's numbers are corrected by a straight line
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
+from evogrove.components.runtime.outputs import FLOOR, TINY_FLOOR, Calibration, Line
 from evogrove.components.tables.splitting import evenly_spaced
 
-FLOOR = 1e-3
-"""Added before the logarithm, since forests and neighbours give exact zeros."""
 _MAX_FITTED_ROWS = 4000
 _MIN_SLOPE = 0.01
 _SHRINKAGE_ROWS = 100
 """With this many rows, a member's calibration is shrunk half of the way to no change."""
-_TINY_FLOOR = 1e-12
 _OFFSET_PENALTY = 4.0
 """The L2 penalty on each class's own offset. It outweighs the evidence of only a few rows."""
 _PRIOR_ROWS = 8.0
@@ -30,34 +27,6 @@ _MIN_T_SQUARED = 4.0
 _MAX_SLOPE_CHANGE = 0.5
 _MIN_RELATIVE_GAIN = 0.005
 """The share of the loss that a line must remove to be preferred to the identity."""
-
-
-class Calibration(NamedTuple):
-    """Platt scaling for any number of classes: softmax(slope * log(p + floor) + offsets)."""
-
-    slope: float
-    offsets: tuple[float, ...]
-    floor: float = FLOOR
-
-    @classmethod
-    def identity(cls, n_classes: int) -> "Calibration":
-        return cls(1.0, (0.0,) * n_classes, _TINY_FLOOR)
-
-    def apply(self, scores: np.ndarray) -> np.ndarray:
-        logits = np.log(np.ascontiguousarray(scores.T, dtype=float) + self.floor)
-        return _softmax_by_column(self.slope * logits + np.array(self.offsets)[:, None]).T
-
-
-class Line(NamedTuple):
-    """A linear correction of predicted numbers: max(slope * y + offset, floor)."""
-
-    slope: float = 1.0
-    offset: float = 0.0
-    floor: float | None = None
-
-    def apply(self, scores: np.ndarray) -> np.ndarray:
-        corrected = self.slope * scores + self.offset
-        return corrected if self.floor is None else np.maximum(corrected, self.floor)
 
 
 def fit_line(
@@ -103,22 +72,6 @@ def best_line(score: Callable[[Line], float], floor: float | None) -> Line:
     identity = line(start[0])
     worthwhile = 1 + result.fun < (1 - _MIN_RELATIVE_GAIN) * (1 - score(identity))
     return line(result.x.round(4)) if worthwhile else identity
-
-
-def _softmax_by_column(logits: np.ndarray) -> np.ndarray:
-    """Take the softmax of a (classes, rows) array, the layout that NumPy reduces fastest."""
-    probabilities = np.exp(logits - logits.max(axis=0))
-    probabilities /= probabilities.sum(axis=0)
-    return probabilities
-
-
-def shares_of_margins(margins: np.ndarray) -> np.ndarray:
-    """Turn decision values into probabilities of shape (rows, classes).
-
-    Margins of shape (rows,) are the log-odds of the second class against the first.
-    """
-    logits = np.stack([np.zeros_like(margins), margins]) if margins.ndim == 1 else margins.T
-    return _softmax_by_column(logits).T
 
 
 def fit_calibration(scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Calibration:
@@ -172,7 +125,7 @@ class _PlattProblem:
         classes = len(self._counts)
         identity = Calibration.identity(classes)
         # All classes' floors add up to the same small probability, however many there are.
-        floors = [FLOOR * 2 / classes, _TINY_FLOOR] if with_floor else [_TINY_FLOOR]
+        floors = [FLOOR * 2 / classes, TINY_FLOOR] if with_floor else [TINY_FLOOR]
         for floor in floors:
             slope, offsets = self._minimise(floor, tolerance)
             found = Calibration(1 + trust * (slope - 1), tuple((trust * offsets).tolist()), floor)

@@ -1,36 +1,70 @@
 """A fitted ensemble: all that prediction needs, and nothing of the search."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from sklearn import config_context
 
 from evogrove.components.base.errors import InputError
-from evogrove.components.ensembles.calibration import Calibration, Line
-from evogrove.components.ensembles.intervals import Intervals, residual_features
-from evogrove.components.ensembles.members.fitted import FittedMember
-from evogrove.components.ensembles.tree import Member, Tree
+from evogrove.components.ensembles.tree import Member, Tree, Vote, influence, is_mean
 from evogrove.components.ensembles.voting import Combiner, MemberScores
 from evogrove.components.persistence.plain_state import PlainState
 from evogrove.components.reasons.attribution import Attribution, always
 from evogrove.components.reasons.wording import DEFAULT_REASONS, reasons_table
+from evogrove.components.runtime import records
+from evogrove.components.runtime.answers import Answering
+from evogrove.components.runtime.intervals import Intervals, residual_features
+from evogrove.components.runtime.outputs import Calibration, Line, platt
+from evogrove.components.runtime.program import CompiledFit, Program
 from evogrove.components.tables.schema import Schema
 from evogrove.components.targets.decision import AsPredicted, Decision
 from evogrove.components.targets.label import Label
 from evogrove.components.targets.target import Classes, Standardised, Target
 
+if TYPE_CHECKING:
+    from evogrove.components.ensembles.members.fitted import FittedMember
+
 _CHUNK_CELLS = 4_000_000
-"""Rows are predicted in chunks of about this many cells, which bounds the memory used."""
+"""Rows are encoded in chunks of about this many cells, which bounds the memory used."""
+_SIDES = np.array([0.0, -1.0, 1.0])
 NO_CLASSES = "This model predicts numbers, so it has no classes. Leave out {}."
 
-Encode = Callable[[pd.DataFrame], np.ndarray]
+
+class _Vote:
+    """Combines the members' scores, of shape (members, width, rows), into (rows, width).
+
+    Nested soft votes are one weighted mean, so they fold into a vector of `shares`.
+    """
+
+    def __init__(self, model: "Ensemble") -> None:
+        self._tree, self._baseline = model.tree, model.baseline
+        self._calibrations = {member: model.calibrations[member] for member in model.fitted}
+        by_member = influence(model.tree)
+        self.shares = np.array([by_member.get(member, 0.0) for member in model.fitted])
+        calibrations = list(self._calibrations.values())
+        self._folds = isinstance(model.tree, Vote) and is_mean(model.tree)
+        self._platt = None
+        if model.classes is None:
+            self._folds &= all(line == Line() for line in calibrations)
+        else:
+            fields = zip(*calibrations, strict=True)
+            self._platt = [np.reshape(values, (len(calibrations), -1, 1)) for values in fields]
+
+    def apply(self, scores: np.ndarray) -> np.ndarray:
+        if not self._folds:
+            pairs = zip(self._calibrations.items(), scores, strict=True)
+            predictions = {member: MemberScores(own.T, stage) for (member, stage), own in pairs}
+            return Combiner.of(predictions, self._baseline).probabilities(self._tree)
+        calibrated = platt(scores, *self._platt) if self._platt else scores
+        return (self.shares @ calibrated.reshape(len(scores), -1)).reshape(scores.shape[1:]).T
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Ensemble(PlainState, ABC):
+class Ensemble(PlainState, Answering):
     """A fitted vote, as a chain of stages from raw rows to predictions.
 
     Attributes
@@ -39,7 +73,7 @@ class Ensemble(PlainState, ABC):
     target : the classes, or the scale of the numbers
     baseline : the class frequencies, or the mean, of the training rows
     tree : the vote
-    fitted : each member's fitted form
+    fitted : each member's compiled fits
     calibrations : each member's calibration, which a soft vote applies before it averages
     training_rows : the number of rows in the final fit
     calibration : the calibration of the vote's result, if there is one
@@ -47,13 +81,14 @@ class Ensemble(PlainState, ABC):
     monotone, class_weights : the constraints and the class weights that it was fitted with
     background : the synthetic rows that Shapley values compare a row with
     label : how the label was read and scored; None in a model of format 1 or 2
+    originals : the libraries' own estimators, which only `tradeoff` keeps, and never stores
     """
 
     schema: Schema
     target: Target
     baseline: np.ndarray
     tree: Tree
-    fitted: dict[Member, FittedMember]
+    fitted: dict[Member, tuple[CompiledFit, ...]]
     calibrations: dict[Member, Calibration | Line]
     training_rows: int
     calibration: Calibration | Line | None = None
@@ -62,6 +97,7 @@ class Ensemble(PlainState, ABC):
     class_weights: np.ndarray | None = None
     background: pd.DataFrame | None = None
     label: Label | None = None
+    originals: "dict[Member, FittedMember]" = field(default_factory=dict)
 
     @property
     def classes(self) -> np.ndarray | None:
@@ -88,15 +124,17 @@ class Ensemble(PlainState, ABC):
     def predict(self, frame: pd.DataFrame) -> np.ndarray:
         return self.target.decode(self.decision.apply(self.outputs(frame)))
 
-    def outputs(self, frame: pd.DataFrame, encode: Encode | None = None) -> np.ndarray:
-        """Return probabilities, or standardised numbers, of shape (rows, the target's width).
+    def outputs(self, frame: pd.DataFrame) -> np.ndarray:
+        """Return probabilities, or standardised numbers, of shape (rows, the target's width)."""
+        return np.concatenate([self.outputs_of(X) for X in self._encoded(frame)])
 
-        If `encode` is given, it takes the place of the schema's encoding.
-        """
-        outputs = np.empty((len(frame), self.target.width))
-        for rows, X in self._chunks(frame, encode):
-            outputs[rows] = self.calibrated(self.combiner(X).probabilities(self.tree))
-        return outputs
+    def outputs_of(self, X: np.ndarray) -> np.ndarray:
+        """Return the `outputs` of rows that are already encoded in single precision."""
+        return self._in_chunks(self._chunk_outputs, X, self.target.width)
+
+    def member_scores(self, X: np.ndarray) -> np.ndarray:
+        """Return each member's raw scores of encoded rows, in shape (members, width, rows)."""
+        return self._program.scores(X)
 
     def contributions(self, frame: pd.DataFrame, for_class: Hashable = None) -> pd.DataFrame:
         """Return the Shapley value of each input column for each row."""
@@ -119,34 +157,51 @@ class Ensemble(PlainState, ABC):
             )
 
         def score(features: pd.DataFrame) -> pd.DataFrame:
-            return self._score_table(self.outputs(features, lambda rows: rows.to_numpy(copy=True)))
+            return self._score_table(self.outputs_of(features.to_numpy()))
 
-        return Attribution(score, self.background, self._explained_column(for_class), self.schema)
+        if for_class not in self._attributions:
+            subject = self._explained_column(for_class)
+            made = Attribution(score, self.background, subject, self.schema)
+            self._attributions[for_class] = made
+        return self._attributions[for_class]
 
     def calibrated(self, outputs: np.ndarray) -> np.ndarray:
         """Apply the final calibration, if there is one, to the vote's outputs."""
         return self.calibration.apply(outputs) if self.calibration else outputs
 
-    def combiner(self, X: np.ndarray) -> Combiner:
-        """Run every member on the encoded rows `X`, and return a combiner of their predictions."""
-        features: dict[int, np.ndarray] = {}
-        with config_context(assume_finite=True), np.errstate(all="ignore"):
-            predictions = {
-                member: MemberScores(fitted.predict(X, features), self.calibrations[member])
-                for member, fitted in self.fitted.items()
-            }
-        return Combiner.of(predictions, self.baseline)
+    @cached_property
+    def _program(self) -> Program:
+        return Program(list(self.fitted.values()), self.target.width)
 
-    def _chunks(
-        self, frame: pd.DataFrame, encode: Encode | None = None
-    ) -> Iterator[tuple[slice, np.ndarray]]:
-        """Yield the position and the encoded rows of each chunk of `frame`."""
-        width = max(len(self.schema.features), self.target.width * len(self.fitted) // 8)
-        size = max(1, _CHUNK_CELLS // width)
-        for start in range(0, len(frame), size):
-            rows = slice(start, start + size)
-            part = frame.iloc[rows]
-            yield rows, encode(part) if encode else self.schema.encode(part, np.float32)
+    @cached_property
+    def _attributions(self) -> dict[Hashable, Attribution]:
+        """One for each class that was asked about, so that the background is encoded only once."""
+        return {}
+
+    @cached_property
+    def _vote(self) -> _Vote:
+        return _Vote(self)
+
+    def _chunk_outputs(self, X: np.ndarray) -> np.ndarray:
+        return self.calibrated(self._vote.apply(self._program.scores(X)))
+
+    def _in_chunks(
+        self, compute: Callable[[np.ndarray], np.ndarray], X: np.ndarray, width: int
+    ) -> np.ndarray:
+        size = self._program.chunk_rows
+        if 0 < len(X) <= size:
+            return compute(X)
+        results = np.empty((len(X), width))
+        for start in range(0, len(X), size):
+            results[start : start + size] = compute(np.ascontiguousarray(X[start : start + size]))
+        return results
+
+    def _encoded(self, frame: pd.DataFrame) -> Iterator[np.ndarray]:
+        """Yield the frame's rows in single precision, in at least one chunk."""
+        size = max(1, _CHUNK_CELLS // len(self.schema.features))
+        for start in range(0, max(len(frame), 1), size):
+            rows = frame if len(frame) <= size else frame.iloc[start : start + size]
+            yield records.encode(self.schema, rows, np.float32)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -166,9 +221,16 @@ class ClassEnsemble(Ensemble):
     def output_words(self) -> str:
         return f"probability of {self.target.names[self.decision.positive]}"
 
-    def outputs(self, frame: pd.DataFrame, encode: Encode | None = None) -> np.ndarray:
-        probabilities = super().outputs(frame, encode)
-        return probabilities / probabilities.sum(axis=1, keepdims=True)
+    def answers(self, X: np.ndarray, threshold: float | None = None) -> dict[str, np.ndarray]:
+        decision = self.decision.at(threshold, self.target.names)
+        probabilities = self.outputs_of(self.schema.in_single_precision(X))
+        labels = self.target.decode(decision.apply(probabilities))
+        by_class = zip(self.target.probability_columns, probabilities.T, strict=True)
+        return {"prediction": labels, **dict(by_class)}
+
+    def _chunk_outputs(self, X: np.ndarray) -> np.ndarray:
+        shares = super()._chunk_outputs(X)
+        return shares if self.calibration else shares / shares.sum(axis=1, keepdims=True)
 
     def predict_proba(self, frame: pd.DataFrame) -> np.ndarray:
         return self.outputs(frame)
@@ -208,16 +270,26 @@ class NumberEnsemble(Ensemble):
 
     def predict_interval(self, frame: pd.DataFrame) -> np.ndarray:
         """Return the lower and upper bounds, of shape (rows, 2)."""
-        bounds = np.empty((len(frame), 2))
-        for rows, X in self._chunks(frame):
-            combiner = self.combiner(X)
-            predictions = self.calibrated(combiner.probabilities(self.tree))
-            features = residual_features(
-                self.schema.without_slots(X), predictions[:, 0], combiner, self.tree
-            )
-            margins = np.outer(self.intervals.half_widths(features), [-1, 1])
-            bounds[rows] = self.target.decode(predictions + margins)
-        return np.maximum(bounds, 0) if self.target.never_negative else bounds
+        chunks = [self._in_chunks(self._with_bounds, X, 3) for X in self._encoded(frame)]
+        return np.concatenate(chunks)[:, 1:]
+
+    def answers(self, X: np.ndarray, threshold: float | None = None) -> dict[str, np.ndarray]:
+        if threshold is not None:
+            raise InputError(NO_CLASSES.format("the threshold"))
+        columns = self._in_chunks(self._with_bounds, self.schema.in_single_precision(X), 3).T
+        return dict(zip(("prediction", "lower", "upper"), columns, strict=True))
+
+    def _with_bounds(self, X: np.ndarray) -> np.ndarray:
+        """Return each row's prediction and the ends of its interval, in the target's unit."""
+        scores = self._program.scores(X)
+        predictions = self.calibrated(self._vote.apply(scores))
+        plain = self.schema.without_slots(X)
+        features = residual_features(plain, predictions[:, 0], scores[:, 0], self._vote.shares)
+        margins = self.intervals.half_widths(features)[:, None] * _SIDES
+        numbers = self.target.decode(predictions + margins)
+        if self.target.never_negative:
+            np.maximum(numbers[:, 1:], 0, out=numbers[:, 1:])
+        return numbers
 
     def _explained_column(self, for_class: Hashable) -> Callable[[pd.DataFrame], np.ndarray]:
         if for_class is not None:

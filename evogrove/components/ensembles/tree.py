@@ -124,6 +124,13 @@ def influence(tree: Tree) -> dict[Member, float]:
     return shares
 
 
+def is_mean(tree: Tree) -> bool:
+    """Tell whether a tree is just the weighted mean of its members, by their `influence`."""
+    if isinstance(tree, Member):
+        return True
+    return tree.kind == "soft" and not tree.balance and all(map(is_mean, tree.children))
+
+
 def prune(tree: Tree) -> Tree:
     """Replace each hard vote in which one child has the majority by that child.
 

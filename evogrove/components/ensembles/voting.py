@@ -9,8 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from evogrove.components.ensembles.calibration import Calibration, Line
 from evogrove.components.ensembles.tree import Member, Tree, Vote
+from evogrove.components.runtime.outputs import Calibration, Line
 from evogrove.components.targets.target import most_probable
 
 TIE_MARGIN = 1e-6

@@ -14,8 +14,9 @@ from scipy import stats
 
 from evogrove.components.base.bootstrap import interval, interval_of_labels
 from evogrove.components.targets.class_goal import ClassGoal
+from evogrove.components.targets.confusion import confusion
 from evogrove.components.targets.goal import Goal, NumberGoal
-from evogrove.components.targets.metrics import Cost, Metric, ProbabilityLoss, Score, confusion
+from evogrove.components.targets.metrics import Cost, Metric, ProbabilityLoss, Score
 from evogrove.components.targets.number_metrics import NumberMetric
 from evogrove.components.targets.predictions import Predictions
 from evogrove.components.targets.target import Classes, Numbers, Target

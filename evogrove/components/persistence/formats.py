@@ -2,6 +2,8 @@
 
 import json
 import re
+import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,6 +11,11 @@ from typing import Any
 
 from evogrove.components.base.errors import InputError
 from evogrove.components.base.limits import MAX_TREE_DEPTH
+
+_SIGNS_OF_DAMAGE = (
+    ValueError, LookupError, TypeError, AttributeError, RecursionError, EOFError,
+    zipfile.BadZipFile, zlib.error,
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -36,7 +43,7 @@ class Format:
             yield document
         except InputError:
             raise
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        except _SIGNS_OF_DAMAGE as error:
             stated = re.search(r'"version":\s*(\d+)', text[:200])
             raise self.damaged(stated[1] if stated else "unknown", error) from error
 

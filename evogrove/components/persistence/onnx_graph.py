@@ -73,9 +73,9 @@ class Graph:
         """Encode labels of shape (rows, 1) as doubles of shape (rows, classes)."""
         return self.doubles(self.op("Equal", labels, np.arange(classes)))
 
-    def softmax(self, margins: str, columns: int) -> str:
-        """Turn margins into probabilities. A single column is the second class's log-odds."""
-        both = self.op("MatMul", margins, [[0.0, 1.0]]) if columns == 1 else margins
+    def softmax(self, margins: str, log_odds: bool) -> str:
+        """Turn margins into probabilities. With `log_odds`, they are the second class's."""
+        both = self.op("MatMul", margins, [[0.0, 1.0]]) if log_odds else margins
         return self.op("Softmax", both, axis=1)
 
     def embed(self, model: onnx.ModelProto, value: str, output: int) -> str:

@@ -1,6 +1,7 @@
 """Lets skops store objects that hold data frames, or dictionaries with keys that JSON lacks."""
 
 import copyreg
+from functools import cached_property
 from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
@@ -10,17 +11,26 @@ import pandas as pd
 class PlainState:
     """A mixin whose `__getstate__`, which skops calls, packs such attributes into plain types.
 
-    Pickling and copying need no packing, so `__reduce_ex__` bypasses it.
+    Pickling and copying need no packing, so `__reduce_ex__` bypasses it. Cached properties are
+    left out of both.
     """
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: _packed(value) for name, value in vars(self).items()}
+        return {name: _packed(value) for name, value in _uncached(self).items()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({name: _unpacked(value) for name, value in state.items()})
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
-        return copyreg.__newobj__, (type(self),), vars(self)  # type: ignore[attr-defined]
+        return copyreg.__newobj__, (type(self),), _uncached(self)  # type: ignore[attr-defined]
+
+
+def _uncached(owner: object) -> dict[str, Any]:
+    return {
+        name: value
+        for name, value in vars(owner).items()
+        if not isinstance(getattr(type(owner), name, None), cached_property)
+    }
 
 
 class _Pairs(NamedTuple):

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from evogrove.components.reasons.shapley import shapley_values
+from evogrove.components.runtime import records
 from evogrove.components.tables.parsing.numbers import factorize
 from evogrove.components.tables.schema import Schema
 
@@ -52,19 +53,18 @@ class Attribution:
     def features(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Convert raw rows to the form that `score` takes."""
         if self.schema:
-            return pd.DataFrame(self.schema.encode(rows, np.float32))
+            return pd.DataFrame(records.encode(self.schema, rows, np.float32))
         return rows[self.columns]
 
     def explain_each(
-        self, rows: pd.DataFrame, subjects: np.ndarray
+        self, features: pd.DataFrame, subjects: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Call `explain_batch` on each raw row alone.
+        """Call `explain_batch` on each row alone.
 
         A model's last digits may depend on its batch, and a row's reasons should not.
         """
-        features = self.features(rows)
-        values, baselines = np.empty((len(rows), len(self.columns))), np.empty(len(rows))
-        for position in range(len(rows)):
+        values, baselines = np.empty((len(features), len(self.columns))), np.empty(len(features))
+        for position in range(len(features)):
             one = slice(position, position + 1)
             values[one], baselines[one] = self.explain_batch(features.iloc[one], subjects[one])
         return values, baselines
@@ -77,10 +77,9 @@ class Attribution:
         pool = pd.concat([self.background_features, features], ignore_index=True)
 
         def score(row: np.ndarray, background_row: np.ndarray, from_row: np.ndarray) -> np.ndarray:
-            features_from_row = from_row[:, self.feature_columns]
-            row_in_pool = background_size + row
-            sources = np.where(features_from_row, row_in_pool[:, None], background_row[:, None])
-            return scores_for(self.score(_gathered(pool, sources)), subjects[row])
+            mask = from_row.take(self.feature_columns, axis=1)
+            mixtures = _mixed(pool, mask, background_size + row, background_row)
+            return scores_for(self.score(mixtures), subjects[row])
 
         cells = pool.to_numpy() if self.schema else _value_codes(pool)
         missing = np.isnan(cells)
@@ -91,7 +90,7 @@ class Attribution:
 
     def contributions(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Return the contribution of each input column; it is 0 if the model leaves one out."""
-        values, _ = self.explain_each(rows, self.subject(rows))
+        values, _ = self.explain_each(self.features(rows), self.subject(rows))
         names = [c.name for c in self.schema.columns] if self.schema else self.columns
         return pd.DataFrame(values, rows.index, self.columns).reindex(columns=names, fill_value=0.0)
 
@@ -109,10 +108,15 @@ def scores_for(scores: pd.DataFrame, subjects: np.ndarray) -> np.ndarray:
     return np.where(chosen >= 0, scores.to_numpy(float)[np.arange(len(scores)), chosen], 0.0)
 
 
-def _gathered(pool: pd.DataFrame, sources: np.ndarray) -> pd.DataFrame:
-    """Build a frame whose cell (i, j) is cell (sources[i, j], j) of `pool`, keeping the dtypes."""
+def _mixed(
+    pool: pd.DataFrame, mask: np.ndarray, first: np.ndarray, second: np.ndarray
+) -> pd.DataFrame:
+    """Take each cell from the pool's row `first` where `mask` holds, and else from `second`."""
     if set(pool.dtypes) in ({np.dtype("float32")}, {np.dtype("float64")}):
-        return pd.DataFrame(np.take_along_axis(pool.to_numpy(), sources, 0), columns=pool.columns)
+        cells = np.ascontiguousarray(pool.to_numpy())
+        mixed = np.where(mask, cells[first], cells[second])
+        return pd.DataFrame(mixed, columns=pool.columns, copy=False)
+    sources = np.where(mask, first[:, None], second[:, None])
     pairs = zip(pool.items(), sources.T, strict=True)
     return pd.DataFrame(
         {name: cells.take(rows).reset_index(drop=True) for (name, cells), rows in pairs}

@@ -28,16 +28,17 @@ def reasons_table(
     A column that contributes nothing is not given as a reason, and its cells are left empty.
     """
     check_count("reasons", count)
-    subjects = attribution.subject(rows)
-    values, baselines = attribution.explain_each(rows, subjects)
+    subjects, features = attribution.subject(rows), attribution.features(rows)
+    values, baselines = attribution.explain_each(features, subjects)
     table = {"explained_class": subjects.tolist()} if of_classes else {}
     table |= {"baseline": baselines, "score": baselines + values.sum(axis=1)}
     noise = _NOISE * (np.abs(values).sum(axis=1, keepdims=True))
     values = np.where(np.abs(values) > noise, values, 0.0)
     ranked = np.argsort(-np.abs(values), axis=1, kind="stable")[:, :count]
-    features = attribution.features(rows)
+    named = np.unique(ranked).tolist()
+    rows = rows[[attribution.columns[column] for column in named]]
     rows = attribution.schema.typed(rows) if attribution.schema else rows
-    words = {c: _cell_words(attribution, c, rows, features) for c in np.unique(ranked).tolist()}
+    words = {column: _cell_words(attribution, column, rows, features) for column in named}
     for place, columns in enumerate(ranked.T, start=1):
         table[f"reason_{place}"] = [
             words[column][row] if values[row, column] else "" for row, column in enumerate(columns)

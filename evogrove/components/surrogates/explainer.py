@@ -26,6 +26,7 @@ from evogrove.components.base.events import Callback
 from evogrove.components.reasons.any_model import attribution_of
 from evogrove.components.surrogates.assessment.cart import Cart
 from evogrove.components.surrogates.assessment.held_out import Assessment, assess, fidelity_of
+from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.picture import surrogate_svg
 from evogrove.components.surrogates.row_explanation import RowExplanation, explain_by_rule
 from evogrove.components.surrogates.rules import rules, rules_of_rows
@@ -41,13 +42,14 @@ from evogrove.components.surrogates.search import presets
 from evogrove.components.surrogates.search.front import Bars, FrontPoint, pick
 from evogrove.components.surrogates.search.front_search import FrontSearch
 from evogrove.components.surrogates.subject import Subject
+from evogrove.components.surrogates.tree import complexity
 from evogrove.components.tables.estimator import TABLE_ENTRIES, TableEstimator
 from evogrove.components.tables.frames import Form, has_names
 from evogrove.components.tables.inference import Detail, checked_columns, detail_for
 from evogrove.components.tables.splitting import evenly_spaced
-from evogrove.components.targets.labels import declared_output, is_continuous
+from evogrove.components.targets.labels import declared_output
 from evogrove.components.targets.predictions import Predictions
-from evogrove.components.targets.target import Classes, Numbers, Target
+from evogrove.components.targets.target import Classes, Numbers, Target, is_continuous
 
 _GENERATIONS = {"default": 22, "thesis": 50}
 _POPULATION = {"default": 32, "thesis": 100}
@@ -255,9 +257,7 @@ class SurrogateExplainer(TableEstimator):
             peers = self._peers_of(point)
         self._point = point
         self._peers = peers
-        self.model_ = point.model
-        self.tree_ = point.model.tree
-        self.rules_ = rules(point.model)
+        self._keep(point.model)
         self.complexity_ = point.complexity
         self.n_leaves_ = point.leaves
         self.validation_fidelity_ = point.fidelity
@@ -421,6 +421,21 @@ class SurrogateExplainer(TableEstimator):
                 "max_complexity",
                 f"must be from 0 to {presets.COMPLEXITY_LIMIT}, not {self.max_complexity}.",
             )
+
+    @classmethod
+    def holding(cls, model: Surrogate) -> Self:
+        """Make an explainer that predicts with a stored tree, and has no front."""
+        explainer = cls()
+        explainer._take_columns(model.schema)
+        explainer._keep(model)
+        explainer._subject, explainer.classes_ = model.subject, model.classes
+        explainer.complexity_, explainer.n_leaves_ = complexity(model.tree), len(model.leaf_values)
+        return explainer
+
+    def _keep(self, model: Surrogate) -> None:
+        self.model_: Surrogate = model
+        self.tree_ = model.tree
+        self.rules_ = rules(model)
 
     def _label_rows(self, frame: pd.DataFrame, y: ArrayLike | None, seed: int) -> AnsweredRows:
         """Get the black box's answers for the real rows and synthetic ones, and set `schema_`."""

@@ -7,7 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from evogrove.components.base.errors import InputError
 from evogrove.components.persistence.formats import Format, check_depth
+from evogrove.components.persistence.plain_state import PlainState
+from evogrove.components.runtime import records
+from evogrove.components.runtime.answers import Answering
 from evogrove.components.surrogates import expressions
 from evogrove.components.surrogates.labelled_rows import guesses
 from evogrove.components.surrogates.subject import Subject
@@ -24,9 +28,13 @@ from evogrove.components.surrogates.tree import (
     nodes,
 )
 from evogrove.components.tables.schema import Schema
-from evogrove.components.targets.target import Target
+from evogrove.components.targets.target import Classes, Target
 
 FORMAT = Format("evogrove.surrogate-tree", 3)
+NO_SURROGATE_THRESHOLD = (
+    "A surrogate imitates its model's decisions, and takes no threshold. Leave it out, or ask the "
+    "model itself."
+)
 _KINDS: dict[str, type] = {
     "value": expressions.Value,
     "indicator": expressions.Indicator,
@@ -41,7 +49,7 @@ _KIND_NAMES = {kind: name for name, kind in _KINDS.items()}
 
 
 @dataclass(frozen=True, eq=False)
-class Surrogate:
+class Surrogate(PlainState, Answering):
     """A tree that imitates a black box.
 
     The `schema` encodes rows for the `tree`, the `target` decodes its predictions, and the
@@ -98,7 +106,17 @@ class Surrogate:
 
     def leaf_of(self, frame: pd.DataFrame) -> np.ndarray:
         """Return the position of each row's leaf."""
-        return leaf_positions(self.tree, self.schema.encode(frame))
+        return leaf_positions(self.tree, records.encode(self.schema, frame))
+
+    def answers(self, X: np.ndarray, threshold: float | None = None) -> dict[str, np.ndarray]:
+        if threshold is not None:
+            raise InputError(NO_SURROGATE_THRESHOLD)
+        leaf = leaf_positions(self.tree, X)
+        columns = {"prediction": self.leaf_predictions[leaf]}
+        if isinstance(self.target, Classes):
+            probabilities = self.leaf_probabilities[leaf].T
+            columns.update(zip(self.target.probability_columns, probabilities, strict=True))
+        return columns
 
     def predict(self, frame: pd.DataFrame) -> np.ndarray:
         predictions: np.ndarray = self.leaf_predictions[self.leaf_of(frame)]

@@ -8,9 +8,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from evogrove.components.base.errors import InputError, quoted_list
-from evogrove.components.targets.labels import codes_among
 from evogrove.components.targets.predictions import Predictions
-from evogrove.components.targets.target import Classes
+from evogrove.components.targets.target import Classes, codes_among
 
 Imitated = Literal["labels", "probabilities"]
 

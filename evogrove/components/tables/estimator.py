@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import ClassVar
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -68,6 +68,9 @@ class TableEstimator(PlainState, BaseEstimator):
     day_first: bool | None = None
     random_state: int | np.random.RandomState | None = None
 
+    if TYPE_CHECKING:
+        model_: Any = field(init=False)
+
     _presets: ClassVar[tuple[str, ...]] = ("default", "thesis")
 
     def check_settings(self) -> None:
@@ -83,6 +86,57 @@ class TableEstimator(PlainState, BaseEstimator):
             validation.check_count(name, getattr(self, name))
         for seconds in self._time_budgets():
             validation.check_positive("time_budget", seconds)
+
+    def predict_all(self, X: ArrayLike, threshold: float | None = None) -> pd.DataFrame:
+        """Give each row's whole answer: the prediction, how sure it is, and any warnings.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
+            The raw rows.
+        threshold : float, default=None
+            For an ensemble of two classes, predict the positive one from this probability on.
+
+        Returns
+        -------
+        answers : DataFrame with n_samples rows
+            Its columns are `prediction`; then `probability_<class>` for each class, or a regression
+            ensemble's `lower` and `upper`; and `warnings`. Those are a list of sentences on cells
+            unlike the training rows', such as an unseen category.
+        """
+        frame = self._new_frame(X)
+        return self.model_.predict_all(frame, threshold)
+
+    def predict_row(
+        self, record: Mapping[str, object], threshold: float | None = None
+    ) -> dict[str, object]:
+        """Give one row's whole answer, in the quickest way.
+
+        Parameters
+        ----------
+        record : mapping of column names to raw values
+            The row. None is a missing value. The columns of an array are named x0, x1 and so on.
+        threshold : float, default=None
+            For an ensemble of two classes, predict the positive one from this probability on.
+
+        Returns
+        -------
+        answer : dict
+            It has the columns of `predict_all` as keys, and plain Python values.
+        """
+        if not hasattr(self, "model_"):
+            check_is_fitted(self, "model_")
+        answer: dict[str, object] = self.model_.predict_row(record, threshold)
+        return answer
+
+    def _take_columns(self, schema: Schema) -> None:
+        """Set what `fit` would know about the columns, from the schema of a stored model."""
+        self.schema_ = schema
+        self._column_names = [column.name for column in schema.columns]
+        self.n_features_in_ = len(self._column_names)
+        self._has_names = self._column_names != [f"x{n}" for n in range(self.n_features_in_)]
+        if self._has_names:
+            self.feature_names_in_ = np.array(self._column_names, dtype=object)
 
     def _time_budgets(self) -> list[float | None]:
         return [self.time_budget]

@@ -1,10 +1,12 @@
 """Infers a `Schema` from the training rows: each column's kind, and how to read its cells."""
 
+import math
 import re
 import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Literal
 
 import numpy as np
@@ -13,7 +15,7 @@ import pyarrow as pa
 
 from evogrove.components.base.errors import InputError, quoted_list, unknown_name
 from evogrove.components.tables.counters import is_counter
-from evogrove.components.tables.parsing.cells import RETYPED, has_long_codes
+from evogrove.components.tables.parsing.cells import LARGEST_NUMBER, RETYPED, has_long_codes
 from evogrove.components.tables.parsing.dates import (
     DATE_PARTS,
     ISO,
@@ -329,8 +331,26 @@ def _number_column(name: str, values: pd.Series, spelling: Spelling) -> Column:
             return Column.left_out(name, LeftOut.ROW_COUNTER)
     note = _number_note(numbers, spelling)
     return Column(
-        name, "number", note, incomplete=incomplete, spelling=spelling, origin=_origin(finite)
+        name,
+        "number",
+        note,
+        incomplete=incomplete,
+        spelling=spelling,
+        origin=_origin(finite),
+        span=_span(float(finite.min()), float(finite.max())),
+        whole=bool((finite % 1 == 0).all()),
     )
+
+
+def _span(low: float, high: float) -> tuple[float, float]:
+    """Round a range inwards, by at most 1% of its width, so that it shows no row's exact value."""
+    low, high = max(low, -LARGEST_NUMBER), min(high, LARGEST_NUMBER)
+    if low >= high:
+        return low, high
+    exponent = math.floor(math.log10(high - low)) - 2
+    step = Decimal(10) ** exponent
+    least, most = math.ceil(Decimal(repr(low)) / step), math.floor(Decimal(repr(high)) / step)
+    return float(least * step), float(most * step)
 
 
 def _number_note(numbers: np.ndarray, spelling: Spelling) -> str:

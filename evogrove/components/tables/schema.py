@@ -1,7 +1,7 @@
 """The schema, which encodes raw rows as an array in the same way in training and serving."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import asdict, dataclass, replace
 from enum import StrEnum
 from functools import cached_property
@@ -81,6 +81,9 @@ class Column:
         Whether some categories are whole numbers that a float may round to their neighbours.
     zoned
         Whether a date's cells had a time zone, and so are instants and not times on a clock.
+    span, whole
+        A number's lowest and highest training values, rounded inwards, and whether all were whole.
+        Models of format versions 1 and 2 have no span.
     """
 
     name: str
@@ -100,6 +103,8 @@ class Column:
     emoji: bool = False
     long_codes: bool = False
     zoned: bool = False
+    span: tuple[float, ...] = ()
+    whole: bool = False
 
     @classmethod
     def left_out(cls, name: str, reason: LeftOut) -> "Column":
@@ -152,7 +157,7 @@ class Column:
             self._refuse_rounded(distinct, single=getattr(values.dtype, "itemsize", 8) < 8)
         if self.kind != "text" and self.width == 1:
             return [np.array([*map(self.code, distinct), np.nan], dtype=float)[positions]]
-        table = np.array([self._encode_text(value) for value in [*distinct, ""]], dtype=np.float32)
+        table = np.array([self.encode_text(value) for value in [*distinct, ""]], dtype=np.float32)
         return [feature[positions] for feature in table.T]
 
     def _refuse_rounded(self, cells: list[object], single: bool) -> None:
@@ -163,7 +168,8 @@ class Column:
                     "have lost the last digits of one. Give the codes as text."
                 )
 
-    def _encode_text(self, value: object) -> list[float]:
+    def encode_text(self, value: object) -> list[float]:
+        """Return the features of one cell of a column whose words are read."""
         text = category_text(value)
         if text in MISSING_TEXT:
             text = ""
@@ -265,7 +271,11 @@ class Schema:
 
     def without_slots(self, X: np.ndarray) -> np.ndarray:
         """Return the encoded array `X` without the features that hold tokens."""
-        return X[:, [not feature.slot for feature in self.features]] if self.texts else X
+        return X.take(self._plain_features, axis=1) if self.texts else X
+
+    @cached_property
+    def _plain_features(self) -> np.ndarray:
+        return np.flatnonzero([not feature.slot for feature in self.features])
 
     def reading_dates(self, day_first: bool | None) -> "Schema":
         """Return a schema that reads dates such as 01/02/2024 in this order, if one is given."""
@@ -295,16 +305,23 @@ class Schema:
         has its origin subtracted.
         """
         given = {str(name): values for name, values in frame.items()}
-        if absent := [column.name for column in self.used if column.name not in given]:
-            raise InputError(
-                f"The rows lack the column(s) {quoted_list(absent)}. Add them by name."
-            )
+        self.check_present(given)
         encoded: np.ndarray = np.empty((len(frame), len(self.features)), dtype, order="F")
         arrays = (array for column in self.used for array in column.encode(given[column.name]))
         origins = self.origins if dtype is np.float32 else np.zeros_like(self.origins)
         for position, array in enumerate(arrays):
             encoded[:, position] = array - origins[position]
         return encoded
+
+    def check_present(self, names: Container[str]) -> None:
+        if absent := [column.name for column in self.used if column.name not in names]:
+            raise InputError(
+                f"The rows lack the column(s) {quoted_list(absent)}. Add them by name."
+            )
+
+    def in_single_precision(self, X: np.ndarray) -> np.ndarray:
+        """Convert rows that were encoded in double precision to what `encode` gives in single."""
+        return (X - self.origins).astype(np.float32)
 
     def to_list(self) -> list[dict[str, Any]]:
         """Return the columns as JSON values, without the fields that have their default."""

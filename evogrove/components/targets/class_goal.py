@@ -13,9 +13,10 @@ from scipy import sparse, special
 
 from evogrove.components.base.errors import InputError
 from evogrove.components.base.validation import check_positive
+from evogrove.components.targets.confusion import confusion
 from evogrove.components.targets.decision import Decision
 from evogrove.components.targets.goal import Goal
-from evogrove.components.targets.metrics import Cost, Metric, confusion
+from evogrove.components.targets.metrics import Cost, Metric
 from evogrove.components.targets.number_metrics import is_regression_metric
 from evogrove.components.targets.sklearn_scorers import SklearnScorer
 from evogrove.components.targets.target import Classes

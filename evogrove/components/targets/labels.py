@@ -1,4 +1,4 @@
-"""Cleans and checks labels, and encodes the user's classes as the codes 0 to k - 1."""
+"""Cleans and checks the labels that a file, a caller or a model gives."""
 
 from typing import Literal
 
@@ -9,12 +9,9 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.validation import column_or_1d
 
 from evogrove.components.base.errors import InputError
-from evogrove.components.base.limits import MAX_CLASSES
-from evogrove.components.tables.parsing.cells import MISSING_TEXT, Categories, category_text
+from evogrove.components.tables.parsing.cells import MISSING_TEXT, category_text
 from evogrove.components.tables.parsing.numbers import factorize
 from evogrove.components.tables.parsing.variants import count_categories, rare_variants
-
-_FEW_CLASSES = 20
 
 
 def clean_labels(labels: pd.Series) -> pd.Series:
@@ -45,28 +42,6 @@ def as_labels(y: ArrayLike | None, rows: int) -> np.ndarray:
     return labels
 
 
-def are_durations(labels: ArrayLike) -> bool:
-    return pd.api.types.infer_dtype(np.asarray(labels).ravel()) in ("timedelta", "timedelta64")
-
-
-def as_floats(labels: ArrayLike) -> np.ndarray:
-    """Return a regression's labels as floats. Durations become seconds."""
-    array = np.asarray(labels)
-    if are_durations(array):
-        return np.asarray(pd.to_timedelta(array.ravel()).total_seconds()).reshape(array.shape)
-    return array.astype(float)
-
-
-def is_continuous(labels: np.ndarray) -> bool:
-    """Return whether the labels look like measurements rather than classes."""
-    if labels.dtype.kind not in "fiu":
-        return False
-    distinct, counts = np.unique(labels, return_counts=True)
-    if (distinct % 1 != 0).any():
-        return len(distinct) > min(_FEW_CLASSES, len(labels) / 4)
-    return len(distinct) > _FEW_CLASSES and bool((counts == 1).mean() > 0.4)
-
-
 def declared_output(model: object) -> Literal["labels", "regression", "auto"]:
     """Return what a model's scikit-learn tags say that it predicts, or "auto" if unknown."""
     if not hasattr(model, "__sklearn_tags__"):
@@ -74,42 +49,3 @@ def declared_output(model: object) -> Literal["labels", "regression", "auto"]:
     if is_classifier(model):
         return "labels"
     return "regression" if is_regressor(model) else "auto"
-
-
-def encode_labels(labels: np.ndarray, from_model: bool = False) -> tuple[np.ndarray, np.ndarray]:
-    """Return the sorted classes, and each row's position among them.
-
-    Labels that come `from_model` are predictions. They may be all one class, or look continuous.
-    """
-    if not from_model and is_continuous(labels):
-        raise InputError(
-            f"Unknown label type: the target is continuous ({len(np.unique(labels))} distinct "
-            "numbers), and this is a classifier. Use AutoVoterRegressor, or bin it into classes."
-        )
-    if labels.dtype == object and pd.api.types.infer_dtype(labels).startswith("mixed"):
-        labels = labels.astype(str).astype(object)
-    codes, classes = pd.factorize(labels, sort=True)
-    if len(classes) < 2 and not from_model:
-        raise InputError(
-            f"The target has only one class, {classes.tolist()[0]!r}. "
-            "Give rows of two classes or more, or choose another --target."
-        )
-    if len(classes) > max(_FEW_CLASSES, 0.9 * len(codes)):
-        raise InputError(
-            f"The target has {len(classes):,} classes in {len(codes):,} rows, as an identifier "
-            "would. Choose another --target."
-        )
-    if len(classes) > MAX_CLASSES:
-        raise InputError(
-            f"The target has {len(classes):,} classes; the limit is {MAX_CLASSES:,}. "
-            "Choose another --target, or merge classes."
-        )
-    return np.asarray(classes), codes
-
-
-def codes_among(labels: ArrayLike, classes: np.ndarray) -> np.ndarray:
-    """Return each label's position in `classes`, however it is spelt, or -1 if it has none."""
-    lookup = Categories(map(category_text, classes.tolist()))
-    positions, distinct = pd.factorize(np.asarray(labels))
-    codes = [lookup.code(label) for label in distinct.tolist()]
-    return np.array([*codes, -1])[positions]

@@ -14,6 +14,7 @@ from sklearn.metrics import get_scorer, get_scorer_names
 
 from evogrove.components.base.errors import InputError, unknown_name
 from evogrove.components.targets import sklearn_scorers
+from evogrove.components.targets.confusion import class_f1, confusion, weighted_f1
 from evogrove.components.targets.sklearn_scorers import ReplayedClassifier, SklearnScorer
 
 _ALIASES = {"log_loss": "neg_log_loss", "auroc": "roc_auc", "auc": "roc_auc"}
@@ -23,35 +24,6 @@ _ONE_CLASS = (
 )  # fmt: skip
 _ROWS_FOR_A_MATRIX = 2000
 """A confusion matrix is turned into so many rows for a scorer that takes no weights."""
-
-
-def class_counts(
-    groups: np.ndarray,
-    y: np.ndarray,
-    group_count: int,
-    classes: int,
-    weights: np.ndarray | None = None,
-) -> np.ndarray:
-    """Count the rows of each class in each group, in an array of shape (groups, classes)."""
-    counts = np.bincount(groups * classes + y, weights, group_count * classes)
-    return counts.reshape(group_count, classes)
-
-
-def confusion(
-    y: np.ndarray, predicted: np.ndarray, classes: int, weights: np.ndarray | None = None
-) -> np.ndarray:
-    """Compute the confusion matrix, with true classes as rows and predicted ones as columns."""
-    return class_counts(y, predicted, classes, classes, weights)
-
-
-def class_f1(matrix: np.ndarray) -> np.ndarray:
-    totals = matrix.sum(axis=0) + matrix.sum(axis=1)
-    return np.asarray(2 * matrix.diagonal() / np.maximum(totals, 1e-12))
-
-
-def weighted_f1(matrix: np.ndarray) -> float:
-    support = matrix.sum(axis=1)
-    return float(class_f1(matrix) @ support / support.sum())
 
 
 def _macro_f1(matrix: np.ndarray) -> float:

@@ -27,7 +27,7 @@ from evogrove.components.tables.parsing.spelling import (
 from evogrove.components.tables.parsing.survey import FEW_VALUES, Survey
 from evogrove.components.tables.parsing.units import magnitudes
 from evogrove.components.tables.parsing.variants import count_categories
-from evogrove.components.targets.labels import is_continuous
+from evogrove.components.targets.target import is_continuous
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,19 +6,23 @@ Inside, `y` holds class codes or floats, and predictions have the shape (rows, `
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from evogrove.components.base.errors import InputError, unknown_name
-from evogrove.components.targets.labels import as_floats, codes_among, encode_labels
-from evogrove.components.targets.metrics import class_counts, confusion, weighted_f1
+from evogrove.components.base.limits import MAX_CLASSES
+from evogrove.components.tables.parsing.cells import Categories, category_text
+from evogrove.components.targets.confusion import class_counts, confusion, weighted_f1
 
 _ROUNDING = 1e-12
 _SINGLE_PRECISION = 1e-4
 """The relative error that a sum of many single-precision numbers may have."""
 _STRATA = 10
+_FEW_CLASSES = 20
 
 
 class Target(ABC):
@@ -135,9 +139,13 @@ class Classes(Target):
     def width(self) -> int:
         return len(self.labels)
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return list(map(str, self.labels.tolist()))
+
+    @cached_property
+    def probability_columns(self) -> list[str]:
+        return [f"probability_{name}" for name in self.names]
 
     def encode(self, values: ArrayLike) -> np.ndarray:
         return codes_among(values, self.labels)
@@ -298,7 +306,7 @@ class Standardised(Numbers):
         target = cls(float(median), float(numbers.std()), bool(numbers.min() >= 0))
         return target, target.encode(numbers)
 
-    @property
+    @cached_property
     def zero(self) -> float:
         """The encoded value of the user's 0."""
         return float(self.encode(np.zeros(1))[0])
@@ -331,3 +339,64 @@ def most_probable(probabilities: np.ndarray) -> np.ndarray:
     """Give each row's most probable class; of equals, the first."""
     codes: np.ndarray = probabilities.argmax(axis=-1)
     return codes
+
+
+def is_continuous(labels: np.ndarray) -> bool:
+    """Return whether the labels look like measurements rather than classes."""
+    if labels.dtype.kind not in "fiu":
+        return False
+    distinct, counts = np.unique(labels, return_counts=True)
+    if (distinct % 1 != 0).any():
+        return len(distinct) > min(_FEW_CLASSES, len(labels) / 4)
+    return len(distinct) > _FEW_CLASSES and bool((counts == 1).mean() > 0.4)
+
+
+def encode_labels(labels: np.ndarray, from_model: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted classes, and each row's position among them.
+
+    Labels that come `from_model` are predictions. They may be all one class, or look continuous.
+    """
+    if not from_model and is_continuous(labels):
+        raise InputError(
+            f"Unknown label type: the target is continuous ({len(np.unique(labels))} distinct "
+            "numbers), and this is a classifier. Use AutoVoterRegressor, or bin it into classes."
+        )
+    if labels.dtype == object and pd.api.types.infer_dtype(labels).startswith("mixed"):
+        labels = labels.astype(str).astype(object)
+    codes, classes = pd.factorize(labels, sort=True)
+    if len(classes) < 2 and not from_model:
+        raise InputError(
+            f"The target has only one class, {classes.tolist()[0]!r}. "
+            "Give rows of two classes or more, or choose another --target."
+        )
+    if len(classes) > max(_FEW_CLASSES, 0.9 * len(codes)):
+        raise InputError(
+            f"The target has {len(classes):,} classes in {len(codes):,} rows, as an identifier "
+            "would. Choose another --target."
+        )
+    if len(classes) > MAX_CLASSES:
+        raise InputError(
+            f"The target has {len(classes):,} classes; the limit is {MAX_CLASSES:,}. "
+            "Choose another --target, or merge classes."
+        )
+    return np.asarray(classes), codes
+
+
+def codes_among(labels: ArrayLike, classes: np.ndarray) -> np.ndarray:
+    """Return each label's position in `classes`, however it is spelt, or -1 if it has none."""
+    lookup = Categories(map(category_text, classes.tolist()))
+    positions, distinct = pd.factorize(np.asarray(labels))
+    codes = [lookup.code(label) for label in distinct.tolist()]
+    return np.array([*codes, -1])[positions]
+
+
+def are_durations(labels: ArrayLike) -> bool:
+    return pd.api.types.infer_dtype(np.asarray(labels).ravel()) in ("timedelta", "timedelta64")
+
+
+def as_floats(labels: ArrayLike) -> np.ndarray:
+    """Return a regression's labels as floats. Durations become seconds."""
+    array = np.asarray(labels)
+    if are_durations(array):
+        return np.asarray(pd.to_timedelta(array.ravel()).total_seconds()).reshape(array.shape)
+    return array.astype(float)

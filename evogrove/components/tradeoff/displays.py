@@ -11,9 +11,10 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from evogrove.components.base.number_text import number_text, percent_text
 from evogrove.components.drawing.diagram import PALETTE, Card, class_colours
-from evogrove.components.ensembles.learners.neighbours import stored_rows
-from evogrove.components.ensembles.members.preprocessing import Preprocessing
+from evogrove.components.ensembles.members.preprocessing import column_names
 from evogrove.components.ensembles.model import ClassEnsemble, Ensemble
+from evogrove.components.runtime.neighbours import stored_rows
+from evogrove.components.runtime.preprocessing import Preprocessing
 from evogrove.components.surrogates.assessment.cart import from_scikit_learn
 from evogrove.components.surrogates.picture import tree_card
 from evogrove.components.surrogates.rules import leaf_conditions
@@ -38,7 +39,7 @@ _LINEAR_CAPTION = (
 def display(model: Ensemble, examples: pd.DataFrame) -> Display:
     """Show a model that has one white member. Nearest neighbours are shown for the `examples`."""
     assert isinstance(model, ClassEnsemble)
-    [fitted] = model.fitted.values()
+    [fitted] = model.originals.values()
     classifier, preprocessing = fitted.classifier, fitted.preprocessing
     schema = _with_origins_in_names(model.schema)
     outcomes = Outcomes(model)
@@ -142,7 +143,7 @@ def _coefficients(
     strength = np.abs(logits[1:]).max(axis=1)
     order = np.argsort(-strength, kind="stable")[: np.count_nonzero(strength)]
     units = {f.name: _DATE_PART_UNITS.get(f.date_part, "") for f in schema.features}
-    names = [name + units.get(name, "") for name in preprocessing.names(schema)]
+    names = [name + units.get(name, "") for name in column_names(preprocessing, schema)]
     table: dict[str, Any] = {"term": ["(constant)", *(names[n] for n in order)]}
     constants = outcomes.points(logits[0], constant=True)
     for heading, points in outcomes.points(logits[1:]).items():
@@ -172,12 +173,12 @@ def _model_tree(
 
 def _neighbours(model: ClassEnsemble, outcomes: Outcomes, examples: pd.DataFrame) -> Display:
     """List each example with its nearest training rows, on the first few columns."""
-    [fitted] = model.fitted.values()
+    [fitted] = model.originals.values()
     classifier = fitted.classifier
     training_rows, training_codes = stored_rows(classifier)
     centre, scale, _ = _units(fitted.preprocessing)
     prepared = fitted.prepare(model.schema.encode(examples, np.float32))
-    names = fitted.preprocessing.names(_with_origins_in_names(model.schema))[:8]
+    names = column_names(fitted.preprocessing, _with_origins_in_names(model.schema))[:8]
     distances, nearest = classifier.kneighbors(prepared, min(classifier.n_neighbors, 5))
     rows = []
     for number, (row, label) in enumerate(zip(prepared, model.predict(examples), strict=True)):

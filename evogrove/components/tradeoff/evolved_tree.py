@@ -15,7 +15,7 @@ from evogrove.components.surrogates.tree import (
     leaves,
     refilled,
 )
-from evogrove.components.targets.metrics import class_counts
+from evogrove.components.targets.confusion import class_counts
 from evogrove.components.targets.target import Classes
 from evogrove.components.tradeoff.white_box import WhiteBox, row_weights, smoothed
 

@@ -12,7 +12,7 @@ class Outcomes:
     """
 
     def __init__(self, model: ClassEnsemble) -> None:
-        [self._fitted] = model.fitted.values()
+        [self._fitted] = model.originals.values()
         self._model = model
         self._positive = model.decision.positive
         self.classes = [model.target.names[code] for code in self._fitted.seen]

@@ -217,7 +217,7 @@ class Pass:
             candidates.remove(best)
             with contextlib.suppress(InputError, SearchFailedError):
                 model = self._refitted(best.tree)
-                size = sum(model_size(fitted.classifier) for fitted in model.fitted.values())
+                size = sum(model_size(fitted.classifier) for fitted in model.originals.values())
                 too_large = best.box == "white" and limit is not None and size > limit
                 if box_type(model.tree) == best.box and not too_large:
                     best = replace(best, size=size)

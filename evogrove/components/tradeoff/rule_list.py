@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from evogrove.components.tables.schema import Feature
-from evogrove.components.targets.metrics import class_counts
+from evogrove.components.targets.confusion import class_counts
 from evogrove.components.tradeoff.discretising import cut_names, fit_states, state_names, to_states
 from evogrove.components.tradeoff.outcomes import Outcomes
 from evogrove.components.tradeoff.white_box import Display, WhiteBox, row_weights, smoothed

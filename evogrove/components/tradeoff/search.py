@@ -130,6 +130,8 @@ class TradeoffSearch(EnsembleClassifier):
     class_weight: None = field(default=None, init=False)
     member_time_limit: None = field(default=None, init=False)
     cache_mb: float = field(default=DEFAULT_CACHE_MB, init=False)
+    max_latency: None = field(default=None, init=False)
+    max_size: None = field(default=None, init=False)
 
     _presets = ("default", "paper")
 

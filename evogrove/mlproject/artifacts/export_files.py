@@ -2,7 +2,7 @@
 
 from evogrove.mlproject.result import Result
 from evogrove.registry.exports.catalogue import FORMATS, Export
-from evogrove.registry.packaging.storage import Model
+from evogrove.registry.packaging.pyfunc import Model
 from evogrove.tracking.run import JobRun
 
 

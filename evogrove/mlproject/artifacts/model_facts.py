@@ -7,7 +7,7 @@ from mlflow import MlflowClient
 
 from evogrove.components.ensembles.learners.catalogue import learner_of
 from evogrove.components.ensembles.model import ClassEnsemble, Ensemble
-from evogrove.registry.packaging.storage import Model
+from evogrove.registry.packaging.pyfunc import Model
 from evogrove.tracking.store import briefly, store_errors
 
 

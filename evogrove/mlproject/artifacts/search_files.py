@@ -39,6 +39,8 @@ def search_metrics(search: VoteSearch, rows: JobRows, scores: Scores) -> dict[st
     """Gather the model's `scores` on the test rows, the baselines' scores, and some counts."""
     metrics = {f"test_{name}": value for name, value in scores.figures.items()}
     metrics[f"cv_{scores.scorer.metric.name}"] = search.cv_score_
+    if search.unlimited_cv_score_ is not None:
+        metrics[f"unlimited_cv_{scores.scorer.metric.name}"] = search.unlimited_cv_score_
     baselines = baseline_predictions(
         search.goal_,
         rows.schema.plain,
@@ -137,6 +139,18 @@ def summary_lines(model: Ensemble, metrics: Mapping[str, float], metric: Score) 
             f"are {number_text(metrics['test_interval_width'], 3)} wide on average."
         )
     return lines
+
+
+def footprint_sentence(metrics: Mapping[str, float], name: str) -> str:
+    """Say what the model costs to serve, and what its limits cost in the metric `name`."""
+    latency, size = (number_text(metrics[key], 2) for key in ("row_latency_ms", "model_mb"))
+    sentence = f"It answers a row in {latency} ms, and takes {size} MB."
+    if f"unlimited_cv_{name}" not in metrics:
+        return sentence
+    limited, free = (score_text(metrics[f"{key}_{name}"]) for key in ("cv", "unlimited_cv"))
+    if limited == free:
+        return f"{sentence} The limits cost nothing in score."
+    return f"{sentence} The limits cost: the search's own {name} is {limited}, and {free} without."
 
 
 def write_vote_tree(run: JobRun, vote: tree.Tree) -> None:

@@ -26,7 +26,7 @@ from evogrove.registry.explanations.data_sources import find_rows
 from evogrove.registry.exports.catalogue import FORMATS, export
 from evogrove.registry.exports.sql_dialects import dialect_named
 from evogrove.registry.packaging import mlflow_model
-from evogrove.registry.packaging.storage import Model
+from evogrove.registry.packaging.pyfunc import Model
 from evogrove.tracking.run import SETTINGS_FILE, JobRun, open_run, read_settings
 
 _CHECKED_ROWS = 10_000
@@ -125,5 +125,5 @@ def _log_saved(run: JobRun, model: Model, saved: SavedJob) -> Result:
     for source in saved.files:
         (shutil.copytree if source.is_dir() else shutil.copy)(source, run.folder / source.name)
     run.upload()
-    uri = mlflow_model.log_model(model, "model")
+    uri = mlflow_model.log_model(model, "model").model_uri
     return Result(run.id, {}, uri, lines=[f"Logged as {uri}."])

@@ -82,6 +82,8 @@ def perform(flags: MainFlags) -> Result:
             flags.min_score,
             flags.max_error,
             flags.max_cost,
+            flags.max_latency,
+            flags.max_size,
             flags.monotone,
             flags.min_fidelity,
             flags.min_class_fidelity,

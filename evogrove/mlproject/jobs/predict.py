@@ -13,7 +13,7 @@ from evogrove.components.io.copied_columns import with_copies
 from evogrove.components.io.reading import read_chunks
 from evogrove.components.io.writing import write_chunks
 from evogrove.components.persistence.atomic_copy import copy_file
-from evogrove.components.surrogates.model import Surrogate
+from evogrove.components.surrogates.model import NO_SURROGATE_THRESHOLD, Surrogate
 from evogrove.components.tables.checks.unseen_categories import UnseenCategories
 from evogrove.components.tables.inference import checked_columns
 from evogrove.components.targets.decision import Decision
@@ -28,7 +28,7 @@ from evogrove.registry.black_boxes.black_box import BlackBox
 from evogrove.registry.black_boxes.opening import open_black_box
 from evogrove.registry.explanations.data_sources import local_file
 from evogrove.registry.packaging import mlflow_model
-from evogrove.registry.serving import NO_SURROGATE_THRESHOLD, answer
+from evogrove.registry.packaging.pyfunc import answer
 from evogrove.tracking.progress import say
 from evogrove.tracking.run import open_run
 from evogrove.tracking.store import patiently

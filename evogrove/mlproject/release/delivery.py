@@ -15,15 +15,13 @@ import pandas as pd
 
 from evogrove.components.base.budget import noting_signals
 from evogrove.components.base.errors import InputError, JobError, cause_of
-from evogrove.components.base.escaping import as_text
 from evogrove.components.persistence.atomic_copy import CannotWriteError, copy_folders
 from evogrove.components.persistence.scratch import scratch_folder
-from evogrove.components.surrogates.model import Surrogate
 from evogrove.mlproject.release.gates import MISSED_GATE_FILE
 from evogrove.registry import versions
 from evogrove.registry.explanations.reference_rows import ReferenceRows, write_reference_rows
 from evogrove.registry.packaging import mlflow_model
-from evogrove.registry.packaging.storage import Model
+from evogrove.registry.packaging.pyfunc import Model
 from evogrove.registry.ui_links import report_page
 from evogrove.tracking.progress import say
 from evogrove.tracking.run import JobRun
@@ -72,7 +70,7 @@ class Delivery:
 
     def log_model(self, name: str) -> str:
         if name not in self._uris:
-            self._uris[name] = mlflow_model.log_folder(self._staged[name], name)
+            self._uris[name] = mlflow_model.log_folder(self._staged[name], name).model_uri
         return self._uris[name]
 
     def mark(self, missed_gate: str | None) -> None:
@@ -208,10 +206,5 @@ def register(
 
 
 def _description(run: JobRun, model: Model) -> str:
-    what = (
-        "surrogate tree"
-        if isinstance(model, Surrogate)
-        else f"{model.tree}, which {model.decision_words}"
-    )
     link = f" [Report]({report_page(run.id)})" if (run.folder / "report.html").exists() else ""
-    return as_text(f"By evogrove: {what}.") + link
+    return mlflow_model.description(model) + link

@@ -10,13 +10,18 @@ from evogrove.components.base.budget import noting_signals
 from evogrove.components.base.errors import InputError, quoted_list
 from evogrove.components.base.validation import check_positive
 from evogrove.components.ensembles.estimators.base import VoteSearch
+from evogrove.components.ensembles.members.footprint import model_mb, row_latency_ms
 from evogrove.components.ensembles.members.refit import refit_on
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.monotone import TOLERANCE, checked_monotone, worst_reversals
 from evogrove.components.evaluation.baselines import ensemble_predictions
 from evogrove.components.evaluation.scores import Scorer, Scores
 from evogrove.components.tables.inference import checked_columns
-from evogrove.mlproject.artifacts.search_files import describe_search, summary_lines
+from evogrove.mlproject.artifacts.search_files import (
+    describe_search,
+    footprint_sentence,
+    summary_lines,
+)
 from evogrove.mlproject.flags import SearchJobFlags
 from evogrove.mlproject.inputs.output_paths import check_output_folder
 from evogrove.mlproject.inputs.rows import JobRows, load_job_rows, log_rows
@@ -103,7 +108,9 @@ class SearchJob:
             with noting_signals(set()) as signals:
                 model = _refit_all(search.model_, rows) if flags.refit_all else search.model_
             models = {"model": rows.labelled(model, model.label)}
-            gated = _has_gates(flags) or bool(flags.monotone) or flags.onnx
+            gated = _has_gates(flags) or any(
+                (flags.monotone, flags.onnx, flags.max_latency, flags.max_size)
+            )
             with delivery.keeping(run, models, rows.train, flags.output, gated) as kept:
                 kept.signals |= signals
                 return self._conclude(run, model, stream, kept)
@@ -118,6 +125,12 @@ class SearchJob:
         gates, lines = Gates("model"), summary_lines(model, metrics, metric)
         gates.on_score(metric, metrics[f"test_{metric.name}"], flags.min_score, flags.max_error)
         gates.at_most("test_cost", metrics.get("test_cost", np.inf), flags.max_cost)
+        metrics["row_latency_ms"], metrics["model_mb"] = search.row_latency_ms_, model_mb(model)
+        if flags.refit_all:
+            metrics["row_latency_ms"] = row_latency_ms(model, test, passes=5)
+        gates.at_most("row_latency_ms", metrics["row_latency_ms"], flags.max_latency)
+        gates.at_most("model_mb", metrics["model_mb"], flags.max_size)
+        lines.append(footprint_sentence(metrics, metric.name))
         if model.monotone:
             reversals = worst_reversals(model, test)
             metrics["monotone_reversal"] = max(reversals.values())

@@ -20,7 +20,7 @@ from evogrove.registry.black_boxes.fitted_cells import FittedCells
 from evogrove.registry.black_boxes.outputs import normalise, requested_probabilities
 from evogrove.registry.black_boxes.portable.loaded import Loaded
 from evogrove.registry.packaging.mlflow_model import model_tags
-from evogrove.registry.packaging.storage import Model
+from evogrove.registry.packaging.pyfunc import Model
 
 T = TypeVar("T")
 

@@ -24,8 +24,8 @@ from evogrove.registry.black_boxes.portable.loaded import Loaded, NoTableError
 from evogrove.registry.black_boxes.portable.loaders import LOADERS
 from evogrove.registry.explanations.obstacles import NotTabularError
 from evogrove.registry.packaging.mlflow_model import KIND_TAG
-from evogrove.registry.packaging.storage import Model, load_label, load_model
-from evogrove.registry.serving import STORED_MODEL, answer
+from evogrove.registry.packaging.pyfunc import STORED_MODEL, Model, answer
+from evogrove.registry.packaging.storage import load_label, load_model
 from evogrove.registry.versions import ModelReference, download
 
 ENV_MANAGERS = ("auto", "local", "uv", "virtualenv", "conda")

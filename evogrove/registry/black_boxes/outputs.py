@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from evogrove.components.base.errors import InputError
-from evogrove.components.targets.labels import is_continuous
 from evogrove.components.targets.predictions import Predictions, within_0_and_1
+from evogrove.components.targets.target import is_continuous
 from evogrove.registry.black_boxes.class_columns import (
     ClassColumns,
     are_probabilities,

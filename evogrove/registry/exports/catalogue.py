@@ -11,8 +11,7 @@ import pandas as pd
 from evogrove.components.targets.target import Classes
 from evogrove.registry.exports import python, sql
 from evogrove.registry.exports.onnx import export as onnx
-from evogrove.registry.packaging.storage import Model
-from evogrove.registry.serving import answer
+from evogrove.registry.packaging.pyfunc import Model, answer
 
 MIN_AGREEMENT = 0.995
 """The share of rows on which an export must agree with its model."""

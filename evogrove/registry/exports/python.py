@@ -5,24 +5,29 @@ Users' text enters the code only through `repr`, never in names or comments.
 
 import inspect
 import math
+import re
 import runpy
+from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, Self
 
 import jinja2
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 from evogrove.components.ensembles import tree as votes
 from evogrove.components.ensembles.learners.catalogue import changed_params, import_path, link_kind
-from evogrove.components.ensembles.learners.catboost import with_whole_codes
-from evogrove.components.ensembles.members import learnt, link
-from evogrove.components.ensembles.members.fitted import FittedMember
-from evogrove.components.ensembles.members.preprocessing import Preprocessing
+from evogrove.components.ensembles.members import learnt
 from evogrove.components.ensembles.model import Ensemble, NumberEnsemble
 from evogrove.components.ensembles.own import kernel, network
 from evogrove.components.ensembles.voting import TIE_MARGIN
+from evogrove.components.runtime import learnt as learnt_tables
+from evogrove.components.runtime import outputs, preprocessing
+from evogrove.components.runtime.outputs import SeenClasses, shares_of_margins
+from evogrove.components.runtime.predictors import Library, with_whole_codes
+from evogrove.components.runtime.program import CompiledFit
 from evogrove.components.surrogates.expressions import (
     Arithmetic,
     Expression,
@@ -36,7 +41,7 @@ from evogrove.components.surrogates.tree import Among, Below, Leaf, Split, Test,
 from evogrove.components.tables.parsing import cells
 from evogrove.components.tables.parsing.dates import PLACEHOLDER
 from evogrove.components.tables.schema import Feature
-from evogrove.registry.packaging.storage import Model
+from evogrove.registry.packaging.pyfunc import Model
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
@@ -44,7 +49,11 @@ _TEMPLATES = jinja2.Environment(
     keep_trailing_newline=True,
 )
 _TEMPLATES.filters["code"] = repr
-_COPIED_MODULES = {module.__name__: module for module in (kernel, learnt, network)}
+_COPIED_MODULES = {
+    kernel.__name__: [kernel],
+    network.__name__: [network],
+    learnt.__name__: [learnt_tables, learnt],
+}
 """Our own estimators' modules, whose source a script carries so that it needs no evogrove."""
 
 
@@ -73,10 +82,10 @@ def run(model: Model, path: Path, rows: pd.DataFrame) -> tuple[np.ndarray, np.nd
 def _insert_fitted(model: Ensemble, node: votes.Tree, scripted: Any, script: dict[str, Any]) -> Any:
     """Make `scripted`, the script's Vote or Member for `node`, look fitted, and return it."""
     if isinstance(node, votes.Member):
-        parts = model.fitted[node].parts
+        parts = model.fitted[node]
         scripted.pipelines_ = scripted.pipelines
         for part, pipeline in zip(parts, scripted.pipelines_, strict=True):
-            pipeline.steps[-1] = ("classifier", part.classifier)
+            pipeline.steps[-1] = ("classifier", _Lent(part))
             if part.learnt:
                 pipeline.steps[0] = ("learnt", part.learnt)
         if isinstance(model, NumberEnsemble):
@@ -85,6 +94,29 @@ def _insert_fitted(model: Ensemble, node: votes.Tree, scripted: Any, script: dic
         pairs = zip(node.children, scripted.children, strict=True)
         scripted.children_ = [_insert_fitted(model, *pair, script) for pair in pairs]
     return scripted
+
+
+class _Lent(BaseEstimator):
+    """Lets a compiled fit stand in for the fitted estimator at the end of a script's pipeline."""
+
+    def __init__(self, compiled: CompiledFit) -> None:
+        self.compiled = compiled
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
+        return self
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return self.compiled.predictor.outputs(np.ascontiguousarray(X, np.float32))
+
+    def predict_proba(self, X: np.ndarray) -> np.ndarray:
+        logits, coding = self.predict(X).astype(float), self.compiled.coding
+        assert isinstance(coding, SeenClasses)
+        log_odds = logits.shape[1] < len(coding.seen)
+        return coding.decode(shares_of_margins(logits[:, 0] if log_odds else logits))
 
 
 def to_python(model: Model) -> str:
@@ -99,14 +131,14 @@ def to_python(model: Model) -> str:
         body = "\n".join(_FunctionWriter(model).node(binary(model.tree), "    "))
         return _TEMPLATES.get_template("surrogate.py.jinja").render(body=body, **shared)
     kind = "regressor" if isinstance(model, NumberEnsemble) else "classifier"
-    return _TEMPLATES.get_template(f"{kind}.py.jinja").render(
-        link=inspect.getsource(link.Link), **_ScriptWriter(model).template_values(), **shared
-    )
+    values = _ScriptWriter(model).template_values()
+    return _TEMPLATES.get_template(f"{kind}.py.jinja").render(**values, **shared)
 
 
 def _source(module: ModuleType) -> str:
-    """Return a module's source without its opening docstring."""
-    return inspect.getsource(module).split('"""', 2)[2].lstrip()
+    """Return a module's source without its opening docstring and its imports from evogrove."""
+    source = inspect.getsource(module).split('"""', 2)[2].lstrip()
+    return re.sub(r"(?m)^from evogrove\S* import (\([^)]*\)|.*)\n", "", source)
 
 
 def _number_code(feature: Feature, cell: str) -> str:
@@ -192,13 +224,14 @@ class _ScriptWriter:
         self._model = model
         self._members = votes.members(model.tree)
         self._imports: set[tuple[str, str]] = set()
-        self._copied_sources: dict[str, None] = {}  # an ordered set
+        # An ordered set, which starts with the stages that every script needs.
+        self._copied_sources = dict.fromkeys(map(_source, (preprocessing, outputs)))
 
     def template_values(self) -> dict[str, object]:
         model = self._model
         members = [
             (
-                [self._steps(part) for part in model.fitted[member].parts],
+                [self._steps(part) for part in model.fitted[member]],
                 model.calibrations[member],
                 link_kind(member.classifier),
             )
@@ -227,53 +260,45 @@ class _ScriptWriter:
             options += f", tilt={(self._model.baseline**-node.balance).tolist()}"
         return f"Vote({node.kind!r}, [{children}\n{indent}]{options})"
 
-    def _steps(self, fitted: FittedMember) -> list[str]:
+    def _steps(self, fitted: CompiledFit) -> list[str]:
         """Return the code of each step in a member's pipeline."""
-        preprocessing = fitted.preprocessing
-        steps = [self._code(fitted.learnt)] if fitted.learnt else []
-        if not fitted.takes_codes:
-            steps.append(self._prepare_step(preprocessing))
-        if preprocessing.kept.size:
-            arguments = {"columns": preprocessing.kept}
-            steps.append(f"FunctionTransformer(keep, kw_args={self._code(arguments)})")
-        if preprocessing.components.size:
-            arguments = {"mean": preprocessing.mean, "components": preprocessing.components}
-            steps.append(f"FunctionTransformer(project, kw_args={self._code(arguments)})")
-        if categories := fitted.classifier.get_params().get("cat_features"):
-            self._imports.add(("typing", "Any"))
+        steps, predictor = [], fitted.predictor
+        if fitted.learnt:
+            layout = (fitted.learnt.category_counts, fitted.learnt.texts)
+            steps.append(self._code(learnt.LearntFeatures(*layout, seed=0)))
+        indent = "\n" + " " * 16
+        fields = "".join(
+            f"{indent}{name}={self._array_code(value)},"
+            for name, value in vars(fitted.preprocessing).items()
+        )
+        method = "select" if fitted.takes_codes else "apply"
+        steps.append(f"FunctionTransformer(Preprocessing({fields}{indent[:-4]}).{method})")
+        if not isinstance(predictor, Library):
+            return [*steps, self._estimator_code(fitted.estimator, fitted.params)]
+        if predictor.categories:
             source = f"import pandas as pd\n\n\n{inspect.getsource(with_whole_codes)}"
             self._copied_sources[source] = None
-            steps.append(
-                f"FunctionTransformer(with_whole_codes, kw_args=dict(categories={categories}))"
-            )
-        return [*steps, self._code(fitted.classifier)]
+            arguments = f"dict(categories={predictor.categories})"
+            steps.append(f"FunctionTransformer(with_whole_codes, kw_args={arguments})")
+        return [*steps, self._code(predictor.estimator)]
 
-    def _prepare_step(self, preprocessing: Preprocessing) -> str:
-        features = preprocessing.indicator_features.tolist()
-        codes = preprocessing.indicator_codes.astype(int).tolist()
-        arguments = {
-            "fills": preprocessing.fills,
-            "numbers": preprocessing.numbers,
-            "centre": preprocessing.centre,
-            "scale": preprocessing.scale,
-            "squash": preprocessing.squash,
-            "indicators": list(zip(features, codes, strict=True)),
-            "flagged": preprocessing.flagged,
-        }
-        indent = " " * 12
-        lines = [f"{indent}    {name}={self._code(value)}," for name, value in arguments.items()]
-        return "\n".join(["Prepare(", *lines, f"{indent})"])
+    def _array_code(self, value: np.ndarray | bool) -> str:
+        if isinstance(value, np.ndarray):
+            return f"np.array({self._code(value)}, np.{value.dtype})"
+        return repr(bool(value))
+
+    def _estimator_code(self, path: str, params: Mapping[str, object]) -> str:
+        module, _, name = path.rpartition(".")
+        if module in _COPIED_MODULES:
+            self._copied_sources |= dict.fromkeys(map(_source, _COPIED_MODULES[module]))
+        else:
+            self._imports.add((module, name))
+        return f"{name}({', '.join(f'{key}={self._code(item)}' for key, item in params.items())})"
 
     def _code(self, value: object) -> str:
         """Return the code that rebuilds a value, which may be an unfitted estimator."""
         if hasattr(value, "get_params"):
-            module, _, name = import_path(type(value)).rpartition(".")
-            if module in _COPIED_MODULES:
-                self._copied_sources[_source(_COPIED_MODULES[module])] = None
-            else:
-                self._imports.add((module, name))
-            params = (f"{key}={self._code(item)}" for key, item in changed_params(value).items())
-            return f"{name}({', '.join(params)})"
+            return self._estimator_code(import_path(type(value)), changed_params(value))
         if isinstance(value, dict):
             items = ", ".join(f"{key!r}: {self._code(item)}" for key, item in value.items())
             return "{" + items + "}"

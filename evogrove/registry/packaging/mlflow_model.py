@@ -1,9 +1,10 @@
-"""Packages our models as MLflow models, which carry our code and so run without evogrove."""
+"""Packages our models as MLflow models, which carry our runtime and so run without evogrove."""
 
 import importlib.metadata
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -11,17 +12,21 @@ from typing import Any
 import mlflow
 import pandas as pd
 from mlflow.models import Model as MlflowModel
+from mlflow.models.model import ModelInfo
 
-import evogrove
 from evogrove.components.base import process_state
+from evogrove.components.base.escaping import as_text
 from evogrove.components.ensembles.learners.catalogue import box_type, learner_of
-from evogrove.components.ensembles.model import ClassEnsemble, Ensemble
+from evogrove.components.ensembles.model import ClassEnsemble, Ensemble, NumberEnsemble
 from evogrove.components.ensembles.tree import Step
 from evogrove.components.persistence.atomic_copy import copy_folders
 from evogrove.components.persistence.scratch import scratch_folder
+from evogrove.components.runtime.predictors import Library
+from evogrove.components.runtime.trees import Trees
+from evogrove.registry.packaging.bundle import write_bundle
+from evogrove.registry.packaging.pyfunc import STORED_MODEL, Model
 from evogrove.registry.packaging.signature import input_example, model_signature
-from evogrove.registry.packaging.storage import Model, save_model
-from evogrove.registry.serving import STORED_MODEL
+from evogrove.registry.packaging.storage import save_model
 
 KIND_TAG = "evogrove.kind"
 BOX_TAG = "evogrove.box_type"
@@ -32,7 +37,7 @@ PROBABILITIES_TAG = "evogrove.probabilities"
 VOTE_SHARES = "vote shares"
 """The value of `PROBABILITIES_TAG` for a model that is not calibrated."""
 _MAX_TAG_LENGTH = 2000
-_SERVING_REQUIREMENTS = ("mlflow", "numpy", "pandas", "scipy", "scikit-learn")
+_SERVING_REQUIREMENTS = ("mlflow", "numpy", "pandas", "scipy")
 
 
 def model_tags(model: Model) -> dict[str, str]:
@@ -53,6 +58,13 @@ def model_tags(model: Model) -> dict[str, str]:
     return {key: value[:_MAX_TAG_LENGTH] for key, value in tags.items() if value}
 
 
+def description(model: Model) -> str:
+    """Describe a model in Markdown, for its version's page."""
+    if isinstance(model, Ensemble):
+        return as_text(f"By evogrove: {model.tree}, which {model.decision_words}.")
+    return as_text("By evogrove: surrogate tree.")
+
+
 def write_model(model: Model, folder: Path, rows: pd.DataFrame | None = None) -> None:
     """Save an MLflow model to a local folder. `rows` are used only to make up its input example."""
     with _model_arguments(model, rows) as arguments, scratch_folder() as scratch:
@@ -60,15 +72,15 @@ def write_model(model: Model, folder: Path, rows: pd.DataFrame | None = None) ->
         copy_folders({"": scratch / "model"}, Path(folder))
 
 
-def log_model(model: Model, name: str, rows: pd.DataFrame | None = None) -> str:
-    """Log a model to the active run, and return its URI."""
+def log_model(model: Model, name: str, rows: pd.DataFrame | None = None) -> ModelInfo:
+    """Log a model to the active run."""
     with scratch_folder() as folder:
         write_model(model, folder, rows)
         return log_folder(folder, name)
 
 
-def log_folder(folder: Path, name: str) -> str:
-    """Log a folder that `write_model` saved to the active run, and return the model's URI."""
+def log_folder(folder: Path, name: str, tags: Mapping[str, str] | None = None) -> ModelInfo:
+    """Log a folder that `write_model` saved to the active run."""
     saved = MlflowModel.load(str(folder / "MLmodel"))
 
     # MLflow logs a model by calling its flavor's `save_model`. This stand-in copies the folder.
@@ -78,16 +90,15 @@ def log_folder(folder: Path, name: str) -> str:
             setattr(mlflow_model, part, getattr(saved, part))
         mlflow_model.save(str(Path(path, "MLmodel")))
 
-    logged = MlflowModel.log(
+    return MlflowModel.log(
         None,
         SimpleNamespace(save_model=copy_model),
         name=name,
-        tags=saved.metadata,
+        tags=saved.metadata | dict(tags or {}),
         metadata=saved.metadata,
         flavor_name="pyfunc",
         validate_serving_input=False,
     )
-    return str(logged.model_uri)
 
 
 def pinned(*distributions: str) -> list[str]:
@@ -103,44 +114,65 @@ def ignoring_uv_project() -> AbstractContextManager[None]:
 @contextmanager
 def _model_arguments(model: Model, rows: pd.DataFrame | None) -> Iterator[dict[str, Any]]:
     """Yield the arguments of `mlflow.pyfunc.save_model`, which name temporary files."""
-    requirements, user_code = _dependencies(model)
-    # Saving runs the model's script and puts its copy of our code on `sys.path`, so restore that.
-    with scratch_folder() as scratch, ignoring_uv_project(), process_state.import_path():
-        save_model(model, Path(scratch, STORED_MODEL))
-        code = Path(scratch, "code", "evogrove")
-        copy_folders({"": Path(evogrove.__file__).parent}, code)
-        yield {
-            "python_model": str(code / "registry" / "packaging" / "model_script.py"),
-            "artifacts": {STORED_MODEL: str(Path(scratch, STORED_MODEL))},
-            "code_paths": [str(code), *user_code],
-            "pip_requirements": requirements,
-            "signature": model_signature(model),
-            "input_example": input_example(model.schema, rows),
-            "metadata": model_tags(model),
-        }
+    with scratch_folder() as scratch, ignoring_uv_project():
+        files = Path(scratch, STORED_MODEL)
+        save_model(model, files)
+        modules = _modules_of_estimators(model, files)
+        ours = [module for module in modules if module.startswith("evogrove.")]
+        package, script = write_bundle(Path(scratch, "code"), ours)
+        requirements, user_code = _dependencies(model, {m.partition(".")[0] for m in modules})
+        with process_state.import_path(str(package.parent)):  # saving runs the script
+            yield {
+                "python_model": str(script),
+                "artifacts": {STORED_MODEL: str(files)},
+                "code_paths": [str(package), *user_code],
+                "pip_requirements": requirements,
+                "signature": model_signature(model.schema, model.classes),
+                "input_example": input_example(model.schema, rows),
+                "metadata": model_tags(model),
+            }
 
 
-def _dependencies(model: Model) -> tuple[list[str], list[str]]:
-    """Return pinned requirements, and the paths of user modules that no distribution provides."""
-    requirements = pinned(*_SERVING_REQUIREMENTS)
-    if not isinstance(model, Ensemble):
-        return requirements, []
-    requirements += pinned("skops")
-    user_code = []
-    step_by_package = {
-        step.name.partition(".")[0]: step
-        for member in model.fitted
+def _uncompiled(model: Model) -> list[Step]:
+    """List the estimators that are left to their libraries, with those nested in them."""
+    fitted = model.fitted if isinstance(model, Ensemble) else {}
+    return [
+        step
+        for member, fits in fitted.items()
+        if any(isinstance(fit.predictor, Library) for fit in fits)
         for step in _nested_steps(member.classifier)
-    }
-    for package in sorted(step_by_package.keys() - {"sklearn", "evogrove"}):
+    ]
+
+
+def _modules_of_estimators(model: Model, files: Path) -> set[str]:
+    modules = {step.name.rpartition(".")[0] for step in _uncompiled(model)}
+    if (files / "estimators.skops").exists():
+        modules |= {"skops", "sklearn"}
+    return modules
+
+
+def _dependencies(model: Model, packages: set[str]) -> tuple[list[str], list[str]]:
+    """Return pinned requirements, and the paths of user modules that no distribution provides."""
+    requirements, user_code = pinned(*_SERVING_REQUIREMENTS), []
+    if isinstance(model, Ensemble):
+        predictors = [fit.predictor for fits in model.fitted.values() for fit in fits]
+        if isinstance(model, NumberEnsemble) or any(isinstance(p, Trees) for p in predictors):
+            requirements += pinned("onnxruntime")
+    learners = {step.name.partition(".")[0]: learner_of(step) for step in _uncompiled(model)}
+    for package in sorted(packages - {"evogrove"}):
         module = importlib.import_module(package)
-        if declared := learner_of(step_by_package[package]).requirements():
-            requirements += declared
-        elif distributions := importlib.metadata.packages_distributions().get(package):
+        if package in learners and learners[package].requirements():
+            requirements += learners[package].requirements()
+        elif distributions := _distributions().get(package):
             requirements += pinned(distributions[0])
         else:
             user_code.append(next(iter(getattr(module, "__path__", [module.__file__]))))
     return requirements, user_code
+
+
+@cache
+def _distributions() -> Mapping[str, list[str]]:
+    return importlib.metadata.packages_distributions()
 
 
 def _nested_steps(value: object) -> Iterator[Step]:

@@ -18,8 +18,8 @@ from mlflow.types import ColSpec, DataType, ParamSchema, ParamSpec
 from mlflow.types import Schema as MlflowSchema
 
 from evogrove.components.reasons.wording import DEFAULT_REASONS
+from evogrove.components.runtime.records import read_numbers_of
 from evogrove.components.tables.schema import Column, Schema
-from evogrove.registry.packaging.storage import Model
 from evogrove.registry.spark import with_session_zone
 
 _LABEL_TYPES = {"b": DataType.boolean, "i": DataType.long, "u": DataType.long, "f": DataType.double}
@@ -27,11 +27,11 @@ _LABEL_TYPES = {"b": DataType.boolean, "i": DataType.long, "u": DataType.long, "
 _PATCHED_MARK = "casts_requests_for_evogrove"
 
 
-def model_signature(model: Model) -> ModelSignature:
-    if model.classes is None:
+def model_signature(schema: Schema, classes: np.ndarray | None) -> ModelSignature:
+    if classes is None:
         output = DataType.double
     else:
-        output = _LABEL_TYPES.get(model.classes.dtype.kind, DataType.string)
+        output = _LABEL_TYPES.get(classes.dtype.kind, DataType.string)
     params = [
         ParamSpec("predict_method", "string", "predict"),
         ParamSpec("threshold", "double", None),
@@ -39,7 +39,7 @@ def model_signature(model: Model) -> ModelSignature:
         ParamSpec("for_class", "string", None),
     ]
     return ModelSignature(
-        input_schema(model.schema), MlflowSchema([ColSpec(output)]), ParamSchema(params)
+        input_schema(schema), MlflowSchema([ColSpec(output)]), ParamSchema(params)
     )
 
 
@@ -87,14 +87,16 @@ def cast_before_enforcement() -> None:
         return
 
     @wraps(original)
-    def predict(self: PyFuncModel, data: object, params: dict[str, Any] | None = None) -> object:
+    def predict(
+        self: PyFuncModel, data: object, params: Any = None, *more: object, **options: object
+    ) -> object:
         try:
             cast = getattr(self.unwrap_python_model(), "evogrove_request", None)
         except MlflowException:  # a model of another flavor
             cast = None
         if cast:
             data, params = cast(data, params, self.metadata)
-        return original(self, data, params)
+        return original(self, data, params, *more, **options)
 
     setattr(predict, _PATCHED_MARK, True)
     PyFuncModel._predict = predict
@@ -111,7 +113,8 @@ def cast_to_signature(rows: object, schema: Schema, inputs: MlflowSchema) -> obj
     """Return the model's columns of `rows` and their index, in types that `inputs` accepts.
 
     Columns of type double are parsed as in training, and the others become object columns.
-    Anything but a data frame, a mapping or a list of mappings is returned unchanged.
+    A frame that has those types already is returned unchanged, as is anything but a frame, a
+    mapping or a list of mappings. So no cell is parsed twice.
     """
     if isinstance(rows, Mapping):
         holds_columns = any(map(np.ndim, rows.values()))
@@ -121,12 +124,21 @@ def cast_to_signature(rows: object, schema: Schema, inputs: MlflowSchema) -> obj
     if not isinstance(rows, pd.DataFrame):
         return rows
     doubles = {spec.name for spec in inputs if spec.type.name == "double"}
+    dtypes = dict(zip(rows.columns.tolist(), rows.dtypes.tolist(), strict=True))
+    if all(_conforms(dtypes.get(column.name), column.name in doubles) for column in schema.used):
+        return rows
     given = {str(name): values.reset_index(drop=True) for name, values in rows.items()}
     cast = {
-        column.name: column.encode(given[column.name])[0]
+        column.name: read_numbers_of(column, given[column.name])
         if column.name in doubles
         else with_session_zone(given[column.name], column).astype(object)
         for column in schema.used
         if column.name in given
     }
     return pd.DataFrame(cast, index=range(len(rows))).set_axis(rows.index)
+
+
+def _conforms(dtype: object, as_double: bool) -> bool:
+    if as_double:
+        return dtype is np.dtype(float)
+    return dtype is np.dtype(object) or isinstance(dtype, pd.StringDtype)

@@ -1,37 +1,22 @@
-"""Saves and loads our models as JSON, skops files and the boosters' native formats.
+"""Saves our models to a folder, and loads those of every format. docs/formats.md has the files."""
 
-docs/formats.md describes the files.
-"""
-
-import zipfile
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from evogrove.components.base.errors import InputError
+from evogrove.components.ensembles import storage
 from evogrove.components.ensembles import tree as vote_tree
-from evogrove.components.ensembles.calibration import Calibration, Line
-from evogrove.components.ensembles.intervals import Intervals
-from evogrove.components.ensembles.learners.catalogue import (
-    learner_of,
-    learner_of_fitted,
-)
-from evogrove.components.ensembles.members.fitted import FittedMember, SeenClasses, sharing_features
-from evogrove.components.ensembles.members.link import Link
-from evogrove.components.ensembles.members.preprocessing import Preprocessing
-from evogrove.components.ensembles.model import ClassEnsemble, Ensemble, NumberEnsemble
-from evogrove.components.persistence.formats import Format
+from evogrove.components.ensembles.learners.tree_nodes import compile_sklearn_trees
+from evogrove.components.ensembles.members.fitted import FittedMember, compile_members
+from evogrove.components.ensembles.storage import FORMAT, Files
+from evogrove.components.runtime.intervals import Intervals
+from evogrove.components.runtime.outputs import Link, SeenClasses
+from evogrove.components.runtime.preprocessing import Preprocessing
 from evogrove.components.surrogates.model import Surrogate
-from evogrove.components.tables.schema import Schema
 from evogrove.components.targets.decision import Decision
 from evogrove.components.targets.label import Label
-from evogrove.components.targets.target import Classes, Standardised
+from evogrove.registry.packaging.pyfunc import Model, from_files, read_files
 
-Model = Ensemble | Surrogate
-FORMAT = Format("evogrove.ensemble", 3)
 _VERSION_1_DEFAULTS = {
     "calibration": None,
     "decision": asdict(Decision()),
@@ -47,97 +32,12 @@ def save_model(model: Model, folder: Path) -> None:
     if isinstance(model, Surrogate):
         (folder / "tree.json").write_text(model.to_json())
         return
-    members = vote_tree.members(model.tree)
-    boosters = _save_members([model.fitted[member] for member in members], folder)
-    (folder / "tree.json").write_text(vote_tree.to_json(model.tree))
-    (folder / "ensemble.json").write_text(
-        FORMAT.dumps(
-            classes=model.target.stored(),
-            class_shares=model.baseline.tolist(),
-            training_rows=model.training_rows,
-            calibrations=[model.calibrations[member] for member in members],
-            calibration=model.calibration,
-            monotone=model.monotone,
-            class_weights=None if model.class_weights is None else model.class_weights.tolist(),
-            boosters=boosters,
-            columns=model.schema.to_list(),
-            label=model.label and model.label.to_dict(),
-            background=None if model.background is None else _to_json_columns(model.background),
-            **_save_task_stages(model, folder),
-        )
-    )
-
-
-def _save_members(members: list[FittedMember], folder: Path) -> dict[int, object]:
-    """Save the members, and return by position the parameters of those in a native format."""
-    records = []
-    boosters: dict[int, object] = {}
-    for position, fitted in enumerate(members):
-        learner = learner_of_fitted(fitted.classifier)
-        params = learner.save(fitted.classifier, folder / f"member-{position}")
-        if params is not None:
-            boosters[position] = params
-            fitted = replace(fitted, classifier=None)
-        records.append(_to_record(fitted))
-    _dump_skops(records, folder / "members.skops")
-    return boosters
-
-
-def _save_task_stages(model: Ensemble, folder: Path) -> dict[str, Any]:
-    """Save what only a classifier or only a regressor has, and return its keys of ensemble.json."""
-    if not isinstance(model, NumberEnsemble):
-        return {"decision": vars(model.decision)}
-    intervals = dict(vars(model.intervals))
-    _dump_skops(intervals.pop("trees"), folder / "intervals.skops")
-    return {"numbers": asdict(model.target), "intervals": intervals}
+    for name, content in storage.to_files(model).items():
+        (folder / name).write_bytes(content)
 
 
 def load_model(folder: Path) -> Model:
-    if not (folder / "ensemble.json").exists():
-        return Surrogate.from_json((folder / "tree.json").read_text())
-    tree = vote_tree.from_json((folder / "tree.json").read_text())
-    with FORMAT.reading((folder / "ensemble.json").read_text()) as document:
-        if document["version"] == 1:
-            document |= _VERSION_1_DEFAULTS
-        stages = _load_shared_stages(tree, folder, document)
-        if document["classes"] is None:
-            trees = _load_skops(folder / "intervals.skops", document["version"])
-            intervals = Intervals(**document["intervals"], trees=trees)
-            target = Standardised(**document["numbers"])
-            return NumberEnsemble(**stages, target=target, intervals=intervals)
-        decision = document["decision"] | {"weights": tuple(document["decision"]["weights"])}
-        classes = Classes.from_stored(document["classes"])
-        return ClassEnsemble(**stages, target=classes, decision=Decision(**decision))
-
-
-def _load_shared_stages(
-    tree: vote_tree.Tree, folder: Path, document: dict[str, Any]
-) -> dict[str, Any]:
-    """Return the constructor arguments that classifiers and regressors have in common."""
-    members = vote_tree.members(tree)
-    records = _load_skops(folder / "members.skops", document["version"])
-    for position, params in document["boosters"].items():
-        step = members[int(position)].classifier
-        booster = learner_of(step).load(step, folder / f"member-{position}", params)
-        records[int(position)]["classifier"] = booster
-    make_calibration = Line if document["classes"] is None else _calibration
-    calibrations = [make_calibration(*values) for values in document["calibrations"]]
-    calibration = document["calibration"]
-    class_weights = document["class_weights"]
-    background = document["background"]
-    return {
-        "schema": Schema.from_list(document["columns"]),
-        "baseline": np.array(document["class_shares"]),
-        "tree": tree,
-        "fitted": sharing_features(dict(zip(members, map(_from_record, records), strict=True))),
-        "calibrations": dict(zip(members, calibrations, strict=True)),
-        "training_rows": document["training_rows"],
-        "calibration": None if calibration is None else make_calibration(*calibration),
-        "monotone": document["monotone"],
-        "class_weights": None if class_weights is None else np.array(class_weights),
-        "background": None if background is None else pd.DataFrame(background),
-        "label": _label(document),
-    }
+    return from_files_of_any_format(read_files(folder))
 
 
 def load_label(folder: Path) -> Label | None:
@@ -145,23 +45,34 @@ def load_label(folder: Path) -> Label | None:
     if not (folder / "ensemble.json").exists():
         return None
     with FORMAT.reading((folder / "ensemble.json").read_text()) as document:
-        return _label(document)
+        return storage.label_in(document)
 
 
-def _label(document: dict[str, Any]) -> Label | None:
-    return Label.from_dict(document["label"]) if document.get("label") else None
-
-
-def _to_record(fitted: FittedMember) -> dict[str, Any]:
-    """Return a member as a plain dict, so that the file does not name the member's class."""
-    return {
-        "preparation": vars(fitted.preprocessing),
-        "takes_codes": fitted.takes_codes,
-        "classifier": fitted.classifier,
-        "learnt": fitted.learnt,
-        "twins": list(map(_to_record, fitted.twins)),
-        **fitted.coding._asdict(),
-    }
+def from_files_of_any_format(files: Files) -> Model:
+    """Read a model. Formats 1 and 2 hold the libraries' estimators, which are compiled now."""
+    if "ensemble.json" not in files:
+        return from_files(files)
+    with FORMAT.reading(files["ensemble.json"].decode()) as document:
+        if document["version"] > 2:
+            return from_files(files)
+        if document["version"] == 1:
+            document |= _VERSION_1_DEFAULTS
+        tree = vote_tree.from_json(files["tree.json"].decode())
+        members = vote_tree.members(tree)
+        records = storage.load_skops(files["members.skops"])
+        for position, params in document["boosters"].items():
+            [name] = [name for name in files if name.startswith(f"member-{position}.")]
+            path = members[int(position)].classifier.name
+            records[int(position)]["classifier"] = storage.load_booster(
+                path, params, name, files[name]
+            )
+        fitted = compile_members(dict(zip(members, map(_from_record, records), strict=True)))
+        intervals = None
+        if document["classes"] is None:
+            trees = storage.load_skops(files["intervals.skops"])
+            compiled = compile_sklearn_trees(trees) if trees else None
+            intervals = Intervals(**document["intervals"], trees=compiled)
+        return storage.assemble(document, tree, list(fitted.values()), intervals)
 
 
 def _from_record(record: dict[str, Any]) -> FittedMember:
@@ -174,35 +85,3 @@ def _from_record(record: dict[str, Any]) -> FittedMember:
         record.get("learnt"),
         tuple(map(_from_record, record.get("twins", ()))),
     )
-
-
-def _dump_skops(value: object, path: Path) -> None:
-    import skops.io
-
-    skops.io.dump(value, path, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
-
-
-def _load_skops(path: Path, format_version: int) -> Any:
-    """Load a skops file, trusting every type in it.
-
-    An allow-list would protect nobody, because a model also carries code that runs when it loads.
-    """
-    import skops.io
-
-    try:
-        return skops.io.load(path, trusted=skops.io.get_untrusted_types(file=path))
-    except (OSError, zipfile.BadZipFile) as error:
-        raise FORMAT.damaged(format_version, error) from error
-    except ImportError as error:
-        raise InputError(
-            f"A member of this model needs a module that is not here: {error}. Install it."
-        ) from error
-
-
-def _to_json_columns(rows: pd.DataFrame) -> dict[str, list[object]]:
-    """Return each column as a list, with None for missing values because JSON has no NaN."""
-    return dict(rows.astype(object).where(rows.notna(), None).to_dict("list"))
-
-
-def _calibration(slope: float, offsets: list[float], *floor: float) -> Calibration:
-    return Calibration(slope, tuple(offsets), *floor)

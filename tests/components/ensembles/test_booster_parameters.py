@@ -97,3 +97,11 @@ def test_onnx_refuses_what_it_has_not_checked(path, params):
 )
 def test_what_onnx_admits_converts(path, params, tmp_path):
     assert not export(search(path, params, onnx=True).model_, "onnx", tmp_path, X).miss
+
+
+def test_a_plain_xgboost_instance_may_be_monotone_and_exported():
+    from xgboost import XGBRegressor
+
+    settings = {"monotone": {"b": "up"}, "onnx": True, "random_state": 0}
+    fitted = AutoVoterRegressor(space=[XGBRegressor(n_estimators=9)], candidates=1, **settings)
+    assert fitted.fit(X, Z).score(X, Z) > 0.5

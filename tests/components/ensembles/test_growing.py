@@ -11,6 +11,7 @@ from scipy.optimize import approx_fprime
 import evogrove
 from evogrove import AutoVoterRegressor, KernelRegressor
 from evogrove.components.ensembles.learners.catalogue import learner_of
+from evogrove.components.ensembles.learners.lightgbm import LightGbm
 from evogrove.components.ensembles.members import folds
 from evogrove.components.ensembles.members.tasks import FinalFit, FitGroup, FoldFit, group_by_fit
 from evogrove.components.ensembles.members.training_data import TrainingData
@@ -107,12 +108,12 @@ def test_a_network_is_the_mean_of_its_folds_also_when_resumed_stored_and_exporte
     np.testing.assert_array_equal(search.fit(X, Y).predict(X), first)
     save_model(search.model_, tmp_path)
     model = load_model(tmp_path)
-    assert [len(fitted.parts) for fitted in model.fitted.values()] == [5]
+    assert [len(fits) for fits in model.fitted.values()] == [5]
     np.testing.assert_array_equal(model.predict(X), first)
     assert [export(model, name, tmp_path, X).agreement for name in ("onnx", "python")] == [1, 1]
     past = [(np.arange(end), np.arange(end, end + 100)) for end in (100, 200)]
     [refitted] = search.set_params(cv=past, checkpoint=None).fit(X, Y).model_.fitted.values()
-    assert not refitted.twins
+    assert len(refitted) == 1
 
 
 def test_after_a_search_on_a_sample_the_booster_grows_on_all_rows(monkeypatch):
@@ -121,10 +122,16 @@ def test_after_a_search_on_a_sample_the_booster_grows_on_all_rows(monkeypatch):
     space = {
         "regressors": {"l": {"class": "lightgbm.LGBMRegressor", "params": {"n_estimators": 16}}}
     }
+    compiled, compile = [], LightGbm.compile
+
+    def spy(learner, model, step):
+        compiled.append(model.booster_)
+        return compile(learner, model, step)
+
+    monkeypatch.setattr(LightGbm, "compile", spy)
     search = AutoVoterRegressor(space=space, candidates=1, time_budget=600, random_state=0)
-    model = search.fit(*houses_xy(rows=3000)).model_
-    [member] = members(model.tree)
-    booster = model.fitted[member].classifier.booster_
+    [member] = members(search.fit(*houses_xy(rows=3000)).tree_)
+    booster = compiled[-1]
     assert member.classifier.get("n_estimators") == booster.num_trees() > 16
     assert booster.dump_model()["tree_info"][0]["tree_structure"]["internal_count"] == 3000
 

@@ -37,6 +37,14 @@ def test_words_are_learnt(fitted):
     assert fitted.score(NEW.assign(note="unheard of"), NEW.stars) < 0.2
 
 
+def test_a_texts_features_are_the_same_to_the_last_digit_alone_and_in_a_batch(fitted):
+    model = fitted.model_
+    tables = next(iter(model.fitted.values()))[0].learnt
+    rows = model.schema.encode(NEW.assign(note=NEW.note.mask(NEW.index % 9 == 0)), np.float32)
+    alone = np.vstack([tables.transform(row[None]) for row in rows])
+    np.testing.assert_array_equal(alone, tables.transform(rows))
+
+
 def test_a_refit_on_other_rows_learns_their_words(fitted):
     renamed, new = (t.assign(note=t.note.str.replace("awful", "dire")) for t in (X, NEW))
     model = refit_on(fitted.model_, renamed, fitted.model_.target.encode(Y), None, seed=0)
@@ -73,7 +81,7 @@ def test_no_row_learns_from_its_own_label_or_its_groups(grouped):
     noise = rng.normal(size=len(X))[groups]
     learnt = LearntFeatures.needed(schema.category_counts, schema.texts, 0)
     features = learnt.fit_transform(schema.encode(X, np.float32), noise, groups=groups)
-    added = features[:, len(learnt.passed) :]
+    added = features[:, len(learnt.tables.passed) :]
     assert max(abs(np.corrcoef(f, noise)[0, 1]) for f in added.T if np.ptp(f)) < 0.15
 
 

@@ -10,12 +10,12 @@ from sklearn.svm import SVR
 from evogrove.components.ensembles.learners.catalogue import at_size, model_size, shared_fit
 from evogrove.components.ensembles.learners.early_stopping import EarlyStopping
 from evogrove.components.ensembles.learners.histogram import _read_trees
-from evogrove.components.ensembles.learners.neighbours import stored_rows
 from evogrove.components.ensembles.members.tasks import FinalFit, FoldFit, group_by_fit
 from evogrove.components.ensembles.members.training_data import TrainingData
 from evogrove.components.ensembles.spaces.loading import BUILT_IN, data_shape, load_space
 from evogrove.components.ensembles.spaces.space import PROCESSOR
 from evogrove.components.ensembles.tree import Member, Step
+from evogrove.components.runtime.neighbours import stored_rows
 from evogrove.components.tables.splitting import make_folds
 from evogrove.components.targets.target import Classes
 

@@ -7,7 +7,6 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import make_scorer, mean_absolute_error, mean_pinball_loss, mean_squared_error
 
 from evogrove import AutoVoterRegressor, EnsembleEvolverRegressor, InputError, SurrogateExplainer
-from evogrove.components.ensembles.calibration import Line
 from evogrove.components.ensembles.learners.catalogue import at_size, shared_fit
 from evogrove.components.ensembles.members.processors import PROCESSORS_OF_NUMBERS
 from evogrove.components.ensembles.members.tasks import FoldFit, group_by_fit
@@ -16,6 +15,7 @@ from evogrove.components.ensembles.monotone import worst_reversals
 from evogrove.components.ensembles.spaces.loading import BUILT_IN, data_shape, load_space
 from evogrove.components.ensembles.tree import Member, Step, Vote
 from evogrove.components.ensembles.voting import Combiner, MemberScores
+from evogrove.components.runtime.outputs import Line
 from evogrove.components.tables.splitting import make_folds
 from evogrove.components.targets.goal import GoalWarning
 from evogrove.components.targets.target import Standardised

@@ -9,11 +9,12 @@ from sklearn import metrics
 
 from evogrove import InputError
 from evogrove.components.ensembles import tree as trees
-from evogrove.components.ensembles.calibration import Calibration, fit_calibration
+from evogrove.components.ensembles.calibration import fit_calibration
 from evogrove.components.ensembles.search import variation
 from evogrove.components.ensembles.spaces.loading import BUILT_IN, data_shape, load_space
 from evogrove.components.ensembles.tree import Member, Step, Vote
 from evogrove.components.ensembles.voting import Combiner, MemberScores
+from evogrove.components.runtime.outputs import Calibration
 from evogrove.components.targets.metrics import Metric
 
 RNG = np.random.default_rng(0)

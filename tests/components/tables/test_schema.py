@@ -8,9 +8,9 @@ from evogrove import InputError
 from evogrove.components.tables.inference import infer_schema
 from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.splitting import hold_out, make_folds
-from evogrove.components.targets.labels import clean_labels, encode_labels
+from evogrove.components.targets.labels import clean_labels
 from evogrove.components.targets.leakage import leaking_columns
-from evogrove.components.targets.target import Classes
+from evogrove.components.targets.target import Classes, encode_labels
 from tests.samples import customers_xy
 
 

@@ -9,11 +9,11 @@ from evogrove import TradeoffSearch
 from evogrove.components.base.budget import Budget
 from evogrove.components.ensembles.estimators.base import EnsembleClassifier
 from evogrove.components.ensembles.learners.catalogue import box_type, model_size
-from evogrove.components.ensembles.learners.neighbours import stored_rows
 from evogrove.components.ensembles.members.cache import MemberCache
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.finishing import finish
 from evogrove.components.ensembles.tree import Member, Step
+from evogrove.components.runtime.neighbours import stored_rows
 from evogrove.components.tradeoff.displays import display
 from evogrove.registry.packaging.storage import load_model, save_model
 from tests.components.tradeoff import by_hand
@@ -63,9 +63,9 @@ def test_a_reader_gets_the_stored_models_answers_from_its_display(name, classes,
     new, truth = customers_xy(rows=120, seed=1, classes=classes)
     assert search.score(new, truth) > 0.5
     assert box_type(model.tree) == "white"
-    assert model_size(model.fitted[model.tree].classifier) > 1
+    assert model_size(search.model_.originals[model.tree].classifier) > 1
     new = new.assign(age=new.age.mask(new.index % 10 == 0))
-    shown, probabilities = display(model, new), search.predict_proba(new)
+    shown, probabilities = display(search.model_, new), model.predict_proba(new)
     assert model.decision_words in shown.caption
     rows = [row for _, row in new.iterrows()]
     if "prediction" not in shown.table:

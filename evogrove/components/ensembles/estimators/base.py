@@ -27,6 +27,7 @@ from evogrove.components.base.errors import InputError
 from evogrove.components.base.events import Callback, start_threads
 from evogrove.components.ensembles.members.cache import DEFAULT_CACHE_MB, MemberCache
 from evogrove.components.ensembles.members.checkpoint import open_checkpoint, stored_header
+from evogrove.components.ensembles.members.footprint import model_mb
 from evogrove.components.ensembles.members.learnt import LearntFeatures
 from evogrove.components.ensembles.members.scheduler import (
     FitScheduler,
@@ -37,8 +38,13 @@ from evogrove.components.ensembles.model import ClassEnsemble, Ensemble, NumberE
 from evogrove.components.ensembles.monotone import check_monotone, checked_monotone, feature_signs
 from evogrove.components.ensembles.picture import vote_svg
 from evogrove.components.ensembles.search.evaluator import Evaluator
-from evogrove.components.ensembles.search.finishing import finish, validation_score
+from evogrove.components.ensembles.search.finishing import (
+    base_footprint,
+    finish_within_limits,
+    validation_score,
+)
 from evogrove.components.ensembles.search.leaderboard import leaderboard
+from evogrove.components.ensembles.search.limits import ServingLimits
 from evogrove.components.ensembles.search.presets import FlatVote, Preset
 from evogrove.components.ensembles.search.strategy import Strategy, run_search
 from evogrove.components.ensembles.spaces.loading import BUILT_IN, data_shape, load_space
@@ -53,9 +59,15 @@ from evogrove.components.tables.parsing.spelling import Spelling
 from evogrove.components.targets.class_goal import ClassGoal
 from evogrove.components.targets.goal import Goal, GoalWarning, NumberGoal
 from evogrove.components.targets.label import Label
-from evogrove.components.targets.labels import are_durations, as_floats, as_labels
+from evogrove.components.targets.labels import as_labels
 from evogrove.components.targets.number_metrics import NumberMetric
-from evogrove.components.targets.target import Classes, Standardised, Target
+from evogrove.components.targets.target import (
+    Classes,
+    Standardised,
+    Target,
+    are_durations,
+    as_floats,
+)
 from evogrove.components.targets.weights import checked_weights, class_factors, class_weighted
 
 
@@ -77,6 +89,8 @@ class VoteSearch(TableEstimator, ABC):
     onnx: bool = False
     member_time_limit: float | None = None
     cache_mb: float = DEFAULT_CACHE_MB
+    max_latency: float | None = None
+    max_size: float | None = None
 
     _target_kind: ClassVar[type[Target]]
     _space_file: ClassVar[str]
@@ -123,15 +137,22 @@ class VoteSearch(TableEstimator, ABC):
         data.signs = feature_signs(monotone, self.schema_, goal.positive)
         limit_fits(budget, len(data.folds), self.member_time_limit)
         space = self._space(preset, data)
+        frame, schema = as_frame(X), self.schema_
         with self._fitting(data, budget) as scheduler:
             start_threads(callbacks)
             evaluator = Evaluator(MemberCache(scheduler, self.cache_mb), goal, preset.calibrates)
+            scheduler.measures = True
+            if self.max_latency or self.max_size:
+                base = base_footprint(evaluator, schema, frame)
+                evaluator.limits = ServingLimits(self.max_latency, self.max_size, base)
             strategy = preset.strategy(evaluator, space, budget, data.seed)
             reason = run_search(strategy, callbacks)
-            model = finish(strategy.best, strategy.evaluator, budget, self.schema_, monotone)
+            model, self.row_latency_ms_ = finish_within_limits(
+                strategy.best, strategy.evaluator, budget, schema, monotone, frame
+            )
         if monotone:
-            check_monotone(model, as_frame(X))
-        self._keep(model)
+            check_monotone(model, frame)
+        self._keep(replace(model, label=self._label))
         self.stopped_by_ = "interrupt" if budget.interrupted else reason
         self._record(strategy)
         budget.warn_if_interrupted()
@@ -140,8 +161,12 @@ class VoteSearch(TableEstimator, ABC):
     def check_settings(self) -> None:
         super().check_settings()
         validation.check_choice("voting", self.voting, ("auto", "hard", "soft"))
-        for name in ("member_time_limit", "cache_mb"):
+        for name in ("member_time_limit", "cache_mb", "max_latency", "max_size"):
             validation.check_positive(name, getattr(self, name))
+
+    @property
+    def model_mb_(self) -> float:
+        return model_mb(self.model_)
 
     @abstractmethod
     def goal(self, target: Target, class_weights: np.ndarray | None = None) -> Goal:
@@ -159,6 +184,14 @@ class VoteSearch(TableEstimator, ABC):
         goal : Goal
             The metric, with a classifier's costs and threshold or a regressor's coverage.
         """
+
+    @classmethod
+    def holding(cls, model: Ensemble) -> Self:
+        """Make an estimator that predicts with a stored model."""
+        estimator = cls()  # type: ignore[call-arg]
+        estimator._take_columns(model.schema)
+        estimator._keep(model)
+        return estimator
 
     def _preset(self) -> Preset:
         """Return the way to search: its space, folds, default limits and strategy."""
@@ -236,7 +269,7 @@ class VoteSearch(TableEstimator, ABC):
 
     def _keep(self, model: Ensemble) -> None:
         """Set the attributes that describe the model."""
-        self.model_ = replace(model, label=self._label)
+        self.model_ = model
         self.tree_ = model.tree
 
     def _record(self, strategy: Strategy) -> None:
@@ -244,6 +277,7 @@ class VoteSearch(TableEstimator, ABC):
         failures, scheduler = strategy.cache.failures, strategy.cache.scheduler
         self.cv_score_ = validation_score(self.model_, strategy.evaluator)
         self.leaderboard_ = leaderboard(self.model_, strategy.evaluator)
+        self.unlimited_cv_score_ = _unlimited_score(self.model_, strategy)
         self.failures_ = {str(member): str(cause) for member, cause in failures.items()}
         packages = {family.fixed.name.partition(".")[0] for family in strategy.space.families}
         self.libraries_ = sorted(packages - {"evogrove"})
@@ -493,6 +527,17 @@ class EnsembleRegressor(RegressorMixin, VoteSearch):
         assert isinstance(model, NumberEnsemble)
         super()._keep(model)
         self.model_: NumberEnsemble
+
+
+def _unlimited_score(model: Ensemble, strategy: Strategy) -> float | None:
+    """Score the vote that the search would have chosen without its serving limits, if any."""
+    evaluator = strategy.evaluator
+    if evaluator.limits is None:
+        return None
+    tree = strategy.unlimited and evaluator.cached_part(strategy.unlimited[1])
+    if tree is None or tree == model.tree:
+        return validation_score(model, evaluator)
+    return evaluator.shown_score(evaluator.probabilities(tree), model.decision)
 
 
 def _name_of(column: object) -> str | None:

@@ -66,6 +66,10 @@ ENSEMBLE_ENTRIES = TABLE_ENTRIES | {
             600 without one.
         cache_mb : float, default=512
             The most megabytes of out-of-fold predictions to keep.
+        max_latency : float, default=None
+            The most milliseconds that the model's `predict_row` may take, on this machine.
+        max_size : float, default=None
+            The most megabytes that the model's own files may take.
         """,
     "execution": """
         cv : int, splitter or list of (train, validation) pairs, default=None
@@ -98,6 +102,8 @@ ENSEMBLE_ENTRIES = TABLE_ENTRIES | {
             The metric. Its `name` is the one in MLflow's keys.
         goal_ : Goal
             The target and the metric, with the other parameters that say what the model is for.
+        model_mb_ : float
+            The size of the model's own files, in megabytes.
         n_fits_ : int
             The number of fits on folds.
         """,
@@ -107,8 +113,13 @@ ENSEMBLE_ENTRIES = TABLE_ENTRIES | {
         cv_score_ : float
             The metric on out-of-fold predictions, with an error as a positive number. The search
             selected on it, so it is optimistic: judge the model on other rows.
+        unlimited_cv_score_ : float or None
+            With `max_latency` or `max_size`, the `cv_score_` of the best vote that ignores them.
+        row_latency_ms_ : float
+            The median milliseconds of `predict_row` on a few training rows.
         leaderboard_ : DataFrame
-            The winner, the best other votes and the members, with their `cv_score`.
+            The winner, the best other votes and the members, with their `cv_score`, and the
+            `row_latency_ms` and `model_mb` that each is estimated to add to a model.
         libraries_ : list of str
             The packages whose estimators the search could use.
         failures_ : dict of str to str

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
@@ -13,6 +12,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from evogrove.components.ensembles.learners.early_stopping import EarlyStopping
 from evogrove.components.ensembles.tree import Step
+from evogrove.components.runtime.predictors import Predictor
 
 if TYPE_CHECKING:
     from evogrove.components.persistence.onnx_graph import Graph
@@ -41,6 +41,7 @@ class Learner:
     max_rows : It is fitted on a sample of at most this many rows, to bound time or memory.
     size_parameter : Members that differ only in this parameter share one fit.
     rungs, rung_ratio : How many sizes are worth comparing, and the ratio between neighbours.
+    size_counts_trees : Whether its time to predict and its file grow with its size.
     stops_early : Whether its `fit` obeys an `EarlyStopping`.
     uses_minibatches : Whether its time to fit depends on its size alone, and not on the rows.
     averaged : Whether the final model is the mean of its fold models, since one fit is noisy.
@@ -56,6 +57,7 @@ class Learner:
     max_rows: ClassVar[int | None] = None
     size_parameter: ClassVar[str] = ""
     rungs, rung_ratio = 4, 2.0
+    size_counts_trees = False
     stops_early = False
     uses_minibatches = False
     averaged = False
@@ -114,18 +116,12 @@ class Learner:
         """Return the model's size, such as its number of splits, coefficients or stored rows."""
         return 0
 
-    def save(self, model: BaseEstimator, stem: Path) -> Params | None:
-        """Write the model in its library's format, and return the parameters that `load` needs.
-
-        A family that returns None is stored with skops.
-        """
+    def compile(self, model: BaseEstimator, step: Step) -> Predictor | None:
+        """Turn the model that `step` describes into plain arrays. None leaves it to its library."""
         return None
 
-    def load(self, step: Step, stem: Path, params: Params) -> BaseEstimator:
-        raise NotImplementedError
-
     def requirements(self) -> list[str]:
-        """Return what a served model must install. If empty, the class's package is pinned."""
+        """Return what a model needs to run this library. If empty, its package is pinned."""
         return []
 
     def faithful_in_onnx(self, step: Step) -> bool:
@@ -133,7 +129,7 @@ class Learner:
         return bool(self.classes)
 
     def to_onnx(self, graph: Graph, model: BaseEstimator, X: str) -> str:
-        """Add nodes that predict from the preprocessed floats `X`, and return their output."""
+        """Convert a model that does not compile. Return its output for the preprocessed `X`."""
         from skl2onnx import to_onnx
 
         sample = np.zeros((1, model.n_features_in_), np.float32)

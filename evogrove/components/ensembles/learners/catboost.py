@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import json
-import pkgutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from sklearn.base import is_regressor
 
-from evogrove.components.ensembles.calibration import shares_of_margins
 from evogrove.components.ensembles.learners.base import (
     NATIVE,
     IterativeLearner,
@@ -22,15 +20,16 @@ from evogrove.components.ensembles.learners.base import (
     has_only,
 )
 from evogrove.components.ensembles.learners.early_stopping import EarlyStopping
-from evogrove.components.ensembles.learners.onnx_trees import TreeSum
+from evogrove.components.ensembles.learners.tree_nodes import Nodes, compile_trees
 from evogrove.components.ensembles.tree import Step
+from evogrove.components.runtime.outputs import shares_of_margins
+from evogrove.components.runtime.predictors import replace_params, with_whole_codes
+from evogrove.components.runtime.trees import Trees
 
 if TYPE_CHECKING:
     from types import SimpleNamespace
 
     import catboost
-
-    from evogrove.components.persistence.onnx_graph import Graph
 
 _PLAIN_LOSSES = ("RMSE", "MAE", "Logloss", "CrossEntropy", "MultiClass")
 """With these, a prediction is the sum of the trees, or its softmax."""
@@ -71,21 +70,12 @@ _SAFE = frozenset(
 """The parameters that change how the trees are grown, but not how they are added up."""
 
 
-def with_whole_codes(
-    X: np.ndarray, categories: tuple[int, ...] | None
-) -> np.ndarray | pd.DataFrame:
-    """Turn the columns at `categories` into integers, since CatBoost refuses float categories."""
-    if not categories:
-        return X
-    codes = {n: np.nan_to_num(X[:, n], nan=-2).astype(int) for n in categories}
-    return pd.DataFrame({n: codes.get(n, X[:, n]) for n in range(X.shape[1])})
-
-
 class CatBoost(IterativeLearner):
     classes = ("catboost.CatBoostClassifier", "catboost.CatBoostRegressor")
     box = "grey"
     defaults: ClassVar = {"verbose": False, "allow_writing_files": False, "thread_count": 1}
     size_parameter = "iterations"
+    size_counts_trees = True
     metric_parameters = _METRICS
 
     def takes_codes(self, step: Step) -> bool:
@@ -135,7 +125,7 @@ class CatBoost(IterativeLearner):
         )
         callbacks = [Stop()] if early_stopping else None
         model.fit(pool(X, y, weights), eval_set=eval_set, use_best_model=False, callbacks=callbacks)
-        _replace_params(model, model.get_params() | {"iterations": model.tree_count_})
+        replace_params(model, model.get_params() | {"iterations": model.tree_count_})
 
     def stages(self, model: catboost.CatBoost, X: np.ndarray, sizes: Sequence[int]) -> Stages:
         rows = self.inputs(model, X)
@@ -148,51 +138,40 @@ class CatBoost(IterativeLearner):
         size = min(size, model.tree_count_)
         smaller = model.copy()
         smaller.shrink(size)
-        _replace_params(smaller, model.get_params() | {"iterations": size})
+        replace_params(smaller, model.get_params() | {"iterations": size})
         return smaller
 
     def complexity(self, model: catboost.CatBoost) -> int:
         return int((model.get_tree_leaf_counts() - 1).sum())
-
-    def save(self, model: catboost.CatBoost, stem: Path) -> Params:
-        model.save_model(str(stem.with_suffix(".cbm")))
-        return dict(model.get_params())
-
-    def load(self, step: Step, stem: Path, params: Params) -> catboost.CatBoost:
-        model = pkgutil.resolve_name(step.name)().load_model(str(stem.with_suffix(".cbm")))
-        params = {k: tuple(v) if isinstance(v, list) else v for k, v in params.items()}
-        _replace_params(model, params)
-        return model
 
     def faithful_in_onnx(self, step: Step) -> bool:
         return has_only(
             step, _SAFE, loss_function=_PLAIN_LOSSES, grow_policy=["SymmetricTree"], native=[False]
         )
 
-    def to_onnx(self, graph: Graph, model: catboost.CatBoost, X: str) -> str:
-        params = model.get_params()
-        if params.get("cat_features") or not self.faithful_in_onnx(Step.of("", params)):
-            raise NotImplementedError("CatBoost's own encoding of categories has no converter")
+    def compile(self, model: catboost.CatBoost, step: Step) -> Trees | None:
+        if model.get_cat_feature_indices() or not self.faithful_in_onnx(step.having(native=None)):
+            return None
         with tempfile.TemporaryDirectory() as folder:
             model.save_model(f"{folder}/model.json", format="json")
             dump = json.loads(Path(folder, "model.json").read_text())
         scale, base = dump["scale_and_bias"]
-        tree_sum = TreeSum(len(model.feature_names_))
-        for number, tree in enumerate(dump["oblivious_trees"]):
-            # The first split gives the lowest bit of a leaf's position, so the last is the root.
-            splits = (tree["splits"] or [])[::-1]
-            leaves = scale * np.reshape(tree["leaf_values"], (-1, len(base)))
-            for node in range(len(leaves) - 1):
-                split = splits[(node + 1).bit_length() - 1]  # one for each depth
-                children = (2 * node + 1, 2 * node + 2)
-                border = float(np.float32(split["border"]))
-                tree_sum.split(number, node, split["float_feature_index"], border, children, True)
-            for node, values in enumerate(leaves, start=len(leaves) - 1):
-                tree_sum.leaf(number, node, dict(enumerate(values)))
-        margins = tree_sum.margins(graph, X, list(map(float, base)))
-        return margins if is_regressor(model) else graph.softmax(margins, len(base))
+        tables = [_unfolded(tree, len(base)) for tree in dump["oblivious_trees"]]
+        return compile_trees(Nodes.of_trees(tables), base, scale)
 
 
-def _replace_params(model: catboost.CatBoost, params: Params) -> None:
-    """Set what `get_params` returns. CatBoost's `set_params` refuses a fitted model."""
-    model._init_params = params
+def _unfolded(tree: dict[str, Any], outputs: int) -> list[np.ndarray]:
+    """Turn an oblivious tree, which has one split for each depth, into the arrays of `Nodes`."""
+    # The first split gives the lowest bit of a leaf's position, so the last is the root.
+    splits = (tree["splits"] or [])[::-1]
+    leaves = np.reshape(tree["leaf_values"], (-1, outputs))
+    positions = np.arange(2 * len(leaves) - 1)
+    depths = np.log2(positions + 1).astype(int)
+    return [
+        np.where(depths < len(splits), 2 * positions + 1, -1),
+        2 * positions + 2,
+        np.array([split["float_feature_index"] for split in splits] + [0])[depths],
+        np.array([split["border"] for split in splits] + [0], np.float32)[depths],
+        np.ones(len(positions), bool),
+        np.vstack([np.zeros((len(leaves) - 1, outputs)), leaves]),
+    ]

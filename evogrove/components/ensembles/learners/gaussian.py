@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from sklearn.base import BaseEstimator, is_regressor
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 
 from evogrove.components.ensembles.learners.base import Learner, Params
 from evogrove.components.ensembles.tree import Step
-
-if TYPE_CHECKING:
-    from evogrove.components.persistence.onnx_graph import Graph
+from evogrove.components.runtime.predictors import Affine, DiagonalGaussians, Gaussians
 
 
 class Constant(Learner):
@@ -22,10 +18,13 @@ class Constant(Learner):
     def can_be_monotone(self, step: Step) -> bool:
         return True
 
-    def to_onnx(self, graph: Graph, model: BaseEstimator, X: str) -> str:
-        prediction = model.constant_[0] if is_regressor(model) else model.class_prior_
-        zeros = np.zeros((model.n_features_in_, len(prediction)))
-        return graph.affine(graph.doubles(graph.op("IsNaN", X)), zeros, prediction)
+    def compile(self, model: BaseEstimator, step: Step) -> Affine | None:
+        if is_regressor(model):
+            return Affine(np.zeros((model.n_features_in_, 1)), model.constant_[0].astype(float))
+        if model.strategy != "prior":
+            return None
+        logits = np.log(np.maximum(model.class_prior_, 1e-300))
+        return Affine(np.zeros((model.n_features_in_, len(logits))), logits)
 
 
 class NaiveBayes(Learner):
@@ -34,6 +33,16 @@ class NaiveBayes(Learner):
 
     def complexity(self, model: BaseEstimator) -> int:
         return int(np.count_nonzero(model.theta_) + np.count_nonzero(model.var_))
+
+    def compile(self, model: BaseEstimator, step: Step) -> DiagonalGaussians | None:
+        means, variances = model.theta_.astype(float), model.var_.astype(float)
+        if not variances.all():
+            return None
+        centre = means.mean(axis=0)
+        means = means - centre
+        log_priors = np.log(np.maximum(model.class_prior_.astype(float), 1e-300))
+        bias = log_priors - (np.log(variances) + means**2 / variances).sum(axis=1) / 2
+        return DiagonalGaussians(centre, -0.5 / variances.T, (means / variances).T, bias)
 
 
 class Quadratic(Learner):
@@ -50,17 +59,12 @@ class Quadratic(Learner):
     def complexity(self, model: BaseEstimator) -> int:
         return int(sum(map(np.count_nonzero, model.rotations_)))
 
-    def to_onnx(self, graph: Graph, model: BaseEstimator, X: str) -> str:
-        X = graph.doubles(X)
-        log_densities = []
-        for mean, rotation, scaling, prior in zip(
-            model.means_, model.rotations_, model.scalings_, model.priors_, strict=True
-        ):
-            whitening = (rotation / np.sqrt(scaling)).astype(float)
-            distance = graph.op(
-                "ReduceSumSquare", graph.affine(X, whitening, -mean @ whitening), [1]
-            )
-            log_densities.append(
-                graph.affine(distance, [[-0.5]], np.log(prior) - 0.5 * np.log(scaling).sum())
-            )
-        return graph.op("Softmax", graph.op("Concat", *log_densities, axis=1), axis=1)
+    def compile(self, model: BaseEstimator, step: Step) -> Gaussians:
+        classes, width = model.means_.shape
+        whitening = np.zeros((width, classes, width))  # a class of low rank leaves zeros
+        for code, scalings in enumerate(model.scalings_):
+            whitening[:, code, : len(scalings)] = model.rotations_[code] / np.sqrt(scalings)
+        offsets = -np.einsum("kc,ckw->kw", model.means_, whitening)
+        volumes = np.array([np.log(scalings.astype(float)).sum() for scalings in model.scalings_])
+        bias = np.log(model.priors_) - volumes / 2
+        return Gaussians(whitening.reshape(width, -1), offsets.ravel(), bias)

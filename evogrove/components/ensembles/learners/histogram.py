@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_regressor
+from sklearn.base import BaseEstimator
 
 from evogrove.components.ensembles.learners.base import Learner, Params
-from evogrove.components.ensembles.learners.onnx_trees import SLOTS, TreeSum
+from evogrove.components.ensembles.learners.tree_nodes import Nodes, compile_trees
 from evogrove.components.ensembles.tree import Step
-
-if TYPE_CHECKING:
-    from evogrove.components.persistence.onnx_graph import Graph
+from evogrove.components.runtime.trees import Trees
 
 
 class Histogram(Learner):
@@ -39,30 +37,28 @@ class Histogram(Learner):
     def complexity(self, model: BaseEstimator) -> int:
         return sum(len(tree.nodes) // 2 for tree in _read_trees(model)[0])
 
-    def to_onnx(self, graph: Graph, model: BaseEstimator, X: str) -> str:
+    def compile(self, model: BaseEstimator, step: Step) -> Trees:
         trees, base, categories = _read_trees(model)
-        width = model.n_features_in_
         categorical = np.flatnonzero([] if model.is_categorical_ is None else model.is_categorical_)
         # Its preprocessor moves the categorical columns to the front.
-        features = [*categorical.tolist(), *np.setdiff1d(np.arange(width), categorical).tolist()]
-        tree_sum = TreeSum(width)
-        for number, tree in enumerate(trees):
-            for position, node in enumerate(tree.nodes):
-                if node["is_leaf"]:
-                    tree_sum.leaf(number, position, {tree.output: node["value"]})
-                    continue
-                test: float | np.ndarray = float(node["num_threshold"])
-                if node["is_categorical"]:
-                    test = _goes_right(tree, node, categories[node["feature_idx"]])
-                feature = features[node["feature_idx"]]
-                children = (node["left"], node["right"])
-                tree_sum.split(
-                    number, position, feature, test, children, node["missing_go_to_left"]
-                )
-        margins = tree_sum.margins(graph, X, base)
-        if is_regressor(model):
-            return graph.op("Exp", margins) if model.loss in ("poisson", "gamma") else margins
-        return graph.softmax(margins, len(base))
+        features = np.r_[categorical, np.setdiff1d(np.arange(model.n_features_in_), categorical)]
+        listed, tables = {}, []
+        start = 0
+        for tree in trees:
+            nodes = tree.nodes
+            left, right = nodes["left"].astype(int), nodes["right"].astype(int)
+            for position in np.flatnonzero(nodes["is_categorical"] > nodes["is_leaf"]).tolist():
+                node = nodes[position]
+                listed[start + position] = _apart_from_missing(tree, node, categories)
+                if node["missing_go_to_left"]:
+                    left[position], right[position] = right[position], left[position]
+            left[nodes["is_leaf"] > 0] = -1
+            tests = (features[nodes["feature_idx"]], nodes["num_threshold"])
+            tables.append([left, right, *tests, nodes["missing_go_to_left"], nodes["value"]])
+            start += len(nodes)
+        joined = Nodes.of_trees(tables, [tree.output for tree in trees])
+        transform: Literal["exp"] | None = "exp" if model.loss in ("poisson", "gamma") else None
+        return compile_trees(joined._replace(categories=listed), base, transform=transform)
 
 
 class _Tree(NamedTuple):
@@ -84,10 +80,10 @@ def _read_trees(model: BaseEstimator) -> tuple[list[_Tree], list[float], list[np
     return trees, model._baseline_prediction.ravel().tolist(), categories
 
 
-def _goes_right(tree: _Tree, node: np.void, categories: np.ndarray) -> np.ndarray:
-    """Return for each slot whether a categorical split sends it right."""
-    codes = categories[~np.isnan(categories)].astype(int)
+def _apart_from_missing(tree: _Tree, node: np.void, categories: list[np.ndarray]) -> list[int]:
+    """List the codes that a split does not send the way of missing and unknown values."""
+    known = categories[node["feature_idx"]]
+    codes = known[~np.isnan(known)].astype(int)
     bitset = tree.left_bitsets[node["bitset_idx"]].view(np.uint8)
-    sides = np.full(SLOTS, not node["missing_go_to_left"])
-    sides[codes + 1] = ~np.unpackbits(bitset, bitorder="little")[: len(codes)].astype(bool)
-    return sides
+    goes_left = np.unpackbits(bitset, bitorder="little")[: len(codes)]
+    return list(codes[goes_left != node["missing_go_to_left"]].tolist())

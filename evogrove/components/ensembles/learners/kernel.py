@@ -2,16 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-import numpy as np
-from sklearn.base import is_regressor
-
 from evogrove.components.ensembles.learners.base import Learner
-from evogrove.components.ensembles.own.kernel import INPUT_LIMIT, KernelClassifier, KernelRegressor
-
-if TYPE_CHECKING:
-    from evogrove.components.persistence.onnx_graph import Graph
+from evogrove.components.ensembles.own.kernel import KernelClassifier, KernelRegressor
+from evogrove.components.ensembles.tree import Step
+from evogrove.components.runtime.predictors import Matern
 
 _HOME = "evogrove.components.ensembles.own.kernel"
 _Model = KernelClassifier | KernelRegressor
@@ -25,16 +19,7 @@ class Kernel(Learner):
     def complexity(self, model: _Model) -> int:
         return len(model.points_)
 
-    def to_onnx(self, graph: Graph, model: _Model, X: str) -> str:
-        clipped = graph.op("Clip", graph.doubles(X), -INPUT_LIMIT, INPUT_LIMIT)
-        scaled = graph.op("Mul", clipped, model.scales_)
-        crossed = graph.affine(scaled, -2 * model.points_.T, np.sum(model.points_**2, 1) + 1e-9)
-        squares = graph.op("Add", crossed, graph.op("ReduceSumSquare", scaled, [1]))
-        distances = graph.op("Sqrt", graph.op("Abs", squares))
-        kernel = graph.op("Exp", graph.op("Neg", distances))
-        if model.smooth:
-            kernel = graph.op("Mul", kernel, graph.op("Add", distances, 1.0))
-        outputs = graph.affine(kernel, model.coef_, model.mean_)
-        if is_regressor(model):
-            return outputs
-        return graph.op("Softmax", graph.op("Mul", outputs, model.sharpness), axis=1)
+    def compile(self, model: _Model, step: Step) -> Matern:
+        factor = model.sharpness if isinstance(model, KernelClassifier) else 1.0
+        weights, bias = factor * model.coef_, factor * model.mean_
+        return Matern(model.points_, weights, bias, model.scales_, bool(model.smooth))

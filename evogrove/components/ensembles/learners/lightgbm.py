@@ -5,12 +5,11 @@ from __future__ import annotations
 import copy
 import itertools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 from sklearn.base import is_regressor
 
-from evogrove.components.ensembles.calibration import shares_of_margins
 from evogrove.components.ensembles.learners.base import (
     NATIVE,
     IterativeLearner,
@@ -19,15 +18,17 @@ from evogrove.components.ensembles.learners.base import (
     has_only,
 )
 from evogrove.components.ensembles.learners.early_stopping import EarlyStopping
-from evogrove.components.ensembles.learners.onnx_trees import SLOTS, TreeSum
+from evogrove.components.ensembles.learners.tree_nodes import Nodes, compile_trees
 from evogrove.components.ensembles.tree import Step
+from evogrove.components.runtime.outputs import shares_of_margins
+from evogrove.components.runtime.trees import Trees
 
 if TYPE_CHECKING:
     from lightgbm import LGBMModel
     from lightgbm.callback import CallbackEnv
 
-    from evogrove.components.persistence.onnx_graph import Graph
-
+_CATEGORICAL, _MISSING_LEFT, _HAS_MISSING = 1, 2, 8
+"""The bits of a split's `decision_type`."""
 _METRICS = ("metric", "metrics", "metric_types")
 _SAFE = frozenset(
     [
@@ -95,6 +96,7 @@ class LightGbm(IterativeLearner):
     # Without force_col_wise it times two layouts and takes the quicker, so its rounding varies.
     defaults: ClassVar = {"verbose": -1, "force_col_wise": True, "subsample_freq": 1}
     size_parameter = "n_estimators"
+    size_counts_trees = True
     monotone_parameter = "monotone_constraints"
     poisson: ClassVar = {"objective": "poisson"}
     metric_parameters = _METRICS
@@ -167,27 +169,13 @@ class LightGbm(IterativeLearner):
     def faithful_in_onnx(self, step: Step) -> bool:
         return _adds_trees(step)
 
-    def to_onnx(self, graph: Graph, model: LGBMModel, X: str) -> str:
-        if not self.faithful_in_onnx(Step.of("", model.get_params())):
-            raise NotImplementedError("this kind of LightGBM model has no converter")
-        dump = model.booster_.dump_model()
-        tree_sum = TreeSum(model.n_features_in_)
-        outputs = dump["num_tree_per_iteration"]
-        for number, tree in enumerate(dump["tree_info"]):
-            nodes = [tree["tree_structure"]]
-            for position, node in enumerate(nodes):
-                if "leaf_value" in node:
-                    tree_sum.leaf(number, position, {number % outputs: node["leaf_value"]})
-                    continue
-                children = (len(nodes), len(nodes) + 1)
-                test, missing_left = _split_test(node)
-                feature = node["split_feature"]
-                tree_sum.split(number, position, feature, test, children, missing_left)
-                nodes += [node["left_child"], node["right_child"]]
-        margins = tree_sum.margins(graph, X, [0.0] * outputs)
-        if is_regressor(model):
-            return graph.op("Exp", margins) if model.objective == "poisson" else margins
-        return graph.softmax(margins, outputs)
+    def compile(self, model: LGBMModel, step: Step) -> Trees | None:
+        if not _adds_trees(step):
+            return None
+        outputs = model.booster_.num_model_per_iteration()
+        nodes = _read_nodes(model.booster_.model_to_string(), outputs)
+        transform: Literal["exp"] | None = "exp" if model.objective == "poisson" else None
+        return compile_trees(nodes, np.zeros(outputs), transform=transform)
 
 
 def _adds_trees(step: Step) -> bool:
@@ -196,12 +184,48 @@ def _adds_trees(step: Step) -> bool:
     return has_only(step, _SAFE, objective=objectives, boosting_type=["gbdt"], boosting=["gbdt"])
 
 
-def _split_test(node: dict[str, Any]) -> tuple[float | np.ndarray, bool]:
-    """Return a node's test as `TreeSum.split` takes it, and whether missing values go left."""
-    if node["decision_type"] == "==":
-        left = [int(code) + 1 for code in str(node["threshold"]).split("||")]
-        return ~np.isin(np.arange(SLOTS), left), False
-    if node["missing_type"] == "NaN":
-        return node["threshold"], node["default_left"]
+def _read_nodes(text: str, outputs: int) -> Nodes:
+    """Read LightGBM's text format, in which each tree lists its splits and then its leaves."""
+
+    def lines(key: str) -> list[str]:
+        return [part.partition("\n")[0] for part in text.split(f"\n{key}=")[1:]]
+
+    def numbers(key: str, kind: type = int) -> np.ndarray:
+        return np.array(" ".join(lines(key)).split(), kind)
+
+    leaves = numbers("num_leaves")
+    sizes = 2 * leaves - 1
+    tree = np.repeat(np.arange(len(sizes)), sizes)
+    roots = (sizes.cumsum() - sizes)[tree]
+    is_split = np.arange(len(tree)) - roots < leaves[tree] - 1
+
+    def of_nodes(values: np.ndarray, where: np.ndarray = is_split) -> np.ndarray:
+        spread = np.zeros(len(tree), values.dtype)
+        spread[where] = values
+        return spread
+
+    def children(key: str) -> np.ndarray:
+        child = of_nodes(numbers(key))  # a leaf n is written as ~n
+        return np.where(is_split, roots + np.where(child < 0, leaves[tree] - 1 + ~child, child), -1)
+
+    kinds, threshold = of_nodes(numbers("decision_type")), of_nodes(numbers("threshold", float))
     # In a column that was complete in training, LightGBM treats a missing value as 0.
-    return node["threshold"], node["threshold"] >= 0
+    missing_left = np.where(kinds & _HAS_MISSING, kinds & _MISSING_LEFT, threshold >= 0)
+    bitsets = (
+        bits
+        for ends, words in zip(lines("cat_boundaries"), lines("cat_threshold"), strict=True)
+        for bits in np.split(np.array(words.split(), "<u4"), np.array(ends.split()[1:-1], int))
+    )
+    codes = [np.flatnonzero(np.unpackbits(b.view(np.uint8), bitorder="little")) for b in bitsets]
+    categorical = np.flatnonzero(kinds & _CATEGORICAL).tolist()
+    return Nodes(
+        tree,
+        children("left_child"),
+        children("right_child"),
+        of_nodes(numbers("split_feature")),
+        threshold,
+        missing_left,
+        of_nodes(numbers("leaf_value", float), ~is_split)[:, None],
+        tree % outputs,
+        {node: listed.tolist() for node, listed in zip(categorical, codes, strict=True)},
+    )

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
 from evogrove.components.ensembles.learners.base import BoxType, Learner, Params
 from evogrove.components.ensembles.tree import Step
-
-if TYPE_CHECKING:
-    from evogrove.components.persistence.onnx_graph import Graph
+from evogrove.components.runtime.predictors import Affine
 
 
 class Linear(Learner):
@@ -30,9 +28,9 @@ class Linear(Learner):
     def complexity(self, model: BaseEstimator) -> int:
         return int(np.count_nonzero(model.coef_))
 
-    def to_onnx(self, graph: Graph, model: BaseEstimator, X: str) -> str:
-        margins = graph.affine(graph.doubles(X), model.coef_.T, model.intercept_)
-        return graph.softmax(margins, len(model.coef_))
+    def compile(self, model: BaseEstimator, step: Step) -> Affine:
+        weights = np.atleast_2d(model.coef_).T
+        return Affine(weights.astype(float), np.zeros(weights.shape[1]) + model.intercept_)
 
 
 class Logistic(Linear):
@@ -54,6 +52,3 @@ class Ridge(Linear):
         f"sklearn.linear_model.{name}"
         for name in ("Ridge", "LinearRegression", "Lasso", "ElasticNet", "HuberRegressor")
     )
-
-    def to_onnx(self, graph: Graph, model: BaseEstimator, X: str) -> str:
-        return graph.affine(graph.doubles(X), model.coef_[:, None], model.intercept_)

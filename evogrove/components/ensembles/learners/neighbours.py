@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, is_regressor
 
 from evogrove.components.ensembles.learners.base import Learner, Params, Stages
 from evogrove.components.ensembles.tree import Step
+from evogrove.components.runtime.neighbours import NearestRows, stored_rows
 
 if TYPE_CHECKING:
     from evogrove.components.persistence.onnx_graph import Graph
@@ -51,6 +52,11 @@ class Neighbours(Learner):
     def complexity(self, model: BaseEstimator) -> int:
         return int(model.n_samples_fit_)
 
+    def compile(self, model: BaseEstimator, step: Step) -> NearestRows | None:
+        if model.effective_metric_ != "euclidean" or callable(model.weights):
+            return None
+        return NearestRows(model, 0 if is_regressor(model) else len(model.classes_))
+
     def faithful_in_onnx(self, step: Step) -> bool:
         return False  # it converts, but breaks ties between neighbours differently
 
@@ -71,11 +77,6 @@ class Neighbours(Learner):
             return body.op("Div", votes, body.op("ReduceSum", weights))
 
         return graph.each_row(X, predict_row)
-
-
-def stored_rows(model: BaseEstimator) -> tuple[np.ndarray, np.ndarray]:
-    """Return the training rows and their numbers or class codes, which sklearn keeps private."""
-    return model._fit_X, model._y
 
 
 def _stored_targets(model: BaseEstimator) -> np.ndarray:

@@ -4,23 +4,20 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
-from sklearn.base import is_regressor
+from numpy.typing import ArrayLike
 
 from evogrove.components.ensembles.learners.base import IterativeLearner, Stages
 from evogrove.components.ensembles.learners.early_stopping import EarlyStopping
 from evogrove.components.ensembles.own.network import (
-    INPUT_LIMIT,
     Layers,
     NetworkClassifier,
     NetworkRegressor,
 )
+from evogrove.components.ensembles.tree import Step
+from evogrove.components.runtime import predictors
 from evogrove.components.tables.splitting import evenly_spaced
-
-if TYPE_CHECKING:
-    from evogrove.components.persistence.onnx_graph import Graph
 
 _HOME = "evogrove.components.ensembles.own.network"
 _MAX_VALIDATION_ROWS = 2000
@@ -69,17 +66,17 @@ class Network(IterativeLearner):
     def complexity(self, model: _Model) -> int:
         return sum(matrix.size for matrix, _ in model.layers_)
 
-    def to_onnx(self, graph: Graph, model: _Model, X: str) -> str:
-        values = graph.op("Clip", graph.doubles(X), -INPUT_LIMIT, INPUT_LIMIT)
-        if len(model.ramp_columns_):
-            middles, slopes = model.ramp_middles_.astype(float), model.ramp_slopes_.astype(float)
-            centred = graph.op("Sub", graph.columns(values, model.ramp_columns_), middles)
-            ramps = graph.op("Clip", graph.op("Mul", centred, slopes), -0.5, 0.5)
-            values = graph.op("Concat", values, ramps, axis=1)
-        for matrix, bias in model.layers_[:-1]:
-            sums = graph.affine(values, matrix, bias)
-            # SiLU as a division: older runtimes fuse `x * Sigmoid(x)` into a float-only operator.
-            decay = graph.op("Exp", graph.op("Neg", sums))
-            values = graph.op("Div", sums, graph.op("Add", decay, 1.0))
-        outputs = graph.affine(values, *model.layers_[-1])
-        return outputs if is_regressor(model) else graph.op("Softmax", outputs, axis=1)
+    def compile(self, model: _Model, step: Step) -> predictors.Network:
+        plain = model.n_features_in_
+
+        def per_input(of_plain: float, of_ramps: ArrayLike) -> np.ndarray:
+            ramps = np.broadcast_to(of_ramps, model.ramp_columns_.shape)
+            return np.r_[np.full(plain, of_plain), ramps].astype(np.float32)
+
+        return predictors.Network(
+            np.r_[np.arange(plain), model.ramp_columns_],
+            per_input(0, model.ramp_middles_),
+            per_input(1, model.ramp_slopes_),
+            per_input(predictors.INPUT_LIMIT, 0.5),
+            *zip(*model.layers_, strict=True),
+        )

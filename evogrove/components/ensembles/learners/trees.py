@@ -10,7 +10,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, is_regressor
 
 from evogrove.components.ensembles.learners.base import Learner, Params, Stages
+from evogrove.components.ensembles.learners.tree_nodes import compile_sklearn_trees
 from evogrove.components.ensembles.tree import Step
+from evogrove.components.runtime.trees import Trees
 
 _MAX_LEAVES = 15_000
 """A forest's `min_samples_leaf` is raised so that a tree has at most about this many leaves."""
@@ -27,6 +29,9 @@ class DecisionTree(Learner):
 
     def complexity(self, model: BaseEstimator) -> int:
         return int(model.tree_.node_count // 2)
+
+    def compile(self, model: BaseEstimator, step: Step) -> Trees:
+        return compile_sklearn_trees([model])
 
 
 class Bagging(Learner):
@@ -57,6 +62,7 @@ class Forest(Bagging):
     classes = _class_paths("ensemble.RandomForest", "ensemble.ExtraTrees")
     max_rows = 100_000
     size_parameter = "n_estimators"
+    size_counts_trees = True
     rungs = 1
     monotone_parameter = "monotonic_cst"
 
@@ -65,6 +71,9 @@ class Forest(Bagging):
         if isinstance(leaf, int):  # full-grown trees on many rows take gigabytes
             return params | {"min_samples_leaf": max(leaf, len(X) // _MAX_LEAVES)}
         return params
+
+    def compile(self, model: BaseEstimator, step: Step) -> Trees:
+        return compile_sklearn_trees(model.estimators_)
 
     def stages(self, model: BaseEstimator, X: np.ndarray, sizes: Sequence[int]) -> Stages:
         method = "predict" if is_regressor(model) else "predict_proba"
@@ -77,6 +86,7 @@ class Forest(Bagging):
 
 class Boosting(Bagging):
     classes = _class_paths("ensemble.AdaBoost", "ensemble.GradientBoosting")
+    size_counts_trees = True
     size_parameter = "n_estimators"
 
     def shared_size(self, step: Step) -> int:

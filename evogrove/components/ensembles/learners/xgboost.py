@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import copy
-import pkgutil
+import json
 from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from dataclasses import replace
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 from sklearn.base import is_regressor
 
 from evogrove.components.ensembles.learners.base import IterativeLearner, Params, Stages, has_only
 from evogrove.components.ensembles.learners.early_stopping import EarlyStopping
+from evogrove.components.ensembles.learners.tree_nodes import Nodes, compile_trees
 from evogrove.components.ensembles.tree import Step
+from evogrove.components.runtime.trees import Trees
 
 if TYPE_CHECKING:
     from xgboost import Booster, XGBModel
-
-    from evogrove.components.persistence.onnx_graph import Graph
 
 
 _SAFE = frozenset(
@@ -54,6 +54,7 @@ _SAFE = frozenset(
     ]
 )
 """The parameters that change how the trees are grown, but not how they are added up."""
+_PLAIN: dict[str, list[object]] = {"booster": ["gbtree"], "enable_categorical": [False]}
 _OBJECTIVES = ("binary:logistic", "multi:softprob", "reg:squarederror", "count:poisson")
 _MONOTONE_OBJECTIVES = (*_OBJECTIVES, "reg:gamma", "reg:tweedie", "reg:pseudohubererror")
 
@@ -63,11 +64,12 @@ class XGBoost(IterativeLearner):
     box = "grey"
     defaults: ClassVar = {"verbosity": 0}
     size_parameter = "n_estimators"
+    size_counts_trees = True
     poisson: ClassVar = {"objective": "count:poisson"}
     metric_parameters = ("eval_metric",)
 
     def can_be_monotone(self, step: Step) -> bool:
-        return has_only(step, _SAFE, booster=["gbtree"], objective=_MONOTONE_OBJECTIVES)
+        return has_only(step, _SAFE, **_PLAIN, objective=_MONOTONE_OBJECTIVES)
 
     def monotone_params(self, signs: np.ndarray) -> Params:
         return {"monotone_constraints": f"({','.join(map(str, signs.tolist()))})"}
@@ -115,20 +117,6 @@ class XGBoost(IterativeLearner):
         # A split takes about 70 bytes. An exact count would take as long as a small fit.
         return len(model.get_booster().save_raw()) // 70
 
-    def save(self, model: XGBModel, stem: Path) -> Params:
-        model.save_model(stem.with_suffix(".ubj"))
-        # An exported script needs the training parameters, which XGBoost's file lacks.
-        return {
-            name: value
-            for name, value in model.get_params().items()
-            if isinstance(value, str | int | float) and value == value  # not NaN
-        }
-
-    def load(self, step: Step, stem: Path, params: Params) -> XGBModel:
-        model = pkgutil.resolve_name(step.name)(**params)
-        model.load_model(stem.with_suffix(".ubj"))
-        return model
-
     def requirements(self) -> list[str]:
         import xgboost
 
@@ -138,16 +126,26 @@ class XGBoost(IterativeLearner):
         ]
 
     def faithful_in_onnx(self, step: Step) -> bool:
-        return has_only(step, _SAFE, booster=["gbtree"], objective=_OBJECTIVES)
+        methods = ["hist", "approx", "auto"]  # "exact" leaves pruned nodes behind
+        safe = _SAFE - {"tree_method"}
+        return has_only(step, safe, **_PLAIN, objective=_OBJECTIVES, tree_method=methods)
 
-    def to_onnx(self, graph: Graph, model: XGBModel, X: str) -> str:
-        from onnxmltools import convert_xgboost
-        from onnxmltools.convert.common.data_types import FloatTensorType
-
-        if model.booster not in (None, "gbtree"):
-            raise NotImplementedError(f"XGBoost's {model.booster} booster has no converter")
-        inputs = [("X", FloatTensorType([None, model.n_features_in_]))]
-        return graph.embed(convert_xgboost(model, initial_types=inputs), X, output=-1)
+    def compile(self, model: XGBModel, step: Step) -> Trees | None:
+        if not self.faithful_in_onnx(step):
+            return None
+        stored = json.loads(model.get_booster().save_raw("json"))["learner"]["gradient_booster"]
+        # A leaf's value stands where a split has its condition.
+        fields = ["left_children", "right_children", "split_indices", "split_conditions"]
+        fields += ["default_left", "split_conditions"]
+        tables = [[tree[field] for field in fields] for tree in stored["model"]["trees"]]
+        nodes = Nodes.of_trees(tables, stored["model"]["tree_info"])
+        # XGBoost asks whether a value is below the condition, and not at most that.
+        below = np.nextafter(nodes.threshold.astype(np.float32), np.float32(-np.inf))
+        row = np.zeros((1, model.n_features_in_), np.float32)
+        margins = model.predict(row, output_margin=True).ravel()
+        sums = compile_trees(nodes._replace(threshold=below), np.zeros(len(margins)))
+        transform: Literal["exp"] | None = "exp" if model.objective == "count:poisson" else None
+        return replace(sums, base=margins - sums.outputs(row)[0], transform=transform)
 
 
 def _adds_trees(step: Step) -> bool:

@@ -7,14 +7,16 @@ from functools import cached_property
 import numpy as np
 
 from evogrove.components.base.budget import Budget
-from evogrove.components.ensembles.calibration import Calibration, Line, fit_calibration
+from evogrove.components.ensembles.calibration import fit_calibration
 from evogrove.components.ensembles.learners.catalogue import shared_fit
 from evogrove.components.ensembles.members.fitted import FittedMember
+from evogrove.components.ensembles.members.footprint import Footprint
 from evogrove.components.ensembles.members.scheduler import Failures, FitScheduler, Race
 from evogrove.components.ensembles.members.tasks import FitGroup, FoldScores, group_by_fit
 from evogrove.components.ensembles.members.training_data import ValidationRows
 from evogrove.components.ensembles.tree import Member
 from evogrove.components.ensembles.voting import MemberScores
+from evogrove.components.runtime.outputs import Calibration, Line
 
 DEFAULT_CACHE_MB = 512
 
@@ -23,7 +25,7 @@ class OutOfFold(MemberScores):
     """A member's predictions for the validation `rows`, calibrated on first use.
 
     `fit_seconds` and `size` are the time and the complexity of one fit. `models` holds the fold
-    models of a member that averages them.
+    models of a member that averages them. The `footprint` is zero unless it was measured.
     """
 
     def __init__(
@@ -33,12 +35,14 @@ class OutOfFold(MemberScores):
         fit_seconds: float = 0.0,
         size: int = 0,
         models: Sequence[FittedMember] = (),
+        footprint: Footprint | None = None,
     ) -> None:
         self.scores = np.asfortranarray(scores)
         self._rows = rows
         self.fit_seconds = fit_seconds
         self.size = size
         self.models = models
+        self.footprint = footprint or Footprint()
 
     @cached_property
     def calibration(self) -> Calibration | Line:  # type: ignore[override]
@@ -164,11 +168,13 @@ class MemberCache(Mapping[Member, OutOfFold]):
         reached = np.mean([result.reached or group.sizes[-1] for result in results])
         seconds = float(np.mean([result.fit_seconds for result in results]))
         size = max(result.size for result in results)
+        footprints = results[0].footprints or (Footprint(),)
         for position, member in enumerate(group.members[:count]):
             stages = [(result, min(position, len(result.scores) - 1)) for result in results]
             scores = np.concatenate([result.scores[stage] for result, stage in stages])
             models = [result.models[stage] for result, stage in stages if result.models]
             fraction = shared_fit(member)[1] / reached if reached else 1.0
+            footprint = footprints[min(position, len(footprints) - 1)]
             self._entries[member] = OutOfFold(
-                scores, self.rows, seconds * fraction, round(size * fraction), models
+                scores, self.rows, seconds * fraction, round(size * fraction), models, footprint
             )

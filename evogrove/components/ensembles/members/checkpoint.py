@@ -12,6 +12,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from evogrove.components.base.errors import InputError
+from evogrove.components.ensembles.members.footprint import Footprint
 from evogrove.components.ensembles.members.tasks import FoldFit, FoldScores
 from evogrove.components.ensembles.members.training_data import TrainingData
 from evogrove.components.ensembles.tree import to_dict
@@ -100,7 +101,8 @@ class Checkpoint:
         with np.load(part) as arrays:
             scores = arrays[array]
         value = FoldScores(scores, record["fit_seconds"], record["size"], *record.get("ended", ()))
-        return outcome._replace(value=value)
+        footprints = tuple(Footprint(*each) for each in record.get("footprints", ()))
+        return outcome._replace(value=value._replace(footprints=footprints))
 
     def record(self, outcome: Outcome) -> None:
         self._unwritten.append(outcome)
@@ -131,6 +133,7 @@ def _index_entry(outcome: Outcome) -> dict[str, Any]:
         "fit_seconds": result.fit_seconds if result else None,
         "size": result.size if result else None,
         "ended": (result.reached, result.out_of_time) if result else None,
+        "footprints": result.footprints if result else (),
         "error": outcome.error,
     }
 

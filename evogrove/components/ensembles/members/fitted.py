@@ -1,47 +1,28 @@
 """A fitted member: its preprocessing, its estimator, and the coding of its target."""
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from evogrove.components.ensembles.calibration import shares_of_margins
-from evogrove.components.ensembles.learners.catalogue import learner_of_fitted
+from evogrove.components.ensembles.learners.catalogue import (
+    changed_params,
+    import_path,
+    learner_of_fitted,
+)
 from evogrove.components.ensembles.members.learnt import LearntFeatures
-from evogrove.components.ensembles.members.link import Link
-from evogrove.components.ensembles.members.preprocessing import Preprocessing
-from evogrove.components.ensembles.tree import Member
-
-
-class SeenClasses(NamedTuple):
-    """Converts between the target's class codes and a member's, which may lack some classes.
-
-    `seen` holds the codes of the classes in the member's training rows, which it numbers from 0.
-    """
-
-    seen: np.ndarray
-    n_classes: int
-
-    def can_encode(self, y: np.ndarray) -> np.ndarray:
-        return np.isin(y, self.seen)
-
-    def encode(self, y: np.ndarray) -> np.ndarray:
-        return np.searchsorted(self.seen, y)
-
-    def decode(self, outputs: np.ndarray) -> np.ndarray:
-        """Widen the member's probabilities to all classes, with 0 for those that it never saw."""
-        wide = np.zeros((len(outputs), self.n_classes), order="F")
-        wide[:, self.seen] = np.where(
-            np.isfinite(outputs), np.maximum(outputs, 0), 1 / len(self.seen)
-        )
-        return wide
+from evogrove.components.ensembles.tree import Member, Step
+from evogrove.components.runtime.learnt import LearntTables
+from evogrove.components.runtime.outputs import Link, SeenClasses
+from evogrove.components.runtime.predictors import Library, estimator_outputs
+from evogrove.components.runtime.preprocessing import Preprocessing
+from evogrove.components.runtime.program import CompiledFit
 
 
 @dataclass(frozen=True, eq=False)
 class FittedMember:
-    """A member after fitting, which predicts from encoded rows.
+    """A member with its library's own fitted estimator, as searches use it. Models are compiled.
 
     The rows pass through `learnt` (if any), `preprocessing`, `classifier` (which may be a
     regressor) and `coding`. If it `takes_codes`, its preprocessing only selects columns. An
@@ -64,48 +45,45 @@ class FittedMember:
         assert isinstance(self.coding, SeenClasses)
         return self.coding.seen
 
-    def predict(self, X: np.ndarray, feature_cache: dict[int, np.ndarray]) -> np.ndarray:
-        """Return the scores of the encoded rows.
-
-        `feature_cache` is filled with their learnt features, for other members that share them.
-        """
-        scores = []
-        for part in self.parts:
-            if id(part.learnt) not in feature_cache:
-                feature_cache[id(part.learnt)] = part.features(X)
-            scores.append(part.scores(part.prepare(feature_cache[id(part.learnt)])))
-        return np.mean(scores, axis=0) if self.twins else scores[0]
-
     def features(self, X: np.ndarray) -> np.ndarray:
         return self.learnt.transform(X) if self.learnt else X
 
     def prepare(self, X: np.ndarray) -> np.ndarray:
-        if not self.takes_codes:
-            return self.preprocessing.apply(X)
-        return X[:, self.preprocessing.kept] if self.preprocessing.kept.size else X
+        return self.preprocessing.select(X) if self.takes_codes else self.preprocessing.apply(X)
 
     def scores(self, prepared: np.ndarray) -> np.ndarray:
         """Return this part's scores of preprocessed rows, of shape (rows, the target's width)."""
         rows = learner_of_fitted(self.classifier).inputs(self.classifier, prepared)
-        return self.coding.decode(self._outputs(rows))
+        return self.coding.decode(estimator_outputs(self.classifier, rows, self._n_classes))
 
-    def _outputs(self, prepared: ArrayLike) -> np.ndarray:
-        """Return numbers, probabilities, a softmax of decision values, or else one-hot labels."""
-        if isinstance(self.coding, Link):
-            return self.classifier.predict(prepared)
-        if hasattr(self.classifier, "predict_proba"):
-            return self.classifier.predict_proba(prepared)
-        if not hasattr(self.classifier, "decision_function"):
-            return np.eye(len(self.seen))[self.classifier.predict(prepared)]
-        return shares_of_margins(self.classifier.decision_function(prepared).astype(float))
+    @property
+    def _n_classes(self) -> int:
+        return len(self.coding.seen) if isinstance(self.coding, SeenClasses) else 0
+
+    def compiled(self, step: Step, learnt: LearntTables | None) -> CompiledFit:
+        """Compile this part alone. `step` is its member's estimator, and `learnt` its tables."""
+        estimator = self.classifier
+        params = changed_params(estimator)
+        predictor = learner_of_fitted(estimator).compile(estimator, step)
+        if predictor is None:
+            predictor = Library(estimator, self._n_classes, tuple(params.get("cat_features", ())))
+        if isinstance(predictor, Library):
+            params = {}  # the estimator has them, and they may be estimators themselves
+        path = import_path(type(estimator))
+        return CompiledFit(
+            learnt, self.preprocessing, self.takes_codes, predictor, self.coding, path, params
+        )
 
 
-def sharing_features(fitted: dict[Member, FittedMember]) -> dict[Member, FittedMember]:
-    """Make members share one `LearntFeatures` where each has a copy fitted on the same rows."""
-    by_rows: dict[str, LearntFeatures] = {}
+def compile_members(fitted: Mapping[Member, FittedMember]) -> dict[Member, tuple[CompiledFit, ...]]:
+    """Compile all members. Those that learnt their features from the same rows share them."""
+    by_rows: dict[str, LearntTables] = {}
 
-    def shared(part: FittedMember) -> FittedMember:
-        learnt = by_rows.setdefault(part.learnt.rows_name_, part.learnt) if part.learnt else None
-        return replace(part, learnt=learnt, twins=tuple(map(shared, part.twins)))
+    def compiled(member: Member, part: FittedMember) -> CompiledFit:
+        learnt = part.learnt and by_rows.setdefault(part.learnt.rows_name_, part.learnt.tables)
+        return part.compiled(member.classifier, learnt)
 
-    return {member: shared(model) for member, model in fitted.items()}
+    return {
+        member: tuple(compiled(member, part) for part in model.parts)
+        for member, model in fitted.items()
+    }

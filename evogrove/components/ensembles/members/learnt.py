@@ -19,25 +19,25 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.extmath import randomized_svd
 
-SPLITTABLE = 250  # members see this many of a column's categories; rarer ones count as unlisted
-MANY_CATEGORIES = 12  # a column with more gets a target encoding
+from evogrove.components.runtime.learnt import (
+    MANY_CATEGORIES,
+    TOPICS,
+    LearntTables,
+    TextLayout,
+    Tokens,
+    hashed_tokens,
+    with_total,
+)
+
 INNER_FOLDS = 5
 MAX_CLASSES = 8  # only the commonest classes are encoded
 MAX_VOCABULARY = 20_000
 MAX_TEXT_ROWS = 30_000  # the vocabulary and the ridge regression are fitted on a sample
-TOPICS = 12
 RIDGE_PENALTIES = (0.3, 3.0)  # with a single output, each gives a feature
-
-TextLayout = tuple[tuple[int, int, int], ...]
 
 
 class LearntFeatures(TransformerMixin, BaseEstimator):
-    """Drops the texts' token columns from encoded rows, and appends the learnt features.
-
-    `category_counts` has each feature's number of categories, or 0 for a number. `texts` has, for
-    each text, the position of its first feature and how many columns of words and of letter
-    triples follow it.
-    """
+    """Fits `LearntTables`, which describes the parameters, as a scikit-learn transformer."""
 
     rows_name_ = ""  # names the rows that it was fitted on, so that equal copies can be merged
 
@@ -54,15 +54,14 @@ class LearntFeatures(TransformerMixin, BaseEstimator):
         return None
 
     @property
-    def passed(self) -> np.ndarray:
-        """The positions of the features that are passed through: all but the tokens."""
-        slots = [first + n + 1 for first, *widths in self.texts for n in range(sum(widths))]
-        return np.setdiff1d(np.arange(len(self.category_counts)), slots)
+    def layout(self) -> LearntTables:
+        """Tables that are not fitted, but know which features are passed on or encoded."""
+        return LearntTables(self.category_counts, self.texts)
 
     @property
-    def many_valued(self) -> list[int]:
-        """The positions of the features that get a target encoding."""
-        return [n for n, count in enumerate(self.category_counts) if count > MANY_CATEGORIES]
+    def tables(self) -> LearntTables:
+        fitted = (self.tables_, self.vocabularies_, self.projections_)
+        return LearntTables(self.category_counts, self.texts, *map(tuple, fitted))
 
     def fit(self, X: np.ndarray, y: np.ndarray, sample_weight: ArrayLike | None = None) -> Self:
         self.fit_transform(X, y, sample_weight)
@@ -89,38 +88,23 @@ class LearntFeatures(TransformerMixin, BaseEstimator):
         self.vocabularies_: list[tuple[np.ndarray, np.ndarray]] = []
         self.projections_: list[np.ndarray] = []
         learnt = []
-        for feature in self.many_valued:
+        for feature in self.layout.many_valued:
             slots = self._slots(X, feature)
             n_slots = self.category_counts[feature] + 2
             tables = _target_encodings(slots, n_slots, targets, fold_weights)
             self.tables_.append(tables[-1])
             learnt.append(tables[fold, slots])
         if self.texts:
-            learnt += _with_total(self._fit_texts(X, targets, fold_weights, fold, rng))
-        return self._joined(X, learnt)
+            learnt += with_total(self._fit_texts(X, targets, fold_weights, fold, rng))
+        return np.hstack([self.layout.passed_columns(X), *learnt], dtype=np.float32)
 
     def transform(self, X: np.ndarray) -> np.ndarray:
-        pairs = zip(self.many_valued, self.tables_, strict=True)
-        learnt = [table[self._slots(X, feature)] for feature, table in pairs]
-        if self.texts:
-            parts = zip(self.texts, self.vocabularies_, self.projections_, strict=True)
-            blocks = [
-                _tf_idf(_tokens(X, *layout), *vocabulary) @ projection
-                for layout, vocabulary, projection in parts
-            ]
-            learnt += _with_total(blocks)
-        return self._joined(X, learnt)
+        return self.tables.transform(X)
 
     def _slots(self, X: np.ndarray, feature: int) -> np.ndarray:
         """Return each row's index in a table: unlisted categories first, missing values last."""
         missing_code = self.category_counts[feature]
         return np.nan_to_num(X[:, feature], nan=missing_code).astype(int) + 1
-
-    def _joined(self, X: np.ndarray, learnt: list[np.ndarray]) -> np.ndarray:
-        plain = X[:, self.passed]
-        capped = np.array(self.category_counts)[self.passed] > SPLITTABLE
-        plain[:, capped] = np.where(plain[:, capped] >= SPLITTABLE, -1, plain[:, capped])
-        return np.hstack([plain, *learnt], dtype=np.float32)
 
     def _fit_texts(
         self,
@@ -134,9 +118,8 @@ class LearntFeatures(TransformerMixin, BaseEstimator):
         sample = np.sort(rng.permutation(len(X))[:MAX_TEXT_ROWS])
         matrices = []
         for layout in self.texts:
-            tokens = _tokens(X, *layout)
-            self.vocabularies_.append(_vocabulary(tokens[sample]))
-            matrices.append(_tf_idf(tokens, *self.vocabularies_[-1]))
+            self.vocabularies_.append(_vocabulary(hashed_tokens(X[sample], *layout)))
+            matrices.append(Tokens(X, *layout).tf_idf(*self.vocabularies_[-1]))
         design = sparse.hstack([*(m[sample] for m in matrices), self._controls(X[sample])], "csr")
         coefficients = _ridge(design, _log_if_skewed(targets[sample]), fold_weights[sample])
         starts = np.cumsum([0, *(matrix.shape[1] for matrix in matrices)])
@@ -156,7 +139,7 @@ class LearntFeatures(TransformerMixin, BaseEstimator):
     def _controls(self, X: np.ndarray) -> sparse.csr_array:
         """Return the other columns, one-hot or ranked, so that no word takes their credit."""
         blocks = []
-        for feature in self.passed[:100]:
+        for feature in self.layout.passed[:100]:
             if count := self.category_counts[feature]:
                 cells = (np.ones(len(X)), (np.arange(len(X)), self._slots(X, feature)))
                 blocks.append(sparse.csr_array(cells, shape=(len(X), count + 2)))
@@ -165,11 +148,6 @@ class LearntFeatures(TransformerMixin, BaseEstimator):
                 ranks = np.bincount(order).cumsum()[order] / len(X)
                 blocks.append(sparse.csr_array((ranks - ranks.mean())[:, None]))
         return sparse.hstack(blocks, dtype=np.float32)
-
-
-def _with_total(blocks: list[np.ndarray]) -> list[np.ndarray]:
-    """Append the sum of all texts' ridge scores to their blocks."""
-    return [*blocks, np.sum([block[:, TOPICS:] for block in blocks], axis=0)]
 
 
 def _target_columns(y: np.ndarray) -> np.ndarray:
@@ -216,32 +194,12 @@ def _target_encodings(
     return stacked
 
 
-def _tokens(X: np.ndarray, first: int, words: int, triples: int) -> np.ndarray:
-    """Return a text's hashed tokens, and one more for each pair of words. 0 is padding."""
-    tokens = X[:, first + 1 : first + 1 + words + triples].astype(np.int64)
-    left, right = tokens[:, : words - 1], tokens[:, 1:words]
-    return np.hstack([tokens, np.where(right, (left << 24) + right, 0)])
-
-
 def _vocabulary(tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the commonest tokens that occur twice or more, sorted, and their IDF weights."""
     # The made-up token -1 keeps the vocabulary from being empty.
     distinct, counts = np.unique(np.append(tokens[tokens > 0], [-1, -1]), return_counts=True)
     kept = np.sort(np.argsort(-counts, kind="stable")[: min(MAX_VOCABULARY, (counts > 1).sum())])
     return distinct[kept], np.log1p(len(tokens) / counts[kept]).astype(np.float32)
-
-
-def _tf_idf(tokens: np.ndarray, vocabulary: np.ndarray, idf: np.ndarray) -> sparse.csr_array:
-    """Return the TF-IDF matrix of shape (rows, vocabulary), with rows of unit length."""
-    rows, slots = np.nonzero(tokens)
-    columns = np.searchsorted(vocabulary, tokens[rows, slots]).clip(max=len(vocabulary) - 1)
-    hit = vocabulary[columns] == tokens[rows, slots]
-    cells = (np.ones(hit.sum(), np.float32), (rows[hit], columns[hit]))
-    matrix = sparse.csr_array(cells, shape=(len(tokens), len(vocabulary)))
-    matrix.data = np.sqrt(matrix.data) * idf[matrix.indices]
-    lengths = np.sqrt(matrix.multiply(matrix).sum(axis=1))
-    matrix.data /= np.repeat(lengths, np.diff(matrix.indptr))
-    return matrix
 
 
 def _ridge(design: sparse.csr_array, targets: np.ndarray, fold_weights: np.ndarray) -> np.ndarray:

@@ -1,9 +1,8 @@
 """A member's preprocessing, fitted into plain arrays: imputing, one-hot coding and scaling."""
 
-from dataclasses import dataclass, replace
-
 import numpy as np
 
+from evogrove.components.runtime.preprocessing import Preprocessing
 from evogrove.components.tables.parsing.cells import OTHER
 from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.splitting import evenly_spaced
@@ -14,76 +13,6 @@ ONE_HOT_CATEGORIES = 32
 _MAX_STATISTIC_ROWS = 20_000
 _COMMON_CATEGORY_ROWS = (5, 30)
 """A category is common if it has 1% of the rows, with that number clipped to this range."""
-
-
-@dataclass(frozen=True, eq=False)
-class Preprocessing:
-    """A fitted imputer, scaler, one-hot encoder and feature processor.
-
-    Missing values get the `fills`. The columns are then expanded into three blocks:
-
-    1. the features at `numbers`, less `centre`, over `scale`, and through asinh if `squash`;
-    2. an indicator for each pair from `indicator_features` and `indicator_codes`;
-    3. a missing-value flag for each of the features at `flagged`.
-
-    Last, the columns at `kept` are selected and projected by PCA's `mean` and `components`. An
-    empty `kept` or `components` skips its step.
-    """
-
-    fills: np.ndarray
-    numbers: np.ndarray
-    centre: np.ndarray
-    scale: np.ndarray
-    squash: bool
-    indicator_features: np.ndarray
-    indicator_codes: np.ndarray
-    flagged: np.ndarray
-    kept: np.ndarray
-    mean: np.ndarray
-    components: np.ndarray
-
-    def apply(self, X: np.ndarray) -> np.ndarray:
-        missing = np.isnan(X)
-        filled = np.where(missing, self.fills, X) if missing.any() else X
-        numbers = filled[:, self.numbers]
-        numbers -= self.centre
-        numbers /= self.scale
-        if self.squash:
-            # In double precision, which gives every processor and ONNX the same last digit.
-            numbers = np.arcsinh(numbers, dtype=float)
-        indicators = filled[:, self.indicator_features] == self.indicator_codes
-        return self.reduce(
-            np.hstack([numbers, indicators, missing[:, self.flagged]], dtype=np.float32)
-        )
-
-    def reduce(self, expanded: np.ndarray) -> np.ndarray:
-        """Apply the selection and the projection alone."""
-        if self.kept.size:
-            expanded = expanded[:, self.kept]
-        if self.components.size:
-            # In double precision, so that a row's result does not depend on its batch.
-            expanded = (expanded - self.mean) @ self.components.T
-        return np.ascontiguousarray(np.clip(expanded, -1e30, 1e30), dtype=np.float32)
-
-    def signs(self, by_feature: np.ndarray, takes_codes: bool) -> np.ndarray:
-        """Map the features' monotone signs to the output columns. False counts as below true."""
-        if not takes_codes:
-            indicators = by_feature[self.indicator_features] * np.where(self.indicator_codes, 1, -1)
-            by_feature = np.r_[by_feature[self.numbers], indicators, 0 * self.flagged]
-        return by_feature[self.kept] if self.kept.size else by_feature
-
-    def keeping(self, columns: np.ndarray) -> "Preprocessing":
-        """Return a copy that keeps only these of the present output columns."""
-        return replace(self, kept=self.kept[columns] if self.kept.size else columns)
-
-    def names(self, schema: Schema) -> list[str]:
-        """Return the output columns' names in the user's words, before any projection."""
-        features = schema.features
-        pairs = zip(self.indicator_features, self.indicator_codes, strict=True)
-        names = [features[position].name for position in self.numbers]
-        names += [f"{features[f].name} = {features[f].categories[int(code)]}" for f, code in pairs]
-        names += [f"{features[position].name} is missing" for position in self.flagged]
-        return [names[position] for position in self.kept] if self.kept.size else names
 
 
 def fit_preprocessing(
@@ -165,3 +94,15 @@ def _centre_and_scale(numbers: np.ndarray, scaler: str | None) -> tuple[np.ndarr
     if scaler == "robust":
         return median, high - low
     return median, np.where(high > low, 0.75 * (high - low), deviation)
+
+
+def column_names(preprocessing: Preprocessing, schema: Schema) -> list[str]:
+    """Return the output columns' names in the user's words, before any projection."""
+    features = schema.features
+    pairs = zip(preprocessing.indicator_features, preprocessing.indicator_codes, strict=True)
+    names = [features[position].name for position in preprocessing.numbers]
+    names += [f"{features[f].name} = {features[f].categories[int(code)]}" for f, code in pairs]
+    names += [f"{features[position].name} is missing" for position in preprocessing.flagged]
+    return (
+        [names[position] for position in preprocessing.kept] if preprocessing.kept.size else names
+    )

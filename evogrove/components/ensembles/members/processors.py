@@ -23,8 +23,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from evogrove.components.ensembles.members.preprocessing import Preprocessing
 from evogrove.components.ensembles.tree import Step
+from evogrove.components.runtime.preprocessing import Preprocessing
 from evogrove.components.tables.splitting import evenly_spaced
 
 _MAX_SCORED_ROWS = 5000

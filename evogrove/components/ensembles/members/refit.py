@@ -14,7 +14,8 @@ from evogrove.components.base.budget import Budget
 from evogrove.components.base.errors import InputError, SearchFailedError
 from evogrove.components.ensembles.learners.catalogue import learner_of, shared_fit
 from evogrove.components.ensembles.members.cache import MemberCache
-from evogrove.components.ensembles.members.fitted import FittedMember, sharing_features
+from evogrove.components.ensembles.members.fitted import FittedMember, compile_members
+from evogrove.components.ensembles.members.learnt import LearntFeatures
 from evogrove.components.ensembles.members.tasks import FinalFit, FitGroup, group_by_fit
 from evogrove.components.ensembles.members.training_data import TrainingData
 from evogrove.components.ensembles.model import Ensemble
@@ -197,6 +198,7 @@ def refit_on(
 ) -> Ensemble:
     """Return the model with its members refitted on other rows, in this process."""
     X = model.schema.encode(frame, np.float32)
+    tables = next((fit.learnt for fits in model.fitted.values() for fit in fits), None)
     data = TrainingData(
         X,
         y,
@@ -207,14 +209,14 @@ def refit_on(
         fit_weights=class_weighted(model.class_weights, y, weights),
         loss_weights=weights,
         groups=None if groups is None else pd.factorize(np.asarray(groups))[0],
-        learnt=next((member.learnt for member in model.fitted.values() if member), None),
+        learnt=LearntFeatures(tables.category_counts, tables.texts, seed) if tables else None,
         signs=feature_signs(model.monotone, model.schema, model.decision.positive),
     )
     fitted: dict[Member, FittedMember] = {}
     with warnings.catch_warnings(action="ignore"):
         for group in group_by_fit(model.fitted):
             fitted |= FinalFit(group, len(y)).run(data)
-    return replace(model, fitted=sharing_features(fitted), training_rows=len(y))
+    return replace(model, fitted=compile_members(fitted), training_rows=len(y))
 
 
 def _fit_groups(

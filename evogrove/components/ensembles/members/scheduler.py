@@ -49,6 +49,8 @@ class FitScheduler:
     ) -> None:
         self.data = data
         self.workers = executor.workers
+        self.measures = False
+        """Whether the first fold of each member also measures its footprint."""
         self.fits = 0
         self.fit_seconds = 0.0
         self._executor = executor
@@ -76,14 +78,14 @@ class FitScheduler:
 
         def accept(outcome: Outcome) -> None:
             outcomes.append(outcome)
-            group, fold, _ = outcome.task
+            group, fold = outcome.task.group, outcome.task.fold
             goes_on = not outcome.error and fold == folds[0] and len(folds) > 1
             if goes_on and (race is None or race(outcome.value)):
                 for other in reversed(folds[1:]):
                     request(FoldFit(group, other, seconds), urgent=True)
 
         for group in groups:
-            request(FoldFit(group, folds[0], seconds), urgent=False)
+            request(FoldFit(group, folds[0], seconds, self.measures), urgent=False)
         for outcome in self._outcomes(budget.out_of_time, lambda task: budget.per_fit):
             if self._checkpoint:
                 self._checkpoint.record(outcome)

@@ -20,6 +20,7 @@ from evogrove.components.ensembles.learners.catalogue import (
 )
 from evogrove.components.ensembles.learners.early_stopping import EarlyStopping
 from evogrove.components.ensembles.members.fitted import FittedMember
+from evogrove.components.ensembles.members.footprint import Footprint, member_footprints
 from evogrove.components.ensembles.members.training_data import TrainingData
 from evogrove.components.ensembles.tree import Member
 from evogrove.components.tables.splitting import stratified_sample
@@ -52,7 +53,7 @@ class FoldScores(NamedTuple):
 
     `scores` has shape (members, validation rows, width), and `size` is the complexity of the
     largest model. A fit that stopped early has scores only up to the size that it `reached`. An
-    averaged family also returns its `models`, one for each member.
+    averaged family also returns its `models`, and the first fold the `footprints`, for each member.
     """
 
     scores: np.ndarray
@@ -61,17 +62,20 @@ class FoldScores(NamedTuple):
     reached: int = 0
     out_of_time: bool = False
     models: tuple[FittedMember, ...] = ()
+    footprints: tuple[Footprint, ...] = ()
 
 
 class FoldFit(NamedTuple):
     """Fits a group on one fold's training rows, and predicts its validation rows.
 
     If `seconds` is given, a booster or network stops early, and aims to take no longer than that.
+    If it `measures`, it also estimates what each member would cost to serve.
     """
 
     group: FitGroup
     fold: int
     seconds: float | None = None
+    measures: bool = False
 
     @property
     def stops_early(self) -> bool:
@@ -104,6 +108,15 @@ class FoldFit(NamedTuple):
                 scores = list(map(fitted.coding.decode, stages))
             else:
                 scores = [fitted.scores(prepared)] * len(sizes)
+            footprints: list[Footprint] = []
+            if self.measures:
+                footprints = member_footprints(
+                    lambda size: _truncated(fitted, size),
+                    self.group.base.classifier,
+                    [min(size, reached or size) for size in sizes],
+                    data.X[validation[:100]],
+                    len(data.folds) if self.keeps_models(data) else 1,
+                )
         return FoldScores(
             np.array(scores, dtype=np.float32),
             fit_seconds,
@@ -111,6 +124,7 @@ class FoldFit(NamedTuple):
             reached,
             bool(early_stopping and early_stopping.out_of_time),
             tuple(_truncated(fitted, size) for size in sizes) if self.keeps_models(data) else (),
+            tuple(footprints),
         )
 
 

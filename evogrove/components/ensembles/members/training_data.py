@@ -18,16 +18,18 @@ from evogrove.components.ensembles.learners.catalogue import (
     shared_fit,
 )
 from evogrove.components.ensembles.learners.early_stopping import EarlyStopping, ValidationSet
-from evogrove.components.ensembles.members.fitted import FittedMember, SeenClasses
-from evogrove.components.ensembles.members.learnt import SPLITTABLE, LearntFeatures
-from evogrove.components.ensembles.members.link import Link
-from evogrove.components.ensembles.members.preprocessing import Preprocessing, fit_preprocessing
+from evogrove.components.ensembles.members.fitted import FittedMember
+from evogrove.components.ensembles.members.learnt import LearntFeatures
+from evogrove.components.ensembles.members.preprocessing import fit_preprocessing
 from evogrove.components.ensembles.members.processors import (
     rank_columns,
     with_processor,
     without_cut_off,
 )
 from evogrove.components.ensembles.tree import Member
+from evogrove.components.runtime.learnt import SPLITTABLE
+from evogrove.components.runtime.outputs import Link, SeenClasses
+from evogrove.components.runtime.preprocessing import Preprocessing
 from evogrove.components.tables.splitting import Fold, stratified_sample
 from evogrove.components.targets.target import Standardised, Target
 
@@ -212,7 +214,7 @@ class TrainingData:
         """Align counts or signs with the `width` columns that `learnt` gives; new ones get 0."""
         if self.learnt is None:
             return values
-        passed = np.minimum(values[self.learnt.passed], SPLITTABLE)
+        passed = np.minimum(values[self.learnt.layout.passed], SPLITTABLE)
         return np.pad(passed, (0, width - len(passed)))
 
     def _features(

@@ -1,12 +1,13 @@
 """Scores vote trees on their members' cached out-of-fold predictions, without fitting anything."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from evogrove.components.ensembles.members.cache import MemberCache
-from evogrove.components.ensembles.tree import Tree, leaves, without
+from evogrove.components.ensembles.search.limits import ServingLimits
+from evogrove.components.ensembles.tree import Member, Tree, leaves, without
 from evogrove.components.ensembles.voting import Combiner
 from evogrove.components.targets.decision import AsPredicted, Decision
 from evogrove.components.targets.goal import Goal
@@ -24,10 +25,20 @@ class Evaluator:
         self.combiner = Combiner.of(cache, cache.data.baseline)
         self.metric = goal.unitless_metric(self.rows.y, self.rows.weights)
         self.scores: dict[Tree, float] = {}
+        self.limits: ServingLimits | None = None
 
     def with_empty_cache(self, folds: Sequence[int] = ()) -> "Evaluator":
         """Return a fresh evaluator for the given folds, or by default for the same ones."""
-        return Evaluator(self.cache.sibling(folds), self.goal, self.calibrates)
+        other = Evaluator(self.cache.sibling(folds), self.goal, self.calibrates)
+        other.limits = self.limits
+        return other
+
+    def keeps_limits(self, members: Iterable[Member]) -> bool:
+        """Tell whether a vote of these cached members is expected to keep the serving limits."""
+        if self.limits is None:
+            return True
+        distinct = set(members)
+        return self.limits.holds(self.limits.estimate(distinct, self.cache), len(distinct))
 
     @cached_property
     def decision(self) -> Decision | AsPredicted:

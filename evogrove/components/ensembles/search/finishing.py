@@ -4,26 +4,30 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from evogrove.components.base.budget import Budget
-from evogrove.components.ensembles.calibration import (
-    Calibration,
-    Line,
-    best_line,
-    fit_final_calibration,
-    fit_line,
-)
-from evogrove.components.ensembles.intervals import Intervals, fit_intervals, residual_features
+from evogrove.components.ensembles.calibration import best_line, fit_final_calibration, fit_line
+from evogrove.components.ensembles.intervals import fit_intervals
 from evogrove.components.ensembles.learners.catalogue import learner_of
-from evogrove.components.ensembles.members.fitted import sharing_features
-from evogrove.components.ensembles.members.link import Link
+from evogrove.components.ensembles.members.fitted import compile_members
+from evogrove.components.ensembles.members.footprint import Footprint, model_mb, row_latency_ms
 from evogrove.components.ensembles.members.refit import refit
 from evogrove.components.ensembles.model import ClassEnsemble, Ensemble, NumberEnsemble
 from evogrove.components.ensembles.search.evaluator import Evaluator
-from evogrove.components.ensembles.tree import Member, Tree, Vote
+from evogrove.components.ensembles.search.limits import ServingLimits
+from evogrove.components.ensembles.tree import Member, Step, Tree, Vote, influence, members, without
 from evogrove.components.reasons.background import synthetic_background
+from evogrove.components.runtime.intervals import Intervals, residual_features
+from evogrove.components.runtime.outputs import Calibration, Line, Link
+from evogrove.components.runtime.program import CompiledFit
 from evogrove.components.tables.schema import Schema
 from evogrove.components.targets.decision import AsPredicted, Decision
 from evogrove.components.targets.goal import NumberGoal
+
+_PASSES = 5
+"""A latency that a limit applies to is measured over so many passes."""
 
 
 def finish(
@@ -34,18 +38,80 @@ def finish(
     monotone: Mapping[str, str] | None = None,
 ) -> Ensemble:
     """Refit `tree` on all rows, and return it as a complete model."""
+    tree, fitted, training_rows = refit(tree, evaluator.cache, budget)
+    model = _with_stages(tree, compile_members(fitted), training_rows, evaluator, schema)
+    originals = fitted if evaluator.cache.data.readable else {}
+    return replace(model, monotone=dict(monotone or {}), originals=originals)
+
+
+def base_footprint(evaluator: Evaluator, schema: Schema, frame: pd.DataFrame) -> Footprint:
+    """Measure what every model of these rows costs, on one whose only member is a constant."""
+    evaluator = evaluator.with_empty_cache()
+    kind = "Regressor" if evaluator.rows.target.labels is None else "Classifier"
+    member, unhurried = Member(Step(f"sklearn.dummy.Dummy{kind}")), Budget()
+    evaluator.cache.fill([member], unhurried)
+    model = finish(Vote("soft", (member,)), evaluator, unhurried, schema)
+    return Footprint(row_latency_ms(model, frame, _PASSES), model_mb(model))
+
+
+def finish_within_limits(
+    tree: Tree | None,
+    evaluator: Evaluator,
+    budget: Budget,
+    schema: Schema,
+    monotone: Mapping[str, str],
+    frame: pd.DataFrame,
+) -> tuple[Ensemble, float]:
+    """Finish a model and time it on `frame`. While it breaks a limit, drop a member."""
+    cache, limits = evaluator.cache, evaluator.limits
+    if limits and cache and tree is None:
+        tree = limits.cheapest(cache)
+    model = finish(tree, evaluator, budget, schema, monotone)
+    if limits is None:
+        return model, row_latency_ms(model, frame)
+    while True:
+        measured = Footprint(row_latency_ms(model, frame, _PASSES), model_mb(model))
+        shares = influence(model.tree)
+        if limits.holds(measured, len(shares)):
+            return model, measured.latency_ms
+        if list(shares) == [limits.cheapest(cache)]:
+            raise limits.unmet(measured)
+        dearest = max(shares, key=lambda m: limits.share_of(cache[m].footprint) / shares[m])
+        if smaller := without(model.tree, [dearest]):
+            fitted = {member: model.fitted[member] for member in members(smaller)}
+            model = _with_stages(smaller, fitted, model.training_rows, evaluator, schema)
+            model = replace(model, monotone=dict(monotone))
+        else:
+            cheaper = _next_cheaper(dearest, evaluator, limits)
+            model = finish(cheaper, evaluator, Budget(), schema, monotone)
+
+
+def _next_cheaper(member: Member, evaluator: Evaluator, limits: ServingLimits) -> Member:
+    """Find the best member that costs clearly less than this one, or else the cheapest."""
+    cache = evaluator.cache
+    most = 0.7 * limits.share_of(cache[member].footprint)
+    cheaper = [other for other in cache if limits.share_of(cache[other].footprint) < most]
+    return min(cheaper, key=lambda other: cache[other].loss, default=limits.cheapest(cache))
+
+
+def _with_stages(
+    tree: Tree,
+    fitted: dict[Member, tuple[CompiledFit, ...]],
+    training_rows: int,
+    evaluator: Evaluator,
+    schema: Schema,
+) -> Ensemble:
+    """Fit the stages that follow the vote, on its out-of-fold predictions."""
     cache, goal = evaluator.cache, evaluator.goal
     data = cache.data
-    tree, fitted, training_rows = refit(tree, cache, budget)
     stages: dict[str, Any] = {
         "schema": schema,
         "target": data.target,
         "baseline": data.baseline,
         "tree": tree,
-        "fitted": sharing_features(fitted),
+        "fitted": fitted,
         "calibrations": {member: cache[member].calibration for member in fitted},
         "training_rows": training_rows,
-        "monotone": dict(monotone or {}),
         "class_weights": data.class_weights,
     }
     model: Ensemble
@@ -103,8 +169,12 @@ def _line_and_intervals(
                 lambda candidate: evaluator.score_probabilities(candidate.apply(predictions)), floor
             )
         predictions = line.apply(predictions)
+    shares = influence(tree)
     features = residual_features(
-        schema.without_slots(data.X[rows.positions]), predictions[:, 0], combiner, tree
+        schema.without_slots(data.X[rows.positions]),
+        predictions[:, 0],
+        np.array([combiner.labels(member) for member in shares]),
+        np.array(list(shares.values())),
     )
     residuals = goal.target.distances(rows.y, predictions[:, 0])
     intervals = fit_intervals(features, residuals, rows.loss_weights, goal.coverage, data.seed)

@@ -2,8 +2,10 @@
 
 from functools import cache
 
+import numpy as np
 import pandas as pd
 
+from evogrove.components.ensembles.members.footprint import Footprint
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.finishing import validation_score
@@ -18,7 +20,7 @@ _NAMED_MEMBERS = 5
 def leaderboard(model: Ensemble, evaluator: Evaluator) -> pd.DataFrame:
     """List the winner, then the best other votes and the members, by cross-validated score.
 
-    All are scored with the winner's decision.
+    All are scored with the winner's decision. A footprint is what the members add to a model.
     """
     winner = model.tree
 
@@ -27,6 +29,9 @@ def leaderboard(model: Ensemble, evaluator: Evaluator) -> pd.DataFrame:
         if tree == winner:
             return validation_score(model, evaluator)
         return evaluator.shown_score(evaluator.probabilities(tree), model.decision)
+
+    def footprint(tree: Tree) -> Footprint:
+        return Footprint(*np.sum([evaluator.cache[m].footprint for m in members(tree)], axis=0))
 
     shares: dict[Tree, float] = dict(influence(winner).items())
     best_members = evaluator.cache.by_errors()[::-1][:_MAX_MEMBERS]
@@ -41,6 +46,8 @@ def leaderboard(model: Ensemble, evaluator: Evaluator) -> pd.DataFrame:
             "share_of_winner": 1.0 if tree == winner else shares.get(tree, 0.0),
             "fit_seconds": None if isinstance(tree, Vote) else evaluator.cache[tree].fit_seconds,
             "winner": tree == winner,
+            "row_latency_ms": footprint(tree).latency_ms,
+            "model_mb": footprint(tree).size_mb,
         }
         for tree in dict.fromkeys([winner, *others])
     )

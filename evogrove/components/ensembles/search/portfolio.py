@@ -82,8 +82,8 @@ class PortfolioSearch(Strategy):
         self._fit(batch, race)
         population = self.recombiner.improve()
         self.fitnesses = [individual.score for individual in population]
-        if population:
-            self.offer(population[0].tree, population[0].score)
+        for individual in (*population[:1], *self.recombiner.over_limits):
+            self.offer(individual.tree, individual.score)
         self._check_progress(index, exhausted=not batch)
 
     def _proposals(self, count: int) -> list[Member]:
@@ -129,13 +129,21 @@ class PortfolioSearch(Strategy):
             for ladder in started:
                 best = best_size(cache, ladder)
                 new = [member for member in ladder if member not in already_cached]
-                cache.forget(member for member in new if member in cache and member != best)
+                kept = {best, *self._within_limits(ladder)}
+                cache.forget(member for member in new if member in cache and member not in kept)
                 if best and best in new and cache.strongest(1) == [best]:
                     self.budget.reserve += seconds_to_reserve(best, cache, self.budget)
         ensemble = self.evaluator.combiner.probabilities(self.best) if self.best else None
         for member, ladder in ladders.items():
             best = best_size(cache, ladder)
             self.proposer.tell(member, self._loss_change(cache[best], ensemble) if best else None)
+
+    def _within_limits(self, ladder: list[Member]) -> list[Member | None]:
+        """Find the best size that keeps the serving limits, and one that leaves room for others."""
+        if self.evaluator.limits is None:
+            return []
+        sizes = [m for m in ladder if m in self.cache and self.evaluator.keeps_limits([m])]
+        return [best_size(self.cache, sizes), best_size(self.cache, sizes[:-3])]
 
     def _affordable_fits(self) -> tuple[int, float]:
         """Return how many members can start now and still finish, and the seconds for each fit."""

@@ -12,7 +12,16 @@ from deap import tools
 from evogrove.components.base.evolution import Individual, breed, select_by_tournament
 from evogrove.components.ensembles.search import selection, variation
 from evogrove.components.ensembles.search.evaluator import Evaluator
-from evogrove.components.ensembles.tree import Member, Tree, Vote, VoteKind, influence, prune, size
+from evogrove.components.ensembles.tree import (
+    Member,
+    Tree,
+    Vote,
+    VoteKind,
+    influence,
+    leaves,
+    prune,
+    size,
+)
 
 _POOL = 40
 """Votes are built from this many of the best members."""
@@ -45,6 +54,8 @@ class Recombiner:
         self._rng = rng
         self._diverse = diverse
         self._population: list[Individual[Tree]] = []
+        self.over_limits: list[Individual[Tree]] = []
+        """The fittest tree of the last round that breaks a serving limit, if there is one."""
         self._fitness: dict[Tree, float] = {}
         self._ridge = self._node_penalty = 0.0
 
@@ -58,8 +69,16 @@ class Recombiner:
             self._set_penalties(pool[0])
         trees = [tree for tree in self._trees if evaluator.is_cached(tree)]
         trees += self._soft_seeds(pool) if self._voting == "soft" else self._hard_seeds(pool)
+        if evaluator.limits:
+            ranked = evaluator.cache.strongest(len(evaluator.cache))
+            pool = [member for member in ranked if evaluator.keeps_limits([member])][:_POOL]
+            if pool and self._voting == "soft":
+                trees += self._soft_seeds(pool, within_limits=True)
+            elif pool:
+                trees += self._hard_seeds(pool)
+        self.over_limits = []
         self._select(trees)
-        if self._size:
+        if self._size and self._population:
             self._select(self._trees + self._offspring(pool))
         return self._population
 
@@ -104,19 +123,33 @@ class Recombiner:
 
     def _select(self, trees: list[Tree]) -> None:
         ranked = [Individual(tree, self.fitness(tree)) for tree in dict.fromkeys(trees)]
-        self._population = tools.selBest(ranked, max(self._size, 1))
+        allowed = [each for each in ranked if self._evaluator.keeps_limits(leaves(each.tree))]
+        others = [each for each in ranked if each not in allowed]
+        self.over_limits = tools.selBest(self.over_limits + others, 1)
+        self._population = tools.selBest(allowed, max(self._size, 1))
 
-    def _soft_seeds(self, pool: list[Member]) -> list[Tree]:
+    def _soft_seeds(self, pool: list[Member], within_limits: bool = False) -> list[Tree]:
         """Return the greedily selected vote, its heavier half, and its heaviest member alone."""
         evaluator, rows = self._evaluator, self._evaluator.rows
+
+        def allowed(counts: np.ndarray) -> np.ndarray:
+            if not within_limits:
+                return np.ones(len(counts), bool)
+            chosen = [pool[position] for position in np.flatnonzero(counts)]
+            return np.array([evaluator.keeps_limits([*chosen, member]) for member in pool])
+
         if evaluator.goal.minimises_squared_error:
             predictions = [evaluator.cache[member].calibrated for member in pool]
             truth = rows.target.truth(rows.y)
-            counts = selection.by_squared_error(predictions, truth, rows.loss_weights, self._ridge)
+            counts = selection.by_squared_error(
+                predictions, truth, rows.loss_weights, self._ridge, allowed
+            )
         else:
             pool = sorted(pool, key=evaluator.score, reverse=True)[:_POOL_BY_METRIC]
             stacked = np.array(list(map(evaluator.probabilities, pool)))
-            counts = selection.by_score(stacked, evaluator.score_probabilities, self._ridge)
+            counts = selection.by_score(
+                stacked, evaluator.score_probabilities, self._ridge, allowed
+            )
         order = [position for position in np.argsort(-counts, kind="stable") if counts[position]]
         return [
             Vote("soft", tuple(pool[position] for position in kept), tuple(counts[kept].tolist()))

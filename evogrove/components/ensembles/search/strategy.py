@@ -12,7 +12,7 @@ from evogrove.components.ensembles.members.cache import MemberCache
 from evogrove.components.ensembles.members.refit import seconds_to_reserve
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.spaces.space import Space
-from evogrove.components.ensembles.tree import Tree, members, size
+from evogrove.components.ensembles.tree import Tree, leaves, members, size
 
 _PATIENCE = 4
 """A search gives up after so many generations in which every member failed."""
@@ -35,6 +35,8 @@ class Strategy(ABC):
         self.rng = random.Random(seed)
         self.best: Tree | None = None
         self.best_fitness = -math.inf
+        self.unlimited: tuple[float, Tree] | None = None
+        """The fittest tree that was offered, whether or not it keeps the serving limits."""
         self.fitnesses: list[float] = []
         self.evaluations = 0
         self.finished_by: str | None = None
@@ -69,6 +71,10 @@ class Strategy(ABC):
 
     def offer(self, tree: Tree, fitness: float) -> None:
         """Make `tree` the best if it is fitter than the best so far, or as fit and smaller."""
+        if self.unlimited is None or fitness > self.unlimited[0]:
+            self.unlimited = (fitness, tree)
+        if not self.evaluator.keeps_limits(leaves(tree)):
+            return
         if (
             self.best is None
             or fitness > self.best_fitness
@@ -87,7 +93,9 @@ def run_search(strategy: Strategy, callbacks: Iterable[Callback]) -> str:
         reason = budget.reason_to_stop(generations, strategy.evaluations) or strategy.finished_by
         if strategy.best is None and strategy.cache.failures and index >= _PATIENCE:
             reason = reason or "no_improvement"
-        if reason and strategy.best is None and budget.hit_time_limit and budget.overrun():
+        if strategy.best is None and strategy.unlimited and index:  # nothing keeps the limits
+            reason = reason or "no_improvement"
+        if reason and not strategy.cache and budget.hit_time_limit and budget.overrun():
             strategy.fit_late_member()
         if strategy.best is not None:
             strategy.cache.trim(keep=members(strategy.best))

@@ -9,7 +9,8 @@ from sklearn.base import clone
 from sklearn.tree import BaseDecisionTree, DecisionTreeRegressor
 
 from evogrove.components.base.autologging import without_autologging
-from evogrove.components.ensembles.members.preprocessing import Preprocessing, fit_preprocessing
+from evogrove.components.ensembles.members.preprocessing import fit_preprocessing
+from evogrove.components.runtime.preprocessing import Preprocessing
 from evogrove.components.surrogates.expressions import Value
 from evogrove.components.surrogates.labelled_rows import LabelledRows
 from evogrove.components.surrogates.model import Surrogate

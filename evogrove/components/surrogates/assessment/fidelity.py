@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evogrove.components.targets.metrics import class_f1, weighted_f1
+from evogrove.components.targets.confusion import class_f1, weighted_f1
 from evogrove.components.targets.target import Classes, Target
 
 BALANCED_SHARE = 0.5

@@ -9,7 +9,7 @@ import pandas as pd
 from evogrove.components.surrogates.assessment.fidelity import class_fidelities
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.rules import rules, value_text
-from evogrove.components.targets.metrics import class_counts, class_f1
+from evogrove.components.targets.confusion import class_counts, class_f1
 from evogrove.components.targets.target import Classes
 
 RELIABLE = 0.8

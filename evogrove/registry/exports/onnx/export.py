@@ -17,7 +17,7 @@ from evogrove.registry.exports.onnx.models import (
     to_onnx,
 )
 from evogrove.registry.packaging import mlflow_model
-from evogrove.registry.packaging.storage import Model
+from evogrove.registry.packaging.pyfunc import Model
 
 
 def write(model: Model, path: Path) -> None:

@@ -1,39 +1,42 @@
 """One member as ONNX nodes: its preprocessing, then its estimator as its learner converts it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from evogrove.components.ensembles.learners.catalogue import learner_of_fitted
-from evogrove.components.ensembles.members.fitted import FittedMember
-from evogrove.components.ensembles.members.learnt import SPLITTABLE, LearntFeatures
-from evogrove.components.ensembles.members.link import Link
-from evogrove.components.ensembles.members.preprocessing import Preprocessing
 from evogrove.components.persistence.onnx_graph import Graph
+from evogrove.components.runtime.learnt import SPLITTABLE, LearntTables
+from evogrove.components.runtime.outputs import Link, SeenClasses
+from evogrove.components.runtime.predictors import Library
+from evogrove.components.runtime.preprocessing import Preprocessing
+from evogrove.components.runtime.program import CompiledFit
+from evogrove.registry.exports.onnx.predictors import predictor_outputs
 
 
-def member_scores(graph: Graph, fitted: FittedMember, X: str) -> str:
+def member_scores(graph: Graph, fits: Sequence[CompiledFit], X: str) -> str:
     """Map the encoded float rows to a member's scores: doubles of shape (rows, target width)."""
-    parts = [_part_scores(graph, part, X) for part in fitted.parts]
+    parts = [_part_scores(graph, part, X) for part in fits]
     return graph.op("Div", graph.op("Sum", *parts), float(len(parts)))
 
 
-def _learnt_features(graph: Graph, learnt: LearntFeatures, X: str) -> str:
-    """Do what `LearntFeatures.transform` does for categories with many values."""
+def _learnt_features(graph: Graph, learnt: LearntTables, X: str) -> str:
+    """Do what `LearntTables.transform` does for categories with many values."""
     counts = np.array(learnt.category_counts)
     too_rare = graph.op(
         "GreaterOrEqual", X, np.where(counts > SPLITTABLE, SPLITTABLE, np.inf).astype(np.float32)
     )
     blocks = [graph.op("Where", too_rare, np.float32(-1), X)]
-    for feature, table in zip(learnt.many_valued, learnt.tables_, strict=True):
+    for feature, table in zip(learnt.many_valued, learnt.encodings, strict=True):
         codes = graph.columns(X, feature)
         filled = graph.op("Where", graph.op("IsNaN", codes), np.float32(counts[feature]), codes)
         blocks.append(graph.op("Gather", table, graph.op("Add", graph.integers(filled), 1)))
     return graph.op("Concat", *blocks, axis=1)
 
 
-def _part_scores(graph: Graph, fitted: FittedMember, X: str) -> str:
+def _part_scores(graph: Graph, fitted: CompiledFit, X: str) -> str:
     """Return the scores of one of the fits that a member averages."""
     preprocessing = fitted.preprocessing
-    classifier = fitted.classifier
     if fitted.learnt:
         X = _learnt_features(graph, fitted.learnt, X)
     if not fitted.takes_codes:
@@ -43,7 +46,13 @@ def _part_scores(graph: Graph, fitted: FittedMember, X: str) -> str:
     if preprocessing.components.size:
         centred = graph.op("Sub", graph.doubles(X), preprocessing.mean)
         X = graph.floats(graph.op("MatMul", centred, preprocessing.components.T))
-    scores = graph.doubles(learner_of_fitted(classifier).to_onnx(graph, classifier, X))
+    if isinstance(fitted.predictor, Library):
+        estimator = fitted.predictor.estimator
+        scores = graph.doubles(learner_of_fitted(estimator).to_onnx(graph, estimator, X))
+    else:
+        scores, width = predictor_outputs(graph, fitted.predictor, X)
+        if isinstance(fitted.coding, SeenClasses):
+            scores = graph.softmax(scores, log_odds=width < len(fitted.coding.seen))
     if isinstance(fitted.coding, Link):
         return _inverse_link(graph, fitted.coding, graph.op("Reshape", scores, [-1, 1]))
     seen, n_classes = fitted.coding

@@ -11,10 +11,10 @@ from onnx import TensorProto, helper
 
 from evogrove.components.base.errors import InputError
 from evogrove.components.ensembles import tree as votes
-from evogrove.components.ensembles.calibration import Calibration, Line
 from evogrove.components.ensembles.model import ClassEnsemble, Ensemble, NumberEnsemble
 from evogrove.components.ensembles.voting import TIE_MARGIN
 from evogrove.components.persistence.onnx_graph import DOUBLE, Graph
+from evogrove.components.runtime.outputs import Calibration, Line
 from evogrove.components.surrogates.expressions import (
     Arithmetic,
     Expression,
@@ -31,7 +31,7 @@ from evogrove.components.tables.schema import Schema
 from evogrove.components.targets.target import Classes
 from evogrove.registry.exports.onnx.columns import encode_columns
 from evogrove.registry.exports.onnx.members import member_scores
-from evogrove.registry.packaging.storage import Model
+from evogrove.registry.packaging.pyfunc import Model
 
 _OPERATORS = {"+": "Add", "-": "Sub", "*": "Mul", "/": "Div"}
 _MEMBER_TOLERANCE = 1e-4
@@ -104,10 +104,10 @@ def least_faithful_member(model: Ensemble, rows: pd.DataFrame) -> tuple[votes.Me
     scores = _VoteConverter(graph, model, encode_columns(graph, model.schema)).member_scores
     outputs = [(f"member {n}", tensor, DOUBLE, 2) for n, tensor in enumerate(scores.values())]
     converted = open_session(graph.model(outputs)).run(None, onnx_inputs(model.schema, rows))
-    combiner = model.combiner(model.schema.encode(rows, np.float32))
+    expected = model.member_scores(model.schema.encode(rows, np.float32))
     disagreements = {}
-    for member, onnx_scores in zip(scores, converted, strict=True):
-        gaps = np.abs(onnx_scores - combiner.probabilities(member)).max(axis=1)
+    for member, onnx_scores, own in zip(scores, converted, expected, strict=True):
+        gaps = np.abs(onnx_scores - own.T).max(axis=1)
         disagreements[member] = float((gaps > _MEMBER_TOLERANCE).mean())
     return max(disagreements.items(), key=lambda item: item[1])
 
