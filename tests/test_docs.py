@@ -1,17 +1,24 @@
 """Runs the docs' `sh` and `python` blocks. Blocks that need the reader's own files are `text`."""
 
+import json
+import os
 import re
 import shlex
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
+import requests
+import uvicorn
 import yaml
 from click.testing import CliRunner
 
-from evogrove import AutoVoter
+from evogrove import AutoVoter, save_model
 from evogrove.mlproject.cli import cli
 from tests.jobs import explanation_tags, log_function
 from tests.processes import ROOT
-from tests.samples import customers_xy
+from tests.samples import QUICK_SPACE, customers_xy
 
 PAGES = sorted((ROOT / "docs").glob("*.md"))
 
@@ -57,6 +64,29 @@ def test_the_example_space_and_workflow_are_valid():
     for command in commands:
         job, *arguments = shlex.split(command.partition(" > ")[0])[1:]
         cli.commands[job].make_context(job, arguments)
+
+
+@pytest.mark.slow
+def test_the_fastapi_example_serves_rows_to_several_clients(tmp_path):
+    X, y = customers_xy()
+    model = AutoVoter(space=QUICK_SPACE, candidates=2, cv=2, random_state=0).fit(X, y)
+    save_model(model, tmp_path / "model")
+    [example] = blocks(ROOT / "docs" / "serving.md", "py")
+    names = {}
+    with mock.patch.dict(os.environ, MODEL_URI=str(tmp_path / "model")):
+        exec(example, names)
+    records = json.loads(X.head(40).to_json(orient="records"))
+    server = uvicorn.Server(uvicorn.Config(names["app"], log_config=None))
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(5) as threads:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/predict"
+        threads.submit(server.run, [listener])
+        try:
+            answers = list(threads.map(lambda r: requests.post(url, json=r, timeout=30), records))
+            refusal = requests.post(url, json={"age": 30}, timeout=30)
+        finally:
+            server.should_exit = True
+    assert [answer.json() for answer in answers] == list(map(model.predict_row, records))
+    assert refusal.status_code == 422 and "plan" in refusal.text
 
 
 def test_links_lead_to_files():

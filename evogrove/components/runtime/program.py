@@ -68,7 +68,8 @@ class _SharedPreprocessing:
         self._ends = np.searchsorted(kinds, [_SQUASHED, _INDICATOR, _RAW]).tolist()
         self._features = features.astype(np.intp)
         fills = np.where(kinds == _RAW, np.nan, fills)
-        self._fills, self._centres, self._scales = np.float32([fills, centres, scales])[..., None]
+        per_input = np.array([fills, centres, scales], np.float32)[..., None]
+        self._fills, self._centres, self._scales = per_input
 
     def _inputs_of(self, fit: CompiledFit) -> list[_Input]:
         stage = fit.preprocessing
