@@ -194,7 +194,8 @@ class TradeoffSearch(EnsembleClassifier):
         self.white_ = self._best(finalists, white=True)
         self.other_ = self._best(finalists, white=False)
         self.curve_ = size_curve(chain(oversized_trials, *(result.trials for result in finalists)))
-        self._keep(max(self.white_, self.other_, key=lambda result: result.best.score).model)
+        best = max(self.white_, self.other_, key=lambda result: result.best.score)
+        self._keep(replace(best.model, label=self._label))
         budget.warn_if_interrupted()
         return self
 

@@ -57,6 +57,7 @@ def test_rows_come_back_as_they_were(name, rows):
         assert pl.DataFrame(back).equals(pl.DataFrame(expected))
 
 
+@pytest.mark.filterwarnings("ignore:.*mostly numbers")
 def test_every_question_has_the_given_types():
     rng = np.random.default_rng(0)
     X = TABLE.drop("list")[rng.integers(0, 3, 90)]

@@ -6,6 +6,7 @@ import time
 from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import replace
+from importlib import import_module
 from typing import NamedTuple
 
 import numpy as np
@@ -86,6 +87,8 @@ class FoldFit(NamedTuple):
 
     def import_libraries(self) -> None:
         pkgutil.resolve_name(self.group.base.classifier.name)
+        for library in ("onnx", "onnxruntime") if self.measures else ():
+            import_module(library)
 
     def run(self, data: TrainingData) -> FoldScores:
         train, validation = data.folds[self.fold]
