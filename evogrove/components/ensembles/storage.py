@@ -40,7 +40,7 @@ Files = Mapping[str, bytes]
 
 _PACKAGE = __name__.partition(".")[0]
 """This is "evogrove", or the name of the copy that a model carries."""
-_NATIVE_ENDINGS = {"xgboost": ".ubj", "catboost": ".cbm"}
+_NATIVE_NAMES = {"xgboost": "model.ubj", "catboost": "model.cbm"}
 _TYPES: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
@@ -134,7 +134,6 @@ class Packer:
     def __init__(self) -> None:
         self._arrays: list[np.ndarray] = []
         self._estimators: list[object] = []
-        self._native: dict[str, bytes] = {}
         self._shared: dict[int, int] = {}
 
     def pack(self, value: Any) -> object:
@@ -164,19 +163,20 @@ class Packer:
 
     def _pack_estimator(self, estimator: Any) -> dict[str, object]:
         package = type(estimator).__module__.partition(".")[0]
-        if package not in _NATIVE_ENDINGS:
+        if package not in _NATIVE_NAMES:
             self._estimators.append(estimator)
             return {"estimator": len(self._estimators) - 1}
-        name = f"member-{len(self._native)}{_NATIVE_ENDINGS[package]}"
         with tempfile.TemporaryDirectory() as folder:
-            estimator.save_model(f"{folder}/{name}")
-            self._native[name] = Path(folder, name).read_bytes()
+            file = Path(folder, _NATIVE_NAMES[package])
+            estimator.save_model(str(file))
+            content = self.pack(np.fromfile(file, np.uint8))
         params = {
             key: value
             for key, value in estimator.get_params().items()
             if isinstance(value, str | int | float | tuple) and value == value  # not NaN
         }
-        return {"file": name, "class": f"{package}.{type(estimator).__name__}", "params": params}
+        path = f"{package}.{type(estimator).__name__}"
+        return {"booster": content, "class": path, "params": params}
 
     def files(self) -> dict[str, bytes]:
         archive = io.BytesIO()
@@ -184,7 +184,7 @@ class Packer:
             for number, array in enumerate(self._arrays):
                 with zipped.open(f"{number}.npy", "w", force_zip64=True) as file:
                     np.save(file, array, allow_pickle=False)
-        files = {"arrays.npz": archive.getvalue(), **self._native}
+        files = {"arrays.npz": archive.getvalue()}
         if self._estimators:
             import skops.io
 
@@ -197,7 +197,6 @@ class _Unpacker:
     """Undoes a `Packer`."""
 
     def __init__(self, files: Files) -> None:
-        self._files = files
         self._arrays = np.load(io.BytesIO(files["arrays.npz"]))
         stored = files.get("estimators.skops")
         self._estimators = load_skops(stored) if stored else []
@@ -223,19 +222,20 @@ class _Unpacker:
                 return self._shared[number]
             case {"estimator": number}:
                 return self._estimators[number]
-            case {"file": name, "class": path, "params": params}:
-                return load_booster(path, params, name, self._files[name])
+            case {"booster": content, "class": path, "params": params}:
+                return load_booster(path, params, self.unpack(content).tobytes())
         return value
 
 
-def load_booster(path: str, params: dict[str, Any], name: str, content: bytes) -> Any:
+def load_booster(path: str, params: dict[str, Any], content: bytes) -> Any:
     """Load an XGBoost or CatBoost model from its library's own file."""
     params = {key: tuple(item) if isinstance(item, list) else item for key, item in params.items()}
     with _importing(), tempfile.TemporaryDirectory() as folder:
-        Path(folder, name).write_bytes(content)
+        file = Path(folder, _NATIVE_NAMES[path.partition(".")[0]])
+        file.write_bytes(content)
         is_catboost = path.startswith("catboost")
         booster = pkgutil.resolve_name(path)(**{} if is_catboost else params)
-        booster.load_model(f"{folder}/{name}")
+        booster.load_model(str(file))
     if is_catboost:
         predictors.replace_params(booster, params)
     return booster

@@ -63,9 +63,7 @@ def from_files_of_any_format(files: Files) -> Model:
         for position, params in document["boosters"].items():
             [name] = [name for name in files if name.startswith(f"member-{position}.")]
             path = members[int(position)].classifier.name
-            records[int(position)]["classifier"] = storage.load_booster(
-                path, params, name, files[name]
-            )
+            records[int(position)]["classifier"] = storage.load_booster(path, params, files[name])
         fitted = compile_members(dict(zip(members, map(_from_record, records), strict=True)))
         intervals = None
         if document["classes"] is None:
