@@ -22,7 +22,13 @@ from evogrove.components.tables.estimator import TableEstimator
 from evogrove.components.tables.frames import as_frame
 from evogrove.registry import versions
 from evogrove.registry.black_boxes.opening import load_own
-from evogrove.registry.explanations.reference_rows import ReferenceRows, write_reference_rows
+from evogrove.registry.explanations.reference_rows import (
+    FOLDER,
+    ReferenceRows,
+    has_reference_rows,
+    read_reference_rows,
+    write_reference_rows,
+)
 from evogrove.registry.packaging import mlflow_model
 from evogrove.registry.packaging.pyfunc import Model
 
@@ -92,11 +98,11 @@ def log_model(
     if rows is not None:
         stored.schema.check_present(rows.columns)
     with nullcontext(mlflow.active_run()) if mlflow.active_run() else mlflow.start_run() as run:
+        if rows is not None:
+            _log_reference_rows(stored, rows, run.info.run_id)
         with scratch_folder() as folder:
             mlflow_model.write_model(stored, folder / "model", rows)
             info = mlflow_model.log_folder(folder / "model", name, tags)
-        if rows is not None:
-            _log_reference_rows(stored, rows)
         if registered_model_name:
             all_tags = mlflow_model.model_tags(stored) | dict(tags or {})
             description = mlflow_model.description(stored)
@@ -141,10 +147,19 @@ def _stored(estimator: object) -> Model:
     return estimator.model_
 
 
-def _log_reference_rows(model: Model, rows: pd.DataFrame) -> None:
+def _log_reference_rows(model: Model, rows: pd.DataFrame, run_id: str) -> None:
+    """Log a sample of the rows. A run's models share one, so it is never replaced by another."""
     label = model.label.name if isinstance(model, Ensemble) and model.label else None
     sample = rows.sample(min(len(rows), _REFERENCE_ROWS), random_state=0)
     kept = ReferenceRows(sample, sample.head(0), label if label in rows else None, True)
     with scratch_folder() as folder:
         write_reference_rows(kept, folder)
-        mlflow.log_artifacts(str(folder))
+        if not has_reference_rows(run_id):
+            mlflow.log_artifacts(str(folder))
+            return
+        earlier = read_reference_rows(run_id, folder / "earlier").train
+        if not earlier.equals(pd.read_parquet(folder / FOLDER / "train.parquet")):
+            raise InputError(
+                "This run already holds other reference rows, which all its models share. Log "
+                "this model in a run of its own, as within `mlflow.start_run(nested=True)`."
+            )

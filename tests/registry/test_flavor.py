@@ -21,6 +21,7 @@ from evogrove import (
     save_model,
 )
 from evogrove.mlproject.cli import run_job
+from evogrove.registry.explanations.reference_rows import read_reference_rows
 from tests.jobs import explain, log_sklearn, search
 from tests.processes import ROOT, run
 from tests.samples import QUICK_REGRESSORS, customers, customers_xy, houses_xy
@@ -116,3 +117,22 @@ def test_a_model_of_format_2_says_what_it_lacks_on_a_system_without_openmp(tmp_p
         [sys.executable, "-c", load], cwd=tmp_path, capture_output=True, text=True
     )
     assert "libgomp1" in done.stderr.splitlines()[-1] and "damaged" not in done.stderr
+
+
+def test_a_second_model_cannot_replace_the_reference_rows_of_its_run(boosted, client, tmp_path):
+    with mlflow.start_run() as active:
+        log_model(boosted, "first", reference_rows=customers())
+        log_model(boosted, "second", reference_rows=customers())
+        with pytest.raises(InputError, match="run of its own"):
+            log_model(boosted, "third", reference_rows=customers()[:50])
+    assert len(read_reference_rows(active.info.run_id, tmp_path).train) == len(X)
+    assert len(client.get_run(active.info.run_id).outputs.model_outputs) == 2
+
+
+def test_a_loaded_model_matches_columns_by_name_even_if_they_are_named_like_an_arrays(tmp_path):
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), columns=["x0", "x1"])
+    fitted = AutoVoter(candidates=1, **QUICK).fit(rows, rows.x0 > 0)
+    save_model(fitted, tmp_path / "model")
+    loaded = load_model(tmp_path / "model")
+    for given in (rows[["x1", "x0"]], rows.assign(extra=1), rows.to_numpy()):
+        np.testing.assert_allclose(loaded.predict_proba(given), fitted.predict_proba(rows))

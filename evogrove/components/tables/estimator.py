@@ -134,8 +134,9 @@ class TableEstimator(PlainState, BaseEstimator):
         self.schema_ = schema
         self._column_names = [column.name for column in schema.columns]
         self.n_features_in_ = len(self._column_names)
-        self._has_names = self._column_names != [f"x{n}" for n in range(self.n_features_in_)]
-        if self._has_names:
+        # x0, x1 and so on may be an array's columns or a frame's, so they too are matched by name.
+        self._has_names = True
+        if self._column_names != [f"x{n}" for n in range(self.n_features_in_)]:
             self.feature_names_in_ = np.array(self._column_names, dtype=object)
 
     def _time_budgets(self) -> list[float | None]:
