@@ -154,3 +154,17 @@ def test_any_members_with_any_preprocessing_share_one_program(data, classes, see
         st.sampled_from(["median", "mode"]),
     )
     assert_same_scores(data.draw(st.lists(members, min_size=1, max_size=3)), classes, seed, learnt)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("path", "objective", "classes"),
+    [
+        ("lightgbm.LGBMClassifier", "regression", 2),
+        ("lightgbm.LGBMRegressor", "binary", 0),
+        ("xgboost.XGBClassifier", "reg:squarederror", 2),
+    ],
+)
+def test_a_booster_with_an_objective_of_the_other_task_keeps_its_scores(path, objective, classes):
+    step = Step.of(path, {"n_estimators": 6, "objective": objective})
+    assert_same_scores([Member(step, "standard")], classes, 0, learnt=False)

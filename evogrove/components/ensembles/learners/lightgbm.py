@@ -85,7 +85,8 @@ _SAFE = frozenset(
     ]
 ).union(_METRICS)
 """The parameters that change how the trees are grown, but not how they are added up."""
-_SMOOTH_OBJECTIVES = ("binary", "multiclass", "regression", "huber", "poisson")
+_CLASS_OBJECTIVES = ("binary", "multiclass")
+_SMOOTH_OBJECTIVES = ("regression", "huber", "poisson")
 _MEDIAN_OBJECTIVES = ("regression_l1", "quantile")
 """These set each leaf's value anew after the tree is grown, which breaks a constraint."""
 
@@ -180,7 +181,8 @@ class LightGbm(IterativeLearner):
 
 def _adds_trees(step: Step) -> bool:
     """Return whether the model is a plain sum of trees, with an objective that we can invert."""
-    objectives = (*_SMOOTH_OBJECTIVES, *_MEDIAN_OBJECTIVES)
+    of_numbers = (*_SMOOTH_OBJECTIVES, *_MEDIAN_OBJECTIVES)
+    objectives = _CLASS_OBJECTIVES if step.name.endswith("Classifier") else of_numbers
     return has_only(step, _SAFE, objective=objectives, boosting_type=["gbdt"], boosting=["gbdt"])
 
 

@@ -55,7 +55,9 @@ _SAFE = frozenset(
 )
 """The parameters that change how the trees are grown, but not how they are added up."""
 _PLAIN: dict[str, list[object]] = {"booster": ["gbtree"], "enable_categorical": [False]}
-_OBJECTIVES = ("binary:logistic", "multi:softprob", "reg:squarederror", "count:poisson")
+_CLASS_OBJECTIVES = ("binary:logistic", "multi:softprob")
+_NUMBER_OBJECTIVES = ("reg:squarederror", "count:poisson")
+_OBJECTIVES = (*_CLASS_OBJECTIVES, *_NUMBER_OBJECTIVES)
 _MONOTONE_OBJECTIVES = (*_OBJECTIVES, "reg:gamma", "reg:tweedie", "reg:pseudohubererror")
 
 
@@ -128,7 +130,8 @@ class XGBoost(IterativeLearner):
     def faithful_in_onnx(self, step: Step) -> bool:
         methods = ["hist", "approx", "auto"]  # "exact" leaves pruned nodes behind
         safe = _SAFE - {"tree_method"}
-        return has_only(step, safe, **_PLAIN, objective=_OBJECTIVES, tree_method=methods)
+        objectives = _CLASS_OBJECTIVES if step.name.endswith("Classifier") else _NUMBER_OBJECTIVES
+        return has_only(step, safe, **_PLAIN, objective=objectives, tree_method=methods)
 
     def compile(self, model: XGBModel, step: Step) -> Trees | None:
         if not self.faithful_in_onnx(step):
