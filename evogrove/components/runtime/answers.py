@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from evogrove.components.base.errors import InputError
-from evogrove.components.base.number_text import number_text
+from evogrove.components.base.number_text import number_text, significant_digits
 from evogrove.components.runtime import records
 from evogrove.components.tables.parsing.cells import category_text
 from evogrove.components.tables.schema import Column, Schema
@@ -110,8 +110,9 @@ def _sentence(column: Column, cell: object, value: float) -> str:
     if column.kind == "text":
         return f"{name} has {value:,.0f} words, and only the first {column.slots[0]} are read."
     if column.kind == "number":
-        low, high = (number_text(end, 6) for end in column.span)
-        return f"{name} is {number_text(value, 6)}, far outside training's {low} to {high}."
+        digits = significant_digits(max(map(abs, column.span)), float(np.ptp(column.span)), 6)
+        given, low, high = (number_text(number, digits) for number in (value, *column.span))
+        return f"{name} is {given}, far outside training's {low} to {high}."
     rare = ", or saw too rarely" if column.unlisted else ""
     text = category_text(cell)[:_QUOTED_CHARACTERS]
     return f"{name} is {text!r}, a category that the model never saw{rare}."

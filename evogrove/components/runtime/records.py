@@ -59,7 +59,9 @@ def encode_record(schema: Schema, record: Mapping[str, object]) -> np.ndarray:
             try:
                 features += _READERS[column.kind](column, value)
             except (ValueError, OverflowError):
-                cell = pd.Series([value], dtype=object, name=column.name)
+                # A float32 keeps its type, which tells that it may be a rounded code.
+                dtype = np.float32 if isinstance(value, np.float32) else object
+                cell = pd.Series([value], dtype=dtype, name=column.name)
                 features += [float(array[0]) for array in column.encode(cell)]
     except KeyError:
         by_text = {str(name): value for name, value in record.items()}

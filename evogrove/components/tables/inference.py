@@ -6,7 +6,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
-from decimal import Decimal
+from decimal import ROUND_DOWN, Context, Decimal
 from typing import Literal
 
 import numpy as np
@@ -343,14 +343,21 @@ def _number_column(name: str, values: pd.Series, spelling: Spelling) -> Column:
 
 
 def _span(low: float, high: float) -> tuple[float, float]:
-    """Round a range inwards, by at most 1% of its width, so that it shows no row's exact value."""
+    """Round a range inwards, by at most 1% of its width, so that it shows no row's exact value.
+
+    An end that would round to 0 keeps its first digit, and so its sign.
+    """
     low, high = max(low, -LARGEST_NUMBER), min(high, LARGEST_NUMBER)
     if low >= high:
         return low, high
     exponent = math.floor(math.log10(high - low)) - 2
     step = Decimal(10) ** exponent
     least, most = math.ceil(Decimal(repr(low)) / step), math.floor(Decimal(repr(high)) / step)
-    return float(least * step), float(most * step)
+    first_digit = Context(prec=1, rounding=ROUND_DOWN).create_decimal
+    return (
+        float(least * step or first_digit(repr(low))),
+        float(most * step or first_digit(repr(high))),
+    )
 
 
 def _number_note(numbers: np.ndarray, spelling: Spelling) -> str:

@@ -95,3 +95,30 @@ def test_threads_share_a_model_that_has_been_pickled(classifier):
     copy = pickle.loads(pickle.dumps(classifier))
     with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(copy.predict_row, records)) == expected
+
+
+@pytest.fixture(scope="module")
+def odd_ranges():
+    amounts = np.linspace(0, 90_000, 60)
+    columns = {"balance": amounts - 12.5, "debt": 12.5 - amounts, "stamp": 1.7e12 + amounts}
+    rows = pd.DataFrame(columns | {"code": [20_000_001, 20_000_004] * 30})
+    return rows, AutoVoter(candidates=1, cv=2, categorical=["code"], random_state=0).fit(
+        rows, amounts > 40_000
+    )
+
+
+def test_a_sign_that_training_had_only_near_zero_gets_no_warning(odd_ranges):
+    rows, model = odd_ranges
+    assert not model.predict_all(rows).warnings.any()
+
+
+def test_a_warning_has_the_digits_that_tell_its_numbers_apart(odd_ranges):
+    rows, model = odd_ranges
+    [warning] = model.predict_row(rows.iloc[9].to_dict() | {"stamp": 1.7e12 + 5e5})["warnings"]
+    assert "1,700,000,500,000, far outside" in warning and "to 1,700,000,090,000" in warning
+
+
+def test_a_record_in_single_precision_cannot_pass_for_a_neighbouring_code(odd_ranges):
+    rows, model = odd_ranges
+    with pytest.raises(InputError, match="long codes"):
+        model.predict_row(rows.iloc[9].to_dict() | {"code": np.float32(20_000_003)})
