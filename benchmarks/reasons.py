@@ -1,4 +1,4 @@
-"""How often a row's top reason is shap's, and how long a served row takes."""
+"""How often a row's top reason is shap's."""
 
 import argparse
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ def cells(arguments) -> Iterator[Cell]:
 
 def report(results: pd.DataFrame, arguments) -> Iterator[str]:
     table = results.set_index("dataset").sort_values("columns")
-    table = table[["columns", "milliseconds", "same_top_reason"]]
+    table = table[["columns", "same_top_reason"]]
     yield "# Reasons\n\nWritten by `python -m benchmarks.reasons`."
     yield markdown(pd.concat([table, table.mean().to_frame("mean").T]), 2)
 

@@ -1,17 +1,10 @@
-"""A served ensemble's reasons beside a long run of shap's permutation explainer."""
+"""An ensemble's reasons beside a long run of shap's permutation explainer."""
 
-import statistics
-import tempfile
-import time
-from pathlib import Path
-
-import mlflow
 import numpy as np
 import pandas as pd
 
 from benchmarks.harness.splits import Split
 from evogrove import AutoVoter
-from evogrove.registry.packaging.mlflow_model import write_model
 
 ROWS, MASKS = 30, 1200
 
@@ -28,7 +21,7 @@ def reasons(split: Split) -> dict:
     rows = split.X_test.iloc[ranked[np.unique(places)]]
     attribution = search.model_.attribution(rare)
     top = search.contributions(rows, rare)[attribution.columns].abs().to_numpy().argmax(axis=1)
-    record = {"columns": len(attribution.columns), "milliseconds": _served(search.model_, rows)}
+    record = {"columns": len(attribution.columns)}
 
     def score(X: np.ndarray) -> np.ndarray:
         return attribution.score(pd.DataFrame(X.astype(np.float32)))[rare].to_numpy()
@@ -38,17 +31,3 @@ def reasons(split: Split) -> dict:
         attribution.features(rows).to_numpy(float), max_evals=MASKS, silent=True
     ).values
     return record | {"same_top_reason": float(np.mean(np.abs(values).argmax(axis=1) == top))}
-
-
-def _served(model, rows: pd.DataFrame) -> float:
-    """The median for one row through MLflow's pyfunc."""
-    with tempfile.TemporaryDirectory() as scratch:
-        write_model(model, Path(scratch, "model"), rows)
-        served = mlflow.pyfunc.load_model(f"{scratch}/model")
-    kinds = {c.name: "str" if c.categories else float for c in model.schema.used}
-    rows, times = rows.astype(kinds), []
-    for position in range(len(rows)):
-        started = time.process_time()
-        served.predict(rows.iloc[[position]], params={"predict_method": "predict_reasons"})
-        times.append(1000 * (time.process_time() - started))
-    return statistics.median(times)

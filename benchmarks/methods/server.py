@@ -3,13 +3,17 @@
 Each loader imports only what its tool needs, and returns a function from a record to its answer.
 """
 
+import itertools
 import json
 import os
 import statistics
 import sys
+import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+
+_TIMED_CALLS = 200
 
 
 def predict_row(path: str):
@@ -55,7 +59,13 @@ def autogluon(path: str):
 
     model = TabularPredictor.load(path)
     model.persist()
-    return lambda record: model.predict(pd.DataFrame([record]), as_pandas=False)
+    lock = threading.Lock()
+
+    def answer(record: dict):
+        with lock:  # its fastai network fails in two threads at once
+            return model.predict(pd.DataFrame([record]), as_pandas=False)
+
+    return answer
 
 
 def serve(loader: str, path: str) -> None:
@@ -66,7 +76,7 @@ def serve(loader: str, path: str) -> None:
     answer(records[0])
     print("answered", file=figures, flush=True)
     seconds = []
-    for record in records:
+    for record in itertools.islice(itertools.cycle(records), _TIMED_CALLS):
         started = time.perf_counter()
         answer(record)
         seconds.append(time.perf_counter() - started)

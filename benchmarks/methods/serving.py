@@ -68,6 +68,9 @@ def lightgbm(split: Split) -> dict:
 
     booster = (LGBMRegressor if split.numeric else LGBMClassifier)(verbose=-1, n_jobs=1)
     rows = _plain(split.X_train)
+    for name in _texts(rows):  # MLflow's server reads a text of digits as a number
+        if rows[name].astype(str).str.isdecimal().all():
+            rows[name] = rows[name].astype(float)
     pipeline = make_pipeline(split.one_hot_encoder(), booster).fit(rows, split.y_train)
     with tempfile.TemporaryDirectory() as scratch:
         mlflow.sklearn.save_model(

@@ -135,9 +135,9 @@ def find_rows(reference: ModelReference, data: str | None, data_map: str | None)
     if reference.version:
         remedy = (
             f"Set the tag {DATA_TAG} on the version or its model to a file or artifact URI, list "
-            "the model in a --data-map file, or run `explain` with --data."
+            "the model in a --data-map file, or run the job with --data."
         )
-    raise NeedsDataError(f"There are no rows to explain {reference.uri} on. {remedy}")
+    raise NeedsDataError(f"There are no rows to try {reference.uri} on. {remedy}")
 
 
 def read_data_map(path: str) -> dict[str, str]:
