@@ -1,23 +1,27 @@
-"""AutoVoter beside AutoGluon and others on the main suites, by TabArena's errors."""
+"""Our searches beside AutoGluon and others on the main suites, by TabArena's errors."""
 
 import argparse
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
+from benchmarks.harness import generated
 from benchmarks.harness.command import add_shared_flags, peer_python, run_and_report
 from benchmarks.harness.runner import CACHE, Cell, read_results, run_cells
-from benchmarks.harness.splits import manifest, suite
+from benchmarks.harness.splits import GENERATED, load, manifest, suite
 from benchmarks.harness.statistics import markdown, ratios
 
 SUITES = ("regression", "practical", "text")
 METHODS = {
-    "autovoter@20s": SUITES,
-    "autovoter@120s": SUITES,
-    "evolve@20s": SUITES,
-    "autogluon@120s": SUITES,
+    "evolve@120s": SUITES,
+    "evolve@30s": SUITES,
+    "autovoter@30s": SUITES,
+    "evolve@20s": (GENERATED,),
+    "autovoter@20s": (GENERATED,),
+    "autogluon@120s": (*SUITES, GENERATED),
     "autogluon@20s": ("regression",),
     "flaml@20s": ("regression",),
     "xgboost": SUITES,
@@ -25,69 +29,91 @@ METHODS = {
 }
 OURS = ("autovoter", "evolve")
 HALVES = {"untuned half": slice(1, None, 2), "tuning half": slice(0, None, 2)}
-_UNTUNED_ONLY = ("autovoter@120s", "evolve@20s")
-_DAILY = "autovoter@20s"
+_RIVALS = ("evolve@30s", "autovoter@30s")
+"""These two run on two splits of each set, and all others on one."""
+_SMALL_ROWS = 1000
 _SKEWED = 1.0
 
 
 def sets(data: Path, folder: str, half: slice = slice(None)) -> list[str]:
     """Each of the manifest's suites is halved by itself, so that both halves have every kind."""
+    if folder == GENERATED:
+        return list(generated.NAMES)
     kinds = dict.fromkeys(manifest(data / folder).suites)
     return [f"{folder}/{name}" for kind in kinds for name in suite(data / folder, kind)[half]]
 
 
+def _cell(arguments, method: str, dataset: str, fold: int = 0) -> Cell:
+    tool, _, seconds = method.removesuffix("s").partition("@")
+    options = {"budget": int(seconds)} if seconds else {}
+    return Cell(
+        method,
+        dataset,
+        fold,
+        "accuracy:search" if tool in OURS else f"accuracy_peers:{tool}",
+        options | ({"name": tool} if tool in OURS else {}),
+        {"folds": 3},
+        sys.executable if tool in (*OURS, "xgboost") else peer_python(arguments, tool),
+        kill_after=400,
+    )
+
+
 def cells(arguments) -> Iterator[Cell]:
-    for folder in SUITES:
-        for method in (method for method, folders in METHODS.items() if folder in folders):
-            tool, _, seconds = method.removesuffix("s").partition("@")
-            options = {"budget": int(seconds)} if seconds else {}
-            function = "accuracy:search" if tool in OURS else f"accuracy_peers:{tool}"
-            here = tool in (*OURS, "xgboost")
-            half = HALVES["untuned half"] if method in _UNTUNED_ONLY else slice(None)
-            for dataset in sets(arguments.data, folder, half):
-                yield Cell(
-                    method,
-                    dataset,
-                    0,
-                    function,
-                    options | ({"name": tool} if tool in OURS else {}),
-                    {"folds": 3},
-                    sys.executable if here else peer_python(arguments, tool),
-                    kill_after=400,
-                )
+    for folder in (*SUITES, GENERATED):
+        for dataset in sets(arguments.data, folder, HALVES["untuned half"]):
+            for method in (method for method, folders in METHODS.items() if folder in folders):
+                for fold in range(2 if method in _RIVALS else 1):
+                    yield _cell(arguments, method, dataset, fold)
 
 
 def report(results: pd.DataFrame, arguments) -> Iterator[str]:
     yield "# Accuracy\n\nWritten by `python -m benchmarks.accuracy`. A ratio under 1 is our lead."
-    for folder in SUITES:
-        rows = results[results.dataset.str.startswith(f"{folder}/")]
-        losses = rows.pivot(index="dataset", columns="method", values="loss").filter(METHODS)
-        ours = [method for method in losses if method.startswith(OURS)]
+    yield "## `evolve` over AutoVoter"
+    yield from _rivals(results[results.method.isin(_RIVALS)], arguments.data)
+    first = results[results.fold == 0]
+    yield "## All suites, on the first split"
+    yield _pairs(_losses(first[~first.dataset.str.startswith(GENERATED)]))
+    for folder in (*SUITES, GENERATED):
+        if (rows := first[first.dataset.str.startswith(f"{folder}/")]).empty:
+            continue
+        losses = _losses(rows)
         yield f"## {folder}"
-        for title, part in _halves(losses, arguments.data, folder):
-            pairs = {
-                f"{own} / {other}": ratios(part[own], part[other])
-                for position, own in enumerate(ours)
-                for other in losses.columns.drop(ours[position:])
-            }
-            pairs = {name: pair for name, pair in pairs.items() if pair["won"] + pair["lost"]}
-            part = part.dropna(axis="columns", how="all")
-            yield f"### The {title}"
-            yield markdown(pd.DataFrame.from_dict(pairs, orient="index").astype(object))
-            yield markdown(part.rename_axis(columns=None).map(lambda v: f"{v:.5g}", "ignore"))
+        yield _pairs(losses)
+        yield markdown(losses.rename_axis(columns=None).map(lambda v: f"{v:.5g}", "ignore"))
         yield "### Seconds"
         yield markdown(_seconds(rows), 2)
         if folder == "regression":
             yield "### Intervals of 90%"
-            yield from _intervals(rows[rows.method == ours[0]].set_index("dataset"), arguments)
+            yield from _intervals(rows[rows.method == _RIVALS[0]].set_index("dataset"))
 
 
-def _halves(by_set: pd.DataFrame, data: Path, folder: str) -> Iterator[tuple[str, pd.DataFrame]]:
-    """The title and rows of each half that has results."""
-    for title, half in HALVES.items():
-        part = by_set[by_set.index.isin(sets(data, folder, half))]
-        if not part.empty:
-            yield title, part
+def _losses(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.pivot(index="dataset", columns="method", values="loss").filter(METHODS)
+
+
+def _pairs(losses: pd.DataFrame) -> str:
+    """Each of our methods over each method after it."""
+    pairs = {
+        f"{own} / {other}": ratios(losses[own], losses[other])
+        for position, own in enumerate(losses)
+        if own.startswith(OURS)
+        for other in losses.columns[position + 1 :]
+    }
+    return markdown(pd.DataFrame.from_dict(pairs, orient="index").astype(object))
+
+
+def _rivals(rows: pd.DataFrame, data: Path) -> Iterator[str]:
+    """A set's error is the geometric mean over its splits."""
+    logs = rows.assign(loss=np.log(rows.loss))
+    losses = np.exp(logs.pivot_table("loss", "dataset", "method")).reindex(columns=_RIVALS)
+    training_rows = np.array([len(load(data, name)[1]) * 2 // 3 for name in losses.index])
+    large = training_rows > _SMALL_ROWS
+    parts = {f"over {_SMALL_ROWS} rows": losses[large], "smaller": losses[~large]}
+    summary = {name: ratios(*(part[each] for each in _RIVALS)) for name, part in parts.items()}
+    yield markdown(pd.DataFrame.from_dict(summary, orient="index").astype(object))
+    features = rows[rows.method == _RIVALS[0]].groupby("dataset").features.mean()
+    ratio = losses[_RIVALS[0]] / losses[_RIVALS[1]]
+    yield markdown(pd.DataFrame({"rows": training_rows, "ratio": ratio, "features": features}))
 
 
 def _seconds(rows: pd.DataFrame) -> pd.DataFrame:
@@ -103,34 +129,31 @@ def _seconds(rows: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _intervals(rows: pd.DataFrame, arguments) -> Iterator[str]:
+def _intervals(rows: pd.DataFrame) -> Iterator[str]:
     table = rows[["skew", "coverage", "constant_coverage"]].assign(
         width_ratio=rows.width / rows.constant_width
     )
-    for title, part in _halves(table, arguments.data, "regression"):
-        skewed = part.width_ratio[part["skew"].abs() >= _SKEWED]
-        yield (
-            f"On the {title}, they hold {part.coverage.mean():.1%} of the test rows on average. On "
-            f"its {len(skewed)} targets with a skew of {_SKEWED:g} or more, they have a median of "
-            f"{skewed.median():.2f} times the constant width, and are narrower on "
-            f"{(skewed < 1).sum()}."
-        )
+    skewed = table.width_ratio[table["skew"].abs() >= _SKEWED]
+    yield (
+        f"They hold {table.coverage.mean():.1%} of the test rows on average. On the "
+        f"{len(skewed)} targets with a skew of {_SKEWED:g} or more, they have a median of "
+        f"{skewed.median():.2f} times the constant width, and are narrower on {(skewed < 1).sum()}."
+    )
     yield markdown(table)
 
 
 def daily(arguments) -> None:
-    """Today's AutoVoter on the tuning halves, beside its stored results."""
-    tuning = {
-        name for folder in SUITES for name in sets(arguments.data, folder, HALVES["tuning half"])
-    }
-    chosen = [c for c in cells(arguments) if c.method == _DAILY and c.dataset in tuning]
-    (fresh := CACHE / "daily.jsonl").unlink(missing_ok=True)
+    """Run `evolve` on the tuning halves, and compare it with the last such run on this machine."""
+    tuning = [name for each in SUITES for name in sets(arguments.data, each, HALVES["tuning half"])]
+    last, fresh = CACHE / "daily.jsonl", CACHE / "daily_unfinished.jsonl"
+    chosen = [_cell(arguments, "evolve@20s", name) for name in tuning]
     run_cells(chosen, arguments.data, fresh, arguments.cores)
-    today, stored = (
-        read_results(file).set_index(["method", "dataset"]).loss[_DAILY]
-        for file in (fresh, arguments.results / "accuracy.jsonl")
-    )
-    print(markdown(pd.DataFrame([ratios(today, stored[today.index])], ["today over stored"])))
+    today = read_results(fresh).set_index("dataset").loss
+    print(markdown(today.to_frame()))
+    if last.exists():
+        before = read_results(last).set_index("dataset").loss.reindex(today.index)
+        print(markdown(pd.DataFrame([ratios(today, before)], ["today over the last run"])))
+    fresh.replace(last)
 
 
 if __name__ == "__main__":

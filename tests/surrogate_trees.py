@@ -6,7 +6,10 @@ import numpy as np
 import pandas as pd
 from hypothesis import strategies as st
 
-from evogrove.components.surrogates.expressions import (
+from evogrove.components.surrogates.labelled_rows import LabelledRows, with_leaf_statistics
+from evogrove.components.surrogates.model import Surrogate
+from evogrove.components.surrogates.tree import ABOVE_ALL, Among, Below, EachCategory, Leaf, Split
+from evogrove.components.tables.expressions import (
     OPERATORS,
     Arithmetic,
     Indicator,
@@ -14,9 +17,6 @@ from evogrove.components.surrogates.expressions import (
     Value,
     WeightedSum,
 )
-from evogrove.components.surrogates.labelled_rows import LabelledRows, with_leaf_statistics
-from evogrove.components.surrogates.model import Surrogate
-from evogrove.components.surrogates.tree import ABOVE_ALL, Among, Below, EachCategory, Leaf, Split
 from evogrove.components.tables.inference import infer_schema
 from evogrove.components.targets.target import Classes, Numbers
 

@@ -42,18 +42,17 @@ def test_a_chapter_resumes_and_logs_its_report(client, folder):
     assert logged.data.metrics["default_2s/f1"] == json.loads(first)["f1"] > 0.8
 
 
-def test_the_accuracy_report_leaves_out_a_half_that_was_not_run(tmp_path):
-    figures = dict.fromkeys(["seconds", "fit_seconds", "scoring_seconds", "constant_width"], 1.0)
-    figures |= {"skew": 2.0, "coverage": 0.9, "constant_coverage": 0.9, "width": 0.5}
-    results = []
-    for kind in accuracy.SUITES:
-        (tmp_path / kind).mkdir()
-        (tmp_path / kind / "manifest.csv").write_text("name,suites,categorical\na,all,\nb,all,\n")
-        for method, loss in (("autovoter@20s", 1.0), ("xgboost", 4.0)):
-            results.append({"method": method, "dataset": f"{kind}/b", "loss": loss, **figures})
-    page = "\n".join(accuracy.report(pd.DataFrame(results), Namespace(data=tmp_path)))
-    assert page.count("### The untuned half") == 3 and "0.250" in page
-    assert "tuning half" not in page and "nan" not in page
+def test_the_accuracy_report_averages_the_rivals_over_their_splits(folder):
+    figures = dict.fromkeys(["seconds", "fit_seconds", "scoring_seconds", "features"], 1.0)
+    (folder / "practical").symlink_to(folder)
+    results = [
+        {"method": method, "dataset": "practical/flowers", "fold": fold, "loss": loss, **figures}
+        for method, losses in (("evolve@30s", [1, 4]), ("autovoter@30s", [5, 5]), ("xgboost", [8]))
+        for fold, loss in enumerate(losses)
+    ]
+    page = "\n".join(accuracy.report(pd.DataFrame(results), Namespace(data=folder)))
+    over_splits, first_split = page.split("## All suites")
+    assert "0.400" in over_splits and "0.125" in first_split and "## regression" not in page
 
 
 @pytest.mark.filterwarnings("ignore:Invalid cache")  # scikit-learn, of the sets that are absent

@@ -13,6 +13,8 @@ from sklearn.metrics import f1_score, log_loss, roc_auc_score
 from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
 from sklearn.preprocessing import OneHotEncoder
 
+from benchmarks.harness import generated
+
 GENERATED = "generated"
 """Starts the name of a set that the measured function makes itself."""
 
@@ -105,9 +107,9 @@ def make_split(
     folder: Path, name: str, fold: int, folds: int = 5, train_rows: int | None = None
 ) -> Split | None:
     """Fold `fold` of `folds` (seed 0), or with `train_rows` a random split seeded by `fold`."""
-    if name.startswith(GENERATED):
+    if name.startswith(f"{GENERATED} "):
         return None
-    X, y = load(folder, name)
+    X, y = generated.table(name) if name in generated.NAMES else load(folder, name)
     if train_rows:
         train, test = train_test_split(
             np.arange(len(y)), train_size=train_rows, stratify=y, random_state=fold

@@ -37,6 +37,7 @@ def search(split: Split, name: str, budget: float, repeats: int = 1) -> dict:
         "fit_seconds": model.fit_seconds_,
         "candidates": model.n_evaluations_,
         "members": len(model.model_.fitted),
+        "features": len(getattr(model, "features_", ())),
     }
     return record | _intervals(model, split) if split.numeric else record
 

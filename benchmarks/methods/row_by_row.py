@@ -4,8 +4,8 @@ import math
 import operator
 from collections import Counter
 
-from evogrove.components.surrogates.expressions import Value
 from evogrove.components.surrogates.tree import EachCategory, Split
+from evogrove.components.tables.expressions import Value
 
 _OPERATORS = {
     "+": operator.add,

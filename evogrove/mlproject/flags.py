@@ -211,7 +211,10 @@ class SearchJobFlags(Resumable, Search):
 
 @flags
 class EvolveFlags(SearchJobFlags):
-    crossover: str = flag(default="uniform", help="uniform, or pfc to preserve diversity.")
+    max_features: int = flag(default=20, help="The most evolved features; 0 turns them off.")
+    crossover: str = flag(
+        default="uniform", help="For hard votes: uniform, or pfc to preserve diversity."
+    )
 
 
 @flags

@@ -10,6 +10,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from evogrove.components.base.errors import masked
 from evogrove.components.base.escaping import printable
 from evogrove.components.base.events import Callback, Generation
+from evogrove.components.base.number_text import score_text
 
 _LINES_PER_SEARCH = 10
 
@@ -34,8 +35,11 @@ def progress(label: str) -> Iterator[Callback]:
 
 
 def _status(generation: Generation) -> str:
+    score = ""
+    if generation.best_score is not None:
+        score = f"{generation.metric} {score_text(generation.best_score)}, "
     return (
-        f"generation {generation.index}, best fitness {generation.best_fitness:.4f}, "
+        f"generation {generation.index}, {score}best fitness {generation.best_fitness:.4f}, "
         f"size {generation.best_size:g}, {generation.evaluations} tried"
     )
 

@@ -21,6 +21,8 @@ _METRICS = (
     "evaluations",
     "elapsed_seconds",
     "hypervolume",
+    "best_feature_fitness",
+    "mean_feature_fitness",
 )
 _SECONDS_BETWEEN_SENDS = 1.0
 _LAST_SEND_SECONDS = 2.0
@@ -54,8 +56,10 @@ class GenerationStream:
         self.start_thread()
         self.history.append(generation)
         now = now_in_milliseconds()
-        for name in _METRICS:
-            if (value := getattr(generation, name)) is not None and math.isfinite(value):
+        values = {name: getattr(generation, name) for name in _METRICS}
+        values[f"best_cv_{generation.metric}"] = generation.best_score
+        for name, value in values.items():
+            if value is not None and math.isfinite(value):
                 self._unsent.append(Metric(name, value, now, generation.index))
 
     def __enter__(self) -> Self:

@@ -6,7 +6,11 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Generation:
-    """The state of a search after one generation. `progress` runs from 0 to 1."""
+    """The state of a search after one generation. `progress` runs from 0 to 1.
+
+    An ensemble search gives the best vote's `best_score` by the user's `metric`. The evolver gives
+    the fitness of its population of features, as a share of the vote's error.
+    """
 
     index: int
     best_fitness: float
@@ -16,6 +20,10 @@ class Generation:
     elapsed_seconds: float
     progress: float
     hypervolume: float | None = None
+    metric: str | None = None
+    best_score: float | None = None
+    best_feature_fitness: float | None = None
+    mean_feature_fitness: float | None = None
 
 
 Callback = Callable[[Generation], None]

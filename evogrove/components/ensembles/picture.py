@@ -14,6 +14,8 @@ def vote_svg(tree: Tree) -> str:
             if node.processor:
                 preprocessing.append(str(node.processor))
             lines = (node.classifier.settings(), preprocessing)
+            if node.features:
+                preprocessing.append(node.features_text)
             details = [", ".join(parts) for parts in lines if parts]
             return Card(node.classifier.title, details, colours[node.classifier.title])
         total = sum(node.child_weights)

@@ -22,6 +22,7 @@ from evogrove.components.ensembles import tree as vote_tree
 from evogrove.components.ensembles.model import ClassEnsemble, Ensemble, NumberEnsemble
 from evogrove.components.persistence.formats import Format
 from evogrove.components.runtime import predictors
+from evogrove.components.runtime.formulas import Formulas, GroupTable
 from evogrove.components.runtime.intervals import Intervals
 from evogrove.components.runtime.learnt import LearntTables
 from evogrove.components.runtime.neighbours import NearestRows
@@ -29,6 +30,7 @@ from evogrove.components.runtime.outputs import Calibration, Line, Link, SeenCla
 from evogrove.components.runtime.preprocessing import Preprocessing
 from evogrove.components.runtime.program import CompiledFit
 from evogrove.components.runtime.trees import Trees
+from evogrove.components.tables import expressions
 from evogrove.components.tables.schema import Schema
 from evogrove.components.targets.decision import Decision
 from evogrove.components.targets.label import Label
@@ -41,11 +43,14 @@ Files = Mapping[str, bytes]
 _PACKAGE = __name__.partition(".")[0]
 """This is "evogrove", or the name of the copy that a model carries."""
 _NATIVE_NAMES = {"xgboost": "model.ubj", "catboost": "model.cbm"}
+_SHARED = (LearntTables, Formulas)
+"""Members share these stages, so each is stored once."""
 _TYPES: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
         CompiledFit, Intervals, LearntTables, Link, NearestRows, Preprocessing, SeenClasses, Trees,
         predictors.Affine, predictors.DiagonalGaussians, predictors.Gaussians, predictors.Library,
+        Formulas, GroupTable, *expressions.KINDS.values(),
         predictors.Matern, predictors.Network, predictors.SupportVectors,
     )
 }  # fmt: skip
@@ -154,7 +159,7 @@ class Packer:
 
     def _pack_stage(self, stage: Any) -> dict[str, object]:
         packed: dict[str, object] = {"type": type(stage).__name__}
-        if isinstance(stage, LearntTables):  # members share these, so each is stored once
+        if isinstance(stage, _SHARED):
             if id(stage) in self._shared:
                 return {"same_as": self._shared[id(stage)]}
             self._shared[id(stage)] = len(self._shared)
@@ -200,7 +205,7 @@ class _Unpacker:
         self._arrays = np.load(io.BytesIO(files["arrays.npz"]))
         stored = files.get("estimators.skops")
         self._estimators = load_skops(stored) if stored else []
-        self._shared: list[LearntTables] = []
+        self._shared: list[object] = []
 
     def unpack(self, value: Any) -> Any:
         match value:
@@ -209,7 +214,7 @@ class _Unpacker:
             case {"type": name}:
                 parts = {key: self.unpack(item) for key, item in value.items() if key != "type"}
                 stage = _TYPES[name](**parts)
-                if isinstance(stage, LearntTables):
+                if isinstance(stage, _SHARED):
                     self._shared.append(stage)
                 return stage
             case {"array": number}:

@@ -8,8 +8,9 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 from evogrove.components.persistence.formats import Format, check_depth
+from evogrove.components.tables.expressions import Expression, deserialise, serialise
 
-FORMAT = Format("evogrove.vote-tree", 1)
+FORMAT = Format("evogrove.vote-tree", 2)
 
 
 VoteKind = Literal["hard", "soft"]
@@ -49,17 +50,30 @@ class Step(NamedTuple):
 
 
 class Member(NamedTuple):
-    """A classifier, or a regressor, with its preprocessing: what the thesis calls a stump."""
+    """A classifier, or a regressor, with its preprocessing: what the thesis calls a stump.
+
+    It sees its evolved `features` beside the table's own.
+    """
 
     classifier: Step
     scaler: str | None = None
     processor: Step | None = None
     impute: str = "median"
+    features: tuple[Expression, ...] = ()
+
+    @property
+    def features_text(self) -> str:
+        count = len(self.features)
+        return f"{count} evolved feature{'s' if count > 1 else ''}" if count else ""
 
     def __str__(self) -> str:
-        return " > ".join(
-            str(part) for part in (self.scaler, self.processor, self.classifier) if part
-        )
+        steps = (self.features_text, self.scaler, self.processor, self.classifier)
+        return " > ".join(str(step) for step in steps if step)
+
+    def __repr__(self) -> str:
+        """Seeds are hashes of this text, so it names the features only if there are any."""
+        shown = self._fields if self.features else self._fields[:-1]
+        return f"Member({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
 
 
 class Vote(NamedTuple):
@@ -101,6 +115,11 @@ def leaves(tree: Tree) -> Iterator[Member]:
 def members(tree: Tree) -> list[Member]:
     """Return the distinct members, from left to right."""
     return list(dict.fromkeys(leaves(tree)))
+
+
+def evolved_features(tree: Tree) -> list[Expression]:
+    """Return the distinct evolved features of all members."""
+    return list(dict.fromkeys(feature for member in leaves(tree) for feature in member.features))
 
 
 def size(tree: Tree) -> int:
@@ -180,7 +199,9 @@ def from_json(text: str) -> Tree:
 
 def to_dict(tree: Tree) -> dict[str, Any]:
     if isinstance(tree, Member):
-        return {field: _to_json_value(value) for field, value in tree._asdict().items()}
+        *steps, _ = tree._asdict().items()
+        features = {"features": serialise(tree.features)} if tree.features else {}
+        return {field: _to_json_value(value) for field, value in steps} | features
     return {
         "vote": tree.kind,
         "weights": list(tree.weights),
@@ -192,7 +213,8 @@ def to_dict(tree: Tree) -> dict[str, Any]:
 def from_dict(node: dict[str, Any], depth: int = 0) -> Tree:
     check_depth(depth)
     if "vote" not in node:
-        return Member(**{field: _from_json_value(value) for field, value in node.items()})
+        steps = {key: _from_json_value(value) for key, value in node.items() if key != "features"}
+        return Member(**steps, features=deserialise(node.get("features", [])))
     children = tuple(from_dict(child, depth + 1) for child in node["children"])
     if (
         node["vote"] not in ("hard", "soft")

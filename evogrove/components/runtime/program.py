@@ -7,10 +7,12 @@ Scores have the shape (members, width, rows), where the width is 1 or the number
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from evogrove.components.runtime.formulas import FormulaProgram, Formulas
 from evogrove.components.runtime.learnt import LearntTables, learnt_columns
 from evogrove.components.runtime.outputs import Link, SeenClasses, softmax_of_columns
 from evogrove.components.runtime.predictors import Network, NetworkBatch, Predictor
@@ -30,9 +32,9 @@ _NUMBER, _SQUASHED, _INDICATOR, _RAW = range(4)
 class CompiledFit:
     """One fit of a member. A member has several if it averages its fold models.
 
-    The rows pass through `learnt` (if any), `preprocessing`, `predictor` and `coding`. If it
-    `takes_codes`, its preprocessing only selects columns. The `estimator`'s import path and its
-    `params` are kept for exported scripts, unless the predictor holds the estimator itself.
+    The rows pass through `formulas` and `learnt` (if any), `preprocessing`, `predictor` and
+    `coding`. If it `takes_codes`, its preprocessing only selects columns. The `estimator`'s import
+    path and `params` are kept for exported scripts, unless the predictor holds the estimator.
     """
 
     learnt: LearntTables | None
@@ -42,6 +44,7 @@ class CompiledFit:
     coding: SeenClasses | Link
     estimator: str
     params: dict[str, Any]
+    formulas: Formulas | None = None
 
 
 class _Input(NamedTuple):
@@ -59,6 +62,8 @@ class _SharedPreprocessing:
 
     def __init__(self, fits: Sequence[CompiledFit]) -> None:
         self._tables = list({id(fit.learnt): fit.learnt for fit in fits if fit.learnt}.values())
+        self._stages = list(dict.fromkeys(fit.formulas for fit in fits if fit.formulas))
+        self._formulas = FormulaProgram(self._stages) if self._stages else None
         wanted = [self._inputs_of(fit) for fit in fits]
         inputs = sorted({each for own in wanted for each in own})
         position = {each: n for n, each in enumerate(inputs)}
@@ -71,12 +76,21 @@ class _SharedPreprocessing:
         per_input = np.array([fills, centres, scales], np.float32)[..., None]
         self._fills, self._centres, self._scales = per_input
 
+    def _features_of(self, fit: CompiledFit) -> np.ndarray:
+        """Locate a fit's features among all: the passed ones, the learnt, and the evolved."""
+        n_evolved = len(fit.formulas.expressions) if fit.formulas else 0
+        n_learnt = fit.learnt.width if fit.learnt else 0
+        n_passed = len(fit.preprocessing.fills) - n_evolved - n_learnt
+        learnt_before = takewhile(lambda tables: tables is not fit.learnt, self._tables)
+        evolved_before = takewhile(lambda stage: stage is not fit.formulas, self._stages)
+        first_learnt = n_passed + sum(tables.width for tables in learnt_before)
+        first_evolved = n_passed + sum(tables.width for tables in self._tables)
+        first_evolved += sum(len(stage.expressions) for stage in evolved_before)
+        blocks = ((0, n_passed), (first_evolved, n_evolved), (first_learnt, n_learnt))
+        return np.concatenate([first + np.arange(count) for first, count in blocks])
+
     def _inputs_of(self, fit: CompiledFit) -> list[_Input]:
-        stage = fit.preprocessing
-        features = np.arange(len(stage.fills))
-        if fit.learnt:  # its own columns follow the passed ones and those of the earlier tables
-            earlier = self._tables[: self._tables.index(fit.learnt)]
-            features[len(fit.learnt.passed) :] += sum(tables.width for tables in earlier)
+        stage, features = fit.preprocessing, self._features_of(fit)
 
         def inputs(kind: int, at: np.ndarray, *values: np.ndarray) -> list[_Input]:
             columns = (array.tolist() for array in (features[at], *values))
@@ -95,9 +109,13 @@ class _SharedPreprocessing:
 
     def apply(self, X: np.ndarray) -> np.ndarray:
         """Map encoded rows to inputs of shape (inputs, rows), of which a selection is quick."""
+        blocks = [X]
         if self._tables:
-            learnt = learnt_columns(self._tables, X)
-            X = np.concatenate([self._tables[0].passed_columns(X), *learnt], 1, dtype=np.float32)
+            blocks = [self._tables[0].passed_columns(X), *learnt_columns(self._tables, X)]
+        if self._formulas:
+            blocks.append(self._formulas.columns(X).T)
+        if len(blocks) > 1:
+            X = np.concatenate(blocks, axis=1, dtype=np.float32)
         values = X.T.take(self._features, axis=0)
         np.copyto(values, self._fills, where=np.isnan(values))
         values -= self._centres

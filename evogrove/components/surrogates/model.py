@@ -1,6 +1,6 @@
 """A fitted surrogate tree that predicts from raw rows, and its JSON form."""
 
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +12,6 @@ from evogrove.components.persistence.formats import Format, check_depth
 from evogrove.components.persistence.plain_state import PlainState
 from evogrove.components.runtime import records
 from evogrove.components.runtime.answers import Answering
-from evogrove.components.surrogates import expressions
 from evogrove.components.surrogates.labelled_rows import guesses
 from evogrove.components.surrogates.subject import Subject
 from evogrove.components.surrogates.tree import (
@@ -27,6 +26,7 @@ from evogrove.components.surrogates.tree import (
     leaves,
     nodes,
 )
+from evogrove.components.tables import expressions
 from evogrove.components.tables.schema import Schema
 from evogrove.components.targets.target import Classes, Target
 
@@ -35,17 +35,7 @@ NO_SURROGATE_THRESHOLD = (
     "A surrogate imitates its model's decisions, and takes no threshold. Leave it out, or ask the "
     "model itself."
 )
-_KINDS: dict[str, type] = {
-    "value": expressions.Value,
-    "indicator": expressions.Indicator,
-    "same": expressions.Same,
-    "arithmetic": expressions.Arithmetic,
-    "weighted_sum": expressions.WeightedSum,
-    "below": Below,
-    "among": Among,
-    "each_category": EachCategory,
-}
-_KIND_NAMES = {kind: name for name, kind in _KINDS.items()}
+_KINDS = expressions.KINDS | {"below": Below, "among": Among, "each_category": EachCategory}
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,7 +144,7 @@ def node_to_dict(node: Tree) -> dict[str, Any]:
     if isinstance(node, Leaf):
         return node._asdict()
     return {
-        "test": _serialise(node.test),
+        "test": expressions.serialise(node.test, _KINDS),
         "children": [node_to_dict(child) for child in node.children],
     }
 
@@ -163,31 +153,8 @@ def node_from_dict(node: dict[str, Any], depth: int = 0) -> Tree:
     check_depth(depth)
     if "test" not in node:
         return Leaf(tuple(node["value"]), node["rows"], node["error"], node.get("says"))
-    test = _deserialise(node["test"], 0)
+    test = expressions.deserialise(node["test"], _KINDS)
     children = node["children"]
     if len(children) != (test.count if isinstance(test, EachCategory) else 2):
         raise ValueError("a split has the wrong number of children")
     return Split(test, tuple(node_from_dict(child, depth + 1) for child in children))
-
-
-def _serialise(value: Any) -> Any:
-    """Turn a test or an expression, or any field of one, into JSON values."""
-    if type(value) in _KIND_NAMES:
-        content = {f.name: _serialise(getattr(value, f.name)) for f in fields(value)}
-        return {"kind": _KIND_NAMES[type(value)]} | content
-    if isinstance(value, tuple):
-        return [_serialise(item) for item in value]
-    return value
-
-
-def _deserialise(value: Any, depth: int) -> Any:
-    """Undo `_serialise`."""
-    check_depth(depth)
-    if isinstance(value, dict):
-        if value.get("operator", "+") not in expressions.OPERATORS:
-            raise ValueError(f"unknown operator {value['operator']!r}")
-        kind = _KINDS[value["kind"]]
-        return kind(**{k: _deserialise(v, depth + 1) for k, v in value.items() if k != "kind"})
-    if isinstance(value, list):
-        return tuple(_deserialise(item, depth + 1) for item in value)
-    return value

@@ -7,7 +7,6 @@ import numpy as np
 
 from evogrove.components.base.number_text import number_text, percent_text
 from evogrove.components.drawing.diagram import Card, class_colours, draw
-from evogrove.components.surrogates.expressions import Same, WeightedSum
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.rules import (
     Rule,
@@ -18,6 +17,7 @@ from evogrove.components.surrogates.rules import (
     value_text,
 )
 from evogrove.components.surrogates.tree import Below, EachCategory, Leaf, Tree, leaves
+from evogrove.components.tables.expressions import Same, WeightedSum
 from evogrove.components.tables.schema import Schema
 
 _MAX_NAMED_CLASSES = 3

@@ -11,14 +11,6 @@ import numpy as np
 import pandas as pd
 
 from evogrove.components.base.number_text import number_text, significant_digits
-from evogrove.components.surrogates.expressions import (
-    Arithmetic,
-    Expression,
-    Indicator,
-    Same,
-    Value,
-    WeightedSum,
-)
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.tree import (
     ABOVE_ALL,
@@ -33,6 +25,13 @@ from evogrove.components.surrogates.tree import (
     leaf_positions,
     nodes,
 )
+from evogrove.components.tables.expression_text import expression_text, sign_text
+from evogrove.components.tables.expressions import (
+    Expression,
+    Same,
+    Value,
+    WeightedSum,
+)
 from evogrove.components.tables.parsing.dates import day_text
 from evogrove.components.tables.schema import Schema
 
@@ -40,8 +39,6 @@ Turn = tuple[Test, int]
 """A test, and the branch taken at it."""
 ScoreNames = Mapping[Expression, str]
 """Short names, such as "score 1", for weighted sums whose terms are listed elsewhere."""
-_SIGNS = {"+": "+", "-": "−", "*": "×", "/": "÷"}
-_PRECEDENCE = {"+": 0, "-": 0, "*": 1, "/": 1}
 
 
 @dataclass(frozen=True)
@@ -203,7 +200,7 @@ def points(score: Expression, schema: Schema) -> list[tuple[str, str]]:
             text = f"per unit of {feature.name}"
         else:
             text = f"if {feature.name} is {feature.categories[term.code]}"
-        entries.append((text, _sign(weight) + number_text(abs(weight))))
+        entries.append((text, sign_text(weight) + number_text(abs(weight))))
     return entries
 
 
@@ -212,40 +209,6 @@ def points_lines(tree: Tree, schema: Schema) -> Iterator[str]:
     for score, name in score_names(tree).items():
         yield f"The points of {name}:"
         yield from (f"  {amount} {term}" for term, amount in points(score, schema))
-
-
-def expression_text(expression: Expression, schema: Schema) -> str:
-    features = schema.features
-    match expression:
-        case Value(feature):
-            return features[feature].name
-        case Indicator(feature, code):
-            return f"[{features[feature].name} is {features[feature].categories[code]}]"
-        case Same(left, right, _):
-            return f"[{features[left].name} = {features[right].name}]"
-        case WeightedSum(weights, terms):
-            text = ""
-            for weight, term in zip(weights, terms, strict=True):
-                factor = "" if abs(weight) == 1 else f"{number_text(abs(weight))} × "
-                text += f" {_sign(weight)} {factor}{expression_text(term, schema)}"
-            return text.removeprefix(" + ").strip()
-        case Arithmetic(operator, left_side, right_side):
-            a = _operand_text(left_side, operator, schema, on_left=True)
-            b = _operand_text(right_side, operator, schema, on_left=False)
-            return f"{a} {_SIGNS[operator]} {b}"
-
-
-def _operand_text(operand: Expression, operator: str, schema: Schema, on_left: bool) -> str:
-    """Write an operand of `operator`, in brackets where precedence needs them."""
-    text = expression_text(operand, schema)
-    if not isinstance(operand, Arithmetic):
-        return text
-    inner, outer = _PRECEDENCE[operand.operator], _PRECEDENCE[operator]
-    return text if inner > outer or (inner == outer and on_left) else f"({text})"
-
-
-def _sign(weight: float) -> str:
-    return "−" if weight < 0 else "+"
 
 
 def _paths_to_leaves(

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evogrove.components.surrogates.expressions import Expression, evaluate, occurrences
+from evogrove.components.tables.expressions import Expression, evaluate, occurrences
 
 CATEGORIES_PER_UNIT = 4
 """How many categories a split may list for each unit of complexity."""

@@ -14,7 +14,7 @@ from evogrove.components.ensembles.picture import vote_svg
 from evogrove.components.ensembles.spaces.loading import can_load
 from evogrove.components.evaluation.baselines import BASELINE_TITLES, baseline_predictions
 from evogrove.components.evaluation.model_card import ModelCard
-from evogrove.components.evaluation.scores import Scores
+from evogrove.components.evaluation.scores import Scorer, Scores
 from evogrove.components.io.writing import write_csv
 from evogrove.components.reasons.importance import mean_contributions
 from evogrove.components.tables.inference import checked_columns
@@ -31,16 +31,12 @@ _OPTIONAL = {
     "lightgbm": "LightGBM does not load, which costs accuracy. Install OpenMP: libgomp1 on Debian, "
     "or libomp on macOS.",
 }
+_NAMED_FEATURES = 3
 _SHORTFALL = 2.5
 """By so many standard errors, the test rows' coverage may fall short by chance."""
 
 
-def search_metrics(search: VoteSearch, rows: JobRows, scores: Scores) -> dict[str, float]:
-    """Gather the model's `scores` on the test rows, the baselines' scores, and some counts."""
-    metrics = {f"test_{name}": value for name, value in scores.figures.items()}
-    metrics[f"cv_{scores.scorer.metric.name}"] = search.cv_score_
-    if search.unlimited_cv_score_ is not None:
-        metrics[f"unlimited_cv_{scores.scorer.metric.name}"] = search.unlimited_cv_score_
+def _baseline_scores(search: VoteSearch, rows: JobRows, scorer: Scorer) -> dict[str, Scores]:
     baselines = baseline_predictions(
         search.goal_,
         rows.schema.plain,
@@ -51,12 +47,24 @@ def search_metrics(search: VoteSearch, rows: JobRows, scores: Scores) -> dict[st
         rows.seed,
         search.n_jobs,
     )
-    for baseline, predictions in baselines.items():
-        for name, value in scores.scorer.score(predictions).main_figures.items():
+    return {name: scorer.score(predictions) for name, predictions in baselines.items()}
+
+
+def _search_metrics(
+    search: VoteSearch, scores: Scores, baselines: Mapping[str, Scores]
+) -> dict[str, float]:
+    """Gather the model's `scores` on the test rows, the baselines' scores, and some counts."""
+    metrics = {f"test_{name}": value for name, value in scores.figures.items()}
+    metrics[f"cv_{scores.scorer.metric.name}"] = search.cv_score_
+    if search.unlimited_cv_score_ is not None:
+        metrics[f"unlimited_cv_{scores.scorer.metric.name}"] = search.unlimited_cv_score_
+    for baseline, its_scores in baselines.items():
+        for name, value in its_scores.main_figures.items():
             if baseline != "cheapest" or name == "cost":
                 metrics[f"baseline_{baseline}_{name}"] = value
     return metrics | {
         "members": len(search.model_.fitted),
+        "evolved_features": len(search.features_),
         "fits": search.n_fits_,
         "failed_members": len(search.failures_),
     }
@@ -72,7 +80,8 @@ def describe_search(
 ) -> dict[str, float]:
     """Write the run's report and files, and return its metrics."""
     model, name = search.model_, scores.scorer.metric.name
-    metrics = search_metrics(search, rows, scores)
+    baselines = _baseline_scores(search, rows, scores.scorer)
+    metrics = _search_metrics(search, scores, baselines)
     headline = {
         "test cost a row": "test_cost",
         f"test {name}": f"test_{name}",
@@ -83,6 +92,7 @@ def describe_search(
     }
     figures = {title: metrics[key] for title, key in headline.items() if key in metrics}
     cautions = [*_cautions(run, search, rows), *_regression_cautions(model, metrics, scores)]
+    cautions += _loss_to_the_forest(scores, baselines["random_forest"])
     for caution in cautions:
         say(caution)
     sizes = f"Searched on {len(rows.train):,} rows and tested on {len(rows.test):,} others."
@@ -103,11 +113,14 @@ def describe_search(
         card,
         about,
         search.leaderboard_,
+        search.features_,
         importance,
     )
     run.write("report.html", page)
     write_vote_tree(run, model.tree)
     write_csv(search.leaderboard_, run.folder / "leaderboard.csv")
+    if any(generation.best_feature_fitness is not None for generation in history):
+        write_csv(search.features_, run.folder / "features.csv")
     if importance:
         write_csv(importance.table, run.folder / "importance.csv")
     if search.failures_:
@@ -169,6 +182,24 @@ def _cautions(run: JobRun, search: VoteSearch, rows: JobRows) -> Iterator[str]:
         yield "A time limit shaped this search, so the same seed may not reproduce it."
     if search.model_.training_rows < len(rows.train):
         yield f"There was time to refit on only {search.model_.training_rows:,} rows."
+
+
+def _loss_to_the_forest(scores: Scores, forest: Scores) -> Iterator[str]:
+    metric = scores.scorer.selection_metric
+    is_behind = scores.signed(metric) < forest.signed(metric)
+    if is_behind and scores.lead_over(forest, metric).high < 0:
+        ours, its = (score_text(each.value(metric)) for each in (scores, forest))
+        yield (
+            f"A plain random forest beats this model on the test rows, beyond chance: its "
+            f"{metric.name} is {its}, and the model's is {ours}. Search for longer, or widen the "
+            "space."
+        )
+
+
+def features_sentence(features: pd.DataFrame) -> str:
+    best = "; ".join(features.feature[:_NAMED_FEATURES])
+    more = len(features) - _NAMED_FEATURES
+    return f"Evolved features: {best}{f'; and {more} more' if more > 0 else ''}."
 
 
 def _regression_cautions(

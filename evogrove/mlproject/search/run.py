@@ -19,6 +19,7 @@ from evogrove.components.evaluation.scores import Scorer, Scores
 from evogrove.components.tables.inference import checked_columns
 from evogrove.mlproject.artifacts.search_files import (
     describe_search,
+    features_sentence,
     footprint_sentence,
     summary_lines,
 )
@@ -131,6 +132,8 @@ class SearchJob:
         gates.at_most("row_latency_ms", metrics["row_latency_ms"], flags.max_latency)
         gates.at_most("model_mb", metrics["model_mb"], flags.max_size)
         lines.append(footprint_sentence(metrics, metric.name))
+        if len(search.features_):
+            lines.append(features_sentence(search.features_))
         if model.monotone:
             reversals = worst_reversals(model, test)
             metrics["monotone_reversal"] = max(reversals.values())

@@ -8,6 +8,7 @@ import math
 import re
 import runpy
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Self
@@ -19,16 +20,20 @@ from sklearn.base import BaseEstimator
 
 from evogrove.components.ensembles import tree as votes
 from evogrove.components.ensembles.learners.catalogue import changed_params, import_path, link_kind
-from evogrove.components.ensembles.members import learnt
+from evogrove.components.ensembles.members import evolved, learnt
 from evogrove.components.ensembles.model import Ensemble, NumberEnsemble
 from evogrove.components.ensembles.own import kernel, network
 from evogrove.components.ensembles.voting import TIE_MARGIN
+from evogrove.components.runtime import formulas, outputs, preprocessing
 from evogrove.components.runtime import learnt as learnt_tables
-from evogrove.components.runtime import outputs, preprocessing
+from evogrove.components.runtime.learnt import LearntTables
 from evogrove.components.runtime.outputs import SeenClasses, shares_of_margins
 from evogrove.components.runtime.predictors import Library, with_whole_codes
 from evogrove.components.runtime.program import CompiledFit
-from evogrove.components.surrogates.expressions import (
+from evogrove.components.surrogates.model import Surrogate
+from evogrove.components.surrogates.tree import Among, Below, Leaf, Split, Test, Tree, binary
+from evogrove.components.tables import expressions
+from evogrove.components.tables.expressions import (
     Arithmetic,
     Expression,
     Indicator,
@@ -36,8 +41,6 @@ from evogrove.components.surrogates.expressions import (
     Value,
     WeightedSum,
 )
-from evogrove.components.surrogates.model import Surrogate
-from evogrove.components.surrogates.tree import Among, Below, Leaf, Split, Test, Tree, binary
 from evogrove.components.tables.parsing import cells
 from evogrove.components.tables.parsing.dates import PLACEHOLDER
 from evogrove.components.tables.schema import Feature
@@ -53,6 +56,7 @@ _COPIED_MODULES = {
     kernel.__name__: [kernel],
     network.__name__: [network],
     learnt.__name__: [learnt_tables, learnt],
+    evolved.__name__: [learnt_tables, learnt, expressions, formulas, evolved],
 }
 """Our own estimators' modules, whose source a script carries so that it needs no evogrove."""
 
@@ -86,14 +90,23 @@ def _insert_fitted(model: Ensemble, node: votes.Tree, scripted: Any, script: dic
         scripted.pipelines_ = scripted.pipelines
         for part, pipeline in zip(parts, scripted.pipelines_, strict=True):
             pipeline.steps[-1] = ("classifier", _Lent(part))
-            if part.learnt:
-                pipeline.steps[0] = ("learnt", part.learnt)
+            stages = filter(None, (part.formulas, _after_formulas(part)))
+            for position, stage in enumerate(stages):
+                pipeline.steps[position] = (type(stage).__name__, stage)
         if isinstance(model, NumberEnsemble):
             scripted.links_ = [script["Link"](*part.coding) for part in parts]
     else:
         pairs = zip(node.children, scripted.children, strict=True)
         scripted.children_ = [_insert_fitted(model, *pair, script) for pair in pairs]
     return scripted
+
+
+def _after_formulas(fit: CompiledFit) -> LearntTables | None:
+    """Return a fit's learnt tables for rows to which its evolved features have been appended."""
+    if not fit.learnt or not fit.formulas:
+        return fit.learnt
+    numbers = (0,) * len(fit.formulas.expressions)
+    return replace(fit.learnt, category_counts=fit.learnt.category_counts + numbers)
 
 
 class _Lent(BaseEstimator):
@@ -215,6 +228,7 @@ class _FunctionWriter:
             case Arithmetic(operator, left_side, right_side):
                 a, b = self._expression(left_side), self._expression(right_side)
                 return f"divide({a}, {b})" if operator == "/" else f"({a} {operator} {b})"
+        raise NotImplementedError(f"A surrogate cannot hold {expression}")
 
 
 class _ScriptWriter:
@@ -263,9 +277,10 @@ class _ScriptWriter:
     def _steps(self, fitted: CompiledFit) -> list[str]:
         """Return the code of each step in a member's pipeline."""
         steps, predictor = [], fitted.predictor
-        if fitted.learnt:
-            layout = (fitted.learnt.category_counts, fitted.learnt.texts)
-            steps.append(self._code(learnt.LearntFeatures(*layout, seed=0)))
+        if stage := fitted.formulas:
+            steps.append(self._code(evolved.EvolvedFeatures(stage.expressions, stage.origins, 0)))
+        if tables := _after_formulas(fitted):
+            steps.append(self._code(learnt.LearntFeatures(tables.category_counts, tables.texts, 0)))
         indent = "\n" + " " * 16
         fields = "".join(
             f"{indent}{name}={self._array_code(value)},"

@@ -10,7 +10,9 @@ import pandas as pd
 import sqlglot
 
 from evogrove.components.base.errors import InputError, quoted_list
-from evogrove.components.surrogates.expressions import (
+from evogrove.components.surrogates.model import Surrogate
+from evogrove.components.surrogates.tree import Among, Below, Leaf, Split, Test, Tree, binary
+from evogrove.components.tables.expressions import (
     Arithmetic,
     Expression,
     Indicator,
@@ -18,8 +20,6 @@ from evogrove.components.surrogates.expressions import (
     Value,
     WeightedSum,
 )
-from evogrove.components.surrogates.model import Surrogate
-from evogrove.components.surrogates.tree import Among, Below, Leaf, Split, Test, Tree, binary
 from evogrove.components.tables.parsing.cells import BOOLEAN_CODES, RETYPED, category_text
 from evogrove.components.tables.parsing.dates import read_dates
 from evogrove.components.tables.schema import Column
@@ -210,6 +210,7 @@ class _CaseWriter:
                 if operator == "/":  # protected division
                     return f"(CASE WHEN {b} = 0 THEN 1.0 ELSE {a} / {b} END)"
                 return f"({a} {operator} {b})"
+        raise NotImplementedError(f"A surrogate cannot hold {expression}")
 
     def _operand(self, expression: Expression) -> str:
         """Return an expression as a double, so that the database does no integer arithmetic."""

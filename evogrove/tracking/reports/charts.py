@@ -1,7 +1,7 @@
 """The reports' charts, as inline SVG. No user's text goes into them."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import cast
 
 from markupsafe import Markup
@@ -18,17 +18,34 @@ _BOX_STYLES = {"white": (PALETTE[4], "o"), "grey": (ORANGE, "s"), "black": ("#22
 
 
 def fitness_chart(history: Sequence[Generation]) -> Markup:
-    axes = new_axes("generation", "fitness", inches=(5, 2.6))
+    lines = {"best": "best_fitness", "mean": "mean_fitness"}
+    return _generations_chart(history, "fitness", lines)
+
+
+def score_chart(history: Sequence[Generation]) -> Markup | None:
+    """Chart the user's metric of the best vote, if the search gave it."""
+    scored = [generation for generation in history if generation.best_score is not None]
+    if not scored:
+        return None
+    return _generations_chart(scored, str(scored[0].metric), {"the best vote": "best_score"})
+
+
+def feature_chart(history: Sequence[Generation]) -> Markup | None:
+    """Chart the fitness of the population of features, if there was one."""
+    bred = [generation for generation in history if generation.best_feature_fitness is not None]
+    lines = {"best feature": "best_feature_fitness", "mean": "mean_feature_fitness"}
+    return _generations_chart(bred, "share of the error", lines) if bred else None
+
+
+def _generations_chart(
+    history: Sequence[Generation], measure: str, lines: Mapping[str, str]
+) -> Markup:
+    """Draw one or two lines. `lines` maps each one's label to a field of the generations."""
+    axes = new_axes("generation", measure, inches=(5, 2.6))
     steps = [generation.index for generation in history]
-    axes.plot(steps, [g.best_fitness for g in history], color=BLUE, marker=".", label="best")
-    axes.plot(
-        steps,
-        [g.mean_fitness for g in history],
-        color=ORANGE,
-        marker=".",
-        linestyle="--",
-        label="mean",
-    )
+    for (label, name), colour, style in zip(lines.items(), PALETTE, ("-", "--"), strict=False):
+        values = [getattr(generation, name) for generation in history]
+        axes.plot(steps, values, color=colour, marker=".", linestyle=style, label=label)
     return to_svg(axes)
 
 

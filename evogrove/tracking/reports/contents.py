@@ -52,6 +52,7 @@ def ensemble_report(
     card: ModelCard,
     about: Mapping[str, str],
     leaderboard: pd.DataFrame,
+    features: pd.DataFrame,
     importance: Importance | None,
 ) -> str:
     marks = np.where(leaderboard.winner, "★ winner: ", "")
@@ -64,6 +65,15 @@ def ensemble_report(
         figures=figures,
         notes=notes,
         chart=charts.fitness_chart(history),
+        score_chart=charts.score_chart(history),
+        feature_chart=charts.feature_chart(history),
+        features=pd.DataFrame(
+            {
+                "feature": features.feature,
+                "error removed": features.gain.map("{:.1%}".format),
+                "used by": features.share_of_winner.map("{:.0%} of the vote".format),
+            }
+        ),
         tree=Markup(vote_svg(model.tree)),
         members=pd.DataFrame(members, columns=["member", "share of the vote", "box type"]),
         card=card,

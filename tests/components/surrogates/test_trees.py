@@ -11,13 +11,11 @@ from benchmarks.methods.row_by_row import RowByRowFidelity
 from evogrove import InputError
 from evogrove.components.base.number_text import number_text
 from evogrove.components.drawing.diagram import Card
-from evogrove.components.surrogates.expressions import Arithmetic, Indicator, Value, WeightedSum
 from evogrove.components.surrogates.labelled_rows import predict_encoded
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.picture import tree_card
 from evogrove.components.surrogates.rules import (
     conditions,
-    expression_text,
     points_lines,
     score_names,
 )
@@ -42,6 +40,8 @@ from evogrove.components.surrogates.tree import (
     complexity,
     leaves,
 )
+from evogrove.components.tables.expression_text import expression_text
+from evogrove.components.tables.expressions import Arithmetic, Indicator, Value, WeightedSum
 from evogrove.components.targets.target import Numbers
 from tests.surrogate_trees import FRAME, ROWS, SCHEMA, surrogates, trees
 

@@ -43,7 +43,7 @@ from evogrove.components.ensembles.search.finishing import (
     finish_within_limits,
     validation_score,
 )
-from evogrove.components.ensembles.search.leaderboard import leaderboard
+from evogrove.components.ensembles.search.leaderboard import feature_table, leaderboard
 from evogrove.components.ensembles.search.limits import ServingLimits
 from evogrove.components.ensembles.search.presets import FlatVote, Preset
 from evogrove.components.ensembles.search.strategy import Strategy, run_search
@@ -231,6 +231,7 @@ class VoteSearch(TableEstimator, ABC):
                 self.cv, target.strata(encoded_y), groups, len(schema.plain.features), seed
             ),
             seed=seed,
+            schema=schema,
             weights=weights,
             fit_weights=weights,
             loss_weights=weights,
@@ -277,6 +278,7 @@ class VoteSearch(TableEstimator, ABC):
         failures, scheduler = strategy.cache.failures, strategy.cache.scheduler
         self.cv_score_ = validation_score(self.model_, strategy.evaluator)
         self.leaderboard_ = leaderboard(self.model_, strategy.evaluator)
+        self.features_ = feature_table(self.model_, strategy.feature_gains)
         self.unlimited_cv_score_ = _unlimited_score(self.model_, strategy)
         self.failures_ = {str(member): str(cause) for member, cause in failures.items()}
         packages = {family.fixed.name.partition(".")[0] for family in strategy.space.families}

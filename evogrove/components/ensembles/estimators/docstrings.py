@@ -16,8 +16,12 @@ ENSEMBLE_ENTRIES = TABLE_ENTRIES | {
         """,
     "crossover": """
         crossover : {"uniform", "pfc"}, default="uniform"
-            How the subtrees to exchange are chosen. "pfc" (pairwise failure crediting) prefers
-            those that fail on different rows.
+            How the subtrees of hard votes to exchange are chosen. "pfc" (pairwise failure
+            crediting) prefers those that fail on different rows.
+        """,
+    "max_features": """
+        max_features : int, default=20
+            The most evolved features that the model may have. 0 turns them off.
         """,
     "decision": """
         positive_class : label, default=None
@@ -117,6 +121,9 @@ ENSEMBLE_ENTRIES = TABLE_ENTRIES | {
             With `max_latency` or `max_size`, the `cv_score_` of the best vote that ignores them.
         row_latency_ms_ : float
             The median milliseconds of `predict_row` on a few training rows.
+        features_ : DataFrame
+            Each evolved `feature` in words, the share of the vote's error that it removed on rows
+            that did not choose it (`gain`), and its members' `share_of_winner`. It may be empty.
         leaderboard_ : DataFrame
             The winner, the best other votes and the members, with their `cv_score`, and the
             `row_latency_ms` and `model_mb` that each is estimated to add to a model.

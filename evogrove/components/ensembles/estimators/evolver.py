@@ -1,12 +1,17 @@
-"""The ensemble evolver: genetic programming over nested votes."""
+"""The ensemble evolver: genetic programming over features, or over nested hard votes."""
 
 from dataclasses import dataclass
 
 from evogrove.components.base.docstrings import fill_docstring
-from evogrove.components.base.validation import check_choice
+from evogrove.components.base.validation import check_choice, check_count
 from evogrove.components.ensembles.estimators.base import EnsembleClassifier, EnsembleRegressor
 from evogrove.components.ensembles.estimators.docstrings import ENSEMBLE_ENTRIES
-from evogrove.components.ensembles.search.presets import BredVotes, Preset, ThesisChapter3
+from evogrove.components.ensembles.search.presets import (
+    BredFeatures,
+    BredVotes,
+    Preset,
+    ThesisChapter3,
+)
 
 _CROSSOVERS = ("uniform", "pfc")
 
@@ -14,10 +19,11 @@ _CROSSOVERS = ("uniform", "pfc")
 @fill_docstring(ENSEMBLE_ENTRIES)
 @dataclass(kw_only=True, eq=False, repr=False)
 class EnsembleEvolver(EnsembleClassifier):
-    """Evolve a tree of nested votes over classifiers, by genetic programming.
+    """Evolve features by genetic programming, for a vote of classifiers.
 
-    Each generation fits some new members, and breeds trees from the out-of-fold predictions of
-    all members so far.
+    Between batches of members, it breeds small expressions, such as ratios and group means,
+    against the vote's residuals. Members are tried with and without those that pay. With hard
+    votes it breeds nested votes instead.
 
     Parameters
     ----------
@@ -26,12 +32,13 @@ class EnsembleEvolver(EnsembleClassifier):
         published. If no limit is given, it runs for 50 generations.
     $time_budget
     generations : int, default=None
-        Stop after this many generations.
+        Stop after this many generations. Under this limit, each also fits a batch of members.
     candidates : int, default=None
         Stop after this many members ("thesis": trees of votes).
     population : int, default=None
-        The number of trees in a generation; 40 by default ("thesis": 100). The default preset
-        fits a fifth as many new members in each generation.
+        The expressions in a generation, 150 by default; or the trees of hard votes, 40 by default
+        ("thesis": 100). A batch has a fifth as many members, and with soft votes at most 8.
+    $max_features
     $crossover
     $classification
     $decision
@@ -65,34 +72,37 @@ class EnsembleEvolver(EnsembleClassifier):
     """
 
     crossover: str = "uniform"
+    max_features: int = 20
 
     def check_settings(self) -> None:
         super().check_settings()
         check_choice("crossover", self.crossover, _CROSSOVERS)
+        check_count("max_features", self.max_features, least=0)
 
     def _preset(self) -> Preset:
-        kind = ThesisChapter3 if self.preset == "thesis" else BredVotes
-        return kind(self.voting, self.population, diverse=self.crossover == "pfc")
+        return _preset(self)
 
 
 @fill_docstring(ENSEMBLE_ENTRIES)
 @dataclass(kw_only=True, eq=False, repr=False)
 class EnsembleEvolverRegressor(EnsembleRegressor):
-    """Evolve a tree of nested means, or medians, over regressors, with prediction intervals.
+    """Evolve features by genetic programming, for a mean of regressors with intervals.
 
-    Each generation fits some new members, and breeds trees from the out-of-fold predictions of
-    all members so far.
+    Between batches of members, it breeds small expressions, such as ratios and group means,
+    against the vote's residuals. Members are tried with and without those that pay. With hard
+    votes it breeds nested votes instead.
 
     Parameters
     ----------
     $time_budget
     generations : int, default=None
-        Stop after this many generations.
+        Stop after this many generations. Under this limit, each also fits a batch of members.
     candidates : int, default=None
         Stop after this many members.
     population : int, default=None
-        The number of trees in a generation; 40 by default. A fifth as many new members are fitted
-        in each generation.
+        The expressions in a generation, 150 by default; or the trees of hard votes, 40 by default.
+        A batch has a fifth as many members, and with soft votes at most 8.
+    $max_features
     $crossover
     $regression
     $members
@@ -124,10 +134,20 @@ class EnsembleEvolverRegressor(EnsembleRegressor):
     """
 
     crossover: str = "uniform"
+    max_features: int = 20
 
     def check_settings(self) -> None:
         super().check_settings()
         check_choice("crossover", self.crossover, _CROSSOVERS)
+        check_count("max_features", self.max_features, least=0)
 
     def _preset(self) -> Preset:
-        return BredVotes(self.voting, self.population, diverse=self.crossover == "pfc")
+        return _preset(self)
+
+
+def _preset(search: EnsembleEvolver | EnsembleEvolverRegressor) -> Preset:
+    kind: type[Preset] = BredVotes if search.voting == "hard" else BredFeatures
+    if search.preset == "thesis":
+        kind = ThesisChapter3
+    diverse = search.crossover == "pfc"
+    return kind(search.voting, search.population, None, diverse, search.max_features)

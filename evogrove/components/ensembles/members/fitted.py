@@ -13,6 +13,7 @@ from evogrove.components.ensembles.learners.catalogue import (
 )
 from evogrove.components.ensembles.members.learnt import LearntFeatures
 from evogrove.components.ensembles.tree import Member, Step
+from evogrove.components.runtime.formulas import Formulas
 from evogrove.components.runtime.learnt import LearntTables
 from evogrove.components.runtime.outputs import Link, SeenClasses
 from evogrove.components.runtime.predictors import Library, estimator_outputs
@@ -24,8 +25,8 @@ from evogrove.components.runtime.program import CompiledFit
 class FittedMember:
     """A member with its library's own fitted estimator, as searches use it. Models are compiled.
 
-    The rows pass through `learnt` (if any), `preprocessing`, `classifier` (which may be a
-    regressor) and `coding`. If it `takes_codes`, its preprocessing only selects columns. An
+    The rows pass through `formulas` and `learnt` (if any), `preprocessing`, `classifier` (which may
+    be a regressor) and `coding`. If it `takes_codes`, its preprocessing only selects columns. An
     averaged member predicts the mean of itself and its `twins`, which were fitted on other folds.
     """
 
@@ -35,6 +36,7 @@ class FittedMember:
     coding: SeenClasses | Link
     learnt: LearntFeatures | None = None
     twins: tuple["FittedMember", ...] = ()
+    formulas: Formulas | None = None
 
     @property
     def parts(self) -> tuple["FittedMember", ...]:
@@ -46,7 +48,10 @@ class FittedMember:
         return self.coding.seen
 
     def features(self, X: np.ndarray) -> np.ndarray:
-        return self.learnt.transform(X) if self.learnt else X
+        learnt = self.learnt.transform(X) if self.learnt else X
+        return (
+            with_evolved(learnt, self.formulas.columns(X), self.learnt) if self.formulas else learnt
+        )
 
     def prepare(self, X: np.ndarray) -> np.ndarray:
         return self.preprocessing.select(X) if self.takes_codes else self.preprocessing.apply(X)
@@ -70,9 +75,14 @@ class FittedMember:
         if isinstance(predictor, Library):
             params = {}  # the estimator has them, and they may be estimators themselves
         path = import_path(type(estimator))
-        return CompiledFit(
-            learnt, self.preprocessing, self.takes_codes, predictor, self.coding, path, params
-        )
+        stages = (self.preprocessing, self.takes_codes, predictor, self.coding)
+        return CompiledFit(learnt, *stages, path, params, self.formulas)
+
+
+def with_evolved(X: np.ndarray, evolved: np.ndarray, learnt: LearntFeatures | None) -> np.ndarray:
+    """Insert the `evolved` columns into rows that have been through `learnt`, ahead of its own."""
+    passed = len(learnt.layout.passed) if learnt else X.shape[1]
+    return np.hstack([X[:, :passed], evolved, X[:, passed:]])
 
 
 def compile_members(fitted: Mapping[Member, FittedMember]) -> dict[Member, tuple[CompiledFit, ...]]:

@@ -76,13 +76,10 @@ class LearntFeatures(TransformerMixin, BaseEstimator):
     ) -> np.ndarray:
         """Fit, and return the training rows with cross-fitted features.
 
-        `y` holds floats or class codes. The rows of one group stay in the same inner fold.
+        `y` holds floats or class codes.
         """
         rng = np.random.default_rng(self.seed)
-        codes = np.unique(np.arange(len(y)) if groups is None else groups, return_inverse=True)[1]
-        fold = rng.permutation(codes.max() + 1)[codes] % INNER_FOLDS
-        weights = 1.0 if sample_weight is None else np.asarray(sample_weight)[:, None]
-        fold_weights = (fold[:, None] != np.arange(INNER_FOLDS + 1)) * weights
+        fold, fold_weights = inner_folds(len(y), sample_weight, groups, rng)
         targets = _target_columns(y)
         self.tables_ = []
         self.vocabularies_: list[tuple[np.ndarray, np.ndarray]] = []
@@ -91,7 +88,7 @@ class LearntFeatures(TransformerMixin, BaseEstimator):
         for feature in self.layout.many_valued:
             slots = self._slots(X, feature)
             n_slots = self.category_counts[feature] + 2
-            tables = _target_encodings(slots, n_slots, targets, fold_weights)
+            tables = target_encodings(slots, n_slots, targets, fold_weights)
             self.tables_.append(tables[-1])
             learnt.append(tables[fold, slots])
         if self.texts:
@@ -150,6 +147,16 @@ class LearntFeatures(TransformerMixin, BaseEstimator):
         return sparse.hstack(blocks, dtype=np.float32)
 
 
+def inner_folds(
+    rows: int, sample_weight: ArrayLike | None, groups: ArrayLike | None, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's inner fold, and the `fold_weights`. A group's rows share their fold."""
+    codes = np.unique(np.arange(rows) if groups is None else groups, return_inverse=True)[1]
+    fold = rng.permutation(codes.max() + 1)[codes] % INNER_FOLDS
+    weights = 1.0 if sample_weight is None else np.asarray(sample_weight)[:, None]
+    return fold, (fold[:, None] != np.arange(INNER_FOLDS + 1)) * weights
+
+
 def _target_columns(y: np.ndarray) -> np.ndarray:
     """Return the numbers, or an indicator for each common class. Two classes need only one."""
     if y.dtype.kind == "f":
@@ -166,7 +173,7 @@ def _log_if_skewed(targets: np.ndarray) -> np.ndarray:
     return np.log(targets - low + (median - low) / 10) if skewed and median > low else targets
 
 
-def _target_encodings(
+def target_encodings(
     slots: np.ndarray, n_slots: int, targets: np.ndarray, fold_weights: np.ndarray
 ) -> np.ndarray:
     """Return a table for each fit, together of shape (inner folds + 1, slots, outputs + 1).

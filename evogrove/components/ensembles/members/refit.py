@@ -210,6 +210,7 @@ def refit_on(
         loss_weights=weights,
         groups=None if groups is None else pd.factorize(np.asarray(groups))[0],
         learnt=LearntFeatures(tables.category_counts, tables.texts, seed) if tables else None,
+        schema=model.schema,
         signs=feature_signs(model.monotone, model.schema, model.decision.positive),
     )
     fitted: dict[Member, FittedMember] = {}

@@ -18,7 +18,8 @@ from evogrove.components.ensembles.learners.catalogue import (
     shared_fit,
 )
 from evogrove.components.ensembles.learners.early_stopping import EarlyStopping, ValidationSet
-from evogrove.components.ensembles.members.fitted import FittedMember
+from evogrove.components.ensembles.members.evolved import EvolvedFeatures
+from evogrove.components.ensembles.members.fitted import FittedMember, with_evolved
 from evogrove.components.ensembles.members.learnt import LearntFeatures
 from evogrove.components.ensembles.members.preprocessing import fit_preprocessing
 from evogrove.components.ensembles.members.processors import (
@@ -27,9 +28,12 @@ from evogrove.components.ensembles.members.processors import (
     without_cut_off,
 )
 from evogrove.components.ensembles.tree import Member
+from evogrove.components.runtime.formulas import Formulas
 from evogrove.components.runtime.learnt import SPLITTABLE
 from evogrove.components.runtime.outputs import Link, SeenClasses
 from evogrove.components.runtime.preprocessing import Preprocessing
+from evogrove.components.tables.expressions import Expression
+from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.splitting import Fold, stratified_sample
 from evogrove.components.targets.target import Standardised, Target
 
@@ -47,6 +51,7 @@ class _Prepared(NamedTuple):
     """A member's fitted preprocessing, and the training rows after it."""
 
     learnt: LearntFeatures | None
+    formulas: Formulas | None
     preprocessing: Preprocessing
     X: np.ndarray
 
@@ -75,7 +80,7 @@ class TrainingData:
     `weights` are for the metric, `fit_weights` for the fits and `loss_weights` for the
     calibrations; they differ by the `class_weights`. `signs` are the features' monotone
     constraints. If `readable`, white boxes get only columns that a reader can follow. `learnt`, if
-    any, is cloned and fitted on each set of training rows.
+    any, is cloned and fitted on each set of training rows. Only evolved features need the `schema`.
     """
 
     X: np.ndarray
@@ -92,6 +97,7 @@ class TrainingData:
     readable: bool = False
     groups: np.ndarray | None = None
     learnt: LearntFeatures | None = None
+    schema: Schema | None = None
     _cache: LRUCache[Hashable, Any] = field(default_factory=_new_cache, init=False, repr=False)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -144,11 +150,11 @@ class TrainingData:
         step = member.classifier
         learner = learner_of(step)
         takes_codes = learner.takes_codes(step)
-        (learnt, preprocessing, X), rows = self._prepare(member, rows, rows_name)
+        (learnt, formulas, preprocessing, X), rows = self._prepare(member, rows, rows_name)
         coding, constant = self._coding_and_constant(member, self.y[rows])
         y = coding.encode(self.y[rows])
         weights = _take(self.fit_weights, rows)
-        fallback = FittedMember(preprocessing, takes_codes, constant, coding, learnt)
+        fallback = FittedMember(preprocessing, takes_codes, constant, coding, learnt, (), formulas)
         if not np.ptp(y):
             constant.fit(X, y, weights)
             return fallback
@@ -180,12 +186,15 @@ class TrainingData:
 
     def prepared(self, fitted: FittedMember, rows: np.ndarray, rows_name: Hashable) -> np.ndarray:
         """Return the validation `rows` of the fold `rows_name`, preprocessed for the member."""
-        [X] = self._cached((rows_name, "validation"), lambda: (fitted.features(self.X[rows]),))
+        plain = replace(fitted, formulas=None)
+        [X] = self._cached((rows_name, "validation"), lambda: (plain.features(self.X[rows]),))
+        if fitted.formulas:
+            X = with_evolved(X, fitted.formulas.columns(self.X[rows]), fitted.learnt)
         return fitted.prepare(X)
 
     def _seed_of(self, member: Member, rows_name: Hashable) -> int:
         """Return a seed that all sizes of a member share. Averaged fold models each get another."""
-        base = shared_fit(member)[0]
+        base = shared_fit(member)[0]._replace(features=())
         identity = (base, rows_name) if learner_of(member.classifier).averaged else base
         return zlib.crc32(repr(identity).encode(), self.seed) % 2**31
 
@@ -211,11 +220,24 @@ class TrainingData:
         return Link.of(link_kind(member.classifier), y, self.target.least), DummyRegressor()
 
     def _per_feature(self, values: np.ndarray, width: int) -> np.ndarray:
-        """Align counts or signs with the `width` columns that `learnt` gives; new ones get 0."""
-        if self.learnt is None:
-            return values
-        passed = np.minimum(values[self.learnt.layout.passed], SPLITTABLE)
-        return np.pad(passed, (0, width - len(passed)))
+        """Align counts or signs with a member's `width` features. New ones get 0."""
+        if self.learnt:
+            values = np.minimum(values[self.learnt.layout.passed], SPLITTABLE)
+        return np.pad(values, (0, width - len(values)))
+
+    def _evolved(
+        self, features: tuple[Expression, ...], rows: np.ndarray, rows_name: Hashable
+    ) -> tuple[Formulas, np.ndarray]:
+        """Return evolved features that are fitted on the rows, and their columns."""
+
+        def learn() -> tuple[Formulas, np.ndarray]:
+            assert self.schema
+            stage = EvolvedFeatures(features, self.schema.origins, self.seed)
+            weights, groups = _take(self.loss_weights, rows), _take(self.groups, rows)
+            columns = stage.fit_columns(self.X[rows], self.y[rows], weights, groups)
+            return stage.formulas_, columns
+
+        return self._cached((rows_name, len(rows), features), learn)
 
     def _features(
         self, rows: np.ndarray, rows_name: Hashable
@@ -248,7 +270,8 @@ class TrainingData:
             strata = self.target.strata(self.y[rows])
             sample = stratified_sample(strata, learner.max_rows, self.seed)
         used = rows[sample]
-        key = (rows_name, len(rows), len(used), member.impute, member.scaler, takes_codes, readable)
+        stages = (member.features, member.impute, member.scaler, takes_codes, readable)
+        key = (rows_name, len(rows), len(used), *stages)
 
         def expand() -> _Prepared:
             if self.learnt:  # features are learnt from all the rows, and only then sampled
@@ -256,15 +279,21 @@ class TrainingData:
                 X = X[sample]
             else:
                 learnt, X = self._features(used, rows_name)
+            formulas = None
+            if member.features:
+                formulas, evolved = self._evolved(member.features, rows, rows_name)
+                X = with_evolved(X, evolved[sample], learnt)
             counts = self._per_feature(self.category_counts, X.shape[1])
             preprocessing = fit_preprocessing(
                 X, counts, member.impute, member.scaler, readable, learnt is not None
             )
-            return _Prepared(learnt, preprocessing, X if takes_codes else preprocessing.apply(X))
+            X = X if takes_codes else preprocessing.apply(X)
+            return _Prepared(learnt, formulas, preprocessing, X)
 
-        learnt, preprocessing, X = self._cached(key, expand)
+        prepared = self._cached(key, expand)
         if (processor := member.processor) is None:
-            return _Prepared(learnt, preprocessing, X), used
+            return prepared, used
+        *_, preprocessing, X = prepared
 
         def rank() -> tuple[np.ndarray]:
             complete = np.where(np.isnan(X), preprocessing.fills, X) if takes_codes else X
@@ -273,7 +302,7 @@ class TrainingData:
         [ranking] = self._cached((*key, without_cut_off(processor)), rank)
         preprocessing = with_processor(preprocessing, processor, ranking)
         X = X[:, preprocessing.kept] if takes_codes else preprocessing.reduce(X)
-        return _Prepared(learnt, preprocessing, X), used
+        return prepared._replace(preprocessing=preprocessing, X=X), used
 
     def _cached(self, key: Hashable, compute: Callable[[], _Cached]) -> _Cached:
         if key in self._cache:

@@ -1,15 +1,25 @@
-"""Lists a search's best candidates in a table."""
+"""Lists a search's best candidates, and its evolved features, in tables."""
 
+from collections.abc import Mapping
 from functools import cache
 
 import numpy as np
 import pandas as pd
 
 from evogrove.components.ensembles.members.footprint import Footprint
-from evogrove.components.ensembles.model import Ensemble
+from evogrove.components.ensembles.model import ClassEnsemble, Ensemble
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.finishing import validation_score
-from evogrove.components.ensembles.tree import Tree, Vote, influence, members, size
+from evogrove.components.ensembles.tree import (
+    Tree,
+    Vote,
+    evolved_features,
+    influence,
+    members,
+    size,
+)
+from evogrove.components.tables.expression_text import expression_text
+from evogrove.components.tables.expressions import Expression
 
 _MAX_VOTES = 5
 _MAX_MEMBERS = 200
@@ -51,6 +61,22 @@ def leaderboard(model: Ensemble, evaluator: Evaluator) -> pd.DataFrame:
         }
         for tree in dict.fromkeys([winner, *others])
     )
+
+
+def feature_table(model: Ensemble, gains: Mapping[Expression, float]) -> pd.DataFrame:
+    """List a model's evolved features in words, with their gains and their members' weight."""
+    classes = model.target.names if isinstance(model, ClassEnsemble) else ()
+    shares = influence(model.tree)
+    rows = [
+        (
+            expression_text(feature, model.schema, classes),
+            gains.get(feature, np.nan),
+            sum(share for member, share in shares.items() if feature in member.features),
+        )
+        for feature in evolved_features(model.tree)
+    ]
+    table = pd.DataFrame(rows, columns=["feature", "gain", "share_of_winner"])
+    return table.sort_values("gain", ascending=False, kind="stable", ignore_index=True)
 
 
 def _best_votes(winner: Tree, evaluator: Evaluator) -> list[Tree]:

@@ -15,6 +15,7 @@ from evogrove.components.ensembles.members.refit import seconds_to_reserve
 from evogrove.components.ensembles.members.scheduler import Race
 from evogrove.components.ensembles.members.tasks import FoldScores
 from evogrove.components.ensembles.search.evaluator import Evaluator
+from evogrove.components.ensembles.search.planning import planned
 from evogrove.components.ensembles.search.proposals import PROPOSERS
 from evogrove.components.ensembles.search.recombination import Recombiner
 from evogrove.components.ensembles.search.strategy import Strategy
@@ -45,7 +46,7 @@ _TRIES_PER_PROPOSAL = 5
 class PortfolioSearch(Strategy):
     """Fits `batch` members in each generation, and recombines all that are cached.
 
-    If `population` is above 0, genetic programming also breeds that many nested votes.
+    If `population` is above 0, genetic programming also breeds that many nested hard votes.
     """
 
     def __init__(
@@ -64,39 +65,50 @@ class PortfolioSearch(Strategy):
         self.proposer = PROPOSERS[proposer or "tpe"](space, self.rng)
         self.recombiner = Recombiner(evaluator, voting, population, diverse, self.rng)
         self._batch = batch or _BATCH
-        self._portfolio = list(dict.fromkeys(space.portfolio))
-        self._tried: set[Member] = set()
+        cache, data = self.cache, self.cache.data
+        seconds = fit_allowance(cache.scheduler.workers * budget.seconds, len(data.folds))
+        shape = (cache.fitted_rows, data.X.shape[1], data.target.width)
+        self._portfolio = planned(space.portfolio, *shape, seconds)
+        self._tried: dict[Member, None] = {}
+        self._batches = 0
         self._last_gain = (0, -np.inf)
 
     def step(self, index: int) -> None:
         count = self.candidates_allowed(self._batch)
         if self._portfolio:
-            if index == 0:
+            if not self._batches:
                 count = min(count, _FIRST_BATCH)
             batch, self._portfolio = self._portfolio[:count], self._portfolio[count:]
             race = None
         else:
             batch = self._proposals(count)
             race = self._race()
-        self._tried.update(batch)
         self._fit(batch, race)
+        self._vote()
+        self._check_progress(self._batches, exhausted=not batch)
+        self._batches += 1
+
+    def _vote(self) -> None:
+        """Offer the best vote of all the cached members."""
         population = self.recombiner.improve()
         self.fitnesses = [individual.score for individual in population]
         for individual in (*population[:1], *self.recombiner.over_limits):
             self.offer(individual.tree, individual.score)
-        self._check_progress(index, exhausted=not batch)
 
     def _proposals(self, count: int) -> list[Member]:
         """Ask the proposer for up to `count` members that have not been tried."""
         favourites = influence(self.best) if self.best else {}
         batch: list[Member] = []
         for _ in range(count * _TRIES_PER_PROPOSAL):
-            member = self.proposer.ask(favourites)
+            member = self._propose(favourites)
             if member not in self._tried and member not in batch:
                 batch.append(member)
             if len(batch) == count:
                 break
         return batch
+
+    def _propose(self, favourites: dict[Member, float]) -> Member:
+        return self.proposer.ask(favourites)
 
     def _race(self) -> Race | None:
         """Return the test that a member must pass on the first fold, once enough are cached."""
@@ -118,6 +130,7 @@ class PortfolioSearch(Strategy):
         A member's ladder is the same member at rising sizes, which all come from one fit.
         """
         cache = self.cache
+        self._tried |= dict.fromkeys(batch)
         already_cached = set(cache)
         ladders = {member: self.space.smaller_sizes(member) for member in batch}
         waiting = list(ladders.values())

@@ -9,6 +9,7 @@ import numpy as np
 from evogrove.components.base.budget import Budget
 from evogrove.components.ensembles.members.folds import affordable_folds
 from evogrove.components.ensembles.search.evaluator import Evaluator
+from evogrove.components.ensembles.search.feature_evolution import FeatureEvolution
 from evogrove.components.ensembles.search.portfolio import PortfolioSearch
 from evogrove.components.ensembles.search.random_votes import RandomVotes
 from evogrove.components.ensembles.search.strategy import Strategy
@@ -35,6 +36,7 @@ class Preset(ABC):
     population: int | None
     proposer: str | None = None
     diverse: bool = False
+    max_features: int = 0
 
     space_file: ClassVar[str | None] = None
     limits: ClassVar[dict[str, int]] = {"seconds": 60}
@@ -67,21 +69,24 @@ class FlatVote(Preset):
 
 
 class BredVotes(Preset):
-    """The evolver's default: the portfolio search, with genetic programming over nested votes."""
+    """The evolver with hard votes: the portfolio search, with genetic programming over votes."""
 
     def strategy(self, evaluator: Evaluator, space: Space, budget: Budget, seed: int) -> Strategy:
-        voting = self.vote_kind(evaluator.metric)
         population = self.population or 40
         batch = max(2, population // 5)
         return PortfolioSearch(
-            evaluator,
-            space,
-            budget,
-            seed,
-            voting,
-            batch,
-            population=population,
-            diverse=self.diverse,
+            evaluator, space, budget, seed, "hard", batch, None, population, self.diverse
+        )
+
+
+class BredFeatures(Preset):
+    """The evolver's default: the portfolio search, with genetic programming over features."""
+
+    def strategy(self, evaluator: Evaluator, space: Space, budget: Budget, seed: int) -> Strategy:
+        batch = self.population and int(np.clip(self.population // 5, 2, 8))
+        population = self.population or 150
+        return FeatureEvolution(
+            evaluator, space, budget, seed, batch, population, self.max_features
         )
 
 

@@ -1,7 +1,8 @@
 """Builds votes from members that are already cached, so that it needs no fit.
 
 Soft votes start from Caruana's greedy ensemble selection. Hard votes start from the best few
-members and from random trees. Genetic programming may then breed nested votes from these.
+members and from random trees, and genetic programming may breed nested ones from these. Breeding
+cannot improve a soft vote, since a nested one is only a weighted mean.
 """
 
 import random
@@ -185,28 +186,7 @@ class Recombiner:
             return variation.cross(first, second, rng, with_parameters=False, evaluator=evaluator)
 
         def mutate(tree: Tree) -> Tree:
-            if isinstance(tree, Vote) and tree.weights and rng.random() < 0.5:
-                return _reweighted(tree, rng)
             return variation.mutate(tree, new_subtree, rng)
 
         offspring = breed(parents, self._size, cross, mutate, _CROSSOVER_AND_MUTATION_RATES, rng)
-        return [self._normalised(tree) for tree in offspring]
-
-    def _normalised(self, tree: Tree) -> Tree:
-        if self._voting == "hard":
-            return tree if self._evaluator.needs_probabilities else prune(tree)
-        # A lone member is wrapped so that its probabilities are calibrated.
-        return Vote("soft", (tree,)) if isinstance(tree, Member) else tree
-
-
-def _reweighted(vote: Vote, rng: random.Random) -> Vote:
-    """Move one random child's weight by 1, and drop the child if it reaches 0."""
-    weights = list(vote.weights)
-    weights[rng.randrange(len(weights))] += rng.choice((-1, 1))
-    kept = [
-        (child, weight) for child, weight in zip(vote.children, weights, strict=True) if weight > 0
-    ]
-    if not kept:
-        return vote
-    children, kept_weights = zip(*kept, strict=True)
-    return vote._replace(children=children, weights=kept_weights)
+        return offspring if self._evaluator.needs_probabilities else list(map(prune, offspring))

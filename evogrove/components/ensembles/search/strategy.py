@@ -3,7 +3,7 @@
 import math
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from statistics import fmean
 
 from evogrove.components.base.budget import Budget
@@ -13,6 +13,7 @@ from evogrove.components.ensembles.members.refit import seconds_to_reserve
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.spaces.space import Space
 from evogrove.components.ensembles.tree import Tree, leaves, members, size
+from evogrove.components.tables.expressions import Expression
 
 _PATIENCE = 4
 """A search gives up after so many generations in which every member failed."""
@@ -38,12 +39,19 @@ class Strategy(ABC):
         self.unlimited: tuple[float, Tree] | None = None
         """The fittest tree that was offered, whether or not it keeps the serving limits."""
         self.fitnesses: list[float] = []
+        self.feature_fitnesses: list[float] = []
+        """Those of the population of features, if the strategy evolves any."""
         self.evaluations = 0
         self.finished_by: str | None = None
 
     @property
     def cache(self) -> MemberCache:
         return self.evaluator.cache
+
+    @property
+    def feature_gains(self) -> Mapping[Expression, float]:
+        """The share of the vote's error that each evolved feature removed on confirming rows."""
+        return {}
 
     @abstractmethod
     def step(self, index: int) -> None:
@@ -64,6 +72,15 @@ class Strategy(ABC):
             cache.fill(self.space.smaller_sizes(member), self.budget, seconds=_LATE_FIT_SECONDS)
         for member in cache.strongest(1):
             self.offer(member, self.evaluator.score(member))
+
+    def best_score(self) -> float | None:
+        """Score the best tree by the user's metric, before the model's final stages."""
+        evaluator = self.evaluator
+        if self.best is None or not evaluator.is_cached(self.best):
+            return None
+        on_labels = not evaluator.metric.needs_probabilities
+        decision = evaluator.decision if on_labels else evaluator.goal.given
+        return evaluator.shown_score(evaluator.probabilities(self.best), decision)
 
     def candidates_allowed(self, count: int) -> int:
         """Cap `count` at the number of candidates that the budget still allows."""
@@ -86,7 +103,7 @@ class Strategy(ABC):
 def run_search(strategy: Strategy, callbacks: Iterable[Callback]) -> str:
     """Run the strategy until it ends or reaches a limit, and return the reason."""
     budget = strategy.budget
-    index = 0
+    index, scored, score = 0, None, None
     while True:
         strategy.step(index)
         generations = index + 1 - strategy.uncounted_steps
@@ -101,6 +118,9 @@ def run_search(strategy: Strategy, callbacks: Iterable[Callback]) -> str:
             strategy.cache.trim(keep=members(strategy.best))
             budget.reserve = seconds_to_reserve(strategy.best, strategy.cache, budget)
             finite = [fitness for fitness in strategy.fitnesses if math.isfinite(fitness)]
+            if strategy.best != scored:
+                scored, score = strategy.best, strategy.best_score()
+            features = strategy.feature_fitnesses
             event = Generation(
                 index=index,
                 best_fitness=strategy.best_fitness,
@@ -109,6 +129,10 @@ def run_search(strategy: Strategy, callbacks: Iterable[Callback]) -> str:
                 evaluations=strategy.evaluations,
                 elapsed_seconds=budget.elapsed,
                 progress=budget.progress(generations, strategy.evaluations),
+                metric=strategy.evaluator.goal.metric.name,
+                best_score=score,
+                best_feature_fitness=max(features, default=None),
+                mean_feature_fitness=fmean(features) if features else None,
             )
             for callback in callbacks:
                 callback(event)

@@ -131,6 +131,7 @@ classifiers:
       smooth: [true, false]
       centres: [1000, 2000]
 # In the order that benchmarks/portfolio.py learns, as far as an entry pays on two sets or more.
+# The entry for many classes takes the time that search/planning.py saves on boosters.
 portfolio:
   - {classifier: logistic, params: {C: 0.3}}
   - {classifier: lightgbm, params: {learning_rate: 0.1, num_leaves: 24, min_child_samples: 10, colsample_bytree: 0.6, subsample: 0.9, reg_lambda: 1.0, max_bin: 255, extra_trees: false}}
@@ -139,6 +140,7 @@ portfolio:
   - {classifier: bayes, params: {var_smoothing: 0.05}}
   - {classifier: lda, params: {shrinkage: 0.1}, scaler: squash}
   - {classifier: qda, params: {shrinkage: 0.05}}
+  - {classifier: network, params: {width: 128, depth: 3, ramps: 0, learning_rate: 0.01, weight_decay: 0.1, dropout: 0.0}, when: {min_classes: 10}}
   - {classifier: network, params: {width: 64, depth: 2, ramps: 0, learning_rate: 0.007, weight_decay: 0.5, dropout: 0.3}}
   - {classifier: native_catboost, params: {learning_rate: 0.15, depth: 6, l2_leaf_reg: 3.0, rsm: 0.5, border_count: 64}}
   - {classifier: neighbours, params: {weights: distance, p: 2}}

@@ -11,10 +11,10 @@ from sklearn.tree import BaseDecisionTree, DecisionTreeRegressor
 from evogrove.components.base.autologging import without_autologging
 from evogrove.components.ensembles.members.preprocessing import fit_preprocessing
 from evogrove.components.runtime.preprocessing import Preprocessing
-from evogrove.components.surrogates.expressions import Value
 from evogrove.components.surrogates.labelled_rows import LabelledRows
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.tree import ABOVE_ALL, Among, Below, Leaf, Split, Tree
+from evogrove.components.tables.expressions import Value
 from evogrove.components.tables.schema import Schema
 
 

@@ -13,7 +13,10 @@ from functools import partial, reduce
 
 import numpy as np
 
-from evogrove.components.surrogates.expressions import (
+from evogrove.components.surrogates.search.rows import SearchRows
+from evogrove.components.surrogates.search.splitter import Splitter
+from evogrove.components.surrogates.tree import Among, Below, Test
+from evogrove.components.tables.expressions import (
     OPERATORS,
     Arithmetic,
     Expression,
@@ -25,9 +28,6 @@ from evogrove.components.surrogates.expressions import (
     parts,
     with_part,
 )
-from evogrove.components.surrogates.search.rows import SearchRows
-from evogrove.components.surrogates.search.splitter import Splitter
-from evogrove.components.surrogates.tree import Among, Below, Test
 
 _MAX_SUM_TERMS = 5
 _MAX_ARITHMETIC_FEATURES = 4

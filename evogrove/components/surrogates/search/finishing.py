@@ -10,7 +10,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from evogrove.components.surrogates.expressions import (
+from evogrove.components.surrogates.labelled_rows import LabelledRows, predict_encoded
+from evogrove.components.surrogates.tree import ABOVE_ALL, Among, Below, Leaf, Split, Tree, leaves
+from evogrove.components.tables.expressions import (
     Arithmetic,
     Expression,
     Value,
@@ -20,8 +22,6 @@ from evogrove.components.surrogates.expressions import (
     parts,
     with_part,
 )
-from evogrove.components.surrogates.labelled_rows import LabelledRows, predict_encoded
-from evogrove.components.surrogates.tree import ABOVE_ALL, Among, Below, Leaf, Split, Tree, leaves
 from evogrove.components.tables.parsing.cells import OTHER
 from evogrove.components.targets.target import Target
 

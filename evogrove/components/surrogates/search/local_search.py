@@ -11,7 +11,6 @@ import numpy as np
 
 from evogrove.components.base.budget import Budget
 from evogrove.components.base.evolution import MAX_HEIGHT, Individual
-from evogrove.components.surrogates.expressions import Value
 from evogrove.components.surrogates.search.construction import Constructor
 from evogrove.components.surrogates.search.moves import Moves, with_split
 from evogrove.components.surrogates.search.rows import SearchRows
@@ -31,6 +30,7 @@ from evogrove.components.surrogates.tree import (
     split_paths,
     with_node,
 )
+from evogrove.components.tables.expressions import Value
 
 _NEAR_FRONT = 0.02
 """A tree is near the front if it trails the best by less than this share of its own error."""

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evogrove.components.surrogates.expressions import Expression, Same, Value, evaluate
 from evogrove.components.surrogates.search import kernels
 from evogrove.components.surrogates.search.rows import SearchRows, quantile_edges
 from evogrove.components.surrogates.tree import (
@@ -22,6 +21,7 @@ from evogrove.components.surrogates.tree import (
     Test,
     Tree,
 )
+from evogrove.components.tables.expressions import Expression, Same, Value, evaluate
 from evogrove.components.tables.parsing.cells import OTHER
 
 _SCREENING_ROWS = 1500

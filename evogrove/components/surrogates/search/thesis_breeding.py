@@ -12,14 +12,6 @@ from dataclasses import replace
 import numpy as np
 
 from evogrove.components.base.evolution import MAX_HEIGHT, Individual, breed
-from evogrove.components.surrogates.expressions import (
-    OPERATORS,
-    Arithmetic,
-    Expression,
-    Value,
-    parts,
-    with_part,
-)
 from evogrove.components.surrogates.tree import (
     EMPTY_LEAF,
     Below,
@@ -33,6 +25,14 @@ from evogrove.components.surrogates.tree import (
     nodes,
     split_at,
     with_node,
+)
+from evogrove.components.tables.expressions import (
+    OPERATORS,
+    Arithmetic,
+    Expression,
+    Value,
+    parts,
+    with_part,
 )
 
 _CROSSOVER_AND_MUTATION_RATES = (0.8, 0.2)

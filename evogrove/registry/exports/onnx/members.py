@@ -11,6 +11,7 @@ from evogrove.components.runtime.outputs import Link, SeenClasses
 from evogrove.components.runtime.predictors import Library
 from evogrove.components.runtime.preprocessing import Preprocessing
 from evogrove.components.runtime.program import CompiledFit
+from evogrove.registry.exports.onnx.expressions import evolved_columns
 from evogrove.registry.exports.onnx.predictors import predictor_outputs
 
 
@@ -20,8 +21,8 @@ def member_scores(graph: Graph, fits: Sequence[CompiledFit], X: str) -> str:
     return graph.op("Div", graph.op("Sum", *parts), float(len(parts)))
 
 
-def _learnt_features(graph: Graph, learnt: LearntTables, X: str) -> str:
-    """Do what `LearntTables.transform` does for categories with many values."""
+def _learnt_features(graph: Graph, learnt: LearntTables, X: str) -> list[str]:
+    """Return the blocks that `LearntTables.transform` joins, for categories with many values."""
     counts = np.array(learnt.category_counts)
     too_rare = graph.op(
         "GreaterOrEqual", X, np.where(counts > SPLITTABLE, SPLITTABLE, np.inf).astype(np.float32)
@@ -31,14 +32,16 @@ def _learnt_features(graph: Graph, learnt: LearntTables, X: str) -> str:
         codes = graph.columns(X, feature)
         filled = graph.op("Where", graph.op("IsNaN", codes), np.float32(counts[feature]), codes)
         blocks.append(graph.op("Gather", table, graph.op("Add", graph.integers(filled), 1)))
-    return graph.op("Concat", *blocks, axis=1)
+    return blocks
 
 
 def _part_scores(graph: Graph, fitted: CompiledFit, X: str) -> str:
     """Return the scores of one of the fits that a member averages."""
     preprocessing = fitted.preprocessing
-    if fitted.learnt:
-        X = _learnt_features(graph, fitted.learnt, X)
+    blocks = _learnt_features(graph, fitted.learnt, X) if fitted.learnt else [X]
+    if fitted.formulas:
+        blocks.insert(1, evolved_columns(graph, fitted.formulas, X))
+    X = graph.op("Concat", *blocks, axis=1)
     if not fitted.takes_codes:
         X = _impute_scale_and_one_hot(graph, preprocessing, X)
     if preprocessing.kept.size:

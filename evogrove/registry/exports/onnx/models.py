@@ -15,14 +15,6 @@ from evogrove.components.ensembles.model import ClassEnsemble, Ensemble, NumberE
 from evogrove.components.ensembles.voting import TIE_MARGIN
 from evogrove.components.persistence.onnx_graph import DOUBLE, Graph
 from evogrove.components.runtime.outputs import Calibration, Line
-from evogrove.components.surrogates.expressions import (
-    Arithmetic,
-    Expression,
-    Indicator,
-    Same,
-    Value,
-    WeightedSum,
-)
 from evogrove.components.surrogates.labelled_rows import guesses
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.tree import Among, Below, Leaf, Test, Tree, binary, leaves
@@ -30,10 +22,10 @@ from evogrove.components.tables.parsing.cells import category_text
 from evogrove.components.tables.schema import Schema
 from evogrove.components.targets.target import Classes
 from evogrove.registry.exports.onnx.columns import encode_columns
+from evogrove.registry.exports.onnx.expressions import expression_values
 from evogrove.registry.exports.onnx.members import member_scores
 from evogrove.registry.packaging.pyfunc import Model
 
-_OPERATORS = {"+": "Add", "-": "Sub", "*": "Mul", "/": "Div"}
 _MEMBER_TOLERANCE = 1e-4
 _CONVERSION_ERRORS = (RuntimeError, ValueError, KeyError, NameError, AttributeError)
 """What the converters raise for an estimator that they do not support."""
@@ -231,7 +223,7 @@ def _surrogate_outputs(graph: Graph, model: Surrogate, X: str) -> tuple[str | No
 
 def _takes_first_branch(graph: Graph, test: Test, X: str) -> str:
     if isinstance(test, Below):
-        value = _expression(graph, test.expression, X)
+        value = expression_values(graph, test.expression, X)
         conditions = [graph.op("Less", value, float(test.threshold))]
     else:
         assert isinstance(test, Among)
@@ -240,27 +232,3 @@ def _takes_first_branch(graph: Graph, test: Test, X: str) -> str:
     if test.missing == 0:
         conditions.append(graph.op("IsNaN", value))
     return reduce(lambda a, b: graph.op("Or", a, b), conditions)
-
-
-def _expression(graph: Graph, expression: Expression, X: str) -> str:
-    match expression:
-        case Value(feature):
-            return graph.columns(X, feature)
-        case Indicator(feature, code):
-            return graph.doubles(graph.op("Equal", graph.columns(X, feature), float(code)))
-        case Same(left, right, pairs):
-            both = (Arithmetic("*", Indicator(left, a), Indicator(right, b)) for a, b in pairs)
-            return graph.op("Sum", *(_expression(graph, pair, X) for pair in both))
-        case WeightedSum(weights, terms):
-            products = (
-                graph.op("Mul", _expression(graph, t, X), float(w))
-                for w, t in zip(weights, terms, strict=True)
-            )
-            return reduce(lambda a, b: graph.op("Add", a, b), products)
-        case Arithmetic(operator, left_side, right_side):
-            a = _expression(graph, left_side, X)
-            b = _expression(graph, right_side, X)
-            result = graph.op(_OPERATORS[operator], a, b)
-            if operator == "/":  # protected division
-                return graph.op("Where", graph.op("Equal", b, 0.0), 1.0, result)
-            return result

@@ -1,0 +1,1 @@
+"""Evolves features: small expressions that explain what the current vote gets wrong."""

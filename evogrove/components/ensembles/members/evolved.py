@@ -1,0 +1,113 @@
+"""Fits a member's evolved features on its training rows.
+
+Group statistics are cross-fitted as target encodings are, so that a training row's feature holds
+neither its own label nor its own count. An exported script may carry a copy of this module.
+"""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, TransformerMixin
+
+from evogrove.components.ensembles.members.learnt import inner_folds, target_encodings
+from evogrove.components.runtime.formulas import (
+    Formulas,
+    GroupTable,
+    group_codes,
+    group_statistics,
+)
+from evogrove.components.tables.expressions import Expression, GroupStatistic, evaluate
+
+_CLIPPED_SHARE = 0.002
+"""So many of the rows are clipped at each end, since a ratio can have very long tails."""
+_LARGEST_VALUE = 1e30
+
+
+class EvolvedFeatures(TransformerMixin, BaseEstimator):
+    """Fits `Formulas`, which describes the parameters, and appends their columns to the rows."""
+
+    def __init__(self, expressions: tuple[Expression, ...], origins: ArrayLike, seed: int) -> None:
+        self.expressions = expressions
+        self.origins = origins
+        self.seed = seed
+
+    def fit(self, X: np.ndarray, y: np.ndarray, sample_weight: ArrayLike | None = None) -> Self:
+        self.fit_columns(X, y, sample_weight)
+        return self
+
+    def fit_transform(
+        self, X: np.ndarray, y: np.ndarray, sample_weight: ArrayLike | None = None
+    ) -> np.ndarray:
+        return np.hstack([X, self.fit_columns(X, y, sample_weight)])
+
+    def fit_columns(
+        self,
+        X: np.ndarray,
+        y: np.ndarray,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> np.ndarray:
+        """Fit, and return only the new columns of the training rows."""
+        rng = np.random.default_rng(self.seed)
+        fold, fold_weights = inner_folds(len(y), sample_weight, groups, rng)
+        numbers = Restored(X, np.asarray(self.origins))
+        known: dict[Expression, np.ndarray] = {}
+        tables = []
+        for statistic in group_statistics(self.expressions):
+            codes, slots, values, default = fit_statistic(statistic, numbers, y, fold_weights)
+            tables.append(GroupTable(codes, values[-1], default))
+            is_count = statistic.statistic == "count"
+            known[statistic] = values[-1, slots] - 1 if is_count else values[fold, slots]
+        columns = np.array([evaluate(each, numbers, known) for each in self.expressions])
+        low, high = np.transpose([_usual_range(column) for column in columns])
+        self.formulas_ = Formulas(self.expressions, tuple(tables), numbers.origins, low, high)
+        return np.clip(columns.T, low, high).astype(np.float32)
+
+    def transform(self, X: np.ndarray) -> np.ndarray:
+        return self.formulas_.transform(X)
+
+
+class Restored:
+    """Encoded rows that give each column in double precision, with its origin added again."""
+
+    def __init__(self, X: np.ndarray, origins: np.ndarray) -> None:
+        self.encoded, self.origins = X, origins
+
+    def __len__(self) -> int:
+        return len(self.encoded)
+
+    def __getitem__(self, key: tuple[slice, int], /) -> np.ndarray:
+        return np.asarray(self.encoded[key].astype(float) + self.origins[key[1]])
+
+
+def fit_statistic(
+    statistic: GroupStatistic, numbers: Restored, y: np.ndarray, fold_weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    """Fit a group statistic once for each column of `fold_weights`.
+
+    Return the sorted groups, each row's position among them, the values in shape (fits, groups),
+    and the value for any other group.
+    """
+    pairs = numbers.encoded.T[[statistic.keys[0], statistic.keys[-1]]]
+    codes, slots = np.unique(group_codes(pairs), return_inverse=True)
+    if statistic.statistic == "count":
+        counts = [np.bincount(slots, weights > 0) for weights in fold_weights.T]
+        return codes, slots, np.array(counts), 0.0
+    if statistic.statistic == "mean":
+        subject = numbers[:, statistic.of]
+    else:
+        subject = y if y.dtype.kind == "f" else 1.0 * (y == statistic.of)
+    is_present = ~np.isnan(subject)
+    weights = fold_weights * is_present[:, None]
+    subject = np.where(is_present, subject, 0)
+    mean = float(weights[:, -1] @ subject / max(weights[:, -1].sum(), 1e-12))
+    deviations = target_encodings(slots, len(codes), subject[:, None], weights)[..., 0]
+    return codes, slots, deviations.astype(float) + mean, mean
+
+
+def _usual_range(values: np.ndarray) -> np.ndarray:
+    present = values[np.abs(values) < _LARGEST_VALUE]
+    if not len(present):
+        return np.zeros(2)
+    return np.quantile(present, [_CLIPPED_SHARE, 1 - _CLIPPED_SHARE], method="nearest")
