@@ -13,6 +13,7 @@ _FOR_CLASS = "Explain this class against the rest, or imitate its probability."
 _MIN_CLASS_FIDELITY = "Likewise for the recall and the precision of every class."
 _SLICE_BY = "Comma-separated columns, for each of whose groups to report scores and rates."
 _REFERENCE_ROWS = "Training rows, and as many test rows, to keep with the run; 0 keeps none."
+_MAX_FEATURES = "The most evolved features; 0 turns them off."
 _MIN_SCORE = "below this test score. For an error, such as RMSE, use --max-error."
 _MAX_ERROR = "if a regression's test error, in the unit of --metric, is higher."
 
@@ -211,7 +212,7 @@ class SearchJobFlags(Resumable, Search):
 
 @flags
 class EvolveFlags(SearchJobFlags):
-    max_features: int = flag(default=20, help="The most evolved features; 0 turns them off.")
+    max_features: int = flag(default=20, help=_MAX_FEATURES)
     crossover: str = flag(
         default="uniform", help="For hard votes: uniform, or pfc to preserve diversity."
     )
@@ -277,7 +278,10 @@ class ExplainFlags(Rows, Limits, Explaining, Loading):
 
 @flags
 class MainFlags(Search, Explaining):
-    search: str = flag(default="evolve", help="evolve or autovoter.")
+    search: str | None = flag(
+        default=None, help="autovoter or evolve; evolve is the default for hard votes and 'thesis'."
+    )
+    max_features: int | None = flag(default=None, help=f"{_MAX_FEATURES} It implies evolve.")
     min_fidelity: float | None = flag(default=None, help=_MIN_FIDELITY)
     min_class_fidelity: float | None = flag(default=None, help=_MIN_CLASS_FIDELITY)
     for_class: str | None = flag(default=None, help=_FOR_CLASS)

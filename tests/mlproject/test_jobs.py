@@ -41,6 +41,7 @@ def test_main_under_mlflow_run_from_a_git_url(client, tmp_path):
     parameters = {
         "data": data,
         "model_name": "it's <b>",
+        "search": "evolve",
         "candidates": 6,
         "cv": 2,
         "query_budget": 300,

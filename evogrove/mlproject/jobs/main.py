@@ -33,6 +33,8 @@ _SEARCH_ONLY = (
 
 
 def perform(flags: MainFlags) -> Result:
+    breeds = flags.preset == "thesis" or flags.voting == "hard" or flags.max_features
+    flags = replace(flags, search=flags.search or ("evolve" if breeds else "autovoter"))
     check_choice("--search", flags.search, ("evolve", "autovoter"))
     data = flags.data or _DEMO_DATA
     flags = replace(
@@ -43,7 +45,8 @@ def perform(flags: MainFlags) -> Result:
         flags = replace(flags, time_budget=_DEFAULT_SECONDS)
     explain.make_explainer(_explain_flags(flags, None))
     if flags.search == "evolve":
-        search = evolve.checked(narrowed(flags, EvolveFlags))
+        most = EvolveFlags.max_features if flags.max_features is None else flags.max_features
+        search = evolve.checked(narrowed(flags, EvolveFlags, max_features=most))
     else:
         search = autovoter.checked(narrowed(flags, AutovoterFlags))
     rows = search.rows

@@ -51,7 +51,7 @@ class AutoVoter(EnsembleClassifier):
     See Also
     --------
     AutoVoterRegressor : The same search for a numeric target.
-    EnsembleEvolver : Evolves nested votes by genetic programming.
+    EnsembleEvolver : Also breeds features, by genetic programming.
     SurrogateExplainer : Explains a fitted model with a small tree.
 
     Examples
@@ -113,7 +113,7 @@ class AutoVoterRegressor(EnsembleRegressor):
     See Also
     --------
     AutoVoter : The same search for classes.
-    EnsembleEvolverRegressor : Evolves nested means by genetic programming.
+    EnsembleEvolverRegressor : Also breeds features, by genetic programming.
 
     Examples
     --------
