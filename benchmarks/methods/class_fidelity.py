@@ -54,7 +54,7 @@ def ours(split: Split, box: str) -> dict:
 def _lessons(split: Split, box: str):
     """The rows that our search gets, with answers and weights; then test rows and answers."""
     model, schema = BLACK_BOXES[box](split), infer_schema(split.X_train)
-    answers, budget = model.predict(split.X_train), SurrogateExplainer().query_budget
+    answers, budget = model.predict(split.X_train), 20_000
     rows = AnsweredRows(split.X_train, answers, schema, Classes, model.predict, budget, 0).mixed(0)
     X, test = rows.X.astype(np.float32), schema.encode(split.X_test, np.float32)
     prepare = fit_preprocessing(X, schema.category_counts, "median", None).apply

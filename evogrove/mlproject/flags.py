@@ -99,7 +99,10 @@ class Limits:
         default="default", help="'thesis' ('paper' for tradeoff) is the published method."
     )
     time_budget: float | None = flag(default=None, help="Seconds for the search, refit included.")
-    generations: int | None = flag(default=None, help="Stop after this many generations.")
+    generations: int | None = flag(
+        default=None,
+        help="Stop after this many generations. With --start-from, a search with 0 only refits.",
+    )
     population: int | None = flag(default=None, help="Candidates per generation.")
     candidates: int | None = flag(default=None, help="Stop after this many candidates.")
     seed: int = flag(default=0, help="Seeds the split and the search.")
@@ -142,7 +145,18 @@ class Labelled(Rows, Limits, Deciding):
 
 
 @flags
-class Search(Labelled):
+class Inheriting:
+    """Earlier versions"""
+
+    start_from: str | None = flag(
+        default=None,
+        help="The URI of an earlier model or explanation to start from, or 'none'. An explanation "
+        "starts from the previous version's by default.",
+    )
+
+
+@flags
+class Search(Labelled, Inheriting):
     """The ensemble"""
 
     task: str = flag(
@@ -194,6 +208,11 @@ class Search(Labelled):
         default=None,
         help="Move this alias to the new version if its score is higher, or its error lower.",
     )
+    promote_if: str | None = flag(
+        default=None,
+        help="better (the default), surely-better or not-worse. With it, main waits for the "
+        "explanation's gates too.",
+    )
 
 
 @flags
@@ -236,8 +255,8 @@ class Explaining:
     no_constructed: bool = flag(default=False, help="Keep each split to one column.")
     query_budget: int | None = flag(
         default=None,
-        help="The most made-up rows to ask the model about. By default 20,000 for the tree, and "
-        "more for the columns' importance.",
+        help="The most made-up rows to ask the model about. By default 20,000 for each search, "
+        "and more for the columns' importance.",
     )
     stability_runs: int = flag(
         default=2, help="Further searches with other seeds, to report stability."
@@ -259,7 +278,7 @@ class Loading:
 
 
 @flags
-class ExplainFlags(Rows, Limits, Explaining, Loading):
+class ExplainFlags(Rows, Limits, Explaining, Inheriting, Loading):
     model_uri: str | None = flag(
         default=None, help="models:/NAME/VERSION, models:/NAME@ALIAS, runs:/ID/NAME or a folder."
     )
@@ -269,7 +288,7 @@ class ExplainFlags(Rows, Limits, Explaining, Loading):
     for_class: str | None = flag(default=None, help=_FOR_CLASS)
     tolerance: float | None = flag(
         default=None,
-        help="Pick the smallest tree within this of the best; by default up to 0.0075.",
+        help="Pick the smallest tree within this of the best, in place of the steady pick.",
     )
     feature_costs: str | None = flag(
         default=None, help="What a column adds to the complexity, as in 'age=0.5,income=2'."
@@ -288,7 +307,7 @@ class MainFlags(Search, Explaining):
 
 
 @flags
-class WatchFlags(Common, Limits, Explaining, Loading):
+class WatchFlags(Common, Limits, Explaining, Inheriting, Loading):
     once: bool = flag(default=False, help="Make one pass and exit.")
     interval: float = flag(default=60.0, help="Seconds between passes.")
     name_pattern: str = flag(default="*", help="Only models whose name matches, as in 'credit-*'.")

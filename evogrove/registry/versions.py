@@ -146,6 +146,19 @@ def alias_holder(name: str, alias: str) -> ModelVersion | None:
     return client.get_model_version(name, aliases[alias]) if alias in aliases else None
 
 
+def is_vacant(uri: str) -> bool:
+    """Tell whether a URI names an alias, or the latest version, that no version holds yet."""
+    parts = _REGISTRY_URI.fullmatch(uri)
+    if parts and parts["alias"]:
+        return alias_holder(parts["name"], parts["alias"]) is None
+    if not parts or parts["version"].lower() != "latest":
+        return False
+    try:
+        return not MlflowClient().get_registered_model(parts["name"]).latest_versions
+    except MlflowException as error:
+        return bool(error.error_code == "RESOURCE_DOES_NOT_EXIST")
+
+
 def check_names(name: str | None, alias: str | None = None) -> None:
     """Check a model's name, its alias and the registry, so that a job fails before its search."""
     if alias and not name:

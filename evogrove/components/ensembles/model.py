@@ -81,6 +81,7 @@ class Ensemble(PlainState, Answering):
     monotone, class_weights : the constraints and the class weights that it was fitted with
     background : the synthetic rows that Shapley values compare a row with
     label : how the label was read and scored; None in a model of format 1 or 2
+    tried : the members that its search tried, most useful first, for a search that starts from it
     originals : the libraries' own estimators, which only `tradeoff` keeps, and never stores
     """
 
@@ -97,6 +98,7 @@ class Ensemble(PlainState, Answering):
     class_weights: np.ndarray | None = None
     background: pd.DataFrame | None = None
     label: Label | None = None
+    tried: tuple[Member, ...] = ()
     originals: "dict[Member, FittedMember]" = field(default_factory=dict)
 
     @property

@@ -75,6 +75,7 @@ def to_files(model: Ensemble) -> dict[str, bytes]:
         class_weights=None if model.class_weights is None else model.class_weights.tolist(),
         columns=model.schema.to_list(),
         label=model.label and model.label.to_dict(),
+        tried=[vote_tree.to_dict(member) for member in model.tried],
         background=background,
         members=[packer.pack(model.fitted[member]) for member in members],
         **by_task,
@@ -116,6 +117,7 @@ def assemble(
         "class_weights": None if class_weights is None else np.array(class_weights),
         "background": None if background is None else pd.DataFrame(background),
         "label": label_in(document),
+        "tried": tuple(map(vote_tree.from_dict, document.get("tried", ()))),
     }
     if intervals:
         target = Standardised(**document["numbers"])

@@ -7,8 +7,9 @@ complexity and fidelity, and picks one tree of that front.
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass, field
+import warnings
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -21,15 +22,22 @@ from evogrove.components.base import validation
 from evogrove.components.base.autologging import without_autologging
 from evogrove.components.base.budget import Budget
 from evogrove.components.base.docstrings import fill_docstring
+from evogrove.components.base.earlier import NONE, InheritanceWarning, earlier_model
 from evogrove.components.base.errors import InputError, SettingError
 from evogrove.components.base.events import Callback
 from evogrove.components.reasons.any_model import attribution_of
 from evogrove.components.surrogates.assessment.cart import Cart
 from evogrove.components.surrogates.assessment.held_out import Assessment, assess, fidelity_of
+from evogrove.components.surrogates.changes import RuleChanges
+from evogrove.components.surrogates.inheritance import (
+    carried_over,
+    imitates_the_same,
+    with_vocabulary_of,
+)
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.picture import surrogate_svg
 from evogrove.components.surrogates.row_explanation import RowExplanation, explain_by_rule
-from evogrove.components.surrogates.rules import rules, rules_of_rows
+from evogrove.components.surrogates.rules import rules, rules_of_rows, value_text
 from evogrove.components.surrogates.sampling.informative_words import with_informative_words
 from evogrove.components.surrogates.sampling.queried_rows import AnsweredRows
 from evogrove.components.surrogates.sampling.queries import (
@@ -39,8 +47,8 @@ from evogrove.components.surrogates.sampling.queries import (
     scoring,
 )
 from evogrove.components.surrogates.search import presets
-from evogrove.components.surrogates.search.front import Bars, FrontPoint, pick
-from evogrove.components.surrogates.search.front_search import FrontSearch
+from evogrove.components.surrogates.search.front import Bars, FrontPoint, pick, steady_pick
+from evogrove.components.surrogates.search.front_search import Front, FrontSearch
 from evogrove.components.surrogates.subject import Subject
 from evogrove.components.surrogates.tree import complexity
 from evogrove.components.tables.estimator import TABLE_ENTRIES, TableEstimator
@@ -53,8 +61,7 @@ from evogrove.components.targets.target import Classes, Numbers, Target, is_cont
 
 _GENERATIONS = {"default": 22, "thesis": 50}
 _POPULATION = {"default": 32, "thesis": 100}
-# The default tolerance is this much fidelity for each unit of complexity that is allowed.
-_TOLERANCE_PER_UNIT = 0.0005
+_SYNTHETIC_ROWS = 20_000
 # So many training rows are kept, from which `contributions` draws its background.
 _TYPICAL_ROWS = 2000
 
@@ -90,7 +97,10 @@ class SurrogateExplainer(TableEstimator):
         Pick the smallest tree whose recall and precision safely reach this for every class.
     tolerance : float, default=None
         Without those two, pick the smallest tree whose fidelity is within this of the best. By
-        default it is 0.0005 for each unit of `max_complexity`, and at most 0.0075.
+        default the pick prefers small trees with columns that recur, and then faithful ones.
+    start_from : fitted explainer, model URI or "none", default=None
+        An earlier explanation, or a model that has one. Its tree is kept unless a new one is
+        better beyond chance, and is then edited as little as will do.
     task : {"auto", "classification", "regression"}, default="auto"
         Whether the black box gives classes or numbers. "auto" goes by the model and its answers.
     imitate : {"labels", "probabilities"}, default="labels"
@@ -105,10 +115,12 @@ class SurrogateExplainer(TableEstimator):
         Whether a split may combine columns, where that gains much over any plain tree.
     feature_costs : mapping of column names to positive numbers, default=None
         What each use of a column adds to the complexity, in place of 1.
-    query_budget : int, default=20000
-        The most synthetic rows that the black box is asked about.
+    query_budget : int or None, default=20000
+        The most synthetic rows that the black box is asked about, in all. With None, each run has
+        20,000 of its own.
     stability_runs : int, default=0
-        The number of further searches with other seeds, which `assess` compares with the first.
+        The number of further runs with the next seeds, which `assess` compares with the first.
+        Under a `query_budget`, they redraw the first run's synthetic rows.
     time_budget : float, default=None
         Seconds for the search and the stability runs together. By default there is no limit.
     generations : int, default=None
@@ -141,6 +153,9 @@ class SurrogateExplainer(TableEstimator):
         Its fidelity on the rows that helped to choose it. `assess` judges it on other rows.
     classes_ : ndarray of shape (n_classes,) or None
         The labels that the black box gave, or None if the tree predicts numbers.
+    changes_ : RuleChanges or None
+        The chosen tree's rules beside those of `start_from`, if that could be used. It lists the
+        rules that were `kept`, `moved`, `added` and `dropped`, and says if all are `unchanged`.
     n_queries_ : int
         The number of synthetic rows that the black box labelled.
     $table_attributes
@@ -167,13 +182,14 @@ class SurrogateExplainer(TableEstimator):
     tolerance: float | None = None
     constructed: bool = True
     feature_costs: Mapping[str, float] | None = None
-    query_budget: int = 20_000
+    query_budget: int | None = _SYNTHETIC_ROWS
     task: str = "auto"
     stability_runs: int = 0
     min_class_fidelity: float | None = None
     imitate: str = "labels"
     for_class: Hashable | None = None
     label_name: str | None = None
+    start_from: Any = None
 
     def fit(
         self, X: ArrayLike, y: ArrayLike | None = None, callbacks: Iterable[Callback] = ()
@@ -200,25 +216,29 @@ class SurrogateExplainer(TableEstimator):
         seed = validation.draw_seed(self.random_state)
         self._form = Form(X)
         self._typical = frame.iloc[evenly_spaced(len(frame), _TYPICAL_ROWS)]
-        answered = self._label_rows(frame, y, seed)
+        answers, kind = self._label_rows(frame, y)
+        self.n_queries_, callbacks = 0, list(callbacks)
+        self._fronts: list[Front] = []
+        picks: list[FrontPoint] = []
+        for run_seed, rows in self._runs(frame, answers, kind, seed):
+            is_first = not self._fronts
+            front, point = self._search(rows, run_seed, callbacks if is_first else [])
+            self._fronts.append(front)
+            picks.append(point)
+            if is_first:
+                answered = rows
         self.classes_ = answered.target.labels
-        self.n_queries_ = answered.queries
+        # An inherited tree takes the place of the search's tree of the same complexity.
+        others = [each for each in self._fronts[0].points if each.complexity != picks[0].complexity]
+        self.front_ = sorted([*others, picks[0]], key=lambda point: point.complexity)
         thesis = self.preset == "thesis"
-        search = FrontSearch(answered, self.schema_, self._subject, self._options())
-        find_front = search.thesis if thesis else search.default
-        self._fronts = [find_front(self._budget(), seed, list(callbacks))]
-        for run in range(1, 1 + self.stability_runs):
-            self._fronts.append(find_front(self._budget(), seed + run, []))
-        self.front_ = self._fronts[0].points
         self._cart = Cart(
             answered.sample(seed) if thesis else answered.mixed(seed),
             self.schema_,
             math.ceil(self.front_[-1].complexity),
             balanced=not thesis,
         )
-        return self.choose(
-            self.max_complexity, self.min_fidelity, min_class_fidelity=self.min_class_fidelity
-        )
+        return self._switch_to(*picks)
 
     def choose(
         self,
@@ -246,22 +266,11 @@ class SurrogateExplainer(TableEstimator):
         self : object
             The estimator, whose attributes and methods now describe the chosen tree.
         """
-        tolerance = self._tolerance(max_complexity or self.max_complexity)
-        bars = Bars(min_fidelity, min_class_fidelity)
-        point, *peers = (
-            pick(front.points, max_complexity, tolerance, bars, front.validation_rows)
-            for front in self._fronts
-        )
         if position is not None:
-            point = self.front_[position]
-            peers = self._peers_of(point)
-        self._point = point
-        self._peers = peers
-        self._keep(point.model)
-        self.complexity_ = point.complexity
-        self.n_leaves_ = point.leaves
-        self.validation_fidelity_ = point.fidelity
-        return self
+            return self._switch_to(self.front_[position], *self._peers_of(self.front_[position]))
+        bars = Bars(min_fidelity, min_class_fidelity)
+        fronts = [replace(self._fronts[0], points=self.front_), *self._fronts[1:]]
+        return self._switch_to(*(self._pick(front, max_complexity, bars) for front in fronts))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Predict with the chosen tree.
@@ -413,6 +422,8 @@ class SurrogateExplainer(TableEstimator):
         for name in ("min_fidelity", "min_class_fidelity", "tolerance"):
             validation.check_share(name, getattr(self, name))
         validation.check_choice("imitate", self.imitate, ("labels", "probabilities"))
+        if self.preset == "thesis" and self.start_from not in (None, NONE):
+            raise InputError("The thesis preset always starts afresh. Leave out one of the two.")
         if (
             self.max_complexity is not None
             and not 0 <= self.max_complexity <= presets.COMPLEXITY_LIMIT
@@ -437,8 +448,23 @@ class SurrogateExplainer(TableEstimator):
         self.tree_ = model.tree
         self.rules_ = rules(model)
 
-    def _label_rows(self, frame: pd.DataFrame, y: ArrayLike | None, seed: int) -> AnsweredRows:
-        """Get the black box's answers for the real rows and synthetic ones, and set `schema_`."""
+    def _switch_to(self, point: FrontPoint, *peers: FrontPoint) -> Self:
+        """Make `point` the chosen tree. `peers` are what the stability runs choose in its place."""
+        self._point, self._peers = point, list(peers)
+        self._keep(point.model)
+        self.complexity_ = point.complexity
+        self.n_leaves_ = point.leaves
+        self.validation_fidelity_ = point.fidelity
+        self.changes_ = self._earlier and RuleChanges.between(self._earlier, point.model)
+        return self
+
+    def _label_rows(
+        self, frame: pd.DataFrame, y: ArrayLike | None
+    ) -> tuple[np.ndarray, type[Target]]:
+        """Get the black box's answers for the real rows and their kind, and set `schema_`."""
+        earlier = earlier_model(self.start_from, "earlier_explanation")
+        if not isinstance(earlier, Surrogate | None):
+            raise SettingError("start_from", "must be a fitted explainer, a model's URI or 'none'.")
         schema = self._infer_schema(frame)
         self.schema_ = schema.plain
         self._options()  # this refuses a wrong cost before the black box is asked
@@ -446,22 +472,62 @@ class SurrogateExplainer(TableEstimator):
         kind = self._target_kind(predictions)
         self._subject = Subject.of(predictions, self.label_name, self._explained_class())
         answers = self._subject.answers(predictions)
-        self.schema_ = with_informative_words(schema, frame, *kind.of(answers, from_model=True))
-        makes_rows = self.black_box is not None and self.preset != "thesis"
-        query = self._answers if makes_rows else None
-        with without_autologging():
-            return AnsweredRows(frame, answers, self.schema_, kind, query, self.query_budget, seed)
+        target, encoded = kind.of(answers, from_model=True)
+        self.schema_ = with_informative_words(schema, frame, target, encoded)
+        if earlier and not imitates_the_same(earlier, self._subject, target):
+            message = "The earlier tree imitates another kind of answer, so this one starts afresh."
+            warnings.warn(message, InheritanceWarning, stacklevel=3)
+            earlier = None
+        if earlier:
+            self.schema_ = with_vocabulary_of(earlier, self.schema_)
+        self._earlier = earlier
+        return answers, kind
 
-    def _tolerance(self, max_complexity: float | None) -> float:
-        """Return the fidelity that may be given up for a smaller tree.
+    def _runs(
+        self, frame: pd.DataFrame, answers: np.ndarray, kind: type[Target], seed: int
+    ) -> Iterator[tuple[int, AnsweredRows]]:
+        """Yield the seed and the rows of the first run, and of each stability run.
 
-        The default grows with the limit, since larger trees have more splits that hardly pay.
+        Those are what `fit` would have with the next values of `random_state`.
         """
-        if self.preset == "thesis":
-            return 0.0
-        if self.tolerance is not None:
-            return self.tolerance
-        return _TOLERANCE_PER_UNIT * min(max_complexity or math.inf, presets.DEFAULT_MAX_COMPLEXITY)
+        query = self._answers if self.black_box is not None and self.preset != "thesis" else None
+        count = _SYNTHETIC_ROWS if self.query_budget is None else self.query_budget
+
+        def asked(seed: int) -> AnsweredRows:
+            with without_autologging():
+                rows = AnsweredRows(frame, answers, self.schema_, kind, query, count, seed)
+            self.n_queries_ += rows.queries
+            return rows
+
+        first = asked(seed)
+        yield seed, first
+        given = int(self.random_state) if isinstance(self.random_state, int | np.integer) else seed
+        for run in range(1, 1 + self.stability_runs):
+            seed = validation.draw_seed((given + run) % 2**32)
+            yield seed, asked(seed) if self.query_budget is None else first.redrawn(seed)
+
+    def _search(
+        self, rows: AnsweredRows, seed: int, callbacks: list[Callback]
+    ) -> tuple[Front, FrontPoint]:
+        """Search for a front, and pick a tree: of that front, or close to the earlier tree."""
+        search = FrontSearch(rows, self.schema_, self._subject, self._options())
+        find_front = search.thesis if self.preset == "thesis" else search.default
+        front = find_front(self._budget(), seed, callbacks)
+        bars = Bars(self.min_fidelity, self.min_class_fidelity)
+        point = self._pick(front, self.max_complexity, bars)
+        if self._earlier:
+            tree = carried_over(self._earlier, self.schema_, rows.target)
+            point = search.closest_to(tree, point, bars, seed)
+        return front, point
+
+    def _pick(self, front: Front, max_complexity: float | None, bars: Bars) -> FrontPoint:
+        tolerance = 0.0 if self.preset == "thesis" else self.tolerance
+        if tolerance is not None or bars != Bars():
+            return pick(front.points, max_complexity, tolerance or 0, bars, front.validation_rows)
+        # Under a low limit, few splits hardly pay, so less fidelity is given up for simplicity.
+        limit = max_complexity or self.max_complexity or math.inf
+        strictness = min(1.0, limit / presets.DEFAULT_MAX_COMPLEXITY)
+        return steady_pick(front.points, max_complexity, strictness, front.validation_rows)
 
     def _budget(self) -> Budget:
         generations = self.generations or (None if self.candidates else _GENERATIONS[self.preset])
@@ -474,13 +540,14 @@ class SurrogateExplainer(TableEstimator):
 
     def _assess(self, point: FrontPoint, frame: pd.DataFrame, answers: np.ndarray) -> Assessment:
         peers = self._peers if point is self._point else self._peers_of(point)
+        labels = [] if self.classes_ is None else self.classes_.tolist()
         return assess(
             point.model,
             frame,
             answers,
             [peer.model for peer in peers],
             self._cart.of_size(point.complexity),
-            among_best=point.merit >= self.front_[-1].merit - self._tolerance(None),
+            tuple(value_text(labels[code]) for code in self._fronts[0].memorised),
         )
 
     @property

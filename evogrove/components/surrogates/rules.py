@@ -82,7 +82,7 @@ class Condition(NamedTuple):
 
 def rules(surrogate: Surrogate, scores: ScoreNames | None = None) -> list[Rule]:
     """Return one rule for each leaf, in order."""
-    pairs = zip(_paths_to_leaves(surrogate.tree), surrogate.leaf_predictions.tolist(), strict=True)
+    pairs = zip(paths_to_leaves(surrogate.tree), surrogate.leaf_predictions.tolist(), strict=True)
     return [
         Rule(
             number,
@@ -97,7 +97,7 @@ def rules(surrogate: Surrogate, scores: ScoreNames | None = None) -> list[Rule]:
 
 def leaf_conditions(tree: Tree, schema: Schema) -> list[str]:
     """Return the whole condition of each leaf, in order."""
-    paths = [path for path, _ in _paths_to_leaves(tree)]
+    paths = [path for path, _ in paths_to_leaves(tree)]
     return [" and ".join(conditions(path, schema)) or "always" for path in paths]
 
 
@@ -211,14 +211,14 @@ def points_lines(tree: Tree, schema: Schema) -> Iterator[str]:
         yield from (f"  {amount} {term}" for term, amount in points(score, schema))
 
 
-def _paths_to_leaves(
+def paths_to_leaves(
     tree: Tree, path: tuple[Turn, ...] = ()
 ) -> Iterator[tuple[tuple[Turn, ...], Leaf]]:
     if isinstance(tree, Leaf):
         yield path, tree
     else:
         for branch, child in enumerate(tree.children):
-            yield from _paths_to_leaves(child, (*path, (tree.test, branch)))
+            yield from paths_to_leaves(child, (*path, (tree.test, branch)))
 
 
 def _range_condition(group: Sequence[Turn], schema: Schema, scores: ScoreNames) -> Condition:

@@ -82,7 +82,8 @@ class TableEstimator(PlainState, BaseEstimator):
             If a parameter has a value that is not allowed.
         """
         validation.check_choice("preset", self.preset, self._presets)
-        for name in ("generations", "population", "candidates"):
+        validation.check_count("generations", self.generations, least=self._least_generations)
+        for name in ("population", "candidates"):
             validation.check_count(name, getattr(self, name))
         for seconds in self._time_budgets():
             validation.check_positive("time_budget", seconds)
@@ -138,6 +139,10 @@ class TableEstimator(PlainState, BaseEstimator):
         self._has_names = True
         if self._column_names != [f"x{n}" for n in range(self.n_features_in_)]:
             self.feature_names_in_ = np.array(self._column_names, dtype=object)
+
+    @property
+    def _least_generations(self) -> int:
+        return 1
 
     def _time_budgets(self) -> list[float | None]:
         return [self.time_budget]

@@ -174,7 +174,7 @@ def serialise(value: Any, kinds: Mapping[str, type] = KINDS) -> Any:
     """Turn an expression, or another dataclass of these `kinds`, into JSON values."""
     for name, kind in kinds.items():
         if type(value) is kind:
-            content = {f.name: serialise(getattr(value, f.name), kinds) for f in fields(value)}
+            content = {f.name: serialise(getattr(value, f.name), kinds) for f in fields(kind)}
             return {"kind": name} | content
     return [serialise(item, kinds) for item in value] if isinstance(value, tuple) else value
 

@@ -132,6 +132,7 @@ class TradeoffSearch(EnsembleClassifier):
     cache_mb: float = field(default=DEFAULT_CACHE_MB, init=False)
     max_latency: None = field(default=None, init=False)
     max_size: None = field(default=None, init=False)
+    start_from: None = field(default=None, init=False)
 
     _presets = ("default", "paper")
 

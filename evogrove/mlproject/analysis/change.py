@@ -1,4 +1,7 @@
-"""How a version's answers differ from those of the last explained version before it."""
+"""How a version's answers differ from those of the last explained version before it.
+
+`succession` compares the two versions' trees.
+"""
 
 from dataclasses import dataclass
 

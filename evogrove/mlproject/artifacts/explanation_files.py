@@ -8,6 +8,7 @@ from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.picture import surrogate_svg
 from evogrove.components.surrogates.rules import points_lines, rules, score_names
 from evogrove.mlproject.analysis.change import Change
+from evogrove.mlproject.analysis.succession import Succession
 from evogrove.mlproject.inputs.explained_rows import ExplainedRows
 from evogrove.mlproject.result import Result
 from evogrove.registry import versions
@@ -29,6 +30,8 @@ def explanation_metrics(
         "baseline_cart_fidelity": assessment.cart_fidelity,
         "baseline_majority_fidelity": assessment.majority_fidelity,
         "synthetic_rows": explainer.n_queries_,
+        "reliable_share": assessment.reliable_share,
+        "kept_previous_tree": bool(explainer.changes_ and explainer.changes_.unchanged),
     }
     if explainer.classes_ is not None:
         metrics |= {
@@ -40,6 +43,7 @@ def explanation_metrics(
         metrics |= {
             "seed_agreement": assessment.stability.agreement,
             "seed_shared_columns": assessment.stability.shared_columns,
+            "seed_same_verdict": assessment.stability.same_verdict,
         }
     if change:
         metrics["previous_version_agreement"] = change.comparison.agreement
@@ -60,6 +64,7 @@ def write_files(
     assessments: list[Assessment],
     rows: ExplainedRows,
     change: Change | None,
+    since: Succession | None,
     importance: Importance | None,
 ) -> None:
     """Write the explanation's files. `assessment` is the chosen tree's, among `assessments`."""
@@ -76,8 +81,10 @@ def write_files(
             rows.notes,
             (change.comparison, change.remark) if change else None,
             importance,
+            (since.sentences, since.changes, since.link) if since else None,
         ),
     )
+    run.write("changes.txt", since.text if since else "There is no earlier tree to compare with.\n")
     if change:
         run.write("differences.txt", "".join(f"{line}\n" for line in change.lines))
     (run.folder / "front").mkdir()
@@ -103,6 +110,7 @@ def write_summary(
     explainer: SurrogateExplainer,
     assessment: Assessment,
     rows: ExplainedRows,
+    since: Succession | None,
     result: Result,
 ) -> None:
     summary = attachment.FORMAT.dumps(
@@ -112,6 +120,7 @@ def write_summary(
         fidelity=run.metrics["test_fidelity"],
         complexity=explainer.complexity_,
         verdict=assessment.verdict,
+        changes=since and {"summary": " ".join(since.sentences), "earlier_report": since.link},
         model_output=explainer.black_box.kind,
         data_source=rows.source.kind,
         may_have_trained_on_rows=rows.may_have_trained,

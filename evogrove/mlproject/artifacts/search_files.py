@@ -77,8 +77,10 @@ def describe_search(
     scores: Scores,
     history: Sequence[Generation],
     flags: SearchJobFlags,
+    descent: pd.DataFrame | None,
+    notes: Sequence[str],
 ) -> dict[str, float]:
-    """Write the run's report and files, and return its metrics."""
+    """Write the run's report and files, and return its metrics. `notes` were printed already."""
     model, name = search.model_, scores.scorer.metric.name
     baselines = _baseline_scores(search, rows, scores.scorer)
     metrics = _search_metrics(search, scores, baselines)
@@ -108,18 +110,21 @@ def describe_search(
         f"{flags.model_name or 'An ensemble'}, which predicts {rows.target}",
         model,
         figures,
-        [decision_sentence(model), sizes, *rows.notes, *cautions],
+        [decision_sentence(model), sizes, *rows.notes, *notes, *cautions],
         history,
         card,
         about,
         search.leaderboard_,
         search.features_,
         importance,
+        descent,
     )
     run.write("report.html", page)
+    if descent is not None:
+        write_csv(descent, run.folder / "descent.csv")
     write_vote_tree(run, model.tree)
     write_csv(search.leaderboard_, run.folder / "leaderboard.csv")
-    if any(generation.best_feature_fitness is not None for generation in history):
+    if len(search.features_) or any(each.best_feature_fitness is not None for each in history):
         write_csv(search.features_, run.folder / "features.csv")
     if importance:
         write_csv(importance.table, run.folder / "importance.csv")
@@ -172,6 +177,7 @@ def write_vote_tree(run: JobRun, vote: tree.Tree) -> None:
 
 
 def _cautions(run: JobRun, search: VoteSearch, rows: JobRows) -> Iterator[str]:
+    yield from search.inheritance_notes_
     if search.stopped_by_ == "interrupt":
         yield f"The search was interrupted; --resume {run.id} continues it."
     if search.space is None and search.preset == "default":

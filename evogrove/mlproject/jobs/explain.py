@@ -15,6 +15,7 @@ from evogrove.components.targets.predictions import Predictions
 from evogrove.components.targets.target import Classes
 from evogrove.mlproject.analysis.change import Change, measure_change
 from evogrove.mlproject.analysis.reasons import column_importance
+from evogrove.mlproject.analysis.succession import Succession, find_earlier, succession
 from evogrove.mlproject.artifacts.explanation_files import (
     explanation_metrics,
     rule_lines,
@@ -36,7 +37,7 @@ from evogrove.mlproject.release import delivery
 from evogrove.mlproject.release.gates import Gates
 from evogrove.mlproject.result import Result
 from evogrove.mlproject.search.estimators import named_values
-from evogrove.registry import versions
+from evogrove.registry import lineage, versions
 from evogrove.registry.black_boxes.black_box import BlackBox
 from evogrove.registry.black_boxes.opening import open_black_box
 from evogrove.registry.explanations import attachment
@@ -51,8 +52,8 @@ from evogrove.tracking.stream import GenerationStream
 
 _PASSED_ON = (
     "preset", "time_budget", "generations", "population", "candidates",
-    "max_complexity", "min_fidelity", "tolerance", "query_budget", "stability_runs",
-    "min_class_fidelity", "imitate", "for_class",
+    "max_complexity", "min_fidelity", "tolerance", "stability_runs",
+    "min_class_fidelity", "imitate", "for_class", "start_from",
 )  # fmt: skip
 
 
@@ -65,6 +66,8 @@ def perform(flags: ExplainFlags, source: RowSource | None = None) -> Result:
     if reference.version:
         versions.check_registry()
     output = output_kind(reference, flags.model_output)
+    earlier = find_earlier(reference, flags.start_from, flags.preset)
+    explainer.start_from = earlier and earlier.model
     with recording_obstacles(reference):
         source = source or locate_rows(reference, flags.data, flags.data_map)
         with open_black_box(reference, flags.env_manager, output, flags.day_first) as box:
@@ -81,7 +84,7 @@ def perform(flags: ExplainFlags, source: RowSource | None = None) -> Result:
                 **column_settings(box, rows, flags),
             )
             with open_run("explain", f"explain {reference.title}", asdict(flags)) as run:
-                return _explain(run, flags, reference, explainer, rows, answers)
+                return _explain(run, flags, reference, explainer, rows, answers, earlier)
 
 
 def make_explainer(flags: ExplainFlags) -> SurrogateExplainer:
@@ -91,6 +94,7 @@ def make_explainer(flags: ExplainFlags) -> SurrogateExplainer:
     }
     explainer = SurrogateExplainer(
         **settings,
+        query_budget=flags.query_budget,
         constructed=not flags.no_constructed,
         feature_costs=costs,
         random_state=flags.seed,
@@ -146,6 +150,7 @@ def _explain(
     explainer: SurrogateExplainer,
     rows: ExplainedRows,
     answers: np.ndarray,
+    earlier: lineage.EarlierExplanation | None,
 ) -> Result:
     run.set_tags(
         {
@@ -163,7 +168,7 @@ def _explain(
     models = {"surrogate": explainer.model_}
     gated = flags.min_fidelity is not None or flags.min_class_fidelity is not None
     with delivery.keeping(run, models, rows.train, flags.output, gated) as kept:
-        return _conclude(run, flags, reference, explainer, rows, answers, stream, kept)
+        return _conclude(run, flags, reference, explainer, rows, answers, earlier, stream, kept)
 
 
 def _conclude(
@@ -173,6 +178,7 @@ def _conclude(
     explainer: SurrogateExplainer,
     rows: ExplainedRows,
     answers: np.ndarray,
+    earlier: lineage.EarlierExplanation | None,
     stream: GenerationStream,
     kept: delivery.Delivery,
 ) -> Result:
@@ -188,11 +194,19 @@ def _conclude(
     is_regressor = explainer.black_box.kind == "regression"
     predictions = Predictions(answers, "regression" if is_regressor else "labels")
     change = measure_change(reference, model, rows, predictions, flags.env_manager, flags.day_first)
+    since = None
+    if earlier and explainer.changes_:
+        box, features = explainer.black_box, rows.test[rows.features]
+        scores = box.predictions(features) if model.subject.is_probability else predictions
+        wanted = model.subject.answers(scores)
+        since = succession(
+            earlier, reference, explainer.changes_, assessment.fidelity, rows.test, wanted
+        )
     left = None if flags.query_budget is None else flags.query_budget - explainer.n_queries_
     importance = column_importance(
         explainer.black_box, rows.test[rows.features], model.subject.of_class, left
     )
-    write_files(run, reference, explainer, assessment, assessments, rows, change, importance)
+    write_files(run, reference, explainer, assessment, assessments, rows, change, since, importance)
     train, test = (
         table[rows.features].sample(min(len(table), flags.reference_rows), random_state=flags.seed)
         for table in (rows.train, rows.test)
@@ -207,7 +221,7 @@ def _conclude(
         gates.tag(run)
         if not gates.missed:
             _register(run, model, result, reference, flags.model_name)
-        write_summary(run, reference, explainer, assessment, rows, result)
+        write_summary(run, reference, explainer, assessment, rows, since, result)
         run.upload()
         if gates.missed and reference.version:
             attachment.Attachment(reference.version).set_unless_done("failed", gates.missed)
@@ -219,7 +233,7 @@ def _conclude(
     result.page = (run.folder / "report.html").read_text("utf-8")
     result.details["verdict"] = assessment.verdict
     result.reports["Explanation"] = run.id
-    result.lines = _summary_lines(explainer, assessment, change, result)
+    result.lines = _summary_lines(explainer, assessment, change, since, result)
     return result
 
 
@@ -243,7 +257,11 @@ def _register(
 
 
 def _summary_lines(
-    explainer: SurrogateExplainer, assessment: Assessment, change: Change | None, result: Result
+    explainer: SurrogateExplainer,
+    assessment: Assessment,
+    change: Change | None,
+    since: Succession | None,
+    result: Result,
 ) -> list[str]:
     model = explainer.model_
     low, high = assessment.interval
@@ -260,6 +278,7 @@ def _summary_lines(
     return [
         *lines,
         assessment.verdict,
+        *(since.sentences if since else []),
         *(change.lines if change else []),
         *rule_lines(model, "Rule {}:"),
         f"Surrogate: {result.model_uri}",

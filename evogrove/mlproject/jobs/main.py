@@ -18,6 +18,7 @@ from evogrove.mlproject.inputs.task import refuse_class_flags
 from evogrove.mlproject.jobs import autovoter, evolve, explain
 from evogrove.mlproject.release.gates import tag_gate
 from evogrove.mlproject.result import Result
+from evogrove.mlproject.search.run import Promote
 from evogrove.registry import ui_links
 from evogrove.registry.explanations.data_sources import FoundRows, RowSource
 from evogrove.tracking.reports.pages import joined_report
@@ -55,19 +56,25 @@ def perform(flags: MainFlags) -> Result:
     else:
         refuse_class_flags(flags)
     flags = replace(flags, metric=search.flags.metric)
+    postponed: list[Promote] = []
     with open_run("main", f"main {rows.name}", asdict(flags)) as run:
         log_data(run, rows)
         run_page = ui_links.run_page(run.id)
-        result = search.run()
+        if search.parent:
+            run.set_tags(search.parent.tags)
+        result = search.run(postponed.append if flags.promote_if else None)
         show_result(result)
         pages, findings = [result.page], result.lines[:1]
         result.details["search_run_id"], result.run_id = result.run_id, run.id
         if not result.missed_gate and result.details["stopped_by"] != "interrupt":
             explained = explain.perform(
-                _explain_flags(flags, result.model_uri),
+                _explain_flags(replace(flags, start_from=search.start_from), result.model_uri),
                 None if flags.reference_rows else _in_memory(rows, flags),
             )
             show_result(explained)
+            if postponed:
+                obstacle = explained.missed_gate and "its explanation missed a gate"
+                patiently(lambda: postponed[-1](obstacle), run.id)
             pages.append(explained.page)
             findings.append(f"Its explanation: {explained.details['verdict']}")
             result.reports |= explained.reports

@@ -1,6 +1,7 @@
 """Moves an alias only to a version that beats its holder on the same test rows."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from mlflow.exceptions import MlflowException
 
 from evogrove.components.base.errors import JobError, quoted_list
 from evogrove.components.base.number_text import score_text
-from evogrove.components.evaluation.scores import Scorer, Scores
+from evogrove.components.evaluation.scores import Estimate, Scorer, Scores
 from evogrove.components.targets.metrics import Cost
 from evogrove.components.targets.target import Classes
 from evogrove.mlproject.inputs.evaluated_model import output_kind
@@ -23,6 +24,12 @@ from evogrove.tracking.run import JobRun, digest
 
 UNSEEN_ROWS_TAG = "evogrove.unseen_rows"
 """The digest of the test rows that a run's model never trained on."""
+RULES: dict[str, Callable[[Estimate], bool]] = {
+    "better": lambda lead: lead.value > 0,
+    "surely-better": lambda lead: lead.low > 0,
+    "not-worse": lambda lead: lead.high >= 0,
+}
+"""The values of --promote-if, each with its test of the new version's lead over the holder."""
 
 
 class Promotion(NamedTuple):
@@ -37,9 +44,15 @@ class IncomparableError(ValueError):
 
 
 def promote(
-    run: JobRun, uri: str, alias: str, rows: JobRows, scores: Scores, day_first: bool | None
+    run: JobRun,
+    uri: str,
+    alias: str,
+    rule: str,
+    rows: JobRows,
+    scores: Scores,
+    day_first: bool | None,
 ) -> Promotion:
-    """Move the alias to the version at `uri`, if its `scores` beat those of the holder."""
+    """Move the alias to the version at `uri`, if its `scores` beat the holder's by the `rule`."""
     version = versions.registered_version(uri)
     assert version is not None
     moved, reason = True, "it had no holder"
@@ -59,7 +72,10 @@ def promote(
                 f"Warning: {title} may have trained on these test rows, which would favour it. "
                 "A fixed --test-data avoids that."
             )
-        moved, reason = _compare(run, scores, theirs, title)
+        lead, reason = _compare(run, scores, theirs, title)
+        moved = RULES[rule](lead)
+        if rule != "better":
+            reason += f"; the rule is {rule}"
     if not moved:
         return keep_alias(run, uri, alias, reason)
     MlflowClient().set_registered_model_alias(version.name, alias, version.version)
@@ -107,8 +123,8 @@ def _check_classes(classes: list[object], target: Classes, y: np.ndarray) -> Non
         )
 
 
-def _compare(run: JobRun, ours: Scores, theirs: Scores, title: str) -> tuple[bool, str]:
-    """Log the holder's scores. Tell whether ours are better, and give the figures in words."""
+def _compare(run: JobRun, ours: Scores, theirs: Scores, title: str) -> tuple[Estimate, str]:
+    """Log the holder's scores. Return our lead over them, and the figures in words."""
     metric = ours.scorer.selection_metric
     lead = ours.lead_over(theirs, metric)
     figures = {f"holder_test_{name}": value for name, value in theirs.main_figures.items()}
@@ -124,7 +140,7 @@ def _compare(run: JobRun, ours: Scores, theirs: Scores, title: str) -> tuple[boo
         both = f"it scores {own}, and {title} scores {other}; the difference"
     value, low, high = (f"{'+' if x >= 0 else ''}{score_text(x)}" for x in lead)
     unsure = ", which chance could explain" if lead.low <= 0 <= lead.high else ""
-    return lead.value > 0, f"{both} is {value} (95%: {low} to {high}){unsure}"
+    return lead, f"{both} is {value} (95%: {low} to {high}){unsure}"
 
 
 def _unseen_rows(run_id: str | None) -> str | None:

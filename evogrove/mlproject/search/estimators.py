@@ -8,6 +8,7 @@ from dataclasses import fields
 from typing import Any, TypeVar
 
 from evogrove.components.base.budget import OvertimeWarning
+from evogrove.components.base.earlier import InheritanceWarning
 from evogrove.components.base.errors import InputError
 from evogrove.components.ensembles.estimators.base import VoteSearch
 from evogrove.components.tables.inference import ColumnWarning
@@ -54,6 +55,6 @@ def named_values(
 def without_repeated_cautions() -> Iterator[None]:
     """Silence the estimator's warnings that the job itself prints and puts into its report."""
     with warnings.catch_warnings():
-        for category in (ColumnWarning, GoalWarning, OvertimeWarning):
+        for category in (ColumnWarning, GoalWarning, InheritanceWarning, OvertimeWarning):
             warnings.simplefilter("ignore", category)
         yield

@@ -1,19 +1,23 @@
 """What `evolve` and `autovoter` both do: search, score on held-out rows, log, register."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from evogrove.components.base.budget import noting_signals
+from evogrove.components.base.earlier import NONE
 from evogrove.components.base.errors import InputError, quoted_list
-from evogrove.components.base.validation import check_positive
+from evogrove.components.base.validation import check_choice, check_positive
 from evogrove.components.ensembles.estimators.base import VoteSearch
 from evogrove.components.ensembles.members.footprint import model_mb, row_latency_ms
 from evogrove.components.ensembles.members.refit import refit_on
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.monotone import TOLERANCE, checked_monotone, worst_reversals
+from evogrove.components.ensembles.search.recipe import check_parent
 from evogrove.components.evaluation.baselines import ensemble_predictions
 from evogrove.components.evaluation.scores import Scorer, Scores
 from evogrove.components.tables.inference import checked_columns
@@ -28,11 +32,11 @@ from evogrove.mlproject.inputs.output_paths import check_output_folder
 from evogrove.mlproject.inputs.rows import JobRows, load_job_rows, log_rows
 from evogrove.mlproject.release import delivery
 from evogrove.mlproject.release.gates import Gates, check_score_gates
-from evogrove.mlproject.release.promotion import UNSEEN_ROWS_TAG, keep_alias, promote
+from evogrove.mlproject.release.promotion import RULES, UNSEEN_ROWS_TAG, keep_alias, promote
 from evogrove.mlproject.result import Result
-from evogrove.mlproject.search import resume
+from evogrove.mlproject.search import descent, resume
 from evogrove.mlproject.search.estimators import make_search, without_repeated_cautions
-from evogrove.registry import versions
+from evogrove.registry import lineage, versions
 from evogrove.registry.packaging import mlflow_model
 from evogrove.tracking.progress import progress, say
 from evogrove.tracking.run import JobRun, digest, open_run
@@ -42,6 +46,8 @@ if TYPE_CHECKING:
     from evogrove.registry.exports.catalogue import Export
 
 _EXPORT_CHECK_ROWS = 2000
+Promote = Callable[[str | None], None]
+"""Decides on a finished search's promotion. Given an obstacle in words, it keeps the alias."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,7 @@ class SearchJob:
     rows: JobRows
     search: VoteSearch
     scorer: Scorer
+    parent: lineage.Parent | None
 
     @classmethod
     def checked(
@@ -64,10 +71,18 @@ class SearchJob:
     ) -> "SearchJob":
         versions.check_names(flags.model_name, flags.promote)
         check_output_folder(flags.output)
+        if flags.promote_if is not None:
+            check_choice("--promote-if", flags.promote_if, RULES)
+            if not flags.promote:
+                raise InputError("--promote-if says when an alias moves. Pass --promote too.")
+        parent = descent.find_parent(flags.start_from)
         rows = load_job_rows(flags)
         search = make_search(
             regressor if rows.predicted.labels is None else classifier, flags, rows
         )
+        search.start_from = parent and check_parent(parent.model, rows.predicted, rows.schema)
+        if parent is None:
+            search.generations = search.generations or None
         flags = replace(flags, metric=search.metric)
         monotone = checked_monotone(search.monotone, rows.schema, rows.predicted.width)
         goal = search.goal(rows.predicted)
@@ -89,15 +104,24 @@ class SearchJob:
                 f"--test-data lacks the weight column {rows.weight_column!r}, so no gate or "
                 "promotion can be judged on it. Add that column."
             )
-        return cls(name, flags, rows, search, scorer)
+        return cls(name, flags, rows, search, scorer, parent)
 
-    def run(self) -> Result:
+    @property
+    def start_from(self) -> str | None:
+        """The flag with its alias resolved, which stays true when that alias moves."""
+        return self.parent.reference.uri if self.parent else self.flags.start_from and NONE
+
+    def run(self, postpone: Callable[[Promote], object] | None = None) -> Result:
+        """Run the job. If `postpone` is given, it is handed the promotion to carry out later."""
         flags, rows, search = self.flags, self.rows, self.search
         with (
             open_run(self.name, f"{self.name} {rows.name}", asdict(flags)) as run,
             resume.checkpoint_folder(run, flags.resume) as checkpoint,
         ):
             log_rows(run, rows)
+            run.settle(start_from=self.start_from, generations=search.generations)
+            if self.parent:
+                run.set_tags(self.parent.tags)
             search.set_params(checkpoint=checkpoint)
             say(f"Searching in run {run.id}.")
             with (
@@ -114,15 +138,25 @@ class SearchJob:
             )
             with delivery.keeping(run, models, rows.train, flags.output, gated) as kept:
                 kept.signals |= signals
-                return self._conclude(run, model, stream, kept)
+                return self._conclude(run, model, stream, kept, postpone)
 
     def _conclude(
-        self, run: JobRun, model: Ensemble, stream: GenerationStream, kept: delivery.Delivery
+        self,
+        run: JobRun,
+        model: Ensemble,
+        stream: GenerationStream,
+        kept: delivery.Delivery,
+        postpone: Callable[[Promote], object] | None,
     ) -> Result:
         flags, rows, search = self.flags, self.rows, self.search
         test, metric = rows.features(rows.test), self.scorer.metric
         scores = self.scorer.score(ensemble_predictions(search.model_, test))
-        metrics = describe_search(run, search, rows, scores, stream.history, flags)
+        line, notes = None, []
+        if self.parent:
+            line = descent.descent_table(self.parent, metric.name, scores.value(metric))
+        elif flags.start_from not in (None, NONE):
+            notes.append(descent.vacancy_note(str(flags.start_from)))
+        metrics = describe_search(run, search, rows, scores, stream.history, flags, line, notes)
         gates, lines = Gates("model"), summary_lines(model, metrics, metric)
         gates.on_score(metric, metrics[f"test_{metric.name}"], flags.min_score, flags.max_error)
         gates.at_most("test_cost", metrics.get("test_cost", np.inf), flags.max_cost)
@@ -132,6 +166,7 @@ class SearchJob:
         gates.at_most("row_latency_ms", metrics["row_latency_ms"], flags.max_latency)
         gates.at_most("model_mb", metrics["model_mb"], flags.max_size)
         lines.append(footprint_sentence(metrics, metric.name))
+        lines += notes if line is None else [descent.descent_sentence(line)]
         if len(search.features_):
             lines.append(features_sentence(search.features_))
         if model.monotone:
@@ -152,7 +187,13 @@ class SearchJob:
             stopped_by = "interrupt" if kept.signals else search.stopped_by_
             result.details["stopped_by"] = stopped_by
             if flags.promote and flags.model_name and not gates.missed:
-                self._promote(run, result, scores, interrupted=stopped_by == "interrupt")
+                decide = partial(self._promote, run, result, scores)
+                if stopped_by == "interrupt":
+                    decide("the job was interrupted")
+                elif postpone:
+                    postpone(decide)
+                else:
+                    decide(None)
             run.set_tags({"evogrove.stopped_by": stopped_by})
             if stopped_by != "interrupt":
                 resume.discard_checkpoint(run)
@@ -183,15 +224,19 @@ class SearchJob:
             result.details["onnx_model_uri"] = logged.model_uri
             result.lines += logged.lines
         if flags.model_name and not result.missed_gate:
-            result.model_uri = delivery.register(run, model, result.model_uri, flags.model_name)
+            tags = self.parent.tags if self.parent else {}
+            result.model_uri = delivery.register(
+                run, model, result.model_uri, flags.model_name, tags
+            )
 
-    def _promote(self, run: JobRun, result: Result, scores: Scores, interrupted: bool) -> None:
-        uri, alias = result.model_uri, self.flags.promote
+    def _promote(self, run: JobRun, result: Result, scores: Scores, obstacle: str | None) -> None:
+        flags = self.flags
+        uri, alias, rule = result.model_uri, flags.promote, flags.promote_if or "better"
         assert uri and alias
-        if interrupted:
-            promotion = keep_alias(run, uri, alias, "the job was interrupted")
+        if obstacle:
+            promotion = keep_alias(run, uri, alias, obstacle)
         else:
-            promotion = promote(run, uri, alias, self.rows, scores, self.flags.day_first)
+            promotion = promote(run, uri, alias, rule, self.rows, scores, flags.day_first)
         result.details["promoted"] = promotion.moved
         result.lines.append(promotion.sentence)
 

@@ -25,7 +25,7 @@ _TAG_PREFIX = "evogrove.explanation."
 _TAGGED_KEYS = ("fidelity", "complexity", "surrogate", "data_source", "may_have_trained_on_rows")
 _EARLIER_LINK = re.compile(
     r"(\n\n)?\[Explanation by evogrove\]\([^)]*\): fidelity [-\d.]+ at complexity [\d.]+\."
-    r"(\nVerdict: .*)?"
+    r"(\nVerdict: .*)?(\n\nChanges: .*)?"
 )
 _DESCRIPTION_LIMIT = 5000
 _VERDICT_LIMIT = 900
@@ -106,6 +106,11 @@ class Attachment:
             # The verdict quotes the user's class names, and the UI shows it as Markdown.
             verdict = as_text(summary["verdict"])
             link += f"\nVerdict: {textwrap.shorten(verdict, _VERDICT_LIMIT, placeholder=' …')}"
+        if changes := summary.get("changes"):
+            words = textwrap.shorten(as_text(changes["summary"]), _VERDICT_LIMIT, placeholder=" …")
+            link += f"\n\nChanges: {words}"
+            if changes["earlier_report"]:
+                link += f" [The earlier tree]({changes['earlier_report']})"
         current = self._client.get_model_version(*self._key).description or ""
         users_text = _EARLIER_LINK.sub("", current)
         description = f"{users_text}\n\n{link}" if users_text else link

@@ -8,6 +8,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from evogrove.components.base.events import Generation
+from evogrove.components.base.number_text import percent_text
 from evogrove.components.ensembles.learners.catalogue import box_type
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.picture import vote_svg
@@ -16,6 +17,7 @@ from evogrove.components.evaluation.comparison import Comparison
 from evogrove.components.evaluation.model_card import ModelCard
 from evogrove.components.reasons.importance import Importance
 from evogrove.components.surrogates.assessment.held_out import Assessment
+from evogrove.components.surrogates.changes import RuleChanges
 from evogrove.components.surrogates.explainer import SurrogateExplainer
 from evogrove.components.surrogates.picture import (
     class_mixes,
@@ -54,6 +56,7 @@ def ensemble_report(
     leaderboard: pd.DataFrame,
     features: pd.DataFrame,
     importance: Importance | None,
+    descent: pd.DataFrame | None,
 ) -> str:
     marks = np.where(leaderboard.winner, "★ winner: ", "")
     leaderboard = leaderboard.assign(candidate=marks + leaderboard.candidate).drop(columns="winner")
@@ -70,10 +73,11 @@ def ensemble_report(
         features=pd.DataFrame(
             {
                 "feature": features.feature,
-                "error removed": features.gain.map("{:.1%}".format),
+                "error removed": features.gain.map(percent_text, "ignore").fillna("inherited"),
                 "used by": features.share_of_winner.map("{:.0%} of the vote".format),
             }
         ),
+        descent=descent,
         tree=Markup(vote_svg(model.tree)),
         members=pd.DataFrame(members, columns=["member", "share of the vote", "box type"]),
         card=card,
@@ -107,10 +111,12 @@ def explanation_report(
     notes: Sequence[str],
     change: tuple[Comparison, str] | None = None,
     importance: Importance | None = None,
+    since: tuple[Sequence[str], RuleChanges, str | None] | None = None,
 ) -> str:
     """`assessments` are those of the explainer's front, and `importance` is the model's.
 
-    `change` is against an earlier version, with a remark.
+    `change` is against an earlier version, with a remark. `since` compares the rules with an
+    earlier tree's: in sentences, in detail, and with a link to its report.
     """
     front, regression = front_table(explainer, assessments), explainer.classes_ is None
     return PAGES.get_template("explanation.html").render(
@@ -130,6 +136,7 @@ def explanation_report(
             )
         ],
         change=change,
+        since=since,
         importance=importance,
     )
 

@@ -147,5 +147,5 @@ def test_the_assessment_is_plain_about_a_poor_tree():
         and good.per_class.rows.sum() == good.per_leaf.rows.sum() == 300
     )
     poor = quick(lambda rows: rows.age % 2, max_complexity=3).fit(X).assess(X_NEW)
-    assert "No small tree" in poor.verdict and "Do not rely on rule" in poor.verdict
+    assert "This tree is not faithful" in poor.verdict and "Do not rely on rule" in poor.verdict
     assert poor.interval[0] < poor.fidelity < poor.interval[1]

@@ -35,6 +35,7 @@ class AutoVoter(EnsembleClassifier):
     $classification
     $decision
     $members
+    $start_from
     $column_types
     $text
     $drop
@@ -98,6 +99,7 @@ class AutoVoterRegressor(EnsembleRegressor):
     $strategy
     $regression
     $members
+    $start_from
     $column_types
     $text
     $drop

@@ -23,6 +23,7 @@ from sklearn.model_selection import BaseCrossValidator
 
 from evogrove.components.base import validation
 from evogrove.components.base.budget import OVERTIME, Budget, OvertimeWarning
+from evogrove.components.base.earlier import NONE, InheritanceWarning, earlier_model
 from evogrove.components.base.errors import InputError
 from evogrove.components.base.events import Callback, start_threads
 from evogrove.components.ensembles.members.cache import DEFAULT_CACHE_MB, MemberCache
@@ -46,6 +47,13 @@ from evogrove.components.ensembles.search.finishing import (
 from evogrove.components.ensembles.search.leaderboard import feature_table, leaderboard
 from evogrove.components.ensembles.search.limits import ServingLimits
 from evogrove.components.ensembles.search.presets import FlatVote, Preset
+from evogrove.components.ensembles.search.recipe import (
+    Allowed,
+    check_parent,
+    forgotten_settings,
+    inherit,
+)
+from evogrove.components.ensembles.search.recipe_refit import RecipeRefit
 from evogrove.components.ensembles.search.strategy import Strategy, run_search
 from evogrove.components.ensembles.spaces.loading import BUILT_IN, data_shape, load_space
 from evogrove.components.ensembles.spaces.space import Space
@@ -91,6 +99,7 @@ class VoteSearch(TableEstimator, ABC):
     cache_mb: float = DEFAULT_CACHE_MB
     max_latency: float | None = None
     max_size: float | None = None
+    start_from: Any = None
 
     _target_kind: ClassVar[type[Target]]
     _space_file: ClassVar[str]
@@ -129,14 +138,16 @@ class VoteSearch(TableEstimator, ABC):
         self.check_settings()
         callbacks = list(callbacks)
         preset = self._preset()
-        limits = (self.time_budget, self.generations, self.candidates)
+        parent = earlier_model(self.start_from, "earlier_ensemble")
+        only_refits = self.generations == 0 and parent is not None
+        limits = (self.time_budget, 1 if only_refits else self.generations or None, self.candidates)
         budget = Budget(*limits) if any(limits) else Budget(**preset.limits)
         data = self._training_data(X, y, sample_weight, groups)
         monotone = checked_monotone(self.monotone, self.schema_, data.target.width)
         goal = self._set_goal(data, constrained=bool(monotone))
         data.signs = feature_signs(monotone, self.schema_, goal.positive)
         limit_fits(budget, len(data.folds), self.member_time_limit)
-        space = self._space(preset, data)
+        space = self._inheriting(self._space(preset, data), parent, data, monotone)
         frame, schema = as_frame(X), self.schema_
         with self._fitting(data, budget) as scheduler:
             start_threads(callbacks)
@@ -145,14 +156,16 @@ class VoteSearch(TableEstimator, ABC):
             if self.max_latency or self.max_size:
                 base = base_footprint(evaluator, schema, frame)
                 evaluator.limits = ServingLimits(self.max_latency, self.max_size, base)
-            strategy = preset.strategy(evaluator, space, budget, data.seed)
+            make_strategy = RecipeRefit if only_refits else preset.strategy
+            strategy = make_strategy(evaluator, space, budget, data.seed)
             reason = run_search(strategy, callbacks)
             model, self.row_latency_ms_ = finish_within_limits(
                 strategy.best, strategy.evaluator, budget, schema, monotone, frame
             )
         if monotone:
             check_monotone(model, frame)
-        self._keep(replace(model, label=self._label))
+        tried = () if self.max_size else tuple(strategy.tried)  # the list would add to the size
+        self._keep(replace(model, label=self._label, tried=tried))
         self.stopped_by_ = "interrupt" if budget.interrupted else reason
         self._record(strategy)
         budget.warn_if_interrupted()
@@ -163,6 +176,18 @@ class VoteSearch(TableEstimator, ABC):
         validation.check_choice("voting", self.voting, ("auto", "hard", "soft"))
         for name in ("member_time_limit", "cache_mb", "max_latency", "max_size"):
             validation.check_positive(name, getattr(self, name))
+        if self.preset == "thesis" and self.start_from not in (None, NONE):
+            raise InputError("The thesis preset always starts afresh. Leave out one of the two.")
+
+    @property
+    def _least_generations(self) -> int:
+        return 1 if self.start_from in (None, NONE) else 0
+
+    def __sklearn_clone__(self) -> Self:
+        """Clone the parameters, but not the model to start from, which must stay fitted."""
+        twin: Self = super().__sklearn_clone__()
+        twin.start_from = self.start_from
+        return twin
 
     @property
     def model_mb_(self) -> float:
@@ -257,6 +282,27 @@ class VoteSearch(TableEstimator, ABC):
         if source is None:
             source = BUILT_IN / (preset.space_file or self._space_file)
         return load_space(source, shape, self.onnx, monotone=data.signs is not None)
+
+    def _inheriting(
+        self, space: Space, parent: object, data: TrainingData, monotone: Mapping[str, str]
+    ) -> Space:
+        """Add the recipe of an earlier model to the space, and warn of what it has lost."""
+        self.inheritance_notes_: list[str] = []
+        if parent is None:
+            return space
+        parent = check_parent(parent, data.target, self.schema_)
+        chosen_space = None if self.space is None else space
+        allowed = Allowed(chosen_space, self.onnx, getattr(self, "max_features", None))
+        recipe = inherit(parent, data, allowed)
+        if recipe.tree is None and self.generations == 0:
+            raise InputError(
+                f"Nothing is left to refit. {' '.join(recipe.notes)} Allow some generations."
+            )
+        forgotten = forgotten_settings(parent, self._label, monotone)
+        self.inheritance_notes_ = [*recipe.notes, *forgotten]
+        for note in self.inheritance_notes_:
+            warnings.warn(note, InheritanceWarning, stacklevel=3)
+        return space.inheriting(recipe.tree, recipe.tried)
 
     @contextmanager
     def _fitting(self, data: TrainingData, budget: Budget) -> Iterator[FitScheduler]:

@@ -75,6 +75,11 @@ ENSEMBLE_ENTRIES = TABLE_ENTRIES | {
         max_size : float, default=None
             The most megabytes that the model's own files may take.
         """,
+    "start_from": """
+        start_from : fitted estimator, model URI or "none", default=None
+            An earlier model, whose members, vote and evolved features are tried first. No score or
+            fit carries over. With `generations=0`, that recipe is only refitted.
+        """,
     "execution": """
         cv : int, splitter or list of (train, validation) pairs, default=None
             The folds on which candidates are scored. By default there are 5, or fewer for many
@@ -123,10 +128,13 @@ ENSEMBLE_ENTRIES = TABLE_ENTRIES | {
             The median milliseconds of `predict_row` on a few training rows.
         features_ : DataFrame
             Each evolved `feature` in words, the share of the vote's error that it removed on rows
-            that did not choose it (`gain`), and its members' `share_of_winner`. It may be empty.
+            that did not choose it (`gain`), and its members' `share_of_winner`. An inherited
+            feature has no gain. The table may be empty.
         leaderboard_ : DataFrame
             The winner, the best other votes and the members, with their `cv_score`, and the
             `row_latency_ms` and `model_mb` that each is estimated to add to a model.
+        inheritance_notes_ : list of str
+            What has changed since the model of `start_from`, and what of it could not be used.
         libraries_ : list of str
             The packages whose estimators the search could use.
         failures_ : dict of str to str

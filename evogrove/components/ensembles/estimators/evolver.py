@@ -43,6 +43,7 @@ class EnsembleEvolver(EnsembleClassifier):
     $classification
     $decision
     $members
+    $start_from
     $column_types
     $text
     $drop
@@ -106,6 +107,7 @@ class EnsembleEvolverRegressor(EnsembleRegressor):
     $crossover
     $regression
     $members
+    $start_from
     $column_types
     $text
     $drop

@@ -16,7 +16,7 @@ from evogrove.components.ensembles.learners.catalogue import learner_of, shared_
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.portfolio import PortfolioSearch, best_size
 from evogrove.components.ensembles.spaces.space import Space
-from evogrove.components.ensembles.tree import Member, influence
+from evogrove.components.ensembles.tree import Member, evolved_features, influence
 from evogrove.components.tables.expressions import Expression
 
 _FIRST_GENERATIONS, _LATER_GENERATIONS = 12, 4
@@ -40,9 +40,11 @@ class FeatureEvolution(PortfolioSearch):
         super().__init__(evaluator, space, budget, seed, batch=batch)
         self._breeder = FeatureBreeder(self.cache.data, evaluator.rows, population, self.rng)
         self._max_features = max_features
-        self._kept: tuple[Expression, ...] = ()
+        self._kept = tuple(evolved_features(space.inherited)) if space.inherited else ()
         self._adopted: dict[bool, tuple[Expression, ...]] = {True: (), False: ()}
         """The features for members that are made of trees, and those for the others."""
+        for member in reversed(self._heirs):
+            self._adopted[_is_trees(member)] = member.features
         self._on_trial: list[Expression] = []
         self._generations_due = 0
         self._has_bred = False
@@ -92,7 +94,7 @@ class FeatureEvolution(PortfolioSearch):
 
     def _try_features(self) -> None:
         """Fit the heaviest member of each kind with the new features, and keep it if they pay."""
-        features, self._on_trial = (*self._kept, *self._on_trial), []
+        features, self._on_trial = tuple(dict.fromkeys([*self._kept, *self._on_trial])), []
         at_full_size = {shared_fit(member)[0]: member for member in self._tried}
         retries = {
             at_full_size[shared_fit(member)[0]]._replace(features=features): member

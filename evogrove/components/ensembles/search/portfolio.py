@@ -3,6 +3,9 @@
 Each generation fits a batch of members. The first batches are the space's portfolio: settings
 that did well on many data sets. Later ones come from a proposer, and are raced: a member that is
 poor on the first fold gets no other. After each batch, the cached members are combined into votes.
+
+A search that inherits a vote fits its members first. It then goes on where the earlier search
+ended: the portfolio entries that it tried in vain come back only a few at a time, and are raced.
 """
 
 from itertools import chain
@@ -20,7 +23,7 @@ from evogrove.components.ensembles.search.proposals import PROPOSERS
 from evogrove.components.ensembles.search.recombination import Recombiner
 from evogrove.components.ensembles.search.strategy import Strategy
 from evogrove.components.ensembles.spaces.space import Space
-from evogrove.components.ensembles.tree import Member, VoteKind, influence
+from evogrove.components.ensembles.tree import Member, Tree, VoteKind, influence, renamed
 
 _BATCH = 8
 _FIRST_BATCH = 4
@@ -41,6 +44,11 @@ _RACE_QUANTILE = 0.6
 """A raced member must reach this quantile of the best cached members' first-fold losses."""
 _BLEND_WEIGHTS = (0.1, 0.3, 0.6)
 _TRIES_PER_PROPOSAL = 5
+_SECOND_CHANCES = 2
+"""So many of a batch of proposals are portfolio entries that an earlier search tried."""
+_REMEMBERED = 60
+_RANK_LOSS = 1e-12
+"""An earlier search's trials get losses this small, which tell the tuner only their order."""
 
 
 class PortfolioSearch(Strategy):
@@ -68,8 +76,18 @@ class PortfolioSearch(Strategy):
         cache, data = self.cache, self.cache.data
         seconds = fit_allowance(cache.scheduler.workers * budget.seconds, len(data.folds))
         shape = (cache.fitted_rows, data.X.shape[1], data.target.width)
-        self._portfolio = planned(space.portfolio, *shape, seconds)
-        self._tried: dict[Member, None] = {}
+        portfolio = planned(space.portfolio, *shape, seconds)
+        shares = influence(space.inherited) if space.inherited else {}
+        heaviest_first = sorted(shares, key=lambda member: -shares[member])
+        self._heirs = {member: space.at_full_size(member) for member in heaviest_first}
+        known = {_plain(member) for member in (*space.tried, *self._heirs.values())}
+        untried = [member for member in portfolio if member not in known]
+        self._portfolio = list(dict.fromkeys([*self._heirs.values(), *untried]))
+        self._second_chances = [member for member in portfolio if member in known]
+        self._tried: dict[Member, float] = {}
+        """Each member that was tried, with the change in loss that the proposer was told."""
+        for rank, member in enumerate(space.tried):
+            self.proposer.tell(member, rank * _RANK_LOSS)
         self._batches = 0
         self._last_gain = (0, -np.inf)
 
@@ -77,7 +95,7 @@ class PortfolioSearch(Strategy):
         count = self.candidates_allowed(self._batch)
         if self._portfolio:
             if not self._batches:
-                count = min(count, _FIRST_BATCH)
+                count = min(count, len(self._heirs) or _FIRST_BATCH)
             batch, self._portfolio = self._portfolio[:count], self._portfolio[count:]
             race = None
         else:
@@ -88,9 +106,24 @@ class PortfolioSearch(Strategy):
         self._check_progress(self._batches, exhausted=not batch)
         self._batches += 1
 
+    def finish(self) -> None:
+        """Rank the members for a later search: the vote's, this search's others, and older ones."""
+        shares = influence(self.best) if self.best else {}
+        in_vote = map(self.space.at_full_size, sorted(shares, key=lambda member: -shares[member]))
+        ranked = [*in_vote, *sorted(self._tried, key=self._tried.__getitem__), *self.space.tried]
+        self.tried = list(dict.fromkeys(map(_plain, ranked)))[:_REMEMBERED]
+
+    def _inherited_vote(self) -> Tree | None:
+        """Return as much of the inherited vote as is cached, with each member at its best size."""
+        if self.space.inherited is None:
+            return None
+        ladders = {old: self.space.smaller_sizes(new) for old, new in self._heirs.items()}
+        resized = {old: best_size(self.cache, ladder) or old for old, ladder in ladders.items()}
+        return self.evaluator.cached_part(renamed(self.space.inherited, resized))
+
     def _vote(self) -> None:
         """Offer the best vote of all the cached members."""
-        population = self.recombiner.improve()
+        population = self.recombiner.improve(self._inherited_vote())
         self.fitnesses = [individual.score for individual in population]
         for individual in (*population[:1], *self.recombiner.over_limits):
             self.offer(individual.tree, individual.score)
@@ -98,7 +131,8 @@ class PortfolioSearch(Strategy):
     def _proposals(self, count: int) -> list[Member]:
         """Ask the proposer for up to `count` members that have not been tried."""
         favourites = influence(self.best) if self.best else {}
-        batch: list[Member] = []
+        waiting = [member for member in self._second_chances if member not in self._tried]
+        batch = waiting[: min(_SECOND_CHANCES, count - 1)]
         for _ in range(count * _TRIES_PER_PROPOSAL):
             member = self._propose(favourites)
             if member not in self._tried and member not in batch:
@@ -130,7 +164,6 @@ class PortfolioSearch(Strategy):
         A member's ladder is the same member at rising sizes, which all come from one fit.
         """
         cache = self.cache
-        self._tried |= dict.fromkeys(batch)
         already_cached = set(cache)
         ladders = {member: self.space.smaller_sizes(member) for member in batch}
         waiting = list(ladders.values())
@@ -149,7 +182,10 @@ class PortfolioSearch(Strategy):
         ensemble = self.evaluator.combiner.probabilities(self.best) if self.best else None
         for member, ladder in ladders.items():
             best = best_size(cache, ladder)
-            self.proposer.tell(member, self._loss_change(cache[best], ensemble) if best else None)
+            change = self._loss_change(cache[best], ensemble) if best else None
+            self.proposer.tell(member, change)
+            if best or not self.budget.out_of_time():
+                self._tried[member] = np.inf if change is None else change
 
     def _within_limits(self, ladder: list[Member]) -> list[Member | None]:
         """Find the best size that keeps the serving limits, and one that leaves room for others."""
@@ -185,6 +221,10 @@ class PortfolioSearch(Strategy):
             self._last_gain = (index, self.best_fitness)
         elif exhausted or index - since >= _PATIENCE:
             self.finished_by = "no_improvement"
+
+
+def _plain(member: Member) -> Member:
+    return member._replace(features=())
 
 
 def fit_allowance(seconds: float, folds: int) -> float:

@@ -60,8 +60,11 @@ class Recombiner:
         self._fitness: dict[Tree, float] = {}
         self._ridge = self._node_penalty = 0.0
 
-    def improve(self) -> list[Individual[Tree]]:
-        """Run one round over the members cached so far, and return the population, best first."""
+    def improve(self, inherited: Tree | None = None) -> list[Individual[Tree]]:
+        """Run one round over the members cached so far, and return the population, best first.
+
+        An `inherited` vote of cached members competes too, if it is of the kind that is wanted.
+        """
         evaluator = self._evaluator
         pool = evaluator.cache.strongest(_POOL)
         if not pool:
@@ -69,6 +72,8 @@ class Recombiner:
         if not self._fitness:
             self._set_penalties(pool[0])
         trees = [tree for tree in self._trees if evaluator.is_cached(tree)]
+        if isinstance(inherited, Vote) and inherited.kind == self._voting:
+            trees.append(inherited)
         trees += self._soft_seeds(pool) if self._voting == "soft" else self._hard_seeds(pool)
         if evaluator.limits:
             ranked = evaluator.cache.strongest(len(evaluator.cache))

@@ -12,7 +12,7 @@ from evogrove.components.ensembles.members.cache import MemberCache
 from evogrove.components.ensembles.members.refit import seconds_to_reserve
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.spaces.space import Space
-from evogrove.components.ensembles.tree import Tree, leaves, members, size
+from evogrove.components.ensembles.tree import Member, Tree, leaves, members, size
 from evogrove.components.tables.expressions import Expression
 
 _PATIENCE = 4
@@ -41,6 +41,8 @@ class Strategy(ABC):
         self.fitnesses: list[float] = []
         self.feature_fitnesses: list[float] = []
         """Those of the population of features, if the strategy evolves any."""
+        self.tried: list[Member] = []
+        """After `finish`, the members that a later search should know of, most useful first."""
         self.evaluations = 0
         self.finished_by: str | None = None
 

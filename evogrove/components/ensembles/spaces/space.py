@@ -7,10 +7,12 @@ from typing import Any
 
 from evogrove.components.ensembles.learners.catalogue import at_size, learner_of, shared_fit
 from evogrove.components.ensembles.spaces.dimensions import Choice, Dimension, Range
-from evogrove.components.ensembles.tree import Member, Step
+from evogrove.components.ensembles.tree import Member, Step, Tree, members
 
 SCALER, PROCESSOR = "/scaler", "/processor"
 """Names of the dimensions that are not parameters of the classifier."""
+_OUTSIDER_SHARE = 0.01
+"""How often an inherited member is drawn if the space has no family of its class."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,10 +73,41 @@ class Family:
 
 @dataclass(frozen=True, eq=False)
 class Space:
-    """The families of a search, and its `portfolio`: the members to try first, in order."""
+    """The families of a search, and its `portfolio`: the members to try first, in order.
+
+    A search that starts from an earlier model also has that one's vote, as `inherited`, and the
+    members that its search `tried`, most useful first.
+    """
 
     families: tuple[Family, ...]
     portfolio: tuple[Member, ...]
+    inherited: Tree | None = None
+    tried: tuple[Member, ...] = ()
+
+    def inheriting(self, tree: Tree | None, tried: tuple[Member, ...]) -> "Space":
+        """Add an earlier search's vote and trials. A member of another class is its own family."""
+        outsiders = tuple(
+            Family(
+                str(member),
+                member.classifier,
+                {SCALER: Choice((member.scaler,)), PROCESSOR: Choice((member.processor,))},
+                member.impute,
+                _OUTSIDER_SHARE,
+            )
+            for member in (members(tree) if tree else ())
+            if not self.has_class_of(member)
+        )
+        known = tuple(filter(self.has_class_of, tried))
+        return Space((*self.families, *outsiders), self.portfolio, tree, known)
+
+    def has_class_of(self, member: Member) -> bool:
+        return any(family.fixed.name == member.classifier.name for family in self.families)
+
+    def at_full_size(self, member: Member) -> Member:
+        """Undo a member's early stopping: give it the size that its family starts from."""
+        size = shared_fit(member)[1]
+        most = self.family_of(member).fixed.get(learner_of(member.classifier).size_parameter, 0)
+        return at_size(member, max(size, most)) if size else member
 
     def sample(self, rng: random.Random) -> Member:
         return rng.choices(self.families, [family.share for family in self.families])[0].sample(rng)

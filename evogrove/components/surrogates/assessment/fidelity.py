@@ -10,6 +10,10 @@ import numpy as np
 from evogrove.components.targets.confusion import class_f1, weighted_f1
 from evogrove.components.targets.target import Classes, Target
 
+FAITHFUL = 0.9
+"""The least overall fidelity of a faithful tree."""
+RELIABLE = 0.8
+"""The least fidelity of a rule or a class that can be relied on."""
 BALANCED_SHARE = 0.5
 """The weight of macro F1 in a tree's merit. Weighted F1 has the rest."""
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from evogrove.components.base import bootstrap
 from evogrove.components.surrogates.assessment.fidelity import measure, of_majority
+from evogrove.components.surrogates.assessment.standing import Standing
 from evogrove.components.surrogates.assessment.tables import class_table, rule_table
 from evogrove.components.surrogates.assessment.verdict import Verdict
 from evogrove.components.surrogates.model import Surrogate
@@ -18,18 +19,22 @@ from evogrove.components.targets.target import Classes, Target
 
 @dataclass(frozen=True)
 class Stability:
-    """How the trees that other seeds find compare with this one.
+    """How the trees that whole runs with other seeds choose compare with this one.
 
     Attributes
     ----------
     fidelities : each of those trees' fidelity to the black box
     agreement : their mean fidelity to this tree's predictions
-    shared_columns : the mean Jaccard index of the features that they and this tree use
+    shared_columns : the mean Jaccard index of the columns that they and this tree use
+    leaves : each of those trees' number of rules
+    same_verdict : the share of them that get this tree's verdict
     """
 
     fidelities: list[float]
     agreement: float
     shared_columns: float
+    leaves: tuple[int, ...] = ()
+    same_verdict: float = math.nan
 
 
 @dataclass(frozen=True)
@@ -54,7 +59,10 @@ class Assessment:
     missing_classes : the black box's classes that no rule predicts
     unchecked_classes : its classes that it predicts for no held-out row
     beats_majority : whether the tree beats the majority baseline in weighted and in macro F1
-    faithful : whether the verdict calls the tree faithful
+    standing : the verdict in a word: "faithful", "unfaithful", "close" if the intervals straddle
+        the bars, or "unchecked" if the model says some class for no held-out row
+    faithful : whether that word is "faithful"
+    reliable_share : the share of the rows under rules that are neither weak nor thin
     """
 
     fidelity: float
@@ -76,6 +84,8 @@ class Assessment:
     beats_majority: bool = False
     faithful: bool = False
     unchecked_classes: tuple[str, ...] = ()
+    standing: Standing = "unchecked"
+    reliable_share: float = math.nan
 
 
 def fidelity_of(model: Surrogate, frame: pd.DataFrame, predictions: np.ndarray) -> float:
@@ -101,42 +111,26 @@ def assess(
     predictions: np.ndarray,
     others: Sequence[Surrogate],
     carts: Sequence[Surrogate],
-    among_best: bool,
+    memorised: tuple[str, ...] = (),
 ) -> Assessment:
     """Assess a tree against the black box's `predictions` for the held-out rows in `frame`.
 
-    `others` are the trees of other seeds, and `carts` are the baselines. `among_best` says that
-    the search found no clearly better tree.
+    `others` are the trees of other seeds, and `carts` are the baselines.
     """
     target = model.target
-    leaf = model.leaf_of(frame)
     y_model = target.encode(predictions)
-    y_tree = target.encode(model.leaf_predictions)[leaf]
-    fidelity = measure(target, y_model, y_tree)
-    interval = _interval(y_model, y_tree, target)
-    majority = of_majority(target, y_model)
     baselines = [measure(target, y_model, target.encode(cart.predict(frame))) for cart in carts]
-    per_class = class_table(model, y_model, y_tree)
-    per_leaf = rule_table(model, leaf, y_model)
-    verdict = Verdict(
-        model,
-        fidelity,
-        lower_bound=interval[0],
-        majority=majority,
-        model_is_constant=bool(target.width == 1 and len(per_leaf) == 1 and np.ptp(y_model) == 0),
-        per_class=per_class,
-        per_leaf=per_leaf,
-        among_best=among_best,
-    )
+    verdict = verdict_on(model, frame, predictions, memorised)
+    fidelity, majority = verdict.fidelity, verdict.majority
     return Assessment(
         fidelity=fidelity.overall,
-        interval=interval,
+        interval=verdict.interval,
         rows=len(frame),
         majority_fidelity=majority.overall,
         cart_fidelity=max(baseline.overall for baseline in baselines),
-        per_class=per_class,
-        per_leaf=per_leaf,
-        stability=_stability(model, others, frame, predictions) if others else None,
+        per_class=verdict.per_class,
+        per_leaf=verdict.per_leaf,
+        stability=_stability(verdict, others, frame, predictions) if others else None,
         verdict=str(verdict),
         balanced_fidelity=fidelity.balanced,
         class_fidelity=fidelity.weakest,
@@ -146,9 +140,39 @@ def assess(
         missing_classes=tuple(verdict.missing_classes),
         headline=verdict.headline,
         beats_majority=verdict.beats_majority,
-        faithful=verdict.faithful,
+        faithful=verdict.standing == "faithful",
         unchecked_classes=tuple(verdict.unchecked_classes),
+        standing=verdict.standing,
+        reliable_share=verdict.reliable_share,
     )
+
+
+def verdict_on(
+    model: Surrogate, frame: pd.DataFrame, predictions: np.ndarray, memorised: tuple[str, ...] = ()
+) -> Verdict:
+    target, leaf = model.target, model.leaf_of(frame)
+    y_model = target.encode(predictions)
+    y_tree = target.encode(model.leaf_predictions)[leaf]
+    per_leaf = rule_table(model, leaf, y_model)
+    return Verdict(
+        model,
+        measure(target, y_model, y_tree),
+        _interval(y_model, y_tree, target),
+        of_majority(target, y_model),
+        model_is_constant=bool(target.width == 1 and len(per_leaf) == 1 and np.ptp(y_model) == 0),
+        per_class=class_table(model, y_model, y_tree),
+        per_leaf=per_leaf,
+        memorised=memorised,
+    )
+
+
+def shared_columns(first: Surrogate, second: Surrogate) -> float:
+    """Return the Jaccard index of the columns that two trees use."""
+    ours, theirs = (
+        {tree.schema.features[feature].column.name for feature in tree.used_features}
+        for tree in (first, second)
+    )
+    return len(ours & theirs) / len(ours | theirs) if ours | theirs else 1.0
 
 
 def _interval(y_model: np.ndarray, y_tree: np.ndarray, target: Target) -> tuple[float, float]:
@@ -166,16 +190,14 @@ def _interval(y_model: np.ndarray, y_tree: np.ndarray, target: Target) -> tuple[
 
 
 def _stability(
-    model: Surrogate, others: Sequence[Surrogate], frame: pd.DataFrame, predictions: np.ndarray
+    verdict: Verdict, others: Sequence[Surrogate], frame: pd.DataFrame, predictions: np.ndarray
 ) -> Stability:
-    tree_predictions = model.predict(frame)
-    used = set(model.used_features)
-    feature_sets = [set(other.used_features) for other in others]
-    overlaps = [
-        len(used & each) / len(used | each) if used | each else 1.0 for each in feature_sets
-    ]
+    tree_predictions = verdict.model.predict(frame)
+    verdicts = [verdict_on(other, frame, predictions) for other in others]
     return Stability(
-        fidelities=[fidelity_of(other, frame, predictions) for other in others],
+        fidelities=[each.fidelity.overall for each in verdicts],
         agreement=float(np.mean([fidelity_of(other, frame, tree_predictions) for other in others])),
-        shared_columns=float(np.mean(overlaps)),
+        shared_columns=float(np.mean([shared_columns(verdict.model, other) for other in others])),
+        leaves=tuple(len(each.per_leaf) for each in verdicts),
+        same_verdict=float(np.mean([each.standing == verdict.standing for each in verdicts])),
     )

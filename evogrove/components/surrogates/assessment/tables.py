@@ -6,14 +6,12 @@
 import numpy as np
 import pandas as pd
 
-from evogrove.components.surrogates.assessment.fidelity import class_fidelities
+from evogrove.components.surrogates.assessment.fidelity import RELIABLE, class_fidelities
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.rules import rules, value_text
 from evogrove.components.targets.confusion import class_counts, class_f1
 from evogrove.components.targets.target import Classes
 
-RELIABLE = 0.8
-"""The least fidelity of a rule or a class that can be relied on."""
 _MIN_HELD_OUT_ROWS = 5
 _MIN_TRAINING_ROWS = 20
 _OTHER_CLASS = "(other)"

@@ -6,36 +6,38 @@ from functools import cached_property
 
 import pandas as pd
 
-from evogrove.components.base.number_text import percent_text
-from evogrove.components.surrogates.assessment.fidelity import Fidelity
-from evogrove.components.surrogates.assessment.tables import RELIABLE
+from evogrove.components.base.number_text import number_text, percent_text
+from evogrove.components.surrogates.assessment.fidelity import FAITHFUL, RELIABLE, Fidelity
+from evogrove.components.surrogates.assessment.standing import (
+    Check,
+    Standing,
+    class_checks,
+    deciding_check,
+)
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.rules import value_text
 
-FAITHFUL = 0.9
-"""The least overall fidelity of a faithful tree."""
-_MIN_CLASS_ROWS = 15
-"""If a class has fewer held-out rows, a tree only "looks" faithful."""
 _MAX_LISTED = 6
+_MAX_GROWTH = 100
 
 
 @dataclass(frozen=True)
 class Verdict:
     """The findings about a tree on held-out rows. `str` puts them into words.
 
-    `lower_bound` is the low end of the overall fidelity's interval, and `majority` is the fidelity
-    of a constant prediction. `per_class` and `per_leaf` come from `class_table` and `rule_table`.
-    `among_best` says that the search found no clearly better tree.
+    `interval` is that of the overall fidelity, and `majority` is the fidelity of a constant
+    prediction. `per_class` and `per_leaf` come from `class_table` and `rule_table`. `memorised`
+    are the classes that the model seems to say only for rows that it was trained on.
     """
 
     model: Surrogate
     fidelity: Fidelity
-    lower_bound: float
+    interval: tuple[float, float]
     majority: Fidelity
     model_is_constant: bool
     per_class: pd.DataFrame
     per_leaf: pd.DataFrame
-    among_best: bool
+    memorised: tuple[str, ...] = ()
 
     @property
     def beats_majority(self) -> bool:
@@ -56,14 +58,33 @@ class Verdict:
         held_out = set(self.per_class["class"][self.per_class.rows > 0])
         return [name for name in self._classes if name not in held_out]
 
-    @property
-    def faithful(self) -> bool:
-        return self._scores_well and self.beats_majority and not self.unchecked_classes
+    @cached_property
+    def standing(self) -> Standing:
+        """The verdict in one word. It goes by intervals, so that a row or two cannot reverse it."""
+        unnamed = set(self.missing_classes) - set(self.unchecked_classes)
+        if unnamed or any(check.high < check.bar for check in self._checks):
+            return "unfaithful"
+        if self.unchecked_classes:
+            return "unchecked"
+        if self.model_is_constant:
+            return "faithful" if self.beats_majority else "unfaithful"
+        if len(self.per_leaf) == 1:
+            return "unfaithful"
+        return "close" if deciding_check(self._checks) or not self.beats_majority else "faithful"
+
+    @cached_property
+    def reliable_rules(self) -> pd.DataFrame:
+        """The rows of `per_leaf` that are neither weak nor thin."""
+        return self.per_leaf[~self.per_leaf.weak & ~self.per_leaf.thin]
 
     @property
-    def _scores_well(self) -> bool:
-        high = self.fidelity.overall >= FAITHFUL and self.fidelity.weakest >= RELIABLE
-        return high and not self.missing_classes
+    def reliable_share(self) -> float:
+        return float(self.reliable_rules.rows.sum() / self.per_leaf.rows.sum())
+
+    @cached_property
+    def _checks(self) -> list[Check]:
+        overall = Check(self.fidelity.overall, *self.interval, FAITHFUL)
+        return [overall, *class_checks(self.per_class)]
 
     @cached_property
     def weakest(self) -> pd.Series | None:
@@ -100,35 +121,57 @@ class Verdict:
         classes = self.model.classes
         return [] if classes is None else list(map(value_text, classes.tolist()))
 
-    @property
-    def _unfaithful(self) -> str:
-        """The start of a sentence that says what is wrong with the tree."""
-        if self.among_best:
-            return "No small tree found is faithful to this model: this one"
-        return "This tree is not faithful to the model: it"
-
     def _opening(self) -> str:
-        if self._scores_well and self.unchecked_classes:
+        if self.standing == "faithful":
+            return "This tree is faithful to the model."
+        if self.standing == "unchecked":
             return "These held-out rows cannot show whether this tree is faithful."
+        if self.standing == "close":
+            return self._on_closeness()
         if not self.beats_majority:
             constant = "the mean" if self.model.classes is None else "the commonest answer"
-            return f"{self._unfaithful} does no better than always giving {constant}."
-        if not self.faithful:
-            return f"{self._unfaithful} is a rough sketch."
-        if self.lower_bound < FAITHFUL:
-            return f"This tree looks faithful, though its true fidelity may be under {FAITHFUL:g}."
-        rare = self.per_class[self.per_class.rows < _MIN_CLASS_ROWS]
-        if len(rare):
-            rarest = rare.loc[rare.rows.idxmin()]
             return (
-                f"This tree looks faithful, though the model says {self._named(rarest['class'])} "
-                f"for only {_rows(rarest.rows)}."
+                "This tree is not faithful to the model: it does no better than always giving "
+                f"{constant}."
             )
-        return "This tree is faithful to the model."
+        return "This tree is not faithful to the model: it is a rough sketch."
+
+    def _on_closeness(self) -> str:
+        opening = "It is too close to call whether this tree is faithful"
+        if (check := deciding_check(self._checks)) is None:
+            return f"{opening}."
+        about = "" if check.of_class is None else f" for {self._named(check.of_class)}"
+        rows, growth = int(self.per_leaf.rows.sum()), max(check.growth_to_settle, 1.1)
+        needed = f"Not even {_MAX_GROWTH} times these {_rows(rows)} may settle it."
+        if growth <= _MAX_GROWTH:
+            needed = (
+                f"About {number_text(max(growth * rows, rows + 1), 2)} held-out rows would settle "
+                f"it; there are {rows:,}."
+            )
+        return (
+            f"{opening}: its fidelity{about} is {check.value:.2f} (95%: {check.low:.2f} to "
+            f"{check.high:.2f}), and it needs {check.bar:g}. {needed}"
+        )
+
+    def _on_reliable_rules(self) -> str:
+        rules = self.reliable_rules
+        agreement = (rules.fidelity * rules.rows).sum() / rules.rows.sum()
+        verb, how_well = "cover" if len(rules) > 1 else "covers", percent_text(agreement)
+        finding = f"the model agrees on {how_well} of them"
+        if self.model.classes is None:
+            miss = ((rules.rmse**2 * rules.rows).sum() / rules.rows.sum()) ** 0.5
+            finding = f"there the tree is within about {number_text(miss, 2)} of the model"
+        subject = _rules(rules).capitalize()
+        return f"{subject} {verb} {percent_text(self.reliable_share)} of rows, and {finding}."
 
     def _on_classes(self) -> Iterator[str]:
-        if self.missing_classes:
-            sentence = f"No rule says {self._any_of(self.missing_classes)}"
+        if memorised := [name for name in self.missing_classes if name in self.memorised]:
+            yield (
+                f"No rule says {self._any_of(memorised)}, since the model seems to say that only "
+                "for rows that it has memorised."
+            )
+        if missing := [name for name in self.missing_classes if name not in memorised]:
+            sentence = f"No rule says {self._any_of(missing)}"
             if len(self._classes) > 2:
                 sentence += "; --for-class explains one class against the rest"
             yield f"{sentence}."
@@ -142,6 +185,8 @@ class Verdict:
         table = self.per_leaf
         if len(table) == 1:
             return
+        if self.standing != "faithful" and len(self.reliable_rules):
+            yield self._on_reliable_rules()
         if table.weak.any():
             weak = table[table.weak]
             yield f"Do not rely on {_rules(weak)} ({self._coverage(weak)})."

@@ -29,8 +29,8 @@ _MAX_DISCRETE_VALUES = 20
 
 def synthetic_rows(
     frame: pd.DataFrame, real: LabelledRows, schema: Schema, count: int, seed: int
-) -> tuple[pd.DataFrame, np.ndarray]:
-    """Return `count` synthetic rows and their importance weights.
+) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+    """Return `count` synthetic rows, their importance weights, and each one's two real parents.
 
     The rows favour rare classes and the decision boundary, and the weights correct for that.
     """
@@ -51,7 +51,7 @@ def synthetic_rows(
             columns[name] = pd.Series(_rounded_like(noisy, numbers)).astype(values.dtype)
         else:
             columns[name] = values.take(donors).reset_index(drop=True)
-    return pd.DataFrame(columns), weights / weights.mean()
+    return pd.DataFrame(columns), weights / weights.mean(), np.c_[bases, partners]
 
 
 def _draw_pairs(

@@ -60,7 +60,15 @@ def tidy_tests(tree: Tree, rows: LabelledRows, inside: np.ndarray | None = None)
     if isinstance(tree, Leaf):
         return tree
     inside = np.ones(len(rows.X), bool) if inside is None else inside
-    test, children = tree
+    test, children = tidy_split(tree, rows, inside)
+    branches = test.branches(rows.X)
+    tidied = (tidy_tests(child, rows, inside & (branches == n)) for n, child in enumerate(children))
+    return Split(test, tuple(tidied))
+
+
+def tidy_split(split: Split, rows: LabelledRows, inside: np.ndarray) -> Split:
+    """Tidy one split's test, and leave its subtrees as they are."""
+    test, children = split
     if isinstance(test, Below | Among):
         expression = test.expression if isinstance(test, Below) else Value(test.feature)
         values = evaluate(expression, rows.X)[inside]
@@ -74,9 +82,7 @@ def tidy_tests(tree: Tree, rows: LabelledRows, inside: np.ndarray | None = None)
             if 0 < len(others) < len(test.codes) and OTHER not in others:
                 test = Among(test.feature, tuple(others), 1 - test.missing)
                 children = children[::-1]
-    branches = test.branches(rows.X)
-    tidied = (tidy_tests(child, rows, inside & (branches == n)) for n, child in enumerate(children))
-    return Split(test, tuple(tidied))
+    return Split(test, children)
 
 
 def _short_threshold(threshold: float, values: np.ndarray, real: np.ndarray) -> float:

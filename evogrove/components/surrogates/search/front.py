@@ -1,16 +1,22 @@
 """The Pareto front of finished trees, and the choice of one."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from evogrove.components.base.errors import InputError
-from evogrove.components.surrogates.assessment.fidelity import Fidelity
+from evogrove.components.surrogates.assessment.fidelity import FAITHFUL, RELIABLE, Fidelity
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.tree import leaves
 
 T = TypeVar("T")
+_SIZE_PRICE, _RARE_FEATURE_PRICE = 0.0063, 0.038
+"""The merit that a unit of complexity must bring, and a feature that no other tree uses.
+
+Both are multiplied by the root of the best tree's error, with which the noise in merit grows.
+"""
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,8 @@ class FrontPoint:
     fidelity : weighted F1, or R squared
     by_class : that with macro F1 and the weakest class's fidelity; None with the "thesis" preset
     beats_majority : whether the tree does better than a constant prediction
+    pooled_merit : its merit on the searched rows and the validation rows together, if those are
+        too many for a small tree to overfit
     """
 
     model: Surrogate
@@ -33,10 +41,13 @@ class FrontPoint:
     fidelity: float
     by_class: Fidelity | None = None
     beats_majority: bool = True
+    pooled_merit: float | None = None
 
     @property
     def merit(self) -> float:
         """The score that ranks a front: the mean of fidelity and balanced fidelity, if known."""
+        if self.pooled_merit is not None:
+            return self.pooled_merit
         return self.by_class.merit if self.by_class else self.fidelity
 
     @property
@@ -77,6 +88,9 @@ class Bars(NamedTuple):
         return point.fidelity >= (self.overall or -math.inf) and weakest >= (self.weakest or 0)
 
 
+VERDICT_BARS = Bars(FAITHFUL, RELIABLE)
+
+
 def _with_margin(minimum: float | None, rows: int) -> float | None:
     if minimum is None:
         return None
@@ -96,16 +110,10 @@ def pick(
     If `bars` sets a minimum, choose instead the smallest tree that meets it with a margin, also in
     balanced fidelity. Failing that, choose the best tree that meets it at all, or else the best.
     """
-    allowed = [
-        point for point in front if max_complexity is None or point.complexity <= max_complexity
-    ]
-    if not allowed:
-        raise InputError(
-            f"No tree has a complexity of {max_complexity} or less. Allow "
-            f"{front[0].complexity} or more."
-        )
+    allowed = _allowed(front, max_complexity)
     if bars == Bars():
-        return next(point for point in allowed if point.merit >= allowed[-1].merit - tolerance)
+        best = max(point.merit for point in allowed)
+        return next(point for point in allowed if point.merit >= best - tolerance)
     allowed = [point for point in allowed if point.beats_majority] or allowed
     safe = bars.with_margin(*validation_rows)
     for point in allowed:
@@ -114,3 +122,44 @@ def pick(
             return point
     passing = [point for point in allowed if bars.met_by(point)]
     return passing[-1] if passing else allowed[-1]
+
+
+def steady_pick(
+    front: Sequence[FrontPoint],
+    max_complexity: float | None,
+    strictness: float,
+    validation_rows: tuple[int, int],
+) -> FrontPoint:
+    """Choose a tree that another seed would likely choose too: small, and of features that recur.
+
+    `strictness` scales the prices on both. If that tree falls short of the verdict's bars, a
+    larger one that clears them is taken: safely if there is one, and else barely.
+    """
+    allowed = _allowed(front, max_complexity)
+    uses = Counter(feature for point in front for feature in point.model.used_features)
+    noise = strictness * math.sqrt(max(1 - max(point.merit for point in allowed), 0))
+
+    def worth(point: FrontPoint) -> float:
+        rarity = sum(1 - uses[feature] / len(front) for feature in point.model.used_features)
+        return point.merit - noise * (_SIZE_PRICE * point.complexity + _RARE_FEATURE_PRICE * rarity)
+
+    chosen = max(allowed, key=worth)
+    if VERDICT_BARS.met_by(chosen):
+        return chosen
+    larger = [point for point in allowed if point.complexity > chosen.complexity]
+    for bars in (VERDICT_BARS.with_margin(*validation_rows), VERDICT_BARS):
+        if passing := [point for point in larger if bars.met_by(point)]:
+            return max(passing, key=worth)
+    return chosen
+
+
+def _allowed(front: Sequence[FrontPoint], max_complexity: float | None) -> list[FrontPoint]:
+    allowed = [
+        point for point in front if max_complexity is None or point.complexity <= max_complexity
+    ]
+    if not allowed:
+        raise InputError(
+            f"No tree has a complexity of {max_complexity} or less. Allow "
+            f"{front[0].complexity} or more."
+        )
+    return allowed

@@ -1,7 +1,7 @@
 """Runs a search, scores its trees on validation rows, and keeps the Pareto front of the results."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,8 @@ from evogrove.components.surrogates.labelled_rows import (
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.sampling.queried_rows import AnsweredRows
 from evogrove.components.surrogates.search import presets
-from evogrove.components.surrogates.search.front import FrontPoint, non_dominated
+from evogrove.components.surrogates.search.finishing import simplify
+from evogrove.components.surrogates.search.front import Bars, FrontPoint, non_dominated
 from evogrove.components.surrogates.subject import Subject
 from evogrove.components.surrogates.tree import (
     Split,
@@ -31,6 +32,8 @@ from evogrove.components.surrogates.tree import (
 from evogrove.components.tables.schema import Schema
 
 _MIN_ROWS_FOR_MEAN = 5
+_LEAD_THAT_MATTERS = 0.005
+"""A new tree replaces an earlier one only if it surely leads by this much merit."""
 
 # A formula is harder to read than its complexity says. So its rival is the best plain tree of under
 # twice that complexity, and it must gain 0.025 in merit and remove a third of the rival's error.
@@ -48,14 +51,15 @@ class Front:
 
     points: list[FrontPoint]
     validation_rows: tuple[int, int]
+    memorised: tuple[int, ...] = ()
+    """The codes of the classes that some leaves named for memorised rows alone."""
 
 
 class _Validated(NamedTuple):
-    """A tree with its predictions and its fidelity on the validation rows."""
+    """A tree with its fidelity on the validation rows."""
 
     tree: Tree
     complexity: float
-    predictions: np.ndarray
     fidelity: Fidelity
 
 
@@ -71,19 +75,73 @@ class FrontSearch:
     def default(self, budget: Budget, seed: int, callbacks: Iterable[Callback]) -> Front:
         train, validation = self.rows.split(seed)
         trees = presets.default_search(train, self.options, budget, seed, callbacks)
-        majority = of_majority(validation.target, validation.y, validation.weight)
-        model_is_constant = len(np.unique(validation.y)) == 1
+        corrected = list(map(self._without_memorised, trees))
+        pooled = self.rows.for_ranking(seed)
         points = [
-            FrontPoint(
-                self._surrogate(each.tree),
-                each.complexity,
-                each.fidelity.overall,
-                by_class=each.fidelity,
-                beats_majority=model_is_constant or each.fidelity.beats(majority),
-            )
-            for each in self._validate(trees, validation)
+            self._point(self._surrogate(each.tree), validation, pooled)
+            for each in self._validate(corrected, validation)
         ]
-        return _front(points, validation.strata[validation.real])
+        front = _front(points, validation.strata[validation.real])
+        if corrected == trees:
+            return front
+        return replace(front, memorised=tuple(self.rows.memorisation.suspects))
+
+    def closest_to(self, earlier: Tree, rival: FrontPoint, bars: Bars, seed: int) -> FrontPoint:
+        """Return the least edited form of an earlier tree that the `rival` does not surely beat.
+
+        It must keep to the limits, and meet the `bars` if the rival does. Failing that, the rival
+        is returned.
+        """
+        train, validation = self.rows.split(seed)
+        pooled = self.rows.for_ranking(seed)
+        limit = self.options.max_complexity
+        limit = presets.DEFAULT_MAX_COMPLEXITY if limit is None else limit
+        for model in self._forms_of(earlier, train, seed):
+            point = self._point(model, validation, pooled)
+            is_allowed = self.options.constructed or not has_formula(model.tree)
+            if not is_allowed or point.complexity > limit:
+                continue
+            if bars.met_by(rival) and not bars.met_by(point):
+                continue
+            if _sure_lead(rival.model.tree, model.tree, validation) <= _LEAD_THAT_MATTERS:
+                return point
+        return rival
+
+    def _forms_of(self, earlier: Tree, train: LabelledRows, seed: int) -> Iterator[Surrogate]:
+        """Yield an earlier tree as it is, and then after more and more edits."""
+        from evogrove.components.surrogates.search.editing import Editor  # Numba is slow to load
+
+        target = self.rows.target
+        has_its_classes = target.labels is None or all(x.says != -1 for x in leaves(earlier))
+        if has_its_classes and self.rows.memorisation.corrected(earlier) == earlier:
+            tree = with_leaf_statistics(earlier, self.rows.real)
+            yield Surrogate(self.schema, target, tree, self.subject)
+        seen: set[Tree] = set()
+        for tree in Editor(train, self.options, seed).edits(earlier):
+            if tree not in seen:
+                seen.add(tree)
+                yield self._surrogate(self._without_memorised(tree))
+
+    def _without_memorised(self, tree: Tree) -> Tree:
+        corrected = self.rows.memorisation.corrected(tree)
+        if corrected == tree:
+            return tree
+        rows = self.rows.real.joined(self.rows.synthetic)
+        return simplify(corrected, rows.X, rows.target)
+
+    def _point(
+        self, model: Surrogate, validation: LabelledRows, pooled: LabelledRows | None
+    ) -> FrontPoint:
+        fidelity = _fidelity(model.tree, validation)
+        majority = of_majority(validation.target, validation.y, validation.weight)
+        return FrontPoint(
+            model,
+            complexity(model.tree, self.options.costs),
+            fidelity.overall,
+            by_class=fidelity,
+            beats_majority=len(np.unique(validation.y)) == 1 or fidelity.beats(majority),
+            pooled_merit=_fidelity(model.tree, pooled).merit if pooled else None,
+        )
 
     def thesis(self, budget: Budget, seed: int, callbacks: Iterable[Callback]) -> Front:
         rows = self.rows.sample(seed)
@@ -104,11 +162,9 @@ class FrontSearch:
         plain: list[_Validated] = []
         formulas: list[_Validated] = []
         for tree in dict.fromkeys(trees):
-            predictions = predict_encoded(tree, rows.X, rows.target)
-            fidelity = measure(rows.target, rows.y, predictions, rows.weight)
             size = complexity(tree, self.options.costs)
             group = formulas if has_formula(tree) else plain
-            group.append(_Validated(tree, size, predictions, fidelity))
+            group.append(_Validated(tree, size, _fidelity(tree, rows)))
         return plain + [each for each in formulas if _beats_plain_trees(each, plain, rows)]
 
     def _surrogate(self, tree: Tree) -> Surrogate:
@@ -130,18 +186,24 @@ def _beats_plain_trees(formula: _Validated, plain: list[_Validated], rows: Label
     rivals = [each for each in plain if each.complexity < _RIVAL_SIZE_RATIO * formula.complexity]
     rival = max(rivals, key=lambda each: each.fidelity.merit)
     needed = max(_MIN_FORMULA_GAIN, _MIN_ERROR_REDUCTION * (1 - rival.fidelity.merit))
-    if formula.fidelity.merit - rival.fidelity.merit < needed:
-        return False
+    gain = formula.fidelity.merit - rival.fidelity.merit
+    return gain >= needed and _sure_lead(formula.tree, rival.tree, rows) > 0
 
-    def merit(tree: _Validated, drawn: np.ndarray) -> float:
-        y_model, y_tree = rows.y[drawn], tree.predictions[drawn]
-        return measure(rows.target, y_model, y_tree, rows.weight[drawn]).merit
 
-    def gain(drawn: np.ndarray) -> float:
-        return merit(formula, drawn) - merit(rival, drawn)
+def _sure_lead(tree: Tree, other: Tree, rows: LabelledRows) -> float:
+    """Return the low end of a tree's lead in merit over another, by a paired bootstrap."""
+    ours, theirs = (predict_encoded(each, rows.X, rows.target) for each in (tree, other))
 
-    lowest_gain, _ = bootstrap.interval(gain, len(rows.y))
-    return lowest_gain > 0
+    def lead(drawn: np.ndarray) -> float:
+        y, weights = rows.y[drawn], rows.weight[drawn]
+        first, second = (measure(rows.target, y, x[drawn], weights) for x in (ours, theirs))
+        return first.merit - second.merit
+
+    return bootstrap.interval(lead, len(rows.y))[0]
+
+
+def _fidelity(tree: Tree, rows: LabelledRows) -> Fidelity:
+    return measure(rows.target, rows.y, predict_encoded(tree, rows.X, rows.target), rows.weight)
 
 
 def _front(points: list[FrontPoint], strata: np.ndarray) -> Front:
