@@ -17,6 +17,8 @@ _SIZE_PRICE, _RARE_FEATURE_PRICE = 0.0063, 0.038
 
 Both are multiplied by the root of the best tree's error, with which the noise in merit grows.
 """
+_NEAR_BEST, _MAX_FIDELITY_LOST = 0.0075, 0.004
+"""The smallest tree near the best merit is the yardstick. A pick loses little fidelity to it."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class FrontPoint:
     fidelity : weighted F1, or R squared
     by_class : that with macro F1 and the weakest class's fidelity; None with the "thesis" preset
     beats_majority : whether the tree does better than a constant prediction
-    pooled_merit : its merit on the searched rows and the validation rows together, if those are
+    pooled : its fidelity on the searched rows and the validation rows together, if those are
         too many for a small tree to overfit
     """
 
@@ -41,14 +43,13 @@ class FrontPoint:
     fidelity: float
     by_class: Fidelity | None = None
     beats_majority: bool = True
-    pooled_merit: float | None = None
+    pooled: Fidelity | None = None
 
     @property
     def merit(self) -> float:
         """The score that ranks a front: the mean of fidelity and balanced fidelity, if known."""
-        if self.pooled_merit is not None:
-            return self.pooled_merit
-        return self.by_class.merit if self.by_class else self.fidelity
+        known = self.pooled or self.by_class
+        return known.merit if known else self.fidelity
 
     @property
     def leaves(self) -> int:
@@ -143,7 +144,11 @@ def steady_pick(
         rarity = sum(1 - uses[feature] / len(front) for feature in point.model.used_features)
         return point.merit - noise * (_SIZE_PRICE * point.complexity + _RARE_FEATURE_PRICE * rarity)
 
-    chosen = max(allowed, key=worth)
+    def overall(point: FrontPoint) -> float:
+        return point.pooled.overall if point.pooled else point.fidelity
+
+    least = overall(pick(allowed, None, strictness * _NEAR_BEST)) - strictness * _MAX_FIDELITY_LOST
+    chosen = max((point for point in allowed if overall(point) >= least), key=worth)
     if VERDICT_BARS.met_by(chosen):
         return chosen
     larger = [point for point in allowed if point.complexity > chosen.complexity]

@@ -140,7 +140,7 @@ class FrontSearch:
             fidelity.overall,
             by_class=fidelity,
             beats_majority=len(np.unique(validation.y)) == 1 or fidelity.beats(majority),
-            pooled_merit=_fidelity(model.tree, pooled).merit if pooled else None,
+            pooled=_fidelity(model.tree, pooled) if pooled else None,
         )
 
     def thesis(self, budget: Budget, seed: int, callbacks: Iterable[Callback]) -> Front:
