@@ -13,6 +13,7 @@ _FOR_CLASS = "Explain this class against the rest, or imitate its probability."
 _MIN_CLASS_FIDELITY = "Likewise for the recall and the precision of every class."
 _SLICE_BY = "Comma-separated columns, for each of whose groups to report scores and rates."
 _REFERENCE_ROWS = "Training rows, and as many test rows, to keep with the run; 0 keeps none."
+_GLOSSARY = "A YAML file with each column's name for readers, reason code and group."
 _MAX_FEATURES = "The most evolved features; 0 turns them off."
 _MIN_SCORE = "below this test score. For an error, such as RMSE, use --max-error."
 _MAX_ERROR = "if a regression's test error, in the unit of --metric, is higher."
@@ -84,6 +85,7 @@ class Rows(Reading):
         default=None, help="Comma-separated columns to read as words, beside those found."
     )
     drop: str | None = flag(default=None, help="Comma-separated columns to leave out.")
+    glossary: str | None = flag(default=None, help=_GLOSSARY)
     reference_rows: int = flag(default=5000, help=_REFERENCE_ROWS)
     model_name: str | None = flag(default=None, help="Register the result under this name.")
     output: str | None = flag(
@@ -373,8 +375,21 @@ class PredictFlags(Reading, Loading):
     reasons: int | None = flag(
         default=None, help="Add this many columns that moved each row's score the most."
     )
+    supporting: bool = flag(default=False, help="Give only reasons that speak for the answer.")
+    counterfactuals: int | None = flag(
+        default=None, help="Add this many small changes that get each row another answer."
+    )
+    changeable: str | None = flag(
+        default=None, help="The columns that those may change, as in 'debt=down,income'."
+    )
+    for_class: str | None = flag(
+        default=None, help="The class that they aim at; of two, by default the other."
+    )
+    at_least: float | None = flag(default=None, help="The least number that they aim at.")
+    at_most: float | None = flag(default=None, help="The largest number that they aim at.")
+    glossary: str | None = flag(default=None, help=f"{_GLOSSARY} By default the model's own.")
     background: str | None = flag(
-        default=None, help="Typical rows that --reasons compares with; by default the model's own."
+        default=None, help="Typical rows for reasons and counterfactuals; by default the model's."
     )
     keep: str | None = flag(
         default=None, help="Comma-separated input columns to copy, such as an ID."

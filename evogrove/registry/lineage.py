@@ -78,7 +78,14 @@ def earlier_explanation(uri: str) -> EarlierExplanation | None:
         with suppress(MlflowException, OSError):  # it was logged from Python, or in another store
             summary = attachment.read_summary(reference.run_id) if reference.run_id else {}
         return _explanation(model, summary, reference.title)
-    if reference.version and attachment.tag_of(reference.version, "status") == "done":
+    return attached_explanation(reference)
+
+
+def attached_explanation(reference: ModelReference) -> EarlierExplanation | None:
+    """Load the explanation that is attached to a version, or lies among a model's files."""
+    if reference.version:
+        if attachment.tag_of(reference.version, "status") != "done":
+            return None
         return _of_run(str(attachment.tag_of(reference.version, "run_id")), reference.title)
     with scratch_folder() as scratch:
         for file in versions.download(reference, scratch).glob(f"*/{attachment.SUMMARY}"):

@@ -5,16 +5,16 @@ from collections.abc import Callable, Mapping
 from string import Template
 from typing import TypeVar
 
-Documented = TypeVar("Documented", bound=type)
+Documented = TypeVar("Documented", bound=Callable[..., object])
 
 
 def fill_docstring(entries: Mapping[str, str]) -> Callable[[Documented], Documented]:
-    """Return a class decorator that replaces each `$name` in the docstring by `entries[name]`."""
+    """Return a decorator that replaces each `$name` in the docstring by `entries[name]`."""
 
-    def fill(cls: Documented) -> Documented:
-        if cls.__doc__:  # `python -OO` removes docstrings
-            texts = {name: inspect.cleandoc(text) for name, text in entries.items()}
-            cls.__doc__ = Template(inspect.cleandoc(cls.__doc__)).substitute(texts)
-        return cls
+    def fill(documented: Documented) -> Documented:
+        if text := documented.__doc__:  # `python -OO` removes docstrings
+            texts = {name: inspect.cleandoc(entry) for name, entry in entries.items()}
+            documented.__doc__ = Template(inspect.cleandoc(text)).substitute(texts)
+        return documented
 
     return fill

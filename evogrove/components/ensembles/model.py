@@ -14,6 +14,8 @@ from evogrove.components.ensembles.tree import Member, Tree, Vote, influence, is
 from evogrove.components.ensembles.voting import Combiner, MemberScores
 from evogrove.components.persistence.plain_state import PlainState
 from evogrove.components.reasons.attribution import Attribution, always
+from evogrove.components.reasons.counterfactuals import Aim, Counterfactuals
+from evogrove.components.reasons.levers import Changeable, levers_of
 from evogrove.components.reasons.wording import DEFAULT_REASONS, reasons_table
 from evogrove.components.runtime import records
 from evogrove.components.runtime.answers import Answering
@@ -23,6 +25,7 @@ from evogrove.components.runtime.program import CompiledFit, Program
 from evogrove.components.tables.schema import Schema
 from evogrove.components.targets.decision import AsPredicted, Decision
 from evogrove.components.targets.label import Label
+from evogrove.components.targets.predictions import Predictions
 from evogrove.components.targets.target import Classes, Standardised, Target
 
 if TYPE_CHECKING:
@@ -80,6 +83,7 @@ class Ensemble(PlainState, Answering):
     decision : turns probabilities into a label
     monotone, class_weights : the constraints and the class weights that it was fitted with
     background : the synthetic rows that Shapley values compare a row with
+    background_weights : their weights, if they do not count alike
     label : how the label was read and scored; None in a model of format 1 or 2
     tried : the members that its search tried, most useful first, for a search that starts from it
     originals : the libraries' own estimators, which only `tradeoff` keeps, and never stores
@@ -97,6 +101,7 @@ class Ensemble(PlainState, Answering):
     monotone: dict[str, str] = field(default_factory=dict)
     class_weights: np.ndarray | None = None
     background: pd.DataFrame | None = None
+    background_weights: np.ndarray | None = None
     label: Label | None = None
     tried: tuple[Member, ...] = ()
     originals: "dict[Member, FittedMember]" = field(default_factory=dict)
@@ -143,27 +148,62 @@ class Ensemble(PlainState, Answering):
         return self.attribution(for_class).contributions(frame)
 
     def predict_reasons(
-        self, frame: pd.DataFrame, reasons: int = DEFAULT_REASONS, for_class: Hashable = None
+        self,
+        frame: pd.DataFrame,
+        reasons: int = DEFAULT_REASONS,
+        for_class: Hashable = None,
+        supporting: bool = False,
     ) -> pd.DataFrame:
         """Return each row's prediction with its largest contributions in words."""
-        table = reasons_table(self.attribution(for_class), frame, reasons, self.classes is not None)
-        table.insert(0, "prediction", self.predict(frame))
+        attribution, answers = self.attribution(for_class), self.predict(frame)
+        of_classes = self.classes is not None
+        table = reasons_table(
+            attribution, frame, reasons, of_classes, answers if supporting else None
+        )
+        table.insert(0, "prediction", answers)
         return table
 
-    def attribution(self, for_class: Hashable = None) -> Attribution:
+    def counterfactuals(self, changeable: Changeable | None, aim: Aim) -> Counterfactuals:
+        """Prepare to search for changes to rows that get the answer that is aimed at."""
+        schema = self.schema
+
+        def ask_encoded(X: np.ndarray) -> Predictions:
+            outputs = self.outputs_of(schema.in_single_precision(X))
+            values = self.target.decode(self.decision.apply(outputs))
+            if self.classes is None:
+                return Predictions(values, "regression")
+            return Predictions(values, "labels", self._score_table(outputs))
+
+        def ask(rows: pd.DataFrame) -> Predictions:
+            return ask_encoded(records.encode(schema, rows))
+
+        levers = levers_of(changeable, schema, self._typical)
+        return Counterfactuals(
+            schema, self._typical, levers, aim.checked(self.classes), ask, ask_encoded
+        )
+
+    @cached_property
+    def _typical(self) -> np.ndarray:
+        return records.encode(self.schema, self._stored_background("--counterfactuals"))
+
+    def _stored_background(self, flag: str) -> pd.DataFrame:
         if self.background is None:
             raise InputError(
                 "This model stores no typical rows to compare a row with: it is from an earlier "
                 "release, or had too few training rows. Fit it again, or use `evogrove predict "
-                "--reasons 3`, which takes them from its run or from --background."
+                f"{flag} 3`, which takes them from its run or from --background."
             )
+        return self.background
+
+    def attribution(self, for_class: Hashable = None) -> Attribution:
+        background = self._stored_background("--reasons")
 
         def score(features: pd.DataFrame) -> pd.DataFrame:
             return self._score_table(self.outputs_of(features.to_numpy()))
 
         if for_class not in self._attributions:
             subject = self._explained_column(for_class)
-            made = Attribution(score, self.background, subject, self.schema)
+            made = Attribution(score, background, subject, self.schema, self.background_weights)
             self._attributions[for_class] = made
         return self._attributions[for_class]
 

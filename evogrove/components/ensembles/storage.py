@@ -62,7 +62,7 @@ def to_files(model: Ensemble) -> dict[str, bytes]:
         by_task = {"numbers": asdict(model.target), "intervals": packer.pack(model.intervals)}
     else:
         by_task = {"decision": vars(model.decision)}
-    background = model.background
+    background, weights = model.background, model.background_weights
     if background is not None:  # JSON has no NaN
         background = background.astype(object).where(background.notna(), None).to_dict("list")
     document = FORMAT.dumps(
@@ -77,6 +77,7 @@ def to_files(model: Ensemble) -> dict[str, bytes]:
         label=model.label and model.label.to_dict(),
         tried=[vote_tree.to_dict(member) for member in model.tried],
         background=background,
+        background_weights=None if weights is None else weights.tolist(),
         members=[packer.pack(model.fitted[member]) for member in members],
         **by_task,
     )
@@ -105,6 +106,7 @@ def assemble(
     calibrations = [make_calibration(*values) for values in document["calibrations"]]
     calibration = document["calibration"]
     class_weights, background = document["class_weights"], document["background"]
+    background_weights = document.get("background_weights")
     stages: dict[str, Any] = {
         "schema": Schema.from_list(document["columns"]),
         "baseline": np.array(document["class_shares"]),
@@ -116,6 +118,7 @@ def assemble(
         "monotone": document["monotone"],
         "class_weights": None if class_weights is None else np.array(class_weights),
         "background": None if background is None else pd.DataFrame(background),
+        "background_weights": None if background_weights is None else np.array(background_weights),
         "label": label_in(document),
         "tried": tuple(map(vote_tree.from_dict, document.get("tried", ()))),
     }

@@ -1,4 +1,4 @@
-"""Builds an `Attribution` for any model, from its scoring function and some real rows."""
+"""Reasons and counterfactuals for any model, from a function that asks it and some real rows."""
 
 from collections.abc import Callable, Hashable
 
@@ -6,11 +6,32 @@ import numpy as np
 import pandas as pd
 
 from evogrove.components.reasons.attribution import Attribution, always
-from evogrove.components.reasons.background import sampled_background
+from evogrove.components.reasons.background import ROWS, sampled_background, with_true_mean
+from evogrove.components.reasons.counterfactuals import Aim, Counterfactuals
+from evogrove.components.reasons.levers import Changeable, levers_of
+from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.splitting import evenly_spaced
+from evogrove.components.targets.predictions import Predictions, within_0_and_1
 from evogrove.components.targets.target import Classes
 
 _SCORED_ROWS = 5000
+_TYPICAL_ROWS = 200
+
+
+def counterfactuals_of(
+    ask: Callable[[pd.DataFrame], Predictions],
+    rows: pd.DataFrame,
+    schema: Schema,
+    changeable: Changeable | None,
+    aim: Aim,
+) -> Counterfactuals:
+    """Prepare to search counterfactuals that resemble `rows`, whose columns `schema` describes."""
+    rows = rows.iloc[evenly_spaced(len(rows), _SCORED_ROWS)]
+    typical = schema.encode(rows.iloc[evenly_spaced(len(rows), _TYPICAL_ROWS)])
+    levers = levers_of(changeable, schema, typical)
+    predictions = ask(rows)
+    classes = None if predictions.are_numbers else pd.Index(predictions.classes).to_numpy()
+    return Counterfactuals(schema, typical, levers, aim.checked(classes), ask)
 
 
 def attribution_of(
@@ -18,6 +39,7 @@ def attribution_of(
     rows: pd.DataFrame,
     for_class: Hashable = None,
     predict: Callable[[pd.DataFrame], np.ndarray] | None = None,
+    described: Schema | None = None,
 ) -> Attribution:
     """Make an attribution whose background is a sample of `rows`.
 
@@ -43,4 +65,18 @@ def attribution_of(
         subject = always(labels[-1])
     else:
         subject = predict or (lambda frame: table(frame).idxmax(axis="columns").to_numpy())
-    return Attribution(table, sampled_background(rows, scores.to_numpy(float)), subject)
+    values = scores.to_numpy(float)
+
+    def highest(output: int) -> pd.DataFrame:
+        return rows.iloc[np.argsort(-values[:, output], kind="stable")[:ROWS]]
+
+    def score_array(frame: pd.DataFrame) -> np.ndarray:
+        return np.asarray(table(frame).reindex(columns=scores.columns, fill_value=0), float)
+
+    background, weights = with_true_mean(
+        sampled_background(rows, values),
+        score_array,
+        values.mean(axis=0),
+        highest if within_0_and_1(values) else None,
+    )
+    return Attribution(table, background, subject, weights=weights, described=described)

@@ -10,7 +10,7 @@ import pandas as pd
 from evogrove.components.reasons.shapley import shapley_values
 from evogrove.components.runtime import records
 from evogrove.components.tables.parsing.numbers import factorize
-from evogrove.components.tables.schema import Schema
+from evogrove.components.tables.schema import Column, Schema
 
 Score = Callable[[pd.DataFrame], pd.DataFrame]
 """Gives a column of scores for each class, or one for a number. An absent class scores 0."""
@@ -21,30 +21,52 @@ class Attribution:
     """A model's `score` function, and the `background` rows that a row is compared with.
 
     `subject` names, for each row, the column of the scores to explain. With a `schema`, `score`
-    gets encoded features. Without one, it gets the background's columns as they are.
+    gets encoded features. Without one, it gets the background's columns as they are, and a
+    schema of them may be given as `described`, for its glossary and units. `weights` are those of
+    the background rows, if they do not count alike.
     """
 
     score: Score
     background: pd.DataFrame
     subject: Callable[[pd.DataFrame], np.ndarray]
     schema: Schema | None = None
+    weights: np.ndarray | None = None
+    described: Schema | None = None
+
+    @cached_property
+    def inputs(self) -> list[Column]:
+        """The columns that the model reads."""
+        if self.schema:
+            return list(self.schema.used)
+        known = {column.name: column for column in self.described.columns} if self.described else {}
+        return [known.get(name) or Column(name, "category") for name in self.background]
+
+    @cached_property
+    def players(self) -> dict[str, list[int]]:
+        """What gets a contribution: each column, or its group. Each maps to places in `inputs`."""
+        players: dict[str, list[int]] = {}
+        for position, column in enumerate(self.inputs):
+            players.setdefault(column.group or column.name, []).append(position)
+        return players
 
     @cached_property
     def columns(self) -> list[str]:
-        return [c.name for c in self.schema.used] if self.schema else list(self.background)
-
-    @cached_property
-    def feature_columns(self) -> np.ndarray:
-        """For each feature, the position in `columns` of the column that it comes from."""
-        if not self.schema:
-            return np.arange(len(self.columns))
-        widths = [column.width for column in self.schema.used]
-        return np.repeat(np.arange(len(widths)), widths)
+        return list(self.players)
 
     @cached_property
     def first_features(self) -> np.ndarray:
-        """For each column, the position of its first feature."""
-        return np.flatnonzero(np.diff(self.feature_columns, prepend=-1))
+        """For each of the `inputs`, the position of its first feature."""
+        return np.cumsum([0, *self._widths[:-1]])
+
+    @cached_property
+    def feature_columns(self) -> np.ndarray:
+        """For each feature, the position in `columns` of the column or group that it comes from."""
+        positions = {name: position for position, name in enumerate(self.columns)}
+        return np.repeat([positions[c.group or c.name] for c in self.inputs], self._widths)
+
+    @property
+    def _widths(self) -> list[int]:
+        return [column.width if self.schema else 1 for column in self.inputs]
 
     @cached_property
     def background_features(self) -> pd.DataFrame:
@@ -54,7 +76,7 @@ class Attribution:
         """Convert raw rows to the form that `score` takes."""
         if self.schema:
             return pd.DataFrame(records.encode(self.schema, rows, np.float32))
-        return rows[self.columns]
+        return rows[list(self.background)]
 
     def explain_each(
         self, features: pd.DataFrame, subjects: np.ndarray
@@ -85,13 +107,17 @@ class Attribution:
         missing = np.isnan(cells)
         equal = cells[background_size:, None] == cells[:background_size]
         both_missing = missing[background_size:, None] & missing[:background_size]
-        differs = np.logical_or.reduceat(~(equal | both_missing), self.first_features, axis=2)
-        return shapley_values(differs, score)
+        order = np.argsort(self.feature_columns, kind="stable")
+        starts = np.flatnonzero(np.diff(self.feature_columns[order], prepend=-1))
+        differs = np.logical_or.reduceat(~(equal | both_missing)[..., order], starts, axis=2)
+        weights = np.ones(background_size) if self.weights is None else self.weights
+        return shapley_values(differs, score, weights)
 
     def contributions(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Return the contribution of each input column; it is 0 if the model leaves one out."""
+        """Return the contribution of each column or group; it is 0 if the model leaves one out."""
         values, _ = self.explain_each(self.features(rows), self.subject(rows))
-        names = [c.name for c in self.schema.columns] if self.schema else self.columns
+        columns = self.schema.columns if self.schema else self.inputs
+        names = list(dict.fromkeys(column.group or column.name for column in columns))
         return pd.DataFrame(values, rows.index, self.columns).reindex(columns=names, fill_value=0.0)
 
 

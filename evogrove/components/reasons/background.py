@@ -2,7 +2,8 @@
 
 Our own models store their background, so it is synthetic and reveals no training row. Its columns
 hold rounded quantiles, in an order drawn from a Gaussian copula. Other models get real rows that
-are chosen by herding, and are never stored.
+are chosen by herding, and are never stored. So few rows cannot mirror a rare class, so they may be
+weighted, with a few more of that class.
 """
 
 import hashlib
@@ -10,6 +11,7 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import nnls
 from scipy.stats import rankdata
 
 from evogrove.components.tables.parsing.cells import OTHER
@@ -29,6 +31,41 @@ _STATISTIC_ROWS = 5000
 _BINS = 8
 _CANDIDATE_TABLES = 8
 _QUANTILES = (np.arange(ROWS) + 0.5) / ROWS
+_MAX_BIAS = 0.1
+"""A background is weighted if its mean score is off by more than this share of a score's scale."""
+_EXTRA_ROWS, _MAX_EXTENDED_CLASSES = 3, 4
+
+
+def with_true_mean(
+    background: pd.DataFrame,
+    score: Callable[[pd.DataFrame], np.ndarray],
+    mean: np.ndarray,
+    rows_of_class: Callable[[int], pd.DataFrame | None] | None,
+) -> tuple[pd.DataFrame, np.ndarray | None]:
+    """Weigh a background so that its mean score is the model's `mean`, if it is far from that.
+
+    `score` gives an array of shape (rows, outputs). For classes, `rows_of_class` gives more rows
+    of one that the background lacks. Return the rows, and their weights or None.
+    """
+    scores = score(background)
+    scale = np.maximum(np.minimum(mean, 1 - mean), 1e-4) if rows_of_class else scores.std() + 1e-12
+    bias = (scores.mean(axis=0) - mean) / scale
+    if np.abs(bias).max() <= _MAX_BIAS:
+        return background, None
+    usual = np.full(len(background), 1 / len(background))
+    for output in np.argsort(bias)[:_MAX_EXTENDED_CLASSES]:
+        more = rows_of_class(int(output)) if rows_of_class and bias[output] < -_MAX_BIAS else None
+        if more is not None:
+            theirs = score(more)
+            best = np.argsort(-theirs[:, output], kind="stable")[: 3 * _EXTRA_ROWS : 3]
+            background = pd.concat([background, more.iloc[best]], ignore_index=True)
+            scores, usual = np.vstack([scores, theirs[best]]), np.r_[usual, np.zeros(len(best))]
+    # The weights stay near the usual ones, add up to 1, and leave little bias.
+    biases = ((scores - mean) / scale).T / np.sqrt(scores.shape[1])
+    system = np.vstack([np.eye(len(usual)), biases, np.full(len(usual), 100)])
+    weights, _ = nnls(system, np.r_[usual, np.zeros(len(biases)), 100])
+    kept = weights > 1e-9
+    return background[kept].reset_index(drop=True), weights[kept] / weights[kept].sum()
 
 
 def sampled_background(rows: pd.DataFrame, scores: np.ndarray) -> pd.DataFrame:

@@ -20,11 +20,13 @@ class Importance(NamedTuple):
     """The columns' mean absolute contributions, largest first, over this many `rows`.
 
     `subject` is the column of the scores that was explained, or None for each row's own class.
+    `titles` are the glossary's names for readers.
     """
 
     means: pd.Series
     rows: int
     subject: Hashable
+    titles: dict[str, str]
 
     @property
     def table(self) -> pd.DataFrame:
@@ -54,7 +56,9 @@ def mean_contributions(
     values, _ = attribution.explain_batch(features.iloc[chosen], subjects[chosen])
     means = pd.Series(np.average(np.abs(values), axis=0, weights=weights), attribution.columns)
     subject = subjects[0] if len(set(subjects)) == 1 else None
-    return Importance(means.sort_values(ascending=False, kind="stable"), len(chosen), subject)
+    titles = {column.name: column.shown for column in attribution.inputs if not column.group}
+    means = means.sort_values(ascending=False, kind="stable")
+    return Importance(means, len(chosen), subject, titles)
 
 
 def _importance_sample(scores: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:

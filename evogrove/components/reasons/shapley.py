@@ -35,10 +35,13 @@ class _Walks(NamedTuple):
     """The mixtures that each walk passes, of shape (walks, columns + 1)."""
 
 
-def shapley_values(differs: np.ndarray, score: ScoreMixtures) -> tuple[np.ndarray, np.ndarray]:
+def shapley_values(
+    differs: np.ndarray, score: ScoreMixtures, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Return Shapley values of shape (rows, columns), and each row's mean background score.
 
     `differs` marks where a row differs from a background row: (rows, background rows, columns).
+    `weights` are those of the background rows.
     """
     rows, background_size, width = differs.shape
     # The legacy generator gives the same numbers in every version of NumPy, so reasons are stable.
@@ -48,15 +51,16 @@ def shapley_values(differs: np.ndarray, score: ScoreMixtures) -> tuple[np.ndarra
     pairs = list(np.ndindex(rows, background_size))
     walks = [_walks(np.flatnonzero(differs[pair]), priorities[pair[1]], keys) for pair in pairs]
     values, baselines = np.zeros((rows, width)), np.zeros(rows)
-    for (row, _), pair_walks, scores in zip(
+    for (row, background_row), pair_walks, scores in zip(
         pairs, walks, _scores(pairs, walks, width, score), strict=True
     ):
-        gains = np.diff(scores[pair_walks.stops], axis=1)
+        weighted = weights[background_row] * scores[pair_walks.stops]
+        gains = np.diff(weighted, axis=1)
         values[row, pair_walks.columns] += np.take_along_axis(gains, pair_walks.turns, axis=1).mean(
             axis=0
         )
-        baselines[row] += scores[pair_walks.stops[0, 0]]
-    return values / background_size, baselines / background_size
+        baselines[row] += weighted[0, 0]
+    return values / weights.sum(), baselines / weights.sum()
 
 
 def _walks(columns: np.ndarray, priorities: np.ndarray, keys: np.ndarray) -> _Walks:

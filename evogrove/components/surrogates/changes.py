@@ -8,6 +8,7 @@ from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.rules import Rule, Turn, paths_to_leaves, rules, value_text
 from evogrove.components.surrogates.tree import Among, Below
 from evogrove.components.tables.expression_text import expression_text
+from evogrove.components.tables.glossary import with_glossary
 from evogrove.components.tables.schema import Schema
 
 
@@ -82,8 +83,9 @@ class _Keyed(NamedTuple):
 
 
 def _keyed(model: Surrogate) -> Iterator[_Keyed]:
+    by_real_names = with_glossary(model.schema, {})
     for rule, (path, _) in zip(rules(model), paths_to_leaves(model.tree), strict=True):
-        turns = [_named(turn, model.schema) for turn in path]
+        turns = [_named(turn, by_real_names) for turn in path]
         questions = frozenset(question for question, _ in turns)
         yield _Keyed(rule, frozenset(turns), questions, value_text(rule.prediction))
 

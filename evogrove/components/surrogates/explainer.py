@@ -25,7 +25,9 @@ from evogrove.components.base.docstrings import fill_docstring
 from evogrove.components.base.earlier import NONE, InheritanceWarning, earlier_model
 from evogrove.components.base.errors import InputError, SettingError
 from evogrove.components.base.events import Callback
-from evogrove.components.reasons.any_model import attribution_of
+from evogrove.components.reasons.any_model import attribution_of, counterfactuals_of
+from evogrove.components.reasons.counterfactuals import DEFAULT_COUNTERFACTUALS, Aim
+from evogrove.components.reasons.levers import Changeable
 from evogrove.components.surrogates.assessment.cart import Cart
 from evogrove.components.surrogates.assessment.held_out import Assessment, assess, fidelity_of
 from evogrove.components.surrogates.changes import RuleChanges
@@ -51,7 +53,11 @@ from evogrove.components.surrogates.search.front import Bars, FrontPoint, pick, 
 from evogrove.components.surrogates.search.front_search import Front, FrontSearch
 from evogrove.components.surrogates.subject import Subject
 from evogrove.components.surrogates.tree import complexity
-from evogrove.components.tables.estimator import TABLE_ENTRIES, TableEstimator
+from evogrove.components.tables.estimator import (
+    COUNTERFACTUAL_ENTRIES,
+    TABLE_ENTRIES,
+    TableEstimator,
+)
 from evogrove.components.tables.frames import Form, has_names
 from evogrove.components.tables.inference import Detail, checked_columns, detail_for
 from evogrove.components.tables.splitting import evenly_spaced
@@ -412,7 +418,40 @@ class SurrogateExplainer(TableEstimator):
             raise InputError("Contributions come from asking the model. Pass it as black_box.")
         score = scoring(self.black_box, self.classes_ is None, self._as_given)
         explained_class = self._subject.of_class if for_class is None else for_class
-        return attribution_of(score, self._typical, explained_class).contributions(frame)
+        attribution = attribution_of(score, self._typical, explained_class, described=self.schema_)
+        return attribution.contributions(frame)
+
+    @fill_docstring(COUNTERFACTUAL_ENTRIES)
+    def counterfactuals(
+        self,
+        X: ArrayLike,
+        changeable: Changeable,
+        n: int = DEFAULT_COUNTERFACTUALS,
+        *,
+        for_class: Hashable | None = None,
+        at_least: float | None = None,
+        at_most: float | None = None,
+    ) -> pd.DataFrame:
+        """Find small changes to each row that get another answer from the black box itself.
+
+        $counterfactuals
+        """
+        frame = self._new_frame(X)
+        if self.black_box is None:
+            raise InputError("Counterfactuals come from asking the model. Pass it as black_box.")
+        gives_numbers = self.classes_ is None and not self._subject.is_probability
+
+        def answers(rows: pd.DataFrame) -> Predictions:
+            values = ask(self.black_box, rows, "labels", self._as_given).values
+            if gives_numbers or not hasattr(self.black_box, "predict_proba"):
+                return Predictions(values, "regression" if gives_numbers else "labels")
+            return replace(
+                ask(self.black_box, rows, "probabilities", self._as_given), values=values
+            )
+
+        aim = Aim(for_class, at_least, at_most)
+        search = counterfactuals_of(answers, self._typical, self.schema_, changeable, aim)
+        return search.changed_rows(frame, n)
 
     def check_settings(self) -> None:
         super().check_settings()

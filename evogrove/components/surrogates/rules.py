@@ -273,7 +273,7 @@ def _set_condition(group: Sequence[Turn], schema: Schema) -> Condition:
         contains = 1 not in excluded if included is None else 1 in included
         if contains:
             return Condition(feature.name)
-        return Condition(f'{feature.column.name} does not contain "{feature.word}"')
+        return Condition(f'{feature.column.shown} does not contain "{feature.word}"')
 
     codes = excluded if included is None else included - excluded
     names = [feature.categories[code] for code in sorted(codes)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -18,6 +19,7 @@ from evogrove.components.base.errors import InputError
 from evogrove.components.base.limits import check_size
 from evogrove.components.persistence.plain_state import PlainState
 from evogrove.components.tables.frames import as_frame, has_names
+from evogrove.components.tables.glossary import read_glossary, with_glossary
 from evogrove.components.tables.inference import Detail, infer_schema
 from evogrove.components.tables.schema import Schema
 
@@ -27,6 +29,9 @@ TABLE_ENTRIES = {
             Columns to take as categories, whatever they hold.
         day_first : bool, default=None
             Whether a date such as 01/02/2024 is in February. By default the column decides.
+        glossary : path or mapping, default=None
+            For each column, its "name" for readers, its reason "code" and its "group", in YAML or
+            as a mapping. The model stores it for its reasons, rules and pictures.
         """,
     "text": """
         text : list of str, default=None
@@ -50,6 +55,31 @@ TABLE_ENTRIES = {
         """,
 }
 """Docstring entries for `fill_docstring`."""
+COUNTERFACTUAL_ENTRIES = {
+    "counterfactuals": """
+        They describe the model, and promise nothing about the world.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
+            The raw rows.
+        changeable : str, list of str, or mapping of column names to "up", "down" or None
+            The columns that may change, each perhaps in one direction: "debt=down,income".
+        n : int, default=3
+            The most counterfactuals for each row. Each changes another set of columns.
+        for_class : label, default=None
+            The class to aim at. Of two, it is by default the one that the row does not get.
+        at_least, at_most : float, default=None
+            For a number, the bound to aim at.
+
+        Returns
+        -------
+        rows : DataFrame
+            Changed rows with the index and the columns of `X`, best first. Then come `prediction`,
+            the number of `changed_columns`, the `distance`, and the `counterfactual` in words. A
+            row for which none is found is left out, with a warning.
+        """
+}
 
 
 # As a dataclass it gets the explicit constructor that scikit-learn reads its parameters from.
@@ -66,6 +96,7 @@ class TableEstimator(PlainState, BaseEstimator):
     text: Iterable[str] | None = None
     drop: Iterable[str] | None = None
     day_first: bool | None = None
+    glossary: str | Path | Mapping[str, Any] | None = None
     random_state: int | np.random.RandomState | None = None
 
     if TYPE_CHECKING:
@@ -149,7 +180,9 @@ class TableEstimator(PlainState, BaseEstimator):
 
     def _infer_schema(self, frame: pd.DataFrame, as_version_2: bool = False) -> Schema:
         decided = (self.categorical, self.drop, self.day_first, self.text)
-        return infer_schema(frame, *decided, self._detail, as_version_2=as_version_2)
+        glossary = read_glossary(self.glossary, list(frame.columns))
+        schema = infer_schema(frame, *decided, self._detail, as_version_2=as_version_2)
+        return with_glossary(schema, glossary) if glossary else schema
 
     @property
     def _detail(self) -> Detail:

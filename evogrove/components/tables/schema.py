@@ -84,6 +84,9 @@ class Column:
     span, whole
         A number's lowest and highest training values, rounded inwards, and whether all were whole.
         Models of format versions 1 and 2 have no span.
+    title, reason_code, group
+        From a glossary: the name for readers, the code of its reasons, and the group that is
+        credited as one.
     """
 
     name: str
@@ -105,6 +108,14 @@ class Column:
     zoned: bool = False
     span: tuple[float, ...] = ()
     whole: bool = False
+    title: str = ""
+    reason_code: str = ""
+    group: str = ""
+
+    @property
+    def shown(self) -> str:
+        """The name for readers."""
+        return self.title or self.name
 
     @classmethod
     def left_out(cls, name: str, reason: LeftOut) -> "Column":
@@ -186,6 +197,7 @@ class Feature:
 
     It may be a `date_part` of its `column`, a `slot` that holds a token for `LearntFeatures`, or
     an indicator of a `word`. Otherwise it is the column's number, category code or word count.
+    Its `name` is for readers.
     """
 
     name: str
@@ -230,16 +242,16 @@ class Schema:
         features = []
         for column in self.used:
             if column.kind == "text":
-                features.append(Feature(f"{column.name} (words)", column))
+                features.append(Feature(f"{column.shown} (words)", column))
             elif column.spelling.clock:
-                features.append(Feature(f"{column.name} (seconds)", column))
+                features.append(Feature(f"{column.shown} (seconds)", column))
             elif column.kind != "date":
-                features.append(Feature(column.name, column))
-            features += [Feature(column.name, column, slot=True)] * sum(column.slots)
+                features.append(Feature(column.shown, column))
+            features += [Feature(column.shown, column, slot=True)] * sum(column.slots)
             for word in column.words:
-                features.append(Feature(f'{column.name} contains "{word}"', column, word=word))
+                features.append(Feature(f'{column.shown} contains "{word}"', column, word=word))
             for part in column.date_parts:
-                name = column.name if part == "date" else f"{column.name} ({part})"
+                name = column.shown if part == "date" else f"{column.shown} ({part})"
                 features.append(Feature(name, column, part))
         return tuple(features)
 

@@ -59,5 +59,5 @@ class Translation:
         return Indicator(self.feature(term.feature), self.code(term.feature, term.code))
 
 
-def _identity(feature: Feature) -> tuple[str, str, bool]:
-    return feature.name, feature.column.kind, feature.slot
+def _identity(feature: Feature) -> tuple[object, ...]:
+    return feature.column.name, feature.column.kind, feature.date_part, feature.word, feature.slot

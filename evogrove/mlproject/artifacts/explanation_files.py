@@ -1,6 +1,7 @@
 """The metrics and files that describe an explanation."""
 
 from evogrove.components.io.writing import write_csv
+from evogrove.components.reasons.dependence import Dependence, dependence_table
 from evogrove.components.reasons.importance import Importance
 from evogrove.components.surrogates.assessment.held_out import Assessment
 from evogrove.components.surrogates.explainer import SurrogateExplainer
@@ -66,6 +67,7 @@ def write_files(
     change: Change | None,
     since: Succession | None,
     importance: Importance | None,
+    directions: list[Dependence],
 ) -> None:
     """Write the explanation's files. `assessment` is the chosen tree's, among `assessments`."""
     run.write("tree.json", explainer.model_.to_json())
@@ -82,6 +84,7 @@ def write_files(
             (change.comparison, change.remark) if change else None,
             importance,
             (since.sentences, since.changes, since.link) if since else None,
+            directions,
         ),
     )
     run.write("changes.txt", since.text if since else "There is no earlier tree to compare with.\n")
@@ -98,6 +101,8 @@ def write_files(
     }
     if importance:
         tables["importance"] = importance.table
+    if directions:
+        tables["dependence"] = dependence_table(directions)
     if change:
         tables["agreement"] = change.by_rule
     for name, table in tables.items():

@@ -16,6 +16,7 @@ from evogrove.components.evaluation.baselines import BASELINE_TITLES, baseline_p
 from evogrove.components.evaluation.model_card import ModelCard
 from evogrove.components.evaluation.scores import Scorer, Scores
 from evogrove.components.io.writing import write_csv
+from evogrove.components.reasons.dependence import dependence_table, dependences, top_columns
 from evogrove.components.reasons.importance import mean_contributions
 from evogrove.components.tables.inference import checked_columns
 from evogrove.components.targets.metrics import Score
@@ -98,9 +99,12 @@ def describe_search(
     for caution in cautions:
         say(caution)
     sizes = f"Searched on {len(rows.train):,} rows and tested on {len(rows.test):,} others."
-    importance = None
-    if model.background is not None:
-        importance = mean_contributions(model.attribution(), rows.features(rows.test))
+    importance, directions, test = None, [], rows.features(rows.test)
+    if model.background is not None and (
+        importance := mean_contributions(model.attribution(), test)
+    ):
+        columns = top_columns(model.attribution(), importance)
+        directions = dependences(model.attribution(), test, columns, None)
     slice_by = sorted(checked_columns(flags.slice_by, rows.test.columns))
     card = ModelCard.of(scores, model.schema.plain, rows.test, slice_by, threshold_of(model))
     if slice_by:
@@ -118,7 +122,10 @@ def describe_search(
         search.features_,
         importance,
         descent,
+        directions,
     )
+    if directions:
+        write_csv(dependence_table(directions), run.folder / "dependence.csv")
     run.write("report.html", page)
     if descent is not None:
         write_csv(descent, run.folder / "descent.csv")

@@ -13,14 +13,14 @@ from evogrove.components.evaluation.comparison import compare, shared_target
 from evogrove.components.evaluation.explanation_check import check_explanation
 from evogrove.components.evaluation.model_card import ModelCard
 from evogrove.components.evaluation.slices import slice_table
-from evogrove.components.reasons.importance import Importance
+from evogrove.components.reasons.importance import Importance, mean_contributions
 from evogrove.components.tables.checks.unseen_categories import UnseenCategories
 from evogrove.components.tables.inference import checked_columns
 from evogrove.components.targets.label import Label
 from evogrove.components.targets.predictions import Predictions
 from evogrove.components.targets.target import Classes
 from evogrove.mlproject.analysis.evaluation import Drift, Evaluation, Rivalry
-from evogrove.mlproject.analysis.reasons import column_importance
+from evogrove.mlproject.analysis.reasons import model_attribution
 from evogrove.mlproject.artifacts.evaluation_files import publish
 from evogrove.mlproject.artifacts.model_facts import model_facts, threshold_of
 from evogrove.mlproject.flags import EvaluateFlags, flag_name
@@ -100,7 +100,10 @@ class _Evaluator:
         labels = self._target.labels
         positive = None if labels is None else labels.tolist()[self._positive]
         for_class = positive if self._target.width == 2 else None
-        importance = column_importance(box, table[self._rows.features], for_class, None)
+        features, described = table[self._rows.features], approved.tree.schema if approved else None
+        importance = mean_contributions(
+            model_attribution(box, features, for_class, described), features
+        )
         card = self._card(positive)
         explanation = None
         if approved:

@@ -11,10 +11,11 @@ from evogrove.components.surrogates.explainer import SurrogateExplainer
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.sampling.queries import LABELS_ARE_NO_SCORES
 from evogrove.components.surrogates.subject import Subject
+from evogrove.components.tables.glossary import Glossary, glossary_of, read_glossary
 from evogrove.components.targets.predictions import Predictions
 from evogrove.components.targets.target import Classes
 from evogrove.mlproject.analysis.change import Change, measure_change
-from evogrove.mlproject.analysis.reasons import column_importance
+from evogrove.mlproject.analysis.reasons import column_effects
 from evogrove.mlproject.analysis.succession import Succession, find_earlier, succession
 from evogrove.mlproject.artifacts.explanation_files import (
     explanation_metrics,
@@ -80,6 +81,7 @@ def perform(flags: ExplainFlags, source: RowSource | None = None) -> Result:
                 for_class=flags.for_class or _positive_class(box, flags.imitate),
                 label_name=rows.target,
                 black_box=box,
+                glossary=_glossary(flags, box, rows, earlier),
                 task="regression" if box.kind == "regression" else "classification",
                 **column_settings(box, rows, flags),
             )
@@ -109,6 +111,19 @@ def check_class(for_class: str | None, imitate: str, classes: Classes) -> None:
         classes.code_of(for_class, "class")
     elif imitate == "probabilities":
         Subject.of_probability(classes.labels, None, None)
+
+
+def _glossary(
+    flags: ExplainFlags,
+    box: BlackBox,
+    rows: ExplainedRows,
+    earlier: lineage.EarlierExplanation | None,
+) -> Glossary:
+    """Take the job's glossary, or else the model's own, or else the earlier explanation's."""
+    glossary = read_glossary(flags.glossary, list(rows.train.columns))
+    for model in (box.own, earlier and earlier.model):
+        glossary = glossary or (glossary_of(model.schema) if model else {})
+    return {name: entry for name, entry in glossary.items() if name in rows.features}
 
 
 def _check_scores(box: BlackBox, answers: np.ndarray, output: str) -> None:
@@ -203,10 +218,8 @@ def _conclude(
             earlier, reference, explainer.changes_, assessment.fidelity, rows.test, wanted
         )
     left = None if flags.query_budget is None else flags.query_budget - explainer.n_queries_
-    importance = column_importance(
-        explainer.black_box, rows.test[rows.features], model.subject.of_class, left
-    )
-    write_files(run, reference, explainer, assessment, assessments, rows, change, since, importance)
+    effects = column_effects(explainer.black_box, rows.test[rows.features], model, left)
+    write_files(run, reference, explainer, assessment, assessments, rows, change, since, *effects)
     train, test = (
         table[rows.features].sample(min(len(table), flags.reference_rows), random_state=flags.seed)
         for table in (rows.train, rows.test)

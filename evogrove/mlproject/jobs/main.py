@@ -28,7 +28,7 @@ from evogrove.tracking.store import patiently, shown_uri
 _DEMO_DATA = "sklearn:breast_cancer"
 _DEFAULT_SECONDS = 15.0
 _SEARCH_ONLY = (
-    "data", "test_data", "categorical", "text", "drop", "model_name",
+    "data", "test_data", "categorical", "text", "drop", "glossary", "model_name",
     "time_budget", "generations", "population", "candidates",
 )  # fmt: skip
 

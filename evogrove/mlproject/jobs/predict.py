@@ -18,8 +18,8 @@ from evogrove.components.tables.checks.unseen_categories import UnseenCategories
 from evogrove.components.tables.inference import checked_columns
 from evogrove.components.targets.decision import Decision
 from evogrove.components.targets.target import Classes
-from evogrove.mlproject.analysis.reasons import Reasons, reason_giver
-from evogrove.mlproject.flags import PredictFlags
+from evogrove.mlproject.analysis.reasons import RowExplainer
+from evogrove.mlproject.flags import PredictFlags, flag_name
 from evogrove.mlproject.inputs.output_paths import checked_output_path
 from evogrove.mlproject.inputs.reading import data_name, options_for
 from evogrove.mlproject.result import Result
@@ -33,6 +33,14 @@ from evogrove.tracking.progress import say
 from evogrove.tracking.run import open_run
 from evogrove.tracking.store import patiently
 
+_NEEDS = {
+    "supporting": ["reasons"],
+    "counterfactuals": ["changeable"],
+    **dict.fromkeys(["background", "glossary"], ("reasons", "counterfactuals")),
+    **dict.fromkeys(["changeable", "for_class", "at_least", "at_most"], ("counterfactuals",)),
+}
+"""Each of these flags means nothing without one of those others."""
+
 
 def perform(flags: PredictFlags) -> Result:
     if not flags.data:
@@ -43,8 +51,11 @@ def perform(flags: PredictFlags) -> Result:
         raise InputError(
             "--positive-class names the class that --threshold or --reasons is for. Pass both."
         )
-    if flags.background and not flags.reasons:
-        raise InputError("--background gives the rows that --reasons compares with. Pass both.")
+    check_count("counterfactuals", flags.counterfactuals)
+    for name, needed in _NEEDS.items():
+        is_given = getattr(flags, name) is not None and getattr(flags, name) is not False
+        if is_given and not any(getattr(flags, other) for other in needed):
+            raise InputError(f"{flag_name(name)} goes with {flag_name(needed[0])}. Pass both.")
     reference = versions.resolve(flags.model_uri)
     output = checked_output_path(flags.output, (".csv", ".parquet"), flags.data)
     name = f"predict {data_name(flags.data)} with {reference.title}"
@@ -67,11 +78,6 @@ def perform(flags: PredictFlags) -> Result:
             )
         if flags.threshold is not None and tags.get(mlflow_model.KIND_TAG) == "surrogate":
             raise InputError(NO_SURROGATE_THRESHOLD)
-        reasons = None
-        if flags.reasons:
-            reasons = reason_giver(box, reference, flags, tags.get(mlflow_model.POSITIVE_TAG))
-        if flags.positive_class is None:
-            flags = replace(flags, positive_class=tags.get(mlflow_model.POSITIVE_TAG))
         if mlflow_model.DECISION_TAG in tags and flags.threshold is None:
             say(f"The model {tags[mlflow_model.DECISION_TAG]}.")
         uses_shares = flags.probabilities or flags.threshold is not None or flags.reasons
@@ -80,7 +86,7 @@ def perform(flags: PredictFlags) -> Result:
         with open_run("predict", name, asdict(flags)) as run:
             ending = ".csv" if output is None or output.is_dir() else output.suffix.lower()
             file = run.folder / f"predictions{ending}"
-            chunks = _predictions(box, path, flags, reasons, to_parquet=ending == ".parquet")
+            chunks = _predictions(box, reference, path, flags, to_parquet=ending == ".parquet")
             if not (rows := write_chunks(chunks, file)):
                 raise InputError(
                     f"{flags.data} has no data rows. Give a file with rows below its header."
@@ -97,7 +103,11 @@ def perform(flags: PredictFlags) -> Result:
 
 
 def _predictions(
-    box: BlackBox, path: str, flags: PredictFlags, reasons: Reasons | None, to_parquet: bool
+    box: BlackBox,
+    reference: versions.ModelReference,
+    path: str,
+    flags: PredictFlags,
+    to_parquet: bool,
 ) -> Iterator[pd.DataFrame]:
     options = options_for(box, flags, every_row=True)
     first = next(read_chunks(path, replace(options, tell=lambda note: None)), None)
@@ -112,7 +122,8 @@ def _predictions(
     options = replace(options, text_columns=options.text_columns | copied, copied_columns=copied)
     chunks = (chunk for chunk in read_chunks(path, options) if not chunk.empty)
     kept_in_order = [name for name in first if name in kept]
-    new_names = None
+    new_names, explainer = None, None
+    positive_class = flags.positive_class or box.tags.get(mlflow_model.POSITIVE_TAG)
     for chunk, copies in with_copies(chunks, path, kept_in_order, to_parquet):
         rows = chunk.reindex(columns=features).reset_index(drop=True)
         unseen_categories.count(rows)
@@ -126,14 +137,14 @@ def _predictions(
         elif flags.threshold is None:
             parts.append(pd.DataFrame({"prediction": box.predict(rows)}))
         else:
-            decide = decide or _thresholded(shares.columns, flags.positive_class, flags.threshold)
+            decide = decide or _thresholded(shares.columns, positive_class, flags.threshold)
             parts.append(pd.DataFrame({"prediction": decide(shares)}))
         if flags.intervals and box.own:
             parts.append(answer(box.own, rows, "predict_interval"))
         if flags.probabilities:
             parts.append(shares.add_prefix("probability_"))
-        if reasons:
-            parts.append(reasons(rows))
+        explainer = explainer or RowExplainer(box, reference, flags, first, features, decide)
+        parts += explainer.columns(rows, parts[0]["prediction"].to_numpy())
         answers = pd.concat(parts, axis="columns")
         if new_names is None:
             new_names = _make_way(kept_in_order, list(answers))

@@ -11,6 +11,7 @@ from evogrove.components.base.budget import OvertimeWarning
 from evogrove.components.base.earlier import InheritanceWarning
 from evogrove.components.base.errors import InputError
 from evogrove.components.ensembles.estimators.base import VoteSearch
+from evogrove.components.tables.glossary import read_glossary
 from evogrove.components.tables.inference import ColumnWarning
 from evogrove.components.targets.goal import GoalWarning
 from evogrove.mlproject.flags import Labelled, flag_name
@@ -28,6 +29,10 @@ def make_search(kind: type[Search], flags: Labelled, rows: JobRows, **changes: A
     settings = {name: value for name, value in given if value is not None}
     for name in _PAIRS.keys() & settings.keys():
         settings[name] = named_values(name, settings[name], *_PAIRS[name])
+    if flags.glossary is not None:  # it may also name columns that are no features
+        glossary = read_glossary(flags.glossary, list(rows.train.columns))
+        features = {column.name for column in rows.schema.columns}
+        settings["glossary"] = {name: glossary[name] for name in glossary if name in features}
     search = kind(**settings | rows.estimator_settings | changes)
     search.check_settings()
     return search

@@ -25,7 +25,9 @@ from evogrove.registry.explanations.obstacles import NeedsDataError
 from evogrove.registry.explanations.reference_rows import has_reference_rows, read_reference_rows
 from evogrove.registry.versions import ModelReference, files_uri
 
-SourceKind = Literal["data", "tag", "data_map", "reference_rows", "logged_dataset", "input_example"]
+SourceKind = Literal[
+    "data", "tag", "data_map", "reference_rows", "logged_dataset", "input_example", "explanation"
+]
 DATA_TAG = "evogrove.data"
 MIN_EXAMPLE_ROWS = 50
 _SOURCES_WITHOUT_FILES = ("spark", "delta_table", "hugging_face")
@@ -63,6 +65,7 @@ class RowSource:
             "reference_rows": "the run's reference rows",
             "logged_dataset": f"{location} (the run's logged data set)",
             "input_example": "the model's input example",
+            "explanation": "those that the model's explanation kept",
         }[self.kind]
 
 

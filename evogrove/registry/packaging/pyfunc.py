@@ -17,6 +17,7 @@ from evogrove.components.base.errors import InputError, quoted_list
 from evogrove.components.ensembles import storage
 from evogrove.components.ensembles.model import NO_CLASSES, ClassEnsemble, Ensemble, NumberEnsemble
 from evogrove.components.ensembles.storage import Files
+from evogrove.components.reasons.counterfactuals import DEFAULT_COUNTERFACTUALS, Aim
 from evogrove.components.reasons.wording import DEFAULT_REASONS
 from evogrove.components.surrogates.model import NO_SURROGATE_THRESHOLD, Surrogate
 from evogrove.components.surrogates.rules import rules_of_rows
@@ -31,9 +32,14 @@ from evogrove.registry.spark import check_result_type
 Model = Ensemble | Surrogate
 STORED_MODEL = "evogrove"
 """The name of our files among a logged model's artifacts."""
+_OF_ENSEMBLES = {"predict", "predict_all", "predict_reasons", "predict_counterfactuals"}
+_OPTIONS = (
+    "threshold", "reasons", "for_class", "supporting",
+    "changeable", "counterfactuals", "at_least", "at_most",
+)  # fmt: skip
 _METHODS = {
-    ClassEnsemble: {"predict", "predict_all", "predict_proba", "predict_reasons"},
-    NumberEnsemble: {"predict", "predict_all", "predict_interval", "predict_reasons"},
+    ClassEnsemble: {*_OF_ENSEMBLES, "predict_proba"},
+    NumberEnsemble: {*_OF_ENSEMBLES, "predict_interval"},
     Surrogate: {"predict", "predict_all", "predict_proba", "predict_rule"},
 }
 _INSTALLED = "evogrove.registry.serving:ServedModel.of_files"
@@ -56,11 +62,16 @@ def answer(
     threshold: float | None = None,
     reasons: int = DEFAULT_REASONS,
     for_class: str | None = None,
+    supporting: bool = False,
+    changeable: str | None = None,
+    counterfactuals: int = DEFAULT_COUNTERFACTUALS,
+    at_least: float | None = None,
+    at_most: float | None = None,
 ) -> Any:
     """Run one `predict_method` on the rows. "predict" gives an array, and the others a data frame.
 
     A data frame has the index of `rows`. `threshold` overrides a classifier's stored decision.
-    `reasons` and `for_class` are the options of "predict_reasons".
+    The other arguments are the options of "predict_reasons" and "predict_counterfactuals".
     """
     _check_method(model, method)
     if method == "predict_all":
@@ -82,7 +93,12 @@ def answer(
         return _predict_rule(model, rows)
     if isinstance(model, NumberEnsemble) and method == "predict_interval":
         return pd.DataFrame(model.predict_interval(rows), rows.index, ["lower", "upper"])
-    return model.predict_reasons(rows, reasons, for_class)
+    if method == "predict_reasons":
+        return model.predict_reasons(rows, reasons, for_class, supporting)
+    search = model.counterfactuals(changeable, Aim(for_class, at_least, at_most))
+    table = search.table(rows, counterfactuals)
+    table.insert(0, "prediction", model.predict(rows))
+    return table
 
 
 def _check_method(model: Model, method: str) -> None:
@@ -172,14 +188,9 @@ class Pyfunc(PythonModel):
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
         params = params or {}
         try:
-            result = answer(
-                self.model,
-                model_input,
-                params.get("predict_method", "predict"),
-                params.get("threshold"),
-                params.get("reasons", DEFAULT_REASONS),
-                params.get("for_class"),
-            )
+            options = {name: params[name] for name in _OPTIONS if params.get(name) is not None}
+            method = params.get("predict_method", "predict")
+            result = answer(self.model, model_input, method, **options)
             check_result_type(result)
         except InputError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from error

@@ -17,6 +17,7 @@ from mlflow.pyfunc import PyFuncModel
 from mlflow.types import ColSpec, DataType, ParamSchema, ParamSpec
 from mlflow.types import Schema as MlflowSchema
 
+from evogrove.components.reasons.counterfactuals import DEFAULT_COUNTERFACTUALS
 from evogrove.components.reasons.wording import DEFAULT_REASONS
 from evogrove.components.runtime.records import read_numbers_of
 from evogrove.components.tables.schema import Column, Schema
@@ -37,6 +38,11 @@ def model_signature(schema: Schema, classes: np.ndarray | None) -> ModelSignatur
         ParamSpec("threshold", "double", None),
         ParamSpec("reasons", "long", DEFAULT_REASONS),
         ParamSpec("for_class", "string", None),
+        ParamSpec("supporting", "boolean", False),
+        ParamSpec("changeable", "string", None),
+        ParamSpec("counterfactuals", "long", DEFAULT_COUNTERFACTUALS),
+        ParamSpec("at_least", "double", None),
+        ParamSpec("at_most", "double", None),
     ]
     return ModelSignature(
         input_schema(schema), MlflowSchema([ColSpec(output)]), ParamSchema(params)

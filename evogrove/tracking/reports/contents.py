@@ -15,6 +15,7 @@ from evogrove.components.ensembles.picture import vote_svg
 from evogrove.components.ensembles.tree import influence
 from evogrove.components.evaluation.comparison import Comparison
 from evogrove.components.evaluation.model_card import ModelCard
+from evogrove.components.reasons.dependence import Dependence
 from evogrove.components.reasons.importance import Importance
 from evogrove.components.surrogates.assessment.held_out import Assessment
 from evogrove.components.surrogates.changes import RuleChanges
@@ -57,6 +58,7 @@ def ensemble_report(
     features: pd.DataFrame,
     importance: Importance | None,
     descent: pd.DataFrame | None,
+    directions: Sequence[Dependence],
 ) -> str:
     marks = np.where(leaderboard.winner, "★ winner: ", "")
     leaderboard = leaderboard.assign(candidate=marks + leaderboard.candidate).drop(columns="winner")
@@ -78,6 +80,7 @@ def ensemble_report(
             }
         ),
         descent=descent,
+        directions=directions,
         tree=Markup(vote_svg(model.tree)),
         members=pd.DataFrame(members, columns=["member", "share of the vote", "box type"]),
         card=card,
@@ -112,6 +115,7 @@ def explanation_report(
     change: tuple[Comparison, str] | None = None,
     importance: Importance | None = None,
     since: tuple[Sequence[str], RuleChanges, str | None] | None = None,
+    directions: Sequence[Dependence] = (),
 ) -> str:
     """`assessments` are those of the explainer's front, and `importance` is the model's.
 
@@ -137,6 +141,7 @@ def explanation_report(
         ],
         change=change,
         since=since,
+        directions=directions,
         importance=importance,
     )
 

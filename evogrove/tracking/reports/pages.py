@@ -8,7 +8,12 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
-from evogrove.components.base.number_text import number_text, percent_text, score_text
+from evogrove.components.base.number_text import (
+    number_text,
+    percent_text,
+    score_text,
+    significant_digits,
+)
 from evogrove.components.drawing.diagram import draw
 from evogrove.components.evaluation.error_rules import MIN_ROWS
 from evogrove.components.surrogates.picture import mix_text
@@ -32,6 +37,7 @@ PAGES = jinja2.Environment(
 PAGES.globals["min_rows_for_error_rules"] = MIN_ROWS
 PAGES.filters.update(
     number=number_text,
+    brief=lambda value, spread: number_text(value, significant_digits(value, 2 * spread, least=2)),
     score=score_text,
     counted="{:,}".format,
     percent=percent_text,

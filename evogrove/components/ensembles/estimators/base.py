@@ -23,6 +23,7 @@ from sklearn.model_selection import BaseCrossValidator
 
 from evogrove.components.base import validation
 from evogrove.components.base.budget import OVERTIME, Budget, OvertimeWarning
+from evogrove.components.base.docstrings import fill_docstring
 from evogrove.components.base.earlier import NONE, InheritanceWarning, earlier_model
 from evogrove.components.base.errors import InputError
 from evogrove.components.base.events import Callback, start_threads
@@ -58,8 +59,10 @@ from evogrove.components.ensembles.search.strategy import Strategy, run_search
 from evogrove.components.ensembles.spaces.loading import BUILT_IN, data_shape, load_space
 from evogrove.components.ensembles.spaces.space import Space
 from evogrove.components.execution.opening import open_executor
+from evogrove.components.reasons.counterfactuals import DEFAULT_COUNTERFACTUALS, Aim
+from evogrove.components.reasons.levers import Changeable
 from evogrove.components.reasons.wording import DEFAULT_REASONS
-from evogrove.components.tables.estimator import TableEstimator
+from evogrove.components.tables.estimator import COUNTERFACTUAL_ENTRIES, TableEstimator
 from evogrove.components.tables.frames import as_frame
 from evogrove.components.tables.inference import Detail, detail_for
 from evogrove.components.tables.parsing.durations import HOURS_FIRST
@@ -170,6 +173,25 @@ class VoteSearch(TableEstimator, ABC):
         self._record(strategy)
         budget.warn_if_interrupted()
         return self
+
+    @fill_docstring(COUNTERFACTUAL_ENTRIES)
+    def counterfactuals(
+        self,
+        X: ArrayLike,
+        changeable: Changeable,
+        n: int = DEFAULT_COUNTERFACTUALS,
+        *,
+        for_class: Hashable | None = None,
+        at_least: float | None = None,
+        at_most: float | None = None,
+    ) -> pd.DataFrame:
+        """Find small changes to each row that get another answer from the model.
+
+        $counterfactuals
+        """
+        frame = self._new_frame(X)
+        search = self.model_.counterfactuals(changeable, Aim(for_class, at_least, at_most))
+        return search.changed_rows(frame, n)
 
     def check_settings(self) -> None:
         super().check_settings()
@@ -298,7 +320,7 @@ class VoteSearch(TableEstimator, ABC):
             raise InputError(
                 f"Nothing is left to refit. {' '.join(recipe.notes)} Allow some generations."
             )
-        forgotten = forgotten_settings(parent, self._label, monotone)
+        forgotten = forgotten_settings(parent, self.schema_, self._label, monotone)
         self.inheritance_notes_ = [*recipe.notes, *forgotten]
         for note in self.inheritance_notes_:
             warnings.warn(note, InheritanceWarning, stacklevel=3)
@@ -414,7 +436,11 @@ class EnsembleClassifier(ClassifierMixin, VoteSearch):
         return self.model_.contributions(frame, for_class)
 
     def predict_reasons(
-        self, X: ArrayLike, reasons: int = DEFAULT_REASONS, for_class: Hashable | None = None
+        self,
+        X: ArrayLike,
+        reasons: int = DEFAULT_REASONS,
+        for_class: Hashable | None = None,
+        supporting: bool = False,
     ) -> pd.DataFrame:
         """Predict each row, and put its largest `contributions` into words.
 
@@ -426,6 +452,9 @@ class EnsembleClassifier(ClassifierMixin, VoteSearch):
             The number of reasons for each row.
         for_class : label, default=None
             The class whose probability is explained, as for `contributions`.
+        supporting : bool, default=False
+            Whether to give only reasons that speak for the row's answer. That is then the class
+            which is explained.
 
         Returns
         -------
@@ -434,7 +463,7 @@ class EnsembleClassifier(ClassifierMixin, VoteSearch):
             `reason_1`, `reason_1_column`, `reason_1_contribution` and so on.
         """
         frame = self._new_frame(X)
-        return self.model_.predict_reasons(frame, reasons, for_class)
+        return self.model_.predict_reasons(frame, reasons, for_class, supporting)
 
     def check_settings(self) -> None:
         super().check_settings()
@@ -540,7 +569,9 @@ class EnsembleRegressor(RegressorMixin, VoteSearch):
         frame = self._new_frame(X)
         return self.model_.contributions(frame)
 
-    def predict_reasons(self, X: ArrayLike, reasons: int = DEFAULT_REASONS) -> pd.DataFrame:
+    def predict_reasons(
+        self, X: ArrayLike, reasons: int = DEFAULT_REASONS, supporting: bool = False
+    ) -> pd.DataFrame:
         """Predict each row, and put its largest `contributions` into words.
 
         Parameters
@@ -549,6 +580,8 @@ class EnsembleRegressor(RegressorMixin, VoteSearch):
             The raw rows.
         reasons : int, default=3
             The number of reasons for each row.
+        supporting : bool, default=False
+            Whether to give only reasons on the prediction's side of the baseline.
 
         Returns
         -------
@@ -557,7 +590,7 @@ class EnsembleRegressor(RegressorMixin, VoteSearch):
             `reason_1_column`, `reason_1_contribution` and so on.
         """
         frame = self._new_frame(X)
-        return self.model_.predict_reasons(frame, reasons)
+        return self.model_.predict_reasons(frame, reasons, supporting=supporting)
 
     def check_settings(self) -> None:
         super().check_settings()

@@ -18,7 +18,7 @@ from evogrove.components.ensembles.model import ClassEnsemble, Ensemble, NumberE
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.limits import ServingLimits
 from evogrove.components.ensembles.tree import Member, Step, Tree, Vote, influence, members, without
-from evogrove.components.reasons.background import synthetic_background
+from evogrove.components.reasons.background import synthetic_background, with_true_mean
 from evogrove.components.runtime.intervals import Intervals, residual_features
 from evogrove.components.runtime.outputs import Calibration, Line, Link
 from evogrove.components.runtime.program import CompiledFit
@@ -125,7 +125,15 @@ def _with_stages(
     background = synthetic_background(
         schema, data.X, deviations=lambda rows: model.outputs(rows) - model.baseline
     )
-    return replace(model, background=background)
+    if background is None:
+        return model
+
+    def rows_of_class(code: int) -> pd.DataFrame | None:
+        return synthetic_background(schema, data.X[data.y == code])
+
+    more = None if model.classes is None else rows_of_class
+    background, weights = with_true_mean(background, model.outputs, model.baseline, more)
+    return replace(model, background=background, background_weights=weights)
 
 
 def validation_score(model: Ensemble, evaluator: Evaluator) -> float:

@@ -21,6 +21,7 @@ from evogrove.components.ensembles.tree import (
 )
 from evogrove.components.tables.expression_text import expression_text
 from evogrove.components.tables.expressions import Expression, GroupStatistic, occurrences
+from evogrove.components.tables.glossary import glossary_of
 from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.translation import Translation
 from evogrove.components.targets.label import Label
@@ -95,12 +96,14 @@ def inherit(parent: Ensemble, data: TrainingData, allowed: Allowed) -> Recipe:
 
 
 def forgotten_settings(
-    parent: Ensemble, label: Label, monotone: Mapping[str, str]
+    parent: Ensemble, schema: Schema, label: Label, monotone: Mapping[str, str]
 ) -> Iterator[str]:
     """Point out the earlier model's aims that this search was not given. None is inherited."""
     then = parent.label or Label()
     if free := [name for name in parent.monotone if name not in monotone]:
         yield f"The earlier model was monotone in {quoted_list(free)}, and this one need not be."
+    if glossary_of(parent.schema) and not glossary_of(schema):
+        yield "The earlier model had a glossary, and this one has none."
     if then.costs and not label.costs:
         yield "The earlier model decided by costs, and this search was given none."
     if then.weighted and not label.weighted:

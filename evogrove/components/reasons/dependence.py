@@ -1,0 +1,99 @@
+"""Which way a column acts: partial dependence, the model's mean score along one column."""
+
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from evogrove.components.reasons.attribution import Attribution, scores_for
+from evogrove.components.reasons.importance import Importance
+from evogrove.components.reasons.wording import amount_text
+from evogrove.components.tables.parsing.cells import category_text
+from evogrove.components.tables.schema import Column
+from evogrove.components.tables.splitting import evenly_spaced
+
+_MAX_COLUMNS, _MAX_POINTS, _MAX_CATEGORIES = 6, 12, 8
+_MIN_ROWS, _MAX_ROWS, _SCORED_ROWS = 10, 150, 2000
+USUAL_QUERIES = _MAX_COLUMNS * _MAX_POINTS * _MAX_ROWS
+
+
+class Dependence(NamedTuple):
+    """The mean score for the class `subject`, were every row to have each value of a column.
+
+    `table` has each `value` in words, its `mean_score`, and the `share` of rows that lie nearest
+    to it. `positions` are the values as numbers, or None for categories.
+    """
+
+    column: Column
+    subject: Hashable
+    table: pd.DataFrame
+    positions: np.ndarray | None
+
+
+def top_columns(attribution: Attribution, importance: Importance) -> list[Column]:
+    """List the columns by importance. Those of a group share its place."""
+    places = (place for name in importance.means.index for place in attribution.players[name])
+    return [attribution.inputs[place] for place in places]
+
+
+def dependences(
+    attribution: Attribution, rows: pd.DataFrame, columns: Iterable[Column], queries: int | None
+) -> list[Dependence]:
+    """Trace the first few columns of numbers or categories, with at most `queries` made-up rows."""
+    rows = rows.iloc[evenly_spaced(len(rows), _SCORED_ROWS)].reset_index(drop=True)
+    rows = attribution.schema.typed(rows) if attribution.schema else rows
+    usable = (c for c in columns if c.kind in ("number", "category", "boolean"))
+    grids = [(column, *_grid(column, rows[column.name])) for column in list(usable)[:_MAX_COLUMNS]]
+    grids = [grid for grid in grids if len(grid[1]) > 1]
+    queries = USUAL_QUERIES if queries is None else queries
+    while grids and queries < _MIN_ROWS * sum(len(cells) for _, cells, _ in grids):
+        grids.pop()
+    if not grids:
+        return []
+    # Among many classes, the commonest answer stands for all.
+    subject = pd.Series(attribution.subject(rows)).mode().tolist()[0]
+
+    def score(frame: pd.DataFrame) -> np.ndarray:
+        scores = attribution.score(attribution.features(frame))
+        return scores_for(scores, np.full(len(frame), subject, object))
+
+    count = min(_MAX_ROWS, len(rows), queries // sum(len(cells) for _, cells, _ in grids))
+    middles = ((np.arange(count) + 0.5) / count * len(rows)).astype(int)
+    sample = np.argsort(score(rows), kind="stable")[middles]
+    found = []
+    for column, cells, shares in grids:
+        made_up = rows.iloc[np.tile(sample, len(cells))].reset_index(drop=True)
+        made_up[column.name] = cells.repeat(count).reset_index(drop=True)
+        positions = cells.to_numpy(float) if _is_number(column, cells) else None
+        texts = [category_text(x) if positions is None else amount_text(column, x) for x in cells]
+        means = score(made_up).reshape(len(cells), count).mean(axis=1)
+        table = pd.DataFrame({"value": texts, "mean_score": means, "share": shares})
+        found.append(Dependence(column, subject, table, positions))
+    return found
+
+
+def dependence_table(found: Iterable[Dependence]) -> pd.DataFrame:
+    tables = {each.column.name: each.table for each in found}
+    return pd.concat(tables, names=["column", None]).reset_index(level=0)
+
+
+def _is_number(column: Column, cells: pd.Series) -> bool:
+    return column.kind == "number" and cells.dtype.kind in "iuf"
+
+
+def _grid(column: Column, cells: pd.Series) -> tuple[pd.Series, np.ndarray]:
+    """Choose real cells to trace along, and give the share of rows that lie nearest to each."""
+    known = cells.dropna()
+    if known.empty or not _is_number(column, cells):
+        texts = known.astype(object).map(category_text)
+        counts = texts.value_counts().head(_MAX_CATEGORIES)
+        firsts = [int((texts == text).argmax()) for text in counts.index]
+        return known.iloc[firsts], counts.to_numpy() / len(cells)
+    known = known[np.isfinite(known)].sort_values()
+    values = known.to_numpy(float)
+    low, high = np.quantile(values, [0.01, 0.99])
+    evenly = np.linspace(low, high, _MAX_POINTS)
+    grid = known.iloc[np.abs(values - evenly[:, None]).argmin(axis=1)].drop_duplicates()
+    nearest = np.abs(values[:, None] - grid.to_numpy(float)).argmin(axis=1)
+    return grid, np.bincount(nearest, minlength=len(grid)) / len(cells)
