@@ -26,7 +26,10 @@ def reasons(split: Split) -> dict:
     def score(X: np.ndarray) -> np.ndarray:
         return attribution.score(pd.DataFrame(X.astype(np.float32)))[rare].to_numpy()
 
-    masker = shap.maskers.Independent(attribution.background_features.to_numpy(float))
+    background = attribution.background_features
+    if attribution.weights is not None:  # shap takes no weights, so rows are repeated
+        background = background.loc[background.index.repeat(np.rint(100 * attribution.weights))]
+    masker = shap.maskers.Independent(background.to_numpy(float), len(background))
     values = shap.PermutationExplainer(score, masker, seed=0)(
         attribution.features(rows).to_numpy(float), max_evals=MASKS, silent=True
     ).values
