@@ -16,9 +16,9 @@ _SIZES = ["best_changed", "best_distance", "changed", "distance"]
 
 
 def cells(arguments) -> Iterator[Cell]:
-    for dataset in suite(arguments.data, "rare")[HALVES[f"{arguments.half} half"]]:
+    for name in suite(arguments.data / "practical", "rare")[HALVES[f"{arguments.half} half"]]:
         for box in ("ensemble", "boosted"):
-            yield Cell(box, dataset, 0, "counterfactuals:compare", {"box": box})
+            yield Cell(box, f"practical/{name}", 0, "counterfactuals:compare", {"box": box})
 
 
 def report(results: pd.DataFrame, arguments) -> Iterator[str]:

@@ -35,7 +35,7 @@ def test_the_examples_run(page, client, data):
         for name in ("credit-risk", "churn"):
             log_function(lambda rows: rows.age > 40, name)
             client.set_registered_model_tag(name, "evogrove.data", data)
-    for line in "".join(blocks(page, "sh")).splitlines():
+    for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
         assert line.startswith("evogrove ")
         done = CliRunner().invoke(cli, shlex.split(line)[1:], catch_exceptions=False)
         assert done.exit_code == 0, done.output

@@ -63,7 +63,7 @@ def _dice(method: str, model, split: Split, changeable: list[str]) -> Finder:
     seed = {"random_seed": 0} if method == "random" else {}
 
     def find(row: pd.DataFrame) -> pd.DataFrame | None:
-        np.random.seed(0)  # noqa: NPY002
+        np.random.seed(0)
         found = dice.generate_counterfactuals(row, WANTED, features_to_vary=changeable, **seed)
         [examples] = found.cf_examples_list
         sparse = examples.final_cfs_df_sparse
