@@ -20,13 +20,14 @@ Finder = Callable[[pd.DataFrame], pd.DataFrame | None]
 
 def compare(split: Split, box: str) -> dict:
     """For each method, a record per row. The rows are those with the rare class's top scores."""
+    settings = {"categorical": split.categorical, "random_state": 0}
     split = _without_gaps(split)
     X, y = split.X_train, split.y_train
     if box == "ensemble":
-        model = searcher = AutoVoter(candidates=6, threshold=0.5, random_state=0).fit(X, y)
+        model = searcher = AutoVoter(candidates=6, threshold=0.5, **settings).fit(X, y)
     else:
         model = boosted(split)
-        searcher = SurrogateExplainer(model, generations=1, query_budget=0, random_state=0).fit(X)
+        searcher = SurrogateExplainer(model, generations=1, query_budget=0, **settings).fit(X)
     varying = [name for name in X if X[name].nunique() > 1]
     count = min(MOST_CHANGEABLE, len(varying) // 2)
     changeable = np.random.default_rng(0).choice(varying, count, replace=False).tolist()

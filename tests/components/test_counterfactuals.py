@@ -149,6 +149,14 @@ def test_a_black_box_without_scores_gives_changes_that_work_only_together():
     assert found[["age", "plan", "changed_columns"]].to_numpy().tolist() == [[61, "plus", 2]]
 
 
+def test_a_black_box_that_takes_digits_as_text_gets_them_so():
+    rows = X.assign(age=X.age.astype(str))
+    explainer = SurrogateExplainer(
+        lambda each: each.age.str.zfill(3) > "060", generations=1, query_budget=0, random_state=0
+    ).fit(rows)
+    assert explainer.counterfactuals(rows.head(1).assign(age="30"), "age").age.tolist() == ["61"]
+
+
 def test_dependence_shows_which_way_a_column_acts_within_the_queries(regressor):
     attribution = regressor.model_.attribution()
     age, spend, *_ = dependences(attribution, X, attribution.inputs, None)

@@ -1,6 +1,7 @@
 """Reasons and counterfactuals for any model, from a function that asks it and some real rows."""
 
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -28,10 +29,19 @@ def counterfactuals_of(
     """Prepare to search counterfactuals that resemble `rows`, whose columns `schema` describes."""
     rows = rows.iloc[evenly_spaced(len(rows), _SCORED_ROWS)]
     typical = schema.encode(rows.iloc[evenly_spaced(len(rows), _TYPICAL_ROWS)])
-    levers = levers_of(changeable, schema, typical)
-    predictions = ask(rows)
+    levers = [
+        replace(lever, as_text=_holds_digits(rows[lever.column.name]))
+        for lever in levers_of(changeable, schema, typical)
+    ]
+    predictions = ask(rows.head(1))
+    if not predictions.are_numbers and predictions.probabilities is None:
+        predictions = ask(rows)  # only its answers show which classes the model has
     classes = None if predictions.are_numbers else pd.Index(predictions.classes).to_numpy()
     return Counterfactuals(schema, typical, levers, aim.checked(classes), ask)
+
+
+def _holds_digits(cells: pd.Series) -> bool:
+    return all(isinstance(cell, str) and cell.isdecimal() for cell in cells.dropna())
 
 
 def attribution_of(

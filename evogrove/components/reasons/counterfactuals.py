@@ -27,6 +27,7 @@ from evogrove.components.targets.target import Classes, codes_among
 DEFAULT_COUNTERFACTUALS = 3
 _GROWING_GENERATIONS, _MAX_GROWING_GENERATIONS, _SHRINKING_GENERATIONS = 2, 6, 4
 _SINGLE_CHANGES, _OFFSPRING, _PARENTS, _SMALLER_CHANGES = 240, 160, 8, 8
+_FINE_STEPS = 100
 _STRANGENESS_WEIGHT = 0.5
 """What it adds to a change's distance that it takes a row away from every typical row."""
 NONE_FOUND = "No change of the changeable columns was found that gets this answer."
@@ -158,9 +159,9 @@ class _Search:
     def run(self, count: int) -> list[Found]:
         if not self._levers:
             return []
-        per_side = int(np.clip(_SINGLE_CHANGES // (2 * len(self._levers)), 3, 12))
-        options = [x.options(now, per_side) for x, now in zip(self._levers, self._now, strict=True)]
-        self._try([self._with(self._now, n, x) for n, some in enumerate(options) for x in some])
+        for steps in (int(np.clip(_SINGLE_CHANGES // (2 * len(self._levers)), 3, 12)), _FINE_STEPS):
+            if not self._reached.any():
+                self._try(self._single_changes(steps))
         singles = self._tried[1:][np.argsort(-self._scores[1:], kind="stable")]
         if not len(singles):
             return []
@@ -173,6 +174,13 @@ class _Search:
         for _ in range(_SHRINKING_GENERATIONS):
             self._try([smaller for each in self._best(count + 2) for smaller in self._shrunk(each)])
         return self._checked(self._best(count))
+
+    def _single_changes(self, steps: int) -> list[np.ndarray]:
+        return [
+            self._with(self._now, position, value)
+            for position, lever in enumerate(self._levers)
+            for value in lever.options(self._now[position], steps)
+        ]
 
     def _grown(self, singles: np.ndarray, generation: int) -> list[np.ndarray]:
         """Cross the candidates that come nearest with single changes, the best of them first."""

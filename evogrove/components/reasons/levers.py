@@ -16,7 +16,7 @@ Changeable = str | Iterable[str] | Mapping[str, str | None]
 _DIRECTIONS = {"up": 1, "down": -1, "": 0, None: 0}
 _STEPS_PER_SCALE = 10
 _FEW_VALUES = 2
-_MAX_CATEGORIES = 30
+_CATEGORIES_PER_NUMBER = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,13 +24,15 @@ class Lever:
     """A changeable column. A value is a number, a category's code, or NaN if it is missing.
 
     `feature` is the position of its first feature, `direction` is 1 for up, -1 for down and 0 for
-    both, and `typical` are its values in the typical rows.
+    both, and `typical` are its values in the typical rows. With `as_text`, the model takes the
+    column's numbers as strings.
     """
 
     column: Column
     feature: int
     direction: int
     typical: np.ndarray
+    as_text: bool = False
 
     @property
     def is_number(self) -> bool:
@@ -50,9 +52,10 @@ class Lever:
         return np.where(same, 0.0, np.where(np.isnan(apart), 1.0, apart))
 
     def options(self, now: float, count: int) -> np.ndarray:
-        """Return other categories, or about `count` numbers on each side, ever further apart."""
+        """Return about `count` numbers on each side, ever further apart, or common categories."""
         if not self.is_number:
-            return np.setdiff1d(np.arange(len(self.column.categories))[:_MAX_CATEGORIES], now)
+            codes = np.arange(len(self.column.categories))
+            return np.setdiff1d(codes[: _CATEGORIES_PER_NUMBER * count], now)
         low, high = self.column.span
         if np.isnan(now):  # a gap has no up or down
             return self.allowed(np.linspace(low, high, 0 if self.direction else count), now)
@@ -94,7 +97,8 @@ class Lever:
     def cell(self, value: float, like: object) -> object:
         """Turn a value into a raw cell, of the type of the present one where that fits."""
         if self.is_number:
-            return int(value) if self.column.whole else float(value)
+            number = int(value) if self.column.whole else float(value)
+            return str(number) if self.as_text else number
         text = self.column.categories[int(value)]
         if self.column.kind == "boolean" and not isinstance(like, str):
             return bool(BOOLEAN_CODES[folded(text)])

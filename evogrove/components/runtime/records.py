@@ -60,7 +60,8 @@ def encode_record(schema: Schema, record: Mapping[str, object]) -> np.ndarray:
                 features += _READERS[column.kind](column, value)
             except (ValueError, OverflowError):
                 # A float32 keeps its type, which tells that it may be a rounded code.
-                dtype = np.float32 if isinstance(value, np.float32) else object
+                is_single = column.long_codes and isinstance(value, np.float32)
+                dtype = np.float32 if is_single else object
                 cell = pd.Series([value], dtype=dtype, name=column.name)
                 features += [float(array[0]) for array in column.encode(cell)]
     except KeyError:
