@@ -162,7 +162,8 @@ class _Search:
         for steps in (int(np.clip(_SINGLE_CHANGES // (2 * len(self._levers)), 3, 12)), _FINE_STEPS):
             if not self._reached.any():
                 self._try(self._single_changes(steps))
-        singles = self._tried[1:][np.argsort(-self._scores[1:], kind="stable")]
+        ties = self._rng.rand(len(self._scores) - 1)
+        singles = self._tried[1:][np.lexsort((ties, -self._scores[1:]))]
         if not len(singles):
             return []
         for generation in range(_MAX_GROWING_GENERATIONS):
@@ -194,12 +195,20 @@ class _Search:
         combined = self._now
         for single in useful:
             offspring.append(combined := self._crossed(combined, single))
+        by_lever = [
+            singles[self._changed(singles)[:, self._changed(each).argmax()]] for each in useful
+        ]
         while len(offspring) < _OFFSPRING:  # these find changes that work only together
             child = self._now
             for _ in range(self._rng.randint(2, 4 + 2 * generation)):
-                child = self._crossed(child, singles[int(len(singles) * self._rng.rand() ** 2)])
+                changes = by_lever[self._early_position(len(by_lever))]
+                child = self._crossed(child, changes[self._early_position(len(changes))])
             offspring.append(child)
         return offspring
+
+    def _early_position(self, length: int) -> int:
+        """Draw a position in a ranking. The first are the likeliest."""
+        return int(length * self._rng.rand() ** 2)
 
     def _shrunk(self, candidate: np.ndarray) -> Iterator[np.ndarray]:
         """Yield the candidate with each change undone or made smaller, and with all of them so."""
