@@ -28,19 +28,24 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "(?:sh|python)")], ids=lambda page: page.name
+    "page",
+    [page for page in (ROOT / "README.md", *PAGES) if blocks(page, "(?:sh|python)")],
+    ids=lambda page: page.name,
 )
 def test_the_examples_run(page, client, data):
     if watches := "evogrove watch" in "".join(blocks(page, "sh")):
         for name in ("credit-risk", "churn"):
             log_function(lambda rows: rows.age > 40, name)
             client.set_registered_model_tag(name, "evogrove.data", data)
-    for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
-        assert line.startswith("evogrove ")
-        done = CliRunner().invoke(cli, shlex.split(line)[1:], catch_exceptions=False)
-        assert done.exit_code == 0, done.output
-    for code in blocks(page, "python"):
-        exec(code, {})
+    names = {}
+    for language, code in blocks(page, "(sh|python)"):
+        if language == "python":
+            exec(code, names)
+            continue
+        for line in code.replace("\\\n", "").splitlines():
+            assert line.startswith("evogrove ")
+            done = CliRunner().invoke(cli, shlex.split(line)[1:], catch_exceptions=False)
+            assert done.exit_code == 0, done.output
     if watches:
         assert explanation_tags(client, "credit-risk")["status"] == "done"
         assert not explanation_tags(client, "churn")

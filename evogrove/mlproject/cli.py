@@ -90,9 +90,10 @@ def run_job(job: str, **settings: Any) -> Result:
     """
     from evogrove.mlproject.artifacts.run_page import show_result
     from evogrove.mlproject.search.resume import with_stored_settings
+    from evogrove.tracking.progress import keeping_remarks
     from evogrove.tracking.store import connected
 
-    with connected(), running_as_job():
+    with connected(), running_as_job(), keeping_remarks():
         flags = JOBS[job][0](**with_stored_settings(job, settings))
         try:
             result: Result = import_module(f"evogrove.mlproject.jobs.{job}").perform(flags)
@@ -148,7 +149,7 @@ def run_and_report(
     `on_error` is called with an error and its message before that is printed.
     """
     from evogrove.components.base.escaping import printable
-    from evogrove.tracking.progress import say
+    from evogrove.tracking.progress import say, warn
     from evogrove.tracking.store import store_errors
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # rules hold signs that not every console has
@@ -161,7 +162,7 @@ def run_and_report(
             _stdout_to_stderr() if settings.get("json") else nullcontext(),
             warnings.catch_warnings(),
         ):
-            warnings.showwarning = lambda message, *_: say(f"Warning: {message}")
+            warnings.showwarning = lambda message, *_: warn(str(message))
             result = run_job(job, **settings)
     except KeyboardInterrupt:
         say("Stopped.")

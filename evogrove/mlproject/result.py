@@ -1,7 +1,10 @@
 """What a job hands back."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from evogrove.tracking.reports.report import Report
 
 
 @dataclass
@@ -26,8 +29,12 @@ class Result:
         The IDs of the runs that hold a report, by the report's title.
     missed_gate : str or None
         Which gate was missed, in words.
+    promotion : str or None
+        Whether an alias moved and why, in words.
     page : str
-        The report's HTML, for a job that joins several reports.
+        The report's HTML.
+    report : Report or None
+        Its parts, for a job that joins several reports.
     """
 
     run_id: str | None
@@ -39,6 +46,8 @@ class Result:
     reports: dict[str, str] = field(default_factory=dict)
     missed_gate: str | None = None
     page: str = field(default="", repr=False)
+    report: "Report | None" = field(default=None, repr=False)
+    promotion: str | None = None
 
     def as_dict(self) -> dict[str, Any]:
         logged = {"model_uri": self.model_uri} if self.model_uri else {}

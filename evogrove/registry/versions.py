@@ -21,6 +21,7 @@ from evogrove.components.base.databases import ping_if_database
 from evogrove.components.base.errors import InputError, cause_of, cloud_errors
 
 _STAGES = ("none", "staging", "production", "archived")
+_DESCRIPTION_LIMIT = 5000
 _UNITY_CATALOG = ("databricks-uc", "uc:")
 _UNSUPPORTED_CODES = ("ENDPOINT_NOT_FOUND", "NOT_IMPLEMENTED", "FEATURE_DISABLED")
 _REGISTRY_URI = re.compile(r"models:/(?P<name>[^/]+?)(/(?P<version>[^/]+)|@(?P<alias>[\w-]+))/?")
@@ -267,3 +268,15 @@ def _create_version(
             if created and not client.get_registered_model(name).latest_versions:
                 client.delete_registered_model(name)
         raise
+
+
+def replace_paragraph(version: ModelVersion, earlier: re.Pattern[str], paragraph: str) -> None:
+    """Put our paragraph into a version's description, in place of what matches `earlier`.
+
+    The user's own text stays. If there is no room beside it, nothing changes.
+    """
+    client, key = MlflowClient(), (version.name, str(version.version))
+    others = earlier.sub("", client.get_model_version(*key).description or "")
+    description = f"{others}\n\n{paragraph}".removeprefix("\n\n")
+    if len(description) <= _DESCRIPTION_LIMIT:
+        client.update_model_version(*key, description)

@@ -4,6 +4,7 @@ import hashlib
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 import mlflow
 import pandas as pd
@@ -15,7 +16,20 @@ from evogrove.tracking.store import now_in_milliseconds
 
 KEY_TAG = "evogrove.evaluation_key"
 DATA_TAG = "evogrove.evaluated_data"
+VERDICT_TAG = "evogrove.verdict"
 _MAX_EVALUATIONS = 100
+_FOLLOWED = ("test_roc_auc", "test_coverage", "explanation_fidelity", "largest_drift")
+
+
+class Entry(NamedTuple):
+    """One evaluation, at the Unix time `seconds`. The `digest` is that of its rows."""
+
+    seconds: float
+    data: str
+    digest: str
+    verdict: str
+    metrics: Mapping[str, float]
+    params: Mapping[str, str]
 
 
 def key_of(model_uri: str) -> str:
@@ -23,8 +37,8 @@ def key_of(model_uri: str) -> str:
     return hashlib.sha256(model_uri.encode()).hexdigest()[:24]
 
 
-def earlier_evaluations(model_uri: str, metrics: Sequence[str]) -> pd.DataFrame:
-    """Return the model's latest evaluations from all experiments, one per row, oldest first."""
+def earlier_evaluations(model_uri: str) -> list[Entry]:
+    """Return the model's latest evaluations from all experiments, oldest first."""
     runs = mlflow.search_runs(
         filter_string=f"tags.`{KEY_TAG}` = '{key_of(model_uri)}' AND status = 'FINISHED'",
         max_results=_MAX_EVALUATIONS,
@@ -32,18 +46,36 @@ def earlier_evaluations(model_uri: str, metrics: Sequence[str]) -> pd.DataFrame:
         search_all_experiments=True,
         output_format="list",
     )
-    return pd.DataFrame(
-        [
-            entry(run.info.start_time / 1000, run.data.tags[DATA_TAG], run.data.metrics)
-            for run in runs[::-1]
-        ],
-        columns=["when", "data", *metrics],
-    )
+    return [
+        Entry(
+            run.info.start_time / 1000,
+            run.data.tags[DATA_TAG],
+            "".join(used.dataset.digest for used in run.inputs.dataset_inputs),
+            run.data.tags.get(VERDICT_TAG, ""),
+            run.data.metrics,
+            run.data.params,
+        )
+        for run in runs[::-1]
+    ]
 
 
-def entry(seconds: float, data: str, metrics: Mapping[str, float]) -> dict[str, object]:
-    """Return one row of that table, for an evaluation at the Unix time `seconds`."""
-    return {"when": time.strftime("%Y-%m-%d %H:%M", time.gmtime(seconds)), "data": data, **metrics}
+def history_table(entries: Sequence[Entry]) -> pd.DataFrame:
+    """Give each data set one row, with the latest value of each measure that any month has."""
+    # Only an evaluation's main score is logged with its interval.
+    main = (name[:-4] for each in entries for name in each.metrics if name.endswith("_low"))
+    measures = dict.fromkeys([*(name for name in main if name.startswith("test_")), *_FOLLOWED])
+    rows: dict[tuple[str, str], dict[str, object]] = {}
+    for each in entries:
+        when = time.strftime("%Y-%m-%d", time.gmtime(each.seconds))
+        values = {
+            name.removeprefix("test_"): each.metrics[name]
+            for name in measures
+            if name in each.metrics
+        }
+        row = rows.setdefault((each.data, each.digest), {})
+        row |= {"data": each.data, "when": when, "verdict": each.verdict} | values
+    columns = ["data", "when", "verdict", *(name.removeprefix("test_") for name in measures)]
+    return pd.DataFrame(rows.values(), columns=columns).dropna(axis="columns", how="all")
 
 
 def link_metrics(run_id: str, model_id: str, metrics: Mapping[str, float]) -> None:

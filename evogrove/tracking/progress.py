@@ -3,6 +3,8 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
@@ -18,6 +20,46 @@ _LINES_PER_SEARCH = 10
 def say(text: str) -> None:
     """Print one line to stderr, without passwords or control characters."""
     print(printable(masked(text)), file=sys.stderr, flush=True)
+
+
+@dataclass
+class Remarks:
+    """The warnings and the notes that a job has printed."""
+
+    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+_LISTENING: ContextVar[tuple[Remarks, ...]] = ContextVar("listening", default=())
+
+
+@contextmanager
+def keeping_remarks() -> Iterator[None]:
+    """Keep what is warned of or noted in this block. A block around it keeps that too."""
+    token = _LISTENING.set((*_LISTENING.get(), Remarks()))
+    try:
+        yield
+    finally:
+        _LISTENING.reset(token)
+
+
+def remarks() -> Remarks:
+    """Return what the innermost `keeping_remarks` has kept."""
+    return (Remarks(), *_LISTENING.get())[-1]
+
+
+def warn(text: str) -> None:
+    """Print a warning, and keep it for the report's first page."""
+    say(f"Warning: {text}")
+    for each in _LISTENING.get():
+        each.warnings.append(masked(text))
+
+
+def note(text: str) -> None:
+    """Print a note, and keep it for the report's details."""
+    say(text)
+    for each in _LISTENING.get():
+        each.notes.append(masked(text))
 
 
 @contextmanager

@@ -20,10 +20,13 @@ from evogrove.components.persistence.atomic_copy import copy_folders
 from evogrove.components.persistence.formats import Format, tag_text
 from evogrove.components.persistence.scratch import scratch_folder
 from evogrove.tracking.notes import write_note
+from evogrove.tracking.progress import remarks
+from evogrove.tracking.reports.report import Report
 from evogrove.tracking.store import briefly, now_in_milliseconds, store_errors
 
 SETTINGS = Format("evogrove.settings", 1)
 SETTINGS_FILE = "settings.json"
+REPORT_FILE = "report.html"
 PARENT_VARIABLE = "EVOGROVE_PARENT_RUN_ID"
 """The environment variable that names a parent run which another process has open."""
 
@@ -44,10 +47,27 @@ class JobRun:
         self.artifact_uri: str = run.info.artifact_uri
         self.folder = folder
         self.metrics: dict[str, float] = {}
+        self.report: Report | None = None
+        self._page, self._remarks = "", remarks()
         self._client = MlflowClient()
 
     def write(self, name: str, text: str) -> None:
         (self.folder / name).write_text(text, "utf-8")
+
+    def write_report(self, report: Report) -> None:
+        """Write the report, with all that the job has warned of so far."""
+        self.report, self._page = report, report.html(self._remarks)
+        self.write(REPORT_FILE, self._page)
+
+    def update_report(self) -> str:
+        """Send the report again if it has gained a finding or a warning, and return its HTML."""
+        page = self.report.html(self._remarks) if self.report else ""
+        if page != self._page:
+            if self.folder.exists():  # `main` may promote a model after its search's run has ended
+                self.write(REPORT_FILE, page)
+            self._client.log_text(self.id, page, REPORT_FILE)
+            self._page = page
+        return page
 
     def settle(self, **resolved: object) -> None:
         """Record the values that the job chose for flags that the user did not set."""

@@ -11,7 +11,8 @@ import pytest
 
 from evogrove import SurrogateExplainer
 from evogrove.mlproject.cli import run_job
-from evogrove.tracking.reports.contents import explanation_report
+from evogrove.tracking.progress import Remarks
+from evogrove.tracking.reports.explanation import explanation_report
 from tests.jobs import artifact, search
 
 pytestmark = pytest.mark.slow
@@ -24,6 +25,7 @@ NAMES = [
     MARKUP,
 ]
 PROBLEMS = Path(__file__).with_name("layout_problems.js").read_text()
+FIGURES_END = "document.querySelector('.figures').getBoundingClientRect().bottom"
 
 
 @pytest.fixture
@@ -33,22 +35,25 @@ def show(browser, request):
     page.on("request", lambda sent: pytest.fail(f"the page fetched {sent.url}"))
 
     def show(html):
-        if folder := os.environ.get("EVOGROVE_SCREENSHOTS"):
-            page.set_content(html)
-            page.screenshot(path=f"{folder}/{request.node.name}.png", full_page=True)
         page.set_content(
-            f'<iframe sandbox="allow-scripts" style="width: 960px; height: 760px" '
+            f'<iframe sandbox="allow-scripts" style="width: 960px; height: 560px" '
             f'srcdoc="{escape(html)}"></iframe>'
         )
         frame = page.frames[1]
-        frame.wait_for_selector("h1")
+        frame.wait_for_selector("[aria-selected=true]")
         for width, font in ((390, "monospace"), (514, "DejaVu Sans"), (1280, "Arial")):
             page.eval_on_selector("iframe", f"frame => frame.style.width = '{width}px'")
             frame.add_style_tag(content=f"text {{ font-family: {font} }}")
             frame.wait_for_function(f"innerWidth == {width}")
-            assert frame.evaluate(PROBLEMS) == []
-            frame.evaluate("document.querySelectorAll('.picture').forEach(p => p.hidden = false)")
-            assert frame.evaluate(PROBLEMS) == []
+            for tab in frame.get_by_role("tab").all()[::-1]:
+                tab.dispatch_event("click")
+                assert frame.evaluate(PROBLEMS) == [], (width, tab.inner_text())
+                if folder := os.environ.get("EVOGROVE_SCREENSHOTS"):
+                    page.screenshot(
+                        path=f"{folder}/{request.node.name} {width} {tab.inner_text()}.png"
+                    )
+            if width == 514:
+                assert frame.evaluate(FIGURES_END) <= 560
         return frame
 
     yield show
@@ -75,22 +80,21 @@ def test_an_explanation_is_tidy_and_its_front_can_be_clicked(show, classes, spli
     explainer.fit(X[:5700], answers[:5700]).choose(position=-1)
     assert explainer.complexity_ >= 0.8 * splits
     assessments = explainer.assess_front(X[5700:], predictions=answers[5700:])
-    frame = show(explanation_report(MARKUP, explainer, assessments, [MARKUP]))
-    assert frame.inner_text("h1") == MARKUP
-    assert frame.locator(".rules li:visible").count() == explainer.n_leaves_
-    assert frame.inner_text(".verdict:visible") == assessments[-1].verdict
-    assert frame.locator(".panel:visible .outline .leaf").count() == explainer.n_leaves_
-    assert "chosen" in frame.inner_text("[aria-pressed=true]")
-    colours = frame.eval_on_selector_all(
-        ".mix span", "spans => spans.map(s => [s.title.split(': ')[0], s.style.background])"
-    )
-    assert len(set(map(tuple, colours))) == len({colour for _, colour in colours}) == classes
+    frame = show(explanation_report(MARKUP, explainer, assessments).html(Remarks([MARKUP])))
+    assert frame.inner_text("h1") == frame.inner_text(".warnings li") == MARKUP
+    verdict = frame.locator(".finding b").first.inner_text()
+    assert assessments[-1].verdict.startswith(verdict)
+    drawing = frame.locator(".picture svg:visible")
+    assert drawing.get_by_text("rule ").count() == explainer.n_leaves_
+    assert drawing.locator("[stroke-dasharray]").count() == assessments[-1].per_leaf.weak.sum()
+    frame.get_by_role("button", name="List of rules").click()
+    assert frame.locator(".listed li:visible").count() == explainer.n_leaves_
 
+    frame.get_by_role("tab", name="Other trees").click()
     frame.click("#point-0 use")
-    assert frame.locator(".rules li:visible").count() == 1
-    assert "no better than" in frame.inner_text(".verdict:visible")
-    assert frame.inner_text(".figures:visible b") == f"{assessments[0].fidelity:.3f}"
-    assert "not the chosen tree" in frame.inner_text(".panel:visible h2")
+    assert "not the chosen tree" in frame.inner_text(".front > .panel:visible h3")
+    assert "no better than" in frame.inner_text(".front > .panel:visible")
+    assert frame.locator(".finding b").first.text_content() == verdict
 
 
 @pytest.mark.parametrize("classes", [2, 26])
@@ -104,7 +108,7 @@ def test_an_ensembles_report_is_tidy(show, client, classes):
     )
     frame = show(artifact(search("rows.parquet", **settings).run_id, "report.html").read_text())
     assert frame.locator(".matrix tbody tr").count() == classes
-    assert frame.locator(".matrix thead span").first.inner_text() == MARKUP
+    assert frame.locator(".matrix thead span").first.text_content() == MARKUP
     assert frame.locator("td", has_text="★ winner").count() == 1
 
 
@@ -113,7 +117,7 @@ def test_a_tradeoff_report_is_tidy(show, client):
     X.assign(label=y).to_parquet("rows.parquet")
     result = run_job("tradeoff", data="rows.parquet", candidates=2, seeds=1, cv=2, n_jobs=1)
     assert (
-        show(artifact(result.run_id, "report.html").read_text()).inner_text(".verdict")
+        show(artifact(result.run_id, "report.html").read_text()).text_content(".finding")
         == result.details["verdict"]
     )
 
@@ -124,11 +128,17 @@ def test_mains_report_and_an_evaluations_are_tidy(show, client):
     quick = {"data": "rows.parquet", "cv": 2, "n_jobs": 1, "model_name": "m"}
     made = run_job("main", candidates=2, query_budget=500, stability_runs=0, **quick)
     frame = show(artifact(made.run_id, "report.html").read_text())
-    assert frame.locator(".matrix").count() == frame.locator(".panel:visible").count() == 1
+    headings = frame.locator("h2").all_text_contents()
+    assert len(headings) == len(set(headings)) and headings[0] == "Who gets which answer"
     run_job("autovoter", candidates=1, threshold=0.9, **quick)
     flags = {"model_uri": "models:/m/1", "data": "rows.parquet", "slice_by": MARKUP}
-    run_job("evaluate", **flags)
+    X.assign(**{NAMES[1]: X[NAMES[1]] + 1, MARKUP: MARKUP}).to_parquet("moved.parquet")
+    assert (
+        show(run_job("evaluate", **flags | {"data": "moved.parquet"}).page).locator(".pair").count()
+    )
     result = run_job("evaluate", against="models:/m/2", **flags)
     frame = show(artifact(result.run_id, "report.html").read_text())
-    assert frame.locator(".chart svg").count() == 5
+    assert (
+        frame.locator(".chart svg").count() == 4 and frame.locator(".history tbody tr").count() == 2
+    )
     assert frame.locator(".drift tbody tr").count() == 4

@@ -1,4 +1,8 @@
-"""Draws any tree of cards as SVG, from left to right, without Graphviz. Sizes are in pixels."""
+"""Draws any tree of cards as SVG, without Graphviz. Sizes are in pixels.
+
+A tree spreads from left to right where there is room. Otherwise each card stands below its parent,
+and a little to the right.
+"""
 
 import colorsys
 import re
@@ -9,15 +13,20 @@ from html import escape
 
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442")
 """Okabe and Ito's colours, which colour-blind readers can tell apart."""
+WEAK_COLOUR = "#1b2430"
+"""Marks a weak rule. No class is ever given a grey or black."""
+PANE = (514, 560)
+"""The width and the height of the MLflow UI's preview."""
 _TITLE_SIZE = 13
 _DETAIL_SIZE = 11
 _LINE_HEIGHT = 17
 _PAD = 8
 _BAR_HEIGHT = 7
 _ROW_GAP = 10
+_INDENTED_ROW_GAP = 5
 _TEXT_WIDTH = 250
 _EDGE_TEXT_WIDTH = 120
-_MAX_WORD_WIDTH = 480
+_MAX_WORD_WIDTH = 300
 _MAX_LINES = 20
 _EMS = {
     "ijl'|": 0.23,
@@ -38,6 +47,7 @@ class Card:
     """A node of a diagram.
 
     `bar` holds the (share, colour) pairs of a stacked bar, and `children` (edge label, card) pairs.
+    A card with a `warning` gets it as its last line, and a heavy dashed frame.
     """
 
     title: str
@@ -45,6 +55,7 @@ class Card:
     colour: str | None = None
     bar: Sequence[tuple[float, str]] = ()
     children: Sequence[tuple[str, "Card"]] = field(default_factory=list)
+    warning: str = ""
 
 
 def class_colours(count: int) -> list[str]:
@@ -56,20 +67,41 @@ def class_colours(count: int) -> list[str]:
     return [*PALETTE[:count], *("#" + bytes(int(255 * v) for v in rgb).hex() for rgb in more)]
 
 
-def draw(root: Card, description: str) -> str:
-    """Return the SVG of a tree. Screen readers read out the `description`."""
-    placed = _Placed(root, "")
-    placed.place(_PAD, _PAD)
-    cards = list(placed.walk())
-    width = max(card.x + card.width for card in cards) + _PAD
-    height = placed.span + 2 * _PAD
-    shapes = "".join(card.edges() for card in cards) + "".join(card.shapes() for card in cards)
+def draw(root: Card, description: str, indented: bool | None = None) -> str:
+    """Return the SVG of a tree. Screen readers read out the `description`.
+
+    By default it is `indented` if it would then appear larger in the MLflow UI's preview.
+    """
+    if indented is None:
+        indented = _shrinkage(_laid_out(root, True)) < _shrinkage(_laid_out(root, False))
+    cards = _laid_out(root, indented)
+    width, height = _extent(cards)
+    shapes = "".join(card.edges(indented) for card in cards)
+    shapes += "".join(card.shapes() for card in cards)
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{height:.0f}" '
         f'viewBox="0 0 {width:.0f} {height:.0f}" role="img" aria-label="{_escaped(description)}" '
         'font-family="Helvetica, Arial, sans-serif">'
         f'<rect width="100%" height="100%" fill="#fff"/>{shapes}</svg>'
     )
+
+
+def _laid_out(root: Card, indented: bool) -> list["_Placed"]:
+    placed = _Placed(root, "")
+    if indented:
+        placed.indent(_PAD, _PAD)
+    else:
+        placed.place(_PAD, _PAD)
+    return list(placed.walk())
+
+
+def _extent(cards: list["_Placed"]) -> tuple[float, float]:
+    right = max(card.x + card.width for card in cards)
+    return right + _PAD, max(card.middle + card.height / 2 for card in cards) + _PAD
+
+
+def _shrinkage(cards: list["_Placed"]) -> float:
+    return max(1, *(size / room for size, room in zip(_extent(cards), PANE, strict=True)))
 
 
 class _Placed:
@@ -84,6 +116,7 @@ class _Placed:
             for text in card.details
             for line in _wrap(text, _DETAIL_SIZE, _TEXT_WIDTH)
         ]
+        self.lines += [(f"⚠ {card.warning}", _TITLE_SIZE)] if card.warning else []
         self.width = max(_width(line, size) for line, size in self.lines) + 2 * _PAD + 4
         self.height = (
             len(self.lines) * _LINE_HEIGHT + 2 * _PAD - 4 + (_BAR_HEIGHT + 4 if card.bar else 0)
@@ -98,10 +131,9 @@ class _Placed:
     def place(self, x: float, top: float) -> None:
         """Position this subtree in the band that starts at `top`, with its root's left at `x`."""
         self.x, self.middle = x, top + self.span / 2
-        labels = [_width(line, _DETAIL_SIZE) for child in self.children for line in child.edge]
         child_top = self.middle - self._children_span / 2
         for child in self.children:
-            child.place(x + self.width + 26 + max(labels, default=0), child_top)
+            child.place(x + self.width + 26 + self._label_width, child_top)
             child_top += child.span + _ROW_GAP
         if self.children:
             between = (self.children[0].middle + self.children[-1].middle) / 2
@@ -109,30 +141,47 @@ class _Placed:
                 max(between, top + self.height / 2), top + self.span - self.height / 2
             )
 
+    def indent(self, x: float, top: float) -> float:
+        """Position this subtree from `top` down, with one card to a row. Return where it ends."""
+        self.x = x
+        self.middle = top + max(self.height / 2, 13 * len(self.edge) + 4)
+        bottom = self.middle + self.height / 2
+        for child in self.children:
+            bottom = child.indent(x + 16 + self._label_width, bottom + _INDENTED_ROW_GAP)
+        return bottom
+
+    @property
+    def _label_width(self) -> float:
+        lines = (line for child in self.children for line in child.edge)
+        return max((_width(line, _DETAIL_SIZE) for line in lines), default=0)
+
     def walk(self) -> Iterator["_Placed"]:
         yield self
         for child in self.children:
             yield from child.walk()
 
-    def edges(self) -> str:
+    def edges(self, indented: bool) -> str:
         right = self.x + self.width
+        start, left = f"M{right:.0f} {self.middle:.0f}h12", right + 18
+        if indented:
+            start, left = f"M{self.x + 8:.0f} {self.middle + self.height / 2:.0f}", self.x + 12
         parts = []
         for child in self.children:
-            path = f"M{right:.0f} {self.middle:.0f}h12V{child.middle:.0f}H{child.x:.0f}"
+            path = f"{start}V{child.middle:.0f}H{child.x:.0f}"
             parts.append(f'<path d="{path}" fill="none" stroke="#8a94a0"/>')
             for above, line in enumerate(reversed(child.edge)):
                 y = child.middle - 5 - 13 * above
-                parts.append(_text_element(line, right + 18, y, _DETAIL_SIZE))
+                parts.append(_text_element(line, left, y, _DETAIL_SIZE))
         return "".join(parts)
 
     def shapes(self) -> str:
         top = self.middle - self.height / 2
         colour = self.card.colour
-        paint = (
-            f'fill="{colour}" fill-opacity=".12" stroke="{colour}"'
-            if colour
-            else 'fill="#f6f8fa" stroke="#8a94a0"'
-        )
+        paint = f'fill="{colour}" fill-opacity=".12"' if colour else 'fill="#f6f8fa"'
+        if self.card.warning:
+            paint += f' stroke="{WEAK_COLOUR}" stroke-width="2.5" stroke-dasharray="6 3"'
+        else:
+            paint += f' stroke="{colour or "#8a94a0"}"'
         parts = [
             f"<g><title>{_escaped(self.card.title)}</title>",
             f'<rect x="{self.x:.0f}" y="{top:.0f}" width="{self.width:.0f}" '

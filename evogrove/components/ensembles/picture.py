@@ -5,6 +5,10 @@ from evogrove.components.ensembles.tree import Member, Tree, members
 
 
 def vote_svg(tree: Tree) -> str:
+    return draw(vote_card(tree), f"Vote tree: {tree}")
+
+
+def vote_card(tree: Tree) -> Card:
     titles = dict.fromkeys(member.classifier.title for member in members(tree))
     colours = {title: PALETTE[number % len(PALETTE)] for number, title in enumerate(titles)}
 
@@ -27,4 +31,4 @@ def vote_svg(tree: Tree) -> str:
             children=list(zip(edges, map(card, node.children), strict=True)),
         )
 
-    return draw(card(tree), f"Vote tree: {tree}")
+    return card(tree)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from evogrove.components.base.errors import InputError, quoted_list
 from evogrove.components.base.number_text import number_text, percent_text, significant_digits
-from evogrove.components.evaluation.error_rules import MIN_ROWS, ErrorRule, find_error_rules
+from evogrove.components.evaluation.error_rules import MIN_ROWS, find_error_rules, first_rules
 from evogrove.components.tables.schema import Schema
 from evogrove.components.targets.predictions import Predictions
 from evogrove.components.targets.target import Classes, Numbers, Target
@@ -19,12 +19,17 @@ _CLOSE = 0.1
 
 @dataclass(frozen=True)
 class Comparison:
-    """How two models differ: in a `summary`, in `rules` as sentences, and by pair of classes."""
+    """How two models differ: in a `summary`, under `rules`, `elsewhere`, and by pair of classes."""
 
     agreement: float
     summary: str
     rules: list[str]
+    elsewhere: str
     changes: pd.DataFrame
+
+    @property
+    def where(self) -> list[str]:
+        return [*self.rules, self.elsewhere] if self.rules else []
 
 
 def shared_target(ours: Predictions, theirs: Predictions | None, their_name: str = "") -> Target:
@@ -72,15 +77,20 @@ def compare(
         else:
             summary += f" Rules for where they differ need {MIN_ROWS} rows."
     pair, sentences = _ModelPair(names, *predicted, y), []
-    for rule in rules:
+    owners = first_rules(rules, schema, frame)
+    for position, rule in enumerate(rules):
+        rows = np.flatnonzero(owners == position)
         parts = (
-            pair.on_classes(rule, target) if isinstance(target, Classes) else pair.on_numbers(rule)
+            pair.on_classes(rows, target) if isinstance(target, Classes) else pair.on_numbers(rows)
         )
         sentences.append(
-            f"Where {rule.condition} ({percent_text(rule.share)} of rows), {' '.join(parts)}"
+            f"{'Otherwise, where' if position else 'Where'} {rule.condition} ({len(rows):,} rows, "
+            f"{percent_text(len(rows) / len(frame))}), {' '.join(parts)}"
         )
+    rest = same[owners < 0]
+    elsewhere = f"They differ on {(~rest).sum():,} of the other {len(rest):,} rows."
     changes = pair.changes(target) if isinstance(target, Classes) else pd.DataFrame()
-    return Comparison(float(same.mean()), summary, sentences, changes)
+    return Comparison(float(same.mean()), summary, sentences, elsewhere, changes)
 
 
 @dataclass(frozen=True)
@@ -92,30 +102,29 @@ class _ModelPair:
     second: np.ndarray
     y: np.ndarray | None
 
-    def on_classes(self, rule: ErrorRule, target: Classes) -> Iterator[str]:
+    def on_classes(self, rows: np.ndarray, target: Classes) -> Iterator[str]:
         (name, other_name), first, second, y = self.names, self.first, self.second, self.y
-        rows = rule.rows[first[rule.rows] != second[rule.rows]]
+        rows = rows[first[rows] != second[rows]]
         pairs = pd.DataFrame({"first": first[rows], "second": second[rows]}).value_counts()
         code, other_code = pairs.index[0]
-        share = pairs.iloc[0] / len(rule.rows)
         yield (
             f"{name} says {target.names[code]} and {other_name} says {target.names[other_code]} "
-            f"for {percent_text(share)} of them."
+            f"for {pairs.iloc[0]:,} of them."
         )
-        if share < 0.9 * rule.inside:
-            yield f"They differ on {percent_text(rule.inside)} in all."
+        if len(pairs) > 1:
+            yield f"They differ on {len(rows):,} in all."
         if y is not None and len(rows := rows[y[rows] >= 0]):
             yield (
                 f"Of {len(rows):,} such differences that were checked, {name} is right in "
                 f"{(first == y)[rows].sum():,} and {other_name} in {(second == y)[rows].sum():,}."
             )
 
-    def on_numbers(self, rule: ErrorRule) -> Iterator[str]:
+    def on_numbers(self, rows: np.ndarray) -> Iterator[str]:
         (name, other_name), both, y = self.names, (self.first, self.second), self.y
         digits = significant_digits(np.abs(self.first).max(), self.first.std())
-        means = [number_text(predicted[rule.rows].mean(), digits) for predicted in both]
+        means = [number_text(predicted[rows].mean(), digits) for predicted in both]
         yield f"{name} says {means[0]} on average and {other_name} says {means[1]}."
-        if y is not None and len(rows := rule.rows[~np.isnan(y[rule.rows])]):
+        if y is not None and len(rows := rows[~np.isnan(y[rows])]):
             errors = [number_text(np.abs(predicted - y)[rows].mean(), 3) for predicted in both]
             yield f"There {name} misses by {errors[0]} and {other_name} by {errors[1]}."
 

@@ -14,6 +14,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from evogrove.components.evaluation import distributions
+from evogrove.components.evaluation.distributions import Movement
 from evogrove.components.tables.parsing.cells import OTHER, category_text, folded, words_in
 from evogrove.components.tables.parsing.numbers import factorize
 from evogrove.components.tables.schema import Column, Schema
@@ -26,6 +28,7 @@ MIN_ROWS = 50
 _SIGNIFICANCE = 0.01
 _MOST_ROWS = 100_000
 _MOST_TEXTS = 20_000
+_MAX_NEW_CATEGORIES = 20
 _FEWEST_EXPECTED = 5
 _CHANCE_KS = 0.87
 """The mean of the Kolmogorov distribution."""
@@ -186,12 +189,14 @@ def drift_table(
     """Make a table with a row for each column, the drifted and important ones first.
 
     `drift` is the `size` unless chance could explain it. `unseen` is the share of new values
-    that neither the model nor a reference row has.
+    that neither the model nor a reference row has. `psi` is the population stability index, and
+    `movement` holds both distributions.
     """
     then, now = (rows.iloc[sampled(len(rows))] for rows in (then, now))
     records = []
     for column in schema.used:
         shift, old, new, unseen = _column_shift(column, then[column.name], now[column.name])
+        movement = column_movement(column, then[column.name], now[column.name])
         records.append(
             {
                 "column": column.name,
@@ -200,6 +205,9 @@ def drift_table(
                 "unseen": unseen,
                 "missing_then": np.isnan(old).mean(),
                 "missing_now": np.isnan(new).mean(),
+                "psi": movement.psi,
+                "new_categories": ", ".join(movement.new_values[:_MAX_NEW_CATEGORIES]),
+                "movement": movement,
             }
         )
     table = pd.DataFrame(records)
@@ -208,6 +216,19 @@ def drift_table(
     table.insert(1, "drifted", table.drift >= ALARM)
     priority = table["size"] * (_UNIMPORTANT + table.importance.fillna(1))
     return table.iloc[np.lexsort((-priority, ~table.drifted))].reset_index(drop=True)
+
+
+def column_movement(column: Column, then: pd.Series, now: pd.Series) -> Movement:
+    column = replace(column, slots=(0, 0), words=())
+    if not column.categories:
+        return distributions.of_numbers(column, column.encode(then)[0], column.encode(now)[0])
+    if column.kind == "boolean":
+        [old], [new] = column.encode(then), column.encode(now)
+        new = np.where(new == OTHER, 2 + factorize(now)[0], new)
+    else:
+        old, new = _own_codes(then, now, column.coded)
+    names = distributions.names_of_codes(now, new) | distributions.names_of_codes(then, old)
+    return distributions.of_categories(column.shown, old, new, names)
 
 
 def _column_shift(

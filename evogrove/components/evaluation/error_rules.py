@@ -36,13 +36,13 @@ Path = tuple[Turn, ...]
 class ErrorRule(NamedTuple):
     """A rule, measured on the half of the rows that did not find it.
 
-    It covers a `share` of them, at the positions `rows`. `inside` and `outside` are the mean
-    errors of the rows that it covers and of the others.
+    A row belongs to the first rule whose `path` it takes. This one has a `share` of them. `inside`
+    and `outside` are the mean errors of its rows, and of those that no rule up to it has.
     """
 
     condition: str
     share: float
-    rows: np.ndarray
+    path: Path
     inside: float
     outside: float
 
@@ -68,20 +68,29 @@ def find_error_rules(schema: Schema, frame: pd.DataFrame, errors: np.ndarray) ->
     while candidates and len(rules) < _MAX_RULES:
         rows = searched & uncovered
         path = max(candidates, key=lambda path: _gain(covers(path)[rows], errors[rows], len(path)))
-        inside, outside = held_out & covers(path), held_out & ~covers(path)
-        if not _is_confirmed(errors[inside & uncovered], errors[outside & uncovered]):
+        inside, outside = held_out & uncovered & covers(path), held_out & uncovered & ~covers(path)
+        if not _is_confirmed(errors[inside], errors[outside]):
             break
         rules.append(
             ErrorRule(
                 condition=" and ".join(conditions(path, schema)),
                 share=inside.sum() / held_out.sum(),
-                rows=sample[inside],
+                path=path,
                 inside=errors[inside].mean(),
                 outside=errors[outside].mean(),
             )
         )
         uncovered &= ~covers(path)
     return rules
+
+
+def first_rules(rules: list[ErrorRule], schema: Schema, frame: pd.DataFrame) -> np.ndarray:
+    """Give each row the position of the first rule that it meets, or -1."""
+    if not rules:
+        return np.full(len(frame), -1)
+    X = schema.encode(frame)
+    meets = [np.all([test.branches(X) == way for test, way in rule.path], axis=0) for rule in rules]
+    return np.select(meets, list(range(len(rules))), -1)
 
 
 def _candidates(schema: Schema, X: np.ndarray, errors: np.ndarray) -> list[Path]:

@@ -1,58 +1,59 @@
 """Checks whether an approved explanation still holds on new rows."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import pandas as pd
 
-from evogrove.components.surrogates.assessment.fidelity import Fidelity, measure, of_majority
-from evogrove.components.surrogates.assessment.tables import rule_table
+from evogrove.components.evaluation.decay import Trend
+from evogrove.components.evaluation.scores import Estimate
+from evogrove.components.surrogates.assessment.fidelity import Fidelity
+from evogrove.components.surrogates.assessment.held_out import verdict_on
+from evogrove.components.surrogates.assessment.standing import class_checks
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.targets.predictions import Predictions
 
 
 @dataclass(frozen=True)
 class ExplanationCheck:
-    """A tree's fidelity on new rows, beside the fidelity that it was `approved` with.
+    """A tree's fidelity on new rows.
 
-    `rules` has each rule's share of the rows and its fidelity, then and now.
+    `trends` set it, and that of the weakest class, beside the approved figures. `rules` has each
+    rule's share of the rows and its fidelity, then and now.
     """
 
-    approved: float
     fidelity: Fidelity
+    trends: list[Trend]
     beats_majority: bool
     of_classes: bool
     rules: pd.DataFrame
-
-    @property
-    def sentence(self) -> str:
-        text = (
-            f"The explanation's fidelity is {self.fidelity.overall:.3f} on these rows, and was "
-            f"{self.approved:.3f} when it was made."
-        )
-        if self.of_classes:
-            text += f" Its weakest class now has {self.fidelity.weakest:.3f}."
-        if not self.beats_majority:
-            text += " It does no better than one answer for all."
-        return text
 
 
 def check_explanation(
     tree: Surrogate,
     frame: pd.DataFrame,
     predictions: Predictions,
-    approved: float,
+    approved: Mapping[str, float],
     then: pd.DataFrame,
 ) -> ExplanationCheck:
-    """Set a tree against its model's `predictions`. `then` is its table of rules when approved."""
-    target, leaf = tree.target, tree.leaf_of(frame)
-    y = target.encode(tree.subject.answers(predictions))
-    fidelity = measure(target, y, target.encode(tree.leaf_predictions)[leaf])
-    now = rule_table(tree, leaf, y)
+    """Set a tree against its model's `predictions`.
+
+    `approved` are its metrics when it was made, and `then` its table of rules.
+    """
+    verdict = verdict_on(tree, frame, tree.subject.answers(predictions))
+    fidelity, now, growth = verdict.fidelity, verdict.per_leaf, len(frame) / then.rows.sum()
+    overall = Estimate(fidelity.overall, *verdict.interval)
+    trends = [Trend("fidelity", overall, approved["test_fidelity"], growth)]
+    if (checks := class_checks(verdict.per_class)) and "test_class_fidelity" in approved:
+        weakest = Estimate(*min(checks, key=lambda check: check.high)[:3])
+        trends.append(
+            Trend("class_fidelity", weakest, approved["test_class_fidelity"], growth, "rate")
+        )
     rules = now[["rule", "condition", "prediction"]].assign(
         share_then=then.rows / then.rows.sum(),
         share_now=now.rows / len(frame),
         fidelity_then=then.get("fidelity"),
         fidelity_now=now.fidelity,
     )
-    beats = fidelity.overall == 1 or fidelity.beats(of_majority(target, y))
-    return ExplanationCheck(approved, fidelity, beats, tree.classes is not None, rules)
+    beats = fidelity.overall == 1 or fidelity.beats(verdict.majority)
+    return ExplanationCheck(fidelity, trends, beats, tree.classes is not None, rules)

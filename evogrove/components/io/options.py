@@ -37,8 +37,6 @@ class ReadOptions:
         Columns in which only an empty cell is missing, so that Namibia's NA stays what it is.
     every_row
         Whether to keep rows whose cells are all empty.
-    tells_all
-        Whether to report the detected encoding even if it is Unicode.
     tell
         The function that gets a note on each thing that was skipped or guessed.
     """
@@ -55,7 +53,6 @@ class ReadOptions:
     needed: frozenset[str] = frozenset()
     copied_columns: frozenset[str] = frozenset()
     every_row: bool = False
-    tells_all: bool = False
     tell: Callable[[str], None] = _warn
 
     def __post_init__(self) -> None:

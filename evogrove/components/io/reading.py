@@ -192,7 +192,7 @@ def _read_file(path: Path, options: ReadOptions, whole: bool) -> Iterator[pd.Dat
         return parse(path.name, chunks, options, options.decimal or ".")
     sample = scan_text(path, limited=whole)
     encoding = options.encoding or detect_encoding(sample)
-    if not options.encoding and (options.tells_all or not encoding.lower().startswith("utf")):
+    if not options.encoding and not encoding.lower().startswith("utf"):
         options.tell(f"Reading {path.name} as {encoding}. If letters look wrong, pass --encoding.")
     with io.TextIOWrapper(open_bytes(path), encoding, errors="replace") as text:
         head = text.read(200_000)

@@ -1,7 +1,6 @@
 """Draws a surrogate tree as SVG."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -9,86 +8,91 @@ from evogrove.components.base.number_text import number_text, percent_text
 from evogrove.components.drawing.diagram import Card, class_colours, draw
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.rules import (
-    Rule,
+    Turn,
+    known_columns,
     merged_condition,
     points,
     rules,
     score_names,
     value_text,
 )
-from evogrove.components.surrogates.tree import Below, EachCategory, Leaf, Tree, leaves
+from evogrove.components.surrogates.tree import Below, EachCategory, Leaf, Tree
 from evogrove.components.tables.expressions import Same, WeightedSum
 from evogrove.components.tables.schema import Schema
 
-_MAX_NAMED_CLASSES = 3
+
+def surrogate_svg(
+    surrogate: Surrogate, weak: Sequence[bool] = (), truth: Sequence[float] = ()
+) -> str:
+    return draw(surrogate_card(surrogate, weak, truth), "Decision tree")
 
 
-class ClassShare(NamedTuple):
-    name: str
-    share: float
-    colour: str
-
-
-def class_mixes(surrogate: Surrogate) -> list[list[ClassShare]]:
-    """Return each leaf's class distribution on its real rows, commonest class first.
-
-    The lists are empty for a regressor.
-    """
-    classes = surrogate.classes
-    if classes is None:
-        return [[] for _ in surrogate.leaf_values]
-    names = [value_text(label) for label in classes.tolist()]
-    colours = class_colours(len(classes))
-    return [
-        [
-            ClassShare(names[code], shares[code], colours[code])
-            for code in np.argsort(-shares, kind="stable")
-            if leaf.rows and shares[code]
-        ]
-        for leaf, shares in zip(leaves(surrogate.tree), surrogate.leaf_probabilities, strict=True)
-    ]
-
-
-def mix_text(mix: list[ClassShare]) -> str:
-    texts = [f"{percent_text(share)} {name}" for name, share, _ in mix[:_MAX_NAMED_CLASSES]]
-    if len(mix) > _MAX_NAMED_CLASSES:
-        texts.append("…")
-    return ", ".join(texts)
-
-
-def surrogate_svg(surrogate: Surrogate) -> str:
-    return draw(surrogate_card(surrogate), "Decision tree")
-
-
-def surrogate_card(surrogate: Surrogate) -> Card:
-    target = surrogate.target
-    class_codes = target.strata(target.encode(surrogate.leaf_predictions))
-    colours = np.array(class_colours(target.width))[class_codes].tolist()
-    cards = map(_leaf_card, rules(surrogate), class_mixes(surrogate), colours)
+def surrogate_card(
+    surrogate: Surrogate, weak: Sequence[bool] = (), truth: Sequence[float] = ()
+) -> Card:
+    cards = iter(leaf_cards(surrogate, weak, truth))
     return tree_card(surrogate.tree, surrogate.schema, cards)
 
 
+def leaf_cards(
+    surrogate: Surrogate, weak: Sequence[bool] = (), truth: Sequence[float] = ()
+) -> list[Card]:
+    """Describe each leaf by the real rows that it was fitted on.
+
+    If they are known, `weak` marks the leaves not to rely on, and `truth` gives the true rate of
+    each leaf's class, or the true mean.
+    """
+    target, cards = surrogate.target, []
+    colours = class_colours(target.width)
+    codes = target.strata(target.encode(surrogate.leaf_predictions))
+    for position, rule in enumerate(rules(surrogate)):
+        leaf, card = rule.leaf, Card(rule.outcome, colour=colours[codes[position]])
+        details = [f"rule {rule.number}", f"{leaf.rows:,} rows"]
+        if leaf.rows and surrogate.classes is None:
+            details.append(f"the model's answers lie about {number_text(leaf.error, 2)} from this")
+        elif leaf.rows:
+            shares = surrogate.leaf_probabilities[position]
+            share = percent_text(shares[codes[position]])
+            details.append(f"the model says {value_text(rule.prediction)} for {share}")
+            order = np.argsort(-shares, kind="stable")
+            card.bar = [(shares[code], colours[code]) for code in order if shares[code]]
+        card.details = [" · ".join(details)]
+        if len(truth) and not np.isnan(truth[position]):
+            card.details = [*card.details, _truth_text(surrogate, rule.prediction, truth[position])]
+        if len(weak) and weak[position]:
+            card.warning = "weak: do not rely on it"
+        cards.append(card)
+    return cards
+
+
+def _truth_text(surrogate: Surrogate, prediction: object, truth: float) -> str:
+    if surrogate.classes is None and not surrogate.subject.is_probability:
+        return f"their true mean is {number_text(truth, 4)}"
+    label = surrogate.subject.of_class if surrogate.subject.is_probability else prediction
+    return f"{percent_text(truth)} truly are {value_text(label)}"
+
+
 def tree_card(
-    tree: Tree, schema: Schema, leaf_cards: Iterator[Card], all_gaps: bool = False
+    tree: Tree, schema: Schema, at_leaves: Iterator[Card], all_gaps: bool = False
 ) -> Card:
-    """Return the diagram of a tree, with `leaf_cards` at its leaves in order.
+    """Return the diagram of a tree, with the given cards at its leaves in order.
 
     With `all_gaps`, a split says where a missing value goes even if training had none.
     """
     scores = score_names(tree)
 
-    def card(node: Tree) -> Card:
+    def card(node: Tree, path: tuple[Turn, ...] = ()) -> Card:
         if isinstance(node, Leaf):
-            return next(leaf_cards)
+            return next(at_leaves)
         test = node.test
-        children = [card(child) for child in node.children]
+        children = [card(child, (*path, (test, n))) for n, child in enumerate(node.children)]
         if isinstance(test, EachCategory):
             feature = schema.features[test.feature]
             return Card(feature.name, children=list(zip(feature.categories, children, strict=True)))
         expression = test.expression if isinstance(test, Below) else None
         # The question is the condition of branch 0, except that "a = b" reads better than "a ≠ b".
         yes = 1 if isinstance(expression, Same) else 0
-        question = merged_condition([(test, yes)], schema, scores)
+        question = merged_condition([(test, yes)], schema, scores, known_columns(path, schema))
         lines = []
         if isinstance(expression, WeightedSum):
             lines = [f"{amount} {term}" for term, amount in points(expression, schema)]
@@ -98,12 +102,3 @@ def tree_card(
         return Card(question.text, lines, children=branches)
 
     return card(tree)
-
-
-def _leaf_card(rule: Rule, mix: list[ClassShare], colour: str) -> Card:
-    support = f"rule {rule.number} · {rule.leaf.rows:,} rows"
-    if mix:
-        bar = [(share, fill) for _, share, fill in mix]
-        return Card(rule.outcome, [f"{support}: {mix_text(mix)}"], colour, bar)
-    spread = f" · ± {number_text(rule.leaf.error, 2)}" if rule.leaf.rows else ""
-    return Card(rule.outcome, [support + spread], colour)

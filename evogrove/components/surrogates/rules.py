@@ -1,10 +1,9 @@
 """Puts splits and rules into words, with the user's own column names, categories and units."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from itertools import compress
 from typing import Literal, NamedTuple, cast
 
 import numpy as np
@@ -32,8 +31,9 @@ from evogrove.components.tables.expressions import (
     Value,
     WeightedSum,
 )
+from evogrove.components.tables.parsing.cells import OTHER
 from evogrove.components.tables.parsing.dates import day_text
-from evogrove.components.tables.schema import Schema
+from evogrove.components.tables.schema import Column, Feature, Schema
 
 Turn = tuple[Test, int]
 """A test, and the branch taken at it."""
@@ -104,20 +104,26 @@ def leaf_conditions(tree: Tree, schema: Schema) -> list[str]:
 def rules_of_rows(surrogate: Surrogate, frame: pd.DataFrame) -> list[Rule]:
     """Return the rule that each row falls under.
 
-    If the row lacks a value, its rule says "or x is missing" even if training never lacked one.
+    If the row lacks a value or has a new category, its rule is worded to hold for that too.
     """
-    schema = surrogate.schema
-    used = surrogate.used_features
-    X = schema.encode(frame)
+    schema, X = surrogate.schema, surrogate.schema.encode(frame)
+    features = [(n, schema.features[n]) for n in surrogate.used_features]
 
     @cache
-    def rules_for(is_missing: tuple[bool, ...]) -> list[Rule]:
-        names = {schema.features[feature].column.name for feature in compress(used, is_missing)}
-        columns = (replace(c, incomplete=c.incomplete or c.name in names) for c in schema.columns)
-        return rules(replace(surrogate, schema=Schema(tuple(columns))))
+    def rules_for(missing: frozenset[str], unseen: frozenset[str]) -> list[Rule]:
+        def widened(column: Column) -> Column:
+            incomplete = column.incomplete or column.name in missing
+            unlisted = 1.0 if column.name in unseen else column.unlisted
+            return replace(column, incomplete=incomplete, unlisted=unlisted)
 
-    pairs = zip(np.isnan(X[:, used]).tolist(), leaf_positions(surrogate.tree, X), strict=True)
-    return [rules_for(tuple(is_missing))[leaf] for is_missing, leaf in pairs]
+        return rules(replace(surrogate, schema=Schema(tuple(map(widened, schema.columns)))))
+
+    def rule_of(row: np.ndarray, leaf: int) -> Rule:
+        missing = frozenset(f.column.name for n, f in features if np.isnan(row[n]))
+        unseen = frozenset(f.column.name for n, f in features if f.categories and row[n] == OTHER)
+        return rules_for(missing, unseen)[leaf]
+
+    return list(map(rule_of, X, leaf_positions(surrogate.tree, X)))
 
 
 def _outcome(surrogate: Surrogate, prediction: object) -> str:
@@ -136,38 +142,57 @@ def conditions(
     path: Sequence[Turn], schema: Schema, scores: ScoreNames | None = None
 ) -> tuple[str, ...]:
     """Put a path into words, with one condition for each feature or formula that it tests."""
+    known = known_columns(path, schema)
+    merged = [merged_condition(group, schema, scores or {}, known) for group in by_subject(path)]
+    return tuple(f"({each.text})" if each.or_missing else each.text for each in merged)
+
+
+def by_subject(path: Sequence[Turn]) -> list[list[Turn]]:
+    """Group a path's turns by the feature or the formula that they test."""
     groups: dict[Expression | int, list[Turn]] = {}
     for test, branch in path:
         tested = test.expression if isinstance(test, Below) else test.feature
         groups.setdefault(tested, []).append((test, branch))
-    merged = [merged_condition(group, schema, scores or {}) for group in groups.values()]
-    return tuple(f"({each.text})" if each.or_missing else each.text for each in merged)
+    return list(groups.values())
 
 
-def merged_condition(group: Sequence[Turn], schema: Schema, scores: ScoreNames) -> Condition:
-    """Merge tests of the same feature or formula into one range, or one set of categories."""
+def takes_missing(turn: Turn) -> bool:
+    test, branch = turn
+    return branch == (0 if isinstance(test, EachCategory) else test.missing)
+
+
+def known_columns(path: Sequence[Turn], schema: Schema) -> set[str]:
+    """Name the columns that cannot be missing in a row that takes this path."""
+    turns = (turn for turn in path if not takes_missing(turn))
+    return {each.column.name for test, _ in turns for each in gappy_features(test, schema)}
+
+
+def merged_condition(
+    group: Sequence[Turn], schema: Schema, scores: ScoreNames, known: Collection[str] = ()
+) -> Condition:
+    """Merge tests of the same feature or formula into one range, or one set of categories.
+
+    The `known` columns cannot be missing here.
+    """
     first_test = group[0][0]
     if isinstance(first_test, Below):
         condition = _range_condition(group, schema, scores)
     else:
         condition = _set_condition(group, schema)
-    takes_missing = all(
-        branch == (0 if isinstance(test, EachCategory) else test.missing) for test, branch in group
-    )
-    if not takes_missing or condition.asks == "missing":
+    if not all(map(takes_missing, group)) or condition.asks == "missing":
         return condition
-    incomplete = _incomplete_features(first_test, schema)
-    return condition._replace(or_missing=incomplete)
+    gappy = gappy_features(first_test, schema)
+    return condition._replace(or_missing=tuple(f.name for f in gappy if f.column.name not in known))
 
 
-def _incomplete_features(test: Test, schema: Schema) -> tuple[str, ...]:
-    """Name the test's features that had missing values in training.
+def gappy_features(test: Test, schema: Schema) -> tuple[Feature, ...]:
+    """List the test's features that had missing values in training.
 
     Words, and categories inside a formula, are left out: there a missing value counts as 0.
     """
     features = (schema.features[feature] for feature in dict.fromkeys(features_of(test)))
     return tuple(
-        feature.name
+        feature
         for feature in features
         if feature.column.incomplete
         and not feature.word
@@ -276,6 +301,10 @@ def _set_condition(group: Sequence[Turn], schema: Schema) -> Condition:
         return Condition(f'{feature.column.shown} does not contain "{feature.word}"')
 
     codes = excluded if included is None else included - excluded
+    rest = set(range(len(feature.categories))) - codes
+    is_shorter = len(rest) < len(codes) or (len(rest) == len(codes) and included is None)
+    if rest and is_shorter and not feature.column.unlisted:  # so "is not No" becomes "is Yes"
+        codes, included = rest, rest if included is None else None
     names = [feature.categories[code] for code in sorted(codes)]
     if included is None and not names:
         return Condition(f"{feature.name} is known", asks="known")

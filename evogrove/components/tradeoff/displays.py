@@ -108,6 +108,7 @@ def _schema_of(features: Sequence[Feature]) -> Schema:
         replace(
             feature.column,
             name=feature.name,
+            title="",
             spelling=PLAIN,
             date_parts=(feature.date_part,) if feature.date_part == "date" else (),
             kind="number" if feature.date_part not in (None, "date") else feature.column.kind,

@@ -194,7 +194,9 @@ class TradeoffSearch(EnsembleClassifier):
         finalists = results + extra_results
         self.white_ = self._best(finalists, white=True)
         self.other_ = self._best(finalists, white=False)
-        self.curve_ = size_curve(chain(oversized_trials, *(result.trials for result in finalists)))
+        refitted = {result.best.tree: result.best for result in finalists}  # with their true sizes
+        trials = chain(oversized_trials, *(result.trials for result in finalists))
+        self.curve_ = size_curve(refitted.get(trial.tree, trial) for trial in trials)
         best = max(self.white_, self.other_, key=lambda result: result.best.score)
         self._keep(replace(best.model, label=self._label))
         budget.warn_if_interrupted()

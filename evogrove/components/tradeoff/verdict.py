@@ -28,6 +28,8 @@ class Verdict:
         The verdict in words.
     costs : tuple of two floats or None
         The two models' mean costs of a row, if costs were given.
+    headline : str
+        The words that the sentence starts with, such as "Ship the white box:".
     """
 
     white_score: float
@@ -38,6 +40,7 @@ class Verdict:
     conclusive: bool
     sentence: str
     costs: tuple[float, float] | None = None
+    headline: str = ""
 
 
 def compare(
@@ -70,14 +73,15 @@ def compare(
     else:
         finding = f"{change} {abs(loss):.3f} {metric.name} against {rival}"
     if interrupted:
-        opening = "No verdict, since the search was interrupted. So far"
+        headline, link = "No verdict, since the search was interrupted.", "So far the"
+    elif not clear:
+        headline, link = f"{rows:,} test rows are too few to tell which to ship.", "On them the"
     else:
-        opening = "Ship the white box:" if recommend_white else "Ship the other model:"
+        headline, link = f"Ship the {'white box' if recommend_white else 'other model'}:", "the"
     sentence = (
-        f"{opening} the white box ({names[0]}) {finding}, "
-        f"{'within' if recommend_white else 'more than'} the tolerance of {tolerance:g}"
+        f"{headline} {link} white box ({names[0]}) {finding}, "
+        f"{'within' if recommend_white else 'more than'} the tolerance of {tolerance:g}."
     )
-    sentence += "." if clear else f", but {rows:,} test rows are too few to tell for sure."
     return Verdict(
         white_score=white.value(scorer.metric),
         other_score=other.value(scorer.metric),
@@ -87,4 +91,5 @@ def compare(
         conclusive=clear and not interrupted,
         sentence=sentence,
         costs=costs,
+        headline=headline,
     )

@@ -17,7 +17,7 @@ from evogrove.mlproject.inputs.explained_rows import ExplainedRows
 from evogrove.registry import versions
 from evogrove.registry.black_boxes.opening import open_black_box
 from evogrove.registry.explanations.attachment import earlier_explained_version
-from evogrove.tracking.progress import say
+from evogrove.tracking.progress import warn
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Change:
 
     @property
     def lines(self) -> list[str]:
-        return [f"{self.comparison.summary} {self.remark}", *self.comparison.rules]
+        return [f"{self.comparison.summary} {self.remark}", *self.comparison.where]
 
 
 def measure_change(
@@ -54,7 +54,7 @@ def measure_change(
             theirs = box.predictions(test[features], values_only=True)
         target = shared_target(predictions, theirs, names[1])
     except (ValueError, JobError, MlflowException, OSError) as error:
-        say(f"Warning: no comparison with version {version.version}: {error}")
+        warn(f"There is no comparison with version {version.version}: {error}")
         return None
     encoded = (target.encode(predictions.values), target.encode(theirs.values))
     return Change(

@@ -1,33 +1,36 @@
-"""The findings of `evaluate`, each with its metrics and its sentences."""
+"""What `evaluate` measures, part by part."""
 
 from dataclasses import dataclass
 
 import pandas as pd
 
-from evogrove.components.base.errors import quoted_list
-from evogrove.components.base.number_text import number_text, percent_text
-from evogrove.components.evaluation import drift
 from evogrove.components.evaluation.comparison import Comparison
+from evogrove.components.evaluation.distributions import Movement
 from evogrove.components.evaluation.explanation_check import ExplanationCheck
 from evogrove.components.evaluation.model_card import ModelCard
 from evogrove.components.evaluation.scores import Scores
 from evogrove.components.reasons.importance import Importance
-from evogrove.components.targets.target import Classes
-
-_NEW_GAPS = 0.01
-"""A column that had no missing values is named once this share of its values is missing."""
+from evogrove.mlproject.inputs.earlier_scores import EarlierScores
 
 
 @dataclass(frozen=True)
 class Drift:
-    """How far each column, and the model's predictions, have moved from the reference rows."""
+    """How far each column, and the model's predictions, have moved from the reference rows.
+
+    `outcomes` are the distributions of the label, if both sides have it, and of the predictions.
+    """
 
     columns: pd.DataFrame
     predictions: float
+    outcomes: list[Movement]
 
     @property
     def largest(self) -> float:
         return float(max(self.predictions, self.columns.drift.max()))
+
+    @property
+    def moved(self) -> list[Movement]:
+        return list(self.columns.movement[self.columns.drifted])
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -36,18 +39,6 @@ class Drift:
             "prediction_drift": self.predictions,
             "largest_drift": self.largest,
         }
-
-    @property
-    def findings(self) -> list[str]:
-        table = self.columns
-        drifted = table.column[table.drifted].tolist()
-        columns = f"Drifted: {quoted_list(drifted, 5)}." if drifted else "No column has drifted."
-        verb = "have drifted" if self.predictions >= drift.ALARM else "are much as they were"
-        findings = [f"{columns} The predictions {verb} ({self.predictions:.2f})."]
-        new_gaps = table.column[(table.missing_then == 0) & (table.missing_now >= _NEW_GAPS)]
-        if len(new_gaps):
-            findings.append(f"Values are missing for the first time in {quoted_list(new_gaps, 5)}.")
-        return findings
 
 
 @dataclass(frozen=True)
@@ -94,13 +85,16 @@ class Rivalry:
 class Evaluation:
     """All that `evaluate` found. A part is None if the model or the rows do not allow it.
 
-    `positive` is the label that rates and curves are about, and `about` describes the model.
+    `label` names the label's column, and `positive` is the class that rates and curves are about.
+    `promised` is the share of rows that the model's intervals should hold. `about` describes it.
     """
 
     table: pd.DataFrame
-    notes: list[str]
+    label: str | None
     positive: object
     card: ModelCard | None
+    then: EarlierScores | None
+    promised: float | None
     slices: pd.DataFrame
     drift: Drift | None
     explanation: ExplanationCheck | None
@@ -126,29 +120,3 @@ class Evaluation:
         if self.rivalry:
             metrics |= self.rivalry.metrics
         return metrics
-
-    @property
-    def findings(self) -> list[str]:
-        findings = [_score_sentence(self.card.scores)] if self.card else []
-        if self.drift:
-            findings += self.drift.findings
-        if self.explanation:
-            findings.append(self.explanation.sentence)
-        if self.rivalry:
-            findings.append(" ".join([self.rivalry.comparison.summary, *self.rivalry.remarks]))
-        return findings
-
-
-def _score_sentence(scores: Scores) -> str:
-    name, score, low, high = scores.table.iloc[0]
-    sentence = (
-        f"Its {name} is {number_text(score, 4)} (95%: {number_text(low, 3)} to "
-        f"{number_text(high, 3)}) on {len(scores.y):,} labelled rows."
-    )
-    if isinstance(scores.target, Classes):
-        weakest = scores.per_class.loc[scores.per_class.recall.idxmin()]
-        sentence += f" It finds {percent_text(weakest.recall)} of the class {weakest['class']}."
-    if scores.intervals is not None:
-        coverage = percent_text(scores.interval_figures["coverage"])
-        sentence += f" Its intervals hold {coverage} of them."
-    return sentence

@@ -38,7 +38,7 @@ from evogrove.registry.explanations.data_sources import (
 from evogrove.registry.explanations.obstacles import NeedsDataError
 from evogrove.registry.packaging.mlflow_model import POSITIVE_TAG
 from evogrove.registry.versions import ModelReference
-from evogrove.tracking.progress import say
+from evogrove.tracking.progress import note, say
 
 _PROBED_ROWS = 2000
 _DEPENDENCE_SHARE = 0.2
@@ -210,6 +210,6 @@ def column_effects(
         columns = top_columns(attribution, importance)
         return importance, dependences(attribution, rows, columns, for_directions)
     if queries is not None:
-        say("--query-budget leaves too few rows to measure the columns' importance.")
+        note("--query-budget leaves too few rows to measure the columns' importance.")
     in_tree = dict.fromkeys(tree.schema.features[n].column for n in tree.used_features)
     return None, dependences(attribution, rows, in_tree, queries)

@@ -13,7 +13,7 @@ from evogrove.components.surrogates.assessment.held_out import fidelity_of
 from evogrove.components.surrogates.changes import RuleChanges
 from evogrove.registry import lineage, ui_links
 from evogrove.registry.versions import ModelReference
-from evogrove.tracking.progress import say
+from evogrove.tracking.progress import note, warn
 
 
 @dataclass(frozen=True)
@@ -42,10 +42,10 @@ def find_earlier(
     try:
         previous = lineage.previous_explanation(reference)
     except (MlflowException, OSError, InputError) as error:
-        say(f"Warning: the previous version's tree cannot be read: {error}")
+        warn(f"The previous version's tree cannot be read: {error}")
     if start_from:
         start = f"starts from that of {previous.title}" if previous else "starts afresh"
-        say(f"{start_from} has no explanation yet, so this one {start}.")
+        note(f"{start_from} has no explanation yet, so this one {start}.")
     return previous
 
 

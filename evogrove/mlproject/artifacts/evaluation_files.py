@@ -1,31 +1,34 @@
 """Logs an evaluation: its metrics, files and report, and the tags of the version."""
 
+import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import pandas as pd
 from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 
+from evogrove.components.base.escaping import as_text
 from evogrove.components.evaluation.drift import ALARM
 from evogrove.components.io.writing import write_csv
 from evogrove.components.persistence.formats import tag_text
+from evogrove.components.surrogates.subject import Subject
 from evogrove.components.targets.target import Classes
 from evogrove.mlproject.analysis.evaluation import Evaluation
+from evogrove.mlproject.analysis.verdicts import figures, findings, verdicts
 from evogrove.mlproject.inputs.reading import data_name
 from evogrove.mlproject.release.gates import Gates
 from evogrove.mlproject.result import Result
 from evogrove.registry import versions
 from evogrove.registry.permissions import remove_tag
+from evogrove.registry.ui_links import report_page
 from evogrove.tracking import history
-from evogrove.tracking.progress import say
-from evogrove.tracking.reports.card_charts import history_chart
-from evogrove.tracking.reports.pages import PAGES
-from evogrove.tracking.run import JobRun
+from evogrove.tracking.reports.report import Report, gate_finding
+from evogrove.tracking.run import JobRun, digest
 from evogrove.tracking.store import patiently
 
 _PREFIX = "evogrove.evaluation."
+_EARLIER_LINK = re.compile(r"(\n\n)?\[Latest evaluation\]\([^)]*\), on .*")
 
 
 def publish(
@@ -35,11 +38,11 @@ def publish(
     gates: Gates,
     location: str,
     output: str | None,
+    earlier: Sequence[history.Entry],
 ) -> Result:
     """Log an evaluation on the rows at `location`, and copy its files to `output`, if given."""
-    data = data_name(location)
-    for note in found.notes:
-        say(note)
+    data, given = data_name(location), verdicts(found)
+    outcomes = {name: verdict.outcome for name, verdict in given.items()}
     run.log_data(data, location, found.table, "evaluation")
     run.log_metrics(found.metrics | {"rows": len(found.table)})
     run.set_tags(
@@ -48,12 +51,22 @@ def publish(
             history.DATA_TAG: data,
             history.KEY_TAG: history.key_of(reference.uri),
         }
+        | {f"evogrove.{name}": outcome for name, outcome in outcomes.items()}
     )
     gates.tag(run)
     followed = [f"test_{found.card.scores.main.name}"] if found.card else []
     followed += [name for name in ("explanation_fidelity", "largest_drift") if name in run.metrics]
     _write_tables(run, found)
-    _write_report(run, reference, data, found, gates.missed, followed)
+    stated = findings(found, given)
+    latest = history.Entry(
+        time.time(), data, digest(found.table), outcomes["verdict"], run.metrics, {}
+    )
+    report = Report(
+        f"{reference.title} on {data}", gate_finding(gates.missed) + stated, list(figures(found))
+    )
+    values = {"named": Subject(found.label).named, "alarm": ALARM} | vars(found)
+    past = history.history_table([*earlier, latest])
+    run.write_report(report.filled("evaluation.html", history=past, **values))
     if output:
         run.copy_to(Path(output))
     patiently(run.upload, run.id)
@@ -62,10 +75,18 @@ def publish(
     if reference.version:
         tags = {"run_id": run.id, "data": data, "gate_missed": bool(gates.missed)}
         tags |= {name: f"{run.metrics[name]:.4g}" for name in followed}
-        _replace_tags(reference.version, tags)
-    lines = found.findings + (found.rivalry.comparison.rules if found.rivalry else [])
+        _replace_tags(reference.version, tags | outcomes)
+        words = as_text(f"{data}. {stated[0].headline}")
+        link = f"[Latest evaluation]({report_page(run.id)}), on {words}"
+        versions.replace_paragraph(reference.version, _EARLIER_LINK, link)
     return Result(
-        run.id, run.metrics, lines=lines, reports={"Evaluation": run.id}, missed_gate=gates.missed
+        run.id,
+        run.metrics,
+        details=dict(outcomes),
+        lines=[*map(str, stated), *(found.rivalry.comparison.where if found.rivalry else [])],
+        reports={"Evaluation": run.id},
+        missed_gate=gates.missed,
+        page=run.update_report(),
     )
 
 
@@ -74,7 +95,7 @@ def _write_tables(run: JobRun, found: Evaluation) -> None:
     if found.card and isinstance(found.card.scores.target, Classes):
         tables["classes"] = found.card.scores.per_class
     if found.drift:
-        tables["drift"] = found.drift.columns
+        tables["drift"] = found.drift.columns.drop(columns="movement")
     if found.explanation:
         tables["rules"] = found.explanation.rules
     if found.importance:
@@ -82,35 +103,11 @@ def _write_tables(run: JobRun, found: Evaluation) -> None:
     if found.rivalry:
         comparison = found.rivalry.comparison
         tables["changes"] = comparison.changes
-        lines = [comparison.summary, *found.rivalry.remarks, *comparison.rules]
+        lines = [comparison.summary, *found.rivalry.remarks, *comparison.where]
         run.write("differences.txt", "".join(f"{line}\n" for line in lines))
     for name, table in tables.items():
         if len(table):
             write_csv(table, run.folder / f"{name}.csv")
-
-
-def _write_report(
-    run: JobRun,
-    reference: versions.ModelReference,
-    data: str,
-    found: Evaluation,
-    missed_gate: str | None,
-    followed: list[str],
-) -> None:
-    """Write the report, with the history of the metrics that are `followed` over time."""
-    past = history.earlier_evaluations(reference.uri, followed)
-    past.loc[len(past)] = pd.Series(history.entry(time.time(), data, run.metrics))
-    past = past.astype(dict.fromkeys(followed, float))
-    page = PAGES.get_template("evaluation.html").render(
-        vars(found),
-        title=f"{reference.title} on {data}",
-        findings=([f"Gate missed: {missed_gate}"] if missed_gate else []) + found.findings,
-        doubtful=missed_gate or run.metrics.get("largest_drift", 0) >= ALARM,
-        alarm=ALARM,
-        history=past,
-        history_chart=followed and len(past) > 1 and history_chart(past[followed]),
-    )
-    run.write("report.html", page)
 
 
 def _replace_tags(version: ModelVersion, tags: Mapping[str, object]) -> None:

@@ -4,6 +4,7 @@ from evogrove.components.io.writing import write_csv
 from evogrove.components.reasons.dependence import Dependence, dependence_table
 from evogrove.components.reasons.importance import Importance
 from evogrove.components.surrogates.assessment.held_out import Assessment
+from evogrove.components.surrogates.assessment.tables import true_rates
 from evogrove.components.surrogates.explainer import SurrogateExplainer
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.picture import surrogate_svg
@@ -14,7 +15,8 @@ from evogrove.mlproject.inputs.explained_rows import ExplainedRows
 from evogrove.mlproject.result import Result
 from evogrove.registry import versions
 from evogrove.registry.explanations import attachment
-from evogrove.tracking.reports import contents
+from evogrove.tracking.reports.ensemble import column_table
+from evogrove.tracking.reports.explanation import explanation_report, front_table
 from evogrove.tracking.run import JobRun
 
 
@@ -70,23 +72,25 @@ def write_files(
     directions: list[Dependence],
 ) -> None:
     """Write the explanation's files. `assessment` is the chosen tree's, among `assessments`."""
-    run.write("tree.json", explainer.model_.to_json())
-    run.write("tree.svg", surrogate_svg(explainer.model_))
-    run.write("rules.txt", "".join(f"{line}\n" for line in rule_lines(explainer.model_, "{}.")))
-    title = f"Explanation of {reference.title}"
-    run.write(
-        "report.html",
-        contents.explanation_report(
-            title,
-            explainer,
-            assessments,
-            rows.notes,
-            (change.comparison, change.remark) if change else None,
-            importance,
-            (since.sentences, since.changes, since.link) if since else None,
-            directions,
-        ),
+
+    def truth(tree: Surrogate) -> list[float]:
+        is_labelled = rows.target in rows.train and rows.target not in rows.features
+        return true_rates(tree, rows.train, rows.train[rows.target]) if is_labelled else []
+
+    model = explainer.model_
+    run.write("tree.json", model.to_json())
+    run.write("tree.svg", surrogate_svg(model, assessment.per_leaf.weak.tolist(), truth(model)))
+    run.write("rules.txt", "".join(f"{line}\n" for line in rule_lines(model, "{}.")))
+    report = explanation_report(
+        f"Explanation of {reference.title}",
+        explainer,
+        assessments,
+        truth,
+        (importance, directions),
+        (change.comparison, change.remark) if change else None,
+        (since.sentences, since.changes, since.link) if since else None,
     )
+    run.write_report(report)
     run.write("changes.txt", since.text if since else "There is no earlier tree to compare with.\n")
     if change:
         run.write("differences.txt", "".join(f"{line}\n" for line in change.lines))
@@ -94,10 +98,10 @@ def write_files(
     for point in explainer.front_:
         run.write(f"front/complexity-{point.complexity}.json", point.model.to_json())
     tables = {
-        "front": contents.front_table(explainer, assessments),
+        "front": front_table(explainer, assessments),
         "rules": assessment.per_leaf,
         "classes": assessment.per_class,
-        "columns": contents.column_table(explainer.schema_),
+        "columns": column_table(explainer.schema_),
     }
     if importance:
         tables["importance"] = importance.table

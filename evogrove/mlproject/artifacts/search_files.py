@@ -23,8 +23,8 @@ from evogrove.components.targets.metrics import Score
 from evogrove.mlproject.artifacts.model_facts import decision_sentence, model_facts, threshold_of
 from evogrove.mlproject.flags import SearchJobFlags
 from evogrove.mlproject.inputs.rows import JobRows
-from evogrove.tracking.progress import say
-from evogrove.tracking.reports import contents
+from evogrove.tracking.progress import note, warn
+from evogrove.tracking.reports.ensemble import ensemble_report
 from evogrove.tracking.run import JobRun
 
 _OPTIONAL = {
@@ -79,26 +79,15 @@ def describe_search(
     history: Sequence[Generation],
     flags: SearchJobFlags,
     descent: pd.DataFrame | None,
-    notes: Sequence[str],
 ) -> dict[str, float]:
-    """Write the run's report and files, and return its metrics. `notes` were printed already."""
-    model, name = search.model_, scores.scorer.metric.name
-    baselines = _baseline_scores(search, rows, scores.scorer)
+    """Write the run's report and files, and return its metrics."""
+    model, baselines = search.model_, _baseline_scores(search, rows, scores.scorer)
     metrics = _search_metrics(search, scores, baselines)
-    headline = {
-        "test cost a row": "test_cost",
-        f"test {name}": f"test_{name}",
-        "the search's own score": f"cv_{name}",
-        **{title: f"baseline_{key}_{name}" for key, title in BASELINE_TITLES.items()},
-        "test Brier score": "test_brier",
-        "test r2": "test_r2",
-    }
-    figures = {title: metrics[key] for title, key in headline.items() if key in metrics}
+    for text in _notes(search):
+        note(text)
     cautions = [*_cautions(run, search, rows), *_regression_cautions(model, metrics, scores)]
-    cautions += _loss_to_the_forest(scores, baselines["random_forest"])
-    for caution in cautions:
-        say(caution)
-    sizes = f"Searched on {len(rows.train):,} rows and tested on {len(rows.test):,} others."
+    for caution in (*cautions, *_loss_to_the_forest(scores, baselines["random_forest"])):
+        warn(caution)
     importance, directions, test = None, [], rows.features(rows.test)
     if model.background is not None and (
         importance := mean_contributions(model.attribution(), test)
@@ -110,23 +99,21 @@ def describe_search(
     if slice_by:
         write_csv(card.slices, run.folder / "slices.csv")
     about = model_facts(model, run.id, flags.reference_rows > 0)
-    page = contents.ensemble_report(
-        f"{flags.model_name or 'An ensemble'}, which predicts {rows.target}",
-        model,
-        figures,
-        [decision_sentence(model), sizes, *rows.notes, *notes, *cautions],
+    report = ensemble_report(
+        flags.model_name or "An ensemble",
+        rows.target,
+        search,
         history,
         card,
+        baselines,
+        rows.doubt,
         about,
-        search.leaderboard_,
-        search.features_,
-        importance,
+        (importance, directions),
         descent,
-        directions,
     )
+    run.write_report(report)
     if directions:
         write_csv(dependence_table(directions), run.folder / "dependence.csv")
-    run.write("report.html", page)
     if descent is not None:
         write_csv(descent, run.folder / "descent.csv")
     write_vote_tree(run, model.tree)
@@ -183,16 +170,19 @@ def write_vote_tree(run: JobRun, vote: tree.Tree) -> None:
     run.write("tree.svg", vote_svg(vote))
 
 
+def _notes(search: VoteSearch) -> Iterator[str]:
+    if search.space is None and search.preset == "default":
+        yield from (remedy for package, remedy in _OPTIONAL.items() if not can_load(package))
+    if search.hit_time_limit_:
+        yield "A time limit shaped this search, so the same seed may not reproduce it."
+
+
 def _cautions(run: JobRun, search: VoteSearch, rows: JobRows) -> Iterator[str]:
     yield from search.inheritance_notes_
     if search.stopped_by_ == "interrupt":
         yield f"The search was interrupted; --resume {run.id} continues it."
-    if search.space is None and search.preset == "default":
-        yield from (remedy for package, remedy in _OPTIONAL.items() if not can_load(package))
     if search.overran_:
         yield OVERTIME
-    if search.hit_time_limit_:
-        yield "A time limit shaped this search, so the same seed may not reproduce it."
     if search.model_.training_rows < len(rows.train):
         yield f"There was time to refit on only {search.model_.training_rows:,} rows."
 

@@ -1,6 +1,6 @@
 """The rows that `evaluate` works on: the new ones, their labels, and the reference rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -35,30 +35,40 @@ NO_WEIGHTS = "none"
 class DriftReference:
     """The reference rows, with the columns named as in the new rows.
 
-    The model's predictions are compared on `predicted_rows`, which are held-out ones if possible.
+    The model's predictions are compared at the positions `predicted`, which are `held_out` rows if
+    possible. `whole` has all their columns, of which `label` is the label if the source names one.
     """
 
     rows: pd.DataFrame
-    predicted_rows: pd.DataFrame
+    predicted: np.ndarray
+    held_out: bool
+    whole: pd.DataFrame
+    label: str | None
     note: str
 
     @classmethod
     def read(
-        cls, source: RowSource, options: ReadOptions, box: BlackBox, features: list[str]
+        cls,
+        source: RowSource,
+        options: ReadOptions,
+        box: BlackBox,
+        features: list[str],
+        target: str | None,
     ) -> "DriftReference":
         found = source.read(options)
+        label = found.target or _column_like(target, found.rows, box)
         columns = features
         if not set(features) <= set(found.rows):
             columns = box.feature_columns(found.rows, found.target)
-        parts = [
-            box.typed(part)[columns].set_axis(features, axis="columns")
-            for part in (found.rows, found.test)
-            if part is not None
-        ]
+        parts = [box.typed(part) for part in (found.rows, found.test) if part is not None]
+        whole = pd.concat(parts, ignore_index=True)
+        predicted = len(whole) - len(parts[-1]) + drift.sampled(len(parts[-1]))
+        held_out = box.own is not None and found.test is not None
         note = f"Drift is measured from {source.description}."
-        if box.own is None or found.test is None:
+        if not held_out:
             note += " The model may have trained on them, which shifts its predictions there."
-        return cls(pd.concat(parts), parts[-1].iloc[drift.sampled(len(parts[-1]))], note)
+        rows = whole[columns].set_axis(features, axis="columns")
+        return cls(rows, predicted, held_out, whole, label, note)
 
 
 @dataclass(frozen=True)
@@ -79,13 +89,17 @@ class EvaluatedRows:
         options = options_for(box, flags, exact_columns=frozenset(filter(None, [flags.target])))
         options = keeping_marks(options, flags.target, trained.spelling)
         table = box.typed(read_location(str(flags.data), options))
+        label = _column_like(flags.target, table, box)
+        if label not in (None, flags.target):  # its cells must be read as labels
+            return cls.read(box, replace(flags, target=label), source, trained)
         slice_by = sorted(checked_columns(flags.slice_by, table.columns))
-        label = flags.target if flags.target in table.columns else None
         features = box.feature_columns(table, label)
         unwatched = checked_columns(flags.drop, table.columns)
         if unwatched >= set(features):
             raise InputError("--drop leaves no column to watch. Name fewer.")
-        reference = DriftReference.read(source, options, box, features) if source else None
+        reference = (
+            DriftReference.read(source, options, box, features, flags.target) if source else None
+        )
         return cls(table, features, label, slice_by, unwatched, reference)
 
     def schema(self, box: BlackBox, day_first: bool | None) -> Schema:
@@ -109,6 +123,7 @@ class TrueLabels:
     rows: np.ndarray
     weights: np.ndarray | None
     notes: list[str]
+    warnings: list[str]
 
     @classmethod
     def read(
@@ -120,10 +135,10 @@ class TrueLabels:
         trained: Label,
     ) -> "TrueLabels | None":
         """Read the labels, if any row has one. A class that the model lacks joins the `target`."""
-        notes = []
+        notes, warnings = [], []
         if isinstance(target, Classes):
             labels = clean_labels(table[flags.target])
-            notes += _check_classes(labels, target, predictions.probabilities is not None)
+            warnings += _check_classes(labels, target, predictions.probabilities is not None)
             target, rows = target.extended(labels.unique().tolist()), labels.index.to_numpy()
             y = np.full(len(table), -1)
             y[rows] = target.encode(labels)
@@ -132,7 +147,7 @@ class TrueLabels:
             y = numbers.read()
             rows = np.flatnonzero(np.isfinite(y))
         if len(rows) < len(table):
-            notes.append(f"{len(table) - len(rows):,} rows have no label, and are not scored.")
+            warnings.append(f"{len(table) - len(rows):,} rows have no label, and are not scored.")
         weights = None
         if flags.weight_column in table.columns:
             weights = checked_weights(read_numbers(table[flags.weight_column])[rows], len(rows))
@@ -145,14 +160,14 @@ class TrueLabels:
             remedy = f"Add the weights, or pass --weight-column with their name or {NO_WEIGHTS}."
             if _is_gated(flags):
                 raise InputError(f"{problem}, so the gate cannot be judged. {remedy}")
-            notes.append(f"{problem}, so these scores are unweighted. {remedy}")
+            warnings.append(f"{problem}, so these scores are unweighted. {remedy}")
         if trained.metric is None and flags.metric is None:
             problem = "The model was searched with a scorer object, which it cannot store."
             remedy = "Pass it as --metric module:attribute, or name another metric."
             if _is_gated(flags):
                 raise InputError(f"{problem} {remedy}")
-            notes.append(f"{problem} {remedy}")
-        return cls(target, y, rows, weights, notes) if len(rows) else None
+            warnings.append(f"{problem} {remedy}")
+        return cls(target, y, rows, weights, notes, warnings) if len(rows) else None
 
     def scorer(self, flags: EvaluateFlags, positive: int) -> Scorer:
         """Make the scorer of the labelled rows, with the flags' metric and costs."""
@@ -168,6 +183,15 @@ class TrueLabels:
                 f"{goal.metric.name} is about one class. Name it with --positive-class."
             )
         return Scorer(target, y, self.weights, goal.metric, goal.cost, positive)
+
+
+def _column_like(name: str | None, table: pd.DataFrame, box: BlackBox) -> str | None:
+    """Find the column of this name, or else the only one that differs just in its letters' case."""
+    if name is None or name in table.columns:
+        return name
+    others = table.columns.difference(box.column_names)
+    alike = [column for column in others if str(column).casefold() == name.casefold()]
+    return alike[0] if len(alike) == 1 else None
 
 
 def _is_gated(flags: EvaluateFlags) -> bool:

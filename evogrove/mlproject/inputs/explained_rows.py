@@ -20,9 +20,10 @@ from evogrove.registry.black_boxes.black_box import BlackBox
 from evogrove.registry.explanations import attachment
 from evogrove.registry.explanations.data_sources import RowSource, find_rows
 from evogrove.registry.explanations.obstacles import NeedsDataError, ObstacleError
-from evogrove.tracking.progress import say
+from evogrove.tracking.progress import note, warn
 
 _MIN_ROWS = 10
+_WITHHELD_NAMED = 6
 
 
 @dataclass(frozen=True)
@@ -88,14 +89,14 @@ def load_rows(
         )
     checked_columns(features, test.columns)
     for warning in UnseenCategories(box.known_columns).count(train).count(test).warnings():
-        say(f"Warning: {warning}")
+        warn(warning)
     train, test = box.typed(train), box.typed(test)
     rows = ExplainedRows(train, test, features, target, source, may_have_trained)
     withheld = found.rows.columns.difference(features, sort=False).tolist()
-    say(f"Explaining on {len(train):,} rows; {len(test):,} are held out.")
+    note(f"Explaining on {len(train):,} rows; {len(test):,} are held out.")
     if withheld:
-        say(f"The model does not get {quoted_list(withheld)}.")
-    say(" ".join(rows.notes))
+        note(f"The model does not get {quoted_list(withheld, _WITHHELD_NAMED)}.")
+    note(" ".join(rows.notes))
     return rows
 
 

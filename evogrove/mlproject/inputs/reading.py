@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from evogrove.components.base.errors import InputError, quoted_list
+from evogrove.components.base.errors import InputError
 from evogrove.components.base.validation import draw_seed
 from evogrove.components.io.options import ReadOptions
 from evogrove.components.tables.parsing.numbers import read_numbers
@@ -17,13 +17,13 @@ from evogrove.components.tables.schema import Schema
 from evogrove.mlproject.flags import ExplainFlags, Labelled, Reading, Rows, narrowed
 from evogrove.registry.black_boxes.black_box import BlackBox
 from evogrove.registry.explanations.data_sources import read_location
-from evogrove.tracking.progress import say
+from evogrove.tracking.progress import note, say, warn
 
-_COLUMNS_LISTED = 40
+_COLUMNS_LISTED = 8
 
 
 def read_options(flags: Reading, **changes: Any) -> ReadOptions:
-    return narrowed(flags, ReadOptions, **{"tell": say, "tells_all": True} | changes)
+    return narrowed(flags, ReadOptions, **{"tell": note} | changes)
 
 
 def options_for(model: BlackBox | Schema, flags: Reading, **changes: Any) -> ReadOptions:
@@ -75,20 +75,16 @@ def read_test_data(flags: Rows, like: pd.DataFrame, options: ReadOptions) -> pd.
     return test
 
 
-def say_decisions(schema: Schema, notes: list[str]) -> None:
+def say_decisions(schema: Schema, warnings: list[str]) -> None:
+    """Say how the columns are read. Plain numbers are only counted."""
     kinds = Counter(column.kind for column in schema.columns)
-    say(
-        "Columns: "
-        + ", ".join(f"{kind} ({count})" for kind, count in kinds.items())
-        + ". All are listed in columns.csv."
-    )
-    plain = [
-        column.name for column in schema.columns if column.kind == "number" and not column.note
-    ]
-    if plain:
-        say(f"  number: {quoted_list(plain, _COLUMNS_LISTED)}")
+    counts = ", ".join(f"{kind} ({count})" for kind, count in kinds.items())
+    say(f"Columns: {counts}. All are listed in columns.csv.")
     others = [column for column in schema.columns if column.kind != "number" or column.note]
-    for column in sorted(others, key=lambda column: column.kind != "left out")[:_COLUMNS_LISTED]:
+    others.sort(key=lambda column: (column.kind != "left out", column.kind == "category"))
+    for column in others[:_COLUMNS_LISTED]:
         say(f"  {column.kind}: {column.name!r}" + (f" ({column.note})" if column.note else ""))
-    for note in notes:
-        say(f"Warning: {note}")
+    if len(others) > _COLUMNS_LISTED:
+        say(f"  and {len(others) - _COLUMNS_LISTED} more")
+    for warning in warnings:
+        warn(warning)

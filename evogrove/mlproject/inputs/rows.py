@@ -37,8 +37,8 @@ from evogrove.mlproject.inputs.reading import (
 )
 from evogrove.registry.explanations.data_sources import read_location
 from evogrove.registry.explanations.reference_rows import ReferenceRows
-from evogrove.tracking.progress import say
-from evogrove.tracking.reports import contents
+from evogrove.tracking.progress import note, say, warn
+from evogrove.tracking.reports.ensemble import column_table
 from evogrove.tracking.run import JobRun
 
 UNITS_TAG = "evogrove.target_units"
@@ -51,7 +51,7 @@ class JobRows:
 
     `train` and `test` hold every column, and `sources` say where each came from. The column
     `target` holds what is `predicted`, and numbers there were written in the `spelling`. `notes`
-    are the warnings so far.
+    are the warnings so far, and `doubt` is a reason why the test scores may be too good.
     """
 
     sources: tuple[str, str]
@@ -66,6 +66,7 @@ class JobRows:
     group_column: str | None
     seed: int
     estimator_settings: dict[str, Any]
+    doubt: str
 
     @property
     def name(self) -> str:
@@ -93,10 +94,10 @@ class JobRows:
     def with_goal(self, goal: Goal, constrained: bool = False) -> "JobRows":
         """Announce the search's goal, and add its cautions to the notes."""
         if goal.announcement:
-            say(goal.announcement)
+            note(goal.announcement)
         cautions = list(goal.cautions(self.predicted.encode(self.train[self.target]), constrained))
         for caution in cautions:
-            say(f"Warning: {caution}")
+            warn(caution)
         return replace(self, notes=self.notes + cautions)
 
     def labelled(self, model: Ensemble, label: Label | None) -> Ensemble:
@@ -151,15 +152,25 @@ def load_job_rows(flags: Labelled) -> JobRows:
     schema = infer_schema(
         features, flags.categorical, dropped, flags.day_first, flags.text, detail, tell=notes.append
     )
-    notes += _test_row_warnings(schema, train, test, own_file=bool(flags.test_data))
-    notes += [
-        f"Column {name!r} alone gives away the label. If it is unknown at prediction "
-        "time, --drop it."
-        for name in leaking_columns(schema.plain, features, predicted, y)
-    ]
+    schema.encode(test.head(10_000))  # a test file that does not fit fails before the search
+    if flags.test_data:
+        notes += UnseenCategories(schema.used).count(test).warnings()
+    doubt = ""
+    if copied := copied_share(schema, train, test):
+        doubt = "Test rows repeat training rows; see the warning."
+        notes.append(
+            f"{copied:.0%} of the test rows are copies of training rows, which flatters the "
+            "scores. Remove repeated rows, or keep them together with --group-column."
+        )
+    for name in leaking_columns(schema.plain, features, predicted, y):
+        doubt = "One column seems to leak the label; see the warning."
+        notes.append(
+            f"Column {name!r} alone gives away the label. If it is unknown at prediction "
+            "time, --drop it."
+        )
     say_decisions(schema, notes)
     of_classes = "" if numeric else f" of {predicted.width} classes"
-    say(f"Training on {len(train):,} rows{of_classes}; {len(test):,} rows are held out.")
+    note(f"Training on {len(train):,} rows{of_classes}; {len(test):,} rows are held out.")
     cv = TimeSeriesSplit(flags.cv or 5) if flags.time_column else flags.cv
     return JobRows(
         sources=(str(flags.data), str(flags.test_data or flags.data)),
@@ -174,6 +185,7 @@ def load_job_rows(flags: Labelled) -> JobRows:
         group_column=flags.group_column,
         seed=flags.seed,
         estimator_settings={"drop": sorted(dropped), "cv": cv, "random_state": flags.seed},
+        doubt=doubt,
     )
 
 
@@ -224,19 +236,6 @@ def _test_labels(
             f"--test-data lacks the label column {target!r}. Give it the columns of --data."
         )
     return NumberLabels.of(test, target, flags.decimal, trained)
-
-
-def _test_row_warnings(
-    schema: Schema, train: pd.DataFrame, test: pd.DataFrame, own_file: bool
-) -> list[str]:
-    schema.encode(test.head(10_000))  # a test file that does not fit fails before the search
-    notes = list(UnseenCategories(schema.used).count(test).warnings()) if own_file else []
-    if copied := copied_share(schema, train, test):
-        notes.append(
-            f"{copied:.0%} of the test rows are copies of training rows, which flatters the "
-            "scores. Remove repeated rows, or keep them together with --group-column."
-        )
-    return notes
 
 
 def _with_labels(
@@ -326,4 +325,4 @@ def log_rows(run: JobRun, rows: JobRows) -> None:
         run.set_tags({UNITS_TAG: " and ".join(rows.spelling.units)})
     if rows.notes:
         run.set_tags({"evogrove.warnings": " ".join(rows.notes)})
-    write_csv(contents.column_table(rows.schema), run.folder / "columns.csv")
+    write_csv(column_table(rows.schema), run.folder / "columns.csv")

@@ -7,7 +7,7 @@ from evogrove.components.targets.labels import clean_labels
 from evogrove.components.targets.number_labels import NumberLabels
 from evogrove.components.targets.target import Target
 from evogrove.mlproject.flags import Labelled, Search, flag_name
-from evogrove.tracking.progress import say
+from evogrove.tracking.progress import warn
 
 TASKS = ("auto", "classification", "regression")
 _ABOUT_CLASSES = (
@@ -33,8 +33,8 @@ def regresses(flags: Labelled, labels: NumberLabels) -> bool:
             "Leave out --task, choose another --target, or bin it into classes."
         )
     if not numeric and asked == "auto" and (odd := labels.first_odd):
-        say(
-            f"Warning: The labels in {name!r} are mostly numbers, but are taken as classes, since "
+        warn(
+            f"The labels in {name!r} are mostly numbers, but are taken as classes, since "
             f"they hold {odd!r}. Correct or empty such cells, or pass --task classification."
         )
     if numeric:

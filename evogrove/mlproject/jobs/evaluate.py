@@ -1,21 +1,25 @@
 """The `evaluate` job: judge a model on new rows, and change nothing that was approved."""
 
-from collections.abc import Iterator
-from dataclasses import asdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import asdict, replace
 
 import numpy as np
 import pandas as pd
 
 from evogrove.components.base.errors import InputError
 from evogrove.components.base.validation import check_share
-from evogrove.components.evaluation import drift
+from evogrove.components.ensembles.model import NumberEnsemble
+from evogrove.components.evaluation import distributions, drift
 from evogrove.components.evaluation.comparison import compare, shared_target
+from evogrove.components.evaluation.distributions import Movement
 from evogrove.components.evaluation.explanation_check import check_explanation
 from evogrove.components.evaluation.model_card import ModelCard
 from evogrove.components.evaluation.slices import slice_table
 from evogrove.components.reasons.importance import Importance, mean_contributions
 from evogrove.components.tables.checks.unseen_categories import UnseenCategories
 from evogrove.components.tables.inference import checked_columns
+from evogrove.components.tables.schema import Column
 from evogrove.components.targets.label import Label
 from evogrove.components.targets.predictions import Predictions
 from evogrove.components.targets.target import Classes
@@ -25,6 +29,7 @@ from evogrove.mlproject.artifacts.evaluation_files import publish
 from evogrove.mlproject.artifacts.model_facts import model_facts, threshold_of
 from evogrove.mlproject.flags import EvaluateFlags, flag_name
 from evogrove.mlproject.inputs import evaluated_model
+from evogrove.mlproject.inputs.earlier_scores import EarlierScores, earlier_scores
 from evogrove.mlproject.inputs.evaluated_rows import NO_WEIGHTS, EvaluatedRows, TrueLabels
 from evogrove.mlproject.inputs.output_paths import check_output_folder
 from evogrove.mlproject.inputs.reading import data_name, options_for
@@ -36,7 +41,12 @@ from evogrove.registry.black_boxes.opening import open_black_box
 from evogrove.registry.explanations.data_sources import read_location
 from evogrove.registry.explanations.reference_rows import has_reference_rows
 from evogrove.registry.packaging import mlflow_model
-from evogrove.tracking.run import open_run
+from evogrove.tracking import history
+from evogrove.tracking.progress import note, warn
+from evogrove.tracking.run import digest, open_run
+
+_SCORING = ("costs", "positive_class", "weight_column")
+"""Two evaluations' scores can be compared only if they agree in these flags."""
 
 
 def perform(flags: EvaluateFlags) -> Result:
@@ -54,14 +64,22 @@ def perform(flags: EvaluateFlags) -> Result:
         settled = evaluated_model.as_searched(flags, label)
         source = evaluated_model.reference_source(reference, approved, flags.reference_data)
         rows = EvaluatedRows.read(box, settled, source, label)
+        if rows.label not in (None, settled.target):
+            note(f"The column {rows.label!r} is taken as the label {settled.target!r}.")
+            settled = replace(settled, target=rows.label)
         weights = None if flags.weight_column == NO_WEIGHTS else flags.weight_column
-        checked_columns(filter(None, [flags.target, weights]), rows.table.columns)
+        checked_columns(
+            filter(None, [flags.target and settled.target, weights]), rows.table.columns
+        )
         _check_gates(flags, rows, approved)
-        found = _Evaluator(settled, reference, box, label, rows, other).evaluate(approved)
+        earlier = history.earlier_evaluations(reference.uri)
+        scoring = {name: str(getattr(flags, name) or "") for name in _SCORING}
+        alike = [e for e in earlier if scoring == {k: e.params.get(k, "") for k in _SCORING}]
+        found = _Evaluator(settled, reference, box, label, rows, other).evaluate(approved, alike)
     gates = _gates(flags, found)
     name = f"evaluate {reference.title} on {data_name(flags.data)}"
     with open_run("evaluate", name, asdict(flags)) as run:
-        return publish(run, reference, found, gates, flags.data, flags.output)
+        return publish(run, reference, found, gates, flags.data, flags.output, earlier)
 
 
 class _Evaluator:
@@ -80,11 +98,13 @@ class _Evaluator:
         other: versions.ModelReference | None,
     ) -> None:
         self._flags, self._reference, self._box, self._rows = flags, reference, box, rows
-        self._other = other
+        self._other, self._label = other, label
         self._schema = rows.schema(box, flags.day_first)
         self._ours = box.predictions(rows.table[rows.features])
         self._theirs = self._predictions_of(other) if other else None
-        self._earlier = box.predictions(rows.reference.predicted_rows) if rows.reference else None
+        self._earlier = None
+        if rows.reference:
+            self._earlier = box.predictions(rows.reference.rows.iloc[rows.reference.predicted])
         # A model without probabilities may not show all of its classes in every month.
         shown = Predictions.concatenate([self._ours, self._earlier or self._ours])
         self._target = shared_target(shown, self._theirs, other.title if other else "")
@@ -95,7 +115,9 @@ class _Evaluator:
             self._target = self._truth.target
         self._positive = self._positive_code(len(shown.classes))
 
-    def evaluate(self, approved: evaluated_model.Approved | None) -> Evaluation:
+    def evaluate(
+        self, approved: evaluated_model.Approved | None, earlier: Sequence[history.Entry]
+    ) -> Evaluation:
         box, table, run_id = self._box, self._rows.table, self._reference.run_id
         labels = self._target.labels
         positive = None if labels is None else labels.tolist()[self._positive]
@@ -107,15 +129,16 @@ class _Evaluator:
         card = self._card(positive)
         explanation = None
         if approved:
-            fidelity = approved.summary["fidelity"]
-            explanation = check_explanation(
-                approved.tree, table, self._ours, fidelity, approved.rules
-            )
+            then = {"test_fidelity": approved.summary["fidelity"]} | approved.summary["metrics"]
+            explanation = check_explanation(approved.tree, table, self._ours, then, approved.rules)
+        self._remark(explained=approved is not None)
         return Evaluation(
             table=table,
-            notes=list(self._notes(explained=approved is not None)),
+            label=self._flags.target,
             positive=positive,
             card=card,
+            then=self._earlier_scores(card.scores.main.name, earlier) if card else None,
+            promised=box.own.intervals.coverage if isinstance(box.own, NumberEnsemble) else None,
             slices=card.slices if card else self._unscored_slices(),
             drift=self._drift(importance),
             explanation=explanation,
@@ -172,6 +195,54 @@ class _Evaluator:
         return Drift(
             drift.drift_table(watched, reference.rows, table, importance and importance.means),
             drift.prediction_drift(self._target, self._earlier, now),
+            list(self._outcomes(reference.whole, self._earlier, now)),
+        )
+
+    def _outcomes(
+        self, reference: pd.DataFrame, then: Predictions, now: Predictions
+    ) -> Iterator[Movement]:
+        """Yield the distributions of the true labels and of the predictions, then and now."""
+        target, name = self._target, self._flags.target or "The label"
+        pairs = {"The model's answers": (target.encode(then.values), target.encode(now.values))}
+        if self._truth and (truth := self._reference_labels(reference)):
+            target, labels = truth.target, (truth.y[truth.rows], self._truth.y[self._truth.rows])
+            pairs = {f"{name}, as it truly is": labels} | pairs
+        for title, pair in pairs.items():
+            if isinstance(target, Classes):
+                yield distributions.of_categories(title, *pair, names=dict(enumerate(target.names)))
+            else:
+                yield distributions.of_numbers(Column(title, "number"), *pair)
+
+    def _reference_labels(self, table: pd.DataFrame) -> TrueLabels | None:
+        """Read the labels of reference rows, with weights only if the new rows have them."""
+        assert self._rows.reference and self._truth and self._earlier
+        flags = replace(self._flags, target=self._rows.reference.label)
+        if self._truth.weights is None:
+            flags = replace(flags, weight_column=NO_WEIGHTS)
+        if flags.target in table:
+            with suppress(InputError):
+                table = table.reset_index(drop=True)
+                return TrueLabels.read(table, self._target, self._earlier, flags, self._label)
+        return None
+
+    def _earlier_scores(
+        self, measure: str, earlier: Sequence[history.Entry]
+    ) -> EarlierScores | None:
+        flags, label, reference = self._flags, self._label, self._rows.reference
+        assert self._truth
+        scores = None
+        if reference and self._earlier:
+            truth = self._reference_labels(reference.whole.iloc[reference.predicted])
+            if truth:
+                scores = truth.scorer(flags, self._positive).score(self._earlier.take(truth.rows))
+        # Scores on record were made with the model's own costs, weights and positive class.
+        settings = (flags.costs or None, flags.positive_class, self._truth.weights is not None)
+        is_as_trained = settings == (label.costs or None, label.positive_class, label.weighted)
+        run_id = self._reference.run_id if is_as_trained else None
+        rows = digest(self._rows.table)
+        others = [each for each in earlier if each.digest != rows]
+        return earlier_scores(
+            measure, run_id, others, scores, bool(reference and reference.held_out)
         )
 
     def _rivalry(self, card: ModelCard | None) -> Rivalry | None:
@@ -187,18 +258,18 @@ class _Evaluator:
             scores = (card.scores, card.scores.scorer.score(self._theirs.take(truth.rows)))
         return Rivalry.of(comparison, names, scores)
 
-    def _notes(self, explained: bool) -> Iterator[str]:
-        if self._truth:
-            yield from self._truth.notes
-        yield from UnseenCategories(self._box.known_columns).count(self._rows.table).warnings()
-        if not self._truth:
-            yield "No scores: the rows have no labels, or --target does not name them."
+    def _remark(self, explained: bool) -> None:
+        unseen = UnseenCategories(self._box.known_columns).count(self._rows.table).warnings()
+        for text in self._truth.notes if self._truth else ():
+            note(text)
+        for text in (*(self._truth.warnings if self._truth else ()), *unseen):
+            warn(text)
         if self._rows.reference:
-            yield self._rows.reference.note
+            note(self._rows.reference.note)
         else:
-            yield "No drift: the model has no reference rows. Pass --reference-data."
+            warn("No drift: the model has no reference rows. Pass --reference-data.")
         if not explained:
-            yield "No explanation is attached to this model. `explain` attaches one."
+            note("No explanation is attached to this model. `explain` attaches one.")
 
 
 def _check_gates(

@@ -47,7 +47,8 @@ from evogrove.registry.explanations.reference_rows import ReferenceRows
 from evogrove.registry.packaging import mlflow_model
 from evogrove.registry.permissions import is_forbidden
 from evogrove.registry.watcher import leases
-from evogrove.tracking.progress import progress, say
+from evogrove.tracking.progress import keeping_remarks, note, progress, warn
+from evogrove.tracking.reports.report import gate_finding
 from evogrove.tracking.run import JobRun, open_run
 from evogrove.tracking.stream import GenerationStream
 
@@ -58,6 +59,7 @@ _PASSED_ON = (
 )  # fmt: skip
 
 
+@keeping_remarks()
 def perform(flags: ExplainFlags, source: RowSource | None = None) -> Result:
     check_rows_flags(flags)
     explainer = make_explainer(flags)
@@ -199,7 +201,7 @@ def _conclude(
 ) -> Result:
     model = explainer.model_
     if model.subject.is_probability and explainer.for_class is None:
-        say(
+        note(
             f"The tree gives the probability of {model.subject.of_class!r}, the second class in "
             "sort order; --for-class names another."
         )
@@ -226,6 +228,8 @@ def _conclude(
     )
     delivery.keep_reference_rows(run, ReferenceRows(train, test, None, trained_on_test=False))
     gates = _gates(flags, assessment)
+    assert run.report
+    run.report.findings[:0] = gate_finding(gates.missed)
 
     def publish() -> Result:
         stream.send()
@@ -235,15 +239,16 @@ def _conclude(
         if not gates.missed:
             _register(run, model, result, reference, flags.model_name)
         write_summary(run, reference, explainer, assessment, rows, since, result)
+        run.update_report()
         run.upload()
         if gates.missed and reference.version:
             attachment.Attachment(reference.version).set_unless_done("failed", gates.missed)
         elif not gates.missed and not attachment.attach(reference, run.id):
-            say(f"The model's files are read-only, so the explanation stays in run {run.id}.")
+            note(f"The model's files are read-only, so the explanation stays in run {run.id}.")
         return result
 
     result = kept.send(publish, flags.model_name, gates.missed)
-    result.page = (run.folder / "report.html").read_text("utf-8")
+    result.page, result.report = run.update_report(), run.report
     result.details["verdict"] = assessment.verdict
     result.reports["Explanation"] = run.id
     result.lines = _summary_lines(explainer, assessment, change, since, result)
@@ -266,7 +271,7 @@ def _register(
     except MlflowException as error:
         if name or not is_forbidden(error):
             raise
-        say(f"Warning: the surrogate may not be registered as {chosen!r}, so it is only logged.")
+        warn(f"The surrogate may not be registered as {chosen!r}, so it is only logged.")
 
 
 def _summary_lines(

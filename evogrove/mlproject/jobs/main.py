@@ -21,7 +21,8 @@ from evogrove.mlproject.result import Result
 from evogrove.mlproject.search.run import Promote
 from evogrove.registry import ui_links
 from evogrove.registry.explanations.data_sources import FoundRows, RowSource
-from evogrove.tracking.reports.pages import joined_report
+from evogrove.tracking.progress import say
+from evogrove.tracking.reports.report import joined
 from evogrove.tracking.run import open_run
 from evogrove.tracking.store import patiently, shown_uri
 
@@ -64,7 +65,9 @@ def perform(flags: MainFlags) -> Result:
             run.set_tags(search.parent.tags)
         result = search.run(postponed.append if flags.promote_if else None)
         show_result(result)
-        pages, findings = [result.page], result.lines[:1]
+        reports = [result.report]
+        for line in filter(None, [result.lines[0], result.promotion]):
+            say(line)
         result.details["search_run_id"], result.run_id = result.run_id, run.id
         if not result.missed_gate and result.details["stopped_by"] != "interrupt":
             explained = explain.perform(
@@ -75,8 +78,7 @@ def perform(flags: MainFlags) -> Result:
             if postponed:
                 obstacle = explained.missed_gate and "its explanation missed a gate"
                 patiently(lambda: postponed[-1](obstacle), run.id)
-            pages.append(explained.page)
-            findings.append(f"Its explanation: {explained.details['verdict']}")
+            reports.append(explained.report)
             result.reports |= explained.reports
             result.metrics = result.metrics | explained.metrics
             result.missed_gate = explained.missed_gate
@@ -85,7 +87,9 @@ def perform(flags: MainFlags) -> Result:
                 "surrogate_uri": explained.model_uri,
             }
             result.lines += ["", *explained.lines]
-        run.write("report.html", joined_report(str(flags.model_name), findings, pages))
+        result.report = joined([report for report in reports if report])
+        run.write_report(result.report)
+        result.page = run.update_report()
         patiently(run.upload, run.id)
         patiently(lambda: run.log_metrics(result.metrics), run.id)
         gates = (

@@ -28,7 +28,7 @@ from evogrove.registry.packaging import mlflow_model
 from evogrove.registry.permissions import remove_tag
 from evogrove.tracking.child_runs import ChildRuns
 from evogrove.tracking.progress import say
-from evogrove.tracking.reports import contents
+from evogrove.tracking.reports.tradeoff import curve_table, tradeoff_report
 from evogrove.tracking.run import JobRun, open_run
 from evogrove.tracking.stream import GenerationStream
 
@@ -147,8 +147,7 @@ class _Findings:
         shown = display(search.white_.model, self.rows.test)
         write_vote_tree(run, next(iter(self.sides.values())).model.tree)
         title = f"Does {self.rows.name} need a black box?"
-        page = contents.tradeoff_report(title, search, self.verdict, searches, self.rows.test)
-        run.write("report.html", page)
+        run.write_report(tradeoff_report(title, search, self.verdict, searches, self.rows.test))
         if shown.svg:
             run.write("white_box.svg", shown.svg)
         trials = [
@@ -162,7 +161,7 @@ class _Findings:
             "trials": pd.DataFrame(
                 trials, columns=["search", "algorithm", "box_type", "cv_score", "size", "model"]
             ),
-            "curve": contents.curve_table(search),
+            "curve": curve_table(search),
             "white_box": shown.table,
         }
         for stem, table in tables.items():
@@ -218,8 +217,9 @@ class _Findings:
             "recommended": None if interrupted else leading,
             "verdict": self.verdict.sentence,
         }
+        reports, page = {"Report": run.id}, run.update_report()
         return Result(
-            run.id, run.metrics, uris[leading], details, lines, reports={"Report": run.id}
+            run.id, run.metrics, uris[leading], details, lines, reports=reports, page=page
         )
 
     def _summary(self, side: str, uri: str) -> str:

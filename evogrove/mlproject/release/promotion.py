@@ -19,7 +19,7 @@ from evogrove.mlproject.inputs.evaluated_model import output_kind
 from evogrove.mlproject.inputs.rows import JobRows
 from evogrove.registry import versions
 from evogrove.registry.black_boxes.opening import open_black_box
-from evogrove.tracking.progress import say
+from evogrove.tracking.progress import warn
 from evogrove.tracking.run import JobRun, digest
 
 UNSEEN_ROWS_TAG = "evogrove.unseen_rows"
@@ -33,10 +33,15 @@ RULES: dict[str, Callable[[Estimate], bool]] = {
 
 
 class Promotion(NamedTuple):
-    """Whether the alias moved, and a sentence that says why."""
+    """Whether the alias moved, that `outcome` in words, and the `reason` for it."""
 
     moved: bool
-    sentence: str
+    outcome: str
+    reason: str
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.outcome}: {self.reason}."
 
 
 class IncomparableError(ValueError):
@@ -68,8 +73,8 @@ def promote(
             cause = str(error).rstrip(".")
             return keep_alias(run, uri, alias, f"{title} cannot be scored on these rows: {cause}")
         if _unseen_rows(reference.run_id) != digest(rows.test):
-            say(
-                f"Warning: {title} may have trained on these test rows, which would favour it. "
+            warn(
+                f"{title.capitalize()} may have trained on these test rows, which would favour it. "
                 "A fixed --test-data avoids that."
             )
         lead, reason = _compare(run, scores, theirs, title)
@@ -80,13 +85,13 @@ def promote(
         return keep_alias(run, uri, alias, reason)
     MlflowClient().set_registered_model_alias(version.name, alias, version.version)
     run.set_tags({"evogrove.promoted": True})
-    return Promotion(True, f"The alias {alias!r} moved to version {version.version}: {reason}.")
+    return Promotion(True, f"The alias {alias!r} moved to version {version.version}", reason)
 
 
 def keep_alias(run: JobRun, uri: str, alias: str, reason: str) -> Promotion:
     run.set_tags({"evogrove.promoted": False})
     number = uri.rpartition("/")[2]
-    return Promotion(False, f"The alias {alias!r} did not move to version {number}: {reason}.")
+    return Promotion(False, f"The alias {alias!r} did not move to version {number}", reason)
 
 
 def _score_holder(

@@ -5,7 +5,7 @@ import pandas as pd
 from evogrove.components.base.earlier import NONE
 from evogrove.components.base.number_text import score_text
 from evogrove.registry import lineage
-from evogrove.tracking.progress import say
+from evogrove.tracking.progress import note
 
 _SHOWN_IN_A_LINE = 6
 
@@ -14,7 +14,7 @@ def find_parent(start_from: str | None) -> lineage.Parent | None:
     if start_from is None or start_from == NONE:
         return None
     parent = lineage.earlier_ensemble(start_from)
-    say(f"Starting from {parent.reference.title}." if parent else vacancy_note(start_from))
+    note(f"Starting from {parent.reference.title}." if parent else vacancy_note(start_from))
     return parent
 
 

@@ -38,7 +38,8 @@ from evogrove.mlproject.search import descent, resume
 from evogrove.mlproject.search.estimators import make_search, without_repeated_cautions
 from evogrove.registry import lineage, versions
 from evogrove.registry.packaging import mlflow_model
-from evogrove.tracking.progress import progress, say
+from evogrove.tracking.progress import progress, say, warn
+from evogrove.tracking.reports.report import Finding, gate_finding
 from evogrove.tracking.run import JobRun, digest, open_run
 from evogrove.tracking.stream import GenerationStream
 
@@ -156,7 +157,7 @@ class SearchJob:
             line = descent.descent_table(self.parent, metric.name, scores.value(metric))
         elif flags.start_from not in (None, NONE):
             notes.append(descent.vacancy_note(str(flags.start_from)))
-        metrics = describe_search(run, search, rows, scores, stream.history, flags, line, notes)
+        metrics = describe_search(run, search, rows, scores, stream.history, flags, line)
         gates, lines = Gates("model"), summary_lines(model, metrics, metric)
         gates.on_score(metric, metrics[f"test_{metric.name}"], flags.min_score, flags.max_error)
         gates.at_most("test_cost", metrics.get("test_cost", np.inf), flags.max_cost)
@@ -175,13 +176,14 @@ class SearchJob:
             lines.append(_judge_monotone(model, reversals, gates))
         exported = _checked_onnx(run, model, rows, gates) if flags.onnx else None
         delivery.keep_reference_rows(run, rows.reference(flags.reference_rows, flags.refit_all))
+        assert run.report
+        run.report.findings[:0] = gate_finding(gates.missed)
 
         def publish() -> Result:
             stream.send()
             run.log_metrics(metrics)
             gates.tag(run)
             result = Result(run.id, run.metrics, lines=[*lines], missed_gate=gates.missed)
-            result.page = (run.folder / "report.html").read_text("utf-8")
             result.model_uri = kept.log_model("model")
             self._publish(run, result, model, exported)
             stopped_by = "interrupt" if kept.signals else search.stopped_by_
@@ -197,6 +199,7 @@ class SearchJob:
             run.set_tags({"evogrove.stopped_by": stopped_by})
             if stopped_by != "interrupt":
                 resume.discard_checkpoint(run)
+            result.page, result.report = run.update_report(), run.report
             return result
 
         result = kept.send(publish, flags.model_name, gates.missed)
@@ -238,7 +241,13 @@ class SearchJob:
         else:
             promotion = promote(run, uri, alias, rule, self.rows, scores, flags.day_first)
         result.details["promoted"] = promotion.moved
+        result.promotion = promotion.sentence
         result.lines.append(promotion.sentence)
+        assert run.report
+        finding = Finding("neutral", f"{promotion.outcome}:", f"{promotion.reason}.")
+        if finding not in run.report.findings:  # after an outage, all this is repeated
+            run.report.findings.append(finding)
+        run.update_report()
 
 
 def _has_gates(flags: SearchJobFlags) -> bool:
@@ -250,8 +259,8 @@ def _refit_all(model: Ensemble, rows: JobRows) -> Ensemble:
     y = model.target.encode(table[rows.target])
     known = model.target.holds(y)
     if not known.all():
-        say(
-            f"Warning: the refit leaves out {(~known).sum():,} test row(s) with a target "
+        warn(
+            f"The refit leaves out {(~known).sum():,} test row(s) with a target "
             "that the model cannot give: a class, or a negative number, that no training row had."
         )
     table, y = table[known], y[known]

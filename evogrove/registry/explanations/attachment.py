@@ -16,7 +16,7 @@ from evogrove.components.persistence.formats import Format, tag_text
 from evogrove.components.persistence.scratch import scratch_folder
 from evogrove.registry.permissions import is_forbidden, remove_tag
 from evogrove.registry.ui_links import report_page
-from evogrove.registry.versions import ModelReference
+from evogrove.registry.versions import ModelReference, replace_paragraph
 
 FORMAT = Format("evogrove.explanation", 1)
 SUMMARY = "explanation.json"
@@ -27,7 +27,6 @@ _EARLIER_LINK = re.compile(
     r"(\n\n)?\[Explanation by evogrove\]\([^)]*\): fidelity [-\d.]+ at complexity [\d.]+\."
     r"(\nVerdict: .*)?(\n\nChanges: .*)?"
 )
-_DESCRIPTION_LIMIT = 5000
 _VERDICT_LIMIT = 900
 
 
@@ -61,7 +60,7 @@ class Attachment:
 
     def __init__(self, version: ModelVersion) -> None:
         self._client = MlflowClient()
-        self._key = (version.name, str(version.version))
+        self._version, self._key = version, (version.name, str(version.version))
 
     def get(self, name: str) -> str | None:
         return tag_of(self._client.get_model_version(*self._key), name)
@@ -111,11 +110,7 @@ class Attachment:
             link += f"\n\nChanges: {words}"
             if changes["earlier_report"]:
                 link += f" [The earlier tree]({changes['earlier_report']})"
-        current = self._client.get_model_version(*self._key).description or ""
-        users_text = _EARLIER_LINK.sub("", current)
-        description = f"{users_text}\n\n{link}" if users_text else link
-        if len(description) <= _DESCRIPTION_LIMIT:
-            self._client.update_model_version(*self._key, description)
+        replace_paragraph(self._version, _EARLIER_LINK, link)
 
     def _write_tag(self, name: str, value: str) -> None:
         try:

@@ -1,14 +1,12 @@
-"""The charts of a model card and of its history."""
+"""The charts of a model card."""
 
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.ticker import AutoLocator
 
-from evogrove.components.drawing.diagram import PALETTE
 from evogrove.components.evaluation.model_card import ModelCard
 from evogrove.components.evaluation.scores import Scores
 from evogrove.components.tables.splitting import evenly_spaced
@@ -36,7 +34,10 @@ def card_charts(card: ModelCard) -> Iterator[tuple[str, Markup]]:
     axes = _small("false positive rate", "recall")
     axes.plot([0, *cuts.false_positive_rate], [0, *cuts.recall], color=BLUE)
     axes.plot([0, 1], [0, 1], color=_GREY, ls=":", label="chance")
-    yield "ROC", _with_decision(axes, alarms / (weights @ ~true), recall)
+    yield (
+        "Finds against false alarms (ROC)",
+        _with_decision(axes, alarms / (weights @ ~true), recall),
+    )
 
     axes = _small("recall", "precision")
     axes.step([0, *cuts.recall], [cuts.precision.iloc[0], *cuts.precision], color=BLUE)
@@ -50,7 +51,7 @@ def card_charts(card: ModelCard) -> Iterator[tuple[str, Markup]]:
         bins.predicted, bins.observed, spread, color=BLUE, marker=".", label="95% interval"
     )
     axes.plot(*[[0, bins.predicted.max()]] * 2, color=_GREY, ls=":", label="true")
-    yield "Reliability", to_svg(axes)
+    yield "Do its probabilities come true?", to_svg(axes)
 
     if scores.target.width == 2:
         axes = _small("threshold", "cost a row" if scores.scorer.cost else "share of rows wrong")
@@ -58,13 +59,6 @@ def card_charts(card: ModelCard) -> Iterator[tuple[str, Markup]]:
         if card.threshold is not None:
             axes.axvline(card.threshold, color=ORANGE, label="its decision")
         yield "Cost against threshold", to_svg(axes)
-
-
-def history_chart(history: pd.DataFrame) -> Markup:
-    axes = new_axes("evaluation", "", inches=(5, 2.6))
-    for (name, values), colour, marker in zip(history.items(), PALETTE, "os^", strict=False):
-        axes.plot(np.arange(len(values)) + 1, values, color=colour, marker=marker, label=name)
-    return to_svg(axes)
 
 
 def _regression_charts(scores: Scores) -> Iterator[tuple[str, Markup]]:
@@ -77,7 +71,7 @@ def _regression_charts(scores: Scores) -> Iterator[tuple[str, Markup]]:
     axes = _small("predicted", "actual less predicted")
     axes.plot(predicted, y - predicted, ".", color=BLUE, alpha=0.4)
     axes.axhline(0, color=_GREY, ls=":", label="exact")
-    yield "Residuals", to_svg(axes)
+    yield "Misses (residuals)", to_svg(axes)
     if scores.intervals is not None:
         order = np.argsort(scores.predicted, kind="stable")
         order = order[evenly_spaced(len(order), _INTERVALS)]

@@ -1,6 +1,5 @@
 """The templates of all reports. Everything is escaped except the SVG that we draw."""
 
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import jinja2
@@ -16,8 +15,8 @@ from evogrove.components.base.number_text import (
 )
 from evogrove.components.drawing.diagram import draw
 from evogrove.components.evaluation.error_rules import MIN_ROWS
-from evogrove.components.surrogates.picture import mix_text
 from evogrove.tracking.reports.card_charts import card_charts
+from evogrove.tracking.reports.measures import meaning_of, title_of
 
 _MAX_CONFUSION_CLASSES = 30
 
@@ -41,14 +40,9 @@ PAGES.filters.update(
     score=score_text,
     counted="{:,}".format,
     percent=percent_text,
-    mix=mix_text,
-    drawn=lambda card: Markup(draw(card, "Decision tree")),
+    measure=title_of,
+    meaning=meaning_of,
+    drawn=lambda card, indented: Markup(draw(card, "A tree", indented)),
     charts=card_charts,
     commonest=_commonest,
 )
-
-
-def joined_report(title: str, findings: Sequence[str], pages: Iterable[str]) -> str:
-    """Several of our own reports as one."""
-    bodies = [Markup(page.partition("<main>")[2].rpartition("</main>")[0]) for page in pages]
-    return PAGES.get_template("joined.html").render(title=title, findings=findings, bodies=bodies)

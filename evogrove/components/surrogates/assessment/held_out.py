@@ -56,6 +56,7 @@ class Assessment:
     per_class, per_leaf : tables with one row for each class, and for each rule
     stability : the comparison with the trees of other seeds, if there are any
     verdict, headline : the findings in a few sentences, and the one about the weakest class
+    sentences : the verdict's sentences, one by one
     missing_classes : the black box's classes that no rule predicts
     unchecked_classes : its classes that it predicts for no held-out row
     beats_majority : whether the tree beats the majority baseline in weighted and in macro F1
@@ -86,6 +87,7 @@ class Assessment:
     unchecked_classes: tuple[str, ...] = ()
     standing: Standing = "unchecked"
     reliable_share: float = math.nan
+    sentences: tuple[str, ...] = ()
 
 
 def fidelity_of(model: Surrogate, frame: pd.DataFrame, predictions: np.ndarray) -> float:
@@ -144,6 +146,7 @@ def assess(
         unchecked_classes=tuple(verdict.unchecked_classes),
         standing=verdict.standing,
         reliable_share=verdict.reliable_share,
+        sentences=verdict.sentences,
     )
 
 

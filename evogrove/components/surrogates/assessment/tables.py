@@ -10,7 +10,7 @@ from evogrove.components.surrogates.assessment.fidelity import RELIABLE, class_f
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.rules import rules, value_text
 from evogrove.components.targets.confusion import class_counts, class_f1
-from evogrove.components.targets.target import Classes
+from evogrove.components.targets.target import Classes, codes_among
 
 _MIN_HELD_OUT_ROWS = 5
 _MIN_TRAINING_ROWS = 20
@@ -103,6 +103,30 @@ def class_table(model: Surrogate, y_model: np.ndarray, y_tree: np.ndarray) -> pd
         }
     )
     return table[rows + claimed > 0]
+
+
+def true_rates(model: Surrogate, frame: pd.DataFrame, labels: pd.Series) -> list[float]:
+    """Give for each leaf the share of rows that truly have its class, or their true mean.
+
+    The list is empty if the `labels` are not of the kind that the model predicts.
+    """
+    subject, target = model.subject, model.target
+    frame, labels = frame[labels.notna().to_numpy()], labels.dropna()
+    leaf, count = model.leaf_of(frame), len(model.leaf_predictions)
+    if subject.of_class is not None:
+        values = codes_among(labels, np.array([subject.of_class], object)) == 0
+        is_usable = values.any()
+        if not subject.is_probability:
+            values = values == (model.leaf_predictions[leaf] != subject.rest)
+    elif isinstance(target, Classes):
+        codes = target.encode(labels)
+        values = codes == target.encode(model.leaf_predictions)[leaf]
+        is_usable = 2 * np.count_nonzero(codes >= 0) > len(codes)
+    else:
+        values = pd.to_numeric(labels, errors="coerce").to_numpy(float)
+        is_usable = np.isfinite(values).all()
+    rates = _ratio(np.bincount(leaf, values, count), np.bincount(leaf, minlength=count))
+    return rates.tolist() if is_usable else []
 
 
 def _ratio(totals: np.ndarray, counts: np.ndarray) -> np.ndarray:

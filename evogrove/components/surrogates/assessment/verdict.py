@@ -110,11 +110,17 @@ class Verdict:
         precision = percent_text(weakest.precision)
         return f"{on_recall}; where the tree says so, the model agrees on {precision}."
 
-    def __str__(self) -> str:
+    @property
+    def sentences(self) -> tuple[str, ...]:
+        """The verdict, and then the findings behind it with the most important first."""
         if self.model_is_constant and self.beats_majority:
-            return "The model gives every row the same answer, so no split was worth making."
-        sentences = (self._opening(), self.headline, *self._on_classes(), *self._on_rules())
-        return " ".join(filter(None, sentences))
+            return ("The model gives every row the same answer, so no split was worth making.",)
+        closeness = self._on_closeness() if self.standing == "close" else ""
+        findings = (closeness, self.headline, *self._on_classes(), *self._on_rules())
+        return (self._opening(), *filter(None, findings))
+
+    def __str__(self) -> str:
+        return " ".join(self.sentences)
 
     @cached_property
     def _classes(self) -> list[str]:
@@ -127,7 +133,7 @@ class Verdict:
         if self.standing == "unchecked":
             return "These held-out rows cannot show whether this tree is faithful."
         if self.standing == "close":
-            return self._on_closeness()
+            return "It is too close to call whether this tree is faithful."
         if not self.beats_majority:
             constant = "the mean" if self.model.classes is None else "the commonest answer"
             return (
@@ -137,9 +143,8 @@ class Verdict:
         return "This tree is not faithful to the model: it is a rough sketch."
 
     def _on_closeness(self) -> str:
-        opening = "It is too close to call whether this tree is faithful"
         if (check := deciding_check(self._checks)) is None:
-            return f"{opening}."
+            return ""
         about = "" if check.of_class is None else f" for {self._named(check.of_class)}"
         rows, growth = int(self.per_leaf.rows.sum()), max(check.growth_to_settle, 1.1)
         needed = f"Not even {_MAX_GROWTH} times these {_rows(rows)} may settle it."
@@ -149,7 +154,7 @@ class Verdict:
                 f"it; there are {rows:,}."
             )
         return (
-            f"{opening}: its fidelity{about} is {check.value:.2f} (95%: {check.low:.2f} to "
+            f"Its fidelity{about} is {check.value:.2f} (95%: {check.low:.2f} to "
             f"{check.high:.2f}), and it needs {check.bar:g}. {needed}"
         )
 

@@ -1,0 +1,127 @@
+"""How one column moved: both distributions, a sentence, and the population stability index."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from evogrove.components.base.errors import quoted_list
+from evogrove.components.base.number_text import percent_text
+from evogrove.components.reasons.wording import amount_text
+from evogrove.components.tables.parsing.cells import category_text
+from evogrove.components.tables.parsing.dates import day_text
+from evogrove.components.tables.schema import Column
+
+_BINS, _MAX_CATEGORIES, _NAMED_NEW = 14, 8, 5
+_DECILES = np.arange(1, 10) / 10
+_RARE = 0.01
+_LEAST_SHARE = 1e-4
+"""Stands in for the share of an empty bin, whose logarithm would be infinite."""
+_NOTABLE_GAPS = 0.02
+
+
+class Movement(NamedTuple):
+    """`shares` has the columns `value`, `then` and `now`. A histogram's values are in order."""
+
+    title: str
+    words: str
+    shares: pd.DataFrame
+    is_histogram: bool
+    psi: float
+    new_values: tuple[str, ...] = ()
+
+
+def of_numbers(column: Column, then: np.ndarray, now: np.ndarray) -> Movement:
+    """Compare numbers, dates or the lengths of texts. The index bins by the reference's deciles."""
+
+    def text(value: float) -> str:
+        return day_text(round(value)) if column.kind == "date" else amount_text(column, value)
+
+    old, new = (side[np.isfinite(side)] for side in (then, now))
+    if not len(old) or not len(new):
+        old, new = (np.where(np.isfinite(side), 0, np.nan) for side in (then, now))
+        return of_categories(column.shown, old, new, {0: "known"})
+    distinct, pooled = np.unique(old), np.r_[old, new]
+    # The cuts lie between the reference's values, so that rounding moves no value across one.
+    cuts = np.r_[(distinct[:-1] + distinct[1:]) / 2, np.inf]
+    cuts = np.unique(cuts[np.searchsorted(distinct, np.quantile(old, _DECILES, method="lower"))])
+    if len(distinct) == 1:
+        cuts = distinct + np.array([-1e-6, 1e-6]) * max(abs(distinct[0]), 1e-9)
+    deciles = (np.where(np.isfinite(side), np.searchsorted(cuts, side), -1) for side in (then, now))
+    low, high = np.quantile(pooled, [0.005, 0.995])
+    edges = np.linspace(low, high if high > low else low + 1, _BINS + 1)
+    if (pooled == pooled.round()).all():  # equal numbers of whole values in each bar
+        step = np.ceil((high - low + 1) / _BINS)
+        edges = np.arange(np.floor(low), high + step + 1, step)
+    shares = {
+        name: np.histogram(side.clip(low, high), edges)[0] / len(side)
+        for name, side in (("then", old), ("now", new))
+    }
+    values = [text((left + right) / 2 if left % 1 else left) for left, right in pairwise(edges)]
+    subject = "number of words" if column.kind == "text" else ""
+    words = _on_quantiles(
+        subject, [np.quantile(side, [0.5, 0.1, 0.9]) for side in (old, new)], text
+    )
+    table = pd.DataFrame({"value": values} | shares)
+    return Movement(column.shown, words + _on_gaps(then, now), table, True, _psi(*deciles))
+
+
+def of_categories(title: str, then: np.ndarray, now: np.ndarray, names: dict[int, str]) -> Movement:
+    """Compare codes, of which NaN is missing. The index pools rare values, and new ones."""
+    names = names | {-1: "(missing)"}
+    sides = [pd.Series(side).fillna(-1).astype(int) for side in (then, now)]
+    counted = [side.value_counts(normalize=True) for side in sides]
+    shares = pd.concat(counted, axis="columns", keys=["then", "now"]).fillna(0.0)
+    common = shares.index[shares.max(axis=1) >= _RARE]
+    bins = (side.where(side.isin(common), -2).to_numpy() for side in sides)
+    change = (shares.now - shares.then).sort_values()
+    words = " ".join(
+        f"{names[code]} went from {percent_text(shares.then[code])} to "
+        f"{percent_text(shares.now[code])}."
+        for code in ([change.index[-1], change.index[0]] if len(shares) > 2 else [])
+        or [shares.then.idxmin()]
+    )
+    new = shares[(shares.then == 0) & (shares.index >= 0)].now.sort_values(ascending=False)
+    new_values = tuple(names[code] for code in new.index)
+    if new_values:
+        words += f" New, in {percent_text(new.sum())}: {quoted_list(new_values, _NAMED_NEW)}."
+    shown = shares.loc[shares.max(axis=1).nlargest(_MAX_CATEGORIES).index]
+    table = shown.assign(value=[names[code] for code in shown.index])
+    if len(shown) < len(shares):
+        table.loc[-2] = {"value": "(all others)", **(1 - shown.sum()).clip(lower=0)}
+    return Movement(title, words, table, False, _psi(*bins), new_values)
+
+
+def names_of_codes(cells: pd.Series, codes: np.ndarray) -> dict[int, str]:
+    """Name each code by the first cell that has it."""
+    distinct, firsts = np.unique(np.nan_to_num(codes, nan=-1), return_index=True)
+    return dict(zip(distinct.astype(int), map(category_text, cells.iloc[firsts]), strict=True))
+
+
+def _psi(then: np.ndarray, now: np.ndarray) -> float:
+    bins = np.union1d(then, now)
+    old, new = (
+        np.maximum(
+            np.bincount(bins.searchsorted(side), minlength=len(bins)) / len(side), _LEAST_SHARE
+        )
+        for side in (then, now)
+    )
+    return float((new - old) @ np.log(new / old))
+
+
+def _on_quantiles(subject: str, quantiles: list[np.ndarray], text: Callable[[float], str]) -> str:
+    (median, *ends), (new_median, *new_ends) = (list(map(text, side)) for side in quantiles)
+    moved = f"stayed at {median}" if median == new_median else f"went from {median} to {new_median}"
+    return (
+        f"{f'The median {subject}'.strip()} {moved}. Four rows in five now lie from "
+        f"{' to '.join(new_ends)}, and then from {' to '.join(ends)}."
+    )
+
+
+def _on_gaps(then: np.ndarray, now: np.ndarray) -> str:
+    old, new = np.isnan(then).mean(), np.isnan(now).mean()
+    if abs(new - old) < _NOTABLE_GAPS:
+        return ""
+    return f" Missing values went from {percent_text(old)} to {percent_text(new)}."

@@ -1,0 +1,136 @@
+"""The report of an ensemble search."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from evogrove.components.base.events import Generation
+from evogrove.components.base.number_text import percent_text, score_text
+from evogrove.components.ensembles.estimators.base import VoteSearch
+from evogrove.components.ensembles.learners.catalogue import box_type
+from evogrove.components.ensembles.picture import vote_card
+from evogrove.components.ensembles.tree import influence
+from evogrove.components.evaluation.model_card import ModelCard
+from evogrove.components.evaluation.scores import Scores
+from evogrove.components.reasons.dependence import Dependence
+from evogrove.components.reasons.importance import Importance
+from evogrove.components.surrogates.subject import Subject
+from evogrove.components.tables.schema import Schema
+from evogrove.components.targets.target import Classes
+from evogrove.tracking.reports import charts
+from evogrove.tracking.reports.measures import meaning_of, title_of
+from evogrove.tracking.reports.report import Figure, Finding, Report, Tone
+
+_LOW_RECALL = 0.5
+
+
+def column_table(schema: Schema) -> pd.DataFrame:
+    return pd.DataFrame(
+        [(c.name, c.kind, c.note) for c in schema.columns], columns=["column", "taken as", "note"]
+    )
+
+
+def ensemble_report(
+    name: str,
+    label: str,
+    search: VoteSearch,
+    history: Sequence[Generation],
+    card: ModelCard,
+    baselines: Mapping[str, Scores],
+    doubt: str,
+    about: Mapping[str, str],
+    effects: tuple[Importance | None, Sequence[Dependence]],
+    descent: pd.DataFrame | None,
+) -> Report:
+    """`label` names the predicted column, and `doubt` says why the scores may flatter the model."""
+    model, leaderboard, features = search.model_, search.leaderboard_, search.features_
+    named = Subject(label).named
+    marks = np.where(leaderboard.winner, "★ winner: ", "")
+    leaderboard = leaderboard.assign(candidate=marks + leaderboard.candidate).drop(columns="winner")
+    members = [(str(each), share, box_type(each)) for each, share in influence(model.tree).items()]
+    finding = _finding(card.scores, baselines, named, doubt)
+    figures = list(_figures(card.scores, baselines["random_forest"], named))
+    return Report(f"{name}, which predicts {label}", [finding], figures).filled(
+        "ensemble.html",
+        named=named,
+        chart=charts.fitness_chart(history),
+        score_chart=charts.score_chart(history),
+        feature_chart=charts.feature_chart(history),
+        features=pd.DataFrame(
+            {
+                "feature": features.feature,
+                "error removed": features.gain.map(percent_text, "ignore").fillna("inherited"),
+                "used by": features.share_of_winner.map("{:.0%} of the vote".format),
+            }
+        ),
+        descent=descent,
+        importance=effects[0],
+        directions=effects[1],
+        vote=vote_card(model.tree),
+        members=pd.DataFrame(members, columns=["member", "share of the vote", "box type"]),
+        card=card,
+        beside={"random forest": baselines["random_forest"].figures},
+        cv_score=search.cv_score_,
+        about=about,
+        leaderboard=leaderboard.rename(columns=lambda heading: heading.replace("_", " ")),
+        columns=column_table(model.schema),
+    )
+
+
+def _finding(
+    scores: Scores, baselines: Mapping[str, Scores], named: Callable[[object], str], doubt: str
+) -> Finding:
+    """Set the model against one answer for all rows, and against a plain random forest."""
+    metric = scores.main
+    constant = next(baselines[key] for key in ("cheapest", "majority", "mean") if key in baselines)
+    always = "the mean"
+    if isinstance(scores.target, Classes):
+        always = named(scores.target.names[constant.predicted[0]])
+    gain = scores.lead_over(constant, metric)
+    measured = f"On {len(scores.y):,} rows that it never saw"
+    if not gain.low > 0:
+        return Finding(
+            "unsure" if gain.value > 0 else "bad",
+            f"The model is {'not surely' if gain.value > 0 else 'no'} better than always saying "
+            f"{always}.",
+            f"{measured}, that has {score_text(constant.value(metric), 3)} for "
+            f"{title_of(metric.name)}.",
+        )
+    lead = scores.lead_over(baselines["random_forest"], metric)
+    standing = "ahead of" if lead.low > 0 else "behind" if lead.high < 0 else "level with"
+    tone: Tone = "unsure" if lead.high < 0 else "good"
+    headline = f"The model works, and is {standing} a plain random forest."
+    detail = (
+        f"{measured}. Always saying {always} has {score_text(constant.value(metric), 3)} for "
+        f"{title_of(metric.name)}."
+    )
+    if doubt:
+        return Finding("unsure", "The scores may flatter this model.", doubt)
+    if isinstance(scores.target, Classes):
+        weakest = scores.per_class.loc[scores.per_class.recall.idxmin()]
+        if weakest.recall < _LOW_RECALL:
+            missed = f"It misses {percent_text(1 - weakest.recall)} of {named(weakest['class'])}."
+            return Finding("unsure", f"{headline} {missed}", detail)
+    return Finding(tone, headline, detail)
+
+
+def _figures(scores: Scores, forest: Scores, named: Callable[[object], str]) -> Iterator[Figure]:
+    def figure(name: str) -> Figure:
+        metric = scores.measures[name]
+        ours, its = (score_text(each.value(metric), 3) for each in (scores, forest))
+        baseline = f"random forest {its}"
+        return Figure(title_of(name), ours, meaning_of(name), baseline, metric.is_error)
+
+    main = scores.main.name
+    yield figure(main)
+    if isinstance(scores.target, Classes):
+        ours, its = (each.per_class.iloc[scores.scorer.positive] for each in (scores, forest))
+        for name in ("recall", "precision"):
+            if name != main and not np.isnan(ours[name]):
+                title = f"{title_of(name)}, {named(ours['class'])}"
+                baseline = "none" if np.isnan(its[name]) else percent_text(its[name])
+                yield Figure(
+                    title, percent_text(ours[name]), meaning_of(name), f"random forest {baseline}"
+                )
+    yield from (figure(x) for x in ("roc_auc", "r2", "mae") if x != main and x in scores.measures)
