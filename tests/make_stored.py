@@ -12,7 +12,9 @@ import mlflow
 import numpy as np
 
 from evogrove import AutoVoter, AutoVoterRegressor, SurrogateExplainer, read_table
+from evogrove.components.ensembles.members.refit import refit_on
 from evogrove.components.ensembles.tree import Vote
+from evogrove.components.tables.expressions import Arithmetic, Gaps, GroupStatistic, Value
 from evogrove.mlproject.cli import run_job
 from evogrove.registry.packaging.storage import save_model
 from tests.samples import customers, reviews
@@ -68,6 +70,23 @@ def voting(lone):
     return replace(lone[0], tree=tree, fitted=fitted, calibrations=calibrations)
 
 
+def with_features(X, y):
+    """A model with a glossary, and with every kind of evolved feature."""
+    glossary = {"age": {"name": "Age", "code": "007", "group": "Person"}}
+    settings = {"space": ["sklearn.linear_model.LogisticRegression"], "glossary": glossary}
+    base = AutoVoter(candidates=1, cv=2, random_state=0, **settings).fit(X, y).model_
+    [plain], at = base.fitted, {each.column.name: n for n, each in enumerate(base.schema.features)}
+    features = (
+        Arithmetic("/", Value(at["spend"]), Value(at["age"])),
+        GroupStatistic("target", (at["plan"],)),
+        Gaps((at["spend"], at["plan"])),
+    )
+    member = plain._replace(features=features)
+    stages = {name: {member: getattr(base, name)[plain]} for name in ("fitted", "calibrations")}
+    unfitted = replace(base, tree=Vote("soft", (member,)), **stages)
+    return refit_on(unfitted, X, base.target.encode(y), None, 0)
+
+
 def make(folder):
     folder.mkdir(parents=True)
     table = customers(120)
@@ -93,7 +112,7 @@ def make(folder):
     tree = Vote(
         "soft", (Vote("hard", members[:3]), *members), tuple(range(1, len(members) + 2)), 0.3
     )
-    models = {"ensemble": replace(flat, tree=tree)}
+    models = {"ensemble": replace(flat, tree=tree), "features": with_features(X, y)}
     for preset in ("default", "thesis"):
         models[f"surrogate-{preset}"] = (
             SurrogateExplainer(models["ensemble"], preset=preset, random_state=0).fit(X).model_

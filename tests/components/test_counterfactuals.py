@@ -134,6 +134,8 @@ def test_a_bound_is_reached_or_it_is_said_that_none_was_found(regressor):
         ("plan=up", {"at_least": 1}, "no up or down"),
         ("aeg", {"at_least": 1}, "aeg"),
         ("age", {}, "Aim at a bound"),
+        ("age", {"at_least": 2, "at_most": 1}, "Swap"),
+        ("age=up,age=down", {"at_least": 1}, "twice"),
     ):
         with pytest.raises(InputError, match=message):
             regressor.counterfactuals(row, changeable, **options)
@@ -149,12 +151,16 @@ def test_a_black_box_without_scores_gives_changes_that_work_only_together():
     assert found[["age", "plan", "changed_columns"]].to_numpy().tolist() == [[61, "plus", 2]]
 
 
-def test_a_black_box_that_takes_digits_as_text_gets_them_so():
-    rows = X.assign(age=X.age.astype(str))
-    explainer = SurrogateExplainer(
-        lambda each: each.age.str.zfill(3) > "060", generations=1, query_budget=0, random_state=0
-    ).fit(rows)
-    assert explainer.counterfactuals(rows.head(1).assign(age="30"), "age").age.tolist() == ["61"]
+def test_a_black_box_gets_cells_as_its_own_rows_spell_them():
+    def approves(rows):
+        return (rows.age.str[1:].astype(int) > 60) | (rows.plan == " plus")
+
+    rows = X.assign(age="$" + X.age.astype(str), plan=" " + X.plan.astype(object).fillna("basic"))
+    explainer = SurrogateExplainer(approves, generations=1, query_budget=0, random_state=0)
+    found = explainer.fit(rows).counterfactuals(
+        rows[:1].assign(age="$30", plan=" basic"), "age,plan"
+    )
+    assert found[["age", "plan"]].to_numpy().tolist() == [["$30", " plus"], ["$61", " basic"]]
 
 
 def test_dependence_shows_which_way_a_column_acts_within_the_queries(regressor):

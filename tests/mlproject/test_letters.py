@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 from evogrove import InputError
 from evogrove.mlproject.cli import run_job
-from tests.jobs import artifact, explain, log_sklearn, search
+from tests.jobs import artifact, explain, log_function, log_sklearn, search
 from tests.samples import customers_xy, rare_events
 
 
@@ -36,6 +36,12 @@ def test_our_model_answers_alike_in_a_file_and_a_request(client, data, tmp_path)
         assert "<figcaption>&lt;b&gt;Age" in page and "<b>Age" not in page
     with pytest.raises(InputError, match="--changeable"):
         predict(result.model_uri, rows, counterfactuals=1)
+
+
+def test_skipped_spaces_are_pointed_out_for_a_model_that_may_need_them(client, capsys):
+    uri = log_function(lambda rows: rows.job == " Self").model_uri
+    predict(uri, pd.DataFrame({"age": [30, 40], "job": [" Self", " State"]}))
+    assert "spaces before the cells" in capsys.readouterr().err
 
 
 def test_a_foreign_model_uses_the_rows_and_the_glossary_of_its_explanation(

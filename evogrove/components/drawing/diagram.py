@@ -86,6 +86,11 @@ def draw(root: Card, description: str, indented: bool | None = None) -> str:
     )
 
 
+def spread_width(root: Card) -> float:
+    """Return how wide a tree is if it spreads from left to right."""
+    return _extent(_laid_out(root, indented=False))[0]
+
+
 def _laid_out(root: Card, indented: bool) -> list["_Placed"]:
     placed = _Placed(root, "")
     if indented:

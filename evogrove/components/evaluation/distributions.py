@@ -115,8 +115,8 @@ def _on_quantiles(subject: str, quantiles: list[np.ndarray], text: Callable[[flo
     (median, *ends), (new_median, *new_ends) = (list(map(text, side)) for side in quantiles)
     moved = f"stayed at {median}" if median == new_median else f"went from {median} to {new_median}"
     return (
-        f"{f'The median {subject}'.strip()} {moved}. Four rows in five now lie from "
-        f"{' to '.join(new_ends)}, and then from {' to '.join(ends)}."
+        f"{f'The median {subject}'.strip()} {moved}. The middle 80% lay from "
+        f"{' to '.join(ends)}, and now lie from {' to '.join(new_ends)}."
     )
 
 

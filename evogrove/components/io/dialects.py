@@ -77,6 +77,12 @@ def find_dialect(file_name: str, sample: str, options: ReadOptions) -> Dialect:
             "numbers. If that is one cell, pass --delimiter tab."
         )
         return spaced
+    cells = (cell for row in csv.reader(lines, delimiter=delimiter) for cell in row[1:])
+    if options.for_unknown_categories and any(re.match(r" +[^\W\d]", cell) for cell in cells):
+        options.tell(
+            f"The spaces before the cells of {file_name} are skipped. If the model was fitted "
+            "with them, as pandas keeps them, its answers will be wrong: give it Parquet."
+        )
     return Dialect(delimiter, quote, escape)
 
 

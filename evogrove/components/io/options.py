@@ -37,6 +37,8 @@ class ReadOptions:
         Columns in which only an empty cell is missing, so that Namibia's NA stays what it is.
     every_row
         Whether to keep rows whose cells are all empty.
+    for_unknown_categories
+        Whether the cells go to a model that does not say how its categories are spelt.
     tell
         The function that gets a note on each thing that was skipped or guessed.
     """
@@ -53,6 +55,7 @@ class ReadOptions:
     needed: frozenset[str] = frozenset()
     copied_columns: frozenset[str] = frozenset()
     every_row: bool = False
+    for_unknown_categories: bool = False
     tell: Callable[[str], None] = _warn
 
     def __post_init__(self) -> None:

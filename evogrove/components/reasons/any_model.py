@@ -9,7 +9,7 @@ import pandas as pd
 from evogrove.components.reasons.attribution import Attribution, always
 from evogrove.components.reasons.background import ROWS, sampled_background, with_true_mean
 from evogrove.components.reasons.counterfactuals import Aim, Counterfactuals
-from evogrove.components.reasons.levers import Changeable, levers_of
+from evogrove.components.reasons.levers import Changeable, Lever, levers_of
 from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.splitting import evenly_spaced
 from evogrove.components.targets.predictions import Predictions, within_0_and_1
@@ -29,10 +29,7 @@ def counterfactuals_of(
     """Prepare to search counterfactuals that resemble `rows`, whose columns `schema` describes."""
     rows = rows.iloc[evenly_spaced(len(rows), _SCORED_ROWS)]
     typical = schema.encode(rows.iloc[evenly_spaced(len(rows), _TYPICAL_ROWS)])
-    levers = [
-        replace(lever, as_text=_holds_digits(rows[lever.column.name]))
-        for lever in levers_of(changeable, schema, typical)
-    ]
+    levers = [_with_real_cells(each, rows) for each in levers_of(changeable, schema, typical)]
     predictions = ask(rows.head(1))
     if not predictions.are_numbers and predictions.probabilities is None:
         predictions = ask(rows)  # only its answers show which classes the model has
@@ -40,8 +37,17 @@ def counterfactuals_of(
     return Counterfactuals(schema, typical, levers, aim.checked(classes), ask)
 
 
-def _holds_digits(cells: pd.Series) -> bool:
-    return all(isinstance(cell, str) and cell.isdecimal() for cell in cells.dropna())
+def _with_real_cells(lever: Lever, rows: pd.DataFrame) -> Lever:
+    """Keep a column of categories, or of numbers written as text, to the cells that `rows` have."""
+    cells = rows[lever.column.name]
+    if lever.is_number and not any(isinstance(cell, str) for cell in cells):
+        return lever
+    cells = pd.Series(cells.astype(object).value_counts().index[::-1], name=cells.name)
+    values = lever.column.encode(cells)[0]
+    is_known = ~np.isnan(values) & (lever.is_number | (values >= 0))
+    # Of several spellings, the commonest comes last and so is kept.
+    pairs = zip(values[is_known].tolist(), cells[is_known].tolist(), strict=True)
+    return replace(lever, real_cells=dict(pairs))
 
 
 def attribution_of(

@@ -49,7 +49,11 @@ class Aim(NamedTuple):
         has_bound = self.at_least is not None or self.at_most is not None
         if classes is None and (self.label is not None or not has_bound):
             raise InputError("This model predicts numbers. Aim at a bound: at_least or at_most.")
-        if classes is not None and (has_bound or (self.label is None and len(classes) > 2)):
+        if self.at_least is not None and self.at_most is not None and self.at_least > self.at_most:
+            raise InputError("No number can be at_least more than it is at_most. Swap the bounds.")
+        if classes is not None and has_bound:
+            raise InputError("This model predicts classes. Leave out at_least and at_most.")
+        if classes is not None and self.label is None and len(classes) > 2:
             raise InputError("This model predicts classes. Name the one to aim at with for_class.")
         if classes is None or self.label is None:
             return self

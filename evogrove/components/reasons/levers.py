@@ -24,15 +24,15 @@ class Lever:
     """A changeable column. A value is a number, a category's code, or NaN if it is missing.
 
     `feature` is the position of its first feature, `direction` is 1 for up, -1 for down and 0 for
-    both, and `typical` are its values in the typical rows. With `as_text`, the model takes the
-    column's numbers as strings.
+    both, and `typical` are its values in the typical rows. If `real_cells` are given by their
+    values, it takes only those, since a foreign model may understand no other spelling.
     """
 
     column: Column
     feature: int
     direction: int
     typical: np.ndarray
-    as_text: bool = False
+    real_cells: Mapping[float, object] | None = None
 
     @property
     def is_number(self) -> bool:
@@ -54,7 +54,7 @@ class Lever:
     def options(self, now: float, count: int) -> np.ndarray:
         """Return about `count` numbers on each side, ever further apart, or common categories."""
         if not self.is_number:
-            codes = np.arange(len(self.column.categories))
+            codes = np.array(sorted(self.real_cells or range(len(self.column.categories))))
             return np.setdiff1d(codes[: _CATEGORIES_PER_NUMBER * count], now)
         low, high = self.column.span
         if np.isnan(now):  # a gap has no up or down
@@ -90,15 +90,18 @@ class Lever:
 
     @cached_property
     def _only_values(self) -> np.ndarray | None:
-        """The two values of a column that seems to have no others, such as terms of 36 and 60."""
+        """The values of a column that can take no others, such as terms of 36 and 60."""
+        if self.real_cells:
+            return np.array(list(self.real_cells))
         seen = np.unique(self.typical[~np.isnan(self.typical)])
         return seen if len(seen) == _FEW_VALUES and tuple(seen) == self.column.span else None
 
     def cell(self, value: float, like: object) -> object:
         """Turn a value into a raw cell, of the type of the present one where that fits."""
+        if self.real_cells:
+            return self.real_cells[value]
         if self.is_number:
-            number = int(value) if self.column.whole else float(value)
-            return str(number) if self.as_text else number
+            return int(value) if self.column.whole else float(value)
         text = self.column.categories[int(value)]
         if self.column.kind == "boolean" and not isinstance(like, str):
             return bool(BOOLEAN_CODES[folded(text)])
@@ -125,6 +128,8 @@ def levers_of(changeable: Changeable | None, schema: Schema, typical: np.ndarray
         parts = [str(part) if part in columns else str(part).strip() for part in changeable or ()]
         pairs = [(p, "") if p in columns or "=" not in p else p.rsplit("=", 1) for p in parts if p]
         changeable = {name if name in columns else name.strip(): way.strip() for name, way in pairs}
+        if len(changeable) < len(pairs):
+            raise InputError("A changeable column is named twice. Name each once.")
     if not changeable:
         raise InputError(
             "Name the changeable columns, as in 'debt=down,income', so that nobody is told to "

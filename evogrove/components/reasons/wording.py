@@ -110,7 +110,8 @@ def _cell_words(
     typical = attribution.background_features.iloc[:, feature].dropna()
     cells = rows[column.name]
     if not attribution.schema:
-        column = replace(column, kind="number" if typical.dtype.kind in "iuf" else "category")
+        is_number = typical.dtype.kind in "iuf" and not column.categories
+        column = replace(column, kind="number" if is_number else "category")
     elif column.kind == "number":
         [cells] = column.encode(cells)
     background_values = typical.to_numpy()

@@ -494,7 +494,7 @@ class SurrogateExplainer(TableEstimator):
         self.complexity_ = point.complexity
         self.n_leaves_ = point.leaves
         self.validation_fidelity_ = point.fidelity
-        self.changes_ = self._earlier and RuleChanges.between(self._earlier, point.model)
+        self.changes_ = RuleChanges.between(self._earlier, point.model) if self._earlier else None
         return self
 
     def _label_rows(

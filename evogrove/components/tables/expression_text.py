@@ -50,8 +50,8 @@ def expression_text(expression: Expression, schema: Schema, classes: Sequence[st
             if statistic == "mean":
                 return f"[mean {features[of].name} by {groups}]"
             return f"[{f'rate of {classes[of]}' if classes else 'mean target'} by {groups}]"
-        case Gaps():
-            return "[number of missing cells]"
+        case Gaps(counted):
+            return f"[number of missing cells in {len(counted)} columns]"
 
 
 def _bracketed(text: str, operand: Expression, operator: str, on_left: bool) -> str:

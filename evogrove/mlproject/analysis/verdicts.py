@@ -87,10 +87,12 @@ def _on_the_model(found: Evaluation) -> Verdict:
     )
     fewest = len(scores.y)
     if isinstance(scores.target, Classes):
-        weakest = scores.per_class.loc[scores.per_class.recall.idxmin()]
-        detail += f" It finds {percent_text(weakest.recall)} of {named(weakest['class'])}."
-        counts = scores.per_class.rows
-        fewest = counts.min() if scores.target.width == 2 else counts.nlargest(2).min()
+        classes = scores.per_class
+        shown = classes.iloc[scores.scorer.positive]
+        if len(classes) > 2 or not shown.rows:
+            shown = classes.loc[classes.recall.idxmin()]
+        detail += f" It finds {percent_text(shown.recall)} of {named(shown['class'])}."
+        fewest = classes.rows.nlargest(2).min()
     if len(scores.y) < MIN_ROWS:
         return Verdict("unknown", "Unknown: there are too few labelled rows to tell.", detail)
     if not then or name not in then.scores:

@@ -83,7 +83,7 @@ def describe_search(
     """Write the run's report and files, and return its metrics."""
     model, baselines = search.model_, _baseline_scores(search, rows, scores.scorer)
     metrics = _search_metrics(search, scores, baselines)
-    for text in _notes(search):
+    for text in _notes(search, history):
         note(text)
     cautions = [*_cautions(run, search, rows), *_regression_cautions(model, metrics, scores)]
     for caution in (*cautions, *_loss_to_the_forest(scores, baselines["random_forest"])):
@@ -170,7 +170,12 @@ def write_vote_tree(run: JobRun, vote: tree.Tree) -> None:
     run.write("tree.svg", vote_svg(vote))
 
 
-def _notes(search: VoteSearch) -> Iterator[str]:
+def _notes(search: VoteSearch, history: Sequence[Generation]) -> Iterator[str]:
+    settings = search.get_params()
+    breeds = settings.get("max_features") and settings["voting"] != "hard"
+    has_bred = any(each.best_feature_fitness is not None for each in history)
+    if breeds and search.preset == "default" and search.generations != 0 and not has_bred:
+        yield "The search ended before any feature was bred. Allow more time or --candidates."
     if search.space is None and search.preset == "default":
         yield from (remedy for package, remedy in _OPTIONAL.items() if not can_load(package))
     if search.hit_time_limit_:

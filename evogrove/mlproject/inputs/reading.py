@@ -33,6 +33,7 @@ def options_for(model: BlackBox | Schema, flags: Reading, **changes: Any) -> Rea
     if schema and flags.decimal:
         text -= {column.name for column in schema.used if column.kind == "number"}
     needed = [c.name for c in model.used] if isinstance(model, Schema) else model.column_names
+    changes["for_unknown_categories"] = isinstance(model, BlackBox) and not model.known_columns
     return read_options(flags, text_columns=text, needed=frozenset(needed), **changes)
 
 

@@ -100,7 +100,7 @@ def _finding(
     lead = scores.lead_over(baselines["random_forest"], metric)
     standing = "ahead of" if lead.low > 0 else "behind" if lead.high < 0 else "level with"
     tone: Tone = "unsure" if lead.high < 0 else "good"
-    headline = f"The model works, and is {standing} a plain random forest."
+    headline = f"The model works, and is {standing} a random forest."
     detail = (
         f"{measured}. Always saying {always} has {score_text(constant.value(metric), 3)} for "
         f"{title_of(metric.name)}."

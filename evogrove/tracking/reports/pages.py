@@ -13,12 +13,13 @@ from evogrove.components.base.number_text import (
     score_text,
     significant_digits,
 )
-from evogrove.components.drawing.diagram import draw
+from evogrove.components.drawing.diagram import draw, spread_width
 from evogrove.components.evaluation.error_rules import MIN_ROWS
 from evogrove.tracking.reports.card_charts import card_charts
 from evogrove.tracking.reports.measures import meaning_of, title_of
 
 _MAX_CONFUSION_CLASSES = 30
+_DESKTOP_WIDTH = 1190
 
 
 def _commonest(confusion: pd.DataFrame) -> pd.DataFrame:
@@ -43,6 +44,7 @@ PAGES.filters.update(
     measure=title_of,
     meaning=meaning_of,
     drawn=lambda card, indented: Markup(draw(card, "A tree", indented)),
+    can_spread=lambda card: spread_width(card) <= _DESKTOP_WIDTH,
     charts=card_charts,
     commonest=_commonest,
 )

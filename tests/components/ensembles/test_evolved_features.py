@@ -224,3 +224,12 @@ def test_a_feature_that_fails_its_trial_is_in_no_member():
     search = EnsembleEvolverRegressor(space=["sklearn.dummy.DummyRegressor"], **QUICK).fit(X, y)
     assert search.n_evaluations_ == 2
     assert not search.leaderboard_.candidate.str.contains("evolved").any()
+
+
+def test_a_count_of_gaps_is_inherited_beside_a_monotone_column():
+    y = 4.0 * (X.isna().sum(axis=1) == 1) + X.age.fillna(40) / 20
+    settings = {"space": LINEAR, "monotone": {"age": "up"}} | QUICK
+    first = EnsembleEvolverRegressor(**settings).fit(X, y)
+    again = EnsembleEvolverRegressor(**settings | {"generations": 0, "start_from": first}).fit(X, y)
+    assert "missing cells" in "".join(first.features_.feature)
+    assert list(again.features_.feature) == list(first.features_.feature)

@@ -20,7 +20,13 @@ from evogrove.components.ensembles.tree import (
     without,
 )
 from evogrove.components.tables.expression_text import expression_text
-from evogrove.components.tables.expressions import Expression, GroupStatistic, occurrences
+from evogrove.components.tables.expressions import (
+    Expression,
+    Gaps,
+    GroupStatistic,
+    occurrences,
+    operands,
+)
 from evogrove.components.tables.glossary import glossary_of
 from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.translation import Translation
@@ -153,7 +159,11 @@ def _usable_features(
             new = replace(new, of=int(data.target.encode(parent.classes)[new.of]))
             if new.of < 0:
                 continue
-        if data.signs is None or not data.signs[list(occurrences(new))].any():
+        # A count of gaps reads no column's values, so it cannot break a constraint.
+        read = [
+            n for each in operands(new) if not isinstance(each, Gaps) for n in occurrences(each)
+        ]
+        if data.signs is None or not data.signs[read].any():
             yield old, new
 
 
