@@ -51,8 +51,8 @@ class Translation:
                 of = self.feature(of) if statistic == "mean" else of
                 return replace(expression, keys=tuple(map(self.feature, keys)), of=of)
             case Gaps(features):
-                left = [n for n in features if _identity(self._old[n]) in self._positions]
-                return Gaps(tuple(map(self.feature, left or features)))
+                kept = [n for n in features if _identity(self._old[n]) in self._positions]
+                return Gaps(tuple(map(self.feature, kept or features)))
 
     def _term(self, term: Value | Indicator) -> Value | Indicator:
         if isinstance(term, Value):

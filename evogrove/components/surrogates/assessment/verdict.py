@@ -190,7 +190,7 @@ class Verdict:
         table = self.per_leaf
         if len(table) == 1:
             return
-        if self.standing != "faithful" and len(self.reliable_rules):
+        if self.standing != "faithful" and 0 < len(self.reliable_rules) < len(table):
             yield self._on_reliable_rules()
         if table.weak.any():
             weak = table[table.weak]
