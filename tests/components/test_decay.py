@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evogrove.components.evaluation.decay import Trend
+from evogrove.components.evaluation.decay import Trend, deciding, recall_trends
 from evogrove.components.evaluation.drift import column_movement
 from evogrove.components.evaluation.scores import Estimate
 from evogrove.components.tables.schema import Column
@@ -24,6 +24,33 @@ from evogrove.components.tables.schema import Column
 )
 def test_a_figure_is_judged_by_its_interval_and_a_margin(now, reach, then, scale, outcome):
     assert Trend("x", Estimate(now, now - reach, now + reach), then, 1, scale).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("then", "now", "outcome"),
+    [
+        ((7, 8), (0, 18), "worse"),
+        ((3, 15), (0, 14), "unknown"),  # none is found, but few ever were
+        ((1, 1), (250, 500), "unknown"),  # one row says nothing of how it was
+        ((7, 8), (15, 18), "holds"),
+    ],
+)
+def test_any_class_that_is_lost_decides(then, now, outcome):
+    steady = {name: {"rows": rows, "recall": 1.0} for name, rows in (("a", 500), ("rarest", 6))}
+    sides = [steady | {"b": {"rows": rows, "recall": hits / rows}} for hits, rows in (now, then)]
+    main = Trend("main", Estimate(0.9, 0.89, 0.91), 0.9, 1)
+    trend, found = deciding([main, *recall_trends(*sides)])
+    assert (trend.name, found) == ("main" if outcome == "holds" else "b", outcome)
+
+
+def test_many_steady_classes_raise_few_alarms():
+    rng = np.random.default_rng(0)
+
+    def month():
+        return {n: {"rows": 30, "recall": rng.binomial(30, 0.7) / 30} for n in range(20)}
+
+    months = (recall_trends(month(), month()) for _ in range(40))
+    assert sum(any(trend.outcome == "worse" for trend in trends) for trends in months) <= 3
 
 
 def test_the_stability_index_is_the_textbooks():

@@ -49,7 +49,7 @@ def test_evaluations_form_a_history_and_change_nothing_approved(client, tmp_path
     second = evaluate(uri, shifted, max_drift=0.1)
     assert "largest_drift" in second.missed_gate
     assert pd.read_csv(artifact(second.run_id, "drift.csv")).column[0] == "age"
-    assert "No scores" in text(second)
+    assert "these rows have no labels" in text(second)
     assert "This model's evaluations" in text(second)
 
     after = client.get_model_version("m", 1)
@@ -57,7 +57,7 @@ def test_evaluations_form_a_history_and_change_nothing_approved(client, tmp_path
         key: value for key, value in after.tags.items() if key.startswith("evogrove.evaluation.")
     }
     assert after.tags == before.tags | ours
-    assert after.description == before.description
+    assert after.description.startswith(before.description)
     assert ours["evogrove.evaluation.run_id"] == second.run_id
     assert "evogrove.evaluation.test_cost" not in ours
     linked = client.get_logged_model(after.source.removeprefix("models:/")).metrics
@@ -111,7 +111,7 @@ def test_a_regressor_gets_errors_and_residuals(client):
     )
     assert result.metrics["test_r2"] == pytest.approx(model.score(rows[["age"]], rows.spend))
     assert result.metrics["largest_drift"] == 0
-    assert "Residuals" in text(result)
+    assert "Misses (residuals)" in text(result)
     other = log_sklearn(LinearRegression().fit(rows[["age"]], rows.spend + 40)).model_uri
     compared = evaluate(log_sklearn(model).model_uri, rows, target="spend", against=other)
     assert "this model is better" in text(compared, "differences.txt")

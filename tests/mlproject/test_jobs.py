@@ -297,6 +297,12 @@ def test_a_typical_slip_is_caught_before_any_run(client, data, tmp_path, argumen
     assert Path(data).read_bytes() == before and len(all_runs(client)) == 1
 
 
+def test_mains_output_folder_gets_its_whole_report(client, data, tmp_path):
+    result = run_job("main", data=data, candidates=1, stability_runs=0, output="all")
+    assert (tmp_path / "all" / "report.html").read_text() == result.page
+    assert "Who gets which answer" in result.page
+
+
 def test_the_output_folder_gets_every_artifact(client, data, tmp_path):
     model = search(data, onnx=True, output="search")
     for folder, result in (("search", model), ("tree", explain(model.model_uri, output="tree"))):

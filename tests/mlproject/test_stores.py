@@ -66,7 +66,7 @@ def test_searches_read_every_page(client, monkeypatch):
         log_function(len, name)
     use_pages_of_one(monkeypatch)
     assert len(client.search_experiments()) == 1
-    assert len(history.earlier_evaluations("m", [])) == 3
+    assert len(history.earlier_evaluations("m")) == 3
     leases.end_runs("t", "KILLED")
     assert {client.get_run(run).info.status for run in unfinished} == {"KILLED"}
     with pytest.raises(InputError, match="models:/zebra/1"):

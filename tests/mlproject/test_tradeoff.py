@@ -50,7 +50,7 @@ def test_each_version_has_its_own_metrics_and_one_is_recommended(client, data):
     assert set(children) >= {"white", "grey", "black", "autovoter"}
     assert {child.status for child in children.values()} == {"FINISHED"}
     assert len(client.get_metric_history(children["grey"].run_id, "trial_roc_auc")) >= 3
-    assert "Ship the" in artifact(result.run_id, "report.html").read_text()
+    assert "too few to tell which to ship" in artifact(result.run_id, "report.html").read_text()
 
 
 def test_an_interrupted_job_recommends_nothing_until_it_is_resumed(client, data, monkeypatch):

@@ -39,6 +39,9 @@ def test_months_get_their_verdicts_and_one_row_each_in_the_history(client):
     assert version.description.startswith("Ours.") and version.description.count("[Latest") == 1
     assert bad.run_id in version.description and "Worse than" in version.description
 
+    fewer = NEW[(NEW.outcome == "stay") | (NEW.index % 4 == 0)]
+    assert "The label has moved" in evaluate(uri, fewer, "summer").lines[0]
+
     moved = NEW.drop(columns="outcome").assign(
         age=NEW.age + 25, plan=NEW.plan.replace("plus", "gold")
     )
@@ -49,13 +52,15 @@ def test_months_get_their_verdicts_and_one_row_each_in_the_history(client):
         drift.new_categories["plan"] == "gold" and drift.psi["age"] > 1 > 0.1 > drift.psi["spend"]
     )
     history = last.page.partition('class="history"')[2].partition("</table>")[0]
-    assert history.count("<tr>") == 1 + 4 and now in history
+    assert history.count("<tr>") == 1 + 5 and now in history
 
 
 def test_a_regressors_error_and_coverage_are_judged(client):
     houses(2000).to_csv("train.csv", index=False)
     uri, new = search("train.csv").model_uri, houses(1500, seed=1)
     assert evaluate(uri, new).details == {"verdict": "holds", "coverage_verdict": "holds"}
+    alike = new[new.price.between(*new.price.quantile([0.3, 0.7]))]
+    assert evaluate(uri, alike).details["verdict"] != "worse"  # though its R² is far lower
     dearer = evaluate(uri, new.assign(price=1.5 * new.price))
     assert dearer.details == {"verdict": "worse", "coverage_verdict": "worse"}
 

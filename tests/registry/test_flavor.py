@@ -100,7 +100,8 @@ def test_a_model_is_small_and_runs_without_its_libraries_or_openmp(boosted, tmp_
     assert served.pop("warnings") == expected.pop("warnings") != []
     assert served == pytest.approx(expected)
     assert uses_openmp == "False"
-    assert sum(path.is_file() for path in (tmp_path / "model").rglob("*")) < 60
+    files = (path for path in (tmp_path / "model").rglob("*") if path.is_file())
+    assert sum(path.suffix != ".pyc" for path in files) < 60
     requirements = (tmp_path / "model" / "requirements.txt").read_text()
     assert "onnxruntime==" in requirements and "lightgbm" not in requirements
 

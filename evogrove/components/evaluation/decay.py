@@ -5,11 +5,11 @@ and the interval of its fall rules out a large one.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from evogrove.components.base.number_text import percent_text, score_text
-from evogrove.components.evaluation.scores import Estimate
+from evogrove.components.evaluation.scores import Estimate, proportion
 from evogrove.components.targets.metrics import Score
 
 Outcome = Literal["holds", "worse", "unknown"]
@@ -20,13 +20,17 @@ _MARGINS = {"rate": (0.05, 0.25), "coverage": (0.03, 0.1)}
 
 
 class Trend(NamedTuple):
-    """A figure `now` beside its value `then`. `growth` is the ratio of rows now to rows then."""
+    """A figure `now` beside its value `then`.
+
+    `growth` is the ratio of rows now to rows then. `earlier` is the interval then, if it is known.
+    """
 
     name: str
     now: Estimate
     then: float
     growth: float
     scale: Scale = "score"
+    earlier: Estimate | None = None
 
     @classmethod
     def of(cls, metric: Score, now: Estimate, then: float, growth: float) -> "Trend":
@@ -35,8 +39,13 @@ class Trend(NamedTuple):
 
     @property
     def fall(self) -> Estimate:
-        """How much worse it is. The earlier figure is taken to vary as this one would have."""
+        """How much worse it is. By default the earlier figure varies as this one would have."""
         value, low, high = self.now
+        if self.earlier:  # Newcombe's interval for the difference of two rates
+            fall = self.then - value
+            below = math.hypot(self.then - self.earlier.low, high - value)
+            above = math.hypot(self.earlier.high - self.then, value - low)
+            return Estimate(fall, fall - below, fall + above)
         if self.scale != "error":
             value, low, high = -value, -high, -low
         fall = value - self.then if self.scale == "error" else value + self.then
@@ -59,6 +68,12 @@ class Trend(NamedTuple):
             return "worse"
         return "holds" if fall.high <= large else "unknown"
 
+    @property
+    def has_halved(self) -> bool:
+        """Whether a rate looks far worse, though chance might explain it."""
+        is_large = self.fall.value > self.margins[0] and self.now.value <= self.then / 2
+        return self.scale == "rate" and is_large
+
     def text(self, value: float) -> str:
         return percent_text(value) if self.scale in _MARGINS else score_text(value, 3)
 
@@ -67,7 +82,31 @@ class Trend(NamedTuple):
         return f"{self.text(self.now.value)}, was {self.text(self.then)}"
 
 
-def deciding(trends: Iterable[Trend]) -> Trend:
-    """Return the first figure that is worse, or else the first of all."""
+def recall_trends(
+    now: Mapping[str, Mapping[str, float]], then: Mapping[str, Mapping[str, float]]
+) -> Iterator[Trend]:
+    """Yield the trend of each class's recall, from its `rows` and `recall` on both sides.
+
+    The intervals widen with the number of classes, so that many raise no more false alarms.
+    """
+    names = [name for name in now if name in then and now[name]["rows"] and then[name]["rows"]]
+    confidence = 1 - 0.05 / max(1, len(names) - 1)
+    for name in names:
+        new, old = (
+            proportion(round(side["recall"] * side["rows"]), int(side["rows"]), confidence)
+            for side in (now[name], then[name])
+        )
+        trend = Trend(name, new, old.value, 0, "rate", old)
+        if now[name]["rows"] >= MIN_CLASS_ROWS or trend.outcome == "worse":
+            yield trend
+
+
+def deciding(trends: Iterable[Trend]) -> tuple[Trend, Outcome]:
+    """Judge by the first figure, unless another is worse, or has halved and so leaves doubt."""
     first, *others = trends
-    return next((trend for trend in (first, *others) if trend.outcome == "worse"), first)
+    others.sort(key=lambda trend: -trend.fall.low)
+    if worse := next((trend for trend in (first, *others) if trend.outcome == "worse"), None):
+        return worse, "worse"
+    if halved := next((trend for trend in others if trend.has_halved), None):
+        return halved, "unknown"
+    return first, first.outcome

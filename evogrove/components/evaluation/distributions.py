@@ -78,7 +78,7 @@ def of_categories(title: str, then: np.ndarray, now: np.ndarray, names: dict[int
     bins = (side.where(side.isin(common), -2).to_numpy() for side in sides)
     change = (shares.now - shares.then).sort_values()
     words = " ".join(
-        f"{names[code]} went from {percent_text(shares.then[code])} to "
+        f"The share of {names[code]} went from {percent_text(shares.then[code])} to "
         f"{percent_text(shares.now[code])}."
         for code in ([change.index[-1], change.index[0]] if len(shares) > 2 else [])
         or [shares.then.idxmin()]

@@ -138,13 +138,21 @@ def shifts_of_classes(then: np.ndarray, now: np.ndarray) -> list[Shift]:
     return shifts
 
 
+def _outcome_shifts(then: np.ndarray, now: np.ndarray, are_numbers: bool) -> list[Shift]:
+    if are_numbers:
+        return [shift_of_numbers(then, now)]
+    return [shift_of_codes(then, now), *shifts_of_classes(then, now)]
+
+
+def label_drift(target: Target, then: np.ndarray, now: np.ndarray) -> float:
+    """Give the largest drift of the true labels, as the `target` encodes them."""
+    shifts = _outcome_shifts(then, now, target.labels is None)
+    return max(shift.if_significant(len(shifts)) for shift in shifts)
+
+
 def prediction_drift(target: Target, then: Predictions, now: Predictions) -> float:
     """Give the largest drift of a model's predictions, and of any class's probability."""
-    before, after = target.encode(then.values), target.encode(now.values)
-    if now.are_numbers:
-        shifts = [shift_of_numbers(before, after)]
-    else:
-        shifts = [shift_of_codes(before, after), *shifts_of_classes(before, after)]
+    shifts = _outcome_shifts(target.encode(then.values), target.encode(now.values), now.are_numbers)
     if then.probabilities is not None and now.probabilities is not None:
         shifts += [
             shift_of_numbers(then.probabilities[label].to_numpy(), probabilities.to_numpy())

@@ -13,13 +13,16 @@ from evogrove.components.surrogates.assessment.standing import class_checks
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.targets.predictions import Predictions
 
+_MOST_GROWTH_OF_MISS = 1.1
+
 
 @dataclass(frozen=True)
 class ExplanationCheck:
     """A tree's fidelity on new rows.
 
     `trends` set it, and that of the weakest class, beside the approved figures. `rules` has each
-    rule's share of the rows and its fidelity, then and now.
+    rule's share of the rows and its fidelity, then and now. A tree of numbers `misses_alike` if
+    it is as near to the model as it was, so that only their spread can have lowered its fidelity.
     """
 
     fidelity: Fidelity
@@ -27,6 +30,7 @@ class ExplanationCheck:
     beats_majority: bool
     of_classes: bool
     rules: pd.DataFrame
+    misses_alike: bool
 
 
 def check_explanation(
@@ -56,4 +60,9 @@ def check_explanation(
         fidelity_now=now.fidelity,
     )
     beats = fidelity.overall == 1 or fidelity.beats(verdict.majority)
-    return ExplanationCheck(fidelity, trends, beats, tree.classes is not None, rules)
+    alike = "rmse" in then and _miss(now) <= _MOST_GROWTH_OF_MISS * _miss(then)
+    return ExplanationCheck(fidelity, trends, beats, tree.classes is not None, rules, alike)
+
+
+def _miss(rules: pd.DataFrame) -> float:
+    return float((rules.rmse**2 * rules.rows).sum() / rules.rows.sum()) ** 0.5

@@ -286,10 +286,14 @@ def _is_on_labels(metric: Score) -> TypeGuard[Metric]:
     return isinstance(metric, Metric) and not metric.needs_probabilities
 
 
+def proportion(count: int, total: int, confidence: float = 0.95) -> Estimate:
+    """Give a proportion with Wilson's interval; NaN of no rows."""
+    if not total:
+        return Estimate(np.nan, np.nan, np.nan)
+    test = stats.binomtest(int(count), int(total), count / total)
+    return Estimate(count / total, *test.proportion_ci(confidence, method="wilson"))
+
+
 def rate(name: str, count: int, total: int) -> dict[str, float]:
-    """Give a proportion and the ends of Wilson's 95% interval as columns; NaN of no rows."""
-    value = low = high = np.nan
-    if total:
-        value = count / total
-        low, high = stats.binomtest(int(count), int(total), value).proportion_ci(method="wilson")
-    return {name: value, f"{name}_low": low, f"{name}_high": high}
+    """Give a proportion and the ends of its 95% interval as columns."""
+    return dict(zip((name, f"{name}_low", f"{name}_high"), proportion(count, total), strict=True))

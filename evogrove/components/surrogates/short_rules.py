@@ -29,10 +29,11 @@ Path = tuple[Turn, ...]
 
 
 class Answer(NamedTuple):
-    """An `outcome` in words, and the alternative lists of conditions that each lead to it."""
+    """An `outcome` in words, the lists of conditions that each lead to it, and its `leaves`."""
 
     outcome: str
     alternatives: list[tuple[str, ...]]
+    leaves: list[int]
 
 
 def who_gets_what(model: Surrogate) -> list[Answer]:
@@ -49,7 +50,8 @@ def who_gets_what(model: Surrogate) -> list[Answer]:
     for value in wanted:
         paths = short_paths(model, predictions == value)
         words = [conditions(path, model.schema, scores) for path in paths]
-        answers.append(Answer(all_rules[int((predictions == value).argmax())].outcome, words))
+        leaves = np.flatnonzero(predictions == value).tolist()
+        answers.append(Answer(all_rules[leaves[0]].outcome, words, leaves))
     return answers
 
 

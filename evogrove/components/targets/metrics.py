@@ -239,6 +239,10 @@ class Cost(Metric):
     def __init__(self, per_class: np.ndarray, best: float = 0.0) -> None:
         self.per_class, self._best = per_class, best
 
+    @property
+    def best_possible(self) -> float:
+        return self._best
+
     def over(self, classes: np.ndarray) -> "Cost":
         return Cost(np.r_[self.per_class, np.ones(len(classes) - len(self.per_class))])
 

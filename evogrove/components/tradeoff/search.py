@@ -113,7 +113,7 @@ class TradeoffSearch(EnsembleClassifier):
     >>> X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
     >>> search = TradeoffSearch(candidates=1, seeds=1, cv=2, random_state=0).fit(X_train, y_train)
     >>> search.verdict(X_test, y_test).sentence  # doctest: +ELLIPSIS
-    'Ship the ...'
+    '38 test rows are too few to tell which to ship. ...'
     """
 
     time_budget: float | Sequence[float] | None = None  # type: ignore[assignment]

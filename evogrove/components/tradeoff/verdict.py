@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from evogrove.components.evaluation.scores import Scores
+from evogrove.components.targets.measure_names import title_of
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def compare(
             f"{abs(loss):.3f} of the cost of one answer for all"
         )
     else:
-        finding = f"{change} {abs(loss):.3f} {metric.name} against {rival}"
+        finding = f"{change} {abs(loss):.3f} in {title_of(metric.name)} against {rival}"
     if interrupted:
         headline, link = "No verdict, since the search was interrupted.", "So far the"
     elif not clear:

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from evogrove.components.base.number_text import score_text
 from evogrove.components.evaluation.comparison import Comparison
 from evogrove.components.evaluation.distributions import Movement
 from evogrove.components.evaluation.explanation_check import ExplanationCheck
 from evogrove.components.evaluation.model_card import ModelCard
 from evogrove.components.evaluation.scores import Scores
 from evogrove.components.reasons.importance import Importance
+from evogrove.components.targets.measure_names import title_of
 from evogrove.mlproject.inputs.earlier_scores import EarlierScores
 
 
@@ -18,11 +20,13 @@ class Drift:
     """How far each column, and the model's predictions, have moved from the reference rows.
 
     `outcomes` are the distributions of the label, if both sides have it, and of the predictions.
+    `label` is the size of the label's drift, which no gate goes by.
     """
 
     columns: pd.DataFrame
     predictions: float
     outcomes: list[Movement]
+    label: float
 
     @property
     def largest(self) -> float:
@@ -73,8 +77,9 @@ class Rivalry:
         else:
             conclusion = f": {names[0] if lead.value > 0 else names[1]} is better."
         remarks = [
-            f"The {metric.name} of {names[0]} less that of {names[1]} is {difference:+.4g} "
-            f"(95%: {low:+.3g} to {high:+.3g}){conclusion}"
+            f"In {title_of(metric.name)}, {names[0]} less {names[1]} is "
+            f"{score_text(difference)} (95%: {score_text(low, 3)} to {score_text(high, 3)})"
+            f"{conclusion}"
         ]
         if ours.scorer.cost:
             remarks.append("Being right more often need not be cheaper.")

@@ -1,36 +1,55 @@
 """The verdicts of `evaluate` on the model, its explanation and its intervals, and its figures."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
+
+import numpy as np
 
 from evogrove.components.base.errors import quoted_list
 from evogrove.components.base.number_text import percent_text, score_text
 from evogrove.components.evaluation import drift
-from evogrove.components.evaluation.decay import MIN_CLASS_ROWS, MIN_ROWS, Outcome, Trend, deciding
+from evogrove.components.evaluation.decay import (
+    MIN_CLASS_ROWS,
+    MIN_ROWS,
+    Outcome,
+    Trend,
+    deciding,
+    recall_trends,
+)
 from evogrove.components.evaluation.explanation_check import ExplanationCheck
-from evogrove.components.evaluation.scores import Estimate, Scores, rate
+from evogrove.components.evaluation.scores import Estimate, Scores, proportion
+from evogrove.components.surrogates.assessment.fidelity import FAITHFUL, RELIABLE
 from evogrove.components.surrogates.subject import Subject
+from evogrove.components.targets.measure_names import meaning_of, title_of
 from evogrove.components.targets.target import Classes
 from evogrove.mlproject.analysis.evaluation import Drift, Evaluation
 from evogrove.mlproject.inputs.earlier_scores import EarlierScores
-from evogrove.tracking.reports.measures import meaning_of, title_of
 from evogrove.tracking.reports.report import Figure, Finding, Tone
 
 _TONES: dict[Outcome, Tone] = {"holds": "good", "worse": "bad", "unknown": "unsure"}
 _BY_CHANCE = {"roc_auc": 0.5, "r2": 0.0}
 _NEW_GAPS = 0.01
 """A column that had no missing values is named once this share of its values is missing."""
+_BARS = (FAITHFUL, RELIABLE)
+"""What a faithful tree needs overall, and for its weakest class."""
 _MAX_NAMED = 5
+_MANY_TIMES = 4
+"""With so many times the earlier rows, more new ones hardly narrow the interval of a fall."""
 
 
 class Verdict(NamedTuple):
+    """An outcome in words. What holds is good news only if it `was_sound` to begin with."""
+
     outcome: Outcome
     headline: str
     detail: str = ""
+    was_sound: bool = True
 
     @property
     def finding(self) -> Finding:
-        return Finding(_TONES[self.outcome], self.headline, self.detail)
+        tone = "neutral" if self.outcome == "holds" and not self.was_sound else _TONES[self.outcome]
+        return Finding(tone, self.headline, self.detail)
 
 
 def verdicts(found: Evaluation) -> dict[str, Verdict]:
@@ -79,76 +98,101 @@ def _on_the_model(found: Evaluation) -> Verdict:
             state = "empty" if found.label in found.table else "missing"
             remedy = f"The column {found.label!r} is {state}."
         return Verdict("unknown", "Unknown: these rows have no labels.", remedy)
-    scores, then, named = found.card.scores, found.then, Subject(found.label).named
-    name, value, low, high = scores.table.iloc[0]
-    detail = (
-        f"Its {title_of(name)} is {score_text(value, 3)} (95%: {score_text(low, 3)} to "
-        f"{score_text(high, 3)}) on {len(scores.y):,} labelled rows."
-    )
-    fewest = len(scores.y)
-    if isinstance(scores.target, Classes):
-        classes = scores.per_class
-        shown = classes.iloc[scores.scorer.positive]
-        if len(classes) > 2 or not shown.rows:
-            shown = classes.loc[classes.recall.idxmin()]
-        detail += f" It finds {percent_text(shown.recall)} of {named(shown['class'])}."
-        fewest = classes.rows.nlargest(2).min()
+    scores, then = found.card.scores, found.then
+    detail = " ".join(_evidence(scores, found))
     if len(scores.y) < MIN_ROWS:
         return Verdict("unknown", "Unknown: there are too few labelled rows to tell.", detail)
-    if not then or name not in then.scores:
+    if not then or scores.main.name not in then.scores:
         later = "Later evaluations are judged against this one."
         return Verdict("unknown", "Unknown: there is no earlier score.", f"{detail} {later}")
-    trends = list(_trends(scores, then, Subject(found.label)))
-    trend = deciding(trends)
+    growth = len(scores.y) / (then.rows or len(scores.y))
+    trends = list(_trends(scores, then, growth, Subject(found.label)))
+    trend, outcome = deciding(trends)
     words = trend.words if trend is trends[0] else f"{title_of(trend.name)} {trend.words}"
-    if trend.outcome == "worse":
-        is_useless = any(t.now.low <= _BY_CHANCE[t.name] for t in trends if t.name in _BY_CHANCE)
+    if outcome == "worse":
+        lows = dict(zip(scores.table.measure, scores.table.low, strict=True))
+        is_useless = any(lows[name] <= _BY_CHANCE[name] for name in _BY_CHANCE if name in lows)
         if then.held_out or is_useless:
             return Verdict("worse", f"Worse than {then.when}: {words}.", detail)
         flattered = "The model may have trained on the reference rows, which flatters it there."
         return Verdict("unknown", f"Unknown: {words} {then.when}.", f"{flattered} {detail}")
-    if trend.outcome == "unknown" or fewest < MIN_CLASS_ROWS:
-        cause = "rows of one class" if fewest < MIN_CLASS_ROWS else "rows to rule out a large fall"
-        return Verdict("unknown", f"Unknown: {words}, with too few {cause}.", detail)
+    if isinstance(scores.target, Classes) and (
+        scores.per_class.rows.nlargest(2).min() < MIN_CLASS_ROWS
+    ):
+        return Verdict("unknown", f"Unknown: {words}, with too few rows of one class.", detail)
+    if outcome == "unknown":
+        rows = "rows"
+        if growth > _MANY_TIMES:
+            rows, detail = "earlier rows", f"{detail} The earlier score is of {then.rows:,.0f}."
+        headline = f"Unknown: {words}, with too few {rows} to rule out a large fall."
+        return Verdict("unknown", headline, detail)
     if trend.fall.value > trend.margins[0]:
         detail += " Chance could explain the fall."
     return Verdict("holds", f"Holds: {words} {then.when}.", detail)
 
 
-def _trends(scores: Scores, then: EarlierScores, subject: Subject) -> Iterator[Trend]:
+def _evidence(scores: Scores, found: Evaluation) -> Iterator[str]:
+    """Yield the main score in words, and whatever a reader needs beside it."""
+    name, value, low, high = scores.table.iloc[0]
+    yield (
+        f"Its {title_of(name)} is {score_text(value, 3)} (95%: {score_text(low, 3)} to "
+        f"{score_text(high, 3)}) on {len(scores.y):,} labelled rows."
+    )
+    if isinstance(scores.target, Classes):
+        classes, named = scores.per_class, Subject(found.label).named
+        shown = classes.iloc[scores.scorer.positive]
+        if len(classes) > 2 or not shown.rows:
+            shown = classes.loc[classes.recall.idxmin()]
+        hits = round(shown.recall * shown.rows)
+        yield f"It finds {hits:,} of the {shown.rows:,} with {named(shown['class'])}."
+        commonest = int(classes.rows.argmax())
+        constant = replace(scores, predicted=np.full_like(scores.y, commonest))
+        metric = scores.main
+        if not metric.needs_probabilities and constant.signed(metric) >= scores.signed(metric):
+            yield f"Always saying {named(classes['class'][commonest])} scores as well."
+    if found.drift and found.drift.label >= drift.ALARM:
+        yield f"The label has moved, which moves scores too. {found.drift.outcomes[0].words}"
+
+
+def _trends(
+    scores: Scores, then: EarlierScores, growth: float, subject: Subject
+) -> Iterator[Trend]:
     """Yield the main score's trend, and those that may show a loss which it hides."""
-    growth = len(scores.y) / (then.rows or len(scores.y))
     for name, *estimate in scores.table.itertuples(index=False):
-        if name in (scores.main.name, *_BY_CHANCE) and name in then.scores:
+        if name in (scores.main.name, "roc_auc") and name in then.scores:
             yield Trend.of(scores.measures[name], Estimate(*estimate), then.scores[name], growth)
     if isinstance(scores.target, Classes):
-        now = scores.per_class.iloc[scores.scorer.positive]
-        if now.rows and (earlier := then.classes.get(now["class"])) and earlier["rows"]:
-            recall = Estimate(now.recall, now.recall_low, now.recall_high)
-            name = f"the share found of {subject.named(now['class'])} is"
-            yield Trend(name, recall, earlier["recall"], now.rows / earlier["rows"], "rate")
+        now = scores.per_class.set_index("class").to_dict("index")
+        for trend in recall_trends(now, then.classes):
+            yield trend._replace(name=f"the share found of {subject.named(trend.name)} is")
 
 
 def _on_the_explanation(check: ExplanationCheck, rows: int) -> Verdict:
-    trend = deciding(check.trends)
+    trend, outcome = deciding(check.trends)
     measure = "its fidelity" if trend is check.trends[0] else "its fidelity for the weakest class"
-    outcome = "unknown" if rows < MIN_ROWS else trend.outcome
+    detail = f"{measure} is {trend.words}."
+    if rows < MIN_ROWS or outcome == "unknown":
+        outcome, detail = "unknown", f"{detail} The rows are too few to tell."
+    elif outcome == "worse" and check.misses_alike:
+        outcome = "holds"
+        detail += " It misses the model by no more than it did, but the answers vary less."
+    was_sound = all(t.then >= bar for t, bar in zip(check.trends, _BARS, strict=False))
+    if not check.beats_majority:
+        outcome = "worse" if outcome == "worse" else "unknown"
+        detail += " It does no better than one answer for all."
+    elif not was_sound:
+        detail += " It was not shown to be faithful when it was made."
     headline = {
         "holds": "The explanation holds:",
         "worse": "The explanation is worse than when it was made:",
         "unknown": "Unknown whether the explanation holds:",
     }[outcome]
-    detail = f"{measure} is {trend.words}."
-    if outcome == "unknown":
-        detail += " The rows are too few to tell."
-    if not check.beats_majority:
-        detail += " It does no better than one answer for all."
-    return Verdict(outcome, headline, detail)
+    return Verdict(outcome, headline, detail, was_sound)
 
 
 def _on_coverage(scores: Scores, promised: float) -> Verdict:
     rows, held = len(scores.y), scores.interval_figures["coverage"]
-    _, low, high = rate("", round(held * rows), rows).values()
+    _, low, high = proportion(round(held * rows), rows)
     trend = Trend(
         "coverage", Estimate(held, min(low, held), max(high, held)), promised, 0, "coverage"
     )
@@ -173,6 +217,8 @@ def _on_drift(found: Drift, rows: int) -> Finding:
         return Finding("unsure", f"Drift is unknown: {rows:,} rows are too few to tell.")
     verb = "have drifted" if has_shifted else "are much as they were"
     detail = f"The predictions {verb} ({found.predictions:.2f})."
+    if has_shifted:
+        detail += f" {found.outcomes[-1].words}"
     gappy = table.movement[(table.missing_then == 0) & (table.missing_now >= _NEW_GAPS)]
     if names := [each.title for each in gappy]:
         detail += f" Values are missing for the first time in {quoted_list(names, _MAX_NAMED)}."

@@ -1,6 +1,6 @@
 """The `evaluate` job: judge a model on new rows, and change nothing that was approved."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 
@@ -22,7 +22,7 @@ from evogrove.components.tables.inference import checked_columns
 from evogrove.components.tables.schema import Column
 from evogrove.components.targets.label import Label
 from evogrove.components.targets.predictions import Predictions
-from evogrove.components.targets.target import Classes
+from evogrove.components.targets.target import Classes, Target
 from evogrove.mlproject.analysis.evaluation import Drift, Evaluation, Rivalry
 from evogrove.mlproject.analysis.reasons import model_attribution
 from evogrove.mlproject.artifacts.evaluation_files import publish
@@ -155,6 +155,9 @@ class _Evaluator:
             if box.text_columns != self._box.text_columns:  # it reads some cells in its own way
                 options = options_for(box, flags, tell=lambda note: None)
                 table = read_location(str(flags.data), options)
+            ours, theirs = self._label.costs, evaluated_model.recorded_label(other, box).costs
+            if theirs and theirs != ours and not flags.costs:
+                warn(f"{other.title} decides by costs. Pass them as --costs to compare by cost.")
             return box.predictions(table[box.feature_columns(table, self._rows.label)])
 
     def _positive_code(self, n_model_classes: int) -> int:
@@ -192,26 +195,20 @@ class _Evaluator:
         schema = own.schema if own else self._schema
         watched = drift.watched(schema, reference.rows, self._rows.unwatched, all_given=not own)
         now = self._ours.take(drift.sampled(len(table)))
+        target, label_drift = self._target, 0.0
+        answers = target.encode(self._earlier.values), target.encode(now.values)
+        outcomes = [_movement("The model's answers", target, *answers)]
+        if self._truth and (truth := self._reference_labels(reference.whole)):
+            labels = truth.y[truth.rows], self._truth.y[self._truth.rows]
+            title = f"{self._flags.target or 'The label'}, as it truly is"
+            outcomes.insert(0, _movement(title, truth.target, *labels))
+            label_drift = drift.label_drift(truth.target, *labels)
         return Drift(
             drift.drift_table(watched, reference.rows, table, importance and importance.means),
-            drift.prediction_drift(self._target, self._earlier, now),
-            list(self._outcomes(reference.whole, self._earlier, now)),
+            drift.prediction_drift(target, self._earlier, now),
+            outcomes,
+            label_drift,
         )
-
-    def _outcomes(
-        self, reference: pd.DataFrame, then: Predictions, now: Predictions
-    ) -> Iterator[Movement]:
-        """Yield the distributions of the true labels and of the predictions, then and now."""
-        target, name = self._target, self._flags.target or "The label"
-        pairs = {"The model's answers": (target.encode(then.values), target.encode(now.values))}
-        if self._truth and (truth := self._reference_labels(reference)):
-            target, labels = truth.target, (truth.y[truth.rows], self._truth.y[self._truth.rows])
-            pairs = {f"{name}, as it truly is": labels} | pairs
-        for title, pair in pairs.items():
-            if isinstance(target, Classes):
-                yield distributions.of_categories(title, *pair, names=dict(enumerate(target.names)))
-            else:
-                yield distributions.of_numbers(Column(title, "number"), *pair)
 
     def _reference_labels(self, table: pd.DataFrame) -> TrueLabels | None:
         """Read the labels of reference rows, with weights only if the new rows have them."""
@@ -270,6 +267,13 @@ class _Evaluator:
             warn("No drift: the model has no reference rows. Pass --reference-data.")
         if not explained:
             note("No explanation is attached to this model. `explain` attaches one.")
+
+
+def _movement(title: str, target: Target, then: np.ndarray, now: np.ndarray) -> Movement:
+    """Compare labels or predictions, as the `target` encodes them."""
+    if isinstance(target, Classes):
+        return distributions.of_categories(title, then, now, dict(enumerate(target.names)))
+    return distributions.of_numbers(Column(title, "number"), then, now)
 
 
 def _check_gates(

@@ -104,6 +104,8 @@ def perform(flags: MainFlags) -> Result:
         )
         if result.missed_gate or any(gate is not None for gate in gates):
             tag_gate(run, passed=not result.missed_gate)
+    if flags.output:  # in place of the search's report, all of which it holds
+        Path(flags.output, "report.html").write_text(result.page, encoding="utf-8")
     result.next_steps = ["", *_next_steps(run_page, result.model_uri or "")]
     return result
 

@@ -17,9 +17,9 @@ from evogrove.components.reasons.dependence import Dependence
 from evogrove.components.reasons.importance import Importance
 from evogrove.components.surrogates.subject import Subject
 from evogrove.components.tables.schema import Schema
+from evogrove.components.targets.measure_names import meaning_of, title_of
 from evogrove.components.targets.target import Classes
 from evogrove.tracking.reports import charts
-from evogrove.tracking.reports.measures import meaning_of, title_of
 from evogrove.tracking.reports.report import Figure, Finding, Report, Tone
 
 _LOW_RECALL = 0.5

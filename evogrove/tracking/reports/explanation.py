@@ -17,9 +17,8 @@ from evogrove.components.surrogates.picture import leaf_cards, tree_card
 from evogrove.components.surrogates.rules import points, rules, score_names
 from evogrove.components.surrogates.search.front import FrontPoint
 from evogrove.components.surrogates.short_rules import who_gets_what
-from evogrove.components.surrogates.tree import has_formula
+from evogrove.components.targets.measure_names import meaning_of, title_of
 from evogrove.tracking.reports import charts
-from evogrove.tracking.reports.measures import meaning_of, title_of
 from evogrove.tracking.reports.report import Figure, Finding, Report, Tone
 
 _TONES: dict[Standing, Tone] = {
@@ -74,7 +73,7 @@ def explanation_report(
         "explanation.html",
         named=model.subject.named,
         regression=regression,
-        answers=who_gets_what(model),
+        answers=[(each, assessment.per_leaf.iloc[each.leaves]) for each in who_gets_what(model)],
         chart=charts.front_chart(
             front.complexity.tolist(),
             front.test_fidelity.tolist(),
@@ -111,6 +110,6 @@ def _panel(point: FrontPoint, assessment: Assessment, truth: Sequence[float]) ->
         "card": tree_card(model.tree, model.schema, iter(cards)),
         "rules": list(zip(rules(model, scores), cards, per_leaf, strict=True)),
         "scores": {name: points(score, model.schema) for score, name in scores.items()},
-        "has_formula": has_formula(model.tree),
+        "divides": any("÷" in rule.condition for rule in rules(model)),
         "classes": assessment.per_class[list(_CLASS_HEADINGS)].rename(columns=_CLASS_HEADINGS),
     }

@@ -15,8 +15,8 @@ from evogrove.components.base.number_text import (
 )
 from evogrove.components.drawing.diagram import draw, spread_width
 from evogrove.components.evaluation.error_rules import MIN_ROWS
+from evogrove.components.targets.measure_names import meaning_of, title_of
 from evogrove.tracking.reports.card_charts import card_charts
-from evogrove.tracking.reports.measures import meaning_of, title_of
 
 _MAX_CONFUSION_CLASSES = 30
 _DESKTOP_WIDTH = 1190

@@ -4,11 +4,11 @@ import pandas as pd
 
 from evogrove.components.base.number_text import score_text
 from evogrove.components.ensembles.picture import vote_card
+from evogrove.components.targets.measure_names import meaning_of, title_of
 from evogrove.components.tradeoff.displays import display
 from evogrove.components.tradeoff.search import TradeoffSearch
 from evogrove.components.tradeoff.verdict import Verdict
 from evogrove.tracking.reports import charts
-from evogrove.tracking.reports.measures import meaning_of, title_of
 from evogrove.tracking.reports.report import Figure, Finding, Report
 
 

@@ -46,7 +46,7 @@ def test_short_rules_change_no_answer(tree):
 
 def test_needless_conditions_go():
     tree = Split(Below(Value(0), 30), (YES, Split(Among(3, (0,)), (NO, YES))))
-    assert who_gets_what(model(tree))[0] == ("yes", [("age < 30",), ("owns is Yes",)])
+    assert who_gets_what(model(tree))[0] == ("yes", [("age < 30",), ("owns is Yes",)], [0, 2])
 
 
 def test_conditions_are_plain_and_still_true_of_each_row():

@@ -30,7 +30,8 @@ def rule_table(model: Surrogate, leaf: np.ndarray, y_model: np.ndarray) -> pd.Da
     rows : the number of held-out rows under it
     fidelity : the share of them on which the model agrees; for numbers, 1 minus their mean squared
         error over the variance of all rows
-    weak : whether the rule is often wrong
+    weak : whether the rule is often wrong; with too few held-out rows, whether it was mostly wrong
+        in training
     thin : whether it rests on few held-out or training rows
     share : its part of the rows that the tree gives this class; for numbers, of all rows; for a
         probability, of the summed probability
@@ -71,7 +72,9 @@ def rule_table(model: Surrogate, leaf: np.ndarray, y_model: np.ndarray) -> pd.Da
     hidden_shares = counts / np.maximum(counts.sum(axis=0), 1)
     hidden_shares[np.arange(n_rules), predicted] = 0
     hidden = np.array(_class_names(target), dtype=object)[hidden_shares.argmax(axis=1)]
+    mostly_wrong = np.array([rule.leaf.error > 0.5 for rule in tree_rules])
     return table.assign(
+        weak=table.weak | ((rows < _MIN_HELD_OUT_ROWS) & mostly_wrong),
         hides=np.where(hidden_shares.any(axis=1), hidden, ""),
         hidden_share=hidden_shares.max(axis=1),
     )

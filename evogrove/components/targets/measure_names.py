@@ -25,7 +25,7 @@ _MEASURES = {
     "balanced_fidelity": ("Balanced fidelity", "the same, with all classes alike"),
     "class_fidelity": ("Weakest class", "its lower of recall and precision"),
     "explanation_fidelity": ("Explanation's fidelity", "how well the tree matches the model"),
-    "largest_drift": ("Largest drift", "share of rows that would have to change"),
+    "largest_drift": ("Largest drift", "0 is no change, and 1 a complete one"),
 }
 
 
