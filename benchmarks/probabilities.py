@@ -4,11 +4,10 @@ import argparse
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from benchmarks.harness.command import add_shared_flags, run_and_report
-from benchmarks.harness.runner import Cell, read_results
+from benchmarks.harness.runner import Cell
 from benchmarks.harness.splits import suite
 from benchmarks.harness.statistics import markdown, per_set
 
@@ -34,9 +33,9 @@ def cells(arguments) -> Iterator[Cell]:
 
 
 def report(results: pd.DataFrame, arguments) -> Iterator[str]:
-    def table(value: str, source: pd.DataFrame = results) -> pd.DataFrame:
-        methods = [method for method in METHODS if method in set(source.method)]
-        return pd.concat([per_set(source, [method], value) for method in methods], axis="columns")
+    def table(value: str) -> pd.DataFrame:
+        methods = [method for method in METHODS if method in set(results.method)]
+        return pd.concat([per_set(results, [method], value) for method in methods], axis="columns")
 
     yield "# Probabilities\n\nWritten by `python -m benchmarks.probabilities`."
     ratios = table("mean_probability") / table("base_rate")
@@ -51,29 +50,9 @@ def report(results: pd.DataFrame, arguments) -> Iterator[str]:
         scores = table(value)
         yield f"## {title}"
         yield markdown(pd.concat([scores, scores.mean().to_frame("mean").T]), digits)
-    if arguments.against:
-        yield from _against(table, read_results(arguments.against), arguments)
-
-
-def _against(table, earlier: pd.DataFrame, arguments) -> Iterator[str]:
-    """Our default beside the other results' best setting for each measure."""
-    comparison = pd.DataFrame(
-        {
-            "Brier over theirs under neg_log_loss": table("brier").f1_weighted
-            / table("brier", earlier).neg_log_loss,
-            "weighted F1 less theirs": table("f1").f1_weighted - table("f1", earlier).f1_weighted,
-        }
-    )
-    tuned = comparison.index.isin(suite(arguments.data, "rare")[::2])
-    yield f"## Against {arguments.against.name}"
-    for title, half in (("Tuning half", comparison[tuned]), ("Other half", comparison[~tuned])):
-        ratio, gain = np.exp(np.log(half.iloc[:, 0]).mean()), half.iloc[:, 1].mean()
-        yield f"{title}: a Brier ratio of {ratio:.4f} (geometric mean), weighted F1 {gain:+.4f}."
-    yield markdown(comparison, 4)
 
 
 if __name__ == "__main__":
     command = add_shared_flags(argparse.ArgumentParser(description=__doc__))
     command.add_argument("--fits", type=Path, help="keep the fits here, to reuse in later runs")
-    command.add_argument("--against", type=Path, help="another release's probabilities.jsonl")
     run_and_report("probabilities", [], command.parse_args(), cells, report)
