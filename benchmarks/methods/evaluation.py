@@ -13,7 +13,7 @@ import pandas as pd
 
 from benchmarks.harness.splits import Split
 from evogrove.components.evaluation.drift import drift_table
-from evogrove.components.evaluation.error_rules import find_error_rules
+from evogrove.components.evaluation.error_rules import find_error_rules, first_rules
 from evogrove.components.tables.inference import infer_schema
 
 TRIALS, SHARE, NOISE, SHIFTED, REFERENCE_ROWS = 5, 0.03, 0.01, 0.3, 5000
@@ -29,7 +29,7 @@ def planted(split: Split) -> dict:
             first = find_error_rules(
                 schema, rows, 1.0 * (region | (rng.random(len(rows)) < NOISE))
             )[:1]
-            found.append(bool(first) and _matches(first[0], region))
+            found.append(bool(first) and _matches(first_rules(first, schema, rows) == 0, region))
         order = rng.permutation(len(rows))
         then, now = rows.iloc[order[::2][:REFERENCE_ROWS]], rows.iloc[order[1::2]]
         alarms.append(drift_table(schema, then, now).drifted.any())
@@ -60,10 +60,9 @@ def _region(rows: pd.DataFrame, rng: np.random.Generator) -> np.ndarray | None:
     return None
 
 
-def _matches(rule, region: np.ndarray) -> bool:
-    """At least 80% of the rule's rows are planted ones, and it covers about 80% of those."""
-    precision = region[rule.rows].mean()
-    return bool(precision >= 0.8 and precision * rule.share >= 0.8 * region.mean())
+def _matches(covered: np.ndarray, region: np.ndarray) -> bool:
+    """At least 80% of the rule's rows are planted ones, and it covers 80% of those."""
+    return bool(region[covered].mean() >= 0.8 and covered[region].mean() >= 0.8)
 
 
 def _shifted(cells: pd.Series, rng: np.random.Generator) -> pd.Series:

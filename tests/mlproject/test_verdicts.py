@@ -55,6 +55,14 @@ def test_months_get_their_verdicts_and_one_row_each_in_the_history(client):
     assert history.count("<tr>") == 1 + 5 and now in history
 
 
+def test_training_rows_do_not_show_that_a_model_holds(client):
+    customers(1500).to_csv("train.csv", index=False)
+    uri = search("train.csv").model_uri
+    so_far = evaluate(uri, pd.concat([customers(1500), shuffled(NEW, "outcome").head(60)]))
+    assert so_far.details["verdict"] == "unknown"
+    assert "may have trained on these rows" in so_far.lines[0]
+
+
 def test_a_regressors_error_and_coverage_are_judged(client):
     houses(2000).to_csv("train.csv", index=False)
     uri, new = search("train.csv").model_uri, houses(1500, seed=1)

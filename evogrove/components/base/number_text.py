@@ -33,6 +33,13 @@ def score_text(score: float, decimals: int = 4) -> str:
     return f"{score:.{decimals}f}" if plain else number_text(score, decimals + 1)
 
 
+def difference_text(difference: float) -> str:
+    """Format a difference of two scores with its sign, and with few digits if it is tiny."""
+    is_tiny = 0 < abs(difference) < 0.01
+    text = number_text(difference, 2) if is_tiny else score_text(difference)
+    return f"+{text}" if difference >= 0 else text
+
+
 def significant_digits(size: float, spread: float, least: int = 4) -> int:
     """Return the digits that numbers of this `size` need to show a 50th of their `spread`."""
     needed = math.ceil(math.log10(abs(size) / spread * 50)) if size and spread > 0 else 0

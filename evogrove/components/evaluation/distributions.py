@@ -78,8 +78,7 @@ def of_categories(title: str, then: np.ndarray, now: np.ndarray, names: dict[int
     bins = (side.where(side.isin(common), -2).to_numpy() for side in sides)
     change = (shares.now - shares.then).sort_values()
     words = " ".join(
-        f"The share of {names[code]} went from {percent_text(shares.then[code])} to "
-        f"{percent_text(shares.now[code])}."
+        f"The share of {names[code]} {_change_text(*map(percent_text, shares.loc[code]))}."
         for code in ([change.index[-1], change.index[0]] if len(shares) > 2 else [])
         or [shares.then.idxmin()]
     )
@@ -113,11 +112,15 @@ def _psi(then: np.ndarray, now: np.ndarray) -> float:
 
 def _on_quantiles(subject: str, quantiles: list[np.ndarray], text: Callable[[float], str]) -> str:
     (median, *ends), (new_median, *new_ends) = (list(map(text, side)) for side in quantiles)
-    moved = f"stayed at {median}" if median == new_median else f"went from {median} to {new_median}"
+    moved = _change_text(median, new_median)
     return (
         f"{f'The median {subject}'.strip()} {moved}. The middle 80% lay from "
         f"{' to '.join(ends)}, and now lie from {' to '.join(new_ends)}."
     )
+
+
+def _change_text(then: str, now: str) -> str:
+    return f"stayed at {then}" if then == now else f"went from {then} to {now}"
 
 
 def _on_gaps(then: np.ndarray, now: np.ndarray) -> str:

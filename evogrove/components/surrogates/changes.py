@@ -16,6 +16,14 @@ class Pair(NamedTuple):
     then: Rule
     now: Rule
 
+    @property
+    def was(self) -> str:
+        """The earlier rule, less the conditions and the answer that the new one shares."""
+        differing = [each for each in self.then.conditions if each not in self.now.conditions]
+        if value_text(self.then.prediction) != value_text(self.now.prediction):
+            differing.append(f"the answer {value_text(self.then.prediction)}")
+        return " and ".join(differing) or str(self.then)
+
 
 @dataclass(frozen=True)
 class RuleChanges:
@@ -66,7 +74,7 @@ class RuleChanges:
         if self.unchanged:
             return []
         return [
-            *(f"Moved, rule {now.number}: {now} (was: {then})" for then, now in self.moved),
+            *(f"Moved, rule {p.now.number}: {p.now} (was: {p.was})" for p in self.moved),
             *(f"Added, rule {rule.number}: {rule}" for rule in self.added),
             *(f"Dropped, earlier rule {rule.number}: {rule}" for rule in self.dropped),
             *(f"Kept, rule {now.number}: {now}" for _, now in self.kept),

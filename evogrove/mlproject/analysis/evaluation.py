@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from evogrove.components.base.number_text import score_text
+from evogrove.components.base.number_text import difference_text
 from evogrove.components.evaluation.comparison import Comparison
 from evogrove.components.evaluation.distributions import Movement
 from evogrove.components.evaluation.explanation_check import ExplanationCheck
@@ -76,10 +76,10 @@ class Rivalry:
             conclusion = ", which chance could explain."
         else:
             conclusion = f": {names[0] if lead.value > 0 else names[1]} is better."
+        value, least, most = (difference_text(each) for each in (difference, low, high))
         remarks = [
             f"In {title_of(metric.name)}, {names[0]} less {names[1]} is "
-            f"{score_text(difference)} (95%: {score_text(low, 3)} to {score_text(high, 3)})"
-            f"{conclusion}"
+            f"{value} (95%: {least} to {most}){conclusion}"
         ]
         if ours.scorer.cost:
             remarks.append("Being right more often need not be cheaper.")
@@ -92,6 +92,7 @@ class Evaluation:
 
     `label` names the label's column, and `positive` is the class that rates and curves are about.
     `promised` is the share of rows that the model's intervals should hold. `about` describes it.
+    `repeated` is the share of rows that it may have trained on.
     """
 
     table: pd.DataFrame
@@ -106,6 +107,7 @@ class Evaluation:
     rivalry: Rivalry | None
     importance: Importance | None
     about: dict[str, str]
+    repeated: float
 
     @property
     def metrics(self) -> dict[str, float]:

@@ -34,6 +34,7 @@ _NEW_GAPS = 0.01
 _BARS = (FAITHFUL, RELIABLE)
 """What a faithful tree needs overall, and for its weakest class."""
 _MAX_NAMED = 5
+_MANY_REPEATED = 0.1
 _MANY_TIMES = 4
 """With so many times the earlier rows, more new ones hardly narrow the interval of a fall."""
 
@@ -116,6 +117,10 @@ def _on_the_model(found: Evaluation) -> Verdict:
             return Verdict("worse", f"Worse than {then.when}: {words}.", detail)
         flattered = "The model may have trained on the reference rows, which flatters it there."
         return Verdict("unknown", f"Unknown: {words} {then.when}.", f"{flattered} {detail}")
+    if found.repeated >= _MANY_REPEATED:
+        headline = f"Unknown: {words}, but the model may have trained on these rows."
+        remedy = f"At least {percent_text(found.repeated)} repeat reference rows. Give new ones."
+        return Verdict("unknown", headline, f"{remedy} {detail}")
     if isinstance(scores.target, Classes) and (
         scores.per_class.rows.nlargest(2).min() < MIN_CLASS_ROWS
     ):

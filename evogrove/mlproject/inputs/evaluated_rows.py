@@ -9,6 +9,7 @@ from evogrove.components.base.errors import InputError, quoted_list
 from evogrove.components.evaluation import drift
 from evogrove.components.evaluation.scores import Scorer
 from evogrove.components.io.options import ReadOptions
+from evogrove.components.tables.checks.duplicates import copied_share
 from evogrove.components.tables.inference import checked_columns, infer_schema
 from evogrove.components.tables.parsing.numbers import read_numbers
 from evogrove.components.tables.schema import Schema
@@ -37,11 +38,13 @@ class DriftReference:
 
     The model's predictions are compared at the positions `predicted`, which are `held_out` rows if
     possible. `whole` has all their columns, of which `label` is the label if the source names one.
+    The model may have trained on the first `n_trained`.
     """
 
     rows: pd.DataFrame
     predicted: np.ndarray
     held_out: bool
+    n_trained: int
     whole: pd.DataFrame
     label: str | None
     note: str
@@ -68,7 +71,14 @@ class DriftReference:
         if not held_out:
             note += " The model may have trained on them, which shifts its predictions there."
         rows = whole[columns].set_axis(features, axis="columns")
-        return cls(rows, predicted, held_out, whole, label, note)
+        n_trained = len(parts[0]) if held_out else len(whole)
+        return cls(rows, predicted, held_out, n_trained, whole, label, note)
+
+    def repeated_share(self, schema: Schema, table: pd.DataFrame) -> float:
+        """Return the share of new rows that repeat training rows, beyond what held-out rows do."""
+        trained, others = self.rows.iloc[: self.n_trained], self.rows.iloc[self.n_trained :]
+        usual = copied_share(schema, trained, others) if len(others) else 0.0
+        return max(0.0, copied_share(schema, trained, table) - usual)
 
 
 @dataclass(frozen=True)

@@ -132,6 +132,7 @@ class _Evaluator:
             then = {"test_fidelity": approved.summary["fidelity"]} | approved.summary["metrics"]
             explanation = check_explanation(approved.tree, table, self._ours, then, approved.rules)
         self._remark(explained=approved is not None)
+        reference = self._rows.reference
         return Evaluation(
             table=table,
             label=self._flags.target,
@@ -145,6 +146,7 @@ class _Evaluator:
             rivalry=self._rivalry(card),
             importance=importance,
             about=model_facts(box.own, run_id, has_reference_rows(run_id)),
+            repeated=reference.repeated_share(self._schema, table) if card and reference else 0.0,
         )
 
     def _predictions_of(self, other: versions.ModelReference) -> Predictions:

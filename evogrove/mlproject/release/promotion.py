@@ -11,7 +11,7 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from evogrove.components.base.errors import JobError, quoted_list
-from evogrove.components.base.number_text import score_text
+from evogrove.components.base.number_text import difference_text, score_text
 from evogrove.components.evaluation.scores import Estimate, Scorer, Scores
 from evogrove.components.targets.metrics import Cost
 from evogrove.components.targets.target import Classes
@@ -143,7 +143,7 @@ def _compare(run: JobRun, ours: Scores, theirs: Scores, title: str) -> tuple[Est
         both = f"its {metric.name} is {own}, and that of {title} is {other}; the error saved"
     else:
         both = f"it scores {own}, and {title} scores {other}; the difference"
-    value, low, high = (f"{'+' if x >= 0 else ''}{score_text(x)}" for x in lead)
+    value, low, high = map(difference_text, lead)
     unsure = ", which chance could explain" if lead.low <= 0 <= lead.high else ""
     return lead, f"{both} is {value} (95%: {low} to {high}){unsure}"
 

@@ -44,7 +44,9 @@ def test_a_threshold_moves_before_a_split_is_added(first):
     later = quick(lambda rows: rule(rows, 55), LATER, start_from=first)
     changes = later.changes_
     assert changes.moved and not changes.added and not changes.dropped
-    assert later.score(HELD_OUT) > 0.99 and "(was: " in changes.lines[0]
+    assert later.score(HELD_OUT) > 0.99
+    was = changes.lines[0].partition("(was: ")[2]
+    assert was and "THEN" not in was
 
 
 def test_a_new_rule_is_added_to_those_that_still_hold(first):
