@@ -50,7 +50,7 @@ def test_evaluations_form_a_history_and_change_nothing_approved(client, tmp_path
     assert "largest_drift" in second.missed_gate
     assert pd.read_csv(artifact(second.run_id, "drift.csv")).column[0] == "age"
     assert "these rows have no labels" in text(second)
-    assert "This model's evaluations" in text(second)
+    assert 'class="history"' in text(second) and 'class="history"' not in text(first)
 
     after = client.get_model_version("m", 1)
     ours = {
