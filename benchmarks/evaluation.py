@@ -14,7 +14,7 @@ from benchmarks.harness.statistics import markdown
 def cells(arguments) -> Iterator[Cell]:
     for dataset in manifest(arguments.data).index:
         yield Cell("planted", dataset, 0, "evaluation:planted")
-    yield Cell("million", GENERATED, 0, "evaluation:million", fresh_process=True)
+    yield Cell("million", f"{GENERATED} 1000000", 0, "evaluation:million", fresh_process=True)
 
 
 def report(results: pd.DataFrame, arguments) -> Iterator[str]:
