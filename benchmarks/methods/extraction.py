@@ -107,7 +107,7 @@ def rule_list(split: Split, codes: np.ndarray, chains: int) -> tuple:
 
     schema = infer_schema(split.X_train)
     train, test = (schema.encode(rows) for rows in (split.X_train, split.X_test))
-    states = fit_states(train, codes, schema.category_counts, bins=5)
+    states = fit_states(train, codes, np.ones(len(codes)), schema.category_counts, bins=5)
     model = pysbrl.BayesianRuleList(n_chains=chains, seed=0)
     with mock.patch.object(np, "int", int, create=True):  # pysbrl predates NumPy 1.24
         model.fit(to_states(train, states), codes)

@@ -152,6 +152,8 @@ def _typical_numbers(numbers: np.ndarray) -> np.ndarray:
     if len(present) <= MIN_GROUP_SIZE:
         return np.full(ROWS, np.nan)
     typical, ranks = _quantiles_with_missing(present, len(numbers) - len(present))
+    if typical[0] == typical[-1] and (present == typical[0]).sum() >= MIN_GROUP_SIZE:
+        return np.full(ROWS, float(str(present[ranks[0]])))  # a shortcut for wide, sparse tables
     margin = MIN_GROUP_SIZE // 2
     inner = np.clip(ranks, margin, len(present) - 1 - margin)
     shared = _occurrences(present) >= MIN_GROUP_SIZE

@@ -1,6 +1,7 @@
 """A glossary gives columns a name for readers, a reason code and a group. A schema stores it."""
 
 import os
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -32,8 +33,8 @@ def read_glossary(source: object, columns: Collection[str]) -> Glossary:
         group = entry.get("group")
         if group in columns and glossary.get(str(group), {}).get("group") != group:
             raise InputError(f"The glossary's group {group!r} is also a column. Rename the group.")
-    shown = [glossary.get(column, {}).get("name", column) for column in columns]
-    if twice := [name for name in set(shown) if shown.count(name) > 1]:
+    shown = Counter(glossary.get(column, {}).get("name", column) for column in columns)
+    if twice := [name for name, count in shown.items() if count > 1]:
         raise InputError(f"The glossary calls two columns {twice[0]!r}. Give each its own name.")
     return glossary
 

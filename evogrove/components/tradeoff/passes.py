@@ -37,6 +37,9 @@ _TIME_SHARES: dict[str, dict[SearchKind, float]] = {
     "default": {"white": 0.3, "larger white": 0.1, "grey": 0.2, "black": 0.15, "autovoter": 0.25},
     "paper": {"joint": 1.0},
 }
+_STAND_IN_TRIES = 3
+_STAND_IN_SHARE = 0.4
+"""A verdict needs both sides, so a stand-in's refit may overrun by this share of the budget."""
 _BOXES: dict[SearchKind, tuple[BoxType, ...]] = {
     "white": ("white",),
     "larger white": ("white",),
@@ -150,7 +153,8 @@ class Pass:
                 self.larger += self._search(search, seed, budget, [])
                 continue
             callbacks = callbacks_for(search_name(search, seed, self._seconds))
-            if result := self._result(search, seed, self._search(search, seed, budget, callbacks)):
+            trials = self._search(search, seed, budget, callbacks)
+            if result := self._result(search, seed, trials, self._clock):
                 results.append(result)
         return results, self._stand_ins(results)
 
@@ -174,13 +178,19 @@ class Pass:
             if any((result.best.box == "white") == white for result in results):
                 continue
             trials = [t for result in results for t in result.trials if (t.box == "white") == white]
-            trials = trials or self._first_trial("white" if white else "grey")
-            if stand_in := self._result("unselected", 0, trials):
+            trials = trials or self._any_trial("white" if white else "grey")
+            overtime = self._clock.part(self._seconds and self._seconds * _STAND_IN_SHARE)
+            if stand_in := self._result("unselected", 0, trials, overtime):
                 stand_ins.append(stand_in)
         return stand_ins
 
     def _first_trial(self, search: SearchKind) -> list[Trial]:
         return self._search(search, 0, self._clock.part(candidates=1), [])
+
+    def _any_trial(self, search: SearchKind) -> list[Trial]:
+        """Try the portfolio's first members, in overtime if need be, until one can be fitted."""
+        budgets = (self._clock.part(candidates=n) for n in range(1, _STAND_IN_TRIES + 1))
+        return next(filter(None, (self._search(search, 0, budget, []) for budget in budgets)), [])
 
     def _search(
         self, search: SearchKind, seed: int, budget: Budget, callbacks: list[Callback]
@@ -208,7 +218,9 @@ class Pass:
         run_search(strategy, callbacks)
         return strategy.trials
 
-    def _result(self, search: SearchKind, seed: int, trials: list[Trial]) -> SearchResult | None:
+    def _result(
+        self, search: SearchKind, seed: int, trials: list[Trial], budget: Budget
+    ) -> SearchResult | None:
         """Refit the best trial that keeps its box type and the size limit on all rows, if any."""
         limit = self._plan.max_complexity
         candidates = [trial for trial in trials if self._evaluator.is_cached(trial.tree)]
@@ -216,7 +228,7 @@ class Pass:
             best = winner(candidates)
             candidates.remove(best)
             with contextlib.suppress(InputError, SearchFailedError):
-                model = self._refitted(best.tree)
+                model = self._refitted(best.tree, budget)
                 size = sum(model_size(fitted.classifier) for fitted in model.originals.values())
                 too_large = best.box == "white" and limit is not None and size > limit
                 if box_type(model.tree) == best.box and not too_large:
@@ -225,7 +237,7 @@ class Pass:
                     return SearchResult(search, seed, self._seconds, trials, best, model, score)
         return None
 
-    def _refitted(self, tree: Tree) -> Ensemble:
+    def _refitted(self, tree: Tree, budget: Budget) -> Ensemble:
         if tree not in self._models:
-            self._models[tree] = finish(tree, self._evaluator, self._clock, self._plan.schema)
+            self._models[tree] = finish(tree, self._evaluator, budget, self._plan.schema)
         return self._models[tree]

@@ -13,6 +13,7 @@ from evogrove.components.evaluation.scores import Scorer
 from evogrove.components.targets.class_goal import ClassGoal
 from evogrove.components.targets.predictions import Predictions
 from evogrove.components.targets.target import Classes
+from evogrove.components.tradeoff import passes
 from evogrove.components.tradeoff.verdict import compare
 from tests.samples import customers_xy
 
@@ -107,3 +108,13 @@ def test_the_papers_joint_search_still_ends_with_both_sides():
     )
     assert search.selections_.selected.sum() == 2 and set(search.selections_.search) == {"joint"}
     assert search.white_.best.box == "white" != search.other_.best.box
+
+
+def test_a_side_whose_first_algorithm_fails_gets_the_next_as_its_stand_in(monkeypatch):
+    def broken(*_, **__):
+        raise ValueError("no boosting today")
+
+    monkeypatch.setattr("xgboost.XGBClassifier.fit", broken)
+    monkeypatch.setitem(passes._TIME_SHARES, "default", {"white": 1.0})
+    search = TradeoffSearch(scheduler="synchronous", **QUICK).fit(*customers_xy()[:2])
+    assert (search.other_.search, search.other_.best.algorithm) == ("unselected", "extra trees")
