@@ -116,5 +116,5 @@ def test_a_side_whose_first_algorithm_fails_gets_the_next_as_its_stand_in(monkey
 
     monkeypatch.setattr("xgboost.XGBClassifier.fit", broken)
     monkeypatch.setitem(passes._TIME_SHARES, "default", {"white": 1.0})
-    search = TradeoffSearch(scheduler="synchronous", **QUICK).fit(*customers_xy()[:2])
+    search = TradeoffSearch(scheduler="synchronous", **QUICK).fit(*customers_xy())
     assert (search.other_.search, search.other_.best.algorithm) == ("unselected", "extra trees")
