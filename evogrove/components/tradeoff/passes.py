@@ -178,19 +178,18 @@ class Pass:
             if any((result.best.box == "white") == white for result in results):
                 continue
             trials = [t for result in results for t in result.trials if (t.box == "white") == white]
-            trials = trials or self._any_trial("white" if white else "grey")
+            trials = trials or self._first_trial("white" if white else "grey", _STAND_IN_TRIES)
             overtime = self._clock.part(self._seconds and self._seconds * _STAND_IN_SHARE)
             if stand_in := self._result("unselected", 0, trials, overtime):
                 stand_ins.append(stand_in)
         return stand_ins
 
-    def _first_trial(self, search: SearchKind) -> list[Trial]:
-        return self._search(search, 0, self._clock.part(candidates=1), [])
-
-    def _any_trial(self, search: SearchKind) -> list[Trial]:
-        """Try the portfolio's first members, in overtime if need be, until one can be fitted."""
-        budgets = (self._clock.part(candidates=n) for n in range(1, _STAND_IN_TRIES + 1))
-        return next(filter(None, (self._search(search, 0, budget, []) for budget in budgets)), [])
+    def _first_trial(self, search: SearchKind, tries: int = 1) -> list[Trial]:
+        """Try the portfolio's first members, whatever the time, until one can be fitted."""
+        for candidates in range(1, tries + 1):
+            if trials := self._search(search, 0, self._clock.part(candidates=candidates), []):
+                return trials
+        return []
 
     def _search(
         self, search: SearchKind, seed: int, budget: Budget, callbacks: list[Callback]

@@ -35,6 +35,7 @@ _BARS = (FAITHFUL, RELIABLE)
 """What a faithful tree needs overall, and for its weakest class."""
 _MAX_NAMED = 5
 _MANY_REPEATED = 0.1
+"""With this share of rows that the model may have trained on, it cannot be said to hold."""
 _MANY_TIMES = 4
 """With so many times the earlier rows, more new ones hardly narrow the interval of a fall."""
 
