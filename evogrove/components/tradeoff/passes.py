@@ -179,8 +179,8 @@ class Pass:
                 continue
             trials = [t for result in results for t in result.trials if (t.box == "white") == white]
             trials = trials or self._first_trial("white" if white else "grey", _STAND_IN_TRIES)
-            overtime = self._clock.part(self._seconds and self._seconds * _STAND_IN_SHARE)
-            if stand_in := self._result("unselected", 0, trials, overtime):
+            seconds = self._seconds and max(self._clock.remaining, self._seconds * _STAND_IN_SHARE)
+            if stand_in := self._result("unselected", 0, trials, self._clock.part(seconds)):
                 stand_ins.append(stand_in)
         return stand_ins
 
