@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from evogrove.components.base.telemetry import switch_off_telemetry
+
 if TYPE_CHECKING:
     from evogrove.components.base.errors import InputError
     from evogrove.components.ensembles.estimators.autovoter import AutoVoter, AutoVoterRegressor
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
     from evogrove.components.surrogates.explainer import SurrogateExplainer
     from evogrove.components.tradeoff.search import TradeoffSearch
     from evogrove.registry.flavor import load_model, log_model, save_model
+
+switch_off_telemetry()
 
 __version__ = "0.3.0"
 __all__ = [

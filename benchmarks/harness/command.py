@@ -48,7 +48,7 @@ def run_and_report(
     report: Callable[[pd.DataFrame, argparse.Namespace], Iterable[str]],
 ) -> None:
     """Measure the missing cells, then write the report's paragraphs to `<name>.md`."""
-    os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", DO_NOT_TRACK="1")
+    os.environ.update(ORT_DISABLE_TELEMETRY="1", MLFLOW_DISABLE_TELEMETRY="true", DO_NOT_TRACK="1")
     arguments.data = arguments.data or fetch_folder(CACHE / "openml", suites, arguments.sets)
     stored = arguments.results / f"{name}.jsonl"
     if arguments.forget:
