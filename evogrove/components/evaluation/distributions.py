@@ -17,6 +17,7 @@ from evogrove.components.tables.schema import Column
 _BINS, _MAX_CATEGORIES, _NAMED_NEW = 14, 8, 5
 _DECILES = np.arange(1, 10) / 10
 _RARE = 0.01
+_ROUNDING = 1e-6
 _LEAST_SHARE = 1e-4
 """Stands in for the share of an empty bin, whose logarithm would be infinite."""
 _NOTABLE_GAPS = 0.02
@@ -43,12 +44,7 @@ def of_numbers(column: Column, then: np.ndarray, now: np.ndarray) -> Movement:
     if not len(old) or not len(new):
         old, new = (np.where(np.isfinite(side), 0, np.nan) for side in (then, now))
         return of_categories(column.shown, old, new, {0: "known"})
-    distinct, pooled = np.unique(old), np.r_[old, new]
-    # The cuts lie between the reference's values, so that rounding moves no value across one.
-    cuts = np.r_[(distinct[:-1] + distinct[1:]) / 2, np.inf]
-    cuts = np.unique(cuts[np.searchsorted(distinct, np.quantile(old, _DECILES, method="lower"))])
-    if len(distinct) == 1:
-        cuts = distinct + np.array([-1e-6, 1e-6]) * max(abs(distinct[0]), 1e-9)
+    cuts, pooled = _decile_cuts(old), np.r_[old, new]
     deciles = (np.where(np.isfinite(side), np.searchsorted(cuts, side), -1) for side in (then, now))
     low, high = np.quantile(pooled, [0.005, 0.995])
     edges = np.linspace(low, high if high > low else low + 1, _BINS + 1)
@@ -66,6 +62,23 @@ def of_numbers(column: Column, then: np.ndarray, now: np.ndarray) -> Movement:
     )
     table = pd.DataFrame({"value": values} | shares)
     return Movement(column.shown, words + _on_gaps(then, now), table, True, _psi(*deciles))
+
+
+def _decile_cuts(reference: np.ndarray) -> np.ndarray:
+    """Cut the reference at its deciles. A tied value that fills a tenth gets a bin to itself.
+
+    No cut lies on a value, so that rounding moves none across it.
+    """
+    distinct, counts = np.unique(reference, return_counts=True)
+    half_gaps = np.diff(distinct, prepend=-np.inf, append=np.inf) / 2
+    below, above = half_gaps[:-1], half_gaps[1:]
+    is_tied = counts >= np.clip(len(reference) / 10, min(2, len(reference)), None)
+    at_decile = np.isin(distinct, np.quantile(reference, _DECILES, method="lower"))
+    nearest = np.minimum(below, above)
+    scale = np.maximum(np.abs(distinct), np.nan_to_num(nearest, posinf=1e-9))
+    margin = np.minimum(_ROUNDING * scale, nearest)
+    around_ties = np.r_[(distinct - margin)[is_tied], (distinct + margin)[is_tied]]
+    return np.union1d((distinct + above)[at_decile & ~is_tied], around_ties)
 
 
 def of_categories(title: str, then: np.ndarray, now: np.ndarray, names: dict[int, str]) -> Movement:
