@@ -19,6 +19,7 @@ from evogrove.components.tables.schema import Column, Schema
 
 FEW_ROWS = 100
 _EPOCH = datetime.datetime(1970, 1, 1)
+_MICROSECOND = datetime.timedelta(microseconds=1)
 _ISO_DATE = re.compile(r"[12]\d{3}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?)?", re.ASCII)
 _SIMPLE_FORMAT = re.compile(r"(%[dmY][./-]){2}%[dmY]( %H:%M(:%S)?)?")
 _NUMBER_TYPES = (int, bool, np.float64, np.float32, np.int64, np.int32)
@@ -59,10 +60,7 @@ def encode_record(schema: Schema, record: Mapping[str, object]) -> np.ndarray:
             try:
                 features += _READERS[column.kind](column, value)
             except (ValueError, OverflowError):
-                # A float32 keeps its type, which tells that it may be a rounded code.
-                is_single = column.long_codes and isinstance(value, np.float32)
-                dtype = np.float32 if is_single else object
-                cell = pd.Series([value], dtype=dtype, name=column.name)
+                cell = pd.Series([value], dtype=object, name=column.name)
                 features += [float(array[0]) for array in column.encode(cell)]
     except KeyError:
         by_text = {str(name): value for name, value in record.items()}
@@ -150,7 +148,7 @@ def _date(column: Column, value: object) -> Sequence[float]:
     if type(value) is not datetime.datetime or value.tzinfo or not 1000 <= value.year < 3000:
         raise _OddCellError
     parts = {
-        "date": (value - _EPOCH) / datetime.timedelta(days=1),
+        "date": (value - _EPOCH) // _MICROSECOND / 86_400e6,  # rounded as NumPy does
         "month": value.month,
         "weekday": value.isoweekday(),
         "hour": value.hour,

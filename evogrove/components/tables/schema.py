@@ -157,7 +157,8 @@ class Column:
     def encode(self, values: pd.Series) -> list[np.ndarray]:
         """Return one array for each of the column's features. NaN marks a missing value."""
         if self.kind == "number":
-            numbers = read_numbers(values, self.spelling)
+            # A model without spans may be so old that it stored durations as plain seconds.
+            numbers = read_numbers(values, self.spelling, assume_seconds=not self.span)
             return [np.where(np.abs(numbers) <= LARGEST_NUMBER, numbers, np.nan)]
         if self.kind == "date":
             timestamps = read_dates(values, self.date_format)
@@ -165,7 +166,7 @@ class Column:
         # Each distinct value is encoded once. A missing one has position -1, and so comes last.
         positions, distinct = factorize(values)
         if self.long_codes:
-            self._refuse_rounded(distinct, single=getattr(values.dtype, "itemsize", 8) < 8)
+            self._refuse_rounded(distinct, _has_single_precision(values))
         if self.kind != "text" and self.width == 1:
             return [np.array([*map(self.code, distinct), np.nan], dtype=float)[positions]]
         table = np.array([self.encode_text(value) for value in [*distinct, ""]], dtype=np.float32)
@@ -189,6 +190,12 @@ class Column:
         first = word_count if self.kind == "text" else self.code(value)
         hashes = tokens(text, *self.slots, self.emoji)
         return [first, *hashes, *(word in words for word in self.words)]
+
+
+def _has_single_precision(values: pd.Series) -> bool:
+    if values.dtype == object:
+        return np.float32 in set(map(type, values))
+    return getattr(values.dtype, "itemsize", 8) < 8
 
 
 @dataclass(frozen=True)

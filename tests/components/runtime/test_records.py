@@ -27,6 +27,11 @@ SPELLINGS = [
 FORMATS = ["ISO8601", "%d/%m/%Y", "%m/%d/%Y %H:%M", "%d.%m.%y", "%b %Y"]
 ODD = [None, np.nan, pd.NA, pd.NaT, "", " ", "NA", "?", True, 3, 3.0, "3", 1e39, np.inf, 10**400]
 ODD += [Decimal("1.5"), np.float32(0.1), np.int8(4), np.bool_(False), [1], "\ud800", "٣"]
+DURATIONS = [pd.Timedelta(hours=36), datetime.timedelta(hours=36), np.timedelta64(36, "h")]
+TYPED = [*DURATIONS, np.timedelta64(3000, "ns"), np.timedelta64("NaT"), np.datetime64("2024-01-02")]
+TYPED += [pd.Timestamp("2024-01-02", tz="Asia/Tokyo"), pd.Period("2024-01"), datetime.time(1, 2)]
+TYPED += [np.float16(0.1), np.float32(0.1), np.float32(2**24), np.uint64(2**60), 1 + 2j]
+ODD += TYPED
 NUMBER_TEXTS = st.from_regex(r"-?[$€]?[0-9]{1,4}([.,][0-9]{1,3}){0,2}( ?[€%]| kg)?", fullmatch=True)
 MOMENTS = st.datetimes(datetime.datetime(1, 1, 1), datetime.datetime(9999, 12, 31)) | st.datetimes(
     datetime.datetime(1900, 1, 1), datetime.datetime(2100, 1, 1)
@@ -83,6 +88,37 @@ def test_the_quick_readers_agree_with_the_general_ones(case, data):
     np.testing.assert_array_equal(
         outcome(records.encode_record, schema, {"x": cells[0]}), outcome(schema.encode, frame[:1])
     )
+
+
+IN_DAYS = Column("x", "number", spelling=Spelling(".", False, ("days",), ornate=True))
+PLAIN_NUMBER = Column("x", "number", span=(0, 9))
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        PLAIN_NUMBER,
+        IN_DAYS,
+        *(Column("x", "number", spelling=spelling) for spelling in SPELLINGS[-2:]),
+        Column("x", "date", date_parts=PARTS),
+        Column("x", "category", categories=("0.1", "1 days 12:00:00", "2024-01-02")),
+        Column("x", "category", categories=CATEGORIES, long_codes=True),
+        Column("x", "text", slots=(3, 0)),
+    ],
+)
+def test_a_cell_is_read_alike_in_a_row_and_in_a_column_of_its_type(column):
+    schema = Schema((column,))
+    for cell in TYPED:
+        alone = outcome(records.encode_record, schema, {"x": cell})
+        typed = outcome(schema.encode, pd.DataFrame([{"x": cell}]))
+        np.testing.assert_array_equal(alone, typed, repr(cell))
+
+
+@pytest.mark.parametrize("cell", DURATIONS)
+def test_a_duration_is_converted_to_a_known_unit_and_refused_for_an_unknown_one(cell):
+    assert records.encode_record(Schema((IN_DAYS,)), {"x": cell}) == 1.5
+    with pytest.raises(InputError, match="fitted on plain numbers"):
+        records.encode_record(Schema((PLAIN_NUMBER,)), {"x": cell})
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Reads cells of any type as numbers. Training, files, requests and black boxes all use this."""
 
+import datetime
 import numbers
 from decimal import Decimal
 
@@ -14,30 +15,52 @@ from evogrove.components.tables.parsing.spelling import PLAIN, Cells, NumberText
 from evogrove.components.tables.parsing.units import conversions, unit_key
 
 
-def read_numbers(values: pd.Series, spelling: Spelling = PLAIN) -> np.ndarray:
-    """Return `values` as floats, with NaN for missing cells. Text is parsed by `spelling`."""
+def read_numbers(
+    values: pd.Series, spelling: Spelling = PLAIN, assume_seconds: bool = True
+) -> np.ndarray:
+    """Return `values` as floats, with NaN for missing cells. Text is parsed by `spelling`.
+
+    Where that has no unit, a duration is taken in seconds if `assume_seconds`, and else refused.
+    """
     if pd.api.types.is_timedelta64_dtype(values):
-        seconds = values.dt.total_seconds().to_numpy(float, na_value=np.nan)
-        return seconds / _seconds_per_unit(str(values.name), spelling)
-    if pd.api.types.is_numeric_dtype(values):
+        return _from_durations(str(values.name), values, spelling, assume_seconds)
+    if pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_complex_dtype(values):
         return values.to_numpy(float, na_value=np.nan)
     if isinstance(values.dtype, pd.StringDtype) and values.dtype.storage != "python":
         return _from_text(str(values.name), pa.array(values).cast(pa.string()), spelling)
     positions, distinct = factorize(values)
     cells = pd.Series(distinct, dtype=object)
     is_number = np.array([isinstance(v, numbers.Real | Decimal | np.bool_) for v in distinct], bool)
+    is_duration = np.array([isinstance(v, pd.Timedelta) for v in distinct], bool)
+    is_text = ~is_number & ~is_duration
     floats = np.empty(len(distinct))
     floats[is_number] = cells[is_number].to_numpy(float)
-    texts = pa.array([well_formed(str(cell)) for cell in cells[~is_number]], pa.string())
-    floats[~is_number] = _from_text(str(values.name), texts, spelling)
+    if is_duration.any():
+        durations = pd.to_timedelta(cells[is_duration])
+        floats[is_duration] = _from_durations(str(values.name), durations, spelling, assume_seconds)
+    texts = pa.array([well_formed(str(cell)) for cell in cells[is_text]], pa.string())
+    floats[is_text] = _from_text(str(values.name), texts, spelling)
     return np.append(floats, np.nan)[positions]
 
 
-def _seconds_per_unit(name: str, spelling: Spelling) -> float:
+def _from_durations(
+    name: str, durations: pd.Series, spelling: Spelling, assume_seconds: bool
+) -> np.ndarray:
+    seconds: np.ndarray = durations.dt.total_seconds().to_numpy(float, na_value=np.nan)
+    if np.isnan(seconds).all():
+        return seconds
+    if spelling.units:
+        return seconds / _seconds_per_unit(name, spelling.unit_names[0])
+    if not spelling.clock and not assume_seconds:
+        raise InputError(
+            f"Column {name!r} holds durations, and the model was fitted on plain numbers. "
+            "Convert them to numbers in the unit of the training rows."
+        )
+    return seconds
+
+
+def _seconds_per_unit(name: str, unit: str) -> float:
     """Return the length of the unit that a column was learnt in, such as the day of "5 days"."""
-    if not spelling.units:
-        return 1.0
-    unit = spelling.unit_names[0]
     if per_day := conversions(unit_key(unit)).get("day"):
         return 86400 / per_day
     [seconds] = read_seconds(pd.Series([f"1 {unit_key(unit)}"]), HOURS_FIRST)
@@ -81,9 +104,21 @@ def unreadable(name: str, value: object, expected: str) -> InputError:
 
 
 def factorize(values: pd.Series) -> tuple[np.ndarray, list[object]]:
-    """Return each row's position among the distinct values (-1 if missing), and those values."""
+    """Return each row's position among the distinct values (-1 if missing), and those values.
+
+    A cell comes out the same whether its column has a type or holds objects.
+    """
     try:
         positions, distinct = pd.factorize(values)
     except TypeError:  # lists and dicts, as JSON gives them
         positions, distinct = pd.factorize(values.map(str, na_action="ignore"))
-    return positions, distinct.tolist()
+    cells = distinct.tolist()
+    return positions, list(map(_as_typed, cells)) if values.dtype == object else cells
+
+
+def _as_typed(cell: object) -> object:
+    if isinstance(cell, np.timedelta64 | datetime.timedelta):
+        return pd.Timedelta(cell)
+    if isinstance(cell, np.datetime64):
+        return pd.Timestamp(cell)
+    return float(cell) if isinstance(cell, np.floating) else cell
