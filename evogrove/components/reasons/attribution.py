@@ -1,8 +1,9 @@
 """Splits a model's score for a row into a contribution from each of the row's columns."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,34 @@ from evogrove.components.tables.schema import Column, Schema
 
 Score = Callable[[pd.DataFrame], pd.DataFrame]
 """Gives a column of scores for each class, or one for a number. An absent class scores 0."""
+_ROUNDING = 1e-6
+"""Scores that differ by less than this share may be the same, in single precision."""
+
+
+class Comparison(NamedTuple):
+    """One row against some others, whose cells come from the background rows at `sources`.
+
+    `gains` has the row's Shapley values against each of the others, in shape (others, columns).
+    `scores` and `weights` are those of the others.
+    """
+
+    gains: np.ndarray
+    scores: np.ndarray
+    weights: np.ndarray
+    sources: np.ndarray
+
+    @property
+    def contributions(self) -> np.ndarray:
+        return np.asarray(self.weights @ self.gains / self.weights.sum())
+
+    @property
+    def baseline(self) -> float:
+        return float(self.weights @ self.scores / self.weights.sum())
+
+    def with_lower_scores(self) -> "Comparison":
+        """Keep the others that score less than the row."""
+        is_lower = self.gains.sum(axis=1) > _ROUNDING * np.abs(self.scores)
+        return Comparison(*(field[is_lower] for field in self))
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +52,8 @@ class Attribution:
     `subject` names, for each row, the column of the scores to explain. With a `schema`, `score`
     gets encoded features. Without one, it gets the background's columns as they are, and a
     schema of them may be given as `described`, for its glossary and units. `weights` are those of
-    the background rows, if they do not count alike.
+    the background rows, if they do not count alike. Unless `by_group`, the columns of a glossary's
+    group are credited one by one.
     """
 
     score: Score
@@ -32,6 +62,7 @@ class Attribution:
     schema: Schema | None = None
     weights: np.ndarray | None = None
     described: Schema | None = None
+    by_group: bool = True
 
     @cached_property
     def inputs(self) -> list[Column]:
@@ -46,8 +77,11 @@ class Attribution:
         """What gets a contribution: each column, or its group. Each maps to places in `inputs`."""
         players: dict[str, list[int]] = {}
         for position, column in enumerate(self.inputs):
-            players.setdefault(column.group or column.name, []).append(position)
+            players.setdefault(self._player(column), []).append(position)
         return players
+
+    def _player(self, column: Column) -> str:
+        return column.group if self.by_group and column.group else column.name
 
     @cached_property
     def columns(self) -> list[str]:
@@ -62,7 +96,7 @@ class Attribution:
     def feature_columns(self) -> np.ndarray:
         """For each feature, the position in `columns` of the column or group that it comes from."""
         positions = {name: position for position, name in enumerate(self.columns)}
-        return np.repeat([positions[c.group or c.name] for c in self.inputs], self._widths)
+        return np.repeat([positions[self._player(c)] for c in self.inputs], self._widths)
 
     @property
     def _widths(self) -> list[int]:
@@ -78,23 +112,48 @@ class Attribution:
             return pd.DataFrame(records.encode(self.schema, rows, np.float32))
         return rows[list(self.background)]
 
-    def explain_each(
-        self, features: pd.DataFrame, subjects: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Call `explain_batch` on each row alone.
+    def compare_each(
+        self, features: pd.DataFrame, subjects: np.ndarray, supporting: bool = False
+    ) -> Iterator[Comparison]:
+        """Call `compare` on each row alone.
 
-        A model's last digits may depend on its batch, and a row's reasons should not.
+        A model's last digits may depend on its batch, and a row's reasons should not. With
+        `supporting`, a row is compared with rows that score less on the whole, if there are any.
         """
-        values, baselines = np.empty((len(features), len(self.columns))), np.empty(len(features))
         for position in range(len(features)):
-            one = slice(position, position + 1)
-            values[one], baselines[one] = self.explain_batch(features.iloc[one], subjects[one])
-        return values, baselines
+            row, subject = features.iloc[[position]], subjects[[position]]
+            [usual] = self.compare(row, subject)
+            yield self._from_below(usual, row, subject) if supporting else usual
 
-    def explain_batch(
-        self, features: pd.DataFrame, subjects: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return contributions of shape (rows, columns), and the baseline of each row."""
+    def _from_below(self, usual: Comparison, row: pd.DataFrame, subject: np.ndarray) -> Comparison:
+        """Choose what to compare a row with, so that some column speaks for its `subject`.
+
+        Under costs or a threshold, a row can be declined and yet be better than the typical rows.
+        Then only those that are better still can show why. If there are none, such rows are made
+        from the row itself.
+        """
+        if usual.contributions.sum() > _ROUNDING * abs(usual.baseline):
+            return usual
+        if len((lower := usual.with_lower_scores()).scores):
+            return lower
+        lower = self._with_one_cell_swapped(usual, row, subject).with_lower_scores()
+        return lower if len(lower.scores) else usual
+
+    def _with_one_cell_swapped(
+        self, usual: Comparison, row: pd.DataFrame, subject: np.ndarray
+    ) -> Comparison:
+        """Compare a row with its copies, each of which takes one column from a background row."""
+        size, width = usual.gains.shape
+        sources, swapped = np.divmod(np.arange(size * width), width)
+        pool = pd.concat([self.background_features, row], ignore_index=True)
+        copies = _mixed(pool, swapped[:, None] == self.feature_columns, sources, np.array([size]))
+        both = pd.concat([pool.tail(1), copies], ignore_index=True)
+        scores = scores_for(self.score(both), subject.repeat(len(both)))
+        gains = (swapped[:, None] == np.arange(width)) * (scores[0] - scores[1:, None])
+        return Comparison(gains, scores[1:], usual.weights[sources], sources)
+
+    def compare(self, features: pd.DataFrame, subjects: np.ndarray) -> list[Comparison]:
+        """Compare each row with the whole background, in as few calls of the model as possible."""
         background_size = len(self.background)
         pool = pd.concat([self.background_features, features], ignore_index=True)
 
@@ -111,13 +170,15 @@ class Attribution:
         starts = np.flatnonzero(np.diff(self.feature_columns[order], prepend=-1))
         differs = np.logical_or.reduceat(~(equal | both_missing)[..., order], starts, axis=2)
         weights = np.ones(background_size) if self.weights is None else self.weights
-        return shapley_values(differs, score, weights)
+        each = zip(*shapley_values(differs, score), strict=True)
+        return [Comparison(*pair, weights, np.arange(background_size)) for pair in each]
 
     def contributions(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Return the contribution of each column or group; it is 0 if the model leaves one out."""
-        values, _ = self.explain_each(self.features(rows), self.subject(rows))
+        comparisons = self.compare_each(self.features(rows), self.subject(rows))
+        values = np.reshape([each.contributions for each in comparisons], (-1, len(self.columns)))
         columns = self.schema.columns if self.schema else self.inputs
-        names = list(dict.fromkeys(column.group or column.name for column in columns))
+        names = list(dict.fromkeys(map(self._player, columns)))
         return pd.DataFrame(values, rows.index, self.columns).reindex(columns=names, fill_value=0.0)
 
 

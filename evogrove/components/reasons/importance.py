@@ -53,7 +53,8 @@ def mean_contributions(
         scores_for(attribution.score(features), subjects),
         min(max(affordable, _MIN_EXPLAINED_ROWS), _MAX_EXPLAINED_ROWS),
     )
-    values, _ = attribution.explain_batch(features.iloc[chosen], subjects[chosen])
+    comparisons = attribution.compare(features.iloc[chosen], subjects[chosen])
+    values = [each.contributions for each in comparisons]
     means = pd.Series(np.average(np.abs(values), axis=0, weights=weights), attribution.columns)
     subject = subjects[0] if len(set(subjects)) == 1 else None
     titles = {column.name: column.shown for column in attribution.inputs if not column.group}

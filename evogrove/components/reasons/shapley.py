@@ -35,13 +35,11 @@ class _Walks(NamedTuple):
     """The mixtures that each walk passes, of shape (walks, columns + 1)."""
 
 
-def shapley_values(
-    differs: np.ndarray, score: ScoreMixtures, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return Shapley values of shape (rows, columns), and each row's mean background score.
+def shapley_values(differs: np.ndarray, score: ScoreMixtures) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's Shapley values against each background row, and that row's score.
 
     `differs` marks where a row differs from a background row: (rows, background rows, columns).
-    `weights` are those of the background rows.
+    The values have the same shape, and the scores have its first two axes.
     """
     rows, background_size, width = differs.shape
     # The legacy generator gives the same numbers in every version of NumPy, so reasons are stable.
@@ -50,17 +48,15 @@ def shapley_values(
     keys = np.asarray(draws.randint(2**63, size=width, dtype=np.uint64))
     pairs = list(np.ndindex(rows, background_size))
     walks = [_walks(np.flatnonzero(differs[pair]), priorities[pair[1]], keys) for pair in pairs]
-    values, baselines = np.zeros((rows, width)), np.zeros(rows)
-    for (row, background_row), pair_walks, scores in zip(
+    values, baselines = np.zeros(differs.shape), np.zeros((rows, background_size))
+    for pair, pair_walks, scores in zip(
         pairs, walks, _scores(pairs, walks, width, score), strict=True
     ):
-        weighted = weights[background_row] * scores[pair_walks.stops]
-        gains = np.diff(weighted, axis=1)
-        values[row, pair_walks.columns] += np.take_along_axis(gains, pair_walks.turns, axis=1).mean(
-            axis=0
-        )
-        baselines[row] += weighted[0, 0]
-    return values / weights.sum(), baselines / weights.sum()
+        passed = scores[pair_walks.stops]
+        gains = np.take_along_axis(np.diff(passed, axis=1), pair_walks.turns, axis=1)
+        values[pair][pair_walks.columns] = gains.mean(axis=0)
+        baselines[pair] = passed[0, 0]
+    return values, baselines
 
 
 def _walks(columns: np.ndarray, priorities: np.ndarray, keys: np.ndarray) -> _Walks:

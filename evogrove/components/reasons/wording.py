@@ -3,25 +3,38 @@
 import math
 import textwrap
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from evogrove.components.base.number_text import number_text, significant_digits
 from evogrove.components.base.validation import check_count
-from evogrove.components.reasons.attribution import Attribution
+from evogrove.components.reasons.attribution import Attribution, Comparison
 from evogrove.components.tables.parsing.cells import OTHER, category_text
 from evogrove.components.tables.schema import Column
 
 DEFAULT_REASONS = 3
-_TAIL = 0.3
-"""A value is low or high if at most this share of the background lies beyond it."""
+NO_COLUMN = "no typical value of any one column would make this answer less likely"
+_OTHER_SIDE = 1 / 3
+"""A value is not low or high if values beyond it have this share of the effect that others have."""
 _NOISE = 1e-5
 """A contribution below this share of a row's total may be a rounding error, and counts as 0."""
 _MAX_QUOTED_CHARACTERS = 60
 _MAX_NAMED_IN_A_GROUP = 3
-_TAIL_WORDS = {"number": ("low", "high"), "date": ("early", "late")}
+_SIDE_WORDS = {"number": ("low", "high"), "date": ("early", "late")}
 _CURRENCY_SIGNS = "$€£¥₹"
+
+
+class _Effects(NamedTuple):
+    """Contributions of shape (rows, columns), and the rows' baselines.
+
+    `sides` is 1 where a contribution is due to a high value, -1 to a low one, and else 0.
+    """
+
+    values: np.ndarray
+    sides: np.ndarray
+    baselines: np.ndarray
 
 
 def reasons_table(
@@ -39,7 +52,10 @@ def reasons_table(
     check_count("reasons", count)
     features = attribution.features(rows)
     subjects = supporting if of_classes and supporting is not None else attribution.subject(rows)
-    values, baselines = attribution.explain_each(features, subjects)
+    for_answers = subjects is supporting
+    values, _, baselines = by_column = _effects(attribution, features, subjects, for_answers)
+    if any(column.group for column in attribution.inputs):
+        by_column = _effects(replace(attribution, by_group=False), features, subjects, for_answers)
     table = {"explained_class": subjects.tolist()} if of_classes else {}
     table |= {"baseline": baselines, "score": baselines + values.sum(axis=1)}
     counts = np.abs(values) > _NOISE * np.abs(values).sum(axis=1, keepdims=True)
@@ -48,7 +64,10 @@ def reasons_table(
     values = np.where(counts, values, 0.0)
     ranked = np.argsort(-np.abs(values), axis=1, kind="stable")[:, :count]
     names, inputs = attribution.columns, attribution.inputs
-    words = {n: _player_words(attribution, names[n], rows, features) for n in np.unique(ranked)}
+    words = {
+        n: _player_words(attribution, names[n], rows, features, by_column, np.sign(values[:, n]))
+        for n in np.unique(ranked)
+    }
     codes = [
         next(filter(None, (inputs[n].reason_code for n in positions)), "")
         for positions in attribution.players.values()
@@ -63,7 +82,55 @@ def reasons_table(
             pairs = zip(cells, contributions, strict=True)
             table[f"reason_{place}{suffix}"] = [cell if value else "" for cell, value in pairs]
         table[f"reason_{place}_contribution"] = contributions
+    if for_answers:
+        table["reason_1"] = [text or NO_COLUMN for text in table["reason_1"]]
     return pd.DataFrame(table, index=rows.index)
+
+
+def _effects(
+    attribution: Attribution, features: pd.DataFrame, subjects: np.ndarray, supporting: bool
+) -> _Effects:
+    firsts = attribution.first_features[[places[0] for places in attribution.players.values()]]
+    cells, typical = (
+        _numbers(frame.iloc[:, firsts]) for frame in (features, attribution.background_features)
+    )
+    effects = _Effects(np.zeros(cells.shape), np.zeros(cells.shape), np.zeros(len(cells)))
+    for n, each in enumerate(attribution.compare_each(features, subjects, supporting)):
+        effects.values[n], effects.baselines[n] = each.contributions, each.baseline
+        effects.sides[n] = _sides(each, np.sign(cells[n] - typical[each.sources]))
+    return effects
+
+
+def _numbers(cells: pd.DataFrame) -> np.ndarray:
+    """Convert cells to floats. All that is no number becomes NaN."""
+    columns = (
+        c if c.dtype.kind in "iuf" else c.astype(object).map(_number) for _, c in cells.items()
+    )
+    return np.column_stack([column.to_numpy(float, na_value=np.nan) for column in columns])
+
+
+def _number(cell: object) -> float:
+    return float(cell) if isinstance(cell, int | float | np.integer | np.floating) else np.nan
+
+
+def _sides(comparison: Comparison, above: np.ndarray) -> np.ndarray:
+    """Tell for each column whether it contributes by being high (1), low (-1) or neither (0).
+
+    `above` is 1 where the row's value is above that of a row that it is compared with, and -1
+    where it is below. A value is high if most of its contribution is gained against lower values,
+    and higher ones would not have much the same effect as those.
+    """
+    total, weights = comparison.contributions, comparison.weights / comparison.weights.sum()
+    gains = comparison.gains * np.sign(total)
+    sums = {side: weights @ (gains * (above == side)) for side in (1, -1)}
+    means = {side: sums[side] / np.maximum(weights @ (above == side), 1e-12) for side in sums}
+    high, low = (
+        (sums[side] > np.abs(total) / 2)
+        & (sums[-side] < _OTHER_SIDE * sums[side])
+        & (means[-side] < _OTHER_SIDE * means[side])
+        for side in (1, -1)
+    )
+    return np.asarray(high.astype(int) - low)
 
 
 def amount_text(column: Column, number: float, exact: bool = False) -> str:
@@ -87,57 +154,70 @@ def amount_text(column: Column, number: float, exact: bool = False) -> str:
 
 
 def _player_words(
-    attribution: Attribution, player: str, rows: pd.DataFrame, features: pd.DataFrame
+    attribution: Attribution,
+    player: str,
+    rows: pd.DataFrame,
+    features: pd.DataFrame,
+    by_column: _Effects,
+    signs: np.ndarray,
 ) -> list[str]:
-    """Describe each row's cell in one column, or its cells in a group, the unusual ones first."""
+    """Describe each row's cell in one column, or its cells in a group, the weightiest first.
+
+    `signs` are those of the player's contributions. A column that acts against its group is not
+    called low or high, since that would read as a part of the reason.
+    """
     positions = attribution.players[player]
-    columns = [_cell_words(attribution, position, rows, features) for position in positions]
+    parts = by_column.values[:, positions] * signs[:, None]
+    sides = by_column.sides[:, positions] * (parts > 0)
+    columns = [
+        _cell_words(attribution, position, rows, features, its_sides)
+        for position, its_sides in zip(positions, sides.T, strict=True)
+    ]
     if not attribution.inputs[positions[0]].group:
-        return [text for _, text in columns[0]]
-    described = []
-    for cells in zip(*columns, strict=True):
-        texts = [text for _, text in sorted(cells, key=lambda cell: not cell[0])]
-        more = ", …" if len(texts) > _MAX_NAMED_IN_A_GROUP else ""
-        described.append(f"{player}: {', '.join(texts[:_MAX_NAMED_IN_A_GROUP])}{more}")
-    return described
+        return columns[0]
+    named = np.argsort(-parts, axis=1, kind="stable")[:, :_MAX_NAMED_IN_A_GROUP]
+    more = ", …" if len(positions) > _MAX_NAMED_IN_A_GROUP else ""
+    return [
+        f"{player}: {', '.join(columns[n][row] for n in order)}{more}"
+        for row, order in enumerate(named)
+    ]
 
 
 def _cell_words(
-    attribution: Attribution, position: int, rows: pd.DataFrame, features: pd.DataFrame
-) -> list[tuple[bool, str]]:
-    """Describe each row's cell in one of the `inputs`, and tell whether it is unusual."""
+    attribution: Attribution,
+    position: int,
+    rows: pd.DataFrame,
+    features: pd.DataFrame,
+    sides: np.ndarray,
+) -> list[str]:
+    """Describe each row's cell in one of the `inputs`."""
     column, feature = attribution.inputs[position], attribution.first_features[position]
-    typical = attribution.background_features.iloc[:, feature].dropna()
     cells = rows[column.name]
     if not attribution.schema:
-        is_number = typical.dtype.kind in "iuf" and not column.categories
-        column = replace(column, kind="number" if is_number else "category")
+        is_number = attribution.background[column.name].dtype.kind in "iuf"
+        column = replace(
+            column, kind="number" if is_number and not column.categories else "category"
+        )
     elif column.kind == "number":
         [cells] = column.encode(cells)
-    background_values = typical.to_numpy()
 
-    def words(cell: object, encoded: float) -> tuple[bool, str]:
+    def words(cell: object, encoded: float, side: int) -> str:
         if pd.api.types.is_scalar(encoded) and pd.isna(encoded):
-            return True, "missing"
+            return "missing"
         text = category_text(cell)
         if column.kind == "text":
-            return False, f'"{_start_of(text)}"'
-        if column.kind not in _TAIL_WORDS or isinstance(encoded, str):
+            return f'"{_start_of(text)}"'
+        if column.kind not in _SIDE_WORDS or isinstance(encoded, str):
             unseen = attribution.schema is not None and encoded == OTHER
-            return unseen, f"{text} (a rare or new value)" if unseen else text
+            return f"{text} (a rare or new value)" if unseen else text
         if column.kind == "number":
             text = amount_text(column, float(cell))  # type: ignore[arg-type]
         text = text.removesuffix(" 00:00:00")
-        if not len(background_values):
-            return False, text
-        share_below = np.sign(encoded - background_values).mean() / 2 + 0.5  # a tie counts half
-        if _TAIL < share_below < 1 - _TAIL:
-            return False, text
-        low, high = _TAIL_WORDS[column.kind]
-        return True, f"{high if share_below > 0.5 else low} ({text})"
+        low, high = _SIDE_WORDS[column.kind]
+        return f"{high if side > 0 else low} ({text})" if side else text
 
-    found = map(words, cells, features.iloc[:, feature])
-    return [(is_unusual, f"{column.shown} is {text}") for is_unusual, text in found]
+    found = map(words, cells, features.iloc[:, feature], sides)
+    return [f"{column.shown} is {text}" for text in found]
 
 
 def _start_of(text: str) -> str:
