@@ -16,7 +16,6 @@ both:
   kernel: {classifier: kernel, params: {smooth: true, centres: 1000}, scaler: standard}
   kernel-rough: {classifier: kernel, params: {smooth: false, centres: 1000}}
   extra-trees: {classifier: extra_trees, params: {n_estimators: 50, max_features: 0.3, min_samples_leaf: 2}}
-  neighbours: {classifier: neighbours, params: {weights: distance, p: 2}}
 regression:
   ridge: {classifier: ridge, params: {alpha: 3.0}}
   ridge-log: {classifier: ridge, params: {alpha: 10.0, target: log}, scaler: squash, when: {min_skew: 0.5}}
@@ -30,4 +29,3 @@ classification:
   lda: {classifier: lda, params: {shrinkage: 0.1}, scaler: squash}
   qda: {classifier: qda, params: {shrinkage: 0.05}}
   bayes: {classifier: bayes, params: {var_smoothing: 0.05}}
-  svm: {classifier: svm, params: {C: 3.0, relative_gamma: 0.7}, when: {max_rows: 10000}}

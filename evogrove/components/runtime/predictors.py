@@ -167,10 +167,14 @@ class _KernelMachine(Predictor):
 
 @dataclass(frozen=True, eq=False)
 class Matern(_KernelMachine):
-    """Our Gaussian process. The `points` are already multiplied by the columns' `scales`."""
+    """Our Gaussian process. The `points` are already multiplied by the columns' `scales`.
+
+    They are `made_up`, except in models of format 3 or lower, where they are training rows.
+    """
 
     scales: np.ndarray
     smooth: bool
+    made_up: bool = False
 
     def _kernel(self, rows: np.ndarray) -> np.ndarray:
         scaled = np.minimum(np.maximum(rows, -INPUT_LIMIT), INPUT_LIMIT) * self.scales

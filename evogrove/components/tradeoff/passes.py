@@ -14,7 +14,7 @@ from evogrove.components.base.budget import Budget
 from evogrove.components.base.errors import InputError, SearchFailedError
 from evogrove.components.base.events import Callback
 from evogrove.components.ensembles.learners.base import BoxType
-from evogrove.components.ensembles.learners.catalogue import box_type, model_size
+from evogrove.components.ensembles.learners.catalogue import box_type, learner_of, model_size
 from evogrove.components.ensembles.members.cache import MemberCache
 from evogrove.components.ensembles.members.scheduler import FitScheduler, usual_fit_limit
 from evogrove.components.ensembles.model import Ensemble
@@ -22,7 +22,7 @@ from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.finishing import finish, validation_score
 from evogrove.components.ensembles.search.portfolio import PortfolioSearch
 from evogrove.components.ensembles.search.strategy import run_search
-from evogrove.components.ensembles.spaces.loading import BUILT_IN, data_shape, load_space
+from evogrove.components.ensembles.spaces.loading import BUILT_IN, load_space, shape_of
 from evogrove.components.ensembles.spaces.space import Space
 from evogrove.components.ensembles.tree import Step, Tree
 from evogrove.components.tables.schema import Schema
@@ -99,11 +99,7 @@ def _using_weights(space: Space) -> Space:
             FitFailedWarning,
             stacklevel=2,
         )
-    return replace(
-        space,
-        families=tuple(family for family in space.families if takes_weights(family.fixed)),
-        portfolio=tuple(member for member in space.portfolio if takes_weights(member.classifier)),
-    )
+    return space.only(takes_weights)
 
 
 class Pass:
@@ -123,9 +119,11 @@ class Pass:
         self._cache = MemberCache(scheduler)
         self._seed = data.seed
         self._evaluator = Evaluator(self._cache, plan.goal, calibrates=True)
-        shape = data_shape(len(data.y), data.category_counts, data.target.width)
+        shape = shape_of(data, data.category_counts)
         self._space = load_space(BUILT_IN / "tradeoff.yaml", shape)
         self._autovoter_space = load_space(BUILT_IN / "default.yaml", shape)
+        if plan.preset != "paper":
+            self._space = self._space.only(lambda step: not learner_of(step).holds_rows)
         if data.fit_weights is not None:
             self._space = _using_weights(self._space)
         self._models: dict[Tree, Ensemble] = {}

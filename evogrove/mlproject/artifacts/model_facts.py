@@ -7,6 +7,7 @@ from mlflow import MlflowClient
 
 from evogrove.components.ensembles.learners.catalogue import learner_of
 from evogrove.components.ensembles.model import ClassEnsemble, Ensemble
+from evogrove.components.runtime.predictors import Matern
 from evogrove.registry.packaging.pyfunc import Model
 from evogrove.tracking.store import briefly, store_errors
 
@@ -47,7 +48,12 @@ def model_facts(model: Model | None, run_id: str | None, keeps_rows: bool) -> di
         f"never {'falls' if way == 'up' else 'rises'} as {name} rises"
         for name, way in model.monotone.items()
     )
-    holders = {m.classifier.title for m in model.fitted if learner_of(m.classifier).holds_rows}
+    holders = {
+        member.classifier.title
+        for member, (fit, *_) in model.fitted.items()
+        if learner_of(member.classifier).holds_rows
+        or (isinstance(fit.predictor, Matern) and not fit.predictor.made_up)
+    }
     constraints = f"The {model.output_words} {', and '.join(ways)}." if model.monotone else "None."
     rows_inside = f"Yes, in {' and '.join(sorted(holders))}." if holders else "None."
     return facts | {

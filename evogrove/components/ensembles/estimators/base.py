@@ -56,7 +56,7 @@ from evogrove.components.ensembles.search.recipe import (
 )
 from evogrove.components.ensembles.search.recipe_refit import RecipeRefit
 from evogrove.components.ensembles.search.strategy import Strategy, run_search
-from evogrove.components.ensembles.spaces.loading import BUILT_IN, data_shape, load_space
+from evogrove.components.ensembles.spaces.loading import BUILT_IN, load_space, shape_of
 from evogrove.components.ensembles.spaces.space import Space
 from evogrove.components.execution.opening import open_executor
 from evogrove.components.reasons.counterfactuals import DEFAULT_COUNTERFACTUALS, Aim
@@ -297,9 +297,7 @@ class VoteSearch(TableEstimator, ABC):
         return goal
 
     def _space(self, preset: Preset, data: TrainingData) -> Space:
-        shape = data_shape(
-            len(data.y), self.schema_.plain.category_counts, data.target.width, data.skew
-        )
+        shape = shape_of(data, self.schema_.plain.category_counts)
         source = self.space
         if source is None:
             source = BUILT_IN / (preset.space_file or self._space_file)

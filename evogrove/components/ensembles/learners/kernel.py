@@ -13,7 +13,6 @@ _Model = KernelClassifier | KernelRegressor
 
 class Kernel(Learner):
     classes = (f"{_HOME}.KernelClassifier", f"{_HOME}.KernelRegressor")
-    holds_rows = True
     max_rows = 30_000
 
     def complexity(self, model: _Model) -> int:
@@ -22,4 +21,5 @@ class Kernel(Learner):
     def compile(self, model: _Model, step: Step) -> Matern:
         factor = model.sharpness if isinstance(model, KernelClassifier) else 1.0
         weights, bias = factor * model.coef_, factor * model.mean_
-        return Matern(model.points_, weights, bias, model.scales_, bool(model.smooth))
+        made_up = hasattr(model, "made_up_")
+        return Matern(model.points_, weights, bias, model.scales_, bool(model.smooth), made_up)

@@ -1,8 +1,8 @@
 """Gaussian process regression with a Matérn kernel and automatic relevance determination.
 
 Each column gets its own scale. The scales and the noise are chosen by gradient ascent on the
-marginal likelihood of small batches. A small table is then solved exactly, and a large one by a
-Nyström approximation, whose centres are a random sample of the rows.
+marginal likelihood of small batches. The process is then solved by a Nyström approximation. Its
+centres are made up, so that a fitted model holds no training row.
 
 `X` has shape (rows, columns), and `targets` (rows, outputs): one output for a number, or one for
 each class.
@@ -19,6 +19,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 INPUT_LIMIT = 20.0  # inputs are clipped to plus or minus this
 ASCENT_STEPS, ASCENT_BATCH_ROWS = 40, 200
 CHUNK_ROWS = 1000  # the kernel matrix is computed for this many rows at a time
+GROUP_ROWS, CENTRES_PER_GROUP = 5, 4  # the fewest rows in a group, and the most centres for it
 
 
 class Kernel(BaseEstimator):
@@ -58,12 +59,9 @@ class Kernel(BaseEstimator):
         self.mean_ = np.average(targets, axis=0, weights=weights)
         targets = targets - self.mean_
         self.scales_, noise = self._maximise_likelihood(X, targets, rng)
-        if len(X) <= 1.5 * self.centres:
-            self.points_ = X * self.scales_
-            system, right_side = self._kernel_matrix(X) + np.diag(noise / weights), targets
-        else:
-            self.points_ = X[rng.choice(len(X), self.centres, replace=False)] * self.scales_
-            system, right_side = self._nystroem_system(X, targets, weights, noise)
+        self.points_ = _made_up_centres(X, self.scales_, self.centres, rng)
+        self.made_up_ = True
+        system, right_side = self._nystroem_system(X, targets, weights, noise)
         self.coef_ = linalg.cho_solve(linalg.cho_factor(system, check_finite=False), right_side)
         return self
 
@@ -71,9 +69,9 @@ class Kernel(BaseEstimator):
         self, X: np.ndarray, targets: np.ndarray, weights: np.ndarray, noise: float
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return both sides of the normal equations for the centres' coefficients."""
-        jitter = 1e-4 * np.eye(self.centres)
+        jitter = 1e-4 * np.eye(len(self.points_))
         system = noise * (self._matern(self.points_, self.points_)[0] + jitter)
-        right_side = np.zeros((self.centres, targets.shape[1]))
+        right_side = np.zeros((len(self.points_), targets.shape[1]))
         root_weights = np.sqrt(weights)[:, None]
         for rows in _chunks(len(X)):
             block = self._kernel_matrix(X[rows]) * root_weights[rows]
@@ -144,16 +142,16 @@ class Kernel(BaseEstimator):
 class KernelRegressor(RegressorMixin, Kernel):
     """A Gaussian process regressor that learns how much each column matters.
 
-    It has a Matérn kernel with a scale for each column, and uses a Nyström approximation on large
-    tables. Standardise the columns first: values are clipped to the range from -20 to 20.
+    It has a Matérn kernel with a scale for each column, and a Nyström approximation with made-up
+    centres. Standardise the columns first: values are clipped to the range from -20 to 20.
 
     Parameters
     ----------
     smooth : bool, default=True
         If true, the kernel is Matérn 3/2. Otherwise it is Matérn 1/2, the exponential kernel.
     centres : int, default=1000
-        How many training rows the Nyström approximation keeps. A table with at most 1.5 times as
-        many rows is kept whole and solved exactly.
+        The most centres of the Nyström approximation. Each is drawn at random around a group of at
+        least five similar rows, and a group gets at most four.
     random_state : int or None, default=None
         The seed for the batches and the centres.
 
@@ -162,7 +160,9 @@ class KernelRegressor(RegressorMixin, Kernel):
     scales_ : ndarray of shape (n_features,)
         Each column's inverse length scale. A column with a larger one matters more.
     points_ : ndarray of shape (n_points, n_features)
-        The training rows that were kept, multiplied by `scales_`.
+        The centres, multiplied by `scales_`.
+    made_up_ : bool
+        Always true. The points of a stored estimator without this attribute are training rows.
     coef_ : ndarray of shape (n_points, 1)
         The coefficient of each point.
     mean_ : ndarray of shape (1,)
@@ -206,8 +206,8 @@ class KernelRegressor(RegressorMixin, Kernel):
 class KernelClassifier(ClassifierMixin, Kernel):
     """A classifier by Gaussian process regression on one-hot classes.
 
-    It has a Matérn kernel with a learnt scale for each column, and uses a Nyström approximation on
-    large tables. Standardise the columns first: values are clipped to the range from -20 to 20.
+    It has a Matérn kernel with a learnt scale for each column, and a Nyström approximation with
+    made-up centres. Standardise the columns first: values are clipped to the range from -20 to 20.
     Its probabilities are not calibrated; a search calibrates them.
 
     Parameters
@@ -215,8 +215,8 @@ class KernelClassifier(ClassifierMixin, Kernel):
     smooth : bool, default=True
         If true, the kernel is Matérn 3/2. Otherwise it is Matérn 1/2, the exponential kernel.
     centres : int, default=1000
-        How many training rows the Nyström approximation keeps. A table with at most 1.5 times as
-        many rows is kept whole and solved exactly.
+        The most centres of the Nyström approximation. Each is drawn at random around a group of at
+        least five similar rows, and a group gets at most four.
     random_state : int or None, default=None
         The seed for the batches and the centres.
 
@@ -227,7 +227,9 @@ class KernelClassifier(ClassifierMixin, Kernel):
     scales_ : ndarray of shape (n_features,)
         Each column's inverse length scale. A column with a larger one matters more.
     points_ : ndarray of shape (n_points, n_features)
-        The training rows that were kept, multiplied by `scales_`.
+        The centres, multiplied by `scales_`.
+    made_up_ : bool
+        Always true. The points of a stored estimator without this attribute are training rows.
     coef_ : ndarray of shape (n_points, n_classes)
         The coefficient of each point for each class.
     mean_ : ndarray of shape (n_classes,)
@@ -286,6 +288,39 @@ class KernelClassifier(ClassifierMixin, Kernel):
     def _encode_targets(self, y: np.ndarray) -> np.ndarray:
         self.classes_ = np.unique(y)
         return np.asarray(y[:, None] == self.classes_, float)
+
+
+def _made_up_centres(
+    X: np.ndarray, scales: np.ndarray, most: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Draw scaled centres around groups of similar rows, so that no row can be read off them.
+
+    In each group and column, the lowest and the highest value are replaced by the next ones. So an
+    outlier, or a category that only one of the rows has, leaves no trace even without the noise.
+    """
+    if len(X) < GROUP_ROWS:
+        return rng.normal(size=(min(most, CENTRES_PER_GROUP), X.shape[1])) * scales
+    groups = _similar_groups(X * scales, min(most, len(X) // GROUP_ROWS))
+    groups = [np.clip(group, *np.sort(group, axis=0)[[1, -2]]) for group in groups]
+    means = np.array([group.mean(axis=0) for group in groups])
+    # The second term keeps a group of equal rows from giving that row.
+    spreads = np.hypot([group.std(axis=0) for group in groups], 0.1 * np.vstack(groups).std(axis=0))
+    chosen = np.resize(rng.permutation(len(groups)), min(most, CENTRES_PER_GROUP * len(groups)))
+    return rng.normal(means[chosen], 0.6 * spreads[chosen] + 1e-3 * scales)
+
+
+def _similar_groups(X: np.ndarray, count: int) -> list[np.ndarray]:
+    """Split the rows into `count` groups of equal size, by cuts across their principal axis."""
+    if count == 1:
+        return [X]
+    centred = X - X.mean(axis=0)
+    axis = centred[(centred**2).sum(axis=1).argmax()]
+    for _ in range(3):  # power iteration
+        axis = centred.T @ (centred @ axis)
+        axis /= np.linalg.norm(axis) + 1e-30
+    half = count // 2
+    low, high = np.split(np.argsort(centred @ axis, kind="stable"), [len(X) * half // count])
+    return _similar_groups(X[low], half) + _similar_groups(X[high], count - half)
 
 
 def _chunks(rows: int) -> list[slice]:

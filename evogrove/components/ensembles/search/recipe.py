@@ -182,6 +182,8 @@ def _obstacle(member: Member, data: TrainingData, allowed: Allowed) -> str | Non
         return "it needs a target that is never negative"
     if allowed.space and not allowed.space.has_class_of(member):
         return "the search space does not have it"
+    if allowed.space is None and learner.holds_rows:
+        return "it stores training rows, so it needs a search space that names it"
     return None
 
 

@@ -1,5 +1,6 @@
-# The default space of both searches for classes. Boosters, networks and neighbours are also tried
-# at fractions of their size, from the same fit; the first two stop early.
+# The default space of both searches for classes. Boosters and networks stop early, and are also
+# tried at fractions of their size, from the same fit. No member stores training rows. QDA and naive
+# Bayes store each class's mean, which would give away the rows of a tiny class.
 processor_rate: 0.2
 processors:
   anova: {percent: [10, 25, 50, 75], when: {min_columns: 8}}
@@ -21,27 +22,14 @@ classifiers:
     class: sklearn.discriminant_analysis.QuadraticDiscriminantAnalysis
     scalers: [standard, squash]
     share: 0.3
-    when: {max_columns: 300}
+    when: {max_columns: 300, min_class_rows: 5}
     params: {solver: eigen, shrinkage: {low: 0.001, high: 0.9, log: true}}
   bayes:
     class: sklearn.naive_bayes.GaussianNB
     scalers: [squash, standard]
     share: 0.2
+    when: {min_class_rows: 5}
     params: {var_smoothing: {low: 0.001, high: 1.0, log: true}}
-  neighbours:
-    class: sklearn.neighbors.KNeighborsClassifier
-    scalers: [standard, squash, minmax, none]
-    share: 0.6
-    when: {max_rows: 15000}
-    params: {n_neighbors: 48, weights: [distance, uniform], p: [2, 1]}
-  svm:
-    class: sklearn.svm.SVC
-    scalers: [standard, squash, minmax]
-    share: 0.4
-    when: {max_rows: 5000, max_columns: 2000}
-    params:
-      C: {low: 0.3, high: 300.0, log: true}
-      relative_gamma: {low: 0.03, high: 10.0, log: true}
   extra_trees:
     class: sklearn.ensemble.ExtraTreesClassifier
     share: 0.7
@@ -61,6 +49,7 @@ classifiers:
       criterion: [gini, entropy]
   xgboost:
     class: xgboost.XGBClassifier
+    optional: true
     share: 0.7
     params:
       n_estimators: 2048
@@ -143,7 +132,6 @@ portfolio:
   - {classifier: network, params: {width: 128, depth: 3, ramps: 0, learning_rate: 0.01, weight_decay: 0.1, dropout: 0.0}, when: {min_classes: 10}}
   - {classifier: network, params: {width: 64, depth: 2, ramps: 0, learning_rate: 0.007, weight_decay: 0.5, dropout: 0.3}}
   - {classifier: native_catboost, params: {learning_rate: 0.15, depth: 6, l2_leaf_reg: 3.0, rsm: 0.5, border_count: 64}}
-  - {classifier: neighbours, params: {weights: distance, p: 2}}
   - {classifier: kernel, params: {smooth: false, centres: 1000}}
   - {classifier: network, params: {width: 64, depth: 2, ramps: 16, learning_rate: 0.01, weight_decay: 0.05, dropout: 0.0}}
   - {classifier: native_lightgbm, params: {learning_rate: 0.06, num_leaves: 32, min_child_samples: 10, colsample_bytree: 0.4, subsample: 0.9, reg_lambda: 3.0, max_bin: 255, extra_trees: false}}

@@ -32,6 +32,7 @@ from evogrove.components.ensembles.members.processors import (
     PROCESSORS,
     PROCESSORS_OF_NUMBERS,
 )
+from evogrove.components.ensembles.members.training_data import TrainingData
 from evogrove.components.ensembles.spaces.dimensions import Choice, Dimension, Range
 from evogrove.components.ensembles.spaces.space import PROCESSOR, SCALER, Family, Space
 from evogrove.components.ensembles.tree import Member, Step
@@ -48,11 +49,16 @@ Shape = Mapping[str, float]
 
 
 def data_shape(
-    rows: int, category_counts: np.ndarray, classes: int, skew: float = -np.inf
+    rows: int,
+    category_counts: np.ndarray,
+    classes: int,
+    skew: float = -np.inf,
+    class_rows: float = np.inf,
 ) -> Shape:
     """Return the facts about a table that a `when` rule can test.
 
-    Columns are counted after one-hot coding, and `classes` is 1 for a numeric target.
+    Columns are counted after one-hot coding, and `classes` is 1 for a numeric target. `class_rows`
+    is the size of the smallest class.
     """
     columns = int(np.clip(category_counts, 1, ONE_HOT_CATEGORIES).sum())
     return {
@@ -62,7 +68,14 @@ def data_shape(
         "classes": classes,
         "categories": int(category_counts.max()),
         "skew": skew,
+        "class_rows": class_rows,
     }
+
+
+def shape_of(data: TrainingData, category_counts: np.ndarray) -> Shape:
+    width = data.target.width
+    class_rows = np.unique(data.y, return_counts=True)[1].min() if width > 1 else np.inf
+    return data_shape(len(data.y), category_counts, width, data.skew, class_rows)
 
 
 def load_space(source: Any, shape: Shape, onnx: bool = False, monotone: bool = False) -> Space:

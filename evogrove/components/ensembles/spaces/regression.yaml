@@ -9,22 +9,6 @@ regressors:
     scalers: [standard, squash, minmax]
     share: 0.4
     params: {alpha: {low: 0.01, high: 3000.0, log: true}, target: [plain, log]}
-  neighbours:
-    class: sklearn.neighbors.KNeighborsRegressor
-    scalers: [standard, squash, minmax]
-    share: 0.4
-    when: {max_rows: 15000}
-    params: {n_neighbors: 48, weights: [distance, uniform], p: [2, 1]}
-  svm:
-    class: sklearn.svm.SVR
-    scalers: [standard, squash, minmax]
-    share: 0.4
-    when: {max_rows: 5000, max_columns: 2000}
-    params:
-      C: {low: 0.3, high: 100.0, log: true}
-      epsilon: {low: 0.02, high: 0.5, log: true}
-      relative_gamma: {low: 0.03, high: 10.0, log: true}
-      target: [plain, log]
   extra_trees:
     class: sklearn.ensemble.ExtraTreesRegressor
     share: 0.7
@@ -43,6 +27,7 @@ regressors:
       min_samples_leaf: [1, 2, 4, 8]
   xgboost:
     class: xgboost.XGBRegressor
+    optional: true
     share: 0.7
     params:
       n_estimators: 2048
@@ -123,7 +108,6 @@ portfolio:
   - {regressor: network, params: {width: 64, depth: 2, ramps: 16, learning_rate: 0.01, weight_decay: 0.05, dropout: 0.0}}
   - {regressor: kernel, params: {smooth: true, centres: 1000, target: log}, when: {min_skew: 0.5}}
   - {regressor: kernel, params: {smooth: true, centres: 1000}, scaler: standard}
-  - {regressor: neighbours, params: {weights: distance, p: 2}}
   - {regressor: lightgbm, params: {learning_rate: 0.15, num_leaves: 16, min_child_samples: 5, colsample_bytree: 0.6, subsample: 0.9, reg_lambda: 1.0, max_bin: 255, extra_trees: false, target: poisson}, when: {min_skew: 0.5}}
   - {regressor: lightgbm, params: {learning_rate: 0.1, num_leaves: 24, min_child_samples: 5, colsample_bytree: 0.7, subsample: 1.0, reg_lambda: 1.0, max_bin: 63, extra_trees: true}}
   - {regressor: network, params: {width: 64, depth: 3, ramps: 0, learning_rate: 0.015, weight_decay: 0.03, dropout: 0.0}}

@@ -1,6 +1,7 @@
 """The members that a search may try."""
 
 import random
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -99,6 +100,12 @@ class Space:
         )
         known = tuple(filter(self.has_class_of, tried))
         return Space((*self.families, *outsiders), self.portfolio, tree, known)
+
+    def only(self, wanted: Callable[[Step], bool]) -> "Space":
+        """Keep the families and the portfolio's members whose estimator is `wanted`."""
+        families = tuple(family for family in self.families if wanted(family.fixed))
+        portfolio = tuple(member for member in self.portfolio if wanted(member.classifier))
+        return Space(families, portfolio, self.inherited, self.tried)
 
     def has_class_of(self, member: Member) -> bool:
         return any(family.fixed.name == member.classifier.name for family in self.families)

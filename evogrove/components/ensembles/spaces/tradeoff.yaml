@@ -1,4 +1,5 @@
-# The algorithms of `tradeoff`. Each one's box type follows from its class.
+# The algorithms of `tradeoff`. Each one's box type follows from its class. Those that store training
+# rows, which are nearest neighbours and the SVM, are tried only under the paper's preset.
 processor_rate: 0.35
 processors:
   anova: {count: [3, 6, 12, 25, 60, 200], when: {min_columns: 4}}
@@ -86,6 +87,7 @@ classifiers:
         - {class: sklearn.tree.DecisionTreeClassifier, params: {max_depth: 3}}
   boosted trees:
     class: xgboost.XGBClassifier
+    optional: true
     params:
       n_estimators: {low: 40, high: 300, log: true}
       max_depth: {low: 2, high: 9}
