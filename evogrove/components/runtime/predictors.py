@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -30,13 +30,17 @@ class Predictor(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Affine(Predictor):
-    """A linear model, or with zero weights a constant one."""
+    """A linear model, or with zero weights a constant one. A `transform` is applied to its sums."""
 
     weights: np.ndarray
     bias: np.ndarray
+    transform: Literal["exp", "log_sigmoid"] | None = None
 
     def outputs(self, X: np.ndarray) -> np.ndarray:
-        return X @ self.weights + self.bias
+        sums = X @ self.weights + self.bias
+        if self.transform is None:
+            return sums
+        return np.exp(sums) if self.transform == "exp" else -np.logaddexp(0, -sums)
 
 
 @dataclass(frozen=True, eq=False)

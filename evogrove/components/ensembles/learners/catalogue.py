@@ -2,6 +2,7 @@
 
 import inspect
 import pkgutil
+import re
 import sys
 
 import numpy as np
@@ -13,7 +14,7 @@ from evogrove.components.ensembles.learners.gaussian import Constant, NaiveBayes
 from evogrove.components.ensembles.learners.histogram import Histogram
 from evogrove.components.ensembles.learners.kernel import Kernel
 from evogrove.components.ensembles.learners.lightgbm import LightGbm
-from evogrove.components.ensembles.learners.linear import Linear, LinearSvm, Logistic, Ridge
+from evogrove.components.ensembles.learners.linear import Glm, Linear, LinearSvm, Logistic, Ridge
 from evogrove.components.ensembles.learners.neighbours import Neighbours
 from evogrove.components.ensembles.learners.network import Network
 from evogrove.components.ensembles.learners.perceptron import Perceptron
@@ -24,14 +25,16 @@ from evogrove.components.ensembles.learners.xgboost import XGBoost
 from evogrove.components.ensembles.tree import Member, Step, Tree, members
 
 _FAMILIES = (
-    Bagging, Boosting, CatBoost, CategoricalWhiteBox, Constant, DecisionTree, Forest, Histogram,
-    Kernel, LightGbm, Linear, LinearSvm, Logistic, ModelTree, NaiveBayes, Neighbours, Network,
-    Perceptron, Quadratic, Ridge, Svm, XGBoost,
+    Bagging, Boosting, CatBoost, CategoricalWhiteBox, Constant, DecisionTree, Forest, Glm,
+    Histogram, Kernel, LightGbm, Linear, LinearSvm, Logistic, ModelTree, NaiveBayes, Neighbours,
+    Network, Perceptron, Quadratic, Ridge, Svm, XGBoost,
 )  # fmt: skip
 _BY_CLASS: dict[str, Learner] = {path: kind() for kind in _FAMILIES for path in kind.classes}
 LINK = "target"
 """The parameter that says on which scale, or with which loss, a regressor is fitted."""
 LINKS = ("plain", "log", "poisson")
+_LOSS_PARAMETERS = ("loss", "criterion", "objective", "loss_function")
+_AMOUNT_LOSSES = re.compile("poisson|gamma|tweedie", re.IGNORECASE)
 
 
 def learner_of(step: Step) -> Learner:
@@ -44,7 +47,20 @@ def learner_of_fitted(classifier: BaseEstimator) -> Learner:
 
 
 def link_kind(step: Step) -> str:
-    return str(step.get(LINK, "plain"))
+    """Return the scale on which a member gets a numeric target, as one of `LINKS`."""
+    return "poisson" if _models_amounts(step) else str(step.get(LINK, "plain"))
+
+
+def _models_amounts(step: Step) -> bool:
+    """Tell whether it, or an estimator inside it, has a Poisson, gamma or Tweedie loss.
+
+    These losses measure the target from its true 0, so it must not be centred.
+    """
+    if step.name == "sklearn.linear_model.TweedieRegressor":
+        return step.get("power", 0) != 0 or step.get("link") == "log"
+    losses = [step.title, *(value for name, value in step.params if name in _LOSS_PARAMETERS)]
+    inner = (value for _, value in step.params if isinstance(value, Step))
+    return bool(_AMOUNT_LOSSES.search(str(losses))) or any(map(_models_amounts, inner))
 
 
 def model_size(classifier: BaseEstimator) -> int:

@@ -6,7 +6,7 @@ import json
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 
 _PLAIN_LOSSES = ("RMSE", "MAE", "Logloss", "CrossEntropy", "MultiClass")
 """With these, a prediction is the sum of the trees, or its softmax."""
+_LOG_LOSSES = ("Poisson", "Tweedie")
+"""With these, it is the exponential of that sum. Options may follow the name, after a colon."""
 _METRICS = ("eval_metric", "custom_metric", "custom_loss")
 _SAFE = frozenset(
     [
@@ -89,8 +91,9 @@ class CatBoost(IterativeLearner):
         return params
 
     def shared_size(self, step: Step) -> int:
-        loss = step.get("loss_function") or step.get("objective") or "RMSE"
-        return super().shared_size(step) if loss in _PLAIN_LOSSES else 0
+        params = dict(step.params)
+        is_known = _loss(params) in _PLAIN_LOSSES or _has_log_link(params)
+        return super().shared_size(step) if is_known else 0
 
     def inputs(self, model: catboost.CatBoost, X: np.ndarray) -> np.ndarray | pd.DataFrame:
         return with_whole_codes(X, model.get_params().get("cat_features"))
@@ -132,7 +135,10 @@ class CatBoost(IterativeLearner):
         for size in sizes:
             end = min(size, model.tree_count_)
             margins = model.predict(rows, "RawFormulaVal", ntree_end=end, thread_count=1)
-            yield margins if is_regressor(model) else shares_of_margins(margins)
+            if is_regressor(model):
+                yield np.exp(margins) if _has_log_link(model.get_params()) else margins
+            else:
+                yield shares_of_margins(margins)
 
     def truncate(self, model: catboost.CatBoost, size: int) -> catboost.CatBoost:
         size = min(size, model.tree_count_)
@@ -145,6 +151,8 @@ class CatBoost(IterativeLearner):
         return int((model.get_tree_leaf_counts() - 1).sum())
 
     def faithful_in_onnx(self, step: Step) -> bool:
+        if _has_log_link(dict(step.params)):
+            step = step.having(loss_function=None)
         return has_only(
             step, _SAFE, loss_function=_PLAIN_LOSSES, grow_policy=["SymmetricTree"], native=[False]
         )
@@ -157,7 +165,16 @@ class CatBoost(IterativeLearner):
             dump = json.loads(Path(folder, "model.json").read_text())
         scale, base = dump["scale_and_bias"]
         tables = [_unfolded(tree, len(base)) for tree in dump["oblivious_trees"]]
-        return compile_trees(Nodes.of_trees(tables), base, scale)
+        transform: Literal["exp"] | None = "exp" if _has_log_link(model.get_params()) else None
+        return compile_trees(Nodes.of_trees(tables), base, scale, transform)
+
+
+def _loss(params: Params) -> str:
+    return str(params.get("loss_function") or params.get("objective") or "RMSE")
+
+
+def _has_log_link(params: Params) -> bool:
+    return _loss(params).startswith(_LOG_LOSSES)
 
 
 def _unfolded(tree: dict[str, Any], outputs: int) -> list[np.ndarray]:

@@ -60,6 +60,8 @@ _SAFE = frozenset(
         "extra_trees",
         "max_delta_step",
         "alpha",
+        "poisson_max_delta_step",
+        "tweedie_variance_power",
         "class_weight",
         "is_unbalance",
         "scale_pos_weight",
@@ -86,7 +88,8 @@ _SAFE = frozenset(
 ).union(_METRICS)
 """The parameters that change how the trees are grown, but not how they are added up."""
 _CLASS_OBJECTIVES = ("binary", "multiclass")
-_SMOOTH_OBJECTIVES = ("regression", "huber", "poisson")
+_LOG_OBJECTIVES = ("poisson", "gamma", "tweedie")
+_SMOOTH_OBJECTIVES = ("regression", "huber", *_LOG_OBJECTIVES)
 _MEDIAN_OBJECTIVES = ("regression_l1", "quantile")
 """These set each leaf's value anew after the tree is grown, which breaks a constraint."""
 
@@ -151,7 +154,7 @@ class LightGbm(IterativeLearner):
                     X, start, end - start, raw_score=True, num_threads=1
                 )
             if is_regressor(model):
-                yield np.exp(margins) if model.objective == "poisson" else margins
+                yield np.exp(margins) if model.objective in _LOG_OBJECTIVES else margins
             else:
                 yield shares_of_margins(margins)
 
@@ -175,7 +178,7 @@ class LightGbm(IterativeLearner):
             return None
         outputs = model.booster_.num_model_per_iteration()
         nodes = _read_nodes(model.booster_.model_to_string(), outputs)
-        transform: Literal["exp"] | None = "exp" if model.objective == "poisson" else None
+        transform: Literal["exp"] | None = "exp" if model.objective in _LOG_OBJECTIVES else None
         return compile_trees(nodes, np.zeros(outputs), transform=transform)
 
 

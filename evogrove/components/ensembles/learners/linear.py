@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -52,3 +53,16 @@ class Ridge(Linear):
         f"sklearn.linear_model.{name}"
         for name in ("Ridge", "LinearRegression", "Lasso", "ElasticNet", "HuberRegressor")
     )
+
+
+class Glm(Linear):
+    """Generalised linear models, whose number is the exponential of the sum under a log link."""
+
+    classes = tuple(
+        f"sklearn.linear_model.{name}Regressor" for name in ("Poisson", "Gamma", "Tweedie")
+    )
+
+    def compile(self, model: BaseEstimator, step: Step) -> Affine:
+        link = getattr(model, "link", "log")
+        has_log_link = link == "log" or (link == "auto" and model.power > 0)
+        return replace(super().compile(model, step), transform="exp" if has_log_link else None)

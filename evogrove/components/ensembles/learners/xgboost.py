@@ -42,6 +42,7 @@ _SAFE = frozenset(
         "lambda",
         "max_bin",
         "max_delta_step",
+        "tweedie_variance_power",
         "scale_pos_weight",
         "tree_method",
         "eval_metric",
@@ -56,9 +57,10 @@ _SAFE = frozenset(
 """The parameters that change how the trees are grown, but not how they are added up."""
 _PLAIN: dict[str, list[object]] = {"booster": ["gbtree"], "enable_categorical": [False]}
 _CLASS_OBJECTIVES = ("binary:logistic", "multi:softprob")
-_NUMBER_OBJECTIVES = ("reg:squarederror", "count:poisson")
+_LOG_OBJECTIVES = ("count:poisson", "reg:gamma", "reg:tweedie")
+_NUMBER_OBJECTIVES = ("reg:squarederror", *_LOG_OBJECTIVES)
 _OBJECTIVES = (*_CLASS_OBJECTIVES, *_NUMBER_OBJECTIVES)
-_MONOTONE_OBJECTIVES = (*_OBJECTIVES, "reg:gamma", "reg:tweedie", "reg:pseudohubererror")
+_MONOTONE_OBJECTIVES = (*_OBJECTIVES, "reg:pseudohubererror")
 
 
 class XGBoost(IterativeLearner):
@@ -147,7 +149,7 @@ class XGBoost(IterativeLearner):
         row = np.zeros((1, model.n_features_in_), np.float32)
         margins = model.predict(row, output_margin=True).ravel()
         sums = compile_trees(nodes._replace(threshold=below), np.zeros(len(margins)))
-        transform: Literal["exp"] | None = "exp" if model.objective == "count:poisson" else None
+        transform: Literal["exp"] | None = "exp" if model.objective in _LOG_OBJECTIVES else None
         return replace(sums, base=margins - sums.outputs(row)[0], transform=transform)
 
 

@@ -104,11 +104,13 @@ def _without_synonyms(form: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _space(form: Mapping[str, Any], shape: Shape, onnx: bool, monotone: bool) -> Space:
+    def link_applies(step: Step) -> bool:
+        return link_kind(step) == "plain" or np.isfinite(shape["skew"])
+
     def allowed(step: Step) -> bool:
         learner = learner_of(step)
         converts = not onnx or learner.faithful_in_onnx(step)
-        link_applies = link_kind(step) == "plain" or np.isfinite(shape["skew"])
-        return converts and link_applies and (not monotone or learner.can_be_monotone(step))
+        return converts and link_applies(step) and (not monotone or learner.can_be_monotone(step))
 
     def keeps_order(processor: Step | None) -> bool:
         return not (monotone and processor and processor.name == "pca")
@@ -121,6 +123,11 @@ def _space(form: Mapping[str, Any], shape: Shape, onnx: bool, monotone: bool) ->
         for name, entry in form["classifiers"].items()
         if _holds(entry.get("when", {}), shape) and not _lacks_extra(entry)
     }
+    if families and not any(link_applies(family.fixed) for family in families.values()):
+        raise InputError(
+            "The search space's members all need a target that is never negative, for their log "
+            "scale or their Poisson, gamma or Tweedie loss. Add a member with a plain loss."
+        )
     families = {
         name: kept for name, family in families.items() if (kept := _restricted(family, allowed))
     }

@@ -31,7 +31,7 @@ def predictor_outputs(graph: Graph, predictor: Predictor, X: str) -> tuple[str, 
     X = graph.doubles(X)
     match predictor:
         case Affine():
-            return graph.affine(X, predictor.weights, predictor.bias), len(predictor.bias)
+            return _affine(graph, predictor, X), len(predictor.bias)
         case DiagonalGaussians():
             centred = graph.op("Sub", X, predictor.centre)
             squares = graph.op("MatMul", graph.op("Mul", centred, centred), predictor.squares)
@@ -50,6 +50,15 @@ def predictor_outputs(graph: Graph, predictor: Predictor, X: str) -> tuple[str, 
         case SupportVectors():
             return _support_vectors(graph, predictor, X)
     raise NotImplementedError(f"{type(predictor).__name__} has no converter")
+
+
+def _affine(graph: Graph, model: Affine, X: str) -> str:
+    sums = graph.affine(X, model.weights, model.bias)
+    if model.transform == "log_sigmoid":  # Softplus is only for floats
+        decay = graph.op("Exp", graph.op("Neg", graph.op("Abs", sums)))
+        softplus = graph.op("Log", graph.op("Add", decay, 1.0))
+        return graph.op("Sub", graph.op("Min", sums, 0.0), softplus)
+    return graph.op("Exp", sums) if model.transform else sums
 
 
 def _network(graph: Graph, network: Network, X: str) -> str:
