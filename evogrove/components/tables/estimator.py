@@ -230,6 +230,26 @@ class TableEstimator(PlainState, BaseEstimator):
     def _repr_mimebundle_(self, **options: object) -> dict[str, str]:
         return {"text/plain": repr(self), "text/html": self._repr_html_()}
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Get the parameters.
+
+        Parameters
+        ----------
+        deep : bool, default=True
+            Whether to add those of parameters that are estimators. Those of `start_from` are left
+            out: it is finished, and may be this estimator itself.
+
+        Returns
+        -------
+        params : dict
+            The values by name.
+        """
+        params: dict[str, Any] = super().get_params(deep=False)
+        for name, value in list(params.items()) if deep else ():
+            if name != "start_from" and isinstance(value, BaseEstimator):
+                params |= {f"{name}__{key}": item for key, item in value.get_params().items()}
+        return params
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True

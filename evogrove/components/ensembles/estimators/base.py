@@ -6,6 +6,7 @@ strategy build votes from cached out-of-fold predictions, and refit the best vot
 
 from __future__ import annotations
 
+import copy
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Mapping
@@ -207,7 +208,9 @@ class VoteSearch(TableEstimator, ABC):
 
     def __sklearn_clone__(self) -> Self:
         """Clone the parameters, but not the model to start from, which must stay fitted."""
-        twin: Self = super().__sklearn_clone__()
+        afresh = copy.copy(self)
+        afresh.start_from = None
+        twin: Self = super(VoteSearch, afresh).__sklearn_clone__()
         twin.start_from = self.start_from
         return twin
 
