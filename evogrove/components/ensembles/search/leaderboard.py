@@ -82,6 +82,7 @@ def feature_table(model: Ensemble, gains: Mapping[Expression, float]) -> pd.Data
 def _best_votes(winner: Tree, evaluator: Evaluator) -> list[Tree]:
     """Return the best votes. Of those with the same members, only the best or the winner stays."""
     votes = [t for t in evaluator.scores if isinstance(t, Vote) and evaluator.is_cached(t)]
+    votes = [vote for vote in votes if len(vote.children) > 1]  # members are listed by themselves
     votes.sort(key=evaluator.score, reverse=True)
     worst_first: list[Tree] = [*reversed(votes[:_COMPARED_VOTES]), winner]
     by_members = {frozenset(members(vote)): vote for vote in worst_first}

@@ -88,6 +88,7 @@ class PortfolioSearch(Strategy):
         """Each member that was tried, with the change in loss that the proposer was told."""
         for rank, member in enumerate(space.tried):
             self.proposer.tell(member, rank * _RANK_LOSS)
+        self._voted_on: set[Member] = set()
         self._batches = 0
         self._last_gain = (0, -np.inf)
 
@@ -123,8 +124,10 @@ class PortfolioSearch(Strategy):
 
     def _vote(self) -> None:
         """Offer the best vote of all the cached members."""
-        population = self.recombiner.improve(self._inherited_vote())
-        self.fitnesses = [individual.score for individual in population]
+        new = [member for member in self.cache if member not in self._voted_on]
+        self._voted_on.update(new)
+        population = self.recombiner.improve(self._inherited_vote(), new)
+        self.fitnesses = self.recombiner.fitnesses
         for individual in (*population[:1], *self.recombiner.over_limits):
             self.offer(individual.tree, individual.score)
 

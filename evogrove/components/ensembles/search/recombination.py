@@ -6,6 +6,7 @@ cannot improve a soft vote, since a nested one is only a weighted mean.
 """
 
 import random
+from collections.abc import Iterable
 
 import numpy as np
 from deap import tools
@@ -57,13 +58,18 @@ class Recombiner:
         self._population: list[Individual[Tree]] = []
         self.over_limits: list[Individual[Tree]] = []
         """The fittest tree of the last round that breaks a serving limit, if there is one."""
+        self.fitnesses: list[float] = []
+        """Those of the population, or if none is bred, of all that competed in the last round."""
         self._fitness: dict[Tree, float] = {}
         self._ridge = self._node_penalty = 0.0
 
-    def improve(self, inherited: Tree | None = None) -> list[Individual[Tree]]:
+    def improve(
+        self, inherited: Tree | None = None, new: Iterable[Member] = ()
+    ) -> list[Individual[Tree]]:
         """Run one round over the members cached so far, and return the population, best first.
 
         An `inherited` vote of cached members competes too, if it is of the kind that is wanted.
+        So does each of the `new` members, alone.
         """
         evaluator = self._evaluator
         pool = evaluator.cache.strongest(_POOL)
@@ -82,6 +88,7 @@ class Recombiner:
                 trees += self._soft_seeds(pool, within_limits=True)
             elif pool:
                 trees += self._hard_seeds(pool)
+        trees += [Vote("soft", (m,), (1,)) if self._voting == "soft" else m for m in new]
         self.over_limits = []
         self._select(trees)
         if self._size and self._population:
@@ -133,6 +140,7 @@ class Recombiner:
         others = [each for each in ranked if each not in allowed]
         self.over_limits = tools.selBest(self.over_limits + others, 1)
         self._population = tools.selBest(allowed, max(self._size, 1))
+        self.fitnesses = [each.score for each in (self._population if self._size else allowed)]
 
     def _soft_seeds(self, pool: list[Member], within_limits: bool = False) -> list[Tree]:
         """Return the greedily selected vote, its heavier half, and its heaviest member alone."""
