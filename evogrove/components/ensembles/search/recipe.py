@@ -173,7 +173,7 @@ def _obstacle(member: Member, data: TrainingData, allowed: Allowed) -> str | Non
     learner, package = learner_of(step), step.name.partition(".")[0]
     mixes_columns = member.processor is not None and member.processor.name == "pca"
     if not can_load(package):
-        return f"{package} is not installed"
+        return f"{package} is not installed, or does not load"
     if allowed.onnx and not learner.faithful_in_onnx(step):
         return "it does not convert to ONNX"
     if data.signs is not None and (mixes_columns or not learner.can_be_monotone(step)):

@@ -3,6 +3,7 @@
 import itertools
 import os
 import pkgutil
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from importlib import import_module
 from pathlib import Path
@@ -12,7 +13,7 @@ import numpy as np
 import yaml
 from sklearn.base import is_classifier, is_regressor
 
-from evogrove.components.base.errors import InputError, unknown_name
+from evogrove.components.base.errors import InputError, cause_of, unknown_name
 from evogrove.components.ensembles.learners.catalogue import (
     LINK,
     LINKS,
@@ -42,6 +43,8 @@ _SPACE_KEYS = ("classifiers", "impute", "scalers", "processors", "processor_rate
 _FAMILY_KEYS = ("class", "params", "scalers", "share", "when", "optional")
 _PORTFOLIO_KEYS = ("classifier", "params", "scaler", "processor", "when")
 _SYNONYMS = {"regressors": "classifiers", "regressor": "classifier"}
+_LOAD_ERRORS = (ImportError, OSError, ValueError)
+"""Without OpenMP, importing LightGBM raises an `OSError`, and importing XGBoost a `ValueError`."""
 _MIN_SKEW = 0.5
 """From this skewness of the target on, the log and Poisson links are tried beside the plain one."""
 
@@ -204,10 +207,10 @@ def _check_task(fixed: Step, dimensions: Mapping[str, Dimension], shape: Shape) 
 
 
 def can_load(package: str) -> bool:
-    """Return whether a package imports. An installed LightGBM does not if OpenMP is missing."""
+    """Return whether a package imports. Installed boosters do not if OpenMP is missing."""
     try:
         import_module(package)
-    except (ImportError, OSError):
+    except _LOAD_ERRORS:
         return False
     return True
 
@@ -328,10 +331,12 @@ def _step(classifier: object) -> Step:
         given = pkgutil.resolve_name(classifier) if isinstance(classifier, str) else classifier
         kind = given if isinstance(given, type) else type(given)
         path = import_path(kind)
-    except (ImportError, AttributeError, ValueError) as error:
+    except (*_LOAD_ERRORS, AttributeError) as error:
+        remedy = "Give a top-level class of an installed module, as in sklearn.svm.SVC."
+        if re.search("libg?omp", str(error)):
+            remedy = "Install OpenMP: libgomp1 on Debian, or libomp on macOS."
         raise InputError(
-            f"Cannot import the classifier {classifier!r}: {error}. "
-            "Give a top-level class of an installed module, as in sklearn.svm.SVC."
+            f"Cannot import the classifier {classifier!r}: {cause_of(error)}. {remedy}"
         ) from error
     if isinstance(given, type):
         return Step(path)
