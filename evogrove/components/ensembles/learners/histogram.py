@@ -37,7 +37,7 @@ class Histogram(Learner):
     def complexity(self, model: BaseEstimator) -> int:
         return sum(len(tree.nodes) // 2 for tree in _read_trees(model)[0])
 
-    def compile(self, model: BaseEstimator, step: Step) -> Trees:
+    def compile(self, model: BaseEstimator, step: Step) -> Trees | None:
         trees, base, categories = _read_trees(model)
         categorical = np.flatnonzero([] if model.is_categorical_ is None else model.is_categorical_)
         # Its preprocessor moves the categorical columns to the front.

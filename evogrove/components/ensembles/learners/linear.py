@@ -41,6 +41,15 @@ class Logistic(Linear):
     def adapt(self, params: Params, X: np.ndarray, category_counts: np.ndarray) -> Params:
         return ({"solver": "saga", "tol": 1e-3} | params) if params.get("l1_ratio") else params
 
+    def compile(self, model: BaseEstimator, step: Step) -> Affine:
+        """Also cover scikit-learn 1.7, where not every model's sums go straight into a softmax."""
+        sums, kind = super().compile(model, step), step.get("multi_class")
+        if len(model.classes_) == 2:  # a multinomial model takes the softmax of -sum and sum
+            return Affine(2 * sums.weights, 2 * sums.bias) if kind == "multinomial" else sums
+        if kind == "ovr" or model.solver == "liblinear":  # each class's sigmoid, normalised
+            return replace(sums, transform="log_sigmoid")
+        return sums
+
 
 class LinearSvm(Linear):
     classes = ("sklearn.svm.LinearSVC",)

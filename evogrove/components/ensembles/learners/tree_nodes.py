@@ -11,6 +11,10 @@ from evogrove.components.runtime.trees import Trees
 
 _MODES = np.array([b"BRANCH_LEQ", b"BRANCH_EQ", b"LEAF"], object)
 _NO_CODE = -2
+MAX_GRAPH_BYTES = 2_000_000_000
+"""An ONNX model is one protobuf message, and those end at 2 GiB."""
+_NODE_BYTES, _VALUE_BYTES = 44, 18
+"""The most that a node, and one value of a leaf, take in that message."""
 _FIELDS = {int: "ints", float: "floats", bytes: "strings"}
 
 
@@ -62,17 +66,23 @@ def compile_trees(
     base: ArrayLike,
     scale: float = 1.0,
     transform: Literal["exp", "log"] | None = None,
-) -> Trees:
-    """Write the nodes as one ONNX operator, with as many outputs as `base` has values."""
+) -> Trees | None:
+    """Write the nodes as one ONNX operator, with as many outputs as `base` has values.
+
+    Return None if they might not fit into it.
+    """
     from onnx import AttributeProto, helper
 
     from evogrove.components.persistence.onnx_graph import FLOAT, Graph
 
     base = np.asarray(base, float).ravel()
-    table, ids = _node_table(nodes)
     leaves = np.flatnonzero(nodes.left < 0)
     values = nodes.values[leaves]
     leaf, offset = np.nonzero((values != 0) | (np.arange(values.shape[1]) == 0))
+    tests = len(nodes.tree) + sum(map(len, (nodes.categories or {}).values()))
+    if tests * _NODE_BYTES + len(leaf) * _VALUE_BYTES > MAX_GRAPH_BYTES:
+        return None
+    table, ids = _node_table(nodes)
     table |= {
         "target_treeids": nodes.tree[leaves[leaf]],
         "target_nodeids": ids[leaves[leaf]],
@@ -92,7 +102,7 @@ def compile_trees(
     return Trees(np.frombuffer(written, np.uint8), base, scale, transform)
 
 
-def compile_sklearn_trees(trees: Sequence[BaseEstimator]) -> Trees:
+def compile_sklearn_trees(trees: Sequence[BaseEstimator]) -> Trees | None:
     """Compile the mean of scikit-learn's decision trees."""
     fields = ("children_left", "children_right", "feature", "threshold", "missing_go_to_left")
     nodes = Nodes.of_trees(

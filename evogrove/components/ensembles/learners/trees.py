@@ -30,7 +30,7 @@ class DecisionTree(Learner):
     def complexity(self, model: BaseEstimator) -> int:
         return int(model.tree_.node_count // 2)
 
-    def compile(self, model: BaseEstimator, step: Step) -> Trees:
+    def compile(self, model: BaseEstimator, step: Step) -> Trees | None:
         return compile_sklearn_trees([model])
 
 
@@ -72,7 +72,7 @@ class Forest(Bagging):
             return params | {"min_samples_leaf": max(leaf, len(X) // _MAX_LEAVES)}
         return params
 
-    def compile(self, model: BaseEstimator, step: Step) -> Trees:
+    def compile(self, model: BaseEstimator, step: Step) -> Trees | None:
         return compile_sklearn_trees(model.estimators_)
 
     def stages(self, model: BaseEstimator, X: np.ndarray, sizes: Sequence[int]) -> Stages:

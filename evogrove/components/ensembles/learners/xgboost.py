@@ -150,7 +150,7 @@ class XGBoost(IterativeLearner):
         margins = model.predict(row, output_margin=True).ravel()
         sums = compile_trees(nodes._replace(threshold=below), np.zeros(len(margins)))
         transform: Literal["exp"] | None = "exp" if model.objective in _LOG_OBJECTIVES else None
-        return replace(sums, base=margins - sums.outputs(row)[0], transform=transform)
+        return sums and replace(sums, base=margins - sums.outputs(row)[0], transform=transform)
 
 
 def _adds_trees(step: Step) -> bool:

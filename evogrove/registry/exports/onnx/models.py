@@ -11,10 +11,14 @@ from onnx import TensorProto, helper
 
 from evogrove.components.base.errors import InputError
 from evogrove.components.ensembles import tree as votes
+from evogrove.components.ensembles.learners import tree_nodes
+from evogrove.components.ensembles.learners.trees import Forest
 from evogrove.components.ensembles.model import ClassEnsemble, Ensemble, NumberEnsemble
 from evogrove.components.ensembles.voting import TIE_MARGIN
 from evogrove.components.persistence.onnx_graph import DOUBLE, Graph
 from evogrove.components.runtime.outputs import Calibration, Line
+from evogrove.components.runtime.predictors import Library
+from evogrove.components.runtime.trees import Trees
 from evogrove.components.surrogates.labelled_rows import guesses
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.tree import Among, Below, Leaf, Test, Tree, binary, leaves
@@ -42,6 +46,7 @@ def to_onnx(model: Model) -> onnx.ModelProto:
         X = encode_columns(graph, model.schema, model.used_features)
         scores, predictions = _surrogate_outputs(graph, model, X)
     else:
+        _check_size(model)
         X = encode_columns(graph, model.schema)
         if model.schema.origins.any():
             X = graph.op("Sub", X, model.schema.origins)
@@ -57,6 +62,20 @@ def to_onnx(model: Model) -> onnx.ModelProto:
         for code, name in enumerate(model.target.names)
     ]
     return graph.model([("label", label, label_type, 1), *probabilities])
+
+
+def _check_size(model: Ensemble) -> None:
+    """Refuse trees that one ONNX file cannot hold. A forest that did not compile is too large."""
+    size = 0.0
+    for member, fits in model.fitted.items():
+        size += sum(fit.predictor.graph.size for fit in fits if isinstance(fit.predictor, Trees))
+        if member.classifier.name in Forest.classes and isinstance(fits[0].predictor, Library):
+            size = np.inf
+    if size > tree_nodes.MAX_GRAPH_BYTES:
+        raise InputError(
+            "This model's trees are too large for an ONNX file, which holds at most 2 GB. Search "
+            "again with fewer or smaller trees, or with --max-size."
+        )
 
 
 def _labels(graph: Graph, codes: str, target: Classes) -> tuple[str, int]:
