@@ -663,7 +663,8 @@ class SurrogateExplainer(TableEstimator):
 
     def __sklearn_clone__(self) -> Self:
         """Clone the parameters but not the black box, which must stay fitted."""
-        return type(self)(**self.get_params(deep=False))
+        start_from = self._afresh() if self.start_from is self else self.start_from
+        return type(self)(**self.get_params(deep=False) | {"start_from": start_from})
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from reprlib import recursive_repr
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -249,6 +251,16 @@ class TableEstimator(PlainState, BaseEstimator):
             if name != "start_from" and isinstance(value, BaseEstimator):
                 params |= {f"{name}__{key}": item for key, item in value.get_params().items()}
         return params
+
+    @recursive_repr()
+    def __repr__(self) -> str:
+        return str(super().__repr__())
+
+    def _afresh(self) -> Self:
+        """Return a shallow copy that starts from nothing, and so does not refer to itself."""
+        twin = copy.copy(self)
+        vars(twin)["start_from"] = None
+        return twin
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

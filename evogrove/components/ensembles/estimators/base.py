@@ -6,7 +6,6 @@ strategy build votes from cached out-of-fold predictions, and refit the best vot
 
 from __future__ import annotations
 
-import copy
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Mapping
@@ -208,10 +207,9 @@ class VoteSearch(TableEstimator, ABC):
 
     def __sklearn_clone__(self) -> Self:
         """Clone the parameters, but not the model to start from, which must stay fitted."""
-        afresh = copy.copy(self)
-        afresh.start_from = None
+        afresh = self._afresh()
         twin: Self = super(VoteSearch, afresh).__sklearn_clone__()
-        twin.start_from = self.start_from
+        twin.start_from = afresh if self.start_from is self else self.start_from
         return twin
 
     @property

@@ -25,8 +25,9 @@ ENSEMBLE_ENTRIES = TABLE_ENTRIES | {
         """,
     "decision": """
         positive_class : label, default=None
-            The class that one-class metrics and `threshold` are about. By default it is the second
-            in sort order.
+            The class that one-class metrics and `threshold` are about. By default it is that of
+            `start_from`, else the class `1`, `true` or `yes`, else a clearly rarer class. Otherwise
+            it must be given if a setting depends on it.
         costs : mapping of labels to positive numbers, default=None
             The cost of missing each true class; 1 for a class that is not named. `predict` then
             minimises the expected cost.
@@ -35,8 +36,9 @@ ENSEMBLE_ENTRIES = TABLE_ENTRIES | {
             decision that is best for the metric.
         """,
     "classification": """
-        metric : str or callable, default="f1_weighted"
-            What the search optimises: a scikit-learn scorer, its name, or "module:attribute".
+        metric : str or callable, default="f1_macro"
+            What the search optimises: a scikit-learn scorer, its name, or "module:attribute". Under
+            the published presets the default is "f1_weighted".
         class_weight : "balanced" or mapping of labels to weights, default=None
             Weights for the fits and the decision. A mapping weighs the metric too. The
             probabilities stay true to the rows.

@@ -85,6 +85,8 @@ class CatBoost(IterativeLearner):
 
     def adapt(self, params: Params, X: np.ndarray, category_counts: np.ndarray) -> Params:
         params = super().adapt(params, X, category_counts)
+        if params.get("objective"):  # under this alias, `predict` would not undo a log link
+            params["loss_function"] = params.pop("objective")
         categorical = tuple(np.flatnonzero(category_counts > 2).tolist())
         if params.pop(NATIVE, False) and categorical:
             return params | {"cat_features": categorical}
