@@ -33,7 +33,7 @@ _BY_CLASS: dict[str, Learner] = {path: kind() for kind in _FAMILIES for path in 
 LINK = "target"
 """The parameter that says on which scale, or with which loss, a regressor is fitted."""
 LINKS = ("plain", "log", "poisson")
-_LOSS_PARAMETERS = ("loss", "criterion", "objective", "loss_function")
+_LOSS_PARAMETERS = ("loss", "criterion", "objective", "loss_function", "application", "app")
 _AMOUNT_LOSSES = re.compile("poisson|gamma|tweedie", re.IGNORECASE)
 
 

@@ -95,7 +95,8 @@ class CatBoost(IterativeLearner):
     def shared_size(self, step: Step) -> int:
         params = dict(step.params)
         is_known = _loss(params) in _PLAIN_LOSSES or _has_log_link(params)
-        return super().shared_size(step) if is_known else 0
+        can_shrink = params.get("grow_policy") in (None, "SymmetricTree")
+        return super().shared_size(step) if is_known and can_shrink else 0
 
     def inputs(self, model: catboost.CatBoost, X: np.ndarray) -> np.ndarray | pd.DataFrame:
         return with_whole_codes(X, model.get_params().get("cat_features"))
