@@ -259,7 +259,7 @@ class TableEstimator(PlainState, BaseEstimator):
     def _afresh(self) -> Self:
         """Return a shallow copy that starts from nothing, and so does not refer to itself."""
         twin = copy.copy(self)
-        vars(twin)["start_from"] = None
+        twin.__dict__["start_from"] = None
         return twin
 
     def __sklearn_tags__(self) -> Tags:
