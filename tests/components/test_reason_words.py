@@ -35,6 +35,13 @@ def test_the_word_says_on_which_side_the_other_answer_lies(declines, value, word
     assert first_reason(lambda rows: declines(rows.a), a=value) == words
 
 
+def test_there_is_no_word_where_the_column_acts_the_other_way_in_this_row():
+    assert first_reason(lambda r: r.a * (1 - 1.1 * (r.b > 98)), a=99, b=50) == "a is high (99)"
+    attribution = attribution_of(lambda r: (r.a * (1 - 1.1 * (r.b > 98))).to_numpy(float), ROWS)
+    reasons = reasons_table(attribution, ROWS.head(1).assign(a=99, b=99), 2)
+    assert reasons.reason_2[0] == "a is 99" and reasons.reason_2_contribution[0] > 0
+
+
 def test_each_column_of_a_group_has_its_own_word_unless_it_acts_against_the_group():
     grouped = with_glossary(infer_schema(ROWS), {name: {"group": "All"} for name in ROWS})
     words = first_reason(

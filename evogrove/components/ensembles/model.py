@@ -14,8 +14,10 @@ from evogrove.components.ensembles.tree import Member, Tree, Vote, influence, is
 from evogrove.components.ensembles.voting import Combiner, MemberScores
 from evogrove.components.persistence.plain_state import PlainState
 from evogrove.components.reasons.attribution import Attribution, always
+from evogrove.components.reasons.changeable import Changeable
 from evogrove.components.reasons.counterfactuals import Aim, Counterfactuals
-from evogrove.components.reasons.levers import Changeable, levers_of
+from evogrove.components.reasons.domain import Domain, domain_of_background
+from evogrove.components.reasons.levers import levers_of
 from evogrove.components.reasons.wording import DEFAULT_REASONS, reasons_table
 from evogrove.components.runtime import records
 from evogrove.components.runtime.answers import Answering
@@ -84,6 +86,7 @@ class Ensemble(PlainState, Answering):
     monotone, class_weights : the constraints and the class weights that it was fitted with
     background : the synthetic rows that Shapley values compare a row with
     background_weights : their weights, if they do not count alike
+    domain : the values that counterfactuals may propose; None before format 4
     label : how the label was read and scored; None in a model of format 1 or 2
     tried : the members that its search tried, most useful first, for a search that starts from it
     originals : the libraries' own estimators, which only `tradeoff` keeps, and never stores
@@ -102,6 +105,7 @@ class Ensemble(PlainState, Answering):
     class_weights: np.ndarray | None = None
     background: pd.DataFrame | None = None
     background_weights: np.ndarray | None = None
+    domain: Domain | None = None
     label: Label | None = None
     tried: tuple[Member, ...] = ()
     originals: "dict[Member, FittedMember]" = field(default_factory=dict)
@@ -177,9 +181,12 @@ class Ensemble(PlainState, Answering):
         def ask(rows: pd.DataFrame) -> Predictions:
             return ask_encoded(records.encode(schema, rows))
 
-        levers = levers_of(changeable, schema, self._typical)
+        background = self._stored_background("--counterfactuals")
+        domain = self.domain or domain_of_background(schema, background)
+        levers = levers_of(changeable, schema, domain, self._typical)
+        aim = aim.checked(self.classes)
         return Counterfactuals(
-            schema, self._typical, levers, aim.checked(self.classes), ask, ask_encoded
+            schema, self._typical, levers, domain.indicators, aim, ask, ask_encoded
         )
 
     @cached_property

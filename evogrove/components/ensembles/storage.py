@@ -21,6 +21,7 @@ from evogrove.components.base.errors import InputError
 from evogrove.components.ensembles import tree as vote_tree
 from evogrove.components.ensembles.model import ClassEnsemble, Ensemble, NumberEnsemble
 from evogrove.components.persistence.formats import Format
+from evogrove.components.reasons.domain import Domain
 from evogrove.components.runtime import predictors
 from evogrove.components.runtime.formulas import Formulas, GroupTable
 from evogrove.components.runtime.intervals import Intervals
@@ -36,7 +37,7 @@ from evogrove.components.targets.decision import Decision
 from evogrove.components.targets.label import Label
 from evogrove.components.targets.target import Classes, Standardised
 
-FORMAT = Format("evogrove.ensemble", 3)
+FORMAT = Format("evogrove.ensemble", 4)
 Files = Mapping[str, bytes]
 """The contents of a model's files, by their names."""
 
@@ -78,6 +79,7 @@ def to_files(model: Ensemble) -> dict[str, bytes]:
         tried=[vote_tree.to_dict(member) for member in model.tried],
         background=background,
         background_weights=None if weights is None else weights.tolist(),
+        domain=model.domain and model.domain.to_dict(),
         members=[packer.pack(model.fitted[member]) for member in members],
         **by_task,
     )
@@ -86,7 +88,7 @@ def to_files(model: Ensemble) -> dict[str, bytes]:
 
 
 def from_files(files: Files) -> Ensemble:
-    """Read an ensemble of the current format."""
+    """Read an ensemble of format 3 or later."""
     tree = vote_tree.from_json(files["tree.json"].decode())
     with FORMAT.reading(files["ensemble.json"].decode()) as document:
         unpacker = _Unpacker(files)
@@ -119,6 +121,7 @@ def assemble(
         "class_weights": None if class_weights is None else np.array(class_weights),
         "background": None if background is None else pd.DataFrame(background),
         "background_weights": None if background_weights is None else np.array(background_weights),
+        "domain": Domain.from_dict(document["domain"]) if document.get("domain") else None,
         "label": label_in(document),
         "tried": tuple(map(vote_tree.from_dict, document.get("tried", ()))),
     }

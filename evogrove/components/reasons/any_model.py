@@ -1,5 +1,6 @@
 """Reasons and counterfactuals for any model, from a function that asks it and some real rows."""
 
+import re
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 
@@ -8,8 +9,10 @@ import pandas as pd
 
 from evogrove.components.reasons.attribution import Attribution, always
 from evogrove.components.reasons.background import ROWS, sampled_background, with_true_mean
+from evogrove.components.reasons.changeable import Changeable
 from evogrove.components.reasons.counterfactuals import Aim, Counterfactuals
-from evogrove.components.reasons.levers import Changeable, Lever, levers_of
+from evogrove.components.reasons.domain import domain_of
+from evogrove.components.reasons.levers import Lever, levers_of
 from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.splitting import evenly_spaced
 from evogrove.components.targets.predictions import Predictions, within_0_and_1
@@ -27,27 +30,47 @@ def counterfactuals_of(
     aim: Aim,
 ) -> Counterfactuals:
     """Prepare to search counterfactuals that resemble `rows`, whose columns `schema` describes."""
-    rows = rows.iloc[evenly_spaced(len(rows), _SCORED_ROWS)]
+    domain = domain_of(schema, rows)
     typical = schema.encode(rows.iloc[evenly_spaced(len(rows), _TYPICAL_ROWS)])
-    levers = [_with_real_cells(each, rows) for each in levers_of(changeable, schema, typical)]
+    levers = [
+        _with_real_cells(each, rows) for each in levers_of(changeable, schema, domain, typical)
+    ]
     predictions = ask(rows.head(1))
     if not predictions.are_numbers and predictions.probabilities is None:
-        predictions = ask(rows)  # only its answers show which classes the model has
+        # Only its answers show which classes the model has.
+        predictions = ask(rows.iloc[evenly_spaced(len(rows), _SCORED_ROWS)])
     classes = None if predictions.are_numbers else pd.Index(predictions.classes).to_numpy()
-    return Counterfactuals(schema, typical, levers, aim.checked(classes), ask)
+    return Counterfactuals(schema, typical, levers, domain.indicators, aim.checked(classes), ask)
 
 
 def _with_real_cells(lever: Lever, rows: pd.DataFrame) -> Lever:
-    """Keep a column of categories, or of numbers written as text, to the cells that `rows` have."""
+    """Spell a column of categories, or of numbers written as text, as `rows` do."""
     cells = rows[lever.column.name]
     if lever.is_number and not any(isinstance(cell, str) for cell in cells):
         return lever
     cells = pd.Series(cells.astype(object).value_counts().index[::-1], name=cells.name)
-    values = lever.column.encode(cells)[0]
-    is_known = ~np.isnan(values) & (lever.is_number | (values >= 0))
+    pairs = zip(lever.column.encode(cells)[0].tolist(), cells.tolist(), strict=True)
     # Of several spellings, the commonest comes last and so is kept.
-    pairs = zip(values[is_known].tolist(), cells[is_known].tolist(), strict=True)
-    return replace(lever, real_cells=dict(pairs))
+    real = {value: cell for value, cell in pairs if not np.isnan(value)}
+    wanted = lever.grid.tolist()
+    if lever.is_number and wanted:
+        known = np.array(sorted(real))
+        nearest = known[np.searchsorted(known, wanted).clip(max=len(known) - 1)].tolist()
+        made = [
+            _respelt(str(real[old]), old, new) for old, new in zip(nearest, wanted, strict=True)
+        ]
+        read = lever.column.encode(pd.Series(made, name=cells.name))[0].tolist()
+        real = dict(zip(read, made, strict=True)) | real
+    return replace(lever, real_cells={value: real[value] for value in wanted if value in real})
+
+
+def _respelt(cell: str, old: float, new: float) -> str:
+    """Write `new` with the marks of a `cell` that says `old`, so that $68,123 gives $68,000."""
+    digits = re.sub(r"[^0-9]", "", cell)
+    if not old or not digits:
+        return cell
+    others = iter(f"{abs(new * int(digits) / old):.0f}".zfill(len(digits)))
+    return re.sub(r"[0-9]", lambda _: next(others), cell)
 
 
 def attribution_of(

@@ -102,6 +102,10 @@ class Attribution:
     def _widths(self) -> list[int]:
         return [column.width if self.schema else 1 for column in self.inputs]
 
+    @property
+    def _weights(self) -> np.ndarray:
+        return np.ones(len(self.background)) if self.weights is None else self.weights
+
     @cached_property
     def background_features(self) -> pd.DataFrame:
         return self.features(self.background)
@@ -136,21 +140,22 @@ class Attribution:
             return usual
         if len((lower := usual.with_lower_scores()).scores):
             return lower
-        lower = self._with_one_cell_swapped(usual, row, subject).with_lower_scores()
+        lower = self.compare_with_copies(row, subject, np.arange(len(self.columns)))
+        lower = lower.with_lower_scores()
         return lower if len(lower.scores) else usual
 
-    def _with_one_cell_swapped(
-        self, usual: Comparison, row: pd.DataFrame, subject: np.ndarray
+    def compare_with_copies(
+        self, row: pd.DataFrame, subject: np.ndarray, columns: np.ndarray
     ) -> Comparison:
-        """Compare a row with its copies, each of which takes one column from a background row."""
-        size, width = usual.gains.shape
-        sources, swapped = np.divmod(np.arange(size * width), width)
+        """Compare a row with its copies, each with one of `columns` from one background row."""
+        size, width = len(self.background), len(self.columns)
+        sources, swapped = np.arange(size).repeat(len(columns)), np.tile(columns, size)
         pool = pd.concat([self.background_features, row], ignore_index=True)
         copies = _mixed(pool, swapped[:, None] == self.feature_columns, sources, np.array([size]))
         both = pd.concat([pool.tail(1), copies], ignore_index=True)
         scores = scores_for(self.score(both), subject.repeat(len(both)))
         gains = (swapped[:, None] == np.arange(width)) * (scores[0] - scores[1:, None])
-        return Comparison(gains, scores[1:], usual.weights[sources], sources)
+        return Comparison(gains, scores[1:], self._weights[sources], sources)
 
     def compare(self, features: pd.DataFrame, subjects: np.ndarray) -> list[Comparison]:
         """Compare each row with the whole background, in as few calls of the model as possible."""
@@ -169,9 +174,8 @@ class Attribution:
         order = np.argsort(self.feature_columns, kind="stable")
         starts = np.flatnonzero(np.diff(self.feature_columns[order], prepend=-1))
         differs = np.logical_or.reduceat(~(equal | both_missing)[..., order], starts, axis=2)
-        weights = np.ones(background_size) if self.weights is None else self.weights
         each = zip(*shapley_values(differs, score), strict=True)
-        return [Comparison(*pair, weights, np.arange(background_size)) for pair in each]
+        return [Comparison(*pair, self._weights, np.arange(background_size)) for pair in each]
 
     def contributions(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Return the contribution of each column or group; it is 0 if the model leaves one out."""

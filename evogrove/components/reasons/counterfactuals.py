@@ -18,7 +18,8 @@ import pandas as pd
 from evogrove.components.base.errors import InputError
 from evogrove.components.base.number_text import number_text
 from evogrove.components.base.validation import check_count
-from evogrove.components.reasons.levers import Lever
+from evogrove.components.reasons.indicators import Indicators, off_and_on
+from evogrove.components.reasons.levers import Lever, first_features
 from evogrove.components.runtime import records
 from evogrove.components.tables.schema import Schema
 from evogrove.components.targets.predictions import Predictions
@@ -93,6 +94,7 @@ class Counterfactuals:
     schema: Schema
     typical: np.ndarray
     levers: list[Lever]
+    indicators: list[Indicators]
     aim: Aim
     ask: Callable[[pd.DataFrame], Predictions]
     ask_encoded: Callable[[np.ndarray], Predictions] | None = None
@@ -144,6 +146,32 @@ class Counterfactuals:
                 yield found, "" if found else NONE_FOUND
 
 
+class _Switch:
+    """Keeps one row's set of indicators possible, while its candidates change them one by one."""
+
+    def __init__(self, task: Counterfactuals, indicators: Indicators, row: np.ndarray) -> None:
+        columns, features = {c.name: c for c in task.schema.used}, first_features(task.schema)
+        levers = {n: x for n, x in enumerate(task.levers) if x.column.name in indicators.names}
+        pairs = {name: off_and_on(columns[name]) or (0, 1) for name in indicators.names}
+        set_now = {name for name, (_, on) in pairs.items() if row[features[name]] == on}
+        self._complete, self._positions = indicators.complete, list(levers)
+        self._has_fixed = bool(set_now - {lever.column.name for lever in levers.values()})
+        self._now = row[[lever.feature for lever in levers.values()]]
+        self._off, self._on = np.transpose([pairs[x.column.name] for x in levers.values()])
+        each = zip(levers.values(), self._off, self._now, strict=True)
+        self._may_clear = np.array([off in lever.allowed(now) for lever, off, now in each])
+
+    def mend(self, candidates: np.ndarray) -> None:
+        """Clear the other indicators where one is newly set, and undo what cannot be made valid."""
+        values = candidates[:, self._positions]
+        is_new = (values == self._on) & (self._now != self._on)
+        is_cleared = is_new.any(axis=1, keepdims=True) & ~is_new & self._may_clear
+        values = np.where(is_cleared, self._off, values)
+        counts = (values == self._on).sum(axis=1) + self._has_fixed
+        is_valid = (counts == 1) | ((counts == 0) & (not self._complete))
+        candidates[:, self._positions] = np.where(is_valid[:, None], values, self._now)
+
+
 class _Search:
     """The search for one row. A candidate is an array with a value for each lever."""
 
@@ -159,6 +187,9 @@ class _Search:
         self.is_there_already = bool(reached[0])
         self._tried, self._reached, self._scores = self._now[None], reached, scores
         self._seen = {self._now.tobytes()}
+        names = {lever.column.name for lever in self._levers}
+        touched = (each for each in task.indicators if names.intersection(each.names))
+        self._switches = [_Switch(task, each, self._encoded[0]) for each in touched]
 
     def run(self, count: int) -> list[Found]:
         if not self._levers:
@@ -200,7 +231,7 @@ class _Search:
         for single in useful:
             offspring.append(combined := self._crossed(combined, single))
         by_lever = [
-            singles[self._changed(singles)[:, self._changed(each).argmax()]] for each in useful
+            singles[(self._changed(singles) == self._changed(each)).all(axis=1)] for each in useful
         ]
         while len(offspring) < _OFFSPRING:  # these find changes that work only together
             child = self._now
@@ -244,7 +275,10 @@ class _Search:
         return np.asarray(reached[chosen])
 
     def _try(self, candidates: list[np.ndarray]) -> None:
-        new = {each.tobytes(): each for each in candidates if each.tobytes() not in self._seen}
+        mended = np.reshape(candidates, (-1, len(self._levers)))
+        for switch in self._switches:
+            switch.mend(mended)
+        new = {each.tobytes(): each for each in mended if each.tobytes() not in self._seen}
         if not new:
             return
         self._seen |= new.keys()

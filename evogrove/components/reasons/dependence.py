@@ -7,22 +7,25 @@ import numpy as np
 import pandas as pd
 
 from evogrove.components.reasons.attribution import Attribution, scores_for
+from evogrove.components.reasons.domain import MIN_ROWS_OF_A_VALUE, multiples, round_unit, values_of
 from evogrove.components.reasons.importance import Importance
 from evogrove.components.reasons.wording import amount_text
-from evogrove.components.tables.parsing.cells import category_text
+from evogrove.components.tables.parsing.cells import MISSING_TEXT, category_text
 from evogrove.components.tables.schema import Column
 from evogrove.components.tables.splitting import evenly_spaced
 
 _MAX_COLUMNS, _MAX_POINTS, _MAX_CATEGORIES = 6, 12, 8
 _MIN_ROWS, _MAX_ROWS, _SCORED_ROWS = 10, 150, 2000
-USUAL_QUERIES = _MAX_COLUMNS * _MAX_POINTS * _MAX_ROWS
+USUAL_QUERIES = _MAX_COLUMNS * (_MAX_POINTS + 1) * _MAX_ROWS
+MISSING = "(missing)"
 
 
 class Dependence(NamedTuple):
     """The mean score for the class `subject`, were every row to have each value of a column.
 
     `table` has each `value` in words, its `mean_score`, and the `share` of rows that lie nearest
-    to it. `positions` are the values as numbers, or None for categories.
+    to it. `positions` are the values as numbers, or None for categories. If some rows have no
+    value, the table ends with a row for `MISSING`, which has no position.
     """
 
     column: Column
@@ -65,8 +68,10 @@ def dependences(
     for column, cells, shares in grids:
         made_up = rows.iloc[np.tile(sample, len(cells))].reset_index(drop=True)
         made_up[column.name] = cells.repeat(count).reset_index(drop=True)
-        positions = cells.to_numpy(float) if _is_number(column, cells) else None
-        texts = [category_text(x) if positions is None else amount_text(column, x) for x in cells]
+        known = cells[~_is_missing(cells)]
+        positions = known.to_numpy(float) if _is_number(column, cells) and len(known) else None
+        texts = [category_text(x) if positions is None else amount_text(column, x) for x in known]
+        texts += [MISSING] * (len(cells) - len(known))
         means = score(made_up).reshape(len(cells), count).mean(axis=1)
         table = pd.DataFrame({"value": texts, "mean_score": means, "share": shares})
         found.append(Dependence(column, subject, table, positions))
@@ -82,18 +87,43 @@ def _is_number(column: Column, cells: pd.Series) -> bool:
     return column.kind == "number" and cells.dtype.kind in "iuf"
 
 
+def _is_missing(cells: pd.Series) -> pd.Series:
+    if cells.dtype.kind in "iuf":
+        return cells.isna()
+    return cells.isna() | cells.astype(object).map(category_text).isin(MISSING_TEXT)
+
+
 def _grid(column: Column, cells: pd.Series) -> tuple[pd.Series, np.ndarray]:
-    """Choose real cells to trace along, and give the share of rows that lie nearest to each."""
-    known = cells.dropna()
-    if known.empty or not _is_number(column, cells):
-        texts = known.astype(object).map(category_text)
-        counts = texts.value_counts().head(_MAX_CATEGORIES)
-        firsts = [int((texts == text).argmax()) for text in counts.index]
-        return known.iloc[firsts], counts.to_numpy() / len(cells)
-    known = known[np.isfinite(known)].sort_values()
-    values = known.to_numpy(float)
+    """Choose cells to trace along, and give the share of rows that lie nearest to each.
+
+    Reports are stored, so no cell is one that only a few rows have.
+    """
+    is_missing = _is_missing(cells)
+    known = cells[~is_missing]
+    grid, counts = _numbers(column, known) if _is_number(column, cells) else _categories(known)
+    if is_missing.any():
+        grid, counts = pd.concat([grid, cells[is_missing].head(1)]), np.r_[counts, is_missing.sum()]
+    return grid, counts / len(cells)
+
+
+def _categories(known: pd.Series) -> tuple[pd.Series, np.ndarray]:
+    texts = known.astype(object).map(category_text)
+    counts = texts.value_counts().head(_MAX_CATEGORIES)
+    counts = counts[counts >= MIN_ROWS_OF_A_VALUE]
+    return known.iloc[[int((texts == text).argmax()) for text in counts.index]], counts.to_numpy()
+
+
+def _numbers(column: Column, known: pd.Series) -> tuple[pd.Series, np.ndarray]:
+    """Space round values evenly, and move each to the nearest one that the column takes."""
+    values = known[np.isfinite(known)].to_numpy(float)
+    stretches, step = values_of(column, values)
+    if not stretches:
+        return known.head(0), np.empty(0)
     low, high = np.quantile(values, [0.01, 0.99])
     evenly = np.linspace(low, high, _MAX_POINTS)
-    grid = known.iloc[np.abs(values - evenly[:, None]).argmin(axis=1)].drop_duplicates()
-    nearest = np.abs(values[:, None] - grid.to_numpy(float)).argmin(axis=1)
-    return grid, np.bincount(nearest, minlength=len(grid)) / len(cells)
+    evenly = multiples(evenly, round_unit((high - low) / (2 * _MAX_POINTS) or 1))
+    evenly = multiples(evenly, step) if step else evenly
+    within = evenly[:, None].clip(*np.transpose(stretches))
+    grid = np.unique(within[np.arange(len(evenly)), np.abs(within.T - evenly).argmin(axis=0)])
+    nearest = np.abs(values[:, None] - grid).argmin(axis=1)
+    return pd.Series(grid).astype(known.dtype), np.bincount(nearest, minlength=len(grid))

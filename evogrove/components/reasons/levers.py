@@ -1,21 +1,23 @@
 """The columns that a counterfactual may change, and the values that each may take."""
 
-import math
-from collections.abc import Iterable, Mapping
+import itertools
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from evogrove.components.base.errors import InputError, unknown_name
+from evogrove.components.base.errors import InputError
+from evogrove.components.reasons.changeable import Changeable, Limits, read_changeable
+from evogrove.components.reasons.domain import Domain, Values, multiples, round_unit
 from evogrove.components.reasons.wording import amount_text
 from evogrove.components.tables.parsing.cells import BOOLEAN_CODES, category_text, folded
 from evogrove.components.tables.schema import Column, Schema
 
-Changeable = str | Iterable[str] | Mapping[str, str | None]
-_DIRECTIONS = {"up": 1, "down": -1, "": 0, None: 0}
-_STEPS_PER_SCALE = 10
-_FEW_VALUES = 2
+_STEPS_PER_SCALE, _MIN_STEPS_PER_STRETCH, _MAX_STEPS_PER_SEGMENT = 10, 20, 1000
+_KNOTS = np.linspace(0, 1, 17)
+_MAX_DEVIATION = 5
+"""In a scale, a deviation counts as at most so many median ones, so that outliers do not set it."""
 _CATEGORIES_PER_NUMBER = 3
 
 
@@ -23,14 +25,15 @@ _CATEGORIES_PER_NUMBER = 3
 class Lever:
     """A changeable column. A value is a number, a category's code, or NaN if it is missing.
 
-    `feature` is the position of its first feature, `direction` is 1 for up, -1 for down and 0 for
-    both, and `typical` are its values in the typical rows. If `real_cells` are given by their
-    values, it takes only those, since a foreign model may understand no other spelling.
+    `feature` is the position of its first feature, `values` are those that the column takes, and
+    `typical` are its values in the typical rows. If `real_cells` are given by their values, it
+    takes only those, since a foreign model may understand no other spelling.
     """
 
     column: Column
     feature: int
-    direction: int
+    limits: Limits
+    values: Values
     typical: np.ndarray
     real_cells: Mapping[float, object] | None = None
 
@@ -41,9 +44,53 @@ class Lever:
     @cached_property
     def scale(self) -> float:
         """The distance that counts as 1: the mean deviation of a number from its median."""
-        known = self.typical[~np.isnan(self.typical)]
-        deviation = np.abs(known - np.median(known)).mean() if len(known) else 0
-        return float(deviation or np.ptp(self.column.span or 0) / 4 or 1)
+        if not len(self._known) or not np.ptp(self._known):
+            return float(np.ptp(self.column.span or 0) / 4 or 1)
+        deviations = np.abs(self._known - np.median(self._known))
+        most = _MAX_DEVIATION * np.quantile(deviations[deviations > 0], 0.5, method="lower")
+        return float(np.minimum(deviations, most).mean())
+
+    @cached_property
+    def _known(self) -> np.ndarray:
+        return np.asarray(self.typical[~np.isnan(self.typical)])
+
+    @cached_property
+    def _knots(self) -> np.ndarray:
+        return np.quantile(self._known, _KNOTS) if len(self._known) else self._known
+
+    @cached_property
+    def grid(self) -> np.ndarray:
+        """All values that may be proposed, in order."""
+        if self.real_cells is not None:
+            return np.array(sorted(self.real_cells))
+        if self.limits.listed:
+            return np.unique(self.limits.listed)
+        parts = (
+            self._points(max(low, self.limits.low), min(high, self.limits.high))
+            for low, high in self.values.stretches
+        )
+        return np.unique(np.concatenate([[], *parts]))
+
+    def _points(self, low: float, high: float) -> np.ndarray:
+        """List round values from `low` to `high`, more finely where typical rows lie close."""
+        step = self.values.step
+        if not self.is_number:
+            return np.arange(low, high + 1)
+        if low >= high:
+            points = np.array([low])
+        else:
+            inside = self._knots[(low < self._knots) & (self._knots < high)]
+            usual = min(self.scale / _STEPS_PER_SCALE, (high - low) / _MIN_STEPS_PER_STRETCH)
+            parts = [np.array([low, high])]
+            for start, end in itertools.pairwise(np.unique([low, *inside, high])):
+                finest = 10 * (end - start) / _MAX_STEPS_PER_SEGMENT
+                unit = round_unit(max(min(usual, end - start), finest))
+                parts.append(multiples(start + unit * np.arange((end - start) / unit), unit))
+            points = np.concatenate(parts)
+        # A value that stands alone stays exactly as the rows have it.
+        if step and [low, high] not in (s for s in self.values.stretches if s[0] == s[1]):
+            points = multiples(points, step)
+        return np.asarray(points[(low <= points) & (points <= high)])
 
     def distances(self, values: np.ndarray, others: np.ndarray | float) -> np.ndarray:
         """Measure in `scale`s. Another category, or a value in place of a gap, is 1 away."""
@@ -51,57 +98,46 @@ class Lever:
         apart = np.abs(values - others) / self.scale if self.is_number else np.nan
         return np.where(same, 0.0, np.where(np.isnan(apart), 1.0, apart))
 
+    def allowed(self, now: float) -> np.ndarray:
+        """Return the values that may replace the present one. A gap has no up or down."""
+        if direction := self.limits.direction:
+            return np.asarray(self.grid[direction * (self.grid - now) > 0])
+        return np.asarray(self.grid[self.grid != now])
+
     def options(self, now: float, count: int) -> np.ndarray:
         """Return about `count` numbers on each side, ever further apart, or common categories."""
-        if not self.is_number:
-            codes = np.array(sorted(self.real_cells or range(len(self.column.categories))))
-            return np.setdiff1d(codes[: _CATEGORIES_PER_NUMBER * count], now)
-        low, high = self.column.span
-        if np.isnan(now):  # a gap has no up or down
-            return self.allowed(np.linspace(low, high, 0 if self.direction else count), now)
-        ladders = [
-            now + np.sign(end - now) * np.geomspace(min(self.scale / 3, reach), reach, count)
-            for end in (low, high)
-            if (reach := abs(end - now))
-        ]
-        return self.allowed(np.concatenate([[], *ladders]), now)
+        allowed = self.allowed(now)
+        if not self.is_number or not len(allowed):
+            return allowed[: _CATEGORIES_PER_NUMBER * count]
+        if np.isnan(now):
+            return allowed[np.unique(np.linspace(0, len(allowed) - 1, count, dtype=int))]
+        ladders = []
+        for side in (allowed[allowed < now][::-1], allowed[allowed > now]):
+            if len(side) > count:
+                near = np.clip((np.abs(side - now) < self.scale / 3).sum(), 1, len(side) // count)
+                side = side[np.geomspace(near, len(side), count).round().astype(int) - 1]
+            ladders.append(side)
+        if len(self._knots):  # from far out, the ladder may step over all the typical values
+            knots = self._knots[:: 1 + 3 * len(_KNOTS) // count]
+            ladders.append(allowed[np.searchsorted(allowed, knots).clip(max=len(allowed) - 1)])
+        return np.unique(np.concatenate(ladders))
 
     def between(self, now: float, value: float, count: int) -> np.ndarray:
         """Return up to `count` smaller changes than that to `value`, closer together near it."""
-        if not self.is_number or np.isnan(now):
+        inside = self.grid[(min(now, value) < self.grid) & (self.grid < max(now, value))]
+        if not self.is_number or np.isnan(now) or not len(inside):
             return np.empty(0)
-        shares = np.geomspace(0.015, 0.9, count)
-        return np.setdiff1d(self.allowed(value + shares * (now - value), now), value)
-
-    def allowed(self, values: np.ndarray, now: float) -> np.ndarray:
-        """Round numbers as people write them, and keep those in training's range and direction."""
-        low, high = self.column.span
-        if self._only_values is not None:
-            nearest = np.abs(values[:, None] - self._only_values).argmin(axis=1)
-            values = self._only_values[nearest]
-        else:
-            decimals = -math.floor(math.log10(self.scale / _STEPS_PER_SCALE))
-            decimals = min(decimals, 0) if self.column.whole else decimals
-            step = 10.0**-decimals
-            values = values.clip(low, high).round(decimals)
-            values = (values + step * (values < low) - step * (values > high)).round(decimals) + 0.0
-        is_allowed = (low <= values) & (values <= high) & (values != now)
-        return np.unique(values[is_allowed & ~(self.direction * (values - now) < 0)])
-
-    @cached_property
-    def _only_values(self) -> np.ndarray | None:
-        """The values of a column that can take no others, such as terms of 36 and 60."""
-        if self.real_cells:
-            return np.array(list(self.real_cells))
-        seen = np.unique(self.typical[~np.isnan(self.typical)])
-        return seen if len(seen) == _FEW_VALUES and tuple(seen) == self.column.span else None
+        inside = inside if value < now else inside[::-1]
+        if len(inside) <= count:
+            return np.asarray(inside)
+        return np.unique(inside[np.geomspace(1, 0.9 * len(inside), count).round().astype(int) - 1])
 
     def cell(self, value: float, like: object) -> object:
         """Turn a value into a raw cell, of the type of the present one where that fits."""
-        if self.real_cells:
+        if self.real_cells is not None:
             return self.real_cells[value]
         if self.is_number:
-            return int(value) if self.column.whole else float(value)
+            return int(value) if self.column.whole and value % 1 == 0 else float(value)
         text = self.column.categories[int(value)]
         if self.column.kind == "boolean" and not isinstance(like, str):
             return bool(BOOLEAN_CODES[folded(text)])
@@ -119,45 +155,30 @@ class Lever:
         return f"{self.column.shown} were {new} (now {'missing' if np.isnan(now) else old})"
 
 
-def levers_of(changeable: Changeable | None, schema: Schema, typical: np.ndarray) -> list[Lever]:
-    """Read the changeable columns, as in "debt=down,income". `typical` are encoded rows."""
-    columns = {column.name: column for column in schema.columns}
-    if isinstance(changeable, str):
-        changeable = [changeable] if changeable in columns else changeable.split(",")
-    if not isinstance(changeable, Mapping):
-        parts = [str(part) if part in columns else str(part).strip() for part in changeable or ()]
-        pairs = [(p, "") if p in columns or "=" not in p else p.rsplit("=", 1) for p in parts if p]
-        changeable = {name if name in columns else name.strip(): way.strip() for name, way in pairs}
-        if len(changeable) < len(pairs):
-            raise InputError("A changeable column is named twice. Name each once.")
-    if not changeable:
-        raise InputError(
-            "Name the changeable columns, as in 'debt=down,income', so that nobody is told to "
-            "change what they cannot."
-        )
-    starts = np.cumsum([0, *(column.width for column in schema.used)])
-    features = {column.name: int(start) for column, start in zip(schema.used, starts, strict=False)}
-    levers = []
-    for name, way in changeable.items():
-        if name not in columns:
-            raise unknown_name("changeable column", name, columns)
-        _check(columns[name], way)
-        if name in features:  # a column that the model leaves out changes nothing
-            position = features[name]
-            levers.append(Lever(columns[name], position, _DIRECTIONS[way], typical[:, position]))
-    return sorted(levers, key=lambda lever: lever.feature)
+def levers_of(
+    changeable: Changeable | None, schema: Schema, domain: Domain, typical: np.ndarray
+) -> list[Lever]:
+    """Make a lever of each changeable column that the model reads. `typical` are encoded rows."""
+    columns, features, levers = {c.name: c for c in schema.used}, first_features(schema), []
+    for name, limits in read_changeable(changeable, schema).items():
+        if name not in domain.values:
+            raise InputError(
+                f"This model does not know the range of {name!r}, since an earlier release "
+                "made it. Use `evogrove predict --counterfactuals`, which takes that from its "
+                "run's rows."
+            )
+        position = features[name]
+        lever = Lever(columns[name], position, limits, domain.values[name], typical[:, position])
+        if not len(lever.grid) and np.isfinite([limits.low, limits.high]).any():
+            raise InputError(
+                f"{name!r} takes no value in the range that is given. Widen the range, or list "
+                f"values as in {name}=36|60."
+            )
+        levers.append(lever)
+    return levers
 
 
-def _check(column: Column, way: str | None) -> None:
-    name = column.name
-    if way not in _DIRECTIONS:
-        raise InputError(f"{name!r} cannot move {way!r}. Write {name}=up, {name}=down or {name}.")
-    if column.kind in ("date", "text"):
-        raise InputError(f"{name!r} is a {column.kind}. Only numbers and categories can change.")
-    if way and column.categories:
-        raise InputError(f"{name!r} is a category, and has no up or down. Write only its name.")
-    if column.kind == "number" and not column.span:
-        raise InputError(
-            f"This model does not know the range of {name!r}, since an earlier release made it. "
-            "Use `evogrove predict --counterfactuals`, which takes that from its run's rows."
-        )
+def first_features(schema: Schema) -> dict[str, int]:
+    """Give the position of each column's first feature."""
+    starts = np.cumsum([0, *(column.width for column in schema.used)]).tolist()
+    return {column.name: start for column, start in zip(schema.used, starts, strict=False)}

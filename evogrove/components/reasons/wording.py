@@ -53,9 +53,10 @@ def reasons_table(
     features = attribution.features(rows)
     subjects = supporting if of_classes and supporting is not None else attribution.subject(rows)
     for_answers = subjects is supporting
-    values, _, baselines = by_column = _effects(attribution, features, subjects, for_answers)
+    values, _, baselines = by_column = _effects(attribution, features, subjects, for_answers, count)
     if any(column.group for column in attribution.inputs):
-        by_column = _effects(replace(attribution, by_group=False), features, subjects, for_answers)
+        apart = replace(attribution, by_group=False)
+        by_column = _effects(apart, features, subjects, for_answers, len(apart.columns))
     table = {"explained_class": subjects.tolist()} if of_classes else {}
     table |= {"baseline": baselines, "score": baselines + values.sum(axis=1)}
     counts = np.abs(values) > _NOISE * np.abs(values).sum(axis=1, keepdims=True)
@@ -88,8 +89,13 @@ def reasons_table(
 
 
 def _effects(
-    attribution: Attribution, features: pd.DataFrame, subjects: np.ndarray, supporting: bool
+    attribution: Attribution,
+    features: pd.DataFrame,
+    subjects: np.ndarray,
+    supporting: bool,
+    count: int,
 ) -> _Effects:
+    """Explain each row, and find the sides of its `count` largest contributions of each sign."""
     firsts = attribution.first_features[[places[0] for places in attribution.players.values()]]
     cells, typical = (
         _numbers(frame.iloc[:, firsts]) for frame in (features, attribution.background_features)
@@ -97,7 +103,15 @@ def _effects(
     effects = _Effects(np.zeros(cells.shape), np.zeros(cells.shape), np.zeros(len(cells)))
     for n, each in enumerate(attribution.compare_each(features, subjects, supporting)):
         effects.values[n], effects.baselines[n] = each.contributions, each.baseline
-        effects.sides[n] = _sides(each, np.sign(cells[n] - typical[each.sources]))
+        above, order = np.sign(cells[n] - typical), np.argsort(effects.values[n], kind="stable")
+        sides = _sides(each, above[each.sources])
+        worded = np.intersect1d(np.r_[order[:count], order[-count:]], np.flatnonzero(sides))
+        if len(worded):
+            # Where columns interact, what holds on the whole may be wrong for this very row.
+            own = attribution.compare_with_copies(features.iloc[[n]], subjects[[n]], worded)
+            gains = own.weights @ (own.gains * (above[own.sources] == sides))
+            holds = gains * effects.values[n] >= -_NOISE * effects.values[n] ** 2
+            effects.sides[n, worded] = (sides * holds)[worded]
     return effects
 
 

@@ -113,7 +113,7 @@ class RowExplainer:
     def _counterfactuals(self) -> Counterfactuals:
         flags, own = self.flags, self._own
         aim = Aim(flags.for_class, flags.at_least, flags.at_most)
-        if own and not self.decide and all(c.span for c in own.schema.used if c.kind == "number"):
+        if own and not self.decide and (own.domain or not self._has_rows()):
             return own.counterfactuals(flags.changeable, aim)
 
         def ask(rows: pd.DataFrame) -> Predictions:
@@ -123,6 +123,13 @@ class RowExplainer:
             return replace(predictions, values=self.decide(predictions.probabilities))
 
         return counterfactuals_of(ask, self._rows, self._schema, flags.changeable, aim)
+
+    def _has_rows(self) -> bool:
+        """Whether rows are on record, which show a model's values better than its background."""
+        try:
+            return not self._rows.empty
+        except InputError:
+            return False
 
     @cached_property
     def _explanation(self) -> lineage.EarlierExplanation | None:

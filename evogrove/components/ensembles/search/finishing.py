@@ -19,6 +19,7 @@ from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.limits import ServingLimits
 from evogrove.components.ensembles.tree import Member, Step, Tree, Vote, influence, members, without
 from evogrove.components.reasons.background import synthetic_background, with_true_mean
+from evogrove.components.reasons.domain import domain_of
 from evogrove.components.runtime.intervals import Intervals, residual_features
 from evogrove.components.runtime.outputs import Calibration, Line, Link
 from evogrove.components.runtime.program import CompiledFit
@@ -51,6 +52,7 @@ def base_footprint(evaluator: Evaluator, schema: Schema, frame: pd.DataFrame) ->
     member, unhurried = Member(Step(f"sklearn.dummy.Dummy{kind}")), Budget()
     evaluator.cache.fill([member], unhurried)
     model = finish(Vote("soft", (member,)), evaluator, unhurried, schema)
+    model = replace(model, domain=domain_of(schema, frame))
     return Footprint(row_latency_ms(model, frame, _PASSES), model_mb(model))
 
 
@@ -66,10 +68,12 @@ def finish_within_limits(
     cache, limits = evaluator.cache, evaluator.limits
     if limits and cache and tree is None:
         tree = limits.cheapest(cache)
-    model = finish(tree, evaluator, budget, schema, monotone)
+    domain = domain_of(schema, frame)
+    model = replace(finish(tree, evaluator, budget, schema, monotone), domain=domain)
     if limits is None:
         return model, row_latency_ms(model, frame)
     while True:
+        model = replace(model, domain=domain)
         measured = Footprint(row_latency_ms(model, frame, _PASSES), model_mb(model))
         shares = influence(model.tree)
         if limits.holds(measured, len(shares)):

@@ -1,0 +1,155 @@
+"""The values that the columns take, in a form that a model may store: it shows nobody's own."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from evogrove.components.reasons.indicators import Indicators, find_indicators
+from evogrove.components.tables.schema import Column, Schema
+
+MIN_ROWS_OF_A_VALUE = 5
+_NEARBY_ROWS = 2 * MIN_ROWS_OF_A_VALUE
+"""Density is measured over so many rows, and a stretch of rare values needs as many."""
+_SURVEYED_ROWS, _MAX_STRETCHES, _MAX_DECIMALS = 20_000, 250, 6
+
+
+class Values(NamedTuple):
+    """A column's numbers or category codes, as sorted `stretches` from a low to a high end.
+
+    The ends are the same for a value that stands alone, such as a special code. Between them lie
+    the multiples of `step`, or all numbers if that is 0.
+    """
+
+    stretches: list[list[float]]
+    step: float
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The values of each number or category column, and the sets of indicator columns."""
+
+    values: dict[str, Values]
+    indicators: list[Indicators]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "values": {name: each._asdict() for name, each in self.values.items()},
+            "indicators": [each._asdict() for each in self.indicators],
+        }
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Domain":
+        values = {name: Values(**each) for name, each in stored["values"].items()}
+        return cls(values, [Indicators(**each) for each in stored["indicators"]])
+
+
+def domain_of(schema: Schema, rows: pd.DataFrame) -> Domain:
+    """Survey raw rows."""
+    rows = rows.iloc[:: math.ceil(len(rows) / _SURVEYED_ROWS)].rename(columns=str)
+    columns = (replace(column, slots=(0, 0), words=()) for column in _with_values(schema))
+    encoded = {column: column.encode(rows[column.name])[0] for column in columns}
+    values = {column.name: values_of(column, cells) for column, cells in encoded.items()}
+    return Domain(values, find_indicators(encoded))
+
+
+def domain_of_background(schema: Schema, background: pd.DataFrame) -> Domain:
+    """Tell what can be told of a model that stores no domain, from its synthetic rows."""
+    values = {}
+    for column in _with_values(schema):
+        cells = column.encode(background[column.name])[0]
+        known = cells[~np.isnan(cells)]
+        if column.kind != "number":  # categories are listed commonest first
+            values[column.name] = Values([[0, known.max()]] if (known >= 0).any() else [], 1)
+        elif column.span:
+            # A value that comes twice among so few quantiles is a common one.
+            distinct, counts = np.unique(known, return_counts=True)
+            common = values_of(column, distinct.repeat(np.where(counts > 1, 3 * counts, 1)))
+            is_discrete = len(known) and (counts == 1).sum() <= len(known) / 8
+            values[column.name] = common if is_discrete else _whole_span(column)
+    return Domain(values, [])
+
+
+def _with_values(schema: Schema) -> list[Column]:
+    return [column for column in schema.used if column.kind in ("number", "category", "boolean")]
+
+
+def values_of(column: Column, cells: np.ndarray) -> Values:
+    """Describe a column's encoded cells, and name no value that only a few of them have."""
+    if column.kind == "number":
+        found = _number_values(np.sort(cells[np.isfinite(cells)]))
+        return found if found.stretches else _whole_span(column)
+    codes, counts = np.unique(cells[cells >= 0], return_counts=True)
+    codes = codes[counts >= MIN_ROWS_OF_A_VALUE]
+    runs = np.split(codes, np.flatnonzero(np.diff(codes) > 1) + 1)
+    return Values([run[[0, -1]].tolist() for run in runs if len(run)], 1)
+
+
+def _whole_span(column: Column) -> Values:
+    """Stand in for the values of a number column where too few are known."""
+    return Values([list(column.span)] if column.span else [], float(column.whole))
+
+
+def _number_values(ordered: np.ndarray) -> Values:
+    """Split sorted numbers into stretches, at each gap that is too wide to be due to chance."""
+    if not len(ordered):
+        return Values([], 0)
+    distinct, starts, counts = np.unique(ordered, return_index=True, return_counts=True)
+    step, is_common, cuts = _common_step(distinct), counts >= MIN_ROWS_OF_A_VALUE, starts[1:]
+    before = ordered[cuts - 1] - ordered[np.maximum(cuts - _NEARBY_ROWS, 0)]
+    after = ordered[np.minimum(cuts + _NEARBY_ROWS, len(ordered)) - 1] - ordered[cuts]
+    before[cuts < _NEARBY_ROWS] = after[cuts > len(ordered) - _NEARBY_ROWS] = np.inf
+    gaps = np.diff(distinct)
+    is_wide = gaps > np.minimum(before, after) + 2.5 * step
+    is_hole = is_wide | ((gaps > 1.5 * step) & (is_common[:-1] | is_common[1:]))
+    parts = sorted(np.split(ordered, cuts[is_hole]), key=len, reverse=True)[:_MAX_STRETCHES]
+    stretches = sorted(filter(None, (_ends(part, step) for part in parts)))
+    return Values(stretches, step if any(low < high for low, high in stretches) else 0)
+
+
+def _common_step(distinct: np.ndarray) -> float:
+    """Find the largest decimal of which all numbers are multiples, or else return 0."""
+    for decimals in range(_MAX_DECIMALS + 1):
+        scaled = distinct * 10**decimals
+        if np.abs(scaled).max() > 2**53:
+            break
+        # The tolerance is for numbers that were once in single precision.
+        if (np.abs(scaled - scaled.round()) <= np.minimum(1e-7 * np.abs(scaled), 0.01)).all():
+            return float(np.gcd.reduce(scaled.round().astype(np.int64)) / 10**decimals)
+    return 0
+
+
+def _ends(ordered: np.ndarray, step: float) -> list[float]:
+    """Return the ends of a stretch, or nothing if it has too few rows to show any."""
+    inner = MIN_ROWS_OF_A_VALUE - 1
+    if len(ordered) < _NEARBY_ROWS:
+        distinct, counts = np.unique(ordered, return_counts=True)
+        return distinct[counts > inner].tolist() * 2
+    low = _low_end(ordered[0], ordered[inner], step)
+    high = 0.0 - _low_end(-ordered[-1], -ordered[-1 - inner], step)
+    return [low, high] if low <= high else []
+
+
+def _low_end(lowest: float, inner: float, step: float) -> float:
+    """Return the `lowest` number if it is also an `inner` one, and else a round one up to that."""
+    if lowest == inner:
+        return float(lowest)
+    unit = round_unit(inner - lowest)
+    end = (math.floor(round(lowest / unit, 6)) + 1) * unit
+    return float(multiples(np.array(end), step or unit, np.ceil if step else np.round))
+
+
+def round_unit(size: float) -> float:
+    """Return the largest power of ten that is at most `size`."""
+    return float(10.0 ** math.floor(math.log10(size) + 1e-9))
+
+
+def multiples(
+    numbers: np.ndarray, step: float, rounding: Callable[..., Any] = np.round
+) -> np.ndarray:
+    """Round to multiples of `step`, and leave no trace of binary fractions, as 0.1 * 3 does."""
+    decimals = len(np.format_float_positional(float(f"{step:.15g}")).partition(".")[2])
+    return np.asarray((rounding((numbers / step).round(6)) * step).round(decimals) + 0.0)
