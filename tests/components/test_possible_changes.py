@@ -77,6 +77,7 @@ def test_the_nearest_value_that_is_taken_and_allowed_is_named(approves, now, cha
     ("changeable", "message"),
     [
         ("term=40..50", "takes no value"),
+        ("usage=2..400", "takes no value"),
         ("term=50..40", "Swap"),
         ("term=sideways", "cannot move"),
         ("home=castle", "no value 'castle'"),
@@ -101,6 +102,13 @@ def test_indicators_change_together(dtype, drop_first):
     assert changes(lambda r: r.home_own > 0, renting, "home_own", rows).empty
     not_renting = changes(lambda r: r.home_rent == 0, renting, "home_rent", rows)
     assert len(not_renting) == drop_first
+
+
+def test_one_odd_value_does_not_make_a_column_finer_elsewhere():
+    limits = np.r_[np.random.default_rng(0).geometric(0.1, N - 1) * 10_000, 16_001]
+    rows = LOANS.assign(limit=limits)
+    found = changes(lambda r: r.limit > 452_000, rows.head(1), "limit", rows)
+    assert found.limit.item() in (460_000, 470_000)
 
 
 def test_indicators_are_found_without_a_shared_name_and_unrelated_flags_are_not():

@@ -22,7 +22,10 @@ def predict(uri, rows, **flags):
 def test_our_model_answers_alike_in_a_file_and_a_request(client, data, tmp_path):
     (tmp_path / "words.yaml").write_text("age: {name: <b>Age</b>, code: 007}\noutcome: Left")
     result = search(data, glossary="words.yaml", model_name="churn")
-    rows, options = customers_xy(rows=6)[0], {"changeable": "age,plan", "counterfactuals": 2}
+    rows, options = (
+        customers_xy(rows=6)[0],
+        {"changeable": "age=20..75,plan=basic|plus", "counterfactuals": 2},
+    )
     in_file = predict(result.model_uri, rows, reasons=2, supporting=True, **options)
     served = mlflow.pyfunc.load_model(result.model_uri)
     asked = served.predict(rows, params={"predict_method": "predict_counterfactuals"} | options)

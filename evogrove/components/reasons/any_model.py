@@ -55,22 +55,30 @@ def _with_real_cells(lever: Lever, rows: pd.DataFrame) -> Lever:
     wanted = lever.grid.tolist()
     if lever.is_number and wanted:
         known = np.array(sorted(real))
-        nearest = known[np.searchsorted(known, wanted).clip(max=len(known) - 1)].tolist()
-        made = [
-            _respelt(str(real[old]), old, new) for old, new in zip(nearest, wanted, strict=True)
-        ]
-        read = lever.column.encode(pd.Series(made, name=cells.name))[0].tolist()
-        real = dict(zip(read, made, strict=True)) | real
+        above = np.searchsorted(known, wanted).clip(max=len(known) - 1)
+        if lever.column.spelling.clock:  # its digits are not those of its seconds
+            wanted = known[above].tolist()
+        else:
+            neighbours = known[np.r_[above, above - 1]].tolist()
+            made = list(map(_respelt, map(real.get, neighbours), neighbours, wanted * 2))
+            read = lever.column.encode(pd.Series(made, name=cells.name))[0].tolist()
+            real = dict(zip(read, made, strict=True)) | real
     return replace(lever, real_cells={value: real[value] for value in wanted if value in real})
 
 
-def _respelt(cell: str, old: float, new: float) -> str:
-    """Write `new` with the marks of a `cell` that says `old`, so that $68,123 gives $68,000."""
-    digits = re.sub(r"[^0-9]", "", cell)
+def _respelt(cell: object, old: float, new: float) -> object:
+    """Write `new` with the marks of a `cell` that says `old`, so that $68,123 gives $68,000.
+
+    If it needs another number of digits, return the cell as it is.
+    """
+    digits = re.sub(r"[^0-9]", "", str(cell))
     if not old or not digits:
         return cell
-    others = iter(f"{abs(new * int(digits) / old):.0f}".zfill(len(digits)))
-    return re.sub(r"[0-9]", lambda _: next(others), cell)
+    wanted = f"{abs(new * int(digits) / old):.0f}"
+    if len(wanted) != len(digits.lstrip("0")):
+        return cell
+    others = iter(wanted.zfill(len(digits)))
+    return re.sub(r"[0-9]", lambda _: next(others), str(cell))
 
 
 def attribution_of(

@@ -116,14 +116,15 @@ def _categories(known: pd.Series) -> tuple[pd.Series, np.ndarray]:
 def _numbers(column: Column, known: pd.Series) -> tuple[pd.Series, np.ndarray]:
     """Space round values evenly, and move each to the nearest one that the column takes."""
     values = known[np.isfinite(known)].to_numpy(float)
-    stretches, step = values_of(column, values)
-    if not stretches:
+    stretches = values_of(column, values)
+    if not stretches or not len(values):
         return known.head(0), np.empty(0)
     low, high = np.quantile(values, [0.01, 0.99])
     evenly = np.linspace(low, high, _MAX_POINTS)
     evenly = multiples(evenly, round_unit((high - low) / (2 * _MAX_POINTS) or 1))
-    evenly = multiples(evenly, step) if step else evenly
-    within = evenly[:, None].clip(*np.transpose(stretches))
-    grid = np.unique(within[np.arange(len(evenly)), np.abs(within.T - evenly).argmin(axis=0)])
+    within = np.array(
+        [(multiples(evenly, s.step) if s.step else evenly).clip(s.low, s.high) for s in stretches]
+    )
+    grid = np.unique(within[np.abs(within - evenly).argmin(axis=0), np.arange(len(evenly))])
     nearest = np.abs(values[:, None] - grid).argmin(axis=1)
     return pd.Series(grid).astype(known.dtype), np.bincount(nearest, minlength=len(grid))

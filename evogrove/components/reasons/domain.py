@@ -17,33 +17,33 @@ _NEARBY_ROWS = 2 * MIN_ROWS_OF_A_VALUE
 _SURVEYED_ROWS, _MAX_STRETCHES, _MAX_DECIMALS = 20_000, 250, 6
 
 
-class Values(NamedTuple):
-    """A column's numbers or category codes, as sorted `stretches` from a low to a high end.
+class Stretch(NamedTuple):
+    """The multiples of `step` from `low` to `high`, or all such numbers if the step is 0.
 
-    The ends are the same for a value that stands alone, such as a special code. Between them lie
-    the multiples of `step`, or all numbers if that is 0.
+    The ends are the same for a value that stands alone, such as a special code.
     """
 
-    stretches: list[list[float]]
-    step: float
+    low: float
+    high: float
+    step: float = 0
 
 
 @dataclass(frozen=True)
 class Domain:
-    """The values of each number or category column, and the sets of indicator columns."""
+    """Each column's numbers or category codes, in order, and the sets of indicator columns."""
 
-    values: dict[str, Values]
+    values: dict[str, list[Stretch]]
     indicators: list[Indicators]
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            "values": {name: each._asdict() for name, each in self.values.items()},
+            "values": self.values,
             "indicators": [each._asdict() for each in self.indicators],
         }
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Domain":
-        values = {name: Values(**each) for name, each in stored["values"].items()}
+        values = {name: [Stretch(*x) for x in each] for name, each in stored["values"].items()}
         return cls(values, [Indicators(**each) for each in stored["indicators"]])
 
 
@@ -63,7 +63,7 @@ def domain_of_background(schema: Schema, background: pd.DataFrame) -> Domain:
         cells = column.encode(background[column.name])[0]
         known = cells[~np.isnan(cells)]
         if column.kind != "number":  # categories are listed commonest first
-            values[column.name] = Values([[0, known.max()]] if (known >= 0).any() else [], 1)
+            values[column.name] = [Stretch(0, known.max(), 1)] if (known >= 0).any() else []
         elif column.span:
             # A value that comes twice among so few quantiles is a common one.
             distinct, counts = np.unique(known, return_counts=True)
@@ -77,37 +77,35 @@ def _with_values(schema: Schema) -> list[Column]:
     return [column for column in schema.used if column.kind in ("number", "category", "boolean")]
 
 
-def values_of(column: Column, cells: np.ndarray) -> Values:
+def values_of(column: Column, cells: np.ndarray) -> list[Stretch]:
     """Describe a column's encoded cells, and name no value that only a few of them have."""
     if column.kind == "number":
-        found = _number_values(np.sort(cells[np.isfinite(cells)]))
-        return found if found.stretches else _whole_span(column)
+        return _number_values(np.sort(cells[np.isfinite(cells)])) or _whole_span(column)
     codes, counts = np.unique(cells[cells >= 0], return_counts=True)
     codes = codes[counts >= MIN_ROWS_OF_A_VALUE]
     runs = np.split(codes, np.flatnonzero(np.diff(codes) > 1) + 1)
-    return Values([run[[0, -1]].tolist() for run in runs if len(run)], 1)
+    return [Stretch(int(run[0]), int(run[-1]), 1) for run in runs if len(run)]
 
 
-def _whole_span(column: Column) -> Values:
+def _whole_span(column: Column) -> list[Stretch]:
     """Stand in for the values of a number column where too few are known."""
-    return Values([list(column.span)] if column.span else [], float(column.whole))
+    return [Stretch(column.span[0], column.span[1], int(column.whole))] if column.span else []
 
 
-def _number_values(ordered: np.ndarray) -> Values:
+def _number_values(ordered: np.ndarray) -> list[Stretch]:
     """Split sorted numbers into stretches, at each gap that is too wide to be due to chance."""
     if not len(ordered):
-        return Values([], 0)
+        return []
     distinct, starts, counts = np.unique(ordered, return_index=True, return_counts=True)
     step, is_common, cuts = _common_step(distinct), counts >= MIN_ROWS_OF_A_VALUE, starts[1:]
     before = ordered[cuts - 1] - ordered[np.maximum(cuts - _NEARBY_ROWS, 0)]
     after = ordered[np.minimum(cuts + _NEARBY_ROWS, len(ordered)) - 1] - ordered[cuts]
     before[cuts < _NEARBY_ROWS] = after[cuts > len(ordered) - _NEARBY_ROWS] = np.inf
     gaps = np.diff(distinct)
-    is_wide = gaps > np.minimum(before, after) + 2.5 * step
+    is_wide = gaps > 2 * np.minimum(before, after) + 2.5 * step
     is_hole = is_wide | ((gaps > 1.5 * step) & (is_common[:-1] | is_common[1:]))
     parts = sorted(np.split(ordered, cuts[is_hole]), key=len, reverse=True)[:_MAX_STRETCHES]
-    stretches = sorted(filter(None, (_ends(part, step) for part in parts)))
-    return Values(stretches, step if any(low < high for low, high in stretches) else 0)
+    return sorted(filter(None, map(_stretch, parts)))
 
 
 def _common_step(distinct: np.ndarray) -> float:
@@ -122,15 +120,16 @@ def _common_step(distinct: np.ndarray) -> float:
     return 0
 
 
-def _ends(ordered: np.ndarray, step: float) -> list[float]:
-    """Return the ends of a stretch, or nothing if it has too few rows to show any."""
-    inner = MIN_ROWS_OF_A_VALUE - 1
+def _stretch(ordered: np.ndarray) -> Stretch | None:
+    """Describe sorted numbers that have no wide gap, unless they are too few to be shown."""
+    distinct, counts = np.unique(ordered, return_counts=True)
     if len(ordered) < _NEARBY_ROWS:
-        distinct, counts = np.unique(ordered, return_counts=True)
-        return distinct[counts > inner].tolist() * 2
+        commonest = float(distinct[counts.argmax()])
+        return Stretch(commonest, commonest) if counts.max() >= MIN_ROWS_OF_A_VALUE else None
+    step, inner = _common_step(distinct), MIN_ROWS_OF_A_VALUE - 1
     low = _low_end(ordered[0], ordered[inner], step)
     high = 0.0 - _low_end(-ordered[-1], -ordered[-1 - inner], step)
-    return [low, high] if low <= high else []
+    return Stretch(low, high, step if low < high else 0) if low <= high else None
 
 
 def _low_end(lowest: float, inner: float, step: float) -> float:

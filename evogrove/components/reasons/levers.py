@@ -9,7 +9,7 @@ import numpy as np
 
 from evogrove.components.base.errors import InputError
 from evogrove.components.reasons.changeable import Changeable, Limits, read_changeable
-from evogrove.components.reasons.domain import Domain, Values, multiples, round_unit
+from evogrove.components.reasons.domain import Domain, Stretch, multiples, round_unit
 from evogrove.components.reasons.wording import amount_text
 from evogrove.components.tables.parsing.cells import BOOLEAN_CODES, category_text, folded
 from evogrove.components.tables.schema import Column, Schema
@@ -33,7 +33,7 @@ class Lever:
     column: Column
     feature: int
     limits: Limits
-    values: Values
+    values: list[Stretch]
     typical: np.ndarray
     real_cells: Mapping[float, object] | None = None
 
@@ -65,31 +65,23 @@ class Lever:
             return np.array(sorted(self.real_cells))
         if self.limits.listed:
             return np.unique(self.limits.listed)
-        parts = (
-            self._points(max(low, self.limits.low), min(high, self.limits.high))
-            for low, high in self.values.stretches
-        )
-        return np.unique(np.concatenate([[], *parts]))
+        return np.unique(np.concatenate([[], *map(self._points, self.values)]))
 
-    def _points(self, low: float, high: float) -> np.ndarray:
-        """List round values from `low` to `high`, more finely where typical rows lie close."""
-        step = self.values.step
+    def _points(self, stretch: Stretch) -> np.ndarray:
+        """List round values of a stretch, more finely where the typical rows lie close."""
+        low, high = max(stretch.low, self.limits.low), min(stretch.high, self.limits.high)
         if not self.is_number:
             return np.arange(low, high + 1)
-        if low >= high:
-            points = np.array([low])
-        else:
+        parts = [np.array([low, high])]
+        if low < high:
             inside = self._knots[(low < self._knots) & (self._knots < high)]
             usual = min(self.scale / _STEPS_PER_SCALE, (high - low) / _MIN_STEPS_PER_STRETCH)
-            parts = [np.array([low, high])]
             for start, end in itertools.pairwise(np.unique([low, *inside, high])):
                 finest = 10 * (end - start) / _MAX_STEPS_PER_SEGMENT
                 unit = round_unit(max(min(usual, end - start), finest))
                 parts.append(multiples(start + unit * np.arange((end - start) / unit), unit))
-            points = np.concatenate(parts)
-        # A value that stands alone stays exactly as the rows have it.
-        if step and [low, high] not in (s for s in self.values.stretches if s[0] == s[1]):
-            points = multiples(points, step)
+        points = np.concatenate(parts)
+        points = multiples(points, stretch.step) if stretch.step else points
         return np.asarray(points[(low <= points) & (points <= high)])
 
     def distances(self, values: np.ndarray, others: np.ndarray | float) -> np.ndarray:
