@@ -9,7 +9,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from evogrove.components.base.telemetry import switch_off_telemetry
 from evogrove.components.persistence.plain_state import PlainState
 from evogrove.components.runtime.predictors import Predictor
 
@@ -28,7 +27,6 @@ class Trees(PlainState, Predictor):
 
     @cached_property
     def _session(self) -> Any:
-        switch_off_telemetry()
         import onnxruntime  # a model without trees does not need it
 
         options = onnxruntime.SessionOptions()

@@ -2,7 +2,7 @@
 
 The copy holds the pyfunc's module and all that it imports, with the imports made relative. Its name
 ends in a hash of its sources, so models of different releases share a process with no clash, and
-never hide an installed evogrove.
+never hide an installed evogrove. Importing it switches off its libraries' telemetry.
 """
 
 import ast
@@ -39,21 +39,29 @@ def write_bundle(folder: Path, more_modules: Iterable[str]) -> tuple[Path, Path]
     `more_modules` are those of our own estimators that the model holds.
     """
     roots = sorted({_PYFUNC, *more_modules})
-    sources = _sources(tuple(roots))
-    name = "evogrove_runtime_" + hashlib.sha256(repr(sources).encode()).hexdigest()[:12]
-    for path, source in sources.items():
-        (folder / name / path).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name / path).write_text(source, "utf-8")
+    name = write_package(folder, *roots)
     imports = "\n".join(f"    import {root.replace('evogrove', name, 1)}" for root in roots)
     script = folder / "model_script.py"
     script.write_text(_SCRIPT.format(imports=imports, pyfunc=_PYFUNC.replace("evogrove", name, 1)))
     return folder / name, script
 
 
+def write_package(folder: Path, *roots: str) -> str:
+    """Write a package of these modules and all that they import, and return its name."""
+    sources = _sources(roots)
+    name = "evogrove_runtime_" + hashlib.sha256(repr(sources).encode()).hexdigest()[:12]
+    for path, source in sources.items():
+        (folder / name / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name / path).write_text(source, "utf-8")
+    return name
+
+
 @cache
 def _sources(roots: tuple[str, ...]) -> dict[str, str]:
     """Give the source of these modules and of all that they import at the top, by relative path."""
-    sources = {"__init__.py": f'"""The runtime of evogrove {evogrove.__version__}."""\n'}
+    switch = (_ROOT / "components/base/telemetry.py").read_text("utf-8")
+    title = f"# The runtime of evogrove {evogrove.__version__}."
+    sources = {"__init__.py": f"{title}\n{switch}\n\nswitch_off_telemetry()\n"}
     waiting = list(roots)
     while waiting:
         parts = waiting.pop().split(".")[1:]

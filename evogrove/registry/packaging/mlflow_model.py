@@ -37,7 +37,7 @@ PROBABILITIES_TAG = "evogrove.probabilities"
 VOTE_SHARES = "vote shares"
 """The value of `PROBABILITIES_TAG` for a model that is not calibrated."""
 _MAX_TAG_LENGTH = 2000
-_SERVING_REQUIREMENTS = ("mlflow", "numpy", "pandas", "scipy")
+_SERVING_REQUIREMENTS = ("mlflow", "numpy", "pandas", "pyarrow", "scipy")
 
 
 def model_tags(model: Model) -> dict[str, str]:
@@ -68,7 +68,13 @@ def description(model: Model) -> str:
 def write_model(model: Model, folder: Path, rows: pd.DataFrame | None = None) -> None:
     """Save an MLflow model to a local folder. `rows` are used only to make up its input example."""
     with _model_arguments(model, rows) as arguments, scratch_folder() as scratch:
-        mlflow.pyfunc.save_model(str(scratch / "model"), **arguments)
+        saved = MlflowModel()
+        mlflow.pyfunc.save_model(str(scratch / "model"), mlflow_model=saved, **arguments)
+        # MLflow records where the files came from, and Linux cannot split a path of Windows.
+        pyfunc = saved.flavors["python_function"]
+        pyfunc["model_code_path"] = Path(pyfunc["model_code_path"]).name
+        pyfunc["artifacts"][STORED_MODEL]["uri"] = pyfunc["artifacts"][STORED_MODEL]["path"]
+        saved.save(str(scratch / "model" / "MLmodel"))
         copy_folders({"": scratch / "model"}, Path(folder))
 
 
@@ -80,7 +86,7 @@ def log_model(model: Model, name: str, rows: pd.DataFrame | None = None) -> Mode
 
 
 def log_folder(folder: Path, name: str, tags: Mapping[str, str] | None = None) -> ModelInfo:
-    """Log a folder that `write_model` saved to the active run."""
+    """Log a saved MLflow model to the active run."""
     saved = MlflowModel.load(str(folder / "MLmodel"))
 
     # MLflow logs a model by calling its flavor's `save_model`. This stand-in copies the folder.
@@ -94,7 +100,7 @@ def log_folder(folder: Path, name: str, tags: Mapping[str, str] | None = None) -
         None,
         SimpleNamespace(save_model=copy_model),
         name=name,
-        tags=saved.metadata | dict(tags or {}),
+        tags={**(saved.metadata or {}), **(tags or {})},
         metadata=saved.metadata,
         flavor_name="pyfunc",
         validate_serving_input=False,

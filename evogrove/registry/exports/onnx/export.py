@@ -10,6 +10,7 @@ from mlflow.models import ModelSignature
 from mlflow.types import Schema, TensorSpec
 
 from evogrove.components.ensembles.model import Ensemble
+from evogrove.components.persistence.scratch import scratch_folder
 from evogrove.registry.exports.onnx.models import (
     least_faithful_member,
     onnx_inputs,
@@ -17,7 +18,10 @@ from evogrove.registry.exports.onnx.models import (
     to_onnx,
 )
 from evogrove.registry.packaging import mlflow_model
+from evogrove.registry.packaging.bundle import write_package
 from evogrove.registry.packaging.pyfunc import Model
+
+_LOADER = "evogrove.registry.packaging.onnx_loader"
 
 
 def write(model: Model, path: Path) -> None:
@@ -45,14 +49,20 @@ def log(model: Model, path: Path) -> str:
         TensorSpec(np.dtype(float if column.kind == "number" else str), (-1,), column.name)
         for column in model.schema.used
     ]
-    with mlflow_model.ignoring_uv_project():
-        logged = mlflow.onnx.log_model(
+    with scratch_folder() as scratch, mlflow_model.ignoring_uv_project():
+        package, folder = write_package(scratch, _LOADER), scratch / "model"
+        saved = mlflow.models.Model()
+        mlflow.onnx.save_model(
             onnx.load(path),
-            name="onnx",
+            str(folder),
+            mlflow_model=saved,
+            code_paths=[str(scratch / package)],
             signature=ModelSignature(Schema(tensors)),
             pip_requirements=mlflow_model.pinned("onnx", "onnxruntime", "numpy", "pandas"),
             onnx_execution_providers=["CPUExecutionProvider"],
             save_as_external_data=False,
-            tags=mlflow_model.model_tags(model),
         )
+        saved.flavors["python_function"]["loader_module"] = _LOADER.replace("evogrove", package, 1)
+        saved.save(str(folder / "MLmodel"))
+        logged = mlflow_model.log_folder(folder, "onnx", mlflow_model.model_tags(model))
     return str(logged.model_uri)
