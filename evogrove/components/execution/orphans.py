@@ -1,6 +1,5 @@
 """Helps to leave no process behind when a parent dies or is killed."""
 
-import os
 import time
 from contextlib import suppress
 
@@ -8,9 +7,14 @@ import psutil
 
 
 def wait_until_orphaned(parent: int) -> None:
-    """Block until the process `parent` is no longer this one's parent, because it has died."""
-    while os.getppid() == parent:
-        time.sleep(0.3)
+    """Block until the process `parent` has died.
+
+    `os.getppid` cannot tell: a launcher may stand between the two, and on Windows it never changes.
+    """
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(parent)
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.3)
 
 
 def kill_family(process_id: int) -> None:

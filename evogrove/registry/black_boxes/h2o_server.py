@@ -1,6 +1,5 @@
 """A private H2O server on loopback that lives as long as a `with` block."""
 
-import os
 import secrets
 import shutil
 import socket
@@ -12,6 +11,7 @@ from pathlib import Path
 from types import ModuleType
 
 from evogrove.components.base.errors import InputError, JobError, import_extra
+from evogrove.components.execution.orphans import kill_family
 from evogrove.components.persistence.scratch import scratch_folder
 
 _LOOPBACK = "127.0.0.1"
@@ -24,7 +24,6 @@ def running_h2o() -> Iterator[ModuleType]:
 
     `h2o.init` is avoided, because it looks for peers by multicast and may join another cluster.
     """
-    os.environ.setdefault("DO_NOT_TRACK", "1")
     h2o = import_extra("h2o", "h2o")
     if h2o.connection() is not None and h2o.connection().connected:
         yield h2o  # the module holds one connection, so a nested block shares it
@@ -47,7 +46,7 @@ def running_h2o() -> Iterator[ModuleType]:
         finally:
             if h2o.connection() is not None:
                 h2o.connection().close()
-            server.kill()
+            kill_family(server.pid)  # `java` may be a launcher
             server.wait()
 
 
