@@ -108,3 +108,22 @@ def test_a_kept_cell_that_reads_like_a_gap_is_copied(searched):
     countries = ["NA", "null", None, "DE"]
     X.head(4).assign(country=countries).to_csv("in.csv", index=False)
     assert pq.read_table(predict(searched, "in.csv", ["country"]))[0].to_pylist() == countries
+
+
+def test_long_ids_and_line_breaks_reach_a_csv_file_from_every_format(searched):
+    ids = [2**62 + 1, None, -(2**62) - 3]
+    kept = {"id": ids, "code": [2**64 - 1, 7, None], "note": ["a\rb", "c", "d\r\ne"]}
+    cells = {name: pd.Series(values, dtype=object) for name, values in kept.items()}
+    table = X.head(3).assign(**cells)
+    table.to_csv("in.csv", index=False, lineterminator="\r\n")
+    Path("in.jsonl").write_text("\n".join(map(json.dumps, table.to_dict("records"))))
+    types = {"id": pa.array(ids).dictionary_encode(), "code": pa.array(kept["code"], pa.uint64())}
+    pq.write_table(pa.table(dict(table) | types), "in.parquet")
+    table.astype({"id": "string", "code": "string"}).to_excel("in.xlsx", index=False)
+    expected = {name: [str(cell or "") for cell in values] for name, values in kept.items()}
+    for ending in ("csv", "jsonl", "parquet", "xlsx"):
+        output = predict(searched, f"in.{ending}", kept, f"{ending}.csv")
+        found = pd.read_csv(output, dtype=str, keep_default_na=False)[list(kept)].to_dict("list")
+        notes = found["note"]  # a reader of text may change the kind of line break
+        assert [note.splitlines() for note in notes] == [["a", "b"], ["c"], ["d", "e"]], ending
+        assert found == expected | {"note": notes}, ending

@@ -1,5 +1,6 @@
 """Writes tables as CSV or Parquet, whole or in chunks."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -17,12 +18,12 @@ def write_csv(table: pd.DataFrame, path: Path, append: bool = False) -> None:
 
     Text that starts like a formula gets a leading apostrophe, which prevents CSV injection.
     """
-    escaped = table.apply(
-        lambda cells: cells if pd.api.types.is_numeric_dtype(cells) else cells.map(_escape_formula)
-    )
-    escaped.rename(columns=_escape_formula).to_csv(
-        path, index=False, mode="a" if append else "w", header=not append
-    )
+    escaped = table.apply(_escape_formulas).rename(columns=_escape_formula)
+    # Python quotes a line break only if it is part of the terminator, so both are named at first.
+    pieces = escaped.to_csv(index=False, header=not append, lineterminator="\r\n").split('"')
+    pieces[::2] = [unquoted.replace("\r\n", os.linesep) for unquoted in pieces[::2]]
+    with path.open("a" if append else "w", encoding="utf-8", newline="") as file:
+        file.write('"'.join(pieces))
 
 
 def write_chunks(chunks: Iterable[pd.DataFrame], path: Path) -> int:
@@ -55,6 +56,13 @@ def _aligned(chunks: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         if odd := names.symmetric_difference(chunk.columns).tolist():
             raise JobError(f"Only some of the rows have the column(s) {quoted_list(odd)}.")
         yield chunk[names]
+
+
+def _escape_formulas(cells: pd.Series) -> pd.Series:
+    if cells.dtype.kind in "biufmM":
+        return cells
+    # `Series.map` would turn integers beside a missing value into floats.
+    return pd.Series(list(map(_escape_formula, cells.astype(object))), cells.index, object)
 
 
 def _escape_formula(cell: object) -> object:

@@ -1,5 +1,6 @@
-"""A Parquet file holds all its chunks, whatever the first one's types."""
+"""A file holds all its chunks exactly, whatever the first one's types."""
 
+import csv
 from decimal import Decimal
 
 import numpy as np
@@ -65,3 +66,13 @@ def test_a_later_chunks_columns_are_matched_by_name(tmp_path, read):
     assert not list(tmp_path.iterdir())
     write_chunks([first, first[["b", "a"]]], path)
     assert read(path).to_dict("list") == {"a": [1, 1], "b": [2, 2]}
+
+
+@given(st.lists(st.text('a,"\r\n', min_size=1, max_size=4), min_size=1, max_size=3))
+def test_any_text_stays_one_cell_of_a_csv_file(tmp_path_factory, texts):
+    path = tmp_path_factory.getbasetemp() / "any.csv"
+    write_chunks([pd.DataFrame({"a\rb": texts, "n": 1})] * 2, path)
+    with path.open(newline="") as file:
+        header, *rows = csv.reader(file)
+    assert header == ["a\rb", "n"]
+    assert [(text.removeprefix("'"), n) for text, n in rows] == [(t, "1") for t in texts * 2]
