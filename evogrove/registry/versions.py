@@ -14,14 +14,16 @@ from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 from mlflow.models import Model as MlflowModel
+from mlflow.tracking.fluent import _get_experiment_id
 from mlflow.utils.file_utils import local_file_uri_to_path
 from mlflow.utils.mlflow_tags import MLFLOW_MODEL_VERSIONS
 
 from evogrove.components.base.databases import ping_if_database
-from evogrove.components.base.errors import InputError, cause_of, cloud_errors
+from evogrove.components.base.errors import InputError, cause_of, cloud_errors, masked
 
 _STAGES = ("none", "staging", "production", "archived")
-_DESCRIPTION_LIMIT = 5000
+_MODEL_ID_TAG = "evogrove.model_id"
+_CLOUD_STORAGE = ("s3:", "gs:", "wasbs:", "abfss:", "r2:", "b2:", "dbfs:")
 _UNITY_CATALOG = ("databricks-uc", "uc:")
 _UNSUPPORTED_CODES = ("ENDPOINT_NOT_FOUND", "NOT_IMPLEMENTED", "FEATURE_DISABLED")
 _REGISTRY_URI = re.compile(r"models:/(?P<name>[^/]+?)(/(?P<version>[^/]+)|@(?P<alias>[\w-]+))/?")
@@ -71,9 +73,9 @@ def registered_version(uri: str) -> ModelVersion | None:
     if not parts:
         return None
     client = MlflowClient()
-    if parts["alias"]:
+    stage = _stage(parts)
+    if stage is None:
         return client.get_model_version_by_alias(parts["name"], parts["alias"])
-    stage = parts["version"].lower()
     if stage == "latest" or stage in _STAGES:
         latest = [
             version
@@ -85,6 +87,12 @@ def registered_version(uri: str) -> ModelVersion | None:
             raise MlflowException(f"{parts['name']!r} has no versions{where}")
         return max(latest, key=lambda version: int(version.version))
     return client.get_model_version(parts["name"], parts["version"])
+
+
+def _stage(parts: re.Match[str]) -> str | None:
+    """Return what a URI has in place of an alias. `@latest` is no alias: it means `/latest`."""
+    stage = (parts["version"] or parts["alias"]).lower()
+    return stage if parts["version"] or stage == "latest" else None
 
 
 def resolve(uri: str | None) -> ModelReference:
@@ -114,11 +122,12 @@ def _remedy(uri: str) -> str:
 
 
 def files_uri(uri: str, version: ModelVersion | None) -> str:
-    """Return the location of a model's files.
+    """Return the URI by which MLflow fetches a model's files.
 
-    A version's is asked of the registry, because its name may hold characters that a URI cannot.
+    For a version that is its models:/ URI, since some registries give credentials only that way.
+    If MLflow cannot parse its name in a URI, the registry is asked where the files are.
     """
-    if version:
+    if version and re.search(r"[?@\t\r\n#]", version.name):
         uri = str(MlflowClient().get_model_version_download_uri(version.name, version.version))
     # MLflow's `Model.load` mistakes a file: URI for a path.
     return local_file_uri_to_path(uri) if uri.startswith("file:") else uri
@@ -150,9 +159,9 @@ def alias_holder(name: str, alias: str) -> ModelVersion | None:
 def is_vacant(uri: str) -> bool:
     """Tell whether a URI names an alias, or the latest version, that no version holds yet."""
     parts = _REGISTRY_URI.fullmatch(uri)
-    if parts and parts["alias"]:
+    if parts and _stage(parts) is None:
         return alias_holder(parts["name"], parts["alias"]) is None
-    if not parts or parts["version"].lower() != "latest":
+    if not parts or _stage(parts) != "latest":
         return False
     try:
         return not MlflowClient().get_registered_model(parts["name"]).latest_versions
@@ -178,7 +187,7 @@ def check_names(name: str | None, alias: str | None = None) -> None:
 
 
 def check_registry(aliases_for: str | None = None) -> None:
-    """Raise an InputError unless the registry can be reached and accepts our tags.
+    """Raise an InputError unless the registry can be reached and accepts our tags and models.
 
     `aliases_for` names a flag that needs aliases. If it is given, the registry must have them.
     """
@@ -194,13 +203,46 @@ def check_registry(aliases_for: str | None = None) -> None:
         if aliases_for and not _has_aliases():
             raise InputError(
                 f"The registry {uri} has no aliases, which this job needs for {aliases_for}. "
-                f"Leave out {aliases_for}, or set MLFLOW_REGISTRY_URI to an MLflow server."
+                f"Leave out {aliases_for}, or use an MLflow server as both MLFLOW_TRACKING_URI "
+                "and MLFLOW_REGISTRY_URI."
             )
         MlflowClient().search_registered_models(max_results=1)
+        if _is_other_server():
+            _check_artifact_location()
     except (MlflowException, OSError, ImportError, sqlalchemy.exc.SQLAlchemyError) as error:
         raise InputError(
             f"Cannot reach the model registry {uri}: {cause_of(error)}. Check MLFLOW_REGISTRY_URI."
         ) from error
+
+
+def _is_other_server() -> bool:
+    uri = mlflow.get_registry_uri()
+    return bool(uri.startswith("http") and uri != mlflow.get_tracking_uri())
+
+
+def _registry_has_experiment(experiment_id: str) -> bool:
+    """Tell whether the registry's server is only another way into our tracking store."""
+    ours = MlflowClient().get_experiment(experiment_id)
+    try:
+        theirs = MlflowClient(mlflow.get_registry_uri()).get_experiment(experiment_id)
+    except MlflowException as error:
+        if error.get_http_status_code() >= HTTPStatus.INTERNAL_SERVER_ERROR:
+            raise
+        return False
+    return bool((theirs.name, theirs.creation_time) == (ours.name, ours.creation_time))
+
+
+def _check_artifact_location() -> None:
+    """Refuse a server that would refuse our models. Of another store's it takes only cloud URIs."""
+    run = mlflow.active_run()
+    experiment_id = run.info.experiment_id if run else _get_experiment_id()
+    location = MlflowClient().get_experiment(experiment_id).artifact_location
+    if not location.startswith(_CLOUD_STORAGE) and not _registry_has_experiment(experiment_id):
+        raise InputError(
+            f"The registry {masked(mlflow.get_registry_uri())} is on another server than the runs, "
+            f"so it cannot take a model from {masked(location)}. Set MLFLOW_TRACKING_URI to that "
+            "server too, or use an experiment whose artifacts are in cloud storage, such as S3."
+        )
 
 
 def _has_aliases() -> bool:
@@ -226,11 +268,16 @@ def register(
     It is safe to call again after an outage, because a version that the run already registered is
     returned. A failure leaves no empty registered model behind.
     """
+    model_id = model_uri.removeprefix("models:/")
+    # A version's `source` cannot tell: some registries put the files' location there, or a copy's.
     of_run = mlflow.search_model_versions(filter_string=f"run_id = '{run_id}'")
-    version = next((v for v in of_run if (v.name, v.source) == (name, model_uri)), None)
+    version = next(
+        (v for v in of_run if (v.name, v.tags.get(_MODEL_ID_TAG)) == (name, model_id)), None
+    )
     if version is None:
-        version = _create_version(model_uri, name, run_id, tags, description)
-    _link_logged_model(model_uri.removeprefix("models:/"), version)
+        tags = tags | {_MODEL_ID_TAG: model_id}
+        version = _create_version(model_id, name, run_id, tags, description)
+    _link_logged_model(model_id, version)
     return version
 
 
@@ -244,9 +291,14 @@ def _link_logged_model(model_id: str, version: ModelVersion) -> None:
 
 
 def _create_version(
-    model_uri: str, name: str, run_id: str, tags: dict[str, str], description: str
+    model_id: str, name: str, run_id: str, tags: dict[str, str], description: str
 ) -> ModelVersion:
     client = MlflowClient()
+    source = {"source": f"models:/{model_id}", "model_id": model_id}
+    if _is_other_server():
+        logged = client.get_logged_model(model_id)
+        if not _registry_has_experiment(logged.experiment_id):  # it would not find the ID
+            source = {"source": logged.artifact_location}
     created = False
     try:
         client.create_registered_model(name)
@@ -256,27 +308,10 @@ def _create_version(
             raise
     try:
         return client.create_model_version(
-            name,
-            model_uri,
-            run_id,
-            tags=tags,
-            description=description,
-            model_id=model_uri.removeprefix("models:/"),
+            name, run_id=run_id, tags=tags, description=description, **source
         )
     except BaseException:
         with suppress(MlflowException):
             if created and not client.get_registered_model(name).latest_versions:
                 client.delete_registered_model(name)
         raise
-
-
-def replace_paragraph(version: ModelVersion, earlier: re.Pattern[str], paragraph: str) -> None:
-    """Put our paragraph into a version's description, in place of what matches `earlier`.
-
-    The user's own text stays. If there is no room beside it, nothing changes.
-    """
-    client, key = MlflowClient(), (version.name, str(version.version))
-    others = earlier.sub("", client.get_model_version(*key).description or "")
-    description = f"{others}\n\n{paragraph}".removeprefix("\n\n")
-    if len(description) <= _DESCRIPTION_LIMIT:
-        client.update_model_version(*key, description)

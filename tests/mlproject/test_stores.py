@@ -121,6 +121,7 @@ def test_a_registry_without_aliases_is_refused_before_the_search(
         monkeypatch.setenv("DATABRICKS_TOKEN", "testing")
         monkeypatch.setenv("MLFLOW_ENABLE_DB_SDK", "false")
         monkeypatch.setenv("MLFLOW_REGISTRY_URI", registry if registry == "databricks" else address)
+        monkeypatch.setenv("MLFLOW_EXPERIMENT_ID", client.create_experiment("cloud", "s3://models"))
         promoting = {"data": data, "model_name": "m", "promote": "live"}
         for job, flags, flag in (
             ("autovoter", promoting, "--promote"),

@@ -66,3 +66,11 @@ class RegressorBeforeTags:
 )
 def test_an_estimator_declares_its_kind_of_output(estimator, output):
     assert _declared_output(estimator) == output
+
+
+def test_mlflow_names_the_experiment_that_the_next_run_will_be_in(client):
+    from mlflow.tracking.fluent import _get_experiment_id
+
+    expected = _get_experiment_id()
+    with mlflow.start_run() as run:
+        assert run.info.experiment_id == expected

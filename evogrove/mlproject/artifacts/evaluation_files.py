@@ -1,6 +1,5 @@
 """Logs an evaluation: its metrics, files and report, and the tags of the version."""
 
-import re
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -20,6 +19,7 @@ from evogrove.mlproject.inputs.reading import data_name
 from evogrove.mlproject.release.gates import Gates
 from evogrove.mlproject.result import Result
 from evogrove.registry import versions
+from evogrove.registry.descriptions import replace_paragraph
 from evogrove.registry.permissions import remove_tag
 from evogrove.registry.ui_links import report_page
 from evogrove.tracking import history
@@ -28,7 +28,6 @@ from evogrove.tracking.run import JobRun, digest
 from evogrove.tracking.store import patiently
 
 _PREFIX = "evogrove.evaluation."
-_EARLIER_LINK = re.compile(r"(\n\n)?\[Latest evaluation\]\([^)]*\), on .*")
 
 
 def publish(
@@ -76,9 +75,8 @@ def publish(
         tags = {"run_id": run.id, "data": data, "gate_missed": bool(gates.missed)}
         tags |= {name: f"{run.metrics[name]:.4g}" for name in followed}
         _replace_tags(reference.version, tags | outcomes)
-        words = as_text(f"{data}. {stated[0].headline}")
-        link = f"[Latest evaluation]({report_page(run.id)}), on {words}"
-        versions.replace_paragraph(reference.version, _EARLIER_LINK, link)
+        page, words = report_page(run.id), as_text(f", on {data}. {stated[0].headline}")
+        replace_paragraph(reference.version, "Latest evaluation", page, words, "Earlier evaluation")
     return Result(
         run.id,
         run.metrics,

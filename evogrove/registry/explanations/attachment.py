@@ -1,6 +1,5 @@
 """Attaches an explanation to a model version, as tags, files and a link in its description."""
 
-import re
 import textwrap
 from contextlib import suppress
 from typing import Any
@@ -14,19 +13,16 @@ from evogrove.components.base.errors import cloud_errors, masked
 from evogrove.components.base.escaping import as_text
 from evogrove.components.persistence.formats import Format, tag_text
 from evogrove.components.persistence.scratch import scratch_folder
+from evogrove.registry.descriptions import replace_paragraph
 from evogrove.registry.permissions import is_forbidden, remove_tag
 from evogrove.registry.ui_links import report_page
-from evogrove.registry.versions import ModelReference, replace_paragraph
+from evogrove.registry.versions import ModelReference
 
 FORMAT = Format("evogrove.explanation", 1)
 SUMMARY = "explanation.json"
 _FILES = (SUMMARY, "tree.json", "tree.svg", "rules.txt", "report.html")
 _TAG_PREFIX = "evogrove.explanation."
 _TAGGED_KEYS = ("fidelity", "complexity", "surrogate", "data_source", "may_have_trained_on_rows")
-_EARLIER_LINK = re.compile(
-    r"(\n\n)?\[Explanation by evogrove\]\([^)]*\): fidelity [-\d.]+ at complexity [\d.]+\."
-    r"(\nVerdict: .*)?(\n\nChanges: .*)?"
-)
 _VERDICT_LIMIT = 900
 
 
@@ -97,20 +93,18 @@ class Attachment:
     def _write_tags_and_link(self, run_id: str) -> None:
         summary = read_summary(run_id)
         self.set(**{name: summary[name] for name in _TAGGED_KEYS})
-        link = (
-            f"[Explanation by evogrove]({report_page(run_id)}): "
-            f"fidelity {summary['fidelity']:.3f} at complexity {summary['complexity']}."
-        )
+        text = f": fidelity {summary['fidelity']:.3f} at complexity {summary['complexity']}."
         if "verdict" in summary:
             # The verdict quotes the user's class names, and the UI shows it as Markdown.
             verdict = as_text(summary["verdict"])
-            link += f"\nVerdict: {textwrap.shorten(verdict, _VERDICT_LIMIT, placeholder=' …')}"
+            text += f"\nVerdict: {textwrap.shorten(verdict, _VERDICT_LIMIT, placeholder=' …')}"
         if changes := summary.get("changes"):
             words = textwrap.shorten(as_text(changes["summary"]), _VERDICT_LIMIT, placeholder=" …")
-            link += f"\n\nChanges: {words}"
+            text += f"\n\nChanges: {words}"
             if changes["earlier_report"]:
-                link += f" [The earlier tree]({changes['earlier_report']})"
-        replace_paragraph(self._version, _EARLIER_LINK, link)
+                text += f" [The earlier tree]({changes['earlier_report']})"
+        title, page = "Explanation by evogrove", report_page(run_id)
+        replace_paragraph(self._version, title, page, text, "Earlier explanation")
 
     def _write_tag(self, name: str, value: str) -> None:
         try:
