@@ -6,6 +6,7 @@ import numpy as np
 
 from evogrove.components.base.number_text import number_text, percent_text
 from evogrove.components.drawing.diagram import Card, class_colours, draw
+from evogrove.components.surrogates.assessment.tables import TrueRate
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.rules import (
     Turn,
@@ -20,27 +21,29 @@ from evogrove.components.surrogates.tree import Below, EachCategory, Leaf, Tree
 from evogrove.components.tables.expressions import Same, WeightedSum
 from evogrove.components.tables.schema import Schema
 
+_MIN_LABELLED_ROWS = 5
+
 
 def surrogate_svg(
-    surrogate: Surrogate, weak: Sequence[bool] = (), truth: Sequence[float] = ()
+    surrogate: Surrogate, weak: Sequence[bool] = (), truth: Sequence[TrueRate] = ()
 ) -> str:
     return draw(surrogate_card(surrogate, weak, truth), "Decision tree")
 
 
 def surrogate_card(
-    surrogate: Surrogate, weak: Sequence[bool] = (), truth: Sequence[float] = ()
+    surrogate: Surrogate, weak: Sequence[bool] = (), truth: Sequence[TrueRate] = ()
 ) -> Card:
     cards = iter(leaf_cards(surrogate, weak, truth))
     return tree_card(surrogate.tree, surrogate.schema, cards)
 
 
 def leaf_cards(
-    surrogate: Surrogate, weak: Sequence[bool] = (), truth: Sequence[float] = ()
+    surrogate: Surrogate, weak: Sequence[bool] = (), truth: Sequence[TrueRate] = ()
 ) -> list[Card]:
     """Describe each leaf by the real rows that it was fitted on.
 
     If they are known, `weak` marks the leaves not to rely on, and `truth` gives the true rate of
-    each leaf's class, or the true mean.
+    each leaf's class, or the true mean, on held-out rows.
     """
     target, cards = surrogate.target, []
     colours = class_colours(target.width)
@@ -57,7 +60,7 @@ def leaf_cards(
             order = np.argsort(-shares, kind="stable")
             card.bar = [(shares[code], colours[code]) for code in order if shares[code]]
         card.details = [" · ".join(details)]
-        if len(truth) and not np.isnan(truth[position]):
+        if truth and truth[position].rows >= _MIN_LABELLED_ROWS:
             card.details = [*card.details, _truth_text(surrogate, rule.prediction, truth[position])]
         if len(weak) and weak[position]:
             card.warning = "weak: do not rely on it"
@@ -65,11 +68,12 @@ def leaf_cards(
     return cards
 
 
-def _truth_text(surrogate: Surrogate, prediction: object, truth: float) -> str:
+def _truth_text(surrogate: Surrogate, prediction: object, truth: TrueRate) -> str:
+    rows = f"{truth.rows:,} held-out rows"
     if surrogate.classes is None and not surrogate.subject.is_probability:
-        return f"their true mean is {number_text(truth, 4)}"
+        return f"{rows}: their true mean is {number_text(truth.value, 4)}"
     label = surrogate.subject.of_class if surrogate.subject.is_probability else prediction
-    return f"{percent_text(truth)} truly are {value_text(label)}"
+    return f"{rows}: {percent_text(truth.value)} truly are {value_text(label)}"
 
 
 def tree_card(

@@ -4,7 +4,7 @@ from evogrove.components.io.writing import write_csv
 from evogrove.components.reasons.dependence import Dependence, dependence_table
 from evogrove.components.reasons.importance import Importance
 from evogrove.components.surrogates.assessment.held_out import Assessment
-from evogrove.components.surrogates.assessment.tables import true_rates
+from evogrove.components.surrogates.assessment.tables import TrueRate, true_rates
 from evogrove.components.surrogates.explainer import SurrogateExplainer
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.picture import surrogate_svg
@@ -73,9 +73,11 @@ def write_files(
 ) -> None:
     """Write the explanation's files. `assessment` is the chosen tree's, among `assessments`."""
 
-    def truth(tree: Surrogate) -> list[float]:
-        is_labelled = rows.target in rows.train and rows.target not in rows.features
-        return true_rates(tree, rows.train, rows.train[rows.target]) if is_labelled else []
+    def truth(tree: Surrogate) -> list[TrueRate]:
+        is_labelled = rows.target in rows.test and rows.target not in rows.features
+        if rows.may_have_trained or not is_labelled:
+            return []
+        return true_rates(tree, rows.test, rows.test[rows.target])
 
     model = explainer.model_
     run.write("tree.json", model.to_json())

@@ -10,6 +10,7 @@ from evogrove.components.reasons.dependence import Dependence
 from evogrove.components.reasons.importance import Importance
 from evogrove.components.surrogates.assessment.held_out import Assessment
 from evogrove.components.surrogates.assessment.standing import Standing
+from evogrove.components.surrogates.assessment.tables import TrueRate
 from evogrove.components.surrogates.changes import RuleChanges
 from evogrove.components.surrogates.explainer import SurrogateExplainer
 from evogrove.components.surrogates.model import Surrogate
@@ -50,7 +51,7 @@ def explanation_report(
     title: str,
     explainer: SurrogateExplainer,
     assessments: Sequence[Assessment],
-    truth: Callable[[Surrogate], Sequence[float]] = lambda tree: (),
+    truth: Callable[[Surrogate], Sequence[TrueRate]] = lambda tree: (),
     effects: tuple[Importance | None, Sequence[Dependence]] = (None, ()),
     change: tuple[Comparison, str] | None = None,
     since: tuple[Sequence[str], RuleChanges, str | None] | None = None,
@@ -100,7 +101,7 @@ def _figures(assessment: Assessment, model: Surrogate) -> Iterator[Figure]:
         yield figure("balanced_fidelity", assessment.balanced_fidelity, baseline)
 
 
-def _panel(point: FrontPoint, assessment: Assessment, truth: Sequence[float]) -> dict[str, Any]:
+def _panel(point: FrontPoint, assessment: Assessment, truth: Sequence[TrueRate]) -> dict[str, Any]:
     model, scores = point.model, score_names(point.model.tree)
     cards = leaf_cards(model, assessment.per_leaf.weak.tolist(), truth)
     per_leaf = assessment.per_leaf.to_dict("records")

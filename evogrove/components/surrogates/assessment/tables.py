@@ -3,6 +3,8 @@
 `y_model` and `y_tree` are the encoded predictions of the black box and of the tree.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
@@ -108,13 +110,22 @@ def class_table(model: Surrogate, y_model: np.ndarray, y_tree: np.ndarray) -> pd
     return table[rows + claimed > 0]
 
 
-def true_rates(model: Surrogate, frame: pd.DataFrame, labels: pd.Series) -> list[float]:
-    """Give for each leaf the share of rows that truly have its class, or their true mean.
+class TrueRate(NamedTuple):
+    """The share of a leaf's `rows` that truly have its class, or their true mean."""
+
+    value: float
+    rows: int
+
+
+def true_rates(model: Surrogate, frame: pd.DataFrame, labels: pd.Series) -> list[TrueRate]:
+    """Give each leaf's true rate, on rows that neither the tree nor its black box trained on.
 
     The list is empty if the `labels` are not of the kind that the model predicts.
     """
     subject, target = model.subject, model.target
     frame, labels = frame[labels.notna().to_numpy()], labels.dropna()
+    if labels.empty:
+        return []
     leaf, count = model.leaf_of(frame), len(model.leaf_predictions)
     if subject.of_class is not None:
         values = codes_among(labels, np.array([subject.of_class], object)) == 0
@@ -128,8 +139,9 @@ def true_rates(model: Surrogate, frame: pd.DataFrame, labels: pd.Series) -> list
     else:
         values = pd.to_numeric(labels, errors="coerce").to_numpy(float)
         is_usable = np.isfinite(values).all()
-    rates = _ratio(np.bincount(leaf, values, count), np.bincount(leaf, minlength=count))
-    return rates.tolist() if is_usable else []
+    sizes = np.bincount(leaf, minlength=count)
+    rates = _ratio(np.bincount(leaf, values, count), sizes)
+    return list(map(TrueRate, rates.tolist(), sizes.tolist())) if is_usable else []
 
 
 def _ratio(totals: np.ndarray, counts: np.ndarray) -> np.ndarray:
