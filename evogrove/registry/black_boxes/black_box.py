@@ -1,7 +1,7 @@
 """Any MLflow model, as a function from raw rows to one answer each."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -19,6 +19,8 @@ from evogrove.registry.black_boxes.class_columns import ClassColumns
 from evogrove.registry.black_boxes.fitted_cells import FittedCells
 from evogrove.registry.black_boxes.outputs import normalise, requested_probabilities
 from evogrove.registry.black_boxes.portable.loaded import Loaded
+from evogrove.registry.black_boxes.positions import positional_features
+from evogrove.registry.explanations.obstacles import ObstacleError
 from evogrove.registry.packaging.mlflow_model import model_tags
 from evogrove.registry.packaging.pyfunc import Model
 
@@ -71,9 +73,11 @@ class BlackBox:
         """Convert the columns of text that one of our models reads as numbers."""
         return self.own.schema.typed(rows) if self.own else rows
 
-    def feature_columns(self, rows: pd.DataFrame, target: str | None) -> list[str]:
-        """List the columns that the model reads: those it names, or else all but the label."""
-        features = self._features_among(rows, target)
+    def feature_columns(
+        self, rows: pd.DataFrame, target: str | None, kept: Collection[str] = ()
+    ) -> list[str]:
+        """List the columns that the model names, or else all but the label and those `kept`."""
+        features = self._features_among(rows, target, kept)
         self._with_dates(rows[features], self._signature_of(rows))  # to learn their formats
         lacks_types = self._inputs is None and self.own is None
         if lacks_types and (codes := self._codes_of_unknown_type(rows[features])):
@@ -95,7 +99,9 @@ class BlackBox:
             and cells.dropna().str.isdigit().all()
         ]
 
-    def _features_among(self, rows: pd.DataFrame, target: str | None) -> list[str]:
+    def _features_among(
+        self, rows: pd.DataFrame, target: str | None, kept: Collection[str]
+    ) -> list[str]:
         given = list(rows.columns)
         by_position = self._numbered and set(self.column_names).isdisjoint(given)
         if self._names is not None and not by_position:
@@ -109,18 +115,7 @@ class BlackBox:
                     "that has them."
                 )
             return [spelt[name] for name in self._names if name in spelt]
-        if target is not None:
-            given = [name for name in given if name != target]
-        elif self._width == len(given) - 1 or (
-            self._width is None and self._accepts(rows[given[:-1]])
-        ):
-            given.pop()
-        if self._width not in (None, len(given)):
-            raise InputError(
-                f"The model takes {self._width} unnamed columns, and the rows have {len(given)}. "
-                "Give exactly its columns, in order, with or without the label."
-            )
-        return given
+        return positional_features(rows, self._width, target, kept, self._try)
 
     def predict(self, rows: pd.DataFrame) -> np.ndarray:
         """Predict a label or a number for rows that have the `feature_columns`."""
@@ -211,10 +206,12 @@ class BlackBox:
         names = rows.columns[signatures.date_positions(inputs if fitting else None)]
         return rows.assign(**{name: self._cells.dates(rows[name]) for name in names})
 
-    def _accepts(self, rows: pd.DataFrame) -> bool:
-        """Try whether the model takes these columns."""
+    def _try(self, rows: pd.DataFrame) -> Predictions | None:
+        """Predict rows whose columns may be the wrong ones, and learn nothing from the answer."""
         try:
-            self._loaded.predict(self._cast(rows.head(5)))
+            with warnings.catch_warnings(action="ignore"):
+                return normalise(self._loaded.predict(self._cast(rows)), len(rows), self.kind)
+        except ObstacleError:  # no choice of columns would help
+            raise
         except Exception:
-            return False
-        return True
+            return None

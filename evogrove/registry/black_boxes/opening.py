@@ -12,7 +12,7 @@ from mlflow.models import Model as MlflowModel
 from packaging.version import Version
 
 from evogrove.components.base import process_state
-from evogrove.components.base.errors import InputError, import_extra, quoted_list
+from evogrove.components.base.errors import InputError, quoted_list
 from evogrove.components.base.validation import check_choice
 from evogrove.components.persistence.scratch import scratch_folder
 from evogrove.registry.black_boxes import signatures
@@ -112,8 +112,6 @@ def _load_flavor(
         elif flavor == "h2o":
             loaded = load_h2o(folder, metadata, cleanup)
         else:
-            if flavor == "lightgbm":
-                import_extra("lightgbm", "lightgbm")
             loaded = LOADERS[flavor](folder)
     except NoTableError as error:
         raise NotTabularError(str(error)) from error
@@ -173,7 +171,7 @@ def _versions_match(folder: Path) -> bool:
         if name in _VERSION_SENSITIVE:
             try:
                 installed = importlib.import_module(_VERSION_SENSITIVE[name]).__version__
-            except ImportError:
+            except (ImportError, OSError, ValueError):  # absent, or a booster without OpenMP
                 return False
             if installed.split(".")[:2] != pinned.split(".")[:2]:
                 return False

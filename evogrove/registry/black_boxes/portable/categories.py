@@ -21,7 +21,8 @@ class BoosterCategories:
         self.categories: CategoriesByColumn = {}
         self._lists_without_column: list[list[Any]] = []
         self._columns_without_list: list[str] = []
-        if type(model).__module__.startswith("xgboost"):
+        self._is_xgboost = type(model).__module__.startswith("xgboost")
+        if self._is_xgboost:
             self._read_xgboost(model.get_booster() if hasattr(model, "get_booster") else model)
         else:
             self._read_lightgbm(getattr(model, "booster_", model))
@@ -57,6 +58,8 @@ class BoosterCategories:
             if fitted is not None:
                 codes = pd.Index(fitted).get_indexer(pd.Index(rows[name]))
                 rows[name] = pd.Categorical.from_codes(codes, pd.Index(fitted))
+            elif is_text and not self._is_xgboost:  # LightGBM stores every list of categories
+                rows[name] = pd.to_numeric(rows[name].astype(object)).astype(float)
             elif is_text or name in self._columns_without_list:
                 warnings.warn(
                     f"The model does not store the categories of {name!r}, so its answers are "
