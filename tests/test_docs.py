@@ -63,11 +63,11 @@ def test_the_example_space_and_workflow_are_valid():
     commands = [
         step["run"]
         for step in yaml.safe_load(workflow)["jobs"]["train"]["steps"]
-        if step.get("run", "").startswith("evogrove")
+        if step.get("run", "").startswith("exec evogrove")
     ]
     assert len(commands) == 2
     for command in commands:
-        job, *arguments = shlex.split(command.partition(" > ")[0])[1:]
+        job, *arguments = shlex.split(command.partition(" > ")[0])[2:]
         cli.commands[job].make_context(job, arguments)
 
 
