@@ -131,4 +131,6 @@ def test_the_default_white_box_is_small_and_the_larger_ones_are_on_the_curve():
 def test_with_weights_a_white_box_that_cannot_use_them_is_named():
     X, y = customers_xy()
     with pytest.warns(match="sample weights: nearest neighbours"):
-        TradeoffSearch(candidates=1, seeds=1, cv=2, random_state=0).fit(X, y, 1 + X.index % 2)
+        TradeoffSearch(preset="paper", candidates=1, seeds=1, cv=2, random_state=0).fit(
+            X, y, 1 + X.index % 2
+        )
