@@ -58,7 +58,7 @@ def saved(table, file_type, folder):
 )
 def test_only_a_new_source_drifts(kind, values, rows, skewed, file_type, foreign, tmp_path_factory):
     then, folder = sample(kind, values, 1500, 0, skewed), tmp_path_factory.mktemp("drift")
-    schema = infer_schema(then, detail="plain" if foreign else "words")
+    schema = infer_schema(then, detail="plain" if foreign else "words", tell=lambda _: None)
     schema = watched(schema, then, (), all_given=foreign)
 
     def drifted(offset):
@@ -66,7 +66,8 @@ def test_only_a_new_source_drifts(kind, values, rows, skewed, file_type, foreign
         return drift_table(schema, then, now).query("drifted").column.tolist()
 
     assert drifted(0) == []
-    assert drifted(10_000) == ["x"]
+    is_watched = "x" in (column.name for column in schema.used)  # not if all its values are rare
+    assert drifted(10_000) == ["x"] or (not is_watched and not foreign)
 
 
 def test_a_part_of_the_rows_with_new_codes_drifts_by_about_its_share():

@@ -164,7 +164,7 @@ def test_an_average_over_many_small_classes_has_its_full_spread():
 
 
 def test_the_error_of_one_row_has_no_interval():
-    scorer = Scorer(Numbers(), np.arange(4.0), None, NumberMetric("mae"))
-    scores = scorer.score(Predictions(np.array([1.0, 3, 5, 7]), "regression"))
-    table = slice_table(pd.DataFrame({"x": list("aaab")}), ["x"], scores, None)
-    assert table.score.tolist() == [2, 4] and table.score_low.isna().tolist() == [False, True]
+    scorer = Scorer(Numbers(), np.arange(6.0), None, NumberMetric("mae"))
+    scores = scorer.score(Predictions(np.arange(1.0, 12, 2), "regression"))
+    table = slice_table(pd.DataFrame({"x": list("aaaaab")}), ["x"], scores, None)
+    assert table.score.tolist() == [3, 6] and table.score_low.isna().tolist() == [False, True]

@@ -10,13 +10,14 @@ import pandas as pd
 from evogrove.components.base.errors import quoted_list
 from evogrove.components.base.number_text import percent_text
 from evogrove.components.reasons.wording import amount_text
-from evogrove.components.tables.parsing.cells import category_text
+from evogrove.components.tables.parsing.cells import MIN_ROWS_TO_NAME, category_text
 from evogrove.components.tables.parsing.dates import day_text
 from evogrove.components.tables.schema import Column
 
 _BINS, _MAX_CATEGORIES, _NAMED_NEW = 14, 8, 5
 _DECILES = np.arange(1, 10) / 10
 _RARE = 0.01
+_UNNAMED = -3
 _ROUNDING = 1e-6
 _LEAST_SHARE = 1e-4
 """Stands in for the share of an empty bin, whose logarithm would be infinite."""
@@ -82,23 +83,31 @@ def _decile_cuts(reference: np.ndarray) -> np.ndarray:
 
 
 def of_categories(title: str, then: np.ndarray, now: np.ndarray, names: dict[int, str]) -> Movement:
-    """Compare codes, of which NaN is missing. The index pools rare values, and new ones."""
-    names = names | {-1: "(missing)"}
+    """Compare codes, of which NaN is missing. The index pools rare values, and new ones.
+
+    The codes that have no name are shown as one.
+    """
+    names = names | {-1: "(missing)", _UNNAMED: "(rare values)"}
     sides = [pd.Series(side).fillna(-1).astype(int) for side in (then, now)]
     counted = [side.value_counts(normalize=True) for side in sides]
     shares = pd.concat(counted, axis="columns", keys=["then", "now"]).fillna(0.0)
     common = shares.index[shares.max(axis=1) >= _RARE]
     bins = (side.where(side.isin(common), -2).to_numpy() for side in sides)
+    new = shares[(shares.then == 0) & (shares.index >= 0)].now.sort_values(ascending=False)
+    new_values = tuple(names[code] for code in new.index if code in names)
+    shares = shares.groupby(
+        shares.index.where(shares.index.isin(names), _UNNAMED), sort=False
+    ).sum()
     change = (shares.now - shares.then).sort_values()
     words = " ".join(
         f"The share of {names[code]} {_change_text(*map(percent_text, shares.loc[code]))}."
         for code in ([change.index[-1], change.index[0]] if len(shares) > 2 else [])
         or [shares.then.idxmin()]
     )
-    new = shares[(shares.then == 0) & (shares.index >= 0)].now.sort_values(ascending=False)
-    new_values = tuple(names[code] for code in new.index)
-    if new_values:
-        words += f" New, in {percent_text(new.sum())}: {quoted_list(new_values, _NAMED_NEW)}."
+    if len(new):
+        listed = [quoted_list(new_values, _NAMED_NEW)] if new_values else []
+        listed += ["rare values"] if len(new) > len(new_values) else []
+        words += f" New, in {percent_text(new.sum())}: {' and '.join(listed)}."
     shown = shares.loc[shares.max(axis=1).nlargest(_MAX_CATEGORIES).index]
     table = shown.assign(value=[names[code] for code in shown.index])
     if len(shown) < len(shares):
@@ -107,9 +116,11 @@ def of_categories(title: str, then: np.ndarray, now: np.ndarray, names: dict[int
 
 
 def names_of_codes(cells: pd.Series, codes: np.ndarray) -> dict[int, str]:
-    """Name each code by the first cell that has it."""
-    distinct, firsts = np.unique(np.nan_to_num(codes, nan=-1), return_index=True)
-    return dict(zip(distinct.astype(int), map(category_text, cells.iloc[firsts]), strict=True))
+    """Name each code that enough rows have, by the first cell that has it."""
+    whole = np.nan_to_num(codes, nan=-1).astype(int)
+    _, firsts, counts = np.unique(whole, return_index=True, return_counts=True)
+    firsts = firsts[counts >= MIN_ROWS_TO_NAME]
+    return dict(zip(whole[firsts], map(category_text, cells.iloc[firsts]), strict=True))
 
 
 def _psi(then: np.ndarray, now: np.ndarray) -> float:

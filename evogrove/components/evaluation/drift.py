@@ -18,7 +18,7 @@ from evogrove.components.evaluation import distributions
 from evogrove.components.evaluation.distributions import Movement
 from evogrove.components.tables.parsing.cells import OTHER, category_text, folded, words_in
 from evogrove.components.tables.parsing.numbers import factorize
-from evogrove.components.tables.schema import Column, Schema
+from evogrove.components.tables.schema import NO_CATEGORIES, Column, LeftOut, Schema
 from evogrove.components.tables.splitting import evenly_spaced
 from evogrove.components.targets.predictions import Predictions
 from evogrove.components.targets.target import Target
@@ -175,11 +175,13 @@ def watched(
             return Column(known.name, "left out")
         if not all_given or known.kind != "left out":
             return known
+        is_number = pd.api.types.is_numeric_dtype(rows[known.name])
+        if known.note == LeftOut.RARE_VALUES:
+            return Column(known.name, "category", categories=NO_CATEGORIES, coded=is_number)
         if not known.never_varied:
-            is_number = pd.api.types.is_numeric_dtype(rows[known.name])
             return known if is_number else Column(known.name, "text")
         seen = tuple(map(category_text, rows[known.name].dropna().head(1)))
-        return Column(known.name, "category", categories=seen or ("",))
+        return Column(known.name, "category", categories=seen or NO_CATEGORIES)
 
     return Schema(tuple(map(column, schema.columns)))
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from evogrove.components.base.number_text import number_text
 from evogrove.components.evaluation.scores import Scores, rate
-from evogrove.components.tables.parsing.cells import MISSING_TEXT, category_text
+from evogrove.components.tables.parsing.cells import MIN_ROWS_TO_NAME, MISSING_TEXT, category_text
 from evogrove.components.tables.parsing.numbers import factorize
 from evogrove.components.targets.target import Classes
 
@@ -89,11 +89,13 @@ def _distinct_texts(values: list[Any]) -> dict[object, str]:
 
 
 def _by_value(cells: pd.Series) -> tuple[np.ndarray, list[str]]:
-    """Give each of the commonest values a group, and the others one together."""
+    """Give each of the commonest values a group, and the others and the rare one together."""
     positions, distinct = factorize(cells)
     texts = [None if text in MISSING_TEXT else text for text in map(category_text, distinct)]
     codes_of_texts, names = pd.factorize(np.array([*texts, None], object))
     codes = codes_of_texts[positions]
-    commonest = np.argsort(-np.bincount(codes[codes >= 0], minlength=len(names)), kind="stable")
-    ranks = np.r_[commonest.argsort().clip(max=_MOST_GROUPS), -1]
-    return ranks[codes], [*names[commonest[:_MOST_GROUPS]], "(all others)"]
+    counts = np.bincount(codes[codes >= 0], minlength=len(names))
+    commonest = np.argsort(-counts, kind="stable")
+    named = min(_MOST_GROUPS, int((counts >= MIN_ROWS_TO_NAME).sum()))
+    ranks = np.r_[commonest.argsort().clip(max=named), -1]
+    return ranks[codes], [*names[commonest[:named]], "(all others)"]

@@ -10,11 +10,13 @@ import pandas as pd
 from evogrove.components.base.errors import InputError
 from evogrove.components.base.number_text import number_text, significant_digits
 from evogrove.components.runtime import records
-from evogrove.components.tables.parsing.cells import category_text
+from evogrove.components.tables.parsing.cells import OTHER, category_text
 from evogrove.components.tables.schema import Column, Schema
 
 _CHUNK_CELLS = 4_000_000
 _QUOTED_CHARACTERS = 60
+_USUAL_UNLISTED_SHARE = 0.05
+"""If this share of the training rows had a rare category, one more is nothing to warn of."""
 
 
 class Answering(ABC):
@@ -95,7 +97,7 @@ def _usual_range(column: Column) -> tuple[float, float]:
     if column.kind == "text":
         return 0, column.slots[0] or np.inf
     if column.categories:
-        return 0, np.inf
+        return (OTHER if column.unlisted >= _USUAL_UNLISTED_SHARE else 0), np.inf
     if column.kind != "number" or not column.span:
         return -np.inf, np.inf
     low, high = column.span

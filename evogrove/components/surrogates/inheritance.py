@@ -40,7 +40,9 @@ def with_vocabulary_of(earlier: Surrogate, schema: Schema) -> Schema:
         then = asked.get(column.name)
         if then is None or then.kind != column.kind:
             return column
-        lacking = [name for name in then.categories if column.code(name) < 0]
+        # Where its rows had rare values, a tree of format version 3 or less lists them too.
+        named = () if then.unlisted else then.categories
+        lacking = [name for name in named if column.code(name) < 0]
         return replace(
             column,
             categories=(*column.categories, *lacking)[:MAX_CATEGORIES],

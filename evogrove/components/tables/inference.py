@@ -6,7 +6,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
-from decimal import ROUND_DOWN, Context, Decimal
+from decimal import ROUND_CEILING, ROUND_DOWN, ROUND_FLOOR, Context, Decimal
 from typing import Literal
 
 import numpy as np
@@ -15,7 +15,12 @@ import pyarrow as pa
 
 from evogrove.components.base.errors import InputError, quoted_list, unknown_name
 from evogrove.components.tables.counters import is_counter
-from evogrove.components.tables.parsing.cells import LARGEST_NUMBER, RETYPED, has_long_codes
+from evogrove.components.tables.parsing.cells import (
+    LARGEST_NUMBER,
+    MIN_ROWS_TO_NAME,
+    RETYPED,
+    has_long_codes,
+)
 from evogrove.components.tables.parsing.dates import (
     DATE_PARTS,
     ISO,
@@ -40,9 +45,15 @@ from evogrove.components.tables.parsing.spelling import (
     units_in,
 )
 from evogrove.components.tables.parsing.survey import FEW_VALUES, Survey
-from evogrove.components.tables.parsing.variants import count_categories, rare_variants
+from evogrove.components.tables.parsing.variants import (
+    TOO_SHORT_TO_IDENTIFY,
+    count_categories,
+    quoted_cell,
+    rare_variants,
+    usual_spellings,
+)
 from evogrove.components.tables.parsing.zones import has_zone
-from evogrove.components.tables.schema import MAX_CATEGORIES, Column, LeftOut, Schema
+from evogrove.components.tables.schema import MAX_CATEGORIES, NO_CATEGORIES, Column, LeftOut, Schema
 from evogrove.components.tables.texts import with_words
 
 _REMEDY = "Correct or empty such cells, or name the column in --categorical or --drop."
@@ -83,13 +94,14 @@ def infer_schema(
     detail: Detail = "plain",
     *,
     as_version_2: bool = False,
+    as_version_3: bool = False,
     tell: Callable[[str], None] = _warn,
 ) -> Schema:
     """Decide how to encode each column of `frame`.
 
     `categorical`, `drop` and `text` name the columns for which the caller has decided. `tell` gets
-    the warnings. With `as_version_2`, columns are decided as they were for that format version, so
-    that the fits in an older checkpoint stay valid.
+    the warnings. With `as_version_2` or `as_version_3`, columns are decided as they were for that
+    format version, so that the fits in an older checkpoint stay valid. Those name rare values too.
     """
     categorical = checked_columns(categorical, frame.columns)
     drop = checked_columns(drop, frame.columns)
@@ -105,7 +117,9 @@ def infer_schema(
         )
     spellings = remembered(frame)
     max_categories = MAX_CATEGORIES if detail == "plain" else _MAX_ENCODED_CATEGORIES
-    rules = _Rules(day_first, frame.attrs.get(DECIMAL_KEY), max_categories, as_version_2, tell)
+    min_rows = 1 if as_version_2 or as_version_3 else MIN_ROWS_TO_NAME
+    decimal = frame.attrs.get(DECIMAL_KEY)
+    rules = _Rules(day_first, decimal, max_categories, min_rows, as_version_2, tell)
     columns = []
     for name, values in frame.items():
         if name in drop:
@@ -116,7 +130,7 @@ def infer_schema(
         if detail == "words" and name not in categorical:
             column = with_words(column, values, requested=name in text, emoji=not as_version_2)
         columns.append(column)
-    schema = Schema(tuple(columns))
+    schema = _without_nameless(Schema(tuple(columns)), tell)
     if not schema.used:
         reasons = ", ".join(f"{column.name!r}: {column.note}" for column in columns[:8])
         raise InputError(
@@ -124,6 +138,21 @@ def infer_schema(
             "Give columns that vary, or name one in --categorical."
         )
     return schema
+
+
+def _without_nameless(schema: Schema, tell: Callable[[str], None]) -> Schema:
+    """Leave out the categories with no value to name, unless a tiny table has no other column."""
+    nameless = [column.name for column in schema.used if column.categories == NO_CATEGORIES]
+    if not nameless:
+        return schema
+    if len(nameless) == len(schema.used):
+        tell(
+            f"No value of {quoted_list(nameless)} is in {MIN_ROWS_TO_NAME} rows, so the model "
+            "cannot tell their values apart. Give more rows."
+        )
+        return schema
+    left_out = {name: Column.left_out(name, LeftOut.RARE_VALUES) for name in nameless}
+    return Schema(tuple(left_out.get(column.name, column) for column in schema.columns))
 
 
 def detail_for(preset: str, onnx: bool = False) -> Detail:
@@ -146,11 +175,15 @@ def checked_columns(names: Iterable[str] | None, columns: Collection[str]) -> se
 
 @dataclass(frozen=True)
 class _Rules:
-    """What holds for all columns. `decimal` is the mark of the file that they came from."""
+    """What holds for all columns. `decimal` is the mark of the file that they came from.
+
+    A value needs `min_rows` to be stored.
+    """
 
     day_first: bool | None
     decimal: str | None
     max_categories: int
+    min_rows: int
     as_version_2: bool
     tell: Callable[[str], None]
 
@@ -163,9 +196,9 @@ def _infer_column(
         if dtype in ("datetime64", "datetime", "date", "period"):
             return _date_column(name, values, ISO)
         if dtype in ("timedelta64", "timedelta", "time"):
-            return _number_column(name, values, Spelling(clock=HOURS_FIRST))
+            return _number_column(name, values, Spelling(clock=HOURS_FIRST), rules)
         if dtype in ("integer", "floating", "mixed-integer-float", "decimal"):
-            return _number_column(name, values, spelling)
+            return _number_column(name, values, spelling, rules)
     positions, distinct = factorize(values)
     counts = count_categories(positions, distinct)
     incomplete = counts.total() < len(values)
@@ -179,7 +212,7 @@ def _infer_column(
     coded = not has_strings and all(re.fullmatch(RETYPED, text) for text in counts)
     if not as_category and not coded and (column := _non_category(name, values, counts, rules)):
         return column
-    column = _category_column(name, counts, coded, incomplete, rules.max_categories)
+    column = _category_column(name, counts, coded, incomplete, rules)
     if has_strings and not as_category and all(map(looks_numeric, counts)):
         column = replace(column, note=f"{column.note}; numbers that came as text")
     return replace(column, long_codes=has_long_codes(distinct))
@@ -199,13 +232,13 @@ def _non_category(
         else:
             spelling = _find_spelling(name, survey, rules)
         if spelling:
-            return _number_column(name, values, spelling)
+            return _number_column(name, values, spelling, rules)
         if survey.is_mostly_numbers:
             _report_odd_number(name, survey, rules)
         elif odd := first_odd_date(texts):
             rules.tell(
                 f"Column {name!r} is mostly dates, but is not read as dates, since it holds "
-                f"{odd!r}. {_REMEDY}"
+                f"{quoted_cell(odd, counts[odd])}. {_REMEDY}"
             )
     if rows >= _MIN_VALUES and len(texts) > rows / 2:
         if np.mean([text.count(" ") for text in texts[:1000]]) >= 3:
@@ -235,8 +268,9 @@ def _find_spelling(name: str, survey: Survey, rules: _Rules) -> Spelling | None:
         return None
     if ignored := survey.first_ignored:
         rules.tell(
-            f"Column {name!r} is in {text.units[0]}, but also holds {ignored!r}. Cells in that "
-            "unit count as missing. Convert them, or give them a column of their own."
+            f"Column {name!r} is in {text.units[0]}, but also holds "
+            f"{quoted_cell(ignored, survey.counts[ignored])}. Cells in that unit count as missing. "
+            "Convert them, or give them a column of their own."
         )
     if warning := mixed_signs(name, pa.array(texts), text.units):
         rules.tell(warning)
@@ -274,51 +308,60 @@ def _report_odd_number(name: str, survey: Survey, rules: _Rules) -> None:
     if are_plain and not survey.text.factors and survey.invalid_share <= MAX_TYPO_SHARE:
         raise InputError(f"Column {name!r} holds numbers, but also {odd!r}. {remedy}")
     rules.tell(
-        f"Column {name!r} is mostly numbers, but is not read as numbers, since it holds {odd!r}. "
-        f"That loses their order. {remedy}"
+        f"Column {name!r} is mostly numbers, but is not read as numbers, since it holds "
+        f"{quoted_cell(odd, survey.counts[odd])}. That loses their order. {remedy}"
     )
 
 
 def _category_column(
-    name: str, counts: Counter[str], coded: bool, incomplete: bool, max_categories: int
+    name: str, counts: Counter[str], coded: bool, incomplete: bool, rules: _Rules
 ) -> Column:
     variants = rare_variants(counts)
     totals = Counter[str]()
     for text, count in counts.items():
         totals[variants.get(text, text)] += count
     ranked = sorted(totals, key=lambda text: (-totals[text], text))
-    # Nothing can be learnt about a value from one row, and it may be personal data.
-    repeated = [text for text in ranked[MAX_CATEGORIES:max_categories] if totals[text] > 1]
-    listed = dict.fromkeys([*ranked[:MAX_CATEGORIES], *repeated])
+    repeated = [text for text in ranked[MAX_CATEGORIES : rules.max_categories] if totals[text] > 1]
+    listed = dict.fromkeys(
+        text for text in [*ranked[:MAX_CATEGORIES], *repeated] if totals[text] >= rules.min_rows
+    )
+    variants = {
+        variant: usual
+        for variant, usual in variants.items()
+        if usual in listed
+        and (counts[variant] >= rules.min_rows or variant in usual_spellings(usual))
+    }
 
     note = f"{len(ranked)} categories"
     if len(ranked) > len(listed):
-        note += f"; the {len(listed)} commonest are told apart"
+        note += f"; the {len(ranked) - len(listed)} rarest count as one"
     if variants:
         variant, usual = next(iter(variants.items()))
         note += f"; {variant!r} counts as {usual!r}"
     if len(variants) > 1:
         note += ", and so on"
 
-    # The Good-Turing estimate: values that occur once show how many unseen ones to expect.
-    matched = sum(totals[text] for text in listed if totals[text] > 1)
+    # As in the Good-Turing estimate, the rarest values show how many unlisted ones to expect.
+    unlisted = 1 - sum(totals[text] for text in listed if totals[text] > 1) / totals.total()
     return Column(
         name,
         "category",
         note,
-        categories=tuple(listed),
+        categories=tuple(listed) or NO_CATEGORIES,
         coded=coded,
         incomplete=incomplete,
-        variants=tuple(variant for variant, usual in variants.items() if usual in listed),
-        unlisted=round(1 - matched / totals.total(), 3),
+        variants=tuple(variants),
+        unlisted=max(round(unlisted, 3), 0.001) if unlisted else 0.0,
     )
 
 
-def _number_column(name: str, values: pd.Series, spelling: Spelling) -> Column:
+def _number_column(name: str, values: pd.Series, spelling: Spelling, rules: _Rules) -> Column:
     numbers = read_numbers(values, spelling)
     finite = numbers[np.isfinite(numbers)]
     if not len(finite):
         return Column.left_out(name, LeftOut.EMPTY)
+    if len(finite) < rules.min_rows <= len(numbers) - len(finite):
+        return Column.left_out(name, LeftOut.RARE_VALUES)
     incomplete = len(finite) < len(numbers)
     if not incomplete and finite.min() == finite.max():
         return Column.left_out(name, LeftOut.CONSTANT)
@@ -337,27 +380,40 @@ def _number_column(name: str, values: pd.Series, spelling: Spelling) -> Column:
         incomplete=incomplete,
         spelling=spelling,
         origin=_origin(finite),
-        span=_span(float(finite.min()), float(finite.max())),
+        span=_span(finite),
         whole=bool((finite % 1 == 0).all()),
     )
 
 
-def _span(low: float, high: float) -> tuple[float, float]:
-    """Round a range inwards, by at most 1% of its width, so that it shows no row's exact value.
+def _span(numbers: np.ndarray) -> tuple[float, float]:
+    """Round the range inwards, by at most 1% of its width, so that it shows no row's exact value.
 
     An end that would round to 0 keeps its first digit, and so its sign.
     """
-    low, high = max(low, -LARGEST_NUMBER), min(high, LARGEST_NUMBER)
-    if low >= high:
-        return low, high
-    exponent = math.floor(math.log10(high - low)) - 2
-    step = Decimal(10) ** exponent
-    least, most = math.ceil(Decimal(repr(low)) / step), math.floor(Decimal(repr(high)) / step)
-    first_digit = Context(prec=1, rounding=ROUND_DOWN).create_decimal
-    return (
-        float(least * step or first_digit(repr(low))),
-        float(most * step or first_digit(repr(high))),
+    low, high = (
+        max(float(numbers.min()), -LARGEST_NUMBER),
+        min(float(numbers.max()), LARGEST_NUMBER),
     )
+    if low < high:
+        step = Decimal(10) ** (math.floor(math.log10(high - low)) - 2)
+        least, most = math.ceil(Decimal(repr(low)) / step), math.floor(Decimal(repr(high)) / step)
+        first_digit = Context(prec=1, rounding=ROUND_DOWN).create_decimal
+        low = float(least * step or first_digit(repr(low)))
+        high = float(most * step or first_digit(repr(high)))
+    return _anonymous(low, numbers, ROUND_FLOOR), _anonymous(high, numbers, ROUND_CEILING)
+
+
+def _anonymous(end: float, numbers: np.ndarray, outwards: str) -> float:
+    """Drop digits of a long number, such as a phone number, while it is that of a few rows.
+
+    Rounding inwards cannot hide one among close neighbours, since it lands on another's.
+    """
+    length = len(Decimal(repr(end)).normalize().as_tuple().digits)
+    for digits in range(length, TOO_SHORT_TO_IDENTIFY, -1):
+        if not 0 < np.count_nonzero(numbers == end) < MIN_ROWS_TO_NAME:
+            break
+        end = float(Context(prec=digits - 1, rounding=outwards).create_decimal(repr(end)))
+    return end
 
 
 def _number_note(numbers: np.ndarray, spelling: Spelling) -> str:

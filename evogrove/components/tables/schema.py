@@ -30,6 +30,9 @@ Kind = Literal["number", "category", "boolean", "date", "text", "left out"]
 MAX_CATEGORIES = 250
 """The most categories that a tree can split on."""
 
+NO_CATEGORIES = ("",)
+"""The categories of a column with no value to name. No cell matches, since "" is missing."""
+
 
 class LeftOut(StrEnum):
     """Why a column is left out. Models store the value as its `note`, so it must not change."""
@@ -40,6 +43,7 @@ class LeftOut(StrEnum):
     IDENTIFIER = "identifier"
     ROW_COUNTER = "row counter"
     FREE_TEXT = "free text"
+    RARE_VALUES = "no value is in 5 rows"
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,8 @@ class Column:
     note
         A remark for people to read. For a column that is left out, it is a value of `LeftOut`.
     categories
-        The known categories, commonest first. A category's code is its position here.
+        The categories that enough rows had, commonest first. A category's code is its position
+        here, and any other value is `OTHER`.
     coded
         Whether the categories were numbers in the training rows.
     date_format, date_parts

@@ -74,7 +74,7 @@ def _typical_value(column: Column, rows: pd.DataFrame | None) -> str | float:
     if column.kind == "date":
         return "2024-01-31"
     if column.kind != "number":
-        return column.categories[0]
+        return column.categories[0] or "other"
     numbers = np.zeros(1) if rows is None else column.encode(rows[column.name].head(1000))[0]
     median = np.median(np.nan_to_num(numbers))
     rounded = column.origin + float(f"{median - column.origin:.3g}")

@@ -158,12 +158,12 @@ def test_any_bred_expression_is_well_typed_and_served_as_it_was_trained(seed):
 
 
 def test_a_training_rows_statistics_hold_neither_its_label_nor_itself():
-    ids = np.repeat(np.arange(300.0), 2)[:, None].astype(np.float32)
+    ids = np.repeat(np.arange(75.0), 8)[:, None].astype(np.float32)
     y = np.random.default_rng(0).normal(size=600)
     stage = EvolvedFeatures((GroupStatistic("target", (0,)), GroupStatistic("count", (0,))), [0], 0)
     mean, count = stage.fit_columns(ids, y).T
-    assert abs(np.corrcoef(mean, y)[0, 1]) < 0.15 and (count == 1).all()
-    assert np.corrcoef(stage.formulas_.columns(ids)[:, 0], y)[0, 1] > 0.5
+    assert abs(np.corrcoef(mean, y)[0, 1]) < 0.15 and (count == 7).all()
+    assert np.corrcoef(stage.formulas_.columns(ids)[:, 0], y)[0, 1] > 0.25
 
 
 def test_every_kind_of_feature_is_stored_exported_and_refitted(tmp_path):

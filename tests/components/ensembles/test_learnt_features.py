@@ -52,16 +52,17 @@ def test_a_refit_on_other_rows_learns_their_words(fitted):
 
 
 def test_many_categories_are_learnt():
-    odd, new_odd = (table.shop.str[1:].astype(int) % 2 for table in (X, NEW))
-    assert search([Ridge()], drop=["note"]).fit(X, odd + X.n / 10).score(NEW, new_odd) > 0.8
+    rows = reviews(3000).drop(columns="stars")
+    odd, new_odd = (table.shop.str[1:].astype(int) % 2 for table in (rows, NEW))
+    assert search([Ridge()], drop=["note"]).fit(rows, odd + rows.n / 10).score(NEW, new_odd) > 0.8
 
 
 def test_columns_are_told_from_identifiers_and_codes():
-    rows = X.head(200).assign(
-        serial=[f"AB-{n:05}-x" for n in range(200)],
-        job=[f"{a} {b} clerk" for a in "abcdefghij" for b in "klmnopqrst"] * 2,
+    rows = X.head(600).assign(
+        serial=[f"AB-{n:05}-x" for n in range(600)],
+        job=[f"{a} {b} clerk" for a in "abcdefghij" for b in "klmnopqrst"] * 6,
         中文=[
-            "".join(chr(0x4E00 + (n * k) % 23) for k in range(1, 9)) + str(n) for n in range(200)
+            "".join(chr(0x4E00 + (n * k) % 23) for k in range(1, 9)) + str(n) for n in range(600)
         ],
     )
     read = {c.name: (c.kind, any(c.slots)) for c in infer_schema(rows, detail="words").columns}
@@ -110,7 +111,9 @@ def test_text_is_stored_and_scripted_but_refused_by_onnx(fitted, tmp_path):
 
 
 def test_target_encoding_is_faithful_in_onnx(tmp_path):
-    model = search({"regressors": {"boosted": BOOSTED}}, onnx=True).fit(X, Y).model_
+    table = reviews(3000)
+    estimator = search({"regressors": {"boosted": BOOSTED}}, onnx=True)
+    model = estimator.fit(table.drop(columns="stars"), table.stars).model_
     assert len(model.schema.used[0].categories) > 250
     rows = NEW.assign(shop=NEW.shop.mask(NEW.n < 0.1, "new").mask(NEW.n > 0.9))
     assert export(model, "onnx", tmp_path, rows).agreement == 1

@@ -115,7 +115,7 @@ def test_a_sign_that_training_had_only_near_zero_gets_no_warning(odd_ranges):
 def test_a_warning_has_the_digits_that_tell_its_numbers_apart(odd_ranges):
     rows, model = odd_ranges
     [warning] = model.predict_row(rows.iloc[9].to_dict() | {"stamp": 1.7e12 + 5e5})["warnings"]
-    assert "1,700,000,500,000, far outside" in warning and "to 1,700,000,090,000" in warning
+    assert "1,700,000,500,000, far outside" in warning and "to 1,700,000,100,000" in warning
 
 
 def test_a_record_in_single_precision_cannot_pass_for_a_neighbouring_code(odd_ranges):

@@ -20,7 +20,7 @@ from tests.spelt_tables import OBJECTS, TEXTS
 
 def cell_reader(values, **settings):
     """Infer a column from `values`, and return a function that encodes new cells by it."""
-    schema = infer_schema(pd.DataFrame({"c": values}), **settings)
+    schema = infer_schema(pd.concat([pd.DataFrame({"c": values})] * 5), **settings)
 
     def read(*cells):
         return schema.encode(pd.DataFrame({"c": pd.Series(cells, dtype=object)}))[:, 0].tolist()
@@ -154,7 +154,7 @@ def test_a_date_far_from_now_is_a_date(form, far):
 @pytest.mark.parametrize("spell", [int, str])
 def test_a_float_that_may_have_rounded_a_long_code_is_refused(spell):
     codes = [10**18, 10**18 + 1, 2 * 10**18 + 1, 123_456_789, 7]
-    frame = pd.DataFrame({"c": list(map(spell, codes))})
+    frame = pd.DataFrame({"c": list(map(spell, codes)) * 5})
     read = cell_reader(frame.c, categorical=["c"])
     assert sorted(read(*codes)) == [0, 1, 2, 3, 4]
     assert read(7.0, 123_456_789.0, "1.23456789e+08") == read(7, 123_456_789, 123_456_789)

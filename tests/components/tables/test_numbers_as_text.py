@@ -55,7 +55,7 @@ SPELLINGS = {
     "weights": (spelt("{} kg", "500 g", "2 Kgs", "10 lbs"), [0.5, 2, 4.5359237]),
     "sizes": (["8GB", "8GB", "16 gb", "512MB", "1TB"], [8, 16, 0.512, 1000]),
     "sizes and zero": (["0"] * 5 + ["128GB", "256GB"], [0, 128, 256]),
-    "sizes and none": (["None"] * 5 + ["2GB", "4GB"], [NAN, 2, 4]),
+    "sizes and none": (["2GB"] * 3 + ["None"] * 5 + ["2GB", "4GB"], [NAN, 2, 4]),
     "terms": ([" 36 months", " 60 months"], [36, 60]),
     "plurals": (["1 year", "2 years", "3 years", "6 months"], [1, 2, 3, 0.5]),
     "doors": (["1 door", "2 doors", "4 doors"], [1, 2, 4]),
@@ -91,13 +91,13 @@ def test_new_sizes_keep_their_order_and_other_units_are_refused():
 
 
 def test_a_rare_unit_that_does_not_convert_is_missing_and_named():
-    with pytest.warns(ColumnWarning, match=r"in kmpl, but also holds '26.6 km/kg'"):
+    with pytest.warns(ColumnWarning, match=r"in kmpl, but also holds .* '99.9 xx/xx'"):
         schema = stored_schema(frame_of(spelt("{} kmpl", "26.6 km/kg", "30 km/kg")))
     np.testing.assert_array_equal(numbers(schema, ["20 kmpl", "21 km/kg"]), [20, NAN])
 
 
 def test_the_files_decimal_mark_settles_numbers_with_units(tmp_path):
-    frame = pd.DataFrame({"c": ["1,200 cc", "1,400 cc"], "other": [1, 2]})
+    frame = pd.DataFrame({"c": ["1,200 cc", "1,400 cc"] * 5, "other": [1, 2] * 5})
     with pytest.warns(ColumnWarning, match="'1,200'.*--decimal"):
         assert infer_schema(frame).columns[0].kind == "category"
     frame.to_csv(tmp_path / "t.csv", index=False)
@@ -118,9 +118,9 @@ def test_a_second_currency_is_named_once(tmp_path):
 ODD = {
     "words": (spelt("{}", *["unknown", "ask"] * 10), "unknown"),
     "mostly words": (spelt("{}", *["on request"] * 300), "on request"),
-    "typo beside a unit": (spelt("{} kg", "heavy"), "heavy"),
-    "common second unit": (spelt("{} kmpl") + spelt("{} km/kg")[:60], "100.5 km/kg"),
-    "three units": (spelt("{} hp") + spelt("{} kW") + spelt("{} PS"), "100.5 kW"),
+    "typo beside a unit": (spelt("{} kg", "heavy"), "xxxxx"),
+    "common second unit": (spelt("{} kmpl") + spelt("{} km/kg")[:60], "999.9 xx/xx"),
+    "three units": (spelt("{} hp") + spelt("{} kW") + spelt("{} PS"), "999.9 xx"),
     "currency codes": (spelt("USD {}", "EUR 5"), "EUR 5"),
     "bounds": (spelt("{}", *["<0.5"] * 20), "<0.5"),
     "all bounds": (spelt("~{}"), "~100.5"),
@@ -132,8 +132,8 @@ ODD = {
     "fractions": (["1/2", "3/4", "1", "2"] * 9, "1/2"),
     "other digits": (["١٢", "٣٤", "٢٣"] * 9, "١٢"),
     "dates": ([*(f"2024-03-{n:02}" for n in range(1, 29)), "soon"], "soon"),
-    "several numbers": (spelt("{}   8   307.0"), "100.5   8   307.0"),
-    "numbers that would join": (spelt("{} 200"), "100.5 200"),
+    "several numbers": (spelt("{}   8   307.0"), "999.9   9   999.9"),
+    "numbers that would join": (spelt("{} 200"), "999.9 999"),
     "durations": ([*(f"1:{n:02}:30" for n in range(60)), "DNF"], "DNF"),
 }  # fmt: skip
 
@@ -144,7 +144,7 @@ def test_the_first_odd_cell_is_named_unless_the_user_has_decided(kind):
     with pytest.warns(ColumnWarning) as caught:
         schema = infer_schema(frame_of(cells), detail="words")
     [message] = (str(warning.message) for warning in caught)
-    assert f"holds {odd!r}" in message and "'c'" in message
+    assert f" {odd!r}. " in message and "'c'" in message
     assert ("--delimiter whitespace" in message) == ("numbers" in kind)
     assert schema.columns[0].kind != "number"
     for decided in ("categorical", "drop"):
@@ -171,7 +171,7 @@ def test_the_first_odd_cell_is_named_unless_the_user_has_decided(kind):
     ids=lambda cells: cells[0],
 )
 def test_names_and_codes_with_digits_stay_categories_without_a_word(cells):
-    assert infer_schema(frame_of(cells * 4)).columns[0].kind == "category"
+    assert infer_schema(frame_of(cells * 5)).columns[0].kind == "category"
 
 
 @given(
@@ -181,7 +181,7 @@ def test_names_and_codes_with_digits_stay_categories_without_a_word(cells):
     odd_share=st.floats(0.01, 0.9),
 )
 def test_mostly_numbers_are_never_anything_else_in_silence(form, values, odd, odd_share):
-    cells = [form.format(n + 0.25) for n in range(values)] * 3
+    cells = [form.format(n + 0.25) for n in range(values)] * 5
     cells += [odd] * int(np.ceil(odd_share * (len(cells) - 1)))
     messages = []
     try:

@@ -24,7 +24,7 @@ def test_each_kind_of_column_is_recognised():
             "same": 1,
             "count": rows,
             "ratio": np.where(rows % 7, rows / 7, np.inf),
-            "town": [f"town {n % 400}" for n in rows],
+            "town": [f"town {n % 100}" for n in rows],
             "joined": pd.date_range("2020-01-01", periods=900).strftime("%d/%m/%Y"),
             "flag": rows % 2 == 0,
         }
@@ -43,7 +43,7 @@ def test_each_kind_of_column_is_recognised():
         "date",
         "boolean",
     ]
-    assert len(schema.used[2].categories) == 250
+    assert len(schema.used[2].categories) == 100
     encoded = schema.encode(frame)
     assert np.isnan(encoded[0, 1]) and encoded[31, 3:6].tolist() == [18293, 2, 6]
     assert Schema.from_list(json.loads(json.dumps(schema.to_list()))) == schema
@@ -59,7 +59,8 @@ def test_a_stored_column_knows_whether_it_never_varied():
 
 def test_decisions_are_not_made_again_for_new_rows():
     schema = infer_schema(
-        pd.DataFrame({"code": [1, 1, 2], "flag": [True, False, True], "n": [1.0, 2, 3]}), ["code"]
+        pd.DataFrame({"code": [1, 1, 2] * 5, "flag": [True, False, True] * 5, "n": range(15)}),
+        ["code"],
     )
     new = pd.DataFrame(
         {"n": ["4", "?", None], "flag": ["FALSE", 1, None], "code": ["2.0", 9, None], "extra": 0}

@@ -19,7 +19,7 @@ from evogrove.components.ensembles.tree import to_dict
 from evogrove.components.execution.executor import WORKER_DIED, Outcome
 from evogrove.components.persistence.formats import Format
 
-FORMAT = Format("evogrove.checkpoint", 3)
+FORMAT = Format("evogrove.checkpoint", 4)
 _HEADER = "checkpoint.json"
 _SECONDS_BETWEEN_WRITES = 2.0
 
@@ -28,7 +28,8 @@ class Header(NamedTuple):
     """The seed of the search that wrote a checkpoint, its format version, and its rows' digest.
 
     Searches that wrote version 1 read no words, and told only 250 categories apart. Up to version
-    2, they read no emoji, and knew fewer spellings of numbers.
+    2, they read no emoji, and knew fewer spellings of numbers. Up to version 3, they told apart
+    even the categories of a single row.
     """
 
     seed: int

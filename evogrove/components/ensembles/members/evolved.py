@@ -18,6 +18,7 @@ from evogrove.components.runtime.formulas import (
     group_statistics,
 )
 from evogrove.components.tables.expressions import Expression, GroupStatistic, evaluate
+from evogrove.components.tables.parsing.cells import MIN_ROWS_TO_NAME
 
 _CLIPPED_SHARE = 0.002
 """So many of the rows are clipped at each end, since a ratio can have very long tails."""
@@ -56,9 +57,9 @@ class EvolvedFeatures(TransformerMixin, BaseEstimator):
         tables = []
         for statistic in group_statistics(self.expressions):
             codes, slots, values, default = fit_statistic(statistic, numbers, y, fold_weights)
-            tables.append(GroupTable(codes, values[-1], default))
-            is_count = statistic.statistic == "count"
-            known[statistic] = values[-1, slots] - 1 if is_count else values[fold, slots]
+            tables.append(_table(codes, values[-1], default))
+            others = np.maximum(values[-1, slots] - 1, 0)
+            known[statistic] = others if statistic.statistic == "count" else values[fold, slots]
         columns = np.array([evaluate(each, numbers, known) for each in self.expressions])
         low, high = np.transpose([_usual_range(column) for column in columns])
         self.formulas_ = Formulas(self.expressions, tuple(tables), numbers.origins, low, high)
@@ -87,13 +88,12 @@ def fit_statistic(
     """Fit a group statistic once for each column of `fold_weights`.
 
     Return the sorted groups, each row's position among them, the values in shape (fits, groups),
-    and the value for any other group.
+    and the value for any other group. A group of few rows has that value too.
     """
     pairs = numbers.encoded.T[[statistic.keys[0], statistic.keys[-1]]]
     codes, slots = np.unique(group_codes(pairs), return_inverse=True)
     if statistic.statistic == "count":
-        counts = [np.bincount(slots, weights > 0) for weights in fold_weights.T]
-        return codes, slots, np.array(counts), 0.0
+        return codes, slots, _group_sizes(slots, fold_weights), 0.0
     if statistic.statistic == "mean":
         subject = numbers[:, statistic.of]
     else:
@@ -103,7 +103,21 @@ def fit_statistic(
     subject = np.where(is_present, subject, 0)
     mean = float(weights[:, -1] @ subject / max(weights[:, -1].sum(), 1e-12))
     deviations = target_encodings(slots, len(codes), subject[:, None], weights)[..., 0]
+    deviations[_group_sizes(slots, weights) == 0] = 0
     return codes, slots, deviations.astype(float) + mean, mean
+
+
+def _group_sizes(slots: np.ndarray, fold_weights: np.ndarray) -> np.ndarray:
+    """Count each group's rows in each fit, in shape (fits, groups). Too few to name count as 0."""
+    counts = np.array([np.bincount(slots, weights > 0) for weights in fold_weights.T])
+    return np.where(counts >= MIN_ROWS_TO_NAME, counts, 0.0)
+
+
+def _table(groups: np.ndarray, values: np.ndarray, default: float) -> GroupTable:
+    """List only the groups that differ from the default, and so none of a few rows."""
+    if not (differs := values != default).any():  # a table cannot be empty
+        return GroupTable(np.zeros(1, np.int64), np.array([default]), default)
+    return GroupTable(groups[differs], values[differs], default)
 
 
 def _usual_range(values: np.ndarray) -> np.ndarray:

@@ -28,6 +28,7 @@ from evogrove.components.runtime.learnt import (
     hashed_tokens,
     with_total,
 )
+from evogrove.components.tables.parsing.cells import MIN_ROWS_TO_NAME
 
 INNER_FOLDS = 5
 MAX_CLASSES = 8  # only the commonest classes are encoded
@@ -202,10 +203,16 @@ def target_encodings(
 
 
 def _vocabulary(tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the commonest tokens that occur twice or more, sorted, and their IDF weights."""
+    """Return the commonest tokens that enough rows have, sorted, and their IDF weights.
+
+    A hash hides nothing from someone who can guess the word, so rare ones are not kept.
+    """
+    ordered = np.sort(tokens, axis=1)
+    once_per_row = ordered[np.diff(ordered, axis=1, prepend=0) > 0]
     # The made-up token -1 keeps the vocabulary from being empty.
-    distinct, counts = np.unique(np.append(tokens[tokens > 0], [-1, -1]), return_counts=True)
-    kept = np.sort(np.argsort(-counts, kind="stable")[: min(MAX_VOCABULARY, (counts > 1).sum())])
+    distinct, counts = np.unique(np.r_[once_per_row, [-1] * MIN_ROWS_TO_NAME], return_counts=True)
+    size = min(MAX_VOCABULARY, (counts >= MIN_ROWS_TO_NAME).sum())
+    kept = np.sort(np.argsort(-counts, kind="stable")[:size])
     return distinct[kept], np.log1p(len(tokens) / counts[kept]).astype(np.float32)
 
 

@@ -6,15 +6,20 @@ import numpy as np
 import pandas as pd
 from sklearn.feature_extraction.text import CountVectorizer
 
-from evogrove.components.tables.parsing.cells import MISSING_TEXT, category_text, words_in
+from evogrove.components.tables.parsing.cells import (
+    MIN_ROWS_TO_NAME,
+    MISSING_TEXT,
+    category_text,
+    words_in,
+)
 from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.splitting import evenly_spaced
 from evogrove.components.targets.target import Target
 
 _MAX_WORDS = 30
 _MAX_ROWS = 20_000
-_MIN_WORD_ROWS = 10
-"""A word in fewer rows than this could be somebody's name, so no rule may show it."""
+_MIN_WORD_ROWS = 2 * MIN_ROWS_TO_NAME
+"""Among thousands of words, some rarer one would predict well by chance."""
 
 
 def with_informative_words(

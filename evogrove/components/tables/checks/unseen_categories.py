@@ -9,11 +9,16 @@ import pandas as pd
 
 from evogrove.components.base.errors import quoted_list
 from evogrove.components.tables.parsing.cells import OTHER, category_text, words_in
+from evogrove.components.tables.parsing.numbers import factorize
+from evogrove.components.tables.parsing.variants import count_categories, quoted_cell
 from evogrove.components.tables.schema import Column
 
 _MAX_UNSEEN_SHARE = 0.2
 """The share of unseen values that is tolerated, beyond those that training led to expect."""
 _MAX_TRUNCATED_SHARE = 0.05
+_COUNTED_EXAMPLES = 100
+_FEW_CATEGORIES = 20
+"""A longer list, in another library's model or an older one, may hold single people's values."""
 
 
 class UnseenCategories:
@@ -25,7 +30,7 @@ class UnseenCategories:
         self._filled = Counter[str]()
         self._unseen = Counter[str]()
         self._truncated = Counter[str]()
-        self._examples: dict[str, list[str]] = {}
+        self._examples: dict[str, Counter[str]] = {}
 
     def count(self, rows: pd.DataFrame) -> "UnseenCategories":
         """Add `rows` to the counts, and return self."""
@@ -37,8 +42,9 @@ class UnseenCategories:
             self._filled[column.name] += int((~np.isnan(codes)).sum())
             if len(unseen := cells[codes == OTHER]):
                 self._unseen[column.name] += len(unseen)
-                examples = dict.fromkeys(map(category_text, unseen.head(100)))
-                self._examples.setdefault(column.name, list(examples)[:3])
+                examples = count_categories(*factorize(unseen))
+                examples.update(self._examples.get(column.name))
+                self._examples[column.name] = Counter(dict(examples.most_common(_COUNTED_EXAMPLES)))
         for column in self._texts:
             if column.name not in rows:
                 continue
@@ -52,10 +58,14 @@ class UnseenCategories:
         for column in self._columns:
             share = self._unseen[column.name] / max(self._filled[column.name], 1)
             if share > column.unlisted + _MAX_UNSEEN_SHARE * (1 - column.unlisted):
+                commonest = self._examples[column.name].most_common(3)
+                examples = ", ".join(dict.fromkeys(quoted_cell(*each) for each in commonest))
+                known = f"It knows {quoted_list(column.categories[:5])}. "
                 yield (
                     f"In column {column.name!r}, {share:.0%} of the values match no category that "
-                    f"the model knows, such as {quoted_list(self._examples[column.name])}. "
-                    f"It knows {quoted_list(column.categories[:5])}. Check their spelling."
+                    f"the model knows, such as {examples}. "
+                    f"{known if len(column.categories) <= _FEW_CATEGORIES else ''}"
+                    "Check their spelling."
                 )
         for column in self._texts:
             name, limit = column.name, column.slots[0]

@@ -20,6 +20,8 @@ LARGEST_NUMBER = 3.4028234663852886e38
 BOOLEAN_CODES = {"false": 0, "0": 0, "no": 0, "true": 1, "1": 1, "yes": 1}
 OTHER = -1
 """The code of a category that is not listed."""
+MIN_ROWS_TO_NAME = 5
+"""A value or word in fewer rows may be one person's, so no model, tree or report holds it."""
 RETYPED = r"-?(0|[1-9]\d*)(\.0+|\.\d*[1-9])?([eE][+-]\d\d)?"
 """Matches a number as programs print it. 007, 3.10 and 5% do not match: a person chose those."""
 EXACT_IN_SINGLES, EXACT_IN_DOUBLES = 2**24, 2**53

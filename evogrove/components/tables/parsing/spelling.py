@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from evogrove.components.base.errors import InputError
 from evogrove.components.tables.parsing.cells import MISSING_TEXT
 from evogrove.components.tables.parsing.units import CURRENCY, Factors, split_units, unit_key
+from evogrove.components.tables.parsing.variants import quoted_cell
 
 Cells: TypeAlias = pa.Array | pa.ChunkedArray
 
@@ -162,8 +163,8 @@ def mixed_signs(name: str, cells: Cells, units: Iterable[str]) -> str | None:
     usual, other, *_ = sorted(rows, key=lambda sign: -rows[sign])
     odd = cells.filter(pc.match_substring(cells, other))[0].as_py()
     return (
-        f"Column {name!r} is mostly in {usual}, but also holds {odd!r}, whose number is taken as "
-        "it is. Convert such cells to one unit."
+        f"Column {name!r} is mostly in {usual}, but also holds {quoted_cell(odd, rows=1)}, whose "
+        "number is taken as it is. Convert such cells to one unit."
     )
 
 

@@ -1,7 +1,6 @@
 """The part of a graph that encodes raw columns."""
 
 from collections.abc import Iterable
-from unicodedata import normalize
 
 import numpy as np
 from onnx import TensorProto, helper
@@ -14,6 +13,7 @@ from evogrove.components.tables.parsing.cells import (
     MISSING_TEXT,
     OTHER,
 )
+from evogrove.components.tables.parsing.variants import usual_spellings
 from evogrove.components.tables.schema import Column, Schema
 
 
@@ -52,8 +52,7 @@ def _category_codes(graph: Graph, column: Column) -> str:
     codes: dict[str, float] = dict.fromkeys([*sorted(MISSING_TEXT), "None"], np.nan)
     # A graph cannot normalise text, so its look-up table lists each category's usual spellings.
     for text in (*column.categories, *column.variants, *BOOLEAN_CODES):
-        respelt = (text.lower(), text.upper(), text.title(), normalize("NFD", text), f"{text}.0")
-        for spelling in (text, *respelt, text.lstrip("0")):
+        for spelling in usual_spellings(text):
             if (code := column.code(spelling)) >= 0:
                 codes[spelling] = code
     return graph.op(
