@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from evogrove.components.reasons.attribution import Attribution, scores_for
-from evogrove.components.reasons.domain import MIN_ROWS_OF_A_VALUE, multiples, round_unit, values_of
+from evogrove.components.reasons.domain import multiples, round_unit, values_of
 from evogrove.components.reasons.importance import Importance
 from evogrove.components.reasons.wording import amount_text
-from evogrove.components.tables.parsing.cells import MISSING_TEXT, category_text
+from evogrove.components.tables.parsing.cells import MIN_ROWS_TO_NAME, MISSING_TEXT, category_text
 from evogrove.components.tables.schema import Column
 from evogrove.components.tables.splitting import evenly_spaced
 
@@ -109,7 +109,7 @@ def _grid(column: Column, cells: pd.Series) -> tuple[pd.Series, np.ndarray]:
 def _categories(known: pd.Series) -> tuple[pd.Series, np.ndarray]:
     texts = known.astype(object).map(category_text)
     counts = texts.value_counts().head(_MAX_CATEGORIES)
-    counts = counts[counts >= MIN_ROWS_OF_A_VALUE]
+    counts = counts[counts >= MIN_ROWS_TO_NAME]
     return known.iloc[[int((texts == text).argmax()) for text in counts.index]], counts.to_numpy()
 
 

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from evogrove.components.reasons.indicators import Indicators, find_indicators
+from evogrove.components.tables.parsing.cells import MIN_ROWS_TO_NAME
 from evogrove.components.tables.schema import Column, Schema
 
-MIN_ROWS_OF_A_VALUE = 5
-_NEARBY_ROWS = 2 * MIN_ROWS_OF_A_VALUE
+_NEARBY_ROWS = 2 * MIN_ROWS_TO_NAME
 """Density is measured over so many rows, and a stretch of rare values needs as many."""
 _SURVEYED_ROWS, _MAX_STRETCHES, _MAX_DECIMALS = 20_000, 250, 6
 
@@ -82,7 +82,7 @@ def values_of(column: Column, cells: np.ndarray) -> list[Stretch]:
     if column.kind == "number":
         return _number_values(np.sort(cells[np.isfinite(cells)])) or _whole_span(column)
     codes, counts = np.unique(cells[cells >= 0], return_counts=True)
-    codes = codes[counts >= MIN_ROWS_OF_A_VALUE]
+    codes = codes[counts >= MIN_ROWS_TO_NAME]
     runs = np.split(codes, np.flatnonzero(np.diff(codes) > 1) + 1)
     return [Stretch(int(run[0]), int(run[-1]), 1) for run in runs if len(run)]
 
@@ -97,7 +97,7 @@ def _number_values(ordered: np.ndarray) -> list[Stretch]:
     if not len(ordered):
         return []
     distinct, starts, counts = np.unique(ordered, return_index=True, return_counts=True)
-    step, is_common, cuts = _common_step(distinct), counts >= MIN_ROWS_OF_A_VALUE, starts[1:]
+    step, is_common, cuts = _common_step(distinct), counts >= MIN_ROWS_TO_NAME, starts[1:]
     before = ordered[cuts - 1] - ordered[np.maximum(cuts - _NEARBY_ROWS, 0)]
     after = ordered[np.minimum(cuts + _NEARBY_ROWS, len(ordered)) - 1] - ordered[cuts]
     before[cuts < _NEARBY_ROWS] = after[cuts > len(ordered) - _NEARBY_ROWS] = np.inf
@@ -125,8 +125,8 @@ def _stretch(ordered: np.ndarray) -> Stretch | None:
     distinct, counts = np.unique(ordered, return_counts=True)
     if len(ordered) < _NEARBY_ROWS:
         commonest = float(distinct[counts.argmax()])
-        return Stretch(commonest, commonest) if counts.max() >= MIN_ROWS_OF_A_VALUE else None
-    step, inner = _common_step(distinct), MIN_ROWS_OF_A_VALUE - 1
+        return Stretch(commonest, commonest) if counts.max() >= MIN_ROWS_TO_NAME else None
+    step, inner = _common_step(distinct), MIN_ROWS_TO_NAME - 1
     low = _low_end(ordered[0], ordered[inner], step)
     high = 0.0 - _low_end(-ordered[-1], -ordered[-1 - inner], step)
     return Stretch(low, high, step if low < high else 0) if low <= high else None
