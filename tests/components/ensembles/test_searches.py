@@ -128,7 +128,7 @@ def test_a_resumed_search_repeats_no_fit_and_ends_alike(tmp_path):
         AutoVoter(generations=1, checkpoint=tmp_path, random_state=0).fit(X_NEW, Y_NEW)
     part = next(tmp_path.glob("*.npz"))
     part.write_bytes(part.read_bytes()[:100])
-    with pytest.raises(InputError, match=r"version 3.*truncated"):
+    with pytest.raises(InputError, match=r"version 4.*truncated"):
         search(3, checkpoint=tmp_path)
     header = tmp_path / "checkpoint.json"
     header.write_text(header.read_text().replace('"version": 3', '"version": 9'))
