@@ -131,7 +131,7 @@ def test_a_resumed_search_repeats_no_fit_and_ends_alike(tmp_path):
     with pytest.raises(InputError, match=r"version 4.*truncated"):
         search(3, checkpoint=tmp_path)
     header = tmp_path / "checkpoint.json"
-    header.write_text(header.read_text().replace('"version": 3', '"version": 9'))
+    header.write_text(header.read_text().replace('"version": 4', '"version": 9'))
     with pytest.raises(InputError, match="version 9"):
         search(3, checkpoint=tmp_path)
 
