@@ -167,7 +167,7 @@ def run_and_report(
     except KeyboardInterrupt:
         say("Stopped.")
         return JobError.exit_code
-    except store_errors(InputError, JobError) as error:
+    except store_errors(InputError, JobError, MemoryError) as error:
         message = _message(error, job)
         on_error(error, message)
         say(f"Error: {message}")
@@ -192,6 +192,8 @@ def _message(error: Exception, job: str) -> str:
         return f"{flag_name(error.setting)} {error.problem}"
     if isinstance(error, InputError | JobError):
         return str(error)
+    if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
+        return "The job ran out of memory. Give it more, or fewer rows, columns or workers."
     if isinstance(error, OSError) and error.errno == errno.ENOSPC:
         place = error.filename or tempfile.gettempdir()
         return f"There is no room for {place}. Free some space, or set TMPDIR to another disk."

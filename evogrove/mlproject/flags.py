@@ -116,8 +116,8 @@ class Deciding:
 
     positive_class: str | None = flag(
         default=None,
-        help="The class that one-class metrics, the threshold and monotone columns are about; by "
-        "default the second in sort order.",
+        help="The class that one-class metrics, the threshold and monotone columns are about. By "
+        "default it is the earlier model's, or 1, true or yes, or the clearly rarer class.",
     )
     costs: str | None = flag(
         default=None, help="The cost of missing each true class, as in 'default=5,repaid=1'."
@@ -138,6 +138,10 @@ class Labelled(Rows, Limits, Deciding):
         default=None, help="Validate and test on later rows than are trained on."
     )
     weight_column: str | None = flag(default=None, help="Sample weights, for fits and scores.")
+    vouch_for: str | None = flag(
+        default=None,
+        help="Comma-separated columns that seem to give the label away, but are known in time.",
+    )
     cv: int | None = flag(default=None, help="The number of inner folds.")
     n_jobs: int = flag(default=-1, help="Worker processes; -1 is one per core.")
     scheduler: str | None = flag(
@@ -167,7 +171,7 @@ class Search(Labelled, Inheriting):
     )
     metric: str | None = flag(
         default=None,
-        help="A scikit-learn scorer's name, or module:scorer; by default f1_weighted or rmse.",
+        help="A scikit-learn scorer's name, or module:scorer; by default f1_macro or rmse.",
     )
     coverage: float | None = flag(
         default=None, help="The share of rows that prediction intervals hold; 0.9 by default."
@@ -360,7 +364,7 @@ class PredictFlags(Reading, Loading):
         default=None, help="A label column to withhold from a model without column names."
     )
     output: str | None = flag(
-        default=None, help="A .csv or .parquet file that also gets the predictions."
+        default=None, help="A .csv or .parquet file for the predictions, in place of the run."
     )
     probabilities: bool = flag(default=False, help="Add a column per class.")
     intervals: bool = flag(default=False, help="Add a regression's interval: lower and upper.")
@@ -380,7 +384,9 @@ class PredictFlags(Reading, Loading):
         default=None, help="Add this many small changes that get each row another answer."
     )
     changeable: str | None = flag(
-        default=None, help="The columns that those may change, as in 'debt=down,income'."
+        default=None,
+        help="The columns that those may change, each perhaps with a direction, a range or "
+        "values: 'income,debt=down,rate=5..9,term=36|60'.",
     )
     for_class: str | None = flag(
         default=None, help="The class that they aim at; of two, by default the other."

@@ -40,9 +40,8 @@ def flags_page() -> str:
     for job in JOBS:
         for s in job_settings(job):
             default = f"`{_text(s.default)}`" if s.default is not None else ""
-            users.setdefault(
-                f"| `{flag_name(s.name)}` | {default} | {s.metadata['help']} |", []
-            ).append(job)
+            meaning = s.metadata["help"].replace("|", "\\|")
+            users.setdefault(f"| `{flag_name(s.name)}` | {default} | {meaning} |", []).append(job)
     sections: dict[tuple[str, ...], list[str]] = {}
     for row, jobs in users.items():
         sections.setdefault(tuple(jobs), []).append(row)

@@ -20,6 +20,7 @@ from evogrove.components.surrogates.explainer import SurrogateExplainer
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.tables.estimator import TableEstimator
 from evogrove.components.tables.frames import as_frame
+from evogrove.components.targets.label import Label
 from evogrove.registry import versions
 from evogrove.registry.black_boxes.opening import load_own
 from evogrove.registry.explanations.reference_rows import (
@@ -82,8 +83,9 @@ def log_model(
     registered_model_name : str, default=None
         Also register it as a new version of this model.
     reference_rows : DataFrame, default=None
-        Training rows, with or without the label. The run keeps up to 5,000 of them, for `explain`
-        and for `evaluate`'s drift. Without them, those jobs need rows of their own.
+        Training rows, with or without the label. The run keeps the label and the model's columns
+        of up to 5,000 of them, for `explain` and for `evaluate`'s drift. Without them, those jobs
+        need rows of their own.
     tags : mapping of str to str, default=None
         Further tags for the logged model and its version.
 
@@ -149,9 +151,11 @@ def _stored(estimator: object) -> Model:
 
 def _log_reference_rows(model: Model, rows: pd.DataFrame, run_id: str) -> None:
     """Log a sample of the rows. A run's models share one, so it is never replaced by another."""
-    label = model.label.name if isinstance(model, Ensemble) and model.label else None
+    known = (model.label if isinstance(model, Ensemble) else None) or Label()
+    label = known.name
     sample = rows.sample(min(len(rows), _REFERENCE_ROWS), random_state=0)
     kept = ReferenceRows(sample, sample.head(0), label if label in rows else None, True)
+    kept = kept.needed_by(model.schema, known.weight_column)
     with scratch_folder() as folder:
         write_reference_rows(kept, folder)
         if not has_reference_rows(run_id):

@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 import os
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
@@ -16,11 +16,12 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunT
 
 from evogrove import __version__
 from evogrove.components.base.errors import InputError, JobError, cause_of, masked
-from evogrove.components.persistence.atomic_copy import copy_folders
+from evogrove.components.persistence.atomic_copy import files_in
 from evogrove.components.persistence.formats import Format, tag_text
+from evogrove.components.persistence.output_folder import write_files
 from evogrove.components.persistence.scratch import scratch_folder
 from evogrove.tracking.notes import write_note
-from evogrove.tracking.progress import remarks
+from evogrove.tracking.progress import remarks, warn
 from evogrove.tracking.reports.report import Report
 from evogrove.tracking.store import briefly, now_in_milliseconds, store_errors
 
@@ -101,7 +102,7 @@ class JobRun:
         self._client.log_artifacts(self.id, str(self.folder))
 
     def copy_to(self, folder: Path) -> None:
-        copy_folders({"": self.folder}, folder)
+        write_files(files_in({"": self.folder}), folder)
 
 
 def digest(table: pd.DataFrame) -> str:
@@ -151,10 +152,15 @@ def open_run(job: str, name: str, settings: Mapping[str, object]) -> Iterator[Jo
 
 
 def _log_settings(
-    run: JobRun, job: str, settings: Mapping[str, object], already_logged: Container[str]
+    run: JobRun, job: str, settings: Mapping[str, object], already_logged: Mapping[str, str]
 ) -> None:
     """Log the settings as params and as a file, which also proves that artifacts can be written."""
     settings = {key: masked(v) if isinstance(v, str) else v for key, v in settings.items()}
+    if exposed := [key for key, value in already_logged.items() if masked(value) != value]:
+        warn(
+            f"`mlflow run` has stored -P {exposed[0]} as it was typed, with what may be a secret. "
+            "Revoke that, and pass credentials through the environment."
+        )
     # `mlflow run` has logged the params that it was given, and a key cannot be logged twice.
     params = [
         Param(key, str(value)[:6000])

@@ -7,8 +7,14 @@ from difflib import get_close_matches
 from importlib import import_module
 from types import ModuleType
 
-# A password stands after a URI's user name, or in its query.
-_PASSWORD = re.compile(r"(://[^\s:/]*:)(?!\d+/)\S*(?=@)|(?i:([?&;](?:password|pwd)=))[^\s&;'\"]*")
+_SECRETS = re.compile(
+    r"""(?ix)
+    (https?://) [^\s/]* (?=@)                      # a token may be the user name
+    | (://[^\s:/]*:) (?!\d+/) \S* (?=@)            # a password
+    | ([?&][\w.%-]+= | ;(?:password|pwd)=) [^\s&;'"]*  # any value in a query
+    | (://[^\s?]*\?) [^\s&='"]+ (?![^\s&'"])       # a query without a key
+    """
+)
 _CLOUD_ERRORS = {
     "botocore.exceptions": ("BotoCoreError", "ClientError"),
     "boto3.exceptions": ("Boto3Error",),
@@ -24,7 +30,7 @@ _MAX_CAUSE_LENGTH = 300
 class InputError(ValueError):
     """The data or a setting is not usable. The message names the cause and a remedy.
 
-    It is a `ValueError`. Passwords in the URIs of its message are shown as `***`.
+    It is a `ValueError`. Passwords and tokens in the URIs of its message are shown as `***`.
 
     Parameters
     ----------
@@ -64,7 +70,7 @@ class SettingError(InputError):
         self.setting, self.problem = setting, problem
 
     def __str__(self) -> str:
-        return f"{self.setting} {self.problem}"
+        return masked(f"{self.setting} {self.problem}")
 
 
 class JobError(RuntimeError):
@@ -81,8 +87,8 @@ class SearchFailedError(JobError):
 
 
 def masked(text: str) -> str:
-    """Return the text with the password of each URI replaced by `***`."""
-    return _PASSWORD.sub(r"\1\2***", text)
+    """Return the text with whatever may be a secret in a URI replaced by `***`."""
+    return _SECRETS.sub(r"\1\2\3\4***", text)
 
 
 def cause_of(error: BaseException) -> str:

@@ -285,7 +285,9 @@ def _importing() -> Iterator[None]:
     """Tell a library that is absent, or that does not load, from a damaged file."""
     try:
         yield
-    except (ImportError, OSError) as error:
+    except (ImportError, OSError, ValueError) as error:
+        if isinstance(error, ValueError) and "OpenMP" not in str(error):  # as XGBoost's import says
+            raise
         remedy = "Install it."
         if "omp" in str(error):
             remedy = "Install OpenMP: libgomp1 on Debian, or libomp on macOS."

@@ -13,6 +13,7 @@ import pandas as pd
 from scipy import stats
 
 from evogrove.components.base.bootstrap import interval, interval_of_labels
+from evogrove.components.base.number_text import percent_text
 from evogrove.components.targets.class_goal import ClassGoal
 from evogrove.components.targets.confusion import confusion
 from evogrove.components.targets.goal import Goal, NumberGoal
@@ -25,7 +26,8 @@ Rows = np.ndarray | slice
 
 _ALL = slice(None)
 _MAX_BOOTSTRAP_ROWS = 50_000
-_USUAL_CLASS_METRICS = ("f1_weighted", "accuracy", "roc_auc")
+_CLASSES_NAMED = 12
+_USUAL_CLASS_METRICS = ("f1_macro", "f1_weighted", "accuracy", "roc_auc")
 _USUAL_NUMBER_METRICS = ("rmse", "mae", "r2")
 
 
@@ -67,7 +69,7 @@ class Scorer:
         assert isinstance(goal, ClassGoal)
         target = goal.target.extended(pd.unique(labels))
         y, positive = target.encode(labels), goal.positive
-        if goal.target.width > 2 and not goal.named_positive:
+        if goal.target.width > 2 and not goal.why_positive:
             positive = target.rarest(y, among=goal.target.width)
         cost = goal.cost.over(target.labels) if goal.cost else None
         return cls(target, y, weights, goal.metric.over(target.labels), cost, positive)
@@ -234,6 +236,19 @@ class Scores:
             | rate("precision", hits[n], predicted.iloc[n])
             for n, name in enumerate(table.index)
         )
+
+    @property
+    def recall_sentence(self) -> str:
+        """Each class's recall in words, lowest first."""
+        classes = self.per_class.query("rows > 0").sort_values("recall", kind="stable")
+        found = [
+            f"{name} {percent_text(recall)} ({round(recall * rows):,} of {rows:,})"
+            for name, rows, recall in classes[["class", "rows", "recall"]].itertuples(index=False)
+        ]
+        if len(found) > _CLASSES_NAMED:
+            least = percent_text(classes.recall.iloc[_CLASSES_NAMED - 1])
+            found[_CLASSES_NAMED - 1 :] = [f"each other class at least {least}"]
+        return f"Recall: {', '.join(found)}."
 
     def _interval_of_labels(
         self, metric: Metric, rival: "Scores | None" = None

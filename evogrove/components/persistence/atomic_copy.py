@@ -11,13 +11,21 @@ from evogrove.components.base.errors import JobError
 class CannotWriteError(JobError):
     """A copy could not be written to its target."""
 
+    @classmethod
+    def at(cls, folder: Path, error: OSError) -> "CannotWriteError":
+        return cls(
+            f"Cannot write to {folder}: {error.strerror}. Make room there, or choose another place."
+        )
 
-def copy_file(source: Path, target: Path) -> Path:
-    """Copy `source` to `target`, or into it if it is a folder, and return the copy's path."""
-    target = target / source.name if target.is_dir() else target
-    final = target.resolve()
-    _copy({Path(final.name): source}, final.parent, target)
-    return target
+
+def files_in(sources: Mapping[str, Path]) -> dict[Path, Path]:
+    """List the files of each folder in `sources`, by their paths below that folder's key."""
+    return {
+        place / file.relative_to(source): file
+        for place, source in sources.items()
+        for file in source.rglob("*")
+        if file.is_file() and file.suffix != ".pyc"
+    }
 
 
 def copy_folders(sources: Mapping[str, Path], target: Path) -> None:
@@ -25,20 +33,13 @@ def copy_folders(sources: Mapping[str, Path], target: Path) -> None:
 
     Other files in `target` stay. Neither permissions nor compiled Python are copied.
     """
-    files = {
-        place / file.relative_to(source): file
-        for place, source in sources.items()
-        for file in source.rglob("*")
-        if file.is_file() and file.suffix != ".pyc"
-    }
-    _copy(files, target, target)
+    copy_files(files_in(sources), target)
 
 
-def _copy(files: Mapping[Path, Path], folder: Path, target: Path) -> None:
+def copy_files(files: Mapping[Path, Path], folder: Path) -> None:
     """Write all files to a staging folder, then rename them to their places within `folder`.
 
-    An MLmodel file is renamed last, so that a half-copied model cannot be loaded. `target` is the
-    path that an error names.
+    An MLmodel file is renamed last, so that a half-copied model cannot be loaded.
     """
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -51,6 +52,4 @@ def _copy(files: Mapping[Path, Path], folder: Path, target: Path) -> None:
             for number, place in enumerate(order):
                 Path(stage, str(number)).replace(folder / place)
     except OSError as error:
-        raise CannotWriteError(
-            f"Cannot write {target}: {error.strerror}. Make room there, or choose another place."
-        ) from error
+        raise CannotWriteError.at(folder, error) from error

@@ -15,6 +15,7 @@ from evogrove.components.reasons.domain import domain_of
 from evogrove.components.reasons.levers import Lever, levers_of
 from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.splitting import evenly_spaced
+from evogrove.components.targets.positive_class import positive_class
 from evogrove.components.targets.predictions import Predictions, within_0_and_1
 from evogrove.components.targets.target import Classes
 
@@ -93,8 +94,8 @@ def attribution_of(
     `rows` have exactly the columns that `score` takes. It returns a frame with a column per class,
     or an array of shape (rows,) or (rows, k).
 
-    The column to explain is `for_class`. By default it is the only column, or the second of two in
-    sort order. Among more, it is each row's class by `predict`, or else its likeliest class.
+    The column to explain is `for_class`. By default it is the only column, or the positive class of
+    two. Among more, it is each row's class by `predict`, or else its likeliest class.
     """
 
     def table(frame: pd.DataFrame) -> pd.DataFrame:
@@ -109,7 +110,7 @@ def attribution_of(
     if for_class is not None:
         subject = always(labels[Classes(labels).code_of(for_class, "class")])
     elif len(labels) == 2 or (len(labels) == 1 and not from_labels):
-        subject = always(labels[-1])
+        subject = always(labels[positive_class(Classes(labels)).code % len(labels)])
     else:
         subject = predict or (lambda frame: table(frame).idxmax(axis="columns").to_numpy())
     values = scores.to_numpy(float)

@@ -34,11 +34,7 @@ class Answering(ABC):
             chunks = (frame.iloc[start : start + size] for start in range(0, len(frame), size))
             return pd.concat([self.predict_all(chunk, threshold) for chunk in chunks])
         X = records.encode(self.schema, frame)
-
-        def cells_of(name: str) -> list[object]:
-            return list(frame.iloc[:, list(map(str, frame.columns)).index(name)].tolist())
-
-        warnings = np.fromiter(self._checks.warnings(X, cells_of), object, len(X))
+        warnings = np.fromiter(self._checks.of_frame(frame, X), object, len(X))
         columns = self.answers(X, threshold) | {"warnings": warnings}
         return pd.DataFrame(columns, frame.index, copy=False)
 
@@ -58,18 +54,28 @@ class Answering(ABC):
         return answer
 
     @cached_property
-    def _checks(self) -> "_RowChecks":
-        return _RowChecks(self.schema)
+    def _checks(self) -> "RowChecks":
+        return RowChecks(self.schema)
 
 
-class _RowChecks:
+class RowChecks:
     """Finds cells unlike those of the training rows, by each column's first encoded feature."""
 
     def __init__(self, schema: Schema) -> None:
-        self._columns = schema.used
+        self._schema, self._columns = schema, schema.used
         self._features = np.cumsum([0, *(column.width for column in schema.used)])[:-1]
-        self._low, self._high = np.array(list(map(_usual_range, schema.used))).T
+        self._low, self._high = np.reshape(list(map(_usual_range, schema.used)), (-1, 2)).T
         self._complete = np.array([not column.incomplete for column in schema.used])
+
+    def of_frame(self, frame: pd.DataFrame, X: np.ndarray | None = None) -> list[list[str]]:
+        """Give the sentences for each row of `frame`. `X` is its encoding, if that is at hand."""
+        if not self._columns:
+            return [[] for _ in range(len(frame))]
+
+        def cells_of(name: str) -> list[object]:
+            return list(frame.iloc[:, list(map(str, frame.columns)).index(name)].tolist())
+
+        return self.warnings(records.encode(self._schema, frame) if X is None else X, cells_of)
 
     def warnings(self, X: np.ndarray, cells_of: Callable[[str], list[object]]) -> list[list[str]]:
         """Give the sentences for each row. `cells_of` gives a column's raw cells by its name."""

@@ -114,7 +114,7 @@ class SurrogateExplainer(TableEstimator):
         squared. `y` and `predictions` are then probabilities.
     for_class : label, default=None
         Explain this class against the rest, or imitate its probability. Of two classes, that is
-        by default the model's positive class, or else the second in sort order.
+        by default the model's positive class, or else 1, true or yes, or else the second.
     label_name : str, default=None
         The name of the label's column, to show in the leaves.
     constructed : bool, default=True

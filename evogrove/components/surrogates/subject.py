@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from evogrove.components.base.errors import InputError, quoted_list
+from evogrove.components.targets.positive_class import positive_class
 from evogrove.components.targets.predictions import Predictions
 from evogrove.components.targets.target import Classes, codes_among
 
@@ -28,14 +29,15 @@ class Subject:
 
     @classmethod
     def of_probability(cls, labels: ArrayLike, column: str | None, for_class: object) -> "Subject":
-        """Imitate one class's probability; of two `labels`, by default the second in sort order."""
+        """Imitate one class's probability; of two `labels`, by default the positive one."""
         classes = Classes(pd.Index(labels).sort_values().to_numpy())
         if for_class is None and classes.width != 2:
             raise InputError(
                 f"A tree imitates the probability of one class. Name one of "
                 f"{quoted_list(classes.names)} with --for-class."
             )
-        code = 1 if for_class is None else classes.code_of(for_class, "class")
+        named = None if for_class is None else classes.code_of(for_class, "class")
+        code = positive_class(classes).code if named is None else named
         return cls(column, classes.labels.tolist()[code], "probabilities")
 
     @classmethod

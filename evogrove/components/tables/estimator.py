@@ -65,8 +65,10 @@ COUNTERFACTUAL_ENTRIES = {
         ----------
         X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
             The raw rows.
-        changeable : str, list of str, or mapping of column names to "up", "down" or None
-            The columns that may change, each perhaps in one direction: "debt=down,income".
+        changeable : str, list of str, or mapping
+            The columns that may change, each perhaps with a direction, a range or values:
+            "debt=down,rate=5..9,term=36|60". A mapping gives "up", "down", a (low, high) tuple, a
+            list or None.
         n : int, default=3
             The most counterfactuals for each row. Each changes another set of columns.
         for_class : label, default=None

@@ -18,6 +18,7 @@ from evogrove.components.targets.decision import Decision
 from evogrove.components.targets.goal import Goal
 from evogrove.components.targets.metrics import Cost, Metric
 from evogrove.components.targets.number_metrics import is_regression_metric
+from evogrove.components.targets.positive_class import NAMED, positive_class, unknown_positive_class
 from evogrove.components.targets.sklearn_scorers import SklearnScorer
 from evogrove.components.targets.target import Classes
 
@@ -35,7 +36,8 @@ class ClassGoal(Goal):
     """A classifier's goal.
 
     If the user gave a threshold, the decision is `fixed` and never tuned. `class_weights` make
-    some classes count for more in the tuning. `named_positive` says that the user chose that class.
+    some classes count for more in the tuning. `why_positive` is the reason for the positive
+    class, or None if nothing speaks for one.
     """
 
     target: Classes
@@ -44,36 +46,40 @@ class ClassGoal(Goal):
     class_weights: np.ndarray
     given: Decision
     fixed: bool
-    named_positive: bool
+    why_positive: str | None
 
     @classmethod
     def of(
         cls,
         target: Classes,
         metric: str | SklearnScorer,
-        positive_class: object = None,
+        named: object = None,
         costs: Mapping[Any, float] | None = None,
         threshold: float | None = None,
         class_weights: np.ndarray | None = None,
+        y: np.ndarray | None = None,
+        inherited: object = None,
     ) -> "ClassGoal":
-        """Build the goal from an estimator's settings, and refuse those that do not fit."""
+        """Build the goal from an estimator's settings, and refuse those that do not fit.
+
+        `named`, `y` and `inherited` decide the `positive_class`.
+        """
         if isinstance(metric, str) and metric in ("rmse", "mae", "mse"):
             raise InputError(
                 f"{metric} scores numbers, and the target is taken as {target.width} classes. "
-                "Pass --task regression, or choose a metric such as f1_weighted."
+                "Pass --task regression, or choose a metric such as f1_macro."
             )
-        named = None if positive_class is None else target.code_of(positive_class, "positive class")
-        positive = 1 if named is None else named
+        positive = positive_class(target, y, named, inherited)
         cost = Cost(_per_class(costs, target)) if costs else None
-        given = _weighing(cost.per_class, positive) if cost else Decision(positive)
+        given = _weighing(cost.per_class, positive.code) if cost else Decision(positive.code)
         return cls(
             target,
-            Metric(metric, target.labels, named),
+            Metric(metric, target.labels, positive.code if positive.reason else None),
             cost,
             np.ones(target.width) if class_weights is None or cost else class_weights,
             given.at(threshold, target.names),
             fixed=threshold is not None,
-            named_positive=named is not None,
+            why_positive=positive.reason,
         )
 
     @property
@@ -87,10 +93,8 @@ class ClassGoal(Goal):
 
     @property
     def announcement(self) -> str | None:
-        if self.target.width != 2 and not self.named_positive:
-            return None
-        chosen = "" if self.named_positive else ", the second in sort order"
-        return f"The positive class is {self.target.names[self.positive]!r}{chosen}."
+        name = self.target.names[self.positive]
+        return self.why_positive and f"The positive class is {name!r}, {self.why_positive}."
 
     def unitless_metric(self, y: np.ndarray, weights: np.ndarray | None) -> Metric:
         return self.cost.as_share(y) if self.cost else self.metric
@@ -107,12 +111,14 @@ class ClassGoal(Goal):
             "the threshold": self.fixed,
             "the monotone columns": constrained,
         }
-        uses = [use for use, matters in about_positive.items() if matters]
-        if uses and not self.named_positive and shares[1] > shares[0]:
+        uses = " and ".join(use for use, matters in about_positive.items() if matters)
+        if uses and not self.why_positive:
+            raise unknown_positive_class(self.target, uses)
+        if uses and self.why_positive != NAMED and shares[self.positive] > 0.5:
             yield (
-                f"The positive class, for {' and '.join(uses)}, is {names[1]!r}: the second in "
-                f"sort order, but the commoner ({shares[1]:.0%} of the rows). If you mean "
-                f"{names[0]!r}, name it with --positive-class."
+                f"The positive class, for {uses}, is {names[self.positive]!r}, which is the "
+                f"commoner ({shares[self.positive]:.0%} of the rows). If you mean another, name "
+                "it with --positive-class."
             )
         if self.selection_metric.one_sided and not self.fixed:
             yield (

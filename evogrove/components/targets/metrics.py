@@ -225,7 +225,7 @@ class Metric(Score):
         except (ValueError, TypeError, AttributeError, LookupError) as error:
             raise InputError(
                 f"The metric {self.name!r} does not work on these {len(self._classes)} classes: "
-                f"{error} Choose one such as f1_weighted, or wrap yours in make_scorer."
+                f"{error} Choose one such as f1_macro, or wrap yours in make_scorer."
             ) from error
 
 

@@ -123,7 +123,7 @@ class Classes(Target):
 
     labels: np.ndarray
 
-    default_metric = "f1_weighted"
+    default_metric = "f1_macro"
 
     @classmethod
     def of(cls, values: np.ndarray, from_model: bool = False) -> tuple["Classes", np.ndarray]:

@@ -19,7 +19,6 @@ from evogrove.components.io.writing import write_csv
 from evogrove.components.reasons.dependence import dependence_table, dependences, top_columns
 from evogrove.components.reasons.importance import mean_contributions
 from evogrove.components.tables.inference import checked_columns
-from evogrove.components.targets.metrics import Score
 from evogrove.mlproject.artifacts.model_facts import decision_sentence, model_facts, threshold_of
 from evogrove.mlproject.flags import SearchJobFlags
 from evogrove.mlproject.inputs.rows import JobRows
@@ -27,10 +26,13 @@ from evogrove.tracking.progress import note, warn
 from evogrove.tracking.reports.ensemble import ensemble_report
 from evogrove.tracking.run import JobRun
 
+_NO_OPENMP = (
+    "does not load, which costs accuracy. Install OpenMP: libgomp1 on Debian, or libomp on macOS."
+)
 _OPTIONAL = {
     "catboost": "CatBoost is not installed, so it was not tried. The `catboost` extra adds it.",
-    "lightgbm": "LightGBM does not load, which costs accuracy. Install OpenMP: libgomp1 on Debian, "
-    "or libomp on macOS.",
+    "lightgbm": f"LightGBM {_NO_OPENMP}",
+    "xgboost": f"XGBoost {_NO_OPENMP}",
 }
 _NAMED_FEATURES = 3
 _SHORTFALL = 2.5
@@ -128,7 +130,7 @@ def describe_search(
     return metrics
 
 
-def summary_lines(model: Ensemble, metrics: Mapping[str, float], metric: Score) -> list[str]:
+def summary_lines(model: Ensemble, metrics: Mapping[str, float], scores: Scores) -> list[str]:
     def baselines(name: str) -> str:
         return ", ".join(
             f"{title} {score_text(metrics[f'baseline_{key}_{name}'])}"
@@ -136,6 +138,7 @@ def summary_lines(model: Ensemble, metrics: Mapping[str, float], metric: Score) 
             if f"baseline_{key}_{name}" in metrics
         )
 
+    metric = scores.scorer.metric
     name = metric.name
     direction = "; lower is better" if metric.is_error else ""
     lines = [
@@ -144,6 +147,8 @@ def summary_lines(model: Ensemble, metrics: Mapping[str, float], metric: Score) 
     ]
     if "test_cost" in metrics and name != "cost":
         lines.insert(0, f"Test cost {metrics['test_cost']:.4f} a row ({baselines('cost')}).")
+    if model.classes is not None:
+        lines[0] += f" {scores.recall_sentence}"
     lines.append(decision_sentence(model))
     if "test_coverage" in metrics:
         lines[-1] += (

@@ -1,10 +1,10 @@
 """Helpers for all jobs that read a table: its options, its name and a summary of its columns."""
 
-import re
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import pandas as pd
 
@@ -45,9 +45,8 @@ def keeping_marks(options: ReadOptions, label: str | None, trained: Spelling | N
 
 
 def data_name(location: str) -> str:
-    return (
-        Path(re.sub(r"^sklearn:", "", location).replace(":", "-")).name.partition(".")[0] or "data"
-    )
+    path = urlsplit(location).path if "://" in location else location.removeprefix("sklearn:")
+    return Path(path.replace(":", "-")).name.partition(".")[0] or "data"
 
 
 def check_rows_flags(flags: Labelled | ExplainFlags) -> None:

@@ -51,7 +51,8 @@ class JobRows:
 
     `train` and `test` hold every column, and `sources` say where each came from. The column
     `target` holds what is `predicted`, and numbers there were written in the `spelling`. `notes`
-    are the warnings so far, and `doubt` is a reason why the test scores may be too good.
+    are the warnings so far, and `doubt` is a reason why the test scores may be too good. `leaks`
+    are the columns that give the label away, and for which the user has not vouched.
     """
 
     sources: tuple[str, str]
@@ -67,10 +68,23 @@ class JobRows:
     seed: int
     estimator_settings: dict[str, Any]
     doubt: str
+    leaks: list[str]
 
     @property
     def name(self) -> str:
         return data_name(self.sources[0])
+
+    @property
+    def y(self) -> np.ndarray:
+        """The encoded training labels."""
+        return self.predicted.encode(self.train[self.target])
+
+    @property
+    def leak_reason(self) -> str | None:
+        """Why a model of these rows must not get an alias, if a column gives the label away."""
+        if not self.leaks:
+            return None
+        return f"{quoted_list(self.leaks)} gives away the label; pass it to --drop or --vouch-for"
 
     def features(self, table: pd.DataFrame) -> pd.DataFrame:
         return table.drop(columns=self.target)
@@ -95,7 +109,7 @@ class JobRows:
         """Announce the search's goal, and add its cautions to the notes."""
         if goal.announcement:
             note(goal.announcement)
-        cautions = list(goal.cautions(self.predicted.encode(self.train[self.target]), constrained))
+        cautions = list(goal.cautions(self.y, constrained))
         for caution in cautions:
             warn(caution)
         return replace(self, notes=self.notes + cautions)
@@ -115,7 +129,8 @@ class JobRows:
             strata = self.predicted.strata(self.predicted.encode(table[self.target]))
             return table.iloc[stratified_sample(strata, count, self.seed)]
 
-        return ReferenceRows(sample(self.train), sample(self.test), self.target, trained_on_test)
+        rows = ReferenceRows(sample(self.train), sample(self.test), self.target, trained_on_test)
+        return rows.needed_by(self.schema, self.weight_column)
 
 
 def load_job_rows(flags: Labelled) -> JobRows:
@@ -162,11 +177,13 @@ def load_job_rows(flags: Labelled) -> JobRows:
             f"{copied:.0%} of the test rows are copies of training rows, which flatters the "
             "scores. Remove repeated rows, or keep them together with --group-column."
         )
-    for name in leaking_columns(schema.plain, features, predicted, y):
+    vouched = checked_columns(flags.vouch_for, features.columns)
+    leaks = [c for c in leaking_columns(schema.plain, features, predicted, y) if c not in vouched]
+    for name in leaks:
         doubt = "One column seems to leak the label; see the warning."
         notes.append(
-            f"Column {name!r} alone gives away the label. If it is unknown at prediction "
-            "time, --drop it."
+            f"Column {name!r} alone gives away the label, so this model gets no alias. If it is "
+            "unknown at prediction time, --drop it; otherwise name it in --vouch-for."
         )
     say_decisions(schema, notes)
     of_classes = "" if numeric else f" of {predicted.width} classes"
@@ -186,6 +203,7 @@ def load_job_rows(flags: Labelled) -> JobRows:
         seed=flags.seed,
         estimator_settings={"drop": sorted(dropped), "cv": cv, "random_state": flags.seed},
         doubt=doubt,
+        leaks=leaks,
     )
 
 

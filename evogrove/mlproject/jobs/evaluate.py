@@ -21,6 +21,7 @@ from evogrove.components.tables.checks.unseen_categories import UnseenCategories
 from evogrove.components.tables.inference import checked_columns
 from evogrove.components.tables.schema import Column
 from evogrove.components.targets.label import Label
+from evogrove.components.targets.positive_class import positive_class
 from evogrove.components.targets.predictions import Predictions
 from evogrove.components.targets.target import Classes, Target
 from evogrove.mlproject.analysis.evaluation import Drift, Evaluation, Rivalry
@@ -31,7 +32,7 @@ from evogrove.mlproject.flags import EvaluateFlags, flag_name
 from evogrove.mlproject.inputs import evaluated_model
 from evogrove.mlproject.inputs.earlier_scores import EarlierScores, earlier_scores
 from evogrove.mlproject.inputs.evaluated_rows import NO_WEIGHTS, EvaluatedRows, TrueLabels
-from evogrove.mlproject.inputs.output_paths import check_output_folder
+from evogrove.mlproject.inputs.output_paths import EVALUATION_FILES, check_output_folder
 from evogrove.mlproject.inputs.reading import data_name, options_for
 from evogrove.mlproject.release.gates import Gates, check_score_gates
 from evogrove.mlproject.result import Result
@@ -54,7 +55,7 @@ def perform(flags: EvaluateFlags) -> Result:
         raise InputError("No rows were given. Pass --data with the file to evaluate on.")
     for name in ("min_fidelity", "max_drift"):
         check_share(name, getattr(flags, name))
-    check_output_folder(flags.output)
+    check_output_folder(flags.output, EVALUATION_FILES, [flags.data, flags.reference_data])
     reference = versions.resolve(flags.model_uri)
     other = versions.resolve(flags.against) if flags.against else None
     approved = evaluated_model.approved_explanation(reference)
@@ -163,14 +164,13 @@ class _Evaluator:
             return box.predictions(table[box.feature_columns(table, self._rows.label)])
 
     def _positive_code(self, n_model_classes: int) -> int:
-        """Find the class that the flags or the model name, or else the model's rarest."""
+        """Find the class that the flags or the model name, or else yes, or else the rarest."""
         target = self._target
         if not isinstance(target, Classes):
             return 0
-        if self._flags.positive_class is not None:
-            return target.code_of(self._flags.positive_class, "positive class")
         y = self._truth.y if self._truth else target.encode(self._ours.values)
-        return target.rarest(y, among=max(2, n_model_classes))
+        positive = positive_class(target, named=self._flags.positive_class)
+        return positive.code if positive.reason else target.rarest(y, max(2, n_model_classes))
 
     def _card(self, positive: object) -> ModelCard | None:
         if not self._truth:

@@ -32,7 +32,7 @@ from evogrove.mlproject.inputs.explained_rows import (
     locate_rows,
     recording_obstacles,
 )
-from evogrove.mlproject.inputs.output_paths import check_output_folder
+from evogrove.mlproject.inputs.output_paths import EXPLANATION_FILES, check_output_folder
 from evogrove.mlproject.inputs.reading import check_rows_flags, data_name, say_decisions
 from evogrove.mlproject.release import delivery
 from evogrove.mlproject.release.gates import Gates
@@ -64,7 +64,7 @@ def perform(flags: ExplainFlags, source: RowSource | None = None) -> Result:
     check_rows_flags(flags)
     explainer = make_explainer(flags)
     versions.check_names(flags.model_name)
-    check_output_folder(flags.output)
+    check_output_folder(flags.output, EXPLANATION_FILES, [flags.data, flags.test_data])
     reference = versions.resolve(flags.model_uri)
     if reference.version:
         versions.check_registry()
@@ -202,8 +202,8 @@ def _conclude(
     model = explainer.model_
     if model.subject.is_probability and explainer.for_class is None:
         note(
-            f"The tree gives the probability of {model.subject.of_class!r}, the second class in "
-            "sort order; --for-class names another."
+            f"The tree gives the probability of {model.subject.of_class!r}; --for-class names "
+            "another."
         )
     imitated = None if model.subject.is_probability else answers
     assessments = explainer.assess_front(rows.test, predictions=imitated)
@@ -226,7 +226,8 @@ def _conclude(
         table[rows.features].sample(min(len(table), flags.reference_rows), random_state=flags.seed)
         for table in (rows.train, rows.test)
     )
-    delivery.keep_reference_rows(run, ReferenceRows(train, test, None, trained_on_test=False))
+    sample, own = ReferenceRows(train, test, None, trained_on_test=False), explainer.black_box.own
+    delivery.keep_reference_rows(run, sample.needed_by(own.schema) if own else sample)
     gates = _gates(flags, assessment)
     assert run.report
     run.report.findings[:0] = gate_finding(gates.missed)

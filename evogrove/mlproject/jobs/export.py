@@ -9,7 +9,7 @@ import pandas as pd
 from evogrove.components.base.errors import InputError
 from evogrove.components.base.validation import check_choice
 from evogrove.components.ensembles.model import Ensemble
-from evogrove.components.persistence.atomic_copy import copy_file
+from evogrove.components.persistence.output_folder import write_file
 from evogrove.components.targets.label import Label
 from evogrove.mlproject.artifacts.export_files import log_export
 from evogrove.mlproject.flags import ExportFlags
@@ -96,7 +96,7 @@ def perform(flags: ExportFlags) -> Result:
             result.lines.append(f"Registered as {result.model_uri}.")
         if output and exported:
             result.lines.append(
-                f"Written to {copy_file(run.folder / FORMATS[flags.format].file_name, output)}."
+                f"Written to {write_file(run.folder / FORMATS[flags.format].file_name, output)}."
             )
         return result
 
@@ -109,7 +109,8 @@ def _checked_output(flags: ExportFlags) -> Path | None:
                 f"--output names a {ending} file, but the format is {flags.format}. "
                 f"Pass --format {name}."
             )
-    return checked_output_path(flags.output, [endings[flags.format]], flags.data)
+    name = FORMATS[flags.format].file_name
+    return checked_output_path(flags.output, name, [endings[flags.format]], [flags.data])
 
 
 def _rows_to_check(

@@ -9,9 +9,11 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from evogrove.components.base.validation import check_choice
+from evogrove.components.persistence.output_folder import write_file
 from evogrove.components.targets.target import Classes
 from evogrove.mlproject.artifacts.run_page import show_result
 from evogrove.mlproject.flags import AutovoterFlags, EvolveFlags, ExplainFlags, MainFlags, narrowed
+from evogrove.mlproject.inputs.output_paths import check_output_folder
 from evogrove.mlproject.inputs.reading import data_name
 from evogrove.mlproject.inputs.rows import JobRows, log_data
 from evogrove.mlproject.inputs.task import refuse_class_flags
@@ -23,7 +25,7 @@ from evogrove.registry import ui_links
 from evogrove.registry.explanations.data_sources import FoundRows, RowSource
 from evogrove.tracking.progress import say
 from evogrove.tracking.reports.report import joined
-from evogrove.tracking.run import open_run
+from evogrove.tracking.run import REPORT_FILE, open_run
 from evogrove.tracking.store import patiently, shown_uri
 
 _DEMO_DATA = "sklearn:breast_cancer"
@@ -45,6 +47,7 @@ def perform(flags: MainFlags) -> Result:
     limits = (flags.time_budget, flags.generations, flags.candidates)
     if flags.preset != "thesis" and all(limit is None for limit in limits):
         flags = replace(flags, time_budget=_DEFAULT_SECONDS)
+    check_output_folder(flags.output, ["explanation"], [flags.data, flags.test_data])
     explain.make_explainer(_explain_flags(flags, None))
     if flags.search == "evolve":
         most = EvolveFlags.max_features if flags.max_features is None else flags.max_features
@@ -90,6 +93,8 @@ def perform(flags: MainFlags) -> Result:
         result.report = joined([report for report in reports if report])
         run.write_report(result.report)
         result.page = run.update_report()
+        if flags.output:  # in place of the search's report, all of which it holds
+            write_file(run.folder / REPORT_FILE, Path(flags.output, REPORT_FILE))
         patiently(run.upload, run.id)
         patiently(lambda: run.log_metrics(result.metrics), run.id)
         gates = (
@@ -104,8 +109,6 @@ def perform(flags: MainFlags) -> Result:
         )
         if result.missed_gate or any(gate is not None for gate in gates):
             tag_gate(run, passed=not result.missed_gate)
-    if flags.output:  # in place of the search's report, all of which it holds
-        Path(flags.output, "report.html").write_text(result.page, encoding="utf-8")
     result.next_steps = ["", *_next_steps(run_page, result.model_uri or "")]
     return result
 

@@ -12,16 +12,20 @@ from evogrove.components.ensembles.model import NumberEnsemble
 from evogrove.components.io.copied_columns import with_copies
 from evogrove.components.io.reading import read_chunks
 from evogrove.components.io.writing import write_chunks
-from evogrove.components.persistence.atomic_copy import copy_file
+from evogrove.components.persistence.output_folder import write_file
+from evogrove.components.runtime.answers import RowChecks
 from evogrove.components.surrogates.model import NO_SURROGATE_THRESHOLD, Surrogate
 from evogrove.components.tables.checks.unseen_categories import UnseenCategories
 from evogrove.components.tables.inference import checked_columns
+from evogrove.components.tables.schema import Schema
 from evogrove.components.targets.decision import Decision
+from evogrove.components.targets.positive_class import positive_class, unknown_positive_class
 from evogrove.components.targets.target import Classes
 from evogrove.mlproject.analysis.reasons import RowExplainer
 from evogrove.mlproject.flags import PredictFlags, flag_name
 from evogrove.mlproject.inputs.output_paths import checked_output_path
 from evogrove.mlproject.inputs.reading import data_name, options_for
+from evogrove.mlproject.release.gates import Gates
 from evogrove.mlproject.result import Result
 from evogrove.registry import versions
 from evogrove.registry.black_boxes.black_box import BlackBox
@@ -57,7 +61,9 @@ def perform(flags: PredictFlags) -> Result:
         if is_given and not any(getattr(flags, other) for other in needed):
             raise InputError(f"{flag_name(name)} goes with {flag_name(needed[0])}. Pass both.")
     reference = versions.resolve(flags.model_uri)
-    output = checked_output_path(flags.output, (".csv", ".parquet"), flags.data)
+    output = checked_output_path(
+        flags.output, "predictions.csv", (".csv", ".parquet"), [flags.data, flags.background]
+    )
     name = f"predict {data_name(flags.data)} with {reference.title}"
     with (
         local_file(flags.data) as path,
@@ -84,21 +90,32 @@ def perform(flags: PredictFlags) -> Result:
         if uses_shares and tags.get(mlflow_model.PROBABILITIES_TAG) == mlflow_model.VOTE_SHARES:
             say("This model gives vote shares, not calibrated probabilities.")
         with open_run("predict", name, asdict(flags)) as run:
-            ending = ".csv" if output is None or output.is_dir() else output.suffix.lower()
-            file = run.folder / f"predictions{ending}"
-            chunks = _predictions(box, reference, path, flags, to_parquet=ending == ".parquet")
+            ending = output.suffix.lower() if output else ".csv"
+            file, warned = run.folder / f"predictions{ending}", list[int]()
+            chunks = _predictions(box, reference, path, flags, ending == ".parquet", warned)
             if not (rows := write_chunks(chunks, file)):
                 raise InputError(
                     f"{flags.data} has no data rows. Give a file with rows below its header."
                 )
-            written = copy_file(file, output) if output else f"runs:/{run.id}/{file.name}"
-            patiently(run.upload, run.id)
-            run.log_metrics({"rows": rows})
+            if output:
+                written = str(write_file(file, output))
+            else:
+                written = f"runs:/{run.id}/{file.name}"
+                patiently(run.upload, run.id)
+            run.log_metrics({"rows": rows, "rows_with_warnings": sum(warned)})
+            lines, gates = [f"Scored {rows:,} rows: {written}"], Gates(None)
+            if any(warned):
+                lines.append(
+                    f"{sum(warned):,} of them have a warning, which the column `warnings` gives."
+                )
+            if sum(warned) > rows / 2:
+                gates.check(
+                    f"{sum(warned):,} of {rows:,} rows are unlike the model's training rows, "
+                    "so do not rely on these answers. Their column `warnings` says why."
+                )
+            gates.tag(run)
             return Result(
-                run.id,
-                run.metrics,
-                details={"output": str(written)},
-                lines=[f"Scored {rows:,} rows: {written}"],
+                run.id, run.metrics, None, {"output": written}, lines, missed_gate=gates.missed
             )
 
 
@@ -108,14 +125,17 @@ def _predictions(
     path: str,
     flags: PredictFlags,
     to_parquet: bool,
+    warned: list[int],
 ) -> Iterator[pd.DataFrame]:
+    """Yield the output in chunks. `warned` gets each chunk's count of rows with a warning."""
     options = options_for(box, flags, every_row=True)
     first = next(read_chunks(path, replace(options, tell=lambda note: None)), None)
     if first is None or first.empty:
         return
-    features = box.feature_columns(first, flags.target)
     kept = checked_columns(flags.keep, first.columns)
+    features = box.feature_columns(first, flags.target, kept)
     unseen_categories = UnseenCategories(box.known_columns)
+    checks = RowChecks(Schema(tuple(c for c in box.known_columns if c.name in features)))
     decide, needs_shares = None, flags.probabilities or flags.threshold is not None
     # Copied cells stay as they are written, unless the model reads them as numbers.
     copied = frozenset(kept - set(features))
@@ -123,7 +143,7 @@ def _predictions(
     chunks = (chunk for chunk in read_chunks(path, options) if not chunk.empty)
     kept_in_order = [name for name in first if name in kept]
     new_names, explainer = None, None
-    positive_class = flags.positive_class or box.tags.get(mlflow_model.POSITIVE_TAG)
+    positive = flags.positive_class or box.tags.get(mlflow_model.POSITIVE_TAG)
     for chunk, copies in with_copies(chunks, path, kept_in_order, to_parquet):
         rows = chunk.reindex(columns=features).reset_index(drop=True)
         unseen_categories.count(rows)
@@ -137,7 +157,7 @@ def _predictions(
         elif flags.threshold is None:
             parts.append(pd.DataFrame({"prediction": box.predict(rows)}))
         else:
-            decide = decide or _thresholded(shares.columns, positive_class, flags.threshold)
+            decide = decide or _thresholded(shares.columns, positive, flags.threshold)
             parts.append(pd.DataFrame({"prediction": decide(shares)}))
         if flags.intervals and box.own:
             parts.append(answer(box.own, rows, "predict_interval"))
@@ -145,7 +165,9 @@ def _predictions(
             parts.append(shares.add_prefix("probability_"))
         explainer = explainer or RowExplainer(box, reference, flags, first, features, decide)
         parts += explainer.columns(rows, parts[0]["prediction"].to_numpy())
-        answers = pd.concat(parts, axis="columns")
+        warnings = [" ".join(each) for each in checks.of_frame(rows)]
+        warned.append(sum(map(bool, warnings)))
+        answers = pd.concat(parts, axis="columns").assign(warnings=warnings)
         if new_names is None:
             new_names = _make_way(kept_in_order, list(answers))
         yield pd.concat([copies.rename(columns=new_names), answers], axis="columns")
@@ -167,11 +189,13 @@ def _make_way(kept: list[str], outputs: list[str]) -> dict[str, str]:
 
 
 def _thresholded(
-    labels: pd.Index, positive_class: str | None, threshold: float
+    labels: pd.Index, named: str | None, threshold: float
 ) -> Callable[[pd.DataFrame], np.ndarray]:
     target = Classes(labels.sort_values().to_numpy())
-    positive = 1 if positive_class is None else target.code_of(positive_class, "positive class")
-    decision = Decision(positive).at(threshold, target.names)
+    positive = positive_class(target, named=named)
+    decision = Decision(positive.code).at(threshold, target.names)
+    if not positive.reason:
+        raise unknown_positive_class(target, "the threshold")
     say(f"This run {decision.words(target.names)}.")
     return lambda shares: target.decode(
         decision.apply(shares.reindex(columns=target.labels).to_numpy())

@@ -17,7 +17,7 @@ from evogrove.components.tradeoff.search import TradeoffSearch
 from evogrove.components.tradeoff.verdict import Verdict
 from evogrove.mlproject.artifacts.search_files import write_vote_tree
 from evogrove.mlproject.flags import TradeoffFlags
-from evogrove.mlproject.inputs.output_paths import check_output_folder
+from evogrove.mlproject.inputs.output_paths import TRADEOFF_FILES, check_output_folder
 from evogrove.mlproject.inputs.rows import JobRows, load_job_rows, log_rows
 from evogrove.mlproject.release import delivery
 from evogrove.mlproject.result import Result
@@ -39,11 +39,12 @@ def perform(flags: TradeoffFlags) -> Result:
     versions.check_names(flags.model_name)
     if flags.model_name:
         versions.check_registry(aliases_for="--model-name")
-    check_output_folder(flags.output)
+    check_output_folder(flags.output, TRADEOFF_FILES, [flags.data, flags.test_data])
     rows = load_job_rows(flags)
     search = make_search(TradeoffSearch, flags, rows, time_budget=_budgets(flags))
-    rows = rows.with_goal(search.goal(rows.predicted))
-    rows.scorer(search.goal(rows.predicted))  # bad test weights fail before the search
+    goal = search.goal(rows.predicted, rows.y)
+    rows = rows.with_goal(goal)
+    rows.scorer(goal)  # bad test weights fail before the search
     with (
         open_run("tradeoff", f"tradeoff {rows.name}", asdict(flags)) as run,
         resume.checkpoint_folder(run, flags.resume) as checkpoint,
@@ -202,6 +203,9 @@ class _Findings:
                 "The job was interrupted, so it recommends nothing and moves no alias; "
                 f"--resume {run.id} continues it."
             )
+        elif self.rows.leak_reason:
+            lines.append(f"It recommends nothing and moves no alias: {self.rows.leak_reason}.")
+            resume.discard_checkpoint(run)
         else:
             run.set_tags({_RECOMMENDED: leading})
             if self.flags.model_name:
@@ -214,7 +218,7 @@ class _Findings:
                 *(f"  {p.selected} x {p.algorithm} ({p.box} box)" for p in picks),
             ]
         details = {f"{side}_uri": uri for side, uri in uris.items()} | {
-            "recommended": None if interrupted else leading,
+            "recommended": None if interrupted or self.rows.leaks else leading,
             "verdict": self.verdict.sentence,
         }
         reports, page = {"Report": run.id}, run.update_report()

@@ -15,7 +15,8 @@ import pandas as pd
 
 from evogrove.components.base.budget import noting_signals
 from evogrove.components.base.errors import InputError, JobError, cause_of
-from evogrove.components.persistence.atomic_copy import CannotWriteError, copy_folders
+from evogrove.components.persistence.atomic_copy import CannotWriteError, files_in
+from evogrove.components.persistence.output_folder import write_files
 from evogrove.components.persistence.scratch import scratch_folder
 from evogrove.mlproject.release.gates import MISSED_GATE_FILE
 from evogrove.registry import versions
@@ -54,7 +55,7 @@ class Delivery:
         spares = [Path(home, _RESCUED, self._run.id) for home in homes if home != "~"]
         for folder in [Path(output).absolute(), *spares] if output else spares:
             try:
-                copy_folders({"": self._run.folder} | self._staged, folder)
+                write_files(files_in({"": self._run.folder} | self._staged), folder)
             except CannotWriteError as error:
                 if folder in spares:
                     _discard(folder)
@@ -76,13 +77,16 @@ class Delivery:
     def mark(self, missed_gate: str | None) -> None:
         """Write into the saved models' folders why they must not be registered, or remove that."""
         self._missed_gate = missed_gate
-        for name in self._staged if self.saved else ():
-            marker = Path(str(self.saved), name, MISSED_GATE_FILE)
-            with suppress(OSError):  # a full disk must not keep the model from the store
-                if missed_gate:
-                    marker.write_text(missed_gate, "utf-8")
-                else:
-                    marker.unlink(missing_ok=True)
+        if not self.saved:
+            return
+        markers = [Path(name, MISSED_GATE_FILE) for name in self._staged]
+        # A full disk must not keep the model from the store.
+        with suppress(OSError, CannotWriteError), scratch_folder() as scratch:
+            if missed_gate:
+                (scratch / "marker").write_text(missed_gate, "utf-8")
+                write_files(dict.fromkeys(markers, scratch / "marker"), self.saved)
+            for marker in () if missed_gate else markers:
+                (self.saved / marker).unlink(missing_ok=True)
 
     def send(self, publish: Callable[[], T], model_name: str | None, missed_gate: str | None) -> T:
         """Upload the run's files and call `publish`, which is repeated after an outage."""
@@ -136,7 +140,10 @@ class Delivery:
             while not done.wait(0.1):
                 if self.signals:
                     self.signals.add(signal.SIGINT)  # as for a second Ctrl-C
-                    os.kill(os.getpid(), signal.SIGINT)
+                    if os.name == "posix":
+                        os.kill(os.getpid(), signal.SIGINT)
+                    else:  # on Windows, that would end the process at once
+                        signal.raise_signal(signal.SIGINT)
                     return
 
         threading.Thread(target=watch, daemon=True).start()

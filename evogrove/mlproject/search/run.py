@@ -28,7 +28,7 @@ from evogrove.mlproject.artifacts.search_files import (
     summary_lines,
 )
 from evogrove.mlproject.flags import SearchJobFlags
-from evogrove.mlproject.inputs.output_paths import check_output_folder
+from evogrove.mlproject.inputs.output_paths import SEARCH_FILES, check_output_folder
 from evogrove.mlproject.inputs.rows import JobRows, load_job_rows, log_rows
 from evogrove.mlproject.release import delivery
 from evogrove.mlproject.release.gates import Gates, check_score_gates
@@ -71,7 +71,7 @@ class SearchJob:
         regressor: type[VoteSearch],
     ) -> "SearchJob":
         versions.check_names(flags.model_name, flags.promote)
-        check_output_folder(flags.output)
+        check_output_folder(flags.output, SEARCH_FILES, [flags.data, flags.test_data])
         if flags.promote_if is not None:
             check_choice("--promote-if", flags.promote_if, RULES)
             if not flags.promote:
@@ -84,9 +84,9 @@ class SearchJob:
         search.start_from = parent and check_parent(parent.model, rows.predicted, rows.schema)
         if parent is None:
             search.generations = search.generations or None
-        flags = replace(flags, metric=search.metric)
         monotone = checked_monotone(search.monotone, rows.schema, rows.predicted.width)
-        goal = search.goal(rows.predicted)
+        goal = search.goal(rows.predicted, rows.y, search.start_from)
+        flags = replace(flags, metric=search.metric or goal.metric.name)
         rows = rows.with_goal(goal, constrained=bool(monotone))
         scorer = rows.scorer(goal)
         if flags.onnx and (dates := [c.name for c in rows.schema.used if c.kind == "date"]):
@@ -158,7 +158,7 @@ class SearchJob:
         elif flags.start_from not in (None, NONE):
             notes.append(descent.vacancy_note(str(flags.start_from)))
         metrics = describe_search(run, search, rows, scores, stream.history, flags, line)
-        gates, lines = Gates("model"), summary_lines(model, metrics, metric)
+        gates, lines = Gates("model"), summary_lines(model, metrics, scores)
         gates.on_score(metric, metrics[f"test_{metric.name}"], flags.min_score, flags.max_error)
         gates.at_most("test_cost", metrics.get("test_cost", np.inf), flags.max_cost)
         metrics["row_latency_ms"], metrics["model_mb"] = search.row_latency_ms_, model_mb(model)
@@ -236,7 +236,7 @@ class SearchJob:
         flags = self.flags
         uri, alias, rule = result.model_uri, flags.promote, flags.promote_if or "better"
         assert uri and alias
-        if obstacle:
+        if obstacle := obstacle or self.rows.leak_reason:
             promotion = keep_alias(run, uri, alias, obstacle)
         else:
             promotion = promote(run, uri, alias, rule, self.rows, scores, flags.day_first)

@@ -1,6 +1,6 @@
 """Samples of a run's training and test rows, kept as artifacts outside the model's folder."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import mlflow
@@ -9,10 +9,12 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from evogrove.components.persistence.formats import Format
-from evogrove.components.tables.parsing.cells import category_text
+from evogrove.components.tables.parsing.cells import OTHER, category_text
+from evogrove.components.tables.schema import Column, Schema
 
 FORMAT = Format("evogrove.reference-rows", 1)
 FOLDER = "reference"
+_UNLISTED = "(rare)"
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,24 @@ class ReferenceRows:
     test: pd.DataFrame
     target: str | None
     trained_on_test: bool
+
+    def needed_by(self, schema: Schema, *others: str | None) -> "ReferenceRows":
+        """Keep the label, the `others`, and as much of the other columns as a model reads."""
+
+        def needed(table: pd.DataFrame) -> pd.DataFrame:
+            read = {column.name: _as_read(column, table[column.name]) for column in schema.used}
+            kept = [name for name in table if name in (*read, self.target, *others)]
+            return table[kept].assign(**read)
+
+        return replace(self, train=needed(self.train), test=needed(self.test))
+
+
+def _as_read(column: Column, cells: pd.Series) -> pd.Series:
+    """Replace the categories that the model does not list, which are all alike to it."""
+    if column.kind != "category" or column.width > 1:
+        return cells
+    [codes] = column.encode(cells)
+    return cells.astype(object).mask(codes == OTHER, _UNLISTED) if OTHER in codes else cells
 
 
 def write_reference_rows(rows: ReferenceRows, artifacts: Path) -> None:

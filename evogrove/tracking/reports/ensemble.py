@@ -50,6 +50,8 @@ def ensemble_report(
     leaderboard = leaderboard.assign(candidate=marks + leaderboard.candidate).drop(columns="winner")
     members = [(str(each), share, box_type(each)) for each, share in influence(model.tree).items()]
     finding = _finding(card.scores, baselines, named, doubt)
+    if model.classes is not None:
+        finding = finding._replace(detail=f"{finding.detail} {card.scores.recall_sentence}")
     figures = list(_figures(card.scores, baselines["random_forest"], named))
     return Report(f"{name}, which predicts {label}", [finding], figures).filled(
         "ensemble.html",

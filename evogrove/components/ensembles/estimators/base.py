@@ -147,7 +147,7 @@ class VoteSearch(TableEstimator, ABC):
         budget = Budget(*limits) if any(limits) else Budget(**preset.limits)
         data = self._training_data(X, y, sample_weight, groups)
         monotone = checked_monotone(self.monotone, self.schema_, data.target.width)
-        goal = self._set_goal(data, constrained=bool(monotone))
+        goal = self._set_goal(data, bool(monotone), parent)
         data.signs = feature_signs(monotone, self.schema_, goal.positive)
         limit_fits(budget, len(data.folds), self.member_time_limit)
         space = self._inheriting(self._space(preset, data), parent, data, monotone)
@@ -217,13 +217,23 @@ class VoteSearch(TableEstimator, ABC):
         return model_mb(self.model_)
 
     @abstractmethod
-    def goal(self, target: Target, class_weights: np.ndarray | None = None) -> Goal:
+    def goal(
+        self,
+        target: Target,
+        y: np.ndarray,
+        parent: object = None,
+        class_weights: np.ndarray | None = None,
+    ) -> Goal:
         """Return what the parameters ask of a model, as `fit` stores it in `goal_`.
 
         Parameters
         ----------
         target : Target
             The classes or numbers that the model is to predict.
+        y : ndarray of shape (n_samples,)
+            The training labels, as the target encodes them.
+        parent : Ensemble, default=None
+            The model to start from, whose positive class is kept.
         class_weights : ndarray of shape (n_classes,), default=None
             The weight of each class in the decision. A regressor ignores it.
 
@@ -246,6 +256,12 @@ class VoteSearch(TableEstimator, ABC):
         return FlatVote(self.voting, self.population)
 
     @property
+    def _metric(self) -> Any:
+        if self.metric is not None:
+            return self.metric
+        return "f1_weighted" if self.preset == "thesis" else self._target_kind.default_metric
+
+    @property
     def _detail(self) -> Detail:
         header = stored_header(self.checkpoint)
         if header and header.version == 1:  # its fits were made on the plain encoding
@@ -266,7 +282,7 @@ class VoteSearch(TableEstimator, ABC):
         self._label = Label(
             name=_name_of(y),
             spelling=Spelling(clock=HOURS_FIRST) if are_durations(y) else None,
-            metric=self.metric if isinstance(self.metric, str) else None,
+            metric=self._metric if isinstance(self._metric, str) else None,
             weighted=weights is not None,
             weight_column=_name_of(sample_weight),
         )
@@ -289,9 +305,11 @@ class VoteSearch(TableEstimator, ABC):
             data.learnt = LearntFeatures.needed(data.category_counts, schema.texts, seed)
         return data
 
-    def _set_goal(self, data: TrainingData, constrained: bool = False) -> Goal:
+    def _set_goal(
+        self, data: TrainingData, constrained: bool = False, parent: object = None
+    ) -> Goal:
         """Set `goal_` and `metric_`, and warn if the goal does not suit the rows."""
-        self.goal_ = goal = self.goal(data.target, data.class_weights)
+        self.goal_ = goal = self.goal(data.target, data.y, parent, data.class_weights)
         self.metric_ = goal.metric
         for caution in goal.cautions(data.y, constrained):
             warnings.warn(caution, GoalWarning, stacklevel=3)
@@ -368,7 +386,7 @@ class VoteSearch(TableEstimator, ABC):
 class EnsembleClassifier(ClassifierMixin, VoteSearch):
     """A search whose ensemble predicts classes."""
 
-    metric: Any = Classes.default_metric
+    metric: Any = None
     positive_class: Hashable | None = None
     costs: Mapping[Any, float] | None = None
     threshold: float | None = None
@@ -469,22 +487,40 @@ class EnsembleClassifier(ClassifierMixin, VoteSearch):
         if not isinstance(self.class_weight, Mapping):
             validation.check_choice("class_weight", self.class_weight, (None, "balanced"))
 
-    def goal(self, target: Target, class_weights: np.ndarray | None = None) -> ClassGoal:
+    def goal(
+        self,
+        target: Target,
+        y: np.ndarray,
+        parent: object = None,
+        class_weights: np.ndarray | None = None,
+    ) -> ClassGoal:
         assert isinstance(target, Classes)
-        return ClassGoal.of(
-            target, self.metric, self.positive_class, self.costs, self.threshold, class_weights
+        inherited = None
+        if isinstance(parent, ClassEnsemble) and parent.target.width == 2:
+            inherited = parent.target.labels[parent.decision.positive]
+        elif isinstance(parent, ClassEnsemble) and parent.label:
+            inherited = parent.label.positive_class
+        if (header := stored_header(self.checkpoint)) and header.version <= 3 and target.width == 2:
+            inherited = target.labels[1]  # its fits may be monotone for that class
+        settings = (self.positive_class, self.costs, self.threshold)
+        return ClassGoal.of(target, self._metric, *settings, class_weights, y, inherited)
+
+    def _set_goal(
+        self, data: TrainingData, constrained: bool = False, parent: object = None
+    ) -> Goal:
+        goal = cast(ClassGoal, super()._set_goal(data, constrained, parent))
+        self._label = replace(
+            self._label,
+            costs={str(label): float(cost) for label, cost in (self.costs or {}).items()} or None,
+            positive_class=goal.why_positive and goal.target.names[goal.positive],
         )
+        return goal
 
     def _training_data(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, groups: ArrayLike | None
     ) -> TrainingData:
         data = super()._training_data(X, y, sample_weight, groups)
         assert isinstance(data.target, Classes)
-        self._label = replace(
-            self._label,
-            costs={str(label): float(cost) for label, cost in (self.costs or {}).items()} or None,
-            positive_class=None if self.positive_class is None else str(self.positive_class),
-        )
         class_weights = class_factors(self.class_weight, data.target, data.y, data.weights)
         combined = class_weighted(class_weights, data.y, data.weights)
         return replace(
@@ -600,8 +636,14 @@ class EnsembleRegressor(RegressorMixin, VoteSearch):
                 "Leave out the preset."
             )
 
-    def goal(self, target: Target, class_weights: np.ndarray | None = None) -> NumberGoal:
-        return NumberGoal(cast(Standardised, target), NumberMetric(self.metric), self.coverage)
+    def goal(
+        self,
+        target: Target,
+        y: np.ndarray,
+        parent: object = None,
+        class_weights: np.ndarray | None = None,
+    ) -> NumberGoal:
+        return NumberGoal(cast(Standardised, target), NumberMetric(self._metric), self.coverage)
 
     def _keep(self, model: Ensemble) -> None:
         assert isinstance(model, NumberEnsemble)

@@ -36,9 +36,9 @@ ENSEMBLE_ENTRIES = TABLE_ENTRIES | {
             decision that is best for the metric.
         """,
     "classification": """
-        metric : str or callable, default="f1_macro"
-            What the search optimises: a scikit-learn scorer, its name, or "module:attribute". Under
-            the published presets the default is "f1_weighted".
+        metric : str or callable, default=None
+            What the search optimises: a scikit-learn scorer, its name, or "module:attribute". By
+            default it is "f1_macro" ("thesis": "f1_weighted").
         class_weight : "balanced" or mapping of labels to weights, default=None
             Weights for the fits and the decision. A mapping weighs the metric too. The
             probabilities stay true to the rows.
