@@ -29,7 +29,7 @@ GLOSSARY = {
 @pytest.fixture(scope="module")
 def model():
     settings = {"space": [LogisticRegression(max_iter=500)], "glossary": GLOSSARY, "threshold": 0.3}
-    return AutoVoter(**settings, **QUICK).fit(X, Y)
+    return AutoVoter(positive_class="stay", **settings, **QUICK).fit(X, Y)
 
 
 @pytest.fixture(scope="module")

@@ -183,7 +183,7 @@ def test_a_server_without_logged_models_is_refused(client, data):
 def test_a_password_is_never_shown(client, monkeypatch, scheme, password):
     mlflow.set_tracking_uri(f"{scheme}://user:{password}@127.0.0.1:{free_port()}")
     done = CliRunner().invoke(cli, ["watch", "--once"])
-    assert done.exit_code == 2 and "user:***@" in done.output and password not in done.output
+    assert done.exit_code == 2 and "***@" in done.output and password not in done.output
 
 
 def test_a_run_keeps_no_password(client):

@@ -71,9 +71,9 @@ def test_main_under_mlflow_run_from_a_git_url(client, tmp_path):
             item.path for item in client.list_artifacts(runs[job].info.run_id)
         }
     assert GENERATION_METRICS | {
-        "cv_f1_weighted",
-        "baseline_majority_f1_weighted",
-        "baseline_random_forest_f1_weighted",
+        "cv_f1_macro",
+        "baseline_majority_f1_macro",
+        "baseline_random_forest_f1_macro",
     } <= set(runs["evolve"].data.metrics)
     assert {
         metric.step
@@ -152,19 +152,22 @@ def test_random_labels_score_at_chance_however_well_the_search_does(client, tmp_
         population=40,
         test_size=0.9,
     ).metrics
-    assert metrics["cv_f1_weighted"] > 0.57 and abs(metrics["test_accuracy"] - 0.5) < 0.05
+    assert metrics["cv_f1_macro"] > 0.57 and abs(metrics["test_accuracy"] - 0.5) < 0.05
 
 
 def test_held_out_rows_follow_groups_and_time(client, data, capsys):
     table = customers().assign(
         shop=np.arange(300) % 20, day=pd.date_range("2024-01-01", periods=300)[::-1], weight=2.0
     )
+    table["spend"] = np.random.default_rng(0).permutation(300) + 0.5  # it identifies a row
     table.loc[:4, "outcome"] = None
     table.assign(refund=table.outcome == "leave").to_csv(data, index=False)
     for flag, column in (("group_column", "shop"), ("time_column", "day")):
         result = search(data, target="outcome", weight_column="weight", **{flag: column})
         train, test = (
-            pd.read_parquet(artifact(result.run_id, f"reference/{part}.parquet"))[column]
+            table.set_index("spend")[column][
+                pd.read_parquet(artifact(result.run_id, f"reference/{part}.parquet")).spend
+            ]
             for part in ("train", "test")
         )
         assert not set(train) & set(test) and (column == "shop" or train.max() < test.min())
@@ -270,6 +273,7 @@ def test_predict_scores_in_chunks_as_it_would_at_once(searched, data, monkeypatc
         "rule",
         "condition",
         "agreement",
+        "warnings",
     ]
     with pytest.raises(InputError, match="Only a surrogate"):
         run_job("predict", model_uri=model, data=data, rules=True)

@@ -197,12 +197,15 @@ def test_a_full_disk_gets_no_part_of_a_file_and_loses_nothing(client, data, smal
     with pytest.raises(JobError, match=f"Cannot write {small_disk}: No space.* logged in run"):
         search(data, model_name="m", output=str(small_disk))
     assert is_whole("models:/m/1") and not list(small_disk.iterdir())
-    (earlier := small_disk / "scored.csv").write_text("last month's")
+    earlier = small_disk / "scored.csv"
+    customers_xy(rows=2)[0].to_csv("few.csv", index=False)
+    run_job("predict", model_uri="models:/m/1", data="few.csv", output=str(earlier))
+    before = {file: file.read_bytes() for file in small_disk.iterdir()}
     with pytest.raises(JobError, match=f"Cannot write {earlier}: No space"):
         run_job(
             "predict", model_uri="models:/m/1", data=data, output=str(earlier), probabilities=True
         )
-    assert earlier.read_text() == "last month's" and list(small_disk.iterdir()) == [earlier]
+    assert {file: file.read_bytes() for file in small_disk.iterdir()} == before
 
 
 def test_a_crash_after_the_search_leaves_the_model(client, data, monkeypatch):

@@ -1,5 +1,6 @@
 """With default flags, no job leaks a private value, loses a file or promotes a leak."""
 
+import re
 from pathlib import Path
 
 import mlflow
@@ -90,7 +91,7 @@ def test_what_is_no_secret_stays(uri):
 def test_a_token_is_in_no_name_or_setting(client, data, monkeypatch):
     monkeypatch.setattr(mlflow.artifacts, "download_artifacts", lambda *_, **__: data)
     search("https://SECRET1@127.0.0.1/export?format=csv&token=SECRET2/SECRET3")
-    assert "SECRET" not in stored_text(client, "artifacts")
+    assert not re.findall(".{,80}SECRET", stored_text(client, "artifacts"))
     assert all_runs(client)[0].info.run_name == "autovoter export"
 
 
@@ -157,12 +158,15 @@ def test_predict_writes_and_counts_warnings(client, searched, odd, misses):
 def leaking(kind):
     X, y = rare_events(1500)
     rng, is_fraud = np.random.default_rng(0), y == "fraud"
-    words = [" ".join(rng.choice([f"word{n}" for n in range(60)], 6)) for _ in y]
+    words = [
+        " ".join(rng.choice([a + b for a in "bcdfgklmnp" for b in ("an", "el", "ix", "or")], 6))
+        for _ in y
+    ]
     column = {
         "category": np.where(is_fraud, "refund", "none"),
         "often filled": np.where(is_fraud & (rng.random(len(y)) < 0.9), X.age, np.nan),
         "text": [
-            f"{text} chargeback" if f else f"{text} word1"
+            f"{text} chargeback" if f else f"{text} ban"
             for text, f in zip(words, is_fraud, strict=True)
         ],
     }[kind]

@@ -130,7 +130,7 @@ def test_mains_report_and_an_evaluations_are_tidy(show, client):
     frame = show(artifact(made.run_id, "report.html").read_text())
     headings = frame.locator("h2").all_text_contents()
     assert len(headings) == len(set(headings)) and headings[0] == "Who gets which answer"
-    run_job("autovoter", candidates=1, threshold=0.9, **quick)
+    run_job("autovoter", candidates=1, threshold=0.9, positive_class=max(y), **quick)
     flags = {"model_uri": "models:/m/1", "data": "rows.parquet", "slice_by": MARKUP}
     X.assign(**{NAMES[1]: X[NAMES[1]] + 1, MARKUP: MARKUP}).to_parquet("moved.parquet")
     assert (

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from importlib import import_module
 from types import ModuleType
 
-_SECRETS = re.compile(
+_CREDENTIALS = re.compile(
     r"""(?ix)
     (https?://) [^\s/]* (?=@)                      # a token may be the user name
     | (://[^\s:/]*:) (?!\d+/) \S* (?=@)            # a password
@@ -88,7 +88,7 @@ class SearchFailedError(JobError):
 
 def masked(text: str) -> str:
     """Return the text with whatever may be a secret in a URI replaced by `***`."""
-    return _SECRETS.sub(r"\1\2\3\4***", text)
+    return _CREDENTIALS.sub(r"\1\2\3\4***", text)
 
 
 def cause_of(error: BaseException) -> str:

@@ -5,18 +5,6 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from evogrove.components.base.errors import JobError
-
-
-class CannotWriteError(JobError):
-    """A copy could not be written to its target."""
-
-    @classmethod
-    def at(cls, folder: Path, error: OSError) -> "CannotWriteError":
-        return cls(
-            f"Cannot write to {folder}: {error.strerror}. Make room there, or choose another place."
-        )
-
 
 def files_in(sources: Mapping[str, Path]) -> dict[Path, Path]:
     """List the files of each folder in `sources`, by their paths below that folder's key."""
@@ -41,15 +29,12 @@ def copy_files(files: Mapping[Path, Path], folder: Path) -> None:
 
     An MLmodel file is renamed last, so that a half-copied model cannot be loaded.
     """
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as stage:
-            order = sorted(files, key=lambda place: place.name == "MLmodel")
-            for number, place in enumerate(order):
-                shutil.copyfile(files[place], Path(stage, str(number)))
-            for parent in {place.parent for place in order}:
-                (folder / parent).mkdir(parents=True, exist_ok=True)
-            for number, place in enumerate(order):
-                Path(stage, str(number)).replace(folder / place)
-    except OSError as error:
-        raise CannotWriteError.at(folder, error) from error
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as stage:
+        order = sorted(files, key=lambda place: place.name == "MLmodel")
+        for number, place in enumerate(order):
+            shutil.copyfile(files[place], Path(stage, str(number)))
+        for parent in {place.parent for place in order}:
+            (folder / parent).mkdir(parents=True, exist_ok=True)
+        for number, place in enumerate(order):
+            Path(stage, str(number)).replace(folder / place)

@@ -8,9 +8,14 @@ import hashlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from evogrove.components.persistence.atomic_copy import CannotWriteError, copy_files
+from evogrove.components.base.errors import JobError
+from evogrove.components.persistence.atomic_copy import copy_files
 
 DIGESTS_FILE = ".evogrove-digests"
+
+
+class CannotWriteError(JobError):
+    """A copy could not be written to its target."""
 
 
 def users_files(folder: Path, names: Iterable[str | Path]) -> list[Path]:
@@ -21,30 +26,35 @@ def users_files(folder: Path, names: Iterable[str | Path]) -> list[Path]:
         path
         for path in paths
         if path.is_file() and path.stat().st_size and path.suffix != ".pyc"
-        if path.name != DIGESTS_FILE and _digest(path) not in ours | _listed_digests(path.parent)
+        if _digest(path) not in ours
     ]
 
 
-def write_files(files: Mapping[Path, Path], folder: Path) -> None:
-    """Copy each file to the place within `folder` that its key names, whole or not at all."""
+def write_files(files: Mapping[Path, Path], folder: Path, target: Path | None = None) -> None:
+    """Copy each file to the place within `folder` that its key names, whole or not at all.
+
+    An error names the `target`, or else the folder.
+    """
     try:
         if taken := users_files(folder, files):
             raise CannotWriteError(
                 f"Cannot write {taken[0]}: it has appeared or changed since the job began."
             )
         new = set(map(_digest, files.values())) - _listed_digests(folder)
-        folder.mkdir(parents=True, exist_ok=True)
+        copy_files(files, folder)
         with (folder / DIGESTS_FILE).open("a") as digests:  # several jobs may append at once
             digests.write("".join(f"{digest}\n" for digest in sorted(new)))
     except OSError as error:
-        raise CannotWriteError.at(folder, error) from error
-    copy_files(files, folder)
+        raise CannotWriteError(
+            f"Cannot write {target or folder}: {error.strerror}. Make room there, or choose "
+            "another place."
+        ) from error
 
 
 def write_file(source: Path, target: Path) -> Path:
     """Copy `source` to `target`, and return that."""
     final = target.resolve()
-    write_files({Path(final.name): source}, final.parent)
+    write_files({Path(final.name): source}, final.parent, target)
     return target
 
 

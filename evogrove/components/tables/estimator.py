@@ -182,10 +182,13 @@ class TableEstimator(PlainState, BaseEstimator):
     def _time_budgets(self) -> list[float | None]:
         return [self.time_budget]
 
-    def _infer_schema(self, frame: pd.DataFrame, as_version_2: bool = False) -> Schema:
+    def _infer_schema(self, frame: pd.DataFrame, version: int | None = None) -> Schema:
+        """Decide the columns, as the checkpoint of this format `version` had them, if given."""
         decided = (self.categorical, self.drop, self.day_first, self.text)
         glossary = read_glossary(self.glossary, list(frame.columns))
-        schema = infer_schema(frame, *decided, self._detail, as_version_2=as_version_2)
+        schema = infer_schema(
+            frame, *decided, self._detail, as_version_2=version in (1, 2), as_version_3=version == 3
+        )
         return with_glossary(schema, glossary) if glossary else schema
 
     @property

@@ -13,7 +13,7 @@ from evogrove.components.persistence.output_folder import write_file
 from evogrove.components.targets.target import Classes
 from evogrove.mlproject.artifacts.run_page import show_result
 from evogrove.mlproject.flags import AutovoterFlags, EvolveFlags, ExplainFlags, MainFlags, narrowed
-from evogrove.mlproject.inputs.output_paths import check_output_folder
+from evogrove.mlproject.inputs.output_paths import EXPLANATION_FILES, check_output_folder
 from evogrove.mlproject.inputs.reading import data_name
 from evogrove.mlproject.inputs.rows import JobRows, log_data
 from evogrove.mlproject.inputs.task import refuse_class_flags
@@ -47,7 +47,8 @@ def perform(flags: MainFlags) -> Result:
     limits = (flags.time_budget, flags.generations, flags.candidates)
     if flags.preset != "thesis" and all(limit is None for limit in limits):
         flags = replace(flags, time_budget=_DEFAULT_SECONDS)
-    check_output_folder(flags.output, ["explanation"], [flags.data, flags.test_data])
+    output = _explain_flags(flags, None).output
+    check_output_folder(output, EXPLANATION_FILES, [flags.data, flags.test_data])
     explain.make_explainer(_explain_flags(flags, None))
     if flags.search == "evolve":
         most = EvolveFlags.max_features if flags.max_features is None else flags.max_features

@@ -15,8 +15,8 @@ import pandas as pd
 
 from evogrove.components.base.budget import noting_signals
 from evogrove.components.base.errors import InputError, JobError, cause_of
-from evogrove.components.persistence.atomic_copy import CannotWriteError, files_in
-from evogrove.components.persistence.output_folder import write_files
+from evogrove.components.persistence.atomic_copy import files_in
+from evogrove.components.persistence.output_folder import CannotWriteError, write_files
 from evogrove.components.persistence.scratch import scratch_folder
 from evogrove.mlproject.release.gates import MISSED_GATE_FILE
 from evogrove.registry import versions

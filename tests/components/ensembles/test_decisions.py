@@ -86,8 +86,9 @@ def test_the_positive_class_may_sort_either_way():
 
 
 def test_a_common_positive_class_brings_a_warning_only_where_it_matters():
-    with pytest.warns(GoalWarning, match="is 'ok'.*If you mean 'fraud'"):
-        assert fitted(metric="f1").positive_class_ == "ok"
+    parent = fitted(positive_class="ok")
+    with pytest.warns(GoalWarning, match="is 'ok', which is the commoner"):
+        assert fitted(metric="f1", start_from=parent).positive_class_ == "ok"
     with warnings.catch_warnings(action="error", category=GoalWarning):
         fitted(metric="f1", positive_class="ok")
         fitted(metric="accuracy")

@@ -33,7 +33,7 @@ def test_the_parents_class_comes_first():
 
 
 @pytest.mark.parametrize(
-    "setting", [{"metric": "recall"}, {"threshold": 0.3}, {"monotone": {"debt": "up"}}], ids=str
+    "setting", [{"metric": "f1"}, {"threshold": 0.3}, {"monotone": {"debt": "up"}}], ids=str
 )
 def test_a_setting_about_an_unclear_class_asks(setting):
     with pytest.raises(InputError, match="'left' or 'right'"):

@@ -64,7 +64,9 @@ def test_features_follow_their_columns_and_what_is_gone_is_named():
 
 
 def test_new_classes_lost_constraints_and_forbidden_members_are_said():
-    old = AutoVoter(space=QUICK_SPACE[:1], candidates=1, monotone={"age": "up"}, **QUICK).fit(X, Y)
+    old = AutoVoter(
+        space=QUICK_SPACE[:1], candidates=1, monotone={"age": "up"}, positive_class="stay", **QUICK
+    ).fit(X, Y)
     y = Y.where(np.arange(len(Y)) % 5 > 0, "pause")
     with pytest.warns(InheritanceWarning):
         new = AutoVoter(start_from=old, space=[GaussianNB()], candidates=1, **QUICK).fit(X, y)

@@ -1,4 +1,4 @@
-"""A search that resumes a checkpoint of version 2 must encode its rows as that release did."""
+"""A search that resumes an older checkpoint must encode its rows as that release did."""
 
 import json
 
@@ -23,6 +23,7 @@ X = pd.DataFrame(
 )
 DIGEST = "e8cc89196d2fd30ab9aaff6276c85fdd7e98cff5b02969dc098792225199d673"
 """What the release with format version 2 wrote for these rows."""
+DIGEST_3 = "efcdeceba95694ebd29fb1216df747fa9965712cd83fe4bf302b12285d17474a"
 
 
 def search(checkpoint, rows=X):
@@ -49,3 +50,11 @@ def test_rows_that_are_now_read_otherwise_are_fitted_again_and_leave_it_untouche
     with pytest.warns(UserWarning, match="makes all its fits again"):
         assert search(older, X.assign(price=N % 40)).n_fits_ > 0
     assert [path.name for path in older.iterdir()] == ["checkpoint.json"]
+
+
+def test_one_of_version_3_goes_on_with_its_rare_categories(tmp_path):
+    rows = pd.DataFrame({"n": N / 7, "town": [f"town {min(n, 40)}" for n in N]})
+    header = {"format": "evogrove.checkpoint", "version": 3, "seed": 0, "data": DIGEST_3}
+    (tmp_path / "checkpoint.json").write_text(json.dumps(header))
+    first, resumed = search(tmp_path, rows), search(tmp_path, rows)
+    assert first.n_fits_ > 0 and resumed.n_fits_ == 0

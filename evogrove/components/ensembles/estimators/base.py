@@ -276,8 +276,7 @@ class VoteSearch(TableEstimator, ABC):
         header = stored_header(self.checkpoint)
         seed = validation.draw_seed(self.random_state) if header is None else header.seed
         target, encoded_y = self._target_kind.of(as_labels(y, len(frame)))
-        is_older = header is not None and header.version <= 2
-        self.schema_ = schema = self._infer_schema(frame, as_version_2=is_older)
+        self.schema_ = schema = self._infer_schema(frame, header.version if header else None)
         weights = checked_weights(sample_weight, len(frame))
         self._label = Label(
             name=_name_of(y),
