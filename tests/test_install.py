@@ -13,7 +13,7 @@ import pytest
 
 from evogrove import InputError, read_table
 from evogrove.registry import versions
-from evogrove.registry.black_boxes.opening import load_own
+from evogrove.registry.black_boxes.loading import load_own
 from tests.jobs import all_runs, search
 from tests.processes import MLFLOW, ROOT, run, tracking_server
 from tests.surrogate_trees import dated_tree

@@ -22,8 +22,9 @@ import click
 
 from evogrove import __version__
 from evogrove.components.base.budget import running_as_job
-from evogrove.components.base.errors import InputError, JobError, SettingError, cause_of, masked
-from evogrove.mlproject.flags import JOBS, flag_name, value_type
+from evogrove.components.base.errors import InputError, JobError, cause_of, masked
+from evogrove.components.base.setting_names import flag_name, respelt, spelling_as_flags
+from evogrove.mlproject.flags import ALL_FLAGS, JOBS, value_type
 from evogrove.mlproject.result import Result
 
 _LEADING_FLAGS = ("model_uri", "data", "target", "model_name")
@@ -93,7 +94,7 @@ def run_job(job: str, **settings: Any) -> Result:
     from evogrove.tracking.progress import keeping_remarks
     from evogrove.tracking.store import connected
 
-    with connected(), running_as_job(), keeping_remarks():
+    with _speaking_in_flags(), connected(), running_as_job(), keeping_remarks():
         flags = JOBS[job][0](**with_stored_settings(job, settings))
         try:
             result: Result = import_module(f"evogrove.mlproject.jobs.{job}").perform(flags)
@@ -101,8 +102,21 @@ def run_job(job: str, **settings: Any) -> Result:
             raise JobError(
                 f"A model's or a scorer's code called sys.exit({end.code!r}). Remove that call."
             ) from end
+        result.lines = list(map(respelt, result.lines))
+        result.missed_gate = result.missed_gate and respelt(result.missed_gate)
+        result.promotion = result.promotion and respelt(result.promotion)
         show_result(result)
     return result
+
+
+@contextmanager
+def _speaking_in_flags() -> Iterator[None]:
+    with spelling_as_flags(ALL_FLAGS):
+        try:
+            yield
+        except (InputError, JobError) as error:
+            error.args = (str(error),)
+            raise
 
 
 def _option(setting: Field[Any]) -> click.Option:
@@ -168,7 +182,7 @@ def run_and_report(
         say("Stopped.")
         return JobError.exit_code
     except store_errors(InputError, JobError, MemoryError) as error:
-        message = _message(error, job)
+        message = _message(error)
         on_error(error, message)
         say(f"Error: {message}")
         return getattr(error, "exit_code", JobError.exit_code)
@@ -186,10 +200,7 @@ def run_and_report(
     return 0
 
 
-def _message(error: Exception, job: str) -> str:
-    """Word an error for the command line, where an estimator's parameter is a flag."""
-    if isinstance(error, SettingError) and error.setting in {s.name for s in job_settings(job)}:
-        return f"{flag_name(error.setting)} {error.problem}"
+def _message(error: Exception) -> str:
     if isinstance(error, InputError | JobError):
         return str(error)
     if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:

@@ -33,10 +33,6 @@ def value_type(setting: Field[Any]) -> type:
     return kind
 
 
-def flag_name(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
 def narrowed(source: Any, kind: Callable[..., T], **changes: Any) -> T:
     """Build the dataclass `kind` from the fields that `source` shares with it, and `changes`."""
     wanted = {setting.name for setting in fields(kind)}  # type: ignore[arg-type]
@@ -448,3 +444,4 @@ JOBS: dict[str, tuple[type, str]] = {
     "predict": (PredictFlags, "Score a file."),
 }
 """Each job is the function `perform` of the module with its name."""
+ALL_FLAGS = frozenset(setting.name for kind, _ in JOBS.values() for setting in fields(kind))

@@ -3,9 +3,10 @@
 import json
 from pathlib import Path
 
+from evogrove.components.base.setting_names import flag_name
 from evogrove.components.persistence.formats import tag_text
 from evogrove.mlproject.cli import job_settings
-from evogrove.mlproject.flags import JOBS, Resumable, flag_name
+from evogrove.mlproject.flags import JOBS, Resumable
 
 _NOTICE = "Written by `python -m evogrove.mlproject.generated` from evogrove/mlproject/flags.py."
 

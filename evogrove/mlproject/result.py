@@ -20,7 +20,7 @@ class Result:
     model_uri : str or None
         The model that it logged or registered.
     details : dict
-        Further keys of the JSON that `--json` prints.
+        Further keys of the JSON that `json` prints.
     lines : list of str
         The summary for people, on stdout and on the run's page.
     next_steps : list of str

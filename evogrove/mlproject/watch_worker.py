@@ -46,7 +46,7 @@ def explain_in_child(
             while child.poll() is None:
                 if (left := give_up_at - time.monotonic()) <= 0:
                     return (
-                        f"It passed the time limit of {time_limit:g} s. Raise --model-time-limit."
+                        f"It passed the time limit of {time_limit:g} s. Raise `model_time_limit`."
                     )
                 with suppress(subprocess.TimeoutExpired):
                     child.wait(min(left, _HEARTBEAT_SECONDS))

@@ -22,7 +22,7 @@ from evogrove.components.tables.estimator import TableEstimator
 from evogrove.components.tables.frames import as_frame
 from evogrove.components.targets.label import Label
 from evogrove.registry import versions
-from evogrove.registry.black_boxes.opening import load_own
+from evogrove.registry.black_boxes.loading import load_own
 from evogrove.registry.explanations.reference_rows import (
     FOLDER,
     ReferenceRows,

@@ -15,7 +15,7 @@ from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.persistence.scratch import scratch_folder
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.registry import versions
-from evogrove.registry.black_boxes.opening import is_ours, load_own
+from evogrove.registry.black_boxes.loading import is_ours, load_own
 from evogrove.registry.explanations import attachment
 from evogrove.registry.packaging.mlflow_model import DECISION_TAG, KIND_TAG
 from evogrove.registry.versions import ModelReference
@@ -59,7 +59,7 @@ def earlier_ensemble(uri: str) -> Parent | None:
     if _kind(reference) != "ensemble":
         raise InputError(
             f"{reference.uri} is not one of evogrove's ensembles, so a search cannot start from "
-            "it. Pass --start-from with such a model, or with 'none'."
+            "it. Pass `start_from` with such a model, or with 'none'."
         )
     model = load_own(reference)
     assert isinstance(model, Ensemble)

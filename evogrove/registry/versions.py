@@ -98,7 +98,7 @@ def _stage(parts: re.Match[str]) -> str | None:
 def resolve(uri: str | None) -> ModelReference:
     """Find a model and read its MLmodel file, without running any of its code."""
     if not uri:
-        raise InputError("No model was given. Pass --model-uri, as in models:/NAME/1.")
+        raise InputError("No model was given. Pass `model_uri`, as in models:/NAME/1.")
     try:
         version = registered_version(uri)
         uri = version_uri(version) if version else files_uri(uri, None)
@@ -172,7 +172,7 @@ def is_vacant(uri: str) -> bool:
 def check_names(name: str | None, alias: str | None = None) -> None:
     """Check a model's name, its alias and the registry, so that a job fails before its search."""
     if alias and not name:
-        raise InputError("--promote moves an alias of a registered model. Pass --model-name too.")
+        raise InputError("`promote` moves an alias of a registered model. Pass `model_name` too.")
     if name is not None and (not name.strip(". ") or len(name) > 240 or re.search("[/:]", name)):
         raise InputError(
             f"{name!r} cannot be a model name. Use up to 240 characters, without '/' or ':'."
@@ -183,7 +183,7 @@ def check_names(name: str | None, alias: str | None = None) -> None:
             "but not 'latest' or a form such as 'v1'."
         )
     if name:
-        check_registry(aliases_for="--promote" if alias else None)
+        check_registry(aliases_for="`promote`" if alias else None)
 
 
 def check_registry(aliases_for: str | None = None) -> None:

@@ -13,13 +13,14 @@ from evogrove.components.base.errors import masked
 from evogrove.components.base.escaping import printable
 from evogrove.components.base.events import Callback, Generation
 from evogrove.components.base.number_text import score_text
+from evogrove.components.base.setting_names import respelt
 
 _LINES_PER_SEARCH = 10
 
 
 def say(text: str) -> None:
     """Print one line to stderr, without passwords or control characters."""
-    print(printable(masked(text)), file=sys.stderr, flush=True)
+    print(printable(masked(respelt(text))), file=sys.stderr, flush=True)
 
 
 @dataclass
@@ -52,14 +53,14 @@ def warn(text: str) -> None:
     """Print a warning, and keep it for the report's first page."""
     say(f"Warning: {text}")
     for each in _LISTENING.get():
-        each.warnings.append(masked(text))
+        each.warnings.append(masked(respelt(text)))
 
 
 def note(text: str) -> None:
     """Print a note, and keep it for the report's details."""
     say(text)
     for each in _LISTENING.get():
-        each.notes.append(masked(text))
+        each.notes.append(masked(respelt(text)))
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunT
 
 from evogrove import __version__
 from evogrove.components.base.errors import InputError, JobError, cause_of, masked
+from evogrove.components.base.setting_names import respelt
 from evogrove.components.persistence.atomic_copy import files_in
 from evogrove.components.persistence.formats import Format, tag_text
 from evogrove.components.persistence.output_folder import write_files
@@ -84,7 +85,9 @@ class JobRun:
         )
 
     def set_tags(self, tags: Mapping[str, object]) -> None:
-        texts = [RunTag(name, masked(tag_text(value))[:5000]) for name, value in tags.items()]
+        texts = [
+            RunTag(name, masked(respelt(tag_text(value)))[:5000]) for name, value in tags.items()
+        ]
         self._client.log_batch(self.id, tags=texts)
 
     def log_data(self, name: str, location: str, table: pd.DataFrame, context: str) -> None:

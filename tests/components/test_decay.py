@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evogrove.components.evaluation.decay import Trend, deciding, recall_trends
+from evogrove.components.evaluation.degradation import Trend, deciding, recall_trends
 from evogrove.components.evaluation.drift import column_movement
 from evogrove.components.evaluation.scores import Estimate
 from evogrove.components.tables.schema import Column

@@ -19,7 +19,7 @@ from evogrove.mlproject.cli import run_job
 from evogrove.mlproject.flags import AutovoterFlags
 from evogrove.mlproject.inputs.rows import load_job_rows
 from evogrove.registry import versions
-from evogrove.registry.black_boxes.opening import load_own
+from evogrove.registry.black_boxes.loading import load_own
 from evogrove.registry.exports.sql import to_sql
 from evogrove.registry.exports.sql_dialects import dialect_named
 from tests.jobs import explain, log_function, log_sklearn, search

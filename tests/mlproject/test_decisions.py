@@ -15,7 +15,7 @@ from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score
 from evogrove.components.base.errors import JobError
 from evogrove.mlproject.cli import cli, run_job
 from evogrove.registry import versions
-from evogrove.registry.black_boxes.opening import load_own
+from evogrove.registry.black_boxes.loading import load_own
 from evogrove.registry.exports import catalogue
 from evogrove.registry.exports.onnx.models import onnx_inputs, open_session, to_onnx
 from evogrove.tracking.run import JobRun, stored_settings

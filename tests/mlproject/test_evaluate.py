@@ -7,7 +7,7 @@ from sklearn.metrics import f1_score
 from evogrove import InputError
 from evogrove.mlproject.cli import run_job
 from evogrove.registry import versions
-from evogrove.registry.black_boxes.opening import load_own
+from evogrove.registry.black_boxes.loading import load_own
 from tests.jobs import artifact, explain, log_function, log_sklearn, search
 from tests.samples import customers
 

@@ -20,7 +20,7 @@ from evogrove.mlproject.cli import cli, run_job
 from evogrove.mlproject.release import delivery
 from evogrove.mlproject.search import run as search_job
 from evogrove.registry import versions
-from evogrove.registry.black_boxes.opening import load_own
+from evogrove.registry.black_boxes.loading import load_own
 from evogrove.registry.explanations.reference_rows import has_reference_rows
 from tests.jobs import explain, search
 from tests.processes import EVOGROVE, forked, free_port, wait_until

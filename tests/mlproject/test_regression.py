@@ -8,7 +8,7 @@ from evogrove.mlproject.cli import run_job
 from evogrove.mlproject.flags import AutovoterFlags
 from evogrove.mlproject.inputs.rows import load_job_rows
 from evogrove.registry import versions
-from evogrove.registry.black_boxes.opening import load_own
+from evogrove.registry.black_boxes.loading import load_own
 from tests.jobs import all_runs, artifact, search
 from tests.processes import model_server
 from tests.samples import houses

@@ -12,9 +12,9 @@ import pytest
 from mlflow.data.delta_dataset_source import DeltaDatasetSource
 from mlflow.data.spark_dataset_source import SparkDatasetSource
 
+from evogrove.components.base.setting_names import flag_name
 from evogrove.mlproject import watch_worker
 from evogrove.mlproject.cli import run_job
-from evogrove.mlproject.flags import flag_name
 from evogrove.mlproject.jobs import watch as watch_job
 from evogrove.registry import versions
 from evogrove.registry.explanations import attachment

@@ -18,7 +18,7 @@ from sklearn.svm import LinearSVC
 from evogrove import AutoVoter
 from evogrove.mlproject.cli import run_job
 from evogrove.registry import versions
-from evogrove.registry.black_boxes.opening import open_black_box
+from evogrove.registry.black_boxes.loading import open_black_box
 from evogrove.registry.exports.onnx.models import to_onnx
 from evogrove.registry.packaging.mlflow_model import pinned, write_model
 from tests.registry.test_black_boxes import ARRAY, CATEGORIES, NUMBERS, TABLE, X, Y

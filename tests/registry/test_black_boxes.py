@@ -18,10 +18,10 @@ from evogrove import InputError
 from evogrove.registry import versions
 from evogrove.registry.black_boxes import h2o_models
 from evogrove.registry.black_boxes.h2o_server import running_h2o
-from evogrove.registry.black_boxes.opening import open_black_box
+from evogrove.registry.black_boxes.loading import open_black_box
 from evogrove.registry.black_boxes.outputs import normalise
 from evogrove.registry.explanations.data_sources import find_rows
-from evogrove.registry.explanations.obstacles import NeedsDataError, NotTabularError
+from evogrove.registry.explanations.errors import NeedsDataError, NotTabularError
 from tests.jobs import artifact, explain, explanation_tags, log_function, log_sklearn
 from tests.samples import customers
 

@@ -8,7 +8,7 @@ from mlflow.models import infer_signature
 
 from evogrove.mlproject.cli import run_job
 from evogrove.registry import versions
-from evogrove.registry.black_boxes.opening import open_black_box
+from evogrove.registry.black_boxes.loading import open_black_box
 from tests.jobs import explain, log_sklearn
 
 catboost = pytest.importorskip("catboost")

@@ -27,7 +27,7 @@ from evogrove import (
 from evogrove.components.ensembles.members.refit import refit_on
 from evogrove.components.ensembles.spaces.loading import BUILT_IN, data_shape, load_space
 from evogrove.registry import versions
-from evogrove.registry.black_boxes.opening import load_own
+from evogrove.registry.black_boxes.loading import load_own
 from evogrove.registry.packaging.mlflow_model import write_model
 from evogrove.registry.packaging.storage import load_model
 from tests.jobs import log_sklearn, search

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from evogrove.registry import versions
-from evogrove.registry.black_boxes.opening import load_own
+from evogrove.registry.black_boxes.loading import load_own
 from tests.jobs import explain, search
 from tests.processes import model_server, run
 from tests.samples import customers, reviews

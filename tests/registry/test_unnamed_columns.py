@@ -9,7 +9,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from evogrove import InputError
 from evogrove.mlproject.cli import run_job
 from evogrove.registry import versions
-from evogrove.registry.black_boxes.opening import open_black_box
+from evogrove.registry.black_boxes.loading import open_black_box
 from tests.jobs import explain, log_function, log_sklearn
 
 RANDOM = np.random.default_rng(0)

@@ -7,6 +7,8 @@ from difflib import get_close_matches
 from importlib import import_module
 from types import ModuleType
 
+from evogrove.components.base.setting_names import flag_name, is_flag, respelt
+
 _CREDENTIALS = re.compile(
     r"""(?ix)
     (https?://) [^\s/]* (?=@)                      # a token may be the user name
@@ -59,18 +61,14 @@ class InputError(ValueError):
     exit_code = 2
 
     def __str__(self) -> str:
-        return masked(super().__str__())
+        return masked(respelt(super().__str__()))
 
 
 class SettingError(InputError):
     """The value of one setting is not allowed. A job names the flag in place of the `setting`."""
 
-    def __init__(self, setting: str, problem: str) -> None:
-        super().__init__(setting, problem)
-        self.setting, self.problem = setting, problem
-
-    def __str__(self) -> str:
-        return masked(f"{self.setting} {self.problem}")
+    def __init__(self, setting: str, problem: str = "") -> None:
+        super().__init__(f"{flag_name(setting) if is_flag(setting) else setting} {problem}".strip())
 
 
 class JobError(RuntimeError):
@@ -79,7 +77,7 @@ class JobError(RuntimeError):
     exit_code = 1
 
     def __str__(self) -> str:
-        return masked(super().__str__())
+        return masked(respelt(super().__str__()))
 
 
 class SearchFailedError(JobError):

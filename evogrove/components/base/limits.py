@@ -20,7 +20,7 @@ def check_size(name: str, *, size: int = 0, rows: int = 0, columns: int = 0) -> 
     for amount, limit, unit, remedy in (
         (size, MAX_BYTES, "bytes after decompression", "Use a sample of its rows"),
         (rows, MAX_ROWS, "rows", "Use a sample of its rows"),
-        (columns, MAX_COLUMNS, "columns", "Remove columns, or check --delimiter"),
+        (columns, MAX_COLUMNS, "columns", "Remove columns, or check `delimiter`"),
     ):
         if amount > limit:
             raise InputError(f"{name} is past the limit of {limit:,} {unit}. {remedy}.")

@@ -13,11 +13,11 @@ from evogrove.components.base.errors import InputError
 from evogrove.components.ensembles.tree import Member, Tree, Vote, influence, is_mean
 from evogrove.components.ensembles.voting import Combiner, MemberScores
 from evogrove.components.persistence.plain_state import PlainState
+from evogrove.components.reasons.actionable_columns import levers_of
 from evogrove.components.reasons.attribution import Attribution, always
 from evogrove.components.reasons.changeable import Changeable
 from evogrove.components.reasons.counterfactuals import Aim, Counterfactuals
 from evogrove.components.reasons.domain import Domain, domain_of_background
-from evogrove.components.reasons.levers import levers_of
 from evogrove.components.reasons.wording import DEFAULT_REASONS, reasons_table
 from evogrove.components.runtime import records
 from evogrove.components.runtime.answers import Answering
@@ -181,7 +181,7 @@ class Ensemble(PlainState, Answering):
         def ask(rows: pd.DataFrame) -> Predictions:
             return ask_encoded(records.encode(schema, rows))
 
-        background = self._stored_background("--counterfactuals")
+        background = self._stored_background("`counterfactuals`")
         domain = self.domain or domain_of_background(schema, background)
         levers = levers_of(changeable, schema, domain, self._typical)
         aim = aim.checked(self.classes)
@@ -191,19 +191,19 @@ class Ensemble(PlainState, Answering):
 
     @cached_property
     def _typical(self) -> np.ndarray:
-        return records.encode(self.schema, self._stored_background("--counterfactuals"))
+        return records.encode(self.schema, self._stored_background("`counterfactuals`"))
 
     def _stored_background(self, flag: str) -> pd.DataFrame:
         if self.background is None:
             raise InputError(
                 "This model stores no typical rows to compare a row with: it is from an earlier "
                 "release, or had too few training rows. Fit it again, or use `evogrove predict "
-                f"{flag} 3`, which takes them from its run or from --background."
+                f"{flag} 3`, which takes them from its run or from `background`."
             )
         return self.background
 
     def attribution(self, for_class: Hashable = None) -> Attribution:
-        background = self._stored_background("--reasons")
+        background = self._stored_background("`reasons`")
 
         def score(features: pd.DataFrame) -> pd.DataFrame:
             return self._score_table(self.outputs_of(features.to_numpy()))

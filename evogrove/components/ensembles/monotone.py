@@ -29,7 +29,7 @@ def checked_monotone(monotone: object, schema: Schema, width: int) -> dict[str, 
         raise InputError(f"monotone must map columns to 'up' or 'down', not {monotone!r}.")
     if width > 2:
         raise InputError(
-            f"Monotone columns need two classes, and there are {width}. Leave out --monotone, or "
+            f"Monotone columns need two classes, and there are {width}. Leave out `monotone`, or "
             "merge the classes into two."
         )
     columns = {column.name: column for column in schema.columns}
@@ -40,12 +40,12 @@ def checked_monotone(monotone: object, schema: Schema, width: int) -> dict[str, 
         if column.kind == "left out":
             raise InputError(
                 f"Column {name!r} is left out of the model ({column.note}). Take it out of "
-                "--monotone."
+                "`monotone`."
             )
         if column.kind not in ("number", "boolean"):
             raise InputError(
                 f"Column {name!r} is a {column.kind}, which has no up or down. Take it out of "
-                "--monotone, or give it as numbers."
+                "`monotone`, or give it as numbers."
             )
         checked[column.name] = {1: "up", -1: "down"}.get(direction, str(direction).lower())
         if checked[column.name] not in _SIGNS:

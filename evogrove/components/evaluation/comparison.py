@@ -37,7 +37,7 @@ def shared_target(ours: Predictions, theirs: Predictions | None, their_name: str
     if theirs and ours.are_numbers != theirs.are_numbers:
         raise InputError(
             f"One model gives classes and the other numbers, so {their_name} cannot be compared. "
-            "Name another model, or pass --model-output."
+            "Name another model, or pass `model_output`."
         )
     if ours.are_numbers:
         return Numbers()

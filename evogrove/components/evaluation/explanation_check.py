@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from evogrove.components.evaluation.decay import Trend
+from evogrove.components.evaluation.degradation import Trend
 from evogrove.components.evaluation.scores import Estimate
 from evogrove.components.surrogates.assessment.fidelity import Fidelity
 from evogrove.components.surrogates.assessment.held_out import verdict_on

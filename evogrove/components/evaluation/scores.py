@@ -1,18 +1,19 @@
 """Scores any model's predictions against the true labels, with bootstrap intervals.
 
-A `Scorer` holds labelled rows and what to measure on them. Searches, `--promote`, `tradeoff` and
+A `Scorer` holds labelled rows and what to measure on them. Searches, `promote`, `tradeoff` and
 `evaluate` all judge models through it, so they agree on every figure.
 """
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, TypeGuard
+from typing import TypeGuard
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
 from evogrove.components.base.bootstrap import interval, interval_of_labels
+from evogrove.components.base.judge import Estimate
 from evogrove.components.base.number_text import percent_text
 from evogrove.components.targets.class_goal import ClassGoal
 from evogrove.components.targets.confusion import confusion
@@ -29,14 +30,6 @@ _MAX_BOOTSTRAP_ROWS = 50_000
 _CLASSES_NAMED = 12
 _USUAL_CLASS_METRICS = ("f1_macro", "f1_weighted", "accuracy", "roc_auc")
 _USUAL_NUMBER_METRICS = ("rmse", "mae", "r2")
-
-
-class Estimate(NamedTuple):
-    """A figure with the ends of its 95% interval."""
-
-    value: float
-    low: float
-    high: float
 
 
 @dataclass(frozen=True, eq=False)

@@ -62,7 +62,7 @@ class DaskExecutor(Executor):
             except (OSError, ValueError) as error:
                 raise InputError(
                     f"No Dask scheduler with workers answers at {address}: {error}. "
-                    "Start `dask scheduler` and `dask worker`, or leave out --scheduler."
+                    "Start `dask scheduler` and `dask worker`, or leave out `scheduler`."
                 ) from error
             self.workers = sum(self._client.nthreads().values())
             self._client.register_plugin(plugin)

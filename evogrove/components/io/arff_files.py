@@ -35,7 +35,7 @@ def read_arff(path: Path, encoding: str, options: ReadOptions) -> pd.DataFrame:
     if rewriter.weighted:
         options.tell(
             f"The rows' weights in {path.name} are ignored. To use them, make them an attribute "
-            "and pass --weight-column."
+            "and pass `weight_column`."
         )
     types = {name: "float64" if kind == "REAL" else "str" for name, kind in content["attributes"]}
     cells = pd.DataFrame(content["data"], columns=list(types))

@@ -38,7 +38,7 @@ def delimited_cells(
     if "\0" in sample:
         raise InputError(
             f"{path.name} is not a table in a known format. Save it as CSV, Parquet, xlsx, ARFF "
-            "or JSON Lines, or name its --encoding."
+            "or JSON Lines, or name its `encoding`."
         )
     check_size(path.name, columns=max(map(sample.partition("\n")[0].count, DELIMITERS)))
     dialect = find_dialect(path.name, sample, options)
@@ -99,12 +99,12 @@ class _RowChecks:
         if any(cell.strip() for cell in row[width:]):
             raise InputError(
                 f"Row {number} of {self._file} has more than {width} cells. Quote cells that hold "
-                f"{self._dialect.delimiter!r}, or pass --delimiter or --skip-rows."
+                f"{self._dialect.delimiter!r}, or pass `delimiter` or `skip_rows`."
             )
         if self._dialect.lined_up and row:
             raise InputError(
                 f"Row {number} of {self._file} has {len(row)} of {width} cells, and spaces cannot "
-                "show which are missing. Write NA there, or pass --delimiter."
+                "show which are missing. Write NA there, or pass `delimiter`."
             )
         return row[:width] + [""] * (width - len(row))
 
@@ -135,5 +135,5 @@ class _RowChecks:
     def _stray_quote(self, row: int) -> InputError:
         return InputError(
             f"A quote in row {row} of {self._file} swallows the rows below it. Remove it, or pass "
-            "--quote none if quotes are plain text, or --quote double if the cell is meant."
+            "`quote='none'` if quotes are plain text, or `quote='double'` if the cell is meant."
         )

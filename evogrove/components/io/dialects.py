@@ -74,7 +74,7 @@ def find_dialect(file_name: str, sample: str, options: ReadOptions) -> Dialect:
     if delimiter == "\t" and (cell := _lined_up_numbers(spaced, lines)):
         options.tell(
             f"Spaces separate the cells of {file_name} as its tabs do, since {cell!r} is several "
-            "numbers. If that is one cell, pass --delimiter tab."
+            "numbers. If that is one cell, pass `delimiter='tab'`."
         )
         return spaced
     cells = (cell for row in csv.reader(lines, delimiter=delimiter) for cell in row[1:])
@@ -195,5 +195,5 @@ def _find_delimiter(file_name: str, head: str, quote: str | None) -> str:
         head = head.replace('"', "")
     dialect = clevercsv.Detector().detect(head, delimiters=list(DELIMITERS), method="consistency")
     if dialect is None:
-        raise InputError(f"Cannot tell what separates the cells of {file_name}. Pass --delimiter.")
+        raise InputError(f"Cannot tell what separates the cells of {file_name}. Pass `delimiter`.")
     return str(dialect.delimiter or ",")

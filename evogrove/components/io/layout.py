@@ -74,7 +74,7 @@ def find_layout(file_name: str, grid: Sequence[Sequence[str]], options: ReadOpti
     if extra:
         options.tell(
             f"Skipped row {' and '.join(str(n + 1) for n in extra)} of {file_name} as a "
-            f"further header. --skip-rows {start} keeps it as data; --skip-rows {extra[-1]} "
+            f"further header. `skip_rows={start}` keeps it as data; `skip_rows={extra[-1]}` "
             "names the columns by it."
         )
     return Layout(max([start, *extra]) + 1, first + [""] * (width - len(first)))
@@ -89,7 +89,7 @@ def _names_needed_columns(
     if all(any(row[n : n + 1] == [cell] for row in body) for n, cell in enumerate(first)):
         raise InputError(
             f"The first row of {file_name} may be data, or name the model's columns. "
-            "Pass --header true or --header false."
+            "Pass `header=True` or `header=False`."
         )
     return True
 
@@ -109,7 +109,7 @@ def _refuse_unclear_title(
     if above and len(above[-1]) == width and any(map(looks_numeric, above[-1])):
         raise InputError(
             f"The top of {file_name} ({', '.join(filter(None, above[-1]))[:60]}) may be a title or "
-            f"a row of data with gaps. Pass --skip-rows {start} to leave it out, or --skip-rows 0."
+            f"a row of data with gaps. Pass `skip_rows={start}` to leave it out, or `skip_rows=0`."
         )
 
 
@@ -197,5 +197,5 @@ def _has_header(file_name: str, first: list[str], body: list[list[str]]) -> bool
         return True
     raise InputError(
         f"The first row of {file_name} ({', '.join(first[:4])}, ...) may be a header or data. "
-        "Pass --header true or --header false."
+        "Pass `header=True` or `header=False`."
     )

@@ -63,16 +63,16 @@ class ReadOptions:
             object.__setattr__(self, "delimiter", "\t")
         if self.delimiter not in (None, WHITESPACE) and len(self.delimiter or "") != 1:
             raise InputError(
-                f"--delimiter takes one character, 'tab' or 'whitespace', not {self.delimiter!r}."
+                f"`delimiter` takes one character, 'tab' or 'whitespace', not {self.delimiter!r}."
             )
-        check_choice("--quote", self.quote, (None, *QUOTES))
+        check_choice("quote", self.quote, (None, *QUOTES))
         if self.decimal not in (None, ".", ","):
-            raise InputError(f"--decimal takes '.' or ',', not {self.decimal!r}.")
+            raise InputError(f"`decimal` takes '.' or ',', not {self.decimal!r}.")
         if self.skip_rows is not None and self.skip_rows < 0:
-            raise InputError(f"--skip-rows takes 0 or more, not {self.skip_rows}.")
+            raise InputError(f"`skip_rows` takes 0 or more, not {self.skip_rows}.")
         try:
             codecs.lookup(self.encoding or "utf-8")
         except LookupError:
             raise InputError(
-                f"Unknown --encoding {self.encoding!r}. Use a name such as utf-8 or cp1252."
+                f"Unknown `encoding` {self.encoding!r}. Use a name such as utf-8 or cp1252."
             ) from None

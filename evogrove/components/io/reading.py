@@ -170,11 +170,11 @@ def _read(source: str, options: ReadOptions, whole: bool) -> Iterator[pd.DataFra
     except InputError:
         raise
     except UnicodeError as error:
-        raise InputError(f"Cannot decode {path.name}: {error}. Pass its --encoding.") from error
+        raise InputError(f"Cannot decode {path.name}: {error}. Pass its `encoding`.") from error
     except _UNREADABLE as error:
         raise InputError(
             f"Cannot read {path.name}: {str(error).strip()}. Check that the file is complete, "
-            "or pass --delimiter or --skip-rows."
+            "or pass `delimiter` or `skip_rows`."
         ) from error
 
 
@@ -193,7 +193,7 @@ def _read_file(path: Path, options: ReadOptions, whole: bool) -> Iterator[pd.Dat
     sample = scan_text(path, limited=whole)
     encoding = options.encoding or detect_encoding(sample)
     if not options.encoding and not encoding.lower().startswith("utf"):
-        options.tell(f"Reading {path.name} as {encoding}. If letters look wrong, pass --encoding.")
+        options.tell(f"Reading {path.name} as {encoding}. If letters look wrong, pass `encoding`.")
     with io.TextIOWrapper(open_bytes(path), encoding, errors="replace") as text:
         head = text.read(200_000)
     if _ARFF_START.match(head):

@@ -79,7 +79,7 @@ def _only_filled_sheet(path: Path, book: openpyxl.Workbook) -> str:
     ]
     if len(filled) > 1:
         raise InputError(
-            f"{path.name} has the sheets {quoted_list(filled)}. Choose one with --sheet."
+            f"{path.name} has the sheets {quoted_list(filled)}. Choose one with `sheet`."
         )
     if filled:
         return str(filled[0])

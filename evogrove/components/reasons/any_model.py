@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from evogrove.components.reasons.actionable_columns import Lever, levers_of
 from evogrove.components.reasons.attribution import Attribution, always
 from evogrove.components.reasons.background import ROWS, sampled_background, with_true_mean
 from evogrove.components.reasons.changeable import Changeable
 from evogrove.components.reasons.counterfactuals import Aim, Counterfactuals
 from evogrove.components.reasons.domain import domain_of
-from evogrove.components.reasons.levers import Lever, levers_of
 from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.splitting import evenly_spaced
 from evogrove.components.targets.positive_class import positive_class

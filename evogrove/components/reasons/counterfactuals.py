@@ -18,8 +18,8 @@ import pandas as pd
 from evogrove.components.base.errors import InputError
 from evogrove.components.base.number_text import number_text
 from evogrove.components.base.validation import check_count
+from evogrove.components.reasons.actionable_columns import Lever, first_features
 from evogrove.components.reasons.indicators import Indicators, off_and_on
-from evogrove.components.reasons.levers import Lever, first_features
 from evogrove.components.runtime import records
 from evogrove.components.tables.schema import Schema
 from evogrove.components.targets.predictions import Predictions

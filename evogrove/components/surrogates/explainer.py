@@ -22,12 +22,12 @@ from evogrove.components.base import validation
 from evogrove.components.base.autologging import without_autologging
 from evogrove.components.base.budget import Budget
 from evogrove.components.base.docstrings import fill_docstring
-from evogrove.components.base.earlier import NONE, InheritanceWarning, earlier_model
 from evogrove.components.base.errors import InputError, SettingError
 from evogrove.components.base.events import Callback
+from evogrove.components.base.start_from import NONE, InheritanceWarning, earlier_model
+from evogrove.components.reasons.actionable_columns import Changeable
 from evogrove.components.reasons.any_model import attribution_of, counterfactuals_of
 from evogrove.components.reasons.counterfactuals import DEFAULT_COUNTERFACTUALS, Aim
-from evogrove.components.reasons.levers import Changeable
 from evogrove.components.surrogates.assessment.cart import Cart
 from evogrove.components.surrogates.assessment.held_out import Assessment, assess, fidelity_of
 from evogrove.components.surrogates.changes import RuleChanges

@@ -34,7 +34,7 @@ class Subject:
         if for_class is None and classes.width != 2:
             raise InputError(
                 f"A tree imitates the probability of one class. Name one of "
-                f"{quoted_list(classes.names)} with --for-class."
+                f"{quoted_list(classes.names)} with `for_class`."
             )
         named = None if for_class is None else classes.code_of(for_class, "class")
         code = positive_class(classes).code if named is None else named

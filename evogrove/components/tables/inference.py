@@ -56,7 +56,7 @@ from evogrove.components.tables.parsing.zones import has_zone
 from evogrove.components.tables.schema import MAX_CATEGORIES, NO_CATEGORIES, Column, LeftOut, Schema
 from evogrove.components.tables.texts import with_words
 
-_REMEDY = "Correct or empty such cells, or name the column in --categorical or --drop."
+_REMEDY = "Correct or empty such cells, or name the column in `categorical` or `drop`."
 _FEW_TIMES = 2
 """A column with no more distinct durations or times than this is better taken as a category."""
 _MAX_ENCODED_CATEGORIES = 20_000
@@ -108,12 +108,12 @@ def infer_schema(
     text = checked_columns(text, frame.columns)
     if both := categorical & text:
         raise InputError(
-            f"{quoted_list(sorted(both))} cannot be both --categorical and --text. Choose."
+            f"{quoted_list(sorted(both))} cannot be both `categorical` and `text`. Choose."
         )
     if text and detail != "words":
         raise InputError(
             "ONNX cannot carry text, and `tradeoff` and the published presets do not read it. "
-            "Leave out --text, or --onnx or the preset."
+            "Leave out `text`, or `onnx` or the preset."
         )
     spellings = remembered(frame)
     max_categories = MAX_CATEGORIES if detail == "plain" else _MAX_ENCODED_CATEGORIES
@@ -135,7 +135,7 @@ def infer_schema(
         reasons = ", ".join(f"{column.name!r}: {column.note}" for column in columns[:8])
         raise InputError(
             f"No column can serve as a feature ({reasons or 'there is only the label'}). "
-            "Give columns that vary, or name one in --categorical."
+            "Give columns that vary, or name one in `categorical`."
         )
     return schema
 
@@ -302,7 +302,7 @@ def _report_odd_number(name: str, survey: Survey, rules: _Rules) -> None:
         return
     remedy = _REMEDY
     if len(odd.split()) > 1 and all(map(looks_numeric, odd.split())):
-        remedy = f"If these are several columns, pass --delimiter whitespace. {remedy}"
+        remedy = f"If these are several columns, pass `delimiter='whitespace'`. {remedy}"
     [(commonest, _)] = survey.counts.most_common(1)
     are_plain = len(texts) > FEW_VALUES and not survey.is_coded and not units_in(commonest)
     if are_plain and not survey.text.factors and survey.invalid_share <= MAX_TYPO_SHARE:

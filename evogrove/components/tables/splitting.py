@@ -76,7 +76,7 @@ def hold_out(
         held = ~np.isin(rows, stratified_sample(strata, kept_count, seed))
     if held.all() or not held.any():
         raise InputError(
-            "No rows can be held out, since all share one group or time. Pass --test-data."
+            "No rows can be held out, since all share one group or time. Pass `test_data`."
         )
     return rows[~held], rows[held]
 

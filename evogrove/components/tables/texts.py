@@ -50,7 +50,7 @@ def with_words(column: Column, values: pd.Series, requested: bool, emoji: bool) 
         return replace(column, slots=slots, note=note, emoji=emoji)
     note = f"the first {words} words are read"
     if left_out_text and trigrams:
-        note = "nearly all values differ; if they name people, --drop it"
+        note = "nearly all values differ; if they name people, `drop` it"
     return Column(column.name, "text", note, incomplete=values.hasnans, slots=slots, emoji=emoji)
 
 

@@ -67,7 +67,7 @@ class ClassGoal(Goal):
         if isinstance(metric, str) and metric in ("rmse", "mae", "mse"):
             raise InputError(
                 f"{metric} scores numbers, and the target is taken as {target.width} classes. "
-                "Pass --task regression, or choose a metric such as f1_macro."
+                "Pass `task='regression'`, or choose a metric such as f1_macro."
             )
         positive = positive_class(target, y, named, inherited)
         cost = Cost(_per_class(costs, target)) if costs else None
@@ -104,7 +104,7 @@ class ClassGoal(Goal):
         if is_regression_metric(self.metric.name):
             yield (
                 f"{self.metric.name} scores numbers, and here it gets the classes' positions in "
-                "sort order. To predict the numbers themselves, pass --task regression."
+                "sort order. To predict the numbers themselves, pass `task='regression'`."
             )
         about_positive = {
             self.metric.name: self.metric.one_class,
@@ -118,13 +118,13 @@ class ClassGoal(Goal):
             yield (
                 f"The positive class, for {uses}, is {names[self.positive]!r}, which is the "
                 f"commoner ({shares[self.positive]:.0%} of the rows). If you mean another, name "
-                "it with --positive-class."
+                "it with `positive_class`."
             )
         if self.selection_metric.one_sided and not self.fixed:
             yield (
                 f"{self.metric.name} ignores one kind of error, so an extreme threshold would "
-                "maximise it. The threshold is kept between the base rate and 0.5; --threshold, "
-                "--costs or f1 state the balance that you want."
+                "maximise it. The threshold is kept between the base rate and 0.5; `threshold`, "
+                "`costs` or f1 state the balance that you want."
             )
 
     def choose(self, probabilities: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Decision:

@@ -52,7 +52,7 @@ class Decision:
         if len(names) != 2:
             raise InputError(
                 f"A threshold needs two classes, and there are {len(names)}: {quoted_list(names)}. "
-                "Leave it out; --costs can favour a class among many."
+                "Leave it out; `costs` can favour a class among many."
             )
         return replace(self, threshold=float(threshold), weights=())
 

@@ -91,5 +91,5 @@ class NumberGoal(Goal):
         if self.coverage > len(y) / (len(y) + 1):
             yield (
                 f"{len(y):,} rows are too few to place intervals of {100 * self.coverage:g}%, "
-                "which will hold fewer rows than that. Give more, or lower --coverage."
+                "which will hold fewer rows than that. Give more, or lower `coverage`."
             )

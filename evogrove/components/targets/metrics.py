@@ -121,7 +121,7 @@ class Metric(Score):
         if self.one_class and self._positive is None:
             raise InputError(
                 f"The metric {metric!r} is about one class, and there are {len(classes)}. Name it "
-                "with --positive-class, or choose a metric such as f1_macro."
+                "with `positive_class`, or choose a metric such as f1_macro."
             )
         self._scorer = sklearn_scorers.given_scorer(metric)
         if self._scorer is not None:

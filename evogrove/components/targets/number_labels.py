@@ -134,8 +134,8 @@ class NumberLabels:
             odd = odd or list(self._survey.counts)[self._text.invalid.to_pylist().index(True)]
             raise InputError(
                 f"A regression needs numbers, and the label column {name!r} holds the text "
-                f"{odd!r}. Correct or empty such cells, or pass --task classification, or choose "
-                "another --target."
+                f"{odd!r}. Correct or empty such cells, or pass `task='classification'`, or choose "
+                "another `target`."
             )
         return self._text.choose_mark(name, self.decimal)
 

@@ -45,5 +45,5 @@ def unknown_positive_class(target: Classes, use: str) -> InputError:
     first, second = target.names
     return InputError(
         f"The positive class, for {use}, could be {first!r} or {second!r}. Name it with "
-        "--positive-class."
+        "`positive_class`."
     )

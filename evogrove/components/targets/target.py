@@ -300,7 +300,7 @@ class Standardised(Numbers):
         if not np.ptp(numbers):
             raise InputError(
                 f"The target is constant: every training row has {numbers[0]:g}, so there is "
-                "nothing to learn. Choose another --target."
+                "nothing to learn. Choose another `target`."
             )
         median = np.quantile(numbers, 0.5, method="lower")
         target = cls(float(median), float(numbers.std()), bool(numbers.min() >= 0))
@@ -367,17 +367,17 @@ def encode_labels(labels: np.ndarray, from_model: bool = False) -> tuple[np.ndar
     if len(classes) < 2 and not from_model:
         raise InputError(
             f"The target has only one class, {classes.tolist()[0]!r}. "
-            "Give rows of two classes or more, or choose another --target."
+            "Give rows of two classes or more, or choose another `target`."
         )
     if len(classes) > max(_FEW_CLASSES, 0.9 * len(codes)):
         raise InputError(
             f"The target has {len(classes):,} classes in {len(codes):,} rows, as an identifier "
-            "would. Choose another --target."
+            "would. Choose another `target`."
         )
     if len(classes) > MAX_CLASSES:
         raise InputError(
             f"The target has {len(classes):,} classes; the limit is {MAX_CLASSES:,}. "
-            "Choose another --target, or merge classes."
+            "Choose another `target`, or merge classes."
         )
     return np.asarray(classes), codes
 

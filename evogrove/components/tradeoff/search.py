@@ -298,7 +298,7 @@ class TradeoffSearch(EnsembleClassifier):
             return ""
         return (
             f" On validation rows a larger white box ({smallest.algorithm}, size "
-            f"{smallest.size:,}) is within the tolerance; raise --max-complexity to allow it."
+            f"{smallest.size:,}) is within the tolerance; raise `max_complexity` to allow it."
         )
 
     def _best(self, results: list[SearchResult], white: bool) -> SearchResult:

@@ -15,7 +15,7 @@ from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.targets.predictions import Predictions
 from evogrove.mlproject.inputs.explained_rows import ExplainedRows
 from evogrove.registry import versions
-from evogrove.registry.black_boxes.opening import open_black_box
+from evogrove.registry.black_boxes.loading import open_black_box
 from evogrove.registry.explanations.attachment import earlier_explained_version
 from evogrove.tracking.progress import warn
 

@@ -47,7 +47,7 @@ class Drift:
 
 @dataclass(frozen=True)
 class Rivalry:
-    """How the model differs from the one that `--against` names."""
+    """How the model differs from the one that `against` names."""
 
     comparison: Comparison
     metrics: dict[str, float]

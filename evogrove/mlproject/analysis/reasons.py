@@ -35,7 +35,7 @@ from evogrove.registry.explanations.data_sources import (
     model_setting,
     reference_rows_of,
 )
-from evogrove.registry.explanations.obstacles import NeedsDataError
+from evogrove.registry.explanations.errors import NeedsDataError
 from evogrove.registry.packaging.mlflow_model import POSITIVE_TAG
 from evogrove.registry.versions import ModelReference
 from evogrove.tracking.progress import note, say
@@ -101,7 +101,7 @@ class RowExplainer:
         sample = score(rows.head(_PROBED_ROWS))
         if box.kind == "regression" and for_class is not None:
             raise InputError(
-                "This model predicts numbers, not classes. Leave out --positive-class."
+                "This model predicts numbers, not classes. Leave out `positive_class`."
             )
         if sample.dtypes.iloc[0].kind == "b":
             say("This model gives no probabilities, so the score is 1 for its answer and else 0.")
@@ -164,7 +164,7 @@ class RowExplainer:
             if not (kept := reference_rows_of(summary.get("run_id"))):
                 raise InputError(
                     f"Reasons compare a row with typical rows, and none were found for "
-                    f"{reference.uri}. Pass --background with a file of them, such as its training "
+                    f"{reference.uri}. Pass `background` with a file of them, such as its training "
                     f"rows, or set the tag {DATA_TAG} to one."
                 ) from error
             source = replace(kept, kind="explanation")
@@ -173,14 +173,14 @@ class RowExplainer:
         target = "" if source.kind == "explanation" else target
         rows = box.typed(found.rows)[box.feature_columns(found.rows, target)]
         if rows.empty:
-            raise InputError(f"There are no rows in {source.description}. Pass --background.")
+            raise InputError(f"There are no rows in {source.description}. Pass `background`.")
         say(f"Each row is compared with typical rows of {source.description}.")
         if set(rows) == set(self.features):
             return rows[self.features]
         if rows.shape[1] != len(self.features):
             raise InputError(
-                f"The model reads {len(self.features)} columns of --data, and {rows.shape[1]} of "
-                "the typical rows. Pass --background with the same columns."
+                f"The model reads {len(self.features)} columns of `data`, and {rows.shape[1]} of "
+                "the typical rows. Pass `background` with the same columns."
             )
         return rows.set_axis(self.features, axis="columns")
 
@@ -217,6 +217,6 @@ def column_effects(
         columns = top_columns(attribution, importance)
         return importance, dependences(attribution, rows, columns, for_directions)
     if queries is not None:
-        note("--query-budget leaves too few rows to measure the columns' importance.")
+        note("`query_budget` leaves too few rows to measure the columns' importance.")
     in_tree = dict.fromkeys(tree.schema.features[n].column for n in tree.used_features)
     return None, dependences(attribution, rows, in_tree, queries)

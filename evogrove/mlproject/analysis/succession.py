@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from mlflow.exceptions import MlflowException
 
-from evogrove.components.base.earlier import NONE
 from evogrove.components.base.errors import InputError
+from evogrove.components.base.start_from import NONE
 from evogrove.components.surrogates.assessment.held_out import fidelity_of
 from evogrove.components.surrogates.changes import RuleChanges
 from evogrove.registry import lineage, ui_links

@@ -9,7 +9,7 @@ import numpy as np
 from evogrove.components.base.errors import quoted_list
 from evogrove.components.base.number_text import percent_text, score_text
 from evogrove.components.evaluation import drift
-from evogrove.components.evaluation.decay import (
+from evogrove.components.evaluation.degradation import (
     MIN_CLASS_ROWS,
     MIN_ROWS,
     Outcome,
@@ -95,7 +95,7 @@ def figures(found: Evaluation) -> Iterator[Figure]:
 
 def _on_the_model(found: Evaluation) -> Verdict:
     if not found.card:
-        remedy = "Name their column with --target."
+        remedy = "Name their column with `target`."
         if found.label:
             state = "empty" if found.label in found.table else "missing"
             remedy = f"The column {found.label!r} is {state}."

@@ -1,4 +1,4 @@
-"""Logs a checked export, for the `export` job and for a search's `--onnx`."""
+"""Logs a checked export, for the `export` job and for a search's `onnx`."""
 
 from evogrove.mlproject.result import Result
 from evogrove.registry.exports.catalogue import FORMATS, Export

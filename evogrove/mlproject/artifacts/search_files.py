@@ -180,7 +180,7 @@ def _notes(search: VoteSearch, history: Sequence[Generation]) -> Iterator[str]:
     breeds = settings.get("max_features") and settings["voting"] != "hard"
     has_bred = any(each.best_feature_fitness is not None for each in history)
     if breeds and search.preset == "default" and search.generations != 0 and not has_bred:
-        yield "The search ended before any feature was bred. Allow more time or --candidates."
+        yield "The search ended before any feature was bred. Allow more time or `candidates`."
     if search.space is None and search.preset == "default":
         yield from (remedy for package, remedy in _OPTIONAL.items() if not can_load(package))
     if search.hit_time_limit_:
@@ -190,7 +190,7 @@ def _notes(search: VoteSearch, history: Sequence[Generation]) -> Iterator[str]:
 def _cautions(run: JobRun, search: VoteSearch, rows: JobRows) -> Iterator[str]:
     yield from search.inheritance_notes_
     if search.stopped_by_ == "interrupt":
-        yield f"The search was interrupted; --resume {run.id} continues it."
+        yield f"The search was interrupted; `resume='{run.id}'` continues it."
     if search.overran_:
         yield OVERTIME
     if search.model_.training_rows < len(rows.train):

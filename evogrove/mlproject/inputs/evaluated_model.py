@@ -25,7 +25,7 @@ from evogrove.registry.explanations.data_sources import (
     model_setting,
     reference_rows_of,
 )
-from evogrove.registry.explanations.obstacles import NeedsDataError
+from evogrove.registry.explanations.errors import NeedsDataError
 from evogrove.registry.packaging import mlflow_model
 from evogrove.registry.versions import ModelReference
 from evogrove.tracking.run import stored_settings
@@ -121,7 +121,7 @@ def as_searched(flags: EvaluateFlags, label: Label) -> EvaluateFlags:
 
 
 def output_kind(reference: ModelReference, given: str, approved: Approved | None = None) -> str:
-    """Tell what a model returns: by `--model-output`, by its tag, or by its explanation."""
+    """Tell what a model returns: by `model_output`, by its tag, or by its explanation."""
     if given != "auto":
         return given
     tagged = model_setting(reference, "evogrove.model_output")

@@ -29,7 +29,7 @@ from evogrove.registry.black_boxes.black_box import BlackBox
 from evogrove.registry.explanations.data_sources import RowSource, read_location
 
 NO_WEIGHTS = "none"
-"""The value of --weight-column that asks for unweighted scores."""
+"""The value of `weight_column` that asks for unweighted scores."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ class EvaluatedRows:
         features = box.feature_columns(table, label)
         unwatched = checked_columns(flags.drop, table.columns)
         if unwatched >= set(features):
-            raise InputError("--drop leaves no column to watch. Name fewer.")
+            raise InputError("`drop` leaves no column to watch. Name fewer.")
         reference = (
             DriftReference.read(source, options, box, features, flags.target) if source else None
         )
@@ -167,13 +167,13 @@ class TrueLabels:
         elif trained.weighted and flags.weight_column != NO_WEIGHTS:
             column = f"the column {trained.weight_column!r}" if trained.weight_column else "them"
             problem = f"The model was trained and scored with weights, and these rows lack {column}"
-            remedy = f"Add the weights, or pass --weight-column with their name or {NO_WEIGHTS}."
+            remedy = f"Add the weights, or pass `weight_column` with their name or {NO_WEIGHTS}."
             if _is_gated(flags):
                 raise InputError(f"{problem}, so the gate cannot be judged. {remedy}")
             warnings.append(f"{problem}, so these scores are unweighted. {remedy}")
         if trained.metric is None and flags.metric is None:
             problem = "The model was searched with a scorer object, which it cannot store."
-            remedy = "Pass it as --metric module:attribute, or name another metric."
+            remedy = "Pass it as `metric='module:attribute'`, or name another metric."
             if _is_gated(flags):
                 raise InputError(f"{problem} {remedy}")
             warnings.append(f"{problem} {remedy}")
@@ -190,7 +190,7 @@ class TrueLabels:
         goal = ClassGoal.of(target, metric, target.labels[positive], costs)
         if goal.metric.one_class and flags.positive_class is None:
             raise InputError(
-                f"{goal.metric.name} is about one class. Name it with --positive-class."
+                f"{goal.metric.name} is about one class. Name it with `positive_class`."
             )
         return Scorer(target, y, self.weights, goal.metric, goal.cost, positive)
 
@@ -219,6 +219,6 @@ def _check_classes(labels: pd.Series, target: Classes, all_classes_known: bool) 
         raise InputError(
             f"Column {labels.name!r} holds {names}, and the model's classes are "
             f"{quoted_list(target.names)}. Spell the labels as the model does, or pass another "
-            "--target."
+            "`target`."
         )
     return [f"The model never says {names}, so its {len(unknown):,} rows count as missed."]

@@ -19,7 +19,7 @@ from evogrove.registry.black_boxes import signatures
 from evogrove.registry.black_boxes.black_box import BlackBox
 from evogrove.registry.explanations import attachment
 from evogrove.registry.explanations.data_sources import RowSource, find_rows
-from evogrove.registry.explanations.obstacles import NeedsDataError, ObstacleError
+from evogrove.registry.explanations.errors import NeedsDataError, ObstacleError
 from evogrove.tracking.progress import note, warn
 
 _MIN_ROWS = 10
@@ -40,7 +40,7 @@ class ExplainedRows:
     @property
     def notes(self) -> list[str]:
         seen = (
-            "The model may have trained on them, which distorts fidelity; --test-data settles that."
+            "The model may have trained on them, which distorts fidelity; `test_data` settles that."
             if self.may_have_trained
             else "Neither model trained on the held-out ones."
         )

@@ -1,4 +1,4 @@
-"""Checks `--output` before any work is done: it must be writable, and cost the user no file."""
+"""Checks `output` before any work is done: it must be writable, and cost the user no file."""
 
 import tempfile
 from collections.abc import Collection, Iterable
@@ -38,19 +38,19 @@ def check_output_folder(
     for source in filter(None, inputs):
         path = Path(source).expanduser().resolve()
         if any(path.is_relative_to((folder / name).resolve()) for name in names):
-            raise InputError(f"{source} is an input, and would be lost. Choose another --output.")
+            raise InputError(f"{source} is an input, and would be lost. Choose another `output`.")
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
         taken = users_files(folder, names)
     except OSError as error:
         raise InputError(
-            f"Cannot write to {folder}: {error.strerror}. Choose another --output."
+            f"Cannot write to {folder}: {error.strerror}. Choose another `output`."
         ) from error
     if taken:
         raise InputError(
             f"The job could replace {quoted_list(map(str, taken), 3)}, which evogrove did not "
-            "write, or someone has changed since. Move that away, or choose another --output."
+            "write, or someone has changed since. Move that away, or choose another `output`."
         )
 
 
@@ -66,7 +66,7 @@ def checked_output_path(
     if path.suffix.lower() not in endings:
         raise InputError(
             f"The result is a {' or '.join(endings)} file, so it cannot be {path.name}. "
-            "Give --output that ending, or name a folder."
+            "Give `output` that ending, or name a folder."
         )
     final = path.resolve()
     check_output_folder(final.parent, [final.name], inputs)

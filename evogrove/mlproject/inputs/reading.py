@@ -27,7 +27,7 @@ def read_options(flags: Reading, **changes: Any) -> ReadOptions:
 
 
 def options_for(model: BlackBox | Schema, flags: Reading, **changes: Any) -> ReadOptions:
-    """Make options that keep cells as text if the model parses them, unless --decimal is given."""
+    """Make options that keep cells as text if the model parses them, unless `decimal` is given."""
     schema = model if isinstance(model, Schema) else model.own and model.own.schema
     text = model.text_columns
     if schema and flags.decimal:
@@ -52,13 +52,13 @@ def data_name(location: str) -> str:
 def check_rows_flags(flags: Labelled | ExplainFlags) -> None:
     draw_seed(flags.seed)
     if not 0 < flags.test_size < 1:
-        raise InputError(f"--test-size must be between 0 and 1, not {flags.test_size}.")
+        raise InputError(f"`test_size` must be between 0 and 1, not {flags.test_size}.")
     if flags.reference_rows < 0:
-        raise InputError(f"--reference-rows must be 0 or more, not {flags.reference_rows}.")
+        raise InputError(f"`reference_rows` must be 0 or more, not {flags.reference_rows}.")
 
 
 def read_test_data(flags: Rows, like: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
-    """Read --test-data with the column types of `like`, so that a code stays a code."""
+    """Read `test_data` with the column types of `like`, so that a code stays a code."""
     assert flags.test_data
     text = {name for name, kind in like.dtypes.items() if not pd.api.types.is_numeric_dtype(kind)}
     spelt = {} if flags.decimal else remembered(like)

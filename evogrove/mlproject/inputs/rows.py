@@ -84,7 +84,7 @@ class JobRows:
         """Why a model of these rows must not get an alias, if a column gives the label away."""
         if not self.leaks:
             return None
-        return f"{quoted_list(self.leaks)} gives away the label; pass it to --drop or --vouch-for"
+        return f"{quoted_list(self.leaks)} gives away the label; pass it to `drop` or `vouch_for`"
 
     def features(self, table: pd.DataFrame) -> pd.DataFrame:
         return table.drop(columns=self.target)
@@ -141,7 +141,7 @@ def load_job_rows(flags: Labelled) -> JobRows:
     labels = NumberLabels.of(table, target, flags.decimal)
     numeric = task.regresses(flags, labels)
     spelling = labels.spelling if numeric else None
-    table = _with_labels(table, task.known_labels(labels, numeric), "--data", notes)
+    table = _with_labels(table, task.known_labels(labels, numeric), "`data`", notes)
     kind = Standardised if numeric else Classes
     whole, y = kind.of(table[target].to_numpy())
     say(task.task_sentence(flags, target, whole))
@@ -151,10 +151,10 @@ def load_job_rows(flags: Labelled) -> JobRows:
     if flags.test_data:
         test = read_test_data(flags, table, keeping_marks(options, target, spelling))
         test_labels = _test_labels(test, target, spelling, flags)
-        test = _with_labels(test, task.known_labels(test_labels, numeric), "--test-data", notes)
+        test = _with_labels(test, task.known_labels(test_labels, numeric), "`test_data`", notes)
         if flags.weight_column and flags.weight_column not in test:
             notes.append(
-                f"--test-data lacks the weight column {flags.weight_column!r}, so the test scores "
+                f"`test_data` lacks the weight column {flags.weight_column!r}, so the test scores "
                 "are unweighted. Add it."
             )
     if not numeric:
@@ -175,7 +175,7 @@ def load_job_rows(flags: Labelled) -> JobRows:
         doubt = "Test rows repeat training rows; see the warning."
         notes.append(
             f"{copied:.0%} of the test rows are copies of training rows, which flatters the "
-            "scores. Remove repeated rows, or keep them together with --group-column."
+            "scores. Remove repeated rows, or keep them together with `group_column`."
         )
     vouched = checked_columns(flags.vouch_for, features.columns)
     leaks = [c for c in leaking_columns(schema.plain, features, predicted, y) if c not in vouched]
@@ -183,7 +183,7 @@ def load_job_rows(flags: Labelled) -> JobRows:
         doubt = "One column seems to leak the label; see the warning."
         notes.append(
             f"Column {name!r} alone gives away the label, so this model gets no alias. If it is "
-            "unknown at prediction time, --drop it; otherwise name it in --vouch-for."
+            "unknown at prediction time, `drop` it; otherwise name it in `vouch_for`."
         )
     say_decisions(schema, notes)
     of_classes = "" if numeric else f" of {predicted.width} classes"
@@ -210,16 +210,16 @@ def load_job_rows(flags: Labelled) -> JobRows:
 def _check_flags(flags: Labelled) -> None:
     if not flags.data:
         raise InputError(
-            "No data was given. Pass --data with a file, or with sklearn:breast_cancer "
+            "No data was given. Pass `data` with a file, or with sklearn:breast_cancer "
             "to try it out."
         )
     if flags.group_column and flags.time_column:
         raise InputError(
-            "--group-column and --time-column ask for different splits. Pass one of them."
+            "`group_column` and `time_column` ask for different splits. Pass one of them."
         )
     check_rows_flags(flags)
     if isinstance(flags, Search):
-        check_choice("--task", flags.task, task.TASKS)
+        check_choice("task", flags.task, task.TASKS)
 
 
 def _special_columns(flags: Labelled) -> list[str]:
@@ -235,7 +235,7 @@ def _exact_columns(flags: Labelled) -> frozenset[str | int]:
 
 
 def _read_table(flags: Labelled, options: ReadOptions) -> tuple[pd.DataFrame, str]:
-    """Read --data, and give it with the name of its label column."""
+    """Read `data`, and give it with the name of its label column."""
     table = read_location(str(flags.data), options)
     target = flags.target or table.columns[-1]
     checked_columns([target, *_special_columns(flags)], table.columns)
@@ -251,7 +251,7 @@ def _test_labels(
 ) -> NumberLabels:
     if target not in test:
         raise InputError(
-            f"--test-data lacks the label column {target!r}. Give it the columns of --data."
+            f"`test_data` lacks the label column {target!r}. Give it the columns of `data`."
         )
     return NumberLabels.of(test, target, flags.decimal, trained)
 
@@ -261,7 +261,7 @@ def _with_labels(
 ) -> pd.DataFrame:
     if labels.empty:
         raise InputError(
-            f"Column {labels.name!r} of {source} is empty. Name the label column with --target."
+            f"Column {labels.name!r} of {source} is empty. Name the label column with `target`."
         )
     if len(labels) < len(table):
         lack = "no label, or an infinite one," if labels.dtype.kind == "f" else "no label"
@@ -275,7 +275,7 @@ def _with_labels(
 def _split(
     table: pd.DataFrame, strata: np.ndarray, flags: Labelled, notes: list[str]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Split the table into training and test rows. With --test-data, all are for training."""
+    """Split the table into training and test rows. With `test_data`, all are for training."""
     times = None
     if flags.time_column:
         times = _times(table[[flags.time_column]], flags.day_first)
@@ -290,7 +290,7 @@ def _split(
         notes.append(
             f"Splitting by {column!r} leaves {len(train):,} training rows, not about "
             f"{round(asked):,}, since many rows share a value there. Choose another column, or "
-            "pass --test-data."
+            "pass `test_data`."
         )
     return table.iloc[train], table.iloc[test]
 
@@ -307,7 +307,7 @@ def _check_classes(
     if column and (lost := labels[~labels.isin(trained.unique())].unique().tolist()):
         notes.append(
             f"Splitting by {column!r} leaves no training row of {quoted_list(lost)}, so the model "
-            "will never say so. Choose another column, or pass --test-data."
+            "will never say so. Choose another column, or pass `test_data`."
         )
     if trained.nunique() < 2:
         raise InputError(

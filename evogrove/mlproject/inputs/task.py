@@ -3,10 +3,11 @@
 import pandas as pd
 
 from evogrove.components.base.errors import InputError
+from evogrove.components.base.setting_names import flag_name
 from evogrove.components.targets.labels import clean_labels
 from evogrove.components.targets.number_labels import NumberLabels
 from evogrove.components.targets.target import Target
-from evogrove.mlproject.flags import Labelled, Search, flag_name
+from evogrove.mlproject.flags import Labelled, Search
 from evogrove.tracking.progress import warn
 
 TASKS = ("auto", "classification", "regression")
@@ -30,19 +31,19 @@ def regresses(flags: Labelled, labels: NumberLabels) -> bool:
     if numeric and asked == "classification":
         raise InputError(
             f"The target {name!r} is continuous, with too many different numbers to be classes. "
-            "Leave out --task, choose another --target, or bin it into classes."
+            "Leave out `task`, choose another `target`, or bin it into classes."
         )
     if not numeric and asked == "auto" and (odd := labels.first_odd):
         warn(
             f"The labels in {name!r} are mostly numbers, but are taken as classes, since "
-            f"they hold {odd!r}. Correct or empty such cells, or pass --task classification."
+            f"they hold {odd!r}. Correct or empty such cells, or pass `task='classification'`."
         )
     if numeric:
         refuse_class_flags(flags)
     elif isinstance(flags, Search) and flags.coverage is not None:
         raise InputError(
-            f"--coverage is for a regression's intervals, and {name!r} is taken as classes. Leave "
-            "it out, or pass --task regression."
+            f"`coverage` is for a regression's intervals, and {name!r} is taken as classes. Leave "
+            "it out, or pass `task='regression'`."
         )
     return numeric
 
@@ -50,7 +51,7 @@ def regresses(flags: Labelled, labels: NumberLabels) -> bool:
 def refuse_class_flags(flags: object) -> None:
     given = [flag_name(name) for name in _ABOUT_CLASSES if getattr(flags, name, None) is not None]
     if getattr(flags, "imitate", None) == "probabilities":
-        given.append("--imitate probabilities")
+        given.append("`imitate='probabilities'`")
     if given:
         raise InputError(
             f"A regression has no classes, so it takes no {' or '.join(given)}. Leave that out, or "
@@ -72,7 +73,7 @@ def task_sentence(flags: Labelled, name: str, target: Target) -> str:
         reason = f", since {name!r} has too many numbers to be classes" if chosen else ""
         return f"Task: regression{reason}."
     if chosen and target.labels.dtype.kind in "iuf" and target.width > 2:
-        return "Task: classification. If the labels are amounts, pass --task regression."
+        return "Task: classification. If the labels are amounts, pass `task='regression'`."
     return "Task: classification."
 
 
@@ -85,5 +86,5 @@ def task_warnings(flags: Labelled, name: str, target: Target) -> list[str]:
         return []
     return [
         f"The {target.width:,} numbers in {name!r} are taken as classes, without an order. If they "
-        "are amounts or counts, pass --task regression; --task classification ends this warning."
+        "are amounts or counts, pass `task='regression'`; `task='classification'` ends this."
     ]

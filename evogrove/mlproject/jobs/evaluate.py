@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from evogrove.components.base.errors import InputError
+from evogrove.components.base.setting_names import flag_name
 from evogrove.components.base.validation import check_share
 from evogrove.components.ensembles.model import NumberEnsemble
 from evogrove.components.evaluation import distributions, drift
@@ -28,7 +29,7 @@ from evogrove.mlproject.analysis.evaluation import Drift, Evaluation, Rivalry
 from evogrove.mlproject.analysis.reasons import model_attribution
 from evogrove.mlproject.artifacts.evaluation_files import publish
 from evogrove.mlproject.artifacts.model_facts import model_facts, threshold_of
-from evogrove.mlproject.flags import EvaluateFlags, flag_name
+from evogrove.mlproject.flags import EvaluateFlags
 from evogrove.mlproject.inputs import evaluated_model
 from evogrove.mlproject.inputs.earlier_scores import EarlierScores, earlier_scores
 from evogrove.mlproject.inputs.evaluated_rows import NO_WEIGHTS, EvaluatedRows, TrueLabels
@@ -38,7 +39,7 @@ from evogrove.mlproject.release.gates import Gates, check_score_gates
 from evogrove.mlproject.result import Result
 from evogrove.registry import versions
 from evogrove.registry.black_boxes.black_box import BlackBox
-from evogrove.registry.black_boxes.opening import open_black_box
+from evogrove.registry.black_boxes.loading import open_black_box
 from evogrove.registry.explanations.data_sources import read_location
 from evogrove.registry.explanations.reference_rows import has_reference_rows
 from evogrove.registry.packaging import mlflow_model
@@ -52,7 +53,7 @@ _SCORING = ("costs", "positive_class", "weight_column")
 
 def perform(flags: EvaluateFlags) -> Result:
     if not flags.data:
-        raise InputError("No rows were given. Pass --data with the file to evaluate on.")
+        raise InputError("No rows were given. Pass `data` with the file to evaluate on.")
     for name in ("min_fidelity", "max_drift"):
         check_share(name, getattr(flags, name))
     check_output_folder(flags.output, EVALUATION_FILES, [flags.data, flags.reference_data])
@@ -160,7 +161,7 @@ class _Evaluator:
                 table = read_location(str(flags.data), options)
             ours, theirs = self._label.costs, evaluated_model.recorded_label(other, box).costs
             if theirs and theirs != ours and not flags.costs:
-                warn(f"{other.title} decides by costs. Pass them as --costs to compare by cost.")
+                warn(f"{other.title} decides by costs. Pass them as `costs` to compare by cost.")
             return box.predictions(table[box.feature_columns(table, self._rows.label)])
 
     def _positive_code(self, n_model_classes: int) -> int:
@@ -266,7 +267,7 @@ class _Evaluator:
         if self._rows.reference:
             note(self._rows.reference.note)
         else:
-            warn("No drift: the model has no reference rows. Pass --reference-data.")
+            warn("No drift: the model has no reference rows. Pass `reference_data`.")
         if not explained:
             note("No explanation is attached to this model. `explain` attaches one.")
 
@@ -283,14 +284,14 @@ def _check_gates(
 ) -> None:
     """Refuse a gate that cannot be judged, since it must not pass."""
     if flags.max_drift is not None and len(rows.table) < drift.MIN_ROWS:
-        raise InputError(f"--max-drift needs {drift.MIN_ROWS} rows. Give more.")
+        raise InputError(f"`max_drift` needs {drift.MIN_ROWS} rows. Give more.")
     for name in ("min_score", "max_error"):
         if getattr(flags, name) is not None and not rows.label:
-            raise InputError(f"{flag_name(name)} needs labels. Name their column with --target.")
+            raise InputError(f"{flag_name(name)} needs labels. Name their column with `target`.")
     if flags.max_drift is not None and not rows.reference:
-        raise InputError("--max-drift needs reference rows. Pass --reference-data.")
+        raise InputError("`max_drift` needs reference rows. Pass `reference_data`.")
     if flags.min_fidelity is not None and not approved:
-        raise InputError("--min-fidelity needs an attached explanation. Run `explain` first.")
+        raise InputError("`min_fidelity` needs an attached explanation. Run `explain` first.")
 
 
 def _gates(flags: EvaluateFlags, found: Evaluation) -> Gates:
@@ -304,7 +305,7 @@ def _gates(flags: EvaluateFlags, found: Evaluation) -> Gates:
         if np.isnan(score):
             raise InputError(
                 f"The gate cannot be judged: {metric.name} needs labels that differ, and for "
-                "ranking rows also probabilities. Give other rows, or another --metric."
+                "ranking rows also probabilities. Give other rows, or another `metric`."
             )
         gates.on_score(metric, score, flags.min_score, flags.max_error)
     if found.explanation and flags.min_fidelity is not None:

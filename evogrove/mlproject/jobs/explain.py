@@ -40,7 +40,7 @@ from evogrove.mlproject.result import Result
 from evogrove.mlproject.search.estimators import named_values
 from evogrove.registry import lineage, versions
 from evogrove.registry.black_boxes.black_box import BlackBox
-from evogrove.registry.black_boxes.opening import open_black_box
+from evogrove.registry.black_boxes.loading import open_black_box
 from evogrove.registry.explanations import attachment
 from evogrove.registry.explanations.data_sources import RowSource, model_setting
 from evogrove.registry.explanations.reference_rows import ReferenceRows
@@ -151,7 +151,7 @@ def _gates(flags: ExplainFlags, assessment: Assessment) -> Gates:
         if unchecked and (flags.min_class_fidelity or not assessment.beats_majority):
             gates.check(
                 f"The model says {quoted_list(unchecked)} for no held-out row. Pass other "
-                "--test-data."
+                "`test_data`."
             )
         elif not assessment.beats_majority:
             gates.check("The tree does no better than giving every row the same answer.")
@@ -202,7 +202,7 @@ def _conclude(
     model = explainer.model_
     if model.subject.is_probability and explainer.for_class is None:
         note(
-            f"The tree gives the probability of {model.subject.of_class!r}; --for-class names "
+            f"The tree gives the probability of {model.subject.of_class!r}; `for_class` names "
             "another."
         )
     imitated = None if model.subject.is_probability else answers

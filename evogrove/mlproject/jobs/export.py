@@ -20,7 +20,7 @@ from evogrove.mlproject.release import delivery
 from evogrove.mlproject.release.gates import recorded_miss, tag_gate
 from evogrove.mlproject.result import Result
 from evogrove.registry import versions
-from evogrove.registry.black_boxes.opening import load_own
+from evogrove.registry.black_boxes.loading import load_own
 from evogrove.registry.explanations import reference_rows
 from evogrove.registry.explanations.data_sources import find_rows
 from evogrove.registry.exports.catalogue import FORMATS, export
@@ -55,14 +55,14 @@ class SavedJob:
 
 
 def perform(flags: ExportFlags) -> Result:
-    check_choice("--format", flags.format, (*FORMATS, "mlflow"))
+    check_choice("format", flags.format, (*FORMATS, "mlflow"))
     if flags.dialect and flags.format != "sql":
-        raise InputError("--dialect is that of an SQL export. Pass --format sql too.")
+        raise InputError("`dialect` is that of an SQL export. Pass `format='sql'` too.")
     options = {"dialect": dialect_named(flags.dialect)} if flags.dialect else {}
     versions.check_names(flags.model_name)
     if flags.model_name and flags.format in FORMATS and not FORMATS[flags.format].log:
         raise InputError(
-            f"A {flags.format} export is a file, not a model to register. Leave out --model-name."
+            f"A {flags.format} export is a file, not a model to register. Leave out `model_name`."
         )
     output = None if flags.format == "mlflow" else _checked_output(flags)
     reference = versions.resolve(flags.model_uri)
@@ -80,7 +80,7 @@ def perform(flags: ExportFlags) -> Result:
             else log_export(run, model, export(model, flags.format, run.folder, rows, **options))
         )
         if flags.format == "sql" and not flags.dialect:
-            result.lines.append("It is standard SQL. --dialect writes it for your own database.")
+            result.lines.append("It is standard SQL. `dialect` writes it for your own database.")
         exported = not result.missed_gate
         if earlier_miss or not exported:
             tag_gate(run, passed=False)
@@ -106,8 +106,8 @@ def _checked_output(flags: ExportFlags) -> Path | None:
     for name, ending in endings.items():
         if name != flags.format and (flags.output or "").endswith(ending):
             raise InputError(
-                f"--output names a {ending} file, but the format is {flags.format}. "
-                f"Pass --format {name}."
+                f"`output` names a {ending} file, but the format is {flags.format}. "
+                f"Pass `format='{name}'`."
             )
     name = FORMATS[flags.format].file_name
     return checked_output_path(flags.output, name, [endings[flags.format]], [flags.data])

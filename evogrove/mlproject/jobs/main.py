@@ -39,7 +39,7 @@ _SEARCH_ONLY = (
 def perform(flags: MainFlags) -> Result:
     breeds = flags.preset == "thesis" or flags.voting == "hard" or flags.max_features
     flags = replace(flags, search=flags.search or ("evolve" if breeds else "autovoter"))
-    check_choice("--search", flags.search, ("evolve", "autovoter"))
+    check_choice("search", flags.search, ("evolve", "autovoter"))
     data = flags.data or _DEMO_DATA
     flags = replace(
         flags, data=data, model_name=flags.model_name or re.sub(r"[^\w-]", "_", data_name(data))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from evogrove.components.base.errors import InputError
+from evogrove.components.base.setting_names import flag_name
 from evogrove.components.base.validation import check_count, check_share
 from evogrove.components.ensembles.model import NumberEnsemble
 from evogrove.components.io.copied_columns import with_copies
@@ -22,14 +23,14 @@ from evogrove.components.targets.decision import Decision
 from evogrove.components.targets.positive_class import positive_class, unknown_positive_class
 from evogrove.components.targets.target import Classes
 from evogrove.mlproject.analysis.reasons import RowExplainer
-from evogrove.mlproject.flags import PredictFlags, flag_name
+from evogrove.mlproject.flags import PredictFlags
 from evogrove.mlproject.inputs.output_paths import checked_output_path
 from evogrove.mlproject.inputs.reading import data_name, options_for
 from evogrove.mlproject.release.gates import Gates
 from evogrove.mlproject.result import Result
 from evogrove.registry import versions
 from evogrove.registry.black_boxes.black_box import BlackBox
-from evogrove.registry.black_boxes.opening import open_black_box
+from evogrove.registry.black_boxes.loading import open_black_box
 from evogrove.registry.explanations.data_sources import local_file
 from evogrove.registry.packaging import mlflow_model
 from evogrove.registry.packaging.pyfunc import answer
@@ -48,12 +49,12 @@ _NEEDS = {
 
 def perform(flags: PredictFlags) -> Result:
     if not flags.data:
-        raise InputError("No rows were given. Pass --data with the file to score.")
+        raise InputError("No rows were given. Pass `data` with the file to score.")
     check_share("threshold", flags.threshold)
     check_count("reasons", flags.reasons)
     if flags.positive_class is not None and flags.threshold is None and not flags.reasons:
         raise InputError(
-            "--positive-class names the class that --threshold or --reasons is for. Pass both."
+            "`positive_class` names the class that `threshold` or `reasons` is for. Pass both."
         )
     check_count("counterfactuals", flags.counterfactuals)
     for name, needed in _NEEDS.items():
@@ -71,16 +72,16 @@ def perform(flags: PredictFlags) -> Result:
     ):
         if flags.rules and not isinstance(box.own, Surrogate):
             raise InputError(
-                "Only a surrogate has rules. Leave out --rules, or give this model's surrogate."
+                "Only a surrogate has rules. Leave out `rules`, or give this model's surrogate."
             )
         tags = box.tags
         if flags.intervals and not isinstance(box.own, NumberEnsemble):
             isolated = tags.get(mlflow_model.TASK_TAG) == "regression"
             raise InputError(
-                "This model is in an environment of its own. For --intervals, pass --env-manager "
+                "This model is in an environment of its own. For `intervals`, pass `env_manager` "
                 "local, or serve it and ask for predict_interval."
                 if isolated
-                else "Only evogrove's regression ensembles have intervals. Leave out --intervals."
+                else "Only evogrove's regression ensembles have intervals. Leave out `intervals`."
             )
         if flags.threshold is not None and tags.get(mlflow_model.KIND_TAG) == "surrogate":
             raise InputError(NO_SURROGATE_THRESHOLD)
@@ -150,7 +151,7 @@ def _predictions(
         parts = []
         shares = box.predict_proba(rows) if needs_shares else pd.DataFrame()
         if shares is None:
-            needless = "--probabilities" if flags.probabilities else "--threshold"
+            needless = "`probabilities`" if flags.probabilities else "`threshold`"
             raise InputError(f"This model gives no probabilities. Leave out {needless}.")
         if flags.rules and box.own:
             parts.append(answer(box.own, rows, "predict_rule"))

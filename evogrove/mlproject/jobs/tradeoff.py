@@ -38,7 +38,7 @@ _RECOMMENDED = "evogrove.recommended"
 def perform(flags: TradeoffFlags) -> Result:
     versions.check_names(flags.model_name)
     if flags.model_name:
-        versions.check_registry(aliases_for="--model-name")
+        versions.check_registry(aliases_for="`model_name`")
     check_output_folder(flags.output, TRADEOFF_FILES, [flags.data, flags.test_data])
     rows = load_job_rows(flags)
     search = make_search(TradeoffSearch, flags, rows, time_budget=_budgets(flags))
@@ -88,7 +88,7 @@ def _budgets(flags: TradeoffFlags) -> list[float] | float | None:
         )
     except ValueError:
         raise InputError(
-            f"Cannot read --budgets {flags.budgets!r}. Give seconds, as in '30,120'."
+            f"Cannot read `budgets` {flags.budgets!r}. Give seconds, as in '30,120'."
         ) from None
 
 
@@ -201,7 +201,7 @@ class _Findings:
             run.set_tags({"evogrove.stopped_by": "interrupt"})
             lines.append(
                 "The job was interrupted, so it recommends nothing and moves no alias; "
-                f"--resume {run.id} continues it."
+                f"`resume='{run.id}'` continues it."
             )
         elif self.rows.leak_reason:
             lines.append(f"It recommends nothing and moves no alias: {self.rows.leak_reason}.")

@@ -21,11 +21,11 @@ from evogrove.mlproject.jobs import explain
 from evogrove.mlproject.result import Result
 from evogrove.mlproject.watch_worker import explain_in_child
 from evogrove.registry import versions
-from evogrove.registry.black_boxes.opening import ENV_MANAGERS
+from evogrove.registry.black_boxes.loading import ENV_MANAGERS
 from evogrove.registry.black_boxes.outputs import OUTPUT_KINDS
 from evogrove.registry.explanations.attachment import Attachment, tag_of
 from evogrove.registry.explanations.data_sources import mapped_location, read_data_map
-from evogrove.registry.explanations.obstacles import ObstacleError
+from evogrove.registry.explanations.errors import ObstacleError
 from evogrove.registry.packaging.mlflow_model import KIND_TAG
 from evogrove.registry.watcher import leases
 from evogrove.registry.watcher.fingerprints import Fingerprints
@@ -66,14 +66,14 @@ def perform(flags: WatchFlags) -> Result:
 def _check(flags: WatchFlags) -> None:
     """Check the flags first, so that a bad one is not recorded as every model's failure."""
     explain.make_explainer(narrowed(flags, ExplainFlags))
-    check_choice("--env-manager", flags.env_manager, ENV_MANAGERS)
-    check_choice("--model-output", flags.model_output, OUTPUT_KINDS)
-    check_positive("--interval", flags.interval)
-    check_positive("--model-time-limit", flags.model_time_limit)
-    check_count("--max-attempts", flags.max_attempts)
+    check_choice("env_manager", flags.env_manager, ENV_MANAGERS)
+    check_choice("model_output", flags.model_output, OUTPUT_KINDS)
+    check_positive("interval", flags.interval)
+    check_positive("model_time_limit", flags.model_time_limit)
+    check_count("max_attempts", flags.max_attempts)
     if flags.data_map:
         read_data_map(flags.data_map)
-    versions.check_registry(aliases_for="--alias" if flags.alias else None)
+    versions.check_registry(aliases_for="`alias`" if flags.alias else None)
 
 
 def _watch(flags: WatchFlags, counts: Counter[str]) -> None:
@@ -96,7 +96,7 @@ def _make_pass(flags: WatchFlags, force: bool, counts: Counter[str], refused: se
     """Visit each version that is due. Those in `refused` were already reported as read-only."""
     matching = list(_matching_versions(flags))
     if flags.once and not matching:
-        say("No version is registered that --name-pattern and --alias let through.")
+        say("No version is registered that `name_pattern` and `alias` let through.")
     due = [version for version in matching if _is_due(version, flags, force)]
     fingerprints = Fingerprints(due, flags.model_output)
     data_map = read_data_map(flags.data_map) if flags.data_map else {}

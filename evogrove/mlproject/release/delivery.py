@@ -199,7 +199,7 @@ def keep_reference_rows(run: JobRun, rows: ReferenceRows) -> None:
         write_reference_rows(rows, run.folder)
         say(
             f"The run keeps {len(rows.train):,} training and {len(rows.test):,} test "
-            "rows; --reference-rows 0 turns that off."
+            "rows; `reference_rows=0` turns that off."
         )
 
 

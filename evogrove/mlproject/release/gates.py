@@ -65,17 +65,17 @@ def check_score_gates(metric: Score, min_score: float | None, max_error: float |
     check_positive("max_error", max_error)
     if metric.is_error and min_score is not None and min_score >= 0:
         raise InputError(
-            f"{metric.name} is an error, so lower is better and --min-score {min_score:g} cannot "
-            f"apply. Pass --max-error with the largest {metric.name} to accept, or --metric r2."
+            f"{metric.name} is an error, so lower is better and `min_score={min_score:g}` cannot "
+            f"apply. Pass `max_error` with the largest {metric.name} to accept, or `metric='r2'`."
         )
     if max_error is not None and not metric.is_error:
         raise InputError(
-            f"--max-error limits a regression's error, and a higher {metric.name} is better. Pass "
-            "--min-score instead."
+            f"`max_error` limits a regression's error, and a higher {metric.name} is better. Pass "
+            "`min_score` instead."
         )
     if (min_score or 0) > metric.best_possible:
         raise InputError(
-            f"No model can reach --min-score {min_score:g}: {metric.name} is at "
+            f"No model can reach `min_score={min_score:g}`: {metric.name} is at "
             f"most {metric.best_possible:g}. Give a lower one."
         )
 

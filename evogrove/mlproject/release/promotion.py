@@ -18,7 +18,7 @@ from evogrove.components.targets.target import Classes
 from evogrove.mlproject.inputs.evaluated_model import output_kind
 from evogrove.mlproject.inputs.rows import JobRows
 from evogrove.registry import versions
-from evogrove.registry.black_boxes.opening import open_black_box
+from evogrove.registry.black_boxes.loading import open_black_box
 from evogrove.tracking.progress import warn
 from evogrove.tracking.run import JobRun, digest
 
@@ -29,7 +29,7 @@ RULES: dict[str, Callable[[Estimate], bool]] = {
     "surely-better": lambda lead: lead.low > 0,
     "not-worse": lambda lead: lead.high >= 0,
 }
-"""The values of --promote-if, each with its test of the new version's lead over the holder."""
+"""The values of `promote_if`, each with its test of the new version's lead over the holder."""
 
 
 class Promotion(NamedTuple):
@@ -75,7 +75,7 @@ def promote(
         if _unseen_rows(reference.run_id) != digest(rows.test):
             warn(
                 f"{title.capitalize()} may have trained on these test rows, which would favour it. "
-                "A fixed --test-data avoids that."
+                "A fixed `test_data` avoids that."
             )
         lead, reason = _compare(run, scores, theirs, title)
         moved = RULES[rule](lead)

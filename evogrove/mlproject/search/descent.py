@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from evogrove.components.base.earlier import NONE
 from evogrove.components.base.number_text import score_text
+from evogrove.components.base.start_from import NONE
 from evogrove.registry import lineage
 from evogrove.tracking.progress import note
 

@@ -8,13 +8,14 @@ from dataclasses import fields
 from typing import Any, TypeVar
 
 from evogrove.components.base.budget import OvertimeWarning
-from evogrove.components.base.earlier import InheritanceWarning
 from evogrove.components.base.errors import InputError
+from evogrove.components.base.setting_names import flag_name
+from evogrove.components.base.start_from import InheritanceWarning
 from evogrove.components.ensembles.estimators.base import VoteSearch
 from evogrove.components.tables.glossary import read_glossary
 from evogrove.components.tables.inference import ColumnWarning
 from evogrove.components.targets.goal import GoalWarning
-from evogrove.mlproject.flags import Labelled, flag_name
+from evogrove.mlproject.flags import Labelled
 from evogrove.mlproject.inputs.rows import JobRows
 
 Search = TypeVar("Search", bound=VoteSearch)

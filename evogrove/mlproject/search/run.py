@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from evogrove.components.base.budget import noting_signals
-from evogrove.components.base.earlier import NONE
 from evogrove.components.base.errors import InputError, quoted_list
+from evogrove.components.base.start_from import NONE
 from evogrove.components.base.validation import check_choice, check_positive
 from evogrove.components.ensembles.estimators.base import VoteSearch
 from evogrove.components.ensembles.members.footprint import model_mb, row_latency_ms
@@ -73,9 +73,9 @@ class SearchJob:
         versions.check_names(flags.model_name, flags.promote)
         check_output_folder(flags.output, SEARCH_FILES, [flags.data, flags.test_data])
         if flags.promote_if is not None:
-            check_choice("--promote-if", flags.promote_if, RULES)
+            check_choice("promote_if", flags.promote_if, RULES)
             if not flags.promote:
-                raise InputError("--promote-if says when an alias moves. Pass --promote too.")
+                raise InputError("`promote_if` says when an alias moves. Pass `promote` too.")
         parent = descent.find_parent(flags.start_from)
         rows = load_job_rows(flags)
         search = make_search(
@@ -91,18 +91,18 @@ class SearchJob:
         scorer = rows.scorer(goal)
         if flags.onnx and (dates := [c.name for c in rows.schema.used if c.kind == "date"]):
             raise InputError(
-                f"ONNX cannot read the dates in {quoted_list(dates)}. Name them in --drop, or "
-                "leave out --onnx."
+                f"ONNX cannot read the dates in {quoted_list(dates)}. Name them in `drop`, or "
+                "leave out `onnx`."
             )
         check_score_gates(scorer.metric, flags.min_score, flags.max_error)
         checked_columns(flags.slice_by, rows.test.columns)
         check_positive("max_cost", flags.max_cost)
         if flags.max_cost and not flags.costs:
-            raise InputError("--max-cost limits the mean cost of a row. Pass --costs too.")
+            raise InputError("`max_cost` limits the mean cost of a row. Pass `costs` too.")
         judged = _has_gates(flags) or flags.promote
         if judged and rows.weight_column and rows.weight_column not in rows.test:
             raise InputError(
-                f"--test-data lacks the weight column {rows.weight_column!r}, so no gate or "
+                f"`test_data` lacks the weight column {rows.weight_column!r}, so no gate or "
                 "promotion can be judged on it. Add that column."
             )
         return cls(name, flags, rows, search, scorer, parent)

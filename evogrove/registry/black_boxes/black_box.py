@@ -20,7 +20,7 @@ from evogrove.registry.black_boxes.fitted_cells import FittedCells
 from evogrove.registry.black_boxes.outputs import normalise, requested_probabilities
 from evogrove.registry.black_boxes.portable.loaded import Loaded
 from evogrove.registry.black_boxes.positions import positional_features
-from evogrove.registry.explanations.obstacles import ObstacleError
+from evogrove.registry.explanations.errors import ObstacleError
 from evogrove.registry.packaging.mlflow_model import model_tags
 from evogrove.registry.packaging.pyfunc import Model
 
@@ -183,7 +183,7 @@ class BlackBox:
         except Exception as error:
             raise JobError(
                 f"The model failed on the rows: {type(error).__name__}: "
-                f"{str(error).strip()[-500:]} (check its columns, or try --env-manager uv)"
+                f"{str(error).strip()[-500:]} (check its columns, or try `env_manager='uv'`)"
             ) from error
 
     def _cast(self, rows: pd.DataFrame) -> object:

@@ -11,7 +11,7 @@ import pandas as pd
 from evogrove.components.tables.parsing.cells import category_text
 from evogrove.registry.black_boxes.class_columns import are_probabilities, spelt_like
 from evogrove.registry.black_boxes.portable.loaded import Loaded
-from evogrove.registry.explanations.obstacles import NotTabularError
+from evogrove.registry.explanations.errors import NotTabularError
 
 _Tensors = dict[str, Any]
 _PASS_THROUGH_OPERATORS = ("Cast", "Identity", "Reshape", "Squeeze")

@@ -14,7 +14,7 @@ from evogrove.registry.black_boxes.class_columns import (
     are_probabilities,
     without_prefix,
 )
-from evogrove.registry.explanations.obstacles import NeedsDataError, NotTabularError
+from evogrove.registry.explanations.errors import NeedsDataError, NotTabularError
 
 OUTPUT_KINDS = ("auto", "labels", "probabilities", "regression")
 _LABEL_NAMES = (
@@ -51,7 +51,7 @@ def normalise(
     if kind == "auto" and not label_columns:
         raise NeedsDataError(
             f"The model returns {table.shape[1]} numbers a row that do not add up to 1. If they "
-            "are class scores, pass --model-output probabilities or set the tag "
+            "are class scores, pass `model_output='probabilities'` or set the tag "
             "evogrove.model_output."
         )
     raise NotTabularError(
@@ -114,7 +114,7 @@ def _one_column(column: pd.Series, kind: str) -> Predictions:
         if fractional and values.min() >= 0 and values.max() <= 1:
             raise NeedsDataError(
                 "The model returns one number from 0 to 1, which may be a probability or a "
-                "regression. Pass --model-output probabilities or regression, or set the tag "
+                "regression. Pass `model_output='probabilities'` or regression, or set the tag "
                 "evogrove.model_output."
             )
         kind = "regression" if fractional or is_continuous(values) else "labels"
@@ -125,7 +125,7 @@ def _one_column(column: pd.Series, kind: str) -> Predictions:
         if not within_0_and_1(values):
             raise InputError(
                 f"The model returns numbers from {values.min():.4g} to {values.max():.4g}, "
-                "which are no probabilities. Pass --model-output regression to take them as scores."
+                "which are no probabilities. Pass `model_output='regression'` if they are scores."
             )
         probabilities = pd.DataFrame({0: 1 - values, 1: values})
         return Predictions((values >= 0.5).astype(int), "probabilities", probabilities)

@@ -48,7 +48,7 @@ def positional_features(
         raise InputError(
             f"The model{withheld} takes {width} unnamed columns, and the rows have "
             f"{len(features)}: {quoted_list(features, _NAMED)}. Give exactly its columns, in "
-            "order. Name a label with --target, and for `predict` an ID with --keep."
+            "order. Name a label with `target`, and for `predict` an ID with `keep`."
         )
     return features
 

@@ -16,7 +16,7 @@ from evogrove.components.tables.parsing.cells import (
     folded,
 )
 from evogrove.components.tables.parsing.numbers import factorize, read_numbers
-from evogrove.registry.explanations.obstacles import NotTabularError
+from evogrove.registry.explanations.errors import NotTabularError
 
 
 def check_tabular(inputs: Schema | None) -> None:

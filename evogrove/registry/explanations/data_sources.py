@@ -21,7 +21,7 @@ from evogrove.components.io.options import ReadOptions
 from evogrove.components.io.public_sets import PUBLIC_SOURCES
 from evogrove.components.io.reading import read_whole
 from evogrove.components.persistence.scratch import scratch_folder
-from evogrove.registry.explanations.obstacles import NeedsDataError
+from evogrove.registry.explanations.errors import NeedsDataError
 from evogrove.registry.explanations.reference_rows import has_reference_rows, read_reference_rows
 from evogrove.registry.versions import ModelReference, files_uri
 
@@ -134,11 +134,11 @@ def find_rows(reference: ModelReference, data: str | None, data_map: str | None)
     )
     if source:
         return source
-    remedy = "Pass --data."
+    remedy = "Pass `data`."
     if reference.version:
         remedy = (
             f"Set the tag {DATA_TAG} on the version or its model to a file or artifact URI, list "
-            "the model in a --data-map file, or run the job with --data."
+            "the model in a `data_map` file, or run the job with `data`."
         )
     raise NeedsDataError(f"There are no rows to try {reference.uri} on. {remedy}")
 

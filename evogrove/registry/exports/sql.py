@@ -83,13 +83,13 @@ def to_sql(model: Model, dialect: Dialect = STANDARD) -> str:
     if not isinstance(model, Surrogate):
         raise InputError(
             "Only a surrogate can be SQL. Explain this model and export its surrogate, "
-            "or use --format onnx."
+            "or use `format='onnx'`."
         )
     if texts := model.schema.worded_among(model.used_features):
         raise InputError(
             f"SQL cannot carry the rules on the words of {quoted_list(texts)}, since databases "
-            "split words in their own ways. Use --format python, or explain again with them in "
-            "--drop."
+            "split words in their own ways. Use `format='python'`, or explain again with them in "
+            "`drop`."
         )
     expression = _CaseWriter(model, dialect).node(binary(model.tree), "")
     expression = expression.replace("CASE\n", f"CASE\n{_unit_guard(model, dialect)}", 1)

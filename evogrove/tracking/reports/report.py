@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from markupsafe import Markup
 
+from evogrove.components.base.setting_names import respelt
 from evogrove.tracking.progress import Remarks
 from evogrove.tracking.reports.pages import PAGES
 
@@ -71,12 +72,13 @@ class Report:
         """Render a single file that needs no network."""
         remarks = remarks or Remarks()
         used = {"Summary", "Details", *(section.tab for section in self.sections)}
-        return PAGES.get_template("page.html").render(
+        page = PAGES.get_template("page.html").render(
             report=self,
             tabs=sorted(used, key=TABS.index),
             warnings=list(dict.fromkeys(remarks.warnings)),
             notes=list(dict.fromkeys(remarks.notes)),
         )
+        return respelt(page)
 
 
 def joined(reports: Sequence[Report]) -> Report:

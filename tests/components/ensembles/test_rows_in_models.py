@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 
 from evogrove import AutoVoter, KernelClassifier, KernelRegressor, TradeoffSearch
-from evogrove.components.base.earlier import InheritanceWarning
+from evogrove.components.base.start_from import InheritanceWarning
 from evogrove.components.ensembles.learners.catalogue import learner_of
 from evogrove.components.ensembles.spaces.loading import BUILT_IN, data_shape, load_space
 from evogrove.components.ensembles.storage import from_files, to_files

@@ -11,7 +11,7 @@ from sklearn.naive_bayes import GaussianNB
 
 import evogrove
 from evogrove import AutoVoter, AutoVoterRegressor, EnsembleEvolverRegressor, InputError
-from evogrove.components.base.earlier import InheritanceWarning
+from evogrove.components.base.start_from import InheritanceWarning
 from evogrove.components.ensembles.tree import influence, members
 from evogrove.registry.packaging.storage import load_model
 from tests.components.ensembles.test_evolved_features import LINEAR, NOISE, PLANTED
@@ -84,7 +84,7 @@ def test_another_task_or_a_foreign_model_gets_a_message(parent):
         AutoVoter(start_from=LogisticRegression(), **QUICK).fit(X, Y)
 
 
-@pytest.mark.filterwarnings("ignore::evogrove.components.base.earlier.InheritanceWarning")
+@pytest.mark.filterwarnings("ignore::evogrove.components.base.start_from.InheritanceWarning")
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_model_of_an_earlier_format_will_do(version):
     folder = Path(__file__).parents[2] / "stored" / str(version)

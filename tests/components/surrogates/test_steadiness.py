@@ -6,7 +6,7 @@ import pytest
 from sklearn.ensemble import RandomForestClassifier
 
 from evogrove import SurrogateExplainer
-from evogrove.components.base.earlier import InheritanceWarning
+from evogrove.components.base.start_from import InheritanceWarning
 
 
 def table(rows, seed):

@@ -24,9 +24,9 @@ from sklearn.model_selection import BaseCrossValidator
 from evogrove.components.base import validation
 from evogrove.components.base.budget import OVERTIME, Budget, OvertimeWarning
 from evogrove.components.base.docstrings import fill_docstring
-from evogrove.components.base.earlier import NONE, InheritanceWarning, earlier_model
 from evogrove.components.base.errors import InputError
 from evogrove.components.base.events import Callback, start_threads
+from evogrove.components.base.start_from import NONE, InheritanceWarning, earlier_model
 from evogrove.components.ensembles.members.cache import DEFAULT_CACHE_MB, MemberCache
 from evogrove.components.ensembles.members.checkpoint import open_checkpoint, stored_header
 from evogrove.components.ensembles.members.footprint import model_mb
@@ -58,9 +58,9 @@ from evogrove.components.ensembles.search.recipe_refit import RecipeRefit
 from evogrove.components.ensembles.search.strategy import Strategy, run_search
 from evogrove.components.ensembles.spaces.loading import BUILT_IN, load_space, shape_of
 from evogrove.components.ensembles.spaces.space import Space
-from evogrove.components.execution.opening import open_executor
+from evogrove.components.execution.factory import open_executor
+from evogrove.components.reasons.actionable_columns import Changeable
 from evogrove.components.reasons.counterfactuals import DEFAULT_COUNTERFACTUALS, Aim
-from evogrove.components.reasons.levers import Changeable
 from evogrove.components.reasons.wording import DEFAULT_REASONS
 from evogrove.components.tables.estimator import COUNTERFACTUAL_ENTRIES, TableEstimator
 from evogrove.components.tables.frames import as_frame

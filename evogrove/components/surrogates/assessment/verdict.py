@@ -178,7 +178,7 @@ class Verdict:
         if missing := [name for name in self.missing_classes if name not in memorised]:
             sentence = f"No rule says {self._any_of(missing)}"
             if len(self._classes) > 2:
-                sentence += "; --for-class explains one class against the rest"
+                sentence += "; `for_class` explains one class against the rest"
             yield f"{sentence}."
         if self.unchecked_classes:
             yield (

@@ -18,11 +18,11 @@ from evogrove.components.targets.predictions import (
 
 _BATCH_CELLS = 5_000_000
 NO_PROBABILITIES = (
-    "The model gives no probabilities. Leave out --imitate probabilities, to imitate its labels."
+    "The model gives no probabilities. Leave out `imitate='probabilities'`, to imitate its labels."
 )
 LABELS_ARE_NO_SCORES = (
     "The model answers with class labels, and their average is not a score. Explain it as a "
-    "classifier, with --imitate probabilities if you want its scores."
+    "classifier, with `imitate='probabilities'` if you want its scores."
 )
 
 
@@ -95,6 +95,6 @@ def _as_probabilities(output: object, rows: int, classes: ArrayLike | None) -> p
     if len(table) != rows or not within_0_and_1(table.to_numpy(float)):
         raise InputError(
             f"Expected probabilities from 0 to 1 for {rows} rows. If the model gives other "
-            "scores, leave out --imitate probabilities and explain it as a regression."
+            "scores, leave out `imitate='probabilities'` and explain it as a regression."
         )
     return table

@@ -103,7 +103,7 @@ def find_date_format(name: str, texts: list[str], day_first: bool | None) -> str
         if day_first is None:
             raise InputError(
                 f"In column {name!r}, {texts[0]!r} may have the day or the month first. "
-                "Pass --day-first true or --day-first false."
+                "Pass `day_first=True` or `day_first=False`."
             )
         return next(candidate for candidate in fitting if candidate.startswith("%d") == day_first)
     return fitting[0] if fitting else None

@@ -255,7 +255,7 @@ class NumberText:
         example = self.bare.filter(pc.match_substring(self.bare, mark))[0].as_py()
         return InputError(
             f"In column {name!r}, the {mark!r} in {example!r} may be a decimal mark or a thousands "
-            "mark. Pass --decimal ',' or --decimal '.', or give numbers instead of text."
+            "mark. Pass `decimal=','` or `decimal='.'`, or give numbers instead of text."
         )
 
     def spelling(self, mark: str) -> Spelling:

@@ -26,15 +26,15 @@ def encode_columns(graph: Graph, schema: Schema, used_features: Iterable[int] | 
         used_features = range(len(schema.features))
     if texts := schema.worded_among(used_features):
         raise InputError(
-            f"ONNX cannot carry the text in {quoted_list(texts)}. Use --format python, or leave "
-            "the words out: search with --onnx, or name those columns in --drop."
+            f"ONNX cannot carry the text in {quoted_list(texts)}. Use `format='python'`, or leave "
+            "the words out: search with `onnx`, or name those columns in `drop`."
         )
     encoded = []
     for column in schema.used:
         if column.kind == "date":
             raise InputError(
                 f"ONNX cannot read the dates in column {column.name!r}. Fit the model with that "
-                "column in --drop, or use --format python."
+                "column in `drop`, or use `format='python'`."
             )
         is_number = column.kind == "number"
         element_type = DOUBLE if is_number else TensorProto.STRING

@@ -40,7 +40,7 @@ def diagnose(model: Model, rows: pd.DataFrame) -> str:
     if not isinstance(model, Ensemble):
         return ""
     member, share = least_faithful_member(model, rows)
-    return f" The member {member} differs on {share:.1%} of them. Search again with --onnx."
+    return f" The member {member} differs on {share:.1%} of them. Search again with `onnx`."
 
 
 def log(model: Model, path: Path) -> str:

@@ -74,7 +74,7 @@ def _check_size(model: Ensemble) -> None:
     if size > tree_nodes.MAX_GRAPH_BYTES:
         raise InputError(
             "This model's trees are too large for an ONNX file, which holds at most 2 GB. Search "
-            "again with fewer or smaller trees, or with --max-size."
+            "again with fewer or smaller trees, or with `max_size`."
         )
 
 
@@ -169,7 +169,7 @@ class _VoteConverter:
                 cause = str(error).partition("\n")[0][:200].rstrip(".")
                 raise InputError(
                     f"The member {member} cannot be converted to ONNX: {cause}. Search "
-                    "again with --onnx."
+                    "again with `onnx`."
                 ) from error
 
     def scores(self, tree: votes.Tree) -> str:

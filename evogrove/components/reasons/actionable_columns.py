@@ -156,7 +156,7 @@ def levers_of(
         if name not in domain.values:
             raise InputError(
                 f"This model does not know the range of {name!r}, since an earlier release "
-                "made it. Use `evogrove predict --counterfactuals`, which takes that from its "
+                "made it. Use `evogrove predict `counterfactuals``, which takes that from its "
                 "run's rows."
             )
         position = features[name]

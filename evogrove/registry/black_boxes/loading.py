@@ -22,7 +22,7 @@ from evogrove.registry.black_boxes.isolation import load_in_own_environment
 from evogrove.registry.black_boxes.outputs import OUTPUT_KINDS
 from evogrove.registry.black_boxes.portable.loaded import Loaded, NoTableError
 from evogrove.registry.black_boxes.portable.loaders import LOADERS
-from evogrove.registry.explanations.obstacles import NotTabularError
+from evogrove.registry.explanations.errors import NotTabularError
 from evogrove.registry.packaging.mlflow_model import KIND_TAG
 from evogrove.registry.packaging.pyfunc import STORED_MODEL, Model, answer
 from evogrove.registry.packaging.storage import load_label, load_model
@@ -68,8 +68,8 @@ def open_black_box(
     With `env_manager="auto"` it runs in this process if the installed libraries can read it, and
     otherwise in an environment that uv builds. `output` says how to read what it returns.
     """
-    check_choice("--env-manager", env_manager, ENV_MANAGERS)
-    check_choice("--model-output", output, OUTPUT_KINDS)
+    check_choice("env_manager", env_manager, ENV_MANAGERS)
+    check_choice("model_output", output, OUTPUT_KINDS)
     metadata = reference.metadata
     signatures.check_tabular(metadata.get_input_schema())
     flavor = next((name for name in _FLAVORS if name in metadata.flavors), None)
@@ -91,7 +91,7 @@ def open_black_box(
                 loaded = _load_flavor(flavor, folder, metadata, env_manager, cleanup)
             except (ImportError, AttributeError) as error:
                 raise InputError(
-                    f"Cannot load {reference.uri} here: {error}. Pass --env-manager uv."
+                    f"Cannot load {reference.uri} here: {error}. Pass `env_manager='uv'`."
                 ) from error
             box = BlackBox(loaded, metadata, output, day_first=day_first)
         if is_ours(metadata):
