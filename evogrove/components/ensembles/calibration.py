@@ -19,7 +19,7 @@ _SHRINKAGE_ROWS = 100
 _OFFSET_PENALTY = 4.0
 """The L2 penalty on each class's own offset. It outweighs the evidence of only a few rows."""
 _PRIOR_ROWS = 8.0
-"""So many rows are added to each class's count, so that a class without any is not ruled out."""
+"""This many rows are added to each class's count, so that a class without any is not ruled out."""
 _VOTE_SLOPE_PENALTY = 200.0
 """The L2 penalty that holds a vote's slope near 1. It is added to the log loss of all rows."""
 _MIN_T_SQUARED = 4.0

@@ -143,6 +143,12 @@ def influence(tree: Tree) -> dict[Member, float]:
     return shares
 
 
+def by_influence(tree: Tree | None) -> list[Member]:
+    """Return the members from the largest share of the vote to the smallest."""
+    shares = influence(tree) if tree else {}
+    return sorted(shares, key=lambda member: -shares[member])
+
+
 def is_mean(tree: Tree) -> bool:
     """Tell whether a tree is just the weighted mean of its members, by their `influence`."""
     if isinstance(tree, Member):

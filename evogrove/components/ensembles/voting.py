@@ -59,7 +59,7 @@ class Combiner:
 
     @staticmethod
     def of(predictions: Mapping[Member, MemberScores], baseline: np.ndarray) -> "Combiner":
-        """Make the combiner for a task, whose `baseline` is its class frequencies or its mean."""
+        """Return the combiner for classes or for numbers, according to the `baseline`'s length."""
         kind = NumberCombiner if len(baseline) == 1 else Combiner
         return kind(predictions, baseline)
 

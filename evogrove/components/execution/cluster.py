@@ -7,7 +7,7 @@ import uuid
 from typing import TYPE_CHECKING, Any, cast
 
 from evogrove.components.base.errors import InputError, JobError, import_extra
-from evogrove.components.execution.executor import Executor, Killed, Outcome, Task
+from evogrove.components.execution.executor import WORKER_DIED, Executor, Outcome, Task
 from evogrove.components.execution.local import LocalExecutor
 
 if TYPE_CHECKING:
@@ -94,7 +94,7 @@ class DaskExecutor(Executor):
             try:
                 outcomes.append(future.result()._replace(task=task))
             except (distributed.KilledWorker, distributed.CancelledError):
-                outcomes.append(Outcome(task, None, 0.0, Killed.WORKER_DIED))
+                outcomes.append(Outcome(task, None, 0.0, WORKER_DIED))
             except Exception as error:  # tasks report their own errors, so this is the cluster's
                 raise JobError(
                     f"A Dask worker could not run a task: {type(error).__name__}: {error}. "

@@ -3,22 +3,13 @@
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator
-from enum import StrEnum
 from typing import Any, NamedTuple, Protocol, Self
 
 _POLL_SECONDS = 0.05
 _MAX_MESSAGE_LENGTH = 200
-
-
-class Killed(StrEnum):
-    """Why a task ended without an answer. Checkpoints store these values, so they must stay."""
-
-    WORKER_DIED = "its worker process died"
-    TIMED_OUT = "it passed its time limit"
-
-
-WORKER_DIED = Killed.WORKER_DIED
-TIMED_OUT = Killed.TIMED_OUT
+# Why a task ended without an answer. Checkpoints store these texts, so they must not change.
+WORKER_DIED = "its worker process died"
+TIMED_OUT = "it passed its time limit"
 
 
 class Task(Protocol):
@@ -36,11 +27,11 @@ class Outcome(NamedTuple):
     task: Any
     value: Any
     seconds: float
-    error: Killed | str | None = None
+    error: str | None = None
 
     @property
     def timed_out(self) -> bool:
-        return self.error == Killed.TIMED_OUT
+        return self.error == TIMED_OUT
 
 
 def describe_failure(error: Exception) -> str:
@@ -95,8 +86,8 @@ class Executor(ABC):
     def _abandon(self) -> None:
         """Stop the running tasks."""
 
-    @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        self._abandon()
 
     def __enter__(self) -> Self:
         return self

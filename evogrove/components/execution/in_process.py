@@ -49,6 +49,3 @@ class InProcessExecutor(Executor):
 
     def _abandon(self) -> None:
         self._next_task = None
-
-    def close(self) -> None:
-        self._abandon()

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from multiprocessing.connection import wait
 
-from evogrove.components.execution.executor import Executor, Killed, Outcome, Task
+from evogrove.components.execution.executor import TIMED_OUT, WORKER_DIED, Executor, Outcome, Task
 from evogrove.components.execution.workers import Forker, Spawner, Worker
 
 START_METHOD = "fork" if sys.platform == "linux" else "loky"
@@ -23,7 +23,7 @@ class _Assignment:
     importing: bool
     started: float = field(default_factory=time.monotonic)
 
-    def kill(self, cause: Killed) -> Outcome:
+    def kill(self, cause: str) -> Outcome:
         seconds = time.monotonic() - self.started
         self.worker.kill()
         return Outcome(self.task, None, seconds, cause)
@@ -78,7 +78,7 @@ class LocalExecutor(Executor):
         try:
             answer = busy.worker.pipe.recv()
         except (EOFError, OSError):
-            return busy.kill(Killed.WORKER_DIED)
+            return busy.kill(WORKER_DIED)
         if answer is None:
             busy.importing = False
             busy.started = time.monotonic()
@@ -88,7 +88,7 @@ class LocalExecutor(Executor):
 
     def _kill_if_late(self, busy: _Assignment) -> Outcome | None:
         limit = _IMPORT_SECONDS if busy.importing else busy.limit
-        return busy.kill(Killed.TIMED_OUT) if time.monotonic() - busy.started > limit else None
+        return busy.kill(TIMED_OUT) if time.monotonic() - busy.started > limit else None
 
     def _report_delay(self, began: float) -> None:
         if all(busy.importing for busy in self._busy):

@@ -22,7 +22,7 @@ _CATEGORIES_PER_NUMBER = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Lever:
+class ActionableColumn:
     """A changeable column. A value is a number, a category's code, or NaN if it is missing.
 
     `feature` is the position of its first feature, `values` are those that the column takes, and
@@ -85,13 +85,13 @@ class Lever:
         return np.asarray(points[(low <= points) & (points <= high)])
 
     def distances(self, values: np.ndarray, others: np.ndarray | float) -> np.ndarray:
-        """Measure in `scale`s. Another category, or a value in place of a gap, is 1 away."""
+        """Measure in `scale`s. Another category, or a filled missing value, is 1 away."""
         same = (values == others) | (np.isnan(values) & np.isnan(others))
         apart = np.abs(values - others) / self.scale if self.is_number else np.nan
         return np.where(same, 0.0, np.where(np.isnan(apart), 1.0, apart))
 
     def allowed(self, now: float) -> np.ndarray:
-        """Return the values that may replace the present one. A gap has no up or down."""
+        """Return the values that may replace the present one. NaN has no up or down."""
         if direction := self.limits.direction:
             return np.asarray(self.grid[direction * (self.grid - now) > 0])
         return np.asarray(self.grid[self.grid != now])
@@ -138,7 +138,7 @@ class Lever:
         return text
 
     def words(self, value: float, now: float, cell: object) -> str:
-        """Say a change, as in "debt were 38 (now 44)". `cell` is the present raw cell."""
+        """Describe a change, as in "debt were 38 (now 44)". `cell` is the present raw cell."""
         if self.is_number:
             new, old = amount_text(self.column, value, exact=True), amount_text(self.column, now)
             old = amount_text(self.column, now, exact=True) if old == new else old
@@ -149,25 +149,27 @@ class Lever:
 
 def levers_of(
     changeable: Changeable | None, schema: Schema, domain: Domain, typical: np.ndarray
-) -> list[Lever]:
-    """Make a lever of each changeable column that the model reads. `typical` are encoded rows."""
-    columns, features, levers = {c.name: c for c in schema.used}, first_features(schema), []
+) -> list[ActionableColumn]:
+    """Describe each changeable column that the model reads. `typical` are encoded rows."""
+    columns, features, actionables = {c.name: c for c in schema.used}, first_features(schema), []
     for name, limits in read_changeable(changeable, schema).items():
         if name not in domain.values:
             raise InputError(
                 f"This model does not know the range of {name!r}, since an earlier release "
-                "made it. Use `evogrove predict `counterfactuals``, which takes that from its "
-                "run's rows."
+                "made it. Use `counterfactuals` with `evogrove predict`, which takes that from "
+                "its run's rows."
             )
         position = features[name]
-        lever = Lever(columns[name], position, limits, domain.values[name], typical[:, position])
-        if not len(lever.grid) and np.isfinite([limits.low, limits.high]).any():
+        actionable = ActionableColumn(
+            columns[name], position, limits, domain.values[name], typical[:, position]
+        )
+        if not len(actionable.grid) and np.isfinite([limits.low, limits.high]).any():
             raise InputError(
                 f"{name!r} takes no value in the range that is given. Widen the range, or list "
                 f"values as in {name}=36|60."
             )
-        levers.append(lever)
-    return levers
+        actionables.append(actionable)
+    return actionables
 
 
 def first_features(schema: Schema) -> dict[str, int]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from evogrove.components.reasons.actionable_columns import Lever, levers_of
+from evogrove.components.reasons.actionable_columns import ActionableColumn, levers_of
 from evogrove.components.reasons.attribution import Attribution, always
 from evogrove.components.reasons.background import ROWS, sampled_background, with_true_mean
 from evogrove.components.reasons.changeable import Changeable
@@ -33,7 +33,7 @@ def counterfactuals_of(
     """Prepare to search counterfactuals that resemble `rows`, whose columns `schema` describes."""
     domain = domain_of(schema, rows)
     typical = schema.encode(rows.iloc[evenly_spaced(len(rows), _TYPICAL_ROWS)])
-    levers = [
+    actionables = [
         _with_real_cells(each, rows) for each in levers_of(changeable, schema, domain, typical)
     ]
     predictions = ask(rows.head(1))
@@ -41,30 +41,32 @@ def counterfactuals_of(
         # Only its answers show which classes the model has.
         predictions = ask(rows.iloc[evenly_spaced(len(rows), _SCORED_ROWS)])
     classes = None if predictions.are_numbers else pd.Index(predictions.classes).to_numpy()
-    return Counterfactuals(schema, typical, levers, domain.indicators, aim.checked(classes), ask)
+    return Counterfactuals(
+        schema, typical, actionables, domain.indicators, aim.checked(classes), ask
+    )
 
 
-def _with_real_cells(lever: Lever, rows: pd.DataFrame) -> Lever:
+def _with_real_cells(actionable: ActionableColumn, rows: pd.DataFrame) -> ActionableColumn:
     """Spell a column of categories, or of numbers written as text, as `rows` do."""
-    cells = rows[lever.column.name]
-    if lever.is_number and not any(isinstance(cell, str) for cell in cells):
-        return lever
+    cells = rows[actionable.column.name]
+    if actionable.is_number and not any(isinstance(cell, str) for cell in cells):
+        return actionable
     cells = pd.Series(cells.astype(object).value_counts().index[::-1], name=cells.name)
-    pairs = zip(lever.column.encode(cells)[0].tolist(), cells.tolist(), strict=True)
+    pairs = zip(actionable.column.encode(cells)[0].tolist(), cells.tolist(), strict=True)
     # Of several spellings, the commonest comes last and so is kept.
     real = {value: cell for value, cell in pairs if not np.isnan(value)}
-    wanted = lever.grid.tolist()
-    if lever.is_number and wanted:
+    wanted = actionable.grid.tolist()
+    if actionable.is_number and wanted:
         known = np.array(sorted(real))
         above = np.searchsorted(known, wanted).clip(max=len(known) - 1)
-        if lever.column.spelling.clock:  # its digits are not those of its seconds
+        if actionable.column.spelling.clock:  # its digits are not those of its seconds
             wanted = known[above].tolist()
         else:
             neighbours = known[np.r_[above, above - 1]].tolist()
             made = list(map(_respelt, map(real.get, neighbours), neighbours, wanted * 2))
-            read = lever.column.encode(pd.Series(made, name=cells.name))[0].tolist()
+            read = actionable.column.encode(pd.Series(made, name=cells.name))[0].tolist()
             real = dict(zip(read, made, strict=True)) | real
-    return replace(lever, real_cells={value: real[value] for value in wanted if value in real})
+    return replace(actionable, real_cells={value: real[value] for value in wanted if value in real})
 
 
 def _respelt(cell: object, old: float, new: float) -> object:

@@ -130,7 +130,7 @@ class Attribution:
             yield self._from_below(usual, row, subject) if supporting else usual
 
     def _from_below(self, usual: Comparison, row: pd.DataFrame, subject: np.ndarray) -> Comparison:
-        """Choose what to compare a row with, so that some column speaks for its `subject`.
+        """Choose lower-scoring rows to compare with, so that some column supports `subject`.
 
         Under costs or a threshold, a row can be declined and yet be better than the typical rows.
         Then only those that are better still can show why. If there are none, such rows are made

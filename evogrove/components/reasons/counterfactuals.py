@@ -18,7 +18,7 @@ import pandas as pd
 from evogrove.components.base.errors import InputError
 from evogrove.components.base.number_text import number_text
 from evogrove.components.base.validation import check_count
-from evogrove.components.reasons.actionable_columns import Lever, first_features
+from evogrove.components.reasons.actionable_columns import ActionableColumn, first_features
 from evogrove.components.reasons.indicators import Indicators, off_and_on
 from evogrove.components.runtime import records
 from evogrove.components.tables.schema import Schema
@@ -29,8 +29,8 @@ DEFAULT_COUNTERFACTUALS = 3
 _GROWING_GENERATIONS, _MAX_GROWING_GENERATIONS, _SHRINKING_GENERATIONS = 2, 6, 4
 _SINGLE_CHANGES, _OFFSPRING, _PARENTS, _SMALLER_CHANGES = 240, 160, 8, 8
 _FINE_STEPS = 100
-_STRANGENESS_WEIGHT = 0.5
-"""What it adds to a change's distance that it takes a row away from every typical row."""
+_IMPLAUSIBILITY_WEIGHT = 0.5
+"""The weight of the penalty on a change that takes a row away from every typical row."""
 NONE_FOUND = "No change of the changeable columns was found that gets this answer."
 ALREADY = "The row already gets this answer."
 
@@ -93,7 +93,7 @@ class Counterfactuals:
 
     schema: Schema
     typical: np.ndarray
-    levers: list[Lever]
+    actionables: list[ActionableColumn]
     indicators: list[Indicators]
     aim: Aim
     ask: Callable[[pd.DataFrame], Predictions]
@@ -146,22 +146,28 @@ class Counterfactuals:
                 yield found, "" if found else NONE_FOUND
 
 
-class _Switch:
-    """Keeps one row's set of indicators possible, while its candidates change them one by one."""
+class _OneHotSet:
+    """Keeps a set of one-hot columns valid while a row's candidates change them one by one."""
 
     def __init__(self, task: Counterfactuals, indicators: Indicators, row: np.ndarray) -> None:
         columns, features = {c.name: c for c in task.schema.used}, first_features(task.schema)
-        levers = {n: x for n, x in enumerate(task.levers) if x.column.name in indicators.names}
+        actionables = {
+            n: x for n, x in enumerate(task.actionables) if x.column.name in indicators.names
+        }
         pairs = {name: off_and_on(columns[name]) or (0, 1) for name in indicators.names}
         set_now = {name for name, (_, on) in pairs.items() if row[features[name]] == on}
-        self._complete, self._positions = indicators.complete, list(levers)
-        self._has_fixed = bool(set_now - {lever.column.name for lever in levers.values()})
-        self._now = row[[lever.feature for lever in levers.values()]]
-        self._off, self._on = np.transpose([pairs[x.column.name] for x in levers.values()])
-        each = zip(levers.values(), self._off, self._now, strict=True)
-        self._may_clear = np.array([off in lever.allowed(now) for lever, off, now in each])
+        self._complete, self._positions = indicators.complete, list(actionables)
+        self._has_fixed = bool(
+            set_now - {actionable.column.name for actionable in actionables.values()}
+        )
+        self._now = row[[actionable.feature for actionable in actionables.values()]]
+        self._off, self._on = np.transpose([pairs[x.column.name] for x in actionables.values()])
+        each = zip(actionables.values(), self._off, self._now, strict=True)
+        self._may_clear = np.array(
+            [off in actionable.allowed(now) for actionable, off, now in each]
+        )
 
-    def mend(self, candidates: np.ndarray) -> None:
+    def repair(self, candidates: np.ndarray) -> None:
         """Clear the other indicators where one is newly set, and undo what cannot be made valid."""
         values = candidates[:, self._positions]
         is_new = (values == self._on) & (self._now != self._on)
@@ -173,13 +179,15 @@ class _Switch:
 
 
 class _Search:
-    """The search for one row. A candidate is an array with a value for each lever."""
+    """The search for one row. A candidate is an array with a value for each changeable column."""
 
     def __init__(self, task: Counterfactuals, row: pd.DataFrame) -> None:
-        self._task, self._levers, self._row = task, task.levers, row
+        self._task, self._actionables, self._row = task, task.actionables, row
         self._encoded = records.encode(task.schema, row)
-        self._now = self._encoded[0, [lever.feature for lever in self._levers]]
-        self._cells = row[[lever.column.name for lever in self._levers]].to_numpy(object)[0]
+        self._now = self._encoded[0, [actionable.feature for actionable in self._actionables]]
+        self._cells = row[[actionable.column.name for actionable in self._actionables]].to_numpy(
+            object
+        )[0]
         self._rng = np.random.RandomState(0)  # the same numbers in every version of NumPy
         first = task.ask_encoded(self._encoded) if task.ask_encoded else task.ask(row)
         self._answer = first.values[0]
@@ -187,14 +195,17 @@ class _Search:
         self.is_there_already = bool(reached[0])
         self._tried, self._reached, self._scores = self._now[None], reached, scores
         self._seen = {self._now.tobytes()}
-        names = {lever.column.name for lever in self._levers}
+        names = {actionable.column.name for actionable in self._actionables}
         touched = (each for each in task.indicators if names.intersection(each.names))
-        self._switches = [_Switch(task, each, self._encoded[0]) for each in touched]
+        self._one_hot_sets = [_OneHotSet(task, each, self._encoded[0]) for each in touched]
 
     def run(self, count: int) -> list[Found]:
-        if not self._levers:
+        if not self._actionables:
             return []
-        for steps in (int(np.clip(_SINGLE_CHANGES // (2 * len(self._levers)), 3, 12)), _FINE_STEPS):
+        for steps in (
+            int(np.clip(_SINGLE_CHANGES // (2 * len(self._actionables)), 3, 12)),
+            _FINE_STEPS,
+        ):
             if not self._reached.any():
                 self._try(self._single_changes(steps))
         ties = self._rng.rand(len(self._scores) - 1)
@@ -214,8 +225,8 @@ class _Search:
     def _single_changes(self, steps: int) -> list[np.ndarray]:
         return [
             self._with(self._now, position, value)
-            for position, lever in enumerate(self._levers)
-            for value in lever.options(self._now[position], steps)
+            for position, actionable in enumerate(self._actionables)
+            for value in actionable.options(self._now[position], steps)
         ]
 
     def _grown(self, singles: np.ndarray, generation: int) -> list[np.ndarray]:
@@ -230,13 +241,13 @@ class _Search:
         combined = self._now
         for single in useful:
             offspring.append(combined := self._crossed(combined, single))
-        by_lever = [
+        by_column = [
             singles[(self._changed(singles) == self._changed(each)).all(axis=1)] for each in useful
         ]
         while len(offspring) < _OFFSPRING:  # these find changes that work only together
             child = self._now
             for _ in range(self._rng.randint(2, 4 + 2 * generation)):
-                changes = by_lever[self._early_position(len(by_lever))]
+                changes = by_column[self._early_position(len(by_column))]
                 child = self._crossed(child, changes[self._early_position(len(changes))])
             offspring.append(child)
         return offspring
@@ -249,7 +260,7 @@ class _Search:
         """Yield the candidate with each change undone or made smaller, and with all of them so."""
         changed = np.flatnonzero(self._changed(candidate)).tolist()
         steps = {
-            n: self._levers[n].between(self._now[n], candidate[n], _SMALLER_CHANGES)
+            n: self._actionables[n].between(self._now[n], candidate[n], _SMALLER_CHANGES)
             for n in changed
         }
         for n, values in steps.items():
@@ -265,7 +276,9 @@ class _Search:
         """Return the best candidates that reach the aim. None only adds changes to another."""
         reached = self._tried[self._reached]
         changed = self._changed(reached)
-        distances = self._distances(reached) + _STRANGENESS_WEIGHT * self._strangeness(reached)
+        distances = self._distances(reached) + _IMPLAUSIBILITY_WEIGHT * self._implausibility(
+            reached
+        )
         chosen: list[int] = []
         for position in np.lexsort((distances, changed.sum(axis=1))):
             if len(chosen) == count:
@@ -275,10 +288,10 @@ class _Search:
         return np.asarray(reached[chosen])
 
     def _try(self, candidates: list[np.ndarray]) -> None:
-        mended = np.reshape(candidates, (-1, len(self._levers)))
-        for switch in self._switches:
-            switch.mend(mended)
-        new = {each.tobytes(): each for each in mended if each.tobytes() not in self._seen}
+        repaired = np.reshape(candidates, (-1, len(self._actionables)))
+        for one_hot in self._one_hot_sets:
+            one_hot.repair(repaired)
+        new = {each.tobytes(): each for each in repaired if each.tobytes() not in self._seen}
         if not new:
             return
         self._seen |= new.keys()
@@ -292,7 +305,7 @@ class _Search:
         self._reached, self._scores = np.r_[self._reached, reached], np.r_[self._scores, scores]
 
     def _checked(self, candidates: np.ndarray) -> list[Found]:
-        """Ask the model about the very rows that the user gets, and keep those that it confirms."""
+        """Predict the exact rows that the user will get, and keep those that reach the aim."""
         if not len(candidates):
             return []
         predictions = self._task.ask(self._rows(candidates))
@@ -301,7 +314,7 @@ class _Search:
         for n in np.flatnonzero(reached):
             values, answer = candidates[n], predictions.values.tolist()[n]
             changes = (
-                self._levers[k].words(values[k], self._now[k], self._cells[k])
+                self._actionables[k].words(values[k], self._now[k], self._cells[k])
                 for k in np.flatnonzero(self._changed(values))
             )
             shown = number_text(answer, 6) if predictions.are_numbers else answer
@@ -314,13 +327,13 @@ class _Search:
         return np.asarray((values != self._now) & ~np.isnan(values))
 
     def _distances(self, values: np.ndarray) -> np.ndarray:
-        each = (x.distances(values[:, n], self._now[n]) for n, x in enumerate(self._levers))
+        each = (x.distances(values[:, n], self._now[n]) for n, x in enumerate(self._actionables))
         return np.asarray(sum(each))
 
-    def _strangeness(self, values: np.ndarray) -> np.ndarray:
+    def _implausibility(self, values: np.ndarray) -> np.ndarray:
         """Measure how much further than the row each candidate is from its nearest typical row."""
         values = np.vstack([self._now, values])
-        each = (x.distances(values[:, [n]], x.typical) for n, x in enumerate(self._levers))
+        each = (x.distances(values[:, [n]], x.typical) for n, x in enumerate(self._actionables))
         nearest = (self._fixed_distances + sum(each)).min(axis=1)
         return np.asarray(np.maximum(nearest[1:] - nearest[0], 0))
 
@@ -329,7 +342,7 @@ class _Search:
         """The row's distance from each typical row, in the numbers that cannot change."""
         typical, features = self._task.typical, self._task.schema.features
         fixed = np.array([feature.column.kind == "number" for feature in features])
-        fixed[[lever.feature for lever in self._levers]] = False
+        fixed[[actionable.feature for actionable in self._actionables]] = False
         apart = np.nan_to_num(np.abs(typical - self._encoded)[:, fixed])
         return np.asarray((apart / np.maximum(apart.mean(axis=0), 1e-300)).sum(axis=1))
 
@@ -351,7 +364,7 @@ class _Search:
 
     def _new_cells(self, values: np.ndarray) -> dict[str, object]:
         return {
-            self._levers[n].column.name: self._levers[n].cell(values[n], self._cells[n])
+            self._actionables[n].column.name: self._actionables[n].cell(values[n], self._cells[n])
             for n in np.flatnonzero(self._changed(values))
         }
 
@@ -361,12 +374,12 @@ class _Search:
 
     def _encode(self, candidates: np.ndarray) -> np.ndarray:
         X = np.repeat(self._encoded, len(candidates), axis=0)
-        X[:, [lever.feature for lever in self._levers]] = candidates
-        for n, lever in enumerate(self._levers):
-            column = lever.column
+        X[:, [actionable.feature for actionable in self._actionables]] = candidates
+        for n, actionable in enumerate(self._actionables):
+            column = actionable.column
             for row in np.flatnonzero(self._changed(candidates)[:, n]) if column.width > 1 else ():
                 words = column.encode_text(column.categories[int(candidates[row, n])])
-                X[row, lever.feature : lever.feature + column.width] = words
+                X[row, actionable.feature : actionable.feature + column.width] = words
         return X
 
 

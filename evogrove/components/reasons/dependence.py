@@ -1,4 +1,4 @@
-"""Which way a column acts: partial dependence, the model's mean score along one column."""
+"""Partial dependence: how the model's mean score changes along one column."""
 
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple

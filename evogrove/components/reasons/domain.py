@@ -1,4 +1,4 @@
-"""The values that the columns take, in a form that a model may store: it shows nobody's own."""
+"""Summarises the values that each column takes, without revealing any single row's value."""
 
 import math
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from evogrove.components.tables.parsing.cells import MIN_ROWS_TO_NAME
 from evogrove.components.tables.schema import Column, Schema
 
 _NEARBY_ROWS = 2 * MIN_ROWS_TO_NAME
-"""Density is measured over so many rows, and a stretch of rare values needs as many."""
+"""Density is measured over this many rows, and a stretch of rare values needs as many."""
 _SURVEYED_ROWS, _MAX_STRETCHES, _MAX_DECIMALS = 20_000, 250, 6
 
 
@@ -48,7 +48,7 @@ class Domain:
 
 
 def domain_of(schema: Schema, rows: pd.DataFrame) -> Domain:
-    """Survey raw rows."""
+    """Summarise the values and the one-hot columns of raw rows."""
     rows = rows.iloc[:: math.ceil(len(rows) / _SURVEYED_ROWS)].rename(columns=str)
     columns = (replace(column, slots=(0, 0), words=()) for column in _with_values(schema))
     encoded = {column: column.encode(rows[column.name])[0] for column in columns}
@@ -57,7 +57,7 @@ def domain_of(schema: Schema, rows: pd.DataFrame) -> Domain:
 
 
 def domain_of_background(schema: Schema, background: pd.DataFrame) -> Domain:
-    """Tell what can be told of a model that stores no domain, from its synthetic rows."""
+    """Estimate the domain from the synthetic background, for a model that stores none."""
     values = {}
     for column in _with_values(schema):
         cells = column.encode(background[column.name])[0]
@@ -88,7 +88,7 @@ def values_of(column: Column, cells: np.ndarray) -> list[Stretch]:
 
 
 def _whole_span(column: Column) -> list[Stretch]:
-    """Stand in for the values of a number column where too few are known."""
+    """Return a numeric column's whole range, for use when too few of its values are known."""
     return [Stretch(column.span[0], column.span[1], int(column.whole))] if column.span else []
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from evogrove.components.tables.schema import Column
 
 _MIN_EXPECTED_OVERLAP = 5
-"""Unrelated names make a set only if chance would have put them together in so many rows."""
+"""Unrelated names make a set only if chance would have put them together in this many rows."""
 
 
 class Indicators(NamedTuple):

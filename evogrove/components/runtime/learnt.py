@@ -1,4 +1,4 @@
-"""Applies the features that were learnt from training rows: target encodings and text scores.
+"""Applies the fitted encoders: target encodings of categories, and scores of texts.
 
 `ensembles/members/learnt.py` fits them. Exported scripts carry a copy of this module.
 """

@@ -14,7 +14,7 @@ _TIE = 1e-5
 
 @dataclass(frozen=True, eq=False)
 class NearestRows(Library):
-    """A Euclidean neighbours estimator. It is still asked about batches, and to break ties."""
+    """A Euclidean neighbours estimator. Batches and ties are left to scikit-learn."""
 
     @cached_property
     def _table(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -48,7 +48,7 @@ class CompiledFit:
 
 
 class _Input(NamedTuple):
-    """One preprocessed column: a feature with its gaps filled, then scaled or compared."""
+    """One preprocessed column: a feature that is imputed, and then scaled or compared."""
 
     kind: int
     feature: int

@@ -31,7 +31,7 @@ class _OddCellError(ValueError):
 
 
 def encode(schema: Schema, frame: pd.DataFrame, dtype: type = np.float64) -> np.ndarray:
-    """Do what `Schema.encode` does, in the way that is quickest for so many rows."""
+    """Do what `Schema.encode` does, in the way that is quickest for this number of rows."""
     if not 0 < len(frame) <= FEW_ROWS:
         return schema.encode(frame, dtype)
     positions = {str(name): position for position, name in enumerate(frame.columns.tolist())}
@@ -70,7 +70,7 @@ def encode_record(schema: Schema, record: Mapping[str, object]) -> np.ndarray:
 
 
 def read_numbers_of(column: Column, cells: pd.Series) -> np.ndarray:
-    """Read a column of numbers, in the way that is quickest for so many rows."""
+    """Read a column of numbers, in the way that is quickest for this number of rows."""
     block = _read_cells(column, cells.tolist()) if len(cells) <= FEW_ROWS else None
     return np.array(block, float)[:, 0] if block else column.encode(cells)[0]
 

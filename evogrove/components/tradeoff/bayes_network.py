@@ -5,6 +5,7 @@ classes), with the probability of its state given the class and, in TAN, one par
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -23,20 +24,14 @@ _NO_PARENT = -1
 _ROWS_FOR_STRUCTURE = 5000
 
 
+@dataclass(eq=False, repr=False)
 class BayesNetwork(WhiteBox):
     """Naive Bayes or, if `augmented`, TAN: each feature also depends on one other feature."""
 
-    def __init__(
-        self,
-        augmented: bool = False,
-        bins: int = 6,
-        smoothing: float = 1.0,
-        category_counts: Sequence[int] = (),
-    ) -> None:
-        self.augmented = augmented
-        self.bins = bins
-        self.smoothing = smoothing
-        self.category_counts = category_counts
+    augmented: bool = False
+    bins: int = 6
+    smoothing: float = 1.0
+    category_counts: Sequence[int] = ()
 
     def fit(self, X: np.ndarray, y: np.ndarray, sample_weight: np.ndarray | None = None) -> Self:
         weights = row_weights(sample_weight, len(y))

@@ -3,13 +3,12 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from evogrove.components.base.budget import Budget
 from evogrove.components.ensembles.learners.base import BoxType
 from evogrove.components.ensembles.learners.catalogue import box_type
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.strategy import Strategy
 from evogrove.components.ensembles.search.study import Study
-from evogrove.components.ensembles.spaces.space import PROCESSOR, Family, Space
+from evogrove.components.ensembles.spaces.space import PROCESSOR, Family
 from evogrove.components.ensembles.tree import Member, Step, Tree, Vote, members
 
 _PATIENCE = 40
@@ -40,25 +39,21 @@ class Trial:
     size: int
 
 
+@dataclass(eq=False)
 class BoxSearch(Strategy):
     """Tunes the algorithms of the given box types with TPE, `batch` trials in each step.
 
     White boxes larger than `max_size` count as failures.
     """
 
-    def __init__(
-        self,
-        evaluator: Evaluator,
-        space: Space,
-        budget: Budget,
-        seed: int,
-        boxes: Collection[BoxType],
-        batch: int,
-        max_size: int | None,
-    ) -> None:
-        super().__init__(evaluator, space, budget, seed)
+    boxes: Collection[BoxType]
+    batch: int
+    max_size: int | None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         self.trials: list[Trial] = []
-        self._boxes, self._batch, self._max_size = boxes, batch, max_size
+        space, boxes = self.space, self.boxes
         families = [family for family in space.families if box_type(Member(family.fixed)) in boxes]
         self._study = Study(families, self.rng.getrandbits(31), _RANDOM_TRIALS)
         self._portfolio = [member for member in space.portfolio if box_type(member) in boxes]
@@ -67,7 +62,7 @@ class BoxSearch(Strategy):
     def step(self, index: int) -> None:
         earlier_trials = len(self.trials)
         asked = [
-            self._ask() for _ in range(self.candidates_allowed(1 if index == 0 else self._batch))
+            self._ask() for _ in range(self.candidates_allowed(1 if index == 0 else self.batch))
         ]
         self.cache.fill((member for _, member in asked), self.budget)
         for number, member in asked:
@@ -100,16 +95,16 @@ class BoxSearch(Strategy):
 
     def _bounded(self, member: Member, family: Family) -> Member:
         """Change a white box's parameters, where they allow it, to fit the size limit."""
-        if self._max_size is None or box_type(member) != "white":
+        if self.max_size is None or box_type(member) != "white":
             return member
         values = family.values(member)
         if "n_neighbors" in values:  # its size is its number of rows, whatever its parameters
             return member
         for name, extra in _SIZE_PARAMETERS.items():
             if name in values:
-                return family.member(values | {name: min(values[name], self._max_size + extra)})
+                return family.member(values | {name: min(values[name], self.max_size + extra)})
         # The other white boxes grow with each column, so fewer columns are selected.
-        processor = member.processor or Step.of("anova", {"count": self._max_size})
+        processor = member.processor or Step.of("anova", {"count": self.max_size})
         classes = self.cache.data.target.width
         per_column = values.get("leaves", 1)
         if "bins" in values:  # a probability for each state and class
@@ -118,7 +113,7 @@ class BoxSearch(Strategy):
             per_column *= classes
         if values.get("augmented"):  # a table for each state of the parent
             per_column *= _TYPICAL_STATES
-        count = max(1, min(processor.get("count"), self._max_size // per_column))
+        count = max(1, min(processor.get("count"), self.max_size // per_column))
         return family.member(values | {PROCESSOR: processor.having(count=count)})
 
     def _record(self, algorithm: str, tree: Tree) -> float:
@@ -128,7 +123,7 @@ class BoxSearch(Strategy):
         trial = next((trial for trial in self.trials if trial.tree == tree), None)
         if trial is None:
             trial = score_trial(algorithm, tree, self.evaluator)
-            if trial.box == "white" and self._max_size and trial.size > self._max_size:
+            if trial.box == "white" and self.max_size and trial.size > self.max_size:
                 return _FAILED_SCORE
             self.trials.append(trial)
         return trial.score
@@ -141,7 +136,7 @@ class BoxSearch(Strategy):
             for member in pool:
                 best_of_each.setdefault(member.classifier.name, member)
             vote = Vote("soft", tuple(best_of_each.values())[:3])
-            if len(vote.children) == 3 and box_type(vote) in self._boxes:
+            if len(vote.children) == 3 and box_type(vote) in self.boxes:
                 self._record("vote", vote)
 
 

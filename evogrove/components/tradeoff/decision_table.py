@@ -4,6 +4,7 @@ A combination is stored as one integer key, with a byte for the state of each ch
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -19,6 +20,7 @@ _MAX_COLUMNS = 7
 """A key has a byte for each column, and must fit into a signed 64-bit integer."""
 
 
+@dataclass(eq=False, repr=False)
 class DecisionTable(WhiteBox):
     """A lookup table over greedily chosen columns.
 
@@ -26,12 +28,9 @@ class DecisionTable(WhiteBox):
     `max_size` rows. A combination that is not in the table gets the overall class frequencies.
     """
 
-    def __init__(
-        self, bins: int = 4, max_size: int = 200, category_counts: Sequence[int] = ()
-    ) -> None:
-        self.bins = bins
-        self.max_size = max_size
-        self.category_counts = category_counts
+    bins: int = 4
+    max_size: int = 200
+    category_counts: Sequence[int] = ()
 
     def fit(self, X: np.ndarray, y: np.ndarray, sample_weight: np.ndarray | None = None) -> Self:
         weights = row_weights(sample_weight, len(y))

@@ -41,7 +41,7 @@ def display(model: Ensemble, examples: pd.DataFrame) -> Display:
     assert isinstance(model, ClassEnsemble)
     [fitted] = model.originals.values()
     classifier, preprocessing = fitted.classifier, fitted.preprocessing
-    schema = _with_origins_in_names(model.schema)
+    schema = _with_offsets_in_names(model.schema)
     outcomes = Outcomes(model)
     features = list(schema.features)
     if fitted.takes_codes and preprocessing.kept.size:
@@ -83,12 +83,12 @@ def _tree(tree: Tree, probabilities: np.ndarray, schema: Schema, outcomes: Outco
 
 
 def _conditions(tree: Tree, schema: Schema) -> list[str]:
-    """Word each leaf's conditions. They cover missing values, even if training had none."""
+    """Describe each leaf's conditions. They cover missing values, even if training had none."""
     return leaf_conditions(tree, Schema(tuple(replace(c, incomplete=True) for c in schema.columns)))
 
 
-def _with_origins_in_names(schema: Schema) -> Schema:
-    """Put the origin into the name of each feature that is measured from one."""
+def _with_offsets_in_names(schema: Schema) -> Schema:
+    """Rename shifted features to show their offset, as in `year - 2000`."""
     if not schema.origins.any():
         return schema
 
@@ -179,7 +179,7 @@ def _neighbours(model: ClassEnsemble, outcomes: Outcomes, examples: pd.DataFrame
     training_rows, training_codes = stored_rows(classifier)
     centre, scale, _ = _units(fitted.preprocessing)
     prepared = fitted.prepare(model.schema.encode(examples, np.float32))
-    names = column_names(fitted.preprocessing, _with_origins_in_names(model.schema))[:8]
+    names = column_names(fitted.preprocessing, _with_offsets_in_names(model.schema))[:8]
     distances, nearest = classifier.kneighbors(prepared, min(classifier.n_neighbors, 5))
     rows = []
     for number, (row, label) in enumerate(zip(prepared, model.predict(examples), strict=True)):

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -22,22 +23,15 @@ from evogrove.components.tradeoff.white_box import WhiteBox, row_weights, smooth
 _SEARCHED_ROWS = 10_000
 
 
+@dataclass(eq=False, repr=False)
 class EvolvedTree(WhiteBox):
     """A tree with a complexity of at most `max_size`. If `constructed`, splits may use formulas."""
 
-    def __init__(
-        self,
-        max_size: int = 7,
-        constructed: bool = True,
-        generations: int = 4,
-        category_counts: Sequence[int] = (),
-        random_state: int = 0,
-    ) -> None:
-        self.max_size = max_size
-        self.constructed = constructed
-        self.generations = generations
-        self.category_counts = category_counts
-        self.random_state = random_state
+    max_size: int = 7
+    constructed: bool = True
+    generations: int = 4
+    category_counts: Sequence[int] = ()
+    random_state: int = 0
 
     def fit(self, X: np.ndarray, y: np.ndarray, sample_weight: np.ndarray | None = None) -> Self:
         weights = row_weights(sample_weight, len(y))

@@ -1,5 +1,6 @@
 """A logistic model tree: a few splits, with a logistic regression in each leaf."""
 
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from evogrove.components.tradeoff.white_box import WhiteBox, row_weights
 _MIN_LEAF_SHARE = 0.05
 
 
+@dataclass(eq=False, repr=False)
 class LogisticModelTree(WhiteBox):
     """A CART tree with at most `leaves` leaves, each with its own logistic regression.
 
@@ -19,17 +21,10 @@ class LogisticModelTree(WhiteBox):
     and it means that every leaf knows every class.
     """
 
-    def __init__(
-        self,
-        leaves: int = 3,
-        C: float = 1.0,
-        borrowing: float = 0.03,
-        random_state: int | None = None,
-    ) -> None:
-        self.leaves = leaves
-        self.C = C
-        self.borrowing = borrowing
-        self.random_state = random_state
+    leaves: int = 3
+    C: float = 1.0
+    borrowing: float = 0.03
+    random_state: int | None = None
 
     def fit(self, X: np.ndarray, y: np.ndarray, sample_weight: np.ndarray | None = None) -> Self:
         weights = row_weights(sample_weight, len(y))

@@ -6,7 +6,7 @@ from evogrove.components.ensembles.model import ClassEnsemble
 
 
 class Outcomes:
-    """Words the outcomes of a model that has one member.
+    """Describes the predictions of a model that has one member.
 
     The arrays that it takes have a column for each class that the member saw in training.
     """

@@ -37,9 +37,9 @@ _TIME_SHARES: dict[str, dict[SearchKind, float]] = {
     "default": {"white": 0.3, "larger white": 0.1, "grey": 0.2, "black": 0.15, "autovoter": 0.25},
     "paper": {"joint": 1.0},
 }
-_STAND_IN_TRIES = 3
-_STAND_IN_SHARE = 0.4
-"""A verdict needs both sides, so a stand-in's refit may overrun by this share of the budget."""
+_FALLBACK_TRIES = 3
+_FALLBACK_SHARE = 0.4
+"""A verdict needs both sides, so a fallback's refit may overrun by this share of the budget."""
 _BOXES: dict[SearchKind, tuple[BoxType, ...]] = {
     "white": ("white",),
     "larger white": ("white",),
@@ -132,7 +132,7 @@ class Pass:
     def run(
         self, callbacks_for: Callable[[str], list[Callback]]
     ) -> tuple[list[SearchResult], list[SearchResult]]:
-        """Return the searches' results, and a stand-in for each side that won no search."""
+        """Return the searches' results, and a fallback if no white box or no other model won."""
         plan = self._plan
         if plan.preset == "default":  # so that an early interrupt finds a model on either side
             self._first_trial("white")
@@ -154,7 +154,7 @@ class Pass:
             trials = self._search(search, seed, budget, callbacks)
             if result := self._result(search, seed, trials, self._clock):
                 results.append(result)
-        return results, self._stand_ins(results)
+        return results, self._fallbacks(results)
 
     def _schedule(self) -> list[tuple[SearchKind, int, float]]:
         """List each search with its seed and its share of the time. AutoVoter runs once, last."""
@@ -169,18 +169,18 @@ class Pass:
             schedule.append(("autovoter", 0, shares["autovoter"] * seeds))
         return schedule
 
-    def _stand_ins(self, results: list[SearchResult]) -> list[SearchResult]:
+    def _fallbacks(self, results: list[SearchResult]) -> list[SearchResult]:
         """If no search selected a white box, refit the best one tried; likewise for the others."""
-        stand_ins = []
+        fallbacks = []
         for white in (True, False):
             if any((result.best.box == "white") == white for result in results):
                 continue
             trials = [t for result in results for t in result.trials if (t.box == "white") == white]
-            trials = trials or self._first_trial("white" if white else "grey", _STAND_IN_TRIES)
-            seconds = self._seconds and max(self._clock.remaining, self._seconds * _STAND_IN_SHARE)
-            if stand_in := self._result("unselected", 0, trials, self._clock.part(seconds)):
-                stand_ins.append(stand_in)
-        return stand_ins
+            trials = trials or self._first_trial("white" if white else "grey", _FALLBACK_TRIES)
+            seconds = self._seconds and max(self._clock.remaining, self._seconds * _FALLBACK_SHARE)
+            if fallback := self._result("unselected", 0, trials, self._clock.part(seconds)):
+                fallbacks.append(fallback)
+        return fallbacks
 
     def _first_trial(self, search: SearchKind, tries: int = 1) -> list[Trial]:
         """Try the portfolio's first members, whatever the time, until one can be fitted."""

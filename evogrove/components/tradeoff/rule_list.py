@@ -6,6 +6,7 @@ discretised features: `states` has the shape (rows, features).
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -24,25 +25,18 @@ _FAILURES_ALLOWED = 3
 """A class gets no more rules once this many attempts have given none."""
 
 
+@dataclass(eq=False, repr=False)
 class RuleList(WhiteBox):
     """A rule list with at most `max_size` conditions in all.
 
     A rule is kept only if it reaches `min_precision` on the rows that it is pruned on.
     """
 
-    def __init__(
-        self,
-        bins: int = 12,
-        min_precision: float = 0.5,
-        max_size: int = 60,
-        category_counts: Sequence[int] = (),
-        random_state: int | None = None,
-    ) -> None:
-        self.bins = bins
-        self.min_precision = min_precision
-        self.max_size = max_size
-        self.category_counts = category_counts
-        self.random_state = random_state
+    bins: int = 12
+    min_precision: float = 0.5
+    max_size: int = 60
+    category_counts: Sequence[int] = ()
+    random_state: int | None = None
 
     def fit(self, X: np.ndarray, y: np.ndarray, sample_weight: np.ndarray | None = None) -> Self:
         weights = row_weights(sample_weight, len(y))

@@ -1,4 +1,4 @@
-"""The base class of our own white boxes, their shared arithmetic, and how they are shown."""
+"""The base class of our own interpretable classifiers, and the form in which one is shown."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -4,7 +4,11 @@ from dataclasses import dataclass
 
 from evogrove.components.base.docstrings import fill_docstring
 from evogrove.components.base.validation import check_choice, check_count
-from evogrove.components.ensembles.estimators.base import EnsembleClassifier, EnsembleRegressor
+from evogrove.components.ensembles.estimators.base import (
+    EnsembleClassifier,
+    EnsembleRegressor,
+    VoteSearch,
+)
 from evogrove.components.ensembles.estimators.docstrings import ENSEMBLE_ENTRIES
 from evogrove.components.ensembles.search.presets import (
     BredFeatures,
@@ -13,16 +17,33 @@ from evogrove.components.ensembles.search.presets import (
     ThesisChapter3,
 )
 
-_CROSSOVERS = ("uniform", "pfc")
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class _Evolver(VoteSearch):
+    """The settings that the classifier and the regressor share."""
+
+    crossover: str = "uniform"
+    max_features: int = 20
+
+    def check_settings(self) -> None:
+        super().check_settings()
+        check_choice("crossover", self.crossover, ("uniform", "pfc"))
+        check_count("max_features", self.max_features, least=0)
+
+    def _preset(self) -> Preset:
+        kind: type[Preset] = BredVotes if self.voting == "hard" else BredFeatures
+        if self.preset == "thesis":
+            kind = ThesisChapter3
+        return kind(self.voting, self.population, None, self.crossover == "pfc", self.max_features)
 
 
 @fill_docstring(ENSEMBLE_ENTRIES)
 @dataclass(kw_only=True, eq=False, repr=False)
-class EnsembleEvolver(EnsembleClassifier):
+class EnsembleEvolver(EnsembleClassifier, _Evolver):
     """Evolve features by genetic programming, for a vote of classifiers.
 
     Between batches of members, it breeds small expressions, such as ratios and group means,
-    against the vote's residuals. Members are tried with and without those that pay. With hard
+    against the vote's residuals. Members are tried with and without those that help. With hard
     votes it breeds nested votes instead.
 
     Parameters
@@ -72,25 +93,14 @@ class EnsembleEvolver(EnsembleClassifier):
     array([0, 0])
     """
 
-    crossover: str = "uniform"
-    max_features: int = 20
-
-    def check_settings(self) -> None:
-        super().check_settings()
-        check_choice("crossover", self.crossover, _CROSSOVERS)
-        check_count("max_features", self.max_features, least=0)
-
-    def _preset(self) -> Preset:
-        return _preset(self)
-
 
 @fill_docstring(ENSEMBLE_ENTRIES)
 @dataclass(kw_only=True, eq=False, repr=False)
-class EnsembleEvolverRegressor(EnsembleRegressor):
+class EnsembleEvolverRegressor(EnsembleRegressor, _Evolver):
     """Evolve features by genetic programming, for a mean of regressors with intervals.
 
     Between batches of members, it breeds small expressions, such as ratios and group means,
-    against the vote's residuals. Members are tried with and without those that pay. With hard
+    against the vote's residuals. Members are tried with and without those that help. With hard
     votes it breeds nested votes instead.
 
     Parameters
@@ -134,22 +144,3 @@ class EnsembleEvolverRegressor(EnsembleRegressor):
     >>> model.predict(X.head(3)).shape
     (3,)
     """
-
-    crossover: str = "uniform"
-    max_features: int = 20
-
-    def check_settings(self) -> None:
-        super().check_settings()
-        check_choice("crossover", self.crossover, _CROSSOVERS)
-        check_count("max_features", self.max_features, least=0)
-
-    def _preset(self) -> Preset:
-        return _preset(self)
-
-
-def _preset(search: EnsembleEvolver | EnsembleEvolverRegressor) -> Preset:
-    kind: type[Preset] = BredVotes if search.voting == "hard" else BredFeatures
-    if search.preset == "thesis":
-        kind = ThesisChapter3
-    diverse = search.crossover == "pfc"
-    return kind(search.voting, search.population, None, diverse, search.max_features)

@@ -33,7 +33,7 @@ _SIGNIFICANCE = 0.04
 """The level of a round's two tests, which Bonferroni's rule shares among all tests so far."""
 _MIN_Z_SCORE = 0.5
 _KEPT_PER_COLUMN_SET = 2
-"""At most so many survivors use the same columns, which keeps the population diverse."""
+"""At most this many survivors use the same columns, which keeps the population diverse."""
 _TOURNAMENT_SIZE = 3
 _CROSSOVER_AND_MUTATION_RATES = (0.3, 0.7)
 
@@ -67,7 +67,7 @@ class FeatureBreeder:
         else:
             truth = rows.target.truth(y)
             residuals = Residuals.of_classes(truth, self._predictions, weights, self._n_choosing)
-        # What a column explains by itself is no merit of the expressions that contain it.
+        # An expression gets no credit for what one of its columns explains alone.
         for feature in self._importance:
             if residuals.gain(self._X[:, feature]) > _OPERAND_PRICE:
                 residuals.absorb(self._X[:, feature])
@@ -87,9 +87,9 @@ class FeatureBreeder:
         return [individual.score / self._n_choosing for individual in self._population]
 
     def confirmed(self, count: int) -> list[Expression]:
-        """Return up to `count` new features that pay on the rows that did not choose them.
+        """Return up to `count` new features that lower the error on the confirming rows.
 
-        None is returned unless the best of them, or all together, pay beyond chance.
+        None is returned unless the best of them, or all together, are significant.
         """
         if not (tests := self._test_fittest()):
             return []
@@ -100,10 +100,10 @@ class FeatureBreeder:
         together = stats.norm.sf(z_scores.sum() / len(tests) ** 0.5) * self._rounds
         if min(alone, together) > _SIGNIFICANCE:
             return []
-        paying = [each for each, test in tests.items() if test.z_score >= _MIN_Z_SCORE]
-        paying = sorted(paying, key=lambda each: -tests[each].z_score)[:count]
-        self.gains |= {each: tests[each].gain for each in paying}
-        return paying
+        useful = [each for each, test in tests.items() if test.z_score >= _MIN_Z_SCORE]
+        useful = sorted(useful, key=lambda each: -tests[each].z_score)[:count]
+        self.gains |= {each: tests[each].gain for each in useful}
+        return useful
 
     def _test_fittest(self) -> dict[Expression, Confirmation]:
         """Test the fittest new features, each against what those before it left unexplained."""

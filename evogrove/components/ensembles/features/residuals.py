@@ -19,20 +19,23 @@ _MERGES = [np.arange(_BINS + 1) // (_BINS // count) for count in _RESOLUTIONS]
 _MERGING = np.hstack([np.eye(merge[-1] + 1)[merge] for merge in _MERGES])
 _FIRST_BINS = np.cumsum([0, *(count + 1 for count in _RESOLUTIONS[:-1])])
 _PRIOR_ROWS = 4
-"""A bin's step is shrunk as if it had so many more rows with no residual."""
+"""A bin's step is shrunk as if it had this many more rows with no residual."""
 _MAX_OUTPUTS = 8
 _LEVELS = 8
 
 
 class Confirmation(NamedTuple):
-    """On the confirming rows: the z-score of a feature's steps, and the share of error removed."""
+    """A feature's test on held-out rows: its z-score, and the share of error that it removes."""
 
     z_score: float
     gain: float
 
 
 class Residuals:
-    """A vote's residuals, whose first `n_choosing` rows choose the features."""
+    """Out-of-fold residuals.
+
+    Features are selected on the first `n_choosing` rows and tested on the rest.
+    """
 
     def __init__(self, residuals: np.ndarray, variances: np.ndarray, n_choosing: int) -> None:
         kept = np.argsort(-variances.sum(axis=1), kind="stable")[:_MAX_OUTPUTS]

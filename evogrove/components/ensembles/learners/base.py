@@ -10,15 +10,12 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils.validation import has_fit_parameter
 
-from evogrove.components.ensembles.learners.early_stopping import EarlyStopping
+from evogrove.components.ensembles.learners.early_stopping import EarlyStopping, Rows
 from evogrove.components.ensembles.tree import Step
 from evogrove.components.runtime.predictors import Predictor
 
 if TYPE_CHECKING:
     from evogrove.components.persistence.onnx_graph import Graph
-
-NATIVE = "native"
-"""The parameter that makes a booster take category codes in place of one-hot columns."""
 
 BoxType = Literal["white", "grey", "black"]
 Params = dict[str, Any]
@@ -72,14 +69,8 @@ class Learner:
         """Return the constructor's parameters for a fit on the preprocessed rows `X`."""
         return params
 
-    def fit(
-        self,
-        model: BaseEstimator,
-        X: np.ndarray,
-        y: np.ndarray,
-        weights: np.ndarray | None,
-        early_stopping: EarlyStopping | None,
-    ) -> None:
+    def fit(self, model: BaseEstimator, rows: Rows, early_stopping: EarlyStopping | None) -> None:
+        X, y, weights = rows
         if weights is not None and has_fit_parameter(model, "sample_weight"):
             model.fit(X, y, sample_weight=weights)
         else:
@@ -160,25 +151,13 @@ class IterativeLearner(Learner):
     def adapt(self, params: Params, X: np.ndarray, category_counts: np.ndarray) -> Params:
         return {name: value for name, value in params.items() if name not in self.metric_parameters}
 
-    def fit(
-        self,
-        model: BaseEstimator,
-        X: np.ndarray,
-        y: np.ndarray,
-        weights: np.ndarray | None,
-        early_stopping: EarlyStopping | None,
-    ) -> None:
+    def fit(self, model: BaseEstimator, rows: Rows, early_stopping: EarlyStopping | None) -> None:
         if early_stopping is None:
-            super().fit(model, X, y, weights, None)
+            super().fit(model, rows, None)
         else:
-            self.fit_until_stopped(model, X, y, weights, early_stopping)
+            self.fit_until_stopped(model, rows, early_stopping)
 
     def fit_until_stopped(
-        self,
-        model: BaseEstimator,
-        X: np.ndarray,
-        y: np.ndarray,
-        weights: np.ndarray | None,
-        early_stopping: EarlyStopping,
+        self, model: BaseEstimator, rows: Rows, early_stopping: EarlyStopping
     ) -> None:
         raise NotImplementedError

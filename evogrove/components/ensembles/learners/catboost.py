@@ -12,14 +12,8 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_regressor
 
-from evogrove.components.ensembles.learners.base import (
-    NATIVE,
-    IterativeLearner,
-    Params,
-    Stages,
-    has_only,
-)
-from evogrove.components.ensembles.learners.early_stopping import EarlyStopping
+from evogrove.components.ensembles.learners.base import IterativeLearner, Params, Stages, has_only
+from evogrove.components.ensembles.learners.early_stopping import EarlyStopping, Rows
 from evogrove.components.ensembles.learners.tree_nodes import Nodes, compile_trees
 from evogrove.components.ensembles.tree import Step
 from evogrove.components.runtime.outputs import shares_of_margins
@@ -81,14 +75,14 @@ class CatBoost(IterativeLearner):
     metric_parameters = _METRICS
 
     def takes_codes(self, step: Step) -> bool:
-        return bool(step.get(NATIVE))
+        return bool(step.get("native"))
 
     def adapt(self, params: Params, X: np.ndarray, category_counts: np.ndarray) -> Params:
         params = super().adapt(params, X, category_counts)
         if params.get("objective"):  # under this alias, `predict` would not undo a log link
             params["loss_function"] = params.pop("objective")
         categorical = tuple(np.flatnonzero(category_counts > 2).tolist())
-        if params.pop(NATIVE, False) and categorical:
+        if params.pop("native", False) and categorical:
             return params | {"cat_features": categorical}
         return params
 
@@ -102,12 +96,7 @@ class CatBoost(IterativeLearner):
         return with_whole_codes(X, model.get_params().get("cat_features"))
 
     def fit(
-        self,
-        model: catboost.CatBoost,
-        X: np.ndarray,
-        y: np.ndarray,
-        weights: np.ndarray | None,
-        early_stopping: EarlyStopping | None,
+        self, model: catboost.CatBoost, rows: Rows, early_stopping: EarlyStopping | None
     ) -> None:
         from catboost import Pool
 
@@ -124,13 +113,10 @@ class CatBoost(IterativeLearner):
                     state.iteration, losses[-1] if losses else None
                 )
 
-        eval_set = (
-            pool(*early_stopping.validation)
-            if early_stopping and early_stopping.validation
-            else None
-        )
+        validation = early_stopping and early_stopping.validation
+        eval_set = pool(*validation) if validation else None
         callbacks = [Stop()] if early_stopping else None
-        model.fit(pool(X, y, weights), eval_set=eval_set, use_best_model=False, callbacks=callbacks)
+        model.fit(pool(*rows), eval_set=eval_set, use_best_model=False, callbacks=callbacks)
         replace_params(model, model.get_params() | {"iterations": model.tree_count_})
 
     def stages(self, model: catboost.CatBoost, X: np.ndarray, sizes: Sequence[int]) -> Stages:

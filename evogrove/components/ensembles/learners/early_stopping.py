@@ -15,7 +15,9 @@ _RELATIVE_PATIENCE = 0.3
 """The patience grows by this fraction of the best size so far."""
 
 
-class ValidationSet(NamedTuple):
+class Rows(NamedTuple):
+    """Preprocessed rows to fit or validate an estimator on."""
+
     X: np.ndarray
     y: np.ndarray
     weights: np.ndarray | None
@@ -31,7 +33,7 @@ class EarlyStopping:
     def __init__(self, sizes: Sequence[int], seconds: float) -> None:
         self.sizes = sizes
         self.seconds = seconds
-        self.validation: ValidationSet | None = None
+        self.validation: Rows | None = None
         self.reached = 0
         self.out_of_time = False
         self._best_size, self._best_loss = 0, math.inf
@@ -39,7 +41,7 @@ class EarlyStopping:
         self._started = 0.0
         self._first_call: tuple[int, float] | None = None
 
-    def start(self, validation: ValidationSet | None) -> None:
+    def start(self, validation: Rows | None) -> None:
         """Start the clock. Without `validation` rows, only time can end the fit."""
         self.validation = validation
         self._started = time.perf_counter()

@@ -1,7 +1,5 @@
 """Classifiers that fit a normal distribution to each class, and the constant model."""
 
-from __future__ import annotations
-
 import numpy as np
 from sklearn.base import BaseEstimator, is_regressor
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis

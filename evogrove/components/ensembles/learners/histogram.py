@@ -1,7 +1,5 @@
 """scikit-learn's histogram boosting. Its trees are private, and only `_read_trees` reads them."""
 
-from __future__ import annotations
-
 from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np

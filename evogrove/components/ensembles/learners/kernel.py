@@ -1,7 +1,5 @@
 """The family of our own Gaussian process, which is in `own/kernel.py`."""
 
-from __future__ import annotations
-
 from evogrove.components.ensembles.learners.base import Learner
 from evogrove.components.ensembles.own.kernel import KernelClassifier, KernelRegressor
 from evogrove.components.ensembles.tree import Step

@@ -10,14 +10,8 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 import numpy as np
 from sklearn.base import is_regressor
 
-from evogrove.components.ensembles.learners.base import (
-    NATIVE,
-    IterativeLearner,
-    Params,
-    Stages,
-    has_only,
-)
-from evogrove.components.ensembles.learners.early_stopping import EarlyStopping
+from evogrove.components.ensembles.learners.base import IterativeLearner, Params, Stages, has_only
+from evogrove.components.ensembles.learners.early_stopping import EarlyStopping, Rows
 from evogrove.components.ensembles.learners.tree_nodes import Nodes, compile_trees
 from evogrove.components.ensembles.tree import Step
 from evogrove.components.runtime.outputs import shares_of_margins
@@ -106,12 +100,12 @@ class LightGbm(IterativeLearner):
     metric_parameters = _METRICS
 
     def takes_codes(self, step: Step) -> bool:
-        return bool(step.get(NATIVE))
+        return bool(step.get("native"))
 
     def adapt(self, params: Params, X: np.ndarray, category_counts: np.ndarray) -> Params:
         params = super().adapt(params, X, category_counts)
         categorical = np.flatnonzero(category_counts > 2).tolist()
-        if params.pop(NATIVE, False) and categorical:
+        if params.pop("native", False) and categorical:
             return params | {"categorical_column": categorical}
         return params
 
@@ -122,12 +116,7 @@ class LightGbm(IterativeLearner):
         return super().shared_size(step) if _adds_trees(step) else 0
 
     def fit_until_stopped(
-        self,
-        model: LGBMModel,
-        X: np.ndarray,
-        y: np.ndarray,
-        weights: np.ndarray | None,
-        early_stopping: EarlyStopping,
+        self, model: LGBMModel, rows: Rows, early_stopping: EarlyStopping
     ) -> None:
         from lightgbm import EarlyStopException
 
@@ -140,7 +129,7 @@ class LightGbm(IterativeLearner):
         if validation := early_stopping.validation:
             evaluation = {"eval_X": validation.X, "eval_y": validation.y}
             evaluation["eval_sample_weight"] = [validation.weights]
-        model.fit(X, y, sample_weight=weights, callbacks=[stop], **evaluation)
+        model.fit(rows.X, rows.y, sample_weight=rows.weights, callbacks=[stop], **evaluation)
         model.n_estimators = early_stopping.reached
         model._evals_result = {}  # the history of losses need not be stored
 

@@ -1,7 +1,5 @@
 """Models whose log-odds, margins or numbers are a weighted sum."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import ClassVar
 

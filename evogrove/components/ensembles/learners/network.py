@@ -1,7 +1,5 @@
 """The family of our own neural network, which is in `own/network.py`."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Sequence
 
@@ -9,12 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from evogrove.components.ensembles.learners.base import IterativeLearner, Stages
-from evogrove.components.ensembles.learners.early_stopping import EarlyStopping
-from evogrove.components.ensembles.own.network import (
-    Layers,
-    NetworkClassifier,
-    NetworkRegressor,
-)
+from evogrove.components.ensembles.learners.early_stopping import EarlyStopping, Rows
+from evogrove.components.ensembles.own.network import Layers, NetworkClassifier, NetworkRegressor
 from evogrove.components.ensembles.tree import Step
 from evogrove.components.runtime import predictors
 from evogrove.components.tables.splitting import evenly_spaced
@@ -32,14 +26,7 @@ class Network(IterativeLearner):
     uses_minibatches = True
     averaged = True
 
-    def fit_until_stopped(
-        self,
-        model: _Model,
-        X: np.ndarray,
-        y: np.ndarray,
-        weights: np.ndarray | None,
-        early_stopping: EarlyStopping,
-    ) -> None:
+    def fit_until_stopped(self, model: _Model, rows: Rows, early_stopping: EarlyStopping) -> None:
         def should_stop(updates: int, layers: Layers) -> bool:
             if early_stopping.validation is None:
                 return early_stopping.should_stop(updates, None)
@@ -50,7 +37,7 @@ class Network(IterativeLearner):
                 losses = losses * valid_weights[sample]
             return early_stopping.should_stop(updates, np.mean(losses), _PATIENCE)
 
-        model.fit(X, y, weights, early_stopping.sizes, should_stop)
+        model.fit(*rows, early_stopping.sizes, should_stop)
         model.updates = early_stopping.reached
 
     def stages(self, model: _Model, X: np.ndarray, sizes: Sequence[int]) -> Stages:

@@ -1,7 +1,5 @@
 """scikit-learn's neural network."""
 
-from __future__ import annotations
-
 import numpy as np
 from sklearn.base import BaseEstimator
 

@@ -1,7 +1,5 @@
 """Support vector machines with a kernel."""
 
-from __future__ import annotations
-
 import itertools
 from typing import ClassVar
 

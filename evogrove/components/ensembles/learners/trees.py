@@ -1,7 +1,5 @@
 """scikit-learn's decision tree, and its ensembles that are lists of trees."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Sequence
 from typing import ClassVar

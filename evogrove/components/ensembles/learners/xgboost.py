@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.base import is_regressor
 
 from evogrove.components.ensembles.learners.base import IterativeLearner, Params, Stages, has_only
-from evogrove.components.ensembles.learners.early_stopping import EarlyStopping
+from evogrove.components.ensembles.learners.early_stopping import EarlyStopping, Rows
 from evogrove.components.ensembles.learners.tree_nodes import Nodes, compile_trees
 from evogrove.components.ensembles.tree import Step
 from evogrove.components.runtime.trees import Trees
@@ -81,14 +81,7 @@ class XGBoost(IterativeLearner):
     def shared_size(self, step: Step) -> int:
         return super().shared_size(step) if _adds_trees(step) else 0
 
-    def fit_until_stopped(
-        self,
-        model: XGBModel,
-        X: np.ndarray,
-        y: np.ndarray,
-        weights: np.ndarray | None,
-        early_stopping: EarlyStopping,
-    ) -> None:
+    def fit_until_stopped(self, model: XGBModel, rows: Rows, early_stopping: EarlyStopping) -> None:
         from xgboost.callback import TrainingCallback
 
         class Stop(TrainingCallback):
@@ -103,7 +96,7 @@ class XGBoost(IterativeLearner):
             evaluation["eval_set"] = [(validation.X, validation.y)]
             evaluation["sample_weight_eval_set"] = [validation.weights]
         model.set_params(callbacks=[Stop()])
-        model.fit(X, y, sample_weight=weights, verbose=False, **evaluation)
+        model.fit(rows.X, rows.y, sample_weight=rows.weights, verbose=False, **evaluation)
         model.callbacks = None
         model.n_estimators = early_stopping.reached
 

@@ -158,8 +158,8 @@ class MemberCache(Mapping[Member, OutOfFold]):
     def _add(self, group: FitGroup, results: list[FoldScores]) -> None:
         """Join a group's results on all folds into an entry for each size that it reached.
 
-        A fold that stopped for lack of gain lends its last predictions to the larger sizes. A fold
-        that ran out of time rules those sizes out.
+        A fold that stopped for lack of gain gives its last predictions for the larger sizes. If a
+        fold ran out of time, those sizes get no entry.
         """
         longest = max(len(result.scores) for result in results)
         count = min(

@@ -4,6 +4,7 @@ Group statistics are cross-fitted as target encodings are, so that a training ro
 neither its own label nor its own count. An exported script may carry a copy of this module.
 """
 
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -21,17 +22,17 @@ from evogrove.components.tables.expressions import Expression, GroupStatistic, e
 from evogrove.components.tables.parsing.cells import MIN_ROWS_TO_NAME
 
 _CLIPPED_SHARE = 0.002
-"""So many of the rows are clipped at each end, since a ratio can have very long tails."""
+"""This share of the rows is clipped at each end, since a ratio can have very long tails."""
 _LARGEST_VALUE = 1e30
 
 
+@dataclass(eq=False, repr=False)
 class EvolvedFeatures(TransformerMixin, BaseEstimator):
-    """Fits `Formulas`, which describes the parameters, and appends their columns to the rows."""
+    """A transformer that appends the evolved features. See `Formulas` for the parameters."""
 
-    def __init__(self, expressions: tuple[Expression, ...], origins: ArrayLike, seed: int) -> None:
-        self.expressions = expressions
-        self.origins = origins
-        self.seed = seed
+    expressions: tuple[Expression, ...]
+    origins: ArrayLike
+    seed: int
 
     def fit(self, X: np.ndarray, y: np.ndarray, sample_weight: ArrayLike | None = None) -> Self:
         self.fit_columns(X, y, sample_weight)
@@ -70,7 +71,7 @@ class EvolvedFeatures(TransformerMixin, BaseEstimator):
 
 
 class Restored:
-    """Encoded rows that give each column in double precision, with its origin added again."""
+    """A view of encoded rows that adds each column's offset back, in double precision."""
 
     def __init__(self, X: np.ndarray, origins: np.ndarray) -> None:
         self.encoded, self.origins = X, origins
@@ -108,13 +109,13 @@ def fit_statistic(
 
 
 def _group_sizes(slots: np.ndarray, fold_weights: np.ndarray) -> np.ndarray:
-    """Count each group's rows in each fit, in shape (fits, groups). Too few to name count as 0."""
+    """Count each group's rows in each fit, in shape (fits, groups). A tiny group counts as 0."""
     counts = np.array([np.bincount(slots, weights > 0) for weights in fold_weights.T])
     return np.where(counts >= MIN_ROWS_TO_NAME, counts, 0.0)
 
 
 def _table(groups: np.ndarray, values: np.ndarray, default: float) -> GroupTable:
-    """List only the groups that differ from the default, and so none of a few rows."""
+    """Store only the groups whose value is not the default. That leaves out tiny groups."""
     if not (differs := values != default).any():  # a table cannot be empty
         return GroupTable(np.zeros(1, np.int64), np.array([default]), default)
     return GroupTable(groups[differs], values[differs], default)

@@ -47,12 +47,6 @@ class FittedMember:
         assert isinstance(self.coding, SeenClasses)
         return self.coding.seen
 
-    def features(self, X: np.ndarray) -> np.ndarray:
-        learnt = self.learnt.transform(X) if self.learnt else X
-        return (
-            with_evolved(learnt, self.formulas.columns(X), self.learnt) if self.formulas else learnt
-        )
-
     def prepare(self, X: np.ndarray) -> np.ndarray:
         return self.preprocessing.select(X) if self.takes_codes else self.preprocessing.apply(X)
 

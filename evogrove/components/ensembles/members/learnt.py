@@ -1,4 +1,4 @@
-"""Features that are learnt from the training rows: target encoding, and features of texts.
+"""Fits encoders on the training rows: target encoding for categories, and TF-IDF for texts.
 
 A column with many categories gets a target encoding with empirical Bayes shrinkage, and a count.
 A text becomes TF-IDF over its hashed words, pairs of words and triples of letters. From that come
@@ -11,6 +11,7 @@ inner fit and then for the fit on all rows. `targets` has shape (rows, outputs).
 An exported script carries a copy of this module.
 """
 
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -37,15 +38,15 @@ MAX_TEXT_ROWS = 30_000  # the vocabulary and the ridge regression are fitted on 
 RIDGE_PENALTIES = (0.3, 3.0)  # with a single output, each gives a feature
 
 
+@dataclass(eq=False, repr=False)
 class LearntFeatures(TransformerMixin, BaseEstimator):
-    """Fits `LearntTables`, which describes the parameters, as a scikit-learn transformer."""
+    """A scikit-learn transformer that fits `LearntTables`. See that class for the parameters."""
 
     rows_name_ = ""  # names the rows that it was fitted on, so that equal copies can be merged
 
-    def __init__(self, category_counts: tuple[int, ...], texts: TextLayout, seed: int) -> None:
-        self.category_counts = category_counts
-        self.texts = texts
-        self.seed = seed
+    category_counts: tuple[int, ...]
+    texts: TextLayout
+    seed: int
 
     @classmethod
     def needed(cls, category_counts: np.ndarray, texts: TextLayout, seed: int) -> Self | None:

@@ -132,7 +132,7 @@ class FoldFit(NamedTuple):
 
 
 class FinalFit(NamedTuple):
-    """Fits a group for the final model, on a stratified sample of so many `rows`.
+    """Fits a group for the final model, on a stratified sample of this many `rows`.
 
     If `seconds` is given, a booster or network stops at the largest size that it reaches in that
     time, and only that member is returned.
@@ -151,12 +151,8 @@ class FinalFit(NamedTuple):
         early_stopping = _early_stopping(self.group, self.seconds)
         with config_context(assume_finite=True):
             fitted = data.fit(members[-1], rows, "final", early_stopping)
-        if self.seconds and early_stopping and early_stopping.reached:
-            return {
-                at_size(self.group.base, early_stopping.reached): _truncated(
-                    fitted, early_stopping.reached
-                )
-            }
+        if self.seconds and early_stopping and (reached := early_stopping.reached):
+            return {at_size(self.group.base, reached): _truncated(fitted, reached)}
         if len(members) == 1 and not learner_of(members[0].classifier).averaged:
             return {members[0]: fitted}
         return {

@@ -17,7 +17,7 @@ from evogrove.components.ensembles.learners.catalogue import (
     link_kind,
     shared_fit,
 )
-from evogrove.components.ensembles.learners.early_stopping import EarlyStopping, ValidationSet
+from evogrove.components.ensembles.learners.early_stopping import EarlyStopping, Rows
 from evogrove.components.ensembles.members.evolved import EvolvedFeatures
 from evogrove.components.ensembles.members.fitted import FittedMember, with_evolved
 from evogrove.components.ensembles.members.learnt import LearntFeatures
@@ -165,29 +165,27 @@ class TrainingData:
         model = build(step, X, counts, self._seed_of(member, rows_name))
         if early_stopping:
             early_stopping.start(self._validation_set(fallback, validation, rows_name))
-        if self.signs is None:
-            learner.fit(model, X, y, weights, early_stopping)
-            return replace(fallback, classifier=model)
-
-        signs = self._per_feature(self.signs, len(preprocessing.fills))
-        signs = preprocessing.signs(signs, takes_codes)
-        model.set_params(**learner.monotone_params(signs))
-        learner.fit(model, X, y, weights, early_stopping)
+        signs = None
+        if self.signs is not None:
+            signs = self._per_feature(self.signs, len(preprocessing.fills))
+            signs = preprocessing.signs(signs, takes_codes)
+            model.set_params(**learner.monotone_params(signs))
+        learner.fit(model, Rows(X, y, weights), early_stopping)
         # A linear model takes no constraints, so it is refitted without the columns that break one.
-        while (violations := learner.violations(model, signs)).any():
+        while signs is not None and (violations := learner.violations(model, signs)).any():
             if violations.all():
                 constant.fit(X, y, weights)
                 return replace(fallback, preprocessing=preprocessing)
             kept = np.flatnonzero(~violations)
             preprocessing = preprocessing.keeping(kept)
             X, signs = X[:, kept], signs[kept]
-            learner.fit(model, X, y, weights, None)
+            learner.fit(model, Rows(X, y, weights), None)
         return replace(fallback, preprocessing=preprocessing, classifier=model)
 
     def prepared(self, fitted: FittedMember, rows: np.ndarray, rows_name: Hashable) -> np.ndarray:
         """Return the validation `rows` of the fold `rows_name`, preprocessed for the member."""
-        plain = replace(fitted, formulas=None)
-        [X] = self._cached((rows_name, "validation"), lambda: (plain.features(self.X[rows]),))
+        transform = fitted.learnt.transform if fitted.learnt else np.asarray
+        [X] = self._cached((rows_name, "validation"), lambda: (transform(self.X[rows]),))
         if fitted.formulas:
             X = with_evolved(X, fitted.formulas.columns(self.X[rows]), fitted.learnt)
         return fitted.prepare(X)
@@ -200,7 +198,7 @@ class TrainingData:
 
     def _validation_set(
         self, fitted: FittedMember, rows: np.ndarray | None, rows_name: Hashable
-    ) -> ValidationSet | None:
+    ) -> Rows | None:
         """Return those of the `rows` whose target the member can encode, if any have weight."""
         if rows is None:
             return None
@@ -209,7 +207,7 @@ class TrainingData:
         if not usable.any() or (weights is not None and not weights.any()):
             return None
         X = self.prepared(fitted, rows, rows_name)[usable]
-        return ValidationSet(X, fitted.coding.encode(self.y[rows[usable]]), weights)
+        return Rows(X, fitted.coding.encode(self.y[rows[usable]]), weights)
 
     def _coding_and_constant(
         self, member: Member, y: np.ndarray

@@ -8,6 +8,7 @@ centres are made up, so that a fitted model holds no training row.
 each class.
 """
 
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -22,15 +23,13 @@ CHUNK_ROWS = 1000  # the kernel matrix is computed for this many rows at a time
 GROUP_ROWS, CENTRES_PER_GROUP = 5, 4  # the fewest rows in a group, and the most centres for it
 
 
+@dataclass(eq=False, repr=False)
 class Kernel(BaseEstimator):
     """The Gaussian process that `KernelRegressor` and `KernelClassifier` share."""
 
-    def __init__(
-        self, smooth: bool = True, centres: int = 1000, random_state: int | None = None
-    ) -> None:
-        self.smooth = smooth
-        self.centres = centres
-        self.random_state = random_state
+    smooth: bool = True
+    centres: int = 1000
+    random_state: int | None = None
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn the columns' scales and the noise, then solve for the coefficients.

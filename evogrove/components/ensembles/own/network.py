@@ -9,6 +9,7 @@ each class. A layer is a matrix of shape (inputs, units) and a bias of shape (un
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Self
 
@@ -24,28 +25,18 @@ GATE_RATE_FACTOR = 4.0  # the gates learn this many times as fast as the biases
 AVERAGED_FRACTION = 0.15  # the running average spans about this last fraction of the updates
 
 
+@dataclass(eq=False, repr=False)
 class Network(BaseEstimator):
     """The network that `NetworkRegressor` and `NetworkClassifier` share."""
 
-    def __init__(
-        self,
-        updates: int = 1000,
-        width: int = 64,
-        depth: int = 3,
-        ramps: int = 0,
-        learning_rate: float = 0.01,
-        weight_decay: float = 0.01,
-        dropout: float = 0.0,
-        random_state: int | None = None,
-    ) -> None:
-        self.updates = updates
-        self.width = width
-        self.depth = depth
-        self.ramps = ramps
-        self.learning_rate = learning_rate
-        self.weight_decay = weight_decay
-        self.dropout = dropout
-        self.random_state = random_state
+    updates: int = 1000
+    width: int = 64
+    depth: int = 3
+    ramps: int = 0
+    learning_rate: float = 0.01
+    weight_decay: float = 0.01
+    dropout: float = 0.0
+    random_state: int | None = None
 
     def fit(
         self,
@@ -107,6 +98,25 @@ class Network(BaseEstimator):
                     break
         return self
 
+    def losses(self, X: ArrayLike, y: np.ndarray, layers: Layers | None = None) -> np.ndarray:
+        """Compute each row's squared error or log loss, as early stopping does.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, scaled as in `fit`.
+        y : ndarray of shape (n_samples,)
+            The true numbers, or the true classes as positions in `classes_`.
+        layers : list of (ndarray, ndarray), default=None
+            Layers to use in place of `layers_`.
+
+        Returns
+        -------
+        losses : ndarray of shape (n_samples,)
+            The loss of each row.
+        """
+        return self._loss(self._outputs(X, layers), y)
+
     def _place_ramps(self, X: np.ndarray) -> None:
         """Put a ramp between each pair of neighbouring quantiles of each numeric column."""
         sample = np.sort(X[:: 1 + len(X) // 5000], axis=0)
@@ -143,6 +153,9 @@ class Network(BaseEstimator):
 
     def _initial_bias(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return (weights * targets).mean(axis=0)
+
+    def _loss(self, outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return (outputs[:, 0] - y) ** 2
 
     def _activate(self, outputs: np.ndarray) -> np.ndarray:
         """Apply the output activation. Its difference from the targets is the loss's gradient."""
@@ -224,25 +237,6 @@ class NetworkRegressor(RegressorMixin, Network):
             The predictions.
         """
         return self._outputs(X, layers)[:, 0]
-
-    def losses(self, X: ArrayLike, y: np.ndarray, layers: Layers | None = None) -> np.ndarray:
-        """Compute each row's squared error, as early stopping does on validation rows.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            The rows, scaled as in `fit`.
-        y : ndarray of shape (n_samples,)
-            The true numbers.
-        layers : list of (ndarray, ndarray), default=None
-            Layers to use in place of `layers_`.
-
-        Returns
-        -------
-        losses : ndarray of shape (n_samples,)
-            The loss of each row.
-        """
-        return (self.predict(X, layers) - y) ** 2
 
 
 class NetworkClassifier(ClassifierMixin, Network):
@@ -338,24 +332,8 @@ class NetworkClassifier(ClassifierMixin, Network):
         """
         return self.classes_[self._outputs(X).argmax(axis=1)]
 
-    def losses(self, X: ArrayLike, codes: np.ndarray, layers: Layers | None = None) -> np.ndarray:
-        """Compute each row's log loss, as early stopping does on validation rows.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            The rows, scaled as in `fit`.
-        codes : ndarray of shape (n_samples,)
-            The true classes, as positions in `classes_`.
-        layers : list of (ndarray, ndarray), default=None
-            Layers to use in place of `layers_`.
-
-        Returns
-        -------
-        losses : ndarray of shape (n_samples,)
-            The loss of each row.
-        """
-        return -log_softmax(self._outputs(X, layers), axis=1)[np.arange(len(codes)), codes]
+    def _loss(self, outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return -log_softmax(outputs, axis=1)[np.arange(len(y)), y]
 
     def _encode_targets(self, y: np.ndarray) -> np.ndarray:
         self.classes_ = np.unique(y)

@@ -7,15 +7,13 @@ kind get the features too. The vote chooses among all members, with features or 
 """
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
-from evogrove.components.base.budget import Budget
 from evogrove.components.ensembles.features.breeding import FeatureBreeder
 from evogrove.components.ensembles.learners.catalogue import learner_of, shared_fit
-from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.portfolio import PortfolioSearch, best_size
-from evogrove.components.ensembles.spaces.space import Space
 from evogrove.components.ensembles.tree import Member, evolved_features, influence
 from evogrove.components.tables.expressions import Expression
 
@@ -24,26 +22,21 @@ _PLAIN_SHARE = 0.2
 """The share of the proposals that go without the adopted features."""
 
 
+@dataclass(eq=False, kw_only=True)
 class FeatureEvolution(PortfolioSearch):
-    """Breeds `population` expressions in each generation, and keeps at most `max_features`."""
+    """Breeds this many `expressions` in each generation, and keeps at most `max_features`."""
 
-    def __init__(
-        self,
-        evaluator: Evaluator,
-        space: Space,
-        budget: Budget,
-        seed: int,
-        batch: int | None,
-        population: int,
-        max_features: int,
-    ) -> None:
-        super().__init__(evaluator, space, budget, seed, batch=batch)
-        self._breeder = FeatureBreeder(self.cache.data, evaluator.rows, population, self.rng)
-        self._max_features = max_features
-        self._kept = tuple(evolved_features(space.inherited)) if space.inherited else ()
+    expressions: int
+    max_features: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        inherited, rows = self.space.inherited, self.evaluator.rows
+        self._breeder = FeatureBreeder(self.cache.data, rows, self.expressions, self.rng)
+        self._kept = tuple(evolved_features(inherited)) if inherited else ()
         self._adopted: dict[bool, tuple[Expression, ...]] = {True: (), False: ()}
         """The features for members that are made of trees, and those for the others."""
-        for member in reversed(self._heirs):
+        for member in reversed(self._inherited):
             self._adopted[_is_trees(member)] = member.features
         self._on_trial: list[Expression] = []
         self._generations_due = 0
@@ -54,7 +47,7 @@ class FeatureEvolution(PortfolioSearch):
         return self._breeder.gains
 
     def step(self, index: int) -> None:
-        """Breed, or fit a batch. Under a limit on generations, each one does all of that."""
+        """Breed, or fit a batch. With a limit on generations, every generation does both."""
         if self._generations_due:
             self._breed()
         elif self._on_trial:
@@ -69,7 +62,7 @@ class FeatureEvolution(PortfolioSearch):
                 self._try_features()
 
     def _start_breeding(self) -> None:
-        has_room = len(self._kept) < self._max_features and self.candidates_allowed(1) > 0
+        has_room = len(self._kept) < self.max_features and self.candidates_allowed(1) > 0
         if self.best and has_room and not self.finished_by and not self.budget.out_of_time():
             self._breeder.aim_at(self._predictions_to_improve())
             self._generations_due = _LATER_GENERATIONS if self._has_bred else _FIRST_GENERATIONS
@@ -90,10 +83,10 @@ class FeatureEvolution(PortfolioSearch):
         self.feature_fitnesses = self._breeder.step()
         self._generations_due = self._generations_due - 1 if self.feature_fitnesses else 0
         if not self._generations_due:
-            self._on_trial = self._breeder.confirmed(self._max_features - len(self._kept))
+            self._on_trial = self._breeder.confirmed(self.max_features - len(self._kept))
 
     def _try_features(self) -> None:
-        """Fit the heaviest member of each kind with the new features, and keep it if they pay."""
+        """Refit each kind's heaviest member with the new features. Keep them if they help."""
         features, self._on_trial = tuple(dict.fromkeys([*self._kept, *self._on_trial])), []
         at_full_size = {shared_fit(member)[0]: member for member in self._tried}
         retries = {

@@ -28,21 +28,14 @@ from evogrove.components.targets.decision import AsPredicted, Decision
 from evogrove.components.targets.goal import NumberGoal
 
 _PASSES = 5
-"""A latency that a limit applies to is measured over so many passes."""
+"""A latency that a limit applies to is measured over this many passes."""
 
 
-def finish(
-    tree: Tree | None,
-    evaluator: Evaluator,
-    budget: Budget,
-    schema: Schema,
-    monotone: Mapping[str, str] | None = None,
-) -> Ensemble:
+def finish(tree: Tree | None, evaluator: Evaluator, budget: Budget, schema: Schema) -> Ensemble:
     """Refit `tree` on all rows, and return it as a complete model."""
     tree, fitted, training_rows = refit(tree, evaluator.cache, budget)
     model = _with_stages(tree, compile_members(fitted), training_rows, evaluator, schema)
-    originals = fitted if evaluator.cache.data.readable else {}
-    return replace(model, monotone=dict(monotone or {}), originals=originals)
+    return replace(model, originals=fitted) if evaluator.cache.data.readable else model
 
 
 def base_footprint(evaluator: Evaluator, schema: Schema, frame: pd.DataFrame) -> Footprint:
@@ -69,25 +62,24 @@ def finish_within_limits(
     if limits and cache and tree is None:
         tree = limits.cheapest(cache)
     domain = domain_of(schema, frame)
-    model = replace(finish(tree, evaluator, budget, schema, monotone), domain=domain)
-    if limits is None:
-        return model, row_latency_ms(model, frame)
+    model = finish(tree, evaluator, budget, schema)
     while True:
-        model = replace(model, domain=domain)
+        model = replace(model, domain=domain, monotone=dict(monotone))
+        if limits is None:
+            return model, row_latency_ms(model, frame)
         measured = Footprint(row_latency_ms(model, frame, _PASSES), model_mb(model))
         shares = influence(model.tree)
         if limits.holds(measured, len(shares)):
             return model, measured.latency_ms
         if list(shares) == [limits.cheapest(cache)]:
             raise limits.unmet(measured)
-        dearest = max(shares, key=lambda m: limits.share_of(cache[m].footprint) / shares[m])
-        if smaller := without(model.tree, [dearest]):
+        costliest = max(shares, key=lambda m: limits.share_of(cache[m].footprint) / shares[m])
+        if smaller := without(model.tree, [costliest]):
             fitted = {member: model.fitted[member] for member in members(smaller)}
             model = _with_stages(smaller, fitted, model.training_rows, evaluator, schema)
-            model = replace(model, monotone=dict(monotone))
         else:
-            cheaper = _next_cheaper(dearest, evaluator, limits)
-            model = finish(cheaper, evaluator, Budget(), schema, monotone)
+            cheaper = _next_cheaper(costliest, evaluator, limits)
+            model = finish(cheaper, evaluator, Budget(), schema)
 
 
 def _next_cheaper(member: Member, evaluator: Evaluator, limits: ServingLimits) -> Member:

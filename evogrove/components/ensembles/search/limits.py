@@ -42,7 +42,7 @@ class ServingLimits:
         return bool((footprint <= margins * self._limits).all())
 
     def unmet(self, least: Footprint) -> SettingError:
-        """Make the error for limits that not even the cheapest model keeps."""
+        """Return the error to raise when even the cheapest model breaks a limit."""
         position = int((least / self._limits).argmax())
         setting, unit = (("max_latency", "ms"), ("max_size", "MB"))[position]
         return SettingError(

@@ -5,27 +5,32 @@ that did well on many data sets. Later ones come from a proposer, and are raced:
 poor on the first fold gets no other. After each batch, the cached members are combined into votes.
 
 A search that inherits a vote fits its members first. It then goes on where the earlier search
-ended: the portfolio entries that it tried in vain come back only a few at a time, and are raced.
+ended: the portfolio entries that did not help it come back only a few at a time, and are raced.
 """
 
+from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
 
-from evogrove.components.base.budget import Budget
 from evogrove.components.ensembles.members.cache import MemberCache, OutOfFold
 from evogrove.components.ensembles.members.refit import seconds_to_reserve
 from evogrove.components.ensembles.members.scheduler import Race
 from evogrove.components.ensembles.members.tasks import FoldScores
-from evogrove.components.ensembles.search.evaluator import Evaluator
-from evogrove.components.ensembles.search.planning import planned
+from evogrove.components.ensembles.search.portfolio_order import in_order_of_gain
 from evogrove.components.ensembles.search.proposals import PROPOSERS
 from evogrove.components.ensembles.search.recombination import Recombiner
 from evogrove.components.ensembles.search.strategy import Strategy
-from evogrove.components.ensembles.spaces.space import Space
-from evogrove.components.ensembles.tree import Member, Tree, VoteKind, influence, renamed
+from evogrove.components.ensembles.tree import (
+    Member,
+    Tree,
+    VoteKind,
+    by_influence,
+    influence,
+    renamed,
+)
 
-_BATCH = 8
+DEFAULT_BATCH = 8
 _FIRST_BATCH = 4
 """The first batch is small, so that a model and its refit time are known early."""
 _MEMBER_TIME_SHARE = 0.25
@@ -45,58 +50,55 @@ _RACE_QUANTILE = 0.6
 _BLEND_WEIGHTS = (0.1, 0.3, 0.6)
 _TRIES_PER_PROPOSAL = 5
 _SECOND_CHANCES = 2
-"""So many of a batch of proposals are portfolio entries that an earlier search tried."""
+"""This many of the proposals in a batch are portfolio entries that an earlier search tried."""
 _REMEMBERED = 60
 _RANK_LOSS = 1e-12
 """An earlier search's trials get losses this small, which tell the tuner only their order."""
 
 
+@dataclass(eq=False)
 class PortfolioSearch(Strategy):
     """Fits `batch` members in each generation, and recombines all that are cached.
 
     If `population` is above 0, genetic programming also breeds that many nested hard votes.
     """
 
-    def __init__(
-        self,
-        evaluator: Evaluator,
-        space: Space,
-        budget: Budget,
-        seed: int,
-        voting: VoteKind = "soft",
-        batch: int | None = None,
-        proposer: str | None = None,
-        population: int = 0,
-        diverse: bool = False,
-    ) -> None:
-        super().__init__(evaluator, space, budget, seed)
-        self.proposer = PROPOSERS[proposer or "tpe"](space, self.rng)
-        self.recombiner = Recombiner(evaluator, voting, population, diverse, self.rng)
-        self._batch = batch or _BATCH
+    voting: VoteKind = "soft"
+    batch: int = DEFAULT_BATCH
+    proposer: str = "tpe"
+    population: int = 0
+    diverse: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        space = self.space
+        self._proposer = PROPOSERS[self.proposer](space, self.rng)
+        self._recombiner = Recombiner(
+            self.evaluator, self.voting, self.population, self.diverse, self.rng
+        )
         cache, data = self.cache, self.cache.data
-        seconds = fit_allowance(cache.scheduler.workers * budget.seconds, len(data.folds))
+        seconds = fit_allowance(cache.scheduler.workers * self.budget.seconds, len(data.folds))
         shape = (cache.fitted_rows, data.X.shape[1], data.target.width)
-        portfolio = planned(space.portfolio, *shape, seconds)
-        shares = influence(space.inherited) if space.inherited else {}
-        heaviest_first = sorted(shares, key=lambda member: -shares[member])
-        self._heirs = {member: space.at_full_size(member) for member in heaviest_first}
-        known = {_plain(member) for member in (*space.tried, *self._heirs.values())}
+        portfolio = in_order_of_gain(space.portfolio, *shape, seconds)
+        self._inherited = {m: space.at_full_size(m) for m in by_influence(space.inherited)}
+        """Maps each member of the inherited vote to the same member before early stopping."""
+        known = {_without_features(member) for member in (*space.tried, *self._inherited.values())}
         untried = [member for member in portfolio if member not in known]
-        self._portfolio = list(dict.fromkeys([*self._heirs.values(), *untried]))
+        self._portfolio = list(dict.fromkeys([*self._inherited.values(), *untried]))
         self._second_chances = [member for member in portfolio if member in known]
         self._tried: dict[Member, float] = {}
         """Each member that was tried, with the change in loss that the proposer was told."""
         for rank, member in enumerate(space.tried):
-            self.proposer.tell(member, rank * _RANK_LOSS)
+            self._proposer.tell(member, rank * _RANK_LOSS)
         self._voted_on: set[Member] = set()
         self._batches = 0
         self._last_gain = (0, -np.inf)
 
     def step(self, index: int) -> None:
-        count = self.candidates_allowed(self._batch)
+        count = self.candidates_allowed(self.batch)
         if self._portfolio:
             if not self._batches:
-                count = min(count, len(self._heirs) or _FIRST_BATCH)
+                count = min(count, len(self._inherited) or _FIRST_BATCH)
             batch, self._portfolio = self._portfolio[:count], self._portfolio[count:]
             race = None
         else:
@@ -104,21 +106,20 @@ class PortfolioSearch(Strategy):
             race = self._race()
         self._fit(batch, race)
         self._vote()
-        self._check_progress(self._batches, exhausted=not batch)
+        self._check_progress(exhausted=not batch)
         self._batches += 1
 
     def finish(self) -> None:
         """Rank the members for a later search: the vote's, this search's others, and older ones."""
-        shares = influence(self.best) if self.best else {}
-        in_vote = map(self.space.at_full_size, sorted(shares, key=lambda member: -shares[member]))
+        in_vote = map(self.space.at_full_size, by_influence(self.best))
         ranked = [*in_vote, *sorted(self._tried, key=self._tried.__getitem__), *self.space.tried]
-        self.tried = list(dict.fromkeys(map(_plain, ranked)))[:_REMEMBERED]
+        self.tried = list(dict.fromkeys(map(_without_features, ranked)))[:_REMEMBERED]
 
     def _inherited_vote(self) -> Tree | None:
         """Return as much of the inherited vote as is cached, with each member at its best size."""
         if self.space.inherited is None:
             return None
-        ladders = {old: self.space.smaller_sizes(new) for old, new in self._heirs.items()}
+        ladders = {old: self.space.smaller_sizes(new) for old, new in self._inherited.items()}
         resized = {old: best_size(self.cache, ladder) or old for old, ladder in ladders.items()}
         return self.evaluator.cached_part(renamed(self.space.inherited, resized))
 
@@ -126,9 +127,9 @@ class PortfolioSearch(Strategy):
         """Offer the best vote of all the cached members."""
         new = [member for member in self.cache if member not in self._voted_on]
         self._voted_on.update(new)
-        population = self.recombiner.improve(self._inherited_vote(), new)
-        self.fitnesses = self.recombiner.fitnesses
-        for individual in (*population[:1], *self.recombiner.over_limits):
+        population = self._recombiner.improve(self._inherited_vote(), new)
+        self.fitnesses = self._recombiner.fitnesses
+        for individual in (*population[:1], *self._recombiner.over_limits):
             self.offer(individual.tree, individual.score)
 
     def _proposals(self, count: int) -> list[Member]:
@@ -145,7 +146,7 @@ class PortfolioSearch(Strategy):
         return batch
 
     def _propose(self, favourites: dict[Member, float]) -> Member:
-        return self.proposer.ask(favourites)
+        return self._proposer.ask(favourites)
 
     def _race(self) -> Race | None:
         """Return the test that a member must pass on the first fold, once enough are cached."""
@@ -186,7 +187,7 @@ class PortfolioSearch(Strategy):
         for member, ladder in ladders.items():
             best = best_size(cache, ladder)
             change = self._loss_change(cache[best], ensemble) if best else None
-            self.proposer.tell(member, change)
+            self._proposer.tell(member, change)
             if best or not self.budget.out_of_time():
                 self._tried[member] = np.inf if change is None else change
 
@@ -206,7 +207,7 @@ class PortfolioSearch(Strategy):
             fit_allowance(workers * budget.seconds, folds), _FIT_LIMIT_SHARE * budget.per_fit
         )
         free = workers * (budget.remaining - budget.reserve) / (folds + _REFIT_COST)
-        return int(np.clip(free / usual, 1, self._batch * 8)), min(usual, free)
+        return int(np.clip(free / usual, 1, self.batch * 8)), min(usual, free)
 
     def _loss_change(self, entry: OutOfFold, ensemble: np.ndarray | None) -> float:
         """Return the change in the ensemble's loss when the member is blended in at its best."""
@@ -216,17 +217,17 @@ class PortfolioSearch(Strategy):
         blends = ((1 - weight) * ensemble + weight * entry.calibrated for weight in _BLEND_WEIGHTS)
         return min(map(loss, blends)) - loss(ensemble)
 
-    def _check_progress(self, index: int, exhausted: bool) -> None:
+    def _check_progress(self, exhausted: bool) -> None:
         since, fitness = self._last_gain
         # Near the perfect fitness of 1, smaller gains count.
         min_gain = _MIN_GAIN * min(1.0, abs(1 - self.best_fitness) * 5)
         if self.best_fitness > fitness + min_gain + 1e-6:
-            self._last_gain = (index, self.best_fitness)
-        elif exhausted or index - since >= _PATIENCE:
+            self._last_gain = (self._batches, self.best_fitness)
+        elif exhausted or self._batches - since >= _PATIENCE:
             self.finished_by = "no_improvement"
 
 
-def _plain(member: Member) -> Member:
+def _without_features(member: Member) -> Member:
     return member._replace(features=())
 
 

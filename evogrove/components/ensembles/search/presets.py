@@ -10,7 +10,7 @@ from evogrove.components.base.budget import Budget
 from evogrove.components.ensembles.members.folds import affordable_folds
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.feature_evolution import FeatureEvolution
-from evogrove.components.ensembles.search.portfolio import PortfolioSearch
+from evogrove.components.ensembles.search.portfolio import DEFAULT_BATCH, PortfolioSearch
 from evogrove.components.ensembles.search.random_votes import RandomVotes
 from evogrove.components.ensembles.search.strategy import Strategy
 from evogrove.components.ensembles.search.thesis_evolution import ThesisEvolution
@@ -63,8 +63,9 @@ class FlatVote(Preset):
 
     def strategy(self, evaluator: Evaluator, space: Space, budget: Budget, seed: int) -> Strategy:
         voting = self.vote_kind(evaluator.metric)
+        batch = self.population or DEFAULT_BATCH
         return PortfolioSearch(
-            evaluator, space, budget, seed, voting, self.population, self.proposer
+            evaluator, space, budget, seed, voting, batch, self.proposer or "tpe"
         )
 
 
@@ -75,7 +76,7 @@ class BredVotes(Preset):
         population = self.population or 40
         batch = max(2, population // 5)
         return PortfolioSearch(
-            evaluator, space, budget, seed, "hard", batch, None, population, self.diverse
+            evaluator, space, budget, seed, "hard", batch, "tpe", population, self.diverse
         )
 
 
@@ -83,10 +84,11 @@ class BredFeatures(Preset):
     """The evolver's default: the portfolio search, with genetic programming over features."""
 
     def strategy(self, evaluator: Evaluator, space: Space, budget: Budget, seed: int) -> Strategy:
-        batch = self.population and int(np.clip(self.population // 5, 2, 8))
-        population = self.population or 150
+        size = self.population or 150
+        batch = int(np.clip(size // 5, 2, DEFAULT_BATCH))
+        common = (evaluator, space, budget, seed)
         return FeatureEvolution(
-            evaluator, space, budget, seed, batch, population, self.max_features
+            *common, batch=batch, expressions=size, max_features=self.max_features
         )
 
 
@@ -144,5 +146,5 @@ class ThesisChapter3(_Thesis):
             final = evaluator.with_empty_cache(range(half, 2 * half))
         voting = self.vote_kind(evaluator.metric)
         return ThesisEvolution(
-            first, final, space, budget, seed, self.population or 100, voting, self.diverse
+            first, space, budget, seed, final, self.population or 100, voting, self.diverse
         )

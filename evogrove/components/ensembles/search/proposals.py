@@ -1,6 +1,8 @@
 """Chooses the next members to fit: at random, by varying good ones, or with Optuna's TPE."""
 
 import random
+from collections import Counter
+from functools import cache
 
 from evogrove.components.ensembles.search.study import Study
 from evogrove.components.ensembles.spaces.space import Family, Space
@@ -55,51 +57,34 @@ class GeneticProposer(RandomProposer):
 
 
 class TunedProposer(RandomProposer):
-    """Tunes each family with its own TPE, in proportion to the family's weight in the best tree."""
+    """Tunes each family with its own TPE, in proportion to the family's weight in the best tree.
+
+    A family's study learns from all its members, whoever proposed them.
+    """
 
     def __init__(self, space: Space, rng: random.Random) -> None:
         super().__init__(space, rng)
-        self._tuners: dict[Family, Tuner] = {}
+        self._study_of = cache(lambda family: Study([family], rng.getrandbits(31), random_trials=1))
+        self._trials: Counter[Family] = Counter()
+        self._best: dict[Family, tuple[float, Member]] = {}
 
     def ask(self, favourites: dict[Member, float]) -> Member:
         if (favourite := self._favourite(favourites)) is None:
             return super().ask(favourites)
-        return self._tuner(favourite).ask()
-
-    def tell(self, member: Member, loss: float | None) -> None:
-        self._tuner(member).tell(member, loss)
-
-    def _tuner(self, member: Member) -> "Tuner":
-        family = self.space.family_of(member)
-        if family not in self._tuners:
-            self._tuners[family] = Tuner(family, self.rng)
-        return self._tuners[family]
-
-
-class Tuner:
-    """TPE over one family. It learns from any member of the family, whoever proposed it."""
-
-    def __init__(self, family: Family, rng: random.Random) -> None:
-        self._family, self._rng = family, rng
-        self._best: tuple[float, Member] | None = None
-        self._trials = 0
-        self._study = Study([family], rng.getrandbits(31), random_trials=1)
-
-    def ask(self) -> Member:
-        if self._trials < _TRIALS_BEFORE_TPE:
-            if self._best is None:
-                return self._family.sample(self._rng)
-            _, best = self._best
-            return self._family.nudge(best, self._rng)
-        number, member = self._study.ask()
-        self._study.close(number)  # the result comes through `tell`, like that of any other member
+        family = self.space.family_of(favourite)
+        study = self._study_of(family)
+        if self._trials[family] < _TRIALS_BEFORE_TPE:
+            best = self._best.get(family)
+            return family.nudge(best[1], self.rng) if best else family.sample(self.rng)
+        number, member = study.ask()
+        study.close(number)  # the result comes through `tell`, like that of any other member
         return member
 
     def tell(self, member: Member, loss: float | None) -> None:
-        if loss is not None and (self._best is None or loss < self._best[0]):
-            self._best = (loss, member)
-        if self._study.add(self._family, member, loss):
-            self._trials += 1
+        family = self.space.family_of(member)
+        if loss is not None and (family not in self._best or loss < self._best[family][0]):
+            self._best[family] = (loss, member)
+        self._trials[family] += self._study_of(family).add(family, member, loss)
 
 
 PROPOSERS = {"random": RandomProposer, "gp": GeneticProposer, "tpe": TunedProposer}

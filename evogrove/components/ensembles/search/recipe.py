@@ -1,4 +1,4 @@
-"""What a search inherits from an earlier model: its vote, members and features, but no fit."""
+"""Warm start: reuses an earlier model's vote, members and features, but none of its fits."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -36,7 +36,7 @@ from evogrove.components.targets.target import Classes, Target
 
 @dataclass(frozen=True)
 class Recipe:
-    """An earlier model in the terms of the new rows.
+    """The unfitted parts of an earlier model, translated to the new rows' columns and classes.
 
     `tree` is as much of its vote as can be used, and `tried` are the members that its search
     tried, most useful first. `notes` say what has changed, and what could not be used.
@@ -78,7 +78,7 @@ def check_parent(parent: object, target: Target, schema: Schema) -> Ensemble:
 
 
 def inherit(parent: Ensemble, data: TrainingData, allowed: Allowed) -> Recipe:
-    """Carry a model's recipe over to the rows of a new search."""
+    """Translate an earlier model's vote and features to the rows of a new search."""
     assert data.schema
     notes = [*_column_changes(parent.schema, data.schema), *_class_changes(parent, data.target)]
     features = dict(list(_usable_features(parent, data))[: allowed.max_features])
@@ -86,10 +86,10 @@ def inherit(parent: Ensemble, data: TrainingData, allowed: Allowed) -> Recipe:
     if lost := [each for each in evolved_features(parent.tree) if each not in features]:
         texts = (expression_text(each, parent.schema, classes) for each in lost)
         notes.append(f"The earlier feature(s) {quoted_list(texts)} cannot be used here.")
-    obstacles = {m: why for m in members(parent.tree) if (why := _obstacle(m, data, allowed))}
+    unusable = {m: why for m in members(parent.tree) if (why := _why_unusable(m, data, allowed))}
     notes += dict.fromkeys(
         f"The earlier {member.classifier.title} member is left out: {why}."
-        for member, why in obstacles.items()
+        for member, why in unusable.items()
     )
     translated = {
         member: member._replace(
@@ -97,14 +97,14 @@ def inherit(parent: Ensemble, data: TrainingData, allowed: Allowed) -> Recipe:
         )
         for member in members(parent.tree)
     }
-    tree = without(parent.tree, obstacles)
+    tree = without(parent.tree, unusable)
     return Recipe(tree and _unbalanced(renamed(tree, translated)), parent.tried, tuple(notes))
 
 
 def forgotten_settings(
     parent: Ensemble, schema: Schema, label: Label, monotone: Mapping[str, str]
 ) -> Iterator[str]:
-    """Point out the earlier model's aims that this search was not given. None is inherited."""
+    """Describe each setting that the earlier model had and this search was not given."""
     then = parent.label or Label()
     if free := [name for name in parent.monotone if name not in monotone]:
         yield f"The earlier model was monotone in {quoted_list(free)}, and this one need not be."
@@ -146,20 +146,19 @@ def _class_changes(parent: Ensemble, target: Target) -> Iterator[str]:
 def _usable_features(
     parent: Ensemble, data: TrainingData
 ) -> Iterator[tuple[Expression, Expression]]:
-    """Yield each evolved feature with its translation, unless it needs what is gone or monotone."""
+    """Pair each evolved feature with its translation. Skip any on a lost or monotone column."""
     assert data.schema
-    translation = Translation(parent.schema, data.schema)
+    translation, labels = Translation(parent.schema, data.schema), parent.classes
     for old in evolved_features(parent.tree):
         try:
             new = translation.expression(old)
         except LookupError:
             continue
-        is_rate = isinstance(new, GroupStatistic) and new.statistic == "target"
-        if isinstance(new, GroupStatistic) and is_rate and parent.classes is not None:
-            new = replace(new, of=int(data.target.encode(parent.classes)[new.of]))
+        if isinstance(new, GroupStatistic) and new.statistic == "target" and labels is not None:
+            new = replace(new, of=int(data.target.encode(labels)[new.of]))
             if new.of < 0:
                 continue
-        # A count of gaps reads no column's values, so it cannot break a constraint.
+        # A count of missing values reads no column's values, so it cannot break a constraint.
         read = [
             n for each in operands(new) if not isinstance(each, Gaps) for n in occurrences(each)
         ]
@@ -167,8 +166,8 @@ def _usable_features(
             yield old, new
 
 
-def _obstacle(member: Member, data: TrainingData, allowed: Allowed) -> str | None:
-    """Say why a member cannot be used, if so."""
+def _why_unusable(member: Member, data: TrainingData, allowed: Allowed) -> str | None:
+    """Return the reason why a member cannot be used, or None if it can."""
     step = member.classifier
     learner, package = learner_of(step), step.name.partition(".")[0]
     mixes_columns = member.processor is not None and member.processor.name == "pca"
@@ -188,7 +187,7 @@ def _obstacle(member: Member, data: TrainingData, allowed: Allowed) -> str | Non
 
 
 def _unbalanced(tree: Tree) -> Tree:
-    """Remove the `balance` of format 1, whose place the calibration and the decision take."""
+    """Remove format 1's `balance`. Calibration and the decision threshold now do its job."""
     if isinstance(tree, Member):
         return tree
     return tree._replace(children=tuple(map(_unbalanced, tree.children)), balance=0.0)

@@ -7,6 +7,7 @@ cannot improve a soft vote, since a nested one is only a weighted mean.
 
 import random
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 from deap import tools
@@ -39,27 +40,22 @@ _TOURNAMENT_SIZE = 3
 _CROSSOVER_AND_MUTATION_RATES = (0.3, 0.7)
 
 
+@dataclass(eq=False)
 class Recombiner:
-    """Keeps the fittest votes. If `population` is above 0, it breeds that many in each round."""
+    """Keeps the fittest votes. If `size` is above 0, it breeds that many in each round."""
 
-    def __init__(
-        self,
-        evaluator: Evaluator,
-        voting: VoteKind,
-        population: int,
-        diverse: bool,
-        rng: random.Random,
-    ) -> None:
-        self._evaluator = evaluator
-        self._voting = voting
-        self._size = population
-        self._rng = rng
-        self._diverse = diverse
+    evaluator: Evaluator
+    voting: VoteKind
+    size: int
+    diverse: bool
+    rng: random.Random
+
+    def __post_init__(self) -> None:
         self._population: list[Individual[Tree]] = []
         self.over_limits: list[Individual[Tree]] = []
         """The fittest tree of the last round that breaks a serving limit, if there is one."""
         self.fitnesses: list[float] = []
-        """Those of the population, or if none is bred, of all that competed in the last round."""
+        """The population's fitnesses or, if none is bred, those of the last round's votes."""
         self._fitness: dict[Tree, float] = {}
         self._ridge = self._node_penalty = 0.0
 
@@ -71,27 +67,24 @@ class Recombiner:
         An `inherited` vote of cached members competes too, if it is of the kind that is wanted.
         So does each of the `new` members, alone.
         """
-        evaluator = self._evaluator
+        evaluator = self.evaluator
         pool = evaluator.cache.strongest(_POOL)
         if not pool:
             return []
         if not self._fitness:
             self._set_penalties(pool[0])
         trees = [tree for tree in self._trees if evaluator.is_cached(tree)]
-        if isinstance(inherited, Vote) and inherited.kind == self._voting:
+        if isinstance(inherited, Vote) and inherited.kind == self.voting:
             trees.append(inherited)
-        trees += self._soft_seeds(pool) if self._voting == "soft" else self._hard_seeds(pool)
+        trees += self._seeds(pool)
         if evaluator.limits:
             ranked = evaluator.cache.strongest(len(evaluator.cache))
             pool = [member for member in ranked if evaluator.keeps_limits([member])][:_POOL]
-            if pool and self._voting == "soft":
-                trees += self._soft_seeds(pool, within_limits=True)
-            elif pool:
-                trees += self._hard_seeds(pool)
-        trees += [Vote("soft", (m,), (1,)) if self._voting == "soft" else m for m in new]
+            trees += self._seeds(pool, within_limits=True) if pool else []
+        trees += [Vote("soft", (m,), (1,)) if self.voting == "soft" else m for m in new]
         self.over_limits = []
         self._select(trees)
-        if self._size and self._population:
+        if self.size and self._population:
             self._select(self._trees + self._offspring(pool))
         return self._population
 
@@ -105,7 +98,7 @@ class Recombiner:
             if isinstance(tree, Vote) and tree.kind == "soft":
                 quality = self._soft_vote_quality(tree)
             else:
-                quality = self._evaluator.score(tree)
+                quality = self.evaluator.score(tree)
             self._fitness[tree] = quality - self._node_penalty * size(tree)
         return self._fitness[tree]
 
@@ -115,7 +108,7 @@ class Recombiner:
         The squared error (the Brier score) is far less noisy than a metric on labels. If lowering
         it would not serve the goal, the metric is used alone.
         """
-        evaluator = self._evaluator
+        evaluator = self.evaluator
         average = evaluator.combiner.probabilities(vote)
         score = evaluator.scores[vote] = evaluator.score_probabilities(average)
         smooth = score
@@ -126,25 +119,29 @@ class Recombiner:
 
     def _set_penalties(self, best: Member) -> None:
         """Scale the penalties to the data's noise, once, so that fitnesses stay comparable."""
-        cache = self._evaluator.cache
+        cache = self.evaluator.cache
         loss = cache[best].loss
-        if not self._evaluator.goal.minimises_squared_error:
-            shortfall = self._evaluator.metric.best_possible - self._evaluator.score(best)
+        if not self.evaluator.goal.minimises_squared_error:
+            shortfall = self.evaluator.metric.best_possible - self.evaluator.score(best)
             loss = float(np.clip(shortfall, 0, 1))
         self._ridge = _RIDGE * loss / len(cache.rows.y) ** 0.5
         self._node_penalty = _NODE_PENALTY * loss + 1e-7
 
     def _select(self, trees: list[Tree]) -> None:
         ranked = [Individual(tree, self.fitness(tree)) for tree in dict.fromkeys(trees)]
-        allowed = [each for each in ranked if self._evaluator.keeps_limits(leaves(each.tree))]
+        allowed = [each for each in ranked if self.evaluator.keeps_limits(leaves(each.tree))]
         others = [each for each in ranked if each not in allowed]
         self.over_limits = tools.selBest(self.over_limits + others, 1)
-        self._population = tools.selBest(allowed, max(self._size, 1))
-        self.fitnesses = [each.score for each in (self._population if self._size else allowed)]
+        self._population = tools.selBest(allowed, max(self.size, 1))
+        self.fitnesses = [each.score for each in (self._population if self.size else allowed)]
 
-    def _soft_seeds(self, pool: list[Member], within_limits: bool = False) -> list[Tree]:
+    def _seeds(self, pool: list[Member], within_limits: bool = False) -> list[Tree]:
+        is_soft = self.voting == "soft"
+        return self._soft_seeds(pool, within_limits) if is_soft else self._hard_seeds(pool)
+
+    def _soft_seeds(self, pool: list[Member], within_limits: bool) -> list[Tree]:
         """Return the greedily selected vote, its heavier half, and its heaviest member alone."""
-        evaluator, rows = self._evaluator, self._evaluator.rows
+        evaluator, rows = self.evaluator, self.evaluator.rows
 
         def allowed(counts: np.ndarray) -> np.ndarray:
             if not within_limits:
@@ -172,7 +169,7 @@ class Recombiner:
 
     def _hard_seeds(self, pool: list[Member]) -> list[Tree]:
         """Return the best member, votes of the best few, and random trees over good members."""
-        ranked = sorted(pool, key=self._evaluator.score, reverse=True)
+        ranked = sorted(pool, key=self.evaluator.score, reverse=True)
         seeds: list[Tree] = [ranked[0]]
         seeds += [
             Vote("hard", tuple(ranked[:arity]))
@@ -180,20 +177,20 @@ class Recombiner:
             if len(ranked) >= arity
         ]
         return seeds + [
-            variation.ramped_tree(lambda: self._rng.choice(ranked[:15]), "hard", self._rng)
+            variation.ramped_tree(lambda: self.rng.choice(ranked[:15]), "hard", self.rng)
             for _ in range(30)
         ]
 
     def _offspring(self, pool: list[Member]) -> list[Tree]:
-        rng = self._rng
-        evaluator = self._evaluator if self._diverse else None
-        parents = select_by_tournament(self._population, self._size, _TOURNAMENT_SIZE, rng)
+        rng = self.rng
+        evaluator = self.evaluator if self.diverse else None
+        parents = select_by_tournament(self._population, self.size, _TOURNAMENT_SIZE, rng)
 
         def draw_member() -> Member:
             return pool[int(len(pool) * rng.random() ** 2)]  # squaring favours the best
 
         def new_subtree() -> Tree:
-            return variation.random_tree(draw_member, self._voting, rng, depth=1)
+            return variation.random_tree(draw_member, self.voting, rng, depth=1)
 
         def cross(first: Tree, second: Tree) -> Tree:
             return variation.cross(first, second, rng, with_parameters=False, evaluator=evaluator)
@@ -201,5 +198,5 @@ class Recombiner:
         def mutate(tree: Tree) -> Tree:
             return variation.mutate(tree, new_subtree, rng)
 
-        offspring = breed(parents, self._size, cross, mutate, _CROSSOVER_AND_MUTATION_RATES, rng)
-        return offspring if self._evaluator.needs_probabilities else list(map(prune, offspring))
+        offspring = breed(parents, self.size, cross, mutate, _CROSSOVER_AND_MUTATION_RATES, rng)
+        return offspring if self.evaluator.needs_probabilities else list(map(prune, offspring))

@@ -4,10 +4,12 @@ import math
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from statistics import fmean
 
 from evogrove.components.base.budget import Budget
 from evogrove.components.base.events import Callback, Generation
+from evogrove.components.base.evolution import Individual
 from evogrove.components.ensembles.members.cache import MemberCache
 from evogrove.components.ensembles.members.refit import seconds_to_reserve
 from evogrove.components.ensembles.search.evaluator import Evaluator
@@ -21,6 +23,7 @@ _LATE_FIT_SECONDS = 0.2
 """In overtime, boosters and networks stop after about this long."""
 
 
+@dataclass(eq=False)
 class Strategy(ABC):
     """A way to search for a vote tree, one generation at a time.
 
@@ -31,16 +34,20 @@ class Strategy(ABC):
     uncounted_steps = 0
     """The first steps that do not count as generations, since they only create a population."""
 
-    def __init__(self, evaluator: Evaluator, space: Space, budget: Budget, seed: int) -> None:
-        self.evaluator, self.space, self.budget = evaluator, space, budget
-        self.rng = random.Random(seed)
+    evaluator: Evaluator
+    space: Space
+    budget: Budget
+    seed: int
+
+    def __post_init__(self) -> None:
+        self.rng = random.Random(self.seed)
         self.best: Tree | None = None
         self.best_fitness = -math.inf
         self.unlimited: tuple[float, Tree] | None = None
         """The fittest tree that was offered, whether or not it keeps the serving limits."""
         self.fitnesses: list[float] = []
         self.feature_fitnesses: list[float] = []
-        """Those of the population of features, if the strategy evolves any."""
+        """The fitnesses of the population of features, if the strategy evolves any."""
         self.tried: list[Member] = []
         """After `finish`, the members that a later search should know of, most useful first."""
         self.evaluations = 0
@@ -88,6 +95,15 @@ class Strategy(ABC):
         """Cap `count` at the number of candidates that the budget still allows."""
         return int(min(count, self.budget.candidates - self.evaluations))
 
+    def fit_and_score(self, trees: list[Tree], members: Iterable[Member]) -> list[Individual[Tree]]:
+        """Fit the `members`, then score and offer each tree without those that failed."""
+        self.cache.fill(members, self.budget)
+        fitted = [tree for tree in map(self.evaluator.cached_part, trees) if tree is not None]
+        scored = [Individual(tree, self.evaluator.score(tree)) for tree in fitted]
+        for individual in scored:
+            self.offer(individual.tree, individual.score)
+        return scored
+
     def offer(self, tree: Tree, fitness: float) -> None:
         """Make `tree` the best if it is fitter than the best so far, or as fit and smaller."""
         if self.unlimited is None or fitness > self.unlimited[0]:
@@ -110,9 +126,9 @@ def run_search(strategy: Strategy, callbacks: Iterable[Callback]) -> str:
         strategy.step(index)
         generations = index + 1 - strategy.uncounted_steps
         reason = budget.reason_to_stop(generations, strategy.evaluations) or strategy.finished_by
-        if strategy.best is None and strategy.cache.failures and index >= _PATIENCE:
-            reason = reason or "no_improvement"
-        if strategy.best is None and strategy.unlimited and index:  # nothing keeps the limits
+        all_fail = strategy.cache.failures and index >= _PATIENCE
+        all_break_limits = strategy.unlimited and index
+        if strategy.best is None and (all_fail or all_break_limits):
             reason = reason or "no_improvement"
         if reason and not strategy.cache and budget.hit_time_limit and budget.overrun():
             strategy.fit_late_member()

@@ -5,13 +5,12 @@ the members' hyperparameters. Large data is searched on a sample until the last 
 """
 
 import math
+from dataclasses import dataclass
 
-from evogrove.components.base.budget import Budget
 from evogrove.components.base.evolution import Individual, breed, select_by_tournament
-from evogrove.components.ensembles.search import variation
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.strategy import Strategy
-from evogrove.components.ensembles.spaces.space import Space
+from evogrove.components.ensembles.search.variation import cross, mutate, ramped_tree, random_tree
 from evogrove.components.ensembles.tree import Member, Tree, VoteKind, leaves, prune
 
 _TOURNAMENT_SIZE = 7
@@ -25,8 +24,9 @@ _TIME_ON_SAMPLE = 0.5
 """The share of a time budget after which the search moves from the sample to all rows."""
 
 
+@dataclass(eq=False)
 class ThesisEvolution(Strategy):
-    """Evolves `population` trees.
+    """Evolves a population of `size` trees.
 
     If `evaluator` covers only a sample, `final_evaluator` scores the last generation on all rows.
     Otherwise the two are the same object.
@@ -34,31 +34,25 @@ class ThesisEvolution(Strategy):
 
     uncounted_steps = 1
 
-    def __init__(
-        self,
-        evaluator: Evaluator,
-        final_evaluator: Evaluator,
-        space: Space,
-        budget: Budget,
-        seed: int,
-        population: int,
-        voting: VoteKind,
-        diverse: bool,
-    ) -> None:
-        super().__init__(evaluator, space, budget, seed)
-        self._final_evaluator = final_evaluator
-        self._size = population
-        self._voting = voting
-        self._diverse = diverse
+    final_evaluator: Evaluator
+    size: int
+    voting: VoteKind
+    diverse: bool
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         self._population: list[Individual[Tree]] = []
 
     def step(self, index: int) -> None:
-        count = self.candidates_allowed(self._size)
-        trees = self._offspring(count) if self._population else self._first_trees(count)
+        count = self.candidates_allowed(self.size)
+        if self._population:
+            trees = self._offspring(count)
+        else:
+            trees = [ramped_tree(self._new_member, self.voting, self.rng) for _ in range(count)]
         if index and index % _PRUNE_EVERY == 0:
             trees = list(map(self._pruned, trees))
         self.evaluations += len(trees)
-        if self.evaluator is not self._final_evaluator and self._is_last(index):
+        if self.evaluator is not self.final_evaluator and self._is_last(index):
             self._move_to_all_rows(trees, index)
         else:
             self._evaluate(trees)
@@ -67,11 +61,6 @@ class ThesisEvolution(Strategy):
         if self.best is not None:
             self.best = self._pruned(self.best)
 
-    def _first_trees(self, count: int) -> list[Tree]:
-        return [
-            variation.ramped_tree(self._new_member, self._voting, self.rng) for _ in range(count)
-        ]
-
     def _new_member(self) -> Member:
         if self.space.portfolio and self.rng.random() < _DEFAULT_MEMBER_RATE:
             return self.rng.choice(self.space.portfolio)
@@ -79,17 +68,17 @@ class ThesisEvolution(Strategy):
 
     def _offspring(self, count: int) -> list[Tree]:
         rng = self.rng
-        evaluator = self.evaluator if self._diverse else None
-        parents = select_by_tournament(self._population, self._size, _TOURNAMENT_SIZE, rng)
+        evaluator = self.evaluator if self.diverse else None
+        parents = select_by_tournament(self._population, self.size, _TOURNAMENT_SIZE, rng)
 
         def new_subtree() -> Tree:
-            return variation.random_tree(self._new_member, self._voting, rng, depth=2)
+            return random_tree(self._new_member, self.voting, rng, depth=2)
 
         return breed(
             parents,
             count,
-            lambda first, second: variation.cross(first, second, rng, evaluator=evaluator),
-            lambda tree: variation.mutate(tree, new_subtree, rng, self.space),
+            lambda first, second: cross(first, second, rng, evaluator=evaluator),
+            lambda tree: mutate(tree, new_subtree, rng, self.space),
             _CROSSOVER_AND_MUTATION_RATES,
             rng,
         )
@@ -103,13 +92,8 @@ class ThesisEvolution(Strategy):
         missing = dict.fromkeys(m for tree in trees for m in leaves(tree) if m not in cache)
         if cache.capacity >= _ROOM_FOR_ALL_SIZES:
             missing = dict.fromkeys(sized for m in missing for sized in self.space.all_sizes(m))
-        cache.fill(missing, self.budget)
-        fitted = [tree for tree in map(self.evaluator.cached_part, trees) if tree is not None]
-        if fitted:
-            self._population = [Individual(tree, self.evaluator.score(tree)) for tree in fitted]
+        self._population = self.fit_and_score(trees, missing) or self._population
         self.fitnesses = [individual.score for individual in self._population]
-        for individual in self._population:
-            self.offer(individual.tree, individual.score)
 
     def _is_last(self, index: int) -> bool:
         budget = self.budget
@@ -123,7 +107,7 @@ class ThesisEvolution(Strategy):
         on_sample = (self.evaluator, self.best, self.best_fitness)
         if self.best is not None:
             trees = [self.best, *trees]
-        self.evaluator = self._final_evaluator
+        self.evaluator = self.final_evaluator
         self.best, self.best_fitness = None, -math.inf
         self._evaluate(trees)
         if self.best is None:

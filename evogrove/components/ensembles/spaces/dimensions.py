@@ -25,10 +25,7 @@ class Choice:
         return optuna.distributions.CategoricalDistribution(range(len(self.values)))
 
     def suggest(self, trial: optuna.Trial, name: str) -> Any:
-        return self.from_optuna(trial.suggest_categorical(name, list(range(len(self.values)))))
-
-    def from_optuna(self, position: int) -> Any:
-        return self.values[position]
+        return self.values[trial.suggest_categorical(name, list(range(len(self.values))))]
 
     def to_optuna(self, value: object) -> int | None:
         """Return the value's position, or None if it is not among the choices."""
@@ -67,9 +64,9 @@ class Range:
     def suggest(self, trial: optuna.Trial, name: str) -> float:
         if self.whole:
             return trial.suggest_int(name, int(self.low), int(self.high), log=self.log)
-        return self.from_optuna(trial.suggest_float(name, self.low, self.high, log=self.log))
+        return self._rounded(trial.suggest_float(name, self.low, self.high, log=self.log))
 
-    def from_optuna(self, value: float) -> float:
+    def _rounded(self, value: float) -> float:
         rounded = round(value) if self.whole else float(f"{value:.3g}")
         return min(max(rounded, self.low), self.high)
 
@@ -81,7 +78,7 @@ class Range:
         return math.log(value) if self.log else value
 
     def _unscaled(self, value: float) -> float:
-        return self.from_optuna(math.exp(value) if self.log else value)
+        return self._rounded(math.exp(value) if self.log else value)
 
 
 Dimension = Choice | Range

@@ -124,7 +124,8 @@ def _space(form: Mapping[str, Any], shape: Shape, onnx: bool, monotone: bool) ->
     families = {
         name: _family(name, entry, form, processors, shape)
         for name, entry in form["classifiers"].items()
-        if _holds(entry.get("when", {}), shape) and not _lacks_extra(entry)
+        if _holds(entry.get("when", {}), shape)
+        and (not entry.get("optional") or can_load(entry["class"].partition(".")[0]))
     }
     if families and not any(link_applies(family.fixed) for family in families.values()):
         raise InputError(
@@ -135,25 +136,17 @@ def _space(form: Mapping[str, Any], shape: Shape, onnx: bool, monotone: bool) ->
         name: kept for name, family in families.items() if (kept := _restricted(family, allowed))
     }
     if not families:
-        raise _empty_space_error(onnx, monotone)
+        conditions = ["with monotone columns"] * monotone + ["with ONNX"] * onnx
+        raise InputError(
+            f"No member of the search space can be used {' '.join(conditions) or 'on these rows'}. "
+            "Add one, such as a linear model, a random forest or XGBoost."
+        )
     portfolio = tuple(
         member
         for member in _portfolio(form, families, shape)
         if allowed(member.classifier) and keeps_order(member.processor)
     )
     return Space(tuple(families.values()), portfolio)
-
-
-def _empty_space_error(onnx: bool, monotone: bool) -> InputError:
-    conditions = []
-    if monotone:
-        conditions.append("with monotone columns")
-    if onnx:
-        conditions.append("with ONNX")
-    return InputError(
-        f"No member of the search space can be used {' '.join(conditions) or 'on these rows'}. "
-        "Add one, such as a linear model, a random forest or XGBoost."
-    )
 
 
 def _portfolio(
@@ -213,10 +206,6 @@ def can_load(package: str) -> bool:
     except _LOAD_ERRORS:
         return False
     return True
-
-
-def _lacks_extra(entry: Mapping[str, Any]) -> bool:
-    return bool(entry.get("optional")) and not can_load(entry["class"].partition(".")[0])
 
 
 def _regresses(shape: Shape) -> bool:

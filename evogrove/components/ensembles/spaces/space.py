@@ -12,7 +12,7 @@ from evogrove.components.ensembles.tree import Member, Step, Tree, members
 
 SCALER, PROCESSOR = "/scaler", "/processor"
 """Names of the dimensions that are not parameters of the classifier."""
-_OUTSIDER_SHARE = 0.01
+_INHERITED_SHARE = 0.01
 """How often an inherited member is drawn if the space has no family of its class."""
 
 
@@ -86,20 +86,20 @@ class Space:
     tried: tuple[Member, ...] = ()
 
     def inheriting(self, tree: Tree | None, tried: tuple[Member, ...]) -> "Space":
-        """Add an earlier search's vote and trials. A member of another class is its own family."""
-        outsiders = tuple(
+        """Add an earlier search's vote and trials, and a family for each member that lacks one."""
+        extra_families = tuple(
             Family(
                 str(member),
                 member.classifier,
                 {SCALER: Choice((member.scaler,)), PROCESSOR: Choice((member.processor,))},
                 member.impute,
-                _OUTSIDER_SHARE,
+                _INHERITED_SHARE,
             )
             for member in (members(tree) if tree else ())
             if not self.has_class_of(member)
         )
         known = tuple(filter(self.has_class_of, tried))
-        return Space((*self.families, *outsiders), self.portfolio, tree, known)
+        return Space((*self.families, *extra_families), self.portfolio, tree, known)
 
     def only(self, wanted: Callable[[Step], bool]) -> "Space":
         """Keep the families and the portfolio's members whose estimator is `wanted`."""

@@ -5,14 +5,14 @@ import math
 import numpy as np
 import pytest
 
-from evogrove.components.ensembles.search.planning import planned
+from evogrove.components.ensembles.search.portfolio_order import in_order_of_gain
 from evogrove.components.ensembles.spaces.loading import BUILT_IN, data_shape, load_space
 
 
 def titles(rows, columns, classes, seconds):
     shape = data_shape(rows, np.zeros(columns, int), classes)
     portfolio = load_space(BUILT_IN / "default.yaml", shape).portfolio
-    order = planned(portfolio, rows, columns, classes, seconds)
+    order = in_order_of_gain(portfolio, rows, columns, classes, seconds)
     assert set(order) == set(portfolio)
     return [member.classifier.title for member in order]
 

@@ -15,7 +15,7 @@ _TREE_SECONDS, _COLUMN_SECONDS, _CELL_SECONDS = 1.2e-4, 4e-6, 5e-9
 """The time to grow one tree: a fixed part, a part for each column and one for each cell."""
 
 
-def planned(
+def in_order_of_gain(
     portfolio: Sequence[Member], rows: int, columns: int, classes: int, seconds: float
 ) -> list[Member]:
     """Order the portfolio for fits of up to `seconds`. `classes` is 1 for a numeric target."""
