@@ -97,7 +97,8 @@ def assert_same_scores(members, classes, seed, learnt):
     new[-2, 0] = 1e6
     in_batch = program.scores(new)
     for (member, model), scores in zip(fitted.items(), in_batch, strict=True):
-        expected = np.mean([p.scores(p.prepare(p.features(new))) for p in model.parts], axis=0)
+        prepared = {p: p.prepare(p.learnt.transform(new) if learnt else new) for p in model.parts}
+        expected = np.mean([part.scores(rows) for part, rows in prepared.items()], axis=0)
         np.testing.assert_allclose(scores.T[:-2], expected[:-2], atol=5e-5, err_msg=str(member))
         np.testing.assert_allclose(scores.T[-1], expected[-1], atol=5e-5, err_msg=str(member))
     assert np.isfinite(in_batch).all()
