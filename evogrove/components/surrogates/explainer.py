@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Hashable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -25,11 +25,9 @@ from evogrove.components.base.docstrings import fill_docstring
 from evogrove.components.base.errors import InputError, SettingError
 from evogrove.components.base.events import Callback
 from evogrove.components.base.start_from import NONE, InheritanceWarning, earlier_model
-from evogrove.components.reasons.actionable_columns import Changeable
-from evogrove.components.reasons.any_model import attribution_of, counterfactuals_of
-from evogrove.components.reasons.counterfactuals import DEFAULT_COUNTERFACTUALS, Aim
 from evogrove.components.surrogates.assessment.cart import Cart
 from evogrove.components.surrogates.assessment.held_out import Assessment, assess, fidelity_of
+from evogrove.components.surrogates.black_box import BlackBoxEstimator
 from evogrove.components.surrogates.changes import RuleChanges
 from evogrove.components.surrogates.inheritance import (
     carried_over,
@@ -42,34 +40,18 @@ from evogrove.components.surrogates.row_explanation import RowExplanation, expla
 from evogrove.components.surrogates.rules import rules, rules_of_rows, value_text
 from evogrove.components.surrogates.sampling.informative_words import with_informative_words
 from evogrove.components.surrogates.sampling.queried_rows import AnsweredRows
-from evogrove.components.surrogates.sampling.queries import (
-    LABELS_ARE_NO_SCORES,
-    ask,
-    given_predictions,
-    scoring,
-)
 from evogrove.components.surrogates.search import presets
 from evogrove.components.surrogates.search.front import Bars, FrontPoint, pick, steady_pick
 from evogrove.components.surrogates.search.front_search import Front, FrontSearch
-from evogrove.components.surrogates.subject import Subject
 from evogrove.components.surrogates.tree import complexity
-from evogrove.components.tables.estimator import (
-    COUNTERFACTUAL_ENTRIES,
-    TABLE_ENTRIES,
-    TableEstimator,
-)
-from evogrove.components.tables.frames import Form, has_names
+from evogrove.components.tables.estimator import TABLE_ENTRIES
+from evogrove.components.tables.frames import has_names
 from evogrove.components.tables.inference import Detail, checked_columns, detail_for
-from evogrove.components.tables.splitting import evenly_spaced
-from evogrove.components.targets.labels import declared_output
-from evogrove.components.targets.predictions import Predictions
-from evogrove.components.targets.target import Classes, Numbers, Target, is_continuous
+from evogrove.components.targets.target import Numbers, Target
 
 _GENERATIONS = {"default": 22, "thesis": 50}
 _POPULATION = {"default": 32, "thesis": 100}
 _SYNTHETIC_ROWS = 20_000
-# So many training rows are kept, from which `contributions` draws its background.
-_TYPICAL_ROWS = 2000
 
 
 def _predicts_classes(explainer: SurrogateExplainer) -> bool:
@@ -81,7 +63,7 @@ def _predicts_classes(explainer: SurrogateExplainer) -> bool:
 
 @fill_docstring(TABLE_ENTRIES)
 @dataclass(kw_only=True, eq=False, repr=False)
-class SurrogateExplainer(TableEstimator):
+class SurrogateExplainer(BlackBoxEstimator):
     """Find small trees that imitate a black box.
 
     It never sees true labels. A tree's fidelity is its agreement with the black box: weighted F1
@@ -182,19 +164,14 @@ class SurrogateExplainer(TableEstimator):
     3
     """
 
-    black_box: Any = field(default=None, kw_only=False)
     max_complexity: float | None = None
     min_fidelity: float | None = None
     tolerance: float | None = None
     constructed: bool = True
     feature_costs: Mapping[str, float] | None = None
     query_budget: int | None = _SYNTHETIC_ROWS
-    task: str = "auto"
     stability_runs: int = 0
     min_class_fidelity: float | None = None
-    imitate: str = "labels"
-    for_class: Hashable | None = None
-    label_name: str | None = None
     start_from: Any = None
 
     def fit(
@@ -220,26 +197,20 @@ class SurrogateExplainer(TableEstimator):
         self.check_settings()
         frame = self._training_frame(X)
         seed = validation.draw_seed(self.random_state)
-        self._form = Form(X)
-        self._typical = frame.iloc[evenly_spaced(len(frame), _TYPICAL_ROWS)]
         answers, kind = self._label_rows(frame, y)
-        self.n_queries_, callbacks = 0, list(callbacks)
-        self._fronts: list[Front] = []
-        picks: list[FrontPoint] = []
-        for run_seed, rows in self._runs(frame, answers, kind, seed):
-            is_first = not self._fronts
-            front, point = self._search(rows, run_seed, callbacks if is_first else [])
-            self._fronts.append(front)
-            picks.append(point)
-            if is_first:
-                answered = rows
-        self.classes_ = answered.target.labels
+        self.n_queries_ = 0
+        runs = self._runs(frame, answers, kind, seed)
+        _, rows = next(runs)
+        results = [self._search(rows, seed, list(callbacks))]
+        results += [self._search(other_rows, other_seed, []) for other_seed, other_rows in runs]
+        self._fronts, picks = [front for front, _ in results], [point for _, point in results]
+        self.classes_ = rows.target.labels
         # An inherited tree takes the place of the search's tree of the same complexity.
         others = [each for each in self._fronts[0].points if each.complexity != picks[0].complexity]
         self.front_ = sorted([*others, picks[0]], key=lambda point: point.complexity)
         thesis = self.preset == "thesis"
         self._cart = Cart(
-            answered.sample(seed) if thesis else answered.mixed(seed),
+            rows.sample(seed) if thesis else rows.mixed(seed),
             self.schema_,
             math.ceil(self.front_[-1].complexity),
             balanced=not thesis,
@@ -395,104 +366,36 @@ class SurrogateExplainer(TableEstimator):
         [rule] = rules_of_rows(self.model_, frame)
         return explain_by_rule(rule, answer, self.classes_ is None)
 
-    def contributions(self, X: ArrayLike, for_class: Hashable | None = None) -> pd.DataFrame:
-        """Compute how much each column adds to the black box's own score, as Shapley values.
-
-        The tree plays no part. Each row is compared with typical rows of those given to `fit`.
-
-        Parameters
-        ----------
-        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
-            The raw rows.
-        for_class : label, default=None
-            The class whose score is explained. By default it is the class that the tree is about,
-            or else the second of two, and among more the row's likeliest class.
-
-        Returns
-        -------
-        contributions : DataFrame of shape (n_samples, n_features)
-            A row's values add up to its score less the mean score of the typical rows.
-        """
-        frame = self._new_frame(X)
-        if self.black_box is None:
-            raise InputError("Contributions come from asking the model. Pass it as black_box.")
-        score = scoring(self.black_box, self.classes_ is None, self._as_given)
-        explained_class = self._subject.of_class if for_class is None else for_class
-        attribution = attribution_of(score, self._typical, explained_class, described=self.schema_)
-        return attribution.contributions(frame)
-
-    @fill_docstring(COUNTERFACTUAL_ENTRIES)
-    def counterfactuals(
-        self,
-        X: ArrayLike,
-        changeable: Changeable,
-        n: int = DEFAULT_COUNTERFACTUALS,
-        *,
-        for_class: Hashable | None = None,
-        at_least: float | None = None,
-        at_most: float | None = None,
-    ) -> pd.DataFrame:
-        """Find small changes to each row that get another answer from the black box itself.
-
-        $counterfactuals
-        """
-        frame = self._new_frame(X)
-        if self.black_box is None:
-            raise InputError("Counterfactuals come from asking the model. Pass it as black_box.")
-        gives_numbers = self.classes_ is None and not self._subject.is_probability
-
-        def answers(rows: pd.DataFrame) -> Predictions:
-            values = ask(self.black_box, rows, "labels", self._as_given).values
-            if gives_numbers or not hasattr(self.black_box, "predict_proba"):
-                return Predictions(values, "regression" if gives_numbers else "labels")
-            return replace(
-                ask(self.black_box, rows, "probabilities", self._as_given), values=values
-            )
-
-        aim = Aim(for_class, at_least, at_most)
-        search = counterfactuals_of(answers, self._typical, self.schema_, changeable, aim)
-        return search.changed_rows(frame, n)
-
     def check_settings(self) -> None:
         super().check_settings()
-        validation.check_choice("task", self.task, ("auto", "classification", "regression"))
         for name in ("query_budget", "stability_runs"):
             validation.check_count(name, getattr(self, name), least=0)
         for name in ("min_fidelity", "min_class_fidelity", "tolerance"):
             validation.check_share(name, getattr(self, name))
-        validation.check_choice("imitate", self.imitate, ("labels", "probabilities"))
         if self.preset == "thesis" and self.start_from not in (None, NONE):
-            raise InputError("The thesis preset always starts afresh. Leave out one of the two.")
-        if (
-            self.max_complexity is not None
-            and not 0 <= self.max_complexity <= presets.COMPLEXITY_LIMIT
-        ):
-            raise SettingError(
-                "max_complexity",
-                f"must be from 0 to {presets.COMPLEXITY_LIMIT}, not {self.max_complexity}.",
-            )
+            raise InputError("The thesis preset takes no `start_from`. Leave out one of the two.")
+        size, limit = self.max_complexity, presets.COMPLEXITY_LIMIT
+        if size is not None and not 0 <= size <= limit:
+            raise SettingError("max_complexity", f"must be from 0 to {limit}, not {size}.")
 
     @classmethod
     def holding(cls, model: Surrogate) -> Self:
         """Make an explainer that predicts with a stored tree, and has no front."""
         explainer = cls()
         explainer._take_columns(model.schema)
-        explainer._keep(model)
+        explainer._keep(model, complexity(model.tree))
         explainer._subject, explainer.classes_ = model.subject, model.classes
-        explainer.complexity_, explainer.n_leaves_ = complexity(model.tree), len(model.leaf_values)
         return explainer
 
-    def _keep(self, model: Surrogate) -> None:
+    def _keep(self, model: Surrogate, size: float) -> None:
         self.model_: Surrogate = model
-        self.tree_ = model.tree
-        self.rules_ = rules(model)
+        self.tree_, self.rules_ = model.tree, rules(model)
+        self.complexity_, self.n_leaves_ = size, len(self.rules_)
 
     def _switch_to(self, point: FrontPoint, *peers: FrontPoint) -> Self:
         """Make `point` the chosen tree. `peers` are what the stability runs choose in its place."""
         self._point, self._peers = point, list(peers)
-        self._keep(point.model)
-        self.complexity_ = point.complexity
-        self.n_leaves_ = point.leaves
+        self._keep(point.model, point.complexity)
         self.validation_fidelity_ = point.fidelity
         self.changes_ = RuleChanges.between(self._earlier, point.model) if self._earlier else None
         return self
@@ -507,14 +410,20 @@ class SurrogateExplainer(TableEstimator):
         schema = self._infer_schema(frame)
         self.schema_ = schema.plain
         self._options()  # this refuses a wrong cost before the black box is asked
-        predictions = self._predictions(frame, y if self.black_box is None else None)
-        kind = self._target_kind(predictions)
-        self._subject = Subject.of(predictions, self.label_name, self._explained_class())
-        answers = self._subject.answers(predictions)
+        answers, kind = self._first_answers(frame, y)
+        if kind is Numbers and self.preset == "thesis":
+            raise InputError(
+                "The thesis preset explains only classifiers, by their labels. Use the default "
+                "preset."
+            )
+        if kind is Numbers and self.min_class_fidelity is not None:
+            raise SettingError(
+                "min_class_fidelity", "is for trees of classes, not of numbers. Leave it out."
+            )
         target, encoded = kind.of(answers, from_model=True)
         self.schema_ = with_informative_words(schema, frame, target, encoded)
         if earlier and not imitates_the_same(earlier, self._subject, target):
-            message = "The earlier tree imitates another kind of answer, so this one starts afresh."
+            message = "The earlier tree predicts another kind of answer, so it was not reused."
             warnings.warn(message, InheritanceWarning, stacklevel=3)
             earlier = None
         if earlier:
@@ -594,69 +503,18 @@ class SurrogateExplainer(TableEstimator):
         return detail_for(self.preset)
 
     def _options(self) -> presets.SearchOptions:
-        costs = dict(self.feature_costs or {})
-        features = self.schema_.features
+        costs, features = dict(self.feature_costs or {}), self.schema_.features
         checked_columns(list(costs), self._column_names)
         for name, cost in costs.items():
             validation.check_positive(f"The cost of {name!r}", cost)
         return presets.SearchOptions(
             categories=[feature.categories for feature in features],
             costs=[costs.get(feature.column.name, 1) for feature in features],
-            plain=[
-                position
-                for position, feature in enumerate(features)
-                if feature.date_part or feature.reads_words
-            ],
+            plain=[n for n, each in enumerate(features) if each.date_part or each.reads_words],
             constructed=self.constructed,
             max_complexity=self.max_complexity,
             population=self.population or _POPULATION[self.preset],
         )
-
-    def _predictions(self, frame: pd.DataFrame, predictions: ArrayLike | None) -> Predictions:
-        """Return the black box's output for the rows: the given `predictions`, or else ask it."""
-        if self.black_box is None or predictions is not None:
-            classes = getattr(self.black_box, "classes_", None)
-            return given_predictions(predictions, len(frame), self.imitate, classes)
-        return ask(self.black_box, frame, self.imitate, self._as_given)
-
-    def _as_given(self, rows: pd.DataFrame) -> object:
-        """Convert rows to the form in which `fit` got them, which the black box expects."""
-        return self._form.of(rows[self._column_names])
-
-    def _answers(self, frame: pd.DataFrame, predictions: ArrayLike | None = None) -> np.ndarray:
-        """Return what a perfectly faithful tree would predict for the rows."""
-        return self._subject.answers(self._predictions(frame, predictions))
-
-    def _explained_class(self) -> Hashable | None:
-        if self.for_class is None and self.imitate == "probabilities":
-            binary = len(getattr(self.black_box, "classes_", ())) == 2
-            return getattr(self.black_box, "positive_class_", None) if binary else None
-        return self.for_class
-
-    def _target_kind(self, predictions: Predictions) -> type[Target]:
-        """Decide whether the trees predict classes or numbers, and refuse settings that clash."""
-        if predictions.probabilities is None:
-            declared = declared_output(self.black_box)
-            if (self.task, declared) == ("regression", "labels"):
-                raise InputError(LABELS_ARE_NO_SCORES)
-            task = declared if self.task == "auto" else self.task
-            regression = (
-                is_continuous(predictions.values) if task == "auto" else task == "regression"
-            )
-            if not regression:
-                return Classes
-            if self.for_class is not None:
-                raise SettingError("for_class", "is for classifiers. Leave it out.")
-        if self.preset == "thesis":
-            raise InputError(
-                "The thesis preset explains only classifiers, by their labels. Use the default "
-                "preset."
-            )
-        if self.min_class_fidelity is not None:
-            raise SettingError(
-                "min_class_fidelity", "is for trees of classes, not of numbers. Leave it out."
-            )
-        return Numbers
 
     def _notebook_svg(self) -> str:
         return surrogate_svg(self.model_)
@@ -669,5 +527,4 @@ class SurrogateExplainer(TableEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags = ClassifierTags()  # the checks read them if there is predict_proba
-        tags.target_tags.required = self.black_box is None
         return tags

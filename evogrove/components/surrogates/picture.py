@@ -27,14 +27,8 @@ _MIN_LABELLED_ROWS = 5
 def surrogate_svg(
     surrogate: Surrogate, weak: Sequence[bool] = (), truth: Sequence[TrueRate] = ()
 ) -> str:
-    return draw(surrogate_card(surrogate, weak, truth), "Decision tree")
-
-
-def surrogate_card(
-    surrogate: Surrogate, weak: Sequence[bool] = (), truth: Sequence[TrueRate] = ()
-) -> Card:
     cards = iter(leaf_cards(surrogate, weak, truth))
-    return tree_card(surrogate.tree, surrogate.schema, cards)
+    return draw(tree_card(surrogate.tree, surrogate.schema, cards), "Decision tree")
 
 
 def leaf_cards(
@@ -52,11 +46,11 @@ def leaf_cards(
         leaf, card = rule.leaf, Card(rule.outcome, colour=colours[codes[position]])
         details = [f"rule {rule.number}", f"{leaf.rows:,} rows"]
         if leaf.rows and surrogate.classes is None:
-            details.append(f"the model's answers lie about {number_text(leaf.error, 2)} from this")
+            details.append(f"the model typically differs by {number_text(leaf.error, 2)}")
         elif leaf.rows:
             shares = surrogate.leaf_probabilities[position]
             share = percent_text(shares[codes[position]])
-            details.append(f"the model says {value_text(rule.prediction)} for {share}")
+            details.append(f"the model predicts {value_text(rule.prediction)} for {share}")
             order = np.argsort(-shares, kind="stable")
             card.bar = [(shares[code], colours[code]) for code in order if shares[code]]
         card.details = [" · ".join(details)]

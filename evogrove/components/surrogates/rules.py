@@ -25,12 +25,7 @@ from evogrove.components.surrogates.tree import (
     nodes,
 )
 from evogrove.components.tables.expression_text import expression_text, sign_text
-from evogrove.components.tables.expressions import (
-    Expression,
-    Same,
-    Value,
-    WeightedSum,
-)
+from evogrove.components.tables.expressions import Expression, Same, Value, WeightedSum
 from evogrove.components.tables.parsing.cells import OTHER
 from evogrove.components.tables.parsing.dates import day_text
 from evogrove.components.tables.schema import Column, Feature, Schema
@@ -52,14 +47,14 @@ class Rule:
     conditions: tuple[str, ...]
     prediction: object
     leaf: Leaf
-    outcome: str = ""
+    outcome: str
 
     @cached_property
     def condition(self) -> str:
         return " and ".join(self.conditions) or "always"
 
     def __str__(self) -> str:
-        return f"IF {self.condition} THEN {self.outcome or value_text(self.prediction)}"
+        return f"IF {self.condition} THEN {self.outcome}"
 
 
 class Condition(NamedTuple):
@@ -164,7 +159,7 @@ def takes_missing(turn: Turn) -> bool:
 def known_columns(path: Sequence[Turn], schema: Schema) -> set[str]:
     """Name the columns that cannot be missing in a row that takes this path."""
     turns = (turn for turn in path if not takes_missing(turn))
-    return {each.column.name for test, _ in turns for each in gappy_features(test, schema)}
+    return {each.column.name for test, _ in turns for each in incomplete_features(test, schema)}
 
 
 def merged_condition(
@@ -181,11 +176,11 @@ def merged_condition(
         condition = _set_condition(group, schema)
     if not all(map(takes_missing, group)) or condition.asks == "missing":
         return condition
-    gappy = gappy_features(first_test, schema)
-    return condition._replace(or_missing=tuple(f.name for f in gappy if f.column.name not in known))
+    found = incomplete_features(first_test, schema)
+    return condition._replace(or_missing=tuple(f.name for f in found if f.column.name not in known))
 
 
-def gappy_features(test: Test, schema: Schema) -> tuple[Feature, ...]:
+def incomplete_features(test: Test, schema: Schema) -> tuple[Feature, ...]:
     """List the test's features that had missing values in training.
 
     Words, and categories inside a formula, are left out: there a missing value counts as 0.

@@ -1,4 +1,4 @@
-"""Who gets an answer: a tree's rules for it, without the conditions that make no difference.
+"""The rules for each of a tree's predictions, without the conditions that make no difference.
 
 A condition is left out if the wider rule still reaches only leaves with that answer. Different
 features and formulas count as independent, so some needless conditions may stay.
@@ -15,7 +15,7 @@ from evogrove.components.surrogates.rules import (
     Turn,
     by_subject,
     conditions,
-    gappy_features,
+    incomplete_features,
     paths_to_leaves,
     rules,
     score_names,
@@ -93,7 +93,7 @@ def _is_possible(path: Path, schema: Schema) -> bool:
 def _has_a_value(group: Sequence[Turn], schema: Schema) -> bool:
     """Tell whether some value of one feature or formula takes all these turns."""
     first = group[0][0]
-    if all(map(takes_missing, group)) and gappy_features(first, schema):
+    if all(map(takes_missing, group)) and incomplete_features(first, schema):
         return True
     if isinstance(first, Below):
         cuts = [(test.threshold, branch) for test, branch in group if isinstance(test, Below)]

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -38,7 +40,7 @@ def test_the_figures_are_scikit_learns_and_the_weakest_class_leads():
     assert assessment.balanced_fidelity == pytest.approx(f1_score(y_model, y_tree, average="macro"))
     true_positives = ((y_model == "fraud") & (y_tree == "fraud")).sum()
     assert (
-        f"says status = fraud ({true_positives} of {(y_model == 'fraud').sum()})"
+        f"predicts status = fraud ({true_positives} of {(y_model == 'fraud').sum()})"
         in assessment.verdict
     )
     assert assessment.fidelity > 0.95
@@ -61,7 +63,7 @@ def test_a_leafs_shares_are_those_of_its_real_rows():
 def test_missing_classes_are_named_and_one_can_be_explained_against_the_rest():
     assessment = quick(grades, max_complexity=2).fit(X).assess(X_NEW)
     assert len(assessment.missing_classes) == 2
-    assert "--for-class" in assessment.verdict
+    assert "`for_class`" in assessment.verdict
     explainer = quick(grades, max_complexity=2, for_class="e").fit(X)
     assert set(explainer.predict(X_NEW)) == {"e", "not e"}
     assert explainer.assess(X_NEW).class_fidelity > 0.9
@@ -95,7 +97,9 @@ def test_a_formula_that_gains_little_gives_way_to_plain_splits():
 
 def test_a_regressors_rule_on_few_rows_is_flagged():
     explainer = quick(lambda rows: np.where(rows.debt > 2.7, 500.5, 0.5), task="regression").fit(X)
-    assert "Few rows bear out rule" in explainer.assess(X_NEW).verdict
+    assert re.search(
+        r"Rules? .* (tested|fitted) on (only|at most) \d+ ", explainer.assess(X_NEW).verdict
+    )
 
 
 @pytest.mark.parametrize(("box", "rare", "max_debt"), [(frauds, "fraud", 0.3), (grades, "e", 1.3)])

@@ -104,6 +104,15 @@ def test_two_rows_do_not_reverse_a_verdict_and_it_says_how_many_would_settle_it(
     assert "too close to call" in close.verdict and "would settle it" in close.verdict
 
 
+def test_a_rule_with_few_held_out_rows_is_named_with_their_number(first):
+    leaves = first.predict(HELD_OUT) == "leave"
+    rows = pd.concat([HELD_OUT[leaves].head(3), HELD_OUT[~leaves]])
+    [number] = [each.number for each in first.rules_ if each.prediction == "leave"]
+    assessment = first.assess(rows)
+    assert f"Rule {number} was tested on only 3 held-out rows." in assessment.sentences
+    assert assessment.fidelity > 0.99 and assessment.standing == "close"
+
+
 def test_the_sound_rules_of_a_rough_tree_are_named():
     def partly_wild(rows):
         return (rows.debt > 70) & ((rows.age * 10).round() % 2 == 0)

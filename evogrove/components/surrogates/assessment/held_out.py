@@ -1,6 +1,5 @@
 """How far an explanation can be trusted, judged on held-out rows."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -33,8 +32,8 @@ class Stability:
     fidelities: list[float]
     agreement: float
     shared_columns: float
-    leaves: tuple[int, ...] = ()
-    same_verdict: float = math.nan
+    leaves: tuple[int, ...]
+    same_verdict: float
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ class Assessment:
     unchecked_classes : its classes that it predicts for no held-out row
     beats_majority : whether the tree beats the majority baseline in weighted and in macro F1
     standing : the verdict in a word: "faithful", "unfaithful", "close" if the intervals straddle
-        the bars, or "unchecked" if the model says some class for no held-out row
+        the bars, or "unchecked" if the model predicts some class for no held-out row
     faithful : whether that word is "faithful"
     reliable_share : the share of the rows under rules that are neither weak nor thin
     """
@@ -75,19 +74,19 @@ class Assessment:
     per_leaf: pd.DataFrame
     stability: Stability | None
     verdict: str
-    balanced_fidelity: float = math.nan
-    class_fidelity: float = math.nan
-    majority_balanced_fidelity: float = math.nan
-    cart_balanced_fidelity: float = math.nan
-    weakest_class: str | None = None
-    missing_classes: tuple[str, ...] = ()
-    headline: str = ""
-    beats_majority: bool = False
-    faithful: bool = False
-    unchecked_classes: tuple[str, ...] = ()
-    standing: Standing = "unchecked"
-    reliable_share: float = math.nan
-    sentences: tuple[str, ...] = ()
+    balanced_fidelity: float
+    class_fidelity: float
+    majority_balanced_fidelity: float
+    cart_balanced_fidelity: float
+    weakest_class: str | None
+    missing_classes: tuple[str, ...]
+    headline: str
+    beats_majority: bool
+    faithful: bool
+    unchecked_classes: tuple[str, ...]
+    standing: Standing
+    reliable_share: float
+    sentences: tuple[str, ...]
 
 
 def fidelity_of(model: Surrogate, frame: pd.DataFrame, predictions: np.ndarray) -> float:

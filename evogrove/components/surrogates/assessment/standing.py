@@ -1,4 +1,4 @@
-"""Whether held-out rows show a tree to be faithful, show that it is not, or cannot tell."""
+"""The checks behind a tree's verdict: each is a fidelity that must reach a minimum."""
 
 import math
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import pandas as pd
 from scipy import stats
 
+from evogrove.components.base.judge import Estimate, Outcome, reaches
 from evogrove.components.surrogates.assessment.fidelity import RELIABLE
 
 Standing = Literal["faithful", "close", "unfaithful", "unchecked"]
@@ -22,6 +23,10 @@ class Check(NamedTuple):
     bar: float
     of_class: str | None = None
     rows: int = 0
+
+    @property
+    def outcome(self) -> Outcome:
+        return reaches(Estimate(self.value, self.low, self.high), self.bar)
 
     @property
     def growth_to_settle(self) -> float:
@@ -48,11 +53,11 @@ def class_checks(per_class: pd.DataFrame) -> list[Check]:
 
 
 def deciding_check(checks: Sequence[Check]) -> Check | None:
-    """Of the checks whose interval straddles the bar, return the one that would settle the verdict.
+    """Of the checks with an unknown outcome, return the one that would settle the verdict.
 
     One failure is enough to be unfaithful, but to be faithful, all must pass.
     """
-    unsettled = [check for check in checks if check.low < check.bar <= check.high]
+    unsettled = [check for check in checks if check.outcome == "unknown"]
     if failing := [check for check in unsettled if check.value < check.bar]:
         return min(failing, key=lambda check: check.growth_to_settle)
     return max(unsettled, key=lambda check: check.growth_to_settle, default=None)

@@ -14,7 +14,7 @@ from evogrove.components.surrogates.rules import rules, value_text
 from evogrove.components.targets.confusion import class_counts, class_f1
 from evogrove.components.targets.target import Classes, codes_among
 
-_MIN_HELD_OUT_ROWS = 5
+MIN_HELD_OUT_ROWS = 5
 _MIN_TRAINING_ROWS = 20
 _OTHER_CLASS = "(other)"
 """Stands for the classes that the model predicts on held-out rows only."""
@@ -59,8 +59,8 @@ def rule_table(model: Surrogate, leaf: np.ndarray, y_model: np.ndarray) -> pd.Da
             "prediction": [value_text(rule.prediction) for rule in tree_rules],
             "rows": rows,
             "fidelity": fidelity,
-            "weak": (rows >= _MIN_HELD_OUT_ROWS) & (fidelity < RELIABLE),
-            "thin": (rows < _MIN_HELD_OUT_ROWS) | (training_rows < _MIN_TRAINING_ROWS),
+            "weak": (rows >= MIN_HELD_OUT_ROWS) & (fidelity < RELIABLE),
+            "thin": (rows < MIN_HELD_OUT_ROWS) | (training_rows < _MIN_TRAINING_ROWS),
             "share": rows / np.maximum(np.bincount(strata, rows)[strata], 1),
         }
     )
@@ -76,7 +76,7 @@ def rule_table(model: Surrogate, leaf: np.ndarray, y_model: np.ndarray) -> pd.Da
     hidden = np.array(_class_names(target), dtype=object)[hidden_shares.argmax(axis=1)]
     mostly_wrong = np.array([rule.leaf.error > 0.5 for rule in tree_rules])
     return table.assign(
-        weak=table.weak | ((rows < _MIN_HELD_OUT_ROWS) & mostly_wrong),
+        weak=table.weak | ((rows < MIN_HELD_OUT_ROWS) & mostly_wrong),
         hides=np.where(hidden_shares.any(axis=1), hidden, ""),
         hidden_share=hidden_shares.max(axis=1),
     )

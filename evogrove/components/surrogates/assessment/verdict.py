@@ -14,8 +14,10 @@ from evogrove.components.surrogates.assessment.standing import (
     class_checks,
     deciding_check,
 )
+from evogrove.components.surrogates.assessment.tables import MIN_HELD_OUT_ROWS
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.rules import value_text
+from evogrove.components.surrogates.tree import leaves
 
 _MAX_LISTED = 6
 _MAX_GROWTH = 100
@@ -27,7 +29,7 @@ class Verdict:
 
     `interval` is that of the overall fidelity, and `majority` is the fidelity of a constant
     prediction. `per_class` and `per_leaf` come from `class_table` and `rule_table`. `memorised`
-    are the classes that the model seems to say only for rows that it was trained on.
+    are the classes that the model seems to predict only for rows that it was trained on.
     """
 
     model: Surrogate
@@ -54,7 +56,7 @@ class Verdict:
 
     @cached_property
     def unchecked_classes(self) -> list[str]:
-        """The model's classes that it predicts for no held-out row."""
+        """The classes that the model predicts for no held-out row."""
         held_out = set(self.per_class["class"][self.per_class.rows > 0])
         return [name for name in self._classes if name not in held_out]
 
@@ -62,7 +64,7 @@ class Verdict:
     def standing(self) -> Standing:
         """The verdict in one word. It goes by intervals, so that a row or two cannot reverse it."""
         unnamed = set(self.missing_classes) - set(self.unchecked_classes)
-        if unnamed or any(check.high < check.bar for check in self._checks):
+        if unnamed or any(check.outcome == "worse" for check in self._checks):
             return "unfaithful"
         if self.unchecked_classes:
             return "unchecked"
@@ -100,21 +102,21 @@ class Verdict:
             return ""
         name = self._named(weakest["class"])
         if not weakest.rows:
-            return f"It says {name} for {_rows(weakest.claimed)}, and the model for none of them."
+            return f"The tree predicts {name} for {_rows(weakest.claimed)}, and the model for none."
         on_recall = (
-            f"It finds {percent_text(weakest.recall)} of the rows where the model says {name} "
-            f"({weakest.found:,} of {weakest.rows:,})"
+            f"The tree finds {percent_text(weakest.recall)} of the rows where the model predicts "
+            f"{name} ({weakest.found:,} of {weakest.rows:,})"
         )
         if not weakest.claimed:
             return f"{on_recall}."
         precision = percent_text(weakest.precision)
-        return f"{on_recall}; where the tree says so, the model agrees on {precision}."
+        return f"{on_recall}. When it predicts this class, the model agrees on {precision} of rows."
 
     @property
     def sentences(self) -> tuple[str, ...]:
         """The verdict, and then the findings behind it with the most important first."""
         if self.model_is_constant and self.beats_majority:
-            return ("The model gives every row the same answer, so no split was worth making.",)
+            return ("The model gives every row the same answer, so the tree has no splits.",)
         closeness = self._on_closeness() if self.standing == "close" else ""
         findings = (closeness, self.headline, *self._on_classes(), *self._on_rules())
         return (self._opening(), *filter(None, findings))
@@ -140,50 +142,49 @@ class Verdict:
                 "This tree is not faithful to the model: it does no better than always giving "
                 f"{constant}."
             )
-        return "This tree is not faithful to the model: it is a rough sketch."
+        return "This tree is not faithful to the model. Use it only as a rough sketch."
 
     def _on_closeness(self) -> str:
         if (check := deciding_check(self._checks)) is None:
             return ""
         about = "" if check.of_class is None else f" for {self._named(check.of_class)}"
         rows, growth = int(self.per_leaf.rows.sum()), max(check.growth_to_settle, 1.1)
-        needed = f"Not even {_MAX_GROWTH} times these {_rows(rows)} may settle it."
+        needed = f"Even {_MAX_GROWTH} times as many as these {_rows(rows)} might not settle it."
         if growth <= _MAX_GROWTH:
             needed = (
                 f"About {number_text(max(growth * rows, rows + 1), 2)} held-out rows would settle "
                 f"it; there are {rows:,}."
             )
         return (
-            f"Its fidelity{about} is {check.value:.2f} (95%: {check.low:.2f} to "
-            f"{check.high:.2f}), and it needs {check.bar:g}. {needed}"
+            f"Its fidelity{about} is {check.value:.2f} (95% interval: {check.low:.2f} to "
+            f"{check.high:.2f}), and must be at least {check.bar:g}. {needed}"
         )
 
     def _on_reliable_rules(self) -> str:
         rules = self.reliable_rules
         agreement = (rules.fidelity * rules.rows).sum() / rules.rows.sum()
-        verb, how_well = "cover" if len(rules) > 1 else "covers", percent_text(agreement)
-        finding = f"the model agrees on {how_well} of them"
+        verb = "cover" if len(rules) > 1 else "covers"
+        finding = f"the model agrees on {percent_text(agreement)} of them"
         if self.model.classes is None:
             miss = ((rules.rmse**2 * rules.rows).sum() / rules.rows.sum()) ** 0.5
-            finding = f"there the tree is within about {number_text(miss, 2)} of the model"
+            finding = f"the model is within about {number_text(miss, 2)} of the tree on them"
         subject = _rules(rules).capitalize()
         return f"{subject} {verb} {percent_text(self.reliable_share)} of rows, and {finding}."
 
     def _on_classes(self) -> Iterator[str]:
         if memorised := [name for name in self.missing_classes if name in self.memorised]:
             yield (
-                f"No rule says {self._any_of(memorised)}, since the model seems to say that only "
-                "for rows that it has memorised."
+                f"No rule predicts {self._any_of(memorised)}, because the model seems to predict "
+                "it only for training rows that it has memorised."
             )
         if missing := [name for name in self.missing_classes if name not in memorised]:
-            sentence = f"No rule says {self._any_of(missing)}"
+            yield f"No rule predicts {self._any_of(missing)}."
             if len(self._classes) > 2:
-                sentence += "; `for_class` explains one class against the rest"
-            yield f"{sentence}."
+                yield "Use `for_class` to explain one class against the rest."
         if self.unchecked_classes:
             yield (
-                f"The model says {self._any_of(self.unchecked_classes)} for no held-out row, so "
-                "that is unchecked."
+                f"The model never predicts {self._any_of(self.unchecked_classes)} on the held-out "
+                "rows, so the tree could not be checked there."
             )
 
     def _on_rules(self) -> Iterator[str]:
@@ -198,12 +199,15 @@ class Verdict:
         if self.model.classes is not None and table.hidden_share.max() > 1 - RELIABLE:
             rule = table.loc[table.hidden_share.idxmax()]
             yield (
-                f"Rule {rule.rule} says {self._named(rule.prediction)} for "
-                f"{percent_text(rule.hidden_share)} of the rows where the model says "
+                f"Rule {rule.rule} predicts {self._named(rule.prediction)} for "
+                f"{percent_text(rule.hidden_share)} of the rows where the model predicts "
                 f"{self._named(rule.hides)}."
             )
-        if table.thin.any():
-            yield f"Few rows bear out {_rules(table[table.thin])}."
+        if len(untested := table[table.rows < MIN_HELD_OUT_ROWS]):
+            yield _on_few_rows(untested, "tested", untested.rows.max(), "held-out")
+        if len(thin := table[table.thin].drop(untested.index)):
+            sizes = [leaf.rows for leaf in leaves(self.model.tree)]
+            yield _on_few_rows(thin, "fitted", max(sizes[n] for n in thin.index), "training")
 
     def _coverage(self, rules: pd.DataFrame) -> str:
         """Say how much these rules cover, as in "12% of the rows"."""
@@ -212,7 +216,7 @@ class Verdict:
             return f"{percent_text(rules.share.sum())} of {whole}"
         shares = rules.groupby("prediction").share.sum().sort_values(ascending=False)
         return _listed(
-            f"{percent_text(share)} of the rows that the tree calls {self._named(name)}"
+            f"{percent_text(share)} of the rows where the tree predicts {self._named(name)}"
             for name, share in shares.head(2).items()
         )
 
@@ -230,8 +234,15 @@ def _rules(table: pd.DataFrame) -> str:
     return f"{noun} {_listed(map(str, table.rule), limit=len(table))}"
 
 
-def _rows(count: int) -> str:
-    return f"{count:,} held-out {'row' if count == 1 else 'rows'}"
+def _rows(count: int, kind: str = "held-out") -> str:
+    return f"{count:,} {kind} {'row' if count == 1 else 'rows'}"
+
+
+def _on_few_rows(rules: pd.DataFrame, verb: str, most: int, kind: str) -> str:
+    """Write a sentence such as "Rule 8 was tested on only 3 held-out rows"."""
+    were, only = ("were each", "at most") if len(rules) > 1 else ("was", "only")
+    rows = f"{only} {_rows(most, kind)}" if most else f"no {kind} rows"
+    return f"{_rules(rules).capitalize()} {were} {verb} on {rows}."
 
 
 def _listed(items: Iterable[str], conjunction: str = "and", limit: int = _MAX_LISTED) -> str:

@@ -1,7 +1,7 @@
-"""Finds leaves that name a class only because the black box has memorised its training rows.
+"""Finds leaves that predict a class only because the black box has memorised its training rows.
 
-A forest repeats the rare label of each row that it was trained on, and may never say it for a new
-one. Synthetic rows show that: they get the class far less often than the real rows, and only if
+A forest repeats the rare label of each row that it was trained on, and may never predict it for a
+new one. Synthetic rows show that: they get the class far less often than the real rows, and only if
 they were made from a real row of that class.
 """
 

@@ -9,12 +9,7 @@ from numpy.typing import ArrayLike
 from evogrove.components.base.errors import InputError
 from evogrove.components.tables.frames import as_frame, has_names
 from evogrove.components.targets.labels import as_labels
-from evogrove.components.targets.predictions import (
-    Predictions,
-    ScoreFunction,
-    finest_score,
-    within_0_and_1,
-)
+from evogrove.components.targets.predictions import Predictions, within_0_and_1
 
 _BATCH_CELLS = 5_000_000
 NO_PROBABILITIES = (
@@ -52,22 +47,6 @@ def ask(
             f"{outputs[0].shape}. Give a model or function that returns one label a row."
         )
     return Predictions(as_labels(np.concatenate(outputs).ravel(), len(frame)))
-
-
-def scoring(
-    black_box: object, numbers: bool, as_given: Callable[[pd.DataFrame], object]
-) -> ScoreFunction:
-    """Make a function that gives the black box's most detailed output."""
-
-    def predict(rows: pd.DataFrame) -> np.ndarray:
-        return ask(black_box, rows, "labels", as_given).values
-
-    def predict_proba(rows: pd.DataFrame) -> pd.DataFrame:
-        return ask(black_box, rows, "probabilities", as_given).probabilities
-
-    if hasattr(black_box, "predict_proba"):
-        return predict_proba
-    return finest_score(predict, None, numbers)
 
 
 def given_predictions(

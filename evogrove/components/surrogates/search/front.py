@@ -48,8 +48,11 @@ class FrontPoint:
     @property
     def merit(self) -> float:
         """The score that ranks a front: the mean of fidelity and balanced fidelity, if known."""
-        known = self.pooled or self.by_class
-        return known.merit if known else self.fidelity
+        return self.pooled.merit if self.pooled else self.validation_merit
+
+    @property
+    def validation_merit(self) -> float:
+        return self.by_class.merit if self.by_class else self.fidelity
 
     @property
     def leaves(self) -> int:

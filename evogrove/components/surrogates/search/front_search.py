@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -52,15 +51,7 @@ class Front:
     points: list[FrontPoint]
     validation_rows: tuple[int, int]
     memorised: tuple[int, ...] = ()
-    """The codes of the classes that some leaves named for memorised rows alone."""
-
-
-class _Validated(NamedTuple):
-    """A tree with its fidelity on the validation rows."""
-
-    tree: Tree
-    complexity: float
-    fidelity: Fidelity
+    """The codes of the classes that some leaves predicted only for memorised rows."""
 
 
 @dataclass(frozen=True)
@@ -77,10 +68,11 @@ class FrontSearch:
         trees = presets.default_search(train, self.options, budget, seed, callbacks)
         corrected = list(map(self._without_memorised, trees))
         pooled = self.rows.for_ranking(seed)
-        points = [
-            self._point(self._surrogate(each.tree), validation, pooled)
-            for each in self._validate(corrected, validation)
-        ]
+        models = map(self._surrogate, dict.fromkeys(corrected))
+        points = [self._point(model, validation, pooled) for model in models]
+        plain = [point for point in points if not has_formula(point.model.tree)]
+        formulas = [point for point in points if has_formula(point.model.tree)]
+        points = plain + [each for each in formulas if _beats_plain_trees(each, plain, validation)]
         front = _front(points, validation.strata[validation.real])
         if corrected == trees:
             return front
@@ -157,16 +149,6 @@ class FrontSearch:
         ]
         return _front(points, rows.strata)
 
-    def _validate(self, trees: list[Tree], rows: LabelledRows) -> list[_Validated]:
-        """Score the trees on `rows`, and drop those whose formulas gain too little."""
-        plain: list[_Validated] = []
-        formulas: list[_Validated] = []
-        for tree in dict.fromkeys(trees):
-            size = complexity(tree, self.options.costs)
-            group = formulas if has_formula(tree) else plain
-            group.append(_Validated(tree, size, _fidelity(tree, rows)))
-        return plain + [each for each in formulas if _beats_plain_trees(each, plain, rows)]
-
     def _surrogate(self, tree: Tree) -> Surrogate:
         """Make a model of a tree, with the statistics of all real rows in its leaves."""
         target = self.rows.target
@@ -181,13 +163,13 @@ class FrontSearch:
         return Surrogate(self.schema, target, tree, self.subject)
 
 
-def _beats_plain_trees(formula: _Validated, plain: list[_Validated], rows: LabelledRows) -> bool:
+def _beats_plain_trees(formula: FrontPoint, plain: list[FrontPoint], rows: LabelledRows) -> bool:
     """Whether a tree with a formula beats its plain rival by enough, and in a paired bootstrap."""
     rivals = [each for each in plain if each.complexity < _RIVAL_SIZE_RATIO * formula.complexity]
-    rival = max(rivals, key=lambda each: each.fidelity.merit)
-    needed = max(_MIN_FORMULA_GAIN, _MIN_ERROR_REDUCTION * (1 - rival.fidelity.merit))
-    gain = formula.fidelity.merit - rival.fidelity.merit
-    return gain >= needed and _sure_lead(formula.tree, rival.tree, rows) > 0
+    rival = max(rivals, key=lambda each: each.validation_merit)
+    needed = max(_MIN_FORMULA_GAIN, _MIN_ERROR_REDUCTION * (1 - rival.validation_merit))
+    gain = formula.validation_merit - rival.validation_merit
+    return gain >= needed and _sure_lead(formula.model.tree, rival.model.tree, rows) > 0
 
 
 def _sure_lead(tree: Tree, other: Tree, rows: LabelledRows) -> float:

@@ -70,11 +70,9 @@ class LocalSearch:
         return has_formula(tree)
 
     def objectives(self, tree: Tree) -> tuple[float, float]:
-        objectives = self._objectives.get(tree)
-        if objectives is None:
-            objectives = (self._data.fitness(tree), complexity(tree, self._data.costs))
-            self._objectives[tree] = objectives
-        return objectives
+        if (found := self._objectives.get(tree)) is None:
+            found = self._objectives[tree] = self._data.fitness(tree), self._complexity(tree)
+        return found
 
     def first_trees(self, count: int) -> list[Tree]:
         """Return greedy trees of every size, and the smallest of them after local search."""
@@ -90,7 +88,7 @@ class LocalSearch:
 
     def offspring(self, parents: Sequence[Individual[Tree]], count: int) -> list[Tree]:
         plain = [parent for parent in parents if not has_formula(parent.tree)]
-        leading = sorted(parents, key=lambda parent: -self._lead_over_all(parent.tree))[:count]
+        leading = sorted(parents, key=lambda each: -self._lead(each.tree, over_all=True))[:count]
         formula_rate = _FORMULA_RATE_IF_USEFUL if self._formulas_are_useful() else _FORMULA_RATE
         trees: list[Tree] = []
         while len(trees) < count and not self._budget.out_of_time():
@@ -158,15 +156,13 @@ class LocalSearch:
         )
         return max(fitnesses, default=0)
 
-    def _lead(self, tree: Tree) -> float:
-        """Return a tree's margin over the best that is no larger. A plain tree meets plain ones."""
-        fitness, size = self.objectives(tree)
-        return fitness - self._best_up_to(size, has_formula(tree))
+    def _lead(self, tree: Tree, over_all: bool = False) -> float:
+        """Return a tree's margin over the best that is no larger.
 
-    def _lead_over_all(self, tree: Tree) -> float:
-        """Return a tree's margin over the best that is no larger, with formulas or without."""
+        A plain tree is compared with plain ones only, unless `over_all` is set.
+        """
         fitness, size = self.objectives(tree)
-        return fitness - self._best_up_to(size, formulas=True)
+        return fitness - self._best_up_to(size, over_all or has_formula(tree))
 
     def _formulas_are_useful(self) -> bool:
         return any(

@@ -70,11 +70,9 @@ class ThesisBreeder:
         self._objectives: dict[Tree, tuple[float, float]] = {}
 
     def objectives(self, tree: Tree) -> tuple[float, float]:
-        objectives = self._objectives.get(tree)
-        if objectives is None:
-            objectives = (self._fidelity(tree), complexity(tree, self._costs))
-            self._objectives[tree] = objectives
-        return objectives
+        if (found := self._objectives.get(tree)) is None:
+            found = self._objectives[tree] = self._fidelity(tree), complexity(tree, self._costs)
+        return found
 
     def niche(self, tree: Tree) -> None:
         return None
