@@ -1,4 +1,4 @@
-"""Makes up for what MLflow's `spark_udf` loses on the way to a model and back.
+"""Restores the time zones that MLflow's `spark_udf` drops, and keeps it from dropping columns.
 
 This module never imports PySpark. Outside a Spark task, its functions change nothing.
 """

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from evogrove.registry.black_boxes import portable
-from evogrove.registry.black_boxes.portable.wire import pack, unpack
+from evogrove.registry.black_boxes.portable.json_codec import pack, unpack
 
 
 def sent(value):

@@ -41,11 +41,8 @@ def select_by_tournament(
 ) -> list[Individual[T]]:
     """Choose `count` parents, each the fittest of `tournament_size` random individuals."""
     draws = _child_generator(rng)
-    winners = []
-    for _ in range(count):
-        entrants = [draws.choice(population) for _ in range(tournament_size)]
-        winners.append(max(entrants, key=lambda individual: individual.fitness))
-    return winners
+    tournaments = ([draws.choice(population) for _ in range(tournament_size)] for _ in range(count))
+    return [max(entrants, key=lambda individual: individual.fitness) for entrants in tournaments]
 
 
 def breed(

@@ -26,7 +26,7 @@ def check_size(name: str, *, size: int = 0, rows: int = 0, columns: int = 0) -> 
             raise InputError(f"{name} is past the limit of {limit:,} {unit}. {remedy}.")
 
 
-def check_swelling(name: str, size: int, file_size: int) -> None:
+def check_expansion(name: str, size: int, file_size: int) -> None:
     """Refuse a small file whose table would take far more bytes (`size`) in memory."""
     if size > max(_UNCHECKED_BYTES, MAX_EXPANSION * file_size):
         raise InputError(

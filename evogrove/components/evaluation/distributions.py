@@ -1,4 +1,4 @@
-"""How one column moved: both distributions, a sentence, and the population stability index."""
+"""Compares a column's old and new distributions, in a table, in words and by the PSI."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -21,7 +21,7 @@ _UNNAMED = -3
 _ROUNDING = 1e-6
 _LEAST_SHARE = 1e-4
 """Stands in for the share of an empty bin, whose logarithm would be infinite."""
-_NOTABLE_GAPS = 0.02
+_NOTABLE_MISSING_SHARE = 0.02
 
 
 class Movement(NamedTuple):
@@ -58,11 +58,11 @@ def of_numbers(column: Column, then: np.ndarray, now: np.ndarray) -> Movement:
     }
     values = [text((left + right) / 2 if left % 1 else left) for left, right in pairwise(edges)]
     subject = "number of words" if column.kind == "text" else ""
-    words = _on_quantiles(
+    words = _quantiles_text(
         subject, [np.quantile(side, [0.5, 0.1, 0.9]) for side in (old, new)], text
     )
     table = pd.DataFrame({"value": values} | shares)
-    return Movement(column.shown, words + _on_gaps(then, now), table, True, _psi(*deciles))
+    return Movement(column.shown, words + _missing_text(then, now), table, True, _psi(*deciles))
 
 
 def _decile_cuts(reference: np.ndarray) -> np.ndarray:
@@ -125,16 +125,12 @@ def names_of_codes(cells: pd.Series, codes: np.ndarray) -> dict[int, str]:
 
 def _psi(then: np.ndarray, now: np.ndarray) -> float:
     bins = np.union1d(then, now)
-    old, new = (
-        np.maximum(
-            np.bincount(bins.searchsorted(side), minlength=len(bins)) / len(side), _LEAST_SHARE
-        )
-        for side in (then, now)
-    )
+    counts = (np.bincount(bins.searchsorted(side), minlength=len(bins)) for side in (then, now))
+    old, new = (np.maximum(count / count.sum(), _LEAST_SHARE) for count in counts)
     return float((new - old) @ np.log(new / old))
 
 
-def _on_quantiles(subject: str, quantiles: list[np.ndarray], text: Callable[[float], str]) -> str:
+def _quantiles_text(subject: str, quantiles: list[np.ndarray], text: Callable[[float], str]) -> str:
     (median, *ends), (new_median, *new_ends) = (list(map(text, side)) for side in quantiles)
     moved = _change_text(median, new_median)
     return (
@@ -147,8 +143,8 @@ def _change_text(then: str, now: str) -> str:
     return f"stayed at {then}" if then == now else f"went from {then} to {now}"
 
 
-def _on_gaps(then: np.ndarray, now: np.ndarray) -> str:
+def _missing_text(then: np.ndarray, now: np.ndarray) -> str:
     old, new = np.isnan(then).mean(), np.isnan(now).mean()
-    if abs(new - old) < _NOTABLE_GAPS:
+    if abs(new - old) < _NOTABLE_MISSING_SHARE:
         return ""
     return f" Missing values went from {percent_text(old)} to {percent_text(new)}."

@@ -62,7 +62,7 @@ def shift_of_numbers(then: np.ndarray, now: np.ndarray) -> Shift:
     if min(len(then), len(now)) < 2:
         return gaps
     then, now = np.sort(then), np.sort(now)
-    slack = _slack(then, now)
+    slack = _rounding_tolerance(then, now)
 
     def excess(first: np.ndarray, second: np.ndarray) -> float:
         """Give how far the first distribution function rises above the second."""
@@ -75,7 +75,7 @@ def shift_of_numbers(then: np.ndarray, now: np.ndarray) -> Shift:
     return _largest(Shift(float(size), float(stats.kstwo.sf(distance, round(rows)))), gaps)
 
 
-def _slack(then: np.ndarray, now: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+def _rounding_tolerance(then: np.ndarray, now: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     """Make the function that says how far rounding may have moved each value.
 
     Among large, close values that is capped, unless one side really has single precision.
@@ -187,7 +187,7 @@ def watched(
 
 
 def sampled(rows: int) -> np.ndarray:
-    """Pick the positions of as many of so many rows as drift is measured on."""
+    """Return the positions of the rows to measure drift on: all, or a sample if they are many."""
     if rows <= _MOST_ROWS:
         return np.arange(rows)
     return np.sort(np.random.default_rng(0).choice(rows, _MOST_ROWS, replace=False))
@@ -236,7 +236,7 @@ def column_movement(column: Column, then: pd.Series, now: pd.Series) -> Movement
         [old], [new] = column.encode(then), column.encode(now)
         new = np.where(new == OTHER, 2 + factorize(now)[0], new)
     else:
-        old, new = _own_codes(then, now, column.coded)
+        old, new = _shared_codes(then, now, column.coded)
     names = distributions.names_of_codes(now, new) | distributions.names_of_codes(then, old)
     return distributions.of_categories(column.shown, old, new, names)
 
@@ -248,7 +248,7 @@ def _column_shift(
     column = replace(column, slots=(0, 0), words=())
     old, new = (column.encode(cells)[0] for cells in (then, now))
     if column.kind == "text":
-        words = _own_codes(_one_word_each(then), _one_word_each(now), coded=False)
+        words = _shared_codes(_one_word_each(then), _one_word_each(now), coded=False)
         shifts = shift_of_numbers(old, new), shift_of_codes(*words), shift_of_new_values(*words)
         return _largest(*shifts), old, new, np.nan
     if not column.categories:
@@ -256,12 +256,12 @@ def _column_shift(
     if column.kind == "boolean":
         return shift_of_codes(old, new), old, new, (new == OTHER).mean()
     # The model's own list will not do: it was made from these very rows, and lumps all others.
-    codes = _own_codes(then, now, column.coded)
+    codes = _shared_codes(then, now, column.coded)
     unseen = ((new == OTHER) & ~np.isin(codes[1], codes[0])).mean()
     return _largest(shift_of_codes(*codes), shift_of_new_values(*codes)), old, new, unseen
 
 
-def _own_codes(then: pd.Series, now: pd.Series, coded: bool) -> tuple[np.ndarray, np.ndarray]:
+def _shared_codes(then: pd.Series, now: pd.Series, coded: bool) -> tuple[np.ndarray, np.ndarray]:
     """Give every value a code, the same on both sides however a file spells it. NaN is missing."""
     spellings = {folded(text): text for text in map(category_text, factorize(then)[1])}
     known = Column("", "category", categories=tuple(spellings.values()), coded=coded)

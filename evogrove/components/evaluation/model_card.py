@@ -15,7 +15,7 @@ from evogrove.components.targets.target import Classes
 
 @dataclass(frozen=True)
 class ModelCard:
-    """All that labelled rows say about a model.
+    """A model's evaluation on labelled rows.
 
     `threshold` is the model's own for the positive class, if it is known.
     """

@@ -1,6 +1,5 @@
 """Reads Weka's ARFF files with liac-arff, rewriting the lines that it cannot parse."""
 
-import io
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -9,9 +8,9 @@ import arff
 import pandas as pd
 
 from evogrove.components.base.errors import InputError
-from evogrove.components.base.limits import check_size, check_swelling
+from evogrove.components.base.limits import check_expansion, check_size
 from evogrove.components.io.options import ReadOptions
-from evogrove.components.io.streams import open_bytes
+from evogrove.components.io.streams import open_text
 from evogrove.components.tables.parsing.dates import ISO, read_dates
 
 _QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
@@ -28,7 +27,7 @@ _JAVA_DATES = {
 def read_arff(path: Path, encoding: str, options: ReadOptions) -> pd.DataFrame:
     rewriter = _LineRewriter(path)
     try:
-        with io.TextIOWrapper(open_bytes(path), encoding) as text:
+        with open_text(path, encoding) as text:
             content = arff.load(rewriter.lines(text))
     except arff.ArffException as error:
         raise InputError(f"{path.name} is not valid ARFF: {error} Correct that line.") from error
@@ -62,21 +61,21 @@ class _LineRewriter:
     def lines(self, text: Iterable[str]) -> Iterator[str]:
         for rows, line in enumerate(map(str.strip, text)):
             if attribute := _ATTRIBUTE.match(line):
-                yield f"@attribute {attribute[1]} {self._attribute_type(attribute[2])}"
+                kind = self._attribute_type(attribute[2].replace("\t", " "))
+                yield f"@attribute {attribute[1]} {kind}"
                 self._width += 1
             elif line.startswith(("@", "%")):
                 yield line.replace("\t", " ")
             else:
                 # A short sparse row still takes the full width in memory.
                 check_size(self._name, size=rows * self._width * 8, columns=self._width)
-                check_swelling(self._name, rows * self._width * 8, self._file_size)
+                check_expansion(self._name, rows * self._width * 8, self._file_size)
                 yield self._row(line)
 
     def _attribute_type(self, declared: str) -> str:
-        word, _, rest = declared.replace("\t", " ").partition(" ")
+        word, _, rest = declared.partition(" ")
         if word.lower() != "date":
-            numeric = word.lower() in ("integer", "real", "numeric")
-            return "REAL" if numeric else declared.replace("\t", " ")
+            return "REAL" if word.lower() in ("integer", "real", "numeric") else declared
         pattern = re.sub(r"^(['\"])(.*)\1$", r"\2", rest.strip())
         date_format = re.sub(
             r"'(.*?)'|(\w)\2*", lambda m: m[1] or _JAVA_DATES.get(m[0], m[0]), pattern

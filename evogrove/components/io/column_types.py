@@ -1,4 +1,4 @@
-"""Parses a file's columns of text as numbers or booleans where they are that."""
+"""Converts those of a file's text columns that hold numbers or booleans to those types."""
 
 import pandas as pd
 import pyarrow as pa

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from evogrove.components.io.streams import leading_bytes
+from evogrove.components.io.typed_formats import open_parquet
 
 _BATCH_ROWS = 10_000
 
@@ -42,8 +43,7 @@ class _StoredColumns:
         self._waiting: list[pa.RecordBatch] = []
 
     def _read(self, path: Path) -> Iterator[pa.RecordBatch]:
-        # In nanoseconds, Spark's 9999-12-31 would wrap round to 1816.
-        with pq.ParquetFile(path, coerce_int96_timestamp_unit="us") as file:
+        with open_parquet(path) as file:
             yield from file.iter_batches(_BATCH_ROWS, columns=self._names)
 
     def take(self, rows: int) -> dict[str, pa.ChunkedArray]:

@@ -16,7 +16,7 @@ from evogrove.components.base.limits import check_size
 from evogrove.components.io.dialects import DELIMITERS, Dialect, find_dialect
 from evogrove.components.io.layout import SAMPLE_ROWS, Grid, find_layout
 from evogrove.components.io.options import ReadOptions
-from evogrove.components.io.streams import open_bytes
+from evogrove.components.io.streams import open_text
 from evogrove.components.tables.parsing.spelling import looks_numeric
 
 _SAMPLE_CHARACTERS = 4_000_000
@@ -33,7 +33,7 @@ def delimited_cells(
 ) -> Iterator[Grid]:
     """Yield the rows below the header, in grids of about `chunk_cells` cells."""
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
-    with io.TextIOWrapper(open_bytes(path), encoding) as text:
+    with open_text(path, encoding) as text:
         sample = text.read(_SAMPLE_CHARACTERS)
     if "\0" in sample:
         raise InputError(
@@ -46,7 +46,7 @@ def delimited_cells(
     layout = find_layout(path.name, head, options)
     width = len(layout.names)
     checks = _RowChecks(path.name, dialect, width)
-    with io.TextIOWrapper(open_bytes(path), encoding) as text:
+    with open_text(path, encoding) as text:
         reader = dialect.reader(chain(text, [_END]))
         rows = enumerate(islice(reader, layout.first_data_row, None), layout.first_data_row + 1)
         while True:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from evogrove.components.base.errors import InputError
-from evogrove.components.base.validation import check_choice
+from evogrove.components.base.validation import check_choice, check_count
 
 WHITESPACE = "whitespace"
 QUOTES = {"double": '"', "single": "'", "none": None}
@@ -66,10 +66,8 @@ class ReadOptions:
                 f"`delimiter` takes one character, 'tab' or 'whitespace', not {self.delimiter!r}."
             )
         check_choice("quote", self.quote, (None, *QUOTES))
-        if self.decimal not in (None, ".", ","):
-            raise InputError(f"`decimal` takes '.' or ',', not {self.decimal!r}.")
-        if self.skip_rows is not None and self.skip_rows < 0:
-            raise InputError(f"`skip_rows` takes 0 or more, not {self.skip_rows}.")
+        check_choice("decimal", self.decimal, (None, ".", ","))
+        check_count("skip_rows", self.skip_rows, least=0)
         try:
             codecs.lookup(self.encoding or "utf-8")
         except LookupError:

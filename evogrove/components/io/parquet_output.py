@@ -1,7 +1,7 @@
-"""Writes chunks of a table to one Parquet file, whose column types only the last chunk settles."""
+"""Writes chunks of a table to one Parquet file, choosing column types that fit every chunk."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -67,25 +67,21 @@ def _common_schema(files: list[Path]) -> pa.Schema:
             if cells.null_count < len(cells) and cells.type not in types[name]:
                 types[name].append(cells.type)
     schema = pa.schema(
-        (field.name, _common_type(types[field.name] or [field.type], _column(files, field.name)))
+        (field.name, _common_type(types[field.name] or [field.type], files, field.name))
         for field in first
     )
     return _with_nullable_dtypes(schema, incomplete)
 
 
-def _column(files: list[Path], name: str) -> Iterator[pa.ChunkedArray]:
-    return (_load(file)[name] for file in files)
-
-
-def _common_type(types: list[pa.DataType], chunks: Iterator[pa.ChunkedArray]) -> pa.DataType:
-    """Return the type that covers `types`, if Parquet can store all `chunks` in it; else text."""
+def _common_type(types: list[pa.DataType], files: list[Path], name: str) -> pa.DataType:
+    """Return a type that covers `types` and that Parquet can store the column in, or else text."""
     with suppress(*_CONVERSION_ERRORS):
         schemas = [pa.schema({"cells": kind}) for kind in types]
         common = pa.unify_schemas(schemas, promote_options="permissive")
         pq.ParquetWriter(pa.BufferOutputStream(), common).close()
         if len(types) > 1:
-            for cells in chunks:
-                _cast(cells, common.types[0])
+            for file in files:
+                _cast(_load(file)[name], common.types[0])
         return common.types[0]
     return pa.string()
 

@@ -1,6 +1,7 @@
 """Loads the public data sets that are given by name: `sklearn:NAME` and `openml:ID`."""
 
 import pandas as pd
+import sklearn
 from sklearn.utils import Bunch
 
 from evogrove.components.base.errors import InputError, unknown_name
@@ -11,13 +12,11 @@ _BUNDLED = ("breast_cancer", "wine", "iris", "digits", "diabetes")
 
 def read_public_set(source: str) -> pd.DataFrame:
     """Return the data set, with its label as the last column."""
-    from sklearn import datasets
-
     origin, _, name = source.partition(":")
     if origin == "sklearn":
         if name not in _BUNDLED:
             raise unknown_name("scikit-learn data set", name, _BUNDLED)
-        bunch = getattr(datasets, f"load_{name}")(as_frame=True)
+        bunch = getattr(sklearn.datasets, f"load_{name}")(as_frame=True)
         names = bunch.get("target_names")
         return bunch.data.assign(target=bunch.target if names is None else names[bunch.target])
     if not name.isdigit():
@@ -32,7 +31,6 @@ def read_public_set(source: str) -> pd.DataFrame:
 
 
 def fetch_openml(data_id: int) -> Bunch:
-    from sklearn import datasets
-
     # The default parser fails under pandas 3.1 on categories that look like numbers.
-    return datasets.fetch_openml(data_id=data_id, as_frame=True, n_retries=1, parser="liac-arff")
+    fetch = sklearn.datasets.fetch_openml
+    return fetch(data_id=data_id, as_frame=True, n_retries=1, parser="liac-arff")

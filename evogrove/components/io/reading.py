@@ -1,7 +1,6 @@
 """Reads a table from a file of any supported format, whole or in chunks."""
 
 import csv
-import io
 import lzma
 import os
 import re
@@ -26,11 +25,11 @@ from evogrove.components.io.delimited import delimited_cells
 from evogrove.components.io.layout import Grid, unique_names
 from evogrove.components.io.options import ReadOptions
 from evogrove.components.io.public_sets import PUBLIC_SOURCES, read_public_set
-from evogrove.components.io.streams import detect_encoding, leading_bytes, open_bytes, scan_text
+from evogrove.components.io.streams import detect_encoding, leading_bytes, open_text, scan_text
 from evogrove.components.io.totals import TotalRows, ends_in_sums
 from evogrove.components.io.workbooks import is_workbook, workbook_cells
-from evogrove.components.tables.counters import is_counter
 from evogrove.components.tables.parsing.spelling import Cells, all_match
+from evogrove.components.tables.row_numbers import is_counter
 
 _Chunk = tuple[list[str], list[Cells]]
 """The header's names, and the columns of some data rows."""
@@ -194,7 +193,7 @@ def _read_file(path: Path, options: ReadOptions, whole: bool) -> Iterator[pd.Dat
     encoding = options.encoding or detect_encoding(sample)
     if not options.encoding and not encoding.lower().startswith("utf"):
         options.tell(f"Reading {path.name} as {encoding}. If letters look wrong, pass `encoding`.")
-    with io.TextIOWrapper(open_bytes(path), encoding, errors="replace") as text:
+    with open_text(path, encoding, errors="replace") as text:
         head = text.read(200_000)
     if _ARFF_START.match(head):
         return iter([read_arff(path, encoding, options)])
@@ -269,6 +268,5 @@ def _kept_columns(names: list[str], columns: list[Cells], options: ReadOptions) 
 
 
 def _is_index(cells: Cells) -> bool:
-    if cells.null_count or not all_match(cells, r"^\d{1,15}$"):
-        return False
-    return is_counter(np.asarray(cells.cast(pa.int64())), _MAX_INDEX_STEP)
+    are_whole = not cells.null_count and all_match(cells, r"^\d{1,15}$")
+    return are_whole and is_counter(np.asarray(cells.cast(pa.int64())), _MAX_INDEX_STEP)

@@ -1,7 +1,8 @@
-"""Opens a file as bytes, whatever it is compressed with, and detects its encoding."""
+"""Opens a file that may be compressed, checks its size, and detects its encoding."""
 
 import bz2
 import gzip
+import io
 import lzma
 import os
 import re
@@ -13,7 +14,7 @@ from typing import IO, Any
 import chardet
 
 from evogrove.components.base.errors import InputError, quoted_list
-from evogrove.components.base.limits import check_size, check_swelling
+from evogrove.components.base.limits import check_expansion, check_size
 
 _BLOCK = 2**20
 _SAMPLE_BYTES = 100_000
@@ -53,9 +54,12 @@ def open_bytes(path: Path) -> IO[bytes]:
     start = leading_bytes(path)
     for magic, opener in _OPENERS.items():
         if start.startswith(magic):
-            stream: IO[bytes] = opener(path)
-            return stream
+            return opener(path)
     return path.open("rb")
+
+
+def open_text(path: Path, encoding: str, errors: str = "strict") -> IO[str]:
+    return io.TextIOWrapper(open_bytes(path), encoding, errors)
 
 
 def scan_text(path: Path, limited: bool) -> bytes:
@@ -75,7 +79,7 @@ def scan_text(path: Path, limited: bool) -> bytes:
             lines += block.count(b"\n")
             if limited:
                 check_size(path.name, size=_expected_size(path, stream, size), rows=lines)
-                check_swelling(path.name, size, path.stat().st_size)
+                check_expansion(path.name, size, path.stat().st_size)
             if len(sample) < _SAMPLE_BYTES and not block.isascii() and b"\0" not in sample:
                 sample += b"".join(_NOT_ASCII_LINE.findall(block))
     return sample

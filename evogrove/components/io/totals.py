@@ -53,7 +53,7 @@ class TotalRows:
         names = captions.to_numpy(zero_copy_only=False)
         is_total = self._proven(self._numbers(grid), filled, names, candidates)
         if is_last and filled.any():
-            self._settle_the_end(grid, is_total, filled, names, candidates)
+            self._mark_footer(grid, is_total, filled, names, candidates)
         return np.flatnonzero(is_total)
 
     def _add_earlier_grids(self) -> None:
@@ -124,7 +124,7 @@ class TotalRows:
         is_data = pd.Index(captions).isin(self._data_captions)
         return np.asarray((proven | (repeats & proven.any())) & ~is_data)
 
-    def _settle_the_end(
+    def _mark_footer(
         self,
         grid: Grid,
         is_total: np.ndarray,

@@ -4,7 +4,6 @@ The limits on bytes and rows hold for the whole file only if it is `limited`, wh
 caller keeps all its chunks in memory.
 """
 
-import io
 import json
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -16,30 +15,33 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from evogrove.components.base.errors import InputError
-from evogrove.components.base.limits import check_emptiness, check_size, check_swelling
-from evogrove.components.io.streams import open_bytes
+from evogrove.components.base.limits import check_emptiness, check_expansion, check_size
+from evogrove.components.io.streams import open_text
 from evogrove.components.tables.frames import as_frame
 from evogrove.components.tables.parsing.cells import EXACT_IN_DOUBLES, well_formed
-from evogrove.components.tables.parsing.zones import UTC_COLUMNS
+from evogrove.components.tables.parsing.dates import UTC_COLUMNS
 
 _JSON_CHUNK_ROWS = 20_000
 _SMALL_BATCH_ROWS = 128
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.binary())
 
 
-def parquet_chunks(path: Path, chunk_cells: int, limited: bool) -> Iterator[pd.DataFrame]:
+def open_parquet(path: Path) -> pq.ParquetFile:
     # In nanoseconds, Spark's 9999-12-31 would wrap round to 1816.
-    with pq.ParquetFile(path, coerce_int96_timestamp_unit="us") as file:
-        columns = file.metadata.num_columns
+    return pq.ParquetFile(path, coerce_int96_timestamp_unit="us")
+
+
+def parquet_chunks(path: Path, chunk_cells: int, limited: bool) -> Iterator[pd.DataFrame]:
+    with open_parquet(path) as file:
+        columns, stored = file.metadata.num_columns, file.metadata.metadata or {}
+        instants = [column.name for column in file.schema if column.physical_type == "INT96"]
         _check_parquet(path, file, limited)
         for batch in file.iter_batches(max(1000, chunk_cells // max(columns, 1))):
             chunk = to_frame(batch)
             chunk = chunk.reset_index(drop=not any(chunk.index.names))
-            chunk.attrs = json.loads((file.metadata.metadata or {}).get(b"PANDAS_ATTRS", "{}"))
-            if b"org.apache.spark.version" in (file.metadata.metadata or {}):
-                chunk.attrs[UTC_COLUMNS] = [
-                    c.name for c in file.schema if c.physical_type == "INT96"
-                ]
+            chunk.attrs = json.loads(stored.get(b"PANDAS_ATTRS", "{}"))
+            if b"org.apache.spark.version" in stored:
+                chunk.attrs[UTC_COLUMNS] = list(instants)
             yield as_frame(chunk)
 
 
@@ -51,7 +53,7 @@ def _check_parquet(path: Path, file: pq.ParquetFile, limited: bool) -> None:
     def check(size: int) -> None:
         if limited:
             check_size(path.name, size=size)
-        check_swelling(path.name, size, file_size)
+        check_expansion(path.name, size, file_size)
 
     rows = metadata.num_rows if limited else 0
     check_size(path.name, rows=rows, columns=metadata.num_columns)
@@ -105,7 +107,7 @@ def _has_long_integers(cells: pa.Array) -> bool:
 def json_lines_chunks(path: Path, encoding: str, limited: bool) -> Iterator[pd.DataFrame]:
     keys: dict[str, None] = {}
     rows = 0
-    with io.TextIOWrapper(open_bytes(path), encoding) as text:
+    with open_text(path, encoding) as text:
         lines = (line for line in text if line.strip())
         while records := json.loads(f"[{','.join(islice(lines, _JSON_CHUNK_ROWS))}]"):
             rows = rows + len(records) if limited else len(records)

@@ -11,7 +11,7 @@ import pyarrow as pa
 from openpyxl.worksheet.worksheet import Worksheet
 
 from evogrove.components.base.errors import InputError, quoted_list, unknown_name
-from evogrove.components.base.limits import check_emptiness, check_size, check_swelling
+from evogrove.components.base.limits import check_emptiness, check_expansion, check_size
 from evogrove.components.io.layout import SAMPLE_ROWS, Grid, find_layout
 from evogrove.components.io.options import ReadOptions
 
@@ -60,7 +60,7 @@ def _filled_cells(path: Path, sheet: Worksheet) -> dict[int, dict[int, str]]:
         count += len(row)
         width = max(width, max(row) + 1)
         characters += sum(map(len, row.values()))
-        check_swelling(path.name, characters, file_size)
+        check_expansion(path.name, characters, file_size)
         check_emptiness(path.name, position + 1, width, count)
     return filled
 
@@ -81,9 +81,7 @@ def _only_filled_sheet(path: Path, book: openpyxl.Workbook) -> str:
         raise InputError(
             f"{path.name} has the sheets {quoted_list(filled)}. Choose one with `sheet`."
         )
-    if filled:
-        return str(filled[0])
-    return str((visible or book.worksheets)[0].title)
+    return filled[0] if filled else (visible or book.worksheets)[0].title
 
 
 def _cell_text(value: object) -> str:

@@ -36,12 +36,8 @@ def expression_text(expression: Expression, schema: Schema, classes: Sequence[st
                 text += f" {sign_text(weight)} {factor}{expression_text(term, schema)}"
             return text.removeprefix(" + ").strip()
         case Arithmetic(operator, left_side, right_side):
-            a = expression_text(left_side, schema, classes)
-            b = expression_text(right_side, schema, classes)
-            a, b = (
-                _bracketed(a, left_side, operator, True),
-                _bracketed(b, right_side, operator, False),
-            )
+            a = _operand_text(left_side, operator, True, schema, classes)
+            b = _operand_text(right_side, operator, False, schema, classes)
             return f"{a} {_SIGNS[operator]} {b}"
         case GroupStatistic(statistic, keys, of):
             groups = " and ".join(features[key].name for key in keys)
@@ -54,8 +50,11 @@ def expression_text(expression: Expression, schema: Schema, classes: Sequence[st
             return f"[number of missing cells in {len(counted)} columns]"
 
 
-def _bracketed(text: str, operand: Expression, operator: str, on_left: bool) -> str:
-    """Put the text of an operand of `operator` in brackets, where precedence needs them."""
+def _operand_text(
+    operand: Expression, operator: str, on_left: bool, schema: Schema, classes: Sequence[str]
+) -> str:
+    """Write an operand of `operator`, in brackets if precedence needs them."""
+    text = expression_text(operand, schema, classes)
     if not isinstance(operand, Arithmetic):
         return text
     inner, outer = _PRECEDENCE[operand.operator], _PRECEDENCE[operator]

@@ -12,8 +12,7 @@ from sklearn.utils import check_array
 from evogrove.components.base.errors import InputError, quoted_list
 from evogrove.components.base.limits import check_size
 from evogrove.components.persistence.plain_state import PlainState
-
-_EXACT_IN_FLOATS = 2**53
+from evogrove.components.tables.parsing.cells import EXACT_IN_DOUBLES
 
 
 def has_names(X: object) -> bool:
@@ -58,7 +57,7 @@ def _needs_objects(cells: nw.Series[Any]) -> bool:
     if not 0 < cells.null_count() < len(cells):
         return False
     if cells.dtype.is_integer():
-        return bool(max(int(cells.max()), -int(cells.min())) > _EXACT_IN_FLOATS)
+        return bool(max(int(cells.max()), -int(cells.min())) > EXACT_IN_DOUBLES)
     return _has_nan(cells)
 
 
@@ -127,9 +126,8 @@ class Form(PlainState):
 
 def _arrow_cells(cells: pd.Series, kind: pa.DataType, nan_is_null: bool) -> pa.Array:
     if pa.types.is_dictionary(kind):
-        return (
-            _arrow_cells(cells.astype(object), kind.value_type, True).dictionary_encode().cast(kind)
-        )
+        values = _arrow_cells(cells.astype(object), kind.value_type, True)
+        return values.dictionary_encode().cast(kind)
     if cells.dtype == object and (pa.types.is_nested(kind) or pa.types.is_integer(kind)):
         return pa.array(cells, kind, from_pandas=True)  # Arrow cannot infer all of these types
     return pa.array(cells, from_pandas=nan_is_null).cast(kind)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -13,7 +14,8 @@ from evogrove.components.tables.schema import Schema
 
 Glossary = dict[str, dict[str, str]]
 """For each column, any of its "name", "code" and "group"."""
-_KEYS = ("name", "code", "group")
+_KEYS = {"name": "title", "code": "reason_code", "group": "group"}
+"""The keys of an entry, each with the field of `Column` that stores it."""
 _EXAMPLE = "Write one entry for each column, as in `DEBTINC: {name: Debt ratio, code: R07}`."
 
 
@@ -50,23 +52,16 @@ def _entry(column: object, entry: object) -> dict[str, str]:
 
 def with_glossary(schema: Schema, glossary: Glossary) -> Schema:
     """Return the schema with this glossary in place of its own."""
-    entries = ((column, glossary.get(column.name, {})) for column in schema.columns)
-    return Schema(
-        tuple(
-            replace(
-                column,
-                title=entry.get("name", ""),
-                reason_code=entry.get("code", ""),
-                group=entry.get("group", ""),
-            )
-            for column, entry in entries
-        )
-    )
+    columns = []
+    for column in schema.columns:
+        entry: Mapping[str, Any] = glossary.get(column.name, {})
+        columns.append(replace(column, **{_KEYS[key]: entry.get(key, "") for key in _KEYS}))
+    return Schema(tuple(columns))
 
 
 def glossary_of(schema: Schema) -> Glossary:
-    entries = {
-        c.name: zip(_KEYS, (c.title, c.reason_code, c.group), strict=True) for c in schema.columns
+    glossary = {
+        column.name: {key: text for key in _KEYS if (text := getattr(column, _KEYS[key]))}
+        for column in schema.columns
     }
-    glossary = {name: {key: text for key, text in pairs if text} for name, pairs in entries.items()}
     return {name: entry for name, entry in glossary.items() if entry}

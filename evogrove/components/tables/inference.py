@@ -14,7 +14,6 @@ import pandas as pd
 import pyarrow as pa
 
 from evogrove.components.base.errors import InputError, quoted_list, unknown_name
-from evogrove.components.tables.counters import is_counter
 from evogrove.components.tables.parsing.cells import (
     LARGEST_NUMBER,
     MIN_ROWS_TO_NAME,
@@ -26,6 +25,7 @@ from evogrove.components.tables.parsing.dates import (
     ISO,
     find_date_format,
     first_odd_date,
+    has_zone,
     read_dates,
 )
 from evogrove.components.tables.parsing.durations import HOURS_FIRST, find_clock
@@ -44,7 +44,7 @@ from evogrove.components.tables.parsing.spelling import (
     remembered,
     units_in,
 )
-from evogrove.components.tables.parsing.survey import FEW_VALUES, Survey
+from evogrove.components.tables.parsing.text_profile import FEW_VALUES, TextProfile
 from evogrove.components.tables.parsing.variants import (
     TOO_SHORT_TO_IDENTIFY,
     count_categories,
@@ -52,9 +52,9 @@ from evogrove.components.tables.parsing.variants import (
     rare_variants,
     usual_spellings,
 )
-from evogrove.components.tables.parsing.zones import has_zone
+from evogrove.components.tables.row_numbers import is_counter
 from evogrove.components.tables.schema import MAX_CATEGORIES, NO_CATEGORIES, Column, LeftOut, Schema
-from evogrove.components.tables.texts import with_words
+from evogrove.components.tables.text_columns import with_words
 
 _REMEDY = "Correct or empty such cells, or name the column in `categorical` or `drop`."
 _FEW_TIMES = 2
@@ -130,7 +130,7 @@ def infer_schema(
         if detail == "words" and name not in categorical:
             column = with_words(column, values, requested=name in text, emoji=not as_version_2)
         columns.append(column)
-    schema = _without_nameless(Schema(tuple(columns)), tell)
+    schema = _without_rare_value_columns(Schema(tuple(columns)), tell)
     if not schema.used:
         reasons = ", ".join(f"{column.name!r}: {column.note}" for column in columns[:8])
         raise InputError(
@@ -140,8 +140,8 @@ def infer_schema(
     return schema
 
 
-def _without_nameless(schema: Schema, tell: Callable[[str], None]) -> Schema:
-    """Leave out the categories with no value to name, unless a tiny table has no other column."""
+def _without_rare_value_columns(schema: Schema, tell: Callable[[str], None]) -> Schema:
+    """Leave out categorical columns whose values are all rare, unless no other column is left."""
     nameless = [column.name for column in schema.used if column.categories == NO_CATEGORIES]
     if not nameless:
         return schema
@@ -175,9 +175,9 @@ def checked_columns(names: Iterable[str] | None, columns: Collection[str]) -> se
 
 @dataclass(frozen=True)
 class _Rules:
-    """What holds for all columns. `decimal` is the mark of the file that they came from.
+    """The settings that apply to every column.
 
-    A value needs `min_rows` to be stored.
+    `decimal` is the decimal mark of their file. A value is stored only if `min_rows` rows have it.
     """
 
     day_first: bool | None
@@ -226,15 +226,15 @@ def _non_category(
     if date_format := find_date_format(name, texts, rules.day_first):
         return _date_column(name, values, date_format)
     if values.dtype != "category":
-        survey = Survey(counts)
+        profile = TextProfile(counts)
         if rules.as_version_2:
             spelling = _spelling_in_version_2(name, counts)
         else:
-            spelling = _find_spelling(name, survey, rules)
+            spelling = _find_spelling(name, profile, rules)
         if spelling:
             return _number_column(name, values, spelling, rules)
-        if survey.is_mostly_numbers:
-            _report_odd_number(name, survey, rules)
+        if profile.is_mostly_numbers:
+            _report_odd_number(name, profile, rules)
         elif odd := first_odd_date(texts):
             rules.tell(
                 f"Column {name!r} is mostly dates, but is not read as dates, since it holds "
@@ -248,14 +248,14 @@ def _non_category(
     return None
 
 
-def _find_spelling(name: str, survey: Survey, rules: _Rules) -> Spelling | None:
+def _find_spelling(name: str, profile: TextProfile, rules: _Rules) -> Spelling | None:
     """Return how a column writes numbers or durations, or None if it holds something else."""
-    texts = list(survey.counts)
-    if not survey.is_mostly_numbers or survey.is_coded:
+    texts = list(profile.counts)
+    if not profile.is_mostly_numbers or profile.is_coded:
         return None
-    if len(texts) > _FEW_TIMES and (clock := survey.clock):
+    if len(texts) > _FEW_TIMES and (clock := profile.clock):
         return Spelling(clock=clock)
-    text = survey.text
+    text = profile.text
     few = len(texts) <= FEW_VALUES
     if not text.marks or (few and not text.units and not text.factors):  # such digits may be codes
         return None
@@ -266,11 +266,11 @@ def _find_spelling(name: str, survey: Survey, rules: _Rules) -> Spelling | None:
             raise
         rules.tell(f"{error} Until then, the column is a category.")
         return None
-    if ignored := survey.first_ignored:
+    if ignored := profile.first_ignored:
         rules.tell(
             f"Column {name!r} is in {text.units[0]}, but also holds "
-            f"{quoted_cell(ignored, survey.counts[ignored])}. Cells in that unit count as missing. "
-            "Convert them, or give them a column of their own."
+            f"{quoted_cell(ignored, profile.counts[ignored])}. Cells in that unit count as "
+            "missing. Convert them, or give them a column of their own."
         )
     if warning := mixed_signs(name, pa.array(texts), text.units):
         rules.tell(warning)
@@ -290,26 +290,26 @@ def _spelling_in_version_2(name: str, counts: Counter[str]) -> Spelling | None:
     return Spelling(clock=clock) if clock else None
 
 
-def _report_odd_number(name: str, survey: Survey, rules: _Rules) -> None:
+def _report_odd_number(name: str, profile: TextProfile, rules: _Rules) -> None:
     """Name the first cell that keeps a column of mostly numbers from being read as numbers.
 
     A few typos among plain numbers are an error. Codes of one length, such as 02139, are not odd.
     """
-    texts = list(survey.counts)
-    if (odd := survey.first_odd) is None:
+    texts = list(profile.counts)
+    if (odd := profile.first_odd) is None:
         return
     if all(text.isdecimal() and text.isascii() and len(text) == len(odd) for text in texts):
         return
     remedy = _REMEDY
     if len(odd.split()) > 1 and all(map(looks_numeric, odd.split())):
         remedy = f"If these are several columns, pass `delimiter='whitespace'`. {remedy}"
-    [(commonest, _)] = survey.counts.most_common(1)
-    are_plain = len(texts) > FEW_VALUES and not survey.is_coded and not units_in(commonest)
-    if are_plain and not survey.text.factors and survey.invalid_share <= MAX_TYPO_SHARE:
+    [(commonest, _)] = profile.counts.most_common(1)
+    are_plain = len(texts) > FEW_VALUES and not profile.is_coded and not units_in(commonest)
+    if are_plain and not profile.text.factors and profile.invalid_share <= MAX_TYPO_SHARE:
         raise InputError(f"Column {name!r} holds numbers, but also {odd!r}. {remedy}")
     rules.tell(
         f"Column {name!r} is mostly numbers, but is not read as numbers, since it holds "
-        f"{quoted_cell(odd, survey.counts[odd])}. That loses their order. {remedy}"
+        f"{quoted_cell(odd, profile.counts[odd])}. That loses their order. {remedy}"
     )
 
 
@@ -390,10 +390,8 @@ def _span(numbers: np.ndarray) -> tuple[float, float]:
 
     An end that would round to 0 keeps its first digit, and so its sign.
     """
-    low, high = (
-        max(float(numbers.min()), -LARGEST_NUMBER),
-        min(float(numbers.max()), LARGEST_NUMBER),
-    )
+    low = max(float(numbers.min()), -LARGEST_NUMBER)
+    high = min(float(numbers.max()), LARGEST_NUMBER)
     if low < high:
         step = Decimal(10) ** (math.floor(math.log10(high - low)) - 2)
         least, most = math.ceil(Decimal(repr(low)) / step), math.floor(Decimal(repr(high)) / step)

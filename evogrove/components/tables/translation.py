@@ -1,4 +1,4 @@
-"""Carries an expression over from one schema to another, by the names of columns and categories."""
+"""Rewrites an expression for another schema, matching columns and categories by name."""
 
 from dataclasses import replace
 

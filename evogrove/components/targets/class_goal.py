@@ -71,7 +71,7 @@ class ClassGoal(Goal):
             )
         positive = positive_class(target, y, named, inherited)
         cost = Cost(_per_class(costs, target)) if costs else None
-        given = _weighing(cost.per_class, positive.code) if cost else Decision(positive.code)
+        given = _decision(cost.per_class, positive.code) if cost else Decision(positive.code)
         return cls(
             target,
             Metric(metric, target.labels, positive.code if positive.reason else None),
@@ -136,7 +136,7 @@ class ClassGoal(Goal):
         if self.fixed:
             return self.given
         metric = self.selection_metric
-        default = _weighing(self.cost.per_class if self.cost else self.class_weights, self.positive)
+        default = _decision(self.cost.per_class if self.cost else self.class_weights, self.positive)
         if metric.needs_probabilities:
             return default
         events = np.bincount(y, minlength=self.target.width).min()
@@ -170,7 +170,7 @@ class ClassGoal(Goal):
             return
         if metric.one_sided or (classes > 2 and not metric.one_class):
             for power in _PRIOR_POWERS:
-                yield _weighing(priors**-power * self.class_weights ** (1 - power), positive)
+                yield _decision(priors**-power * self.class_weights ** (1 - power), positive)
             return
         of_positive = probabilities[:, positive]
         low, high = special.logit(np.clip([of_positive.min(), of_positive.max()], 1e-9, 1 - 1e-9))
@@ -178,10 +178,10 @@ class ClassGoal(Goal):
         for log_odds in sorted(_LOG_ODDS, key=abs):
             if low - margin <= log_odds <= high + margin:
                 weights = np.where(np.arange(classes) == positive, np.exp(-log_odds), 1)
-                yield _weighing(weights, positive)
+                yield _decision(weights, positive)
 
 
-def _weighing(weights: np.ndarray, positive: int) -> Decision:
+def _decision(weights: np.ndarray, positive: int) -> Decision:
     """Turn class weights into a decision, rounded so that its description is exact."""
     if len(weights) == 2:
         cut = weights[1 - positive] / weights.sum()

@@ -40,7 +40,7 @@ def leaking_columns(
     leaking = []
     for name, X in _features(schema, frame.iloc[rows]):
         tree = tree_class(max_depth=12, random_state=0).fit(X[::2], y_train, weights[::2])
-        if _gives_away(target, y_test, tree.predict(X[1::2]), weights[1::2]):
+        if _is_leak(target, y_test, tree.predict(X[1::2]), weights[1::2]):
             leaking.append(name)
     return list(dict.fromkeys(leaking))
 
@@ -61,7 +61,7 @@ def _features(schema: Schema, rows: pd.DataFrame) -> Iterator[tuple[str, np.ndar
                 yield column.name, words.fit_transform(map(str, rows[column.name]))
 
 
-def _gives_away(target: Target, y: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> bool:
+def _is_leak(target: Target, y: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> bool:
     baseline = target.baseline(y, weights)
     constant = target.point_prediction(baseline[None])
     error, constant_error = (target.distances(y, each) @ weights for each in (predicted, constant))

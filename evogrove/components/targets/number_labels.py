@@ -24,7 +24,7 @@ from evogrove.components.tables.parsing.spelling import (
     is_coded,
     remembered,
 )
-from evogrove.components.tables.parsing.survey import FEW_VALUES, Survey
+from evogrove.components.tables.parsing.text_profile import FEW_VALUES, TextProfile
 from evogrove.components.tables.parsing.units import magnitudes
 from evogrove.components.tables.parsing.variants import count_categories
 from evogrove.components.targets.target import is_continuous
@@ -71,7 +71,7 @@ class NumberLabels:
         """Whether the labels are numbers, apart from a few typos, and too varied to be classes."""
         if self._is_numeric or self._clock:
             numbers = self.read()
-        elif is_coded(self._text.bare) or self._survey.invalid_share > MAX_TYPO_SHARE:
+        elif is_coded(self._text.bare) or self._profile.invalid_share > MAX_TYPO_SHARE:
             return False
         else:
             valid = self._text.valid_only()
@@ -82,9 +82,9 @@ class NumberLabels:
     @property
     def first_odd(self) -> str | None:
         """The first cell that is no number, if the labels are many and mostly numbers."""
-        if self._is_numeric or len(self._survey.counts) <= FEW_VALUES:
+        if self._is_numeric or len(self._profile.counts) <= FEW_VALUES:
             return None
-        return self._survey.first_odd if self._survey.is_mostly_numbers else None
+        return self._profile.first_odd if self._profile.is_mostly_numbers else None
 
     @cached_property
     def spelling(self) -> Spelling:
@@ -107,7 +107,7 @@ class NumberLabels:
 
     def _check_trained_units(self) -> None:
         trained = (self.trained or PLAIN).unit_names
-        text = self._text if self._text.marks else self._survey.text
+        text = self._text if self._text.marks else self._profile.text
         found = Spelling(units=text.units).unit_names
         if trained and not set(found) <= set(trained):
             raise InputError(
@@ -118,20 +118,20 @@ class NumberLabels:
     @property
     def _is_numeric(self) -> bool:
         """Whether the cells need no parsing, since they are typed as numbers or are all missing."""
-        return pd.api.types.is_numeric_dtype(self.cells) or not self._survey.counts
+        return pd.api.types.is_numeric_dtype(self.cells) or not self._profile.counts
 
     @property
     def _clock(self) -> str | None:
         if pd.api.types.is_timedelta64_dtype(self.cells):
             return HOURS_FIRST
-        return self.trained.clock if self.trained else self._survey.clock
+        return self.trained.clock if self.trained else self._profile.clock
 
     @property
     def _mark(self) -> str:
         name = str(self.cells.name)
         if not self._text.marks:
-            odd = None if self.trained else self._survey.first_odd
-            odd = odd or list(self._survey.counts)[self._text.invalid.to_pylist().index(True)]
+            odd = None if self.trained else self._profile.first_odd
+            odd = odd or list(self._profile.counts)[self._text.invalid.to_pylist().index(True)]
             raise InputError(
                 f"A regression needs numbers, and the label column {name!r} holds the text "
                 f"{odd!r}. Correct or empty such cells, or pass `task='classification'`, or choose "
@@ -144,28 +144,28 @@ class NumberLabels:
         return factorize(self.cells)
 
     @cached_property
-    def _survey(self) -> Survey:
-        return Survey(count_categories(*self._factorized), tolerant=False)
+    def _profile(self) -> TextProfile:
+        return TextProfile(count_categories(*self._factorized), tolerant=False)
 
     @cached_property
     def _text(self) -> NumberText:
-        """The survey's cells, read by the training labels' units if those are known."""
+        """The profile's cells, read by the training labels' units if those are known."""
         if self.trained is None:
-            return self._survey.text
-        cells = pa.array(list(self._survey.counts), pa.string())
+            return self._profile.text
+        cells = pa.array(list(self._profile.counts), pa.string())
         # Beside training labels without a unit, 5k is 5,000 and never 5 of some unit.
         factors = self.trained.factors
         if not (self.trained.units or factors):
-            factors = tuple(magnitudes(self._survey.units).items())
+            factors = tuple(magnitudes(self._profile.units).items())
             if not factors:
-                return self._survey.text
+                return self._profile.text
         return NumberText.of(cells, self.trained.units, factors)
 
     def _per_row(self, values: pa.Array) -> np.ndarray:
-        """Expand one value for each of the survey's cells to one float for each row."""
+        """Expand one value for each of the profile's cells to one float for each row."""
         positions, distinct = self._factorized
         floats = np.asarray(values.cast(pa.float64(), safe=False)).tolist()
-        by_text = dict(zip(self._survey.counts, floats, strict=True))
+        by_text = dict(zip(self._profile.counts, floats, strict=True))
         numbers = [by_text.get(category_text(cell), np.nan) for cell in distinct]
         return np.array([*numbers, np.nan])[positions]
 

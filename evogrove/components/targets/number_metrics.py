@@ -11,7 +11,7 @@ from evogrove.components.targets.metrics import Score, metric_name
 from evogrove.components.targets.sklearn_scorers import ReplayedRegressor, SklearnScorer
 from evogrove.components.targets.target import Target
 
-SHORT_NAMES = {
+_SHORT_NAMES = {
     "root_mean_squared_error": "rmse",
     "mean_absolute_error": "mae",
     "mean_squared_error": "mse",
@@ -43,7 +43,7 @@ class NumberMetric(Score):
 
     def __init__(self, metric: str | SklearnScorer) -> None:
         name = metric_name(metric).removeprefix("neg_")
-        self.name = SHORT_NAMES.get(name, name)
+        self.name = _SHORT_NAMES.get(name, name)
         self._scorer = sklearn_scorers.given_scorer(metric) or _named_scorer(metric, self.name)
         self.is_error = self.name != "r2"
         if self._scorer is not None:
@@ -146,6 +146,5 @@ def _named_scorer(metric: object, name: str) -> SklearnScorer | None:
     known = get_scorer_names()
     for spelling in (name, f"neg_{name}"):
         if spelling in known:
-            scorer: SklearnScorer = get_scorer(spelling)
-            return scorer
+            return get_scorer(spelling)
     raise unknown_name("metric", metric, [*_FAST, *filter(is_regression_metric, known)])

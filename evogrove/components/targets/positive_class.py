@@ -1,4 +1,4 @@
-"""Which class thresholds, one-class metrics and monotone columns are about."""
+"""Chooses the positive class, to which thresholds, one-class metrics and monotone columns refer."""
 
 from typing import NamedTuple
 

@@ -36,7 +36,7 @@ class Target(ABC):
     def of(cls, values: np.ndarray, from_model: bool = False) -> tuple["Target", np.ndarray]:
         """Infer the target from `values`, and encode them.
 
-        A single class is allowed only if the values are a model's predictions.
+        Values that come `from_model` are predictions. They may be one class, or look continuous.
         """
 
     @property
@@ -78,8 +78,7 @@ class Target(ABC):
 
     def distances(self, y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         """Give each row's absolute error: 1 for a wrong class, or the distance."""
-        roots: np.ndarray = np.sqrt(self.errors(y, predicted), dtype=float)
-        return roots
+        return np.sqrt(self.errors(y, predicted), dtype=float)
 
     def same(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """Tell for each row whether two results differ by no more than rounding."""
@@ -127,8 +126,31 @@ class Classes(Target):
 
     @classmethod
     def of(cls, values: np.ndarray, from_model: bool = False) -> tuple["Classes", np.ndarray]:
-        labels, codes = encode_labels(values, from_model)
-        return cls(labels), codes
+        if not from_model and is_continuous(values):
+            raise InputError(
+                f"Unknown label type: the target is continuous ({len(np.unique(values))} distinct "
+                "numbers), and this is a classifier. Use AutoVoterRegressor, or bin it into "
+                "classes."
+            )
+        if values.dtype == object and pd.api.types.infer_dtype(values).startswith("mixed"):
+            values = values.astype(str).astype(object)
+        codes, classes = pd.factorize(values, sort=True)
+        if len(classes) < 2 and not from_model:
+            raise InputError(
+                f"The target has only one class, {classes.tolist()[0]!r}. "
+                "Give rows of two classes or more, or choose another `target`."
+            )
+        if len(classes) > max(_FEW_CLASSES, 0.9 * len(codes)):
+            raise InputError(
+                f"The target has {len(classes):,} classes in {len(codes):,} rows, as an identifier "
+                "would. Choose another `target`."
+            )
+        if len(classes) > MAX_CLASSES:
+            raise InputError(
+                f"The target has {len(classes):,} classes; the limit is {MAX_CLASSES:,}. "
+                "Choose another `target`, or merge classes."
+            )
+        return cls(np.asarray(classes)), codes
 
     @staticmethod
     def from_stored(labels: list[Any] | None) -> "Classes":
@@ -172,22 +194,19 @@ class Classes(Target):
         return int(code) if code >= 0 else self.names.index(str(label))
 
     def decode(self, y: np.ndarray) -> np.ndarray:
-        values: np.ndarray = self.labels[y]
-        return values
+        return self.labels[y]
 
     def strata(self, y: np.ndarray) -> np.ndarray:
         return y
 
     def truth(self, y: np.ndarray) -> np.ndarray:
-        one_hot: np.ndarray = (np.arange(self.width)[:, None] == y).T.astype(np.float32)
-        return one_hot
+        return (np.arange(self.width)[:, None] == y).T.astype(np.float32)
 
     def point_prediction(self, predictions: np.ndarray) -> np.ndarray:
         return most_probable(predictions)
 
     def errors(self, y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-        wrong: np.ndarray = y != predicted
-        return wrong
+        return y != predicted
 
     def typical_error(self, mean_errors: np.ndarray) -> np.ndarray:
         return mean_errors
@@ -210,8 +229,7 @@ class Classes(Target):
 
     def baseline(self, y: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
         totals = np.bincount(y + 1, weights, self.width + 1)[1:]
-        shares: np.ndarray = totals / max(totals.sum(), 1e-12)
-        return shares
+        return totals / max(totals.sum(), 1e-12)
 
 
 @dataclass(frozen=True)
@@ -251,12 +269,10 @@ class Numbers(Target):
         return predictions[:, 0]
 
     def errors(self, y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-        squares: np.ndarray = (y - predicted) ** 2
-        return squares
+        return (y - predicted) ** 2
 
     def typical_error(self, mean_errors: np.ndarray) -> np.ndarray:
-        roots: np.ndarray = np.sqrt(mean_errors)
-        return roots
+        return np.sqrt(mean_errors)
 
     def agreement(
         self, y: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None = None
@@ -268,8 +284,7 @@ class Numbers(Target):
 
     def summarise(self, groups: np.ndarray, y: np.ndarray, count: int) -> np.ndarray:
         sizes = np.maximum(np.bincount(groups, minlength=count), 1)
-        means: np.ndarray = (np.bincount(groups, y, count) / sizes)[:, None]
-        return means
+        return (np.bincount(groups, y, count) / sizes)[:, None]
 
     def baseline(self, y: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
         return np.array([np.average(y, weights=weights)])
@@ -277,9 +292,9 @@ class Numbers(Target):
 
 @dataclass(frozen=True)
 class Standardised(Numbers):
-    """Numbers as a search sees them: less their median, over their standard deviation.
+    """A regressor's target, centred on its median and divided by its standard deviation.
 
-    They are also rounded to single precision, so that their unit cannot change the search.
+    It is also rounded to single precision, so that its unit cannot change the search.
     """
 
     centre: float
@@ -337,8 +352,7 @@ class Standardised(Numbers):
 
 def most_probable(probabilities: np.ndarray) -> np.ndarray:
     """Give each row's most probable class; of equals, the first."""
-    codes: np.ndarray = probabilities.argmax(axis=-1)
-    return codes
+    return probabilities.argmax(axis=-1)
 
 
 def is_continuous(labels: np.ndarray) -> bool:
@@ -349,37 +363,6 @@ def is_continuous(labels: np.ndarray) -> bool:
     if (distinct % 1 != 0).any():
         return len(distinct) > min(_FEW_CLASSES, len(labels) / 4)
     return len(distinct) > _FEW_CLASSES and bool((counts == 1).mean() > 0.4)
-
-
-def encode_labels(labels: np.ndarray, from_model: bool = False) -> tuple[np.ndarray, np.ndarray]:
-    """Return the sorted classes, and each row's position among them.
-
-    Labels that come `from_model` are predictions. They may be all one class, or look continuous.
-    """
-    if not from_model and is_continuous(labels):
-        raise InputError(
-            f"Unknown label type: the target is continuous ({len(np.unique(labels))} distinct "
-            "numbers), and this is a classifier. Use AutoVoterRegressor, or bin it into classes."
-        )
-    if labels.dtype == object and pd.api.types.infer_dtype(labels).startswith("mixed"):
-        labels = labels.astype(str).astype(object)
-    codes, classes = pd.factorize(labels, sort=True)
-    if len(classes) < 2 and not from_model:
-        raise InputError(
-            f"The target has only one class, {classes.tolist()[0]!r}. "
-            "Give rows of two classes or more, or choose another `target`."
-        )
-    if len(classes) > max(_FEW_CLASSES, 0.9 * len(codes)):
-        raise InputError(
-            f"The target has {len(classes):,} classes in {len(codes):,} rows, as an identifier "
-            "would. Choose another `target`."
-        )
-    if len(classes) > MAX_CLASSES:
-        raise InputError(
-            f"The target has {len(classes):,} classes; the limit is {MAX_CLASSES:,}. "
-            "Choose another `target`, or merge classes."
-        )
-    return np.asarray(classes), codes
 
 
 def codes_among(labels: ArrayLike, classes: np.ndarray) -> np.ndarray:

@@ -21,8 +21,7 @@ def checked_weights(sample_weight: ArrayLike | None, rows: int) -> np.ndarray | 
         )
     if not np.isfinite(weights).all() or weights.min() < 0 or not weights.any():
         raise InputError("Sample weights must be numbers of 0 or more, and not all zero.")
-    scaled: np.ndarray = weights / weights.mean()
-    return scaled
+    return weights / weights.mean()
 
 
 def class_factors(

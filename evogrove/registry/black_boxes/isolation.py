@@ -22,8 +22,8 @@ from evogrove.components.base import process_state
 from evogrove.components.base.errors import JobError
 from evogrove.components.persistence.atomic_copy import copy_folders
 from evogrove.registry.black_boxes import portable
+from evogrove.registry.black_boxes.portable.json_codec import pack, unpack
 from evogrove.registry.black_boxes.portable.loaded import Loaded, NoTableError
-from evogrove.registry.black_boxes.portable.wire import pack, unpack
 
 _PACKAGE = "evogrove_portable"
 _SELF_DESCRIBING = ("sklearn", "xgboost", "lightgbm", "catboost")

@@ -26,19 +26,17 @@ def wrap_graph(file: Path, run: Callable[[_Tensors], _Tensors]) -> Loaded:
     if any(len(shape) > 2 for shape in shapes):
         raise NotTabularError(f"The model takes tensors of shape {shapes[0]}, not a table's rows.")
     input_per_column = len(inputs) > 1 or len(shapes[0]) == 1
-    model_is_ours = model.producer_name == "evogrove"
     classes = _class_list(model.graph)
 
     def predict(rows: pd.DataFrame) -> _Tensors:
-        return run(
-            {
-                name: _tensor(spec, rows.iloc[:, [n]] if input_per_column else rows)
-                for n, (name, spec) in enumerate(inputs.items())
-            }
-        )
+        feed = {
+            name: _tensor(spec, rows.iloc[:, [n]] if input_per_column else rows)
+            for n, (name, spec) in enumerate(inputs.items())
+        }
+        return run(feed)
 
     def probabilities(rows: pd.DataFrame) -> pd.DataFrame | None:
-        if model_is_ours:
+        if model.producer_name == "evogrove":
             return _exported_probabilities(predict(rows))
         return _foreign_probabilities(predict(rows), classes)
 

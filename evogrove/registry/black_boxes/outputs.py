@@ -37,7 +37,7 @@ def normalise(
         # Beside whole numbers, it is the other columns that hold the probabilities.
         if kind == "probabilities" and rest.shape[1] and _are_whole(table[name].to_numpy()):
             kind = "labels"
-        predictions = _one_column(table[name], kind)
+        predictions = _from_one_column(table[name], kind)
         if predictions.kind != "labels":
             return predictions
         probabilities = (class_columns or ClassColumns()).named(rest, predictions.values)
@@ -107,7 +107,7 @@ def _are_whole(values: np.ndarray) -> bool:
     return values.dtype.kind in "biuf" and bool((values % 1 == 0).all())
 
 
-def _one_column(column: pd.Series, kind: str) -> Predictions:
+def _from_one_column(column: pd.Series, kind: str) -> Predictions:
     values = column.to_numpy()
     if kind == "auto":
         fractional = values.dtype.kind == "f" and bool((values % 1 != 0).any())

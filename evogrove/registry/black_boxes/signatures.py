@@ -5,7 +5,7 @@ Throughout, `inputs` is the signature's input schema, or None if the model has n
 
 import numpy as np
 import pandas as pd
-from mlflow.types import DataType, Schema
+from mlflow.types import ColSpec, DataType, Schema
 
 from evogrove.components.base.errors import InputError
 from evogrove.components.tables.parsing.cells import (
@@ -15,7 +15,7 @@ from evogrove.components.tables.parsing.cells import (
     category_text,
     folded,
 )
-from evogrove.components.tables.parsing.numbers import factorize, read_numbers
+from evogrove.components.tables.parsing.numbers import as_texts, factorize, read_numbers
 from evogrove.registry.explanations.errors import NotTabularError
 
 
@@ -46,9 +46,7 @@ def column_names(inputs: Schema | None) -> list[str] | None:
 
 
 def optional_columns(inputs: Schema | None) -> set[str]:
-    if not inputs or inputs.is_tensor_spec() or not inputs.has_input_names():
-        return set()
-    return {str(spec.name) for spec in inputs.inputs if not spec.required}
+    return {str(spec.name) for spec in _columns(inputs) if not spec.required}
 
 
 def column_count(inputs: Schema | None) -> int | None:
@@ -61,15 +59,12 @@ def column_count(inputs: Schema | None) -> int | None:
 
 
 def text_columns(inputs: Schema | None) -> list[str]:
-    if not inputs or not inputs.has_input_names():
-        return []
-    return [str(spec.name) for spec in inputs.inputs if spec.type == DataType.string]
+    named = (spec for spec in _columns(inputs) if spec.name is not None)
+    return [str(spec.name) for spec in named if spec.type == DataType.string]
 
 
 def date_positions(inputs: Schema | None) -> list[int]:
-    if not inputs or inputs.is_tensor_spec():
-        return []
-    return [n for n, spec in enumerate(inputs.inputs) if spec.type == DataType.datetime]
+    return [n for n, spec in enumerate(_columns(inputs)) if spec.type == DataType.datetime]
 
 
 def cast_cells(rows: pd.DataFrame, inputs: Schema | None) -> pd.DataFrame:
@@ -77,14 +72,11 @@ def cast_cells(rows: pd.DataFrame, inputs: Schema | None) -> pd.DataFrame:
 
     `rows` must have the signature's columns in its order, with any dates already parsed.
     """
-    if not inputs or inputs.is_tensor_spec() or len(inputs.inputs) != rows.shape[1]:
+    specs = _columns(inputs)
+    if not specs or len(specs) != rows.shape[1]:
         return rows
-    return pd.DataFrame(
-        {
-            name: _cast(values, spec.type)
-            for (name, values), spec in zip(rows.items(), inputs.inputs, strict=True)
-        }
-    )
+    pairs = zip(rows.items(), specs, strict=True)
+    return pd.DataFrame({name: _cast(values, spec.type) for (name, values), spec in pairs})
 
 
 def in_signature_form(
@@ -113,10 +105,13 @@ def with_signature_names(rows: pd.DataFrame, inputs: Schema | None) -> pd.DataFr
     return rows
 
 
+def _columns(inputs: Schema | None) -> list[ColSpec]:
+    """List the signature's columns. A signature of tensors has none."""
+    return inputs.inputs if inputs and not inputs.is_tensor_spec() else []
+
+
 def _is_one_matrix(inputs: Schema) -> bool:
-    return bool(
-        inputs.is_tensor_spec() and len(inputs.inputs) == 1 and len(inputs.inputs[0].shape) == 2
-    )
+    return inputs.is_tensor_spec() and len(inputs.inputs) == 1 and len(inputs.inputs[0].shape) == 2
 
 
 def _refuse_rounded_codes(values: pd.Series) -> None:
@@ -135,11 +130,7 @@ def _cast(values: pd.Series, kind: DataType) -> pd.Series:
     try:
         if kind == DataType.string:
             _refuse_rounded_codes(values)
-            texts = values.astype(object).map(
-                lambda cell: cell if isinstance(cell, str) else category_text(cell),
-                na_action="ignore",
-            )
-            return texts.astype(object)
+            return as_texts(values)
         if kind == DataType.boolean:
             booleans = values.astype(object).map(
                 lambda value: bool(BOOLEAN_CODES[folded(category_text(value))]), na_action="ignore"

@@ -89,7 +89,7 @@ def _insert_fitted(model: Ensemble, node: votes.Tree, scripted: Any, script: dic
         parts = model.fitted[node]
         scripted.pipelines_ = scripted.pipelines
         for part, pipeline in zip(parts, scripted.pipelines_, strict=True):
-            pipeline.steps[-1] = ("classifier", _Lent(part))
+            pipeline.steps[-1] = ("classifier", _FittedStandIn(part))
             stages = filter(None, (part.formulas, _after_formulas(part)))
             for position, stage in enumerate(stages):
                 pipeline.steps[position] = (type(stage).__name__, stage)
@@ -109,7 +109,7 @@ def _after_formulas(fit: CompiledFit) -> LearntTables | None:
     return replace(fit.learnt, category_counts=fit.learnt.category_counts + numbers)
 
 
-class _Lent(BaseEstimator):
+class _FittedStandIn(BaseEstimator):
     """Lets a compiled fit stand in for the fitted estimator at the end of a script's pipeline."""
 
     def __init__(self, compiled: CompiledFit) -> None:
@@ -184,10 +184,8 @@ class _FunctionWriter:
     def node(self, node: Tree, indent: str) -> list[str]:
         lines = []
         while isinstance(node, Split):
-            lines += [
-                f"{indent}if {self._test(node.test)}:",
-                *self.node(node.children[0], indent + "    "),
-            ]
+            lines.append(f"{indent}if {self._test(node.test)}:")
+            lines += self.node(node.children[0], indent + "    ")
             node = node.children[1]
         assert isinstance(node, Leaf)
         return [*lines, f"{indent}return {self._model.prediction_of(node)!r}"]

@@ -20,8 +20,9 @@ from evogrove.components.tables.expressions import (
     Value,
     WeightedSum,
 )
-from evogrove.components.tables.parsing.cells import BOOLEAN_CODES, RETYPED, category_text
+from evogrove.components.tables.parsing.cells import BOOLEAN_CODES, RETYPED
 from evogrove.components.tables.parsing.dates import read_dates
+from evogrove.components.tables.parsing.numbers import as_texts
 from evogrove.components.tables.schema import Column
 from evogrove.registry.exports.sql_dialects import DIALECTS, STANDARD, Dialect
 from evogrove.registry.packaging.pyfunc import Model
@@ -73,10 +74,7 @@ def _stored_column(column: Column, values: pd.Series) -> pd.Series:
     if column.kind == "number" or column.coded:
         numbers = pd.to_numeric(values.astype(object), errors="coerce")
         return numbers.replace([np.inf, -np.inf], np.nan)
-    texts = values.astype(object).map(
-        lambda cell: cell if isinstance(cell, str) else category_text(cell), na_action="ignore"
-    )
-    return texts.where(~np.isnan(column.encode(values)[0]))
+    return as_texts(values).where(~np.isnan(column.encode(values)[0]))
 
 
 def to_sql(model: Model, dialect: Dialect = STANDARD) -> str:
@@ -168,12 +166,8 @@ class _CaseWriter:
         if not feature.column.coded:  # a database that holds the code 2 as a double prints 2.0
             doubles = [f"{value}.0" for value in values if re.fullmatch(r"-?\d+", value)]
             values += [text for text in doubles if feature.column.code(text) in codes]
-        literals = [
-            value
-            if feature.column.coded and re.fullmatch(RETYPED, value)
-            else dialect.literal(value)
-            for value in values
-        ]
+        numbers = {text for text in values if feature.column.coded and re.fullmatch(RETYPED, text)}
+        literals = [text if text in numbers else dialect.literal(text) for text in values]
         subject = column if feature.column.coded else dialect.exact_text.format(trimmed)
         return f"{subject} IN ({', '.join(literals)})"
 

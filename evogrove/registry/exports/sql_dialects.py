@@ -1,6 +1,6 @@
 """How each database spells names, texts, casts and dates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from sqlglot import exp
@@ -10,7 +10,7 @@ from evogrove.components.base.errors import unknown_name
 
 @dataclass(frozen=True)
 class Dialect:
-    """One database's SQL. Every field but `name` is a format string that takes a column.
+    """One database's SQL. The formats of dates take a `column`, or that cast to a `time`.
 
     Attributes
     ----------
@@ -20,6 +20,8 @@ class Dialect:
         A timestamp's seconds since 1970, ignoring time zones.
     weekday
         A timestamp's day of the week, from 1 for Monday.
+    time_type
+        The SQL type of a timestamp without a time zone.
     part
         A timestamp's month or hour. It also takes `part`, as MONTH or HOUR, and strftime's `code`.
     exact_text
@@ -29,7 +31,8 @@ class Dialect:
     name: str
     seconds: str
     weekday: str
-    part: str = "EXTRACT({part} FROM CAST({column} AS TIMESTAMP))"
+    time_type: str = "TIMESTAMP"
+    part: str = "EXTRACT({part} FROM {time})"
     exact_text: str = "{}"
 
     def column(self, name: str) -> str:
@@ -50,55 +53,51 @@ class Dialect:
         return exp.cast(exp.var(operand), "text" if kind == "varchar" else kind).sql(self.name)
 
     def date_part(self, part: str, column: str) -> str:
+        operands = {"column": column, "time": f"CAST({column} AS {self.time_type})"}
         if part == "date":
-            return f"({self.cast(self.seconds.format(column), 'double')} / 86400.0)"
+            return f"({self.cast(self.seconds.format(**operands), 'double')} / 86400.0)"
         if part == "weekday":
-            return f"({self.weekday.format(column)})"
+            return f"({self.weekday.format(**operands)})"
         code = {"month": "%m", "hour": "%H"}[part]
-        return self.part.format(part=part.upper(), column=column, code=code)
+        return self.part.format(part=part.upper(), code=code, **operands)
 
 
-_SQLITE_DATES = {
-    "seconds": "strftime('%s', {})",
-    "weekday": "(CAST(strftime('%w', {}) AS INTEGER) + 6) % 7 + 1",
-    "part": "CAST(strftime('{code}', {column}) AS INTEGER)",
-}
-_POSTGRES_DATES = {
-    "seconds": "EXTRACT(EPOCH FROM CAST({} AS TIMESTAMP))",
-    "weekday": "EXTRACT(ISODOW FROM CAST({} AS TIMESTAMP))",
-}
-STANDARD = Dialect("", **_SQLITE_DATES)
+_SQLITE = Dialect(
+    "sqlite",
+    "strftime('%s', {column})",
+    "(CAST(strftime('%w', {column}) AS INTEGER) + 6) % 7 + 1",
+    part="CAST(strftime('{code}', {column}) AS INTEGER)",
+)
+_POSTGRES = Dialect("postgres", "EXTRACT(EPOCH FROM {time})", "EXTRACT(ISODOW FROM {time})")
+STANDARD = replace(_SQLITE, name="")
 DIALECTS = {
     dialect.name: dialect
     for dialect in (
-        Dialect("sqlite", **_SQLITE_DATES),
-        Dialect("duckdb", **_POSTGRES_DATES),
-        Dialect("postgres", **_POSTGRES_DATES),
+        _SQLITE,
+        replace(_POSTGRES, name="duckdb"),
+        _POSTGRES,
         Dialect(
             "mysql",
-            "TIMESTAMPDIFF(SECOND, '1970-01-01', {})",
-            "WEEKDAY({}) + 1",
-            "EXTRACT({part} FROM CAST({column} AS DATETIME))",
+            "TIMESTAMPDIFF(SECOND, '1970-01-01', {column})",
+            "WEEKDAY({column}) + 1",
+            "DATETIME",
             # MySQL's usual collations ignore case and accents.
             exact_text="CAST(CONVERT({} USING utf8mb4) AS BINARY)",
         ),
         Dialect(
             "spark",
-            "TIMESTAMPDIFF(SECOND, TIMESTAMP_NTZ '1970-01-01', CAST({} AS TIMESTAMP_NTZ))",
-            "WEEKDAY(CAST({} AS TIMESTAMP_NTZ)) + 1",
-            "EXTRACT({part} FROM CAST({column} AS TIMESTAMP_NTZ))",
+            "TIMESTAMPDIFF(SECOND, TIMESTAMP_NTZ '1970-01-01', {time})",
+            "WEEKDAY({time}) + 1",
+            "TIMESTAMP_NTZ",
         ),
         Dialect(
             "bigquery",
-            "DATETIME_DIFF(CAST({} AS DATETIME), DATETIME '1970-01-01', SECOND)",
-            "MOD(EXTRACT(DAYOFWEEK FROM CAST({} AS DATETIME)) + 5, 7) + 1",
-            "EXTRACT({part} FROM CAST({column} AS DATETIME))",
+            "DATETIME_DIFF({time}, DATETIME '1970-01-01', SECOND)",
+            "MOD(EXTRACT(DAYOFWEEK FROM {time}) + 5, 7) + 1",
+            "DATETIME",
         ),
         Dialect(
-            "snowflake",
-            "DATE_PART(EPOCH_SECOND, CAST({} AS TIMESTAMP_NTZ))",
-            "DAYOFWEEKISO(CAST({} AS TIMESTAMP_NTZ))",
-            "EXTRACT({part} FROM CAST({column} AS TIMESTAMP_NTZ))",
+            "snowflake", "DATE_PART(EPOCH_SECOND, {time})", "DAYOFWEEKISO({time})", "TIMESTAMP_NTZ"
         ),
     )
 }

@@ -23,6 +23,7 @@ from evogrove.components.surrogates.model import NO_SURROGATE_THRESHOLD, Surroga
 from evogrove.components.surrogates.rules import rules_of_rows
 from evogrove.components.targets.target import Classes
 from evogrove.registry.packaging.signature import (
+    OPTIONS,
     cast_before_enforcement,
     cast_params,
     cast_to_signature,
@@ -33,10 +34,6 @@ Model = Ensemble | Surrogate
 STORED_MODEL = "evogrove"
 """The name of our files among a logged model's artifacts."""
 _OF_ENSEMBLES = {"predict", "predict_all", "predict_reasons", "predict_counterfactuals"}
-_OPTIONS = (
-    "threshold", "reasons", "for_class", "supporting",
-    "changeable", "counterfactuals", "at_least", "at_most",
-)  # fmt: skip
 _METHODS = {
     ClassEnsemble: {*_OF_ENSEMBLES, "predict_proba"},
     NumberEnsemble: {*_OF_ENSEMBLES, "predict_interval"},
@@ -188,7 +185,7 @@ class Pyfunc(PythonModel):
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
         params = params or {}
         try:
-            options = {name: params[name] for name in _OPTIONS if params.get(name) is not None}
+            options = {name: params[name] for name in OPTIONS if params.get(name) is not None}
             method = params.get("predict_method", "predict")
             result = answer(self.model, model_input, method, **options)
             check_result_type(result)

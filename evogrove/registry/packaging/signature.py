@@ -28,25 +28,25 @@ _LABEL_TYPES = {"b": DataType.boolean, "i": DataType.long, "u": DataType.long, "
 _PATCHED_MARK = "casts_requests_for_evogrove"
 
 
+OPTIONS = {
+    "threshold": ("double", None),
+    "reasons": ("long", DEFAULT_REASONS),
+    "for_class": ("string", None),
+    "supporting": ("boolean", False),
+    "changeable": ("string", None),
+    "counterfactuals": ("long", DEFAULT_COUNTERFACTUALS),
+    "at_least": ("double", None),
+    "at_most": ("double", None),
+}
+"""The type and the default of each param that a request may give beside `predict_method`."""
+
+
 def model_signature(schema: Schema, classes: np.ndarray | None) -> ModelSignature:
-    if classes is None:
-        output = DataType.double
-    else:
-        output = _LABEL_TYPES.get(classes.dtype.kind, DataType.string)
-    params = [
-        ParamSpec("predict_method", "string", "predict"),
-        ParamSpec("threshold", "double", None),
-        ParamSpec("reasons", "long", DEFAULT_REASONS),
-        ParamSpec("for_class", "string", None),
-        ParamSpec("supporting", "boolean", False),
-        ParamSpec("changeable", "string", None),
-        ParamSpec("counterfactuals", "long", DEFAULT_COUNTERFACTUALS),
-        ParamSpec("at_least", "double", None),
-        ParamSpec("at_most", "double", None),
-    ]
-    return ModelSignature(
-        input_schema(schema), MlflowSchema([ColSpec(output)]), ParamSchema(params)
-    )
+    kind = "f" if classes is None else classes.dtype.kind
+    output = MlflowSchema([ColSpec(_LABEL_TYPES.get(kind, DataType.string))])
+    params = [ParamSpec("predict_method", "string", "predict")]
+    params += [ParamSpec(name, *spec) for name, spec in OPTIONS.items()]
+    return ModelSignature(input_schema(schema), output, ParamSchema(params))
 
 
 def input_schema(schema: Schema) -> MlflowSchema:
@@ -55,12 +55,8 @@ def input_schema(schema: Schema) -> MlflowSchema:
     Integers are double and booleans string, because MLflow's own types for them mishandle nulls.
     Numbers that were written with units or separators are strings, which double would refuse.
     """
-    return MlflowSchema(
-        [
-            ColSpec("string" if column.takes_text else "double", column.name)
-            for column in schema.used
-        ]
-    )
+    types = {column.name: "string" if column.takes_text else "double" for column in schema.used}
+    return MlflowSchema([ColSpec(kind, name) for name, kind in types.items()])
 
 
 def input_example(schema: Schema, rows: pd.DataFrame | None) -> pd.DataFrame:

@@ -75,6 +75,4 @@ def _file_stamp(location: str) -> object:
         status = Path(location).expanduser().stat()
     except (OSError, RuntimeError, ValueError):
         return location
-    if not Path(location).is_file():
-        return location, False
-    return location, (status.st_size, status.st_mtime_ns)
+    return location, Path(location).is_file() and (status.st_size, status.st_mtime_ns)

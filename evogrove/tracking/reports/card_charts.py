@@ -11,9 +11,8 @@ from evogrove.components.evaluation.model_card import ModelCard
 from evogrove.components.evaluation.scores import Scores
 from evogrove.components.tables.splitting import evenly_spaced
 from evogrove.components.targets.target import Classes
-from evogrove.tracking.reports.charts import BLUE, ORANGE, new_axes, to_svg
+from evogrove.tracking.reports.charts import BLUE, GREY, ORANGE, new_axes, to_svg
 
-_GREY = "#8a94a0"
 _DOTS, _INTERVALS = 600, 60
 
 
@@ -33,29 +32,26 @@ def card_charts(card: ModelCard) -> Iterator[tuple[str, Markup]]:
 
     axes = _small("false positive rate", "recall")
     axes.plot([0, *cuts.false_positive_rate], [0, *cuts.recall], color=BLUE)
-    axes.plot([0, 1], [0, 1], color=_GREY, ls=":", label="chance")
-    yield (
-        "Finds against false alarms (ROC)",
-        _with_decision(axes, alarms / (weights @ ~true), recall),
-    )
+    axes.plot([0, 1], [0, 1], color=GREY, ls=":", label="chance")
+    yield "ROC curve", _with_decision(axes, alarms / (weights @ ~true), recall)
 
     axes = _small("recall", "precision")
     axes.step([0, *cuts.recall], [cuts.precision.iloc[0], *cuts.precision], color=BLUE)
-    axes.axhline(np.average(true, weights=weights), color=_GREY, ls=":", label="chance")
+    axes.axhline(np.average(true, weights=weights), color=GREY, ls=":", label="chance")
     axes.set_ylim(0, 1.03)
     yield "Precision and recall", _with_decision(axes, recall, hits / (hits + alarms or np.nan))
 
-    axes = _small("predicted probability", "share that happened")
+    axes = _small("predicted probability", "observed rate")
     spread = np.abs([bins.observed - bins.observed_low, bins.observed_high - bins.observed])
     axes.errorbar(
         bins.predicted, bins.observed, spread, color=BLUE, marker=".", label="95% interval"
     )
-    axes.plot(*[[0, bins.predicted.max()]] * 2, color=_GREY, ls=":", label="true")
-    yield "Do its probabilities come true?", to_svg(axes)
+    axes.plot(*[[0, bins.predicted.max()]] * 2, color=GREY, ls=":", label="true")
+    yield "Calibration", to_svg(axes)
 
     if scores.target.width == 2:
-        axes = _small("threshold", "cost a row" if scores.scorer.cost else "share of rows wrong")
-        axes.step(cuts.threshold, cuts.cost, where="post", color=BLUE, label="any cut")
+        axes = _small("threshold", "cost per row" if scores.scorer.cost else "error rate")
+        axes.step(cuts.threshold, cuts.cost, where="post", color=BLUE, label="any threshold")
         if card.threshold is not None:
             axes.axvline(card.threshold, color=ORANGE, label="its decision")
         yield "Cost against threshold", to_svg(axes)
@@ -66,18 +62,18 @@ def _regression_charts(scores: Scores) -> Iterator[tuple[str, Markup]]:
     y, predicted = scores.y[drawn], scores.predicted[drawn]
     axes = _small("actual", "predicted")
     axes.plot(y, predicted, ".", color=BLUE, alpha=0.4)
-    axes.plot(*[[y.min(), y.max()]] * 2, color=_GREY, ls=":", label="exact")
+    axes.plot(*[[y.min(), y.max()]] * 2, color=GREY, ls=":", label="exact")
     yield "Predicted against actual", to_svg(axes)
-    axes = _small("predicted", "actual less predicted")
+    axes = _small("predicted", "actual − predicted")
     axes.plot(predicted, y - predicted, ".", color=BLUE, alpha=0.4)
-    axes.axhline(0, color=_GREY, ls=":", label="exact")
+    axes.axhline(0, color=GREY, ls=":", label="exact")
     yield "Misses (residuals)", to_svg(axes)
     if scores.intervals is not None:
         order = np.argsort(scores.predicted, kind="stable")
         order = order[evenly_spaced(len(order), _INTERVALS)]
         places, held = np.arange(len(order)) + 1, scores.covered[order]
         axes = _small(f"{len(order)} rows, by prediction", "actual")
-        axes.vlines(places, *scores.intervals[order].T, color=_GREY, alpha=0.6, label="interval")
+        axes.vlines(places, *scores.intervals[order].T, color=GREY, alpha=0.6, label="interval")
         axes.plot(places[held], scores.y[order][held], ".", color=BLUE, label="within")
         axes.plot(places[~held], scores.y[order][~held], "x", color=ORANGE, label="outside")
         yield "Intervals", to_svg(axes)

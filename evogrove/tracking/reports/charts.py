@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from evogrove.components.base.events import Generation
 from evogrove.components.drawing.diagram import PALETTE
 
-BLUE, ORANGE = PALETTE[:2]
+BLUE, ORANGE, GREY = *PALETTE[:2], "#8a94a0"
 _BOX_STYLES = {"white": (PALETTE[4], "o"), "grey": (ORANGE, "s"), "black": ("#222222", "^")}
 
 
@@ -57,7 +57,7 @@ def front_chart(
 ) -> Markup:
     """The point of the nth tree is the element `point-n`, for the page's script to find."""
     axes = new_axes("complexity", "on held-out rows", inches=(5.1, 3.0))
-    axes.axvline(complexities[chosen], color="#8a94a0", linestyle=":", label="chosen")
+    axes.axvline(complexities[chosen], color=GREY, linestyle=":", label="chosen")
     axes.plot(complexities, fidelity, color=BLUE, label="fidelity")
     if balanced:
         axes.plot(complexities, balanced, color=ORANGE, marker="x", ls="--", label="balanced")
@@ -81,18 +81,11 @@ def tradeoff_chart(
     floor = min(tenth, *(score for _, score in (*finalists, *curve)))
     axes.step(*zip(*curve, strict=True), where="post", color=PALETTE[4], zorder=0)
     for box, (colour, marker) in _BOX_STYLES.items():
-        if points := [
-            (size, score) for kind, size, score in trials if kind == box and score >= floor
-        ]:
-            axes.scatter(
-                [size for size, _ in points],
-                [score for _, score in points],
-                color=colour,
-                marker=marker,
-                s=26,
-                alpha=0.85,
-                label=f"{box} box",
-            )
+        points = [(size, score) for kind, size, score in trials if kind == box and score >= floor]
+        if points:
+            sizes, scores = zip(*points, strict=True)
+            label = f"{box} box"
+            axes.scatter(sizes, scores, color=colour, marker=marker, s=26, alpha=0.85, label=label)
     axes.scatter(
         [size for size, _ in finalists],
         [score for _, score in finalists],

@@ -94,7 +94,7 @@ def test_each_form_gives_the_clean_table(read, form):
 
 
 def test_a_windows_file_gives_the_clean_table_and_names_its_encoding(read):
-    with pytest.warns(ReadingWarning, match="pass --encoding"):
+    with pytest.warns(ReadingWarning, match="pass `encoding`"):
         table = read(CLEAN.replace("\n", "\r\n").encode("cp1252"))
     pd.testing.assert_frame_equal(table, TABLE)
 
@@ -134,17 +134,17 @@ def test_awkward_names_survive(read):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("a;b\n1,234;x\n2,345;y\n", "--decimal"),
+        ("a;b\n1,234;x\n2,345;y\n", "`decimal="),
         ("a,b\n1,2\n3,4\n5,6,7\n8,9\n", "more than 2 cells"),
-        ("1.5,2.5,rare\n" + "1.1,2.2,common\n" * 9, "--header"),
-        ("7,,,,\n" + "1,2,3,4,5\n" * 9, "--skip-rows 0"),
-        (workbook(one=TABLE, two=TABLE), "--sheet"),
+        ("1.5,2.5,rare\n" + "1.1,2.2,common\n" * 9, "`header="),
+        ("7,,,,\n" + "1,2,3,4,5\n" * 9, "`skip_rows=0`"),
+        (workbook(one=TABLE, two=TABLE), "`sheet`"),
         (gzip.compress(CLEAN.encode())[:300], "complete"),
         ("", "no rows"),
         ("a,b\n", "no data rows"),
         ("a,b\n1,2,3,4\n" + "5,6\n" * 5, "Row 2 .* more than 2"),
-        ('a,b,c\n1,x,2\n2,"y,3\n3,z,4\n4,5",6\n7,w,8\n', "row 3 .*--quote"),
-        ('a,b,c\n1,x,2\n2,y,"3\n3,z,4\n', "row 3 .*--quote"),
+        ('a,b,c\n1,x,2\n2,"y,3\n3,z,4\n4,5",6\n7,w,8\n', "row 3 .*`quote="),
+        ('a,b,c\n1,x,2\n2,y,"3\n3,z,4\n', "row 3 .*`quote="),
         ("a b c\n" + "1 2 3\n" * 9 + "4 5\n", "Row 11 .* 2 of 3"),
         (b"ARROW1\0\0", "Feather"),
         (b"\xd0\xcf\x11\xe0\xa1", "xls"),
@@ -365,7 +365,7 @@ def test_a_stray_quote_is_found_among_blank_lines_and_real_quotes(read):
 
 def test_numbers_lined_up_before_a_tab_are_split_with_a_note_unless_a_flag_says_no(read):
     text = "".join(f'{n / 2:<7}{n % 4:<4}{n or "?":<5}1\t"make {n} b"\n' for n in range(30))
-    with pytest.warns(ReadingWarning, match="several numbers.*--delimiter tab"):
+    with pytest.warns(ReadingWarning, match="several numbers.*`delimiter='tab'`"):
         assert read(text).iloc[3].tolist() == [1.5, 3, 3, 1, "make 3 b"]
     assert read(text, delimiter="tab", header=False).shape == (30, 2)
     assert read("place\tname\n" + text).shape == (30, 2)

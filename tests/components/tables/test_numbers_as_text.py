@@ -98,7 +98,7 @@ def test_a_rare_unit_that_does_not_convert_is_missing_and_named():
 
 def test_the_files_decimal_mark_settles_numbers_with_units(tmp_path):
     frame = pd.DataFrame({"c": ["1,200 cc", "1,400 cc"] * 5, "other": [1, 2] * 5})
-    with pytest.warns(ColumnWarning, match="'1,200'.*--decimal"):
+    with pytest.warns(ColumnWarning, match="'1,200'.*`decimal="):
         assert infer_schema(frame).columns[0].kind == "category"
     frame.to_csv(tmp_path / "t.csv", index=False)
     for decimal, expected in ((".", 1600), (",", 1.6)):
@@ -145,7 +145,7 @@ def test_the_first_odd_cell_is_named_unless_the_user_has_decided(kind):
         schema = infer_schema(frame_of(cells), detail="words")
     [message] = (str(warning.message) for warning in caught)
     assert f" {odd!r}. " in message and "'c'" in message
-    assert ("--delimiter whitespace" in message) == ("numbers" in kind)
+    assert ("`delimiter='whitespace'`" in message) == ("numbers" in kind)
     assert schema.columns[0].kind != "number"
     for decided in ("categorical", "drop"):
         infer_schema(frame_of(cells), **{decided: ["c"]})

@@ -10,7 +10,7 @@ from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.splitting import hold_out, make_folds
 from evogrove.components.targets.labels import clean_labels
 from evogrove.components.targets.leakage import leaking_columns
-from evogrove.components.targets.target import Classes, encode_labels
+from evogrove.components.targets.target import Classes
 from tests.samples import customers_xy
 
 
@@ -74,7 +74,7 @@ def test_decisions_are_not_made_again_for_new_rows():
 
 def test_unclear_dates_and_stray_text_are_not_guessed():
     dates = pd.DataFrame({"day": ["01/02/2024", "03/04/2024"]})
-    with pytest.raises(InputError, match="--day-first"):
+    with pytest.raises(InputError, match="`day_first="):
         infer_schema(dates)
     assert infer_schema(dates, day_first=True).encode(dates)[:, 1].tolist() == [2, 4]
     with pytest.raises(InputError, match="'12x'"):
@@ -89,9 +89,9 @@ def test_a_mistyped_column_gets_a_suggestion():
 def test_labels_are_cleaned_and_measurements_refused():
     assert clean_labels(pd.Series([" a", "b ", None, "?"])).tolist() == ["a", "b"]
     assert clean_labels(pd.Series([1.0, np.nan, 2.0])).dtype == "int64"
-    assert len(encode_labels(np.arange(300) % 100)[0]) == 100
+    assert Classes.of(np.arange(300) % 100)[0].width == 100
     with pytest.raises(InputError, match="continuous"):
-        encode_labels(np.random.default_rng(0).normal(size=100))
+        Classes.of(np.random.default_rng(0).normal(size=100))
 
 
 def test_only_a_column_that_gives_the_label_away_is_named():

@@ -20,6 +20,9 @@ _MONTH_FORMATS = ("%m/%Y", "%Y/%m", "%b %Y", "%b-%Y", "%B %Y")
 _WEEK = "%G-W%V%u"
 _YEAR = r"(?<!\d)\d{4}(?!\d)"
 _FOUR_CENTURIES = np.timedelta64(146_097, "D").astype("timedelta64[us]")
+UTC_COLUMNS = "evogrove.utc_columns"
+"""The key in a frame's `attrs` that lists columns which are in UTC though their type omits it."""
+_TIME_WITH_ZONE = r"\d:\d\d(?:[.,]\d+)? ?(?:[AaPp][Mm] ?)?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)"
 _SAMPLE_SIZE = 2000
 _NUMERIC_DATE = re.compile(r"\d{1,2}([./-])\d{1,2}\1(\d{4}|\d{2})(?=$| \d)")
 
@@ -150,3 +153,11 @@ def _candidate_formats(text: str) -> list[str]:
     if not guess or "%d" not in guess or "%Y" not in guess:
         return []
     return [guess]
+
+
+def has_zone(dates: pd.Series) -> bool:
+    """Return whether a column of dates, as timestamps or as text, states a time zone."""
+    if dates.name in dates.attrs.get(UTC_COLUMNS, ()):
+        return True
+    texts = dates.dropna().head(_SAMPLE_SIZE).astype(str)
+    return bool(texts.str.contains(_TIME_WITH_ZONE).any())

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from evogrove.components.base.errors import InputError
-from evogrove.components.tables.parsing.cells import well_formed
+from evogrove.components.tables.parsing.cells import category_text, well_formed
 from evogrove.components.tables.parsing.durations import HOURS_FIRST, read_seconds
 from evogrove.components.tables.parsing.spelling import PLAIN, Cells, NumberText, Spelling, clean
 from evogrove.components.tables.parsing.units import conversions, unit_key
@@ -114,6 +114,14 @@ def factorize(values: pd.Series) -> tuple[np.ndarray, list[object]]:
         positions, distinct = pd.factorize(values.map(str, na_action="ignore"))
     cells = distinct.tolist()
     return positions, list(map(_as_typed, cells)) if values.dtype == object else cells
+
+
+def as_texts(values: pd.Series) -> pd.Series:
+    """Convert the cells that are neither text nor missing to text, so that 3.0 becomes "3"."""
+    texts = values.astype(object).map(
+        lambda cell: cell if isinstance(cell, str) else category_text(cell), na_action="ignore"
+    )
+    return texts.astype(object)
 
 
 def _as_typed(cell: object) -> object:

@@ -176,7 +176,7 @@ def units_in(text: str) -> list[str]:
 
 @dataclass(frozen=True)
 class NumberText:
-    """A column of text on its way to being parsed as numbers.
+    """A column of text that has been analysed for parsing as numbers.
 
     Attributes
     ----------

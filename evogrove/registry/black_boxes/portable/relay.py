@@ -8,9 +8,9 @@ from typing import Any
 
 import pandas as pd
 
+from .json_codec import pack, unpack
 from .loaded import NoTableError
 from .loaders import LOADERS
-from .wire import pack, unpack
 
 
 class Relay:

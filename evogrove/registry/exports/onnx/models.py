@@ -90,15 +90,13 @@ def _labels(graph: Graph, codes: str, target: Classes) -> tuple[str, int]:
 
 def onnx_inputs(schema: Schema, rows: pd.DataFrame) -> dict[str, np.ndarray]:
     """Return the graph's inputs: doubles with NaN for missing values, or else text with ""."""
-    return {
-        column.name: column.encode(rows[column.name])[0]
-        if column.kind == "number"
-        else np.array(
-            ["" if pd.isna(value) else category_text(value) for value in rows[column.name]],
-            dtype=object,
-        )
-        for column in schema.used
-    }
+    inputs = {}
+    for column in schema.used:
+        cells = rows[column.name]
+        texts = ("" if pd.isna(cell) else category_text(cell) for cell in cells)
+        is_number = column.kind == "number"
+        inputs[column.name] = column.encode(cells)[0] if is_number else np.fromiter(texts, object)
+    return inputs
 
 
 def open_session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
@@ -128,14 +126,10 @@ def _calibrated(graph: Graph, scores: str, calibration: Calibration | Line | Non
         return scores
     if isinstance(calibration, Line):
         corrected = graph.affine(scores, [[calibration.slope]], calibration.offset)
-        return (
-            corrected
-            if calibration.floor is None
-            else graph.op("Max", corrected, calibration.floor)
-        )
-    logits = graph.op(
-        "Mul", graph.op("Log", graph.op("Add", scores, calibration.floor)), calibration.slope
-    )
+        floor = calibration.floor
+        return corrected if floor is None else graph.op("Max", corrected, floor)
+    logs = graph.op("Log", graph.op("Add", scores, calibration.floor))
+    logits = graph.op("Mul", logs, calibration.slope)
     return graph.op("Softmax", graph.op("Add", logits, np.array(calibration.offsets)), axis=1)
 
 

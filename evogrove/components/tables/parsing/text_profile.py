@@ -1,4 +1,4 @@
-"""Surveys a column of text: whether it holds numbers, in which unit, and which cells are odd."""
+"""Profiles a column of text: whether it holds numbers, in which unit, and which cells are odd."""
 
 import re
 from collections import Counter
@@ -43,7 +43,7 @@ _IN_SEVERAL_UNITS = r"^\d+ ?[a-z]{1,7}\.?(,? [\d.]+ ?[a-z]{1,7}\.?)+$"
 
 
 @dataclass(frozen=True)
-class Survey:
+class TextProfile:
     """A column's distinct texts, in the order of their first rows, with the rows of each.
 
     If it is `tolerant`, rare cells in a unit that does not convert count as missing and not as odd.

@@ -28,7 +28,8 @@ def with_words(column: Column, values: pd.Series, requested: bool, emoji: bool) 
     A category whose values mostly repeat stays a category as well. Any other becomes a text.
     """
     is_named = column.kind == "category" and not column.coded
-    many_categories = is_named and _count_values(values) > _FEW_CATEGORIES
+    counts = count_categories(*factorize(values)) if is_named else Counter[str]()
+    many_categories = len(counts) - len(rare_variants(counts)) > _FEW_CATEGORIES
     left_out_text = column.kind == "left out" and not pd.api.types.is_numeric_dtype(values)
     if not (many_categories or left_out_text or (requested and column.categories)):
         return column
@@ -52,11 +53,6 @@ def with_words(column: Column, values: pd.Series, requested: bool, emoji: bool) 
     if left_out_text and trigrams:
         note = "nearly all values differ; if they name people, `drop` it"
     return Column(column.name, "text", note, incomplete=values.hasnans, slots=slots, emoji=emoji)
-
-
-def _count_values(values: pd.Series) -> int:
-    counts = count_categories(*factorize(values))
-    return len(counts) - len(rare_variants(counts))
 
 
 def _share_words(documents: list[list[str]]) -> bool:
