@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from evogrove.components.io.reading import read_table
     from evogrove.components.surrogates.explainer import SurrogateExplainer
     from evogrove.components.tradeoff.search import TradeoffSearch
+    from evogrove.mlproject.api import evaluate, explain, train
     from evogrove.registry.flavor import load_model, log_model, save_model
 
 switch_off_telemetry()
@@ -34,10 +35,13 @@ __all__ = [
     "NetworkRegressor",
     "SurrogateExplainer",
     "TradeoffSearch",
+    "evaluate",
+    "explain",
     "load_model",
     "log_model",
     "read_table",
     "save_model",
+    "train",
 ]
 
 # Imported on first use, so that `--help` is quick.
@@ -60,6 +64,8 @@ _MODULES = {
 def __getattr__(name: str) -> object:
     if name in ("load_model", "log_model", "save_model"):
         return getattr(import_module("evogrove.registry.flavor"), name)
+    if name in ("evaluate", "explain", "train"):
+        return getattr(import_module("evogrove.mlproject.api"), name)
     if name not in _MODULES:
         raise AttributeError(f"module 'evogrove' has no attribute {name!r}")
     return getattr(import_module(f"evogrove.components.{_MODULES[name]}"), name)

@@ -14,16 +14,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from dataclasses import Field, fields
-from importlib import import_module
 from inspect import get_annotations
 from typing import Any
 
 import click
 
 from evogrove import __version__
-from evogrove.components.base.budget import running_as_job
 from evogrove.components.base.errors import InputError, JobError, cause_of, masked
-from evogrove.components.base.setting_names import flag_name, respelt, spelling_as_flags
+from evogrove.components.base.setting_names import flag_name, spelling_as_flags
 from evogrove.mlproject.flags import ALL_FLAGS, JOBS, value_type
 from evogrove.mlproject.result import Result
 
@@ -89,33 +87,13 @@ def run_job(job: str, **settings: Any) -> Result:
     result : Result
         It holds the `run_id`, the `metrics`, the `model_uri` and any `missed_gate`.
     """
-    from evogrove.mlproject.artifacts.run_page import show_result
-    from evogrove.mlproject.search.resume import with_stored_settings
-    from evogrove.tracking.progress import keeping_remarks
-    from evogrove.tracking.store import connected
+    from evogrove.mlproject.api import perform
 
-    with _speaking_in_flags(), connected(), running_as_job(), keeping_remarks():
-        flags = JOBS[job][0](**with_stored_settings(job, settings))
-        try:
-            result: Result = import_module(f"evogrove.mlproject.jobs.{job}").perform(flags)
-        except SystemExit as end:
-            raise JobError(
-                f"A model's or a scorer's code called sys.exit({end.code!r}). Remove that call."
-            ) from end
-        result.lines = list(map(respelt, result.lines))
-        result.missed_gate = result.missed_gate and respelt(result.missed_gate)
-        result.promotion = result.promotion and respelt(result.promotion)
-        show_result(result)
-    return result
-
-
-@contextmanager
-def _speaking_in_flags() -> Iterator[None]:
     with spelling_as_flags(ALL_FLAGS):
         try:
-            yield
+            return perform(job, settings)
         except (InputError, JobError) as error:
-            error.args = (str(error),)
+            error.args = (str(error),)  # it keeps this spelling outside the block
             raise
 
 
@@ -162,7 +140,9 @@ def run_and_report(
 
     `on_error` is called with an error and its message before that is printed.
     """
-    from evogrove.components.base.escaping import printable
+    from evogrove.components.base.escaping import as_text, printable
+    from evogrove.mlproject.settings import configured
+    from evogrove.mlproject.summary import append_to_step_summary
     from evogrove.tracking.progress import say, warn
     from evogrove.tracking.store import store_errors
 
@@ -172,10 +152,8 @@ def run_and_report(
         # Outside a search, SIGTERM unwinds the job as Ctrl-C does, so that its run is closed.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with (
-            _stdout_to_stderr() if settings.get("json") else nullcontext(),
-            warnings.catch_warnings(),
-        ):
+        as_json = settings.get("json", configured(job, settings).get("json"))
+        with _stdout_to_stderr() if as_json else nullcontext(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: warn(str(message))
             result = run_job(job, **settings)
     except KeyboardInterrupt:
@@ -185,12 +163,13 @@ def run_and_report(
         message = _message(error)
         on_error(error, message)
         say(f"Error: {message}")
+        append_to_step_summary(f"## evogrove {job}\n\nError: {as_text(message)}\n")
         return getattr(error, "exit_code", JobError.exit_code)
     except Exception as error:
         on_error(error, f"{type(error).__name__}: {cause_of(error)}")
         print(masked(traceback.format_exc()), file=sys.stderr)
         return JobError.exit_code
-    if settings.get("json"):
+    if as_json:
         print(json.dumps(result.as_dict()))
     else:
         print("\n".join(map(printable, result.lines + result.next_steps)))

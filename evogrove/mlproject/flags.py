@@ -4,7 +4,7 @@ The docstring of a class that jobs share is the heading of its flags in `--help`
 """
 
 from collections.abc import Callable
-from dataclasses import Field, asdict, dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields
 from typing import Any, TypeVar, dataclass_transform, get_args
 
 T = TypeVar("T")
@@ -19,8 +19,9 @@ _MIN_SCORE = "below this test score. For an error, such as RMSE, use --max-error
 _MAX_ERROR = "if a regression's test error, in the unit of --metric, is higher."
 
 
-def flag(*, default: Any = None, help: str) -> Any:
-    return field(default=default, metadata={"help": help})
+def flag(*, default: Any = None, help: str, needs: tuple[str, ...] = ()) -> Any:
+    """Declare a flag. It means nothing without one of those that it `needs`."""
+    return field(default=default, metadata={"help": help, "needs": needs})
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(flag,))
@@ -36,15 +37,17 @@ def value_type(setting: Field[Any]) -> type:
 def narrowed(source: Any, kind: Callable[..., T], **changes: Any) -> T:
     """Build the dataclass `kind` from the fields that `source` shares with it, and `changes`."""
     wanted = {setting.name for setting in fields(kind)}  # type: ignore[arg-type]
-    return kind(
-        **{name: value for name, value in asdict(source).items() if name in wanted} | changes
-    )
+    return kind(**{name: value for name, value in vars(source).items() if name in wanted} | changes)
 
 
 @flags
 class Common:
     """Options"""
 
+    config: str | None = flag(
+        default=None,
+        help="A YAML file of flags, at the top or under a job's name. A typed flag wins.",
+    )
     json: bool = flag(default=False, help="Print one JSON object on stdout.")
 
 
@@ -203,7 +206,9 @@ class Search(Labelled, Inheriting):
         default=None, help=f"Exit with 3, and do not register, {_MAX_ERROR}"
     )
     max_cost: float | None = flag(
-        default=None, help="With --costs: exit with 3, and do not register, above this test_cost."
+        needs=("costs",),
+        default=None,
+        help="With --costs: exit with 3, and do not register, above this test_cost.",
     )
     slice_by: str | None = flag(default=None, help=_SLICE_BY)
     promote: str | None = flag(
@@ -211,9 +216,9 @@ class Search(Labelled, Inheriting):
         help="Move this alias to the new version if its score is higher, or its error lower.",
     )
     promote_if: str | None = flag(
+        needs=("promote",),
         default=None,
-        help="better (the default), surely-better or not-worse. With it, main waits for the "
-        "explanation's gates too.",
+        help="When the alias moves: better (the default), surely-better or not-worse.",
     )
 
 
@@ -368,6 +373,7 @@ class PredictFlags(Reading, Loading):
         default=None, help="Say the positive class from this probability, not as the model would."
     )
     positive_class: str | None = flag(
+        needs=("threshold", "reasons"),
         default=None,
         help="The class that --threshold and --reasons are about; by default the model's own.",
     )
@@ -375,23 +381,40 @@ class PredictFlags(Reading, Loading):
     reasons: int | None = flag(
         default=None, help="Add this many columns that moved each row's score the most."
     )
-    supporting: bool = flag(default=False, help="Give only reasons that speak for the answer.")
+    supporting: bool = flag(
+        needs=("reasons",), default=False, help="Give only reasons that speak for the answer."
+    )
     counterfactuals: int | None = flag(
-        default=None, help="Add this many small changes that get each row another answer."
+        needs=("changeable",),
+        default=None,
+        help="Add this many small changes that get each row another answer.",
     )
     changeable: str | None = flag(
+        needs=("counterfactuals",),
         default=None,
         help="The columns that those may change, each perhaps with a direction, a range or "
         "values: 'income,debt=down,rate=5..9,term=36|60'.",
     )
     for_class: str | None = flag(
-        default=None, help="The class that they aim at; of two, by default the other."
+        needs=("counterfactuals",),
+        default=None,
+        help="The class that they aim at; of two, by default the other.",
     )
-    at_least: float | None = flag(default=None, help="The least number that they aim at.")
-    at_most: float | None = flag(default=None, help="The largest number that they aim at.")
-    glossary: str | None = flag(default=None, help=f"{_GLOSSARY} By default the model's own.")
+    at_least: float | None = flag(
+        needs=("counterfactuals",), default=None, help="The least number that they aim at."
+    )
+    at_most: float | None = flag(
+        needs=("counterfactuals",), default=None, help="The largest number that they aim at."
+    )
+    glossary: str | None = flag(
+        needs=("reasons", "counterfactuals"),
+        default=None,
+        help=f"{_GLOSSARY} By default the model's own.",
+    )
     background: str | None = flag(
-        default=None, help="Typical rows for reasons and counterfactuals; by default the model's."
+        needs=("reasons", "counterfactuals"),
+        default=None,
+        help="Typical rows for reasons and counterfactuals; by default the model's.",
     )
     keep: str | None = flag(
         default=None, help="Comma-separated input columns to copy, such as an ID."
@@ -421,6 +444,9 @@ class EvaluateFlags(Reading, Loading):
     weight_column: str | None = flag(
         default=None, help="The rows' weights; by default its search's. 'none' uses none."
     )
+    group_column: str | None = flag(
+        default=None, help="Which rows belong together; by default its search's. 'none' uses none."
+    )
     min_score: float | None = flag(default=None, help=f"Exit with 3 {_MIN_SCORE}")
     max_error: float | None = flag(default=None, help=f"Exit with 3 {_MAX_ERROR}")
     min_fidelity: float | None = flag(
@@ -430,6 +456,12 @@ class EvaluateFlags(Reading, Loading):
         default=None, help="Exit with 3 if a column or the predictions drift more, from 0 to 1."
     )
     output: str | None = flag(default=None, help="A folder that also gets the run's files.")
+
+
+@flags
+class RollbackFlags(Common):
+    model_name: str | None = flag(default=None, help="The registered model.")
+    alias: str | None = flag(default=None, help="The alias to give back.")
 
 
 JOBS: dict[str, tuple[type, str]] = {
@@ -442,6 +474,7 @@ JOBS: dict[str, tuple[type, str]] = {
     "tradeoff": (TradeoffFlags, "Find out whether a white box would do."),
     "export": (ExportFlags, "Export a model as ONNX, SQL or Python."),
     "predict": (PredictFlags, "Score a file."),
+    "rollback": (RollbackFlags, "Give an alias back to the version that had it before."),
 }
 """Each job is the function `perform` of the module with its name."""
 ALL_FLAGS = frozenset(setting.name for kind, _ in JOBS.values() for setting in fields(kind))

@@ -1,35 +1,26 @@
 """Writes MLproject and docs/flags.md from the flags: `python -m evogrove.mlproject.generated`."""
 
-import json
 from pathlib import Path
 
 from evogrove.components.base.setting_names import flag_name
 from evogrove.components.persistence.formats import tag_text
 from evogrove.mlproject.cli import job_settings
-from evogrove.mlproject.flags import JOBS, Resumable
+from evogrove.mlproject.flags import JOBS
 
 _NOTICE = "Written by `python -m evogrove.mlproject.generated` from evogrove/mlproject/flags.py."
-
-
-def _text(default: object) -> str:
-    return "" if default is None else tag_text(default)
 
 
 def project_file() -> str:
     """Every parameter is a string: MLflow checks no types, and an empty one means "not set".
 
-    MLflow passes defaults as if they were typed, where they would override a resumed run's
-    settings. So a job that can resume has none here.
+    None has a default: MLflow would pass it as if it were typed, and so override a config file
+    or a resumed run.
     """
     lines = [f"# {_NOTICE}", "name: evogrove", "python_env: python_env.yaml", "entry_points:"]
     for job in JOBS:
-        settings, resumable = job_settings(job), issubclass(JOBS[job][0], Resumable)
-        defaults = {s.name: "" if resumable else _text(s.default) for s in settings}
+        settings = job_settings(job)
         lines += [f"  {job}:", "    parameters:"]
-        lines += [
-            f"      {name}: {{type: string, default: {json.dumps(default)}}}"
-            for name, default in defaults.items()
-        ]
+        lines += [f'      {s.name}: {{type: string, default: ""}}' for s in settings]
         lines += ["    command: >-", f"      python -m evogrove {job}"]
         lines += [f"      {flag_name(s.name)}={{{s.name}}}" for s in settings]
     return "\n".join(lines) + "\n"
@@ -40,7 +31,7 @@ def flags_page() -> str:
     users: dict[str, list[str]] = {}
     for job in JOBS:
         for s in job_settings(job):
-            default = f"`{_text(s.default)}`" if s.default is not None else ""
+            default = f"`{tag_text(s.default)}`" if s.default is not None else ""
             meaning = s.metadata["help"].replace("|", "\\|")
             users.setdefault(f"| `{flag_name(s.name)}` | {default} | {meaning} |", []).append(job)
     sections: dict[tuple[str, ...], list[str]] = {}

@@ -1,15 +1,20 @@
 """What a job hands back."""
 
+import html
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from evogrove.tracking.reports.report import Report
+    from mlflow.entities.model_registry import ModelVersion
+
+    from evogrove.components.tables.estimator import TableEstimator
 
 
-@dataclass
+@dataclass(frozen=True)
 class Result:
-    """The outcome of a finished job.
+    """The outcome of a finished job. In a notebook, it shows its report.
 
     Attributes
     ----------
@@ -19,8 +24,10 @@ class Result:
         The metrics that the job logged.
     model_uri : str or None
         The model that it logged or registered.
+    model : estimator or None
+        That model, as `load_model` gives it.
     details : dict
-        Further keys of the JSON that `json` prints.
+        Further keys of the JSON that the command line prints, such as the `verdict`.
     lines : list of str
         The summary for people, on stdout and on the run's page.
     next_steps : list of str
@@ -33,8 +40,10 @@ class Result:
         Whether an alias moved and why, in words.
     page : str
         The report's HTML.
-    report : Report or None
-        Its parts, for a job that joins several reports.
+    about : ModelVersion or None
+        The registered version that the job made, explained or evaluated.
+    parts : sequence of Result
+        The results of steps that had runs of their own.
     """
 
     run_id: str | None
@@ -46,9 +55,25 @@ class Result:
     reports: dict[str, str] = field(default_factory=dict)
     missed_gate: str | None = None
     page: str = field(default="", repr=False)
-    report: "Report | None" = field(default=None, repr=False)
     promotion: str | None = None
+    about: "ModelVersion | None" = field(default=None, repr=False)
+    parts: Sequence["Result"] = field(default=(), repr=False)
+
+    @cached_property
+    def model(self) -> "TableEstimator | None":
+        from evogrove.registry.flavor import load_model  # this keeps `--help` quick
+
+        return load_model(self.model_uri) if self.model_uri else None
 
     def as_dict(self) -> dict[str, Any]:
         logged = {"model_uri": self.model_uri} if self.model_uri else {}
         return {"run_id": self.run_id, "metrics": self.metrics, **logged, **self.details}
+
+    def _repr_html_(self) -> str:
+        if not self.page:
+            return "<br>".join(map(html.escape, self.lines))
+        # In a frame of its own, the report's styles and script leave the notebook alone.
+        return (
+            f'<iframe srcdoc="{html.escape(self.page)}" sandbox="allow-scripts" '
+            'style="width: 100%; height: 720px; border: 0"></iframe>'
+        )

@@ -73,7 +73,8 @@ def explain_in_child(
 
 
 def _child_environment() -> dict[str, str]:
-    environment = {name: value for name, value in os.environ.items() if name != "MLFLOW_RUN_ID"}
+    withheld = ("MLFLOW_RUN_ID", "GITHUB_STEP_SUMMARY")
+    environment = {name: value for name, value in os.environ.items() if name not in withheld}
     environment["MLFLOW_TRACKING_URI"] = mlflow.get_tracking_uri()
     environment["MLFLOW_REGISTRY_URI"] = mlflow.get_registry_uri()
     if watcher_run := mlflow.active_run():

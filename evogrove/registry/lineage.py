@@ -95,10 +95,9 @@ def attached_explanation(reference: ModelReference) -> EarlierExplanation | None
     return None
 
 
-def previous_explanation(reference: ModelReference) -> EarlierExplanation | None:
-    """Load the explanation of the latest explained version before this one, if there is any."""
-    found = reference.version and attachment.earlier_explained_version(reference.version)
-    return _of_run(found[1]["run_id"], f"version {found[0].version}") if found else None
+def explanation_of(explained: attachment.ExplainedVersion) -> EarlierExplanation:
+    version, summary = explained
+    return _of_run(summary["run_id"], f"version {version.version}")
 
 
 def ancestors(parent: ModelReference) -> Iterator[tuple[str, Run | None]]:
@@ -116,7 +115,7 @@ def ancestors(parent: ModelReference) -> Iterator[tuple[str, Run | None]]:
         uri, run_id = tags.get(PARENT_TAG), tags.get(PARENT_RUN_TAG)
 
 
-def decision_of(reference: ModelReference) -> str | None:
+def _decision_of(reference: ModelReference) -> str | None:
     return (reference.metadata.metadata or {}).get(DECISION_TAG)
 
 
@@ -132,5 +131,5 @@ def _of_run(run_id: str, title: str) -> EarlierExplanation:
 def _explanation(model: Surrogate, summary: dict[str, Any], title: str) -> EarlierExplanation:
     with suppress(InputError):  # the explained model is unknown, or is gone
         explained = versions.resolve(summary.get("explains"))
-        return EarlierExplanation(model, explained.title, summary, decision_of(explained))
+        return EarlierExplanation(model, explained.title, summary, _decision_of(explained))
     return EarlierExplanation(model, title, summary, None)

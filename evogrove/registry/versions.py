@@ -2,6 +2,7 @@
 
 import json
 import re
+import uuid
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -14,6 +15,7 @@ from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 from mlflow.models import Model as MlflowModel
+from mlflow.pyfunc import PyFuncModel
 from mlflow.tracking.fluent import _get_experiment_id
 from mlflow.utils.file_utils import local_file_uri_to_path
 from mlflow.utils.mlflow_tags import MLFLOW_MODEL_VERSIONS
@@ -34,12 +36,14 @@ class ModelReference:
     """A model in the registry, in a run or in a folder.
 
     Aliases and stages are resolved in `uri`, so it always names the same model. `metadata` is the
-    MLmodel file, and `version` is None unless the model was named through the registry.
+    MLmodel file, and `version` is None unless the model was named through the registry. A model
+    that was given as an object is `in_memory`.
     """
 
     uri: str
     metadata: MlflowModel
     version: ModelVersion | None
+    in_memory: object = None
 
     @property
     def title(self) -> str:
@@ -95,8 +99,13 @@ def _stage(parts: re.Match[str]) -> str | None:
     return stage if parts["version"] or stage == "latest" else None
 
 
-def resolve(uri: str | None) -> ModelReference:
+def resolve(uri: object) -> ModelReference:
     """Find a model and read its MLmodel file, without running any of its code."""
+    if not isinstance(uri, str | None):
+        unique = f"memory:{uuid.uuid4().hex}/{type(uri).__name__}"
+        return ModelReference(
+            unique, uri.metadata if isinstance(uri, PyFuncModel) else MlflowModel(), None, uri
+        )
     if not uri:
         raise InputError("No model was given. Pass `model_uri`, as in models:/NAME/1.")
     try:

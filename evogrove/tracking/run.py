@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import mlflow
+import numpy as np
 import pandas as pd
 from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
@@ -17,13 +18,13 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunT
 from evogrove import __version__
 from evogrove.components.base.errors import InputError, JobError, cause_of, masked
 from evogrove.components.base.setting_names import respelt
-from evogrove.components.persistence.atomic_copy import files_in
+from evogrove.components.io.writing import write_csv
+from evogrove.components.persistence.atomic_copy import Stamp, files_in, stamp
 from evogrove.components.persistence.formats import Format, tag_text
 from evogrove.components.persistence.output_folder import write_files
 from evogrove.components.persistence.scratch import scratch_folder
 from evogrove.tracking.notes import write_note
-from evogrove.tracking.progress import remarks, warn
-from evogrove.tracking.reports.report import Report
+from evogrove.tracking.progress import warn
 from evogrove.tracking.store import briefly, now_in_milliseconds, store_errors
 
 SETTINGS = Format("evogrove.settings", 1)
@@ -41,7 +42,7 @@ class JobRun:
     """The open run of a job.
 
     Artifacts are written to the local `folder` and sent by `upload`, so they can still be saved
-    if the store fails. `metrics` holds all that `log_metrics` has logged.
+    if the store fails. `metrics` and `tags` hold all that it has logged.
     """
 
     def __init__(self, run: mlflow.ActiveRun, folder: Path) -> None:
@@ -49,32 +50,23 @@ class JobRun:
         self.artifact_uri: str = run.info.artifact_uri
         self.folder = folder
         self.metrics: dict[str, float] = {}
-        self.report: Report | None = None
-        self._page, self._remarks = "", remarks()
+        self.tags: dict[str, str] = {}
+        self._uploaded: set[Stamp] = set()
         self._client = MlflowClient()
 
-    def write(self, name: str, text: str) -> None:
-        (self.folder / name).write_text(text, "utf-8")
-
-    def write_report(self, report: Report) -> None:
-        """Write the report, with all that the job has warned of so far."""
-        self.report, self._page = report, report.html(self._remarks)
-        self.write(REPORT_FILE, self._page)
-
-    def update_report(self) -> str:
-        """Send the report again if it has gained a finding or a warning, and return its HTML."""
-        page = self.report.html(self._remarks) if self.report else ""
-        if page != self._page:
-            if self.folder.exists():  # `main` may promote a model after its search's run has ended
-                self.write(REPORT_FILE, page)
-            self._client.log_text(self.id, page, REPORT_FILE)
-            self._page = page
-        return page
+    def write(self, files: Mapping[str, str | pd.DataFrame]) -> None:
+        """Write texts, and tables as CSV."""
+        for name, content in files.items():
+            (self.folder / name).parent.mkdir(exist_ok=True)
+            if isinstance(content, str):
+                (self.folder / name).write_text(content, "utf-8")
+            else:
+                write_csv(content, self.folder / name)
 
     def settle(self, **resolved: object) -> None:
         """Record the values that the job chose for flags that the user did not set."""
         job, settings = read_settings((self.folder / SETTINGS_FILE).read_text("utf-8"))
-        self.write(SETTINGS_FILE, SETTINGS.dumps(job=job, settings=settings | resolved))
+        self.write({SETTINGS_FILE: SETTINGS.dumps(job=job, settings=settings | resolved)})
 
     def log_metrics(self, metrics: Mapping[str, float]) -> None:
         finite = {name: float(value) for name, value in metrics.items() if math.isfinite(value)}
@@ -85,10 +77,9 @@ class JobRun:
         )
 
     def set_tags(self, tags: Mapping[str, object]) -> None:
-        texts = [
-            RunTag(name, masked(respelt(tag_text(value)))[:5000]) for name, value in tags.items()
-        ]
-        self._client.log_batch(self.id, tags=texts)
+        texts = {name: masked(respelt(tag_text(value)))[:5000] for name, value in tags.items()}
+        self.tags |= texts
+        self._client.log_batch(self.id, tags=[RunTag(*pair) for pair in texts.items()])
 
     def log_data(self, name: str, location: str, table: pd.DataFrame, context: str) -> None:
         """Record a table's location, size and digest as an input of the run, but not its rows."""
@@ -102,10 +93,33 @@ class JobRun:
         )
 
     def upload(self) -> None:
-        self._client.log_artifacts(self.id, str(self.folder))
+        """Send the files that are new or have changed."""
+        for place, file in files_in({"": self.folder}).items():
+            if stamp(file) not in self._uploaded:
+                within = place.parent.as_posix() if place.parent.name else None
+                self._client.log_artifact(self.id, str(file), within)
+                self._uploaded.add(stamp(file))
 
-    def copy_to(self, folder: Path) -> None:
-        write_files(files_in({"": self.folder}), folder)
+    def copy_to(self, folder: str | None) -> None:
+        if folder:
+            write_files(files_in({"": self.folder}), Path(folder))
+
+
+def setting_text(value: object) -> str:
+    """Give a setting as the run's parameters show it."""
+    return str(_stored(value))[:6000]
+
+
+def _stored(value: object) -> object:
+    """Make a setting fit for JSON, without its secrets. A frame or a model gives only its type."""
+    if isinstance(value, str):
+        return masked(value)
+    if isinstance(value, Mapping):
+        return {str(key): _stored(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | set):
+        return list(map(_stored, value))
+    value = value.item() if isinstance(value, np.generic) else value
+    return value if isinstance(value, int | float | None) else f"<{type(value).__name__}>"
 
 
 def digest(table: pd.DataFrame) -> str:
@@ -116,11 +130,13 @@ def digest(table: pd.DataFrame) -> str:
 
 
 @contextmanager
-def open_run(job: str, name: str, settings: Mapping[str, object]) -> Iterator[JobRun]:
+def open_run(
+    job: str, name: str, settings: Mapping[str, object], parent: JobRun | None = None
+) -> Iterator[JobRun]:
     """Open a job's run for a `with` block, and end it as finished, failed or killed.
 
     Under `mlflow run` it is the run that MLflow created. Otherwise it is a new run, nested in the
-    active one if there is one.
+    `parent`, or else in the active run if there is one.
     """
     try:
         active = mlflow.start_run(nested=mlflow.active_run() is not None)
@@ -136,8 +152,8 @@ def open_run(job: str, name: str, settings: Mapping[str, object]) -> Iterator[Jo
             run.set_tags(
                 {"mlflow.runName": name[:240], "evogrove.job": job, "evogrove.version": __version__}
             )
-            if parent := os.environ.get(PARENT_VARIABLE):
-                run.set_tags({"mlflow.parentRunId": parent})
+            if parent_id := parent.id if parent else os.environ.get(PARENT_VARIABLE):
+                run.set_tags({"mlflow.parentRunId": parent_id})
             _log_settings(run, job, settings, already_logged=active.data.params)
             yield run
         status = "FINISHED"
@@ -158,7 +174,7 @@ def _log_settings(
     run: JobRun, job: str, settings: Mapping[str, object], already_logged: Mapping[str, str]
 ) -> None:
     """Log the settings as params and as a file, which also proves that artifacts can be written."""
-    settings = {key: masked(v) if isinstance(v, str) else v for key, v in settings.items()}
+    settings = {key: _stored(value) for key, value in settings.items()}
     if exposed := [key for key, value in already_logged.items() if masked(value) != value]:
         warn(
             f"`mlflow run` has stored -P {exposed[0]} as it was typed, with what may be a secret. "
@@ -166,12 +182,12 @@ def _log_settings(
         )
     # `mlflow run` has logged the params that it was given, and a key cannot be logged twice.
     params = [
-        Param(key, str(value)[:6000])
+        Param(key, setting_text(value))
         for key, value in settings.items()
         if value is not None and key not in already_logged
     ]
     MlflowClient().log_batch(run.id, params=params)
-    run.write(SETTINGS_FILE, SETTINGS.dumps(job=job, settings=settings))
+    run.write({SETTINGS_FILE: SETTINGS.dumps(job=job, settings=settings)})
     try:
         run.upload()
     except store_errors() as error:

@@ -17,7 +17,7 @@ from evogrove import AutoVoter, InputError, SurrogateExplainer
 from evogrove.components.io import reading
 from evogrove.mlproject.cli import run_job
 from evogrove.mlproject.flags import AutovoterFlags
-from evogrove.mlproject.inputs.rows import load_job_rows
+from evogrove.mlproject.jobs.from_flags import read_and_split
 from evogrove.registry import versions
 from evogrove.registry.black_boxes.loading import load_own
 from evogrove.registry.exports.sql import to_sql
@@ -205,7 +205,7 @@ def test_test_rows_durations_are_read_by_the_training_rows_clock(tmp_path):
     files = {"data": str(tmp_path / "a.csv"), "test_data": str(tmp_path / "b.csv")}
     rows.to_csv(files["data"], index=False)
     rows.head(9).to_csv(files["test_data"], index=False)
-    loaded = load_job_rows(AutovoterFlags(**files))
+    loaded = read_and_split(AutovoterFlags(**files))
     assert loaded.train.time.tolist() == seconds.tolist()
     assert loaded.test.time.tolist() == seconds[:9].tolist()
 
@@ -214,5 +214,5 @@ def test_labels_that_are_mostly_numbers_become_classes_only_with_a_warning(tmp_p
     rows = pd.DataFrame({"a": np.arange(300) / 7, "y": [*map(str, range(27)), *["ask"] * 3] * 10})
     rows.to_csv(tmp_path / "a.csv", index=False)
     for task, warned in (("auto", True), ("classification", False)):
-        load_job_rows(AutovoterFlags(data=str(tmp_path / "a.csv"), task=task))
+        read_and_split(AutovoterFlags(data=str(tmp_path / "a.csv"), task=task))
         assert ("they hold 'ask'" in capsys.readouterr().err) == warned

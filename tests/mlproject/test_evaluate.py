@@ -54,12 +54,16 @@ def test_evaluations_form_a_history_and_change_nothing_approved(client, tmp_path
 
     after = client.get_model_version("m", 1)
     ours = {
-        key: value for key, value in after.tags.items() if key.startswith("evogrove.evaluation.")
+        key: value
+        for key, value in after.tags.items()
+        if key.startswith(("evogrove.evaluation.", "evogrove.record."))
     }
     assert after.tags == before.tags | ours
     assert after.description.startswith(before.description)
     assert ours["evogrove.evaluation.run_id"] == second.run_id
-    assert "evogrove.evaluation.test_cost" not in ours
+    assert float(ours["evogrove.evaluation.test_cost"]) == pytest.approx(
+        first.metrics["test_cost"], abs=1e-3
+    )
     linked = client.get_logged_model(after.source.removeprefix("models:/")).metrics
     assert first.run_id in {metric.run_id for metric in linked if metric.key == "test_cost"}
     with pytest.raises(InputError, match="needs labels"):

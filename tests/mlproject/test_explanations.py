@@ -40,7 +40,7 @@ def test_the_weakest_class_gates_and_the_description_carries_the_verdict(client,
 
     result = explain("models:/risk/1", **flags | {"query_budget": None})
     assert result.metrics["test_balanced_fidelity"] < result.metrics["test_fidelity"]
-    assert "rows where the model says" in client.get_model_version("risk", 1).description
+    assert "rows where the model predicts" in client.get_model_version("risk", 1).description
     assert pd.read_csv(artifact(result.run_id, "importance.csv")).column[0] == "debt"
     ruled = predicted(result.model_uri, data="rows.csv", rules=True)
     agreeing = (ruled.prediction == foreign.predict(X)).mean()

@@ -152,7 +152,7 @@ def test_random_labels_score_at_chance_however_well_the_search_does(client, tmp_
         population=40,
         test_size=0.9,
     ).metrics
-    assert metrics["cv_f1_macro"] > 0.57 and abs(metrics["test_accuracy"] - 0.5) < 0.05
+    assert metrics["cv_f1_weighted"] > 0.57 and abs(metrics["test_accuracy"] - 0.5) < 0.05
 
 
 def test_held_out_rows_follow_groups_and_time(client, data, capsys):
@@ -211,11 +211,11 @@ def test_an_alias_moves_only_to_a_better_version(client, data, capsys):
     client.set_registered_model_alias("m", "champion", 1)
     assert (
         search(data, model_name="m", promote="champion").details["promoted"]
-        and "may have trained" in capsys.readouterr().err
+        and "It is unknown which rows" in capsys.readouterr().err
     )
     assert (
         not search(data, model_name="m", promote="champion").details["promoted"]
-        and "may have trained" not in capsys.readouterr().err
+        and "It is unknown which rows" not in capsys.readouterr().err
     )
     assert str(client.get_model_version_by_alias("m", "champion").version) == "2"
 

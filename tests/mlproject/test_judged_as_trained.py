@@ -9,7 +9,7 @@ import pytest
 
 from evogrove import InputError
 from evogrove.mlproject.cli import run_job
-from evogrove.mlproject.search import run as search_run
+from evogrove.mlproject.jobs import training
 from tests.jobs import search
 from tests.samples import customers, houses, rare_events
 
@@ -41,7 +41,7 @@ def test_rows_without_the_weights_pass_no_gate(client, capsys):
         evaluate(uri, "plain.csv", min_score=0.1)
     assert not evaluate(uri, "plain.csv", min_score=0.1, weight_column="none").missed_gate
     evaluate(uri, "plain.csv")
-    assert "these scores are unweighted" in capsys.readouterr().err
+    assert "their scores are unweighted" in capsys.readouterr().err
     with pytest.raises(InputError, match="lacks the weight column 'w'"):
         search("weighted.csv", test_data="plain.csv", min_score=0.1, **weighted)
 
@@ -72,7 +72,7 @@ def test_no_export_registers_a_model_that_missed_its_gate(client, data):
 
 
 def test_a_model_whose_gates_were_never_checked_is_not_registered(client, data, monkeypatch):
-    monkeypatch.setattr(search_run, "describe_search", lambda *arguments: 1 / 0)
+    monkeypatch.setattr(training, "assess", lambda *arguments: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         search(data, min_score=0.1, output="out", candidates=1)
     result = run_job("export", format="mlflow", model_uri="out/model", model_name="m")

@@ -62,7 +62,7 @@ def test_a_start_that_cannot_serve_gets_a_message_and_no_run(client, data):
         ({"start_from": foreign}, "not one of evogrove's ensembles"),
         ({"start_from": "models:/churn/7"}, "Cannot find"),
         ({"generations": 0}, "at least 1"),
-        ({"promote_if": "better"}, "Pass --promote too"),
+        ({"promote_if": "better"}, "goes with --promote"),
         (MONTHLY | {"promote_if": "best"}, "must be one of"),
     ):
         with pytest.raises(InputError, match=message):

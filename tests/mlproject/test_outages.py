@@ -17,8 +17,8 @@ from click.testing import CliRunner
 
 from evogrove.components.base.errors import JobError
 from evogrove.mlproject.cli import cli, run_job
-from evogrove.mlproject.release import delivery
-from evogrove.mlproject.search import run as search_job
+from evogrove.mlproject.jobs import training as search_job
+from evogrove.mlproject.steps import delivery
 from evogrove.registry import versions
 from evogrove.registry.black_boxes.loading import load_own
 from evogrove.registry.explanations.reference_rows import has_reference_rows
@@ -209,7 +209,7 @@ def test_a_full_disk_gets_no_part_of_a_file_and_loses_nothing(client, data, smal
 
 
 def test_a_crash_after_the_search_leaves_the_model(client, data, monkeypatch):
-    monkeypatch.setattr(search_job, "describe_search", lambda *arguments: 1 / 0)
+    monkeypatch.setattr(search_job, "assess", lambda *arguments: 1 / 0)
     done = CliRunner().invoke(
         cli, ["autovoter", "--data", data, "--candidates=2", "--model-name=m"]
     )

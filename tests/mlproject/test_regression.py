@@ -6,7 +6,7 @@ from evogrove import InputError
 from evogrove.components.targets.number_labels import NumberLabels
 from evogrove.mlproject.cli import run_job
 from evogrove.mlproject.flags import AutovoterFlags
-from evogrove.mlproject.inputs.rows import load_job_rows
+from evogrove.mlproject.jobs.from_flags import read_and_split
 from evogrove.registry import versions
 from evogrove.registry.black_boxes.loading import load_own
 from tests.jobs import all_runs, artifact, search
@@ -24,7 +24,7 @@ def sales(tmp_path):
 
 def loaded(path, table, flags=None, **writing):
     table.to_csv(path / "rows.csv", index=False, **writing)
-    return load_job_rows(AutovoterFlags(data=str(path / "rows.csv"), **flags or {}))
+    return read_and_split(AutovoterFlags(data=str(path / "rows.csv"), **flags or {}))
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def loaded(path, table, flags=None, **writing):
 def test_a_target_gives_the_same_numbers_however_it_is_spelt(tmp_path, spell, writing):
     clean = loaded(tmp_path, TABLE)
     spelt = loaded(tmp_path, TABLE.assign(price=TABLE.price.map(spell)), **writing)
-    assert spelt.predicted.labels is None
+    assert spelt.target.labels is None
     np.testing.assert_allclose(spelt.train.price, clean.train.price)
 
 
@@ -48,14 +48,14 @@ def test_an_ambiguous_target_is_read_as_the_other_columns_are():
     cells = pd.Series([f"{n},{n + 100}" for n in range(1, 60)], name="y")
     read = NumberLabels.of(pd.DataFrame({"x": 0.5, "y": cells}), "y", None).read()
     assert read[0] == 1101
-    with pytest.raises(InputError, match="--decimal"):
+    with pytest.raises(InputError, match="`decimal=','`"):
         NumberLabels.of(pd.DataFrame({"x": 1, "y": cells}), "y", None).read()
 
 
 def test_dots_that_may_group_thousands_are_asked_about(tmp_path):
     price = (TABLE.price / 100).map("{:,.0f}".format).str.replace(",", ".")
     table = TABLE[["town"]].assign(price=price)
-    with pytest.raises(InputError, match="--decimal"):
+    with pytest.raises(InputError, match="`decimal=','`"):
         loaded(tmp_path, table)
     assert loaded(tmp_path, table, {"decimal": ","}).train.price.min() > 100
 
@@ -71,27 +71,28 @@ def test_labels_in_another_currency_are_refused(client):
         )
 
 
-def test_rows_without_a_finite_target_are_dropped_and_counted(tmp_path):
+def test_rows_without_a_finite_target_are_dropped_and_counted(tmp_path, capsys):
     price = TABLE.price.astype(object)
     price[:5] = [None, np.inf, -np.inf, "n/a", "?"]
     rows = loaded(tmp_path, TABLE.assign(price=price))
     assert len(rows.train) + len(rows.test) == len(TABLE) - 5
-    assert rows.notes[0].startswith("5 rows of --data have no label, or an infinite one")
+    assert "5 rows of `data` have no label, or an infinite one" in capsys.readouterr().err
 
 
 def test_auto_keeps_what_can_be_classes_and_says_so(tmp_path, capsys):
     table = TABLE.assign(price=np.arange(len(TABLE)) % 15)
     rows = loaded(tmp_path, table)
-    assert rows.predicted.width == 15
-    assert "pass --task regression" in rows.notes[0]
-    assert "Task: classification" in capsys.readouterr().err
-    assert loaded(tmp_path, table, {"task": "regression"}).predicted.labels is None
-    assert not loaded(tmp_path, table, {"task": "classification"}).notes
+    assert rows.target.width == 15
+    said = capsys.readouterr().err
+    assert "pass `task='regression'`" in said and "Task: classification" in said
+    assert loaded(tmp_path, table, {"task": "regression"}).target.labels is None
+    loaded(tmp_path, table, {"task": "classification"})
+    assert "Warning" not in capsys.readouterr().err
 
 
 def test_a_column_that_gives_the_number_away_is_named(tmp_path):
     rows = loaded(tmp_path, houses(2000).eval("tax = price * 0.07"), {"target": "price"})
-    assert [note[:18] for note in rows.notes] == ["Column 'tax' alone"]
+    assert rows.leaks == ["tax"]
 
 
 @pytest.mark.parametrize(

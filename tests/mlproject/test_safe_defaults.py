@@ -14,7 +14,7 @@ import evogrove
 from evogrove import AutoVoter, InputError
 from evogrove.mlproject import cli
 from evogrove.mlproject.cli import run_job
-from evogrove.mlproject.inputs import output_paths
+from evogrove.mlproject.jobs import output_paths
 from tests.jobs import QUICK_EXPLAIN, all_runs, artifact, search
 from tests.samples import QUICK_SPACE, customers, rare_events
 

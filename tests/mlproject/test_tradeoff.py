@@ -26,7 +26,7 @@ def tagged(client):
 
 
 def test_each_version_has_its_own_metrics_and_one_is_recommended(client, data):
-    result = tradeoff(data, candidates=3, max_complexity=6)
+    result = tradeoff(data, candidates=3, max_complexity=6, tolerance=0.2)
     metrics, aliases = result.metrics, client.get_registered_model("churn").aliases
     assert aliases["recommended"] == aliases[result.details["recommended"].replace("_", "-")]
     assert tagged(client) == [int(aliases["recommended"])]
@@ -50,7 +50,14 @@ def test_each_version_has_its_own_metrics_and_one_is_recommended(client, data):
     assert set(children) >= {"white", "grey", "black", "autovoter"}
     assert {child.status for child in children.values()} == {"FINISHED"}
     assert len(client.get_metric_history(children["grey"].run_id, "trial_roc_auc")) >= 3
-    assert "too few to tell which to ship" in artifact(result.run_id, "report.html").read_text()
+    assert "Ship the white box" in artifact(result.run_id, "report.html").read_text()
+
+
+def test_too_few_rows_to_tell_recommend_nothing(client, data):
+    result = tradeoff(data, candidates=3, max_complexity=6)
+    assert "too few to tell which to ship" in result.page
+    assert result.details["recommended"] is None and not tagged(client)
+    assert "recommended" not in client.get_registered_model("churn").aliases
 
 
 def test_an_interrupted_job_recommends_nothing_until_it_is_resumed(client, data, monkeypatch):
@@ -59,7 +66,7 @@ def test_an_interrupted_job_recommends_nothing_until_it_is_resumed(client, data,
     with monkeypatch.context() as patch:
         stop = [lambda generation: signal.raise_signal(signal.SIGTERM)]
         patch.setattr(ChildRuns, "start", lambda self, name: stop)
-        stopped = tradeoff(data, costs="leave=3")
+        stopped = tradeoff(data, costs="leave=3", tolerance=0.9)
     assert stopped.details["recommended"] is None
     assert len(client.search_model_versions()) == 4
     assert (client.get_registered_model("churn").aliases, tagged(client)) == before

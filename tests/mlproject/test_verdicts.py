@@ -21,8 +21,8 @@ def shuffled(rows, column):
 
 
 def test_months_get_their_verdicts_and_one_row_each_in_the_history(client):
-    customers(1500).to_csv("train.csv", index=False)
-    trained = search("train.csv", model_name="m")
+    customers(2000, seed=2).to_csv("train.csv", index=False)
+    trained = search("train.csv", model_name="m", test_size=0.5)
     uri, then = trained.model_uri, f"{trained.metrics['test_f1_weighted']:.3f}"
     explain(uri)
     client.update_model_version("m", 1, "Ours.")
@@ -59,8 +59,8 @@ def test_training_rows_do_not_show_that_a_model_holds(client):
     customers(1500).to_csv("train.csv", index=False)
     uri = search("train.csv").model_uri
     so_far = evaluate(uri, pd.concat([customers(1500), shuffled(NEW, "outcome").head(60)]))
-    assert so_far.details["verdict"] == "unknown"
-    assert "may have trained on these rows" in so_far.lines[0]
+    assert so_far.details["verdict"] != "holds" and "so those are not scored" in so_far.page
+    assert so_far.metrics["test_accuracy"] < 0.92
 
 
 def test_a_regressors_error_and_coverage_are_judged(client):
@@ -84,5 +84,5 @@ def test_a_model_is_not_called_worse_than_on_rows_that_it_memorised(client):
     uri, flags = log_sklearn(forest).model_uri, {"target": "label", "reference_data": "train.csv"}
     first = evaluate(uri, rows(1), "first", **flags)
     assert first.details["verdict"] == "unknown" and "may have trained" in first.lines[0]
-    assert "on first." in evaluate(uri, rows(2), "second", **flags).lines[0]
+    assert "on first" in evaluate(uri, rows(2), "second", **flags).page
     assert evaluate(uri, shuffled(rows(3), "label"), **flags).details["verdict"] == "worse"

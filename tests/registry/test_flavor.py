@@ -52,6 +52,7 @@ def test_a_logged_estimator_is_treated_as_a_jobs_model(boosted, client, data):
     assert explain("models:/churn/1").metrics["test_fidelity"] > 0.7
     evaluated = run_job("evaluate", model_uri="models:/churn/1", data=data).metrics
     assert "test_balanced_accuracy_low" in evaluated and evaluated["drifted_columns"] == 0
+    customers(seed=1).to_csv(data, index=False)
     assert "holder_test_f1_macro" in search(data, model_name="churn", promote="champion").metrics
 
 

@@ -59,7 +59,7 @@ def test_a_column_is_left_out_only_if_it_is_named_or_shows_itself_the_label(clie
         ]:
             assert features(box, columns, **named) == FEATURES
         for columns in ("id a b c", "id a b holed", "y a b c"):
-            with pytest.raises(InputError, match=r"takes 3 unnamed columns.*--target.*--keep"):
+            with pytest.raises(InputError, match=r"takes 3 unnamed columns.*`target`.*`keep`"):
                 features(box, columns)
 
 

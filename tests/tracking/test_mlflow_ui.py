@@ -53,7 +53,8 @@ def test_both_reports_are_a_click_from_the_main_run_and_from_the_version(
         for column in table.columns[:-1]:
             version.get_by_role("row").filter(has_text=column).first.wait_for()
         explanation = follow(version, "Explanation by evogrove")
-        assert report_title(explanation) == "Explanation of a #1? version 1"
+        assert report_title(explanation) == "a #1?, which predicts outcome"
+        assert "Fidelity" in explanation.frame_locator("iframe").locator("body").inner_text()
 
 
 @pytest.mark.usefixtures("searched", "forked_explanations")

@@ -8,10 +8,14 @@ import itertools
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from scipy import stats
+
+from evogrove.components.base.judge import Estimate
 
 _RESAMPLES = 400
 _MAX_RESAMPLED_ROWS = 20_000
 _FEWEST_ROWS = 0.1
+_MAX_BLOCKS = 40
 
 
 def interval(
@@ -77,6 +81,26 @@ def interval_of_labels(
         _ends([statistic(joined, drawn) for drawn in np.hstack([draws, added])], estimate),
     ]
     return float(ends.min()), float(ends.max())
+
+
+def allowing_for_groups(
+    estimate: Estimate, statistic: Callable[[np.ndarray], float], groups: np.ndarray | None
+) -> Estimate:
+    """Widen an interval that takes the rows as independent, if their `groups` call for that.
+
+    This is the jackknife over whole groups, with Student's t, which stays honest with few groups.
+    Many groups are dealt into blocks. `statistic` takes the positions of the rows that are left.
+    """
+    if groups is None:
+        return estimate
+    blocks = np.unique(groups, return_inverse=True)[1] % _MAX_BLOCKS
+    count, reach = blocks.max(initial=0) + 1, np.inf
+    if count > 1:
+        left = np.array([statistic(np.flatnonzero(blocks != block)) for block in range(count)])
+        if np.isfinite(left).all():
+            reach = stats.t.isf(0.025, count - 1) * np.sqrt((count - 1) * left.var())
+    value, low, high = estimate
+    return Estimate(value, float(min(low, value - reach)), float(max(high, value + reach)))
 
 
 def _unbiased_shares(

@@ -172,6 +172,14 @@ def noting_signals(seen: set[int]) -> Iterator[set[int]]:
         yield seen
 
 
+@contextmanager
+def raising_on_signals() -> Iterator[None]:
+    """Within `noting_signals`, let Ctrl-C and SIGTERM end a block at once."""
+    handle = signal.default_int_handler
+    with _handling(signal.SIGINT, handle), _handling(signal.SIGTERM, handle):
+        yield
+
+
 def _noting_ctrl_c(seen: set[int]) -> AbstractContextManager[None]:
     """Add Ctrl-C to `seen`, and pass it on to the host's own handler, if there is one."""
     host_handler = signal.getsignal(signal.SIGINT)

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,7 @@ from evogrove.components.base.errors import InputError
 from evogrove.components.ensembles.tree import Member, Tree, Vote, influence, is_mean
 from evogrove.components.ensembles.voting import Combiner, MemberScores
 from evogrove.components.persistence.plain_state import PlainState
-from evogrove.components.reasons.actionable_columns import levers_of
+from evogrove.components.reasons.actionable_columns import actionable_columns
 from evogrove.components.reasons.attribution import Attribution, always
 from evogrove.components.reasons.changeable import Changeable
 from evogrove.components.reasons.counterfactuals import Aim, Counterfactuals
@@ -25,6 +25,7 @@ from evogrove.components.runtime.intervals import Intervals, residual_features
 from evogrove.components.runtime.outputs import Calibration, Line, platt
 from evogrove.components.runtime.program import CompiledFit, Program
 from evogrove.components.tables.schema import Schema
+from evogrove.components.tables.seen_rows import SeenRows
 from evogrove.components.targets.decision import AsPredicted, Decision
 from evogrove.components.targets.label import Label
 from evogrove.components.targets.predictions import Predictions
@@ -37,6 +38,13 @@ _CHUNK_CELLS = 4_000_000
 """Rows are encoded in chunks of about this many cells, which bounds the memory used."""
 _SIDES = np.array([0.0, -1.0, 1.0])
 NO_CLASSES = "This model predicts numbers, so it has no classes. Leave out {}."
+
+
+def decided(outputs: np.ndarray, target: Target, decision: Decision | AsPredicted) -> Predictions:
+    values = target.decode(decision.apply(outputs))
+    if target.labels is None:
+        return Predictions(values, "regression")
+    return Predictions(values, "labels", pd.DataFrame(outputs, columns=target.labels))
 
 
 class _Vote:
@@ -88,6 +96,7 @@ class Ensemble(PlainState, Answering):
     background_weights : their weights, if they do not count alike
     domain : the values that counterfactuals may propose; None before format 4
     label : how the label was read and scored; None in a model of format 1 or 2
+    seen : recognises its training rows; None before format 4
     tried : the members that its search tried, most useful first, for a search that starts from it
     originals : the libraries' own estimators, which only `tradeoff` keeps, and never stores
     """
@@ -107,12 +116,20 @@ class Ensemble(PlainState, Answering):
     background_weights: np.ndarray | None = None
     domain: Domain | None = None
     label: Label | None = None
+    seen: SeenRows | None = None
     tried: tuple[Member, ...] = ()
     originals: "dict[Member, FittedMember]" = field(default_factory=dict)
 
     @property
     def classes(self) -> np.ndarray | None:
         return self.target.labels
+
+    @property
+    def threshold(self) -> float | None:
+        """The positive class's threshold, if there are two classes."""
+        if not isinstance(self.decision, Decision) or self.target.width != 2:
+            return None
+        return 0.5 if self.decision.threshold is None else self.decision.threshold
 
     @property
     @abstractmethod
@@ -134,6 +151,10 @@ class Ensemble(PlainState, Answering):
 
     def predict(self, frame: pd.DataFrame) -> np.ndarray:
         return self.target.decode(self.decision.apply(self.outputs(frame)))
+
+    def predictions(self, frame: pd.DataFrame) -> Predictions:
+        """Predict labels with their probabilities, or numbers with their intervals."""
+        return decided(self.outputs(frame), self.target, self.decision)
 
     def outputs(self, frame: pd.DataFrame) -> np.ndarray:
         """Return probabilities, or standardised numbers, of shape (rows, the target's width)."""
@@ -173,20 +194,17 @@ class Ensemble(PlainState, Answering):
 
         def ask_encoded(X: np.ndarray) -> Predictions:
             outputs = self.outputs_of(schema.in_single_precision(X))
-            values = self.target.decode(self.decision.apply(outputs))
-            if self.classes is None:
-                return Predictions(values, "regression")
-            return Predictions(values, "labels", self._score_table(outputs))
+            return decided(outputs, self.target, self.decision)
 
         def ask(rows: pd.DataFrame) -> Predictions:
             return ask_encoded(records.encode(schema, rows))
 
         background = self._stored_background("`counterfactuals`")
         domain = self.domain or domain_of_background(schema, background)
-        levers = levers_of(changeable, schema, domain, self._typical)
+        actionables = actionable_columns(changeable, schema, domain, self._typical)
         aim = aim.checked(self.classes)
         return Counterfactuals(
-            schema, self._typical, levers, domain.indicators, aim, ask, ask_encoded
+            schema, self._typical, actionables, domain.indicators, aim, ask, ask_encoded
         )
 
     @cached_property
@@ -197,8 +215,8 @@ class Ensemble(PlainState, Answering):
         if self.background is None:
             raise InputError(
                 "This model stores no typical rows to compare a row with: it is from an earlier "
-                "release, or had too few training rows. Fit it again, or use `evogrove predict "
-                f"{flag} 3`, which takes them from its run or from `background`."
+                f"release, or had too few training rows. Fit it again, or pass {flag} to the job "
+                "`predict`, which takes them from its run or from `background`."
             )
         return self.background
 
@@ -213,6 +231,13 @@ class Ensemble(PlainState, Answering):
             made = Attribution(score, background, subject, self.schema, self.background_weights)
             self._attributions[for_class] = made
         return self._attributions[for_class]
+
+    @cached_property
+    def column_importances(self) -> pd.Series:
+        """Each column's mean absolute contribution, over the background rows."""
+        attribution = replace(self.attribution(), by_group=False)
+        sizes = attribution.contributions(attribution.background).abs()
+        return pd.Series(np.average(sizes, 0, self.background_weights), sizes.columns)
 
     def calibrated(self, outputs: np.ndarray) -> np.ndarray:
         """Apply the final calibration, if there is one, to the vote's outputs."""
@@ -319,8 +344,13 @@ class NumberEnsemble(Ensemble):
 
     def predict_interval(self, frame: pd.DataFrame) -> np.ndarray:
         """Return the lower and upper bounds, of shape (rows, 2)."""
-        chunks = [self._in_chunks(self._with_bounds, X, 3) for X in self._encoded(frame)]
-        return np.concatenate(chunks)[:, 1:]
+        return np.asarray(self.predictions(frame).intervals)
+
+    def predictions(self, frame: pd.DataFrame) -> Predictions:
+        found = np.concatenate(
+            [self._in_chunks(self._with_bounds, X, 3) for X in self._encoded(frame)]
+        )
+        return Predictions(found[:, 0], "regression", intervals=found[:, 1:])
 
     def answers(self, X: np.ndarray, threshold: float | None = None) -> dict[str, np.ndarray]:
         if threshold is not None:

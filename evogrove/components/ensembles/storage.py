@@ -33,6 +33,7 @@ from evogrove.components.runtime.program import CompiledFit
 from evogrove.components.runtime.trees import Trees
 from evogrove.components.tables import expressions
 from evogrove.components.tables.schema import Schema
+from evogrove.components.tables.seen_rows import SeenRows
 from evogrove.components.targets.decision import Decision
 from evogrove.components.targets.label import Label
 from evogrove.components.targets.target import Classes, Standardised
@@ -76,6 +77,7 @@ def to_files(model: Ensemble) -> dict[str, bytes]:
         class_weights=None if model.class_weights is None else model.class_weights.tolist(),
         columns=model.schema.to_list(),
         label=model.label and model.label.to_dict(),
+        seen=model.seen and asdict(model.seen),
         tried=[vote_tree.to_dict(member) for member in model.tried],
         background=background,
         background_weights=None if weights is None else weights.tolist(),
@@ -123,6 +125,7 @@ def assemble(
         "background_weights": None if background_weights is None else np.array(background_weights),
         "domain": Domain.from_dict(document["domain"]) if document.get("domain") else None,
         "label": label_in(document),
+        "seen": seen_in(document),
         "tried": tuple(map(vote_tree.from_dict, document.get("tried", ()))),
     }
     if intervals:
@@ -135,6 +138,10 @@ def assemble(
 
 def label_in(document: dict[str, Any]) -> Label | None:
     return Label.from_dict(document["label"]) if document.get("label") else None
+
+
+def seen_in(document: dict[str, Any]) -> SeenRows | None:
+    return SeenRows(**document["seen"]) if document.get("seen") else None
 
 
 def _calibration(slope: float, offsets: list[float], *floor: float) -> Calibration:

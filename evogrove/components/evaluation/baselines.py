@@ -1,18 +1,17 @@
-"""Predicts held-out rows with a search's model, and with the baselines to read it against."""
+"""Predicts held-out rows with the baselines that a model is read against."""
 
 import numpy as np
 import pandas as pd
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 from evogrove.components.ensembles.members.preprocessing import fit_preprocessing
-from evogrove.components.ensembles.model import Ensemble, NumberEnsemble
+from evogrove.components.ensembles.model import decided
 from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.splitting import stratified_sample
 from evogrove.components.targets.class_goal import ClassGoal
-from evogrove.components.targets.decision import AsPredicted, Decision
+from evogrove.components.targets.decision import Decision
 from evogrove.components.targets.goal import Goal
 from evogrove.components.targets.predictions import Predictions
-from evogrove.components.targets.target import Target
 
 BASELINE_TITLES = {
     "random_forest": "random forest",
@@ -24,12 +23,6 @@ BASELINE_TITLES = {
 
 _MAX_FOREST_ROWS = 20_000
 _MIN_FEATURES_PER_SPLIT = 40
-
-
-def ensemble_predictions(model: Ensemble, frame: pd.DataFrame) -> Predictions:
-    """Predict labels with their probabilities, or numbers with their intervals."""
-    intervals = model.predict_interval(frame) if isinstance(model, NumberEnsemble) else None
-    return _decided(model.outputs(frame), model.target, model.decision, intervals)
 
 
 def baseline_predictions(
@@ -63,23 +56,11 @@ def baseline_predictions(
         forest = RandomForestClassifier(random_state=seed, n_jobs=n_jobs)
         by_forest = forest.fit(X, y[rows], sample_weight).predict_proba(X_test)
     constant = np.tile(target.baseline(y, weights), (len(test), 1))
-    baselines = {"random_forest": _decided(by_forest, target, goal.given)}
+    baselines = {"random_forest": decided(by_forest, target, goal.given)}
     if not isinstance(goal, ClassGoal):
-        return baselines | {"mean": _decided(constant, target, goal.given)}
-    baselines["majority"] = _decided(constant, target, Decision())
+        return baselines | {"mean": decided(constant, target, goal.given)}
+    baselines["majority"] = decided(constant, target, Decision())
     if goal.cost:
         by_cost = Decision(weights=tuple(goal.cost.per_class.tolist()))
-        baselines["cheapest"] = _decided(constant, target, by_cost)
+        baselines["cheapest"] = decided(constant, target, by_cost)
     return baselines
-
-
-def _decided(
-    outputs: np.ndarray,
-    target: Target,
-    decision: Decision | AsPredicted,
-    intervals: np.ndarray | None = None,
-) -> Predictions:
-    values = target.decode(decision.apply(outputs))
-    if target.labels is None:
-        return Predictions(values, "regression", intervals=intervals)
-    return Predictions(values, "labels", pd.DataFrame(outputs, columns=target.labels))

@@ -1,102 +1,86 @@
-"""Whether a figure holds on new rows, is worse than it was, or these rows cannot tell.
-
-It is worse if it has fallen by more than a margin, and beyond chance. It holds if it is not worse,
-and the interval of its fall rules out a large one.
-"""
+"""Sets a model's figures on new rows beside earlier ones, with the margins to judge them by."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+import numpy as np
+from scipy import stats
+
+from evogrove.components.base.judge import Estimate, Outcome, judge
 from evogrove.components.base.number_text import percent_text, score_text
-from evogrove.components.evaluation.scores import Estimate, proportion
 from evogrove.components.targets.metrics import Score
 
-Outcome = Literal["holds", "worse", "unknown"]
-Scale = Literal["score", "rate", "coverage", "error", "other"]
 MIN_ROWS = 50
 MIN_CLASS_ROWS = 10
-_MARGINS = {"rate": (0.05, 0.25), "coverage": (0.03, 0.1)}
+RATE_MARGIN = 0.1
+COVERAGE_MARGIN = 0.04
+ClassRates = Mapping[str, Mapping[str, float]]
+"""Each class's row of `Scores.per_class`, by the class's name."""
+
+
+def margin_of(metric: Score, value: float) -> float:
+    """Give the least loss that matters, for a metric that had this value."""
+    return score_margin(value) if metric.best_possible == 1 else 0.1 * abs(value)
+
+
+def score_margin(value: float) -> float:
+    """Give the margin of a score whose best is 1: a quarter of its error, within bounds."""
+    return float(np.clip((1 - value) / 4, 0.01, 0.05))
+
+
+def like(then: float, now: Estimate, growth: float) -> Estimate:
+    """Give an earlier figure the spread of a new one, which has `growth` times as many rows."""
+    reach = (now.high - now.low) / 2 * math.sqrt(growth)
+    return Estimate(then, then - reach, then + reach)
 
 
 class Trend(NamedTuple):
-    """A figure `now` beside its value `then`.
-
-    `growth` is the ratio of rows now to rows then. `earlier` is the interval then, if it is known.
-    """
+    """A figure `now` beside the same figure `then`, on other rows."""
 
     name: str
     now: Estimate
-    then: float
-    growth: float
-    scale: Scale = "score"
-    earlier: Estimate | None = None
-
-    @classmethod
-    def of(cls, metric: Score, now: Estimate, then: float, growth: float) -> "Trend":
-        scale: Scale = "score" if metric.best_possible == 1 else "other"
-        return cls(metric.name, now, then, growth, "error" if metric.is_error else scale)
+    then: Estimate
+    margin: float
+    is_error: bool = False
+    is_rate: bool = False
 
     @property
-    def fall(self) -> Estimate:
-        """How much worse it is. By default the earlier figure varies as this one would have."""
-        value, low, high = self.now
-        if self.earlier:  # Newcombe's interval for the difference of two rates
-            fall = self.then - value
-            below = math.hypot(self.then - self.earlier.low, high - value)
-            above = math.hypot(self.earlier.high - self.then, value - low)
-            return Estimate(fall, fall - below, fall + above)
-        if self.scale != "error":
-            value, low, high = -value, -high, -low
-        fall = value - self.then if self.scale == "error" else value + self.then
-        variance_then = self.growth * ((high - low) / 2) ** 2
-        below, above = (math.sqrt(side**2 + variance_then) for side in (value - low, high - value))
-        return Estimate(fall, fall - below, fall + above)
-
-    @property
-    def margins(self) -> tuple[float, float]:
-        """The least fall that matters, and the fall that counts as large."""
-        if self.scale == "score":
-            margin = max(0.01, (1 - self.then) / 10)
-            return margin, max(0.1, 2 * margin)
-        return _MARGINS.get(self.scale, (0.1 * abs(self.then), 0.3 * abs(self.then)))
+    def loss(self) -> Estimate:
+        return self.now.minus(self.then) if self.is_error else self.then.minus(self.now)
 
     @property
     def outcome(self) -> Outcome:
-        fall, (margin, large) = self.fall, self.margins
-        if fall.value > margin and fall.low > 0:
-            return "worse"
-        return "holds" if fall.high <= large else "unknown"
+        return judge(self.loss, self.margin)
 
     @property
     def has_halved(self) -> bool:
         """Whether a rate looks far worse, though chance might explain it."""
-        is_large = self.fall.value > self.margins[0] and self.now.value <= self.then / 2
-        return self.scale == "rate" and is_large
-
-    def text(self, value: float) -> str:
-        return percent_text(value) if self.scale in _MARGINS else score_text(value, 3)
+        is_large = self.loss.value > self.margin and self.now.value <= self.then.value / 2
+        return self.is_rate and is_large
 
     @property
     def words(self) -> str:
-        return f"{self.text(self.now.value)}, was {self.text(self.then)}"
+        now, then = (
+            percent_text(each.value) if self.is_rate else score_text(each.value, 3)
+            for each in (self.now, self.then)
+        )
+        return f"{now}, was {then}"
 
 
-def recall_trends(
-    now: Mapping[str, Mapping[str, float]], then: Mapping[str, Mapping[str, float]]
-) -> Iterator[Trend]:
-    """Yield the trend of each class's recall, from its `rows` and `recall` on both sides.
+def recall_trends(now: ClassRates, then: ClassRates) -> Iterator[Trend]:
+    """Yield the trend of each class's recall.
 
     The intervals widen with the number of classes, so that many raise no more false alarms.
     """
     names = [name for name in now if name in then and now[name]["rows"] and then[name]["rows"]]
-    confidence = 1 - 0.05 / max(1, len(names) - 1)
+    factor = stats.norm.isf(0.025 / max(1, len(names))) / stats.norm.isf(0.025)
     for name in names:
         new, old = (
-            proportion(round(side["recall"] * side["rows"]), int(side["rows"]), confidence)
+            Estimate(side["recall"], side["recall_low"], side["recall_high"]).widened(factor)
             for side in (now[name], then[name])
         )
-        trend = Trend(name, new, old.value, 0, "rate", old)
+        trend = Trend(name, new, old, RATE_MARGIN, is_rate=True)
         if now[name]["rows"] >= MIN_CLASS_ROWS or trend.outcome == "worse":
             yield trend
 
@@ -104,7 +88,7 @@ def recall_trends(
 def deciding(trends: Iterable[Trend]) -> tuple[Trend, Outcome]:
     """Judge by the first figure, unless another is worse, or has halved and so leaves doubt."""
     first, *others = trends
-    others.sort(key=lambda trend: -trend.fall.low)
+    others.sort(key=lambda trend: -trend.loss.low)
     if worse := next((trend for trend in (first, *others) if trend.outcome == "worse"), None):
         return worse, "worse"
     if halved := next((trend for trend in others if trend.has_halved), None):

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from evogrove.components.evaluation.degradation import Trend
-from evogrove.components.evaluation.scores import Estimate
+from evogrove.components.base.judge import Estimate
+from evogrove.components.evaluation.degradation import RATE_MARGIN, Trend, like, score_margin
 from evogrove.components.surrogates.assessment.fidelity import Fidelity
 from evogrove.components.surrogates.assessment.held_out import verdict_on
 from evogrove.components.surrogates.assessment.standing import class_checks
@@ -47,12 +47,12 @@ def check_explanation(
     verdict = verdict_on(tree, frame, tree.subject.answers(predictions))
     fidelity, now, growth = verdict.fidelity, verdict.per_leaf, len(frame) / then.rows.sum()
     overall = Estimate(fidelity.overall, *verdict.interval)
-    trends = [Trend("fidelity", overall, approved["test_fidelity"], growth)]
+    was = approved["test_fidelity"]
+    trends = [Trend("fidelity", overall, like(was, overall, growth), score_margin(was))]
     if (checks := class_checks(verdict.per_class)) and "test_class_fidelity" in approved:
         weakest = Estimate(*min(checks, key=lambda check: check.high)[:3])
-        trends.append(
-            Trend("class_fidelity", weakest, approved["test_class_fidelity"], growth, "rate")
-        )
+        earlier = like(approved["test_class_fidelity"], weakest, growth)
+        trends.append(Trend("class_fidelity", weakest, earlier, RATE_MARGIN, is_rate=True))
     rules = now[["rule", "condition", "prediction"]].assign(
         share_then=then.rows / then.rows.sum(),
         share_now=now.rows / len(frame),

@@ -10,14 +10,16 @@ from typing import TypeGuard
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import stats
 
-from evogrove.components.base.bootstrap import interval, interval_of_labels
+from evogrove.components.base.bootstrap import allowing_for_groups, interval, interval_of_labels
 from evogrove.components.base.judge import Estimate
 from evogrove.components.base.number_text import percent_text
 from evogrove.components.targets.class_goal import ClassGoal
 from evogrove.components.targets.confusion import confusion
 from evogrove.components.targets.goal import Goal, NumberGoal
+from evogrove.components.targets.label import ScoreSummary
 from evogrove.components.targets.metrics import Cost, Metric, ProbabilityLoss, Score
 from evogrove.components.targets.number_metrics import NumberMetric
 from evogrove.components.targets.predictions import Predictions
@@ -38,6 +40,7 @@ class Scorer:
 
     `y` holds the true labels as the `target` encodes them. Rates and curves are about the class
     with the code `positive`. If there is a `cost`, it decides between models, not the `metric`.
+    Rows with the same code in `groups` belong together, so intervals resample them together.
     """
 
     target: Target
@@ -46,26 +49,34 @@ class Scorer:
     metric: Score
     cost: Cost | None = None
     positive: int = 0
+    groups: np.ndarray | None = None
 
     @classmethod
-    def for_goal(cls, goal: Goal, labels: np.ndarray, weights: np.ndarray | None) -> "Scorer":
+    def for_goal(
+        cls,
+        goal: Goal,
+        labels: np.ndarray,
+        weights: np.ndarray | None,
+        groups: ArrayLike | None = None,
+    ) -> "Scorer":
         """Make the scorer of a search's held-out rows.
 
         A class that only these rows have is added after the model's, and counts as missed. Of
         more than two classes, the positive one is by default the rarest.
         """
+        groups = None if groups is None else pd.factorize(groups, use_na_sentinel=False)[0]
         if isinstance(goal, NumberGoal):
             y = Numbers().encode(labels)
             if np.ptp(y):
                 goal.metric.check(y, "the test rows' target", weights)
-            return cls(Numbers(), y, weights, goal.metric)
+            return cls(Numbers(), y, weights, goal.metric, groups=groups)
         assert isinstance(goal, ClassGoal)
         target = goal.target.extended(pd.unique(labels))
         y, positive = target.encode(labels), goal.positive
         if goal.target.width > 2 and not goal.why_positive:
             positive = target.rarest(y, among=goal.target.width)
         cost = goal.cost.over(target.labels) if goal.cost else None
-        return cls(target, y, weights, goal.metric.over(target.labels), cost, positive)
+        return cls(target, y, weights, goal.metric.over(target.labels), cost, positive, groups)
 
     @property
     def selection_metric(self) -> Score:
@@ -142,16 +153,24 @@ class Scores:
         return metric.shown(self.signed(metric, rows))
 
     def estimate(self, metric: Score, rows: np.ndarray) -> Estimate:
-        """Compute a metric's `value` on some rows, with its bootstrap interval."""
+        """Compute a metric's `value` on some rows, with its interval."""
+        groups = None if self.scorer.groups is None else self.scorer.groups[rows]
+        estimate = self._bootstrapped(metric, rows)
+        value, low, high = allowing_for_groups(
+            estimate, lambda left: self.value(metric, rows[left]), groups
+        )
+        return Estimate(value, low, high if metric.is_error else min(high, metric.best_possible))
+
+    def _bootstrapped(self, metric: Score, rows: np.ndarray) -> Estimate:
         value = self.value(metric, rows)
         if _is_on_labels(metric):
-            ends = self._take(rows)._interval_of_labels(metric)
+            ends = self.take(rows)._interval_of_labels(metric)
             return Estimate(value, *sorted(map(metric.shown, ends)))
         # Draws from a compact sample are many times faster than from all over a million rows.
         kept = rows
         if len(rows) > _MAX_BOOTSTRAP_ROWS:
             kept = np.random.default_rng(0).permutation(rows)[:_MAX_BOOTSTRAP_ROWS]
-        sample = self._take(kept)._with_unseen_error()
+        sample = self.take(kept)._with_unseen_error()
         ends = interval(lambda drawn: sample.value(metric, drawn), len(kept), n_unseen=1)
         margins = np.array(ends) - sample.value(metric, slice(len(kept)))
         low, high = value + margins * np.sqrt(len(kept) / len(rows))
@@ -164,8 +183,10 @@ class Scores:
             return self.signed(metric, rows) - other.signed(metric, rows)
 
         if _is_on_labels(metric):
-            return Estimate(lead(_ALL), *self._interval_of_labels(metric, other))
-        return Estimate(lead(_ALL), *interval(lead, len(self.y)))
+            ends = self._interval_of_labels(metric, other)
+        else:
+            ends = interval(lead, len(self.y))
+        return allowing_for_groups(Estimate(lead(_ALL), *ends), lead, self.scorer.groups)
 
     @property
     def main_figures(self) -> dict[str, float]:
@@ -201,6 +222,13 @@ class Scores:
         return np.logical_and(self.intervals[:, 0] <= self.y, self.y <= self.intervals[:, 1])
 
     @property
+    def coverage(self) -> Estimate:
+        """The share of rows that their prediction intervals hold."""
+        value = self.interval_figures["coverage"]
+        _, low, high = self.share(self.covered)
+        return Estimate(value, min(low, value), max(high, value))
+
+    @property
     def interval_figures(self) -> dict[str, float]:
         """The coverage and the mean width of the prediction intervals, if there are any."""
         if self.intervals is None:
@@ -218,17 +246,35 @@ class Scores:
         names = self.target.names
         return pd.DataFrame(confusion(self.y, self.predicted, len(names)), names, names)
 
-    @property
+    @cached_property
     def per_class(self) -> pd.DataFrame:
-        """Each class's recall and precision with their intervals, from the `confusion` matrix."""
-        table = self.confusion
-        hits, actual, predicted = np.diag(table), table.sum(axis=1), table.sum(axis=0)
+        """Each class's rows, recall and precision, with their intervals."""
+        assert isinstance(self.target, Classes)
+        is_right = self.y == self.predicted
         return pd.DataFrame(
-            {"class": name, "rows": actual.iloc[n]}
-            | rate("recall", hits[n], actual.iloc[n])
-            | rate("precision", hits[n], predicted.iloc[n])
-            for n, name in enumerate(table.index)
+            {"class": name, "rows": int((self.y == code).sum())}
+            | _columns("recall", self.share(is_right, self.y == code))
+            | _columns("precision", self.share(is_right, self.predicted == code))
+            for code, name in enumerate(self.target.names)
         )
+
+    def share(self, holds: np.ndarray, among: Rows = _ALL) -> Estimate:
+        """Estimate the share of some rows for which something `holds`. It counts no weights."""
+        holds, groups = holds[among], self.scorer.groups
+        estimate = proportion(int(holds.sum()), len(holds))
+        if groups is None or not len(holds):
+            return estimate
+        widened = allowing_for_groups(estimate, lambda left: holds[left].mean(), groups[among])
+        return Estimate(*np.clip(widened, 0, 1).tolist())
+
+    @property
+    def summary(self) -> ScoreSummary:
+        """What a later verdict needs to know of these scores."""
+        measures = self.table.set_index("measure").T.to_dict("list")
+        classes = {}
+        if isinstance(self.target, Classes):
+            classes = self.per_class.query("rows > 0").set_index("class").to_dict("index")
+        return ScoreSummary(len(self.y), measures, classes)
 
     @property
     def recall_sentence(self) -> str:
@@ -271,19 +317,22 @@ class Scores:
         """
         rows = np.arange(len(self.y))
         if self.probabilities is None:
-            return self._take(np.r_[rows, self.row_errors.argmax()])
+            return self.take(np.r_[rows, self.row_errors.argmax()])
         positive = self.scorer.positive
         others = rows[self.y != positive] if (self.y != positive).any() else rows
         typical = others[self.probabilities[others, positive].argsort()[len(others) // 2]]
-        extended = self._take(np.r_[rows, typical])
+        extended = self.take(np.r_[rows, typical])
         extended.y[-1] = positive
         return extended
 
-    def _take(self, rows: np.ndarray) -> "Scores":
-        weights = None if self.scorer.weights is None else self.scorer.weights[rows]
+    def take(self, rows: np.ndarray) -> "Scores":
+        weights, groups = (
+            None if each is None else each[rows]
+            for each in (self.scorer.weights, self.scorer.groups)
+        )
         return replace(
             self,
-            scorer=replace(self.scorer, y=self.y[rows], weights=weights),
+            scorer=replace(self.scorer, y=self.y[rows], weights=weights, groups=groups),
             predicted=self.predicted[rows],
             probabilities=None if self.probabilities is None else self.probabilities[rows],
             intervals=None,
@@ -294,14 +343,22 @@ def _is_on_labels(metric: Score) -> TypeGuard[Metric]:
     return isinstance(metric, Metric) and not metric.needs_probabilities
 
 
-def proportion(count: int, total: int, confidence: float = 0.95) -> Estimate:
+def proportion(count: int, total: int) -> Estimate:
     """Give a proportion with Wilson's interval; NaN of no rows."""
     if not total:
         return Estimate(np.nan, np.nan, np.nan)
-    test = stats.binomtest(int(count), int(total), count / total)
-    return Estimate(count / total, *test.proportion_ci(confidence, method="wilson"))
+    share, pseudo_rows = count / total, stats.norm.isf(0.025) ** 2
+    centre = (count + pseudo_rows / 2) / (total + pseudo_rows)
+    reach = (pseudo_rows * (count * (1 - share) + pseudo_rows / 4)) ** 0.5 / (total + pseudo_rows)
+    return Estimate(
+        share, *np.clip([centre - reach, centre + reach], [0, share], [share, 1]).tolist()
+    )
 
 
 def rate(name: str, count: int, total: int) -> dict[str, float]:
     """Give a proportion and the ends of its 95% interval as columns."""
-    return dict(zip((name, f"{name}_low", f"{name}_high"), proportion(count, total), strict=True))
+    return _columns(name, proportion(count, total))
+
+
+def _columns(name: str, estimate: Estimate) -> dict[str, float]:
+    return dict(zip((name, f"{name}_low", f"{name}_high"), estimate, strict=True))

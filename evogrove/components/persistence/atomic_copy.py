@@ -5,6 +5,14 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
+Stamp = tuple[Path, int, int]
+
+
+def stamp(file: Path) -> Stamp:
+    """Identify a file's present content, so that it is not copied again until it changes."""
+    status = file.stat()
+    return file, status.st_size, status.st_mtime_ns
+
 
 def files_in(sources: Mapping[str, Path]) -> dict[Path, Path]:
     """List the files of each folder in `sources`, by their paths below that folder's key."""

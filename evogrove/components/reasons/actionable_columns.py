@@ -147,7 +147,7 @@ class ActionableColumn:
         return f"{self.column.shown} were {new} (now {'missing' if np.isnan(now) else old})"
 
 
-def levers_of(
+def actionable_columns(
     changeable: Changeable | None, schema: Schema, domain: Domain, typical: np.ndarray
 ) -> list[ActionableColumn]:
     """Describe each changeable column that the model reads. `typical` are encoded rows."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from evogrove.components.reasons.actionable_columns import ActionableColumn, levers_of
+from evogrove.components.reasons.actionable_columns import ActionableColumn, actionable_columns
 from evogrove.components.reasons.attribution import Attribution, always
 from evogrove.components.reasons.background import ROWS, sampled_background, with_true_mean
 from evogrove.components.reasons.changeable import Changeable
@@ -34,7 +34,8 @@ def counterfactuals_of(
     domain = domain_of(schema, rows)
     typical = schema.encode(rows.iloc[evenly_spaced(len(rows), _TYPICAL_ROWS)])
     actionables = [
-        _with_real_cells(each, rows) for each in levers_of(changeable, schema, domain, typical)
+        _with_real_cells(each, rows)
+        for each in actionable_columns(changeable, schema, domain, typical)
     ]
     predictions = ask(rows.head(1))
     if not predictions.are_numbers and predictions.probabilities is None:

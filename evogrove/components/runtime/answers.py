@@ -98,7 +98,8 @@ class RowChecks:
 def _usual_range(column: Column) -> tuple[float, float]:
     """Give the encoded values that need no warning.
 
-    A number may lie beyond its training range by that range's width, but not take a new sign.
+    A number may lie beyond its training range by that range's width, but not take a new sign
+    or be twenty times nearer to 0, as in another unit.
     """
     if column.kind == "text":
         return 0, column.slots[0] or np.inf
@@ -108,7 +109,9 @@ def _usual_range(column: Column) -> tuple[float, float]:
         return -np.inf, np.inf
     low, high = column.span
     least, most = 2 * low - high, 2 * high - low
-    return (max(least, 0) if low >= 0 else least), (min(most, 0) if high <= 0 else most)
+    return (max(least, low / 20) if low >= 0 else least), (
+        min(most, high / 20) if high <= 0 else most
+    )
 
 
 def _sentence(column: Column, cell: object, value: float) -> str:

@@ -108,6 +108,22 @@ class TableEstimator(PlainState, BaseEstimator):
 
     _presets: ClassVar[tuple[str, ...]] = ("default", "thesis")
 
+    def using_schema(self, schema: Schema) -> Self:
+        """Make `fit` take these decisions about the columns, in place of making its own.
+
+        Parameters
+        ----------
+        schema : Schema
+            The `schema_` of another estimator, for the same columns.
+
+        Returns
+        -------
+        self : object
+            The estimator.
+        """
+        self._given_schema = schema
+        return self
+
     def check_settings(self) -> None:
         """Check the parameters, as `fit` does first.
 
@@ -184,6 +200,8 @@ class TableEstimator(PlainState, BaseEstimator):
 
     def _infer_schema(self, frame: pd.DataFrame, version: int | None = None) -> Schema:
         """Decide the columns, as the checkpoint of this format `version` had them, if given."""
+        if hasattr(self, "_given_schema") and version not in (1, 2, 3):
+            return self._given_schema
         decided = (self.categorical, self.drop, self.day_first, self.text)
         glossary = read_glossary(self.glossary, list(frame.columns))
         schema = infer_schema(

@@ -1,9 +1,22 @@
 """What a model remembers about its label, so that it is judged as it was trained."""
 
+import json
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from evogrove.components.tables.parsing.spelling import Spelling
+
+
+@dataclass(frozen=True)
+class ScoreSummary:
+    """A model's scores on so many `rows`.
+
+    `measures` has each one's value and the ends of its interval, and `classes` each class's rates.
+    """
+
+    rows: int
+    measures: dict[str, list[float]]
+    classes: dict[str, dict[str, float]]
 
 
 @dataclass(frozen=True)
@@ -23,6 +36,10 @@ class Label:
         The search's settings, with the classes as text.
     weighted, weight_column
         Whether the rows had weights, and their column if it had a name.
+    group_column
+        The column that said which rows belong together, if any did.
+    test_scores
+        The model's scores on the rows that its job held out.
     """
 
     name: str | None = None
@@ -32,11 +49,25 @@ class Label:
     positive_class: str | None = None
     weighted: bool = False
     weight_column: str | None = None
+    group_column: str | None = None
+    test_scores: ScoreSummary | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        # JSON has no NaN or infinity, so they are stored as text.
+        stored: dict[str, Any] = json.loads(json.dumps(asdict(self)), parse_constant=str)
+        return stored
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Label":
         spelling = stored["spelling"] and Spelling.from_list(stored["spelling"])
-        return replace(cls(**stored), spelling=spelling)
+        scores = stored.get("test_scores")
+        if scores:
+            scores = ScoreSummary(
+                scores["rows"],
+                {name: list(map(float, ends)) for name, ends in scores["measures"].items()},
+                {
+                    c: {k: float(v) for k, v in rates.items()}
+                    for c, rates in scores["classes"].items()
+                },
+            )
+        return replace(cls(**stored), spelling=spelling, test_scores=scores)

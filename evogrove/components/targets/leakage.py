@@ -17,10 +17,10 @@ _MIN_ROWS = 30
 _MAX_FEATURES = 1000
 _MAX_RELATIVE_ERROR = 0.02
 """A column leaks if a tree on it has less than this share of a constant prediction's error."""
-_MIN_RECALL = 0.8
+_MIN_RECALL = 0.4
 """It also leaks if the tree finds this share of a rare class, with hardly any false alarm."""
-_RARE_SHARE = 0.2
-_MIN_RARE_ROWS = 10
+_RARE_SHARE = 1 / 3
+_MIN_HITS = 8
 
 
 def leaking_columns(
@@ -72,6 +72,8 @@ def _is_leak(target: Target, y: np.ndarray, predicted: np.ndarray, weights: np.n
         return False
     matrix = target.confusion(y, predicted, weights)[:-1, :-1]
     hits, false_alarms = matrix.diagonal(), matrix.sum(axis=0) - matrix.diagonal()
-    is_rare = (baseline < _RARE_SHARE) & (target.baseline(y) * len(y) >= _MIN_RARE_ROWS)
+    is_rare = (baseline < _RARE_SHARE) & (
+        target.confusion(y, predicted).diagonal()[:-1] >= _MIN_HITS
+    )
     is_found = hits >= _MIN_RECALL * matrix.sum(axis=1)
     return bool((is_rare & is_found & (false_alarms <= _MAX_RELATIVE_ERROR * hits)).any())

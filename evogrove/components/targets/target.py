@@ -362,7 +362,8 @@ def is_continuous(labels: np.ndarray) -> bool:
     distinct, counts = np.unique(labels, return_counts=True)
     if (distinct % 1 != 0).any():
         return len(distinct) > min(_FEW_CLASSES, len(labels) / 4)
-    return len(distinct) > _FEW_CLASSES and bool((counts == 1).mean() > 0.4)
+    is_sparse = len(distinct) > 5 * _FEW_CLASSES and counts.mean() < 3
+    return len(distinct) > _FEW_CLASSES and bool((counts == 1).mean() > 0.4 or is_sparse)
 
 
 def codes_among(labels: ArrayLike, classes: np.ndarray) -> np.ndarray:

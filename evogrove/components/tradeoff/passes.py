@@ -19,7 +19,7 @@ from evogrove.components.ensembles.members.cache import MemberCache
 from evogrove.components.ensembles.members.scheduler import FitScheduler, usual_fit_limit
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.search.evaluator import Evaluator
-from evogrove.components.ensembles.search.finishing import finish, validation_score
+from evogrove.components.ensembles.search.final_model import finish, validation_score
 from evogrove.components.ensembles.search.portfolio import PortfolioSearch
 from evogrove.components.ensembles.search.strategy import run_search
 from evogrove.components.ensembles.spaces.loading import BUILT_IN, load_space, shape_of

@@ -20,7 +20,6 @@ from evogrove.components.ensembles.estimators.base import EnsembleClassifier
 from evogrove.components.ensembles.estimators.docstrings import ENSEMBLE_ENTRIES
 from evogrove.components.ensembles.members.cache import DEFAULT_CACHE_MB
 from evogrove.components.ensembles.model import Ensemble
-from evogrove.components.evaluation.baselines import ensemble_predictions
 from evogrove.components.evaluation.scores import Scorer, Scores
 from evogrove.components.tables.inference import Detail
 from evogrove.components.targets.labels import as_labels
@@ -203,7 +202,11 @@ class TradeoffSearch(EnsembleClassifier):
         return self
 
     def verdict(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> Verdict:
         """Compare the best white box with the best other model, each with its stored decision.
 
@@ -215,6 +218,8 @@ class TradeoffSearch(EnsembleClassifier):
             Their labels.
         sample_weight : array-like of shape (n_samples,), default=None
             Weights for the metric.
+        groups : array-like of shape (n_samples,), default=None
+            The intervals resample the rows of one group together.
 
         Returns
         -------
@@ -225,8 +230,8 @@ class TradeoffSearch(EnsembleClassifier):
         white, other = self.white_, self.other_
         verdict = compare(
             (f"{white.best.algorithm}, size {white.best.size:,}", other.best.algorithm),
-            self.scores_of(white.model, X, y, sample_weight),
-            self.scores_of(other.model, X, y, sample_weight),
+            self.scores_of(white.model, X, y, sample_weight, groups),
+            self.scores_of(other.model, X, y, sample_weight, groups),
             self.tolerance,
             self.interrupted_,
         )
@@ -235,7 +240,12 @@ class TradeoffSearch(EnsembleClassifier):
         return replace(verdict, sentence=verdict.sentence + self._larger_white_box_hint())
 
     def scores_of(
-        self, model: Ensemble, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self,
+        model: Ensemble,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> Scores:
         """Score one of the searches' models as `verdict` does, on the rows of a known class.
 
@@ -249,6 +259,8 @@ class TradeoffSearch(EnsembleClassifier):
             Their labels.
         sample_weight : array-like of shape (n_samples,), default=None
             Weights for the metric.
+        groups : array-like of shape (n_samples,), default=None
+            The intervals resample the rows of one group together.
 
         Returns
         -------
@@ -262,8 +274,9 @@ class TradeoffSearch(EnsembleClassifier):
         if not seen.any():
             raise InputError("No held-out row has a class of the training rows. Check the labels.")
         weights = None if weights is None else weights[seen]
-        scorer = Scorer.for_goal(self.goal_, labels[seen], weights)
-        return scorer.score(ensemble_predictions(model, frame[seen]))
+        groups = None if groups is None else np.asarray(groups)[seen]
+        scorer = Scorer.for_goal(self.goal_, labels[seen], weights, groups)
+        return scorer.score(model.predictions(frame[seen]))
 
     def check_settings(self) -> None:
         super().check_settings()

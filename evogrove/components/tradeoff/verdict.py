@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from evogrove.components.base.judge import Estimate, reaches
 from evogrove.components.evaluation.scores import Scores
 from evogrove.components.targets.measure_names import title_of
 
@@ -63,7 +64,8 @@ def compare(
     loss, low, high = (value / unit for value in other.lead_over(white, metric))
     # Two models that happen to agree on a few rows leave the bootstrap no spread.
     low, high = min(low, loss - one_row), max(high, loss + one_row)
-    recommend_white, clear = loss <= tolerance, not low <= tolerance < high
+    outcome = reaches(Estimate(-loss, -high, -low), -tolerance)
+    recommend_white, clear = loss <= tolerance, outcome != "unknown"
 
     change, rival = "gives up" if loss >= 0 else "gains", f"the best other model ({names[1]})"
     if costs:

@@ -1,1 +1,1 @@
-"""One module for each entry point."""
+"""One module for each entry point. A job turns its flags into calls of the steps."""

@@ -2,13 +2,13 @@
 
 from evogrove.components.ensembles.estimators.autovoter import AutoVoter, AutoVoterRegressor
 from evogrove.mlproject.flags import AutovoterFlags
+from evogrove.mlproject.jobs.training import Plan, plan_search, train
 from evogrove.mlproject.result import Result
-from evogrove.mlproject.search.run import SearchJob
 
 
-def checked(flags: AutovoterFlags) -> SearchJob:
-    return SearchJob.checked("autovoter", flags, AutoVoter, AutoVoterRegressor)
+def plan(flags: AutovoterFlags) -> Plan:
+    return plan_search("autovoter", flags, AutoVoter, AutoVoterRegressor)
 
 
 def perform(flags: AutovoterFlags) -> Result:
-    return checked(flags).run()
+    return train(plan(flags))

@@ -5,13 +5,13 @@ from evogrove.components.ensembles.estimators.evolver import (
     EnsembleEvolverRegressor,
 )
 from evogrove.mlproject.flags import EvolveFlags
+from evogrove.mlproject.jobs.training import Plan, plan_search, train
 from evogrove.mlproject.result import Result
-from evogrove.mlproject.search.run import SearchJob
 
 
-def checked(flags: EvolveFlags) -> SearchJob:
-    return SearchJob.checked("evolve", flags, EnsembleEvolver, EnsembleEvolverRegressor)
+def plan(flags: EvolveFlags) -> Plan:
+    return plan_search("evolve", flags, EnsembleEvolver, EnsembleEvolverRegressor)
 
 
 def perform(flags: EvolveFlags) -> Result:
-    return checked(flags).run()
+    return train(plan(flags))

@@ -1,7 +1,7 @@
 """The `export` job."""
 
 import shutil
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
@@ -11,16 +11,16 @@ from evogrove.components.base.validation import check_choice
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.persistence.output_folder import write_file
 from evogrove.components.targets.label import Label
-from evogrove.mlproject.artifacts.export_files import log_export
 from evogrove.mlproject.flags import ExportFlags
-from evogrove.mlproject.inputs.evaluated_model import label_of_run, label_of_settings
-from evogrove.mlproject.inputs.output_paths import checked_output_path
-from evogrove.mlproject.inputs.reading import options_for
-from evogrove.mlproject.release import delivery
-from evogrove.mlproject.release.gates import recorded_miss, tag_gate
+from evogrove.mlproject.jobs.from_flags import read_options
+from evogrove.mlproject.jobs.output_paths import checked_output_path
 from evogrove.mlproject.result import Result
+from evogrove.mlproject.steps import publish
+from evogrove.mlproject.steps.gates import Gates, recorded_miss
+from evogrove.mlproject.steps.known_facts import label_of_run, label_of_settings
 from evogrove.registry import versions
 from evogrove.registry.black_boxes.loading import load_own
+from evogrove.registry.black_boxes.own_model import options_for
 from evogrove.registry.explanations import reference_rows
 from evogrove.registry.explanations.data_sources import find_rows
 from evogrove.registry.exports.catalogue import FORMATS, export
@@ -73,32 +73,31 @@ def perform(flags: ExportFlags) -> Result:
         model = replace(model, label=saved.label or label_of_run(reference.run_id))
     earlier_miss = recorded_miss(reference)
     name = f"export {reference.title} as {flags.format}"
-    with open_run("export", name, asdict(flags)) as run:
-        result = (
-            _log_saved(run, model, saved)
-            if rows is None
-            else log_export(run, model, export(model, flags.format, run.folder, rows, **options))
-        )
+    with open_run("export", name, vars(flags)) as run:
+        if rows is None:
+            uri, lines = _log_saved(run, model, saved)
+            missed = None
+        else:
+            exported = export(model, flags.format, run.folder, rows, **options)
+            (uri, lines), missed = publish.publish_export(run, model, exported), exported.miss
         if flags.format == "sql" and not flags.dialect:
-            result.lines.append("It is standard SQL. `dialect` writes it for your own database.")
-        exported = not result.missed_gate
-        if earlier_miss or not exported:
-            tag_gate(run, passed=False)
-        if earlier_miss:
-            result.lines.append(f"This model did not pass its gates: {earlier_miss}")
-        if earlier_miss and flags.model_name and exported:
-            result.missed_gate = (
-                f"{earlier_miss} The export is not registered. To overrule the gate, register "
-                f"{result.model_uri} in MLflow yourself."
-            )
-        elif result.model_uri and flags.model_name:
-            result.model_uri = delivery.register(run, model, result.model_uri, flags.model_name)
-            result.lines.append(f"Registered as {result.model_uri}.")
-        if output and exported:
-            result.lines.append(
+            lines.append("It is standard SQL. `dialect` writes it for your own database.")
+        if output and not missed:
+            lines.append(
                 f"Written to {write_file(run.folder / FORMATS[flags.format].file_name, output)}."
             )
-        return result
+        run.set_tags(Gates(tuple(filter(None, [missed, earlier_miss]))).tags)
+        if earlier_miss:
+            lines.append(f"This model did not pass its gates: {earlier_miss}")
+        if earlier_miss and flags.model_name and not missed:
+            missed = (
+                f"{earlier_miss} The export is not registered. To overrule the gate, register "
+                f"{uri} in MLflow yourself."
+            )
+        elif uri and flags.model_name:
+            uri = publish.register(run, model, uri, flags.model_name).uri
+            lines.append(f"Registered as {uri}.")
+    return Result(run.id, run.metrics, uri, lines=lines, missed_gate=missed)
 
 
 def _checked_output(flags: ExportFlags) -> Path | None:
@@ -116,15 +115,17 @@ def _checked_output(flags: ExportFlags) -> Path | None:
 def _rows_to_check(
     reference: versions.ModelReference, model: Model, flags: ExportFlags
 ) -> pd.DataFrame:
-    found = find_rows(reference, flags.data, None).read(options_for(model.schema, flags))
+    found = find_rows(reference, flags.data, None).read(
+        options_for(model.schema, read_options(flags))
+    )
     rows = pd.concat([found.test, found.rows], ignore_index=True).head(_CHECKED_ROWS)
     model.schema.encode(rows)  # names an absent column before the run starts
     return rows
 
 
-def _log_saved(run: JobRun, model: Model, saved: SavedJob) -> Result:
+def _log_saved(run: JobRun, model: Model, saved: SavedJob) -> tuple[str | None, list[str]]:
     for source in saved.files:
         (shutil.copytree if source.is_dir() else shutil.copy)(source, run.folder / source.name)
     run.upload()
     uri = mlflow_model.log_model(model, "model").model_uri
-    return Result(run.id, {}, uri, lines=[f"Logged as {uri}."])
+    return uri, [f"Logged as {uri}."]

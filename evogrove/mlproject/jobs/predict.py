@@ -1,66 +1,46 @@
 """The `predict` job: score a file in chunks."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from evogrove.components.base.errors import InputError
-from evogrove.components.base.setting_names import flag_name
 from evogrove.components.base.validation import check_count, check_share
-from evogrove.components.ensembles.model import NumberEnsemble
 from evogrove.components.io.copied_columns import with_copies
 from evogrove.components.io.reading import read_chunks
 from evogrove.components.io.writing import write_chunks
 from evogrove.components.persistence.output_folder import write_file
-from evogrove.components.runtime.answers import RowChecks
 from evogrove.components.surrogates.model import NO_SURROGATE_THRESHOLD, Surrogate
 from evogrove.components.tables.checks.unseen_categories import UnseenCategories
 from evogrove.components.tables.inference import checked_columns
-from evogrove.components.tables.schema import Schema
 from evogrove.components.targets.decision import Decision
 from evogrove.components.targets.positive_class import positive_class, unknown_positive_class
 from evogrove.components.targets.target import Classes
-from evogrove.mlproject.analysis.reasons import RowExplainer
-from evogrove.mlproject.flags import PredictFlags
-from evogrove.mlproject.inputs.output_paths import checked_output_path
-from evogrove.mlproject.inputs.reading import data_name, options_for
-from evogrove.mlproject.release.gates import Gates
+from evogrove.mlproject.flags import PredictFlags, narrowed
+from evogrove.mlproject.jobs.from_flags import read_options
+from evogrove.mlproject.jobs.output_paths import checked_output_path
 from evogrove.mlproject.result import Result
+from evogrove.mlproject.steps.gates import Gates
+from evogrove.mlproject.steps.reasons import RowExplainer, Wanted
 from evogrove.registry import versions
 from evogrove.registry.black_boxes.black_box import BlackBox
 from evogrove.registry.black_boxes.loading import open_black_box
-from evogrove.registry.explanations.data_sources import local_file
+from evogrove.registry.explanations.data_sources import data_name, local_file
 from evogrove.registry.packaging import mlflow_model
 from evogrove.registry.packaging.pyfunc import answer
 from evogrove.tracking.progress import say
 from evogrove.tracking.run import open_run
 from evogrove.tracking.store import patiently
 
-_NEEDS = {
-    "supporting": ["reasons"],
-    "counterfactuals": ["changeable"],
-    **dict.fromkeys(["background", "glossary"], ("reasons", "counterfactuals")),
-    **dict.fromkeys(["changeable", "for_class", "at_least", "at_most"], ("counterfactuals",)),
-}
-"""Each of these flags means nothing without one of those others."""
-
 
 def perform(flags: PredictFlags) -> Result:
-    if not flags.data:
+    if flags.data is None:
         raise InputError("No rows were given. Pass `data` with the file to score.")
     check_share("threshold", flags.threshold)
     check_count("reasons", flags.reasons)
-    if flags.positive_class is not None and flags.threshold is None and not flags.reasons:
-        raise InputError(
-            "`positive_class` names the class that `threshold` or `reasons` is for. Pass both."
-        )
     check_count("counterfactuals", flags.counterfactuals)
-    for name, needed in _NEEDS.items():
-        is_given = getattr(flags, name) is not None and getattr(flags, name) is not False
-        if is_given and not any(getattr(flags, other) for other in needed):
-            raise InputError(f"{flag_name(name)} goes with {flag_name(needed[0])}. Pass both.")
     reference = versions.resolve(flags.model_uri)
     output = checked_output_path(
         flags.output, "predictions.csv", (".csv", ".parquet"), [flags.data, flags.background]
@@ -75,7 +55,7 @@ def perform(flags: PredictFlags) -> Result:
                 "Only a surrogate has rules. Leave out `rules`, or give this model's surrogate."
             )
         tags = box.tags
-        if flags.intervals and not isinstance(box.own, NumberEnsemble):
+        if flags.intervals and box.coverage is None:
             isolated = tags.get(mlflow_model.TASK_TAG) == "regression"
             raise InputError(
                 "This model is in an environment of its own. For `intervals`, pass `env_manager` "
@@ -90,7 +70,7 @@ def perform(flags: PredictFlags) -> Result:
         uses_shares = flags.probabilities or flags.threshold is not None or flags.reasons
         if uses_shares and tags.get(mlflow_model.PROBABILITIES_TAG) == mlflow_model.VOTE_SHARES:
             say("This model gives vote shares, not calibrated probabilities.")
-        with open_run("predict", name, asdict(flags)) as run:
+        with open_run("predict", name, vars(flags)) as run:
             ending = output.suffix.lower() if output else ".csv"
             file, warned = run.folder / f"predictions{ending}", list[int]()
             chunks = _predictions(box, reference, path, flags, ending == ".parquet", warned)
@@ -104,17 +84,17 @@ def perform(flags: PredictFlags) -> Result:
                 written = f"runs:/{run.id}/{file.name}"
                 patiently(run.upload, run.id)
             run.log_metrics({"rows": rows, "rows_with_warnings": sum(warned)})
-            lines, gates = [f"Scored {rows:,} rows: {written}"], Gates(None)
-            if any(warned):
-                lines.append(
-                    f"{sum(warned):,} of them have a warning, which the column `warnings` gives."
+            lines, gates = [f"Scored {rows:,} rows: {written}"], Gates()
+            if count := sum(warned):
+                lines.append(f"{count:,} have a warning, in the column `warnings`.")
+            if count > rows / 2:
+                gates = Gates(
+                    (
+                        f"{count:,} of {rows:,} rows are unlike the training rows, so do not "
+                        "rely on these answers. Their column `warnings` says why.",
+                    )
                 )
-            if sum(warned) > rows / 2:
-                gates.check(
-                    f"{sum(warned):,} of {rows:,} rows are unlike the model's training rows, "
-                    "so do not rely on these answers. Their column `warnings` says why."
-                )
-            gates.tag(run)
+            run.set_tags(gates.tags)
             return Result(
                 run.id, run.metrics, None, {"output": written}, lines, missed_gate=gates.missed
             )
@@ -129,14 +109,13 @@ def _predictions(
     warned: list[int],
 ) -> Iterator[pd.DataFrame]:
     """Yield the output in chunks. `warned` gets each chunk's count of rows with a warning."""
-    options = options_for(box, flags, every_row=True)
+    options = box.read_options(read_options(flags, every_row=True))
     first = next(read_chunks(path, replace(options, tell=lambda note: None)), None)
     if first is None or first.empty:
         return
     kept = checked_columns(flags.keep, first.columns)
     features = box.feature_columns(first, flags.target, kept)
     unseen_categories = UnseenCategories(box.known_columns)
-    checks = RowChecks(Schema(tuple(c for c in box.known_columns if c.name in features)))
     decide, needs_shares = None, flags.probabilities or flags.threshold is not None
     # Copied cells stay as they are written, unless the model reads them as numbers.
     copied = frozenset(kept - set(features))
@@ -144,29 +123,38 @@ def _predictions(
     chunks = (chunk for chunk in read_chunks(path, options) if not chunk.empty)
     kept_in_order = [name for name in first if name in kept]
     new_names, explainer = None, None
-    positive = flags.positive_class or box.tags.get(mlflow_model.POSITIVE_TAG)
+    positive = flags.positive_class or box.positive_class
     for chunk, copies in with_copies(chunks, path, kept_in_order, to_parquet):
         rows = chunk.reindex(columns=features).reset_index(drop=True)
         unseen_categories.count(rows)
-        parts = []
-        shares = box.predict_proba(rows) if needs_shares else pd.DataFrame()
-        if shares is None:
+        found = box.predict_all(rows, values_only=not (needs_shares or flags.intervals))
+        if needs_shares and found.probabilities is None:
             needless = "`probabilities`" if flags.probabilities else "`threshold`"
             raise InputError(f"This model gives no probabilities. Leave out {needless}.")
+        parts, shares = (
+            [pd.DataFrame({"prediction": found.values})],
+            pd.DataFrame(found.probabilities).reset_index(drop=True),
+        )
         if flags.rules and box.own:
-            parts.append(answer(box.own, rows, "predict_rule"))
-        elif flags.threshold is None:
-            parts.append(pd.DataFrame({"prediction": box.predict(rows)}))
-        else:
+            parts = [answer(box.own, rows, "predict_rule")]
+        elif flags.threshold is not None:
             decide = decide or _thresholded(shares.columns, positive, flags.threshold)
-            parts.append(pd.DataFrame({"prediction": decide(shares)}))
-        if flags.intervals and box.own:
-            parts.append(answer(box.own, rows, "predict_interval"))
+            parts = [pd.DataFrame({"prediction": decide(shares)})]
+        if flags.intervals:
+            parts.append(pd.DataFrame(found.intervals, columns=["lower", "upper"]))
         if flags.probabilities:
             parts.append(shares.add_prefix("probability_"))
-        explainer = explainer or RowExplainer(box, reference, flags, first, features, decide)
+        explainer = explainer or RowExplainer(
+            box,
+            reference,
+            narrowed(flags, Wanted),
+            box.read_options(read_options(flags)),
+            first,
+            features,
+            decide,
+        )
         parts += explainer.columns(rows, parts[0]["prediction"].to_numpy())
-        warnings = [" ".join(each) for each in checks.of_frame(rows)]
+        warnings = [" ".join(each) for each in box.warnings(rows)]
         warned.append(sum(map(bool, warnings)))
         answers = pd.concat(parts, axis="columns").assign(warnings=warnings)
         if new_names is None:

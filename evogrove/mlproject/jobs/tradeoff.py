@@ -1,29 +1,30 @@
 """The `tradeoff` job: does this data need a black box?"""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import mlflow
 import numpy as np
 import pandas as pd
-from mlflow import MlflowClient
 
 from evogrove.components.base.errors import InputError
 from evogrove.components.base.events import Callback
-from evogrove.components.io.writing import write_csv
 from evogrove.components.tradeoff.displays import display
 from evogrove.components.tradeoff.passes import SearchResult
 from evogrove.components.tradeoff.search import TradeoffSearch
 from evogrove.components.tradeoff.verdict import Verdict
-from evogrove.mlproject.artifacts.search_files import write_vote_tree
 from evogrove.mlproject.flags import TradeoffFlags
-from evogrove.mlproject.inputs.output_paths import TRADEOFF_FILES, check_output_folder
-from evogrove.mlproject.inputs.rows import JobRows, load_job_rows, log_rows
-from evogrove.mlproject.release import delivery
+from evogrove.mlproject.jobs import resume
+from evogrove.mlproject.jobs.from_flags import make_search, read_and_split
+from evogrove.mlproject.jobs.output_paths import TRADEOFF_FILES, check_output_folder
 from evogrove.mlproject.result import Result
-from evogrove.mlproject.search import resume
-from evogrove.mlproject.search.estimators import make_search, without_repeated_cautions
-from evogrove.registry import versions
+from evogrove.mlproject.steps import publish
+from evogrove.mlproject.steps.assess import vote_files
+from evogrove.mlproject.steps.delivery import delivering
+from evogrove.mlproject.steps.findings import Findings
+from evogrove.mlproject.steps.search import labelled, scorer_for, search
+from evogrove.mlproject.steps.split import Split
+from evogrove.registry import record, versions
 from evogrove.registry.packaging import mlflow_model
 from evogrove.registry.permissions import remove_tag
 from evogrove.tracking.child_runs import ChildRuns
@@ -33,6 +34,7 @@ from evogrove.tracking.run import JobRun, open_run
 from evogrove.tracking.stream import GenerationStream
 
 _RECOMMENDED = "evogrove.recommended"
+_SIDES = ("white_box", "non_white_box")
 
 
 def perform(flags: TradeoffFlags) -> Result:
@@ -40,43 +42,57 @@ def perform(flags: TradeoffFlags) -> Result:
     if flags.model_name:
         versions.check_registry(aliases_for="`model_name`")
     check_output_folder(flags.output, TRADEOFF_FILES, [flags.data, flags.test_data])
-    rows = load_job_rows(flags)
-    search = make_search(TradeoffSearch, flags, rows, time_budget=_budgets(flags))
-    goal = search.goal(rows.predicted, rows.y)
-    rows = rows.with_goal(goal)
-    rows.scorer(goal)  # bad test weights fail before the search
+    split = read_and_split(flags)
+    estimator = make_search(TradeoffSearch, flags, split, time_budget=_budgets(flags))
+    scorer = scorer_for(estimator, split)
     with (
-        open_run("tradeoff", f"tradeoff {rows.name}", asdict(flags)) as run,
+        open_run("tradeoff", f"tradeoff {split.name}", vars(flags)) as run,
         resume.checkpoint_folder(run, flags.resume) as checkpoint,
         ChildRuns(run.id) as children,
     ):
-        log_rows(run, rows)
-        search.set_params(checkpoint=checkpoint)
+        publish.log_split(run, split)
         say(f"Searching in run {run.id}.")
-        with GenerationStream(run.id, checkpoint) as stream, without_repeated_cautions():
+        with GenerationStream(run.id, checkpoint) as stream:
 
             def callbacks_for(name: str) -> list[Callback]:
                 stream.start_thread()
                 return children.start(name)
 
-            search.fit(**rows.fit_arguments, callbacks_for=callbacks_for)
+            search(estimator.set_params(checkpoint=checkpoint), split, callbacks_for=callbacks_for)
         children.stop()
-        sides = {"white_box": search.white_, "non_white_box": search.other_}
-        label = search.model_.label
-        models = {side: rows.labelled(found.model, label) for side, found in sides.items()}
-        with delivery.keeping(run, models, rows.train, flags.output) as kept:
-            found = _Findings(run, flags, rows, search)
-            kept.lead_with(next(iter(found.sides)))
-            found.write_files()
-            delivery.keep_reference_rows(run, rows.reference(flags.reference_rows))
+        with delivering(run, split.train, flags.output) as delivery:
+            found = _Compared(split, estimator)
+            models = {
+                side: labelled(
+                    each.model,
+                    estimator.model_.label,
+                    split,
+                    scorer.score(each.model.predictions(split.test)),
+                )
+                for side, each in found.sides.items()
+            }
+            delivery.include(stream)
+            delivery.keep(models)
+            delivery.mark(found.leading, None, flags.model_name)
+            findings = found.findings
+            publish.write_findings(run, findings, page := publish.render(findings.report, None))
+            publish.keep_reference_rows(run, split.reference(flags.reference_rows))
 
-            def publish() -> Result:
-                stream.send()
+            def log() -> Result:
                 # Before any metric, since MLflow copies those of the run to each model it logs.
-                uris = found.log({side: kept.log_model(side) for side in found.sides}, children)
-                return found.conclude(uris, search.interrupted_ or bool(kept.signals))
+                uris = {side: delivery.log_model(side, run) for side in models}
+                found.finish_children(children, uris)
+                publish.log_findings(run, findings)
+                for side in _SIDES if flags.model_name else ():
+                    uris[side] = publish.register(
+                        run, models[side], uris[side], str(flags.model_name)
+                    ).uri
+                interrupted = estimator.interrupted_ or bool(delivery.signals)
+                return replace(
+                    _conclude(run, found, uris, flags.model_name, interrupted), page=page
+                )
 
-            return kept.send(publish, flags.model_name, missed_gate=None)
+            return delivery.send(log)
 
 
 def _budgets(flags: TradeoffFlags) -> list[float] | float | None:
@@ -93,12 +109,10 @@ def _budgets(flags: TradeoffFlags) -> list[float] | float | None:
 
 
 @dataclass(frozen=True)
-class _Findings:
+class _Compared:
     """A finished search, judged on the held-out rows."""
 
-    run: JobRun
-    flags: TradeoffFlags
-    rows: JobRows
+    split: Split
     search: TradeoffSearch
 
     @cached_property
@@ -106,14 +120,18 @@ class _Findings:
         return self.search.verdict(*self.rows_tested)
 
     @property
-    def rows_tested(self) -> tuple[pd.DataFrame, pd.Series, np.ndarray | None]:
-        rows = self.rows
-        return rows.features(rows.test), rows.test[rows.target], rows.weights(rows.test)
+    def rows_tested(self) -> tuple[pd.DataFrame, pd.Series, np.ndarray | None, pd.Series | None]:
+        split, test = self.split, self.split.test
+        return split.features(test), split.labels(test), split.weights(test), split.groups(test)
+
+    @property
+    def leading(self) -> str:
+        return next(iter(self.sides))
 
     @cached_property
     def sides(self) -> dict[str, SearchResult]:
-        """The best white box and the best other model, with the recommended one first."""
-        sides = [("white_box", self.search.white_), ("non_white_box", self.search.other_)]
+        """The best white box and the best other model, with the preferred one first."""
+        sides = list(zip(_SIDES, (self.search.white_, self.search.other_), strict=True))
         return dict(sides if self.verdict.recommend_white else sides[::-1])
 
     @cached_property
@@ -129,8 +147,14 @@ class _Findings:
             }
         return figures
 
-    def write_files(self) -> None:
-        run, search, name = self.run, self.search, self.search.metric_.name
+    @property
+    def findings(self) -> Findings:
+        split, search, verdict, name = (
+            self.split,
+            self.search,
+            self.verdict,
+            self.search.metric_.name,
+        )
         columns = [f"cv_{name}", f"test_{name}"]
         if self.verdict.costs:
             columns.append("test_cost")
@@ -145,12 +169,7 @@ class _Findings:
             | {key: self.figures[found][key] for key in columns}
             for found in search.results_
         )
-        shown = display(search.white_.model, self.rows.test)
-        write_vote_tree(run, next(iter(self.sides.values())).model.tree)
-        title = f"Does {self.rows.name} need a black box?"
-        run.write_report(tradeoff_report(title, search, self.verdict, searches, self.rows.test))
-        if shown.svg:
-            run.write("white_box.svg", shown.svg)
+        shown = display(search.white_.model, split.test)
         trials = [
             (found.name, t.algorithm, t.box, t.score, t.size, str(t.tree))
             for found in search.results_
@@ -165,13 +184,24 @@ class _Findings:
             "curve": curve_table(search),
             "white_box": shown.table,
         }
-        for stem, table in tables.items():
-            if table is not None:
-                write_csv(table, run.folder / f"{stem}.csv")
+        files = {f"{stem}.csv": table for stem, table in tables.items() if table is not None}
+        files |= vote_files(self.sides[self.leading].model.tree)
+        files |= {"white_box.svg": shown.svg} if shown.svg else {}
+        metrics = dict(
+            zip(("loss", "loss_low", "loss_high"), (verdict.loss, *verdict.interval), strict=True)
+        )
+        for side, found in self.sides.items():
+            metrics |= {f"{side}_{key}": value for key, value in self.figures[found].items()}
+        title = f"Does {split.name} need a black box?"
+        return Findings(
+            metrics | self.figures[self.sides[self.leading]],
+            files,
+            [verdict.sentence],
+            tradeoff_report(title, search, verdict, searches, split.test),
+            tags={"evogrove.conclusive": verdict.conclusive, "evogrove.verdict": verdict.sentence},
+        )
 
-    def log(self, uris: dict[str, str], children: ChildRuns) -> dict[str, str]:
-        """Log the metrics, register both models if a name was given, and return their URIs."""
-        run, verdict = self.run, self.verdict
+    def finish_children(self, children: ChildRuns, uris: dict[str, str]) -> None:
         ids = {self.sides[side]: uri.removeprefix("models:/") for side, uri in uris.items()}
         score = f"trial_{self.search.trial_metric_}"
         for found, figures in self.figures.items():
@@ -181,52 +211,8 @@ class _Findings:
                 "evogrove.algorithm": found.best.algorithm,
             }
             children.finish(found.name, figures, steps, tags, ids.get(found))
-        low, high = verdict.interval
-        metrics = {"loss": verdict.loss, "loss_low": low, "loss_high": high}
-        for side, found in self.sides.items():
-            metrics |= {f"{side}_{key}": value for key, value in self.figures[found].items()}
-        run.log_metrics(metrics | self.figures[next(iter(self.sides.values()))])
-        run.set_tags(
-            {"evogrove.conclusive": verdict.conclusive, "evogrove.verdict": verdict.sentence}
-        )
-        if name := self.flags.model_name:
-            for side in ("white_box", "non_white_box"):
-                uris[side] = delivery.register(run, self.sides[side].model, uris[side], name)
-        return uris
 
-    def conclude(self, uris: dict[str, str], interrupted: bool) -> Result:
-        run, search, leading = self.run, self.search, next(iter(self.sides))
-        lines = [self.verdict.sentence, *(self._summary(s, uris[s]) for s in self.sides)]
-        if interrupted:
-            run.set_tags({"evogrove.stopped_by": "interrupt"})
-            lines.append(
-                "The job was interrupted, so it recommends nothing and moves no alias; "
-                f"`resume='{run.id}'` continues it."
-            )
-        elif self.rows.leak_reason:
-            lines.append(f"It recommends nothing and moves no alias: {self.rows.leak_reason}.")
-            resume.discard_checkpoint(run)
-        else:
-            run.set_tags({_RECOMMENDED: leading})
-            if self.flags.model_name:
-                _recommend(self.flags.model_name, uris, leading)
-            resume.discard_checkpoint(run)
-        if self.flags.preset == "paper":
-            picks = search.selections_.itertuples()
-            lines += [
-                "Selected:",
-                *(f"  {p.selected} x {p.algorithm} ({p.box} box)" for p in picks),
-            ]
-        details = {f"{side}_uri": uri for side, uri in uris.items()} | {
-            "recommended": None if interrupted or self.rows.leaks else leading,
-            "verdict": self.verdict.sentence,
-        }
-        reports, page = {"Report": run.id}, run.update_report()
-        return Result(
-            run.id, run.metrics, uris[leading], details, lines, reports=reports, page=page
-        )
-
-    def _summary(self, side: str, uri: str) -> str:
+    def summary(self, side: str, uri: str) -> str:
         found, name = self.sides[side], self.search.metric_.name
         return (
             f"{found.best.box.capitalize()} box: test {name} "
@@ -235,13 +221,56 @@ class _Findings:
         )
 
 
-def _recommend(name: str, uris: dict[str, str], recommended: str) -> None:
+def _conclude(
+    run: JobRun, found: _Compared, uris: dict[str, str], name: str | None, interrupted: bool
+) -> Result:
+    """Move the aliases. A model is recommended only on evidence."""
+    lines = [found.verdict.sentence, *(found.summary(side, uris[side]) for side in found.sides)]
+    recommended = None
+    if interrupted:
+        run.set_tags({"evogrove.stopped_by": "interrupt"})
+        lines.append(
+            "The job was interrupted, so it recommends nothing and moves no alias; "
+            f"`resume='{run.id}'` continues it."
+        )
+    elif found.split.leak_reason:
+        lines.append(f"It recommends nothing and moves no alias: {found.split.leak_reason}.")
+    else:
+        recommended = found.leading if found.verdict.conclusive else None
+        run.set_tags({_RECOMMENDED: recommended} if recommended else {})
+        if name:
+            _move_aliases(run, name, uris, recommended)
+    if not interrupted:
+        resume.discard_checkpoint(run)
+    if found.search.preset == "paper":
+        picks = found.search.selections_.itertuples()
+        lines += ["Selected:", *(f"  {p.selected} x {p.algorithm} ({p.box} box)" for p in picks)]
+    details = {f"{side}_uri": uri for side, uri in uris.items()}
+    verdict = {"recommended": recommended, "verdict": found.verdict.sentence}
+    return Result(
+        run.id,
+        run.metrics,
+        uris[found.leading],
+        details | verdict,
+        lines,
+        reports={"Report": run.id},
+    )
+
+
+def _move_aliases(run: JobRun, name: str, uris: dict[str, str], recommended: str | None) -> None:
     """Move the aliases, and the tag, which only one version of a model has."""
-    client = MlflowClient()
-    numbers = {side: uri.rpartition("/")[2] for side, uri in uris.items()}
-    for earlier in mlflow.search_model_versions(filter_string=f"tags.`{_RECOMMENDED}` LIKE '%'"):
-        if earlier.name == name:
-            remove_tag(name, earlier.version, _RECOMMENDED)
-    client.set_model_version_tag(name, numbers[recommended], _RECOMMENDED, "true")
-    for alias, number in (numbers | {"recommended": numbers[recommended]}).items():
-        client.set_registered_model_alias(name, alias.replace("_", "-"), number)
+    if recommended:
+        for earlier in mlflow.search_model_versions(
+            filter_string=f"tags.`{_RECOMMENDED}` LIKE '%'"
+        ):
+            if earlier.name == name:
+                remove_tag(name, earlier.version, _RECOMMENDED)
+        uris = uris | {"recommended": uris[recommended]}
+    for side, uri in uris.items():
+        version, alias = versions.registered_version(uri), side.replace("_", "-")
+        assert version
+        holder = versions.alias_holder(name, alias)
+        if holder is None or holder.version != version.version:
+            record.move_alias(version, alias, run.id, holder and str(holder.version))
+        if side == "recommended":
+            record.set_tags(version, "", {_RECOMMENDED: True})

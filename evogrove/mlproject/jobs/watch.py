@@ -5,7 +5,6 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import nullcontext
-from dataclasses import asdict
 from fnmatch import fnmatchcase
 from functools import cache
 
@@ -16,9 +15,9 @@ from mlflow.entities.model_registry import ModelVersion
 from evogrove.components.base.errors import InputError, cause_of
 from evogrove.components.base.validation import check_choice, check_count, check_positive
 from evogrove.mlproject.flags import ExplainFlags, WatchFlags, narrowed
-from evogrove.mlproject.inputs.explained_rows import locate_rows, recording_obstacles
-from evogrove.mlproject.jobs import explain
+from evogrove.mlproject.jobs.from_flags import make_explainer
 from evogrove.mlproject.result import Result
+from evogrove.mlproject.steps.explained_rows import locate_rows, recording_obstacles
 from evogrove.mlproject.watch_worker import explain_in_child
 from evogrove.registry import versions
 from evogrove.registry.black_boxes.loading import ENV_MANAGERS
@@ -42,7 +41,7 @@ def perform(flags: WatchFlags) -> Result:
     models = "all models" if flags.name_pattern == "*" else flags.name_pattern
     # A pass makes no run of its own, but fills in the one that `mlflow run` made.
     with (
-        open_run("watch", f"watch {models}", asdict(flags))
+        open_run("watch", f"watch {models}", vars(flags))
         if "MLFLOW_RUN_ID" in os.environ
         else nullcontext() as run
     ):
@@ -65,7 +64,7 @@ def perform(flags: WatchFlags) -> Result:
 
 def _check(flags: WatchFlags) -> None:
     """Check the flags first, so that a bad one is not recorded as every model's failure."""
-    explain.make_explainer(narrowed(flags, ExplainFlags))
+    make_explainer(narrowed(flags, ExplainFlags))
     check_choice("env_manager", flags.env_manager, ENV_MANAGERS)
     check_choice("model_output", flags.model_output, OUTPUT_KINDS)
     check_positive("interval", flags.interval)
@@ -177,7 +176,7 @@ def _explain(attachment: Attachment, uri: str, flags: WatchFlags) -> str | None:
     attachment.set_unless_done("running", None)
     try:
         failure = explain_in_child(
-            narrowed(flags, ExplainFlags, model_uri=uri, json=False),
+            narrowed(flags, ExplainFlags, model_uri=uri, json=False, config=None),
             token,
             flags.model_time_limit,
             lambda: leases.renew(attachment, token),

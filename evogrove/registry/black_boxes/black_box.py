@@ -1,7 +1,7 @@
 """Any MLflow model, as a function from raw rows to one answer each."""
 
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -11,7 +11,12 @@ from mlflow.models import Model as MlflowModel
 from mlflow.types import Schema
 
 from evogrove.components.base.errors import InputError, JobError, quoted_list
-from evogrove.components.ensembles.model import NumberEnsemble
+from evogrove.components.io.options import ReadOptions
+from evogrove.components.reasons.any_model import attribution_of
+from evogrove.components.reasons.attribution import Attribution
+from evogrove.components.runtime.answers import RowChecks
+from evogrove.components.tables.schema import Schema as TableSchema
+from evogrove.components.tables.seen_rows import SeenRows
 from evogrove.components.targets.label import Label
 from evogrove.components.targets.predictions import Predictions, ScoreFunction, finest_score
 from evogrove.registry.black_boxes import signatures
@@ -21,34 +26,37 @@ from evogrove.registry.black_boxes.outputs import normalise, requested_probabili
 from evogrove.registry.black_boxes.portable.loaded import Loaded
 from evogrove.registry.black_boxes.positions import positional_features
 from evogrove.registry.explanations.errors import ObstacleError
-from evogrove.registry.packaging.mlflow_model import model_tags
+from evogrove.registry.packaging.mlflow_model import POSITIVE_TAG
 from evogrove.registry.packaging.pyfunc import Model
 
 T = TypeVar("T")
 
 _BATCH_CELLS = 2_000_000
+_PROBED_ROWS = 2000
 
 
 class BlackBox:
     """A loaded model of any flavor, which takes rows as our reader gives them.
 
-    `own` is the model itself if it is one of ours. `kind` is one of `OUTPUT_KINDS`; "auto" is
-    settled by the model's first predictions.
+    This is the one interface through which jobs ask a model. `kind` is one of `OUTPUT_KINDS`;
+    "auto" is settled by the model's first predictions. The class attributes are what only our own
+    models can tell.
     """
 
+    own: Model | None = None
+    schema: TableSchema | None = None
+    label: Label | None = None
+    training_rows: tuple[TableSchema, SeenRows] | None = None
+    threshold: float | None = None
+    coverage: float | None = None
+    label_spread: float | None = None
+
     def __init__(
-        self,
-        loaded: Loaded,
-        metadata: MlflowModel,
-        kind: str,
-        own: Model | None = None,
-        day_first: bool | None = None,
+        self, loaded: Loaded, metadata: MlflowModel, kind: str, day_first: bool | None = None
     ) -> None:
-        self._loaded, self.own = loaded, own
-        self.label: Label | None = None
-        """What one of our ensembles remembers about its label, wherever it runs."""
-        self.tags: dict[str, str] = model_tags(own) if own else metadata.metadata or {}
-        self._inputs = None if own else metadata.get_input_schema()
+        self._loaded, self._inputs = loaded, metadata.get_input_schema()
+        self.tags: dict[str, str] = metadata.metadata or {}
+        self.positive_class = self.tags.get(POSITIVE_TAG)
         # A classifier is asked for its labels, even if its pyfunc would give probabilities.
         declared = kind == "auto" or (kind, loaded.output) == ("probabilities", "labels")
         self.kind = loaded.output if declared else kind
@@ -63,15 +71,50 @@ class BlackBox:
         self._numbered = bool(positions) and self.column_names == positions
         self.names_its_columns = self._names is not None and not self._numbered
         self._cells = FittedCells(loaded.categories, day_first)
-        self.known_columns = own.schema.used if own else tuple(self._cells.columns.values())
+        self.known_columns = tuple(self._cells.columns.values())
         worded = [name for name, column in self._cells.columns.items() if not column.coded]
         self.text_columns = frozenset(
             (*signatures.text_columns(self._inputs), *loaded.text_columns, *worded)
         )
 
+    def read_options(self, options: ReadOptions) -> ReadOptions:
+        """Make a reader keep the cells as the model takes them."""
+        return replace(
+            options,
+            text_columns=self.text_columns,
+            needed=frozenset(self.column_names),
+            for_unknown_categories=not self.known_columns,
+        )
+
     def typed(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Convert the columns of text that one of our models reads as numbers."""
-        return self.own.schema.typed(rows) if self.own else rows
+        """Convert the columns of text that the model is known to read as numbers."""
+        return rows
+
+    def trained_on(self, rows: pd.DataFrame) -> np.ndarray | None:
+        """Mark the rows that the model trained on. Return None if they cannot be told apart."""
+        if self.training_rows is None:
+            return None
+        schema, seen = self.training_rows
+        size = max(1, _BATCH_CELLS // len(schema.features))
+        chunks = (rows.iloc[start : start + size] for start in range(0, len(rows), size))
+        return seen.among(schema.encode(chunk, np.float32) for chunk in chunks)
+
+    def warnings(self, rows: pd.DataFrame) -> list[list[str]]:
+        """Say for each row which of its cells are unlike those of the training rows."""
+        known = TableSchema(tuple(c for c in self.known_columns if c.name in rows))
+        return RowChecks(known).of_frame(rows)
+
+    def attribution(
+        self, rows: pd.DataFrame, for_class: Hashable, described: TableSchema | None = None
+    ) -> Attribution:
+        """Compare with the model's own typical rows, or else with `rows`.
+
+        `described` is a schema of the rows, whose glossary is used.
+        """
+        score = self.scoring(rows.head(_PROBED_ROWS))
+        if for_class not in score(rows.head(_PROBED_ROWS)).columns:
+            for_class = None
+        return attribution_of(score, rows, for_class, self.predict, described)
 
     def feature_columns(
         self, rows: pd.DataFrame, target: str | None, kept: Collection[str] = ()
@@ -136,7 +179,7 @@ class BlackBox:
             return None
         return requested_probabilities(output, predictions.values, self._class_columns)
 
-    def predictions(self, rows: pd.DataFrame, values_only: bool = False) -> Predictions:
+    def predict_all(self, rows: pd.DataFrame, values_only: bool = False) -> Predictions:
         """Predict any number of rows in batches, with their probabilities or intervals if any."""
         size = max(1, _BATCH_CELLS // rows.shape[1])
         batches = []
@@ -147,10 +190,7 @@ class BlackBox:
             batches.append(
                 replace(outputs, probabilities=self.predict_proba(batch) if wanted else None)
             )
-        predictions = Predictions.concatenate(batches)
-        if isinstance(self.own, NumberEnsemble) and not values_only:
-            return replace(predictions, intervals=self.own.predict_interval(rows))
-        return predictions
+        return Predictions.concatenate(batches)
 
     def scoring(self, rows: pd.DataFrame) -> ScoreFunction:
         """Make a function that gives the most detailed output that the model has for `rows`."""
@@ -160,7 +200,7 @@ class BlackBox:
                 raise JobError("The model gives probabilities for some rows, and not for others.")
             return probabilities
 
-        trial = self.predictions(rows)
+        trial = self.predict_all(rows)
         has_probabilities = trial.probabilities is not None
         return finest_score(
             self.predict, predict_proba if has_probabilities else None, trial.are_numbers

@@ -3,10 +3,8 @@
 import importlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from pathlib import Path
 
-import pandas as pd
 import sklearn
 from mlflow.models import Model as MlflowModel
 from packaging.version import Version
@@ -14,18 +12,21 @@ from packaging.version import Version
 from evogrove.components.base import process_state
 from evogrove.components.base.errors import InputError, quoted_list
 from evogrove.components.base.validation import check_choice
+from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.persistence.scratch import scratch_folder
+from evogrove.components.surrogates.model import Surrogate
 from evogrove.registry.black_boxes import signatures
 from evogrove.registry.black_boxes.black_box import BlackBox
 from evogrove.registry.black_boxes.h2o_models import load_h2o
 from evogrove.registry.black_boxes.isolation import load_in_own_environment
 from evogrove.registry.black_boxes.outputs import OUTPUT_KINDS
+from evogrove.registry.black_boxes.own_model import OwnModel
 from evogrove.registry.black_boxes.portable.loaded import Loaded, NoTableError
-from evogrove.registry.black_boxes.portable.loaders import LOADERS
+from evogrove.registry.black_boxes.portable.loaders import LOADERS, wrap_object
 from evogrove.registry.explanations.errors import NotTabularError
 from evogrove.registry.packaging.mlflow_model import KIND_TAG
-from evogrove.registry.packaging.pyfunc import STORED_MODEL, Model, answer
-from evogrove.registry.packaging.storage import load_label, load_model
+from evogrove.registry.packaging.pyfunc import STORED_MODEL, Model
+from evogrove.registry.packaging.storage import load_facts, load_model
 from evogrove.registry.versions import ModelReference, download
 
 ENV_MANAGERS = ("auto", "local", "uv", "virtualenv", "conda")
@@ -70,6 +71,9 @@ def open_black_box(
     """
     check_choice("env_manager", env_manager, ENV_MANAGERS)
     check_choice("model_output", output, OUTPUT_KINDS)
+    if reference.in_memory is not None:
+        yield _wrap(reference, output, day_first)
+        return
     metadata = reference.metadata
     signatures.check_tabular(metadata.get_input_schema())
     flavor = next((name for name in _FLAVORS if name in metadata.flavors), None)
@@ -83,9 +87,7 @@ def open_black_box(
         if env_manager == "auto":
             env_manager = "local" if flavor == "h2o" or _versions_match(folder) else "uv"
         if env_manager == "local" and is_ours(metadata):
-            model = _read_own(folder, metadata)
-            model = replace(model, schema=model.schema.reading_dates(day_first))
-            box = BlackBox(_as_loaded(model), metadata, output, model)
+            box: BlackBox = OwnModel(_read_own(folder, metadata), day_first)
         else:
             try:
                 loaded = _load_flavor(flavor, folder, metadata, env_manager, cleanup)
@@ -94,9 +96,19 @@ def open_black_box(
                     f"Cannot load {reference.uri} here: {error}. Pass `env_manager='uv'`."
                 ) from error
             box = BlackBox(loaded, metadata, output, day_first=day_first)
-        if is_ours(metadata):
-            box.label = load_label(_own_files(folder, metadata))
+            if is_ours(metadata):
+                box.label, box.training_rows = load_facts(_own_files(folder, metadata))
         yield box
+
+
+def _wrap(reference: ModelReference, output: str, day_first: bool | None) -> BlackBox:
+    model = reference.in_memory
+    if isinstance(stored := getattr(model, "model_", None), Ensemble | Surrogate):
+        return OwnModel(stored, day_first)
+    try:
+        return BlackBox(wrap_object(model), reference.metadata, output, day_first)
+    except NoTableError as error:
+        raise NotTabularError(f"{error} Give a fitted model, or a model's URI.") from error
 
 
 def _load_flavor(
@@ -137,20 +149,6 @@ def _read_own(folder: Path, metadata: MlflowModel) -> Model:
 
 def _own_files(folder: Path, metadata: MlflowModel) -> Path:
     return folder / str(metadata.flavors["python_function"]["artifacts"][STORED_MODEL]["path"])
-
-
-def _as_loaded(model: Model) -> Loaded:
-    def probabilities(rows: pd.DataFrame) -> pd.DataFrame:
-        table: pd.DataFrame = answer(model, rows, "predict_proba")
-        return table.set_axis(pd.Index(model.classes), axis="columns")
-
-    return Loaded(
-        model.predict,
-        "regression" if model.classes is None else "labels",
-        [column.name for column in model.schema.used],
-        text_columns=sorted(model.schema.text_columns),
-        predict_proba=None if model.classes is None else probabilities,
-    )
 
 
 def _pinned_versions(folder: Path) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """Attaches an explanation to a model version, as tags, files and a link in its description."""
 
-import textwrap
 from contextlib import suppress
 from typing import Any
 
@@ -10,20 +9,17 @@ from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
 from evogrove.components.base.errors import cloud_errors, masked
-from evogrove.components.base.escaping import as_text
+from evogrove.components.base.setting_names import respelt
 from evogrove.components.persistence.formats import Format, tag_text
 from evogrove.components.persistence.scratch import scratch_folder
-from evogrove.registry.descriptions import replace_paragraph
-from evogrove.registry.permissions import is_forbidden, remove_tag
-from evogrove.registry.ui_links import report_page
+from evogrove.registry import record
+from evogrove.registry.permissions import is_forbidden
 from evogrove.registry.versions import ModelReference
 
 FORMAT = Format("evogrove.explanation", 1)
 SUMMARY = "explanation.json"
 _FILES = (SUMMARY, "tree.json", "tree.svg", "rules.txt", "report.html")
-_TAG_PREFIX = "evogrove.explanation."
 _TAGGED_KEYS = ("fidelity", "complexity", "surrogate", "data_source", "may_have_trained_on_rows")
-_VERDICT_LIMIT = 900
 
 
 def read_summary(run_id: str) -> dict[str, Any]:
@@ -41,11 +37,23 @@ def attach(reference: ModelReference, run_id: str) -> bool:
     return _copy_files(reference, run_id)
 
 
-def earlier_explained_version(version: ModelVersion) -> tuple[ModelVersion, dict[str, Any]] | None:
-    """Return the latest explained version before this one, and its explanation's summary."""
-    for number in range(int(version.version) - 1, 0, -1):
+ExplainedVersion = tuple[ModelVersion, dict[str, Any]]
+"""A version, and its explanation's summary."""
+
+
+def latest_explained_version(name: str, below: int | None = None) -> ExplainedVersion | None:
+    """Find the model's latest version that has an explanation, among those `below` a number."""
+    client = MlflowClient()
+    if below is None:
+        below = 0
+        with suppress(MlflowException):  # it has no version yet
+            below = 1 + max(
+                (int(v.version) for v in client.get_registered_model(name).latest_versions),
+                default=0,
+            )
+    for number in range(below - 1, 0, -1):
         with suppress(MlflowException):  # the version or its run was deleted
-            earlier = MlflowClient().get_model_version(version.name, str(number))
+            earlier = client.get_model_version(name, str(number))
             if tag_of(earlier, "status") == "done" and (run_id := tag_of(earlier, "run_id")):
                 return earlier, read_summary(run_id)
     return None
@@ -63,12 +71,10 @@ class Attachment:
 
     def set(self, **values: object) -> None:
         """Write the tags whose values have changed, and remove those that are given as None."""
-        present = self._client.get_model_version(*self._key).tags
-        for name, value in values.items():
-            if value is None and present.get(_TAG_PREFIX + name):
-                remove_tag(*self._key, _TAG_PREFIX + name)
-            elif value is not None and present.get(_TAG_PREFIX + name) != tag_text(value):
-                self._write_tag(name, masked(tag_text(value))[:2000])
+        texts = {
+            k: v if v is None else masked(respelt(tag_text(v)))[:2000] for k, v in values.items()
+        }
+        record.set_tags(self._version, record.EXPLANATION_TAGS, texts)
 
     def set_unless_done(self, status: str, reason: str | None) -> None:
         """Set the status and its reason, unless the version already has a finished explanation."""
@@ -85,37 +91,24 @@ class Attachment:
         copied = None
         while (winner := self.get("run_id") or run_id) != copied:
             has_files = _copy_files(reference, winner)
-            self._write_tags_and_link(winner)
+            self._record(winner)
             copied = winner
         self.set(reason=None, attempts=None, status="done")
         return has_files
 
-    def _write_tags_and_link(self, run_id: str) -> None:
+    def _record(self, run_id: str) -> None:
         summary = read_summary(run_id)
-        self.set(**{name: summary[name] for name in _TAGGED_KEYS})
-        text = f": fidelity {summary['fidelity']:.3f} at complexity {summary['complexity']}."
-        if "verdict" in summary:
-            # The verdict quotes the user's class names, and the UI shows it as Markdown.
-            verdict = as_text(summary["verdict"])
-            text += f"\nVerdict: {textwrap.shorten(verdict, _VERDICT_LIMIT, placeholder=' …')}"
+        facts = {name: summary[name] for name in _TAGGED_KEYS}
         if changes := summary.get("changes"):
-            words = textwrap.shorten(as_text(changes["summary"]), _VERDICT_LIMIT, placeholder=" …")
-            text += f"\n\nChanges: {words}"
-            if changes["earlier_report"]:
-                text += f" [The earlier tree]({changes['earlier_report']})"
-        title, page = "Explanation by evogrove", report_page(run_id)
-        replace_paragraph(self._version, title, page, text, "Earlier explanation")
-
-    def _write_tag(self, name: str, value: str) -> None:
-        try:
-            self._client.set_model_version_tag(*self._key, _TAG_PREFIX + name, value)
-        except MlflowException:  # another writer created the tag in the same instant
-            self._client.set_model_version_tag(*self._key, _TAG_PREFIX + name, value)
+            facts |= {"changes": changes["summary"], "earlier_report": changes["earlier_report"]}
+        record.add_explanation(
+            self._version, record.Entry.now(run_id, summary.get("verdict", ""), facts)
+        )
 
 
 def tag_of(version: ModelVersion, name: str) -> str | None:
     """Return one `evogrove.explanation.*` tag, or None if it is absent or empty."""
-    return version.tags.get(_TAG_PREFIX + name) or None
+    return version.tags.get(record.EXPLANATION_TAGS + name) or None
 
 
 def _copy_files(reference: ModelReference, run_id: str) -> bool:

@@ -7,7 +7,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeAlias
+from urllib.parse import urlsplit
 
 import mlflow
 import numpy as np
@@ -22,12 +23,18 @@ from evogrove.components.io.public_sets import PUBLIC_SOURCES
 from evogrove.components.io.reading import read_whole
 from evogrove.components.persistence.scratch import scratch_folder
 from evogrove.registry.explanations.errors import NeedsDataError
-from evogrove.registry.explanations.reference_rows import has_reference_rows, read_reference_rows
+from evogrove.registry.explanations.reference_rows import (
+    ReferenceRows,
+    has_reference_rows,
+    read_reference_rows,
+)
 from evogrove.registry.versions import ModelReference, files_uri
 
 SourceKind = Literal[
     "data", "tag", "data_map", "reference_rows", "logged_dataset", "input_example", "explanation"
 ]
+Source: TypeAlias = str | pd.DataFrame
+"""Rows, or where they are."""
 DATA_TAG = "evogrove.data"
 MIN_EXAMPLE_ROWS = 50
 _SOURCES_WITHOUT_FILES = ("spark", "delta_table", "hugging_face")
@@ -54,6 +61,11 @@ class RowSource:
     kind: SourceKind
     location: str
     read: Callable[[ReadOptions], FoundRows]
+
+    @classmethod
+    def of_sample(cls, rows: ReferenceRows, location: str, is_kept: bool) -> "RowSource":
+        """Offer rows that are in memory. If the sample `is_kept`, a run stores it too."""
+        return cls("reference_rows" if is_kept else "data", location, lambda options: _found(rows))
 
     @property
     def description(self) -> str:
@@ -94,9 +106,21 @@ def local_file(location: str) -> Iterator[str]:
         yield path
 
 
-def read_location(location: str, options: ReadOptions) -> pd.DataFrame:
-    with local_file(location) as path:
+def read_source(source: Source, options: ReadOptions) -> pd.DataFrame:
+    if not isinstance(source, str):
+        return source
+    with local_file(source) as path:
         return read_whole(path, options)
+
+
+def location_of(source: Source) -> str:
+    return source if isinstance(source, str) else "frame"
+
+
+def data_name(source: Source) -> str:
+    location = location_of(source)
+    path = urlsplit(location).path if "://" in location else location.removeprefix("sklearn:")
+    return Path(path.replace(":", "-")).name.partition(".")[0] or "data"
 
 
 def model_setting(reference: ModelReference, tag: str) -> str | None:
@@ -107,13 +131,13 @@ def model_setting(reference: ModelReference, tag: str) -> str | None:
     return version.tags.get(tag) or MlflowClient().get_registered_model(version.name).tags.get(tag)
 
 
-def find_rows(reference: ModelReference, data: str | None, data_map: str | None) -> RowSource:
+def find_rows(reference: ModelReference, data: Source | None, data_map: str | None) -> RowSource:
     """Return the first available source of rows, without running any of the model's code.
 
     The order is `data`, the data tag, the data map, the run's reference rows, the run's logged
     data set, and the model's input example.
     """
-    if data:
+    if data is not None:
         return _file_source("data", data)
     configured: dict[SourceKind, str | None] = {
         "tag": model_setting(reference, DATA_TAG),
@@ -140,7 +164,7 @@ def find_rows(reference: ModelReference, data: str | None, data_map: str | None)
             f"Set the tag {DATA_TAG} on the version or its model to a file or artifact URI, list "
             "the model in a `data_map` file, or run the job with `data`."
         )
-    raise NeedsDataError(f"There are no rows to try {reference.uri} on. {remedy}")
+    raise NeedsDataError(f"There are no rows to try {reference.title} on. {remedy}")
 
 
 def read_data_map(path: str) -> dict[str, str]:
@@ -162,8 +186,16 @@ def _exists(location: str) -> bool:
     return location.startswith(PUBLIC_SOURCES) or Path(location).expanduser().exists()
 
 
-def _file_source(kind: SourceKind, location: str) -> RowSource:
-    return RowSource(kind, location, lambda options: FoundRows(read_location(location, options)))
+def _file_source(kind: SourceKind, source: Source) -> RowSource:
+    return RowSource(
+        kind, location_of(source), lambda options: FoundRows(read_source(source, options))
+    )
+
+
+def _found(rows: ReferenceRows) -> FoundRows:
+    if rows.trained_on_test:
+        return FoundRows(pd.concat([rows.train, rows.test], ignore_index=True), None, rows.target)
+    return FoundRows(rows.train, rows.test, rows.target)
 
 
 def _location_in_data_map(reference: ModelReference, data_map: str | None) -> str | None:
@@ -185,12 +217,7 @@ def reference_rows_of(run_id: str | None) -> RowSource | None:
 
     def read(options: ReadOptions) -> FoundRows:
         with scratch_folder() as scratch:
-            rows = read_reference_rows(run_id, scratch)
-        if rows.trained_on_test:
-            return FoundRows(
-                pd.concat([rows.train, rows.test], ignore_index=True), None, rows.target
-            )
-        return FoundRows(rows.train, rows.test, rows.target)
+            return _found(read_reference_rows(run_id, scratch))
 
     return RowSource("reference_rows", f"runs:/{run_id}/reference", read)
 
@@ -210,7 +237,7 @@ def _logged_dataset(reference: ModelReference) -> RowSource | None:
 
 
 def _input_example(reference: ModelReference) -> RowSource | None:
-    if not reference.metadata.saved_input_example_info:
+    if reference.in_memory is not None or not reference.metadata.saved_input_example_info:
         return None
     example = reference.metadata.load_input_example(files_uri(reference.uri, reference.version))
     if isinstance(example, np.ndarray) and example.ndim == 2:

@@ -9,12 +9,13 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from evogrove.components.persistence.formats import Format
-from evogrove.components.tables.parsing.cells import OTHER, category_text
+from evogrove.components.tables.parsing.cells import MIN_ROWS_TO_NAME, OTHER, category_text
 from evogrove.components.tables.schema import Column, Schema
 
 FORMAT = Format("evogrove.reference-rows", 1)
 FOLDER = "reference"
 _UNLISTED = "(rare)"
+_RARE_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,18 @@ class ReferenceRows:
             return table[kept].assign(**read)
 
         return replace(self, train=needed(self.train), test=needed(self.test))
+
+
+def blanked_like(reference: pd.DataFrame, table: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+    """Blank the rare categories of new rows where the reference rows have theirs blanked."""
+    blanked = {}
+    for column in schema.used:
+        if column.kind == "category" and reference[column.name].astype(object).eq(_UNLISTED).any():
+            cells = table[column.name]
+            counts = cells.astype(object).groupby(cells.astype(object)).transform("size")
+            is_rare = counts < max(MIN_ROWS_TO_NAME, _RARE_SHARE * len(cells))
+            blanked[column.name] = _as_read(column, cells).where(is_rare, cells)
+    return table.assign(**blanked)
 
 
 def _as_read(column: Column, cells: pd.Series) -> pd.Series:

@@ -85,7 +85,9 @@ def log_model(model: Model, name: str, rows: pd.DataFrame | None = None) -> Mode
         return log_folder(folder, name)
 
 
-def log_folder(folder: Path, name: str, tags: Mapping[str, str] | None = None) -> ModelInfo:
+def log_folder(
+    folder: Path, name: str, tags: Mapping[str, str] | None = None, run_id: str | None = None
+) -> ModelInfo:
     """Log a saved MLflow model to the active run."""
     saved = MlflowModel.load(str(folder / "MLmodel"))
 
@@ -100,6 +102,7 @@ def log_folder(folder: Path, name: str, tags: Mapping[str, str] | None = None) -
         None,
         SimpleNamespace(save_model=copy_model),
         name=name,
+        run_id=run_id,
         tags={**(saved.metadata or {}), **(tags or {})},
         metadata=saved.metadata,
         flavor_name="pyfunc",

@@ -13,6 +13,8 @@ from evogrove.components.runtime.intervals import Intervals
 from evogrove.components.runtime.outputs import Link, SeenClasses
 from evogrove.components.runtime.preprocessing import Preprocessing
 from evogrove.components.surrogates.model import Surrogate
+from evogrove.components.tables.schema import Schema
+from evogrove.components.tables.seen_rows import SeenRows
 from evogrove.components.targets.decision import Decision
 from evogrove.components.targets.label import Label
 from evogrove.registry.packaging.pyfunc import Model, from_files, read_files
@@ -40,12 +42,14 @@ def load_model(folder: Path) -> Model:
     return from_files_of_any_format(read_files(folder))
 
 
-def load_label(folder: Path) -> Label | None:
-    """Read only an ensemble's label, which needs none of its members' libraries."""
+def load_facts(folder: Path) -> tuple[Label | None, tuple[Schema, SeenRows] | None]:
+    """Read an ensemble's label and its filter of seen rows, which need no member's library."""
     if not (folder / "ensemble.json").exists():
-        return None
+        return None, None
     with FORMAT.reading((folder / "ensemble.json").read_text()) as document:
-        return storage.label_in(document)
+        seen = storage.seen_in(document)
+        schema = Schema.from_list(document["columns"])
+        return storage.label_in(document), (schema, seen) if seen else None
 
 
 def from_files_of_any_format(files: Files) -> Model:

@@ -47,7 +47,7 @@ class Section(NamedTuple):
     wide: bool
 
 
-@dataclass
+@dataclass(frozen=True)
 class Report:
     """A page that opens with its first two `findings` and its `figures`."""
 

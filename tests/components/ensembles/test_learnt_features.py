@@ -127,7 +127,7 @@ def test_catboost_encodes_categories_itself_and_says_that_onnx_cannot(tmp_path):
     model = load_model(tmp_path)
     np.testing.assert_array_equal(model.predict(NEW), fitted.predict(NEW))
     assert export(model, "python", tmp_path, NEW).agreement == 1
-    with pytest.raises(InputError, match="Search again with --onnx"):
+    with pytest.raises(InputError, match="Search again with `onnx"):
         export(model, "onnx", tmp_path, NEW)
 
 

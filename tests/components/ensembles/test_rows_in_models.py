@@ -16,7 +16,7 @@ from evogrove.components.base.start_from import InheritanceWarning
 from evogrove.components.ensembles.learners.catalogue import learner_of
 from evogrove.components.ensembles.spaces.loading import BUILT_IN, data_shape, load_space
 from evogrove.components.ensembles.storage import from_files, to_files
-from evogrove.mlproject.artifacts.model_facts import model_facts
+from evogrove.mlproject.steps.model_facts import model_facts
 
 QUICK = {"cv": 2, "scheduler": "synchronous", "random_state": 0}
 

@@ -11,7 +11,7 @@ from evogrove.components.ensembles.estimators.base import EnsembleClassifier
 from evogrove.components.ensembles.learners.catalogue import box_type, model_size
 from evogrove.components.ensembles.members.cache import MemberCache
 from evogrove.components.ensembles.search.evaluator import Evaluator
-from evogrove.components.ensembles.search.finishing import finish
+from evogrove.components.ensembles.search.final_model import finish
 from evogrove.components.ensembles.tree import Member, Step
 from evogrove.components.runtime.neighbours import stored_rows
 from evogrove.components.tradeoff.displays import display
@@ -124,7 +124,7 @@ def test_the_default_white_box_is_small_and_the_larger_ones_are_on_the_curve():
     assert search.white_.best.size <= 25
     assert "ticket" not in display(search.white_.model, X).table.to_csv()
     assert search.curve_[-1].size >= 60
-    assert "raise --max-complexity" in search.verdict(X[1000:], y[1000:]).sentence
+    assert "raise `max_complexity`" in search.verdict(X[1000:], y[1000:]).sentence
 
 
 @pytest.mark.slow

@@ -40,7 +40,7 @@ from evogrove.components.ensembles.model import ClassEnsemble, Ensemble, NumberE
 from evogrove.components.ensembles.monotone import check_monotone, checked_monotone, feature_signs
 from evogrove.components.ensembles.picture import vote_svg
 from evogrove.components.ensembles.search.evaluator import Evaluator
-from evogrove.components.ensembles.search.finishing import (
+from evogrove.components.ensembles.search.final_model import (
     base_footprint,
     finish_within_limits,
     validation_score,
@@ -48,14 +48,14 @@ from evogrove.components.ensembles.search.finishing import (
 from evogrove.components.ensembles.search.leaderboard import feature_table, leaderboard
 from evogrove.components.ensembles.search.limits import ServingLimits
 from evogrove.components.ensembles.search.presets import FlatVote, Preset
-from evogrove.components.ensembles.search.recipe import (
+from evogrove.components.ensembles.search.refit_only import RefitOnly
+from evogrove.components.ensembles.search.strategy import Strategy, run_search
+from evogrove.components.ensembles.search.warm_start import (
     Allowed,
     check_parent,
     forgotten_settings,
     inherit,
 )
-from evogrove.components.ensembles.search.recipe_refit import RecipeRefit
-from evogrove.components.ensembles.search.strategy import Strategy, run_search
 from evogrove.components.ensembles.spaces.loading import BUILT_IN, load_space, shape_of
 from evogrove.components.ensembles.spaces.space import Space
 from evogrove.components.execution.factory import open_executor
@@ -67,6 +67,7 @@ from evogrove.components.tables.frames import as_frame
 from evogrove.components.tables.inference import Detail, detail_for
 from evogrove.components.tables.parsing.durations import HOURS_FIRST
 from evogrove.components.tables.parsing.spelling import Spelling
+from evogrove.components.tables.seen_rows import SeenRows
 from evogrove.components.targets.class_goal import ClassGoal
 from evogrove.components.targets.goal import Goal, GoalWarning, NumberGoal
 from evogrove.components.targets.label import Label
@@ -159,7 +160,7 @@ class VoteSearch(TableEstimator, ABC):
             if self.max_latency or self.max_size:
                 base = base_footprint(evaluator, schema, frame)
                 evaluator.limits = ServingLimits(self.max_latency, self.max_size, base)
-            make_strategy = RecipeRefit if only_refits else preset.strategy
+            make_strategy = RefitOnly if only_refits else preset.strategy
             strategy = make_strategy(evaluator, space, budget, data.seed)
             reason = run_search(strategy, callbacks)
             model, self.row_latency_ms_ = finish_within_limits(
@@ -167,8 +168,12 @@ class VoteSearch(TableEstimator, ABC):
             )
         if monotone:
             check_monotone(model, frame)
-        tried = () if self.max_size else tuple(strategy.tried)  # the list would add to the size
-        self._keep(replace(model, label=self._label, tried=tried))
+        model = replace(model, label=self._label, seen=SeenRows.of(data.X))
+        if self.max_size is None:
+            model = replace(model, tried=tuple(strategy.tried))
+        elif model_mb(model) > self.max_size:
+            model = replace(model, seen=None)
+        self._keep(model)
         self.stopped_by_ = "interrupt" if budget.interrupted else reason
         self._record(strategy)
         budget.warn_if_interrupted()
@@ -215,6 +220,13 @@ class VoteSearch(TableEstimator, ABC):
     @property
     def model_mb_(self) -> float:
         return model_mb(self.model_)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        if self.model_.background is None:
+            raise AttributeError("This model stores no typical rows to measure importance on.")
+        sizes = self.model_.column_importances.reindex(self._column_names, fill_value=0)
+        return np.asarray(sizes / (sizes.sum() or 1), float)
 
     @abstractmethod
     def goal(
@@ -284,6 +296,7 @@ class VoteSearch(TableEstimator, ABC):
             metric=self._metric if isinstance(self._metric, str) else None,
             weighted=weights is not None,
             weight_column=_name_of(sample_weight),
+            group_column=_name_of(groups),
         )
         data = TrainingData(
             X=schema.encode(frame, np.float32),

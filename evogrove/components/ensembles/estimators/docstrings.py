@@ -113,6 +113,8 @@ ENSEMBLE_ENTRIES = TABLE_ENTRIES | {
             The metric. Its `name` is the one in MLflow's keys.
         goal_ : Goal
             The target and the metric, with the other parameters that say what the model is for.
+        feature_importances_ : ndarray of shape (n_features_in_,)
+            Each column's share of the mean absolute Shapley value, on the model's typical rows.
         model_mb_ : float
             The size of the model's own files, in megabytes.
         n_fits_ : int

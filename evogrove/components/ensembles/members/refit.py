@@ -22,6 +22,7 @@ from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.monotone import feature_signs
 from evogrove.components.ensembles.tree import Member, Tree, influence, members, renamed, without
 from evogrove.components.execution.executor import TIMED_OUT
+from evogrove.components.tables.seen_rows import SeenRows
 from evogrove.components.targets.weights import class_weighted
 
 _TIME_EXPONENT = 1.15
@@ -217,7 +218,12 @@ def refit_on(
     with warnings.catch_warnings(action="ignore"):
         for group in group_by_fit(model.fitted):
             fitted |= FinalFit(group, len(y)).run(data)
-    return replace(model, fitted=compile_members(fitted), training_rows=len(y))
+    return replace(
+        model,
+        fitted=compile_members(fitted),
+        training_rows=len(y),
+        seen=model.seen and SeenRows.of(X),
+    )
 
 
 def _fit_groups(

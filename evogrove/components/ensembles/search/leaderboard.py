@@ -9,7 +9,7 @@ import pandas as pd
 from evogrove.components.ensembles.members.footprint import Footprint
 from evogrove.components.ensembles.model import ClassEnsemble, Ensemble
 from evogrove.components.ensembles.search.evaluator import Evaluator
-from evogrove.components.ensembles.search.finishing import validation_score
+from evogrove.components.ensembles.search.final_model import validation_score
 from evogrove.components.ensembles.tree import (
     Tree,
     Vote,

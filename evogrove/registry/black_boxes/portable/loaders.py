@@ -24,8 +24,15 @@ _XGBOOST_OUTPUTS = {
 _CATBOOST_MULTILABEL_LOSSES = ("MultiLogloss", "MultiCrossEntropy")
 
 
-def _load_pyfunc(folder: Path) -> Loaded:
-    model = mlflow.pyfunc.load_model(str(folder))
+def wrap_object(model: Any) -> Loaded:
+    """Wrap a model that is already in memory."""
+    wrappers = {"xgboost": _wrap_xgboost, "lightgbm": _wrap_lightgbm, "mlflow": _wrap_pyfunc}
+    if callable(model) and not hasattr(model, "predict"):
+        return Loaded(model)
+    return wrappers.get(type(model).__module__.partition(".")[0], _wrap_sklearn)(model)
+
+
+def _wrap_pyfunc(model: Any) -> Loaded:
     params = getattr(model.metadata.signature, "params", None)
 
     def request_proba(rows: Any) -> Any:
@@ -45,8 +52,7 @@ def _load_pyfunc(folder: Path) -> Loaded:
     )
 
 
-def _load_sklearn(folder: Path) -> Loaded:
-    model = mlflow.sklearn.load_model(str(folder))
+def _wrap_sklearn(model: Any, folder: Path | None = None) -> Loaded:
     if type(model).__module__.startswith("catboost"):
         return _wrap_catboost(model, folder)
     first = model[0] if hasattr(model, "steps") else model
@@ -58,10 +64,9 @@ def _load_sklearn(folder: Path) -> Loaded:
     return _wrap_estimator(model, lambda rows: rows, encoder_categories(first))
 
 
-def _load_xgboost(folder: Path) -> Loaded:
+def _wrap_xgboost(model: Any) -> Loaded:
     import xgboost
 
-    model = mlflow.xgboost.load_model(str(folder))
     boosted = BoosterCategories(model)
     if not isinstance(model, xgboost.Booster):
         return _wrap_estimator(model, boosted.prepare, boosted.categories)
@@ -86,8 +91,7 @@ def _load_xgboost(folder: Path) -> Loaded:
     )
 
 
-def _load_lightgbm(folder: Path) -> Loaded:
-    model = mlflow.lightgbm.load_model(str(folder))
+def _wrap_lightgbm(model: Any) -> Loaded:
     boosted = BoosterCategories(model)
     if hasattr(model, "booster_"):
         return _wrap_estimator(model, boosted.prepare, boosted.categories)
@@ -101,18 +105,14 @@ def _load_lightgbm(folder: Path) -> Loaded:
     )
 
 
-def _load_catboost(folder: Path) -> Loaded:
-    return _wrap_catboost(mlflow.catboost.load_model(str(folder)), folder)
-
-
-def _wrap_catboost(model: Any, folder: Path) -> Loaded:
+def _wrap_catboost(model: Any, folder: Path | None) -> Loaded:
     """Wrap a model of any of CatBoost's classes. If it has classes, it is asked as a classifier."""
     import catboost
 
     names = list(model.feature_names_)
     positions = [*model.get_cat_feature_indices(), *model.get_text_feature_indices()]
     text_columns = [names[position] for position in positions]
-    has_signature = mlflow.models.Model.load(str(folder / "MLmodel")).signature is not None
+    has_signature = bool(folder and mlflow.models.Model.load(str(folder / "MLmodel")).signature)
 
     def prepare(rows: pd.DataFrame) -> pd.DataFrame:
         rows = rows.set_axis(names, axis="columns")
@@ -203,9 +203,9 @@ def _real_names(names: Sequence[str] | None) -> list[str] | None:
 
 LOADERS: dict[str, Callable[[Path], Loaded]] = {
     "onnx": _load_onnx,
-    "xgboost": _load_xgboost,
-    "lightgbm": _load_lightgbm,
-    "catboost": _load_catboost,
-    "sklearn": _load_sklearn,
-    "python_function": _load_pyfunc,
+    "xgboost": lambda folder: _wrap_xgboost(mlflow.xgboost.load_model(str(folder))),
+    "lightgbm": lambda folder: _wrap_lightgbm(mlflow.lightgbm.load_model(str(folder))),
+    "catboost": lambda folder: _wrap_catboost(mlflow.catboost.load_model(str(folder)), folder),
+    "sklearn": lambda folder: _wrap_sklearn(mlflow.sklearn.load_model(str(folder)), folder),
+    "python_function": lambda folder: _wrap_pyfunc(mlflow.pyfunc.load_model(str(folder))),
 }

@@ -1,0 +1,81 @@
+"""Recognises a model's training rows without holding them.
+
+Each row sets one bit of a filter with 64 bits for each row. So one new row in 64 looks seen too,
+and the rows cannot be listed by trying every possible one.
+"""
+
+import base64
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+_BITS_PER_ROW = 64
+_ROWS_ARE_UNIQUE = 0.02
+"""If shuffled columns give fewer equal rows than this share, equal rows are copies."""
+_STANDARD_ERRORS = 3
+_MAX_CHANCE = 0.25
+
+
+@dataclass(frozen=True)
+class SeenRows:
+    """A filter of `size` bits. `gaps` holds the distances between the set ones, compressed.
+
+    `chance` is the share of new rows that look seen.
+    """
+
+    size: int
+    gaps: str
+    chance: float
+
+    @classmethod
+    def of(cls, X: np.ndarray) -> "SeenRows":
+        """Make the filter of rows that a schema has encoded in single precision."""
+        hashes, size = row_hashes(X), _BITS_PER_ROW * len(X)
+        gaps = np.diff(np.unique(hashes % np.uint64(size)).astype(np.int64), prepend=0)
+        packed = base64.b85encode(zlib.compress(gaps.astype("<u2").tobytes())).decode()
+        equal_by_chance = 0.0 if are_unique_by_nature(X) else _repeated_share(hashes)
+        return cls(size, packed, min(1.0, equal_by_chance + 1 / _BITS_PER_ROW))
+
+    def may_hold(self, X: np.ndarray) -> np.ndarray:
+        """Tell for each encoded row whether it looks seen."""
+        return np.isin((row_hashes(X) % np.uint64(self.size)).astype(np.int64), self._bits)
+
+    def among(self, chunks: Iterable[np.ndarray]) -> np.ndarray | None:
+        """Tell the same, but mark no row if chance explains how many look seen.
+
+        Return None if it does not, but too many new rows look seen to single the others out.
+        """
+        seen, chance = np.concatenate([np.zeros(0, bool), *map(self.may_hold, chunks)]), self.chance
+        variance = chance * (1 - chance) * (1 / max(len(seen), 1) + 2 * _BITS_PER_ROW / self.size)
+        if seen.sum() <= len(seen) * (chance + _STANDARD_ERRORS * np.sqrt(variance)) + 1:
+            return np.zeros_like(seen)
+        return seen if chance <= _MAX_CHANCE or seen.all() else None
+
+    @cached_property
+    def _bits(self) -> np.ndarray:
+        gaps = np.frombuffer(zlib.decompress(base64.b85decode(self.gaps)), "<u2")
+        return gaps.cumsum(dtype=np.int64)
+
+
+def row_hashes(X: np.ndarray) -> np.ndarray:
+    """Hash each encoded row. Models store the result, so it must never change."""
+    hashes = np.zeros(len(X), np.uint64)
+    for feature in X.T:
+        # Adding 0 gives -0.0 the bits of 0.0.
+        values = np.where(np.isnan(feature), np.inf, feature + 0).astype(np.float32)
+        hashes = (hashes ^ values.view(np.uint32)) * np.uint64(0x9E3779B97F4A7C15)
+        hashes ^= hashes >> np.uint64(29)
+    return hashes
+
+
+def are_unique_by_nature(X: np.ndarray) -> bool:
+    """Tell whether the columns vary so much that two rows are hardly ever equal by chance."""
+    shuffled = np.random.default_rng(0).permuted(X, axis=0)
+    return _repeated_share(row_hashes(shuffled)) < _ROWS_ARE_UNIQUE
+
+
+def _repeated_share(hashes: np.ndarray) -> float:
+    return float(1 - (np.unique(hashes, return_counts=True)[1] == 1).sum() / len(hashes))

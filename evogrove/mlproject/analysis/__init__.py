@@ -1,1 +1,0 @@
-"""What several jobs compute from a model's predictions: findings, changes and reasons."""

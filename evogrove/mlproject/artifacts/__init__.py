@@ -1,1 +1,0 @@
-"""The metrics, files and pages that each job logs."""

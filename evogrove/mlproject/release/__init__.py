@@ -1,1 +1,0 @@
-"""Decides a model's gates, registers it and moves its alias."""

@@ -1,1 +1,0 @@
-"""Runs and resumes an ensemble search as a job."""

@@ -1,0 +1,248 @@
+"""Asks a model for its predictions on new rows, and derives each part of an evaluation."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from evogrove.components.base.errors import InputError
+from evogrove.components.base.start_from import NONE
+from evogrove.components.evaluation import distributions, drift
+from evogrove.components.evaluation.comparison import compare, shared_target
+from evogrove.components.evaluation.distributions import Movement
+from evogrove.components.evaluation.explanation_check import check_explanation
+from evogrove.components.evaluation.model_card import ModelCard
+from evogrove.components.evaluation.slices import slice_table
+from evogrove.components.reasons.importance import Importance, mean_contributions
+from evogrove.components.tables.checks.unseen_categories import UnseenCategories
+from evogrove.components.tables.schema import Column
+from evogrove.components.targets.label import Label
+from evogrove.components.targets.positive_class import positive_class
+from evogrove.components.targets.predictions import Predictions
+from evogrove.components.targets.target import Classes, Target
+from evogrove.mlproject.steps.earlier_scores import EarlierScores, earlier_scores, on_record
+from evogrove.mlproject.steps.evaluated_rows import EvaluatedRows, Scoring, TrueLabels
+from evogrove.mlproject.steps.evaluation import Drift, Evaluation, Rivalry
+from evogrove.mlproject.steps.known_facts import Approved
+from evogrove.mlproject.steps.model_facts import model_facts
+from evogrove.registry.black_boxes.black_box import BlackBox
+from evogrove.registry.explanations.reference_rows import blanked_like, has_reference_rows
+from evogrove.tracking import history
+from evogrove.tracking.progress import note, warn
+from evogrove.tracking.run import digest
+
+
+@dataclass(frozen=True)
+class Rival:
+    """Another model's `predictions` for the same rows, and the rows that it has `seen`.
+
+    `names` are those of our model and of the other, in a comparison.
+    """
+
+    title: str
+    names: tuple[str, str]
+    predictions: Predictions
+    seen: np.ndarray | None
+
+
+class Evaluator:
+    """`trained` is what is known of the model's label, and `run_id` names the run that made it."""
+
+    def __init__(
+        self,
+        model: BlackBox,
+        rows: EvaluatedRows,
+        scoring: Scoring,
+        trained: Label,
+        run_id: str | None,
+        decimal: str | None,
+        rival: Rival | None,
+    ) -> None:
+        self._model, self._rows, self._scoring, self._trained = model, rows, scoring, trained
+        self._run_id, self._decimal, self._rival = run_id, decimal, rival
+        self._ours = model.predict_all(rows.table[rows.features])
+        self._earlier = None
+        if rows.reference:
+            self._earlier = model.predict_all(rows.reference.rows.iloc[rows.reference.predicted])
+        # A model without probabilities may not show all of its classes in every month.
+        shown = Predictions.concatenate([self._ours, self._earlier or self._ours])
+        self._target = shared_target(
+            shown, rival.predictions if rival else None, rival.title if rival else ""
+        )
+        self._truth = self._read_labels() if rows.label else None
+        if self._truth:
+            self._target = self._truth.target
+        self._positive = self._positive_code(len(shown.classes))
+
+    def evaluate(self, approved: Approved | None, earlier: Sequence[history.Entry]) -> Evaluation:
+        model, rows, labels = self._model, self._rows, self._target.labels
+        positive = None if labels is None else labels.tolist()[self._positive]
+        for_class = positive if self._target.width == 2 else None
+        features, described = rows.table[rows.features], approved.tree.schema if approved else None
+        importance = mean_contributions(model.attribution(features, for_class, described), features)
+        card, explanation = self._card(positive), None
+        if approved:
+            then = {"test_fidelity": approved.summary["fidelity"]} | approved.summary["metrics"]
+            explanation = check_explanation(
+                approved.tree, rows.table, self._ours, then, approved.rules
+            )
+        else:
+            note("No explanation is attached to this model. `explain` attaches one.")
+        for warning in UnseenCategories(model.known_columns).count(rows.table).warnings():
+            warn(warning)
+        group_column = self._scoring.group_column
+        return Evaluation(
+            table=rows.table,
+            label=self._scoring.target,
+            positive=positive,
+            card=card,
+            then=self._earlier_scores(card.scores.main.name, earlier) if card else None,
+            promised=model.coverage,
+            slices=card.slices if card else self._unscored_slices(),
+            drift=self._drift(importance),
+            explanation=explanation,
+            rivalry=self._rivalry(card),
+            importance=importance,
+            about=model_facts(model.own, self._run_id, has_reference_rows(self._run_id)),
+            repeated=rows.repeated,
+            missing_groups=None if group_column in (NONE, *rows.table.columns) else group_column,
+        )
+
+    def _read_labels(self) -> TrueLabels | None:
+        rows, scoring, target = self._rows, self._scoring, self._target
+        truth = TrueLabels.read(
+            rows.table, target, scoring, self._trained, self._decimal, rows.left_out
+        )
+        if isinstance(target, Classes):
+            all_are_known = self._ours.probabilities is not None
+            if warning := truth.unknown_classes(target, rows.label, all_are_known):
+                warn(warning)
+        if seen := int(rows.left_out.sum()):
+            warn(f"The model trained on {seen:,} of these rows, so those are not scored.")
+        if unlabelled := len(rows.table) - seen - len(truth.rows):
+            warn(f"{unlabelled:,} rows have no label, and are not scored.")
+        if truth.weights is not None:
+            note(f"Scores and curves, but no counts, are weighted by {scoring.weight_column!r}.")
+        return truth if len(truth.rows) else None
+
+    def _positive_code(self, n_model_classes: int) -> int:
+        """Find the class that the user or the model names, or else yes, or else the rarest."""
+        target = self._target
+        if not isinstance(target, Classes):
+            return 0
+        y = self._truth.y if self._truth else target.encode(self._ours.values)
+        positive = positive_class(target, named=self._scoring.positive_class)
+        return positive.code if positive.reason else target.rarest(y, max(2, n_model_classes))
+
+    def _card(self, positive: object) -> ModelCard | None:
+        if not self._truth:
+            return None
+        scored, threshold = self._truth.rows, self._model.threshold
+        scores = self._truth.scorer(self._scoring, self._positive).score(self._ours.take(scored))
+        if threshold is not None and self._model.positive_class != str(positive):
+            threshold = 1 - threshold
+        table = self._rows.table.iloc[scored]
+        return ModelCard.of(scores, self._rows.schema, table, self._rows.slice_by, threshold)
+
+    def _unscored_slices(self) -> pd.DataFrame:
+        flagged = None
+        if isinstance(self._target, Classes):
+            flagged = self._target.encode(self._ours.values) == self._positive
+        return slice_table(self._rows.table, self._rows.slice_by, None, flagged)
+
+    def _drift(self, importance: Importance | None) -> Drift | None:
+        reference, own = self._rows.reference, self._model.schema
+        if not reference or not self._earlier:
+            warn("No drift: the model has no reference rows. Pass `reference_data`.")
+            return None
+        note(reference.note)
+        schema = own or self._rows.schema
+        table = blanked_like(reference.rows, self._rows.table, schema)
+        watched = drift.watched(schema, reference.rows, self._rows.unwatched, all_given=not own)
+        now = self._ours.take(drift.sampled(len(table)))
+        target, label_drift = self._target, 0.0
+        answers = target.encode(self._earlier.values), target.encode(now.values)
+        outcomes = [_movement("The model's answers", target, *answers)]
+        if self._truth and (truth := self._reference_labels(reference.whole)):
+            labels = truth.y[truth.rows], self._truth.y[self._truth.rows]
+            title = f"{self._scoring.target or 'The label'}, as it truly is"
+            outcomes.insert(0, _movement(title, truth.target, *labels))
+            label_drift = drift.label_drift(truth.target, *labels)
+        return Drift(
+            drift.drift_table(watched, reference.rows, table, importance and importance.means),
+            drift.prediction_drift(target, self._earlier, now),
+            outcomes,
+            label_drift,
+        )
+
+    def _reference_labels(self, table: pd.DataFrame) -> TrueLabels | None:
+        """Read the labels of reference rows, with weights only if the new rows have them."""
+        assert self._rows.reference and self._truth
+        scoring = replace(self._scoring, target=self._rows.reference.label)
+        if self._truth.weights is None:
+            scoring = replace(scoring, weight_column=None)
+        if scoring.target in table:
+            with suppress(InputError):
+                table = table.reset_index(drop=True)
+                truth = TrueLabels.read(table, self._target, scoring, self._trained, self._decimal)
+                if isinstance(self._target, Classes):
+                    truth.unknown_classes(self._target, None, self._ours.probabilities is not None)
+                return truth if len(truth.rows) else None
+        return None
+
+    def _earlier_scores(
+        self, measure: str, earlier: Sequence[history.Entry]
+    ) -> EarlierScores | None:
+        scoring, trained, reference = self._scoring, self._trained, self._rows.reference
+        assert self._truth
+        # Scores on record were made with the model's own costs, weights and positive class.
+        settings = (scoring.costs or None, scoring.positive_class, self._truth.weights is not None)
+        is_as_trained = settings == (
+            trained.costs or None,
+            trained.positive_class,
+            trained.weighted,
+        )
+        if is_as_trained and (stored := on_record(measure, trained.test_scores)):
+            return stored
+        scores = None
+        if reference and self._earlier:
+            truth = self._reference_labels(reference.whole.iloc[reference.predicted])
+            if truth:
+                scores = truth.scorer(scoring, self._positive).score(self._earlier.take(truth.rows))
+        rows = digest(self._rows.table)
+        return earlier_scores(
+            measure,
+            self._run_id if is_as_trained else None,
+            [each for each in earlier if each.digest != rows],
+            scores,
+            bool(reference and reference.held_out),
+            self._truth.groups is not None,
+        )
+
+    def _rivalry(self, card: ModelCard | None) -> Rivalry | None:
+        if not (rival := self._rival):
+            return None
+        target, truth, scores = self._target, self._truth, None
+        encoded = (target.encode(self._ours.values), target.encode(rival.predictions.values))
+        y = truth.y if truth else None
+        comparison = compare(self._rows.schema, self._rows.table, target, rival.names, encoded, y)
+        if card and truth:
+            theirs = card.scores.scorer.score(rival.predictions.take(truth.rows))
+            seen = np.zeros(len(truth.rows), bool) if rival.seen is None else rival.seen[truth.rows]
+            fair = np.flatnonzero(~seen | seen.all())
+            if seen.any():
+                effect = (
+                    "which favours it" if seen.all() else "so the difference in score omits them"
+                )
+                warn(f"{rival.title} trained on {seen.sum():,} of the scored rows, {effect}.")
+            scores = (card.scores.take(fair), theirs.take(fair))
+        return Rivalry.of(comparison, rival.names, scores)
+
+
+def _movement(title: str, target: Target, then: np.ndarray, now: np.ndarray) -> Movement:
+    """Compare labels or predictions, as the `target` encodes them."""
+    if isinstance(target, Classes):
+        return distributions.of_categories(title, then, now, dict(enumerate(target.names)))
+    return distributions.of_numbers(Column(title, "number"), then, now)

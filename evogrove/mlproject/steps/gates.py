@@ -1,0 +1,112 @@
+"""Quality gates. They are decided before anything is delivered, so no outage can get round them."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
+
+from evogrove.components.base.errors import InputError
+from evogrove.components.base.number_text import number_text, score_text
+from evogrove.components.base.validation import check_positive
+from evogrove.components.targets.metrics import Score
+from evogrove.registry.versions import ModelReference
+
+GATE_TAG = "evogrove.gate"
+MISSED_GATE_FILE = "missed_gate.txt"
+"""The file in a saved model's folder that says why it is not to be registered."""
+Checks = list[str | None]
+"""One entry for each gate that was checked: None if it was passed, or else the miss in words."""
+
+
+@dataclass(frozen=True)
+class Gates:
+    """The outcome of a job's gates. A miss keeps `what` out of the registry."""
+
+    checks: tuple[str | None, ...] = ()
+    what: str | None = None
+
+    @property
+    def missed(self) -> str | None:
+        misses = list(filter(None, self.checks))
+        consequence = [f"The {self.what} was logged but not registered."] if self.what else []
+        return " ".join(misses + consequence) if misses else None
+
+    @property
+    def tags(self) -> dict[str, str]:
+        return {GATE_TAG: "failed" if self.missed else "passed"} if self.checks else {}
+
+
+@dataclass(frozen=True)
+class Bars:
+    """The limits that the user has set. None is no limit."""
+
+    min_score: float | None = None
+    max_error: float | None = None
+    max_cost: float | None = None
+    max_latency: float | None = None
+    max_size: float | None = None
+    min_fidelity: float | None = None
+    min_class_fidelity: float | None = None
+    max_drift: float | None = None
+
+    @property
+    def need_labels(self) -> bool:
+        return (self.min_score, self.max_error, self.max_cost) != (None, None, None)
+
+    def check_metric(self, metric: Score) -> None:
+        """Refuse a gate that points the wrong way, or that nothing could pass."""
+        least = self.min_score
+        check_positive("max_error", self.max_error)
+        check_positive("max_cost", self.max_cost)
+        if metric.is_error and least is not None and least >= 0:
+            raise InputError(
+                f"{metric.name} is an error, so lower is better and `min_score={least:g}` cannot "
+                f"apply. Pass `max_error` with the largest {metric.name} to accept, or "
+                "`metric='r2'`."
+            )
+        if self.max_error is not None and not metric.is_error:
+            raise InputError(
+                f"`max_error` limits a regression's error, and a higher {metric.name} is better. "
+                "Pass `min_score` instead."
+            )
+        if (least or 0) > metric.best_possible:
+            raise InputError(
+                f"No model can reach `min_score={least:g}`: {metric.name} is at most "
+                f"{metric.best_possible:g}. Give a lower one."
+            )
+
+    def on_score(self, metric: Score, value: float) -> Checks:
+        """Check a test score. An error's `value` is positive, and its `min_score` negative."""
+        name = f"test_{metric.name}"
+        if not metric.is_error:
+            return at_least(name, value, self.min_score)
+        most = None if self.min_score is None else -self.min_score
+        return at_most(name, value, self.max_error) + at_most(name, value, most)
+
+
+def at_least(name: str, value: float, least: float | None) -> Checks:
+    if least is None:
+        return []
+    miss = f"{name} is {score_text(value)}, below {number_text(least, 6)}."
+    return [None if value >= least else miss]
+
+
+def at_most(name: str, value: float, most: float | None) -> Checks:
+    if most is None:
+        return []
+    miss = f"{name} is {score_text(value)}, above {number_text(most, 6)}."
+    return [None if value <= most else miss]
+
+
+def recorded_miss(reference: ModelReference) -> str | None:
+    """Say why a model did not pass its gates, by its saved folder or by its run."""
+    marker = Path(reference.uri, MISSED_GATE_FILE)
+    if marker.is_file():
+        return marker.read_text("utf-8")
+    with suppress(MlflowException):  # the run may belong to another store
+        run = reference.run_id and MlflowClient().get_run(reference.run_id)
+        if run and run.data.tags.get(GATE_TAG) == "failed":
+            return f"It missed a gate in run {reference.run_id}."
+    return None
