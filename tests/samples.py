@@ -145,3 +145,19 @@ def reviews(rows=400, seed=0):
     table = pd.DataFrame({"note": notes, "shop": [f"s{n}" for n in shop], "n": rng.random(rows)})
     table.loc[::50, "note"] = None
     return table.assign(stars=(stars + rng.normal(0, 0.1, rows)).round(2))
+
+
+def sales(days, seed=0):
+    """Four shops' daily sales from 2024 on, with a trend and a weekly pattern."""
+    rng = np.random.default_rng(seed)
+    day, shop = np.divmod(np.arange(4 * days), 4)
+    price = rng.uniform(2, 6, len(day)).round(2)
+    sold = 100 + 0.1 * day + 15 * shop - 8 * price + 2 * (day % 7) + rng.normal(0, 4, len(day))
+    return pd.DataFrame(
+        {
+            "date": pd.Timestamp("2024-01-01") + pd.to_timedelta(day, unit="D"),
+            "shop": np.array(["north", "south", "east", "west"])[shop],
+            "price": price,
+            "sold": sold.round(1),
+        }
+    )

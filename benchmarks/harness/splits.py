@@ -104,13 +104,29 @@ def load(folder: Path, name: str) -> tuple[pd.DataFrame, np.ndarray]:
 
 
 def make_split(
-    folder: Path, name: str, fold: int, folds: int = 5, train_rows: int | None = None
+    folder: Path,
+    name: str,
+    fold: int,
+    folds: int = 5,
+    train_rows: int | None = None,
+    origin: float | None = None,
 ) -> Split | None:
-    """Fold `fold` of `folds` (seed 0), or with `train_rows` a random split seeded by `fold`."""
+    """Fold `fold` of `folds` (seed 0), or with `train_rows` a random split seeded by `fold`.
+
+    With an `origin`, the first column is the time. That share of the rows trains, and the next
+    tenth tests.
+    """
     if name.startswith(f"{GENERATED} "):
         return None
     X, y = generated.table(name) if name in generated.NAMES else load(folder, name)
-    if train_rows:
+    if origin:
+        times = pd.to_datetime(X.iloc[:, 0])
+        X, (start, end) = X.assign(x0=times), times.quantile([origin, min(origin + 0.1, 1)])
+        train, test = (
+            np.flatnonzero(times <= start),
+            np.flatnonzero(times.between(start, end, "right")),
+        )
+    elif train_rows:
         train, test = train_test_split(
             np.arange(len(y)), train_size=train_rows, stratify=y, random_state=fold
         )

@@ -39,6 +39,10 @@ def autogluon(split: Split, budget: float) -> dict:
     for learner in ("lightgbm", "catboost", "xgboost", "torch", "fastai.tabular.all"):
         import_module(learner)  # imports are outside everyone's budget
 
+    for rows in (split.X_train, split.X_test):  # it takes no hour from a time by itself
+        for name in rows.select_dtypes("datetime"):
+            rows[f"{name}_hour"] = rows[name].dt.hour
+
     with tempfile.TemporaryDirectory() as folder:
         model = TabularPredictor(
             "label",

@@ -131,10 +131,14 @@ class Labelled(Rows, Limits, Deciding):
     """Splits and workers"""
 
     group_column: str | None = flag(
-        default=None, help="Rows that share its value are never split up."
+        default=None, help="Says whose a row is; by default it is looked for. 'none' uses none."
     )
     time_column: str | None = flag(
-        default=None, help="Validate and test on later rows than are trained on."
+        default=None,
+        help="Says when a row happened; by default it is looked for. 'none' uses none.",
+    )
+    gap: str | None = flag(
+        default=None, help="How long after a row its label is known, such as 30d."
     )
     weight_column: str | None = flag(default=None, help="Sample weights, for fits and scores.")
     vouch_for: str | None = flag(
@@ -198,7 +202,9 @@ class Search(Labelled, Inheriting):
     max_size: float | None = flag(
         default=None, help="The most megabytes that the model's own files may take; also a gate."
     )
-    refit_all: bool = flag(default=False, help="After scoring, refit on the test rows too.")
+    refit_all: bool = flag(
+        default=False, help="After scoring, refit on the test rows too. The latest rows always are."
+    )
     min_score: float | None = flag(
         default=None, help=f"Exit with 3, and do not register, {_MIN_SCORE}"
     )
@@ -446,6 +452,12 @@ class EvaluateFlags(Reading, Loading):
     )
     group_column: str | None = flag(
         default=None, help="Which rows belong together; by default its search's. 'none' uses none."
+    )
+    time_column: str | None = flag(
+        default=None, help="When each row happened; by default its search's. 'none' uses none."
+    )
+    period: str | None = flag(
+        default=None, help="Also give a score for each day, week, month, quarter or year."
     )
     min_score: float | None = flag(default=None, help=f"Exit with 3 {_MIN_SCORE}")
     max_error: float | None = flag(default=None, help=f"Exit with 3 {_MAX_ERROR}")

@@ -29,9 +29,10 @@ _TITLES = {
     TRAINING: "Trained",
     EXPLANATION: "Explained",
     LABELLED: "Last checked with labels",
-    UNLABELLED: "Last checked without labels",
+    UNLABELLED: "Last checked without a verdict",
 }
 _PREFIX, _ALIAS = "evogrove.record.", "alias."
+_UNREFUTED = ("worse", "unknown")
 _MAX_WORDS_LENGTH = 900
 
 
@@ -94,8 +95,14 @@ def as_tag(kind: str, entry: Entry) -> dict[str, str]:
 
 
 def add_check(version: ModelVersion, entry: Entry, is_labelled: bool) -> None:
-    """Record an evaluation. One without labels leaves the last verdict standing."""
-    labelled = entry if is_labelled else Record.fetch(version).entries.get(LABELLED)
+    """Record an evaluation.
+
+    One without labels leaves the last verdict standing, and only evidence replaces "worse".
+    """
+    labelled = Record.fetch(version).entries.get(LABELLED)
+    if labelled and (labelled.facts.get("verdict"), entry.facts.get("verdict")) == _UNREFUTED:
+        is_labelled = False
+    labelled = entry if is_labelled else labelled
     facts, words = entry.facts, f", on {entry.words}"
     if labelled:
         _add(version, LABELLED, labelled)
@@ -106,6 +113,8 @@ def add_check(version: ModelVersion, entry: Entry, is_labelled: bool) -> None:
         facts = facts | {
             k: v for k, v in labelled.facts.items() if k in kept or k.startswith("test_")
         }
+        if labelled.facts.get("gate_missed") == tag_text(True):
+            facts["gate_missed"] = tag_text(True)
         words += f" The last check with labels, on {labelled.date}, was on {labelled.words}"
     outdated = _tags_below(
         MlflowClient().get_model_version(version.name, str(version.version)), EVALUATION_TAGS

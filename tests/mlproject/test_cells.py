@@ -40,7 +40,9 @@ def predicted(uri, data="rows.csv", **flags):
 def test_a_value_means_the_same_everywhere(client, monkeypatch, seed, delimiter):
     table, new = spelt_table(seed), spelt_table(seed + 10, rows=1100).drop(columns="y")
     table.to_csv("train.csv", index=False, sep=delimiter)
-    uri = search("train.csv", categorical=",".join(CATEGORIES), test_data="train.csv").model_uri
+    uri = search(
+        "train.csv", categorical=",".join(CATEGORIES), test_data="train.csv", time_column="none"
+    ).model_uri
     model = load_own(versions.resolve(uri))
     assert len(model.schema.used) == new.shape[1]
     assert model.classes.tolist() == ["3.1", "3.10"]
@@ -49,7 +51,9 @@ def test_a_value_means_the_same_everywhere(client, monkeypatch, seed, delimiter)
     def same(found, rows=slice(None)):
         np.testing.assert_allclose(found, expected[rows], atol=1e-5)
 
-    estimator = AutoVoter(categorical=list(CATEGORIES), candidates=2, cv=2, random_state=0)
+    estimator = AutoVoter(
+        categorical=list(CATEGORIES), time_column="none", candidates=2, cv=2, random_state=0
+    )
     same(estimator.fit(table.drop(columns="y"), table.y).predict_proba(new)[:, 0])
     new.to_csv("rows.csv", index=False, sep=delimiter)
     new.to_parquet("rows.parquet")
@@ -97,7 +101,7 @@ def test_copies_and_a_lopsided_split_bring_warnings(client):
     rows = pd.concat([customers(100)] * 3).assign(day=np.arange(300).clip(max=100))
     rows.loc[:, "outcome"] = np.where(np.arange(300) > 290, "new", rows.outcome)
     rows.to_csv("rows.csv", index=False)
-    result = search("rows.csv", target="outcome", time_column="day")
+    result = search("rows.csv", target="outcome", time_column="day", drop="day")
     warnings = client.get_run(result.run_id).data.tags["evogrove.warnings"]
     assert "100% of the test rows are copies" in warnings
     assert "leaves 100 training rows, not about 240" in warnings

@@ -145,3 +145,13 @@ def test_the_summary_reaches_the_run_the_output_and_github(client, monkeypatch):
     assert Path("step.md").read_text() == f"Earlier step\n{summary}\n"
     assert "<b>x</b>" in html.unescape(summary) and "<" not in summary
     assert "Trained, on 20" in summary
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("seed: 1\nseed: 2", "twice"), ("- seed", "a list"), ("output: out", "under a job's name")],
+)
+def test_a_config_that_could_mislead_is_refused(client, data, tmp_path, text, message):
+    (tmp_path / "config.yaml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        run_job("autovoter", data=data, config=str(tmp_path / "config.yaml"))

@@ -171,10 +171,8 @@ def test_held_out_rows_follow_groups_and_time(client, data, capsys):
             for part in ("train", "test")
         )
         assert not set(train) & set(test) and (column == "shop" or train.max() < test.min())
-        assert (
-            column
-            not in mlflow.models.get_model_info(result.model_uri).signature.inputs.input_names()
-        )
+        inputs = mlflow.models.get_model_info(result.model_uri).signature.inputs.input_names()
+        assert (column in inputs) == (column == "day")
     stderr = capsys.readouterr().err
     assert (
         "5 rows of --data have no label" in stderr

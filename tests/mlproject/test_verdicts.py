@@ -39,6 +39,9 @@ def test_months_get_their_verdicts_and_one_row_each_in_the_history(client):
     assert version.description.startswith("Ours.") and version.description.count("[Latest") == 1
     assert bad.run_id in version.description and "Worse than" in version.description
 
+    evaluate(uri, NEW.head(30), "april")
+    assert client.get_model_version("m", 1).tags["evogrove.evaluation.verdict"] == "worse"
+
     fewer = NEW[(NEW.outcome == "stay") | (NEW.index % 4 == 0)]
     assert "The label has moved" in evaluate(uri, fewer, "summer").lines[0]
 

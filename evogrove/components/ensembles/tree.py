@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from evogrove.components.persistence.formats import Format, check_depth
 from evogrove.components.tables.expressions import Expression, deserialise, serialise
 
-FORMAT = Format("evogrove.vote-tree", 2)
+FORMAT = Format("evogrove.vote-tree", 3)
 
 
 VoteKind = Literal["hard", "soft"]
@@ -52,7 +52,7 @@ class Step(NamedTuple):
 class Member(NamedTuple):
     """A classifier, or a regressor, with its preprocessing: what the thesis calls a stump.
 
-    It sees its evolved `features` beside the table's own.
+    It sees its evolved `features` beside the table's own. `members/timing.py` describes its `time`.
     """
 
     classifier: Step
@@ -60,20 +60,32 @@ class Member(NamedTuple):
     processor: Step | None = None
     impute: str = "median"
     features: tuple[Expression, ...] = ()
+    time: Step | None = None
 
     @property
     def features_text(self) -> str:
         count = len(self.features)
         return f"{count} evolved feature{'s' if count > 1 else ''}" if count else ""
 
+    @property
+    def time_text(self) -> str:
+        if not self.time:
+            return ""
+        takes = {"nothing": "no time", "calendar": "calendar", "trend": "calendar and trend"}
+        half_life = self.time.get("half_life")
+        return takes[self.time.name] + (f", half-life {half_life:.0%}" if half_life else "")
+
     def __str__(self) -> str:
-        steps = (self.features_text, self.scaler, self.processor, self.classifier)
+        steps = (self.time_text, self.features_text, self.scaler, self.processor, self.classifier)
         return " > ".join(str(step) for step in steps if step)
 
     def __repr__(self) -> str:
-        """Seeds are hashes of this text, so it names the features only if there are any."""
-        shown = self._fields if self.features else self._fields[:-1]
-        return f"Member({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
+        """Seeds are hashes of this text, so it names the later fields only if they are set."""
+        return f"Member({', '.join(f'{k}={v!r}' for k, v in _fields_in_use(self).items())})"
+
+
+def _fields_in_use(member: Member) -> dict[str, Any]:
+    return {k: v for k, v in member._asdict().items() if v or k not in ("features", "time")}
 
 
 class Vote(NamedTuple):
@@ -205,9 +217,10 @@ def from_json(text: str) -> Tree:
 
 def to_dict(tree: Tree) -> dict[str, Any]:
     if isinstance(tree, Member):
-        *steps, _ = tree._asdict().items()
-        features = {"features": serialise(tree.features)} if tree.features else {}
-        return {field: _to_json_value(value) for field, value in steps} | features
+        return {
+            field: serialise(value) if field == "features" else _to_json_value(value)
+            for field, value in _fields_in_use(tree).items()
+        }
     return {
         "vote": tree.kind,
         "weights": list(tree.weights),

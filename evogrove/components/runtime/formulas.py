@@ -12,6 +12,7 @@ import numpy as np
 
 from evogrove.components.tables.expressions import (
     Arithmetic,
+    Cycle,
     Expression,
     Gaps,
     GroupStatistic,
@@ -95,14 +96,16 @@ class FormulaProgram:
         self._size, self._outputs = len(nodes), np.array([rows[node] for node in outputs])
         self._low = np.concatenate([stage.low for stage in stages])[:, None]
         self._high = np.concatenate([stage.high for stage in stages])[:, None]
-        # The nodes are sorted: first the gaps, then the statistics, the values and the arithmetic.
+        # The nodes are sorted: cycles, gaps, statistics, values, and then the arithmetic.
+        origins = stages[0].origins
+        self._cycles = [(e, origins[e.feature]) for e, _ in nodes if isinstance(e, Cycle)]
         self._gaps = [list(each.features) for each, _ in nodes if isinstance(each, Gaps)]
         statistics = [(e, stage) for e, stage in nodes if stage and isinstance(e, GroupStatistic)]
         self._look_up = _LookUp(statistics) if statistics else None
         features = [each.feature for each, _ in nodes if isinstance(each, Value)]
         self._features = np.array(features, np.intp)
-        self._origins = stages[0].origins[self._features, None]
-        start = len(self._gaps) + len(statistics)
+        self._origins = origins[self._features, None]
+        start = len(self._cycles) + len(self._gaps) + len(statistics)
         self._values = slice(start, start + len(features))
         self._arithmetic = []
         for (_, operator), alike in groupby(nodes[self._values.stop :], _Node.step):
@@ -117,10 +120,14 @@ class FormulaProgram:
     def columns(self, X: np.ndarray) -> np.ndarray:
         """Map encoded rows to the features of each stage in turn, of shape (features, rows)."""
         values = np.empty((self._size, len(X)))
-        for row, features in enumerate(self._gaps):
+        for row, (cycle, origin) in enumerate(self._cycles):
+            values[row] = (X[:, cycle.feature].astype(float) + origin) % cycle.days
+        for row, features in enumerate(self._gaps, len(self._cycles)):
             values[row] = np.isnan(X[:, features]).sum(axis=1)
         if self._look_up:
-            values[len(self._gaps) : self._values.start] = self._look_up.values(X)
+            values[len(self._cycles) + len(self._gaps) : self._values.start] = self._look_up.values(
+                X
+            )
         values[self._values] = X.T[self._features] + self._origins
         for operator, rows, sides in self._arithmetic:
             values[rows] = calculate(operator, *values[sides])

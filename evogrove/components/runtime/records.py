@@ -152,6 +152,7 @@ def _date(column: Column, value: object) -> Sequence[float]:
         "month": value.month,
         "weekday": value.isoweekday(),
         "hour": value.hour,
+        "day of the year": value.timetuple().tm_yday,
     }
     return [parts[part] for part in column.date_parts]
 

@@ -30,7 +30,7 @@ from evogrove.components.tables import expressions
 from evogrove.components.tables.schema import Schema
 from evogrove.components.targets.target import Classes, Target
 
-FORMAT = Format("evogrove.surrogate-tree", 3)
+FORMAT = Format("evogrove.surrogate-tree", 4)
 NO_SURROGATE_THRESHOLD = (
     "A surrogate imitates its model's decisions, and takes no threshold. Leave it out, or ask the "
     "model itself."

@@ -22,8 +22,9 @@ from evogrove.components.base.limits import check_size
 from evogrove.components.persistence.plain_state import PlainState
 from evogrove.components.tables.frames import as_frame, has_names
 from evogrove.components.tables.glossary import read_glossary, with_glossary
-from evogrove.components.tables.inference import Detail, infer_schema
+from evogrove.components.tables.inference import Detail, checked_columns, infer_schema
 from evogrove.components.tables.schema import Schema
+from evogrove.components.tables.structure.structure import Structure
 
 TABLE_ENTRIES = {
     "column_types": """
@@ -108,20 +109,22 @@ class TableEstimator(PlainState, BaseEstimator):
 
     _presets: ClassVar[tuple[str, ...]] = ("default", "thesis")
 
-    def using_schema(self, schema: Schema) -> Self:
+    def using_schema(self, schema: Schema, structure: Structure | None = None) -> Self:
         """Make `fit` take these decisions about the columns, in place of making its own.
 
         Parameters
         ----------
         schema : Schema
             The `schema_` of another estimator, for the same columns.
+        structure : Structure, default=None
+            Which of the rows that `fit` will get belong together, if that is known already.
 
         Returns
         -------
         self : object
             The estimator.
         """
-        self._given_schema = schema
+        self._given_schema, self._given_structure = schema, structure
         return self
 
     def check_settings(self) -> None:
@@ -198,11 +201,14 @@ class TableEstimator(PlainState, BaseEstimator):
     def _time_budgets(self) -> list[float | None]:
         return [self.time_budget]
 
-    def _infer_schema(self, frame: pd.DataFrame, version: int | None = None) -> Schema:
-        """Decide the columns, as the checkpoint of this format `version` had them, if given."""
+    def _infer_schema(
+        self, frame: pd.DataFrame, version: int | None = None, keys: Iterable[str] = ()
+    ) -> Schema:
+        """Decide the columns but the `keys`, as a checkpoint of this `version` did, if given."""
         if hasattr(self, "_given_schema") and version not in (1, 2, 3):
             return self._given_schema
-        decided = (self.categorical, self.drop, self.day_first, self.text)
+        drop = [*checked_columns(self.drop, frame.columns), *keys]
+        decided = (self.categorical, drop, self.day_first, self.text)
         glossary = read_glossary(self.glossary, list(frame.columns))
         schema = infer_schema(
             frame, *decided, self._detail, as_version_2=version in (1, 2), as_version_3=version == 3

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from evogrove.components.base.number_text import number_text
 from evogrove.components.tables.expressions import (
     Arithmetic,
+    Cycle,
     Expression,
     Gaps,
     GroupStatistic,
@@ -46,6 +47,8 @@ def expression_text(expression: Expression, schema: Schema, classes: Sequence[st
             if statistic == "mean":
                 return f"[mean {features[of].name} by {groups}]"
             return f"[{f'rate of {classes[of]}' if classes else 'mean target'} by {groups}]"
+        case Cycle(feature, days):
+            return f"[{features[feature].name} in a cycle of {days:g} days]"
         case Gaps(counted):
             return f"[number of missing cells in {len(counted)} columns]"
 

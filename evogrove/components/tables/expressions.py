@@ -74,7 +74,15 @@ class Gaps:
     features: tuple[int, ...]
 
 
-Expression = Value | Indicator | Same | Arithmetic | WeightedSum | GroupStatistic | Gaps
+@dataclass(frozen=True, slots=True)
+class Cycle:
+    """How many days a date is into a cycle that repeats after so many `days`."""
+
+    feature: int
+    days: float
+
+
+Expression = Value | Indicator | Same | Arithmetic | WeightedSum | GroupStatistic | Gaps | Cycle
 KINDS: dict[str, type] = {
     "value": Value,
     "indicator": Indicator,
@@ -83,6 +91,7 @@ KINDS: dict[str, type] = {
     "weighted_sum": WeightedSum,
     "group_statistic": GroupStatistic,
     "gaps": Gaps,
+    "cycle": Cycle,
 }
 
 
@@ -107,6 +116,8 @@ def evaluate(
     match expression:
         case Value(feature):
             result = X[:, feature]
+        case Cycle(feature, days):
+            result = X[:, feature] % days
         case Indicator(feature, code):
             result = (X[:, feature] == code).astype(float)
         case Same(left, right, pairs):
@@ -133,7 +144,7 @@ def calculate(operator: str, a: np.ndarray, b: np.ndarray) -> np.ndarray:
 def occurrences(expression: Expression) -> Iterator[int]:
     """Yield the features of an expression, each as often as it appears."""
     match expression:
-        case Value(feature) | Indicator(feature, _):
+        case Value(feature) | Indicator(feature, _) | Cycle(feature, _):
             yield feature
         case Same(left, right, _):
             yield from (left, right)

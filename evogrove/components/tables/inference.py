@@ -23,6 +23,7 @@ from evogrove.components.tables.parsing.cells import (
 from evogrove.components.tables.parsing.dates import (
     DATE_PARTS,
     ISO,
+    YEAR_DAY,
     find_date_format,
     first_odd_date,
     has_zone,
@@ -429,7 +430,8 @@ def _number_note(numbers: np.ndarray, spelling: Spelling) -> str:
 
 def _date_column(name: str, values: pd.Series, date_format: str) -> Column:
     timestamps = read_dates(values, date_format)
-    parts = tuple(part for part, derive in DATE_PARTS.items() if derive(timestamps).nunique() > 1)
+    varying = (part for part, derive in DATE_PARTS.items() if derive(timestamps).nunique() > 1)
+    parts = tuple(part for part in varying if part != YEAR_DAY)
     if not parts:
         return Column.left_out(name, LeftOut.CONSTANT)
     return Column(

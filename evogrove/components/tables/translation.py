@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from evogrove.components.tables.expressions import (
     Arithmetic,
+    Cycle,
     Expression,
     Gaps,
     GroupStatistic,
@@ -50,6 +51,8 @@ class Translation:
             case GroupStatistic(statistic, keys, of):
                 of = self.feature(of) if statistic == "mean" else of
                 return replace(expression, keys=tuple(map(self.feature, keys)), of=of)
+            case Cycle(feature, days):
+                return Cycle(self.feature(feature), days)
             case Gaps(features):
                 kept = [n for n in features if _identity(self._old[n]) in self._positions]
                 return Gaps(tuple(map(self.feature, kept or features)))

@@ -36,8 +36,8 @@ class Label:
         The search's settings, with the classes as text.
     weighted, weight_column
         Whether the rows had weights, and their column if it had a name.
-    group_column
-        The column that said which rows belong together, if any did.
+    group_column, time_column
+        The columns that said whose a row is and when it happened, if any did.
     test_scores
         The model's scores on the rows that its job held out.
     """
@@ -51,6 +51,7 @@ class Label:
     weight_column: str | None = None
     group_column: str | None = None
     test_scores: ScoreSummary | None = None
+    time_column: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
         # JSON has no NaN or infinity, so they are stored as text.

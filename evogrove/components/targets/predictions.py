@@ -47,11 +47,17 @@ class Predictions:
 
     @classmethod
     def concatenate(cls, batches: Sequence["Predictions"]) -> "Predictions":
-        """Join batches of rows. Probabilities are kept only if every batch has them."""
+        """Join batches of rows. Probabilities and intervals are kept if every batch has them."""
         values = np.concatenate([batch.values for batch in batches])
         tables = [batch.probabilities for batch in batches]
         complete = all(table is not None for table in tables)
-        return cls(values, batches[-1].kind, pd.concat(tables).fillna(0) if complete else None)
+        intervals = [batch.intervals for batch in batches if batch.intervals is not None]
+        return cls(
+            values,
+            batches[-1].kind,
+            pd.concat(tables).fillna(0) if complete else None,
+            np.concatenate(intervals) if len(intervals) == len(batches) else None,
+        )
 
     @property
     def are_numbers(self) -> bool:

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from evogrove.components.base.errors import InputError
 from evogrove.components.base.start_from import NONE
-from evogrove.components.base.validation import check_share
+from evogrove.components.base.validation import check_choice, check_share
+from evogrove.components.evaluation.periods import PERIODS
 from evogrove.components.tables.inference import checked_columns
 from evogrove.components.targets.label import Label
 from evogrove.mlproject.flags import EvaluateFlags, narrowed
@@ -40,6 +41,7 @@ def perform(flags: EvaluateFlags) -> Result:
         raise InputError("No rows were given. Pass `data` with the file to evaluate on.")
     for name in ("min_fidelity", "max_drift"):
         check_share(name, getattr(flags, name))
+    check_choice("period", flags.period, (None, *PERIODS))
     check_output_folder(flags.output, EVALUATION_FILES, [flags.data, flags.reference_data])
     reference, bars, data = (
         versions.resolve(flags.model_uri),
@@ -62,7 +64,7 @@ def perform(flags: EvaluateFlags) -> Result:
             flags.drop,
             flags.day_first,
         )
-        scoring = _scoring(flags, trained, rows)
+        scoring = _scoring(flags, trained, rows, model)
         problems = scoring_problems(rows.table, scoring, trained) if rows.label else []
         check_bars(bars, rows, approved is not None, problems)
         rival = _rival(flags, reference, other, model, rows, trained) if other else None
@@ -92,13 +94,21 @@ def perform(flags: EvaluateFlags) -> Result:
     )
 
 
-def _scoring(flags: EvaluateFlags, trained: Label, rows: EvaluatedRows) -> Scoring:
+def _scoring(flags: EvaluateFlags, trained: Label, rows: EvaluatedRows, model: BlackBox) -> Scoring:
     costs = named_values("costs", flags.costs, float, "default=5,repaid=1")
     scoring = narrowed(flags, Scoring, costs=costs).or_as(trained)
+    for column in model.schema.used if model.schema else ():
+        if column.name == scoring.time_column and column.kind == "date":
+            scoring = replace(scoring, day_first=column.date_format.startswith("%d"))
     if rows.label not in (None, scoring.target):
         note(f"The column {rows.label!r} is taken as the label {scoring.target!r}.")
         scoring = replace(scoring, target=rows.label)
-    named = [flags.target and scoring.target, flags.weight_column, flags.group_column]
+    named = [
+        flags.target not in (None, trained.name) and scoring.target,
+        flags.weight_column,
+        flags.group_column,
+        flags.time_column,
+    ]
     checked_columns([name for name in named if name and name != NONE], rows.table.columns)
     return scoring
 

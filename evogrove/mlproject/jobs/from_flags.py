@@ -1,6 +1,7 @@
 """Turns flags into the values that the steps take: options, rows and estimators."""
 
 from dataclasses import fields
+from functools import partial
 from typing import Any, TypeVar
 
 from sklearn.model_selection import TimeSeriesSplit
@@ -13,8 +14,17 @@ from evogrove.components.surrogates.explainer import SurrogateExplainer
 from evogrove.components.tables.glossary import glossary_of
 from evogrove.components.tables.inference import detail_for
 from evogrove.components.targets.target import Classes
-from evogrove.mlproject.flags import ExplainFlags, Labelled, Reading, Search, narrowed
+from evogrove.mlproject.flags import (
+    ExplainFlags,
+    Labelled,
+    Reading,
+    Search,
+    SearchJobFlags,
+    narrowed,
+)
+from evogrove.mlproject.jobs.resume import is_of_release
 from evogrove.mlproject.steps.known_facts import named_values
+from evogrove.mlproject.steps.promotion import seen_by_champion
 from evogrove.mlproject.steps.rows import read_rows, read_test_rows
 from evogrove.mlproject.steps.split import Columns, Split, split_rows
 from evogrove.tracking.progress import note
@@ -60,10 +70,6 @@ def read_and_split(flags: Labelled) -> Split:
             "No data was given. Pass `data` with a file, or with sklearn:breast_cancer "
             "to try it out."
         )
-    if flags.group_column and flags.time_column:
-        raise InputError(
-            "`group_column` and `time_column` ask for different splits. Pass one of them."
-        )
     check_rows_flags(flags)
     task, detail = None, detail_for("paper")
     if isinstance(flags, Search):
@@ -79,18 +85,22 @@ def read_and_split(flags: Labelled) -> Split:
             "Leave it out, or pass `task='regression'`."
         )
     test_rows = None if flags.test_data is None else read_test_rows(flags.test_data, options, rows)
+    columns, seen = narrowed(flags, Columns), None
+    if isinstance(flags, SearchJobFlags) and flags.model_name and flags.promote:
+        seen = partial(seen_by_champion, flags.model_name, flags.promote)
+    as_released = is_of_release(getattr(flags, "resume", None))
     return split_rows(
-        rows, test_rows, narrowed(flags, Columns), flags.test_size, flags.seed, detail
+        rows, test_rows, columns, flags.test_size, flags.seed, detail, seen, as_released
     )
 
 
 def make_search(kind: type[Estimator], flags: Labelled, split: Split, **changes: Any) -> Estimator:
-    cv = TimeSeriesSplit(flags.cv or 5) if flags.time_column else flags.cv
     decided: dict[str, Any] = {
         "drop": split.dropped,
         "glossary": glossary_of(split.schema) or None,
-        "cv": cv,
     }
+    if flags.time_column and is_of_release(getattr(flags, "resume", None)):
+        decided["cv"] = TimeSeriesSplit(flags.cv or 5)
     estimator = kind(**_settings(kind, flags) | decided | changes)
     estimator.check_settings()
     return estimator

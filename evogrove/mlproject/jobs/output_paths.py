@@ -11,7 +11,7 @@ _OF_ALL = ("settings.json", "report.html", "summary.md")
 _OF_MODELS = (*_OF_ALL, "columns.csv", "tree.json", "tree.svg", "reference")
 SEARCH_FILES = (
     *_OF_MODELS, "model", "model.onnx", "leaderboard.csv", "importance.csv", "dependence.csv",
-    "slices.csv", "descent.csv", "features.csv", "failures.csv",
+    "slices.csv", "descent.csv", "features.csv", "failures.csv", "backtest.csv",
 )  # fmt: skip
 EXPLANATION_FILES = (
     *_OF_MODELS, "surrogate", "explanation.json", "front", "front.csv", "rules.txt", "rules.csv",
@@ -24,7 +24,7 @@ TRADEOFF_FILES = (
 )  # fmt: skip
 EVALUATION_FILES = (
     *_OF_ALL, "slices.csv", "classes.csv", "drift.csv", "rules.csv", "importance.csv",
-    "changes.csv", "differences.txt",
+    "changes.csv", "differences.txt", "periods.csv",
 )  # fmt: skip
 
 

@@ -38,6 +38,8 @@ from evogrove.tracking.store import patiently
 def perform(flags: PredictFlags) -> Result:
     if flags.data is None:
         raise InputError("No rows were given. Pass `data` with the file to score.")
+    if not isinstance(flags.data, str):
+        raise InputError("`predict` scores files. For a frame, use `load_model(uri).predict_all`.")
     check_share("threshold", flags.threshold)
     check_count("reasons", flags.reasons)
     check_count("counterfactuals", flags.counterfactuals)

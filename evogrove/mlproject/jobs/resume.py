@@ -10,6 +10,7 @@ from mlflow import MlflowClient
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from evogrove.components.base.errors import InputError
+from evogrove.components.ensembles.members.checkpoint import HEADER_FILE, stored_header
 from evogrove.components.persistence.scratch import scratch_folder
 from evogrove.tracking.run import JobRun, stored_settings
 from evogrove.tracking.store import store_errors
@@ -30,6 +31,19 @@ def stored_settings_of(job: str, run_id: str) -> dict[str, Any]:
             "fitting. Start a new search."
         )
     return stored
+
+
+def is_of_release(run_id: str | None) -> bool:
+    """Tell whether a run's checkpoint is of version 3 or older, whose searches split otherwise."""
+    if not run_id:
+        return False
+    with scratch_folder() as scratch, suppress(*store_errors()):
+        mlflow.artifacts.download_artifacts(
+            run_id=run_id, artifact_path=f"{CHECKPOINT}/{HEADER_FILE}", dst_path=str(scratch)
+        )
+        header = stored_header(scratch / CHECKPOINT)
+        return header is not None and header.version <= 3
+    return False
 
 
 @contextmanager

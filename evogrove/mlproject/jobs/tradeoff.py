@@ -120,9 +120,14 @@ class _Compared:
         return self.search.verdict(*self.rows_tested)
 
     @property
-    def rows_tested(self) -> tuple[pd.DataFrame, pd.Series, np.ndarray | None, pd.Series | None]:
+    def rows_tested(self) -> tuple[pd.DataFrame, pd.Series, np.ndarray | None, np.ndarray | None]:
         split, test = self.split, self.split.test
-        return split.features(test), split.labels(test), split.weights(test), split.groups(test)
+        return (
+            split.features(test),
+            split.labels(test),
+            split.weights(test),
+            split.test_structure.units,
+        )
 
     @property
     def leading(self) -> str:

@@ -27,6 +27,7 @@ from evogrove.mlproject.jobs.output_paths import SEARCH_FILES, check_output_fold
 from evogrove.mlproject.result import Result
 from evogrove.mlproject.steps import explain, promotion, publish
 from evogrove.mlproject.steps.assess import Searched, assess
+from evogrove.mlproject.steps.backtest import backtest
 from evogrove.mlproject.steps.delivery import Delivery, delivering
 from evogrove.mlproject.steps.effects import Effects
 from evogrove.mlproject.steps.explained_rows import read_explained_rows
@@ -130,7 +131,8 @@ def train(plan: Plan, explaining: Explaining | None = None) -> Result:
             [exported.miss] if exported and exported.miss else [],
         )
         delivery.mark("model", findings.gates.missed, flags.model_name)
-        publish.keep_reference_rows(run, split.reference(flags.reference_rows, flags.refit_all))
+        reference = searched.split.reference(flags.reference_rows, searched.has_learnt_test_rows)
+        publish.keep_reference_rows(run, reference)
         interrupted = bool(delivery.signals) or plan.estimator.stopped_by_ == "interrupt"
         obstacle = "the job was interrupted" if interrupted else split.leak_reason
         explanation, failure = None, None
@@ -172,14 +174,17 @@ def _search(plan: Plan, run: JobRun, stack: ExitStack) -> GenerationStream:
 def _keep_model(plan: Plan, stream: GenerationStream, delivery: Delivery) -> Searched:
     """Score the model and give it its scores. It is saved on disk even if that fails."""
     flags, split, model, scores = plan.flags, plan.split, plan.estimator.model_, None
-    gated = narrowed(flags, Bars) != Bars() or flags.monotone or flags.onnx
+    gated, forward = narrowed(flags, Bars) != Bars() or flags.monotone or flags.onnx, None
     try:
-        scores = plan.scorer.score(model.predictions(split.test))
-        model = refitted_on_all(model, split) if flags.refit_all else model
+        forward = backtest(model, split, plan.scorer) if split.tests_on_latest else None
+        scores = forward.scores if forward else plan.scorer.score(model.predictions(split.test))
+        model = refitted_on_all(model, split) if flags.refit_all or forward else model
+        model = forward.widened(model) if forward else model
     finally:
         model = labelled(model, model.label, split, scores)
         delivery.keep({"model": model}, gated=bool(gated))
-    return Searched(plan.estimator, split, stream.history, scores, model, plan.parent)
+    split = replace(split, schema=model.schema)
+    return Searched(plan.estimator, split, stream.history, scores, model, plan.parent, forward)
 
 
 def _checked_onnx(searched: Searched, run: JobRun) -> "Export":
@@ -199,9 +204,9 @@ def _explain(
     stack: ExitStack,
 ) -> tuple[JobRun, explain.Explained]:
     """Explain the model in memory, in a run that stays open with the `stack` if that succeeds."""
-    flags, explainer, split = explaining.flags, explaining.explainer, plan.split
+    flags, explainer, split = explaining.flags, explaining.explainer, searched.split
     name, model = str(plan.flags.model_name), OwnModel(searched.model)
-    sample = split.sample(max(flags.reference_rows, _EXPLAINED_ROWS), plan.flags.refit_all)
+    sample = split.sample(max(flags.reference_rows, _EXPLAINED_ROWS), searched.has_learnt_test_rows)
     source = RowSource.of_sample(sample, split.rows.location, is_kept=flags.reference_rows > 0)
     with ExitStack() as attempt:
         run = attempt.enter_context(
@@ -239,9 +244,7 @@ def _decide(
     name, alias, rule = str(flags.model_name), str(flags.promote), flags.promote_if or "better"
     if obstacle:
         return promotion.Promotion(alias, False, obstacle)
-    return delivery.patiently(
-        lambda: promotion.decide(name, alias, rule, searched.split, searched.scores)
-    )
+    return delivery.patiently(lambda: promotion.decide(name, alias, rule, searched))
 
 
 def _vacancy_note(flags: SearchJobFlags) -> str:

@@ -21,6 +21,7 @@ from evogrove.components.ensembles.spaces.loading import can_load
 from evogrove.components.evaluation.baselines import BASELINE_TITLES, baseline_predictions
 from evogrove.components.evaluation.model_card import ModelCard
 from evogrove.components.evaluation.scores import Scores
+from evogrove.mlproject.steps.backtest import Backtest
 from evogrove.mlproject.steps.effects import Effects, column_effects
 from evogrove.mlproject.steps.findings import Findings
 from evogrove.mlproject.steps.gates import Bars, Checks, Gates, at_most
@@ -56,6 +57,11 @@ class Searched:
     scores: Scores
     model: Ensemble
     parent: lineage.Parent | None
+    backtest: Backtest | None
+
+    @property
+    def has_learnt_test_rows(self) -> bool:
+        return self.model.fitted is not self.estimator.model_.fitted
 
 
 def assess(
@@ -87,7 +93,10 @@ def assess(
         effects = column_effects(search.model_.attribution(), test)
     card = ModelCard.of(scores, model.schema.plain, split.test, slice_by, model.threshold)
     files = vote_files(model.tree) | effects.files | {"leaderboard.csv": search.leaderboard_}
-    ancestry = None
+    ancestry, forward = None, searched.backtest
+    if forward:
+        files["backtest.csv"] = forward.table
+        lines[1:1] = forward.lines
     if searched.parent:
         files["descent.csv"] = ancestry = _ancestry(searched.parent, scores)
         lines.append(_ancestry_sentence(ancestry))
@@ -107,7 +116,8 @@ def assess(
         files["failures.csv"] = pd.DataFrame(search.failures_.items(), columns=["member", "cause"])
     report = ensemble_report(
         title, split.rows.target, search, searched.history, card, baselines, split.doubt, about,
-        effects, ancestry,
+        effects, ancestry, [split.structure.reason, *(forward.lines if forward else ())],
+        forward.table if forward else None,
     )  # fmt: skip
     tags = model_tags(model) | {
         "evogrove.libraries": ",".join(search.libraries_),
@@ -141,7 +151,7 @@ def _metrics(searched: Searched, baselines: Mapping[str, Scores]) -> dict[str, f
             if baseline != "cheapest" or name == "cost":
                 metrics[f"baseline_{baseline}_{name}"] = value
     latency = search.row_latency_ms_
-    if model.fitted is not search.model_.fitted:
+    if searched.has_learnt_test_rows:
         latency = row_latency_ms(model, searched.split.test, passes=5)
     return metrics | {
         "members": len(model.fitted),
@@ -258,9 +268,12 @@ def _cautions(searched: Searched, baselines: Mapping[str, Scores]) -> Iterator[s
             yield "On the test rows, the model does no better than always saying the mean."
         coverage = scores.coverage
         if reaches(coverage.widened(1.4), search.model_.intervals.coverage) == "worse":
+            advice = (
+                "They were widened to fit." if searched.backtest else "Do not rely on them there."
+            )
             yield (
                 f"The intervals hold only {percent_text(coverage.value)} of the test rows, so "
-                "those differ from the training rows. Do not rely on the intervals there."
+                f"those differ from the training rows. {advice}"
             )
     is_behind = scores.signed(metric) < forest.signed(metric)
     if is_behind and judge(forest.lead_over(scores, metric), margin=0) == "worse":

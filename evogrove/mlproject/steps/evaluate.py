@@ -14,6 +14,7 @@ from evogrove.components.evaluation.comparison import compare, shared_target
 from evogrove.components.evaluation.distributions import Movement
 from evogrove.components.evaluation.explanation_check import check_explanation
 from evogrove.components.evaluation.model_card import ModelCard
+from evogrove.components.evaluation.periods import period_table
 from evogrove.components.evaluation.slices import slice_table
 from evogrove.components.reasons.importance import Importance, mean_contributions
 from evogrove.components.tables.checks.unseen_categories import UnseenCategories
@@ -106,6 +107,7 @@ class Evaluator:
             rivalry=self._rivalry(card),
             importance=importance,
             about=model_facts(model.own, self._run_id, has_reference_rows(self._run_id)),
+            periods=self._periods(card),
             repeated=rows.repeated,
             missing_groups=None if group_column in (NONE, *rows.table.columns) else group_column,
         )
@@ -145,6 +147,16 @@ class Evaluator:
             threshold = 1 - threshold
         table = self._rows.table.iloc[scored]
         return ModelCard.of(scores, self._rows.schema, table, self._rows.slice_by, threshold)
+
+    def _periods(self, card: ModelCard | None) -> pd.DataFrame | None:
+        if not (period := self._scoring.period):
+            return None
+        if not card or not self._truth:
+            raise InputError("`period` needs labels. Name their column with `target`.")
+        structure = self._truth.structure
+        if structure.times is None or not structure.are_dates:
+            raise InputError("`period` needs a date in every row. Name it with `time_column`.")
+        return period_table(card.scores, structure.times, period)
 
     def _unscored_slices(self) -> pd.DataFrame:
         flagged = None

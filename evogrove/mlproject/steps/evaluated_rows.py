@@ -16,6 +16,8 @@ from evogrove.components.tables.inference import checked_columns, infer_schema
 from evogrove.components.tables.parsing.numbers import read_numbers
 from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.seen_rows import SeenRows
+from evogrove.components.tables.structure.finding import structure_like
+from evogrove.components.tables.structure.structure import Structure
 from evogrove.components.targets.class_goal import ClassGoal
 from evogrove.components.targets.label import Label
 from evogrove.components.targets.labels import clean_labels
@@ -41,9 +43,12 @@ class Scoring:
     positive_class: object = None
     weight_column: str | None = None
     group_column: str | None = None
+    time_column: str | None = None
+    period: str | None = None
+    day_first: bool | None = None
 
     def or_as(self, trained: Label) -> "Scoring":
-        own = {key: getattr(trained, "name" if key == "target" else key) for key in vars(self)}
+        own = {k: getattr(trained, "name" if k == "target" else k, None) for k in vars(self)}
         return replace(self, **{k: v for k, v in own.items() if getattr(self, k) is None})
 
 
@@ -136,6 +141,10 @@ def read_evaluated_rows(
     features, unwatched = model.feature_columns(table, label), checked_columns(drop, table.columns)
     if unwatched >= set(features):
         raise InputError("`drop` leaves no column to watch. Name fewer.")
+    if len(features) > len(unwatched) + 1:
+        unwatched |= {
+            name for name in features if name == trained.time_column
+        }  # time always moves on
     reference = None
     if reference_source:
         reference = DriftReference.read(
@@ -177,14 +186,18 @@ def _training_rows_among(
 class TrueLabels:
     """The encoded labels `y` of all rows, and the positions of the `rows` to score.
 
-    `weights` and `groups` are those of the rows to score.
+    `weights` and `structure` are those of the rows to score.
     """
 
     target: Target
     y: np.ndarray
     rows: np.ndarray
     weights: np.ndarray | None
-    groups: np.ndarray | None
+    structure: Structure
+
+    @property
+    def groups(self) -> np.ndarray | None:
+        return self.structure.units
 
     @classmethod
     def read(
@@ -205,12 +218,12 @@ class TrueLabels:
         else:
             y = NumberLabels.of(table, str(scoring.target), decimal, trained.spelling).read()
             is_known = np.isfinite(y)
-        rows, weights, groups = np.flatnonzero(is_known & ~np.asarray(left_out)), None, None
+        rows, weights = np.flatnonzero(is_known & ~np.asarray(left_out)), None
         if scoring.weight_column in table.columns and len(rows):
             weights = checked_weights(read_numbers(table[scoring.weight_column])[rows], len(rows))
-        if scoring.group_column in table.columns:
-            groups = pd.factorize(table[scoring.group_column].iloc[rows], use_na_sentinel=False)[0]
-        return cls(target, y, rows, weights, groups)
+        named = Structure(time_column=scoring.time_column, group_column=scoring.group_column)
+        structure = structure_like(named, table.iloc[rows], scoring.day_first)
+        return cls(target, y, rows, weights, structure)
 
     def scorer(self, scoring: Scoring, positive: int) -> Scorer:
         target, y = self.target, self.y[self.rows]

@@ -108,6 +108,7 @@ class Evaluation:
     rivalry: Rivalry | None
     importance: Importance | None
     about: dict[str, str]
+    periods: pd.DataFrame | None
     repeated: float
     missing_groups: str | None
 

@@ -94,6 +94,8 @@ def _files(found: Evaluation) -> dict[str, str | pd.DataFrame]:
     files = {"slices.csv": found.slices}
     if found.card and isinstance(found.card.scores.target, Classes):
         files["classes.csv"] = found.card.scores.per_class
+    if found.periods is not None:
+        files["periods.csv"] = found.periods
     if found.drift:
         files["drift.csv"] = found.drift.columns.drop(columns="movement")
     if found.explanation:

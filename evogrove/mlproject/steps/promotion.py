@@ -2,24 +2,28 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
-from evogrove.components.base.errors import JobError, quoted_list
+from evogrove.components.base.errors import InputError, JobError, quoted_list
 from evogrove.components.base.judge import Estimate, judge
 from evogrove.components.base.number_text import difference_text, score_text
 from evogrove.components.evaluation.degradation import margin_of
 from evogrove.components.evaluation.scores import Scorer, Scores
 from evogrove.components.targets.metrics import Cost
 from evogrove.components.targets.predictions import Predictions
+from evogrove.components.targets.skill import Skill
 from evogrove.components.targets.target import Classes, Standardised
+from evogrove.mlproject.steps.assess import Searched
 from evogrove.mlproject.steps.known_facts import output_kind, recorded_label
 from evogrove.mlproject.steps.split import Split
-from evogrove.registry import versions
+from evogrove.registry import lineage, versions
 from evogrove.registry.black_boxes.black_box import BlackBox
 from evogrove.registry.black_boxes.loading import open_black_box
+from evogrove.registry.black_boxes.own_model import OwnModel
 from evogrove.tracking.progress import warn
 from evogrove.tracking.reports.report import Finding
 
@@ -51,14 +55,24 @@ class IncomparableError(ValueError):
     """The champion cannot be scored fairly on the test rows."""
 
 
-def decide(name: str, alias: str, rule: str, split: Split, scores: Scores) -> Promotion:
-    """Compare a model's `scores` with those of the version of `name` that has the alias."""
+def seen_by_champion(name: str, alias: str, rows: pd.DataFrame) -> np.ndarray | None:
+    """Mark the rows that the alias's holder trained on, if it is ours and knows them."""
+    with suppress(InputError, JobError):  # `decide` says what is wrong with it
+        if champion := lineage.earlier_ensemble(f"models:/{name}@{alias}"):
+            return OwnModel(champion.model).trained_on(rows)
+    return None
+
+
+def decide(name: str, alias: str, rule: str, searched: Searched) -> Promotion:
+    """Compare a model's scores with those of the version of `name` that has the alias."""
+    split, forward = searched.split, searched.backtest
+    scores = forward.retrained if forward else searched.scores  # being fresher is its advantage
     champion = versions.alias_holder(name, alias)
     if champion is None:
         return Promotion(alias, True, "it is the first version to have this alias")
     title = f"version {champion.version}"
     try:
-        ours, theirs = _on_common_rows(
+        ours, theirs, is_fair = _on_common_rows(
             versions.resolve(versions.version_uri(champion)), split, scores
         )
     except (ValueError, JobError) as error:
@@ -70,9 +84,42 @@ def decide(name: str, alias: str, rule: str, split: Split, scores: Scores) -> Pr
     metrics = {f"holder_test_{key}": value for key, value in theirs.main_figures.items()}
     metrics |= {"lead_over_holder_low": lead.low, "lead_over_holder_high": lead.high}
     reason = _comparison(ours, theirs, lead, title) + remark
+    if forward and forward.periods.any():
+        reason = f"retrained before each period, {reason}"
     if len(ours.y) < len(scores.y):
         reason = f"on the {len(ours.y):,} test rows that {title} did not train on, {reason}"
+    if not earned and not is_fair:
+        reason += (
+            f". It is unknown which rows {title} trained on, and these may favour it; pass "
+            "`test_data` with rows that are newer than it"
+        )
+    if earned and (doubt := _doubt_of_labels(searched, has_adapted=lead.low > 0)):
+        earned, reason = False, doubt
     return Promotion(alias, earned, reason, str(champion.version), metrics)
+
+
+def _doubt_of_labels(searched: Searched, has_adapted: bool) -> str | None:
+    """Say so if the labels of some test rows have stopped following the model's predictions.
+
+    Spoilt labels fool the champion as much as the new model, so their comparison cannot show it.
+    A lasting change passes once the new model has learnt it.
+    """
+    forward = searched.backtest
+    scores = forward.retrained if forward else searched.scores
+    periods = forward.periods if forward else np.zeros(len(scores.y), int)
+    outputs = scores.predicted[:, None] if scores.probabilities is None else scores.probabilities
+    parts = [periods >= 0, *(periods == period for period in np.unique(periods))]
+    skills = [Skill.of(scores.y[rows], outputs[rows]) for rows in parts]
+    earlier = searched.estimator.fold_skills_
+    lost = [skill for skill in skills if skill.is_lost(earlier)]
+    least = min(skill.correlation for skill in earlier)
+    if not lost or (has_adapted and skills[-1].correlation > least / 2 and skills[-1] not in lost):
+        return None
+    return (
+        f"the test rows' labels follow its predictions far less than earlier labels did (a rank "
+        f"correlation of {min(lost).correlation:.2f}, against {least:.2f}). Check them; if they "
+        "are right, move the alias by hand"
+    )
 
 
 def passes(rule: str, lead: Estimate, margin: float) -> tuple[bool, str]:
@@ -94,8 +141,8 @@ def passes(rule: str, lead: Estimate, margin: float) -> tuple[bool, str]:
 
 def _on_common_rows(
     reference: versions.ModelReference, split: Split, scores: Scores
-) -> tuple[Scores, Scores]:
-    """Score both models on the test rows that the champion did not train on."""
+) -> tuple[Scores, Scores, bool]:
+    """Score both models on the test rows that the champion has not seen. Tell if that is sure."""
     frame, output = split.features(split.test), output_kind(reference, "auto")
     with open_black_box(reference, output=output, day_first=split.columns.day_first) as champion:
         features = frame[champion.feature_columns(frame, "")]
@@ -106,24 +153,26 @@ def _on_common_rows(
         predictions = champion.predict_all(features, values_only)
         _check_predictions(predictions, scores.scorer)
         _check_label(reference, champion, split, predictions.values)
-        unseen = _unseen_rows(champion, features, reference.title)
+        seen = champion.trained_on(features)
+    unseen = _unseen_rows(seen, len(features), reference.title)
     ours, theirs = scores.take(unseen), scores.scorer.score(predictions).take(unseen)
     metric = scores.scorer.selection_metric
     if not math.isfinite(theirs.signed(metric)):
         raise IncomparableError(f"its {metric.name} is not a number")
-    return ours, theirs
+    return ours, theirs, seen is not None
 
 
-def _unseen_rows(champion: BlackBox, rows: pd.DataFrame, title: str) -> np.ndarray:
-    seen = champion.trained_on(rows)
+def _unseen_rows(seen: np.ndarray | None, rows: int, title: str) -> np.ndarray:
     if seen is None:
         warn(
             f"It is unknown which rows {title} trained on. If it has seen these test rows, they "
             "favour it. Pass `test_data` with rows that are newer than that version."
         )
-        return np.arange(len(rows))
+        return np.arange(rows)
     if seen.any() and (~seen).sum() < _MIN_ROWS:
-        raise IncomparableError("it trained on nearly all of them. Pass `test_data` with new rows")
+        raise IncomparableError(
+            "it trained on nearly all of them. Wait for new rows, or pass `test_data`"
+        )
     return np.flatnonzero(~seen)
 
 

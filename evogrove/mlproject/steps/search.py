@@ -15,6 +15,7 @@ from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.monotone import checked_monotone
 from evogrove.components.evaluation.scores import Scorer, Scores
 from evogrove.components.tables.inference import ColumnWarning
+from evogrove.components.tables.structure.finding import structure_like
 from evogrove.components.targets.goal import GoalWarning
 from evogrove.components.targets.label import Label
 from evogrove.mlproject.steps.split import Split
@@ -37,7 +38,8 @@ def search(estimator: VoteSearch, split: Split, **callbacks: Any) -> None:
     with warnings.catch_warnings():
         for category in (ColumnWarning, GoalWarning, InheritanceWarning, OvertimeWarning):
             warnings.simplefilter("ignore", category)
-        estimator.using_schema(split.schema).fit(**split.fit_arguments, **callbacks)
+        structure = split.structure.take(split.train.index.to_numpy())
+        estimator.using_schema(split.schema, structure).fit(**split.fit_arguments, **callbacks)
 
 
 def labelled(model: Ensemble, label: Label | None, split: Split, scores: Scores | None) -> Ensemble:
@@ -53,10 +55,16 @@ def labelled(model: Ensemble, label: Label | None, split: Split, scores: Scores 
 
 
 def refitted_on_all(model: Ensemble, split: Split) -> Ensemble:
-    table = pd.concat([split.train, split.test])
+    """Refit the model on the training rows, the test rows and any in the gap between them."""
+    if split.tests_on_latest:
+        return refitted(model, split.rows.table, split)
+    return refitted(model, pd.concat([split.train, split.test]), split)
+
+
+def refitted(model: Ensemble, table: pd.DataFrame, split: Split, quietly: bool = False) -> Ensemble:
     y = model.target.encode(split.labels(table))
     known = model.target.holds(y)
-    if not known.all():
+    if not known.all() and not quietly:
         warn(
             f"The refit leaves out {(~known).sum():,} test row(s) with a target "
             "that the model cannot give: a class, or a negative number, that no training row had."
@@ -64,4 +72,8 @@ def refitted_on_all(model: Ensemble, split: Split) -> Ensemble:
     table, y = table[known], y[known]
     if weight_column := split.columns.weight_column:
         table = table.fillna({weight_column: np.mean(split.train[weight_column])})
-    return refit_on(model, table, y, split.weights(table), split.seed, split.groups(table))
+    if split.tests_on_latest:
+        structure = split.structure.take(table.index.to_numpy())
+    else:
+        structure = structure_like(split.structure, table, split.columns.day_first)
+    return refit_on(model, table, y, split.weights(table), split.seed, structure)

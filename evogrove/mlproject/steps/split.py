@@ -1,7 +1,7 @@
 """Splits labelled rows into training and test rows, and decides how their columns are read."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,12 @@ from evogrove.components.evaluation.scores import Scorer
 from evogrove.components.tables.checks.duplicates import copied_share
 from evogrove.components.tables.checks.unseen_categories import UnseenCategories
 from evogrove.components.tables.glossary import read_glossary, with_glossary
+from evogrove.components.tables.growing import with_calendar
 from evogrove.components.tables.inference import Detail, checked_columns, infer_schema
 from evogrove.components.tables.schema import Schema
-from evogrove.components.tables.splitting import hold_out, stratified_sample
+from evogrove.components.tables.splitting import Fold, stratified_sample
+from evogrove.components.tables.structure.finding import find_structure, structure_like
+from evogrove.components.tables.structure.structure import Structure
 from evogrove.components.targets.goal import Goal
 from evogrove.components.targets.leakage import leaking_columns
 from evogrove.components.targets.target import Classes, Target
@@ -42,11 +45,8 @@ class Columns:
     group_column: str | None = None
     time_column: str | None = None
     weight_column: str | None = None
-
-    @property
-    def steering(self) -> list[str]:
-        """The columns that steer the search, and so are no features."""
-        return list(filter(None, (self.group_column, self.time_column, self.weight_column)))
+    gap: str | float | None = None
+    onnx: bool = False
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,8 @@ class Split:
     """The training and test rows of a search, each with every column of the `rows`.
 
     The model is to predict the `target` from the `schema`'s columns, which omit those `dropped`.
+    The `structure` is that of the `rows`, in whose table a row's index is its position.
+    If it `tests_on_latest`, the model must be refitted on the test rows after it is scored.
     `leaks` are columns that give the label away, and `doubt` says why the scores may be too good.
     """
 
@@ -68,6 +70,9 @@ class Split:
     seed: int
     leaks: list[str]
     doubt: str
+    structure: Structure
+    test_structure: Structure
+    tests_on_latest: bool
 
     @property
     def name(self) -> str:
@@ -96,24 +101,18 @@ class Split:
             return None
         return checked_weights(pd.to_numeric(table[name], errors="coerce"), len(table))
 
-    def groups(self, table: pd.DataFrame) -> pd.Series | None:
-        return table.get(self.columns.group_column)
-
     @property
     def fit_arguments(self) -> dict[str, Any]:
         return {
             "X": self.features(self.train),
             "y": self.labels(self.train),
             "sample_weight": self.weights(self.train),
-            "groups": self.groups(self.train),
         }
 
     def scorer(self, goal: Goal) -> Scorer:
         """Make the scorer of the test rows."""
-        test = self.test
-        return Scorer.for_goal(
-            goal, self.labels(test).to_numpy(), self.weights(test), self.groups(test)
-        )
+        test, units = self.test, self.test_structure.units
+        return Scorer.for_goal(goal, self.labels(test).to_numpy(), self.weights(test), units)
 
     def sample(self, count: int, trained_on_test: bool = False) -> ReferenceRows:
         """Take so many training rows, and as many test rows."""
@@ -137,38 +136,57 @@ def split_rows(
     test_size: float,
     seed: int,
     detail: Detail,
+    seen: Callable[[pd.DataFrame], np.ndarray | None] | None = None,
+    as_released: bool = False,
 ) -> Split:
-    """Hold out a share of the rows, unless `test_rows` are given, and check what is left."""
-    checked_columns(columns.steering, rows.table.columns)
-    train, test = _hold_out(rows, columns, None if test_rows else test_size, seed)
+    """Hold out a share of the rows, unless `test_rows` are given, and check what is left.
+
+    The test rows avoid those that `seen` marks. `as_released` splits as the release did that wrote
+    checkpoints of version 3, so that its search can be resumed.
+    """
+    weights = checked_columns([columns.weight_column] if columns.weight_column else (), rows.table)
+    rows, structure = _in_order(rows, columns, as_released)
+    if structure.reason:
+        note(structure.reason)
     if test_rows:
-        test = test_rows.table
+        train, test = rows.table, test_rows.table
+        test_structure = structure_like(structure, test, columns.day_first)
         if columns.weight_column not in (None, *test.columns):
             warn(
                 f"`test_data` lacks the weight column {columns.weight_column!r}, so the test "
                 "scores are unweighted. Add it."
             )
+    else:
+        positions = _hold_out(rows, structure, test_size, seed, seen(rows.table) if seen else None)
+        train, test = (rows.table.iloc[each] for each in positions)
+        test_structure = structure.take(positions[1])
     if rows.kind is Classes:
-        _check_classes(rows.table[rows.target], train[rows.target], columns)
+        _check_classes(rows.table[rows.target], train[rows.target], structure)
     target, y = rows.kind.of(train[rows.target].to_numpy())
     features = train.drop(columns=rows.target)
-    dropped = sorted({*checked_columns(columns.drop, features.columns), *columns.steering})
+    unread = [structure.key_column]
+    if as_released or columns.onnx:  # ONNX reads no dates
+        unread.append(structure.time_column)
+    dropped = sorted({*checked_columns(columns.drop, features), *weights, *filter(None, unread)})
     schema = infer_schema(
         features, columns.categorical, dropped, columns.day_first, columns.text, detail, tell=warn
     )
+    schema = with_calendar(schema, structure.time_column)
     schema = with_glossary(schema, read_glossary(columns.glossary, list(train.columns)))
     say_decisions(schema)
     schema.encode(test.head(10_000))  # a test file that does not fit fails before the search
     for warning in UnseenCategories(schema.used).count(test).warnings() if test_rows else ():
         warn(warning)
     doubt = ""
+    if rows.kind is Classes and test[rows.target].nunique() < 2:
+        warn(doubt := "The test rows have only one class, so their scores say little.")
     if copied := copied_share(schema, train, test):
         doubt = "Test rows repeat training rows; see the warning."
         warn(
             f"{copied:.0%} of the test rows are copies of training rows, which flatters the "
-            "scores. Remove repeated rows, or keep them together with `group_column`."
+            "scores. Remove the repeated rows."
         )
-    vouched = checked_columns(columns.vouch_for, features.columns)
+    vouched = {*checked_columns(columns.vouch_for, features.columns), structure.time_column}
     leaks = [c for c in leaking_columns(schema.plain, features, target, y) if c not in vouched]
     for name in leaks:
         doubt = "One column seems to leak the label; see the warning."
@@ -179,56 +197,62 @@ def split_rows(
     of_classes = f" of {target.width} classes" if rows.kind is Classes else ""
     note(f"Training on {len(train):,} rows{of_classes}; {len(test):,} rows are held out.")
     location = (test_rows or rows).location
-    return Split(rows, location, train, test, columns, dropped, schema, target, seed, leaks, doubt)
+    structure = replace(structure, times=None) if as_released else structure
+    on_latest = structure.times is not None and not test_rows
+    return Split(
+        rows, location, train, test, columns, dropped, schema, target, seed, leaks, doubt,
+        structure, test_structure, on_latest,
+    )  # fmt: skip
+
+
+def _in_order(rows: Rows, columns: Columns, as_released: bool) -> tuple[Rows, Structure]:
+    """Find the structure. Rows in time are put in an order that does not depend on the file's."""
+    table, named = rows.table, (columns.time_column, columns.group_column)
+    y = rows.kind.of(table[rows.target].to_numpy())[1]
+    features = table.drop(columns=[rows.target, *filter(None, [columns.weight_column])])
+    structure = Structure()
+    if any(named) or not as_released:
+        structure = find_structure(features, y, *named, columns.gap, columns.day_first)
+    if structure.times is not None:
+        hashes = pd.util.hash_pandas_object(table, index=False, categorize=False).to_numpy()
+        order = np.lexsort([structure.times] if as_released else [hashes, structure.times])
+        table, structure = table.iloc[order], structure.take(order)
+    return replace(rows, table=table.reset_index(drop=True)), structure
 
 
 def _hold_out(
-    rows: Rows, columns: Columns, share: float | None, seed: int
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    table, times = rows.table, None
-    if columns.time_column:
-        times = _times(table[[columns.time_column]], columns.day_first)
-        order = np.argsort(times, kind="stable")
-        table, times = table.iloc[order], times[order]
-    if share is None:
-        return table, table.iloc[:0]
-    target, y = rows.kind.of(table[rows.target].to_numpy())
-    groups = table[columns.group_column].to_numpy() if columns.group_column else None
-    train, test = hold_out(target.strata(y), share, seed, groups, times)
-    column, asked = columns.group_column or columns.time_column, round(len(table) * (1 - share))
+    rows: Rows, structure: Structure, share: float, seed: int, seen: np.ndarray | None
+) -> Fold:
+    target, y = rows.kind.of(rows.table[rows.target].to_numpy())
+    train, test = structure.hold_out(target.strata(y), share, seed, seen)
+    if not np.ptp(y[test]):  # a month may have no row of a rare class
+        train, test = structure.hold_out(target.strata(y), share, seed)
+    if structure.times is not None and np.ptp(y) and not np.ptp(y[test]):
+        raise InputError(
+            f"All rows from {structure.time_text(structure.times[test].min())} on have one label, "
+            "so no model can be tested on them. If their outcomes are not known yet, leave them "
+            "out; otherwise raise `test_size`."
+        )
+    column, asked = structure.time_column or structure.group_column, round(len(y) * (1 - share))
     if column and len(train) < _FAR_FEWER * asked:
         warn(
             f"Splitting by {column!r} leaves {len(train):,} training rows, not about {asked:,}, "
             "since many rows share a value there. Choose another column, or pass `test_data`."
         )
-    return table.iloc[train], table.iloc[test]
+    return train, test
 
 
-def _check_classes(labels: pd.Series, trained: pd.Series, columns: Columns) -> None:
+def _check_classes(labels: pd.Series, trained: pd.Series, structure: Structure) -> None:
     counts, problem = labels.value_counts().sort_index(), None
     if rare := counts.index[counts == 1].tolist():
         warn(f"These classes have one row each, so they cannot be tested: {quoted_list(rare)}.")
-    column = columns.group_column or columns.time_column
+    column = structure.time_column or structure.group_column
     if column and (lost := labels[~labels.isin(trained.unique())].unique().tolist()):
         problem = (
             f"Splitting by {column!r} leaves no training row of {quoted_list(lost)}, so the model "
-            "will never say so. Choose another column, or pass `test_data`."
+            "will never say so. Lower `test_size`, pass `test_data`, or choose another column."
         )
     if trained.nunique() < 2:
         raise InputError(problem or "The training rows have one class. Give more rows.")
     if problem:
         warn(problem)
-
-
-def _times(column: pd.DataFrame, day_first: bool | None) -> np.ndarray:
-    if pd.api.types.is_numeric_dtype(column.iloc[:, 0]):
-        times: np.ndarray = column.to_numpy(float)[:, 0]
-    else:
-        schema = infer_schema(column, day_first=day_first)
-        times = schema.encode(column)[:, 0] if not schema.used[0].categories else np.array([np.nan])
-    if np.isnan(times).any():
-        raise InputError(
-            f"The time column {column.columns[0]!r} must hold a date or a number in every "
-            "row. Fill it, or choose another."
-        )
-    return times

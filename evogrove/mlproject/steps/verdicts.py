@@ -39,6 +39,7 @@ _MAX_NAMED = 5
 MANY_REPEATED = 0.1
 """With this share of rows that the model may have trained on, it cannot be said to hold."""
 _HARDLY_FOUND = 0.2
+_FEW_GROUPS = 8
 _MANY_TIMES = 4
 """With so many times the earlier rows, more new ones hardly narrow the interval of a fall."""
 
@@ -147,6 +148,8 @@ def _on_the_model(found: Evaluation) -> Verdict:
                 "earlier rows",
                 f"{detail} The earlier score is of {then.summary.rows:,.0f}.",
             )
+        if (groups := scores.scorer.groups) is not None and len(np.unique(groups)) < _FEW_GROUPS:
+            rows = f"groups ({len(np.unique(groups))})"
         limit = score_text(2 * trend.margin, 3)
         return Verdict(
             "unknown",
@@ -197,7 +200,9 @@ def _on_the_explanation(check: ExplanationCheck, rows: int) -> Verdict:
     measure = "its fidelity" if trend is check.trends[0] else "its fidelity for the weakest class"
     detail = f"{measure} is {trend.words}."
     if rows < MIN_ROWS or outcome == "unknown":
-        outcome, detail = "unknown", f"{detail} The rows are too few to tell."
+        is_earlier = trend.then.high - trend.then.low > trend.now.high - trend.now.low
+        which = "rows that it was first tested on" if is_earlier else "rows"
+        outcome, detail = "unknown", f"{detail} The {which} are too few to tell."
     elif outcome == "worse" and check.misses_alike:
         outcome = "holds"
         detail += " It misses the model by no more than it did, but the answers vary less."

@@ -6,6 +6,7 @@ from typing import Literal
 from sqlglot import exp
 
 from evogrove.components.base.errors import unknown_name
+from evogrove.components.tables.parsing.dates import YEAR_DAY
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Dialect:
         A timestamp's month or hour. It also takes `part`, as MONTH or HOUR, and strftime's `code`.
     exact_text
         A text in a form whose comparisons respect case and accents.
+    year_day
+        A timestamp's day of the year, from 1.
     """
 
     name: str
@@ -34,6 +37,7 @@ class Dialect:
     time_type: str = "TIMESTAMP"
     part: str = "EXTRACT({part} FROM {time})"
     exact_text: str = "{}"
+    year_day: str = "DAYOFYEAR({time})"
 
     def column(self, name: str) -> str:
         if self.name == "sqlite":  # it would read an unknown name in double quotes as a string
@@ -58,6 +62,8 @@ class Dialect:
             return f"({self.cast(self.seconds.format(**operands), 'double')} / 86400.0)"
         if part == "weekday":
             return f"({self.weekday.format(**operands)})"
+        if part == YEAR_DAY:
+            return self.year_day.format(**operands)
         code = {"month": "%m", "hour": "%H"}[part]
         return self.part.format(part=part.upper(), code=code, **operands)
 
@@ -67,8 +73,14 @@ _SQLITE = Dialect(
     "strftime('%s', {column})",
     "(CAST(strftime('%w', {column}) AS INTEGER) + 6) % 7 + 1",
     part="CAST(strftime('{code}', {column}) AS INTEGER)",
+    year_day="CAST(strftime('%j', {column}) AS INTEGER)",
 )
-_POSTGRES = Dialect("postgres", "EXTRACT(EPOCH FROM {time})", "EXTRACT(ISODOW FROM {time})")
+_POSTGRES = Dialect(
+    "postgres",
+    "EXTRACT(EPOCH FROM {time})",
+    "EXTRACT(ISODOW FROM {time})",
+    year_day="EXTRACT(DOY FROM {time})",
+)
 STANDARD = replace(_SQLITE, name="")
 DIALECTS = {
     dialect.name: dialect
@@ -95,6 +107,7 @@ DIALECTS = {
             "DATETIME_DIFF({time}, DATETIME '1970-01-01', SECOND)",
             "MOD(EXTRACT(DAYOFWEEK FROM {time}) + 5, 7) + 1",
             "DATETIME",
+            year_day="EXTRACT(DAYOFYEAR FROM {time})",
         ),
         Dialect(
             "snowflake", "DATE_PART(EPOCH_SECOND, {time})", "DAYOFWEEKISO({time})", "TIMESTAMP_NTZ"

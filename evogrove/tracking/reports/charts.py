@@ -4,6 +4,7 @@ import io
 from collections.abc import Mapping, Sequence
 from typing import cast
 
+import pandas as pd
 from markupsafe import Markup
 from matplotlib import rc_context
 from matplotlib.axes import Axes
@@ -12,6 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from evogrove.components.base.events import Generation
 from evogrove.components.drawing.diagram import PALETTE
+from evogrove.components.targets.measure_names import title_of
 
 BLUE, ORANGE, GREY = *PALETTE[:2], "#8a94a0"
 _BOX_STYLES = {"white": (PALETTE[4], "o"), "grey": (ORANGE, "s"), "black": ("#222222", "^")}
@@ -46,6 +48,15 @@ def _generations_chart(
     for (label, name), colour, style in zip(lines.items(), PALETTE, ("-", "--"), strict=False):
         values = [getattr(generation, name) for generation in history]
         axes.plot(steps, values, color=colour, marker=".", linestyle=style, label=label)
+    return to_svg(axes)
+
+
+def backtest_chart(table: pd.DataFrame) -> Markup:
+    """Draw a line for each period, through the scores of models of rising age."""
+    measure = table.columns[-1]
+    axes = new_axes("the model's age", title_of(measure), inches=(6, 2.8))
+    for (start, rows), colour in zip(table.groupby("from", sort=False), PALETTE, strict=False):
+        axes.plot(rows.age, rows[measure], color=colour, marker="o", label=f"rows from {start}")
     return to_svg(axes)
 
 

@@ -42,8 +42,13 @@ def ensemble_report(
     about: Mapping[str, str],
     effects: tuple[Importance | None, Sequence[Dependence]],
     descent: pd.DataFrame | None,
+    testing: Sequence[str],
+    backtest: pd.DataFrame | None,
 ) -> Report:
-    """`label` names the predicted column, and `doubt` says why the scores may flatter the model."""
+    """`label` names the predicted column, and `doubt` says why the scores may flatter the model.
+
+    `testing` says how the rows were split, and then what the `backtest` shows.
+    """
     model, leaderboard, features = search.model_, search.leaderboard_, search.features_
     named = Subject(label).named
     marks = np.where(leaderboard.winner, "★ winner: ", "")
@@ -53,8 +58,13 @@ def ensemble_report(
     if model.classes is not None:
         finding = finding._replace(detail=f"{finding.detail} {card.scores.recall_sentence}")
     figures = list(_figures(card.scores, baselines["random_forest"], named))
-    return Report(f"{name}, which predicts {label}", [finding], figures).filled(
+    findings = [finding]
+    if testing[0]:
+        findings.append(Finding("neutral", testing[0], " ".join(testing[1:])))
+    return Report(f"{name}, which predicts {label}", findings, figures).filled(
         "ensemble.html",
+        backtest=backtest,
+        backtest_chart=None if backtest is None else charts.backtest_chart(backtest),
         named=named,
         chart=charts.fitness_chart(history),
         score_chart=charts.score_chart(history),

@@ -196,7 +196,8 @@ def test_groups_keep_a_memorising_member_from_looking_good():
     rng, groups = np.random.default_rng(0), np.repeat(np.arange(60), 5)
     rows, y = rng.normal(size=(60, 3))[groups], rng.normal(size=60)[groups]
     search = quick(space=["sklearn.tree.DecisionTreeRegressor"], cv=5)
-    assert search.fit(rows, y).cv_score_ < 0.2
+    assert search.fit(rows, y, groups=range(300)).cv_score_ < 0.2
+    assert search.fit(rows, y).cv_score_ > 0.8  # it finds the copies
     assert search.fit(rows, y, groups=groups).cv_score_ > 0.8
 
 

@@ -166,7 +166,7 @@ def test_groups_keep_a_memorising_member_from_looking_good():
     labels = rng.integers(2, size=60)[groups]
     search = AutoVoter(space=["sklearn.tree.DecisionTreeClassifier"], generations=1, random_state=0)
     assert (
-        search.fit(rows, labels).cv_score_ > 0.95
+        search.fit(rows, labels, groups=range(300)).cv_score_ > 0.95
         and search.fit(rows, labels, groups=groups).cv_score_ < 0.7
     )
 

@@ -76,8 +76,8 @@ def test_damaged_newer_and_too_deep_trees_are_refused():
     for _ in range(150):
         deep = Vote("soft", (deep,))
     for bad, message in [
-        (text[:200], "version 2"),
-        (text.replace('"version": 2', '"version": 7'), "version 7"),
+        (text[:200], "version 3"),
+        (text.replace('"version": 3', '"version": 7'), "version 7"),
         (trees.to_json(deep), "deeper"),
     ]:
         with pytest.raises(InputError, match=message):

@@ -133,8 +133,8 @@ def test_a_surrogate_survives_json(model):
     assert loaded.tree == model.tree
     assert loaded.predict(FRAME).tolist() == model.predict(FRAME).tolist()
     for bad, version in [
-        (model.to_json()[:-40], 3),
-        (model.to_json().replace('"version": 3', '"version": 4'), 4),
+        (model.to_json()[:-40], 4),
+        (model.to_json().replace('"version": 4', '"version": 5'), 5),
     ]:
         with pytest.raises(InputError, match=f"version {version}"):
             Surrogate.from_json(bad)

@@ -11,6 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from numbers import Integral
 from pathlib import Path
 from typing import Any, ClassVar, Self, cast
 
@@ -43,6 +44,7 @@ from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.final_model import (
     base_footprint,
     finish_within_limits,
+    fold_skills,
     validation_score,
 )
 from evogrove.components.ensembles.search.leaderboard import feature_table, leaderboard
@@ -64,10 +66,14 @@ from evogrove.components.reasons.counterfactuals import DEFAULT_COUNTERFACTUALS,
 from evogrove.components.reasons.wording import DEFAULT_REASONS
 from evogrove.components.tables.estimator import COUNTERFACTUAL_ENTRIES, TableEstimator
 from evogrove.components.tables.frames import as_frame
+from evogrove.components.tables.growing import with_calendar
 from evogrove.components.tables.inference import Detail, detail_for
 from evogrove.components.tables.parsing.durations import HOURS_FIRST
 from evogrove.components.tables.parsing.spelling import Spelling
 from evogrove.components.tables.seen_rows import SeenRows
+from evogrove.components.tables.structure.finding import find_structure
+from evogrove.components.tables.structure.groups import codes_of
+from evogrove.components.tables.structure.structure import Structure
 from evogrove.components.targets.class_goal import ClassGoal
 from evogrove.components.targets.goal import Goal, GoalWarning, NumberGoal
 from evogrove.components.targets.label import Label
@@ -92,6 +98,9 @@ class VoteSearch(TableEstimator, ABC):
 
     metric: Any
     cv: int | BaseCrossValidator | Iterable[tuple[ArrayLike, ArrayLike]] | None = None
+    time_column: str | None = None
+    group_column: str | None = None
+    gap: str | float | None = None
     checkpoint: str | Path | None = None
     scheduler: str | None = None
     n_jobs: int | None = None
@@ -130,7 +139,7 @@ class VoteSearch(TableEstimator, ABC):
         sample_weight : array-like of shape (n_samples,), default=None
             Weights for the fits and for the metric.
         groups : array-like of shape (n_samples,), default=None
-            The rows of one group stay in one fold.
+            The rows of one group stay in one fold. They take the place of `group_column`.
         callbacks : iterable of callables, default=()
             Each is called with a `Generation` record after every generation.
 
@@ -288,7 +297,13 @@ class VoteSearch(TableEstimator, ABC):
         header = stored_header(self.checkpoint)
         seed = validation.draw_seed(self.random_state) if header is None else header.seed
         target, encoded_y = self._target_kind.of(as_labels(y, len(frame)))
-        self.schema_ = schema = self._infer_schema(frame, header.version if header else None)
+        version = header.version if header else None
+        structure = self._structure(frame, encoded_y, groups, as_released=version in (1, 2, 3))
+        self.time_column_, self.group_column_ = structure.time_column, structure.group_column
+        self.split_reason_ = structure.reason
+        keys = [structure.key_column] if groups is None else []
+        schema = self._infer_schema(frame, version, list(filter(None, keys)))
+        self.schema_ = schema = with_calendar(schema, structure.time_column)
         weights = checked_weights(sample_weight, len(frame))
         self._label = Label(
             name=_name_of(y),
@@ -296,7 +311,8 @@ class VoteSearch(TableEstimator, ABC):
             metric=self._metric if isinstance(self._metric, str) else None,
             weighted=weights is not None,
             weight_column=_name_of(sample_weight),
-            group_column=_name_of(groups),
+            group_column=structure.group_column,
+            time_column=structure.time_column,
         )
         data = TrainingData(
             X=schema.encode(frame, np.float32),
@@ -304,18 +320,37 @@ class VoteSearch(TableEstimator, ABC):
             target=target,
             category_counts=schema.category_counts,
             folds=self._preset().folds(
-                self.cv, target.strata(encoded_y), groups, len(schema.plain.features), seed
+                self.cv, target.strata(encoded_y), structure, len(schema.plain.features), seed
             ),
             seed=seed,
             schema=schema,
             weights=weights,
             fit_weights=weights,
             loss_weights=weights,
-            groups=None if groups is None else pd.factorize(np.asarray(groups))[0],
+            structure=structure,
         )
         if self._detail != "plain":
             data.learnt = LearntFeatures.needed(data.category_counts, schema.texts, seed)
         return data
+
+    def _structure(
+        self, frame: pd.DataFrame, y: np.ndarray, groups: ArrayLike | None, as_released: bool
+    ) -> Structure:
+        """Find which rows belong together, unless the caller or an older checkpoint has decided."""
+        if given := getattr(self, "_given_structure", None):
+            return cast(Structure, given)
+        named = [None if name == NONE else name for name in (self.time_column, self.group_column)]
+        has_folds = self.cv is not None and not isinstance(self.cv, Integral)
+        is_decided = as_released or has_folds or groups is not None or self.preset != "default"
+        structure = Structure()
+        if not is_decided or any(named) or self.gap:
+            columns = (self.time_column, self.group_column if groups is None else NONE)
+            structure = find_structure(frame, y, *columns, self.gap, self.day_first)
+        if groups is None:
+            return structure
+        if len(codes := codes_of(pd.Series(np.asarray(groups).ravel()))) != len(frame):
+            raise InputError(f"`groups` has {len(codes)} values for {len(frame)} rows. Match them.")
+        return replace(structure, groups=codes, group_column=_name_of(groups), are_copies=False)
 
     def _set_goal(
         self, data: TrainingData, constrained: bool = False, parent: object = None
@@ -374,6 +409,7 @@ class VoteSearch(TableEstimator, ABC):
         """Set the attributes that describe the search, and warn of the members that failed."""
         failures, scheduler = strategy.cache.failures, strategy.cache.scheduler
         self.cv_score_ = validation_score(self.model_, strategy.evaluator)
+        self.fold_skills_ = fold_skills(self.model_, strategy.evaluator)
         self.leaderboard_ = leaderboard(self.model_, strategy.evaluator)
         self.features_ = feature_table(self.model_, strategy.feature_gains)
         self.unlimited_cv_score_ = _unlimited_score(self.model_, strategy)

@@ -86,6 +86,14 @@ ENSEMBLE_ENTRIES = TABLE_ENTRIES | {
         cv : int, splitter or list of (train, validation) pairs, default=None
             The folds on which candidates are scored. By default there are 5, or fewer for many
             rows. A pair holds positions or masks.
+        time_column : str, default=None
+            The column that says when a row happened, or "none". Candidates are then scored on later
+            rows. By default it is looked for, unless folds or groups are given.
+        group_column : str, default=None
+            The column that says whose a row is, or "none". Its groups stay in one fold, and it is
+            no feature. By default it is looked for if the rows have no time.
+        gap : str or float, default=None
+            How long after a row its label is known, such as "30d". Folds leave that time out.
         checkpoint : path, default=None
             A folder for finished fits. If it already holds some, the search resumes from them.
         scheduler : str, default=None
@@ -117,6 +125,10 @@ ENSEMBLE_ENTRIES = TABLE_ENTRIES | {
             Each column's share of the mean absolute Shapley value, on the model's typical rows.
         model_mb_ : float
             The size of the model's own files, in megabytes.
+        time_column_, group_column_ : str or None
+            The columns that the folds followed.
+        split_reason_ : str
+            Why the folds follow them, in words. It is empty if the rows stand alone.
         n_fits_ : int
             The number of fits on folds.
         """,
@@ -126,6 +138,8 @@ ENSEMBLE_ENTRIES = TABLE_ENTRIES | {
         cv_score_ : float
             The metric on out-of-fold predictions, with an error as a positive number. The search
             selected on it, so it is optimistic: judge the model on other rows.
+        fold_skills_ : list of tuples
+            For each fold, the rank `correlation` of its labels and out-of-fold predictions.
         unlimited_cv_score_ : float or None
             With `max_latency` or `max_size`, the `cv_score_` of the best vote that ignores them.
         row_latency_ms_ : float

@@ -189,11 +189,12 @@ class FeatureBreeder:
 def _choosing_first(data: TrainingData, positions: np.ndarray) -> tuple[np.ndarray, int]:
     """Order a sample of the validation rows with the choosing ones first, and count those.
 
-    The rows of one group, and the repeats of one row, stay on one side.
+    The rows of one moment or group, and the repeats of one row, stay on one side.
     """
     rng = np.random.default_rng(data.seed)
     sample = np.sort(rng.permutation(len(positions))[:_MAX_ROWS])
-    units = positions if data.groups is None else data.groups[positions]
+    part = data.structure.take(positions)
+    units = next(each for each in (part.times, part.groups, positions) if each is not None)
     distinct, unit = np.unique(units[sample], return_inverse=True)
     confirms = rng.permutation(len(distinct))[unit] >= _CHOOSING_SHARE * len(distinct)
     return sample[np.argsort(confirms, kind="stable")], int((~confirms).sum())

@@ -1,7 +1,7 @@
 """Draws, mutates and crosses typed expressions.
 
-Numbers enter arithmetic. A date enters only as its difference from another date. Categories, and
-whole numbers with few values, serve as the keys of group statistics.
+Numbers enter arithmetic. A date enters only as its difference from another date, or as a cycle.
+Categories, and whole numbers with few values, serve as the keys of group statistics.
 """
 
 import random
@@ -13,6 +13,7 @@ from evogrove.components.runtime.formulas import CODE_LIMIT
 from evogrove.components.tables.expressions import (
     OPERATORS,
     Arithmetic,
+    Cycle,
     Expression,
     Gaps,
     GroupStatistic,
@@ -28,6 +29,8 @@ MAX_OPERANDS = 4
 _MAX_KEY_VALUES = 32
 _MANY_CATEGORIES = 12
 _TRIES = 20
+_CYCLES = (*map(float, range(2, 61)), 30.4375, 91.3125, 182.625, 365.25)
+"""The lengths of cycles in days, with a month, a quarter, half a year and a year."""
 
 
 class Grammar:
@@ -110,6 +113,8 @@ class Grammar:
             return self._gaps
         if draw < 0.1 and len(self._dates) > 1:
             return Arithmetic("-", *map(Value, self._rng.sample(self._dates, 2)))
+        if draw > 0.8 and self._dates:
+            return Cycle(self._pick(self._dates), self._rng.choice(_CYCLES))
         if self._keys and (not self._numbers or self._rng.random() < self._grouping / 2):
             return self._statistic()
         return Value(self._pick(self._numbers)) if self._numbers else None
@@ -156,6 +161,8 @@ def _valid(expression: Expression | None) -> Expression | None:
     if len(found) > MAX_OPERANDS or len(set(found)) < len(found):
         return None
     if any(len(set(occurrences(each))) < len(list(occurrences(each))) for each in statistics):
+        return None
+    if len(found) > 1 and any(isinstance(each, Cycle) for each in found):
         return None
     if any(each.statistic == "target" for each in statistics):
         # A rate is in the target's terms, so arithmetic on it could not be read.

@@ -20,7 +20,7 @@ from evogrove.components.execution.executor import WORKER_DIED, Outcome
 from evogrove.components.persistence.formats import Format
 
 FORMAT = Format("evogrove.checkpoint", 4)
-_HEADER = "checkpoint.json"
+HEADER_FILE = "checkpoint.json"
 _SECONDS_BETWEEN_WRITES = 2.0
 
 
@@ -38,7 +38,7 @@ class Header(NamedTuple):
 
 
 def stored_header(folder: str | Path | None) -> Header | None:
-    if not folder or not (file := Path(folder, _HEADER)).exists():
+    if not folder or not (file := Path(folder, HEADER_FILE)).exists():
         return None
     with FORMAT.reading(file.read_text()) as header:
         return Header(int(header["seed"]), header["version"], header["data"])
@@ -54,7 +54,7 @@ def open_checkpoint(folder: Path, data: TrainingData) -> "Checkpoint | None":
     if header is None:
         folder.mkdir(parents=True, exist_ok=True)
         text = FORMAT.dumps(seed=data.seed, data=digest)
-        _write_atomically(folder / _HEADER, lambda file: file.write(text.encode()))
+        _write_atomically(folder / HEADER_FILE, lambda file: file.write(text.encode()))
     elif header.digest != digest:
         problem = "The checkpoint belongs to other rows, folds, weights or monotone columns."
         if header.version > 2:

@@ -1,7 +1,9 @@
 """Fits a member's evolved features on its training rows.
 
 Group statistics are cross-fitted as target encodings are, so that a training row's feature holds
-neither its own label nor its own count. An exported script may carry a copy of this module.
+neither its own label nor its own count, nor anything of a later row.
+
+An exported script may carry a copy of this module.
 """
 
 from dataclasses import dataclass
@@ -11,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from evogrove.components.ensembles.members.learnt import inner_folds, target_encodings
+from evogrove.components.ensembles.members.learnt import Timeline, inner_folds, target_encodings
 from evogrove.components.runtime.formulas import (
     Formulas,
     GroupTable,
@@ -49,10 +51,11 @@ class EvolvedFeatures(TransformerMixin, BaseEstimator):
         y: np.ndarray,
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        timeline: Timeline | None = None,
     ) -> np.ndarray:
         """Fit, and return only the new columns of the training rows."""
         rng = np.random.default_rng(self.seed)
-        fold, fold_weights = inner_folds(len(y), sample_weight, groups, rng)
+        fold, fold_weights = inner_folds(len(y), sample_weight, groups, rng, timeline)
         numbers = Restored(X, np.asarray(self.origins))
         known: dict[Expression, np.ndarray] = {}
         tables = []
@@ -60,7 +63,8 @@ class EvolvedFeatures(TransformerMixin, BaseEstimator):
             codes, slots, values, default = fit_statistic(statistic, numbers, y, fold_weights)
             tables.append(_table(codes, values[-1], default))
             others = np.maximum(values[-1, slots] - 1, 0)
-            known[statistic] = others if statistic.statistic == "count" else values[fold, slots]
+            counts_all = statistic.statistic == "count" and not timeline
+            known[statistic] = others if counts_all else values[fold, slots]
         columns = np.array([evaluate(each, numbers, known) for each in self.expressions])
         low, high = np.transpose([_usual_range(column) for column in columns])
         self.formulas_ = Formulas(self.expressions, tuple(tables), numbers.origins, low, high)

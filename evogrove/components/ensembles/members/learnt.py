@@ -5,8 +5,10 @@ A text becomes TF-IDF over its hashed words, pairs of words and triples of lette
 a few topics by truncated SVD, and the text's contribution to a ridge regression on all columns.
 
 Both are cross-fitted: a training row's features come from the other inner folds, so its own label
-is not in them. `fold_weights` has shape (rows, inner folds + 1), and holds the row weights for each
-inner fit and then for the fit on all rows. `targets` has shape (rows, outputs).
+is not in them. Of rows in time, they come from earlier rows alone.
+
+`fold_weights` has shape (rows, inner folds + 1), and holds the row weights for each inner
+fit and then for the fit on all rows. `targets` has shape (rows, outputs).
 
 An exported script carries a copy of this module.
 """
@@ -32,6 +34,8 @@ from evogrove.components.runtime.learnt import (
 from evogrove.components.tables.parsing.cells import MIN_ROWS_TO_NAME
 
 INNER_FOLDS = 5
+FORWARD_FOLDS = 12
+Timeline = tuple[np.ndarray, float]  # each row's time, and how long after it its label is known
 MAX_CLASSES = 8  # only the commonest classes are encoded
 MAX_VOCABULARY = 20_000
 MAX_TEXT_ROWS = 30_000  # the vocabulary and the ridge regression are fitted on a sample
@@ -75,13 +79,14 @@ class LearntFeatures(TransformerMixin, BaseEstimator):
         y: np.ndarray,
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        timeline: Timeline | None = None,
     ) -> np.ndarray:
         """Fit, and return the training rows with cross-fitted features.
 
         `y` holds floats or class codes.
         """
         rng = np.random.default_rng(self.seed)
-        fold, fold_weights = inner_folds(len(y), sample_weight, groups, rng)
+        fold, fold_weights = inner_folds(len(y), sample_weight, groups, rng, timeline)
         targets = _target_columns(y)
         self.tables_ = []
         self.vocabularies_: list[tuple[np.ndarray, np.ndarray]] = []
@@ -130,7 +135,7 @@ class LearntFeatures(TransformerMixin, BaseEstimator):
             topics[:, : len(components)] = components.T
             self.projections_.append(np.hstack([topics, by_token[:, -1]]))
             scores = np.empty((len(X), by_token.shape[2]), np.float32)
-            for inner in range(INNER_FOLDS):
+            for inner in range(fold_weights.shape[1] - 1):
                 scores[fold == inner] = matrix[fold == inner] @ by_token[:, inner]
             blocks.append(np.hstack([matrix @ topics, scores]))
         return blocks
@@ -150,12 +155,26 @@ class LearntFeatures(TransformerMixin, BaseEstimator):
 
 
 def inner_folds(
-    rows: int, sample_weight: ArrayLike | None, groups: ArrayLike | None, rng: np.random.Generator
+    rows: int,
+    sample_weight: ArrayLike | None,
+    groups: ArrayLike | None,
+    rng: np.random.Generator,
+    timeline: Timeline | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return each row's inner fold, and the `fold_weights`. A group's rows share their fold."""
+    """Return each row's inner fold, and the `fold_weights`.
+
+    The folds are periods if there is a `timeline`. Otherwise a group's rows share their fold.
+    """
+    weights = 1.0 if sample_weight is None else np.asarray(sample_weight)[:, None]
+    if timeline:
+        times, gap = timeline
+        starts = np.r_[
+            np.unique(np.sort(times)[np.arange(FORWARD_FOLDS) * rows // FORWARD_FOLDS]), np.inf
+        ]
+        is_known = (times[:, None] < starts) & (times[:, None] + gap <= starts)
+        return starts.searchsorted(times, "right") - 1, is_known * weights
     codes = np.unique(np.arange(rows) if groups is None else groups, return_inverse=True)[1]
     fold = rng.permutation(codes.max() + 1)[codes] % INNER_FOLDS
-    weights = 1.0 if sample_weight is None else np.asarray(sample_weight)[:, None]
     return fold, (fold[:, None] != np.arange(INNER_FOLDS + 1)) * weights
 
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from evogrove.components.base.budget import Budget
 from evogrove.components.base.errors import InputError, SearchFailedError
@@ -22,7 +21,9 @@ from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.ensembles.monotone import feature_signs
 from evogrove.components.ensembles.tree import Member, Tree, influence, members, renamed, without
 from evogrove.components.execution.executor import TIMED_OUT
+from evogrove.components.tables.growing import with_new_categories
 from evogrove.components.tables.seen_rows import SeenRows
+from evogrove.components.tables.structure.structure import Structure
 from evogrove.components.targets.weights import class_weighted
 
 _TIME_EXPONENT = 1.15
@@ -195,11 +196,12 @@ def refit_on(
     y: np.ndarray,
     weights: np.ndarray | None,
     seed: int,
-    groups: ArrayLike | None = None,
+    structure: Structure | None = None,
 ) -> Ensemble:
     """Return the model with its members refitted on other rows, in this process."""
-    X = model.schema.encode(frame, np.float32)
     tables = next((fit.learnt for fits in model.fitted.values() for fit in fits), None)
+    model = replace(model, schema=with_new_categories(model.schema, frame, many=bool(tables)))
+    X, counts = model.schema.encode(frame, np.float32), tuple(model.schema.category_counts.tolist())
     data = TrainingData(
         X,
         y,
@@ -209,8 +211,8 @@ def refit_on(
         seed,
         fit_weights=class_weighted(model.class_weights, y, weights),
         loss_weights=weights,
-        groups=None if groups is None else pd.factorize(np.asarray(groups))[0],
-        learnt=LearntFeatures(tables.category_counts, tables.texts, seed) if tables else None,
+        structure=structure or Structure(),
+        learnt=LearntFeatures(counts, tables.texts, seed) if tables else None,
         schema=model.schema,
         signs=feature_signs(model.monotone, model.schema, model.decision.positive),
     )

@@ -20,13 +20,14 @@ from evogrove.components.ensembles.learners.catalogue import (
 from evogrove.components.ensembles.learners.early_stopping import EarlyStopping, Rows
 from evogrove.components.ensembles.members.evolved import EvolvedFeatures
 from evogrove.components.ensembles.members.fitted import FittedMember, with_evolved
-from evogrove.components.ensembles.members.learnt import LearntFeatures
+from evogrove.components.ensembles.members.learnt import LearntFeatures, Timeline
 from evogrove.components.ensembles.members.preprocessing import fit_preprocessing
 from evogrove.components.ensembles.members.processors import (
     rank_columns,
     with_processor,
     without_cut_off,
 )
+from evogrove.components.ensembles.members.timing import hidden_features, hiding, recency
 from evogrove.components.ensembles.tree import Member
 from evogrove.components.runtime.formulas import Formulas
 from evogrove.components.runtime.learnt import SPLITTABLE
@@ -35,6 +36,7 @@ from evogrove.components.runtime.preprocessing import Preprocessing
 from evogrove.components.tables.expressions import Expression
 from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.splitting import Fold, stratified_sample
+from evogrove.components.tables.structure.structure import Structure
 from evogrove.components.targets.target import Standardised, Target
 
 _CACHE_BYTES = 128 * 2**20
@@ -80,7 +82,8 @@ class TrainingData:
     `weights` are for the metric, `fit_weights` for the fits and `loss_weights` for the
     calibrations; they differ by the `class_weights`. `signs` are the features' monotone
     constraints. If `readable`, white boxes get only columns that a reader can follow. `learnt`, if
-    any, is cloned and fitted on each set of training rows. Only evolved features need the `schema`.
+    any, is cloned and fitted on each set of training rows. Only evolved features and timings need
+    the `schema`.
     """
 
     X: np.ndarray
@@ -95,7 +98,7 @@ class TrainingData:
     class_weights: np.ndarray | None = None
     signs: np.ndarray | None = None
     readable: bool = False
-    groups: np.ndarray | None = None
+    structure: Structure = field(default_factory=Structure)
     learnt: LearntFeatures | None = None
     schema: Schema | None = None
     _cache: LRUCache[Hashable, Any] = field(default_factory=_new_cache, init=False, repr=False)
@@ -150,10 +153,14 @@ class TrainingData:
         step = member.classifier
         learner = learner_of(step)
         takes_codes = learner.takes_codes(step)
-        (learnt, formulas, preprocessing, X), rows = self._prepare(member, rows, rows_name)
+        recent = recency(member.time, _take(self.structure.times, rows))
+        (learnt, formulas, preprocessing, X), used = self._prepare(member, rows, rows_name, recent)
+        rows = rows[used]
         coding, constant = self._coding_and_constant(member, self.y[rows])
         y = coding.encode(self.y[rows])
         weights = _take(self.fit_weights, rows)
+        if recent is not None:
+            weights = recent[used] / recent[used].mean() * (1 if weights is None else weights)
         fallback = FittedMember(preprocessing, takes_codes, constant, coding, learnt, (), formulas)
         if not np.ptp(y):
             constant.fit(X, y, weights)
@@ -231,8 +238,7 @@ class TrainingData:
         def learn() -> tuple[Formulas, np.ndarray]:
             assert self.schema
             stage = EvolvedFeatures(features, self.schema.origins, self.seed)
-            weights, groups = _take(self.loss_weights, rows), _take(self.groups, rows)
-            columns = stage.fit_columns(self.X[rows], self.y[rows], weights, groups)
+            columns = stage.fit_columns(self.X[rows], self.y[rows], *self._cross_fitting(rows))
             return stage.formulas_, columns
 
         return self._cached((rows_name, len(rows), features), learn)
@@ -248,27 +254,36 @@ class TrainingData:
         def learn() -> tuple[LearntFeatures, np.ndarray]:
             learnt = clone(self.learnt)
             learnt.rows_name_ = repr((rows_name, len(rows)))
-            weights, groups = _take(self.loss_weights, rows), _take(self.groups, rows)
-            return learnt, learnt.fit_transform(X, self.y[rows], weights, groups)
+            return learnt, learnt.fit_transform(X, self.y[rows], *self._cross_fitting(rows))
 
         return self._cached((rows_name, len(rows), "learnt"), learn)
 
+    def _cross_fitting(
+        self, rows: np.ndarray
+    ) -> tuple[np.ndarray | None, np.ndarray | None, Timeline | None]:
+        """Return the rows' weights, groups and times, as `inner_folds` takes them."""
+        part = self.structure.take(rows)
+        timeline = None if part.times is None else (part.times, part.gap)
+        return _take(self.loss_weights, rows), part.groups, timeline
+
     def _prepare(
-        self, member: Member, rows: np.ndarray, rows_name: Hashable
-    ) -> tuple[_Prepared, np.ndarray]:
+        self, member: Member, rows: np.ndarray, rows_name: Hashable, recent: np.ndarray | None
+    ) -> tuple[_Prepared, slice | np.ndarray]:
         """Fit and apply the member's preprocessing.
 
-        Also return the rows that were used, which are a sample if the family has `max_rows`.
+        Also return which of the rows were used: those with a `recent` weight, and only a sample if
+        the family has `max_rows`.
         """
         learner = learner_of(member.classifier)
         takes_codes = learner.takes_codes(member.classifier)
         readable = self.readable and learner.box == "white"
-        sample: slice | np.ndarray = slice(None)
-        if learner.max_rows and len(rows) > learner.max_rows:
-            strata = self.target.strata(self.y[rows])
-            sample = stratified_sample(strata, learner.max_rows, self.seed)
+        sample: slice | np.ndarray = slice(None) if recent is None else np.flatnonzero(recent)
+        if learner.max_rows and len(rows[sample]) > learner.max_rows:
+            strata = self.target.strata(self.y[rows[sample]])
+            chosen = stratified_sample(strata, learner.max_rows, self.seed)
+            sample = np.arange(len(rows))[sample][chosen]
         used = rows[sample]
-        stages = (member.features, member.impute, member.scaler, takes_codes, readable)
+        stages = (member.features, member.impute, member.scaler, member.time, takes_codes, readable)
         key = (rows_name, len(rows), len(used), *stages)
 
         def expand() -> _Prepared:
@@ -285,22 +300,28 @@ class TrainingData:
             preprocessing = fit_preprocessing(
                 X, counts, member.impute, member.scaler, readable, learnt is not None
             )
-            X = X if takes_codes else preprocessing.apply(X)
+            if member.time and self.schema:
+                hidden = hidden_features(member.time, self.schema, self.structure.take(used))
+                hidden = self._per_feature(1 * hidden, X.shape[1])
+                preprocessing = hiding(preprocessing, hidden, takes_codes)
+            X = preprocessing.select(X) if takes_codes else preprocessing.apply(X)
             return _Prepared(learnt, formulas, preprocessing, X)
 
         prepared = self._cached(key, expand)
         if (processor := member.processor) is None:
-            return prepared, used
+            return prepared, sample
         *_, preprocessing, X = prepared
 
         def rank() -> tuple[np.ndarray]:
-            complete = np.where(np.isnan(X), preprocessing.fills, X) if takes_codes else X
+            fills = preprocessing.select(preprocessing.fills[None]) if takes_codes else 0
+            complete = np.where(np.isnan(X), fills, X) if takes_codes else X
             return (rank_columns(processor, complete, self.y[used], self.seed),)
 
         [ranking] = self._cached((*key, without_cut_off(processor)), rank)
-        preprocessing = with_processor(preprocessing, processor, ranking)
-        X = X[:, preprocessing.kept] if takes_codes else preprocessing.reduce(X)
-        return prepared._replace(preprocessing=preprocessing, X=X), used
+        reducer = with_processor(replace(preprocessing, kept=np.empty(0, int)), processor, ranking)
+        X = X[:, reducer.kept] if takes_codes else reducer.reduce(X)
+        kept = preprocessing.keeping(reducer.kept).kept if reducer.kept.size else preprocessing.kept
+        return prepared._replace(preprocessing=replace(reducer, kept=kept), X=X), sample
 
     def _cached(self, key: Hashable, compute: Callable[[], _Cached]) -> _Cached:
         if key in self._cache:

@@ -26,6 +26,7 @@ from evogrove.components.runtime.program import CompiledFit
 from evogrove.components.tables.schema import Schema
 from evogrove.components.targets.decision import AsPredicted, Decision
 from evogrove.components.targets.goal import NumberGoal
+from evogrove.components.targets.skill import Skill
 
 _PASSES = 5
 """A latency that a limit applies to is measured over this many passes."""
@@ -136,6 +137,15 @@ def validation_score(model: Ensemble, evaluator: Evaluator) -> float:
     """Return the metric of the out-of-fold predictions, after the calibration and the decision."""
     outputs = model.calibrated(evaluator.combiner.probabilities(model.tree))
     return evaluator.shown_score(outputs, model.decision)
+
+
+def fold_skills(model: Ensemble, evaluator: Evaluator) -> list[Skill]:
+    """Measure how well the out-of-fold predictions rank the labels, in each fold."""
+    rows, outputs = evaluator.rows, evaluator.combiner.probabilities(model.tree)
+    y = rows.target.for_metrics(rows.y)
+    outputs = outputs if model.classes is not None else rows.target.for_metrics(outputs)
+    folds = (np.isin(rows.positions, held) for _, held in evaluator.cache.data.folds)
+    return [Skill.of(y[fold], outputs[fold]) for fold in folds if fold.any()]
 
 
 def _calibration_and_decision(

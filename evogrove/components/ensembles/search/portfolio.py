@@ -4,25 +4,31 @@ Each generation fits a batch of members. The first batches are the space's portf
 that did well on many data sets. Later ones come from a proposer, and are raced: a member that is
 poor on the first fold gets no other. After each batch, the cached members are combined into votes.
 
+If the rows are in time, the first linear member and the first trees are tried with each timing.
+Later members take the timings that the vote has favoured.
+
 A search that inherits a vote fits its members first. It then goes on where the earlier search
 ended: the portfolio entries that did not help it come back only a few at a time, and are raced.
 """
 
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, zip_longest
 
 import numpy as np
 
+from evogrove.components.ensembles.learners.catalogue import learner_of
 from evogrove.components.ensembles.members.cache import MemberCache, OutOfFold
 from evogrove.components.ensembles.members.refit import seconds_to_reserve
 from evogrove.components.ensembles.members.scheduler import Race
 from evogrove.components.ensembles.members.tasks import FoldScores
+from evogrove.components.ensembles.members.timing import FOR_LINES, FOR_TREES
 from evogrove.components.ensembles.search.portfolio_order import in_order_of_gain
 from evogrove.components.ensembles.search.proposals import PROPOSERS
 from evogrove.components.ensembles.search.recombination import Recombiner
 from evogrove.components.ensembles.search.strategy import Strategy
 from evogrove.components.ensembles.tree import (
     Member,
+    Step,
     Tree,
     VoteKind,
     by_influence,
@@ -82,8 +88,13 @@ class PortfolioSearch(Strategy):
         portfolio = in_order_of_gain(space.portfolio, *shape, seconds)
         self._inherited = {m: space.at_full_size(m) for m in by_influence(space.inherited)}
         """Maps each member of the inherited vote to the same member before early stopping."""
-        known = {_without_features(member) for member in (*space.tried, *self._inherited.values())}
+        known = set(map(_bare, (*space.tried, *self._inherited.values())))
         untried = [member for member in portfolio if member not in known]
+        self._has_time = data.structure.times is not None
+        if self._has_time and not any(member.time for member in self._inherited):
+            untried = _with_each_timing(portfolio) + [
+                m for m in untried if m not in _probes(portfolio)
+            ]
         self._portfolio = list(dict.fromkeys([*self._inherited.values(), *untried]))
         self._second_chances = [member for member in portfolio if member in known]
         self._tried: dict[Member, float] = {}
@@ -100,7 +111,7 @@ class PortfolioSearch(Strategy):
             if not self._batches:
                 count = min(count, len(self._inherited) or _FIRST_BATCH)
             batch, self._portfolio = self._portfolio[:count], self._portfolio[count:]
-            race = None
+            batch, race = list(map(self._timed, batch)), None
         else:
             batch = self._proposals(count)
             race = self._race()
@@ -135,10 +146,11 @@ class PortfolioSearch(Strategy):
     def _proposals(self, count: int) -> list[Member]:
         """Ask the proposer for up to `count` members that have not been tried."""
         favourites = influence(self.best) if self.best else {}
-        waiting = [member for member in self._second_chances if member not in self._tried]
-        batch = waiting[: min(_SECOND_CHANCES, count - 1)]
+        tried = {member._replace(time=None) for member in self._tried}
+        waiting = [member for member in self._second_chances if member not in tried]
+        batch = list(map(self._timed, waiting[: min(_SECOND_CHANCES, count - 1)]))
         for _ in range(count * _TRIES_PER_PROPOSAL):
-            member = self._propose(favourites)
+            member = self._timed(self._propose(favourites))
             if member not in self._tried and member not in batch:
                 batch.append(member)
             if len(batch) == count:
@@ -147,6 +159,13 @@ class PortfolioSearch(Strategy):
 
     def _propose(self, favourites: dict[Member, float]) -> Member:
         return self._proposer.ask(favourites)
+
+    def _timed(self, member: Member) -> Member:
+        """Give a new member the timing of one in the best vote, drawn by its share."""
+        if not self._has_time or member.time or member in self._inherited.values():
+            return member
+        shares = influence(self.best) if self.best else {member: 1.0}
+        return member._replace(time=self.rng.choices(list(shares), list(shares.values()))[0].time)
 
     def _race(self) -> Race | None:
         """Return the test that a member must pass on the first fold, once enough are cached."""
@@ -229,6 +248,21 @@ class PortfolioSearch(Strategy):
 
 def _without_features(member: Member) -> Member:
     return member._replace(features=())
+
+
+def _bare(member: Member) -> Member:
+    return member._replace(features=(), time=None)
+
+
+def _probes(portfolio: list[Member]) -> dict[Member, tuple[Step, ...]]:
+    """Choose the first member, which is linear in the built-in spaces, and the first of trees."""
+    trees = [member for member in portfolio if learner_of(member.classifier).size_counts_trees]
+    return dict.fromkeys(portfolio[:1], FOR_LINES) | dict.fromkeys(trees[:1], FOR_TREES)
+
+
+def _with_each_timing(portfolio: list[Member]) -> list[Member]:
+    timed = ([m._replace(time=time) for time in times] for m, times in _probes(portfolio).items())
+    return list(filter(None, chain(*zip_longest(*timed))))
 
 
 def fit_allowance(seconds: float, folds: int) -> float:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from evogrove.components.base.budget import Budget
-from evogrove.components.ensembles.members.folds import affordable_folds
+from evogrove.components.ensembles.members.folds import affordable_folds, folds_of
 from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.feature_evolution import FeatureEvolution
 from evogrove.components.ensembles.search.portfolio import DEFAULT_BATCH, PortfolioSearch
@@ -16,7 +16,8 @@ from evogrove.components.ensembles.search.strategy import Strategy
 from evogrove.components.ensembles.search.thesis_evolution import ThesisEvolution
 from evogrove.components.ensembles.spaces.space import Space
 from evogrove.components.ensembles.tree import VoteKind
-from evogrove.components.tables.splitting import Fold, make_folds, stratified_sample
+from evogrove.components.tables.splitting import Fold, stratified_sample
+from evogrove.components.tables.structure.structure import Structure
 from evogrove.components.targets.metrics import Score
 
 _LARGE_CELLS = 50_000
@@ -46,8 +47,10 @@ class Preset(ABC):
         """Whether the model gives calibrated probabilities, and not vote shares."""
         return self.voting != "hard"
 
-    def folds(self, cv: Any, y: np.ndarray, groups: Any, features: int, seed: int) -> list[Fold]:
-        return affordable_folds(cv, y, groups, features, seed)
+    def folds(
+        self, cv: Any, y: np.ndarray, structure: Structure, features: int, seed: int
+    ) -> list[Fold]:
+        return affordable_folds(cv, y, structure, features, seed)
 
     def vote_kind(self, metric: Score) -> VoteKind:
         return "hard" if self.voting == "hard" else "soft"
@@ -98,8 +101,10 @@ class _Thesis(Preset):
     fold_count: ClassVar[int]
     calibrates = False
 
-    def folds(self, cv: Any, y: np.ndarray, groups: Any, features: int, seed: int) -> list[Fold]:
-        return make_folds(self.fold_count if cv is None else cv, y, groups, seed)
+    def folds(
+        self, cv: Any, y: np.ndarray, structure: Structure, features: int, seed: int
+    ) -> list[Fold]:
+        return folds_of(self.fold_count if cv is None else cv, y, structure, seed)
 
     def vote_kind(self, metric: Score) -> VoteKind:
         on_labels = self.voting == "auto" and not metric.needs_probabilities
@@ -125,9 +130,11 @@ class ThesisChapter3(_Thesis):
     fold_count = 5
     limits: ClassVar = {"generations": 50}
 
-    def folds(self, cv: Any, y: np.ndarray, groups: Any, features: int, seed: int) -> list[Fold]:
+    def folds(
+        self, cv: Any, y: np.ndarray, structure: Structure, features: int, seed: int
+    ) -> list[Fold]:
         """Make the folds. Large data gets each fold twice: first all samples, then all in full."""
-        folds = super().folds(cv, y, groups, features, seed)
+        folds = super().folds(cv, y, structure, features, seed)
         if len(y) * features <= _LARGE_CELLS:
             return folds
 

@@ -26,11 +26,14 @@ _TIME_WITH_ZONE = r"\d:\d\d(?:[.,]\d+)? ?(?:[AaPp][Mm] ?)?(?:Z|UTC|GMT|[+-]\d\d(
 _SAMPLE_SIZE = 2000
 _NUMERIC_DATE = re.compile(r"\d{1,2}([./-])\d{1,2}\1(\d{4}|\d{2})(?=$| \d)")
 
+YEAR_DAY = "day of the year"
+"""Only the column that says when a row happened has this part."""
 DATE_PARTS: dict[str, Callable[[pd.Series], pd.Series]] = {
     "date": lambda timestamps: (timestamps - _EPOCH) / np.timedelta64(1, "D"),
     "month": lambda timestamps: timestamps.dt.month,
     "weekday": lambda timestamps: timestamps.dt.day_of_week + 1,
     "hour": lambda timestamps: timestamps.dt.hour,
+    YEAR_DAY: lambda timestamps: timestamps.dt.day_of_year,
 }
 """The features of a date. `date` counts days since 1970, and `weekday` is 1 for Monday."""
 

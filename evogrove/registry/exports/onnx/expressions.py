@@ -53,6 +53,7 @@ def expression_values(
             if operator == "/":  # protected division
                 return graph.op("Where", graph.op("Equal", b, 0.0), 1.0, result)
             return result
+    raise NotImplementedError(f"ONNX reads no dates, so it cannot compute {expression}")
 
 
 def evolved_columns(graph: Graph, formulas: Formulas, X: str) -> str:
