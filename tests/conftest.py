@@ -6,6 +6,10 @@ import sqlite3
 os.environ.update(ORT_DISABLE_TELEMETRY="1", MLFLOW_DISABLE_TELEMETRY="true", DO_NOT_TRACK="1")
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 
+import subprocess
+import tempfile
+from pathlib import Path
+
 import mlflow
 import pytest
 import sqlalchemy
@@ -14,7 +18,7 @@ from hypothesis import settings
 from evogrove.components.base import validation
 from evogrove.mlproject import watch_worker
 from tests.jobs import search
-from tests.processes import Forked, replace_popen, tracking_server
+from tests.processes import Forked, free_port, replace_popen, tracking_server
 from tests.samples import customers
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -158,3 +162,23 @@ def openml_titanic(monkeypatch, tmp_path):
     monkeypatch.setenv("SCIKIT_LEARN_DATA", str(tmp_path / "downloads"))
     _monkey_patch_webbased_functions(monkeypatch, data_id := 40945, gzip_response=True)
     return data_id
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """The URL of a server on loopback."""
+    initdb = shutil.which("initdb") or next(Path("/usr/lib/postgresql").glob("*/bin/initdb"), None)
+    if not initdb:
+        pytest.skip("needs PostgreSQL")
+    owner = {"user": "nobody", "cwd": "/"} if os.geteuid() == 0 else {}  # it refuses root
+
+    def call(program, *arguments):
+        command = [Path(initdb).resolve().with_name(program), "-D", f"{folder}/data", *arguments]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, timeout=120, **owner)
+
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o777)
+        call("initdb", "--no-sync", "--auth=trust", "--username=test", "--encoding=UTF8")
+        call("pg_ctl", "start", "-o", f"-h 127.0.0.1 -p {(port := free_port())} -k '' -F")
+        yield f"postgresql+psycopg://test@127.0.0.1:{port}/postgres"
+        call("pg_ctl", "stop", "--mode=immediate")

@@ -13,11 +13,13 @@ import numpy as np
 
 from evogrove import AutoVoter, AutoVoterRegressor, SurrogateExplainer, read_table
 from evogrove.components.ensembles.members.refit import refit_on
+from evogrove.components.ensembles.members.timing import timing
 from evogrove.components.ensembles.tree import Vote
-from evogrove.components.tables.expressions import Arithmetic, Gaps, GroupStatistic, Value
+from evogrove.components.tables.expressions import Arithmetic, Cycle, Gaps, GroupStatistic, Value
+from evogrove.components.tables.structure.finding import find_structure
 from evogrove.mlproject.cli import run_job
 from evogrove.registry.packaging.storage import save_model
-from tests.samples import customers, reviews
+from tests.samples import customers, reviews, sales
 
 OURS = "evogrove.components.tradeoff"
 MEMBERS = {
@@ -87,6 +89,25 @@ def with_features(X, y):
     return refit_on(unfitted, X, base.target.encode(y), None, 0)
 
 
+def in_time(rows):
+    """A model whose members have timings and a cycle, and whose columns have a mark for a gap."""
+    X, y = rows.drop(columns="sold"), rows.sold
+    ridge = {"regressors": {"ridge": {"class": "sklearn.linear_model.Ridge"}}}
+    base = AutoVoterRegressor(space=ridge, candidates=1, cv=2, random_state=0).fit(X, y).model_
+    [plain] = base.fitted
+    members = (
+        plain._replace(time=timing("trend", 0.3), features=(Cycle(0, 7.0),)),
+        plain._replace(time=timing("calendar")),
+    )
+    stages = {
+        name: dict.fromkeys(members, getattr(base, name)[plain])
+        for name in ("fitted", "calibrations")
+    }
+    unfitted = replace(base, tree=Vote("soft", members), **stages)
+    structure = find_structure(X, y.to_numpy(), "date", None, None, None)
+    return refit_on(unfitted, X, base.target.encode(y), None, 0, structure)
+
+
 def make(folder):
     folder.mkdir(parents=True)
     table = customers(120)
@@ -141,6 +162,12 @@ def make(folder):
     save_model(regressor, folder / "regressor")
     numbers = np.c_[regressor.predict(worded), regressor.predict_interval(worded)]
     (folder / "numbers.json").write_text(json.dumps({"regressor": numbers.round(5).tolist()}))
+    sales(400)[::9].assign(price=lambda t: t.price.mask(t.price > 5.8, -9)).to_csv(
+        folder / "sales.csv", index=False
+    )
+    save_model(timed := in_time(read_table(folder / "sales.csv", missing=["-9"])), folder / "timed")
+    sold = timed.predict(read_table(folder / "sales.csv"))
+    (folder / "sales.json").write_text(json.dumps(sold.round(4).tolist()))
     search(folder / "checkpoint", X, y)
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         table.to_csv("rows.csv", index=False)

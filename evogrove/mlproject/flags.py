@@ -65,6 +65,10 @@ class Reading(Common):
     header: bool | None = flag(default=None, help="Whether the first row names the columns.")
     skip_rows: int | None = flag(default=None, help="Rows to skip above the table.")
     sheet: str | None = flag(default=None, help="The workbook's sheet.")
+    missing: str | None = flag(
+        default=None, help="Comma-separated marks and codes for a missing value, such as -999."
+    )
+    query: str | None = flag(default=None, help="The SELECT that gives a database's rows.")
 
 
 @flags
@@ -72,7 +76,8 @@ class Rows(Reading):
     """Rows and results"""
 
     data: str | None = flag(
-        default=None, help="A file, an MLflow artifact URI, sklearn:NAME or openml:ID."
+        default=None,
+        help="A file, a folder or pattern of parts, a URI, a database's URL, or sklearn:NAME.",
     )
     target: str | None = flag(default=None, help="The label column; by default the last.")
     test_data: str | None = flag(default=None, help="Held-out rows; by default a share of --data.")

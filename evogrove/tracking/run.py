@@ -18,6 +18,7 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunT
 from evogrove import __version__
 from evogrove.components.base.errors import InputError, JobError, cause_of, masked
 from evogrove.components.base.setting_names import respelt
+from evogrove.components.io.delta_tables import VERSION_KEY
 from evogrove.components.io.writing import write_csv
 from evogrove.components.persistence.atomic_copy import Stamp, files_in, stamp
 from evogrove.components.persistence.formats import Format, tag_text
@@ -83,10 +84,13 @@ class JobRun:
 
     def log_data(self, name: str, location: str, table: pd.DataFrame, context: str) -> None:
         """Record a table's location, size and digest as an input of the run, but not its rows."""
-        uri = str(Path(location).absolute()) if Path(location).exists() else masked(location)
-        profile = json.dumps({"num_rows": len(table), "num_elements": table.size})
+        is_local = ":/" not in location and Path(location).exists()
+        source = {"uri": str(Path(location).absolute()) if is_local else masked(location)}
+        profile = {"num_rows": len(table), "num_elements": table.size}
+        if VERSION_KEY in table.attrs:
+            profile["delta_version"] = table.attrs[VERSION_KEY]
         dataset = Dataset(
-            name[:400], digest(table), "local", json.dumps({"uri": uri}), profile=profile
+            name[:400], digest(table), "local", json.dumps(source), profile=json.dumps(profile)
         )
         self._client.log_inputs(
             self.id, [DatasetInput(dataset, [InputTag("mlflow.data.context", context)])]

@@ -1,12 +1,7 @@
 """SQL exports in real databases."""
 
-import os
-import shutil
 import sqlite3
-import subprocess
-import tempfile
-from contextlib import ExitStack, closing
-from pathlib import Path
+from contextlib import closing
 
 import duckdb
 import numpy as np
@@ -20,7 +15,6 @@ from evogrove import InputError, SurrogateExplainer
 from evogrove.mlproject.cli import run_job
 from evogrove.registry.exports.sql import as_stored, to_sql
 from evogrove.registry.exports.sql_dialects import DIALECTS, STANDARD
-from tests.processes import free_port
 from tests.surrogate_trees import FRAME, dated_tree, surrogates
 
 
@@ -38,29 +32,13 @@ def in_duckdb(expression, rows):
 
 
 @pytest.fixture(scope="module")
-def in_postgres():
-    initdb = shutil.which("initdb") or next(Path("/usr/lib/postgresql").glob("*/bin/initdb"), None)
-    if not initdb:
-        pytest.skip("needs PostgreSQL")
-    owner = {"user": "nobody", "cwd": "/"} if os.geteuid() == 0 else {}  # it refuses root
-
-    def call(program, *arguments):
-        command = [Path(initdb).resolve().with_name(program), "-D", f"{folder}/data", *arguments]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, timeout=120, **owner)
-
+def in_postgres(postgres):
     def ask(expression, rows):
         rows.to_sql("t", database, index_label="position", if_exists="replace")
         query = f"SELECT {expression} FROM t ORDER BY position"
         return [answer for [answer] in database.connection.driver_connection.execute(query)]
 
-    with tempfile.TemporaryDirectory() as folder, ExitStack() as cleanup:
-        Path(folder).chmod(0o777)
-        call("initdb", "--no-sync", "--auth=trust", "--username=test", "--encoding=UTF8")
-        call("pg_ctl", "start", "-o", f"-h 127.0.0.1 -p {(port := free_port())} -k '' -F")
-        cleanup.callback(call, "pg_ctl", "stop", "--mode=immediate")
-        uri = f"postgresql+psycopg://test@127.0.0.1:{port}/postgres"
-        engine = sqlalchemy.create_engine(uri, isolation_level="AUTOCOMMIT")
-        database = cleanup.enter_context(engine.connect())
+    with sqlalchemy.create_engine(postgres, isolation_level="AUTOCOMMIT").connect() as database:
         yield ask
 
 

@@ -51,6 +51,13 @@ def test_stored_regressors_give_the_numbers_and_intervals_that_they_did(stored):
         np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-4)
 
 
+def test_stored_models_of_rows_in_time_predict_as_they_did(stored):
+    if not (file := stored / "sales.json").exists():
+        pytest.skip("members have timings since version 4")
+    found = load_model(stored / "timed").predict(read_table(stored / "sales.csv"))
+    np.testing.assert_allclose(found, json.loads(file.read_text()), atol=1e-3)
+
+
 def test_a_stored_checkpoint_saves_its_fits(stored, tmp_path):
     rows = read_table(stored / "rows.csv")
     resumed = search(

@@ -17,7 +17,7 @@ from evogrove.components.io.dialects import DELIMITERS, Dialect, find_dialect
 from evogrove.components.io.layout import SAMPLE_ROWS, Grid, find_layout
 from evogrove.components.io.options import ReadOptions
 from evogrove.components.io.streams import open_text
-from evogrove.components.tables.parsing.spelling import looks_numeric
+from evogrove.components.tables.parsing.spelling import NumberText, clean, looks_numeric
 
 _SAMPLE_CHARACTERS = 4_000_000
 _LONGEST_CELL = 2**28
@@ -45,6 +45,8 @@ def delimited_cells(
     head = list(islice(dialect.reader(io.StringIO(sample)), SAMPLE_ROWS + (options.skip_rows or 0)))
     layout = find_layout(path.name, head, options)
     width = len(layout.names)
+    if dialect.delimiter == ";" and not options.decimal:
+        _refuse_doubtful_dots(layout.names, head[layout.first_data_row :], options)
     checks = _RowChecks(path.name, dialect, width)
     with open_text(path, encoding) as text:
         reader = dialect.reader(chain(text, [_END]))
@@ -66,6 +68,20 @@ def delimited_cells(
             if options.quote is None and reader.line_num - first_line > len(numbers):
                 checks.refuse_stray_quotes(grid)  # some cell may span several lines
             yield grid
+
+
+def _refuse_doubtful_dots(names: list[str], rows: list[list[str]], options: ReadOptions) -> None:
+    """Ask what 45.300 is, unless a column shows the mark. Semicolons often go with 45300."""
+    filled = [row for row in rows if len(row) == len(names)]
+    doubtful = []
+    for name, cells in zip(names, zip(*filled, strict=True), strict=False):
+        text = NumberText.of(clean(pa.array(cells, pa.string())))
+        if len(text.marks) == 1:
+            return
+        if text.marks and text.contains(".") and name not in options.text_columns:
+            doubtful.append(text.ambiguity(name, "."))
+    if doubtful:
+        raise doubtful[0]
 
 
 def _fit_scorer(cells: list[str]) -> Callable[[str], int]:

@@ -2,7 +2,7 @@
 
 import codecs
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from evogrove.components.base.errors import InputError
@@ -26,13 +26,14 @@ class ReadOptions:
 
     Attributes
     ----------
-    delimiter, decimal, encoding, header, skip_rows, sheet, text_columns, quote
+    delimiter, decimal, encoding, header, skip_rows, sheet, text_columns, quote, query, missing
         As for `read_table`. What is None is detected from the file.
     exact_columns
         Columns that are parsed as numbers only if that loses nothing of their spelling, so that
         3.10 stays text. -1 stands for the last column.
     needed
-        Columns that are kept even if they look like a saved index.
+        Columns that are kept whole, even if they look like a saved index or hold records. A column
+        whose name differs from one of them only in case gets that name.
     copied_columns
         Columns in which only an empty cell is missing, so that Namibia's NA stays what it is.
     every_row
@@ -51,6 +52,8 @@ class ReadOptions:
     sheet: str | None = None
     text_columns: frozenset[str] = frozenset()
     quote: str | None = None
+    query: str | None = None
+    missing: Collection[str] | None = None
     exact_columns: frozenset[str | int] = frozenset()
     needed: frozenset[str] = frozenset()
     copied_columns: frozenset[str] = frozenset()
@@ -65,6 +68,8 @@ class ReadOptions:
             raise InputError(
                 f"`delimiter` takes one character, 'tab' or 'whitespace', not {self.delimiter!r}."
             )
+        given = self.missing.split(",") if isinstance(self.missing, str) else self.missing or ()
+        object.__setattr__(self, "missing", frozenset(str(mark).strip() for mark in given))
         check_choice("quote", self.quote, (None, *QUOTES))
         check_choice("decimal", self.decimal, (None, ".", ","))
         check_count("skip_rows", self.skip_rows, least=0)

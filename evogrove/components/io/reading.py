@@ -1,4 +1,4 @@
-"""Reads a table from a file of any supported format, whole or in chunks."""
+"""Reads a table from a file, a folder of parts or a database, whole or in chunks."""
 
 import csv
 import lzma
@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, pairwise
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,13 +22,19 @@ from evogrove.components.io import typed_formats
 from evogrove.components.io.arff_files import read_arff
 from evogrove.components.io.column_types import ColumnTyper
 from evogrove.components.io.data_rows import data_columns
+from evogrove.components.io.databases import is_database, query_chunks
 from evogrove.components.io.delimited import delimited_cells
+from evogrove.components.io.delta_tables import delta_chunks, is_delta_table
 from evogrove.components.io.layout import Grid, unique_names
 from evogrove.components.io.options import ReadOptions
+from evogrove.components.io.parts import Part, check_alike, parts_of
 from evogrove.components.io.public_sets import PUBLIC_SOURCES, read_public_set
+from evogrove.components.io.records import with_fields
 from evogrove.components.io.streams import detect_encoding, leading_bytes, open_text, scan_text
 from evogrove.components.io.totals import TotalRows, ends_in_sums
 from evogrove.components.io.workbooks import is_workbook, workbook_cells
+from evogrove.components.tables.names import renamings
+from evogrove.components.tables.parsing.marks import blanked
 from evogrove.components.tables.parsing.spelling import Cells, all_match
 from evogrove.components.tables.row_numbers import is_counter
 
@@ -55,6 +62,13 @@ _UNREADABLE = (
 )
 
 
+class _Text(NamedTuple):
+    """A file's cells as text, and its decimal mark if that is known."""
+
+    chunks: Iterator[_Chunk]
+    decimal: str | None
+
+
 def read_table(
     source: str | os.PathLike[str],
     *,
@@ -66,6 +80,8 @@ def read_table(
     sheet: str | None = None,
     text_columns: Iterable[str] = (),
     quote: str | None = None,
+    query: str | None = None,
+    missing: Iterable[str] = (),
 ) -> pd.DataFrame:
     """Read a table from a file, as people save them, into a DataFrame.
 
@@ -79,7 +95,8 @@ def read_table(
         The path of a CSV, TSV, Parquet, xlsx, ARFF or JSON Lines file. A text format may be
         compressed with gzip, bzip2, xz or zip. It may also be ``"sklearn:NAME"``, for
         breast_cancer, wine, iris, digits or diabetes, or ``"openml:ID"``, which is downloaded.
-        These two have their label as the last column.
+        These two have their label as the last column. It may also be a folder or a pattern of
+        parts, a Delta table, or a database's SQLAlchemy URL.
     delimiter : str, default=None
         What separates the cells of delimited text: one character, ``"tab"``, or ``"whitespace"``
         for cells that are lined up with spaces or tabs. If None, it is detected.
@@ -99,6 +116,11 @@ def read_table(
         The columns of delimited text or of a workbook that stay text, whatever they hold.
     quote : {"double", "single", "none"}, default=None
         What encloses the cells of delimited text. If None, it is detected.
+    query : str, default=None
+        The SELECT that gives a database's rows.
+    missing : iterable of str, default=()
+        Further marks and codes for a missing value, such as ``"-999"``. A model that is fitted on
+        the table stores them.
 
     Returns
     -------
@@ -135,9 +157,19 @@ def read_table(
     {'shop': ['17', '42'], 'units': [3, 5], 'price': [1317.5, 2.25]}
     """
     options = ReadOptions(
-        delimiter, decimal, encoding, header, skip_rows, sheet, frozenset(text_columns), quote
+        delimiter,
+        decimal,
+        encoding,
+        header,
+        skip_rows,
+        sheet,
+        frozenset(text_columns),
+        quote,
+        query,
     )
-    return read_whole(source, options)
+    return read_whole(
+        source, replace(options, missing=missing if isinstance(missing, str) else tuple(missing))
+    )
 
 
 def read_whole(source: str | os.PathLike[str], options: ReadOptions) -> pd.DataFrame:
@@ -146,6 +178,8 @@ def read_whole(source: str | os.PathLike[str], options: ReadOptions) -> pd.DataF
     if not sum(map(len, chunks)):
         raise InputError(f"{source} has no data rows. Give a file with rows below its header.")
     table = pd.concat(chunks, ignore_index=True)
+    if len(chunks) > 1:  # a column may be empty in one chunk, and so have no type there
+        table = table.drop(columns=_split_records(table)).infer_objects()
     check_size(str(source), rows=len(table), columns=table.shape[1])
     return table
 
@@ -155,17 +189,33 @@ def read_chunks(source: str | os.PathLike[str], options: ReadOptions) -> Iterato
     return _read(os.fspath(source), options, whole=False)
 
 
+def _split_records(table: pd.DataFrame) -> list[str]:
+    """Name the columns of records that were left whole only in chunks where they are empty."""
+    stems = {name.rpartition(".")[0] for name in table.columns}
+    return [name for name in table.columns if name in stems and table[name].isna().all()]
+
+
 def _read(source: str, options: ReadOptions, whole: bool) -> Iterator[pd.DataFrame]:
-    """Yield the chunks of `source`, and turn the errors of a bad file into `InputError`."""
     if source.startswith(PUBLIC_SOURCES):
-        yield read_public_set(source)
-        return
-    path = Path(source).expanduser()
-    if not path.is_file():
-        problem = "is a folder, not a file" if path.is_dir() else "does not exist"
-        raise InputError(f"{path.absolute()} {problem}. Give the path of a data file.")
+        chunks = iter([read_public_set(source)])
+    elif is_database(source):
+        chunks = query_chunks(source, options.query, whole)
+    else:
+        chunks = _read_path(Path(source).expanduser(), options, whole)
+    for chunk in chunks:
+        frame = with_fields(chunk, options.needed)
+        frame = blanked(frame, options.missing or (), options.copied_columns)
+        names = renamings(frame.columns, options.needed)
+        yield frame.rename(columns=names) if names else frame
+
+
+def _read_path(path: Path, options: ReadOptions, whole: bool) -> Iterator[pd.DataFrame]:
+    """Yield the chunks of a file or its parts, and turn a bad file's errors into `InputError`."""
     try:
-        yield from _read_file(path, options, whole)
+        if is_delta_table(path):
+            yield from delta_chunks(path, options, whole)
+        else:
+            yield from _read_parts(path.name, parts_of(path), options, whole)
     except InputError:
         raise
     except UnicodeError as error:
@@ -177,18 +227,66 @@ def _read(source: str, options: ReadOptions, whole: bool) -> Iterator[pd.DataFra
         ) from error
 
 
-def _read_file(path: Path, options: ReadOptions, whole: bool) -> Iterator[pd.DataFrame]:
+def _read_parts(
+    name: str, parts: list[Part], options: ReadOptions, whole: bool
+) -> Iterator[pd.DataFrame]:
+    """Join the parts, with their partitions first. Text is typed only after it is joined."""
+    if whole and len(parts) > 1:
+        check_size(name, size=sum(part.path.stat().st_size for part in parts))
+    first = _read_file(parts[0].path, options, whole)
+    contents = chain([first], (_read_file(part.path, options, whole) for part in parts[1:]))
+    keys = list(dict.fromkeys(key for part in parts for key in part.partitions))
+    values = {key: pa.array([p.partitions.get(key) for p in parts], pa.string()) for key in keys}
+
+    def pieces() -> Iterator[tuple[int, Any]]:
+        known = None
+        for number, (part, content) in enumerate(zip(parts, contents, strict=True)):
+            if isinstance(content, _Text) != isinstance(first, _Text):
+                raise InputError(
+                    f"{parts[0].path.name} and {part.path.name} are of different formats. Choose "
+                    f"the parts by a pattern, such as '{name}/*.parquet'."
+                )
+            for piece in content.chunks if isinstance(content, _Text) else content:
+                names = piece[0] if isinstance(piece, tuple) else list(piece.columns)
+                known = known or (part, names)
+                if part != known[0]:
+                    check_alike(*known, part, names)
+                if isinstance(piece, tuple) and names != known[1]:
+                    yield number, (known[1], [piece[1][names.index(each)] for each in known[1]])
+                else:
+                    yield number, piece
+
+    if isinstance(first, _Text):
+        chunks = (_with_partitions(piece, values, number) for number, piece in pieces())
+        return (_typed_table if whole else _typed_chunks)(name, chunks, options, first.decimal)
+    typed = ColumnTyper(options, ".").frame(values) if keys else pd.DataFrame()
+    return (_beside_partitions(frame, typed, number) for number, frame in pieces())
+
+
+def _with_partitions(chunk: _Chunk, values: dict[str, pa.Array], part: int) -> _Chunk:
+    names, columns = chunk
+    keys = [key for key in values if key not in names]
+    repeated = [pa.repeat(values[key][part], len(columns[0])) for key in keys]
+    return [*keys, *names], [*repeated, *columns]
+
+
+def _beside_partitions(frame: pd.DataFrame, values: pd.DataFrame, part: int) -> pd.DataFrame:
+    for key in reversed([key for key in values if key not in frame]):
+        frame.insert(0, key, values[key].array.take(np.full(len(frame), part)))
+    return frame
+
+
+def _read_file(path: Path, options: ReadOptions, whole: bool) -> Iterator[pd.DataFrame] | _Text:
     start = leading_bytes(path)
     for signature, kind in _OTHER_FORMATS.items():
         if re.match(signature, start):
             raise InputError(f"{path.name} is {kind} file. Save it as Parquet, CSV or xlsx.")
     if start.startswith(b"PAR1"):
         return typed_formats.parquet_chunks(path, _CHUNK_CELLS * (20 if whole else 1), whole)
-    parse = _typed_table if whole else _typed_chunks
     if start.startswith(b"PK\x03\x04") and is_workbook(path):
         # A sheet's numbers were turned into text by Python, whatever the author's locale.
         chunks = _data_chunks(path.name, [workbook_cells(path, options)], [], options)
-        return parse(path.name, chunks, options, options.decimal or ".")
+        return _Text(chunks, options.decimal or ".")
     sample = scan_text(path, limited=whole)
     encoding = options.encoding or detect_encoding(sample)
     if not options.encoding and not encoding.lower().startswith("utf"):
@@ -206,7 +304,7 @@ def _read_file(path: Path, options: ReadOptions, whole: bool) -> Iterator[pd.Dat
     grids = delimited_cells(path, encoding, options, _CHUNK_CELLS)
     again = delimited_cells(path, encoding, replace(options, tell=lambda note: None), _CHUNK_CELLS)
     chunks = _data_chunks(path.name, grids, again, options)
-    return parse(path.name, chunks, options, options.decimal)
+    return _Text(chunks, options.decimal)
 
 
 def _typed_chunks(
@@ -252,7 +350,9 @@ def _data_chunks(
     totals = TotalRows(file_name, with_rows(again), options)
     for grid, following in pairwise(chain(with_rows(grids), [None])):
         assert grid
-        yield grid.names, data_columns(file_name, grid, totals, options, is_last=following is None)
+        renamed = renamings(grid.names, options.needed)
+        names = [renamed.get(name, name) for name in grid.names]
+        yield names, data_columns(file_name, grid, totals, options, is_last=following is None)
 
 
 def _kept_columns(names: list[str], columns: list[Cells], options: ReadOptions) -> dict[int, str]:

@@ -5,9 +5,12 @@ caller keeps all its chunks in memory.
 """
 
 import json
+import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
+from uuid import UUID
 
 import pandas as pd
 import pyarrow as pa
@@ -35,9 +38,12 @@ def parquet_chunks(path: Path, chunk_cells: int, limited: bool) -> Iterator[pd.D
     with open_parquet(path) as file:
         columns, stored = file.metadata.num_columns, file.metadata.metadata or {}
         instants = [column.name for column in file.schema if column.physical_type == "INT96"]
+        intervals = [column.path for column in file.schema if column.converted_type == "INTERVAL"]
         _check_parquet(path, file, limited)
         for batch in file.iter_batches(max(1000, chunk_cells // max(columns, 1))):
             chunk = to_frame(batch)
+            for name in chunk.columns.intersection(intervals):
+                chunk[name] = pd.to_timedelta(chunk[name].map(_duration, na_action="ignore"))
             chunk = chunk.reset_index(drop=not any(chunk.index.names))
             chunk.attrs = json.loads(stored.get(b"PANDAS_ATTRS", "{}"))
             if b"org.apache.spark.version" in stored:
@@ -90,11 +96,36 @@ def _text_sizes(
 
 def to_frame(table: pa.Table | pa.RecordBatch) -> pd.DataFrame:
     """Convert `table` to pandas, without rounding long integers that stand beside nulls."""
-    frame: pd.DataFrame = table.to_pandas()
+    for position, cells in enumerate(table.columns):
+        if (meant := _as_meant(cells)) is not cells:
+            table = table.set_column(position, table.column_names[position], meant)
+    frame: pd.DataFrame = table.to_pandas(maps_as_pydicts="lossy")
     for name, cells in zip(table.column_names, table.columns, strict=True):
         if _has_long_integers(cells) and name in frame.select_dtypes("float"):
             frame[name] = pd.Series(cells.to_pylist(), frame.index, object)
     return frame
+
+
+def _as_meant(cells: pa.Array) -> pa.Array:
+    """Decode text that is stored as bytes, and blank the dates that stand for infinity."""
+    kind = cells.type
+    if pa.types.is_dictionary(kind) and pa.types.is_binary(kind.value_type):
+        return _as_meant(cells.cast(kind.value_type))
+    if pa.types.is_binary(kind) or pa.types.is_large_binary(kind):
+        with suppress(pa.ArrowInvalid):  # true bytes, such as a hash
+            return cells.cast(pa.large_string())
+    if pa.types.is_date32(kind) or pa.types.is_timestamp(kind):
+        ticks = cells.cast(pa.int32() if pa.types.is_date32(kind) else pa.int64())
+        end = 2 ** (kind.bit_width - 1) - 2
+        is_infinite = pc.or_(pc.greater_equal(ticks, end), pc.less_equal(ticks, -end))
+        return pc.if_else(is_infinite, None, cells) if pc.any(is_infinite).as_py() else cells
+    return cells
+
+
+def _duration(interval: bytes) -> pd.Timedelta:
+    """Read Parquet's interval. A month counts as a twelfth of a year."""
+    months, days, milliseconds = struct.unpack("<3I", interval)
+    return pd.Timedelta(days=30.4375 * months + days, milliseconds=milliseconds)
 
 
 def _has_long_integers(cells: pa.Array) -> bool:
@@ -117,12 +148,18 @@ def json_lines_chunks(path: Path, encoding: str, limited: bool) -> Iterator[pd.D
             check_size(path.name, size=rows * len(keys) * 8, columns=len(keys))
             check_emptiness(path.name, len(records), len(keys), sum(map(len, records)))
             yield pd.DataFrame(
-                {well_formed(key): _json_cells([r.get(key) for r in records]) for key in keys}
+                {well_formed(key): python_cells([r.get(key) for r in records]) for key in keys}
             )
 
 
-def _json_cells(cells: list[object]) -> pd.Series:
+def python_cells(cells: list[object]) -> pd.Series:
     """Return the cells as a series, of objects if floats would round long integers."""
-    values = pd.Series([well_formed(cell) if isinstance(cell, str) else cell for cell in cells])
+    values = pd.Series(list(map(_plain, cells)))
     rounded = values.dtype == float and values.hasnans and (values.abs() > EXACT_IN_DOUBLES).any()
     return pd.Series(cells, dtype=object) if rounded else values
+
+
+def _plain(cell: object) -> object:
+    if isinstance(cell, str):
+        return well_formed(cell)
+    return str(cell) if isinstance(cell, UUID) else cell

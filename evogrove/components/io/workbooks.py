@@ -1,6 +1,7 @@
 """Reads a sheet of an Excel workbook as text cells."""
 
 import datetime
+import re
 import zipfile
 from contextlib import closing
 from pathlib import Path
@@ -14,6 +15,10 @@ from evogrove.components.base.errors import InputError, quoted_list, unknown_nam
 from evogrove.components.base.limits import check_emptiness, check_expansion, check_size
 from evogrove.components.io.layout import SAMPLE_ROWS, Grid, find_layout
 from evogrove.components.io.options import ReadOptions
+
+_WITH_COMMA = re.compile(r"-?[\d.]+,(\d{1,2}|\d{4,})")
+_DOTTED = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+"""A cell of text such as 45.300 has a thousands mark, if other such cells have a decimal comma."""
 
 
 def is_workbook(path: Path) -> bool:
@@ -33,7 +38,7 @@ def workbook_cells(path: Path, options: ReadOptions) -> Grid:
         name = options.sheet or _only_filled_sheet(path, book)
         if name not in book.sheetnames:
             raise unknown_name("sheet", name, book.sheetnames)
-        filled = _filled_cells(path, book[name])
+        filled = _filled_cells(path, book[name], options.decimal)
     columns = sorted({column for row in filled.values() for column in row})
 
     def row_at(position: int) -> list[str]:
@@ -47,21 +52,27 @@ def workbook_cells(path: Path, options: ReadOptions) -> Grid:
     return Grid(layout.names, pa.array(cells, pa.string()), rows + 1)
 
 
-def _filled_cells(path: Path, sheet: Worksheet) -> dict[int, dict[int, str]]:
+def _filled_cells(path: Path, sheet: Worksheet, decimal: str | None) -> dict[int, dict[int, str]]:
     """Return the text of the filled cells by row and column, checking the limits as they grow."""
     filled: dict[int, dict[int, str]] = {}
     count = width = characters = 0
+    dotted, has_commas = [], False
     file_size = path.stat().st_size
     for position, values in enumerate(sheet.iter_rows(values_only=True)):
         row = {n: _cell_text(v) for n, v in enumerate(values) if v is not None and v != ""}
         if not row:
             continue
         filled[position] = row
+        for column in (n for n in row if isinstance(values[n], str) and not decimal):
+            has_commas = has_commas or bool(_WITH_COMMA.fullmatch(row[column]))
+            dotted += [(position, column)] if _DOTTED.fullmatch(row[column]) else []
         count += len(row)
         width = max(width, max(row) + 1)
         characters += sum(map(len, row.values()))
         check_expansion(path.name, characters, file_size)
         check_emptiness(path.name, position + 1, width, count)
+    for position, column in dotted if has_commas else ():
+        filled[position][column] = filled[position][column].replace(".", "")
     return filled
 
 

@@ -12,8 +12,10 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from evogrove.components.tables.names import renamings
 from evogrove.components.tables.parsing.cells import LARGEST_NUMBER
 from evogrove.components.tables.parsing.dates import ISO
+from evogrove.components.tables.parsing.marks import without_marks
 from evogrove.components.tables.parsing.spelling import Spelling
 from evogrove.components.tables.schema import Column, Schema
 
@@ -54,6 +56,8 @@ def encode_record(schema: Schema, record: Mapping[str, object]) -> np.ndarray:
     try:
         for column in schema.used:
             value = record[column.name]
+            if column.missing:
+                value = without_marks(pd.Series([value], dtype=object), column.missing)[0]
             if type(value) is float and column.kind == "number" and abs(value) <= LARGEST_NUMBER:
                 features.append(value)
                 continue
@@ -64,6 +68,8 @@ def encode_record(schema: Schema, record: Mapping[str, object]) -> np.ndarray:
                 features += [float(array[0]) for array in column.encode(cell)]
     except KeyError:
         by_text = {str(name): value for name, value in record.items()}
+        names = renamings(by_text, {column.name for column in schema.used})
+        by_text = {names.get(name, name): value for name, value in by_text.items()}
         schema.check_present(by_text)
         return encode_record(schema, by_text)
     return np.array([features], float)
@@ -78,6 +84,8 @@ def read_numbers_of(column: Column, cells: pd.Series) -> np.ndarray:
 def _read_cells(column: Column, cells: list[object]) -> list[Sequence[float]] | None:
     """Return the features of each cell, or None if any of them is odd."""
     read = _READERS[column.kind]
+    if column.missing:
+        return None
     try:
         return [read(column, value) for value in cells]
     except (ValueError, OverflowError):

@@ -23,6 +23,7 @@ from evogrove.components.persistence.plain_state import PlainState
 from evogrove.components.tables.frames import as_frame, has_names
 from evogrove.components.tables.glossary import read_glossary, with_glossary
 from evogrove.components.tables.inference import Detail, checked_columns, infer_schema
+from evogrove.components.tables.names import renamings
 from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.structure.structure import Structure
 
@@ -240,6 +241,8 @@ class TableEstimator(PlainState, BaseEstimator):
         """Return rows to predict as a frame. Unnamed columns get the training columns' names."""
         check_is_fitted(self, "model_")
         frame = as_frame(X)
+        if has_names(X) and (names := renamings(frame.columns, set(self._column_names))):
+            frame = frame.rename(columns=names)
         shares_names = (
             getattr(self, "_has_names", False) and frame.columns.isin(self._column_names).any()
         )

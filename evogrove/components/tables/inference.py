@@ -30,6 +30,7 @@ from evogrove.components.tables.parsing.dates import (
     read_dates,
 )
 from evogrove.components.tables.parsing.durations import HOURS_FIRST, find_clock
+from evogrove.components.tables.parsing.marks import marks_of
 from evogrove.components.tables.parsing.numbers import factorize, read_numbers
 from evogrove.components.tables.parsing.spelling import (
     DECIMAL_KEY,
@@ -116,7 +117,7 @@ def infer_schema(
             "ONNX cannot carry text, and `tradeoff` and the published presets do not read it. "
             "Leave out `text`, or `onnx` or the preset."
         )
-    spellings = remembered(frame)
+    spellings, marks = remembered(frame), marks_of(frame)
     max_categories = MAX_CATEGORIES if detail == "plain" else _MAX_ENCODED_CATEGORIES
     min_rows = 1 if as_version_2 or as_version_3 else MIN_ROWS_TO_NAME
     decimal = frame.attrs.get(DECIMAL_KEY)
@@ -130,7 +131,7 @@ def infer_schema(
         column = _infer_column(name, values, as_category, spellings.get(name, PLAIN), rules)
         if detail == "words" and name not in categorical:
             column = with_words(column, values, requested=name in text, emoji=not as_version_2)
-        columns.append(column)
+        columns.append(replace(column, missing=marks))
     schema = _without_rare_value_columns(Schema(tuple(columns)), tell)
     if not schema.used:
         reasons = ", ".join(f"{column.name!r}: {column.note}" for column in columns[:8])

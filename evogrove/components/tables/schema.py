@@ -23,6 +23,7 @@ from evogrove.components.tables.parsing.cells import (
     words_in,
 )
 from evogrove.components.tables.parsing.dates import DATE_PARTS, ISO, read_dates
+from evogrove.components.tables.parsing.marks import without_marks
 from evogrove.components.tables.parsing.numbers import factorize, read_numbers
 from evogrove.components.tables.parsing.spelling import PLAIN, Spelling, remember
 
@@ -92,6 +93,8 @@ class Column:
     title, reason_code, group
         From a glossary: the name for readers, the code of its reasons, and the group that is
         credited as one.
+    missing
+        The user's own marks and codes for a missing value.
     """
 
     name: str
@@ -116,6 +119,7 @@ class Column:
     title: str = ""
     reason_code: str = ""
     group: str = ""
+    missing: tuple[str, ...] = ()
 
     @property
     def shown(self) -> str:
@@ -161,6 +165,7 @@ class Column:
 
     def encode(self, values: pd.Series) -> list[np.ndarray]:
         """Return one array for each of the column's features. NaN marks a missing value."""
+        values = without_marks(values, self.missing)
         if self.kind == "number":
             # A model without spans may be so old that it stored durations as plain seconds.
             numbers = read_numbers(values, self.spelling, assume_seconds=not self.span)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ from evogrove.components.targets.target import Classes
 from evogrove.mlproject.flags import PredictFlags, narrowed
 from evogrove.mlproject.jobs.from_flags import read_options
 from evogrove.mlproject.jobs.output_paths import checked_output_path
+from evogrove.mlproject.jobs.output_uris import checked_output_uri, upload
 from evogrove.mlproject.result import Result
 from evogrove.mlproject.steps.gates import Gates
 from evogrove.mlproject.steps.reasons import RowExplainer, Wanted
@@ -34,6 +36,8 @@ from evogrove.tracking.progress import say
 from evogrove.tracking.run import open_run
 from evogrove.tracking.store import patiently
 
+_ENDINGS = (".csv", ".parquet")
+
 
 def perform(flags: PredictFlags) -> Result:
     if flags.data is None:
@@ -44,8 +48,10 @@ def perform(flags: PredictFlags) -> Result:
     check_count("reasons", flags.reasons)
     check_count("counterfactuals", flags.counterfactuals)
     reference = versions.resolve(flags.model_uri)
+    remote = checked_output_uri(flags.output, "predictions.csv", _ENDINGS)
+    inputs = [flags.data, flags.background]
     output = checked_output_path(
-        flags.output, "predictions.csv", (".csv", ".parquet"), [flags.data, flags.background]
+        None if remote else flags.output, "predictions.csv", _ENDINGS, inputs
     )
     name = f"predict {data_name(flags.data)} with {reference.title}"
     with (
@@ -73,14 +79,16 @@ def perform(flags: PredictFlags) -> Result:
         if uses_shares and tags.get(mlflow_model.PROBABILITIES_TAG) == mlflow_model.VOTE_SHARES:
             say("This model gives vote shares, not calibrated probabilities.")
         with open_run("predict", name, vars(flags)) as run:
-            ending = output.suffix.lower() if output else ".csv"
+            ending = Path(remote or output or "predictions.csv").suffix.lower()
             file, warned = run.folder / f"predictions{ending}", list[int]()
             chunks = _predictions(box, reference, path, flags, ending == ".parquet", warned)
             if not (rows := write_chunks(chunks, file)):
                 raise InputError(
                     f"{flags.data} has no data rows. Give a file with rows below its header."
                 )
-            if output:
+            if remote:
+                written = upload(file, remote)
+            elif output:
                 written = str(write_file(file, output))
             else:
                 written = f"runs:/{run.id}/{file.name}"
@@ -112,6 +120,8 @@ def _predictions(
 ) -> Iterator[pd.DataFrame]:
     """Yield the output in chunks. `warned` gets each chunk's count of rows with a warning."""
     options = box.read_options(read_options(flags, every_row=True))
+    named = flags.keep.split(",") if isinstance(flags.keep, str) else flags.keep or ()
+    options = replace(options, needed=options.needed | {name.strip() for name in named})
     first = next(read_chunks(path, replace(options, tell=lambda note: None)), None)
     if first is None or first.empty:
         return

@@ -101,6 +101,8 @@ def plan_search(
             f"ONNX cannot read the dates in {quoted_list(dates)}. Name them in `drop`, or "
             "leave out `onnx`."
         )
+    if flags.onnx and flags.missing:
+        raise InputError("ONNX cannot carry the marks in `missing`. Leave out one of the two.")
     bars.check_metric(scorer.metric)
     checked_columns(flags.slice_by, split.test.columns)
     if (bars.need_labels or flags.promote) and flags.weight_column not in (None, *split.test):

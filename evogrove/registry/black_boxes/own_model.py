@@ -79,4 +79,6 @@ def options_for(schema: Schema, options: ReadOptions) -> ReadOptions:
     text = schema.text_columns
     if options.decimal:
         text -= {column.name for column in schema.used if column.kind == "number"}
-    return replace(options, text_columns=text, needed=frozenset(c.name for c in schema.used))
+    missing = {*(options.missing or ()), *(mark for c in schema.used for mark in c.missing)}
+    needed = frozenset(column.name for column in schema.used)
+    return replace(options, text_columns=text, needed=needed, missing=missing)

@@ -1,5 +1,6 @@
 """Finds rows to explain a model on."""
 
+import glob
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -18,10 +19,13 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from evogrove.components.base.errors import InputError, cause_of, cloud_errors, masked
+from evogrove.components.io.databases import is_database
 from evogrove.components.io.options import ReadOptions
+from evogrove.components.io.parts import fixed_start
 from evogrove.components.io.public_sets import PUBLIC_SOURCES
 from evogrove.components.io.reading import read_whole
 from evogrove.components.persistence.scratch import scratch_folder
+from evogrove.components.tables.parsing.marks import blanked
 from evogrove.registry.explanations.errors import NeedsDataError
 from evogrove.registry.explanations.reference_rows import (
     ReferenceRows,
@@ -84,7 +88,7 @@ class RowSource:
 @contextmanager
 def local_file(location: str) -> Iterator[str]:
     """Yield a path that our reader can open. An artifact URI is downloaded for the `with` block."""
-    if location.startswith(PUBLIC_SOURCES) or not re.match(r"[a-z][a-z0-9+.-]+:/", location):
+    if _exists(location) or not re.match(r"[a-z][a-z0-9+.-]+:/", location):
         if (
             not _exists(location)
             and not Path(location).is_absolute()
@@ -96,19 +100,22 @@ def local_file(location: str) -> Iterator[str]:
             )
         yield location
         return
+    # A question mark starts a URI's query, so only a star makes a pattern of it.
+    folder = fixed_start(location) if "*" in urlsplit(location).path else location
     with scratch_folder() as scratch:
         try:
-            path = mlflow.artifacts.download_artifacts(location, dst_path=str(scratch))
+            uri = re.sub("^abfs://", "abfss://", folder)
+            path = mlflow.artifacts.download_artifacts(uri, dst_path=str(scratch))
         except (MlflowException, OSError, ImportError, *cloud_errors()) as error:
             raise InputError(
                 f"Cannot download {location}: {cause_of(error)}. Check the URI."
             ) from error
-        yield path
+        yield path + location.removeprefix(folder)
 
 
 def read_source(source: Source, options: ReadOptions) -> pd.DataFrame:
     if not isinstance(source, str):
-        return source
+        return blanked(source, options.missing or (), ())
     with local_file(source) as path:
         return read_whole(path, options)
 
@@ -120,6 +127,7 @@ def location_of(source: Source) -> str:
 def data_name(source: Source) -> str:
     location = location_of(source)
     path = urlsplit(location).path if "://" in location else location.removeprefix("sklearn:")
+    path = fixed_start(path) if "*" in path else path
     return Path(path.replace(":", "-")).name.partition(".")[0] or "data"
 
 
@@ -183,7 +191,11 @@ def read_data_map(path: str) -> dict[str, str]:
 
 
 def _exists(location: str) -> bool:
-    return location.startswith(PUBLIC_SOURCES) or Path(location).expanduser().exists()
+    """Tell whether our reader can open a location without downloading it."""
+    if location.startswith(PUBLIC_SOURCES) or is_database(location):
+        return True
+    path = Path(location).expanduser()
+    return path.exists() or any(glob.iglob(str(path), recursive=True))  # noqa: PTH207
 
 
 def _file_source(kind: SourceKind, source: Source) -> RowSource:

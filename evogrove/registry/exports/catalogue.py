@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from evogrove.components.base.errors import InputError
 from evogrove.components.targets.target import Classes
 from evogrove.registry.exports import python, sql
 from evogrove.registry.exports.onnx import export as onnx
@@ -72,6 +73,11 @@ def export(
 ) -> Export:
     """Write the file and check it on `rows`. It is removed if it disagrees with the model."""
     export_format = FORMATS[format_name]
+    if any(column.missing for column in model.schema.used):
+        raise InputError(
+            f"The {format_name} export cannot carry this model's marks for a missing value. Blank "
+            "them in the data, and train without `missing`."
+        )
     path = folder / export_format.file_name
     rows = model.schema.typed(rows)
     export_format.write(model, path, **options)

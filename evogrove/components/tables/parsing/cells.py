@@ -46,6 +46,8 @@ def category_text(value: object) -> str:
         return "true" if value else "false"
     if isinstance(value, numbers.Real) and float(value).is_integer():
         return str(int(value))  # type: ignore[call-overload]
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace").strip()
     return well_formed(str(value).strip())
 
 
@@ -100,6 +102,9 @@ class Categories:
         self.names = list(map(well_formed, names))
         self._exact = {name: code for code, name in enumerate(self.names)}
         self._folded = {folded(name): code for name, code in reversed(self._exact.items())}
+        for name, code in self._exact.items():  # models of format 3 hold bytes as b'south'
+            if re.fullmatch("b'.+'", name):
+                self._folded.setdefault(folded(name[2:-1]), code)
         self._coded = coded
         self._by_number: dict[Decimal | float, int] = {}
         for name, code in self._exact.items():

@@ -11,10 +11,11 @@ from pandas.tseries.api import guess_datetime_format
 from evogrove.components.base.errors import InputError
 from evogrove.components.tables.parsing.cells import MISSING_TEXT, category_text
 from evogrove.components.tables.parsing.numbers import factorize, unreadable
+from evogrove.components.tables.parsing.spelling import YEAR_AND_MONTH
 
 ISO = "ISO8601"
 _EPOCH = pd.Timestamp(0).as_unit("us")
-PLACEHOLDER = r"^(9999|000[01])[-/.]\d|^\d\d?[-/.]\d\d?[-/.](9999|000[01])\b|^NaT$"
+PLACEHOLDER = r"^(9999|000[01])[-/.]\d|^\d\d?[-/.]\d\d?[-/.](9999|000[01])\b|^(NaT|-?infinity)$"
 """Matches the dates that databases write for "never" and "not yet"."""
 _MONTH_FORMATS = ("%m/%Y", "%Y/%m", "%b %Y", "%b-%Y", "%B %Y")
 _WEEK = "%G-W%V%u"
@@ -141,6 +142,10 @@ def _candidate_formats(text: str) -> list[str]:
         return list(_MONTH_FORMATS)
     if re.fullmatch(r"(\d\d?-)?[A-Za-z]{3}-\d\d", text):  # as spreadsheets show days and months
         return ["%d-%b-%y" if text[0].isdigit() else "%b-%y"]
+    if re.match(YEAR_AND_MONTH, text):
+        return ["%Y.%m"]
+    if sas := re.fullmatch(r"\d\d?[A-Za-z]{3}\d{4}(([: ])\d\d:\d\d:\d\d)?", text):  # and Stata
+        return ["%d%b%Y" + (f"{sas[2]}%H:%M:%S" if sas[2] else "")]
     if re.fullmatch(r"\d{4}-W\d\d", text):
         return [_WEEK]
     with warnings.catch_warnings(action="ignore"):

@@ -26,7 +26,11 @@ MAX_TYPO_SHARE = 0.03
 CODE = r"^(0\d+|0[xX].*|\d{19,})$|^\d{4,} \d|\d \d{4}|\d[.,]\d+ +\d"
 """Matches digits that are no quantity: 007, 0x1F, very many, or several numbers, as in 1.5 200."""
 # Among many numbers these mean "no value"; among few they may be a real category.
-PLACEHOLDER = r"(?i)^(-+|–|—|\.|none|missing|n\.a\.|na|n/a|nan|null|#[a-z/0]+[!?])$"
+PLACEHOLDER = (
+    r"(?i)^(-+|–|—|\.+|…|\*+|none|missing|no data|not available|n\.a\.|na|n/a|nan|null|"
+    r"#[a-z/0]+[!?])$"
+)
+YEAR_AND_MONTH = r"^(19|20)\d\d\.(0?[1-9]|1[0-2])$"
 _SYMBOLS = ("$", "€", "£", "¥", "₹", "%")
 _UNIT = re.compile(r"^[(+-]?([A-Z]{3}(?= )|[A-Z]{1,2}\$)|\d ?([^\W\d_°]{2,8}|°[CF]?|[gmslK])\)?$")
 _SPACE = "[ \u00a0\u202f]*"
@@ -136,11 +140,14 @@ def any_match(cells: Cells, pattern: str) -> bool:
 def is_coded(distinct: Cells) -> bool:
     """Return whether the digits in a column's distinct cells are codes and not quantities.
 
-    Codes have leading zeros or very many digits, are all in brackets, or have 3.1 beside 3.10.
+    Codes have leading zeros or very many digits, are all in brackets, are months such as
+    2023.10, or have 3.1 beside 3.10.
     """
     if any_match(distinct, CODE):
         return True
     if distinct.null_count < len(distinct) and all_match(distinct, r"^\(\d+\)$"):
+        return True
+    if all_match(distinct, YEAR_AND_MONTH) and any_match(distinct, r"\.1[0-2]$"):
         return True
     texts = set(distinct.drop_null().to_pylist()) if len(distinct) <= _MAX_VERSIONS else set()
     return any(re.fullmatch(r"\d+\.[1-9]", text) and f"{text}0" in texts for text in texts)
