@@ -31,10 +31,12 @@ def test_the_score_foretells_the_next_rows_and_the_model_learns_the_latest(clien
     assert "split in time by &#39;date&#39;" in result.page and "How the score ages" in result.page
     assert evogrove.load_model(result.model_uri).model_.training_rows == len(past)
 
-    later = evogrove.evaluate(result.model_uri, rows, period="month", max_drift=0.9)
+    dearer = rows.assign(price=rows.price + 3 * (rows.date >= "2025-02-04"))
+    assert evogrove.evaluate(result.model_uri, dearer).metrics["largest_drift"] > 0.4
+    later = evogrove.evaluate(result.model_uri, rows, period="month")
     periods = pd.read_csv(artifact(later.run_id, "periods.csv"))
     assert periods.month.tolist()[-2:] == ["2025-02", "2025-03"]
-    assert (periods.low < periods.rmse).all() and periods.rows.sum() <= len(future)
+    assert periods.low.between(0, periods.rmse).all() and periods.rows.sum() <= len(future)
     assert "date" not in pd.read_csv(artifact(later.run_id, "drift.csv")).column.tolist()
 
 

@@ -325,6 +325,11 @@ class Scores:
         extended.y[-1] = positive
         return extended
 
+    def within(self, rows: np.ndarray, groups: np.ndarray | None) -> "Scores":
+        """Take the rows of one period, which fall into `groups` of their own."""
+        taken = self.take(rows)
+        return replace(taken, scorer=replace(taken.scorer, groups=groups))
+
     def take(self, rows: np.ndarray) -> "Scores":
         weights, groups = (
             None if each is None else each[rows]

@@ -68,6 +68,7 @@ def backtest(model: Ensemble, split: Split, scorer: Scorer) -> Backtest:
         for period in range(origin, len(origins))
         for rows in [np.flatnonzero(periods == period)]
     )
+    table["age"] = table.age.round().astype(int) if table.age.min() >= 1 else table.age
     lines = list(_lines(split, table, by_origin, periods))
     return Backtest(by_origin[0], retrained, periods, table, lines)
 
@@ -83,7 +84,7 @@ def _lines(
     if count == 1:
         return
     last = np.flatnonzero(periods == count - 1)
-    old, new = by_origin[0].take(last), by_origin[-1].take(last)
+    old, new = (by_origin[n].within(last, later.take(last).units) for n in (0, -1))
     metric, ages = new.scorer.selection_metric, table.age[table.to == table.to.iloc[-1]]
     lead = new.lead_over(old, metric)
     if not np.isfinite(lead.value):

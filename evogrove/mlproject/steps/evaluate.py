@@ -156,7 +156,7 @@ class Evaluator:
         structure = self._truth.structure
         if structure.times is None or not structure.are_dates:
             raise InputError("`period` needs a date in every row. Name it with `time_column`.")
-        return period_table(card.scores, structure.times, period)
+        return period_table(card.scores, structure, period)
 
     def _unscored_slices(self) -> pd.DataFrame:
         flagged = None
@@ -171,9 +171,11 @@ class Evaluator:
             return None
         note(reference.note)
         schema = own or self._rows.schema
-        table = blanked_like(reference.rows, self._rows.table, schema)
+        new = np.flatnonzero(~self._rows.left_out)  # training rows would hide the drift of others
+        new = new if len(new) >= drift.MIN_ROWS else np.arange(len(self._rows.table))
+        table = blanked_like(reference.rows, self._rows.table.iloc[new], schema)
         watched = drift.watched(schema, reference.rows, self._rows.unwatched, all_given=not own)
-        now = self._ours.take(drift.sampled(len(table)))
+        now = self._ours.take(new[drift.sampled(len(table))])
         target, label_drift = self._target, 0.0
         answers = target.encode(self._earlier.values), target.encode(now.values)
         outcomes = [_movement("The model's answers", target, *answers)]

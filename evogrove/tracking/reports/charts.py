@@ -54,9 +54,9 @@ def _generations_chart(
 def backtest_chart(table: pd.DataFrame) -> Markup:
     """Draw a line for each period, through the scores of models of rising age."""
     measure = table.columns[-1]
-    axes = new_axes("the model's age", title_of(measure), inches=(6, 2.8))
+    axes = new_axes("the model's age", title_of(measure), inches=(7.2, 2.8))
     for (start, rows), colour in zip(table.groupby("from", sort=False), PALETTE, strict=False):
-        axes.plot(rows.age, rows[measure], color=colour, marker="o", label=f"rows from {start}")
+        axes.plot(rows.age, rows[measure], color=colour, marker="o", label=f"from {start}")
     return to_svg(axes)
 
 
