@@ -159,6 +159,10 @@ class Scores:
         value, low, high = allowing_for_groups(
             estimate, lambda left: self.value(metric, rows[left]), groups
         )
+        if groups is not None and metric.is_error and value > 0 and high > estimate.high:
+            # An error is skewed: a few groups often lack the large ones, and then vary too little.
+            with np.errstate(over="ignore"):
+                low, high = max(low, 0.0), float(value * np.exp(high / value - 1))
         return Estimate(value, low, high if metric.is_error else min(high, metric.best_possible))
 
     def _bootstrapped(self, metric: Score, rows: np.ndarray) -> Estimate:
