@@ -33,7 +33,9 @@ def delta_chunks(path: Path, options: ReadOptions, limited: bool) -> Iterator[pd
     rows = dataset.count_rows() if limited else 0
     check_size(path.name, size=rows * len(dataset.schema) * 8, rows=rows)
     for part in sorted(dataset.get_fragments(), key=lambda fragment: fragment.path):
-        for batch in part.to_batches(dataset.schema):
+        for batch in part.to_batches(
+            dataset.schema, list(filter(options.reads, dataset.schema.names))
+        ):
             chunk = to_frame(batch)
             chunk.attrs[VERSION_KEY] = table.version()
             yield chunk

@@ -4,6 +4,10 @@ import codecs
 import warnings
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+
+import pandas as pd
 
 from evogrove.components.base.errors import InputError
 from evogrove.components.base.validation import check_choice, check_count
@@ -34,6 +38,11 @@ class ReadOptions:
     needed
         Columns that are kept whole, even if they look like a saved index or hold records. A column
         whose name differs from one of them only in case gets that name.
+    only
+        The columns to read, in any case, or None for all. Names that the source lacks are ignored.
+        A field `a.b` may be named by itself or by its record `a`.
+    skipped
+        Columns that are not read.
     copied_columns
         Columns in which only an empty cell is missing, so that Namibia's NA stays what it is.
     every_row
@@ -56,6 +65,8 @@ class ReadOptions:
     missing: Collection[str] | None = None
     exact_columns: frozenset[str | int] = frozenset()
     needed: frozenset[str] = frozenset()
+    only: frozenset[str] | None = None
+    skipped: frozenset[str] = frozenset()
     copied_columns: frozenset[str] = frozenset()
     every_row: bool = False
     for_unknown_categories: bool = False
@@ -79,3 +90,25 @@ class ReadOptions:
             raise InputError(
                 f"Unknown `encoding` {self.encoding!r}. Use a name such as utf-8 or cp1252."
             ) from None
+
+    def reads(self, name: str) -> bool:
+        """Tell whether a column is wanted, or is a record with a field that is."""
+        if name in self.skipped or self.only is None:
+            return name not in self.skipped
+        wanted, records = self._wanted
+        return name.casefold() in records or not wanted.isdisjoint(_stems(name))
+
+    def chosen(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Return the frame without the columns that are not to be read."""
+        unwanted = [name for name in frame.columns if not self.reads(str(name))]
+        return frame.drop(columns=unwanted) if unwanted else frame
+
+    @cached_property
+    def _wanted(self) -> tuple[set[str], set[str]]:
+        names = {name.casefold() for name in self.only or ()}
+        return names, {stem for name in names for stem in _stems(name)}
+
+
+def _stems(name: str) -> list[str]:
+    """Give `a` and `a.b` for `A.b`."""
+    return list(accumulate(name.casefold().split("."), "{}.{}".format))

@@ -189,6 +189,33 @@ def read_chunks(source: str | os.PathLike[str], options: ReadOptions) -> Iterato
     return _read(os.fspath(source), options, whole=False)
 
 
+def frame_chunks(frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    rows = max(1000, _CHUNK_CELLS // max(frame.shape[1], 1))
+    return (frame.iloc[start : start + rows] for start in range(0, len(frame), rows))
+
+
+def count_rows(source: str) -> int | None:
+    """Count the rows by a source's metadata, or estimate them from the size of plain text."""
+    path, rows = Path(source).expanduser(), 0
+    try:
+        if is_delta_table(path):
+            from deltalake import DeltaTable
+
+            return int(DeltaTable(str(path)).to_pyarrow_dataset().count_rows())
+        for part in parts_of(path):
+            with part.path.open("rb") as file:
+                start = file.read(2**18)
+            if start.startswith(b"PAR1"):
+                rows += typed_formats.open_parquet(part.path).metadata.num_rows
+            elif b"\0" in start:
+                return None
+            else:
+                rows += start.count(b"\n") * part.path.stat().st_size // len(start)
+    except (ImportError, *_UNREADABLE):
+        return None
+    return rows
+
+
 def _split_records(table: pd.DataFrame) -> list[str]:
     """Name the columns of records that were left whole only in chunks where they are empty."""
     stems = {name.rpartition(".")[0] for name in table.columns}
@@ -203,7 +230,7 @@ def _read(source: str, options: ReadOptions, whole: bool) -> Iterator[pd.DataFra
     else:
         chunks = _read_path(Path(source).expanduser(), options, whole)
     for chunk in chunks:
-        frame = with_fields(chunk, options.needed)
+        frame = options.chosen(with_fields(options.chosen(chunk), options.needed))
         frame = blanked(frame, options.missing or (), options.copied_columns)
         names = renamings(frame.columns, options.needed)
         yield frame.rename(columns=names) if names else frame
@@ -282,7 +309,9 @@ def _read_file(path: Path, options: ReadOptions, whole: bool) -> Iterator[pd.Dat
         if re.match(signature, start):
             raise InputError(f"{path.name} is {kind} file. Save it as Parquet, CSV or xlsx.")
     if start.startswith(b"PAR1"):
-        return typed_formats.parquet_chunks(path, _CHUNK_CELLS * (20 if whole else 1), whole)
+        return typed_formats.parquet_chunks(
+            path, options, _CHUNK_CELLS * (20 if whole else 1), whole
+        )
     if start.startswith(b"PK\x03\x04") and is_workbook(path):
         # A sheet's numbers were turned into text by Python, whatever the author's locale.
         chunks = _data_chunks(path.name, [workbook_cells(path, options)], [], options)
@@ -363,7 +392,8 @@ def _kept_columns(names: list[str], columns: list[Cells], options: ReadOptions) 
         is_empty = cells.null_count == len(cells)
         if may_drop and (is_empty or (position == 0 and _is_index(cells))):
             continue
-        kept[position] = name
+        if options.reads(name):
+            kept[position] = name
     return kept
 
 

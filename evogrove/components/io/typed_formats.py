@@ -19,6 +19,7 @@ import pyarrow.parquet as pq
 
 from evogrove.components.base.errors import InputError
 from evogrove.components.base.limits import check_emptiness, check_expansion, check_size
+from evogrove.components.io.options import ReadOptions
 from evogrove.components.io.streams import open_text
 from evogrove.components.tables.frames import as_frame
 from evogrove.components.tables.parsing.cells import EXACT_IN_DOUBLES, well_formed
@@ -34,13 +35,18 @@ def open_parquet(path: Path) -> pq.ParquetFile:
     return pq.ParquetFile(path, coerce_int96_timestamp_unit="us")
 
 
-def parquet_chunks(path: Path, chunk_cells: int, limited: bool) -> Iterator[pd.DataFrame]:
+def parquet_chunks(
+    path: Path, options: ReadOptions, chunk_cells: int, limited: bool
+) -> Iterator[pd.DataFrame]:
     with open_parquet(path) as file:
         columns, stored = file.metadata.num_columns, file.metadata.metadata or {}
         instants = [column.name for column in file.schema if column.physical_type == "INT96"]
         intervals = [column.path for column in file.schema if column.converted_type == "INTERVAL"]
         _check_parquet(path, file, limited)
-        for batch in file.iter_batches(max(1000, chunk_cells // max(columns, 1))):
+        for batch in file.iter_batches(
+            max(1000, chunk_cells // max(columns, 1)),
+            columns=list(filter(options.reads, file.schema_arrow.names)),
+        ):
             chunk = to_frame(batch)
             for name in chunk.columns.intersection(intervals):
                 chunk[name] = pd.to_timedelta(chunk[name].map(_duration, na_action="ignore"))

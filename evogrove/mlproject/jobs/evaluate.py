@@ -26,7 +26,7 @@ from evogrove.mlproject.steps.known_facts import named_values
 from evogrove.registry import versions
 from evogrove.registry.black_boxes.black_box import BlackBox
 from evogrove.registry.black_boxes.loading import open_black_box
-from evogrove.registry.explanations.data_sources import data_name, location_of, read_source
+from evogrove.registry.sources import data_name, location_of, read_source
 from evogrove.tracking import history
 from evogrove.tracking.progress import note, warn
 from evogrove.tracking.run import open_run, setting_text

@@ -23,8 +23,9 @@ from evogrove.registry import versions
 from evogrove.registry.black_boxes.black_box import BlackBox
 from evogrove.registry.black_boxes.loading import open_black_box
 from evogrove.registry.explanations import attachment
-from evogrove.registry.explanations.data_sources import data_name, model_setting
+from evogrove.registry.explanations.data_sources import model_setting
 from evogrove.registry.explanations.reference_rows import ReferenceRows
+from evogrove.registry.sources import data_name
 from evogrove.registry.watcher import leases
 from evogrove.tracking.progress import progress
 from evogrove.tracking.run import open_run

@@ -20,7 +20,7 @@ from evogrove.mlproject.steps import publish
 from evogrove.mlproject.steps.gates import Bars, Gates
 from evogrove.mlproject.summary import describe_run
 from evogrove.registry import ui_links
-from evogrove.registry.explanations.data_sources import data_name
+from evogrove.registry.sources import data_name
 from evogrove.tracking.run import REPORT_FILE, open_run
 from evogrove.tracking.store import patiently, shown_uri
 

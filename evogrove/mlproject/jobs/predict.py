@@ -29,9 +29,9 @@ from evogrove.mlproject.steps.reasons import RowExplainer, Wanted
 from evogrove.registry import versions
 from evogrove.registry.black_boxes.black_box import BlackBox
 from evogrove.registry.black_boxes.loading import open_black_box
-from evogrove.registry.explanations.data_sources import data_name, local_file
 from evogrove.registry.packaging import mlflow_model
 from evogrove.registry.packaging.pyfunc import answer
+from evogrove.registry.sources import data_name, local_file
 from evogrove.tracking.progress import say
 from evogrove.tracking.run import open_run
 from evogrove.tracking.store import patiently

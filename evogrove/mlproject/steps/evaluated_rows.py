@@ -28,7 +28,8 @@ from evogrove.components.targets.weights import checked_weights
 from evogrove.mlproject.steps.reading import keeping_marks
 from evogrove.mlproject.steps.split import Names
 from evogrove.registry.black_boxes.black_box import BlackBox
-from evogrove.registry.explanations.data_sources import RowSource, Source, read_source
+from evogrove.registry.explanations.data_sources import RowSource
+from evogrove.registry.sources import Source, read_source
 
 _MIN_UNSEEN_ROWS = 10
 

@@ -17,8 +17,9 @@ from evogrove.registry import versions
 from evogrove.registry.black_boxes import signatures
 from evogrove.registry.black_boxes.black_box import BlackBox
 from evogrove.registry.explanations import attachment
-from evogrove.registry.explanations.data_sources import RowSource, Source, find_rows
+from evogrove.registry.explanations.data_sources import RowSource, find_rows
 from evogrove.registry.explanations.errors import NeedsDataError, ObstacleError
+from evogrove.registry.sources import Source
 from evogrove.tracking.progress import note, warn
 
 _MIN_ROWS = 10

@@ -19,13 +19,13 @@ from evogrove.registry.black_boxes.black_box import BlackBox
 from evogrove.registry.explanations import attachment
 from evogrove.registry.explanations.data_sources import (
     RowSource,
-    Source,
     find_rows,
     model_setting,
     reference_rows_of,
 )
 from evogrove.registry.explanations.errors import NeedsDataError
 from evogrove.registry.packaging import mlflow_model
+from evogrove.registry.sources import Source
 from evogrove.registry.versions import ModelReference
 from evogrove.tracking.run import stored_settings
 

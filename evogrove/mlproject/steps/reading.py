@@ -9,7 +9,7 @@ from evogrove.components.io.options import ReadOptions
 from evogrove.components.tables.parsing.numbers import read_numbers
 from evogrove.components.tables.parsing.spelling import Spelling, remembered
 from evogrove.components.tables.schema import Schema
-from evogrove.registry.explanations.data_sources import Source, read_source
+from evogrove.registry.sources import Source, read_source
 from evogrove.tracking.progress import say
 
 _COLUMNS_LISTED = 8

@@ -22,12 +22,12 @@ from evogrove.registry import lineage
 from evogrove.registry.black_boxes.black_box import BlackBox
 from evogrove.registry.explanations.data_sources import (
     DATA_TAG,
-    Source,
     find_rows,
     model_setting,
     reference_rows_of,
 )
 from evogrove.registry.explanations.errors import NeedsDataError
+from evogrove.registry.sources import Source
 from evogrove.registry.versions import ModelReference
 from evogrove.tracking.progress import say
 

@@ -12,7 +12,7 @@ from evogrove.components.targets.labels import clean_labels
 from evogrove.components.targets.number_labels import NumberLabels
 from evogrove.components.targets.target import Classes, Standardised, Target
 from evogrove.mlproject.steps.reading import keeping_marks, read_like
-from evogrove.registry.explanations.data_sources import Source, location_of, read_source
+from evogrove.registry.sources import Source, location_of, read_source
 from evogrove.tracking.progress import say, warn
 
 _MANY_CLASSES = 10

@@ -24,8 +24,8 @@ from evogrove.components.targets.target import Classes, Target
 from evogrove.components.targets.weights import checked_weights
 from evogrove.mlproject.steps.reading import say_decisions
 from evogrove.mlproject.steps.rows import Rows
-from evogrove.registry.explanations.data_sources import data_name
 from evogrove.registry.explanations.reference_rows import ReferenceRows
+from evogrove.registry.sources import data_name
 from evogrove.tracking.progress import note, warn
 
 Names = str | Iterable[str] | None

@@ -1,15 +1,11 @@
 """Finds rows to explain a model on."""
 
-import glob
-import os
-import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Literal, TypeAlias
-from urllib.parse import urlsplit
+from typing import Literal
 
 import mlflow
 import numpy as np
@@ -18,27 +14,21 @@ import yaml
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
-from evogrove.components.base.errors import InputError, cause_of, cloud_errors, masked
-from evogrove.components.io.databases import is_database
+from evogrove.components.base.errors import InputError, masked
 from evogrove.components.io.options import ReadOptions
-from evogrove.components.io.parts import fixed_start
-from evogrove.components.io.public_sets import PUBLIC_SOURCES
-from evogrove.components.io.reading import read_whole
 from evogrove.components.persistence.scratch import scratch_folder
-from evogrove.components.tables.parsing.marks import blanked
 from evogrove.registry.explanations.errors import NeedsDataError
 from evogrove.registry.explanations.reference_rows import (
     ReferenceRows,
     has_reference_rows,
     read_reference_rows,
 )
+from evogrove.registry.sources import Source, is_present, location_of, read_source
 from evogrove.registry.versions import ModelReference, files_uri
 
 SourceKind = Literal[
     "data", "tag", "data_map", "reference_rows", "logged_dataset", "input_example", "explanation"
 ]
-Source: TypeAlias = str | pd.DataFrame
-"""Rows, or where they are."""
 DATA_TAG = "evogrove.data"
 MIN_EXAMPLE_ROWS = 50
 _SOURCES_WITHOUT_FILES = ("spark", "delta_table", "hugging_face")
@@ -85,52 +75,6 @@ class RowSource:
         }[self.kind]
 
 
-@contextmanager
-def local_file(location: str) -> Iterator[str]:
-    """Yield a path that our reader can open. An artifact URI is downloaded for the `with` block."""
-    if _exists(location) or not re.match(r"[a-z][a-z0-9+.-]+:/", location):
-        if (
-            not _exists(location)
-            and not Path(location).is_absolute()
-            and os.environ.get("EVOGROVE_UNDER_MLFLOW_RUN")
-        ):
-            raise InputError(
-                f"{location} does not exist in the project's folder, where `mlflow run` looks for "
-                f'relative paths. Give an absolute path, such as "$PWD/{location}".'
-            )
-        yield location
-        return
-    # A question mark starts a URI's query, so only a star makes a pattern of it.
-    folder = fixed_start(location) if "*" in urlsplit(location).path else location
-    with scratch_folder() as scratch:
-        try:
-            uri = re.sub("^abfs://", "abfss://", folder)
-            path = mlflow.artifacts.download_artifacts(uri, dst_path=str(scratch))
-        except (MlflowException, OSError, ImportError, *cloud_errors()) as error:
-            raise InputError(
-                f"Cannot download {location}: {cause_of(error)}. Check the URI."
-            ) from error
-        yield path + location.removeprefix(folder)
-
-
-def read_source(source: Source, options: ReadOptions) -> pd.DataFrame:
-    if not isinstance(source, str):
-        return blanked(source, options.missing or (), ())
-    with local_file(source) as path:
-        return read_whole(path, options)
-
-
-def location_of(source: Source) -> str:
-    return source if isinstance(source, str) else "frame"
-
-
-def data_name(source: Source) -> str:
-    location = location_of(source)
-    path = urlsplit(location).path if "://" in location else location.removeprefix("sklearn:")
-    path = fixed_start(path) if "*" in path else path
-    return Path(path.replace(":", "-")).name.partition(".")[0] or "data"
-
-
 def model_setting(reference: ModelReference, tag: str) -> str | None:
     """Return a tag of the version or, failing that, of its registered model."""
     version = reference.version
@@ -152,7 +96,7 @@ def find_rows(reference: ModelReference, data: Source | None, data_map: str | No
         "data_map": _location_in_data_map(reference, data_map),
     }
     for kind, location in configured.items():
-        if location and not _exists(location) and ":/" not in location:
+        if location and not is_present(location) and ":/" not in location:
             raise NeedsDataError(
                 f"{location}, named by the {kind.replace('_', ' ')}, does not exist. Put "
                 "the rows there, or correct it."
@@ -188,14 +132,6 @@ def read_data_map(path: str) -> dict[str, str]:
             f"Cannot read the data map {path}: {error}. Give YAML lines of the form "
             "`model name: data file`."
         ) from error
-
-
-def _exists(location: str) -> bool:
-    """Tell whether our reader can open a location without downloading it."""
-    if location.startswith(PUBLIC_SOURCES) or is_database(location):
-        return True
-    path = Path(location).expanduser()
-    return path.exists() or any(glob.iglob(str(path), recursive=True))  # noqa: PTH207
 
 
 def _file_source(kind: SourceKind, source: Source) -> RowSource:
