@@ -16,9 +16,9 @@ from mlflow.exceptions import MlflowException
 from evogrove.components.base.errors import InputError, cause_of, cloud_errors
 from evogrove.components.io.databases import is_database
 from evogrove.components.io.options import ReadOptions
-from evogrove.components.io.parts import fixed_start
+from evogrove.components.io.parts import OBJECT_STORES, fixed_start
 from evogrove.components.io.public_sets import PUBLIC_SOURCES
-from evogrove.components.io.reading import count_rows, frame_chunks, read_chunks, read_whole
+from evogrove.components.io.reading import chunk_rows, count_rows, read_chunks, read_whole
 from evogrove.components.persistence.scratch import scratch_folder
 from evogrove.components.tables.parsing.marks import blanked
 
@@ -45,8 +45,7 @@ def local_file(location: str) -> Iterator[str]:
     folder = fixed_start(location) if "*" in urlsplit(location).path else location
     with scratch_folder() as scratch:
         try:
-            uri = re.sub("^abfs://", "abfss://", folder)
-            path = mlflow.artifacts.download_artifacts(uri, dst_path=str(scratch))
+            path = mlflow.artifacts.download_artifacts(folder, dst_path=str(scratch))
         except (MlflowException, OSError, ImportError, *cloud_errors()) as error:
             raise InputError(
                 f"Cannot download {location}: {cause_of(error)}. Check the URI."
@@ -64,7 +63,9 @@ def read_source(source: Source, options: ReadOptions) -> pd.DataFrame:
 def source_chunks(source: Source, options: ReadOptions) -> Iterator[pd.DataFrame]:
     """Stream a source of any length. A frame comes in slices, which keep its index."""
     if not isinstance(source, str):
-        yield from frame_chunks(read_source(source, options))
+        frame = read_source(source, options)
+        rows = chunk_rows(frame)
+        yield from (frame.iloc[start : start + rows] for start in range(0, len(frame), rows))
         return
     with local_file(source) as path:
         yield from read_chunks(path, options)
@@ -88,7 +89,7 @@ def data_name(source: Source) -> str:
 
 def is_present(location: str) -> bool:
     """Tell whether our reader can open a location without downloading it."""
-    if location.startswith(PUBLIC_SOURCES) or is_database(location):
+    if location.startswith((*PUBLIC_SOURCES, *OBJECT_STORES)) or is_database(location):
         return True
     path = Path(location).expanduser()
     return path.exists() or any(glob.iglob(str(path), recursive=True))  # noqa: PTH207

@@ -18,7 +18,8 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunT
 from evogrove import __version__
 from evogrove.components.base.errors import InputError, JobError, cause_of, masked
 from evogrove.components.base.setting_names import respelt
-from evogrove.components.io.delta_tables import VERSION_KEY
+from evogrove.components.io.conversion import ORIGIN_KEY
+from evogrove.components.io.public_sets import PUBLIC_SOURCES
 from evogrove.components.io.writing import write_csv
 from evogrove.components.persistence.atomic_copy import Stamp, files_in, stamp
 from evogrove.components.persistence.formats import Format, tag_text
@@ -84,13 +85,10 @@ class JobRun:
 
     def log_data(self, name: str, location: str, table: pd.DataFrame, context: str) -> None:
         """Record a table's location, size and digest as an input of the run, but not its rows."""
-        is_local = ":/" not in location and Path(location).exists()
-        source = {"uri": str(Path(location).absolute()) if is_local else masked(location)}
+        kind, source = _data_source(location, table.attrs.get(ORIGIN_KEY, {}))
         profile = {"num_rows": len(table), "num_elements": table.size}
-        if VERSION_KEY in table.attrs:
-            profile["delta_version"] = table.attrs[VERSION_KEY]
         dataset = Dataset(
-            name[:400], digest(table), "local", json.dumps(source), profile=json.dumps(profile)
+            name[:400], digest(table), kind, json.dumps(source), profile=json.dumps(profile)
         )
         self._client.log_inputs(
             self.id, [DatasetInput(dataset, [InputTag("mlflow.data.context", context)])]
@@ -107,6 +105,23 @@ class JobRun:
     def copy_to(self, folder: str | None) -> None:
         if folder:
             write_files(files_in({"": self.folder}), Path(folder))
+
+
+def _data_source(location: str, origin: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    """Give MLflow's type and form of a source. Its `uri` is always what `data` would take."""
+    if "query" in origin:
+        return "sql", {"uri": f"{masked(location.partition('#')[0])}#{origin['query']}"}
+    if ":/" in location:
+        scheme, uri = location.partition(":")[0], masked(location)
+    else:
+        scheme, path = "file", Path(location).expanduser()
+        is_path = location != "frame" and not location.startswith(PUBLIC_SOURCES)
+        uri = str(path.absolute()) if is_path or path.exists() else location
+    if "delta_table_version" in origin:
+        return "delta_table", {"uri": uri, "path": uri, **origin}
+    if scheme in ("http", "https"):
+        return "http", {"uri": uri, "url": uri}
+    return {"file": "local", "abfs": "abfss"}.get(scheme, scheme), {"uri": uri}
 
 
 def setting_text(value: object) -> str:

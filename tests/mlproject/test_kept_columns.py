@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from evogrove.components.io import copied_columns, reading, typed_formats
+from evogrove.components.io import reading, streams, typed_formats
 from evogrove.mlproject.cli import run_job
 from tests.samples import customers
 
@@ -22,8 +22,8 @@ X = customers(ROWS).drop(columns="outcome")
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
     monkeypatch.setattr(reading, "_CHUNK_CELLS", 4000)
-    monkeypatch.setattr(typed_formats, "_JSON_CHUNK_ROWS", 1000)
-    monkeypatch.setattr(copied_columns, "_BATCH_ROWS", 700)
+    monkeypatch.setattr(streams, "_BLOCK", 50_000)
+    monkeypatch.setattr(typed_formats, "_BATCH_ROWS", 700)
 
 
 def predict(searched, data, keep, output="out.parquet", **flags):

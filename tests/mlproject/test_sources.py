@@ -54,7 +54,8 @@ def test_a_delta_table_gives_only_its_current_rows_and_its_version_is_logged(cli
     run = client.get_run(search("lake", candidates=1).run_id)
     profiles = [json.loads(each.dataset.profile) for each in run.inputs.dataset_inputs]
     assert sum(each["num_rows"] for each in profiles) == 150
-    assert {each["delta_version"] for each in profiles} == {1}
+    source = mlflow.data.get_source(run.inputs.dataset_inputs[0])
+    assert (source.path, source.delta_table_version) == (str(Path("lake").absolute()), 1)
     with pytest.raises(InputError, match="_delta_log"):
         read_table("lake/*.parquet")
 
@@ -95,6 +96,10 @@ def test_a_file_a_folder_and_a_query_give_one_model_that_takes_names_in_upper_ca
     results = [search(source) for source in ("rows.csv", "parts")]
     results.append(search("sqlite:///rows.db", query="SELECT * FROM t"))
     assert len({result.metrics["test_log_loss"] for result in results}) == 1
+    for result, kind in zip(results, ("local", "local", "sql"), strict=True):
+        logged = client.get_run(result.run_id).inputs.dataset_inputs[0].dataset
+        assert logged.source_type == kind
+        pd.testing.assert_frame_equal(read_table(json.loads(logged.source)["uri"]), rows)
 
     shouted = "sqlite:///rows.db#SELECT age AS AGE, spend AS SPEND, plan AS PLAN FROM t"
     rows.rename(columns=str.upper).to_csv("upper.csv", index=False)
@@ -122,12 +127,14 @@ def test_own_marks_for_a_missing_value_are_stored_with_the_model(client):
 @pytest.mark.slow
 def test_parts_come_from_s3_and_answers_go_there(client, monkeypatch, data):
     import boto3
+    from deltalake import write_deltalake
     from moto.server import ThreadedMotoServer
 
     server = ThreadedMotoServer("127.0.0.1", port := free_port(), verbose=False)
     server.start()
     for variable in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
         monkeypatch.setenv(variable, "testing")
+    monkeypatch.setenv("AWS_REGION", "us-east-1")
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("MLFLOW_S3_ENDPOINT_URL", endpoint := f"http://127.0.0.1:{port}")
     s3 = boto3.client("s3", "us-east-1", endpoint_url=endpoint)
@@ -142,4 +149,13 @@ def test_parts_come_from_s3_and_answers_go_there(client, monkeypatch, data):
     assert len(pd.read_parquet("scores.parquet")) == 2 * count
     with pytest.raises(InputError, match="exists already"):
         run_job("predict", data=data, **flags)
+    assert read_table("s3://lake/out").shape[0] == 2 * count
+    with pytest.raises(InputError, match=r"Cannot read s3://|does not exist"):
+        read_table("s3://lake/absent.csv")
+    for _ in range(2):
+        write_deltalake("lake", TABLE, mode="overwrite")
+    for file in filter(Path.is_file, Path("lake").rglob("*")):
+        s3.upload_file(str(file), "lake", file.as_posix())
+    with pytest.warns(UserWarning, match="version 1"):
+        pd.testing.assert_frame_equal(read_table("s3://lake/lake"), TABLE)
     server.stop()

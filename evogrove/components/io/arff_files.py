@@ -1,8 +1,9 @@
 """Reads Weka's ARFF files with liac-arff, rewriting the lines that it cannot parse."""
 
+import io
 import re
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from itertools import chain
 
 import arff
 import pandas as pd
@@ -10,7 +11,7 @@ import pandas as pd
 from evogrove.components.base.errors import InputError
 from evogrove.components.base.limits import check_expansion, check_size
 from evogrove.components.io.options import ReadOptions
-from evogrove.components.io.streams import open_text
+from evogrove.components.io.parts import Part
 from evogrove.components.tables.parsing.dates import ISO, read_dates
 
 _QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
@@ -24,16 +25,15 @@ _JAVA_DATES = {
 }  # fmt: skip
 
 
-def read_arff(path: Path, encoding: str, options: ReadOptions) -> pd.DataFrame:
-    rewriter = _LineRewriter(path)
+def read_arff(part: Part, blocks: Iterable[str], options: ReadOptions) -> pd.DataFrame:
+    rewriter = _LineRewriter(part)
     try:
-        with open_text(path, encoding) as text:
-            content = arff.load(rewriter.lines(text))
+        content = arff.load(rewriter.lines(chain.from_iterable(map(io.StringIO, blocks))))
     except arff.ArffException as error:
-        raise InputError(f"{path.name} is not valid ARFF: {error} Correct that line.") from error
+        raise InputError(f"{part.name} is not valid ARFF: {error} Correct that line.") from error
     if rewriter.weighted:
         options.tell(
-            f"The rows' weights in {path.name} are ignored. To use them, make them an attribute "
+            f"The rows' weights in {part.name} are ignored. To use them, make them an attribute "
             "and pass `weight_column`."
         )
     types = {name: "float64" if kind == "REAL" else "str" for name, kind in content["attributes"]}
@@ -51,10 +51,8 @@ class _LineRewriter:
     `dates` maps their positions to their formats. `weighted` says whether any row had a weight.
     """
 
-    def __init__(self, path: Path) -> None:
-        self._name = path.name
-        self._file_size = path.stat().st_size
-        self._width = 0
+    def __init__(self, part: Part) -> None:
+        self._name, self._file_size, self._width = part.name, part.size, 0
         self.dates: dict[int, str] = {}
         self.weighted = False
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import pandas as pd
 
-from evogrove.components.base.errors import InputError, cause_of
+from evogrove.components.base.errors import InputError, cause_of, masked
 from evogrove.components.base.limits import check_size
+from evogrove.components.io.conversion import ORIGIN_KEY, python_cells
 from evogrove.components.io.layout import unique_names
-from evogrove.components.io.typed_formats import python_cells
 
 _URL = re.compile(
     r"(\w+\+\w+|sqlite|duckdb|postgres(ql)?|mysql|mariadb|mssql|oracle|snowflake|bigquery|"
@@ -51,7 +51,9 @@ def query_chunks(location: str, query: str | None, limited: bool) -> Iterator[pd
                 rows = rows + len(records) if limited else 0
                 check_size("The query's result", size=rows * len(names) * 8, rows=rows)
                 columns = (python_cells(list(cells)) for cells in zip(*records, strict=True))
-                yield pd.DataFrame(dict(zip(names, columns, strict=True)))
+                chunk = pd.DataFrame(dict(zip(names, columns, strict=True)))
+                chunk.attrs[ORIGIN_KEY] = {"query": masked(query)}
+                yield chunk
     except sqlalchemy.exc.SQLAlchemyError as error:
         cause = cause_of(getattr(error, "orig", None) or error)
         raise InputError(

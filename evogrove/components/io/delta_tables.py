@@ -1,41 +1,42 @@
 """Reads the current version of a Delta table."""
 
+import json
 from collections.abc import Iterator
-from pathlib import Path
+from typing import Any
 
-import pandas as pd
+import pyarrow as pa
 
 from evogrove.components.base.errors import InputError, cause_of
 from evogrove.components.base.limits import check_size
+from evogrove.components.io.conversion import ATTRS_KEY, ORIGIN_KEY
 from evogrove.components.io.options import ReadOptions
-from evogrove.components.io.typed_formats import to_frame
-
-VERSION_KEY = "evogrove.delta_version"
-"""The key in a frame's `attrs` of the version that it was read from."""
+from evogrove.components.io.parts import OBJECT_STORES, locate, s3_endpoint
 
 
-def is_delta_table(path: Path) -> bool:
-    return (path / "_delta_log").is_dir()
-
-
-def delta_chunks(path: Path, options: ReadOptions, limited: bool) -> Iterator[pd.DataFrame]:
+def open_delta(source: str) -> tuple[int, Any]:
+    """Return the table's current version, and its Arrow data set."""
     try:
         from deltalake import DeltaTable
         from deltalake.exceptions import DeltaError
     except ImportError as error:
-        raise InputError(f"{path.name} is a Delta table. Install evogrove[delta].") from error
+        raise InputError(f"{source} is a Delta table. Install evogrove[delta].") from error
+    endpoint = source.startswith("s3://") and s3_endpoint()
+    settings = {"aws_endpoint_url": endpoint, "allow_http": "true"} if endpoint else None
     try:
-        table = DeltaTable(str(path))
-        dataset = table.to_pyarrow_dataset()
+        uri = source if source.startswith(OBJECT_STORES) else locate(source)[1]
+        table = DeltaTable(uri, storage_options=settings)
+        return table.version(), table.to_pyarrow_dataset()
     except DeltaError as error:
-        raise InputError(f"Cannot read {path.name}: {cause_of(error)}. Export it.") from error
-    options.tell(f"Reading version {table.version()} of the Delta table {path.name}.")
+        raise InputError(f"Cannot read {source}: {cause_of(error)}. Export it.") from error
+
+
+def delta_tables(source: str, options: ReadOptions, limited: bool) -> Iterator[pa.Table]:
+    version, dataset = open_delta(source)
+    options.tell(f"Reading version {version} of the Delta table {source}.")
+    names = list(filter(options.reads, dataset.schema.names)) or dataset.schema.names[:1]
     rows = dataset.count_rows() if limited else 0
-    check_size(path.name, size=rows * len(dataset.schema) * 8, rows=rows)
+    check_size(source, size=rows * len(names) * 8, rows=rows)
+    origin = {ATTRS_KEY: json.dumps({ORIGIN_KEY: {"delta_table_version": version}})}
     for part in sorted(dataset.get_fragments(), key=lambda fragment: fragment.path):
-        for batch in part.to_batches(
-            dataset.schema, list(filter(options.reads, dataset.schema.names))
-        ):
-            chunk = to_frame(batch)
-            chunk.attrs[VERSION_KEY] = table.version()
-            yield chunk
+        for batch in part.to_batches(dataset.schema, names, batch_size=2**16, batch_readahead=1):
+            yield pa.table(batch).replace_schema_metadata(origin)

@@ -1,199 +1,110 @@
-"""Detects how a text file separates and quotes its cells."""
+"""Finds how a text file separates and quotes its cells, or asks."""
 
 import csv
+import io
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from statistics import mode
 
 import clevercsv
 
 from evogrove.components.base.errors import InputError
 from evogrove.components.io.options import QUOTES, WHITESPACE, ReadOptions
-from evogrove.components.tables.parsing.cells import MISSING_TEXT
 from evogrove.components.tables.parsing.spelling import looks_numeric
-
-if TYPE_CHECKING:
-    from _csv import Reader
 
 DELIMITERS = ",;\t|"
 _SNIFFED_CHARACTERS = 20_000
-_WIDE_GAP = re.compile(r"[ \t]{2,}")
-_OPENING_QUOTE = re.compile(r"(?m)(?:^|(?<=[,;\t| ]))'")
-_SINGLE_QUOTED = re.compile(_OPENING_QUOTE.pattern + r"(?:[^'\\\n]|''|\\.)*'(?=[,;\t| \r]|$)")
+_ANY_GAP, _WIDE_GAP = r"[ \t]+", r"[ \t]{2,}|\t"
+_SINGLE_QUOTED = r"'(?:[^'\\\n]|''|\\.)*'"
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """The characters that separate, quote and escape a file's cells.
-
-    If the cells are `lined_up` with whitespace, a run of it is one delimiter. With a space as the
-    delimiter, any run separates cells. With a tab, cells may contain single spaces.
-    """
+    """The characters that separate, quote and escape cells. A `gap` is what lines cells up."""
 
     delimiter: str
-    quote: str | None = '"'
-    escape: str | None = None
-    lined_up: bool = False
+    quote: str | None
+    escape: str | None
+    gap: str = ""
 
-    def reader(self, lines: Iterable[str]) -> "Reader":
+    def plain(self, text: str) -> str:
+        """Remove the spaces before quoted cells, and put one delimiter for each gap."""
+        q, d = self.quote, re.escape(self.delimiter)
+        quoted = rf"{q}(?:[^{q}]|{q}{q})*+(?:{q}|\Z)" if q else "(?!)"
+        if self.gap:
+            text = re.sub(r"(?m)^[ \t]+|[ \t]+$", "", text)
+            return re.sub(rf"(?<!\S)({quoted})|{self.gap}", lambda m: m[1] or self.delimiter, text)
+        is_spaced = q and q in text and f" {q}" in text
+        return re.sub(rf"(?<![^\n{d}]) *({quoted})", r"\1", text) if is_spaced else text
+
+    def rows(self, text: str) -> Iterator[list[str]]:
+        lines = io.StringIO(self.plain(text))
         return csv.reader(
-            self._with_single_gaps(lines) if self.lined_up else lines,
-            delimiter=self.delimiter,
-            quotechar=self.quote,
-            escapechar=self.escape,
-            skipinitialspace=True,
+            lines, delimiter=self.delimiter, quotechar=self.quote, escapechar=self.escape
         )
 
-    def _with_single_gaps(self, lines: Iterable[str]) -> Iterator[str]:
-        if self.delimiter == "\t":
-            return (_WIDE_GAP.sub("\t", line.strip()) for line in lines)
-        return (line.strip().replace("\t", " ") for line in lines)
+    def widths(self, text: str) -> list[int]:
+        return [len(row) for row in self.rows(text) if row]
 
 
 def find_dialect(file_name: str, sample: str, options: ReadOptions) -> Dialect:
-    """Detect the dialect from `sample`, the start of the file, where `options` leave it open."""
-    head = sample[:_SNIFFED_CHARACTERS]
-    if len(sample) > len(head) and "\n" in head:
-        head = head.rpartition("\n")[0]
-    quote = QUOTES[options.quote] if options.quote else _find_quote(sample)
-    escape = "\\" if quote == "'" and "\\'" in sample else None
-    if options.delimiter not in (None, WHITESPACE):
-        return Dialect(str(options.delimiter), quote, escape)
-    lines = [line for line in head.splitlines()[options.skip_rows or 0 :] if line.strip()]
-    spaced = Dialect(" ", quote, escape, lined_up=True)
-    tabbed = Dialect("\t", quote, escape, lined_up=True)
+    """Detect the delimiter from `sample`, the start of the file, unless `options` give it."""
+    head = sample[: sample.find("\n", _SNIFFED_CHARACTERS) + 1 or None]
+    head = head.split("\n", options.skip_rows or 0)[-1]
+    quote = QUOTES[options.quote or "double"]
+    dialect = Dialect("\t", quote, "\\" if quote == "'" and "\\'" in sample else None)
+    lined_up = [replace(dialect, gap=gap) for gap in (_ANY_GAP, _WIDE_GAP)]
     if options.delimiter == WHITESPACE:
-        return _first_fitting((spaced, tabbed), lines) or spaced
-    if quote == "'":
-        head = _SINGLE_QUOTED.sub("x", head)
-    if _may_be_lined_up(head) and (dialect := _first_fitting((spaced, tabbed), lines)):
-        return dialect
-    delimiter = _find_delimiter(file_name, head, quote)
-    if delimiter == "\t" and (cell := _lined_up_numbers(spaced, lines)):
-        options.tell(
-            f"Spaces separate the cells of {file_name} as its tabs do, since {cell!r} is several "
-            "numbers. If that is one cell, pass `delimiter='tab'`."
+        widths = {each: each.widths(head) or [0] for each in lined_up}
+        dialect = next((d for d, w in widths.items() if 1 < w[0] == mode(w)), lined_up[0])
+    else:
+        dialect = replace(dialect, delimiter=options.delimiter or _delimiter(head, quote))
+    if not options.delimiter and _may_be_lined_up(head, dialect, lined_up):
+        raise InputError(
+            f"Cannot tell what separates the cells of {file_name}. Pass `delimiter='whitespace'` "
+            "if spaces or tabs line them up, or else the `delimiter` that it has."
         )
-        return spaced
-    cells = (cell for row in csv.reader(lines, delimiter=delimiter) for cell in row[1:])
-    if options.for_unknown_categories and any(re.match(r" +[^\W\d]", cell) for cell in cells):
-        options.tell(
-            f"The spaces before the cells of {file_name} are skipped. If the model was fitted "
-            "with them, as pandas keeps them, its answers will be wrong: give it Parquet."
+    edge = re.escape(dialect.delimiter) + (" " if dialect.gap else "")
+    cell = rf"(?<![^\n{edge}]) *{_SINGLE_QUOTED} *(?![^\n{edge}])"
+    if not options.quote and '"' not in sample and re.search(cell, sample[: 10 * len(head)]):
+        raise InputError(
+            f"Single quotes enclose cells of {file_name}. Pass `quote='single'`, or "
+            "`quote='double'` if they are part of the text."
         )
-    return Dialect(delimiter, quote, escape)
+    return dialect
 
 
-def _lined_up_numbers(spaced: Dialect, lines: list[str]) -> str | None:
-    """Return the first of the cells between tabs that are numbers lined up with spaces.
-
-    Most lines must have such a cell, and `spaced` must give every line the same width.
-    """
-    cells = [
-        cell.strip()
-        for line in lines
-        for cell in line.split("\t")
-        if "  " in cell.strip()
-        and all(looks_numeric(word) or word in MISSING_TEXT for word in cell.split())
-    ]
-    if len(cells) <= len(lines) / 2 or len(set(map(len, spaced.reader(lines)))) > 1:
-        return None
-    return cells[0]
-
-
-def _find_quote(sample: str) -> str:
-    """Return the quote character, which is the double quote unless single ones are clearly meant.
-
-    They are if they enclose a cell in most lines, or just the cells that need them, as Weka's do.
-    """
-    head = sample[: 10 * _SNIFFED_CHARACTERS].rpartition("\n")[0]
-    quoted = _SINGLE_QUOTED.findall(head)
-    unquoted = _SINGLE_QUOTED.sub("x", head)
-    unclosed = _OPENING_QUOTE.findall(unquoted)
-    if len(quoted) <= 10 * len(unclosed) or re.search(r'(?m)(^|[,;\t|]) *"', sample):
-        return '"'
-    quoted_lines = sum(bool(_SINGLE_QUOTED.search(line)) for line in head.split("\n"))
-    if quoted_lines > head.count("\n") / 2:
-        return "'"
-    all_need_quotes = all(re.search(r"[ ,;\\]", cell) for cell in quoted)
-    has_unquoted_spaces = re.search(r"\w \w", unquoted) and re.search(r"[,;\t|]", unquoted)
-    return "'" if all_need_quotes and not has_unquoted_spaces else '"'
-
-
-def _may_be_lined_up(head: str) -> bool:
-    """Return whether whitespace may be what separates the cells.
-
-    No usual delimiter may fit, and single spaces are not enough: there must also be wider gaps,
-    quoted cells or numbers.
-    """
-    lines = [line for line in re.sub(r'"[^"]*"', "x", head).splitlines() if line.strip()]
-    if not lines or any(_separates_cells(delimiter, lines) for delimiter in DELIMITERS):
-        return False
-    words = [word for line in lines[len(lines) // 2 :] for word in line.split()]
-    punctuated = [word for word in words if re.search("[,;|]", word)]
-    if not all(looks_numeric(word) and word[-1] != "," for word in punctuated):
-        return False
-    if re.search(r"\S(  |\t)|\" \"", head):
-        return True
-    numbers = sum(map(looks_numeric, words))
-    if not numbers:
-        return False
-    # Lines such as "70 kg" are one cell each.
-    has_one_unit = len({word for word in words if not looks_numeric(word)}) == 1
-    are_pairs = len(lines[-1].split()) == 2 and len(words) == 2 * numbers
-    return not (has_one_unit and are_pairs)
-
-
-def _separates_cells(delimiter: str, lines: list[str]) -> bool:
-    """Return whether `delimiter` occurs as often in many lines as in the header."""
-    counts = [line.count(delimiter) for line in lines]
-    [(usual_count, usual_lines)] = Counter(counts[len(lines) // 2 :]).most_common(1)
-    if not usual_count or usual_count not in counts[:10]:
-        return False
-    header = counts.index(usual_count)
-    if delimiter == "\t":
-        # Tabs only line cells up if their number varies while the number of their runs does not.
-        padded = len(set(counts[header:])) > 1 and any("\t\t" in line for line in lines)
-        widths = {len(re.split("\t+", line.strip())) for line in lines[header:]}
-        return not padded or len(widths) > 1
-    is_header = header == 0 or not any(map(looks_numeric, lines[header].split()))
-    return is_header and usual_lines > len(lines) / 4
-
-
-def _first_fitting(dialects: Iterable[Dialect], lines: list[str]) -> Dialect | None:
-    """Return the first dialect that gives the header and nearly all lines the same width.
-
-    The header may lack one cell, as R's does above its row numbers, or it may follow a title.
-    """
-    for dialect in dialects:
-        if len(rows := list(dialect.reader(lines))) < 2:
-            continue
-        [(width, count)] = Counter(map(len, rows[1:])).most_common(1)
-        has_row_numbers = [row[0] for row in rows[1:3]] in (["0", "1"], ["1", "2"])
-        first = next(row for row in rows if len(row) == width)
-        follows_title = (
-            len(rows) > 3
-            and not any(map(looks_numeric, first))
-            and any(map(looks_numeric, rows[-1]))
-        )
-        lacks_index_name = has_row_numbers and len(rows[0]) == width - 1
-        header_fits = first is rows[0] or follows_title or lacks_index_name
-        if width > 1 and count >= 0.8 * (len(rows) - 1) and header_fits:
-            return dialect
-    return None
-
-
-def _find_delimiter(file_name: str, head: str, quote: str | None) -> str:
-    present = [delimiter for delimiter in DELIMITERS if delimiter in head]
-    if len(present) < 2:
+def _delimiter(head: str, quote: str | None) -> str:
+    head = re.sub(_SINGLE_QUOTED, "x", head) if quote == "'" else head
+    if len(present := [delimiter for delimiter in DELIMITERS if delimiter in head]) < 2:
         return present[0] if present else ","
     # CleverCSV would weigh these as quotes too, and give up on a tie between them.
-    head = re.sub(r"['~\\]" if quote == '"' else r"['~\\\"]", "", head)
-    if head.count('"') % 2:
-        head = head.replace('"', "")
-    dialect = clevercsv.Detector().detect(head, delimiters=list(DELIMITERS), method="consistency")
-    if dialect is None:
-        raise InputError(f"Cannot tell what separates the cells of {file_name}. Pass `delimiter`.")
-    return str(dialect.delimiter or ",")
+    head = re.sub(r"['~\\]" if quote == '"' and head.count('"') % 2 == 0 else r"['~\\\"]", "", head)
+    found = clevercsv.Detector().detect(head, delimiters=present, method="consistency")
+    if found is None:
+        raise InputError("Cannot tell what separates the file's cells. Pass `delimiter`.")
+    return str(found.delimiter or ",")
+
+
+def _may_be_lined_up(head: str, found: Dialect, lined_up: list[Dialect]) -> bool:
+    """Tell whether whitespace gives an even table, where the `found` delimiter is in doubt."""
+    rows = list(filter(None, found.rows(head)))
+    spaced = (dialect.widths(head)[1:] for dialect in lined_up)
+    if len(rows) < 2 or not any(
+        w and mode(w) > 1 and w.count(mode(w)) >= 0.8 * len(w) for w in spaced
+    ):
+        return False
+    words = [[cell.split() for cell in row] for row in rows[len(rows) // 2 :]]
+    if (width := mode(map(len, words))) == 1:
+        has_numbers = any(looks_numeric(word) for row in words for word in row[0])
+        return has_numbers or bool(re.search(r'\S  +\S|" "', head))
+    for text in (head, re.sub(r"(?m)^[^\t\n]*$", "", head)) if found.delimiter == "\t" else ():
+        if len(set(found.widths(text))) > 1 and any(
+            len(set(d.widths(text))) == 1 for d in lined_up
+        ):
+            return True
+    # Several numbers in a cell, as a decimal comma or a last tab leaves them.
+    joined = [any(len(c) > 1 and all(map(looks_numeric, c)) for c in row) for row in words]
+    is_header = len(rows[0]) == width and not any(map(looks_numeric, " ".join(rows[0]).split()))
+    return 2 * sum(joined) > len(words) and not is_header

@@ -3,41 +3,37 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from evogrove.components.base.errors import InputError
 from evogrove.components.base.limits import check_size
 from evogrove.components.io.options import ReadOptions
 from evogrove.components.tables.parsing.cells import MISSING_TEXT
-from evogrove.components.tables.parsing.spelling import PLACEHOLDER, looks_numeric
+from evogrove.components.tables.parsing.spelling import PLACEHOLDER, Cells, looks_numeric
 
 SAMPLE_ROWS = 1000
 _MAX_EXTRA_HEADERS = 3
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     """Where a table's data starts, and its column names. A column without a name has ""."""
 
     first_data_row: int
     names: list[str]
 
 
-@dataclass(frozen=True)
-class Grid:
-    """A chunk of a table as text.
-
-    `cells` is flat, row after row, with one cell for each of the header's `names`. `row_numbers`
-    are the rows' numbers in the file, counted from 1.
-    """
+class Grid(NamedTuple):
+    """A chunk of a table as text, with nulls for empty cells, and its rows' numbers from 1."""
 
     names: list[str]
-    cells: pa.Array
+    columns: list[Cells]
     row_numbers: np.ndarray
+
+    def row(self, position: int) -> list[str]:
+        return [cells[position].as_py() or "" for cells in self.columns]
 
 
 def find_layout(file_name: str, grid: Sequence[Sequence[str]], options: ReadOptions) -> Layout:

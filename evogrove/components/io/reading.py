@@ -7,39 +7,36 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from itertools import chain, pairwise
-from pathlib import Path
-from typing import Any, NamedTuple
+from contextlib import suppress
+from itertools import chain, groupby
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 
-from evogrove.components.base.errors import InputError
+from evogrove.components.base.errors import InputError, cause_of, quoted_list
 from evogrove.components.base.limits import check_size
-from evogrove.components.io import typed_formats
 from evogrove.components.io.arff_files import read_arff
 from evogrove.components.io.column_types import ColumnTyper
-from evogrove.components.io.data_rows import data_columns
+from evogrove.components.io.conversion import joined, to_frame, with_fields
+from evogrove.components.io.data_rows import TEXT_KEY, data_tables
 from evogrove.components.io.databases import is_database, query_chunks
 from evogrove.components.io.delimited import delimited_cells
-from evogrove.components.io.delta_tables import delta_chunks, is_delta_table
-from evogrove.components.io.layout import Grid, unique_names
+from evogrove.components.io.delta_tables import delta_tables, open_delta
 from evogrove.components.io.options import ReadOptions
-from evogrove.components.io.parts import Part, check_alike, parts_of
+from evogrove.components.io.parts import Part, exists, locate, parts_of
 from evogrove.components.io.public_sets import PUBLIC_SOURCES, read_public_set
-from evogrove.components.io.records import with_fields
-from evogrove.components.io.streams import detect_encoding, leading_bytes, open_text, scan_text
-from evogrove.components.io.totals import TotalRows, ends_in_sums
-from evogrove.components.io.workbooks import is_workbook, workbook_cells
+from evogrove.components.io.streams import text_blocks
+from evogrove.components.io.typed_formats import json_lines_chunks, parquet_tables
+from evogrove.components.io.workbooks import workbook_cells
 from evogrove.components.tables.names import renamings
 from evogrove.components.tables.parsing.marks import blanked
-from evogrove.components.tables.parsing.spelling import Cells, all_match
-from evogrove.components.tables.row_numbers import is_counter
 
-_Chunk = tuple[list[str], list[Cells]]
-"""The header's names, and the columns of some data rows."""
+_Piece: TypeAlias = pa.Table | pd.DataFrame
+_Numbered: TypeAlias = tuple[int, _Piece]
+"""Some rows, and the position of their file among the parts."""
 _OTHER_FORMATS = {
     rb"ARROW1|FEA1": "a Feather",
     rb"\xd0\xcf\x11\xe0": "an old Excel (.xls) or encrypted Office",
@@ -47,26 +44,11 @@ _OTHER_FORMATS = {
     rb"\$FL[23]@": "an SPSS",
     rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01": "a Stata",
 }
-_MAX_INDEX_STEP = 20
-"""A saved index is still recognised if only one in this many of the rows was kept."""
-_CHUNK_CELLS = 500_000
+_CHUNK_CELLS = 3_500_000
+_CELL_BYTES = 32
+"""A longer cell counts as several."""
 _ARFF_START = re.compile(r"(\s*%[^\n]*\n)*\s*@relation\s", re.IGNORECASE)
-_UNREADABLE = (
-    OSError,
-    EOFError,
-    ValueError,
-    csv.Error,
-    zlib.error,
-    lzma.LZMAError,
-    zipfile.BadZipFile,
-)
-
-
-class _Text(NamedTuple):
-    """A file's cells as text, and its decimal mark if that is known."""
-
-    chunks: Iterator[_Chunk]
-    decimal: str | None
+_DAMAGED = (EOFError, ValueError, csv.Error, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
 def read_table(
@@ -96,10 +78,11 @@ def read_table(
         compressed with gzip, bzip2, xz or zip. It may also be ``"sklearn:NAME"``, for
         breast_cancer, wine, iris, digits or diabetes, or ``"openml:ID"``, which is downloaded.
         These two have their label as the last column. It may also be a folder or a pattern of
-        parts, a Delta table, or a database's SQLAlchemy URL.
+        parts, a Delta table, one of those in an object store, or a database's SQLAlchemy URL.
     delimiter : str, default=None
         What separates the cells of delimited text: one character, ``"tab"``, or ``"whitespace"``
-        for cells that are lined up with spaces or tabs. If None, it is detected.
+        for cells that are lined up with spaces or tabs. If None, one of ``,;|`` or a tab is
+        detected.
     decimal : {".", ","}, default=None
         The decimal mark. If None, it is detected.
     encoding : str, default=None
@@ -115,7 +98,7 @@ def read_table(
     text_columns : iterable of str, default=()
         The columns of delimited text or of a workbook that stay text, whatever they hold.
     quote : {"double", "single", "none"}, default=None
-        What encloses the cells of delimited text. If None, it is detected.
+        What encloses the cells of delimited text. If None, it is the double quote.
     query : str, default=None
         The SELECT that gives a database's rows.
     missing : iterable of str, default=()
@@ -156,247 +139,168 @@ def read_table(
     >>> table.to_dict("list")
     {'shop': ['17', '42'], 'units': [3, 5], 'price': [1317.5, 2.25]}
     """
-    options = ReadOptions(
-        delimiter,
-        decimal,
-        encoding,
-        header,
-        skip_rows,
-        sheet,
-        frozenset(text_columns),
-        quote,
-        query,
-    )
-    return read_whole(
-        source, replace(options, missing=missing if isinstance(missing, str) else tuple(missing))
-    )
+    marks = missing if isinstance(missing, str) else tuple(missing)
+    layout = delimiter, decimal, encoding, header, skip_rows, sheet
+    return read_whole(source, ReadOptions(*layout, frozenset(text_columns), quote, query, marks))
 
 
 def read_whole(source: str | os.PathLike[str], options: ReadOptions) -> pd.DataFrame:
-    """Read a file as one frame, within the limits on its size."""
-    chunks = list(_read(os.fspath(source), options, whole=True))
-    if not sum(map(len, chunks)):
-        raise InputError(f"{source} has no data rows. Give a file with rows below its header.")
-    table = pd.concat(chunks, ignore_index=True)
-    if len(chunks) > 1:  # a column may be empty in one chunk, and so have no type there
-        table = table.drop(columns=_split_records(table)).infer_objects()
-    check_size(str(source), rows=len(table), columns=table.shape[1])
-    return table
+    """Read a source as one frame, within the limits on its size."""
+    for table in _read(os.fspath(source), options, whole=True):
+        check_size(str(source), rows=len(table), columns=table.shape[1])
+        return table
+    raise InputError(f"{source} has no data rows. Give a file with rows below its header.")
 
 
 def read_chunks(source: str | os.PathLike[str], options: ReadOptions) -> Iterator[pd.DataFrame]:
-    """Read a file of any length in chunks. An xlsx or ARFF file comes as one chunk."""
+    """Read a source of any length in chunks of a few million cells."""
     return _read(os.fspath(source), options, whole=False)
 
 
-def frame_chunks(frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
-    rows = max(1000, _CHUNK_CELLS // max(frame.shape[1], 1))
-    return (frame.iloc[start : start + rows] for start in range(0, len(frame), rows))
+def chunk_rows(piece: _Piece) -> int:
+    """Return how many rows like these make a chunk."""
+    size = piece.nbytes if isinstance(piece, pa.Table) else 0
+    return max(
+        1000, _CHUNK_CELLS // max(1, piece.shape[1], size // _CELL_BYTES // (len(piece) or 1))
+    )
 
 
 def count_rows(source: str) -> int | None:
     """Count the rows by a source's metadata, or estimate them from the size of plain text."""
-    path, rows = Path(source).expanduser(), 0
-    try:
-        if is_delta_table(path):
-            from deltalake import DeltaTable
-
-            return int(DeltaTable(str(path)).to_pyarrow_dataset().count_rows())
-        for part in parts_of(path):
-            with part.path.open("rb") as file:
-                start = file.read(2**18)
-            if start.startswith(b"PAR1"):
-                rows += typed_formats.open_parquet(part.path).metadata.num_rows
-            elif b"\0" in start:
-                return None
-            else:
-                rows += start.count(b"\n") * part.path.stat().st_size // len(start)
-    except (ImportError, *_UNREADABLE):
-        return None
-    return rows
-
-
-def _split_records(table: pd.DataFrame) -> list[str]:
-    """Name the columns of records that were left whole only in chunks where they are empty."""
-    stems = {name.rpartition(".")[0] for name in table.columns}
-    return [name for name in table.columns if name in stems and table[name].isna().all()]
+    with suppress(OSError, *_DAMAGED):
+        store, path = locate(source)
+        if exists(store, f"{path}/_delta_log"):
+            return int(open_delta(source)[1].count_rows())
+        parts = parts_of(store, path)
+        if (start := parts[0].start(2**18)).startswith(b"PAR1"):
+            return sum(pq.read_metadata(part.path, filesystem=store).num_rows for part in parts)
+        if start and b"\0" not in start:
+            return start.count(b"\n") * sum(part.size for part in parts) // len(start)
+    return None
 
 
 def _read(source: str, options: ReadOptions, whole: bool) -> Iterator[pd.DataFrame]:
-    if source.startswith(PUBLIC_SOURCES):
-        chunks = iter([read_public_set(source)])
-    elif is_database(source):
-        chunks = query_chunks(source, options.query, whole)
-    else:
-        chunks = _read_path(Path(source).expanduser(), options, whole)
-    for chunk in chunks:
-        frame = options.chosen(with_fields(options.chosen(chunk), options.needed))
-        frame = blanked(frame, options.missing or (), options.copied_columns)
-        names = renamings(frame.columns, options.needed)
-        yield frame.rename(columns=names) if names else frame
-
-
-def _read_path(path: Path, options: ReadOptions, whole: bool) -> Iterator[pd.DataFrame]:
-    """Yield the chunks of a file or its parts, and turn a bad file's errors into `InputError`."""
+    typer = ColumnTyper(options)
     try:
-        if is_delta_table(path):
-            yield from delta_chunks(path, options, whole)
-        else:
-            yield from _read_parts(path.name, parts_of(path), options, whole)
+        pieces, parts = _pieces(source, options, whole)
+        keys = dict.fromkeys(key for part in parts for key in part.partitions)
+        values = {
+            key: pa.array([p.partitions.get(key) for p in parts], pa.string()) for key in keys
+        }
+        partitions = ColumnTyper(options).frame(pa.table(values, metadata={TEXT_KEY: "."}))
+        for group in _gathered(pieces, whole):
+            frame = _as_one(group, typer)
+            for key in reversed([key for key in partitions if key not in frame]):
+                rows = np.repeat([n for n, _ in group], [len(piece) for _, piece in group])
+                frame.insert(0, key, partitions[key].array.take(rows))
+            frame = options.chosen(with_fields(options.chosen(frame), options.needed))
+            frame = blanked(frame, options.missing or (), options.copied_columns)
+            names = renamings(frame.columns, options.needed)
+            yield frame.rename(columns=names) if names else frame
     except InputError:
         raise
     except UnicodeError as error:
-        raise InputError(f"Cannot decode {path.name}: {error}. Pass its `encoding`.") from error
-    except _UNREADABLE as error:
+        advice = "Pass its `encoding`, such as cp1252 for Western Windows"
+        raise InputError(f"Cannot decode {source}: {error}. {advice}.") from error
+    except (OSError, *_DAMAGED) as error:
+        advice = "Check the URI and the credentials, and" if "://" in source else "Check"
         raise InputError(
-            f"Cannot read {path.name}: {str(error).strip()}. Check that the file is complete, "
-            "or pass `delimiter` or `skip_rows`."
+            f"Cannot read {source}: {cause_of(error)}. {advice} that the file is complete."
         ) from error
 
 
-def _read_parts(
-    name: str, parts: list[Part], options: ReadOptions, whole: bool
-) -> Iterator[pd.DataFrame]:
-    """Join the parts, with their partitions first. Text is typed only after it is joined."""
-    if whole and len(parts) > 1:
-        check_size(name, size=sum(part.path.stat().st_size for part in parts))
-    first = _read_file(parts[0].path, options, whole)
-    contents = chain([first], (_read_file(part.path, options, whole) for part in parts[1:]))
-    keys = list(dict.fromkeys(key for part in parts for key in part.partitions))
-    values = {key: pa.array([p.partitions.get(key) for p in parts], pa.string()) for key in keys}
+def _pieces(
+    source: str, options: ReadOptions, whole: bool
+) -> tuple[Iterable[_Numbered], list[Part]]:
+    if source.startswith(PUBLIC_SOURCES):
+        return [(0, read_public_set(source))], []
+    if is_database(source):
+        return ((0, piece) for piece in query_chunks(source, options.query, whole)), []
+    store, path = locate(source)
+    if exists(store, f"{path}/_delta_log"):
+        return ((0, piece) for piece in delta_tables(source, options, whole)), []
+    parts = parts_of(store, path)
+    check_size(source, size=sum(part.size for part in parts) * (whole and options.only is None))
+    return _alike(parts, options, whole), parts
 
-    def pieces() -> Iterator[tuple[int, Any]]:
-        known = None
-        for number, (part, content) in enumerate(zip(parts, contents, strict=True)):
-            if isinstance(content, _Text) != isinstance(first, _Text):
+
+def _alike(parts: list[Part], options: ReadOptions, whole: bool) -> Iterator[_Numbered]:
+    """Yield the pieces of all parts, which must have the columns and the kind of the first."""
+    first = None
+    for number, part in enumerate(parts):
+        for piece in _read_file(part, options, whole):
+            names = piece.column_names if isinstance(piece, pa.Table) else list(piece.columns)
+            known, known_names, is_text = first = first or (part, names, _is_text(piece))
+            odd = set(names) ^ set(known_names)
+            if part is not known and (odd or is_text != _is_text(piece)):
                 raise InputError(
-                    f"{parts[0].path.name} and {part.path.name} are of different formats. Choose "
-                    f"the parts by a pattern, such as '{name}/*.parquet'."
+                    f"Only one of the parts {known.name} and {part.name} "
+                    + (
+                        f"has the column(s) {quoted_list(sorted(odd))}"
+                        if odd
+                        else "is delimited text"
+                    )
+                    + ". Make them alike, or choose parts by a pattern, such as '*.parquet'."
                 )
-            for piece in content.chunks if isinstance(content, _Text) else content:
-                names = piece[0] if isinstance(piece, tuple) else list(piece.columns)
-                known = known or (part, names)
-                if part != known[0]:
-                    check_alike(*known, part, names)
-                if isinstance(piece, tuple) and names != known[1]:
-                    yield number, (known[1], [piece[1][names.index(each)] for each in known[1]])
-                else:
-                    yield number, piece
-
-    if isinstance(first, _Text):
-        chunks = (_with_partitions(piece, values, number) for number, piece in pieces())
-        return (_typed_table if whole else _typed_chunks)(name, chunks, options, first.decimal)
-    typed = ColumnTyper(options, ".").frame(values) if keys else pd.DataFrame()
-    return (_beside_partitions(frame, typed, number) for number, frame in pieces())
+            yield number, piece.select(known_names) if is_text and names != known_names else piece
 
 
-def _with_partitions(chunk: _Chunk, values: dict[str, pa.Array], part: int) -> _Chunk:
-    names, columns = chunk
-    keys = [key for key in values if key not in names]
-    repeated = [pa.repeat(values[key][part], len(columns[0])) for key in keys]
-    return [*keys, *names], [*repeated, *columns]
-
-
-def _beside_partitions(frame: pd.DataFrame, values: pd.DataFrame, part: int) -> pd.DataFrame:
-    for key in reversed([key for key in values if key not in frame]):
-        frame.insert(0, key, values[key].array.take(np.full(len(frame), part)))
-    return frame
-
-
-def _read_file(path: Path, options: ReadOptions, whole: bool) -> Iterator[pd.DataFrame] | _Text:
-    start = leading_bytes(path)
+def _read_file(part: Part, options: ReadOptions, whole: bool) -> Iterable[_Piece]:
+    start = part.start()
     for signature, kind in _OTHER_FORMATS.items():
         if re.match(signature, start):
-            raise InputError(f"{path.name} is {kind} file. Save it as Parquet, CSV or xlsx.")
+            raise InputError(f"{part.name} is {kind} file. Save it as Parquet, CSV or xlsx.")
     if start.startswith(b"PAR1"):
-        return typed_formats.parquet_chunks(
-            path, options, _CHUNK_CELLS * (20 if whole else 1), whole
-        )
-    if start.startswith(b"PK\x03\x04") and is_workbook(path):
-        # A sheet's numbers were turned into text by Python, whatever the author's locale.
-        chunks = _data_chunks(path.name, [workbook_cells(path, options)], [], options)
-        return _Text(chunks, options.decimal or ".")
-    sample = scan_text(path, limited=whole)
-    encoding = options.encoding or detect_encoding(sample)
-    if not options.encoding and not encoding.lower().startswith("utf"):
-        options.tell(f"Reading {path.name} as {encoding}. If letters look wrong, pass `encoding`.")
-    with open_text(path, encoding, errors="replace") as text:
-        head = text.read(200_000)
-    if _ARFF_START.match(head):
-        return iter([read_arff(path, encoding, options)])
+        return parquet_tables(part, options.reads, whole)
+    if start.startswith(b"PK\x03\x04"):
+        with part.open() as file:
+            sizes = {each.filename: each.file_size for each in zipfile.ZipFile(file).infolist()}
+        is_workbook = "xl/workbook.xml" in sizes
+        check_size(part.name, size=sum(sizes.values()) if whole or is_workbook else 0)
+        if is_workbook:  # Python turns its numbers into text, whatever the author's locale
+            grid = workbook_cells(part, options)
+            return data_tables(part.name, [grid], options, options.decimal or ".")
+    blocks = text_blocks(part, start, options, whole)
+    if _ARFF_START.match(head := next(blocks, "")):
+        return [read_arff(part, chain([head], blocks), options)]
     if re.match(r'\s*\{\s*"', head):
-        return typed_formats.json_lines_chunks(path, encoding, whole)
-    if re.match(r"\s*\[\s*[{\[]", head):
+        return json_lines_chunks(part.name, chain([head], blocks), whole)
+    if "\0" in head or re.match(r"\s*\[\s*[{\[]", head):
         raise InputError(
-            f"{path.name} is one JSON array. Save it as JSON Lines: one object a line."
+            f"{part.name} is not a table in a known format. Save it as CSV, Parquet, xlsx, ARFF "
+            "or JSON Lines, with one object a line, or name its `encoding`."
         )
-    grids = delimited_cells(path, encoding, options, _CHUNK_CELLS)
-    again = delimited_cells(path, encoding, replace(options, tell=lambda note: None), _CHUNK_CELLS)
-    chunks = _data_chunks(path.name, grids, again, options)
-    return _Text(chunks, options.decimal)
+    grids = delimited_cells(part.name, head, blocks, options)
+    return data_tables(part.name, grids, options, options.decimal)
 
 
-def _typed_chunks(
-    file_name: str, chunks: Iterable[_Chunk], options: ReadOptions, decimal: str | None
-) -> Iterator[pd.DataFrame]:
-    """Yield a frame for each chunk. The first one decides which columns are kept."""
-    typer = ColumnTyper(options, decimal)
-    kept: dict[int, str] = {}
-    for names, columns in chunks:
-        kept = kept or _kept_columns(names, columns, options)
-        yield typer.frame({name: columns[position] for position, name in kept.items()})
+def _gathered(pieces: Iterable[_Numbered], whole: bool) -> Iterator[list[_Numbered]]:
+    """Cut and group the pieces into chunks, or into one if the table is wanted `whole`."""
+    group, rows = list[_Numbered](), 0
+    for number, piece in pieces:
+        step = len(piece) + 1 if whole else chunk_rows(piece)
+        for start in range(0, len(piece), step):
+            group.append((number, piece[start : start + step]))
+            rows += len(group[-1][1])
+            if not whole and 3 * rows >= 2 * step:
+                yield group
+                group, rows = [], 0
+    if group:
+        yield group
 
 
-def _typed_table(
-    file_name: str, chunks: Iterable[_Chunk], options: ReadOptions, decimal: str | None
-) -> Iterator[pd.DataFrame]:
-    """Yield all chunks as one frame, so that all of a column's cells decide its type."""
-    chunks = list(chunks)
-    if not chunks:
-        return
-    names, _ = chunks[0]
-    columns = [pa.chunked_array([chunk[n] for _, chunk in chunks]) for n in range(len(names))]
-
-    def typed(columns: list[Cells]) -> pd.DataFrame:
-        kept = _kept_columns(names, columns, options)
-        return ColumnTyper(options, decimal).frame({name: columns[n] for n, name in kept.items()})
-
-    table = typed(columns)
-    if ends_in_sums(table):
-        options.tell(f"Skipped the last row of {file_name}, as totals.")
-        table = typed([cells[:-1] for cells in columns])
-    yield table
+def _as_one(group: list[_Numbered], typer: ColumnTyper) -> pd.DataFrame:
+    """Join pieces as a frame. Text is typed only then, so that all its cells have a say."""
+    pieces = [piece for _, piece in group]
+    if _is_text(pieces[0]):
+        return typer.frame(pa.concat_tables(pieces))
+    frames: list[pd.DataFrame] = []
+    for _, of_part in groupby(group, lambda pair: pair[0]):
+        pieces = [piece for _, piece in of_part]
+        is_arrow = isinstance(pieces[0], pa.Table)
+        frames += [to_frame(pa.concat_tables(pieces))] if is_arrow else pieces
+    return joined(frames).reset_index(drop=True)
 
 
-def _data_chunks(
-    file_name: str, grids: Iterable[Grid], again: Iterable[Grid], options: ReadOptions
-) -> Iterator[_Chunk]:
-    """Yield the data of each grid that has rows. `again` repeats the grids, for `TotalRows`."""
-
-    def with_rows(grids: Iterable[Grid]) -> Iterator[Grid]:
-        return (grid for grid in grids if len(grid.row_numbers))
-
-    totals = TotalRows(file_name, with_rows(again), options)
-    for grid, following in pairwise(chain(with_rows(grids), [None])):
-        assert grid
-        renamed = renamings(grid.names, options.needed)
-        names = [renamed.get(name, name) for name in grid.names]
-        yield names, data_columns(file_name, grid, totals, options, is_last=following is None)
-
-
-def _kept_columns(names: list[str], columns: list[Cells], options: ReadOptions) -> dict[int, str]:
-    """Return unique names by position, without unnamed columns that are empty or a saved index."""
-    kept = {}
-    for position, (name, cells) in enumerate(zip(unique_names(names), columns, strict=True)):
-        may_drop = names[position] in ("", "Unnamed: 0") and name not in options.needed
-        is_empty = cells.null_count == len(cells)
-        if may_drop and (is_empty or (position == 0 and _is_index(cells))):
-            continue
-        if options.reads(name):
-            kept[position] = name
-    return kept
-
-
-def _is_index(cells: Cells) -> bool:
-    are_whole = not cells.null_count and all_match(cells, r"^\d{1,15}$")
-    return are_whole and is_counter(np.asarray(cells.cast(pa.int64())), _MAX_INDEX_STEP)
+def _is_text(piece: _Piece) -> bool:
+    return isinstance(piece, pa.Table) and TEXT_KEY in (piece.schema.metadata or {})

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,12 @@ import pyarrow.compute as pc
 
 from evogrove.components.io.layout import Grid
 from evogrove.components.io.options import ReadOptions
-from evogrove.components.tables.parsing.spelling import NumberText, clean
+from evogrove.components.tables.parsing.spelling import (
+    NumberText,
+    looks_numeric,
+    plain_numbers,
+    without_missing,
+)
 
 _WORD = r"((grand|sub)[ -]?)?(totals?|sums?|summe|gesamt(summe)?|totale|totaal)"
 _TOTAL = rf"(?i)^({_WORD}|合計):?$"
@@ -19,65 +23,82 @@ _MAY_BE_TOTAL = rf"(?i)^({_WORD}|all|overall)\b|^合計|\S {_WORD}:?$"
 _FOOTER = r"(?i)(average|mean|median|min(imum)?|max(imum)?|count|sd|std.*):?"
 _MAX_FOOTER_ROWS = 4
 _MIN_SUMMED_ROWS = 5
+_SUMMED_COLUMNS = 6
 
 
 class TotalRows:
     """Finds the totals in one file, grid after grid.
 
-    A total may sum the rows of earlier grids. Few files need that, so those rows are added up only
-    when it is needed, from `grids`, which lazily gives the file's grids once more.
+    A total may sum the rows of earlier grids, so running sums are kept. Of a grid in which no
+    caption suggests a total, only a few columns are added up.
     """
 
-    def __init__(self, file_name: str, grids: Iterable[Grid], options: ReadOptions) -> None:
-        self._file_name, self._grids, self._options = file_name, iter(grids), options
-        self._passed = self._unsummed = 0
-        """How many of `grids` are already in the sums, and how many after those are not yet."""
+    def __init__(self, file_name: str, options: ReadOptions) -> None:
+        self._file_name, self._options = file_name, options
+        self._summed: list[int] | None = None
         self._data_captions = set[str]()
         self._has_totals = False
         # Each column's sum and count of summands: over all data rows, and since the last total.
         self._grand = self._group = np.zeros((2, 1))
 
-    def among(self, grid: Grid, text: pa.Array, filled: np.ndarray, is_last: bool) -> np.ndarray:
+    def among(self, grid: Grid, filled: np.ndarray, is_last: bool, notes: int) -> list[int]:
         """Return the positions of the rows of totals, and of statistics or notes below the last.
 
-        `text` is the grid's trimmed cells, and `filled` their mask, of shape (rows, columns). A
-        row's caption is its first filled cell.
+        `filled` is the cells' mask, of shape (rows, columns), and the last few rows that are
+        filled are `notes`. A row's caption is its first filled cell.
         """
-        width = filled.shape[1]
-        captions = text.take(np.arange(len(filled)) * width + filled.argmax(axis=1))
+        rows = np.flatnonzero(filled.any(axis=1))
+        if len(grid.names) < 2 or len(rows) <= notes:
+            return []
+        last = rows[-1 - notes]
+        if self._summed is None:
+            numeric = [n for n, cell in enumerate(grid.row(last)) if looks_numeric(cell)]
+            self._summed = numeric[:_SUMMED_COLUMNS]
+        captions = pc.coalesce(*grid.columns).fill_null("")
         candidates = np.asarray(pc.match_substring_regex(captions, _MAY_BE_TOTAL))
-        if width < 2 or not candidates.any():
-            self._unsummed += 1
-            return np.array([], int)
-        self._add_earlier_grids()
-        names = captions.to_numpy(zero_copy_only=False)
-        is_total = self._proven(self._numbers(grid), filled, names, candidates)
-        if is_last and filled.any():
-            self._mark_footer(grid, is_total, filled, names, candidates)
-        return np.flatnonzero(is_total)
-
-    def _add_earlier_grids(self) -> None:
-        if self._unsummed:
-            for grid in islice(self._grids, self._passed, self._passed + self._unsummed):
-                self._add(self._numbers(grid))
-            self._passed = self._unsummed = 0
-        self._passed += 1
+        is_total = np.zeros(len(filled), bool)
+        if candidates.any():
+            numbers, names = self._numbers(grid, range(len(grid.names))), np.asarray(captions)
+            is_total = self._proven(numbers, filled, names, candidates)
+            if is_last:
+                self._mark_footer(grid, is_total, filled, names, candidates)
+        else:
+            self._add(numbers := self._numbers(grid, self._summed))
+        if is_last and not (self._options.every_row or is_total[last]):
+            is_total[last] = self._holds_sums(grid, numbers[last], last)
+        return list(np.flatnonzero(is_total))
 
     def _add(self, numbers: np.ndarray) -> None:
         added = np.array([np.nansum(numbers, axis=0), (np.abs(numbers) > 0).sum(axis=0)])
         self._grand, self._group = self._grand + added, self._group + added
 
-    def _numbers(self, grid: Grid) -> np.ndarray:
-        """Return the grid's numbers, of shape (rows, columns), with NaN for any other cell."""
-        width = len(grid.names)
-        numbers = np.empty((len(grid.row_numbers), width))
-        for column in range(width):
-            cells = clean(grid.cells.take(np.arange(column, len(grid.cells), width)))
-            text = NumberText.of(cells).valid_only()
-            mark = self._options.decimal if self._options.decimal in text.marks else None
-            parsed = text.numbers(mark or text.marks[0])
-            numbers[:, column] = np.asarray(parsed.cast(pa.float64(), safe=False))
-        return np.where(np.isfinite(numbers), numbers, np.nan)
+    def _numbers(self, grid: Grid, columns: Iterable[int]) -> np.ndarray:
+        """Return the numbers in these columns, of shape (rows, columns), and else NaN."""
+        numbers = np.full((len(grid.row_numbers), len(grid.names)), np.nan, order="F")
+        for column in columns:
+            cells, decimal = grid.columns[column], self._options.decimal
+            if decimal == "," or (parsed := plain_numbers(cells)) is None:
+                text = NumberText.of(without_missing(cells)).valid_only()
+                parsed = text.numbers(
+                    decimal if decimal and decimal in text.marks else text.marks[0]
+                )
+            floats = np.asarray(parsed.cast(pa.float64(), safe=False))
+            numbers[:, column] = np.where(np.isfinite(floats), floats, np.nan)
+        return numbers
+
+    def _holds_sums(self, grid: Grid, values: np.ndarray, row: int) -> bool:
+        """Tell whether each of a last row's `values`, which are added already, sums its column."""
+        known = np.isfinite(values)
+        sums, counts = self._grand[:, known] - [values[known], values[known] != 0]
+        if counts.max(initial=0) < _MIN_SUMMED_ROWS or not values[known].any():
+            return False
+        # One sum may be chance, so the row's other cells must then all differ from those above.
+        others = (
+            cells for cells, is_known in zip(grid.columns, known, strict=True) if not is_known
+        )
+        return bool(np.isclose(values[known], sums, rtol=1e-4, atol=0).all()) and (
+            known.sum() > 1 or not any(pc.equal(c[:row], c[row]).true_count for c in others)
+        )
 
     def _proven(
         self, numbers: np.ndarray, filled: np.ndarray, captions: np.ndarray, candidates: np.ndarray
@@ -153,23 +174,3 @@ def _summands(values: np.ndarray, running: np.ndarray) -> np.ndarray:
     """Return for each value the number of cells whose sum it is, or 0 if it is not that sum."""
     sums, counts = running
     return np.where(np.isclose(values, sums, rtol=1e-3, atol=0) & (sums != 0), counts, 0)
-
-
-def ends_in_sums(table: pd.DataFrame) -> bool:
-    """Return whether each number in the last row is the sum of its column, whatever its caption."""
-    if len(table) <= _MIN_SUMMED_ROWS:
-        return False
-    numbers = table.select_dtypes("number")
-    numbers = numbers.loc[:, numbers.iloc[-1].notna().to_numpy()]
-    if numbers.empty:
-        return False
-    if numbers.shape[1] == 1:
-        # One sum may be chance, so the row's other cells must all differ from those above.
-        others = table.drop(columns=numbers.columns)
-        recurs = [cells.iloc[:-1].eq(cells.iloc[-1]).any() for _, cells in others.items()]
-        if not recurs or any(recurs):
-            return False
-    last, above = numbers.iloc[-1].to_numpy(float), numbers.iloc[:-1]
-    are_sums = np.isclose(last, above.sum(), rtol=1e-4, atol=0).all()
-    summed_rows = ((above != 0) & above.notna()).sum().max()
-    return bool(are_sums and summed_rows >= _MIN_SUMMED_ROWS and last.any())

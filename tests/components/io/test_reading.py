@@ -63,9 +63,6 @@ FORMS = {
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
     "quick bzip2": bz2.compress(CLEAN.encode(), 1),
-    "single quotes": TABLE.to_csv(index=False, quotechar="'", quoting=csv.QUOTE_NONNUMERIC),
-    "spaces between": TABLE.to_csv(index=False, sep=" ", na_rep="NA"),
-    "lined up": TABLE.to_string(index=False, na_rep="NaN").replace("São Paulo", '"São Paulo"'),
     "lined up with tabs": TABLE.to_csv(index=False, sep="\t", na_rep="NA").replace("\t", "\t\t"),
     "hidden sheet": workbook(hidden=TABLE.head(), data=TABLE),
     "code fence": f"```csv\n{CLEAN}```\n",
@@ -91,6 +88,47 @@ def read(tmp_path):
 @pytest.mark.parametrize("form", FORMS)
 def test_each_form_gives_the_clean_table(read, form):
     pd.testing.assert_frame_equal(read(FORMS[form]), TABLE)
+
+
+@pytest.mark.parametrize(
+    ("content", "flag", "value"),
+    [
+        (TABLE.to_csv(index=False, quotechar="'", quoting=csv.QUOTE_NONNUMERIC), "quote", "single"),
+        (TABLE.to_csv(index=False, sep=" ", na_rep="NA"), "delimiter", "whitespace"),
+        (
+            TABLE.to_string(index=False).replace("São Paulo", '"São Paulo"'),
+            "delimiter",
+            "whitespace",
+        ),
+    ],
+    ids=["single quotes", "spaces between", "lined up"],
+)
+def test_a_rare_form_names_the_flag_that_gives_the_clean_table(read, content, flag, value):
+    with pytest.raises(InputError, match=f"`{flag}='{value}'`"):
+        read(content)
+    pd.testing.assert_frame_equal(read(content, **{flag: value}), TABLE)
+
+
+@pytest.mark.parametrize(
+    ("content", "flag", "value", "first_row"),
+    [
+        ("address\n76 Oak St\n12 Elm St\n9 Ash Rd\n", "delimiter", ",", ["76 Oak St"]),
+        ("net weight\n70 kg\n82 kg\n9 kg\n", "delimiter", ",", ["70 kg"]),
+        ("name     age\nAnn Lee  49\nBob Ray  18\n", "delimiter", "whitespace", ["Ann Lee", 49]),
+        ("a b\n1,5 2,25\n3,5 4,75\n", "delimiter", "whitespace", [1.5, 2.25]),
+        ("a b\n1\t2\n3\t4\n", "delimiter", "whitespace", [1, 2]),
+        ("a\t\tb\nlong\t2\nx\t\t4\n", "delimiter", "whitespace", ["long", 2]),
+        ('"a" "b"\n"1" 5 "x y"\n"2" 7 "z"\n', "delimiter", "whitespace", [5, "x y"]),
+        ("title,y\n'Heroes',1\nHeroes 2,0\nx,1\n", "quote", "double", ["'Heroes'", 1]),
+        ("a,y\n'p, q',1\nr,0\ns,1\nt,1\n", "quote", "single", ["p, q", 1]),
+        ("n,price\n1,£7.50\n2,£8.25\n".encode("cp1252"), "encoding", "cp1252", [1, 7.5]),
+    ],
+    ids=range(10),
+)
+def test_what_could_be_read_in_two_ways_is_asked(read, content, flag, value, first_row):
+    with pytest.raises(InputError, match=f"`{flag}"):
+        read(content)
+    assert read(content, **{flag: value}).iloc[0].tolist() == first_row
 
 
 def test_a_windows_file_gives_the_clean_table_and_names_its_encoding(read):
@@ -145,7 +183,6 @@ def test_awkward_names_survive(read):
         ("a,b\n1,2,3,4\n" + "5,6\n" * 5, "Row 2 .* more than 2"),
         ('a,b,c\n1,x,2\n2,"y,3\n3,z,4\n4,5",6\n7,w,8\n', "row 3 .*`quote="),
         ('a,b,c\n1,x,2\n2,y,"3\n3,z,4\n', "row 3 .*`quote="),
-        ("a b c\n" + "1 2 3\n" * 9 + "4 5\n", "Row 11 .* 2 of 3"),
         (b"ARROW1\0\0", "Feather"),
         (b"\xd0\xcf\x11\xe0\xa1", "xls"),
         (b"$FL2@(#) SPSS", "SPSS"),
@@ -165,6 +202,8 @@ def test_flags_settle_what_is_unclear(read):
     assert read("a;b\n1,234;x\n", decimal=".").a.tolist() == [1234]
     assert len(read("1.5,2.5,rare\n" + "1.1,2.2,common\n" * 9, header=False)) == 10
     assert len(read("7,,,,\n" + "1,2,3,4,5\n" * 9, skip_rows=0)) == 10
+    with pytest.raises(InputError, match=r"Row 11 .* 2 of 3"):
+        read("a b c\n" + "1 2 3\n" * 9 + "4 5\n", delimiter="whitespace")
 
 
 @pytest.mark.parametrize(
@@ -232,7 +271,7 @@ SUMS = f"{TABLE.age.sum()},{TABLE.spend.sum():.2f}"
     ("content", "note"),
     [
         (f"{CLEAN}Total,{TABLE.spend.sum():.2f},,,,\n", "row 62 .* totals"),
-        (f"{CLEAN}{SUMS},,,,\n", "last row .* totals"),
+        (f"{CLEAN}{SUMS},,,,\n", "row 62 .* totals"),
         (f"{HEADER}\nyears,EUR,,,,\n{BODY}", "row 2 .* header"),
         (CLEAN.replace("\n", f"\n{HEADER}\n", 9).replace(f"{HEADER}\n", "", 1), "repeated header"),
     ],
@@ -264,10 +303,7 @@ def test_arff_with_dates_weights_tabs_and_fractions(read):
     assert table.iloc[1, 1:].tolist() == [2, "v"]
 
 
-def test_the_encoding_is_named_and_survives_long_files(read):
-    prices = "n,price,town\n" + "".join(f"{n},£{n}.50,x\n" for n in range(3000))
-    with pytest.warns(ReadingWarning, match="1252"):
-        assert read(prices.encode("cp1252")).price[7] == 7.5
+def test_utf_8_is_known_wherever_the_sample_cuts_it(read):
     for shift in range(3):
         assert set(read(f"a{'a' * shift},b\n" + "東京,1\n" * 130_000).iloc[:, 0]) == {"東京"}
 
@@ -306,19 +342,12 @@ def test_a_small_file_that_would_fill_the_memory_is_refused(read, make):
             ["16 May 2001", 32],
         ),
         ("a ,b ,y\n7 ,77 ,0\n29 ,19 ,1\n3 ,4 ,1\n", (3, 3), [7, 77, 0]),
-        ("address\n76 Oak St\n12 Elm St\n9 Ash Rd\n", (3, 1), ["76 Oak St"]),
-        ("net weight\n70 kg\n82 kg\n9 kg\n", (3, 1), ["70 kg"]),
         ("a\t\tb\n5\t6\t7\n8\t9\t1\n2\t3\t4\n", (3, 3), [5, 6, 7]),
         (
             "when\ta\ty\n" + "2020-01-18 10:14\t9\tu\n" * 8 + "x\t9\n",
             (9, 3),
             ["2020-01-18 10:14", 9, "u"],
         ),
-        ("name      age\nAnn Lee   49\nBob Ray   18\nCy Young  33\n", (3, 2), ["Ann Lee", 49]),
-        ("a b\n1,5 2,25\n3,5 4,75\n", (2, 2), [1.5, 2.25]),
-        ('"a" "b"\n"1" 5 "x y"\n"2" 7 "z"\n', (2, 2), [5, "x y"]),
-        ("title,y\n'Heroes',1\nHeroes 2,0\nx,1\n", (3, 2), ["'Heroes'", 1]),
-        ("a,y\n'p, q',1\nr,0\ns,1\nt,1\n", (4, 2), ["p, q", 1]),
         ('text,y\n"Hi Bob,\nbye",ham\nok,ham\nwin,spam\n', (3, 2), ["Hi Bob,\nbye", "ham"]),
         ('n,at\n1,"85 Elm St\nBoston, MA"\n2,x\n3,z\n', (3, 2), [1, "85 Elm St\nBoston, MA"]),
         ("rating,a,b\nGood,5,30\nAverage,,41\nPoor,7,50\nAverage,9,33\n", (4, 3), ["Good", 5, 30]),
@@ -363,10 +392,11 @@ def test_a_stray_quote_is_found_among_blank_lines_and_real_quotes(read):
         read(stray.replace("\n", "\n\n"))
 
 
-def test_numbers_lined_up_before_a_tab_are_split_with_a_note_unless_a_flag_says_no(read):
+def test_numbers_lined_up_before_a_tab_are_asked_about(read):
     text = "".join(f'{n / 2:<7}{n % 4:<4}{n or "?":<5}1\t"make {n} b"\n' for n in range(30))
-    with pytest.warns(ReadingWarning, match="several numbers.*`delimiter='tab'`"):
-        assert read(text).iloc[3].tolist() == [1.5, 3, 3, 1, "make 3 b"]
+    with pytest.raises(InputError, match="`delimiter='whitespace'`"):
+        read(text)
+    assert read(text, delimiter="whitespace").iloc[3].tolist() == [1.5, 3, 3, 1, "make 3 b"]
     assert read(text, delimiter="tab", header=False).shape == (30, 2)
     assert read("place\tname\n" + text).shape == (30, 2)
 

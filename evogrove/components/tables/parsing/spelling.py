@@ -124,7 +124,8 @@ def clean(cells: Cells) -> Cells:
 
 
 def without_missing(trimmed: Cells) -> Cells:
-    return pc.if_else(pc.is_in(trimmed, pa.array(sorted(MISSING_TEXT))), None, trimmed)
+    is_missing = pc.is_in(trimmed, pa.array(sorted(MISSING_TEXT)))
+    return pc.if_else(is_missing, None, trimmed) if pc.any(is_missing).as_py() else trimmed
 
 
 def all_match(cells: Cells, pattern: str) -> bool:
@@ -151,6 +152,17 @@ def is_coded(distinct: Cells) -> bool:
         return True
     texts = set(distinct.drop_null().to_pylist()) if len(distinct) <= _MAX_VERSIONS else set()
     return any(re.fullmatch(r"\d+\.[1-9]", text) and f"{text}0" in texts for text in texts)
+
+
+def plain_numbers(cells: Cells) -> Cells | None:
+    """Parse cells quickly, if all are made of digits, minus signs, dots and exponents."""
+    signs = _join(cells, "").encode().translate(None, b"0123456789-")
+    if signs.strip(b".eE+"):
+        return None
+    try:
+        return cells.cast(pa.float64() if signs else pa.int64())
+    except pa.ArrowInvalid:
+        return None
 
 
 def looks_numeric(text: str) -> bool:
@@ -282,11 +294,11 @@ class NumberText:
         return plain.cast(pa.int64() if all_match(plain, r"^-?\d{1,18}$") else pa.float64())
 
 
-def _join(cells: Cells) -> str:
+def _join(cells: Cells, gap: str = " ") -> str:
     """Join the cells into one string, which is far faster to search than they are."""
     filled = pa.chunked_array(cells.drop_null()).combine_chunks().cast(pa.large_string())
     as_list = pa.LargeListArray.from_arrays([0, len(filled)], filled)
-    return str(pc.binary_join(as_list, pa.scalar(" ", pa.large_string()))[0].as_py())
+    return str(pc.binary_join(as_list, pa.scalar(gap, pa.large_string()))[0].as_py())
 
 
 def _without_suffixes(cells: Cells, factors: dict[str, float | None]) -> tuple[Cells, pa.Array]:
