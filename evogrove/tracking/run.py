@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
+from mlflow.utils.validation import MAX_INPUT_TAG_VALUE_SIZE
 
 from evogrove import __version__
 from evogrove.components.base.errors import InputError, JobError, cause_of, masked
@@ -90,9 +91,11 @@ class JobRun:
         dataset = Dataset(
             name[:400], digest(table), kind, json.dumps(source), profile=json.dumps(profile)
         )
-        self._client.log_inputs(
-            self.id, [DatasetInput(dataset, [InputTag("mlflow.data.context", context)])]
-        )
+        tags = [InputTag("mlflow.data.context", context)]
+        # An experiment keeps only the first source of a name and digest. A tag is the run's own.
+        if len(dataset.source) <= MAX_INPUT_TAG_VALUE_SIZE:
+            tags.append(InputTag("evogrove.source", dataset.source))
+        self._client.log_inputs(self.id, [DatasetInput(dataset, tags)])
 
     def upload(self) -> None:
         """Send the files that are new or have changed."""

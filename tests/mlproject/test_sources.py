@@ -96,10 +96,14 @@ def test_a_file_a_folder_and_a_query_give_one_model_that_takes_names_in_upper_ca
     results = [search(source) for source in ("rows.csv", "parts")]
     results.append(search("sqlite:///rows.db", query="SELECT * FROM t"))
     assert len({result.metrics["test_log_loss"] for result in results}) == 1
-    for result, kind in zip(results, ("local", "local", "sql"), strict=True):
-        logged = client.get_run(result.run_id).inputs.dataset_inputs[0].dataset
-        assert logged.source_type == kind
-        pd.testing.assert_frame_equal(read_table(json.loads(logged.source)["uri"]), rows)
+    for result, end in zip(results, ("rows.csv", "parts", ".db#SELECT * FROM t"), strict=True):
+        tags = {
+            tag.key: tag.value
+            for tag in client.get_run(result.run_id).inputs.dataset_inputs[0].tags
+        }
+        uri = json.loads(tags["evogrove.source"])["uri"]
+        assert uri.endswith(end)
+        pd.testing.assert_frame_equal(read_table(uri), rows)
 
     shouted = "sqlite:///rows.db#SELECT age AS AGE, spend AS SPEND, plan AS PLAN FROM t"
     rows.rename(columns=str.upper).to_csv("upper.csv", index=False)

@@ -278,9 +278,10 @@ def _gathered(pieces: Iterable[_Numbered], whole: bool) -> Iterator[list[_Number
     """Cut and group the pieces into chunks, or into one if the table is wanted `whole`."""
     group, rows = list[_Numbered](), 0
     for number, piece in pieces:
-        step = len(piece) + 1 if whole else chunk_rows(piece)
-        for start in range(0, len(piece), step):
-            group.append((number, piece[start : start + step]))
+        step = chunk_rows(piece)
+        cut = step if isinstance(piece, pa.Table) and not whole else len(piece) or 1
+        for start in range(0, len(piece), cut):
+            group.append((number, piece[start : start + cut]))
             rows += len(group[-1][1])
             if not whole and 3 * rows >= 2 * step:
                 yield group

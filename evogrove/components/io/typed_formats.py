@@ -21,7 +21,7 @@ from evogrove.components.io.parts import Part
 from evogrove.components.tables.parsing.cells import well_formed
 from evogrove.components.tables.parsing.dates import UTC_COLUMNS
 
-_BATCH_CELLS, _BATCH_ROWS, _SMALL_BATCH_ROWS = 3_000_000, 2**16, 128
+_BATCH_CELLS, _BATCH_ROWS, _SMALL_BATCH_ROWS = 3_000_000, 2**16, 1024
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.binary())
 
 
@@ -45,15 +45,9 @@ def parquet_tables(part: Part, reads: Callable[[str], bool], limited: bool) -> I
         delta = {c.path_in_schema for c in leaves if "DELTA" in "".join(c.encodings)}
         flat = {field.name for field in schema if field.type in _TEXT_TYPES} - delta
         bounded = flat | {field.name for field in schema if pa.types.is_dictionary(field.type)}
-        may_swell = any(
-            reads(c.path)
-            and c.path not in bounded
-            and (c.physical_type == "BYTE_ARRAY" or c.length > 32)
-            for c in file.schema
-        )
-        step = (
-            _SMALL_BATCH_ROWS if may_swell else min(_BATCH_ROWS, _BATCH_CELLS // (len(schema) or 1))
-        )
+        texts = (c.path for c in file.schema if c.physical_type == "BYTE_ARRAY" or c.length > 32)
+        may_swell = any(p not in bounded and reads(p) and reads(p.partition(".")[0]) for p in texts)
+        step = min(_SMALL_BATCH_ROWS if may_swell else _BATCH_ROWS, _BATCH_CELLS // len(schema))
         intervals = [c.path for c in file.schema if c.converted_type == "INTERVAL"]
         file = pq.ParquetFile(
             stream,
