@@ -1,10 +1,12 @@
 """What the user sees while a job runs: a bar on a terminal, plain lines in a log."""
 
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
@@ -16,6 +18,7 @@ from evogrove.components.base.number_text import score_text
 from evogrove.components.base.setting_names import respelt
 
 _LINES_PER_SEARCH = 10
+_SECONDS_BEFORE_A_BAR, _SECONDS_BETWEEN_LINES = 1, 5
 
 
 def say(text: str) -> None:
@@ -77,6 +80,45 @@ def progress(label: str) -> Iterator[Callback]:
         bar.display.stop()
 
 
+@contextmanager
+def row_progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    """Yield a function that counts further rows as done, of about `total`. Quick work shows none.
+
+    No thread draws the bar, because a search may have to fork its workers afterwards.
+    """
+    bar = _display(label, auto_refresh=False, transient=True)
+    task, done, shown_at = bar.add_task("", total=total), 0, time.monotonic()
+
+    def advance(rows: int) -> None:
+        nonlocal done, shown_at
+        done, waited = done + rows, time.monotonic() - shown_at
+        status = f"{done:,} rows" + (f", {min(done / total, 1):.0%}" if total else "")
+        if sys.stderr.isatty() and waited > _SECONDS_BEFORE_A_BAR:
+            bar.start()
+            bar.update(task, completed=done, description=status, refresh=True)
+        elif waited > _SECONDS_BETWEEN_LINES:
+            say(f"{label}: {status}")
+            shown_at += waited
+
+    try:
+        yield advance
+    finally:
+        if bar.live.is_started:
+            bar.stop()
+
+
+def _display(label: str, **options: Any) -> Progress:
+    return Progress(
+        TextColumn(label, markup=False),
+        BarColumn(20),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}"),
+        console=Console(stderr=True),
+        redirect_stdout=False,
+        **options,
+    )
+
+
 def _status(generation: Generation) -> str:
     score = ""
     if generation.best_score is not None:
@@ -103,15 +145,7 @@ class _Bar:
     """A progress bar. Its drawing thread starts late, because workers must be forked first."""
 
     def __init__(self, label: str) -> None:
-        self.display = Progress(
-            TextColumn(label, markup=False),
-            BarColumn(20),
-            TimeElapsedColumn(),
-            TextColumn("{task.description}"),
-            console=Console(stderr=True),
-            refresh_per_second=4,
-            redirect_stdout=False,
-        )
+        self.display = _display(label, refresh_per_second=4)
         self.task = self.display.add_task("starting", total=1)
 
     def start_thread(self) -> None:

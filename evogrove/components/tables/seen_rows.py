@@ -17,6 +17,8 @@ _ROWS_ARE_UNIQUE = 0.02
 """If shuffled columns give fewer equal rows than this share, equal rows are copies."""
 _STANDARD_ERRORS = 3
 _MAX_CHANCE = 0.25
+_BLOCK_ROWS = 4096
+"""So many rows stay in the processor's cache while their columns are hashed."""
 
 
 @dataclass(frozen=True)
@@ -41,33 +43,42 @@ class SeenRows:
 
     def may_hold(self, X: np.ndarray) -> np.ndarray:
         """Tell for each encoded row whether it looks seen."""
-        return np.isin((row_hashes(X) % np.uint64(self.size)).astype(np.int64), self._bits)
+        bits = (row_hashes(X) % np.uint64(self.size)).astype(np.int64)
+        return np.asarray(self._filter[bits >> 3] >> (bits & 7) & 1, bool)
 
     def among(self, chunks: Iterable[np.ndarray]) -> np.ndarray | None:
-        """Tell the same, but mark no row if chance explains how many look seen.
+        """Tell the same of chunks of rows, as far as that is `beyond_chance`."""
+        return self.beyond_chance(np.concatenate([np.zeros(0, bool), *map(self.may_hold, chunks)]))
+
+    def beyond_chance(self, seen: np.ndarray) -> np.ndarray | None:
+        """Mark no row if chance explains how many look `seen`.
 
         Return None if it does not, but too many new rows look seen to single the others out.
         """
-        seen, chance = np.concatenate([np.zeros(0, bool), *map(self.may_hold, chunks)]), self.chance
+        chance = self.chance
         variance = chance * (1 - chance) * (1 / max(len(seen), 1) + 2 * _BITS_PER_ROW / self.size)
         if seen.sum() <= len(seen) * (chance + _STANDARD_ERRORS * np.sqrt(variance)) + 1:
             return np.zeros_like(seen)
         return seen if chance <= _MAX_CHANCE or seen.all() else None
 
     @cached_property
-    def _bits(self) -> np.ndarray:
+    def _filter(self) -> np.ndarray:
         gaps = np.frombuffer(zlib.decompress(base64.b85decode(self.gaps)), "<u2")
-        return gaps.cumsum(dtype=np.int64)
+        bits = np.zeros(self.size, bool)
+        bits[gaps.cumsum(dtype=np.int64)] = True
+        return np.packbits(bits, bitorder="little")
 
 
 def row_hashes(X: np.ndarray) -> np.ndarray:
     """Hash each encoded row. Models store the result, so it must never change."""
     hashes = np.zeros(len(X), np.uint64)
-    for feature in X.T:
+    for start in range(0, len(X), _BLOCK_ROWS):
+        rows, part = X[start : start + _BLOCK_ROWS], hashes[start : start + _BLOCK_ROWS]
         # Adding 0 gives -0.0 the bits of 0.0.
-        values = np.where(np.isnan(feature), np.inf, feature + 0).astype(np.float32)
-        hashes = (hashes ^ values.view(np.uint32)) * np.uint64(0x9E3779B97F4A7C15)
-        hashes ^= hashes >> np.uint64(29)
+        for feature in np.where(np.isnan(rows), np.inf, rows + 0).astype(np.float32).T:
+            part ^= feature.view(np.uint32)
+            part *= np.uint64(0x9E3779B97F4A7C15)
+            part ^= part >> np.uint64(29)
     return hashes
 
 

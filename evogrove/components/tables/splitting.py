@@ -31,6 +31,24 @@ def stratified_sample(strata: np.ndarray, size: int, seed: int) -> np.ndarray:
     return _sample(strata, size, seed, power=1.0)
 
 
+def sample_keeping_rare(
+    classes: np.ndarray, size: int, seed: int, least: int
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Take a `stratified_sample`, but with up to `least` rows of each class.
+
+    Return their sorted positions. If that changed the classes' shares, also return a weight for
+    each class that restores them.
+    """
+    kept, counts = stratified_sample(classes, size, seed), np.bincount(classes)
+    short = np.flatnonzero(np.bincount(classes[kept]) < np.minimum(counts, least))
+    if not len(short):
+        return kept, None
+    rng = np.random.default_rng(seed)
+    rare = [rng.permutation(np.flatnonzero(classes == code))[:least] for code in short]
+    kept = np.sort(np.concatenate([kept[~np.isin(classes[kept], short)], *rare]))
+    return kept, counts / len(classes) * len(kept) / np.maximum(np.bincount(classes[kept]), 1)
+
+
 def sample_favouring_rare(
     strata: np.ndarray, size: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -46,9 +64,9 @@ def sample_favouring_rare(
 def _sample(strata: np.ndarray, size: int, seed: int, power: float) -> np.ndarray:
     """Sample rows in proportion to each stratum's size raised to `power`."""
     order = np.random.default_rng(seed).permutation(len(strata))
-    shuffled = pd.Series(strata[order])
-    by_stratum = shuffled.groupby(shuffled, sort=False)
-    quantile = (by_stratum.cumcount() / by_stratum.transform("size") ** power).to_numpy()
+    shuffled = pd.factorize(strata)[0][order]
+    places = pd.Series(shuffled).groupby(shuffled, sort=False).cumcount().to_numpy()
+    quantile = places / (np.bincount(shuffled) ** power)[shuffled]
     return np.sort(order[np.argsort(quantile, kind="stable")[:size]])
 
 

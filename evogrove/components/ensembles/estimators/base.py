@@ -314,13 +314,19 @@ class VoteSearch(TableEstimator, ABC):
             group_column=structure.group_column,
             time_column=structure.time_column,
         )
+        classes = 0 if target.labels is None or version in (1, 2, 3) else target.width
         data = TrainingData(
             X=schema.encode(frame, np.float32),
             y=encoded_y,
             target=target,
             category_counts=schema.category_counts,
             folds=self._preset().folds(
-                self.cv, target.strata(encoded_y), structure, len(schema.plain.features), seed
+                self.cv,
+                target.strata(encoded_y),
+                structure,
+                len(schema.plain.features),
+                seed,
+                classes,
             ),
             seed=seed,
             schema=schema,

@@ -20,6 +20,7 @@ from evogrove.components.ensembles.learners.catalogue import (
 from evogrove.components.ensembles.learners.early_stopping import EarlyStopping, Rows
 from evogrove.components.ensembles.members.evolved import EvolvedFeatures
 from evogrove.components.ensembles.members.fitted import FittedMember, with_evolved
+from evogrove.components.ensembles.members.folds import SampledFold
 from evogrove.components.ensembles.members.learnt import LearntFeatures, Timeline
 from evogrove.components.ensembles.members.preprocessing import fit_preprocessing
 from evogrove.components.ensembles.members.processors import (
@@ -41,6 +42,7 @@ from evogrove.components.targets.target import Standardised, Target
 
 _CACHE_BYTES = 128 * 2**20
 _MIN_AVERAGED_FRACTION = 0.6
+_TRAINING, _VALIDATION = 0, 1
 _Cached = TypeVar("_Cached", bound=tuple[Any, ...])
 """A cached value is a tuple whose last item is an array, and counts as that array's size."""
 
@@ -129,14 +131,28 @@ class TrainingData:
         return len(np.unique(np.concatenate(trains))) == len(self.y)
 
     def validation_rows(self, folds: Iterable[int]) -> ValidationRows:
-        rows = np.concatenate([self.folds[fold][1] for fold in folds])
-        return ValidationRows(
-            self.target,
-            rows,
-            self.y[rows],
-            _take(self.weights, rows),
-            np.ones(len(rows)) if self.loss_weights is None else self.loss_weights[rows],
-        )
+        sides = [(self.folds[fold][1], fold) for fold in folds]
+        rows = np.concatenate([rows for rows, _ in sides])
+
+        def pooled(weights: np.ndarray | None) -> np.ndarray | None:
+            parts = [self._weights_of(weights, rows, fold, _VALIDATION) for rows, fold in sides]
+            if all(part is None for part in parts):
+                return None
+            pairs = zip(parts, sides, strict=True)
+            return np.concatenate([np.ones(len(of[0])) if w is None else w for w, of in pairs])
+
+        of_loss = pooled(self.loss_weights)
+        of_loss = np.ones(len(rows)) if of_loss is None else of_loss
+        return ValidationRows(self.target, rows, self.y[rows], pooled(self.weights), of_loss)
+
+    def _weights_of(
+        self, weights: np.ndarray | None, rows: np.ndarray, rows_name: Hashable, side: int
+    ) -> np.ndarray | None:
+        """Take the rows' weights, and undo the favour that a fold's sample showed rare classes."""
+        fold = self.folds[rows_name] if isinstance(rows_name, int) else None
+        if not isinstance(fold, SampledFold) or (by_class := fold.restoring[side]) is None:
+            return _take(weights, rows)
+        return np.asarray(by_class[self.y[rows]] * (1 if weights is None else weights[rows]))
 
     def fit(
         self,
@@ -158,7 +174,7 @@ class TrainingData:
         rows = rows[used]
         coding, constant = self._coding_and_constant(member, self.y[rows])
         y = coding.encode(self.y[rows])
-        weights = _take(self.fit_weights, rows)
+        weights = self._weights_of(self.fit_weights, rows, rows_name, _TRAINING)
         if recent is not None:
             weights = recent[used] / recent[used].mean() * (1 if weights is None else weights)
         fallback = FittedMember(preprocessing, takes_codes, constant, coding, learnt, (), formulas)
@@ -210,7 +226,7 @@ class TrainingData:
         if rows is None:
             return None
         usable = fitted.coding.can_encode(self.y[rows])
-        weights = _take(self.fit_weights, rows[usable])
+        weights = self._weights_of(self.fit_weights, rows[usable], rows_name, _VALIDATION)
         if not usable.any() or (weights is not None and not weights.any()):
             return None
         X = self.prepared(fitted, rows, rows_name)[usable]

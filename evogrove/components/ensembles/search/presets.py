@@ -48,9 +48,9 @@ class Preset(ABC):
         return self.voting != "hard"
 
     def folds(
-        self, cv: Any, y: np.ndarray, structure: Structure, features: int, seed: int
+        self, cv: Any, y: np.ndarray, structure: Structure, features: int, seed: int, classes: int
     ) -> list[Fold]:
-        return affordable_folds(cv, y, structure, features, seed)
+        return affordable_folds(cv, y, structure, features, seed, classes)
 
     def vote_kind(self, metric: Score) -> VoteKind:
         return "hard" if self.voting == "hard" else "soft"
@@ -102,7 +102,7 @@ class _Thesis(Preset):
     calibrates = False
 
     def folds(
-        self, cv: Any, y: np.ndarray, structure: Structure, features: int, seed: int
+        self, cv: Any, y: np.ndarray, structure: Structure, features: int, seed: int, classes: int
     ) -> list[Fold]:
         return folds_of(self.fold_count if cv is None else cv, y, structure, seed)
 
@@ -131,10 +131,10 @@ class ThesisChapter3(_Thesis):
     limits: ClassVar = {"generations": 50}
 
     def folds(
-        self, cv: Any, y: np.ndarray, structure: Structure, features: int, seed: int
+        self, cv: Any, y: np.ndarray, structure: Structure, features: int, seed: int, classes: int
     ) -> list[Fold]:
         """Make the folds. Large data gets each fold twice: first all samples, then all in full."""
-        folds = super().folds(cv, y, structure, features, seed)
+        folds = super().folds(cv, y, structure, features, seed, classes)
         if len(y) * features <= _LARGE_CELLS:
             return folds
 

@@ -1,6 +1,6 @@
 """Finds the column that says whose a row is, and rows that are copies of others."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +33,9 @@ _NEARLY_ALL = 0.95
 _SMOOTH = 0.25
 _MAX_COLUMNS = 30
 _MIN_COPIED = 0.05
+_MANY_KEYS, _MAX_KEY_SHARE = 5000, 0.002
+_PROBED_ROWS = 1000
+_MANY_ROWS = 50_000
 
 
 class Groups(NamedTuple):
@@ -62,6 +65,24 @@ def find_groups(frame: pd.DataFrame, y: np.ndarray) -> Groups | None:
     return widest
 
 
+def likely_key(chunks: Sequence[pd.DataFrame], named: str | None, label: object) -> str | None:
+    """Name a column of many small groups, which a sample of these rows should keep whole.
+
+    No labels are consulted, since whole groups of any such column are still a fair sample.
+    """
+    head = chunks[0].head(_PROBED_ROWS)
+    for name in sorted(head, key=lambda name: (not _names_an_owner(name), name)):
+        values = head[name].dropna()
+        if name == label or named not in (None, name) or values.dtype.kind in "bMm":
+            continue
+        looks_like_one = _is_key(name, values) if is_numeric(values) else _hold_digits(values)
+        if named or _names_an_owner(name) or (len(values) and looks_like_one):
+            sizes = pd.concat([chunk[name] for chunk in chunks]).value_counts()
+            if len(sizes) >= _MANY_KEYS and 1 < sizes.max() <= _MAX_KEY_SHARE * sizes.sum():
+                return str(name)
+    return None
+
+
 def own_their_labels(codes: np.ndarray, y: np.ndarray) -> bool:
     """Tell whether the label is the group's, and only repeated in each of its rows."""
     alike = likeness(label_signals(y), codes)
@@ -72,6 +93,8 @@ def own_their_labels(codes: np.ndarray, y: np.ndarray) -> bool:
 def find_copies(frame: pd.DataFrame) -> np.ndarray | None:
     """Give equal rows one code, if many are equal though the columns vary too much for that."""
     columns = []
+    if len(frame) > _MANY_ROWS and not _may_have_copies(frame):
+        return None
     for _, values in frame.items():
         codes = factorize(values)[0]
         if codes.max() + 1 < len(frame):
@@ -86,6 +109,13 @@ def find_copies(frame: pd.DataFrame) -> np.ndarray | None:
     if is_copy.mean() < _MIN_COPIED or not are_unique_by_nature(X[np.unique(codes, True)[1]]):
         return None
     return np.asarray(pd.factorize(np.where(is_copy, codes, -1 - np.arange(len(X))))[0])
+
+
+def _may_have_copies(frame: pd.DataFrame) -> bool:
+    """Look at the measurements alone, which is many times quicker."""
+    measured = frame.select_dtypes("floating").iloc[:, :_MAX_COLUMNS]
+    hashes = pd.Series(row_hashes(measured.to_numpy(np.float32, na_value=np.nan)))
+    return bool(hashes.duplicated(keep=False).mean() >= _MIN_COPIED)
 
 
 def _candidates(frame: pd.DataFrame, labels: np.ndarray) -> Iterator[Groups]:
@@ -120,6 +150,8 @@ def _names_an_owner(name: str) -> bool:
 
 def _is_key(name: str, values: pd.Series) -> bool:
     """Tell whether numbers may be keys. A key is whole, and is named as one or is long."""
+    if np.nansum(as_numbers(values.head(_PROBED_ROWS)) % 1):
+        return False
     numbers = as_numbers(values)
     is_named = _names_an_owner(name) or bool(words_of(name) & _OF_KEYS)
     return not np.nansum(numbers % 1) and (is_named or bool(np.fmin.reduce(numbers) >= 1000))
@@ -130,5 +162,9 @@ def _are_codes(values: pd.Series, labels: np.ndarray) -> bool:
     if is_numeric(values):
         means = pd.Series(labels[:, 0]).groupby(as_numbers(values)).mean()
         return bool(abs(means.autocorr()) < _SMOOTH)
-    texts = pd.Series(map(str, factorize(values)[1]))
+    return _hold_digits(values)
+
+
+def _hold_digits(values: pd.Series) -> bool:
+    texts = pd.Series(list(map(str, factorize(values)[1])), dtype=object)
     return bool(texts.str.fullmatch(r"[\w-]*\d[\w-]*").mean() > 0.9)
