@@ -13,10 +13,11 @@ from evogrove.components.tables.frames import as_frame
 from evogrove.mlproject.result import Result
 from evogrove.mlproject.settings import make_flags
 from evogrove.mlproject.summary import describe_run, write_summary
+from evogrove.registry.status import refresh_tag
 from evogrove.tracking.progress import keeping_remarks
 from evogrove.tracking.store import connected
 
-_TABLES = ("data", "test_data", "reference_data", "background")
+_TABLES = ("data", "test_data", "reference_data", "background", "labels")
 _MODELS = ("model_uri", "against", "start_from")
 
 
@@ -92,6 +93,8 @@ def perform(job: str, settings: Mapping[str, Any]) -> Result:
             raise JobError(
                 f"A model's or a scorer's code called sys.exit({end.code!r}). Remove that call."
             ) from end
+        if result.about:
+            refresh_tag(result.about.name)
         describe_run(result)
         write_summary(job, result, getattr(flags, "output", None))
     return replace(

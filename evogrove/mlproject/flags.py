@@ -11,7 +11,6 @@ T = TypeVar("T")
 _MIN_FIDELITY = "Pick the smallest tree that reaches this; exit with 3 if the test rows miss it."
 _FOR_CLASS = "Explain this class against the rest, or imitate its probability."
 _MIN_CLASS_FIDELITY = "Likewise for the recall and the precision of every class."
-_SLICE_BY = "Comma-separated columns, for each of whose groups to report scores and rates."
 _REFERENCE_ROWS = "Training rows, and as many test rows, to keep with the run; 0 keeps none."
 _GLOSSARY = "A YAML file with each column's name for readers, reason code and group."
 _MAX_FEATURES = "The most evolved features; 0 turns them off."
@@ -170,7 +169,28 @@ class Inheriting:
 
 
 @flags
-class Search(Labelled, Inheriting):
+class Slicing:
+    """Groups"""
+
+    slice_by: str | None = flag(
+        default=None,
+        help="Comma-separated columns, for each of whose groups to report scores and rates.",
+    )
+    min_group_ratio: float | None = flag(
+        needs=("slice_by",),
+        default=None,
+        help="Exit with 3 if a group's rate of the favourable answer is less than this share of "
+        "the highest group's.",
+    )
+    favourable_class: str | None = flag(
+        needs=("slice_by",),
+        default=None,
+        help="The answer that people want to get. By default each answer is checked.",
+    )
+
+
+@flags
+class Search(Labelled, Inheriting, Slicing):
     """The ensemble"""
 
     task: str = flag(
@@ -221,7 +241,6 @@ class Search(Labelled, Inheriting):
         default=None,
         help="With --costs: exit with 3, and do not register, above this test_cost.",
     )
-    slice_by: str | None = flag(default=None, help=_SLICE_BY)
     promote: str | None = flag(
         default=None,
         help="Move this alias to the new version if its score is higher, or its error lower.",
@@ -433,14 +452,26 @@ class PredictFlags(Reading, Loading):
 
 
 @flags
-class EvaluateFlags(Reading, Loading):
+class EvaluateFlags(Reading, Loading, Slicing):
     model_uri: str | None = flag(default=None, help="The model to evaluate.")
     data: str | None = flag(
-        default=None, help="The rows to evaluate it on, with or without labels."
+        default=None,
+        help="The rows to evaluate it on, with or without labels, or the output of `predict`.",
+    )
+    labels: str | None = flag(
+        needs=("id_column",), default=None, help="Labels that came later, to join to --data."
+    )
+    id_column: str | None = flag(
+        needs=("labels",),
+        default=None,
+        help="The column, or comma-separated columns, that --data and --labels share.",
+    )
+    fail_on: str | None = flag(
+        default=None,
+        help="Exit with 3 on the verdict 'worse', or with 'unknown' unless the model holds.",
     )
     target: str | None = flag(default=None, help="The label column; by default the model's own.")
     against: str | None = flag(default=None, help="Another model, to find where the two differ.")
-    slice_by: str | None = flag(default=None, help=_SLICE_BY)
     drop: str | None = flag(default=None, help="Columns whose drift is expected, such as a date.")
     reference_data: str | None = flag(
         default=None, help="Rows to measure drift from; by default those known for the model."
@@ -481,6 +512,15 @@ class RollbackFlags(Common):
     alias: str | None = flag(default=None, help="The alias to give back.")
 
 
+@flags
+class StatusFlags(Common):
+    name_pattern: str = flag(default="*", help="Only models whose name matches, as in 'credit-*'.")
+    alias: str | None = flag(
+        default=None, help="The alias of the versions in use; by default champion, or the latest."
+    )
+    output: str | None = flag(default=None, help="A folder that also gets the report.")
+
+
 JOBS: dict[str, tuple[type, str]] = {
     "main": (MainFlags, "Search an ensemble, register it and explain it."),
     "evolve": (EvolveFlags, "Evolve a tree of votes over classifiers or regressors."),
@@ -488,6 +528,7 @@ JOBS: dict[str, tuple[type, str]] = {
     "explain": (ExplainFlags, "Explain any model with a small tree."),
     "evaluate": (EvaluateFlags, "Judge a model on new rows: scores, drift, and another model."),
     "watch": (WatchFlags, "Explain every registered version that has no explanation."),
+    "status": (StatusFlags, "Show which registered models need attention, worst first."),
     "tradeoff": (TradeoffFlags, "Find out whether a white box would do."),
     "export": (ExportFlags, "Export a model as ONNX, SQL or Python."),
     "predict": (PredictFlags, "Score a file."),

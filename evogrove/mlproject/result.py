@@ -40,6 +40,8 @@ class Result:
         Whether an alias moved and why, in words.
     page : str
         The report's HTML.
+    markdown : str
+        The summary as Markdown, if that is more than the `lines`.
     about : ModelVersion or None
         The registered version that the job made, explained or evaluated.
     parts : sequence of Result
@@ -58,6 +60,7 @@ class Result:
     promotion: str | None = None
     about: "ModelVersion | None" = field(default=None, repr=False)
     parts: Sequence["Result"] = field(default=(), repr=False)
+    markdown: str = field(default="", repr=False)
 
     @cached_property
     def model(self) -> "TableEstimator | None":

@@ -35,7 +35,12 @@ def describe_run(result: Result) -> None:
 
 def write_summary(job: str, result: Result, output: str | None) -> None:
     """Write summary.md to the run and to a folder `output`, and add it to GitHub's step summary."""
-    blocks = [f"## evogrove {job}", *map(as_text, filter(None, _lines(result)))]
+    blocks = [f"## evogrove {job}"]
+    blocks += (
+        [respelt(result.markdown)]
+        if result.markdown
+        else map(as_text, filter(None, _lines(result)))
+    )
     blocks += _section("Warnings", list(dict.fromkeys(remarks().warnings)))
     with suppress(*store_errors()):
         if version := result.about:

@@ -15,6 +15,11 @@ def run_page(run_id: str, artifact: str | None = None) -> str:
     return f"#/experiments/{experiment}/runs/{run_id}{tab}{_TRAINING_PAGES}"
 
 
+def run_by_id(run_id: str) -> str:
+    """Give an address from which the UI finds a run's page itself, which takes no request here."""
+    return f"#/runs/{quote(run_id, safe='')}{_TRAINING_PAGES}"
+
+
 def report_page(run_id: str) -> str:
     return run_page(run_id, "report.html")
 

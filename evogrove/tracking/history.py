@@ -18,6 +18,8 @@ from evogrove.tracking.store import now_in_milliseconds
 KEY_TAG = "evogrove.evaluation_key"
 DATA_TAG = "evogrove.evaluated_data"
 VERDICT_TAG = "evogrove.verdict"
+SCORED_BY_TAG, SCORED_AT_TAG = "evogrove.scored_by", "evogrove.scored_at"
+TRAINING_SHARE = "share_of_training_rows"
 _MAX_EVALUATIONS = 100
 _FOLLOWED = ("test_roc_auc", "test_coverage", "explanation_fidelity", "largest_drift")
 
@@ -58,6 +60,24 @@ def earlier_evaluations(model_uri: str) -> list[Entry]:
         )
         for run in runs[::-1]
     ]
+
+
+def training_share(model_uri: str, scored_at: pd.Series) -> float:
+    """Give the share of stored answers that were for training rows, by the runs that gave them."""
+    runs = mlflow.search_runs(
+        filter_string=f"tags.`{SCORED_BY_TAG}` = '{key_of(model_uri)}' AND "
+        f"metrics.{TRAINING_SHARE} > 0",
+        search_all_experiments=True,
+        output_format="list",
+    )
+    shares = {
+        pd.Timestamp(run.data.tags[SCORED_AT_TAG]): run.data.metrics[TRAINING_SHARE] for run in runs
+    }
+    counts = scored_at.value_counts()
+    times = pd.to_datetime(counts.index, utc=True, errors="coerce", format="ISO8601")
+    return float(
+        sum(shares.get(t, 0) * n for t, n in zip(times, counts, strict=True)) / len(scored_at)
+    )
 
 
 def history_table(entries: Sequence[Entry]) -> pd.DataFrame:

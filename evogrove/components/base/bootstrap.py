@@ -16,6 +16,7 @@ _RESAMPLES = 400
 _MAX_RESAMPLED_ROWS = 20_000
 _FEWEST_ROWS = 0.1
 _MAX_BLOCKS = 40
+_MAX_JACKKNIFED_ROWS = 500_000
 
 
 def interval(
@@ -96,7 +97,12 @@ def allowing_for_groups(
     blocks = np.unique(groups, return_inverse=True)[1] % _MAX_BLOCKS
     count, reach = blocks.max(initial=0) + 1, np.inf
     if count > 1:
-        left = np.array([statistic(np.flatnonzero(blocks != block)) for block in range(count)])
+        rows = np.arange(len(blocks))
+        if len(rows) > _MAX_JACKKNIFED_ROWS:  # fewer rows can only widen the interval
+            rows = np.sort(
+                np.random.default_rng(0).choice(rows, _MAX_JACKKNIFED_ROWS, replace=False)
+            )
+        left = np.array([statistic(rows[blocks[rows] != block]) for block in range(count)])
         if np.isfinite(left).all():
             reach = stats.t.isf(0.025, count - 1) * np.sqrt((count - 1) * left.var())
     value, low, high = estimate

@@ -15,6 +15,10 @@ MAX_CLASSES = 1_000
 MAX_TREE_DEPTH = 100
 
 
+class TooLargeError(InputError):
+    """A table has too many rows or bytes to be read whole, but it can be streamed."""
+
+
 def check_size(name: str, *, size: int = 0, rows: int = 0, columns: int = 0) -> None:
     """Refuse a table with too many bytes (`size`), rows or columns."""
     for amount, limit, unit, remedy in (
@@ -23,7 +27,8 @@ def check_size(name: str, *, size: int = 0, rows: int = 0, columns: int = 0) -> 
         (columns, MAX_COLUMNS, "columns", "Remove columns, or check `delimiter`"),
     ):
         if amount > limit:
-            raise InputError(f"{name} is past the limit of {limit:,} {unit}. {remedy}.")
+            error = InputError if unit == "columns" else TooLargeError
+            raise error(f"{name} is past the limit of {limit:,} {unit}. {remedy}.")
 
 
 def check_expansion(name: str, size: int, file_size: int) -> None:

@@ -15,6 +15,7 @@ import pandas as pd
 from scipy import stats
 
 from evogrove.components.evaluation import distributions
+from evogrove.components.evaluation.alarm import ALARM
 from evogrove.components.evaluation.distributions import Movement
 from evogrove.components.tables.parsing.cells import OTHER, category_text, folded, words_in
 from evogrove.components.tables.parsing.numbers import factorize
@@ -23,7 +24,6 @@ from evogrove.components.tables.splitting import evenly_spaced
 from evogrove.components.targets.predictions import Predictions
 from evogrove.components.targets.target import Target
 
-ALARM = 0.1
 MIN_ROWS = 50
 _SIGNIFICANCE = 0.01
 _MOST_ROWS = 100_000

@@ -264,12 +264,7 @@ class Scores:
 
     def share(self, holds: np.ndarray, among: Rows = _ALL) -> Estimate:
         """Estimate the share of some rows for which something `holds`. It counts no weights."""
-        holds, groups = holds[among], self.scorer.groups
-        estimate = proportion(int(holds.sum()), len(holds))
-        if groups is None or not len(holds):
-            return estimate
-        widened = allowing_for_groups(estimate, lambda left: holds[left].mean(), groups[among])
-        return Estimate(*np.clip(widened, 0, 1).tolist())
+        return share_of(holds, among, self.scorer.groups)
 
     @property
     def summary(self) -> ScoreSummary:
@@ -362,6 +357,16 @@ def proportion(count: int, total: int) -> Estimate:
     return Estimate(
         share, *np.clip([centre - reach, centre + reach], [0, share], [share, 1]).tolist()
     )
+
+
+def share_of(holds: np.ndarray, among: Rows, groups: np.ndarray | None) -> Estimate:
+    """Estimate the share of some rows for which something `holds`, allowing for their groups."""
+    holds = holds[among]
+    estimate = proportion(int(holds.sum()), len(holds))
+    if groups is None or not len(holds):
+        return estimate
+    widened = allowing_for_groups(estimate, lambda left: holds[left].mean(), groups[among])
+    return Estimate(*np.clip(widened, 0, 1).tolist())
 
 
 def rate(name: str, count: int, total: int) -> dict[str, float]:

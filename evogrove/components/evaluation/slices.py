@@ -25,7 +25,7 @@ def slice_table(
     """
     records = []
     for column in columns:
-        for name, rows in _groups(frame[column]):
+        for name, rows in groups_of(frame[column]):
             record = {"column": column, "group": name, "rows": len(rows)}
             if flagged is not None:
                 record |= rate("positive_rate", flagged[rows].sum(), len(rows))
@@ -57,7 +57,7 @@ def _group_scores(scores: Scores, rows: np.ndarray) -> dict[str, float]:
     )
 
 
-def _groups(cells: pd.Series) -> list[tuple[str, np.ndarray]]:
+def groups_of(cells: pd.Series) -> list[tuple[str, np.ndarray]]:
     """Give each group's name and the positions of its rows. Every row is in one group."""
     many_ordered = cells.dtype.kind in "iufM" and cells.nunique() > _MOST_GROUPS
     codes, names = _by_quantile(cells) if many_ordered else _by_value(cells)

@@ -47,26 +47,28 @@ class Thinning:
     """Keeps as many of the rows that are added as fit into `size` bytes.
 
     No class of the column `label` is lost; -1 is the last column. Whole groups are kept, of the
-    `group_column` or else of a column that looks like a key, if they are many.
+    `group_column` or else of a column that looks like a key, if they are many. That column is
+    then its `key`. `rows` counts all that were added.
     """
 
     def __init__(
         self, size: int, seed: int, label: str | int | None = None, group_column: str | None = NONE
     ) -> None:
-        self._size, self._seed, self._label, self._group_column = size, seed, label, group_column
+        self.size, self._seed, self._label, self._group_column = size, seed, label, group_column
         self._rng = np.random.default_rng(seed)
         self._chunks: list[pd.DataFrame] = []
         self._draws: list[np.ndarray] = []
-        self._most, self._bar, self._key = 0, np.inf, None
+        self._most, self._bar = 0, np.inf
+        self.key: str | None = None
         self._classes = Counter[object]()
         self.rows = 0
 
     def add(self, chunk: pd.DataFrame) -> None:
-        self._most = self._most or rows_within(self._size, chunk)
+        self._most = self._most or rows_within(self.size, chunk)
         self._chunks.append(chunk.set_axis(pd.RangeIndex(self.rows, self.rows + len(chunk))))
         self.rows += len(chunk)
         if self.rows > self._most and not self._draws and self._group_column != NONE:
-            self._key = likely_key(self._chunks, self._group_column, self._label_of(chunk))
+            self.key = likely_key(self._chunks, self._group_column, self._label_of(chunk))
         while self.rows > self._most and len(self._draws) < len(self._chunks):
             self._draws.append(self._draw(self._chunks[len(self._draws)]))
             self._drop_above_bar(len(self._draws) - 1)
@@ -88,8 +90,8 @@ class Thinning:
 
     def _draw(self, chunk: pd.DataFrame) -> np.ndarray:
         draws = self._rng.random(len(chunk))
-        if self._key:
-            keys = chunk[self._key]
+        if self.key:
+            keys = chunk[self.key]
             if keys.dtype.kind in "iuf":  # a gap in one chunk turns its integers into floats
                 keys = keys.astype(float)
             hashes = pd.util.hash_pandas_object(keys, index=False).to_numpy()

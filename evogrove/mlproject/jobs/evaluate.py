@@ -1,6 +1,10 @@
 """The `evaluate` job: judge a model on new rows, and change nothing that was approved."""
 
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
+
+import pandas as pd
 
 from evogrove.components.base.errors import InputError
 from evogrove.components.base.start_from import NONE
@@ -8,27 +12,27 @@ from evogrove.components.base.validation import check_choice, check_share
 from evogrove.components.evaluation.periods import PERIODS
 from evogrove.components.tables.inference import checked_columns
 from evogrove.components.targets.label import Label
+from evogrove.components.targets.predictions import Predictions
 from evogrove.mlproject.flags import EvaluateFlags, narrowed
 from evogrove.mlproject.jobs.from_flags import read_options, refuse_class_flags
 from evogrove.mlproject.jobs.output_paths import EVALUATION_FILES, check_output_folder
 from evogrove.mlproject.result import Result
 from evogrove.mlproject.steps import known_facts, publish
+from evogrove.mlproject.steps.answered_rows import SAMPLE_BYTES, answer_rows
 from evogrove.mlproject.steps.evaluate import Evaluator, Rival
-from evogrove.mlproject.steps.evaluated_rows import (
-    EvaluatedRows,
-    Scoring,
-    read_evaluated_rows,
-    scoring_problems,
-)
+from evogrove.mlproject.steps.evaluated_rows import Asked, EvaluatedRows, read_evaluated_rows
 from evogrove.mlproject.steps.evaluation_findings import check_bars, evaluation_findings
 from evogrove.mlproject.steps.gates import Bars
 from evogrove.mlproject.steps.known_facts import named_values
+from evogrove.mlproject.steps.served import answered_by, are_stored_answers, model_that_answered
+from evogrove.mlproject.steps.true_labels import Scoring, scoring_problems
 from evogrove.registry import versions
 from evogrove.registry.black_boxes.black_box import BlackBox
 from evogrove.registry.black_boxes.loading import open_black_box
-from evogrove.registry.sources import data_name, location_of, read_source
+from evogrove.registry.samples import table_chunks
+from evogrove.registry.sources import data_name, location_of
 from evogrove.tracking import history
-from evogrove.tracking.progress import note, warn
+from evogrove.tracking.progress import note, row_progress, warn
 from evogrove.tracking.run import open_run, setting_text
 from evogrove.tracking.store import patiently
 
@@ -39,10 +43,14 @@ _SCORING = ("costs", "positive_class", "weight_column")
 def perform(flags: EvaluateFlags) -> Result:
     if flags.data is None:
         raise InputError("No rows were given. Pass `data` with the file to evaluate on.")
-    for name in ("min_fidelity", "max_drift"):
+    for name in ("min_fidelity", "max_drift", "min_group_ratio"):
         check_share(name, getattr(flags, name))
     check_choice("period", flags.period, (None, *PERIODS))
-    check_output_folder(flags.output, EVALUATION_FILES, [flags.data, flags.reference_data])
+    check_choice("fail_on", flags.fail_on, (None, "worse", "unknown"))
+    inputs = [flags.data, flags.reference_data, flags.labels]
+    check_output_folder(flags.output, EVALUATION_FILES, inputs)
+    if flags.model_uri is None:
+        flags = replace(flags, model_uri=model_that_answered(flags.data, read_options(flags)))
     reference, bars, data = (
         versions.resolve(flags.model_uri),
         narrowed(flags, Bars),
@@ -54,27 +62,23 @@ def perform(flags: EvaluateFlags) -> Result:
     with open_black_box(reference, flags.env_manager, output, flags.day_first) as model:
         trained = known_facts.recorded_label(reference, model)
         source = known_facts.reference_source(reference, approved, flags.reference_data)
+        costs = named_values("costs", flags.costs, float, "default=5,repaid=1")
+        scoring = narrowed(flags, Scoring, costs=costs).or_as(trained)
+        asked = narrowed(flags, Asked, every_column=other is not None)
         rows = read_evaluated_rows(
-            flags.data,
-            model,
-            read_options(flags),
-            replace(trained, name=flags.target or trained.name),
-            source,
-            flags.slice_by,
-            flags.drop,
-            flags.day_first,
+            flags.data, model, reference.uri, read_options(flags), trained, scoring, source, asked
         )
-        scoring = _scoring(flags, trained, rows, model)
-        problems = scoring_problems(rows.table, scoring, trained) if rows.label else []
+        scoring = _fitted_to_rows(scoring, flags, trained, rows, model)
+        problems = scoring_problems(rows.answered.cells, scoring, trained) if rows.label else []
         check_bars(bars, rows, approved is not None, problems)
         rival = _rival(flags, reference, other, model, rows, trained) if other else None
         evaluator = Evaluator(model, rows, scoring, trained, reference.run_id, flags.decimal, rival)
-        if model.kind == "regression":
+        if rows.answered.predictions.are_numbers:
             refuse_class_flags(flags)
         earlier = history.earlier_evaluations(reference.uri)
-        asked = {name: setting_text(getattr(flags, name) or "") for name in _SCORING}
-        alike = [each for each in earlier if asked == {k: each.params.get(k, "") for k in _SCORING}]
-        found = evaluator.evaluate(approved, alike)
+        given = {name: setting_text(getattr(flags, name) or "") for name in _SCORING}
+        alike = [each for each in earlier if given == {k: each.params.get(k, "") for k in _SCORING}]
+        found = evaluator.evaluate(approved, alike, bars)
     findings = evaluation_findings(found, reference.title, data, bars, earlier)
     with open_run("evaluate", f"evaluate {reference.title} on {data}", vars(flags)) as run:
         page = publish.render(findings.report, findings.gates.missed)
@@ -94,9 +98,9 @@ def perform(flags: EvaluateFlags) -> Result:
     )
 
 
-def _scoring(flags: EvaluateFlags, trained: Label, rows: EvaluatedRows, model: BlackBox) -> Scoring:
-    costs = named_values("costs", flags.costs, float, "default=5,repaid=1")
-    scoring = narrowed(flags, Scoring, costs=costs).or_as(trained)
+def _fitted_to_rows(
+    scoring: Scoring, flags: EvaluateFlags, trained: Label, rows: EvaluatedRows, model: BlackBox
+) -> Scoring:
     for column in model.schema.used if model.schema else ():
         if column.name == scoring.time_column and column.kind == "date":
             scoring = replace(scoring, day_first=column.date_format.startswith("%d"))
@@ -109,7 +113,8 @@ def _scoring(flags: EvaluateFlags, trained: Label, rows: EvaluatedRows, model: B
         flags.group_column,
         flags.time_column,
     ]
-    checked_columns([name for name in named if name and name != NONE], rows.table.columns)
+    columns = [*rows.answered.sample, *rows.answered.cells]
+    checked_columns([name for name in named if name and name != NONE], columns)
     return scoring
 
 
@@ -121,22 +126,32 @@ def _rival(
     rows: EvaluatedRows,
     trained: Label,
 ) -> Rival:
-    approved, table = known_facts.approved_explanation(other), rows.table
+    if not rows.features:
+        raise InputError("`against` needs the model's columns. Evaluate the rows themselves.")
+    approved, first = known_facts.approved_explanation(other), rows.answered
     output = known_facts.output_kind(other, flags.model_output, approved)
     with open_black_box(other, flags.env_manager, output, flags.day_first) as rival:
-        if rival.text_columns != model.text_columns:  # it reads some cells in its own way
-            options = read_options(flags, tell=lambda note: None)
-            table = read_source(rows.source, rival.read_options(options))
         costs = known_facts.recorded_label(other, rival).costs
         if costs and costs != trained.costs and not flags.costs:
             warn(f"{other.title} decides by costs. Pass them as `costs` to compare by cost.")
-        features = table[rival.feature_columns(table, rows.label)]
-        return Rival(
-            other.title,
-            _names(ours, other),
-            rival.predict_all(features),
-            rival.trained_on(features),
-        )
+        chunks: Iterable[pd.DataFrame] = [first.sample]
+        if rival.text_columns != model.text_columns or not first.is_whole:
+            options = rival.read_options(read_options(flags, tell=lambda note: None))
+            chunks = table_chunks(flags.data, options, SAMPLE_BYTES, partial(row_progress, "rival"))
+            chunks = (
+                answered_by(chunks, ours.uri) if are_stored_answers(first.sample, model) else chunks
+            )
+
+        def answers(chunk: pd.DataFrame) -> Predictions:
+            return rival.predict_all(chunk[rival.feature_columns(chunk, rows.label)])
+
+        second = answer_rows(chunks, rival, answers, ())
+        if not first.are_same_rows(second):
+            raise InputError(
+                "`against` reads the rows a second time, and they came differently. Give a query "
+                "an ORDER BY, or a source that does not change."
+            )
+        return Rival(other.title, _names(ours, other), second.predictions, second.seen)
 
 
 def _names(ours: versions.ModelReference, theirs: versions.ModelReference) -> tuple[str, str]:

@@ -13,6 +13,7 @@ from evogrove.components.io.options import ReadOptions
 from evogrove.components.surrogates.explainer import SurrogateExplainer
 from evogrove.components.tables.glossary import glossary_of
 from evogrove.components.tables.inference import detail_for
+from evogrove.components.tables.thinning import Thinning, affordable_bytes
 from evogrove.components.targets.target import Classes
 from evogrove.mlproject.flags import (
     ExplainFlags,
@@ -76,7 +77,9 @@ def read_and_split(flags: Labelled) -> Split:
         check_choice("task", task := flags.task, ("auto", "classification", "regression"))
         detail = detail_for(flags.preset, flags.onnx)
     options = read_options(flags, exact_columns=_exact_columns(flags))
-    rows = read_rows(flags.data, options, flags.target, task)
+    size = affordable_bytes(flags.time_budget)
+    thinning = Thinning(size, flags.seed, flags.target or -1, flags.group_column)
+    rows = read_rows(flags.data, options, flags.target, task, thinning)
     if rows.kind is not Classes:
         refuse_class_flags(flags)
     elif getattr(flags, "coverage", None) is not None:

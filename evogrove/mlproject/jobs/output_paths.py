@@ -11,7 +11,7 @@ _OF_ALL = ("settings.json", "report.html", "summary.md")
 _OF_MODELS = (*_OF_ALL, "columns.csv", "tree.json", "tree.svg", "reference")
 SEARCH_FILES = (
     *_OF_MODELS, "model", "model.onnx", "leaderboard.csv", "importance.csv", "dependence.csv",
-    "slices.csv", "descent.csv", "features.csv", "failures.csv", "backtest.csv",
+    "slices.csv", "group_ratios.csv", "descent.csv", "features.csv", "failures.csv", "backtest.csv",
 )  # fmt: skip
 EXPLANATION_FILES = (
     *_OF_MODELS, "surrogate", "explanation.json", "front", "front.csv", "rules.txt", "rules.csv",
@@ -24,8 +24,9 @@ TRADEOFF_FILES = (
 )  # fmt: skip
 EVALUATION_FILES = (
     *_OF_ALL, "slices.csv", "classes.csv", "drift.csv", "rules.csv", "importance.csv",
-    "changes.csv", "differences.txt", "periods.csv",
+    "changes.csv", "differences.txt", "periods.csv", "group_ratios.csv",
 )  # fmt: skip
+STATUS_FILES = _OF_ALL
 
 
 def check_output_folder(

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from evogrove.components.base.errors import InputError
+from evogrove.components.base.errors import InputError, masked
 from evogrove.components.base.validation import check_count, check_share
 from evogrove.components.io.copied_columns import with_copies
 from evogrove.components.io.reading import read_chunks
@@ -32,6 +32,7 @@ from evogrove.registry.black_boxes.loading import open_black_box
 from evogrove.registry.packaging import mlflow_model
 from evogrove.registry.packaging.pyfunc import answer
 from evogrove.registry.sources import data_name, local_file
+from evogrove.tracking import history
 from evogrove.tracking.progress import say
 from evogrove.tracking.run import open_run
 from evogrove.tracking.store import patiently
@@ -81,7 +82,10 @@ def perform(flags: PredictFlags) -> Result:
         with open_run("predict", name, vars(flags)) as run:
             ending = Path(remote or output or "predictions.csv").suffix.lower()
             file, warned = run.folder / f"predictions{ending}", list[int]()
-            chunks = _predictions(box, reference, path, flags, ending == ".parquet", warned)
+            seen, now = list[float](), pd.Timestamp.now("UTC").isoformat(timespec="milliseconds")
+            chunks = _predictions(
+                box, reference, path, flags, ending == ".parquet", warned, seen, now
+            )
             if not (rows := write_chunks(chunks, file)):
                 raise InputError(
                     f"{flags.data} has no data rows. Give a file with rows below its header."
@@ -94,6 +98,10 @@ def perform(flags: PredictFlags) -> Result:
                 written = f"runs:/{run.id}/{file.name}"
                 patiently(run.upload, run.id)
             run.log_metrics({"rows": rows, "rows_with_warnings": sum(warned)})
+            run.log_metrics({history.TRAINING_SHARE: sum(seen) / rows})
+            run.set_tags(
+                {history.SCORED_BY_TAG: history.key_of(reference.uri), history.SCORED_AT_TAG: now}
+            )
             lines, gates = [f"Scored {rows:,} rows: {written}"], Gates()
             if count := sum(warned):
                 lines.append(f"{count:,} have a warning, in the column `warnings`.")
@@ -117,6 +125,8 @@ def _predictions(
     flags: PredictFlags,
     to_parquet: bool,
     warned: list[int],
+    seen: list[float],
+    now: str,
 ) -> Iterator[pd.DataFrame]:
     """Yield the output in chunks. `warned` gets each chunk's count of rows with a warning."""
     options = box.read_options(read_options(flags, every_row=True))
@@ -168,7 +178,11 @@ def _predictions(
         parts += explainer.columns(rows, parts[0]["prediction"].to_numpy())
         warnings = [" ".join(each) for each in box.warnings(rows)]
         warned.append(sum(map(bool, warnings)))
-        answers = pd.concat(parts, axis="columns").assign(warnings=warnings)
+        answers = pd.concat(parts, axis="columns").assign(
+            warnings=warnings, model_uri=masked(reference.uri), scored_at=now
+        )
+        marks = box.trained_on(rows.head(2000))
+        seen.append(0.0 if marks is None else marks.mean() * len(rows))
         if new_names is None:
             new_names = _make_way(kept_in_order, list(answers))
         yield pd.concat([copies.rename(columns=new_names), answers], axis="columns")

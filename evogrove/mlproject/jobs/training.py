@@ -12,9 +12,10 @@ import pandas as pd
 from evogrove.components.base.budget import raising_on_signals
 from evogrove.components.base.errors import InputError, quoted_list
 from evogrove.components.base.start_from import NONE
-from evogrove.components.base.validation import check_choice
+from evogrove.components.base.validation import check_choice, check_share
 from evogrove.components.ensembles.estimators.base import VoteSearch
 from evogrove.components.ensembles.search.warm_start import check_parent
+from evogrove.components.evaluation.group_ratios import favourable_answers
 from evogrove.components.evaluation.scores import Scorer
 from evogrove.components.io.options import ReadOptions
 from evogrove.components.surrogates.explainer import SurrogateExplainer
@@ -105,6 +106,8 @@ def plan_search(
         raise InputError("ONNX cannot carry the marks in `missing`. Leave out one of the two.")
     bars.check_metric(scorer.metric)
     checked_columns(flags.slice_by, split.test.columns)
+    check_share("min_group_ratio", flags.min_group_ratio)
+    favourable_answers(split.target, flags.favourable_class, flags.min_group_ratio is not None)
     if (bars.need_labels or flags.promote) and flags.weight_column not in (None, *split.test):
         raise InputError(
             f"`test_data` lacks the weight column {flags.weight_column!r}, so no gate or "
@@ -129,6 +132,7 @@ def train(plan: Plan, explaining: Explaining | None = None) -> Result:
             flags.model_name or "An ensemble",
             narrowed(flags, Bars),
             sorted(checked_columns(flags.slice_by, split.test.columns)),
+            flags.favourable_class,
             model_facts(searched.model, run.id, flags.reference_rows > 0),
             [exported.miss] if exported and exported.miss else [],
         )

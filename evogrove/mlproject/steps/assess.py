@@ -19,6 +19,12 @@ from evogrove.components.ensembles.monotone import TOLERANCE, worst_reversals
 from evogrove.components.ensembles.picture import vote_svg
 from evogrove.components.ensembles.spaces.loading import can_load
 from evogrove.components.evaluation.baselines import BASELINE_TITLES, baseline_predictions
+from evogrove.components.evaluation.error_rules import find_error_rules
+from evogrove.components.evaluation.group_ratios import (
+    favourable_answers,
+    group_ratios,
+    lowest_in_words,
+)
 from evogrove.components.evaluation.model_card import ModelCard
 from evogrove.components.evaluation.scores import Scores
 from evogrove.mlproject.steps.backtest import Backtest
@@ -69,6 +75,7 @@ def assess(
     title: str,
     bars: Bars,
     slice_by: Sequence[str],
+    favourable_class: object,
     about: Mapping[str, str],
     more_checks: Checks,
 ) -> tuple[Findings, Effects]:
@@ -91,7 +98,8 @@ def assess(
     effects = Effects()
     if search.model_.background is not None:
         effects = column_effects(search.model_.attribution(), test)
-    card = ModelCard.of(scores, model.schema.plain, split.test, slice_by, model.threshold)
+    error_rules = find_error_rules(model.schema.plain, split.test, scores.row_errors)
+    card = ModelCard.of(scores, split.test, slice_by, error_rules, model.threshold)
     files = vote_files(model.tree) | effects.files | {"leaderboard.csv": search.leaderboard_}
     ancestry, forward = None, searched.backtest
     if forward:
@@ -112,13 +120,22 @@ def assess(
         lines.append(miss or kept)
     if slice_by:
         files["slices.csv"] = card.slices
+    ratios = group_ratios(
+        split.test, slice_by, scores.predicted,
+        favourable_answers(scores.target, favourable_class, bars.min_group_ratio is not None),
+        scores.scorer.groups,
+    )  # fmt: skip
+    checks += bars.on_group_ratios(ratios)
+    if len(ratios):
+        files["group_ratios.csv"], metrics["group_ratio"] = ratios, ratios.ratio.min()
+        lines.append(lowest_in_words(ratios))
     if search.failures_:
         files["failures.csv"] = pd.DataFrame(search.failures_.items(), columns=["member", "cause"])
     report = ensemble_report(
         title, split.rows.target, search, searched.history, card, baselines, split.doubt, about,
         effects, ancestry, [split.structure.reason, *(forward.lines if forward else ())],
         forward.table if forward else None,
-    )  # fmt: skip
+    ).filled("group_ratios.html", ratios=ratios)  # fmt: skip
     tags = model_tags(model) | {
         "evogrove.libraries": ",".join(search.libraries_),
         "evogrove.hit_time_limit": search.hit_time_limit_,
@@ -154,6 +171,7 @@ def _metrics(searched: Searched, baselines: Mapping[str, Scores]) -> dict[str, f
     if searched.has_learnt_test_rows:
         latency = row_latency_ms(model, searched.split.test, passes=5)
     return metrics | {
+        "training_rows": model.training_rows,
         "members": len(model.fitted),
         "evolved_features": len(search.features_),
         "fits": search.n_fits_,

@@ -1,56 +1,36 @@
-"""The rows that `evaluate` works on: the new ones, their labels, and the reference rows."""
+"""The rows that `evaluate` works on: the new ones with their answers, and the reference rows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 
-from evogrove.components.base.errors import InputError, quoted_list
-from evogrove.components.base.start_from import NONE
+from evogrove.components.base.errors import InputError
 from evogrove.components.evaluation import drift
-from evogrove.components.evaluation.scores import Scorer
 from evogrove.components.io.options import ReadOptions
 from evogrove.components.tables.inference import checked_columns, infer_schema
-from evogrove.components.tables.parsing.numbers import read_numbers
 from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.seen_rows import SeenRows
-from evogrove.components.tables.structure.finding import structure_like
-from evogrove.components.tables.structure.structure import Structure
-from evogrove.components.targets.class_goal import ClassGoal
 from evogrove.components.targets.label import Label
-from evogrove.components.targets.labels import clean_labels
-from evogrove.components.targets.number_labels import NumberLabels
-from evogrove.components.targets.number_metrics import NumberMetric
-from evogrove.components.targets.target import Classes, Target
-from evogrove.components.targets.weights import checked_weights
+from evogrove.components.targets.predictions import Predictions
+from evogrove.mlproject.steps import served
+from evogrove.mlproject.steps.answered_rows import SAMPLE_BYTES, AnsweredRows, answer_rows
+from evogrove.mlproject.steps.late_labels import LateLabels, keeping_ids
 from evogrove.mlproject.steps.reading import keeping_marks
 from evogrove.mlproject.steps.split import Names
+from evogrove.mlproject.steps.true_labels import Scoring
 from evogrove.registry.black_boxes.black_box import BlackBox
 from evogrove.registry.explanations.data_sources import RowSource
-from evogrove.registry.sources import Source, read_source
+from evogrove.registry.samples import table_chunks
+from evogrove.registry.sources import Source, row_count, source_chunks
+from evogrove.tracking import history
+from evogrove.tracking.progress import note, row_progress
 
 _MIN_UNSEEN_ROWS = 10
-
-
-@dataclass(frozen=True)
-class Scoring:
-    """How rows are scored: as the model's search did, unless the user says otherwise."""
-
-    target: str | None = None
-    metric: Any = None
-    costs: Mapping[str, float] | None = None
-    positive_class: object = None
-    weight_column: str | None = None
-    group_column: str | None = None
-    time_column: str | None = None
-    period: str | None = None
-    day_first: bool | None = None
-
-    def or_as(self, trained: Label) -> "Scoring":
-        own = {k: getattr(trained, "name" if k == "target" else k, None) for k in vars(self)}
-        return replace(self, **{k: v for k, v in own.items() if getattr(self, k) is None})
+_MANY_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -98,17 +78,17 @@ class DriftReference:
 
 @dataclass(frozen=True)
 class EvaluatedRows:
-    """The new rows. The model reads the columns `features`, and `label` holds the truth, if any.
+    """The new rows, with the model's answers. `label` names the column of the truth, if any.
 
-    `schema` describes the features. The rows `left_out` of the scores are ones that the model
-    trained on. Of the others, it may have trained on the share `repeated`.
+    The model reads the columns `features`, which the `schema` describes. Stored answers may have
+    neither. The rows `left_out` of the scores are ones that the model trained on. Of the others,
+    it may have trained on the share `repeated`.
     """
 
-    source: Source
-    table: pd.DataFrame
+    answered: AnsweredRows
     features: list[str]
     label: str | None
-    schema: Schema
+    schema: Schema | None
     slice_by: list[str]
     unwatched: set[str]
     reference: DriftReference | None
@@ -116,62 +96,120 @@ class EvaluatedRows:
     repeated: float
 
 
+@dataclass(frozen=True)
+class Asked:
+    """What the user has said about the rows. `every_column` is for a second model's sake."""
+
+    slice_by: Names = None
+    drop: Names = None
+    labels: Source | None = None
+    id_column: Names = None
+    every_column: bool = False
+
+
 def read_evaluated_rows(
     source: Source,
     model: BlackBox,
+    uri: str,
     reading: ReadOptions,
     trained: Label,
+    scoring: Scoring,
     reference_source: RowSource | None,
-    slice_by: Names,
-    drop: Names,
-    day_first: bool | None,
+    asked: Asked,
 ) -> EvaluatedRows:
-    """Read the new rows and the reference rows. The label is the column that `trained` names."""
-    options = replace(
-        model.read_options(reading), exact_columns=frozenset(filter(None, [trained.name]))
-    )
-    options = keeping_marks(options, trained.name, trained.spelling)
-    table = model.typed(read_source(source, options))
-    label = _column_like(trained.name, table, model)
-    if label not in (None, trained.name):  # its cells must be read as labels
-        trained = replace(trained, name=label)
+    """Get the answers of the model at this `uri` for the new rows, and read the reference rows."""
+    name, given = scoring.target, asked.id_column or ()
+    ids = [each.strip() for each in (given.split(",") if isinstance(given, str) else given)]
+    options = replace(model.read_options(reading), exact_columns=frozenset(filter(None, [name])))
+    options = of_reference = keeping_marks(options, name, trained.spelling)
+    columns = (scoring.weight_column, scoring.group_column, scoring.time_column)
+    scored_by = {*filter(None, columns), *_listed(asked.slice_by)}
+    late = None
+    if asked.labels is not None:
+        late = LateLabels.read(asked.labels, options, ids, name, scored_by)
+    options = keeping_ids(options, set(ids) - set(model.column_names))
+    chunks = _chunks(source, options, model, {*scored_by, *ids, *_listed(asked.drop)}, name, asked)
+    first = next(chunks)
+    label = late.name if late else _column_like(name, first, model)
+    if not late and label not in (None, name):  # its cells must be read as labels
+        scoring = replace(scoring, target=label)
         return read_evaluated_rows(
-            source, model, reading, trained, reference_source, slice_by, drop, day_first
+            source, model, uri, reading, trained, scoring, reference_source, asked
         )
-    sliced = sorted(checked_columns(slice_by, table.columns))
-    features, unwatched = model.feature_columns(table, label), checked_columns(drop, table.columns)
-    if unwatched >= set(features):
+    is_stored, chunks = served.are_stored_answers(first, model), chain([first], chunks)
+    checked_columns(late.id_columns if late else (), first.columns)
+    sliced = sorted(checked_columns(asked.slice_by, [*first, *(late.table if late else ())]))
+    if is_stored:
+        note("These are stored answers. They are judged as they were given.")
+        has_all = model.names_its_columns and set(model.column_names) <= set(first)
+        features, chunks = model.column_names if has_all else [], served.answered_by(chunks, uri)
+    else:
+        features = model.feature_columns(first, label if label in first else name, ids)
+    unwatched = checked_columns(asked.drop, first.columns)
+    if features and unwatched >= set(features):
         raise InputError("`drop` leaves no column to watch. Name fewer.")
     if len(features) > len(unwatched) + 1:
-        unwatched |= {
-            name for name in features if name == trained.time_column
-        }  # time always moves on
-    reference = None
-    if reference_source:
-        reference = DriftReference.read(
-            reference_source, options, model, features, label or trained.name
+        unwatched |= set(features) & {trained.time_column}  # time always moves on
+
+    def answers(rows: pd.DataFrame) -> Predictions:
+        return (
+            served.stored_answers(rows, model) if is_stored else model.predict_all(rows[features])
         )
-    if model.schema:
+
+    kept = {*scored_by, *ids, str(label), served.SCORED_AT}
+    answered = answer_rows(chunks, model, answers, kept)
+    if late:
+        answered = replace(answered, cells=late.joined_to(answered.cells))
+    reference, schema, sample = None, None, answered.sample
+    if reference_source and features:
+        reference = DriftReference.read(reference_source, of_reference, model, features, name)
+    if features and model.schema:
         schema = model.schema.plain
-    else:
-        typical = reference.rows if reference else table[features].iloc[drift.sampled(len(table))]
+    elif features:
+        typical = reference.rows if reference else sample[features].iloc[drift.sampled(len(sample))]
         categorical = [column.name for column in model.known_columns if column.name in features]
-        schema = infer_schema(typical, categorical, None, day_first)
-    left_out, repeated = (
-        _training_rows_among(table, model, schema, reference)
-        if label
-        else (np.zeros(len(table), bool), 0.0)
-    )
+        schema = infer_schema(typical, categorical, None, scoring.day_first)
+    left_out, repeated = np.zeros(len(answered), bool), 0.0
+    if label and schema:
+        left_out, repeated = _training_rows_among(answered, schema, reference)
+    elif label and served.SCORED_AT in answered.cells:
+        repeated = history.training_share(uri, answered.cells[served.SCORED_AT])
     return EvaluatedRows(
-        source, table, features, label, schema, sliced, unwatched, reference, left_out, repeated
+        answered, features, label, schema, sliced, unwatched, reference, left_out, repeated
+    )
+
+
+def _chunks(
+    source: Source,
+    options: ReadOptions,
+    model: BlackBox,
+    named: set[str],
+    label: str | None,
+    asked: Asked,
+) -> Iterator[pd.DataFrame]:
+    """Read the rows. Of a long table, only the model's columns and the `named` ones are read."""
+    options = replace(options, needed=options.needed | named)
+    is_long = (row_count(source, options) or 0) > _MANY_ROWS
+    if is_long and model.own and not asked.every_column:
+        first = next(source_chunks(source, replace(options, tell=lambda note: None)))
+        if not served.are_stored_answers(first, model):
+            options = replace(options, only=options.needed | {str(label)})
+    chunks = table_chunks(source, options, SAMPLE_BYTES, partial(row_progress, "scoring"))
+    return map(model.typed, chunks)
+
+
+def _listed(names: Names) -> set[str]:
+    """Give all the columns that a setting may name, since a name may hold commas."""
+    return (
+        {names, *map(str.strip, names.split(","))} if isinstance(names, str) else {*(names or ())}
     )
 
 
 def _training_rows_among(
-    table: pd.DataFrame, model: BlackBox, schema: Schema, reference: DriftReference | None
+    rows: AnsweredRows, schema: Schema, reference: DriftReference | None
 ) -> tuple[np.ndarray, float]:
     """Mark the model's training rows if they can be left out, and otherwise give their share."""
-    seen, none = model.trained_on(table), np.zeros(len(table), bool)
+    seen, none = rows.seen, np.zeros(len(rows), bool)
     if seen is not None and (not seen.any() or (~seen).sum() >= _MIN_UNSEEN_ROWS):
         return seen, 0.0
     if seen is not None:
@@ -180,100 +218,8 @@ def _training_rows_among(
         return none, 0.0
     # The reference rows may be only a sample of the training rows, so the others are unknown.
     known = SeenRows.of(schema.encode(reference.rows.head(reference.n_trained), np.float32))
-    return none, max(0.0, known.may_hold(schema.encode(table, np.float32)).mean() - known.chance)
-
-
-@dataclass(frozen=True)
-class TrueLabels:
-    """The encoded labels `y` of all rows, and the positions of the `rows` to score.
-
-    `weights` and `structure` are those of the rows to score.
-    """
-
-    target: Target
-    y: np.ndarray
-    rows: np.ndarray
-    weights: np.ndarray | None
-    structure: Structure
-
-    @property
-    def groups(self) -> np.ndarray | None:
-        return self.structure.units
-
-    @classmethod
-    def read(
-        cls,
-        table: pd.DataFrame,
-        target: Target,
-        scoring: Scoring,
-        trained: Label,
-        decimal: str | None,
-        left_out: np.ndarray | bool = False,
-    ) -> "TrueLabels":
-        """Read the labels. A class that the model lacks joins the `target`."""
-        if isinstance(target, Classes):
-            labels = clean_labels(table[scoring.target])
-            target, y = target.extended(labels.unique().tolist()), np.full(len(table), -1)
-            y[labels.index] = target.encode(labels)
-            is_known = y >= 0
-        else:
-            y = NumberLabels.of(table, str(scoring.target), decimal, trained.spelling).read()
-            is_known = np.isfinite(y)
-        rows, weights = np.flatnonzero(is_known & ~np.asarray(left_out)), None
-        if scoring.weight_column in table.columns and len(rows):
-            weights = checked_weights(read_numbers(table[scoring.weight_column])[rows], len(rows))
-        named = Structure(time_column=scoring.time_column, group_column=scoring.group_column)
-        structure = structure_like(named, table.iloc[rows], scoring.day_first)
-        return cls(target, y, rows, weights, structure)
-
-    def scorer(self, scoring: Scoring, positive: int) -> Scorer:
-        target, y = self.target, self.y[self.rows]
-        metric = scoring.metric or target.default_metric
-        if not isinstance(target, Classes):
-            return Scorer(target, y, self.weights, NumberMetric(metric), groups=self.groups)
-        goal = ClassGoal.of(target, metric, target.labels[positive], scoring.costs)
-        if goal.metric.one_class and scoring.positive_class is None:
-            raise InputError(
-                f"{goal.metric.name} is about one class. Name it with `positive_class`."
-            )
-        return Scorer(target, y, self.weights, goal.metric, goal.cost, positive, self.groups)
-
-    def unknown_classes(self, known: Classes, name: str | None, all_are_known: bool) -> str | None:
-        """Refuse labels that are mostly not the model's classes. Of a few such, give a warning."""
-        unknown = self.y[self.y >= known.width]
-        if not len(unknown):
-            return None
-        names, labelled = (
-            quoted_list(self.target.decode(pd.unique(unknown)).tolist()),
-            (self.y >= 0).sum(),
-        )
-        if (len(unknown) == labelled and known.width > 1) or (
-            all_are_known and len(unknown) > labelled / 2
-        ):
-            raise InputError(
-                f"Column {name!r} holds {names}, and the model's classes are "
-                f"{quoted_list(known.names)}. Spell the labels as the model does, or pass another "
-                "`target`."
-            )
-        return f"The model never says {names}, so its {len(unknown):,} rows count as missed."
-
-
-def scoring_problems(table: pd.DataFrame, scoring: Scoring, trained: Label) -> list[str]:
-    """Say why these rows cannot be scored as the model's own test rows were."""
-    problems = []
-    if trained.weighted and scoring.weight_column not in (NONE, *table.columns):
-        column = f"the column {trained.weight_column!r}" if trained.weight_column else "them"
-        problems.append(
-            f"The model was trained and scored with weights, and these rows lack {column}, so "
-            f"their scores are unweighted. Add the weights, or pass `weight_column` with their "
-            f"name or {NONE}."
-        )
-    if trained.metric is None and scoring.metric is None:
-        problems.append(
-            "The model was searched with a scorer object, which it cannot store. Pass it as "
-            "`metric='module:attribute'`, or name another metric."
-        )
-    return problems
+    found = known.may_hold(schema.encode(rows.sample, np.float32))
+    return none, max(0.0, found.mean() - known.chance)
 
 
 def _column_like(name: str | None, table: pd.DataFrame, model: BlackBox) -> str | None:

@@ -7,6 +7,7 @@ import pandas as pd
 from evogrove.components.base.number_text import difference_text
 from evogrove.components.evaluation.comparison import Comparison
 from evogrove.components.evaluation.distributions import Movement
+from evogrove.components.evaluation.estimated_scores import EstimatedScores
 from evogrove.components.evaluation.explanation_check import ExplanationCheck
 from evogrove.components.evaluation.model_card import ModelCard
 from evogrove.components.evaluation.scores import Scores
@@ -90,6 +91,7 @@ class Rivalry:
 class Evaluation:
     """All that `evaluate` found. A part is None if the model or the rows do not allow it.
 
+    The `table` is all the `rows`, or a sample of them. `estimated` is for those without a label.
     `label` names the label's column, and `positive` is the class that rates and curves are about.
     `promised` is the share of rows that the model's intervals should hold. `about` describes it.
     `repeated` is the share of rows that it may have trained on. `missing_groups` names the
@@ -97,6 +99,10 @@ class Evaluation:
     """
 
     table: pd.DataFrame
+    rows: int
+    has_label_column: bool
+    estimated: EstimatedScores | None
+    group_ratios: pd.DataFrame
     label: str | None
     positive: object
     card: ModelCard | None
@@ -121,6 +127,10 @@ class Evaluation:
             figures = dict(zip(scores.table.measure, scores.table.score, strict=True))
             figures |= {f"{name}_low": low, f"{name}_high": high} | scores.interval_figures
             metrics |= {f"test_{key}": value for key, value in figures.items()}
+        if self.estimated:
+            metrics |= self.estimated.metrics
+        if len(self.group_ratios):
+            metrics["group_ratio"] = self.group_ratios.ratio.min()
         if self.drift:
             metrics |= self.drift.metrics
         if self.explanation:

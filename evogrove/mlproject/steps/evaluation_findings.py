@@ -26,7 +26,12 @@ def check_bars(
     bars: Bars, rows: EvaluatedRows, is_explained: bool, problems: Sequence[str]
 ) -> None:
     """Refuse a gate that cannot be judged, since it must not pass. Otherwise warn of `problems`."""
-    if bars.max_drift is not None and len(rows.table) < drift.MIN_ROWS:
+    if not rows.features and (bars.max_drift, bars.min_fidelity) != (None, None):
+        raise InputError(
+            "`max_drift` and `min_fidelity` need the model's columns, which these answers lack. "
+            "Evaluate the rows themselves."
+        )
+    if bars.max_drift is not None and len(rows.answered) < drift.MIN_ROWS:
         raise InputError(f"`max_drift` needs {drift.MIN_ROWS} rows. Give more.")
     if bars.max_drift is not None and not rows.reference:
         raise InputError("`max_drift` needs reference rows. Pass `reference_data`.")
@@ -50,21 +55,31 @@ def evaluation_findings(
     found: Evaluation, title: str, data: str, bars: Bars, earlier: Sequence[history.Entry]
 ) -> Findings:
     """Sum up the evaluation of the model with this `title` on the rows called `data`."""
-    given, metrics = verdicts(found), found.metrics | {"rows": len(found.table)}
+    given, metrics = verdicts(found), found.metrics | {"rows": found.rows}
+    if found.has_label_column:
+        metrics["labelled_rows"] = len(found.card.scores.y) if found.card else 0
     stated = findings(found, given)
     latest = history.Entry(
         time.time(), data, digest(found.table), given["verdict"].outcome, metrics, {}
     )
-    report = Report(f"{title} on {data}", stated, list(figures(found))).filled(
-        "evaluation.html",
-        history=history.history_table([*earlier, latest]),
-        named=Subject(found.label).named,
-        alarm=drift.ALARM,
-        **vars(found),
+    report = (
+        Report(f"{title} on {data}", stated, list(figures(found)))
+        .filled(
+            "evaluation.html",
+            history=history.history_table([*earlier, latest]),
+            named=Subject(found.label).named,
+            alarm=drift.ALARM,
+            **vars(found),
+        )
+        .filled("group_ratios.html", ratios=found.group_ratios)
     )
     lines = [*map(str, stated), *(found.rivalry.comparison.where if found.rivalry else [])]
     tags = {f"evogrove.{name}": verdict.outcome for name, verdict in given.items()}
-    return Findings(metrics, _files(found), lines, report, Gates(tuple(_checks(bars, found))), tags)
+    checks = _checks(bars, found) + bars.on_group_ratios(found.group_ratios)
+    if bars.fail_on:
+        verdict = given["verdict"]
+        checks.append(verdict.headline if verdict.outcome in ("worse", bars.fail_on) else None)
+    return Findings(metrics, _files(found), lines, report, Gates(tuple(checks)), tags)
 
 
 def _checks(bars: Bars, found: Evaluation) -> Checks:
@@ -91,7 +106,7 @@ def _checks(bars: Bars, found: Evaluation) -> Checks:
 
 
 def _files(found: Evaluation) -> dict[str, str | pd.DataFrame]:
-    files = {"slices.csv": found.slices}
+    files = {"slices.csv": found.slices, "group_ratios.csv": found.group_ratios}
     if found.card and isinstance(found.card.scores.target, Classes):
         files["classes.csv"] = found.card.scores.per_class
     if found.periods is not None:

@@ -4,12 +4,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import pandas as pd
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from evogrove.components.base.errors import InputError
 from evogrove.components.base.number_text import number_text, score_text
 from evogrove.components.base.validation import check_positive
+from evogrove.components.evaluation.group_ratios import lowest_in_words
 from evogrove.components.targets.metrics import Score
 from evogrove.registry.versions import ModelReference
 
@@ -50,6 +52,8 @@ class Bars:
     min_fidelity: float | None = None
     min_class_fidelity: float | None = None
     max_drift: float | None = None
+    min_group_ratio: float | None = None
+    fail_on: str | None = None
 
     @property
     def need_labels(self) -> bool:
@@ -84,6 +88,17 @@ class Bars:
             return at_least(name, value, self.min_score)
         most = None if self.min_score is None else -self.min_score
         return at_most(name, value, self.max_error) + at_most(name, value, most)
+
+    def on_group_ratios(self, ratios: pd.DataFrame) -> Checks:
+        if self.min_group_ratio is None:
+            return []
+        if not (ratios.group != ratios.against).any():
+            return ["`min_group_ratio` cannot be judged: no two groups can be compared."]
+        lowest = ratios.groupby("answer").ratio.min()
+        [miss] = at_least("group_ratio", lowest.min(), self.min_group_ratio)
+        if miss and lowest.max() >= self.min_group_ratio:
+            miss += " Each answer was checked; name the favourable one with `favourable_class`."
+        return [miss and f"{miss} {lowest_in_words(ratios)}"]
 
 
 def at_least(name: str, value: float, least: float | None) -> Checks:

@@ -24,6 +24,7 @@ from evogrove.registry.explanations.reference_rows import ReferenceRows, write_r
 from evogrove.registry.packaging import mlflow_model
 from evogrove.registry.packaging.pyfunc import Model
 from evogrove.registry.permissions import is_forbidden
+from evogrove.registry.status import refresh_tag
 from evogrove.registry.ui_links import report_page
 from evogrove.registry.versions import ModelReference
 from evogrove.tracking import history
@@ -89,6 +90,7 @@ def register(
         description += f" [Report]({report_page(run.id)})"
     all_tags = mlflow_model.model_tags(model) | dict(tags or {}) | _training_entry(run, model)
     version = versions.register(logged_uri, name, run.id, all_tags, description)
+    refresh_tag(name)
     metadata = MlflowModel(run_id=run.id, model_id=logged_uri.removeprefix("models:/"))
     return ModelReference(versions.version_uri(version), metadata, version)
 
@@ -170,6 +172,9 @@ def publish_evaluation(
         history.link_metrics(run.id, reference.model_id, run.metrics)
     if reference.version:
         followed = ["explanation_fidelity", "largest_drift"]
+        followed += (
+            [f"estimated_{name}" for name in found.estimated.measures] if found.estimated else []
+        )
         followed += [f"test_{found.card.scores.main.name}"] if found.card else []
         facts = {name.removeprefix("evogrove."): each for name, each in findings.tags.items()}
         facts |= {name: f"{run.metrics[name]:.4g}" for name in followed if name in run.metrics}

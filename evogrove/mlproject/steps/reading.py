@@ -9,7 +9,8 @@ from evogrove.components.io.options import ReadOptions
 from evogrove.components.tables.parsing.numbers import read_numbers
 from evogrove.components.tables.parsing.spelling import Spelling, remembered
 from evogrove.components.tables.schema import Schema
-from evogrove.registry.sources import Source, read_source
+from evogrove.registry.samples import read_sample
+from evogrove.registry.sources import Source
 from evogrove.tracking.progress import say
 
 _COLUMNS_LISTED = 8
@@ -33,7 +34,7 @@ def read_like(source: Source, like: pd.DataFrame, options: ReadOptions) -> pd.Da
         exact_columns=frozenset(exact),
         needed=frozenset(like.columns),
     )
-    test = read_source(source, options)
+    test = read_sample(source, options)
     for name in spelt.keys() & set(test) - text:
         test[name] = read_numbers(test[name], spelt[name])
     return test

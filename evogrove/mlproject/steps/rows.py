@@ -1,6 +1,7 @@
 """Reads a table with its labels, and decides whether those are classes or numbers."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import pandas as pd
 
@@ -8,12 +9,14 @@ from evogrove.components.base.errors import InputError
 from evogrove.components.io.options import ReadOptions
 from evogrove.components.tables.inference import checked_columns
 from evogrove.components.tables.parsing.spelling import Spelling
+from evogrove.components.tables.thinning import Thinning
 from evogrove.components.targets.labels import clean_labels
 from evogrove.components.targets.number_labels import NumberLabels
 from evogrove.components.targets.target import Classes, Standardised, Target
 from evogrove.mlproject.steps.reading import keeping_marks, read_like
-from evogrove.registry.sources import Source, location_of, read_source
-from evogrove.tracking.progress import say, warn
+from evogrove.registry.samples import read_sample
+from evogrove.registry.sources import Source, location_of
+from evogrove.tracking.progress import row_progress, say, warn
 
 _MANY_CLASSES = 10
 
@@ -33,12 +36,14 @@ class Rows:
     spelling: Spelling | None
 
 
-def read_rows(source: Source, options: ReadOptions, target: str | None, task: str | None) -> Rows:
+def read_rows(
+    source: Source, options: ReadOptions, target: str | None, task: str | None, thinning: Thinning
+) -> Rows:
     """Read the rows to train on. The `task` is None for a job that can only classify."""
-    table = read_source(source, options)
+    table = read_sample(source, options, thinning, partial(row_progress, "reading"))
     [name] = checked_columns([target or table.columns[-1]], table.columns)
     say(
-        f"Read {len(table):,} rows and {table.shape[1]:,} columns. The label is "
+        f"Read {thinning.rows:,} rows and {table.shape[1]:,} columns. The label is "
         f"{name!r}{'' if target else ', the last column'}."
     )
     labels = NumberLabels.of(table, name, options.decimal)

@@ -19,7 +19,9 @@ from evogrove.components.evaluation.degradation import (
     margin_of,
     recall_trends,
 )
+from evogrove.components.evaluation.estimated_scores import EstimatedScores
 from evogrove.components.evaluation.explanation_check import ExplanationCheck
+from evogrove.components.evaluation.group_ratios import lowest_in_words
 from evogrove.components.evaluation.scores import Scores
 from evogrove.components.surrogates.assessment.fidelity import FAITHFUL, RELIABLE
 from evogrove.components.surrogates.subject import Subject
@@ -73,6 +75,10 @@ def findings(found: Evaluation, given: dict[str, Verdict]) -> list[Finding]:
     first, *others = (verdict.finding for verdict in given.values())
     if found.drift:
         others.insert(0, _on_drift(found.drift, len(found.table)))
+    if len(found.group_ratios):
+        others.append(Finding("neutral", lowest_in_words(found.group_ratios)))
+    if found.estimated and found.estimated.measures:
+        others.insert(len(others) if found.card else 0, _on_the_estimate(found.estimated))
     if found.rivalry:
         summary, remarks = found.rivalry.comparison.summary, found.rivalry.remarks
         others.insert(0, Finding("neutral", summary, " ".join(remarks)))
@@ -101,7 +107,7 @@ def _on_the_model(found: Evaluation) -> Verdict:
     if not found.card:
         remedy = "Name their column with `target`."
         if found.label:
-            state = "empty" if found.label in found.table else "missing"
+            state = "empty" if found.has_label_column else "missing"
             remedy = f"The column {found.label!r} is {state}."
         return Verdict("unknown", "Unknown: these rows have no labels.", remedy)
     scores, then = found.card.scores, found.then
@@ -234,6 +240,20 @@ def _on_coverage(scores: Scores, promised: float) -> Verdict:
         outcome,
         headline,
         f"they cover {share} of the rows, and should cover {percent_text(promised)}.",
+    )
+
+
+def _on_the_estimate(estimated: EstimatedScores) -> Finding:
+    name, ends = next(iter(estimated.measures.items()))
+    value, low, high = (score_text(each, 3) for each in ends)
+    tested = estimated.tested.get(name)
+    return Finding(
+        "neutral",
+        f"Its {title_of(name)} on the {estimated.rows:,} rows without a label is estimated at "
+        f"{value} (95%: {low} to {high}).",
+        ("" if tested is None else f"It was {score_text(tested, 3)} on its test rows. ")
+        + "The estimate assumes that the link between the columns and the label is unchanged. "
+        "Only labels can show that, so this is no verdict.",
     )
 
 

@@ -14,6 +14,7 @@ from evogrove.components.persistence.formats import Format, tag_text
 from evogrove.components.persistence.scratch import scratch_folder
 from evogrove.registry import record
 from evogrove.registry.permissions import is_forbidden
+from evogrove.registry.status import refresh_tag
 from evogrove.registry.versions import ModelReference
 
 FORMAT = Format("evogrove.explanation", 1)
@@ -75,6 +76,8 @@ class Attachment:
             k: v if v is None else masked(respelt(tag_text(v)))[:2000] for k, v in values.items()
         }
         record.set_tags(self._version, record.EXPLANATION_TAGS, texts)
+        if values.get("status") not in (None, "running"):
+            refresh_tag(self._version.name)
 
     def set_unless_done(self, status: str, reason: str | None) -> None:
         """Set the status and its reason, unless the version already has a finished explanation."""

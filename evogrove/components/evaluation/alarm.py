@@ -1,0 +1,3 @@
+"""The size of drift that needs attention. Reading it loads no library."""
+
+ALARM = 0.1
