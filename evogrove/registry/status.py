@@ -129,13 +129,13 @@ def of_registry(pattern: str, alias: str | None) -> list[tuple[RegisteredModel, 
         known |= {(v.name, str(v.version)): v for v in mlflow.search_model_versions()}
     else:
         known |= {key: MlflowClient().get_model_version(*key) for key in lacking}
-    found = [
+    statuses = [
         (model, Status.of(version, role))
         for model, number, role in chosen
         if (version := known.get((model.name, number))) and not _is_explanation(version)
     ]
-    found.sort(key=lambda pair: pair[1].labelled.time if pair[1].labelled else "")
-    return sorted(found, key=lambda pair: pair[1].troubles, reverse=True)
+    statuses.sort(key=lambda pair: pair[1].labelled.time if pair[1].labelled else "")
+    return sorted(statuses, key=lambda pair: pair[1].troubles, reverse=True)
 
 
 def refresh_tag(name: str) -> None:
