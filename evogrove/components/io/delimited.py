@@ -15,7 +15,7 @@ from evogrove.components.base.errors import InputError
 from evogrove.components.base.limits import check_size
 from evogrove.components.io.dialects import DELIMITERS, Dialect, find_dialect
 from evogrove.components.io.layout import SAMPLE_ROWS, Grid, find_layout
-from evogrove.components.io.options import ReadOptions
+from evogrove.components.io.options import WHITESPACE, ReadOptions
 from evogrove.components.io.streams import LONGEST_ROW
 from evogrove.components.tables.parsing.spelling import NumberText, clean, looks_numeric
 
@@ -128,9 +128,9 @@ class _Splitter:
         if any(cell.strip() not in ("", '""') for cell in rest):
             raise InputError(
                 f"{place} has more than {self._width} cells. Quote cells that hold "
-                f"{delimiter!r}, or pass `delimiter` or `skip_rows`."
+                f"{self._options.delimiter or delimiter!r}, or pass `delimiter` or `skip_rows`."
             )
-        if self._dialect.gap:
+        if self._options.delimiter == WHITESPACE:
             raise InputError(
                 f"{place} has {row.actual_columns} of {self._width} cells, and spaces cannot "
                 "show which are missing. Write NA there, or pass `delimiter`."

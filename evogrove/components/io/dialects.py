@@ -21,7 +21,7 @@ _SINGLE_QUOTED = r"'(?:[^'\\\n]|''|\\.)*'"
 
 @dataclass(frozen=True)
 class Dialect:
-    """The characters that separate, quote and escape cells. A `gap` is what lines cells up."""
+    """The characters that separate, quote and escape cells. A `gap` counts as a delimiter."""
 
     delimiter: str
     quote: str | None
@@ -34,7 +34,8 @@ class Dialect:
         quoted = rf"{q}(?:[^{q}]|{q}{q})*+(?:{q}|\Z)" if q else "(?!)"
         if self.gap:
             text = re.sub(r"(?m)^[ \t]+|[ \t]+$", "", text)
-            return re.sub(rf"(?<!\S)({quoted})|{self.gap}", lambda m: m[1] or self.delimiter, text)
+            starts = rf"(?m)^{quoted}|({self.gap})({quoted})?"
+            return re.sub(starts, lambda m: self.delimiter + (m[2] or "") if m[1] else m[0], text)
         is_spaced = q and q in text and f" {q}" in text
         return re.sub(rf"(?<![^\n{d}]) *({quoted})", r"\1", text) if is_spaced else text
 
@@ -58,6 +59,10 @@ def find_dialect(file_name: str, sample: str, options: ReadOptions) -> Dialect:
     if options.delimiter == WHITESPACE:
         widths = {each: each.widths(head) or [0] for each in lined_up}
         dialect = next((d for d, w in widths.items() if 1 < w[0] == mode(w)), lined_up[0])
+    elif options.delimiter and not re.match(r"[\0-\x1f!-~]", options.delimiter):
+        # Arrow splits only at single ASCII characters.
+        gap = " +" if options.delimiter == " " else options.delimiter
+        dialect = replace(dialect, delimiter="\x1f", gap=gap)
     else:
         dialect = replace(dialect, delimiter=options.delimiter or _delimiter(head, quote))
     if not options.delimiter and _may_be_lined_up(head, dialect, lined_up):

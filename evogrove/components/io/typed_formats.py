@@ -37,6 +37,8 @@ def parquet_tables(part: Part, reads: Callable[[str], bool], limited: bool) -> I
         metadata, stored = file.metadata, file.schema_arrow
         fields = [field for field in stored if reads(field.name)] or list(stored)[:1]
         schema = pa.schema(fields, _with_attrs(file))
+        if len(set(schema.names)) < len(schema):
+            raise InputError(f"{part.name} has two columns of one name. Rename one of them.")
         rows = metadata.num_rows if limited else 0
         check_size(part.name, size=rows * len(schema) * 8, rows=rows, columns=len(stored))
         check_expansion(part.name, rows * len(schema) * 8, part.size)

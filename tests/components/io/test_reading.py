@@ -202,6 +202,8 @@ def test_flags_settle_what_is_unclear(read):
     assert read("a;b\n1,234;x\n", decimal=".").a.tolist() == [1234]
     assert len(read("1.5,2.5,rare\n" + "1.1,2.2,common\n" * 9, header=False)) == 10
     assert len(read("7,,,,\n" + "1,2,3,4,5\n" * 9, skip_rows=0)) == 10
+    assert read('a§b§c\n1§"x§y"§2\n', delimiter="§").iloc[0].tolist() == [1, "x§y", 2]
+    assert read("a  b\n1 2\n3   4\n", delimiter=" ").b.tolist() == [2, 4]
     with pytest.raises(InputError, match=r"Row 11 .* 2 of 3"):
         read("a b c\n" + "1 2 3\n" * 9 + "4 5\n", delimiter="whitespace")
 
