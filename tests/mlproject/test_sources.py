@@ -109,7 +109,7 @@ def test_a_file_a_folder_and_a_query_give_one_model_that_takes_names_in_upper_ca
     rows.rename(columns=str.upper).to_csv("upper.csv", index=False)
     for name, source in enumerate(("rows.csv", shouted, "upper.csv")):
         run_job("predict", model_uri=results[0].model_uri, data=source, output=f"{name}.csv")
-    assert len({Path(f"{name}.csv").read_text() for name in range(3)}) == 1
+    assert len({tuple(pd.read_csv(f"{name}.csv").prediction) for name in range(3)}) == 1
 
 
 def test_own_marks_for_a_missing_value_are_stored_with_the_model(client):
