@@ -20,16 +20,21 @@ from evogrove.components.execution.orphans import kill_family, wait_until_orphan
 from evogrove.components.persistence.scratch import scratch_folder
 from evogrove.mlproject.cli import run_and_report
 from evogrove.mlproject.flags import ExplainFlags
+from evogrove.registry.explanations.errors import NeedsDataError
 from evogrove.registry.watcher.leases import TOKEN_VARIABLE
 from evogrove.tracking.run import PARENT_VARIABLE, CannotStartRunError
 
 _HEARTBEAT_SECONDS = 10
+_RAISED = {"no run": CannotStartRunError, "no rows": NeedsDataError}
 
 
 def explain_in_child(
     flags: ExplainFlags, token: str, time_limit: float, heartbeat: Callable[[], None]
 ) -> str | None:
-    """Explain one version, and return why that failed, or None. A store's failure is raised."""
+    """Explain one version, and return why that failed, or None.
+
+    A store's failure is raised, and so is the want of rows.
+    """
     give_up_at = time.monotonic() + time_limit
     with (
         tempfile.TemporaryFile("w+", errors="replace") as log,
@@ -60,9 +65,9 @@ def explain_in_child(
         last_line = log.read().strip().rpartition("\n")[2][-1000:]
         if ending.exists():  # an exit code of 0 may be the model's own doing
             error: str | None
-            error, has_no_run = json.loads(ending.read_text())
-            if has_no_run:
-                raise CannotStartRunError(error)
+            error, kind = json.loads(ending.read_text())
+            if kind:
+                raise _RAISED[kind](error)
             return error
     how = (
         f"signal {signal.Signals(-child.returncode).name}"
@@ -93,11 +98,12 @@ def _end_with(watcher: int) -> None:
 
 def _explain(watcher: str, settings: str, ending: str) -> int:
     def note_error(error: Exception, message: str) -> None:
-        Path(ending).write_text(json.dumps([message, isinstance(error, CannotStartRunError)]))
+        kind = next((name for name, each in _RAISED.items() if isinstance(error, each)), None)
+        Path(ending).write_text(json.dumps([message, kind]))
 
     threading.Thread(target=_end_with, args=(int(watcher),), daemon=True).start()
     if not (exit_code := run_and_report("explain", json.loads(settings), note_error)):
-        Path(ending).write_text(json.dumps([None, False]))
+        Path(ending).write_text(json.dumps([None, None]))
     return exit_code
 
 

@@ -134,7 +134,8 @@ def add_explanation(version: ModelVersion, entry: Entry) -> None:
     facts = dict(entry.facts)
     changes, earlier_report = facts.pop("changes", None), facts.pop("earlier_report", None)
     set_tags(version, EXPLANATION_TAGS, facts)
-    text = f": fidelity {float(facts['fidelity']):.3f} at complexity {facts['complexity']}."
+    text = f": fidelity {float(facts['fidelity']):.3f} at complexity {facts['complexity']}"
+    text += ", on made-up rows." if facts.get("data_source") == "drawn" else "."
     text += f"\nVerdict: {as_text(entry.words)}" if entry.words else ""
     text += f"\n\nChanges: {as_text(changes)}" if changes else ""
     text += f" [The earlier tree]({earlier_report})" if earlier_report else ""

@@ -23,6 +23,7 @@ class ExplanationCheck:
     `trends` set it, and that of the weakest class, beside the approved figures. `rules` has each
     rule's share of the rows and its fidelity, then and now. A tree of numbers `misses_alike` if
     it is as near to the model as it was, so that only their spread can have lowered its fidelity.
+    If it `was_drawn` from the model, its earlier fidelity is that on made-up rows.
     """
 
     fidelity: Fidelity
@@ -31,6 +32,7 @@ class ExplanationCheck:
     of_classes: bool
     rules: pd.DataFrame
     misses_alike: bool
+    was_drawn: bool
 
 
 def check_explanation(
@@ -45,7 +47,8 @@ def check_explanation(
     `approved` are its metrics when it was made, and `then` its table of rules.
     """
     verdict = verdict_on(tree, frame, tree.subject.answers(predictions))
-    fidelity, now, growth = verdict.fidelity, verdict.per_leaf, len(frame) / then.rows.sum()
+    fidelity, now, was_drawn = verdict.fidelity, verdict.per_leaf, "rows" not in then
+    growth = 0 if was_drawn else len(frame) / then.rows.sum()
     overall = Estimate(fidelity.overall, *verdict.interval)
     was = approved["test_fidelity"]
     trends = [Trend("fidelity", overall, like(was, overall, growth), score_margin(was))]
@@ -54,14 +57,16 @@ def check_explanation(
         earlier = like(approved["test_class_fidelity"], weakest, growth)
         trends.append(Trend("class_fidelity", weakest, earlier, RATE_MARGIN, is_rate=True))
     rules = now[["rule", "condition", "prediction"]].assign(
-        share_then=then.rows / then.rows.sum(),
+        share_then=None if was_drawn else then.rows / then.rows.sum(),
         share_now=now.rows / len(frame),
         fidelity_then=then.get("fidelity"),
         fidelity_now=now.fidelity,
     )
     beats = fidelity.overall == 1 or fidelity.beats(verdict.majority)
     alike = "rmse" in then and _miss(now) <= _MOST_GROWTH_OF_MISS * _miss(then)
-    return ExplanationCheck(fidelity, trends, beats, tree.classes is not None, rules, alike)
+    return ExplanationCheck(
+        fidelity, trends, beats, tree.classes is not None, rules, alike, was_drawn
+    )
 
 
 def _miss(rules: pd.DataFrame) -> float:

@@ -17,7 +17,7 @@ from evogrove.components.surrogates.rules import (
     score_names,
     value_text,
 )
-from evogrove.components.surrogates.tree import Below, EachCategory, Leaf, Tree
+from evogrove.components.surrogates.tree import Below, EachCategory, Leaf, Tree, leaves
 from evogrove.components.tables.expressions import Same, WeightedSum
 from evogrove.components.tables.schema import Schema
 
@@ -42,9 +42,10 @@ def leaf_cards(
     target, cards = surrogate.target, []
     colours = class_colours(target.width)
     codes = target.strata(target.encode(surrogate.leaf_predictions))
+    has_rows = any(leaf.rows for leaf in leaves(surrogate.tree))  # it may have met no real ones
     for position, rule in enumerate(rules(surrogate)):
         leaf, card = rule.leaf, Card(rule.outcome, colour=colours[codes[position]])
-        details = [f"rule {rule.number}", f"{leaf.rows:,} rows"]
+        details = [f"rule {rule.number}", *[f"{leaf.rows:,} rows"] * has_rows]
         if leaf.rows and surrogate.classes is None:
             details.append(f"the model typically differs by {number_text(leaf.error, 2)}")
         elif leaf.rows:

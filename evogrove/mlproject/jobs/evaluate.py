@@ -22,6 +22,7 @@ from evogrove.mlproject.steps.answered_rows import SAMPLE_BYTES, answer_rows
 from evogrove.mlproject.steps.evaluate import Evaluator, Rival
 from evogrove.mlproject.steps.evaluated_rows import Asked, EvaluatedRows, read_evaluated_rows
 from evogrove.mlproject.steps.evaluation_findings import check_bars, evaluation_findings
+from evogrove.mlproject.steps.fitting_rows import RowFinder
 from evogrove.mlproject.steps.gates import Bars
 from evogrove.mlproject.steps.known_facts import named_values
 from evogrove.mlproject.steps.served import answered_by, are_stored_answers, model_that_answered
@@ -61,7 +62,9 @@ def perform(flags: EvaluateFlags) -> Result:
     output = known_facts.output_kind(reference, flags.model_output, approved)
     with open_black_box(reference, flags.env_manager, output, flags.day_first) as model:
         trained = known_facts.recorded_label(reference, model)
-        source = known_facts.reference_source(reference, approved, flags.reference_data)
+        options = model.read_options(read_options(flags))
+        finder = RowFinder(reference, model, options, flags.target or trained.name)
+        source = known_facts.reference_source(finder, approved, flags.reference_data)
         costs = named_values("costs", flags.costs, float, "default=5,repaid=1")
         scoring = narrowed(flags, Scoring, costs=costs).or_as(trained)
         asked = narrowed(flags, Asked, every_column=other is not None)

@@ -9,12 +9,15 @@ from evogrove.mlproject.jobs.output_paths import EXPLANATION_FILES, check_output
 from evogrove.mlproject.result import Result
 from evogrove.mlproject.steps import explain, publish
 from evogrove.mlproject.steps.delivery import delivering
+from evogrove.mlproject.steps.drawn_explanation import assess_drawn_tree, without_counts
 from evogrove.mlproject.steps.explained_rows import (
     ExplainedRows,
     locate_rows,
+    may_have_rows,
     read_explained_rows,
     recording_obstacles,
 )
+from evogrove.mlproject.steps.fitting_rows import RowFinder
 from evogrove.mlproject.steps.gates import Bars
 from evogrove.mlproject.steps.known_facts import output_kind
 from evogrove.mlproject.steps.split import Columns
@@ -23,7 +26,7 @@ from evogrove.registry import versions
 from evogrove.registry.black_boxes.black_box import BlackBox
 from evogrove.registry.black_boxes.loading import open_black_box
 from evogrove.registry.explanations import attachment
-from evogrove.registry.explanations.data_sources import model_setting
+from evogrove.registry.explanations.data_sources import model_setting, row_sources
 from evogrove.registry.explanations.reference_rows import ReferenceRows
 from evogrove.registry.sources import data_name
 from evogrove.registry.watcher import leases
@@ -48,37 +51,36 @@ def perform(flags: ExplainFlags) -> Result:
     output = output_kind(reference, flags.model_output)
     earlier = find_earlier(previous, flags.start_from, flags.preset)
     with recording_obstacles(reference):
-        source = locate_rows(reference, flags.data, flags.data_map)
+        may_have_rows(reference, flags.data, flags.data_map, _may_draw(flags, reference))
         with open_black_box(reference, flags.env_manager, output, flags.day_first) as model:
-            target = flags.target or model_setting(reference, "evogrove.target")
-            rows = read_explained_rows(
-                source,
-                model,
-                read_options(flags),
-                target,
-                flags.test_data,
-                flags.test_size,
-                flags.seed,
-            )
+            rows = _rows(flags, reference, model)
+            if is_drawn := rows.source.kind == "drawn":  # such rows cannot compare two versions
+                earlier = previous = None
             explain.aim_at(explainer, model, rows, narrowed(flags, Columns), earlier, output)
             with open_run("explain", f"explain {reference.title}", vars(flags)) as run:
                 run.set_tags({"evogrove.explains": reference.uri} | leases.run_tags())
-                run.log_data(data_name(source.location), source.location, rows.train, "explaining")
+                if not is_drawn:
+                    location = rows.source.location
+                    run.log_data(data_name(location), location, rows.train, "explaining")
                 with GenerationStream(run.id) as stream, progress("explain") as show:
                     explain.fit_tree(explainer, rows, [stream, show])
                 with delivering(run, rows.train, flags.output) as delivery:
                     delivery.include(stream)
-                    delivery.keep({"surrogate": explainer.model_}, gated=bars != Bars())
-                    names = (reference.title, f"version {version.version}" if version else "")
-                    predecessor = previous and Predecessor(
-                        previous, flags.env_manager, flags.day_first
-                    )
-                    explained = explain.assess_tree(
-                        explainer, rows, names, bars, earlier, predecessor
-                    )
+                    tree = without_counts(explainer.model_) if is_drawn else explainer.model_
+                    delivery.keep({"surrogate": tree}, gated=bars != Bars())
+                    if is_drawn:
+                        explained = assess_drawn_tree(explainer, rows, reference.title)
+                    else:
+                        names = (reference.title, f"version {version.version}" if version else "")
+                        predecessor = previous and Predecessor(
+                            previous, flags.env_manager, flags.day_first
+                        )
+                        explained = explain.assess_tree(
+                            explainer, rows, names, bars, earlier, predecessor
+                        )
+                        publish.keep_reference_rows(run, _sample(model, rows, flags))
                     findings = explained.findings
                     delivery.mark("surrogate", findings.gates.missed, flags.model_name)
-                    publish.keep_reference_rows(run, _sample(model, rows, flags))
                     page = publish.render(findings.report, findings.gates.missed)
                     publish.write_findings(run, findings, page)
                     uri = delivery.send(
@@ -87,6 +89,32 @@ def perform(flags: ExplainFlags) -> Result:
                         )
                     )
     return replace(publish.explanation_result(run, explained, uri, page), about=version)
+
+
+def _rows(
+    flags: ExplainFlags,
+    reference: versions.ModelReference,
+    model: BlackBox,
+) -> ExplainedRows:
+    options = read_options(flags)
+    target = flags.target or model_setting(reference, "evogrove.target")
+    finder = RowFinder(reference, model, model.read_options(options), target)
+    sources = row_sources(reference, flags.data, flags.data_map, evaluated=True)
+    source = locate_rows(finder, sources, _may_draw(flags, reference), flags.seed)
+    rows = read_explained_rows(
+        source, model, options, target, flags.test_data, flags.test_size, flags.seed
+    )
+    return replace(rows, rejected=finder.rejected)
+
+
+def _may_draw(flags: ExplainFlags, reference: versions.ModelReference) -> bool:
+    """Made-up rows pass no gate, replace no tree from real rows, and do not check their own."""
+    if narrowed(flags, Bars) != Bars() or flags.test_data is not None:
+        return False
+    version = reference.version
+    if version is None or attachment.tag_of(version, "status") != "done":
+        return True
+    return attachment.is_drawn(version) and flags.start_from != reference.uri
 
 
 def _sample(model: BlackBox, rows: ExplainedRows, flags: ExplainFlags) -> ReferenceRows:

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import nullcontext
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache
 
@@ -17,14 +18,14 @@ from evogrove.components.base.validation import check_choice, check_count, check
 from evogrove.mlproject.flags import ExplainFlags, WatchFlags, narrowed
 from evogrove.mlproject.jobs.from_flags import make_explainer
 from evogrove.mlproject.result import Result
-from evogrove.mlproject.steps.explained_rows import locate_rows, recording_obstacles
+from evogrove.mlproject.steps.explained_rows import may_have_rows, recording_obstacles
 from evogrove.mlproject.watch_worker import explain_in_child
 from evogrove.registry import versions
 from evogrove.registry.black_boxes.loading import ENV_MANAGERS
 from evogrove.registry.black_boxes.outputs import OUTPUT_KINDS
-from evogrove.registry.explanations.attachment import Attachment, tag_of
+from evogrove.registry.explanations.attachment import Attachment, is_drawn, tag_of
 from evogrove.registry.explanations.data_sources import mapped_location, read_data_map
-from evogrove.registry.explanations.errors import ObstacleError
+from evogrove.registry.explanations.errors import NeedsDataError, ObstacleError
 from evogrove.registry.packaging.mlflow_model import KIND_TAG
 from evogrove.registry.watcher import leases
 from evogrove.registry.watcher.fingerprints import Fingerprints
@@ -101,14 +102,18 @@ def _make_pass(flags: WatchFlags, force: bool, counts: Counter[str], refused: se
     data_map = read_data_map(flags.data_map) if flags.data_map else {}
     for version in due:
         digest = fingerprints.digest(version, mapped_location(data_map, version.name))
-        waiting = tag_of(version, "status") == "needs_data"
-        if waiting and not force and digest and digest == tag_of(version, "checked"):
-            counts["needs_data"] += 1
-            continue
+        is_waiting = tag_of(version, "status") == "needs_data"
+        if not force and digest and digest == tag_of(version, "checked"):
+            counts["needs_data"] += is_waiting
+            if is_waiting or is_drawn(version):
+                continue
         uri = versions.version_uri(version)
         try:
             outcome = _visit(version, flags, force)
-            Attachment(version).set(checked=digest if outcome == "needs_data" else None)
+            attachment = Attachment(version)
+            lacks_rows = outcome == "needs_data" or attachment.get("data_source") == "drawn"
+            if outcome or is_drawn(version):
+                attachment.set(checked=digest if lacks_rows and outcome != "failed" else None)
         except store_errors() as error:
             MlflowClient().search_registered_models(max_results=1)  # raises if the store is away
             if uri in refused:
@@ -140,25 +145,31 @@ def _is_due(version: ModelVersion, flags: WatchFlags, force: bool) -> bool:
     status = tag_of(version, "status")
     if lease and lease.alive:
         return False
-    out_of_attempts = (
-        status == "failed" and _attempts(tag_of(version, "attempts")) >= flags.max_attempts
-    )
-    return force or not (status in ("done", "skipped") or out_of_attempts)
+    if status == "failed" or is_drawn(version):
+        return force or _attempts(tag_of(version, "attempts")) < flags.max_attempts
+    return force or status not in ("done", "skipped")
 
 
 def _visit(version: ModelVersion, flags: WatchFlags, force: bool) -> str | None:
-    """Explain a version, and return its status. That is None if it is not ours to explain."""
+    """Explain a version, and return its status. That is None if there was nothing to do.
+
+    A tree from drawn rows is explained again only on real rows, and is kept if it holds there.
+    """
     attachment, uri = Attachment(version), versions.version_uri(version)
+    rechecks = is_drawn(version) and not force
     try:
         reference = versions.resolve(uri)
         if (reference.metadata.metadata or {}).get(KIND_TAG) == "surrogate":
             return None
         assert reference.version is not None
-        if not _is_due(reference.version, flags, force):  # another watcher got there meanwhile
+        is_as_listed = tag_of(reference.version, "run_id") == tag_of(version, "run_id")
+        if not (is_as_listed and _is_due(reference.version, flags, force)):  # another watcher came
             return None
         with recording_obstacles(reference):
-            locate_rows(reference, None, flags.data_map)
+            may_have_rows(reference, None, flags.data_map, draws=not rechecks)
     except ObstacleError as obstacle:
+        if rechecks:
+            return None
         if str(obstacle) != tag_of(version, "reason"):
             say(f"{uri}: {obstacle}")
         return obstacle.status
@@ -166,7 +177,11 @@ def _visit(version: ModelVersion, flags: WatchFlags, force: bool) -> str | None:
         return _record_failure(attachment, uri, _reason(error))
     if abandoned := leases.Lease.parse(tag_of(reference.version, "claim")):
         leases.end_runs(abandoned.token, "KILLED")
-    return _explain(attachment, uri, flags)
+    try:
+        return _explain(attachment, uri, replace(flags, start_from=uri) if rechecks else flags)
+    except NeedsDataError as error:
+        say(f"{uri}: {'its tree stays unchecked. ' if rechecks else ''}{error}")
+        return None if rechecks else error.status
 
 
 def _explain(attachment: Attachment, uri: str, flags: WatchFlags) -> str | None:
@@ -182,16 +197,22 @@ def _explain(attachment: Attachment, uri: str, flags: WatchFlags) -> str | None:
             lambda: leases.renew(attachment, token),
         )
         if failure is None:
+            if rejected := attachment.get("rejected"):
+                say(f"{uri}: {rejected}")
+            rows = ", on made-up rows" if attachment.get("data_source") == "drawn" else ""
             say(
                 f"{uri}: done, fidelity {float(attachment.get('fidelity') or 'nan'):.3f} "
-                f"at complexity {attachment.get('complexity')}"
+                f"at complexity {attachment.get('complexity')}{rows}"
             )
             return "done"
         leases.end_runs(token, "FAILED")
-        if (status := attachment.get("status")) in ("needs_data", "skipped"):
+        if (status := attachment.get("status")) == "skipped":
             say(f"{uri}: {attachment.get('reason')}")
             return status
         return _record_failure(attachment, uri, failure)
+    except NeedsDataError:
+        leases.end_runs(token, "FAILED")
+        raise
     except KeyboardInterrupt:
         leases.end_runs(token, "KILLED")
         raise

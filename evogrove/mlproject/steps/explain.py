@@ -147,7 +147,7 @@ def assess_tree(
     files = effects.files | {
         "tree.json": tree.to_json(),
         "tree.svg": surrogate_svg(tree, assessment.per_leaf.weak.tolist(), truth(tree)),
-        "rules.txt": as_file(_rule_lines(tree, "{}.")),
+        "rules.txt": as_file(rule_lines(tree, "{}.")),
         "changes.txt": as_file(
             since.lines if since else ["There is no earlier tree to compare with."]
         ),
@@ -171,18 +171,27 @@ def assess_tree(
         (answers.comparison, answers.remark) if answers else None,
         (since.sentences, since.changes, since.link) if since else None,
     )
-    origin = {"data_source": rows.source.kind, "may_have_trained_on_rows": rows.may_have_trained}
+    origin = origin_of(rows)
     summary = origin | {
         "fidelity": assessment.fidelity,
         "complexity": explainer.complexity_,
         "verdict": assessment.verdict,
+        "standing": assessment.standing,
         "changes": since and {"summary": " ".join(since.sentences), "earlier_report": since.link},
         "model_output": model.kind,
     }
-    tags = {f"evogrove.{name}": value for name, value in origin.items()}
-    lines += _rule_lines(tree, "Rule {}:")
+    tags = {f"evogrove.{name}": value for name, value in origin.items() if value is not None}
+    lines += rule_lines(tree, "Rule {}:")
     findings = Findings(metrics, files, lines, report, _gates(bars, assessment), tags)
     return Explained(tree, findings, summary)
+
+
+def origin_of(rows: ExplainedRows) -> dict[str, Any]:
+    return {
+        "data_source": rows.source.kind,
+        "may_have_trained_on_rows": rows.may_have_trained,
+        "rejected": " ".join(rows.rejected) or None,
+    }
 
 
 def as_file(lines: Sequence[str]) -> str:
@@ -250,7 +259,7 @@ def _lines(explainer: SurrogateExplainer, assessment: Assessment) -> list[str]:
     return [*lines, assessment.verdict]
 
 
-def _rule_lines(tree: Surrogate, numbering: str) -> list[str]:
+def rule_lines(tree: Surrogate, numbering: str) -> list[str]:
     numbered = (
         f"{numbering.format(rule.number)} {rule}" for rule in rules(tree, score_names(tree.tree))
     )

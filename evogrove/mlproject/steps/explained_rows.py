@@ -1,6 +1,6 @@
 """Finds the rows that a model is explained on, and which of their columns it reads."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -12,17 +12,20 @@ from evogrove.components.io.options import ReadOptions
 from evogrove.components.tables.checks.unseen_categories import UnseenCategories
 from evogrove.components.tables.inference import checked_columns
 from evogrove.components.tables.splitting import hold_out
+from evogrove.components.traces.drawing import draw_rows
+from evogrove.mlproject.steps.fitting_rows import MIN_ROWS, RowFinder, no_rows, rejection
 from evogrove.mlproject.steps.reading import read_like
 from evogrove.registry import versions
 from evogrove.registry.black_boxes import signatures
 from evogrove.registry.black_boxes.black_box import BlackBox
+from evogrove.registry.black_boxes.isolation import SELF_DESCRIBING
 from evogrove.registry.explanations import attachment
-from evogrove.registry.explanations.data_sources import RowSource, find_rows
+from evogrove.registry.explanations.data_sources import FoundRows, RowSource, row_sources
 from evogrove.registry.explanations.errors import NeedsDataError, ObstacleError
 from evogrove.registry.sources import Source
 from evogrove.tracking.progress import note, warn
 
-_MIN_ROWS = 10
+_DRAWN_ROWS = 5000
 _WITHHELD_NAMED = 6
 
 
@@ -36,13 +39,40 @@ class ExplainedRows:
     target: str | None
     source: RowSource
     may_have_trained: bool
+    rejected: Sequence[str] = ()
+
+
+def may_have_rows(
+    reference: versions.ModelReference, data: Source | None, data_map: str | None, draws: bool
+) -> None:
+    """Raise an ObstacleError if it is plain, without running the model, that it has no rows."""
+    signatures.check_tabular(reference.metadata.get_input_schema())
+    reasons = []
+    for source in row_sources(reference, data, data_map, evaluated=True):
+        if not source.problem:
+            return
+        reasons.append(rejection(source, source.problem))
+    flavors = reference.metadata.flavors
+    if not draws or (reference.in_memory is None and set(SELF_DESCRIBING).isdisjoint(flavors)):
+        raise no_rows(reference, reasons)
 
 
 def locate_rows(
-    reference: versions.ModelReference, data: Source | None, data_map: str | None
+    finder: RowFinder, sources: Iterable[RowSource], draws: bool, seed: int
 ) -> RowSource:
-    signatures.check_tabular(reference.metadata.get_input_schema())
-    return find_rows(reference, data, data_map)
+    """Return the first source whose rows fit the model. Failing that, it `draws` some."""
+    if source := finder.first_fitting(sources):
+        return source
+    model, reasons = finder.model, list(finder.rejected)
+    if draws and (traces := model.traces):
+        if traces.known and not traces.unknown:
+            rows = draw_rows(traces, _DRAWN_ROWS, seed, model.columns_of_type("integer", "long"))
+            for name in rows.columns.intersection(model.columns_of_type("boolean")):
+                rows[name] = rows[name] if rows[name].dtype.kind != "f" else rows[name] > 0.5
+            return RowSource("drawn", finder.reference.uri, lambda _: FoundRows(rows, target=""))
+        about = quoted_list(traces.unknown, _WITHHELD_NAMED) if traces.known else "its inputs"
+        reasons.append(f"None can be drawn, since the model records too little about {about}.")
+    raise no_rows(finder.reference, reasons)
 
 
 @contextmanager
@@ -67,13 +97,17 @@ def read_explained_rows(
 ) -> ExplainedRows:
     options = model.read_options(options)
     found = source.read(options)
-    if len(found.rows) < _MIN_ROWS:
+    if len(found.rows) < MIN_ROWS:
         raise NeedsDataError(
             f"There are only {len(found.rows)} rows in {source.description}. Give at "
-            f"least {_MIN_ROWS}."
+            f"least {MIN_ROWS}."
         )
     train, target = found.rows, target or found.target
-    if target and not model.names_its_columns:
+    if source.kind == "drawn":  # they have no label, and the model has seen none of them
+        train, test, _ = _hold_out(train, None, test_size, seed)
+        note("No real rows were found, so rows were drawn from the model itself.")
+        return ExplainedRows(train, test, list(train), target, source, False)
+    if target and source.kind != "input_example" and not model.names_its_columns:
         checked_columns([target], train.columns)
     features = model.feature_columns(train, target)
     test = found.test if test_data is None else read_like(test_data, train, options)

@@ -15,6 +15,7 @@ from evogrove.components.base.errors import InputError
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.tables.parsing.spelling import Spelling
 from evogrove.components.targets.label import Label
+from evogrove.mlproject.steps.fitting_rows import RowFinder
 from evogrove.registry.black_boxes.black_box import BlackBox
 from evogrove.registry.explanations import attachment
 from evogrove.registry.explanations.data_sources import (
@@ -60,14 +61,16 @@ def approved_explanation(reference: ModelReference) -> Approved | None:
 
 
 def reference_source(
-    reference: ModelReference, approved: Approved | None, given: Source | None
+    finder: RowFinder, approved: Approved | None, given: Source | None
 ) -> RowSource | None:
     """Find the rows to measure drift from: the `given` ones, or else those kept with a run."""
-    kept = reference_rows_of(reference.run_id)
+    if given is not None:
+        return find_rows(finder.reference, given, None)
+    kept = reference_rows_of(finder.reference.run_id)
     if approved and not kept:
         kept = reference_rows_of(approved.run_id)
     with suppress(NeedsDataError):
-        return kept if kept and given is None else find_rows(reference, given, None)
+        return kept or finder.on_record()
     return None
 
 

@@ -18,6 +18,7 @@ from evogrove.components.tables.glossary import Glossary, glossary_of, read_glos
 from evogrove.components.tables.inference import infer_schema
 from evogrove.components.tables.schema import Schema
 from evogrove.components.targets.predictions import Predictions
+from evogrove.mlproject.steps.fitting_rows import RowFinder
 from evogrove.registry import lineage
 from evogrove.registry.black_boxes.black_box import BlackBox
 from evogrove.registry.explanations.data_sources import (
@@ -168,8 +169,12 @@ class RowExplainer:
     def _rows(self) -> pd.DataFrame:
         """The typical rows, with the columns named and ordered as in the file that is scored."""
         box, wanted, reference = self.box, self.wanted, self.reference
+        target = wanted.target or model_setting(reference, "evogrove.target")
         try:
-            source = find_rows(reference, wanted.background, None)
+            if wanted.background is None:
+                source = RowFinder(reference, box, self.options, target).on_record()
+            else:
+                source = find_rows(reference, wanted.background, None)
         except NeedsDataError as error:
             summary = self._explanation.summary if self._explanation else {}
             if not (kept := reference_rows_of(summary.get("run_id"))):
@@ -180,7 +185,7 @@ class RowExplainer:
                 ) from error
             source = replace(kept, kind="explanation")
         found = source.read(self.options)
-        target = wanted.target or model_setting(reference, "evogrove.target") or found.target
+        target = target or found.target
         target = "" if source.kind == "explanation" else target
         rows = box.typed(found.rows)[box.feature_columns(found.rows, target)]
         if rows.empty:

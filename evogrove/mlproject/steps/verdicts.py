@@ -218,6 +218,8 @@ def _on_the_explanation(check: ExplanationCheck, rows: int) -> Verdict:
         detail += " It does no better than one answer for all."
     elif not was_sound:
         detail += " It was not shown to be faithful when it was made."
+    if check.was_drawn:
+        detail += " The earlier figure is from made-up rows; `watch` will check it on these."
     headline = {
         "holds": "The explanation holds:",
         "worse": "The explanation is worse than when it was made:",

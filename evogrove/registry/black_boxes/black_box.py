@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Collection, Hashable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 from mlflow.models import Model as MlflowModel
 from mlflow.types import Schema
 
-from evogrove.components.base.errors import InputError, JobError, quoted_list
+from evogrove.components.base.errors import InputError, JobError, cause_of, quoted_list
 from evogrove.components.io.options import ReadOptions
 from evogrove.components.reasons.any_model import attribution_of
 from evogrove.components.reasons.attribution import Attribution
@@ -19,6 +20,7 @@ from evogrove.components.tables.schema import Schema as TableSchema
 from evogrove.components.tables.seen_rows import SeenRows
 from evogrove.components.targets.label import Label
 from evogrove.components.targets.predictions import Predictions, ScoreFunction, finest_score
+from evogrove.components.traces.traces import Traces
 from evogrove.registry.black_boxes import signatures
 from evogrove.registry.black_boxes.class_columns import ClassColumns
 from evogrove.registry.black_boxes.fitted_cells import FittedCells
@@ -76,6 +78,39 @@ class BlackBox:
         self.text_columns = frozenset(
             (*signatures.text_columns(self._inputs), *loaded.text_columns, *worded)
         )
+
+    @cached_property
+    def traces(self) -> Traces | None:
+        """What the model records of its training rows. None if we cannot look inside it."""
+        try:
+            plain = self._loaded.traces() if self._loaded.traces else None
+        except Exception as error:  # a step may be of any class, in any release of its library
+            message = f"What the model records of its rows cannot be read: {cause_of(error)}."
+            warnings.warn(message, stacklevel=2)
+            return None
+        if plain is None:
+            return None
+        # LightGBM stores names with underscores for spaces.
+        spelt = {name.replace(" ", "_"): name for name in self.column_names}
+        names = [spelt.get(name, name) for name in plain["names"] or ()]
+        if self._numbered or not set(names) & set(self.column_names):
+            names = self.input_names(len(plain["columns"]))
+        return Traces.from_plain(names, plain)
+
+    @property
+    def reads_by_position(self) -> bool:
+        return self._width is not None and not self.names_its_columns
+
+    def input_names(self, count: int) -> list[str]:
+        """Name a table of `count` columns as the model does, or else x0, x1 and so on."""
+        if len(self.column_names) == count and not self._numbered:
+            return self.column_names
+        return [f"x{position}" for position in range(count)]
+
+    def columns_of_type(self, *kinds: str) -> list[str]:
+        """List the `input_names` whose type in the signature is one of these, such as "long"."""
+        names = self.input_names(self._width or 0)
+        return [names[position] for position in signatures.positions_of(self._inputs, *kinds)]
 
     def read_options(self, options: ReadOptions) -> ReadOptions:
         """Make a reader keep the cells as the model takes them."""

@@ -26,7 +26,7 @@ from evogrove.registry.black_boxes.portable.json_codec import pack, unpack
 from evogrove.registry.black_boxes.portable.loaded import Loaded, NoTableError
 
 _PACKAGE = "evogrove_portable"
-_SELF_DESCRIBING = ("sklearn", "xgboost", "lightgbm", "catboost")
+SELF_DESCRIBING = ("sklearn", "xgboost", "lightgbm", "catboost")
 """The flavors whose loaded models know their own columns, categories and kind of output."""
 
 
@@ -59,14 +59,15 @@ def load_in_own_environment(
             ) from error
         return json.loads(reply.read_text())["predictions"]
 
-    description = unpack(reply_to("null")) if flavor in _SELF_DESCRIBING else {}
+    description = unpack(reply_to("null")) if flavor in SELF_DESCRIBING else {}
     if "no_table" in description:
         raise NoTableError(description["no_table"])
     return Loaded(
         partial(_call, reply_to, "predict"),
-        enforces_signature=flavor == "python_function",
+        enforces_signature=flavor in ("python_function", "pytorch"),
         predict_proba=partial(_call, reply_to, "predict_proba"),
         request_proba=partial(_call, reply_to, "request_proba"),
+        traces=(lambda: unpack(reply_to('"traces"'))["traces"]) if description else None,
         **description,
     )
 

@@ -92,8 +92,9 @@ def open_black_box(
             try:
                 loaded = _load_flavor(flavor, folder, metadata, env_manager, cleanup)
             except (ImportError, AttributeError) as error:
+                remedy = "Install evogrove[torch], or pass" if flavor == "pytorch" else "Pass"
                 raise InputError(
-                    f"Cannot load {reference.uri} here: {error}. Pass `env_manager='uv'`."
+                    f"Cannot load {reference.uri} here: {error}. {remedy} `env_manager='uv'`."
                 ) from error
             box = BlackBox(loaded, metadata, output, day_first=day_first)
             if is_ours(metadata):

@@ -14,7 +14,7 @@ from evogrove.registry.black_boxes.class_columns import (
     are_probabilities,
     without_prefix,
 )
-from evogrove.registry.explanations.errors import NeedsDataError, NotTabularError
+from evogrove.registry.explanations.errors import ClassScoresError, NeedsDataError, NotTabularError
 
 OUTPUT_KINDS = ("auto", "labels", "probabilities", "regression")
 _LABEL_NAMES = (
@@ -49,7 +49,7 @@ def normalise(
             return predictions
         return replace(predictions, probabilities=None)
     if kind == "auto" and not label_columns:
-        raise NeedsDataError(
+        raise ClassScoresError(
             f"The model returns {table.shape[1]} numbers a row that do not add up to 1. If they "
             "are class scores, pass `model_output='probabilities'` or set the tag "
             "evogrove.model_output."

@@ -62,7 +62,7 @@ def _ends_in_label(rows: pd.DataFrame, width: int | None, ask: Trial) -> bool:
     """Tell whether the model does not read the last column, cannot read it, or predicts it."""
     if rows.shape[1] < 2 or (answers := ask(rows.iloc[:, :-1])) is None:
         return False
-    if _predicts(answers, rows.iloc[:, -1]):
+    if predicts(answers, rows.iloc[:, -1]):
         return True
     if width is None and (with_last := ask(rows)):
         return _same(answers, with_last)
@@ -76,7 +76,7 @@ def _same(first: Predictions | None, second: Predictions | None) -> bool:
     return bool(first and second and pd.Series(first.values).equals(pd.Series(second.values)))
 
 
-def _predicts(answers: Predictions, cells: pd.Series) -> bool:
+def predicts(answers: Predictions, cells: pd.Series) -> bool:
     """Tell whether R squared, or Cohen's kappa for classes, is well above what chance gives."""
     values, cells = answers.values[cells.notna().to_numpy()], cells.dropna()
     if cells.nunique() < 2:

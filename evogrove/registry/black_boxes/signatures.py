@@ -63,8 +63,13 @@ def text_columns(inputs: Schema | None) -> list[str]:
     return [str(spec.name) for spec in named if spec.type == DataType.string]
 
 
+def positions_of(inputs: Schema | None, *kinds: str) -> list[int]:
+    """List the columns whose type has one of these names, such as "long"."""
+    return [n for n, spec in enumerate(_columns(inputs)) if spec.type.name in kinds]
+
+
 def date_positions(inputs: Schema | None) -> list[int]:
-    return [n for n, spec in enumerate(_columns(inputs)) if spec.type == DataType.datetime]
+    return positions_of(inputs, "datetime")
 
 
 def cast_cells(rows: pd.DataFrame, inputs: Schema | None) -> pd.DataFrame:

@@ -90,7 +90,7 @@ class Attachment:
         The registry has no transactions, so two writers may overlap. The `run_id` tag says who won:
         each writer copies the run that the tag names, and repeats until the tag has not changed.
         """
-        self.set(status="running", run_id=run_id)
+        self.set(status="running", run_id=run_id, rejected=None, checked=None)
         copied = None
         while (winner := self.get("run_id") or run_id) != copied:
             has_files = _copy_files(reference, winner)
@@ -102,6 +102,7 @@ class Attachment:
     def _record(self, run_id: str) -> None:
         summary = read_summary(run_id)
         facts = {name: summary[name] for name in _TAGGED_KEYS}
+        facts |= {"verdict": summary.get("standing"), "rejected": summary.get("rejected")}
         if changes := summary.get("changes"):
             facts |= {"changes": changes["summary"], "earlier_report": changes["earlier_report"]}
         record.add_explanation(
@@ -112,6 +113,11 @@ class Attachment:
 def tag_of(version: ModelVersion, name: str) -> str | None:
     """Return one `evogrove.explanation.*` tag, or None if it is absent or empty."""
     return version.tags.get(record.EXPLANATION_TAGS + name) or None
+
+
+def is_drawn(version: ModelVersion) -> bool:
+    """Tell whether the version's explanation was made from rows drawn from the model itself."""
+    return tag_of(version, "status") == "done" and tag_of(version, "data_source") == "drawn"
 
 
 def _copy_files(reference: ModelReference, run_id: str) -> bool:

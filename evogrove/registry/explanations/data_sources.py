@@ -1,9 +1,9 @@
 """Finds rows to explain a model on."""
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -14,10 +14,15 @@ import yaml
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
-from evogrove.components.base.errors import InputError, masked
+from evogrove.components.base.errors import InputError, cause_of, masked
 from evogrove.components.io.options import ReadOptions
 from evogrove.components.persistence.scratch import scratch_folder
 from evogrove.registry.explanations.errors import NeedsDataError
+from evogrove.registry.explanations.logged_datasets import (
+    LoggedDataset,
+    evaluated_datasets,
+    logged_datasets,
+)
 from evogrove.registry.explanations.reference_rows import (
     ReferenceRows,
     has_reference_rows,
@@ -27,12 +32,11 @@ from evogrove.registry.sources import Source, is_present, location_of, read_sour
 from evogrove.registry.versions import ModelReference, files_uri
 
 SourceKind = Literal[
-    "data", "tag", "data_map", "reference_rows", "logged_dataset", "input_example", "explanation"
-]
+    "data", "tag", "data_map", "reference_rows", "logged_dataset", "input_example", "evaluation",
+    "explanation", "drawn",
+]  # fmt: skip
 DATA_TAG = "evogrove.data"
 MIN_EXAMPLE_ROWS = 50
-_SOURCES_WITHOUT_FILES = ("spark", "delta_table", "hugging_face")
-"""MLflow data sources whose `load` would start an engine or a download, and still give no file."""
 
 
 @dataclass(frozen=True)
@@ -50,16 +54,26 @@ class FoundRows:
 
 @dataclass(frozen=True)
 class RowSource:
-    """A place that has rows for a model, and the function that reads them."""
+    """A place that has rows for a model, and the function that reads them.
+
+    `owner` says whose a logged data set is. A source with a `problem` is known to be unreadable.
+    """
 
     kind: SourceKind
     location: str
     read: Callable[[ReadOptions], FoundRows]
+    owner: str = ""
+    problem: str | None = None
 
     @classmethod
     def of_sample(cls, rows: ReferenceRows, location: str, is_kept: bool) -> "RowSource":
         """Offer rows that are in memory. If the sample `is_kept`, a run stores it too."""
         return cls("reference_rows" if is_kept else "data", location, lambda options: _found(rows))
+
+    @property
+    def is_named(self) -> bool:
+        """Whether someone has pointed at these rows for this model."""
+        return self.kind in ("data", "tag", "data_map")
 
     @property
     def description(self) -> str:
@@ -69,7 +83,9 @@ class RowSource:
             "tag": f"{location} (the {DATA_TAG} tag)",
             "data_map": f"{location} (the data map)",
             "reference_rows": "the run's reference rows",
-            "logged_dataset": f"{location} (the run's logged data set)",
+            "logged_dataset": f"{location} ({self.owner} logged data set)",
+            "evaluation": f"{location} (an evaluation's data)",
+            "drawn": "the model itself",
             "input_example": "the model's input example",
             "explanation": "those that the model's explanation kept",
         }[self.kind]
@@ -83,40 +99,55 @@ def model_setting(reference: ModelReference, tag: str) -> str | None:
     return version.tags.get(tag) or MlflowClient().get_registered_model(version.name).tags.get(tag)
 
 
-def find_rows(reference: ModelReference, data: Source | None, data_map: str | None) -> RowSource:
-    """Return the first available source of rows, without running any of the model's code.
+def row_sources(
+    reference: ModelReference, data: Source | None, data_map: str | None, evaluated: bool = False
+) -> Iterator[RowSource]:
+    """Yield the sources of rows, best first, without running any of the model's code.
 
-    The order is `data`, the data tag, the data map, the run's reference rows, the run's logged
-    data set, and the model's input example.
+    `data` is the only one if it is given. The rows of the model's evaluations come last, and only
+    if `evaluated` asks for them.
     """
     if data is not None:
-        return _file_source("data", data)
+        yield _file_source("data", data)
+        return
     configured: dict[SourceKind, str | None] = {
         "tag": model_setting(reference, DATA_TAG),
         "data_map": _location_in_data_map(reference, data_map),
     }
     for kind, location in configured.items():
-        if location and not is_present(location) and ":/" not in location:
+        if location and _is_absent(location):
             raise NeedsDataError(
                 f"{location}, named by the {kind.replace('_', ' ')}, does not exist. Put "
                 "the rows there, or correct it."
             )
         if location:
-            return _file_source(kind, location)
-    source = (
-        reference_rows_of(reference.run_id)
-        or _logged_dataset(reference)
-        or _input_example(reference)
+            yield _file_source(kind, location)
+    if kept := reference_rows_of(reference.run_id):
+        yield kept
+    yield from _logged_sources("logged_dataset", logged_datasets(reference))
+    example = input_example(reference)
+    if example is not None and len(example) >= MIN_EXAMPLE_ROWS:
+        yield RowSource("input_example", reference.uri, lambda _: FoundRows(example, target=""))
+    if evaluated:
+        yield from _logged_sources("evaluation", evaluated_datasets(reference.version))
+
+
+def find_rows(reference: ModelReference, data: Source | None, data_map: str | None) -> RowSource:
+    """Return the first source that exists. Its rows are not checked against the model."""
+    for source in row_sources(reference, data, data_map):
+        if not source.problem:
+            return source
+    raise NeedsDataError(f"There are no rows to try {reference.title} on. {remedy(reference)}")
+
+
+def remedy(reference: ModelReference) -> str:
+    """Say how to give rows to a model that has none."""
+    if reference.version is None:
+        return "Pass `data`."
+    return (
+        f"Set the tag {DATA_TAG} on the version or its model to a file or artifact URI, list "
+        "the model in a `data_map` file, or run the job with `data`."
     )
-    if source:
-        return source
-    remedy = "Pass `data`."
-    if reference.version:
-        remedy = (
-            f"Set the tag {DATA_TAG} on the version or its model to a file or artifact URI, list "
-            "the model in a `data_map` file, or run the job with `data`."
-        )
-    raise NeedsDataError(f"There are no rows to try {reference.title} on. {remedy}")
 
 
 def read_data_map(path: str) -> dict[str, str]:
@@ -170,32 +201,40 @@ def reference_rows_of(run_id: str | None) -> RowSource | None:
     return RowSource("reference_rows", f"runs:/{run_id}/reference", read)
 
 
-def _logged_dataset(reference: ModelReference) -> RowSource | None:
-    if not reference.run_id:
-        return None
-    with suppress(MlflowException):
-        for logged in MlflowClient().get_run(reference.run_id).inputs.dataset_inputs:
-            if logged.dataset.source_type in _SOURCES_WITHOUT_FILES:
-                continue
-            with suppress(Exception):  # a source may come from any plugin
-                path = mlflow.data.get_source(logged.dataset).load()
-                if Path(path).is_file():
-                    return _file_source("logged_dataset", path)
-    return None
-
-
-def _input_example(reference: ModelReference) -> RowSource | None:
+def input_example(reference: ModelReference) -> pd.DataFrame | None:
+    """Return the model's input example, if it has one that is a table."""
     if reference.in_memory is not None or not reference.metadata.saved_input_example_info:
         return None
-    example = reference.metadata.load_input_example(files_uri(reference.uri, reference.version))
-    if isinstance(example, np.ndarray) and example.ndim == 2:
-        example = pd.DataFrame(
-            example, columns=[f"x{position}" for position in range(example.shape[1])]
-        )
-    if not isinstance(example, pd.DataFrame) or len(example) < MIN_EXAMPLE_ROWS:
+    try:
+        example = reference.metadata.load_input_example(files_uri(reference.uri, reference.version))
+    except (MlflowException, OSError, ValueError):  # its file is gone or damaged
         return None
-    return RowSource(
-        "input_example",
-        reference.uri,
-        lambda options: FoundRows(example.rename(columns=str), target=""),
-    )
+    if isinstance(example, np.ndarray) and example.ndim == 2:
+        return pd.DataFrame(example).add_prefix("x")
+    return example.rename(columns=str) if isinstance(example, pd.DataFrame) else None
+
+
+def _is_absent(location: str) -> bool:
+    return ":/" not in location and not is_present(location)
+
+
+def _logged_sources(kind: SourceKind, datasets: Iterable[LoggedDataset]) -> Iterator[RowSource]:
+    seen = set()
+    for logged in datasets:
+        if logged.location not in seen:
+            seen.add(logged.location)
+            problem = "it does not exist here" if _is_absent(logged.location) else None
+            yield RowSource(
+                kind, logged.location, partial(_read_logged, logged), logged.owner, problem
+            )
+
+
+def _read_logged(logged: LoggedDataset, options: ReadOptions) -> FoundRows:
+    if logged.dataset.source_type != "http":
+        return FoundRows(read_source(logged.location, options))
+    with scratch_folder() as scratch:
+        try:
+            path = mlflow.data.get_source(logged.dataset).load(str(scratch))
+        except (MlflowException, OSError) as error:
+            raise InputError(f"It cannot be downloaded: {cause_of(error)}.") from error
+        return FoundRows(read_source(path, options))

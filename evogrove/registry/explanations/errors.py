@@ -19,3 +19,7 @@ class NeedsDataError(ObstacleError):
     """Something must be set before the model can be explained; the message says what."""
 
     status = "needs_data"
+
+
+class ClassScoresError(NeedsDataError):
+    """The model gives several numbers a row, which may or may not be the scores of classes."""

@@ -1,21 +1,23 @@
-"""Tells a watcher whether a version that lacked data is worth another try.
+"""Tells a watcher whether a version that lacked real rows is worth another try.
 
-A version's fingerprint is a hash of everything that could give it rows: its tags, its data file and
-its run. The fingerprints of all versions take only a few requests in total.
+A version's fingerprint is a hash of everything that could give it rows: its tags, its data file,
+its run, that run's parents and its evaluations. All versions together take only a few requests.
 """
 
 import hashlib
-import json
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 import mlflow
+from mlflow.entities import Run
 from mlflow.entities.model_registry import ModelVersion
+from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID
 
 from evogrove import __version__
+from evogrove.components.base.errors import InputError
 from evogrove.registry.explanations.data_sources import DATA_TAG
+from evogrove.registry.explanations.logged_datasets import ancestry, evaluation_runs, location_in
 
 _RUNS_PER_REQUEST = 200
 _SETTING_TAGS = (DATA_TAG, "evogrove.target", "evogrove.model_output")
@@ -40,7 +42,7 @@ class Fingerprints:
             return None
         file = _file_stamp(location) if location else None
         facts = (__version__, self._settings, other_tags, file)
-        run = self._run_stamps.get(version.run_id)
+        run = [self._run_stamps.get(run_id) for run_id in _runs_of(version)]
         return hashlib.sha256(repr((facts, run)).encode()).hexdigest()[:16]
 
     @cached_property
@@ -48,25 +50,33 @@ class Fingerprints:
         return {m.name: m.tags for m in mlflow.search_registered_models()}
 
     @cached_property
-    def _run_stamps(self) -> Mapping[str, object]:
-        """The end time and the logged data sets of each version's run, by the run's ID."""
-        ids = sorted({v.run_id for v in self._versions if v.run_id and v.run_id.isalnum()})
+    def _run_stamps(self) -> Mapping[str | None, object]:
+        """The end time and the logged data sets of each run and of its parents, by its ID."""
+        runs: dict[str, Run] = {}
+        asked: set[str | None] = set()
+        wanted = {run_id for version in self._versions for run_id in _runs_of(version)}
         experiments = [experiment.experiment_id for experiment in mlflow.search_experiments()]
-        stamps = {}
-        for start in range(0, len(ids), _RUNS_PER_REQUEST):
-            listed = ", ".join(map(repr, ids[start : start + _RUNS_PER_REQUEST]))
-            among_listed = f"attributes.run_id IN ({listed})"
-            for run in mlflow.search_runs(experiments, among_listed, output_format="list"):
-                sources = sorted(logged.dataset.source for logged in run.inputs.dataset_inputs)
-                stamps[run.info.run_id] = (run.info.end_time, list(map(_source_stamp, sources)))
-        return stamps
+        while ids := sorted(each for each in wanted - asked if each and each.isalnum()):
+            asked |= wanted
+            for start in range(0, len(ids), _RUNS_PER_REQUEST):
+                listed = ", ".join(map(repr, ids[start : start + _RUNS_PER_REQUEST]))
+                among_listed = f"attributes.run_id IN ({listed})"
+                for run in mlflow.search_runs(experiments, among_listed, output_format="list"):
+                    runs[run.info.run_id] = run
+                    wanted.add(run.data.tags.get(MLFLOW_PARENT_RUN_ID))
+        return {run_id: list(map(_run_stamp, ancestry(run_id, runs.get))) for run_id in runs}
 
 
-def _source_stamp(source: str) -> object:
-    """Return a logged data set's JSON source, with the stamp of the file that it names."""
-    with suppress(ValueError, AttributeError):
-        return source, _file_stamp(json.loads(source).get("uri", "").removeprefix("file://"))
-    return source
+def _runs_of(version: ModelVersion) -> list[str | None]:
+    try:
+        return [version.run_id, *evaluation_runs(version)]
+    except InputError:  # a record that we cannot read must not stop the pass
+        return [version.run_id]
+
+
+def _run_stamp(run: Run) -> object:
+    datasets = sorted((each.dataset for each in run.inputs.dataset_inputs), key=lambda d: d.source)
+    return run.info.end_time, [_file_stamp(location_in(each) or each.source) for each in datasets]
 
 
 def _file_stamp(location: str) -> object:

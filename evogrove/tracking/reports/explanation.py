@@ -8,6 +8,7 @@ import pandas as pd
 from evogrove.components.evaluation.comparison import Comparison
 from evogrove.components.reasons.dependence import Dependence
 from evogrove.components.reasons.importance import Importance
+from evogrove.components.surrogates.assessment.drawn import DrawnVerdict
 from evogrove.components.surrogates.assessment.held_out import Assessment
 from evogrove.components.surrogates.assessment.standing import Standing
 from evogrove.components.surrogates.assessment.tables import TrueRate
@@ -87,6 +88,25 @@ def explanation_report(
         since=since,
         importance=effects[0],
         directions=effects[1],
+    )
+
+
+def drawn_report(title: str, model: Surrogate, verdict: DrawnVerdict) -> Report:
+    """The report of a tree that has met no real row, and so has no counts or shares to show."""
+    assessment, (opening, *details) = verdict.assessment, verdict.sentences
+    finding = Finding(_TONES[verdict.standing], opening, " ".join(details))
+    figure = Figure(
+        "Fidelity on made-up rows",
+        f"{assessment.fidelity:.3f}",
+        meaning_of("fidelity"),
+        f"an ordinary tree {assessment.cart_fidelity:.3f}",
+    )
+    cards = leaf_cards(model, assessment.per_leaf.weak.tolist())
+    return Report(title, [finding], [figure]).filled(
+        "drawn_explanation.html",
+        regression=model.classes is None,
+        card=tree_card(model.tree, model.schema, iter(cards)),
+        rules=rules(model),
     )
 
 

@@ -31,6 +31,8 @@ class Loaded:
         Asks a pyfunc for probabilities and returns its raw output, which may be anything, or None.
     categories
         For each categorical column, the values that the model was fitted on.
+    traces
+        Reads what the model records of its training rows. It gives None if that cannot be read.
     """
 
     predict: Callable[[Any], Any]
@@ -42,6 +44,7 @@ class Loaded:
     predict_proba: Callable[[Any], pd.DataFrame | None] | None = None
     request_proba: Callable[[Any], Any] | None = None
     categories: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    traces: Callable[[], dict[str, Any] | None] | None = None
 
 
 class NoTableError(Exception):

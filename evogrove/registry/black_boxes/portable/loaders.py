@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ import pandas as pd
 
 from .categories import BoosterCategories, CategoriesByColumn, catboost_texts, encoder_categories
 from .loaded import Loaded, NoTableError
+from .traces import read_traces
 
 _XGBOOST_OUTPUTS = {
     "binary:logistic": "probabilities",
@@ -81,7 +84,7 @@ def _wrap_xgboost(model: Any) -> Loaded:
         weights = np.exp(margins - margins.max(axis=1, keepdims=True))
         return pd.DataFrame(weights / weights.sum(axis=1, keepdims=True))
 
-    return Loaded(
+    loaded = Loaded(
         predict,
         _XGBOOST_OUTPUTS.get(objective, "regression"),
         model.feature_names,
@@ -89,6 +92,7 @@ def _wrap_xgboost(model: Any) -> Loaded:
         predict_proba=softmax if objective == "multi:softmax" else None,
         categories=boosted.categories,
     )
+    return _with_traces(loaded, model)
 
 
 def _wrap_lightgbm(model: Any) -> Loaded:
@@ -96,13 +100,14 @@ def _wrap_lightgbm(model: Any) -> Loaded:
     if hasattr(model, "booster_"):
         return _wrap_estimator(model, boosted.prepare, boosted.categories)
     objective = model.dump_model(num_iteration=1).get("objective", "")
-    return Loaded(
+    loaded = Loaded(
         lambda rows: model.predict(boosted.prepare(rows)),
         "probabilities" if objective.startswith(("binary", "multiclass")) else "regression",
         _real_names(model.feature_name()),
         model.num_feature(),
         categories=boosted.categories,
     )
+    return _with_traces(loaded, model)
 
 
 def _wrap_catboost(model: Any, folder: Path | None) -> Loaded:
@@ -130,6 +135,7 @@ def _wrap_catboost(model: Any, folder: Path | None) -> Loaded:
     loaded = Loaded(
         lambda rows: model.predict(prepare(rows)), "regression", names, len(names), text_columns
     )
+    loaded = _with_traces(loaded, model)
     if not classes or model.get_all_params().get("loss_function") in _CATBOOST_MULTILABEL_LOSSES:
         return loaded
     return replace(
@@ -148,6 +154,35 @@ def _load_onnx(folder: Path) -> Loaded:
     session = onnxruntime.InferenceSession(str(file), providers=["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
     return Loaded(lambda feed: {names[n]: part for n, part in enumerate(session.run(None, feed))})
+
+
+def _wrap_torch(module: Any) -> Loaded:
+    """Wrap a module that takes one matrix. Log-probabilities are turned into probabilities."""
+    import torch
+
+    weights = next((each for each in module.parameters() if each.is_floating_point()), None)
+
+    def predict(rows: Any) -> Any:
+        cells = torch.tensor(np.asarray(rows, float) if isinstance(rows, pd.DataFrame) else rows)
+        if weights is not None and cells.is_floating_point():
+            cells = cells.to(weights)
+        with torch.no_grad():
+            output = module(cells)
+        if not isinstance(output, torch.Tensor):
+            raise TypeError(f"It returns a {type(output).__name__}, and not one tensor")
+        has_classes = output.ndim == 2 and output.shape[1] > 1
+        if has_classes and output.logsumexp(dim=1).abs().max() < 1e-4:
+            output = output.exp()
+        return output.cpu().numpy()
+
+    return Loaded(predict, enforces_signature=True)
+
+
+def _load_torch(folder: Path) -> Loaded:
+    module = mlflow.pytorch.load_model(str(folder))
+    with suppress(NotImplementedError):  # an exported program keeps the mode that it was saved in
+        module.eval()
+    return _wrap_torch(module)
 
 
 def _wrap_estimator(
@@ -177,7 +212,7 @@ def _wrap_estimator(
     gives_proba = hasattr(model, "predict_proba") and (
         getattr(last, "objective", None) not in ("binary:hinge", "binary:logitraw")
     )
-    return Loaded(
+    loaded = Loaded(
         lambda rows: call(model.predict, rows),
         _declared_output(model),
         names,
@@ -185,6 +220,14 @@ def _wrap_estimator(
         predict_proba=probabilities if gives_proba else None,
         categories=categories,
     )
+    return _with_traces(loaded, model)
+
+
+def _with_traces(loaded: Loaded, model: Any) -> Loaded:
+    if not loaded.width:
+        return loaded
+    reading = partial(read_traces, model, loaded.columns, int(loaded.width), loaded.categories)
+    return replace(loaded, traces=reading)
 
 
 def _declared_output(model: Any) -> str:
@@ -207,5 +250,6 @@ LOADERS: dict[str, Callable[[Path], Loaded]] = {
     "lightgbm": lambda folder: _wrap_lightgbm(mlflow.lightgbm.load_model(str(folder))),
     "catboost": lambda folder: _wrap_catboost(mlflow.catboost.load_model(str(folder)), folder),
     "sklearn": lambda folder: _wrap_sklearn(mlflow.sklearn.load_model(str(folder)), folder),
+    "pytorch": _load_torch,
     "python_function": lambda folder: _wrap_pyfunc(mlflow.pyfunc.load_model(str(folder))),
 }

@@ -34,6 +34,8 @@ def _reply(folder: str, flavor: str, packed_rows: str) -> dict[str, Any]:
     if rows is None:
         described = ("output", "columns", "width", "text_columns", "categories")
         return {name: getattr(loaded, name) for name in described}
+    if rows == "traces":
+        return {"traces": loaded.traces and loaded.traces()}
     reply = {}
     for method in ("predict", "predict_proba", "request_proba"):
         function = getattr(loaded, method)
