@@ -41,6 +41,7 @@ def cells(arguments) -> Iterator[Cell]:
     for dataset in _sets(arguments.data):
         for box in MODELS:
             yield Cell(box, dataset, 0, "drawn_rows:loss", {"box": box})
+            yield Cell(f"check {box}", dataset, 0, "drawn_rows:check", {"box": box})
 
 
 def report(results: pd.DataFrame, arguments) -> Iterator[str]:
@@ -56,7 +57,8 @@ def report(results: pd.DataFrame, arguments) -> Iterator[str]:
             "below both their own claim and a tree from real rows."
         )
         yield markdown(models, 1)
-    trials = results[results.method != "watch"].sort_values(["dataset", "method"])
+    trials = results[results.method.isin(MODELS)].sort_values(["dataset", "method"])
+    checks = results[results.method.str.startswith("check")]
     if trials.empty:
         return
     tuned = "practical/" + manifest(arguments.data / "practical").index[::2]
@@ -74,9 +76,9 @@ def report(results: pd.DataFrame, arguments) -> Iterator[str]:
     table = pd.concat(group.agg(["count", "median", "mean", "max"]) for group in groups)
     yield markdown(table.rename_axis(None).astype(object), 1)
     yield (
-        f"The check of rows rejects the real test rows for {trials.real_rejected.sum():.0f} of "
-        f"{len(trials)} models, and those rows standardised for {trials.scaled_rejected.sum():.0f} "
-        f"of the {trials.scaled_rejected.count()} that have numbers. Drawing 5,000 rows takes a "
+        f"The check of rows rejects the real test rows for {checks.real_rejected.sum():.0f} of "
+        f"{len(checks)} models, and those rows standardised for {checks.scaled_rejected.sum():.0f} "
+        f"of the {checks.scaled_rejected.count()} that have numbers. Drawing 5,000 rows takes a "
         f"median of {trials.seconds.median():.1f} CPU seconds."
     )
     shown = ["from_real", "from_drawn", "loss", "balanced_loss", "on_drawn", "standing"]

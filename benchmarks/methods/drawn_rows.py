@@ -25,17 +25,24 @@ _ROWS = 4000
 _SEARCH = {"max_complexity": 7, "generations": 6, "query_budget": 4000, "random_state": 0}
 
 
-def loss(split: Split, box: str) -> dict:
-    warm_up()
+def _fitted(split: Split, box: str):
     X = split.X_train.sample(min(len(split.X_train), _ROWS), random_state=0)
     y = split.y_train[X.index]
     y = y if split.numeric else np.unique(y, return_inverse=True)[1]
     estimator = MODELS[box][split.numeric](n_estimators=40, random_state=0)
-    model = make_pipeline(split.one_hot_encoder(), estimator).fit(X, y)
-    started = time.process_time()
+    return make_pipeline(split.one_hot_encoder(), estimator).fit(X, y), X, y
+
+
+def _traces(model) -> Traces:
     loaded = wrap_object(model)
-    traces = Traces.from_plain(loaded.columns, loaded.traces())
-    drawn = draw_rows(traces, _ROWS + 1000, 0)
+    return Traces.from_plain(loaded.columns, loaded.traces())
+
+
+def loss(split: Split, box: str) -> dict:
+    warm_up()
+    model, X, y = _fitted(split, box)
+    started = time.process_time()
+    drawn = draw_rows(_traces(model), _ROWS + 1000, 0)
     seconds = time.process_time() - started
 
     def tree(rows) -> SurrogateExplainer:
@@ -44,9 +51,7 @@ def loss(split: Split, box: str) -> dict:
     from_drawn, test = tree(drawn.head(_ROWS)), split.X_test.head(2000)
     own, on_real = from_drawn.assess(drawn.tail(1000)), from_drawn.assess(test)
     real = tree(X).assess(test)
-    numbers = test.select_dtypes("number")
-    scaled = test.assign(**(numbers - numbers.mean()) / numbers.std())
-    figures = {
+    return {
         "from_real": 100 * real.fidelity,
         "from_drawn": 100 * on_real.fidelity,
         "on_drawn": 100 * own.fidelity,
@@ -54,8 +59,14 @@ def loss(split: Split, box: str) -> dict:
         "standing": own.standing,
         "classes": 0 if split.numeric else len(np.unique(y)),
         "seconds": seconds,
-        "real_rejected": int(bool(find_misfits(test, traces, None).reasons)),
     }
-    if numbers.shape[1]:
+
+
+def check(split: Split, box: str) -> dict:
+    """Whether the real test rows are rejected, and whether they are once they are standardised."""
+    traces, test = _traces(_fitted(split, box)[0]), split.X_test.head(2000)
+    figures = {"real_rejected": int(bool(find_misfits(test, traces, None).reasons))}
+    if (numbers := test.select_dtypes("number")).shape[1]:
+        scaled = test.assign(**(numbers - numbers.mean()) / numbers.std())
         figures["scaled_rejected"] = int(bool(find_misfits(scaled, traces, None).reasons))
     return figures

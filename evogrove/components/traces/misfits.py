@@ -18,6 +18,7 @@ _LEAST_EXPECTED_ROWS = 10
 _SHORTFALL = 20
 """A side of a split is empty if it gets this many times fewer rows than its count promises."""
 _NARROWER = 20
+_MANY_CUTS = 20
 _NAMED = 3
 
 
@@ -51,7 +52,7 @@ def find_misfits(
     The model takes the `whole` columns as integers.
     """
     reasons: dict[str, str | None] = {}
-    narrow: dict[str, str] = {}
+    suspect: dict[str, str] = {}
     for position, name in enumerate(traces.names if traces else ()):
         if traces is None or name not in rows or rows[name].isna().all():
             continue
@@ -63,13 +64,17 @@ def find_misfits(
             continue
         elif position in traces.cuts and _testable(traces.cuts[position], len(numbers)).any():
             reasons[name] = _against_cuts(numbers, len(rows), traces.cuts[position])
+            cuts = np.unique(traces.cuts[position].threshold)
+            if len(cuts) >= _MANY_CUTS and _quartile_range(numbers) > np.ptp(cuts):
+                suspect[name] = f"{_runs(numbers)}, and the model's thresholds {_span(cuts)}"
         elif typical is not None and (span := np.ptp(typical)) > 0:
             reason = f"{_runs(numbers)}, and the model's values {_span(typical)}"
             reasons[name] = reason if _lies_apart(numbers, typical) else None
             if 0 < np.ptp(numbers) < span / _NARROWER:
-                narrow[name] = reason
-    if 2 * len(narrow) > len(reasons):  # in a few columns, an outlier in training explains it
-        reasons |= narrow
+                suspect[name] = reason
+    # A column may be far narrower than its record for an outlier, or wider for one sharp rule.
+    if 2 * len(suspect) > len(reasons) and len(suspect) > 1:
+        reasons |= suspect
     for name, cells in () if example is None else example.items():
         if name in rows and name not in reasons and cells.dtype.kind in "iuf":
             numbers, shown = _numbers(rows[name]), _numbers(cells)
@@ -113,10 +118,13 @@ def _against_cuts(numbers: np.ndarray, rows: int, cuts: Cuts) -> str | None:
 
 def _lies_apart(numbers: np.ndarray, typical: np.ndarray) -> bool:
     """No distribution has its median two deviations from its mean, or quartiles so far apart."""
-    lower, median, upper = np.quantile(numbers, [0.25, 0.5, 0.75])
     margin = np.ptp(typical) / 4
-    is_inside = typical.min() - margin <= median <= typical.max() + margin
-    return bool(not is_inside or upper - lower > 2 * np.ptp(typical))
+    is_inside = typical.min() - margin <= np.median(numbers) <= typical.max() + margin
+    return bool(not is_inside or _quartile_range(numbers) > 2 * np.ptp(typical))
+
+
+def _quartile_range(numbers: np.ndarray) -> float:
+    return float(np.ptp(np.quantile(numbers, [0.25, 0.75])))
 
 
 def _against_example(numbers: np.ndarray, shown: np.ndarray) -> str | None:

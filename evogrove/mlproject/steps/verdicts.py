@@ -219,7 +219,7 @@ def _on_the_explanation(check: ExplanationCheck, rows: int) -> Verdict:
     elif not was_sound:
         detail += " It was not shown to be faithful when it was made."
     if check.was_drawn:
-        detail += " The earlier figure is from made-up rows; `watch` will check it on these."
+        detail += " The earlier figure is from made-up rows; the watcher will check it on these."
     headline = {
         "holds": "The explanation holds:",
         "worse": "The explanation is worse than when it was made:",

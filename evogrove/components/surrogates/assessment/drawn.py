@@ -1,5 +1,6 @@
 """What can be said of a tree that has met only rows drawn from its model."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from evogrove.components.surrogates.assessment.held_out import Assessment
@@ -16,11 +17,7 @@ class DrawnVerdict:
     @property
     def standing(self) -> Standing:
         """Made-up rows never show that a tree is faithful."""
-        return "unfaithful" if self.is_doubtful else "unchecked"
-
-    @property
-    def is_doubtful(self) -> bool:
-        return self.assessment.standing == "unfaithful"
+        return "unfaithful" if self.assessment.standing == "unfaithful" else "unchecked"
 
     @property
     def sentences(self) -> tuple[str, ...]:
@@ -28,14 +25,19 @@ class DrawnVerdict:
         on_fidelity = (
             f"Its fidelity on them is {self.assessment.fidelity:.3f}; on real rows it is unknown."
         )
-        doubt = (
-            "It is not faithful to the model even on these rows, and such trees lose the most on "
-            "real ones. Use it only as a rough sketch."
-        )
-        basis = "The model keeps no counts of its rows, so these may be unlike the real ones."
-        remedy = "To check it, run `evaluate` and then `watch`, or explain the model with `data`."
-        findings = [doubt] * self.is_doubtful + [basis] * (not self.has_counts)
-        return (opening, on_fidelity, *findings, remedy)
+        remedy = "To check it, evaluate the model and then watch it, or explain it with `data`."
+        return (opening, on_fidelity, *self._doubts(), remedy)
+
+    def _doubts(self) -> Iterator[str]:
+        if self.standing == "unfaithful":
+            yield "It is not faithful to the model even on these rows. Use it only as a sketch."
+        if len(self.assessment.per_class) > 2:
+            yield (
+                "With more than two classes, such a tree is often several points less faithful "
+                "than one made from real rows."
+            )
+        if not self.has_counts:
+            yield "The model keeps no counts of its rows, so these may be unlike the real ones."
 
     def __str__(self) -> str:
         return " ".join(self.sentences)
