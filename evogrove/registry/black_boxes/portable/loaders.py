@@ -167,7 +167,10 @@ def _wrap_torch(module: Any) -> Loaded:
         if weights is not None and cells.is_floating_point():
             cells = cells.to(weights)
         with torch.no_grad():
-            output = module(cells)
+            try:
+                output = module(cells.contiguous())
+            except AssertionError:  # an exported program may insist on its example's memory layout
+                output = module(cells.t().contiguous().t())
         if not isinstance(output, torch.Tensor):
             raise TypeError(f"It returns a {type(output).__name__}, and not one tensor")
         has_classes = output.ndim == 2 and output.shape[1] > 1
