@@ -37,7 +37,7 @@ def cells(arguments) -> Iterator[Cell]:
     for part, start in enumerate(range(0, len(names), _PER_PASS)):
         options = {"names": names[start : start + _PER_PASS]}
         function = "tutorial_registry:one_pass"
-        yield Cell("watch", f"{GENERATED} registry", part, function, options, fresh_process=True)
+        yield Cell("watch", f"{GENERATED} {part + 1}", 0, function, options, fresh_process=True)
     for dataset in _sets(arguments.data):
         for box in MODELS:
             yield Cell(box, dataset, 0, "drawn_rows:loss", {"box": box})
@@ -46,7 +46,7 @@ def cells(arguments) -> Iterator[Cell]:
 
 def report(results: pd.DataFrame, arguments) -> Iterator[str]:
     yield "# Registry\n\nWritten by `python -m benchmarks.registry`. Fidelities are in points."
-    if len(passes := results[results.method == "watch"].sort_values("fold")):
+    if len(passes := results[results.method == "watch"].sort_values("dataset")):
         found = {name: each for text in passes.models for name, each in json.loads(text).items()}
         models = pd.DataFrame.from_dict(found, orient="index")
         bar = models[["claimed", "tree from real rows"]].min(axis="columns") - _WRONG

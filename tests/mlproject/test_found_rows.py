@@ -38,13 +38,13 @@ def tree_of(client, name):
 
 @pytest.mark.usefixtures("forked_explanations")
 def test_a_drawn_tree_says_so_and_is_checked_when_real_rows_appear(client):
-    model = forest(SCALED)
-    log_table(log_sklearn(model, "m").run_id, "raw.csv", X.assign(y=Y), "training")
+    model, cells = forest(SCALED.to_numpy()), SCALED.set_axis(["x0", "x1"], axis="columns")
+    log_table(log_sklearn(model, "m").run_id, "raw.csv", X, "training")
     assert watch() == {"explained": 1} and watch() == {}
     tags = explanation_tags(client, "m")
     assert (tags["data_source"], tags["verdict"]) == ("drawn", "unchecked")
     assert "raw.csv" in tags["rejected"] and "thresholds from 0.6" in tags["rejected"]
-    assert np.mean(tree_of(client, "m").predict(SCALED) == model.predict(SCALED)) > 0.95
+    assert np.mean(tree_of(client, "m").predict(cells) == model.predict(cells.values)) > 0.95
     page = artifact(tags["run_id"], "report.html").read_text()
     assert "made-up rows" in page.partition("<section")[0]
     shown = page.partition("<main>")[2] + artifact(tags["run_id"], "tree.svg").read_text()
@@ -52,7 +52,7 @@ def test_a_drawn_tree_says_so_and_is_checked_when_real_rows_appear(client):
 
     SCALED.assign(y=Y).to_csv("new.csv", index=False)
     with pytest.raises(InputError, match="typical rows"):
-        run_job("predict", model_uri="models:/m/1", data="new.csv", reasons=1)
+        run_job("predict", model_uri="models:/m/1", data="new.csv", target="y", reasons=1)
     X.to_csv("wrong.csv", index=False)
     run_job("evaluate", model_uri="models:/m/1", data="wrong.csv")
     runs = len(all_runs(client))

@@ -1,6 +1,7 @@
 """A fitted surrogate tree that predicts from raw rows, and its JSON form."""
 
-from dataclasses import asdict, dataclass, field
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -90,6 +91,15 @@ class Surrogate(PlainState, Answering):
     def used_features(self) -> list[int]:
         tests = [node.test for _, node in nodes(self.tree) if isinstance(node, Split)]
         return sorted({feature for test in tests for feature in features_of(test)})
+
+    def named_like(self, names: Sequence[str]) -> "Surrogate":
+        """Take these names for the columns, if the tree knows them only as x0, x1 and so on."""
+        columns = self.schema.columns
+        own = [column.name for column in columns]
+        if own != [f"x{position}" for position in range(len(names))] or set(own) == set(names):
+            return self
+        named = (replace(column, name=name) for column, name in zip(columns, names, strict=True))
+        return replace(self, schema=Schema(tuple(named)))
 
     def prediction_of(self, leaf: Leaf) -> object:
         return self.target.decode(guesses([leaf], self.target)).tolist()[0]

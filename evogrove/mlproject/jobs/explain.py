@@ -56,6 +56,9 @@ def perform(flags: ExplainFlags) -> Result:
             rows = _rows(flags, reference, model)
             if is_drawn := rows.source.kind == "drawn":  # such rows cannot compare two versions
                 earlier = previous = None
+                explainer.set_params(stability_runs=0)
+            elif earlier:
+                earlier = replace(earlier, model=earlier.model.named_like(rows.features))
             explain.aim_at(explainer, model, rows, narrowed(flags, Columns), earlier, output)
             with open_run("explain", f"explain {reference.title}", vars(flags)) as run:
                 run.set_tags({"evogrove.explains": reference.uri} | leases.run_tags())

@@ -91,6 +91,7 @@ class Evaluator:
         self, approved: Approved | None, earlier: Sequence[history.Entry], bars: Bars
     ) -> Evaluation:
         model, rows, labels = self._model, self._rows, self._target.labels
+        approved = approved and replace(approved, tree=approved.tree.named_like(rows.features))
         positive = None if labels is None else labels.tolist()[self._positive]
         card, explanation, importance = self._card(positive), None, None
         if rows.features:

@@ -79,7 +79,7 @@ def aim_at(
     explainer.set_params(
         black_box=model,
         start_from=earlier and earlier.model,
-        label_name=rows.target,
+        label_name=rows.target or None,
         task="regression" if model.kind == "regression" else "classification",
         glossary={name: entry for name, entry in glossary.items() if name in rows.features},
         categorical=sorted(categorical),
