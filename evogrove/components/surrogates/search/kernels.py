@@ -8,11 +8,9 @@ weights. A "slot" is an index into the flattened statistics.
 `class_weights` says for each class what one correctly labelled unit of row weight is worth.
 """
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
-from numba import njit
+
+from evogrove.components.base.compiled import compiled
 
 MISSING_BIN = 255
 PREDICTION_COST = 0.35
@@ -24,19 +22,7 @@ _BLOCK_ROWS = 256
 _WORST = -1e30
 
 
-def _compiled(**options: object) -> Callable[[Callable[..., object]], Any]:
-    """Return `njit` with a cache on disk where that is possible."""
-
-    def compile_(function: Callable[..., object]) -> Any:
-        try:
-            return njit(cache=True, **options)(function)
-        except RuntimeError:  # there is no folder to cache in
-            return njit(**options)(function)
-
-    return compile_
-
-
-@_compiled()
+@compiled()
 def leaf_statistics(
     leaf: np.ndarray,
     class_code: np.ndarray,
@@ -55,7 +41,7 @@ def leaf_statistics(
     return statistics
 
 
-@_compiled()
+@compiled()
 def best_labels(
     counts: np.ndarray, importance: np.ndarray, class_weights: np.ndarray
 ) -> tuple[np.ndarray, float]:
@@ -95,7 +81,7 @@ def best_labels(
     return labels, float((2 * importance * hits / np.maximum(denominators, 1e-12)).sum())
 
 
-@_compiled()
+@compiled()
 def to_bins(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """Bin `values` of shape (candidates, rows) by `edges` of shape (candidates, bins - 1).
 
@@ -116,7 +102,7 @@ def to_bins(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
     return bins
 
 
-@_compiled(fastmath=True, inline="always")
+@compiled(fastmath=True, inline="always")
 def _cut_scores(
     taken: np.ndarray,
     total: np.ndarray,
@@ -160,7 +146,7 @@ def _cut_scores(
     return straight, crossed
 
 
-@_compiled(fastmath=True)
+@compiled(fastmath=True)
 def best_cuts(
     bins: np.ndarray,
     candidates: np.ndarray,
