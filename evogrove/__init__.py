@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from evogrove.components.surrogates.explainer import SurrogateExplainer
     from evogrove.components.tradeoff.search import TradeoffSearch
     from evogrove.mlproject.api import evaluate, explain, train
-    from evogrove.registry.flavor import load_model, log_model, save_model
+    from evogrove.registry.flavor import log_model, save_model
+    from evogrove.registry.loaded_models import load_model
 
 switch_off_telemetry()
 
@@ -62,7 +63,9 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> object:
-    if name in ("load_model", "log_model", "save_model"):
+    if name == "load_model":
+        return import_module("evogrove.registry.loaded_models").load_model
+    if name in ("log_model", "save_model"):
         return getattr(import_module("evogrove.registry.flavor"), name)
     if name in ("evaluate", "explain", "train"):
         return getattr(import_module("evogrove.mlproject.api"), name)

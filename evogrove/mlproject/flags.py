@@ -403,7 +403,7 @@ class PredictFlags(Reading, Loading):
         default=None, help="Say the positive class from this probability, not as the model would."
     )
     positive_class: str | None = flag(
-        needs=("threshold", "reasons"),
+        needs=("threshold", "reasons", "reasons_for"),
         default=None,
         help="The class that --threshold and --reasons are about; by default the model's own.",
     )
@@ -411,8 +411,13 @@ class PredictFlags(Reading, Loading):
     reasons: int | None = flag(
         default=None, help="Add this many columns that moved each row's score the most."
     )
+    reasons_for: str | None = flag(
+        default=None, help="Give reasons only for the rows that get this class; 3 by default."
+    )
     supporting: bool = flag(
-        needs=("reasons",), default=False, help="Give only reasons that speak for the answer."
+        needs=("reasons", "reasons_for"),
+        default=False,
+        help="Give only reasons that speak for the answer.",
     )
     counterfactuals: int | None = flag(
         needs=("changeable",),
@@ -437,18 +442,23 @@ class PredictFlags(Reading, Loading):
         needs=("counterfactuals",), default=None, help="The largest number that they aim at."
     )
     glossary: str | None = flag(
-        needs=("reasons", "counterfactuals"),
+        needs=("reasons", "reasons_for", "counterfactuals"),
         default=None,
         help=f"{_GLOSSARY} By default the model's own.",
     )
     background: str | None = flag(
-        needs=("reasons", "counterfactuals"),
+        needs=("reasons", "reasons_for", "counterfactuals"),
         default=None,
         help="Typical rows for reasons and counterfactuals; by default the model's.",
     )
     keep: str | None = flag(
         default=None, help="Comma-separated input columns to copy, such as an ID."
     )
+    n_jobs: int | None = flag(
+        default=None,
+        help="Worker processes; -1 is one per core. That is the default for our own models.",
+    )
+    scheduler: str | None = flag(default=None, help="Score on the Dask cluster at this address.")
 
 
 @flags

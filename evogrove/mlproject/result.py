@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from mlflow.entities.model_registry import ModelVersion
 
-    from evogrove.components.tables.estimator import TableEstimator
-
 
 @dataclass(frozen=True)
 class Result:
@@ -63,8 +61,8 @@ class Result:
     markdown: str = field(default="", repr=False)
 
     @cached_property
-    def model(self) -> "TableEstimator | None":
-        from evogrove.registry.flavor import load_model  # this keeps `--help` quick
+    def model(self) -> Any:
+        from evogrove.registry.loaded_models import load_model  # this keeps `--help` quick
 
         return load_model(self.model_uri) if self.model_uri else None
 

@@ -1,4 +1,4 @@
-"""`save_model`, `log_model` and `load_model`: the three verbs of an MLflow flavor."""
+"""`save_model` and `log_model`, as an MLflow flavor has them. See also `loaded_models.py`."""
 
 from __future__ import annotations
 
@@ -13,16 +13,12 @@ from mlflow.models.model import ModelInfo
 from sklearn.exceptions import NotFittedError
 
 from evogrove.components.base.errors import InputError
-from evogrove.components.ensembles.estimators.base import EnsembleClassifier, EnsembleRegressor
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.persistence.scratch import scratch_folder
-from evogrove.components.surrogates.explainer import SurrogateExplainer
-from evogrove.components.surrogates.model import Surrogate
-from evogrove.components.tables.estimator import TableEstimator
 from evogrove.components.tables.frames import as_frame
+from evogrove.components.tables.predicting import Predicting
 from evogrove.components.targets.label import Label
 from evogrove.registry import versions
-from evogrove.registry.black_boxes.loading import load_own
 from evogrove.registry.explanations.reference_rows import (
     FOLDER,
     ReferenceRows,
@@ -31,12 +27,13 @@ from evogrove.registry.explanations.reference_rows import (
     write_reference_rows,
 )
 from evogrove.registry.packaging import mlflow_model
-from evogrove.registry.packaging.pyfunc import Model
+from evogrove.registry.packaging.model_files import Model
+from evogrove.registry.status import refresh_tag
 
 _REFERENCE_ROWS = 5000
 
 
-def save_model(model: TableEstimator, path: str | os.PathLike[str]) -> None:
+def save_model(model: Predicting, path: str | os.PathLike[str]) -> None:
     """Save a fitted estimator to a folder, as the self-contained MLflow model that a job makes.
 
     Parameters
@@ -65,7 +62,7 @@ def save_model(model: TableEstimator, path: str | os.PathLike[str]) -> None:
 
 
 def log_model(
-    model: TableEstimator,
+    model: Predicting,
     name: str = "model",
     *,
     registered_model_name: str | None = None,
@@ -111,35 +108,13 @@ def log_model(
             version = versions.register(
                 info.model_uri, registered_model_name, run.info.run_id, all_tags, description
             )
+            refresh_tag(registered_model_name)
             info.registered_model_version = version.version
     return info
 
 
-def load_model(model_uri: str | os.PathLike[str]) -> TableEstimator:
-    """Load one of our models, of any release, as a fitted estimator.
-
-    The installed evogrove reads the model's files. Load only models that you trust.
-
-    Parameters
-    ----------
-    model_uri : str or path
-        Such as models:/NAME/VERSION, models:/NAME@ALIAS, runs:/RUN_ID/NAME, or a folder.
-
-    Returns
-    -------
-    model : estimator
-        It has the predicting methods of the estimator that made it, and the attributes that
-        describe the model, such as `classes_` and `tree_`. It has none that describe the search.
-    """
-    stored = load_own(versions.resolve(os.fspath(model_uri)))
-    if isinstance(stored, Surrogate):
-        return SurrogateExplainer.holding(stored)
-    kind = EnsembleRegressor if stored.classes is None else EnsembleClassifier
-    return kind.holding(stored)
-
-
 def _stored(estimator: object) -> Model:
-    if not isinstance(estimator, TableEstimator):
+    if not isinstance(estimator, Predicting):
         raise InputError(
             f"A {type(estimator).__name__} is not one of evogrove's searches or explainers. Use "
             "the MLflow flavor of its own library."

@@ -17,7 +17,7 @@ from evogrove.components.surrogates.model import Surrogate
 from evogrove.registry import versions
 from evogrove.registry.black_boxes.loading import is_ours, load_own
 from evogrove.registry.explanations import attachment
-from evogrove.registry.packaging.mlflow_model import DECISION_TAG, KIND_TAG
+from evogrove.registry.packaging.tags import DECISION_TAG, KIND_TAG
 from evogrove.registry.versions import ModelReference
 
 PARENT_TAG = "evogrove.parent"

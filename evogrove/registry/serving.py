@@ -1,7 +1,8 @@
 """Serves ensembles of format 1, which import `ServedModel` from an installed evogrove by name."""
 
 from evogrove.components.ensembles.storage import Files
-from evogrove.registry.packaging.pyfunc import Model, Pyfunc
+from evogrove.registry.packaging.model_files import Model
+from evogrove.registry.packaging.pyfunc import Pyfunc
 from evogrove.registry.packaging.storage import from_files_of_any_format
 
 

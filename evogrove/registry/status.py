@@ -13,7 +13,7 @@ from mlflow.exceptions import MlflowException
 from evogrove.components.base.errors import InputError
 from evogrove.components.evaluation.alarm import ALARM
 from evogrove.registry import record
-from evogrove.registry.packaging.mlflow_model import KIND_TAG
+from evogrove.registry.packaging.tags import KIND_TAG
 
 STATUS_TAG = "evogrove.status"
 _USUAL_ALIASES = ("champion", "production", "prod", "live")

@@ -12,7 +12,7 @@ from mlflow import MlflowClient
 from mlflow.entities import LoggedModelInput, Metric
 from mlflow.exceptions import MlflowException
 
-from evogrove.components.evaluation import drift
+from evogrove.components.evaluation.alarm import MIN_ROWS
 from evogrove.tracking.store import now_in_milliseconds
 
 KEY_TAG = "evogrove.evaluation_key"
@@ -93,7 +93,7 @@ def history_table(entries: Sequence[Entry]) -> pd.DataFrame:
             for name in measures
             if name in each.metrics
         }
-        if each.metrics.get("rows", drift.MIN_ROWS) < drift.MIN_ROWS:
+        if each.metrics.get("rows", MIN_ROWS) < MIN_ROWS:
             values.pop("largest_drift", None)
         row = rows.setdefault((each.data, each.digest), {})
         row |= {"data": each.data, "when": when, "verdict": each.verdict} | values

@@ -84,10 +84,16 @@ class JobRun:
         self.tags |= texts
         self._client.log_batch(self.id, tags=[RunTag(*pair) for pair in texts.items()])
 
-    def log_data(self, name: str, location: str, table: pd.DataFrame, context: str) -> None:
-        """Record a table's location, size and digest as an input of the run, but not its rows."""
+    def log_data(
+        self, name: str, location: str, table: pd.DataFrame, context: str, rows: int | None = None
+    ) -> None:
+        """Record a table's location, size and digest as an input of the run, but not its rows.
+
+        The `table` may stand for more `rows`.
+        """
+        rows = rows or len(table)
         kind, source = _data_source(location, table.attrs.get(ORIGIN_KEY, {}))
-        profile = {"num_rows": len(table), "num_elements": table.size}
+        profile = {"num_rows": rows, "num_elements": rows * table.shape[1]}
         dataset = Dataset(
             name[:400], digest(table), kind, json.dumps(source), profile=json.dumps(profile)
         )

@@ -16,6 +16,7 @@ from scipy import stats
 
 from evogrove.components.evaluation import distributions
 from evogrove.components.evaluation.alarm import ALARM
+from evogrove.components.evaluation.alarm import MIN_ROWS as MIN_ROWS
 from evogrove.components.evaluation.distributions import Movement
 from evogrove.components.tables.parsing.cells import OTHER, category_text, folded, words_in
 from evogrove.components.tables.parsing.numbers import factorize
@@ -24,7 +25,6 @@ from evogrove.components.tables.splitting import evenly_spaced
 from evogrove.components.targets.predictions import Predictions
 from evogrove.components.targets.target import Target
 
-MIN_ROWS = 50
 _SIGNIFICANCE = 0.01
 _MOST_ROWS = 100_000
 _MOST_TEXTS = 20_000

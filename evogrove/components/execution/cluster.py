@@ -76,13 +76,13 @@ class DaskExecutor(Executor):
         name = self._plugin_name
 
         # This is a closure because Dask would take a named tuple among the arguments apart.
-        def fit_member() -> Outcome | None:
+        def run_task() -> Outcome | None:
             from distributed import get_worker
 
             plugin = cast("_SharedDataPlugin", get_worker().plugins[name])
             return plugin.run(task, limit)
 
-        self._futures[self._client.submit(fit_member, pure=False)] = task
+        self._futures[self._client.submit(run_task, pure=False)] = task
 
     def _collect(self, timeout: float) -> list[Outcome]:
         give_up_at = time.monotonic() + timeout

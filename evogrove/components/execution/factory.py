@@ -21,13 +21,13 @@ def open_executor(
         from evogrove.components.execution.cluster import DaskExecutor  # Dask is optional
 
         return DaskExecutor(shared, scheduler)
-    workers = _count_workers(n_jobs)
+    workers = count_workers(n_jobs)
     if _sequential_backend_was_chosen():
         return InProcessExecutor(shared)
     return LocalExecutor(shared, workers, on_delay)
 
 
-def _count_workers(n_jobs: int | None) -> int:
+def count_workers(n_jobs: int | None) -> int:
     if n_jobs == 0:
         raise SettingError("n_jobs", "must be 1 or more, or -1 for all cores, not 0.")
     if n_jobs is None:

@@ -1,28 +1,23 @@
 """Copies columns from an input file to an output, and keeps the types that the file gave them."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 
 import pandas as pd
 import pyarrow as pa
 
-from evogrove.components.base.errors import InputError
-from evogrove.components.io.parts import locate, parts_of
-from evogrove.components.io.typed_formats import parquet_tables
+from evogrove.components.io.spans import Span
 
 
 def with_copies(
-    chunks: Iterable[pd.DataFrame], source: str, names: list[str], to_parquet: bool
+    chunks: Iterable[pd.DataFrame], names: list[str], stored_in: Span | None
 ) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
-    """Yield each chunk of `source`, with its columns `names` as they are to be written.
+    """Yield each chunk, with its columns `names` as they are to be written.
 
     From Parquet to Parquet they are read apart in Arrow's types, of which pandas would change some.
     """
     stored, waiting = None, list[pa.Table]()
-    with suppress(InputError, OSError):  # the source is no file
-        parts = parts_of(*locate(source)) if names and to_parquet else []
-        if len(parts) == 1 and parts[0].start().startswith(b"PAR1"):
-            stored = parquet_tables(parts[0], names.__contains__, limited=False)
+    if names and stored_in and len(stored_in.parts) == 1:
+        stored = (table for _, table in stored_in.tables(names.__contains__))
     for chunk in chunks:
         copies = chunk.reindex(columns=names).reset_index(drop=True)
         for name in names:

@@ -1,8 +1,8 @@
 """Loads the public data sets that are given by name: `sklearn:NAME` and `openml:ID`."""
 
+from typing import Any
+
 import pandas as pd
-import sklearn
-from sklearn.utils import Bunch
 
 from evogrove.components.base.errors import InputError, unknown_name
 
@@ -12,6 +12,8 @@ _BUNDLED = ("breast_cancer", "wine", "iris", "digits", "diabetes")
 
 def read_public_set(source: str) -> pd.DataFrame:
     """Return the data set, with its label as the last column."""
+    import sklearn.datasets  # slow to load
+
     origin, _, name = source.partition(":")
     if origin == "sklearn":
         if name not in _BUNDLED:
@@ -30,7 +32,9 @@ def read_public_set(source: str) -> pd.DataFrame:
     return pd.concat([bunch.data, bunch.target], axis="columns")
 
 
-def fetch_openml(data_id: int) -> Bunch:
+def fetch_openml(data_id: int) -> Any:
+    import sklearn.datasets
+
     # The default parser fails under pandas 3.1 on categories that look like numbers.
     fetch = sklearn.datasets.fetch_openml
     return fetch(data_id=data_id, as_frame=True, n_retries=1, parser="liac-arff")

@@ -28,6 +28,7 @@ from evogrove.components.io.delta_tables import delta_tables, open_delta
 from evogrove.components.io.options import ReadOptions
 from evogrove.components.io.parts import Part, exists, locate, parts_of
 from evogrove.components.io.public_sets import PUBLIC_SOURCES, read_public_set
+from evogrove.components.io.spans import Span
 from evogrove.components.io.streams import text_blocks
 from evogrove.components.io.typed_formats import json_lines_chunks, parquet_tables
 from evogrove.components.io.workbooks import workbook_cells
@@ -152,9 +153,11 @@ def read_whole(source: str | os.PathLike[str], options: ReadOptions) -> pd.DataF
     raise InputError(f"{source} has no data rows. Give a file with rows below its header.")
 
 
-def read_chunks(source: str | os.PathLike[str], options: ReadOptions) -> Iterator[pd.DataFrame]:
-    """Read a source of any length in chunks of a few million cells."""
-    return _read(os.fspath(source), options, whole=False)
+def read_chunks(
+    source: str | os.PathLike[str], options: ReadOptions, span: Span | None = None
+) -> Iterator[pd.DataFrame]:
+    """Read a source of any length, or one `span` of it, in chunks of a few million cells."""
+    return _read(os.fspath(source), options, False, span)
 
 
 def chunk_rows(piece: _Piece) -> int:
@@ -179,10 +182,14 @@ def count_rows(source: str) -> int | None:
     return None
 
 
-def _read(source: str, options: ReadOptions, whole: bool) -> Iterator[pd.DataFrame]:
+def _read(
+    source: str, options: ReadOptions, whole: bool, span: Span | None = None
+) -> Iterator[pd.DataFrame]:
     typer = ColumnTyper(options)
     try:
-        pieces, parts = _pieces(source, options, whole)
+        pieces, parts = (
+            (span.tables(options.reads), span.parts) if span else _pieces(source, options, whole)
+        )
         keys = dict.fromkeys(key for part in parts for key in part.partitions)
         values = {
             key: pa.array([p.partitions.get(key) for p in parts], pa.string()) for key in keys

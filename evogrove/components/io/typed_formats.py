@@ -25,7 +25,9 @@ _BATCH_CELLS, _BATCH_ROWS, _SMALL_BATCH_ROWS = 3_000_000, 2**16, 1024
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.binary())
 
 
-def parquet_tables(part: Part, reads: Callable[[str], bool], limited: bool) -> Iterator[pa.Table]:
+def parquet_tables(
+    part: Part, reads: Callable[[str], bool], limited: bool, row_groups: list[int] | None = None
+) -> Iterator[pa.Table]:
     """Yield the columns that are read, in the types that the file gives them, or else the first.
 
     Repeated text can swell without bound. So text is measured through its dictionary before it is
@@ -60,7 +62,7 @@ def parquet_tables(part: Part, reads: Callable[[str], bool], limited: bool) -> I
             buffer_size=2**20,
         )
         size = 0
-        for batch in file.iter_batches(step, columns=schema.names):
+        for batch in file.iter_batches(step, row_groups, columns=schema.names):
             size = batch.nbytes + sum(_decoded_size(batch[n]) for n in flat) + size * limited
             check_size(part.name, size=size * limited)
             check_expansion(part.name, size, part.size)

@@ -11,8 +11,7 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import nnls
-from scipy.stats import rankdata
+import scipy
 
 from evogrove.components.tables.parsing.cells import OTHER
 from evogrove.components.tables.parsing.dates import day_text
@@ -63,7 +62,7 @@ def with_true_mean(
     # The weights stay near the usual ones, add up to 1, and leave little bias.
     biases = ((scores - mean) / scale).T / np.sqrt(scores.shape[1])
     system = np.vstack([np.eye(len(usual)), biases, np.full(len(usual), 100)])
-    weights, _ = nnls(system, np.r_[usual, np.zeros(len(biases)), 100])
+    weights, _ = scipy.optimize.nnls(system, np.r_[usual, np.zeros(len(biases)), 100])
     kept = weights > 1e-9
     return background[kept].reset_index(drop=True), weights[kept] / weights[kept].sum()
 
@@ -126,7 +125,7 @@ def _correlated_ranks(X: np.ndarray) -> np.ndarray:
     """Draw ranks of shape (tables * ROWS, features), correlated as the features of `X` are."""
     # The seed is a hash of the rows, so only someone who has them can repeat the draws.
     rng = np.random.default_rng(list(hashlib.sha256(X.tobytes()).digest()))
-    ranks = rankdata(np.nan_to_num(X, nan=np.inf), axis=0)
+    ranks = scipy.stats.rankdata(np.nan_to_num(X, nan=np.inf), axis=0)
     ranks = (ranks - ranks.mean(axis=0)) / np.maximum(ranks.std(axis=0), 1e-12)
     rows, features = X.shape
     blends = rng.normal(size=(_CANDIDATE_TABLES, ROWS, rows)) @ ranks

@@ -6,7 +6,7 @@ column with the change in the score. So the credits of every walk add up, whatev
 
 import itertools
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -22,19 +22,6 @@ positions, and a mask of shape (mixtures, columns) that is true where a cell is 
 """
 
 
-class _Walks(NamedTuple):
-    """The walks from one background row to one explained row. A mixture is scored only once."""
-
-    columns: np.ndarray
-    """The positions of the columns in which the two rows differ."""
-    turns: np.ndarray
-    """The step at which each walk changes each column, of shape (walks, columns)."""
-    mixtures: np.ndarray
-    """For each distinct mixture, a walk that passes it and its step there: shape (2, mixtures)."""
-    stops: np.ndarray
-    """The mixtures that each walk passes, of shape (walks, columns + 1)."""
-
-
 def shapley_values(differs: np.ndarray, score: ScoreMixtures) -> tuple[np.ndarray, np.ndarray]:
     """Return each row's Shapley values against each background row, and that row's score.
 
@@ -42,54 +29,63 @@ def shapley_values(differs: np.ndarray, score: ScoreMixtures) -> tuple[np.ndarra
     The values have the same shape, and the scores have its first two axes.
     """
     rows, background_size, width = differs.shape
+    priorities, keys = _draws(background_size, width)
+    pairs = differs.reshape(-1, width)
+    counts = pairs.sum(axis=1)
+    pair, turns = _walks(pairs, counts, priorities)
+    # The sum of its columns' random keys is a hash of a mixture, so each is scored only once.
+    steps = np.arange(counts.max() + 1)
+    hashes = np.zeros((len(pair), len(steps)), np.uint64)
+    hashes[:, 1:] = keys[turns.argsort(axis=1)[:, : len(steps) - 1]].cumsum(axis=1)
+    walk, step = np.nonzero(steps <= counts[pair, None])
+    salted = hashes[walk, step] + pair[walk].astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    _, first, mixture = np.unique(salted, return_index=True, return_inverse=True)
+    size, scores = max(1, _CHUNK_CELLS // width), []
+    for chosen in np.split(first, range(size, len(first), size)):
+        from_row = turns[walk[chosen]] < step[chosen, None]
+        scores.append(score(*np.divmod(pair[walk[chosen]], background_size), from_row))
+    passed = np.zeros((len(pair), len(steps) + 1))
+    passed[walk, step] = np.concatenate(scores)[mixture]
+    gains = np.take_along_axis(np.diff(passed, axis=1), np.minimum(turns, steps[-1]), axis=1)
+    starts = np.flatnonzero(np.diff(pair, prepend=-1))
+    values = np.add.reduceat(np.where(pairs[pair], gains, 0), starts) / np.bincount(pair)[:, None]
+    return values.reshape(differs.shape), passed[starts, 0].reshape(rows, background_size)
+
+
+@lru_cache(maxsize=8)
+def _draws(background_size: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Draw some orders of the columns for each background row, and a key for each column."""
     # The legacy generator gives the same numbers in every version of NumPy, so reasons are stable.
     draws = np.random.RandomState(0)
     priorities = draws.random_sample((background_size, _STEP_BUDGET // EXACT_COLUMNS, width))
-    keys = np.asarray(draws.randint(2**63, size=width, dtype=np.uint64))
-    pairs = list(np.ndindex(rows, background_size))
-    walks = [_walks(np.flatnonzero(differs[pair]), priorities[pair[1]], keys) for pair in pairs]
-    values, baselines = np.zeros(differs.shape), np.zeros((rows, background_size))
-    for pair, pair_walks, scores in zip(
-        pairs, walks, _scores(pairs, walks, width, score), strict=True
-    ):
-        passed = scores[pair_walks.stops]
-        gains = np.take_along_axis(np.diff(passed, axis=1), pair_walks.turns, axis=1)
-        values[pair][pair_walks.columns] = gains.mean(axis=0)
-        baselines[pair] = passed[0, 0]
-    return values, baselines
+    return priorities, np.asarray(draws.randint(2**63, size=width, dtype=np.uint64))
 
 
-def _walks(columns: np.ndarray, priorities: np.ndarray, keys: np.ndarray) -> _Walks:
-    """Plan the walks over `columns`. Each row of `priorities` defines one random order."""
-    count = len(columns)
-    if count <= EXACT_COLUMNS:
-        orders = np.array(list(itertools.permutations(range(count))), dtype=int)
-    else:
-        forwards = priorities[: max(1, _STEP_BUDGET // count), columns].argsort(axis=1)
-        orders = np.vstack([forwards, forwards[:, ::-1]])
-    # The sum of its columns' random keys is a hash of a mixture, for any number of columns.
-    hashes = np.zeros((len(orders), count + 1), np.uint64)
-    hashes[:, 1:] = keys[columns][orders].cumsum(axis=1)
-    _, first, stops = np.unique(hashes, return_index=True, return_inverse=True)
-    return _Walks(columns, orders.argsort(axis=1), np.array(divmod(first, count + 1)), stops)
+@cache
+def _all_orders(count: int) -> np.ndarray:
+    return np.array(list(itertools.permutations(range(count))), dtype=int)
 
 
-def _scores(
-    pairs: list[tuple[int, ...]], walks: list[_Walks], width: int, score: ScoreMixtures
-) -> list[np.ndarray]:
-    """Score the mixtures of each pair of rows, in as few calls as memory allows."""
-    starts = np.cumsum([0, *(len(pair_walks.turns) for pair_walks in walks)])
-    turns = np.zeros((starts[-1], width), np.int32)
-    for start, pair_walks in zip(starts, walks, strict=False):
-        turns[start : start + len(pair_walks.turns), pair_walks.columns] = pair_walks.turns
-    sizes = [pair_walks.mixtures.shape[1] for pair_walks in walks]
-    walk, steps = np.hstack([pair_walks.mixtures for pair_walks in walks])
-    walk += np.repeat(starts[:-1], sizes)
-    row, background_row = np.repeat(pairs, sizes, axis=0).T
-    size = max(1, _CHUNK_CELLS // width)
-    scores = []
-    for start in range(0, len(walk), size):
-        part = slice(start, start + size)
-        from_row = turns[walk[part]] < steps[part, None]
-        scores.append(score(row[part], background_row[part], from_row))
-    return np.split(np.concatenate(scores), np.cumsum(sizes)[:-1])
+def _walks(
+    pairs: np.ndarray, counts: np.ndarray, priorities: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Plan the walks between pairs of rows that differ in so many columns.
+
+    Return each walk's pair, in rising order, and the step at which it changes each column. A
+    column in which the rows are equal has a step that never comes.
+    """
+    width = pairs.shape[1]
+    orders = np.where(counts > EXACT_COLUMNS, np.maximum(1, _STEP_BUDGET // counts.clip(1)), 0)
+    pair, order = np.nonzero(np.arange(priorities.shape[1]) < orders[:, None])
+    ranks = np.where(pairs[pair], priorities[pair % len(priorities), order], 2).argsort().argsort()
+    owners, turns = [pair, pair], [ranks, counts[pair, None] - 1 - ranks]
+    for count in np.unique(counts[counts <= EXACT_COLUMNS]):
+        exact, every = np.flatnonzero(counts == count), _all_orders(count)
+        planned = np.zeros((len(exact), len(every), width), int)
+        columns = np.nonzero(pairs[exact])[1].reshape(len(exact), 1, count)
+        np.put_along_axis(planned, columns, every, axis=2)
+        owners.append(exact.repeat(len(every)))
+        turns.append(planned.reshape(-1, width))
+    pair = np.concatenate(owners)
+    by_pair = np.argsort(pair, kind="stable")
+    return pair[by_pair], np.where(pairs[pair], np.concatenate(turns), width)[by_pair]

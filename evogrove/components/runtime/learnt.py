@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 SPLITTABLE = 250  # members see this many of a column's categories; rarer ones count as unlisted
 MANY_CATEGORIES = 12  # a column with more gets a target encoding
@@ -106,9 +106,9 @@ class Tokens:
         tokens = hashed_tokens(X[distinct], first, words, triples)
         self._tokens, columns = np.unique(tokens[tokens != 0], return_inverse=True)
         cells = (np.ones(len(columns), np.float32), (np.nonzero(tokens)[0], columns))
-        self._matrix = sparse.csr_array(cells, shape=(len(tokens), len(self._tokens))).sqrt()
+        self._matrix = scipy.sparse.csr_array(cells, shape=(len(tokens), len(self._tokens))).sqrt()
 
-    def tf_idf(self, vocabulary: np.ndarray, idf: np.ndarray) -> sparse.csr_array:
+    def tf_idf(self, vocabulary: np.ndarray, idf: np.ndarray) -> "scipy.sparse.csr_array":
         """Return the TF-IDF matrix of shape (rows, vocabulary), with rows of unit length."""
         return self._distinct_tf_idf(vocabulary, idf)[self._texts]
 
@@ -129,14 +129,16 @@ class Tokens:
         is_known = vocabulary.take(columns, mode="clip") == self._tokens
         return is_known, columns[is_known]
 
-    def _distinct_tf_idf(self, vocabulary: np.ndarray, idf: np.ndarray) -> sparse.csr_array:
+    def _distinct_tf_idf(self, vocabulary: np.ndarray, idf: np.ndarray) -> "scipy.sparse.csr_array":
         is_known, columns = self._look_up(vocabulary)
         known = self._matrix[:, np.flatnonzero(is_known)]
         indices, ends = columns[known.indices], known.indptr
         weights, counts = known.data * idf[indices], np.diff(ends)
         lengths = np.sqrt(np.add.reduceat(weights * weights, ends[:-1][counts > 0]))
         weights /= np.repeat(lengths, counts[counts > 0])
-        return sparse.csr_array((weights, indices, ends), shape=(len(counts), len(vocabulary)))
+        return scipy.sparse.csr_array(
+            (weights, indices, ends), shape=(len(counts), len(vocabulary))
+        )
 
 
 def with_total(blocks: list[np.ndarray]) -> list[np.ndarray]:

@@ -1,4 +1,4 @@
-"""Sums small trees over many rows at once, about ten times faster than ONNX Runtime.
+"""Sums small trees over many rows at once, about five times faster than ONNX Runtime.
 
 No row walks down a tree. Each split, from the bottom up, picks for a whole block of rows the leaf
 that its left or its right side found. That has no branches, so the processor takes many rows in
@@ -103,22 +103,28 @@ def _add_trees(
     values: np.ndarray,
     leaf_slots: int,
 ) -> None:
+    # Unsigned positions spare Numba a check for negative ones, which would stop it vectorising.
+    at = np.uint64
     for start in range(0, columns.shape[1], _BLOCK_ROWS):
-        rows, first = min(_BLOCK_ROWS, columns.shape[1] - start), 0
+        rows, first = at(min(_BLOCK_ROWS, columns.shape[1] - start)), 0
         for tree in range(len(split_ends)):
-            found = slots[0]
+            found = at(0)
             for split in range(first, split_ends[tree]):
-                cells, least, most = columns[feature[split], start:], low[split], high[split]
-                yes, no = slots[inside[split]], slots[outside[split]]
-                found = slots[leaf_slots + split - first]
-                for row in range(rows):
-                    cell, if_yes, if_no = cells[row], yes[row], no[row]
-                    found[row] = if_yes if (cell >= least) & (cell <= most) else if_no
-            first = split_ends[tree]
-            for offset in range(min(len(values), len(sums) - first_output[tree])):
-                own, total = (
-                    values[offset, first_leaf[tree] :],
-                    sums[first_output[tree] + offset, start:],
+                column, least, most = at(feature[split]), low[split], high[split]
+                yes, no, found = (
+                    at(inside[split]),
+                    at(outside[split]),
+                    at(leaf_slots + split - first),
                 )
                 for row in range(rows):
-                    total[row] += own[found[row]]
+                    cell, if_yes, if_no = (
+                        columns[column, at(start) + row],
+                        slots[yes, row],
+                        slots[no, row],
+                    )
+                    slots[found, row] = if_yes if (cell >= least) & (cell <= most) else if_no
+            first, leaves = split_ends[tree], at(first_leaf[tree])
+            for offset in range(at(min(len(values), len(sums) - first_output[tree]))):
+                output = at(first_output[tree]) + offset
+                for row in range(rows):
+                    sums[output, at(start) + row] += values[offset, leaves + slots[found, row]]

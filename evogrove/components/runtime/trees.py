@@ -1,6 +1,7 @@
 """A sum of decision trees, which ONNX Runtime evaluates.
 
 That is faster than the boosters' own libraries, and needs neither them nor the system's OpenMP.
+Once a process has scored enough rows to pay for it, batches go to `tree_batches`.
 """
 
 from dataclasses import dataclass
@@ -11,6 +12,11 @@ import numpy as np
 
 from evogrove.components.persistence.plain_state import PlainState
 from evogrove.components.runtime.predictors import Predictor
+
+_BATCH_ROWS = 32
+_WORK_OF_LOADING = 2e10
+"""ONNX Runtime takes about as long for so many rows times bytes of graph as Numba takes to load."""
+_work = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +41,20 @@ class Trees(PlainState, Predictor):
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         return onnxruntime.InferenceSession(self.graph.tobytes(), options, ["CPUExecutionProvider"])
 
+    @cached_property
+    def _batch(self) -> Any:
+        try:
+            from evogrove.components.runtime.tree_batches import TreeBatch
+        except ImportError:  # the copy of the runtime that a model carries has no Numba
+            return None
+        return TreeBatch.of(self.graph.tobytes())
+
     def outputs(self, X: np.ndarray) -> np.ndarray:
-        [sums] = self._session.run(["sums"], {"X": X})
+        global _work
+        _work += len(X) * self.graph.size
+        if len(X) >= _BATCH_ROWS and _work > _WORK_OF_LOADING and self._batch:
+            sums = self._batch.sums(X)
+        else:
+            [sums] = self._session.run(["sums"], {"X": X})
         outputs = sums.astype(float) * self.scale + self.base
         return getattr(np, self.transform)(outputs) if self.transform else outputs

@@ -21,8 +21,9 @@ from evogrove.components.surrogates.sampling.queries import (
     given_predictions,
 )
 from evogrove.components.surrogates.subject import Subject
-from evogrove.components.tables.estimator import COUNTERFACTUAL_ENTRIES, TableEstimator
+from evogrove.components.tables.estimator import TableEstimator
 from evogrove.components.tables.frames import Form
+from evogrove.components.tables.predicting import COUNTERFACTUAL_ENTRIES
 from evogrove.components.tables.splitting import evenly_spaced
 from evogrove.components.targets.labels import declared_output
 from evogrove.components.targets.predictions import Predictions, finest_score

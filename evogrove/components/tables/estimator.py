@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from reprlib import recursive_repr
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, estimator_html_repr
-from sklearn.utils.validation import check_is_fitted
 
 from evogrove.components.base import validation
 from evogrove.components.base.errors import InputError
@@ -23,7 +22,7 @@ from evogrove.components.persistence.plain_state import PlainState
 from evogrove.components.tables.frames import as_frame, has_names
 from evogrove.components.tables.glossary import read_glossary, with_glossary
 from evogrove.components.tables.inference import Detail, checked_columns, infer_schema
-from evogrove.components.tables.names import renamings
+from evogrove.components.tables.predicting import Predicting
 from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.structure.structure import Structure
 
@@ -59,38 +58,11 @@ TABLE_ENTRIES = {
         """,
 }
 """Docstring entries for `fill_docstring`."""
-COUNTERFACTUAL_ENTRIES = {
-    "counterfactuals": """
-        They describe the model, and promise nothing about the world.
-
-        Parameters
-        ----------
-        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
-            The raw rows.
-        changeable : str, list of str, or mapping
-            The columns that may change, each perhaps with a direction, a range or values:
-            "debt=down,rate=5..9,term=36|60". A mapping gives "up", "down", a (low, high) tuple, a
-            list or None.
-        n : int, default=3
-            The most counterfactuals for each row. Each changes another set of columns.
-        for_class : label, default=None
-            The class to aim at. Of two, it is by default the one that the row does not get.
-        at_least, at_most : float, default=None
-            For a number, the bound to aim at.
-
-        Returns
-        -------
-        rows : DataFrame
-            Changed rows with the index and the columns of `X`, best first. Then come `prediction`,
-            the number of `changed_columns`, the `distance`, and the `counterfactual` in words. A
-            row for which none is found is left out, with a warning.
-        """
-}
 
 
 # As a dataclass it gets the explicit constructor that scikit-learn reads its parameters from.
 @dataclass(kw_only=True, eq=False, repr=False)
-class TableEstimator(PlainState, BaseEstimator):
+class TableEstimator(Predicting, PlainState, BaseEstimator):
     """An estimator that takes frames of any library by column name, and arrays by position."""
 
     preset: str = "default"
@@ -104,9 +76,6 @@ class TableEstimator(PlainState, BaseEstimator):
     day_first: bool | None = None
     glossary: str | Path | Mapping[str, Any] | None = None
     random_state: int | np.random.RandomState | None = None
-
-    if TYPE_CHECKING:
-        model_: Any = field(init=False)
 
     _presets: ClassVar[tuple[str, ...]] = ("default", "thesis")
 
@@ -142,58 +111,6 @@ class TableEstimator(PlainState, BaseEstimator):
             validation.check_count(name, getattr(self, name))
         for seconds in self._time_budgets():
             validation.check_positive("time_budget", seconds)
-
-    def predict_all(self, X: ArrayLike, threshold: float | None = None) -> pd.DataFrame:
-        """Give each row's whole answer: the prediction, how sure it is, and any warnings.
-
-        Parameters
-        ----------
-        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
-            The raw rows.
-        threshold : float, default=None
-            For an ensemble of two classes, predict the positive one from this probability on.
-
-        Returns
-        -------
-        answers : DataFrame with n_samples rows
-            Its columns are `prediction`; then `probability_<class>` for each class, or a regression
-            ensemble's `lower` and `upper`; and `warnings`. Those are a list of sentences on cells
-            unlike the training rows', such as an unseen category.
-        """
-        frame = self._new_frame(X)
-        return self.model_.predict_all(frame, threshold)
-
-    def predict_row(
-        self, record: Mapping[str, object], threshold: float | None = None
-    ) -> dict[str, object]:
-        """Give one row's whole answer, in the quickest way.
-
-        Parameters
-        ----------
-        record : mapping of column names to raw values
-            The row. None is a missing value. The columns of an array are named x0, x1 and so on.
-        threshold : float, default=None
-            For an ensemble of two classes, predict the positive one from this probability on.
-
-        Returns
-        -------
-        answer : dict
-            It has the columns of `predict_all` as keys, and plain Python values.
-        """
-        if not hasattr(self, "model_"):
-            check_is_fitted(self, "model_")
-        answer: dict[str, object] = self.model_.predict_row(record, threshold)
-        return answer
-
-    def _take_columns(self, schema: Schema) -> None:
-        """Set what `fit` would know about the columns, from the schema of a stored model."""
-        self.schema_ = schema
-        self._column_names = [column.name for column in schema.columns]
-        self.n_features_in_ = len(self._column_names)
-        # x0, x1 and so on may be an array's columns or a frame's, so they too are matched by name.
-        self._has_names = True
-        if self._column_names != [f"x{n}" for n in range(self.n_features_in_)]:
-            self.feature_names_in_ = np.array(self._column_names, dtype=object)
 
     @property
     def _least_generations(self) -> int:
@@ -236,24 +153,6 @@ class TableEstimator(PlainState, BaseEstimator):
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
         return frame
-
-    def _new_frame(self, X: ArrayLike) -> pd.DataFrame:
-        """Return rows to predict as a frame. Unnamed columns get the training columns' names."""
-        check_is_fitted(self, "model_")
-        frame = as_frame(X)
-        if has_names(X) and (names := renamings(frame.columns, set(self._column_names))):
-            frame = frame.rename(columns=names)
-        shares_names = (
-            getattr(self, "_has_names", False) and frame.columns.isin(self._column_names).any()
-        )
-        if has_names(X) and (shares_names or hasattr(self, "feature_names_in_")):
-            return frame
-        if frame.shape[1] != self.n_features_in_:
-            raise InputError(
-                f"X has {frame.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input."
-            )
-        return frame.set_axis(self._column_names, axis="columns")
 
     def _notebook_svg(self) -> str:
         raise NotImplementedError

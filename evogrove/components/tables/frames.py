@@ -6,8 +6,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from scipy import sparse
-from sklearn.utils import check_array
+import scipy
 
 from evogrove.components.base.errors import InputError, quoted_list
 from evogrove.components.base.limits import check_size
@@ -26,7 +25,9 @@ def as_frame(X: Any) -> pd.DataFrame:
     An array's columns are named x0, x1 and so on. The levels of a MultiIndex are joined by "_".
     """
     if not has_names(X):
-        if sparse.issparse(X):
+        from sklearn.utils import check_array  # a frame needs no scikit-learn
+
+        if scipy.sparse.issparse(X):
             check_size("The matrix, with its zeros,", size=X.shape[0] * X.shape[-1] * 8)
             X = X.toarray()
         array = check_array(X, dtype=None, ensure_all_finite=False)
@@ -75,7 +76,7 @@ class Form(PlainState):
 
     def __init__(self, X: Any) -> None:
         self._columns = self._backend = None
-        self._sparse = type(X) if sparse.issparse(X) else None
+        self._sparse = type(X) if scipy.sparse.issparse(X) else None
         if isinstance(X, pd.DataFrame):
             self._columns = list(X.columns)
             self._categories = as_frame(X.head(0)).select_dtypes("category").copy()

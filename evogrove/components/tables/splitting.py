@@ -4,18 +4,20 @@ import math
 import warnings
 from collections.abc import Iterable
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.model_selection import BaseCrossValidator, GroupKFold, KFold, StratifiedKFold
 
 from evogrove.components.base.errors import InputError
 
+if TYPE_CHECKING:
+    from sklearn.model_selection import BaseCrossValidator
+
 Fold = tuple[np.ndarray, np.ndarray]
 """The positions of the rows to fit on, and of the rows to score."""
-CrossValidation: TypeAlias = int | BaseCrossValidator | Iterable[tuple[ArrayLike, ArrayLike]]
+CrossValidation: TypeAlias = "int | BaseCrossValidator | Iterable[tuple[ArrayLike, ArrayLike]]"
 """A number of folds, a scikit-learn splitter, or pairs of (train, validation) positions."""
 
 
@@ -103,6 +105,8 @@ def make_folds(
     cv: CrossValidation, y: np.ndarray, groups: ArrayLike | None, seed: int
 ) -> list[Fold]:
     """Return the folds that `cv` describes. `y` holds the code of each row's class or stratum."""
+    from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold  # slow to load
+
     if isinstance(cv, Integral):
         if groups is not None:
             groups = pd.factorize(np.asarray(groups), use_na_sentinel=False)[0]

@@ -5,8 +5,6 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import is_classifier, is_regressor
-from sklearn.utils.validation import column_or_1d
 
 from evogrove.components.base.errors import InputError
 from evogrove.components.tables.parsing.cells import MISSING_TEXT, category_text
@@ -32,6 +30,8 @@ def clean_labels(labels: pd.Series) -> pd.Series:
 
 def as_labels(y: ArrayLike | None, rows: int) -> np.ndarray:
     """Return `y` as an array of shape (rows,), and refuse missing or infinite values."""
+    from sklearn.utils.validation import column_or_1d  # slow to load
+
     if y is None:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
     labels: np.ndarray = column_or_1d(np.asarray(y), warn=True)
@@ -46,6 +46,8 @@ def declared_output(model: object) -> Literal["labels", "regression", "auto"]:
     """Return what a model's scikit-learn tags say that it predicts, or "auto" if unknown."""
     if not hasattr(model, "__sklearn_tags__"):
         return "auto"
-    if is_classifier(model):
-        return "labels"
-    return "regression" if is_regressor(model) else "auto"
+    kinds: dict[str, Literal["labels", "regression"]] = {
+        "classifier": "labels",
+        "regressor": "regression",
+    }
+    return kinds.get(model.__sklearn_tags__().estimator_type, "auto")

@@ -87,7 +87,7 @@ def perform(flags: EvaluateFlags) -> Result:
         page = publish.render(findings.report, findings.gates.missed)
         publish.write_findings(run, findings, page)
         run.copy_to(flags.output)
-        run.log_data(data, location_of(flags.data), found.table, "evaluation")
+        run.log_data(data, location_of(flags.data), found.table, "evaluation", found.rows)
         patiently(lambda: publish.publish_evaluation(run, findings, found, reference, data), run.id)
     return Result(
         run.id,

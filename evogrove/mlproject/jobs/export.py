@@ -26,7 +26,7 @@ from evogrove.registry.explanations.data_sources import find_rows
 from evogrove.registry.exports.catalogue import FORMATS, export
 from evogrove.registry.exports.sql_dialects import dialect_named
 from evogrove.registry.packaging import mlflow_model
-from evogrove.registry.packaging.pyfunc import Model
+from evogrove.registry.packaging.model_files import Model
 from evogrove.tracking.run import SETTINGS_FILE, JobRun, open_run, read_settings
 
 _CHECKED_ROWS = 10_000

@@ -25,7 +25,7 @@ from evogrove.mlproject.steps.findings import Findings
 from evogrove.mlproject.steps.search import labelled, scorer_for, search
 from evogrove.mlproject.steps.split import Split
 from evogrove.registry import record, versions
-from evogrove.registry.packaging import mlflow_model
+from evogrove.registry.packaging.tags import BOX_TAG
 from evogrove.registry.permissions import remove_tag
 from evogrove.tracking.child_runs import ChildRuns
 from evogrove.tracking.progress import say
@@ -212,7 +212,7 @@ class _Compared:
         for found, figures in self.figures.items():
             steps = [{score: trial.score, "trial_size": trial.size} for trial in found.trials]
             tags = {
-                mlflow_model.BOX_TAG: found.best.box,
+                BOX_TAG: found.best.box,
                 "evogrove.algorithm": found.best.algorithm,
             }
             children.finish(found.name, figures, steps, tags, ids.get(found))

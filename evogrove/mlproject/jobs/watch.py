@@ -26,7 +26,7 @@ from evogrove.registry.black_boxes.outputs import OUTPUT_KINDS
 from evogrove.registry.explanations.attachment import Attachment, is_drawn, tag_of
 from evogrove.registry.explanations.data_sources import mapped_location, read_data_map
 from evogrove.registry.explanations.errors import NeedsDataError, ObstacleError
-from evogrove.registry.packaging.mlflow_model import KIND_TAG
+from evogrove.registry.packaging.tags import KIND_TAG
 from evogrove.registry.watcher import leases
 from evogrove.registry.watcher.fingerprints import Fingerprints
 from evogrove.tracking.progress import say

@@ -20,7 +20,7 @@ from evogrove.components.persistence.output_folder import CannotWriteError, writ
 from evogrove.components.persistence.scratch import scratch_folder
 from evogrove.mlproject.steps.gates import MISSED_GATE_FILE
 from evogrove.registry.packaging import mlflow_model
-from evogrove.registry.packaging.pyfunc import Model
+from evogrove.registry.packaging.model_files import Model
 from evogrove.tracking.progress import say
 from evogrove.tracking.run import JobRun
 from evogrove.tracking.store import patiently, shown_uri, store_errors

@@ -28,7 +28,7 @@ from evogrove.mlproject.steps.split import Columns
 from evogrove.mlproject.steps.version_diff import Predecessor, diff_rules
 from evogrove.registry import lineage
 from evogrove.registry.black_boxes.black_box import BlackBox
-from evogrove.registry.packaging.mlflow_model import DECISION_TAG
+from evogrove.registry.packaging.tags import DECISION_TAG
 from evogrove.tracking.progress import note
 from evogrove.tracking.reports.ensemble import column_table
 from evogrove.tracking.reports.explanation import explanation_report, front_table

@@ -25,7 +25,7 @@ from evogrove.registry.explanations.data_sources import (
     reference_rows_of,
 )
 from evogrove.registry.explanations.errors import NeedsDataError
-from evogrove.registry.packaging import mlflow_model
+from evogrove.registry.packaging.tags import KIND_TAG
 from evogrove.registry.sources import Source
 from evogrove.registry.versions import ModelReference
 from evogrove.tracking.run import stored_settings
@@ -123,7 +123,7 @@ def named_values(
 def recorded_label(reference: ModelReference, box: BlackBox) -> Label:
     """Give what is known of a model's label. Of a foreign model, that is at most its name."""
     label = box.label
-    if mlflow_model.KIND_TAG in box.tags and not (label and label.test_scores):
+    if KIND_TAG in box.tags and not (label and label.test_scores):
         of_run = label_of_run(reference.run_id) or Label()
         label = (
             replace(label, group_column=label.group_column or of_run.group_column)

@@ -8,7 +8,7 @@ from mlflow import MlflowClient
 from evogrove.components.ensembles.learners.catalogue import learner_of
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.runtime.predictors import Matern
-from evogrove.registry.packaging.pyfunc import Model
+from evogrove.registry.packaging.model_files import Model
 from evogrove.tracking.store import briefly, store_errors
 
 

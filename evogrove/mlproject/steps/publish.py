@@ -22,7 +22,7 @@ from evogrove.registry import record, versions
 from evogrove.registry.explanations import attachment
 from evogrove.registry.explanations.reference_rows import ReferenceRows, write_reference_rows
 from evogrove.registry.packaging import mlflow_model
-from evogrove.registry.packaging.pyfunc import Model
+from evogrove.registry.packaging.model_files import Model
 from evogrove.registry.permissions import is_forbidden
 from evogrove.registry.status import refresh_tag
 from evogrove.registry.ui_links import report_page

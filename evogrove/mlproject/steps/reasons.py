@@ -18,6 +18,7 @@ from evogrove.components.tables.glossary import Glossary, glossary_of, read_glos
 from evogrove.components.tables.inference import infer_schema
 from evogrove.components.tables.schema import Schema
 from evogrove.components.targets.predictions import Predictions
+from evogrove.components.targets.target import Classes
 from evogrove.mlproject.steps.fitting_rows import RowFinder
 from evogrove.registry import lineage
 from evogrove.registry.black_boxes.black_box import BlackBox
@@ -40,6 +41,7 @@ class Wanted:
     """The reasons and counterfactuals that the user asks for. The fields are `predict`'s flags."""
 
     reasons: int | None
+    reasons_for: str | None
     supporting: bool
     positive_class: str | None
     counterfactuals: int | None
@@ -68,15 +70,43 @@ class RowExplainer:
     features: list[str]
     decide: Callable[[pd.DataFrame], np.ndarray] | None
 
+    @property
+    def is_wanted(self) -> bool:
+        return bool(self.wanted.reasons or self.wanted.counterfactuals)
+
     def columns(self, rows: pd.DataFrame, answers: np.ndarray) -> list[pd.DataFrame]:
-        wanted, rows, tables = self.wanted, self.box.typed(rows), []
+        wanted, tables = self.wanted, []
+        rows = self.box.typed(rows) if self.is_wanted else rows
         if wanted.reasons:
             attribution, of_classes = self._attribution, self.box.kind != "regression"
-            supporting = answers if wanted.supporting else None
-            tables.append(reasons_table(attribution, rows, wanted.reasons, of_classes, supporting))
+            chosen = np.flatnonzero(self._get_reasons(answers))
+            asked = chosen if len(chosen) else [0]  # one row gives the columns their types
+            supporting = answers[asked] if wanted.supporting else None
+            table = reasons_table(
+                attribution, rows.iloc[asked], wanted.reasons, of_classes, supporting
+            )
+            if len(chosen) < len(rows):
+                table = table.astype({"explained_class": object}).head(len(chosen))
+            tables.append(table.reindex(rows.index))
         if wanted.counterfactuals:
             tables.append(self._counterfactuals.table(rows, wanted.counterfactuals))
         return tables
+
+    def _get_reasons(self, answers: np.ndarray) -> np.ndarray:
+        """Mark the rows whose answer is the class `reasons_for`."""
+        if self.wanted.reasons_for is None:
+            return np.ones(len(answers), bool)
+        return np.asarray(Classes(np.array([self._class_with_reasons])).encode(answers) == 0)
+
+    @cached_property
+    def _class_with_reasons(self) -> object:
+        if self.box.kind == "regression":
+            raise InputError("This model predicts numbers, not classes. Leave out `reasons_for`.")
+        found = self.box.predict_all(self.sample[self.features].head(_PROBED_ROWS))
+        known = Classes(np.array(found.classes, object))
+        if found.probabilities is None:  # it may have classes that these rows do not show
+            known = known.extended([self.wanted.reasons_for])
+        return known.labels[known.code_of(self.wanted.reasons_for, "class")]
 
     @cached_property
     def _own(self) -> Ensemble | None:

@@ -28,8 +28,8 @@ from evogrove.registry.black_boxes.outputs import normalise, requested_probabili
 from evogrove.registry.black_boxes.portable.loaded import Loaded
 from evogrove.registry.black_boxes.positions import positional_features
 from evogrove.registry.explanations.errors import ObstacleError
-from evogrove.registry.packaging.mlflow_model import POSITIVE_TAG
-from evogrove.registry.packaging.pyfunc import Model
+from evogrove.registry.packaging.model_files import Model
+from evogrove.registry.packaging.tags import POSITIVE_TAG
 
 T = TypeVar("T")
 

@@ -5,9 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-import sklearn
 from mlflow.models import Model as MlflowModel
-from packaging.version import Version
 
 from evogrove.components.base import process_state
 from evogrove.components.base.errors import InputError, quoted_list
@@ -24,9 +22,10 @@ from evogrove.registry.black_boxes.own_model import OwnModel
 from evogrove.registry.black_boxes.portable.loaded import Loaded, NoTableError
 from evogrove.registry.black_boxes.portable.loaders import LOADERS, wrap_object
 from evogrove.registry.explanations.errors import NotTabularError
-from evogrove.registry.packaging.mlflow_model import KIND_TAG
-from evogrove.registry.packaging.pyfunc import STORED_MODEL, Model
-from evogrove.registry.packaging.storage import load_facts, load_model
+from evogrove.registry.packaging.folders import own_files, pinned_versions, read_own
+from evogrove.registry.packaging.model_files import STORED_MODEL, Model
+from evogrove.registry.packaging.storage import load_facts
+from evogrove.registry.packaging.tags import KIND_TAG
 from evogrove.registry.versions import ModelReference, download
 
 ENV_MANAGERS = ("auto", "local", "uv", "virtualenv", "conda")
@@ -54,7 +53,7 @@ def load_own(reference: ModelReference) -> Model:
             f"{reference.uri} is not an evogrove ensemble or surrogate. Give one of those."
         )
     with scratch_folder() as scratch:
-        return _read_own(download(reference, scratch), reference.metadata)
+        return read_own(download(reference, scratch))
 
 
 @contextmanager
@@ -87,7 +86,7 @@ def open_black_box(
         if env_manager == "auto":
             env_manager = "local" if flavor == "h2o" or _versions_match(folder) else "uv"
         if env_manager == "local" and is_ours(metadata):
-            box: BlackBox = OwnModel(_read_own(folder, metadata), day_first)
+            box: BlackBox = OwnModel(read_own(folder), day_first)
         else:
             try:
                 loaded = _load_flavor(flavor, folder, metadata, env_manager, cleanup)
@@ -97,8 +96,8 @@ def open_black_box(
                     f"Cannot load {reference.uri} here: {error}. {remedy} `env_manager='uv'`."
                 ) from error
             box = BlackBox(loaded, metadata, output, day_first=day_first)
-            if is_ours(metadata):
-                box.label, box.training_rows = load_facts(_own_files(folder, metadata))
+            if is_ours(metadata) and (files := own_files(folder)):
+                box.label, box.training_rows = load_facts(files)
         yield box
 
 
@@ -135,38 +134,9 @@ def _load_flavor(
     return loaded
 
 
-def _read_own(folder: Path, metadata: MlflowModel) -> Model:
-    saved = _pinned_versions(folder).get("scikit-learn", "0")
-    installed = sklearn.__version__
-    if metadata.metadata[KIND_TAG] == "ensemble" and _minor(saved) > _minor(installed):
-        raise InputError(
-            f"The model was saved with scikit-learn {saved}, which {installed} cannot read. "
-            f"Run: pip install scikit-learn=={saved}"
-        )
-    # The model's code goes last on the path, to supply the user's classifiers but not evogrove.
-    with process_state.import_path(str(folder / "code")):
-        return load_model(_own_files(folder, metadata))
-
-
-def _own_files(folder: Path, metadata: MlflowModel) -> Path:
-    return folder / str(metadata.flavors["python_function"]["artifacts"][STORED_MODEL]["path"])
-
-
-def _pinned_versions(folder: Path) -> dict[str, str]:
-    """Return the version of each distribution that the model's requirements.txt pins."""
-    requirements = folder / "requirements.txt"
-    lines = requirements.read_text().splitlines() if requirements.exists() else ()
-    parts = (line.partition(";")[0].strip().partition("==") for line in lines)
-    return {name: version for name, _, version in parts if version}
-
-
-def _minor(version: str) -> tuple[int, ...]:
-    return Version(version).release[:2]
-
-
 def _versions_match(folder: Path) -> bool:
     """Return whether each version-sensitive library is installed in the model's minor version."""
-    for name, pinned in _pinned_versions(folder).items():
+    for name, pinned in pinned_versions(folder).items():
         if name in _VERSION_SENSITIVE:
             try:
                 installed = importlib.import_module(_VERSION_SENSITIVE[name]).__version__

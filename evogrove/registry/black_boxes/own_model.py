@@ -14,8 +14,8 @@ from evogrove.components.tables.schema import Schema
 from evogrove.components.targets.predictions import Predictions
 from evogrove.registry.black_boxes.black_box import BlackBox
 from evogrove.registry.black_boxes.portable.loaded import Loaded
-from evogrove.registry.packaging.mlflow_model import model_tags
-from evogrove.registry.packaging.pyfunc import Model
+from evogrove.registry.packaging.model_files import Model
+from evogrove.registry.packaging.tags import answer_tags
 
 
 class OwnModel(BlackBox):
@@ -31,7 +31,7 @@ class OwnModel(BlackBox):
         loaded = Loaded(
             model.predict, kind, columns, text_columns=sorted(model.schema.text_columns)
         )
-        super().__init__(loaded, MlflowModel(metadata=model_tags(model)), kind)
+        super().__init__(loaded, MlflowModel(metadata=answer_tags(model)), kind)
         self.own, self.schema, self.known_columns = model, model.schema, model.schema.used
         if isinstance(model, Ensemble):
             self.label, self.threshold = model.label, model.threshold

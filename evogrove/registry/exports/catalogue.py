@@ -12,7 +12,8 @@ from evogrove.components.base.errors import InputError
 from evogrove.components.targets.target import Classes
 from evogrove.registry.exports import python, sql
 from evogrove.registry.exports.onnx import export as onnx
-from evogrove.registry.packaging.pyfunc import Model, answer
+from evogrove.registry.packaging.model_files import Model
+from evogrove.registry.packaging.pyfunc import answer
 
 MIN_AGREEMENT = 0.995
 """The share of rows on which an export must agree with its model."""

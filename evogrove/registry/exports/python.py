@@ -44,7 +44,7 @@ from evogrove.components.tables.expressions import (
 from evogrove.components.tables.parsing import cells
 from evogrove.components.tables.parsing.dates import PLACEHOLDER
 from evogrove.components.tables.schema import Feature
-from evogrove.registry.packaging.pyfunc import Model
+from evogrove.registry.packaging.model_files import Model
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),

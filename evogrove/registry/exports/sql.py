@@ -25,7 +25,7 @@ from evogrove.components.tables.parsing.dates import read_dates
 from evogrove.components.tables.parsing.numbers import as_texts
 from evogrove.components.tables.schema import Column
 from evogrove.registry.exports.sql_dialects import DIALECTS, STANDARD, Dialect
-from evogrove.registry.packaging.pyfunc import Model
+from evogrove.registry.packaging.model_files import Model
 
 EXPECTS = (
     "It needs plain numbers, codes such as 00501 as text, dates as in 2024-12-31, and NULL for "

@@ -17,45 +17,28 @@ from mlflow.models.model import ModelInfo
 from evogrove.components.base import process_state
 from evogrove.components.base.escaping import as_text
 from evogrove.components.ensembles.learners.catalogue import box_type, learner_of
-from evogrove.components.ensembles.model import ClassEnsemble, Ensemble, NumberEnsemble
+from evogrove.components.ensembles.model import Ensemble, NumberEnsemble
 from evogrove.components.ensembles.tree import Step
 from evogrove.components.persistence.atomic_copy import copy_folders
 from evogrove.components.persistence.scratch import scratch_folder
 from evogrove.components.runtime.predictors import Library
 from evogrove.components.runtime.trees import Trees
 from evogrove.registry.packaging.bundle import write_bundle
-from evogrove.registry.packaging.pyfunc import STORED_MODEL, Model
+from evogrove.registry.packaging.model_files import STORED_MODEL, Model
 from evogrove.registry.packaging.signature import input_example, model_signature
 from evogrove.registry.packaging.storage import save_model
+from evogrove.registry.packaging.tags import (
+    BOX_TAG,
+    answer_tags,
+)
 
-KIND_TAG = "evogrove.kind"
-BOX_TAG = "evogrove.box_type"
-TASK_TAG = "evogrove.task"
-DECISION_TAG = "evogrove.decision"
-POSITIVE_TAG = "evogrove.positive_class"
-PROBABILITIES_TAG = "evogrove.probabilities"
-VOTE_SHARES = "vote shares"
-"""The value of `PROBABILITIES_TAG` for a model that is not calibrated."""
-_MAX_TAG_LENGTH = 2000
 _SERVING_REQUIREMENTS = ("mlflow", "numpy", "pandas", "pyarrow", "scipy")
 
 
 def model_tags(model: Model) -> dict[str, str]:
-    if not isinstance(model, Ensemble):
-        return {KIND_TAG: "surrogate", BOX_TAG: "white"}
-    tags = {
-        KIND_TAG: "ensemble",
-        TASK_TAG: "regression",
-        BOX_TAG: box_type(model.tree),
-        DECISION_TAG: model.decision_words,
-        "evogrove.monotone": ",".join(f"{name}={way}" for name, way in model.monotone.items()),
+    return answer_tags(model) | {
+        BOX_TAG: box_type(model.tree) if isinstance(model, Ensemble) else "white"
     }
-    if isinstance(model, ClassEnsemble):
-        tags[TASK_TAG] = "classification"
-        tags[PROBABILITIES_TAG] = "calibrated" if model.calibration else VOTE_SHARES
-        if model.target.width == 2:
-            tags[POSITIVE_TAG] = model.target.names[model.decision.positive]
-    return {key: value[:_MAX_TAG_LENGTH] for key, value in tags.items() if value}
 
 
 def description(model: Model) -> str:

@@ -14,14 +14,14 @@ from mlflow.models import Model as MlflowModel
 from mlflow.pyfunc import PyFuncModel, PythonModel, PythonModelContext, load_model
 
 from evogrove.components.base.errors import InputError, quoted_list
-from evogrove.components.ensembles import storage
-from evogrove.components.ensembles.model import NO_CLASSES, ClassEnsemble, Ensemble, NumberEnsemble
+from evogrove.components.ensembles.model import NO_CLASSES, ClassEnsemble, NumberEnsemble
 from evogrove.components.ensembles.storage import Files
 from evogrove.components.reasons.counterfactuals import DEFAULT_COUNTERFACTUALS, Aim
 from evogrove.components.reasons.wording import DEFAULT_REASONS
 from evogrove.components.surrogates.model import NO_SURROGATE_THRESHOLD, Surrogate
 from evogrove.components.surrogates.rules import rules_of_rows
 from evogrove.components.targets.target import Classes
+from evogrove.registry.packaging.model_files import STORED_MODEL, Model, from_files, read_files
 from evogrove.registry.packaging.signature import (
     OPTIONS,
     cast_before_enforcement,
@@ -30,9 +30,6 @@ from evogrove.registry.packaging.signature import (
 )
 from evogrove.registry.spark import check_result_type
 
-Model = Ensemble | Surrogate
-STORED_MODEL = "evogrove"
-"""The name of our files among a logged model's artifacts."""
 _OF_ENSEMBLES = {"predict", "predict_all", "predict_reasons", "predict_counterfactuals"}
 _METHODS = {
     ClassEnsemble: {*_OF_ENSEMBLES, "predict_proba"},
@@ -40,16 +37,6 @@ _METHODS = {
     Surrogate: {"predict", "predict_all", "predict_proba", "predict_rule"},
 }
 _INSTALLED = "evogrove.registry.serving:ServedModel.of_files"
-
-
-def read_files(folder: Path) -> Files:
-    return {file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()}
-
-
-def from_files(files: Files) -> Model:
-    if "ensemble.json" in files:
-        return storage.from_files(files)
-    return Surrogate.from_json(files["tree.json"].decode())
 
 
 def answer(

@@ -24,10 +24,14 @@ from sklearn.model_selection import BaseCrossValidator
 
 from evogrove.components.base import validation
 from evogrove.components.base.budget import OVERTIME, Budget, OvertimeWarning
-from evogrove.components.base.docstrings import fill_docstring
 from evogrove.components.base.errors import InputError
 from evogrove.components.base.events import Callback, start_threads
 from evogrove.components.base.start_from import NONE, InheritanceWarning, earlier_model
+from evogrove.components.ensembles.estimators.predicting import (
+    ClassPredicting,
+    NumberPredicting,
+    VotePredicting,
+)
 from evogrove.components.ensembles.members.cache import DEFAULT_CACHE_MB, MemberCache
 from evogrove.components.ensembles.members.checkpoint import open_checkpoint, stored_header
 from evogrove.components.ensembles.members.footprint import model_mb
@@ -37,7 +41,7 @@ from evogrove.components.ensembles.members.scheduler import (
     limit_fits,
 )
 from evogrove.components.ensembles.members.training_data import TrainingData
-from evogrove.components.ensembles.model import ClassEnsemble, Ensemble, NumberEnsemble
+from evogrove.components.ensembles.model import ClassEnsemble, Ensemble
 from evogrove.components.ensembles.monotone import check_monotone, checked_monotone, feature_signs
 from evogrove.components.ensembles.picture import vote_svg
 from evogrove.components.ensembles.search.evaluator import Evaluator
@@ -61,10 +65,7 @@ from evogrove.components.ensembles.search.warm_start import (
 from evogrove.components.ensembles.spaces.loading import BUILT_IN, load_space, shape_of
 from evogrove.components.ensembles.spaces.space import Space
 from evogrove.components.execution.factory import open_executor
-from evogrove.components.reasons.actionable_columns import Changeable
-from evogrove.components.reasons.counterfactuals import DEFAULT_COUNTERFACTUALS, Aim
-from evogrove.components.reasons.wording import DEFAULT_REASONS
-from evogrove.components.tables.estimator import COUNTERFACTUAL_ENTRIES, TableEstimator
+from evogrove.components.tables.estimator import TableEstimator
 from evogrove.components.tables.frames import as_frame
 from evogrove.components.tables.growing import with_calendar
 from evogrove.components.tables.inference import Detail, detail_for
@@ -90,7 +91,7 @@ from evogrove.components.targets.weights import checked_weights, class_factors, 
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class VoteSearch(TableEstimator, ABC):
+class VoteSearch(VotePredicting, TableEstimator, ABC):
     """An estimator whose `fit` searches over members and ends in an `Ensemble`.
 
     The public subclasses choose the `_preset`, and document the parameters and attributes.
@@ -188,25 +189,6 @@ class VoteSearch(TableEstimator, ABC):
         budget.warn_if_interrupted()
         return self
 
-    @fill_docstring(COUNTERFACTUAL_ENTRIES)
-    def counterfactuals(
-        self,
-        X: ArrayLike,
-        changeable: Changeable,
-        n: int = DEFAULT_COUNTERFACTUALS,
-        *,
-        for_class: Hashable | None = None,
-        at_least: float | None = None,
-        at_most: float | None = None,
-    ) -> pd.DataFrame:
-        """Find small changes to each row that get another answer from the model.
-
-        $counterfactuals
-        """
-        frame = self._new_frame(X)
-        search = self.model_.counterfactuals(changeable, Aim(for_class, at_least, at_most))
-        return search.changed_rows(frame, n)
-
     def check_settings(self) -> None:
         super().check_settings()
         validation.check_choice("voting", self.voting, ("auto", "hard", "soft"))
@@ -229,13 +211,6 @@ class VoteSearch(TableEstimator, ABC):
     @property
     def model_mb_(self) -> float:
         return model_mb(self.model_)
-
-    @property
-    def feature_importances_(self) -> np.ndarray:
-        if self.model_.background is None:
-            raise AttributeError("This model stores no typical rows to measure importance on.")
-        sizes = self.model_.column_importances.reindex(self._column_names, fill_value=0)
-        return np.asarray(sizes / (sizes.sum() or 1), float)
 
     @abstractmethod
     def goal(
@@ -263,14 +238,6 @@ class VoteSearch(TableEstimator, ABC):
         goal : Goal
             The metric, with a classifier's costs and threshold or a regressor's coverage.
         """
-
-    @classmethod
-    def holding(cls, model: Ensemble) -> Self:
-        """Make an estimator that predicts with a stored model."""
-        estimator = cls()  # type: ignore[call-arg]
-        estimator._take_columns(model.schema)
-        estimator._keep(model)
-        return estimator
 
     def _preset(self) -> Preset:
         """Return the way to search: its space, folds, default limits and strategy."""
@@ -406,11 +373,6 @@ class VoteSearch(TableEstimator, ABC):
         ):
             yield FitScheduler(data, executor, checkpoint)
 
-    def _keep(self, model: Ensemble) -> None:
-        """Set the attributes that describe the model."""
-        self.model_ = model
-        self.tree_ = model.tree
-
     def _record(self, strategy: Strategy) -> None:
         """Set the attributes that describe the search, and warn of the members that failed."""
         failures, scheduler = strategy.cache.failures, strategy.cache.scheduler
@@ -437,7 +399,7 @@ class VoteSearch(TableEstimator, ABC):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class EnsembleClassifier(ClassifierMixin, VoteSearch):
+class EnsembleClassifier(ClassifierMixin, ClassPredicting, VoteSearch):
     """A search whose ensemble predicts classes."""
 
     metric: Any = None
@@ -448,93 +410,6 @@ class EnsembleClassifier(ClassifierMixin, VoteSearch):
 
     _target_kind = Classes
     _space_file = "default.yaml"
-
-    def predict(self, X: ArrayLike, threshold: float | None = None) -> np.ndarray:
-        """Predict a label for each row.
-
-        The labels follow the stored `decision_`, so they need not be the likeliest classes.
-
-        Parameters
-        ----------
-        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
-            The raw rows.
-        threshold : float, default=None
-            Predict the positive class from this probability on, in place of the stored decision.
-
-        Returns
-        -------
-        labels : ndarray of shape (n_samples,)
-            The labels, of the type that `fit` was given.
-        """
-        frame = self._new_frame(X)
-        return self.model_.predict(frame, threshold)
-
-    def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        """Predict calibrated class probabilities.
-
-        Hard votes and the thesis preset give their vote shares instead.
-
-        Parameters
-        ----------
-        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
-            The raw rows.
-
-        Returns
-        -------
-        probabilities : ndarray of shape (n_samples, n_classes)
-            A column for each of `classes_`.
-        """
-        frame = self._new_frame(X)
-        return self.model_.predict_proba(frame)
-
-    def contributions(self, X: ArrayLike, for_class: Hashable | None = None) -> pd.DataFrame:
-        """Compute how much each column adds to each row's probability, as Shapley values.
-
-        Parameters
-        ----------
-        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
-            The raw rows.
-        for_class : label, default=None
-            The class whose probability is explained. By default it is the positive class of two,
-            and among more the class that `predict` gives the row.
-
-        Returns
-        -------
-        contributions : DataFrame of shape (n_samples, n_features)
-            A row's values add up to its probability less the `baseline` of `predict_reasons`.
-        """
-        frame = self._new_frame(X)
-        return self.model_.contributions(frame, for_class)
-
-    def predict_reasons(
-        self,
-        X: ArrayLike,
-        reasons: int = DEFAULT_REASONS,
-        for_class: Hashable | None = None,
-        supporting: bool = False,
-    ) -> pd.DataFrame:
-        """Predict each row, and put its largest `contributions` into words.
-
-        Parameters
-        ----------
-        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
-            The raw rows.
-        reasons : int, default=3
-            The number of reasons for each row.
-        for_class : label, default=None
-            The class whose probability is explained, as for `contributions`.
-        supporting : bool, default=False
-            Whether to give only reasons that speak for the row's answer. That is then the class
-            which is explained.
-
-        Returns
-        -------
-        table : DataFrame with n_samples rows
-            Its columns are `prediction`, `explained_class`, `baseline` and `score`, and then
-            `reason_1`, `reason_1_column`, `reason_1_contribution` and so on.
-        """
-        frame = self._new_frame(X)
-        return self.model_.predict_reasons(frame, reasons, for_class, supporting)
 
     def check_settings(self) -> None:
         super().check_settings()
@@ -585,18 +460,9 @@ class EnsembleClassifier(ClassifierMixin, VoteSearch):
             loss_weights=data.weights if self._preset().calibrates else combined,
         )
 
-    def _keep(self, model: Ensemble) -> None:
-        assert isinstance(model, ClassEnsemble)
-        super()._keep(model)
-        self.model_: ClassEnsemble
-        self.classes_ = model.target.labels
-        self.positive_class_ = self.classes_.tolist()[model.decision.positive]
-        self.decision_ = model.decision_words
-        self.threshold_ = model.decision.threshold
-
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class EnsembleRegressor(RegressorMixin, VoteSearch):
+class EnsembleRegressor(RegressorMixin, NumberPredicting, VoteSearch):
     """A search whose ensemble predicts numbers."""
 
     metric: Any = Standardised.default_metric
@@ -605,81 +471,8 @@ class EnsembleRegressor(RegressorMixin, VoteSearch):
     _target_kind = Standardised
     _space_file = "regression.yaml"
 
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        """Predict a number for each row.
-
-        Parameters
-        ----------
-        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
-            The raw rows.
-
-        Returns
-        -------
-        predictions : ndarray of shape (n_samples,)
-            The numbers, in the unit of the target.
-        """
-        frame = self._new_frame(X)
-        return self.model_.predict(frame)
-
-    def predict_interval(self, X: ArrayLike) -> np.ndarray:
-        """Predict an interval for each row.
-
-        Of rows like the training rows, about the share `coverage` lie within their intervals.
-
-        Parameters
-        ----------
-        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
-            The raw rows.
-
-        Returns
-        -------
-        intervals : ndarray of shape (n_samples, 2)
-            The lower and the upper ends.
-        """
-        frame = self._new_frame(X)
-        return self.model_.predict_interval(frame)
-
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         return float(super().score(X, as_floats(y), sample_weight))
-
-    def contributions(self, X: ArrayLike) -> pd.DataFrame:
-        """Compute how much each column adds to each row's prediction, as Shapley values.
-
-        Parameters
-        ----------
-        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
-            The raw rows.
-
-        Returns
-        -------
-        contributions : DataFrame of shape (n_samples, n_features)
-            A row's values add up to its prediction less the `baseline` of `predict_reasons`.
-        """
-        frame = self._new_frame(X)
-        return self.model_.contributions(frame)
-
-    def predict_reasons(
-        self, X: ArrayLike, reasons: int = DEFAULT_REASONS, supporting: bool = False
-    ) -> pd.DataFrame:
-        """Predict each row, and put its largest `contributions` into words.
-
-        Parameters
-        ----------
-        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
-            The raw rows.
-        reasons : int, default=3
-            The number of reasons for each row.
-        supporting : bool, default=False
-            Whether to give only reasons on the prediction's side of the baseline.
-
-        Returns
-        -------
-        table : DataFrame with n_samples rows
-            Its columns are `prediction`, `baseline` and `score`, and then `reason_1`,
-            `reason_1_column`, `reason_1_contribution` and so on.
-        """
-        frame = self._new_frame(X)
-        return self.model_.predict_reasons(frame, reasons, supporting=supporting)
 
     def check_settings(self) -> None:
         super().check_settings()
@@ -698,11 +491,6 @@ class EnsembleRegressor(RegressorMixin, VoteSearch):
         class_weights: np.ndarray | None = None,
     ) -> NumberGoal:
         return NumberGoal(cast(Standardised, target), NumberMetric(self._metric), self.coverage)
-
-    def _keep(self, model: Ensemble) -> None:
-        assert isinstance(model, NumberEnsemble)
-        super()._keep(model)
-        self.model_: NumberEnsemble
 
 
 def _unlimited_score(model: Ensemble, strategy: Strategy) -> float | None:

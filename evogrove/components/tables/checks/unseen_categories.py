@@ -42,9 +42,7 @@ class UnseenCategories:
             self._filled[column.name] += int((~np.isnan(codes)).sum())
             if len(unseen := cells[codes == OTHER]):
                 self._unseen[column.name] += len(unseen)
-                examples = count_categories(*factorize(unseen))
-                examples.update(self._examples.get(column.name))
-                self._examples[column.name] = Counter(dict(examples.most_common(_COUNTED_EXAMPLES)))
+                self._add_examples(column.name, count_categories(*factorize(unseen)))
         for column in self._texts:
             if column.name not in rows:
                 continue
@@ -53,6 +51,21 @@ class UnseenCategories:
             self._filled[column.name] += len(cells)
             self._truncated[column.name] += sum(length > column.slots[0] for length in lengths)
         return self
+
+    def add(self, other: "UnseenCategories") -> None:
+        """Add the counts of other rows."""
+        for ours, theirs in zip(self._counts, other._counts, strict=True):
+            ours.update(theirs)
+        for name, examples in other._examples.items():
+            self._add_examples(name, examples)
+
+    def _add_examples(self, name: str, examples: Counter[str]) -> None:
+        examples.update(self._examples.get(name))
+        self._examples[name] = Counter(dict(examples.most_common(_COUNTED_EXAMPLES)))
+
+    @property
+    def _counts(self) -> tuple[Counter[str], ...]:
+        return self._filled, self._unseen, self._truncated
 
     def warnings(self) -> Iterator[str]:
         for column in self._columns:

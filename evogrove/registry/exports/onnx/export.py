@@ -19,7 +19,7 @@ from evogrove.registry.exports.onnx.models import (
 )
 from evogrove.registry.packaging import mlflow_model
 from evogrove.registry.packaging.bundle import write_package
-from evogrove.registry.packaging.pyfunc import Model
+from evogrove.registry.packaging.model_files import Model
 
 _LOADER = "evogrove.registry.packaging.onnx_loader"
 

@@ -28,7 +28,7 @@ from evogrove.components.targets.target import Classes
 from evogrove.registry.exports.onnx.columns import encode_columns
 from evogrove.registry.exports.onnx.expressions import expression_values
 from evogrove.registry.exports.onnx.members import member_scores
-from evogrove.registry.packaging.pyfunc import Model
+from evogrove.registry.packaging.model_files import Model
 
 _MEMBER_TOLERANCE = 1e-4
 _CONVERSION_ERRORS = (RuntimeError, ValueError, KeyError, NameError, AttributeError)
