@@ -1,6 +1,8 @@
 """The command line. It imports a job only to run it, so that `--help` is quick."""
 
+import atexit
 import errno
+import gc
 import io
 import json
 import os
@@ -115,10 +117,17 @@ def _option(setting: Field[Any]) -> click.Option:
 def _command(job: str) -> click.Command:
     return _JobCommand(
         job,
-        callback=lambda **settings: sys.exit(run_and_report(job, _typed_settings(settings))),
+        callback=lambda **settings: _run_and_exit(job, _typed_settings(settings)),
         params=[_option(setting) for setting in job_settings(job)],
         help=JOBS[job][1],
     )
+
+
+def _run_and_exit(job: str, settings: dict[str, Any]) -> None:
+    # The collector would walk the libraries' objects again and again, which costs over a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    sys.exit(run_and_report(job, settings))
 
 
 def _typed_settings(settings: dict[str, Any]) -> dict[str, Any]:

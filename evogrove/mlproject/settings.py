@@ -10,7 +10,6 @@ import yaml
 
 from evogrove.components.base.errors import InputError, cause_of, unknown_name
 from evogrove.mlproject.flags import ALL_FLAGS, JOBS, value_type
-from evogrove.mlproject.jobs.resume import stored_settings_of
 
 _NOT_SHARED = {
     "model_name": ("explain", "export", "tradeoff"),
@@ -29,6 +28,8 @@ def make_flags(job: str, given: Mapping[str, Any]) -> Any:
     shared, own = _read_config(given["config"], job) if given.get("config") else ({}, {})
     settings = shared | own | dict(given)
     if run_id := settings.get("resume"):
+        from evogrove.mlproject.jobs.resume import stored_settings_of  # it loads the searches
+
         settings = stored_settings_of(job, run_id) | {"json": False, "config": None} | settings
     for name, value in list(settings.items()):
         if isinstance(value, str) and value_type(known[name]) in (int, float):

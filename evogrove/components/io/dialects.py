@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from statistics import mode
 
-import clevercsv
-
 from evogrove.components.base.errors import InputError
 from evogrove.components.io.options import QUOTES, WHITESPACE, ReadOptions
 from evogrove.components.tables.parsing.spelling import looks_numeric
@@ -86,6 +84,8 @@ def _delimiter(head: str, quote: str | None) -> str:
         return present[0] if present else ","
     # CleverCSV would weigh these as quotes too, and give up on a tie between them.
     head = re.sub(r"['~\\]" if quote == '"' and head.count('"') % 2 == 0 else r"['~\\\"]", "", head)
+    import clevercsv  # slow to load, and seldom needed
+
     found = clevercsv.Detector().detect(head, delimiters=present, method="consistency")
     if found is None:
         raise InputError("Cannot tell what separates the file's cells. Pass `delimiter`.")

@@ -31,7 +31,6 @@ from evogrove.components.io.public_sets import PUBLIC_SOURCES, read_public_set
 from evogrove.components.io.spans import Span
 from evogrove.components.io.streams import text_blocks
 from evogrove.components.io.typed_formats import json_lines_chunks, parquet_tables
-from evogrove.components.io.workbooks import workbook_cells
 from evogrove.components.tables.names import renamings
 from evogrove.components.tables.parsing.marks import blanked
 
@@ -265,6 +264,8 @@ def _read_file(part: Part, options: ReadOptions, whole: bool) -> Iterable[_Piece
         is_workbook = "xl/workbook.xml" in sizes
         check_size(part.name, size=sum(sizes.values()) if whole or is_workbook else 0)
         if is_workbook:  # Python turns its numbers into text, whatever the author's locale
+            from evogrove.components.io.workbooks import workbook_cells  # slow to load
+
             grid = workbook_cells(part, options)
             return data_tables(part.name, [grid], options, options.decimal or ".")
     blocks = text_blocks(part, start, options, whole)

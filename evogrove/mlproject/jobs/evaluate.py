@@ -19,11 +19,11 @@ from evogrove.mlproject.jobs.output_paths import EVALUATION_FILES, check_output_
 from evogrove.mlproject.result import Result
 from evogrove.mlproject.steps import known_facts, publish
 from evogrove.mlproject.steps.answered_rows import SAMPLE_BYTES, answer_rows
+from evogrove.mlproject.steps.bars import Bars
 from evogrove.mlproject.steps.evaluate import Evaluator, Rival
 from evogrove.mlproject.steps.evaluated_rows import Asked, EvaluatedRows, read_evaluated_rows
 from evogrove.mlproject.steps.evaluation_findings import check_bars, evaluation_findings
 from evogrove.mlproject.steps.fitting_rows import RowFinder
-from evogrove.mlproject.steps.gates import Bars
 from evogrove.mlproject.steps.known_facts import named_values
 from evogrove.mlproject.steps.served import answered_by, are_stored_answers, model_that_answered
 from evogrove.mlproject.steps.true_labels import Scoring, scoring_problems

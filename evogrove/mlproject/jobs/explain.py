@@ -8,6 +8,7 @@ from evogrove.mlproject.jobs.from_flags import check_rows_flags, make_explainer,
 from evogrove.mlproject.jobs.output_paths import EXPLANATION_FILES, check_output_folder
 from evogrove.mlproject.result import Result
 from evogrove.mlproject.steps import explain, publish
+from evogrove.mlproject.steps.bars import Bars
 from evogrove.mlproject.steps.delivery import delivering
 from evogrove.mlproject.steps.drawn_explanation import assess_drawn_tree, without_counts
 from evogrove.mlproject.steps.explained_rows import (
@@ -18,7 +19,6 @@ from evogrove.mlproject.steps.explained_rows import (
     recording_obstacles,
 )
 from evogrove.mlproject.steps.fitting_rows import RowFinder
-from evogrove.mlproject.steps.gates import Bars
 from evogrove.mlproject.steps.known_facts import output_kind
 from evogrove.mlproject.steps.split import Columns
 from evogrove.mlproject.steps.version_diff import Predecessor, find_earlier

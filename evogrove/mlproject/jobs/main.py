@@ -17,7 +17,8 @@ from evogrove.mlproject.jobs.output_paths import EXPLANATION_FILES, check_output
 from evogrove.mlproject.jobs.training import Explaining, Plan, train
 from evogrove.mlproject.result import Result
 from evogrove.mlproject.steps import publish
-from evogrove.mlproject.steps.gates import Bars, Gates
+from evogrove.mlproject.steps.bars import Bars
+from evogrove.mlproject.steps.gates import Gates
 from evogrove.mlproject.summary import describe_run
 from evogrove.registry import ui_links
 from evogrove.registry.sources import data_name

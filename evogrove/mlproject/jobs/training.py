@@ -29,11 +29,11 @@ from evogrove.mlproject.result import Result
 from evogrove.mlproject.steps import explain, promotion, publish
 from evogrove.mlproject.steps.assess import Searched, assess
 from evogrove.mlproject.steps.backtest import backtest
+from evogrove.mlproject.steps.bars import Bars
 from evogrove.mlproject.steps.delivery import Delivery, delivering
 from evogrove.mlproject.steps.effects import Effects
 from evogrove.mlproject.steps.explained_rows import read_explained_rows
 from evogrove.mlproject.steps.findings import Findings
-from evogrove.mlproject.steps.gates import Bars
 from evogrove.mlproject.steps.model_facts import model_facts
 from evogrove.mlproject.steps.search import labelled, refitted_on_all, scorer_for, search
 from evogrove.mlproject.steps.split import Columns, Split

@@ -28,9 +28,10 @@ from evogrove.components.evaluation.group_ratios import (
 from evogrove.components.evaluation.model_card import ModelCard
 from evogrove.components.evaluation.scores import Scores
 from evogrove.mlproject.steps.backtest import Backtest
+from evogrove.mlproject.steps.bars import Bars, at_most
 from evogrove.mlproject.steps.effects import Effects, column_effects
 from evogrove.mlproject.steps.findings import Findings
-from evogrove.mlproject.steps.gates import Bars, Checks, Gates, at_most
+from evogrove.mlproject.steps.gates import Checks, Gates
 from evogrove.mlproject.steps.model_facts import decision_sentence
 from evogrove.mlproject.steps.split import Split
 from evogrove.registry import lineage

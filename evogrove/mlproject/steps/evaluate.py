@@ -29,10 +29,10 @@ from evogrove.components.targets.label import Label
 from evogrove.components.targets.positive_class import positive_class
 from evogrove.components.targets.predictions import Predictions
 from evogrove.components.targets.target import Classes, Target
+from evogrove.mlproject.steps.bars import Bars
 from evogrove.mlproject.steps.earlier_scores import EarlierScores, earlier_scores, on_record
 from evogrove.mlproject.steps.evaluated_rows import EvaluatedRows
 from evogrove.mlproject.steps.evaluation import Drift, Evaluation, Rivalry
-from evogrove.mlproject.steps.gates import Bars
 from evogrove.mlproject.steps.known_facts import Approved
 from evogrove.mlproject.steps.model_facts import model_facts
 from evogrove.mlproject.steps.true_labels import Scoring, TrueLabels

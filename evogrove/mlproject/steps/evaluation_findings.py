@@ -10,11 +10,12 @@ from evogrove.components.base.number_text import percent_text
 from evogrove.components.evaluation import drift
 from evogrove.components.surrogates.subject import Subject
 from evogrove.components.targets.target import Classes
+from evogrove.mlproject.steps.bars import Bars, at_least, at_most
 from evogrove.mlproject.steps.evaluated_rows import EvaluatedRows
 from evogrove.mlproject.steps.evaluation import Evaluation
 from evogrove.mlproject.steps.explain import as_file
 from evogrove.mlproject.steps.findings import Findings
-from evogrove.mlproject.steps.gates import Bars, Checks, Gates, at_least, at_most
+from evogrove.mlproject.steps.gates import Checks, Gates
 from evogrove.mlproject.steps.verdicts import MANY_REPEATED, figures, findings, verdicts
 from evogrove.tracking import history
 from evogrove.tracking.progress import warn

@@ -19,10 +19,11 @@ from evogrove.components.tables.glossary import glossary_of, read_glossary
 from evogrove.components.tables.inference import checked_columns
 from evogrove.components.tables.schema import Schema
 from evogrove.components.targets.predictions import Predictions
+from evogrove.mlproject.steps.bars import Bars, at_least
 from evogrove.mlproject.steps.effects import Effects, column_effects
 from evogrove.mlproject.steps.explained_rows import ExplainedRows
 from evogrove.mlproject.steps.findings import Findings
-from evogrove.mlproject.steps.gates import Bars, Gates, at_least
+from evogrove.mlproject.steps.gates import Gates
 from evogrove.mlproject.steps.reading import say_decisions
 from evogrove.mlproject.steps.split import Columns
 from evogrove.mlproject.steps.version_diff import Predecessor, diff_rules
