@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from evogrove.components.base.errors import InputError, masked
+from evogrove.components.base.errors import InputError
 from evogrove.components.base.validation import check_count, check_share
 from evogrove.components.execution.factory import count_workers
 from evogrove.components.io.options import ReadOptions
@@ -25,6 +25,7 @@ from evogrove.mlproject.steps.batch_scoring import Batch, score_batch
 from evogrove.mlproject.steps.gates import Gates
 from evogrove.mlproject.steps.reasons import RowExplainer, Wanted
 from evogrove.mlproject.steps.scoring import RowScorer, Scored, make_way, thresholded
+from evogrove.mlproject.steps.served import as_written
 from evogrove.registry import versions
 from evogrove.registry.black_boxes.black_box import BlackBox
 from evogrove.registry.black_boxes.loading import open_black_box
@@ -97,7 +98,7 @@ def perform(flags: PredictFlags) -> Result:
                     )
                 )
             origin = {
-                history.SCORED_BY_TAG: history.key_of(reference.uri),
+                history.SCORED_BY_TAG: history.key_of(batch.scorer.model_uri),
                 history.SCORED_AT_TAG: batch.scorer.scored_at,
             }
             run.set_tags(gates.tags | origin)
@@ -166,7 +167,7 @@ def _batch(
     now = pd.Timestamp.now("UTC").isoformat(timespec="milliseconds")
     scorer = narrowed(
         flags, RowScorer, box=box, features=features, decide=decide, explainer=explainer,
-        model_uri=masked(reference.uri), scored_at=now, new_names={},
+        model_uri=as_written(reference.uri), scored_at=now, new_names={},
     )  # fmt: skip
     box.predict_all(rows, values_only=not flags.probabilities)  # this shows what kind it gives
     outputs = scorer.score(rows.head(1), rows.iloc[:1, :0]).table.columns

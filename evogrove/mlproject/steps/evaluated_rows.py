@@ -173,7 +173,7 @@ def read_evaluated_rows(
     if label and schema:
         left_out, repeated = _training_rows_among(answered, schema, reference)
     elif label and served.SCORED_AT in answered.cells:
-        repeated = history.training_share(uri, answered.cells[served.SCORED_AT])
+        repeated = history.training_share(served.as_written(uri), answered.cells[served.SCORED_AT])
     return EvaluatedRows(
         answered, features, label, schema, sliced, unwatched, reference, left_out, repeated
     )

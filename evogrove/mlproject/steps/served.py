@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,11 @@ PREDICTION, MODEL_URI, SCORED_AT = "prediction", "model_uri", "scored_at"
 ESCAPED = r"^'([=+\-@])"
 """Our CSV files put an apostrophe before text that a spreadsheet would take for a formula."""
 _PROBABILITY, _ENDS = "probability_", ["lower", "upper"]
+
+
+def as_written(uri: str) -> str:
+    """Spell a model's URI as the column `model_uri` does: without secrets, and from anywhere."""
+    return str(Path(uri).resolve()) if ":/" not in uri and Path(uri).exists() else masked(uri)
 
 
 def are_stored_answers(columns: Iterable[str], model: BlackBox) -> bool:
@@ -49,7 +55,7 @@ def answered_by(chunks: Iterable[pd.DataFrame], uri: str) -> Iterator[pd.DataFra
     others, left_out, kept = set[str](), 0, 0
     for chunk in chunks:
         if MODEL_URI in chunk:
-            is_other = (chunk[MODEL_URI] != masked(uri)).to_numpy(bool, na_value=True)
+            is_other = (chunk[MODEL_URI] != as_written(uri)).to_numpy(bool, na_value=True)
             others.update(chunk[MODEL_URI][is_other].dropna().unique())
             left_out, chunk = left_out + int(is_other.sum()), chunk[~is_other]
         if len(chunk):
