@@ -34,7 +34,7 @@ def scored(output, **flags):
 
 def test_workers_give_the_same_output_even_if_one_is_lost(parts, monkeypatch, tmp_path):
     alone = scored("alone.parquet", n_jobs=1)
-    assert alone.number.tolist() == list(range(1200)) and alone.month.tolist()[-1] == 2
+    assert alone.number.tolist() == list(range(1200)) and alone.month.tolist()[-1] == "2"
     score, parent = RowScorer.score, os.getpid()
 
     def dying_once(self, chunk, copies):
@@ -76,7 +76,8 @@ def test_a_saved_model_loads_without_mlflow_or_a_search_library(searched):
     rows.to_pickle("rows.pickle")
     script = (
         "import sys, evogrove, pandas\n"
-        "print(evogrove.load_model('saved').predict_proba(pandas.read_pickle('rows.pickle'))[0, 0])\n"
+        "rows = pandas.read_pickle('rows.pickle')\n"
+        "print(evogrove.load_model('saved').predict_proba(rows)[0, 0])\n"
         "print(*sorted({name.partition('.')[0] for name in sys.modules}))"
     )
     first, *loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()

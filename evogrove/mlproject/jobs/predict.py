@@ -48,6 +48,7 @@ def perform(flags: PredictFlags) -> Result:
     check_share("threshold", flags.threshold)
     check_count("reasons", flags.reasons)
     check_count("counterfactuals", flags.counterfactuals)
+    data = flags.data
     if flags.reasons_for is not None:
         flags = replace(flags, reasons=flags.reasons or DEFAULT_REASONS)
     count_workers(flags.n_jobs)
@@ -59,7 +60,7 @@ def perform(flags: PredictFlags) -> Result:
     )
     name = f"predict {data_name(flags.data)} with {reference.title}"
     with (
-        local_file(flags.data) as path,
+        local_file(data) as path,
         open_black_box(reference, flags.env_manager, flags.model_output, flags.day_first) as box,
     ):
         if flags.rules and not isinstance(box.own, Surrogate):
@@ -82,7 +83,7 @@ def perform(flags: PredictFlags) -> Result:
             else:
                 written = f"runs:/{run.id}/{file.name}"
                 patiently(run.upload, run.id)
-            run.log_data(data_name(flags.data), flags.data, first, "scoring", rows)
+            run.log_data(data_name(data), data, first, "scoring", rows)
             warned, share = int(counts["warned"]), counts["trained_on"] / rows
             run.log_metrics(
                 {"rows": rows, "rows_with_warnings": warned, history.TRAINING_SHARE: share}

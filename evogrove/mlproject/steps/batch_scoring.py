@@ -87,7 +87,7 @@ def score_batch(
 ) -> Iterator[Scored]:
     """Yield the output in order. A cluster's workers read Parquet themselves, if it `is_shared`."""
     spans = parquet_spans(batch.path)
-    slices = chain.from_iterable(map(batch.slices, spans or [None]))
+    slices = chain.from_iterable(map(batch.slices, spans)) if spans else batch.slices(None)
     first = [] if scheduler else list(islice(slices, 3))
     slices, shipped = chain(first, slices), None
     if scheduler or (len(first) == 3 and count_workers(n_jobs) > 1):
