@@ -24,7 +24,7 @@ lint: .venv/installed-dev
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
-peers: .venv/installed-bench .peers/flaml .peers/autogluon .peers/skrub .peers/tpot
+peers: .venv/installed-bench .peers/flaml .peers/autogluon .peers/skrub .peers/skrub-text .peers/tpot
 
 # Built from source against GSL, and pysbrl's build imports NumPy without declaring it.
 rule-lists: .venv/installed-bench

@@ -221,6 +221,11 @@ class Search(Labelled, Inheriting, Slicing):
         default=None, help="Seconds after which one fit is killed."
     )
     cache_mb: float = flag(default=512.0, help="Cap on the cached predictions.")
+    text_model: str | None = flag(
+        default=None,
+        help="A sentence encoder in ONNX for the text columns: a name on Hugging Face, a folder, "
+        "or 'none'. It is kept if it pays.",
+    )
     max_latency: float | None = flag(
         default=None, help="The most milliseconds that the model may take for one row; also a gate."
     )

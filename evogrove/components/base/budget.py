@@ -72,6 +72,11 @@ class Budget:
         part._started = part._now()
         return part
 
+    def restart(self) -> None:
+        """Start the clock again, on the seconds that are left, or on a tenth if fewer are."""
+        self.seconds = max(self.remaining, self.seconds / 10)
+        self._started = self._now()
+
     @property
     def interrupted(self) -> bool:
         return bool(self._signals)

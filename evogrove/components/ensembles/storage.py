@@ -10,7 +10,7 @@ import tempfile
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, fields, is_dataclass
+from dataclasses import asdict, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,7 @@ from evogrove.components.runtime.preprocessing import Preprocessing
 from evogrove.components.runtime.program import CompiledFit
 from evogrove.components.runtime.trees import Trees
 from evogrove.components.tables import expressions
+from evogrove.components.tables.encoder import Encoder
 from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.seen_rows import SeenRows
 from evogrove.components.targets.decision import Decision
@@ -45,6 +46,8 @@ Files = Mapping[str, bytes]
 _PACKAGE = __name__.partition(".")[0]
 """This is "evogrove", or the name of the copy that a model carries."""
 _NATIVE_NAMES = {"xgboost": "model.ubj", "catboost": "model.cbm"}
+_ENCODER_SETTINGS = ("name", "pooling", "max_tokens")
+_ENCODER_FILES = {"graph": "encoder.onnx", "tokenizer": "tokenizer.json"}
 _SHARED = (LearntTables, Formulas)
 """Members share these stages, so each is stored once."""
 _TYPES: dict[str, Any] = {
@@ -67,6 +70,7 @@ def to_files(model: Ensemble) -> dict[str, bytes]:
     background, weights = model.background, model.background_weights
     if background is not None:  # JSON has no NaN
         background = background.astype(object).where(background.notna(), None).to_dict("list")
+    encoder = model.schema.encoder
     document = FORMAT.dumps(
         classes=model.target.stored(),
         class_shares=model.baseline.tolist(),
@@ -76,6 +80,7 @@ def to_files(model: Ensemble) -> dict[str, bytes]:
         monotone=model.monotone,
         class_weights=None if model.class_weights is None else model.class_weights.tolist(),
         columns=model.schema.to_list(),
+        encoder=encoder and {name: getattr(encoder, name) for name in _ENCODER_SETTINGS},
         label=model.label and model.label.to_dict(),
         seen=model.seen and asdict(model.seen),
         tried=[vote_tree.to_dict(member) for member in model.tried],
@@ -86,7 +91,10 @@ def to_files(model: Ensemble) -> dict[str, bytes]:
         **by_task,
     )
     texts = {"ensemble.json": document, "tree.json": vote_tree.to_json(model.tree)}
-    return {name: text.encode() for name, text in texts.items()} | packer.files()
+    files = {name: text.encode() for name, text in texts.items()} | packer.files()
+    if encoder:
+        files |= {file: getattr(encoder, name).tobytes() for name, file in _ENCODER_FILES.items()}
+    return files
 
 
 def from_files(files: Files) -> Ensemble:
@@ -95,7 +103,13 @@ def from_files(files: Files) -> Ensemble:
     with FORMAT.reading(files["ensemble.json"].decode()) as document:
         unpacker = _Unpacker(files)
         members = unpacker.unpack(document["members"])
-        return assemble(document, tree, members, unpacker.unpack(document.get("intervals")))
+        model = assemble(document, tree, members, unpacker.unpack(document.get("intervals")))
+        if not document.get("encoder"):
+            return model
+        parts = {key: np.frombuffer(files[file], np.uint8) for key, file in _ENCODER_FILES.items()}
+        encoder = Encoder(**document["encoder"], **parts)
+        columns = (replace(c, encoder=encoder) if c.embedded else c for c in model.schema.columns)
+        return replace(model, schema=Schema(tuple(columns)))
 
 
 def assemble(

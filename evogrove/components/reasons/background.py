@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from evogrove.components.tables.parsing.cells import OTHER
+from evogrove.components.tables.parsing.cells import FILLER, OTHER, RARE_CATEGORY
 from evogrove.components.tables.parsing.dates import day_text
 from evogrove.components.tables.parsing.numbers import factorize
 from evogrove.components.tables.schema import Column, Schema
@@ -23,9 +23,6 @@ ROWS = 32
 MIN_GROUP_SIZE = 10
 """Each synthetic value stands for at least this many training rows."""
 MIN_ROWS = 2 * MIN_GROUP_SIZE
-RARE_CATEGORY = "(a rare category)"
-_FILLER = "qzxjq "
-"""Fills synthetic texts. It is no word in any language, nor a mask for one as "xxx" is."""
 _STATISTIC_ROWS = 5000
 _BINS = 8
 _CANDIDATE_TABLES = 8
@@ -196,7 +193,7 @@ def _cells(column: Column, parts: dict[str | None, np.ndarray]) -> np.ndarray | 
     if column.kind == "number":
         return parts[None] + column.origin
     if column.kind == "text":  # as many words as a real text, but with no meaning
-        return [None if np.isnan(words) else _FILLER * max(1, int(words)) for words in parts[None]]
+        return [None if np.isnan(n) else f"{FILLER} " * max(1, int(n)) for n in parts[None]]
     if column.kind == "date":
         days = parts["date"] + column.origin
         if not column.origin:

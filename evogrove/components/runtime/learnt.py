@@ -24,7 +24,8 @@ class LearntTables:
     `category_counts` has each feature's number of categories, or 0 for a number. `texts` has, for
     each text, the position of its first feature and how many columns of words and of letter
     triples follow it. There is one of the `encodings` for each `many_valued` feature, and one of
-    the `vocabularies` and `projections` for each text.
+    the `vocabularies` and `projections` for each text. A text of 0 words is an embedding, whose
+    size stands in place of the triples, and whose vocabulary is its mean and its scale.
     """
 
     category_counts: tuple[int, ...]
@@ -79,7 +80,7 @@ class LearntTables:
 
 def learnt_columns(all_tables: Sequence[LearntTables], X: np.ndarray) -> list[np.ndarray]:
     """Return the learnt columns of each of a model's tables in turn. They share their texts."""
-    texts = [Tokens(X, *layout) for layout in all_tables[0].texts]
+    texts = [text_in(X, *layout) for layout in all_tables[0].texts]
     blocks = []
     for tables in all_tables:
         if tables.encodings:
@@ -139,6 +140,23 @@ class Tokens:
         return scipy.sparse.csr_array(
             (weights, indices, ends), shape=(len(counts), len(vocabulary))
         )
+
+
+class Embeddings:
+    """The vectors of one text column, with the methods of `Tokens`. Zeros stand for no text."""
+
+    def __init__(self, X: np.ndarray, first: int, size: int) -> None:
+        self.vectors = X[:, first + 1 : first + 1 + size]
+        self.present = self.vectors.any(axis=1, keepdims=True)
+
+    def projected(self, mean: np.ndarray, scale: np.ndarray, onto: np.ndarray) -> np.ndarray:
+        # In single precision, the last digit would depend on the number of rows.
+        centred = np.subtract(self.vectors, mean, dtype=float)
+        return np.asarray(centred @ onto * (scale * self.present), np.float32)
+
+
+def text_in(X: np.ndarray, first: int, words: int, others: int) -> Tokens | Embeddings:
+    return Tokens(X, first, words, others) if words else Embeddings(X, first, others)
 
 
 def with_total(blocks: list[np.ndarray]) -> list[np.ndarray]:

@@ -124,7 +124,7 @@ class TableEstimator(Predicting, PlainState, BaseEstimator):
     ) -> Schema:
         """Decide the columns but the `keys`, as a checkpoint of this `version` did, if given."""
         if hasattr(self, "_given_schema") and version not in (1, 2, 3):
-            return self._given_schema
+            return self._given_schema.embedding(None)
         drop = [*checked_columns(self.drop, frame.columns), *keys]
         decided = (self.categorical, drop, self.day_first, self.text)
         glossary = read_glossary(self.glossary, list(frame.columns))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Container, Iterable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import Any, Literal
@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from evogrove.components.base.errors import InputError, quoted_list
+from evogrove.components.tables.encoder import Encoder
 from evogrove.components.tables.parsing.cells import (
     BOOLEAN_CODES,
     LARGEST_NUMBER,
@@ -78,7 +79,8 @@ class Column:
     unlisted
         The share of new values that is expected to match no category.
     slots
-        How many features hold hashed words, and how many hold hashed character trigrams.
+        How many features hold hashed words, and how many hold hashed character trigrams. A third
+        entry is the number that hold the vector from the `encoder`.
     words
         The words that each get a feature, which says whether the cell contains the word.
     emoji
@@ -109,7 +111,7 @@ class Column:
     origin: float = 0.0
     variants: tuple[str, ...] = ()
     unlisted: float = 0.0
-    slots: tuple[int, int] = (0, 0)
+    slots: tuple[int, ...] = (0, 0)
     words: tuple[str, ...] = ()
     emoji: bool = False
     long_codes: bool = False
@@ -120,6 +122,7 @@ class Column:
     reason_code: str = ""
     group: str = ""
     missing: tuple[str, ...] = ()
+    encoder: Encoder | None = field(default=None, compare=False, repr=False)
 
     @property
     def shown(self) -> str:
@@ -161,7 +164,12 @@ class Column:
     @property
     def plain(self) -> "Column":
         """The column without slots and words, and with only the categories that a tree can use."""
-        return replace(self, slots=(0, 0), words=(), categories=self.categories[:MAX_CATEGORIES])
+        categories = self.categories[:MAX_CATEGORIES]
+        return replace(self, slots=(0, 0), words=(), categories=categories, encoder=None)
+
+    @property
+    def embedded(self) -> bool:
+        return len(self.slots) > 2
 
     def encode(self, values: pd.Series) -> list[np.ndarray]:
         """Return one array for each of the column's features. NaN marks a missing value."""
@@ -198,8 +206,9 @@ class Column:
         words = words_in(text, self.emoji) if self.kind == "text" or self.words else []
         word_count = len(words) if text else np.nan
         first = word_count if self.kind == "text" else self.code(value)
-        hashes = tokens(text, *self.slots, self.emoji)
-        return [first, *hashes, *(word in words for word in self.words)]
+        hashes = tokens(text, self.slots[0], self.slots[1], self.emoji)
+        vector = self.encoder.vector(text).tolist() if self.encoder and self.embedded else ()
+        return [first, *hashes, *vector, *(word in words for word in self.words)]
 
 
 def _has_single_precision(values: pd.Series) -> bool:
@@ -288,10 +297,44 @@ class Schema:
 
     @cached_property
     def texts(self) -> tuple[tuple[int, int, int], ...]:
-        """For each column with slots: (its first feature's position, words, trigrams)."""
+        """For each column with slots: (its first feature's position, words, trigrams).
+
+        Its embedding, if any, follows as (the position before it, 0, its size).
+        """
         starts = np.cumsum([0, *(column.width for column in self.used)]).tolist()
-        pairs = zip(starts, self.used, strict=False)
-        return tuple((start, *column.slots) for start, column in pairs if any(column.slots))
+        texts = []
+        for start, column in zip(starts, self.used, strict=False):
+            words, trigrams, *sizes = column.slots
+            texts += [(start, words, trigrams)] if words else []
+            texts += [(start + words + trigrams, 0, size) for size in sizes]
+        return tuple(texts)
+
+    @cached_property
+    def embedded(self) -> list[str]:
+        """The names of the columns that the `encoder` reads."""
+        return [column.name for column in self.used if column.embedded]
+
+    @property
+    def encoder(self) -> Encoder | None:
+        return next((column.encoder for column in self.used if column.embedded), None)
+
+    def embedding(self, encoder: Encoder | None, names: Container[str] = ()) -> "Schema":
+        """Return the schema in which the `encoder` reads these columns, and no others."""
+        if not encoder and not self.embedded:
+            return self
+        return Schema(
+            tuple(
+                replace(column, slots=(*column.slots[:2], encoder.size), encoder=encoder)
+                if encoder and column.name in names
+                else replace(column, slots=column.slots[:2], encoder=None)
+                for column in self.columns
+            )
+        )
+
+    def without_embeddings(self, X: np.ndarray) -> np.ndarray:
+        """Return the encoded `X` without its embeddings, whose digits depend on the processor."""
+        spans = [range(at + 1, at + 1 + size) for at, words, size in self.texts if not words]
+        return np.delete(X, np.concatenate(spans), axis=1) if spans else X
 
     def worded_among(self, positions: Iterable[int]) -> list[str]:
         """Return the names of the columns whose words the features at `positions` read."""
@@ -356,8 +399,8 @@ class Schema:
         """Return the columns as JSON values, without the fields that have their default."""
         default = asdict(Column("", "number"))
         return [
-            {k: v for k, v in asdict(column).items() if k in ("name", "kind") or v != default[k]}
-            for column in self.columns
+            {k: v for k, v in fields.items() if k in ("name", "kind") or v != default[k]}
+            for fields in (asdict(replace(column, encoder=None)) for column in self.columns)
         ]
 
     @classmethod

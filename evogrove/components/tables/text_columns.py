@@ -9,7 +9,7 @@ import pandas as pd
 from evogrove.components.tables.parsing.cells import MISSING_TEXT, category_text, words_in
 from evogrove.components.tables.parsing.numbers import factorize
 from evogrove.components.tables.parsing.variants import count_categories, rare_variants
-from evogrove.components.tables.schema import Column
+from evogrove.components.tables.schema import Column, Schema
 from evogrove.components.tables.splitting import evenly_spaced
 
 _SAMPLE_ROWS = 3000
@@ -53,6 +53,11 @@ def with_words(column: Column, values: pd.Series, requested: bool, emoji: bool) 
     if left_out_text and trigrams:
         note = "nearly all values differ; if they name people, `drop` it"
     return Column(column.name, "text", note, incomplete=values.hasnans, slots=slots, emoji=emoji)
+
+
+def long_texts(schema: Schema) -> list[str]:
+    """Name the columns that hold sentences. Only shorter texts have trigrams."""
+    return [column.name for column in schema.used if column.slots[0] and not column.slots[1]]
 
 
 def _share_words(documents: list[list[str]]) -> bool:

@@ -132,6 +132,7 @@ class TradeoffSearch(EnsembleClassifier):
     max_latency: None = field(default=None, init=False)
     max_size: None = field(default=None, init=False)
     start_from: None = field(default=None, init=False)
+    text_model: None = field(default=None, init=False)
 
     _presets = ("default", "paper")
 

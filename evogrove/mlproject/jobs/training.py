@@ -19,7 +19,9 @@ from evogrove.components.evaluation.group_ratios import favourable_answers
 from evogrove.components.evaluation.scores import Scorer
 from evogrove.components.io.options import ReadOptions
 from evogrove.components.surrogates.explainer import SurrogateExplainer
+from evogrove.components.tables.encoder_files import SUGGESTED, load_encoder
 from evogrove.components.tables.inference import checked_columns
+from evogrove.components.tables.text_columns import long_texts
 from evogrove.components.targets.target import Classes
 from evogrove.mlproject.flags import ExplainFlags, SearchJobFlags, narrowed
 from evogrove.mlproject.jobs import resume
@@ -113,8 +115,21 @@ def plan_search(
             f"`test_data` lacks the weight column {flags.weight_column!r}, so no gate or "
             "promotion can be judged on it. Add that column."
         )
+    _prepare_text_model(estimator, split)
     flags = replace(flags, metric=estimator.metric or scorer.metric.name)
     return Plan(job, flags, split, estimator, scorer, parent)
+
+
+def _prepare_text_model(estimator: VoteSearch, split: Split) -> None:
+    """Load the text model before a run is made, or else suggest one for long texts."""
+    inherits = estimator.start_from and estimator.start_from.schema.embedded
+    if isinstance(estimator.text_model, str) and estimator.text_model != NONE:
+        estimator.text_model = load_encoder(estimator.text_model)
+    elif not (estimator.text_model or inherits) and (names := long_texts(split.schema)):
+        note(
+            f"There is long text in {quoted_list(names)}. With `text_model='{SUGGESTED}'`, a "
+            "language model reads it too, which may lower the error."
+        )
 
 
 def train(plan: Plan, explaining: Explaining | None = None) -> Result:
@@ -172,6 +187,8 @@ def _search(plan: Plan, run: JobRun, stack: ExitStack) -> GenerationStream:
         search(
             plan.estimator.set_params(checkpoint=checkpoint), plan.split, callbacks=[stream, show]
         )
+    if plan.estimator.text_model_note_:
+        (note if plan.estimator.schema_.embedded else warn)(plan.estimator.text_model_note_)
     if plan.estimator.stopped_by_ == "interrupt":
         warn(f"The search was interrupted; `resume='{run.id}'` continues it.")
     return stream

@@ -35,7 +35,7 @@ class OwnModel(BlackBox):
         self.own, self.schema, self.known_columns = model, model.schema, model.schema.used
         if isinstance(model, Ensemble):
             self.label, self.threshold = model.label, model.threshold
-            self.training_rows = (model.schema, model.seen) if model.seen else None
+            self.training_rows = (model.schema.embedding(None), model.seen) if model.seen else None
         if isinstance(model, NumberEnsemble):
             self.coverage, self.label_spread = model.intervals.coverage, model.target.scale
 

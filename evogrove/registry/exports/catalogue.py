@@ -74,6 +74,11 @@ def export(
 ) -> Export:
     """Write the file and check it on `rows`. It is removed if it disagrees with the model."""
     export_format = FORMATS[format_name]
+    if model.schema.embedded:
+        raise InputError(
+            f"The {format_name} export cannot carry this model's text model. Serve the MLflow "
+            "model, which does, or train with `text_model='none'`."
+        )
     if any(column.missing for column in model.schema.used):
         raise InputError(
             f"The {format_name} export cannot carry this model's marks for a missing value. Blank "

@@ -150,6 +150,8 @@ def _dependencies(model: Model, packages: set[str]) -> tuple[list[str], list[str
         predictors = [fit.predictor for fits in model.fitted.values() for fit in fits]
         if isinstance(model, NumberEnsemble) or any(isinstance(p, Trees) for p in predictors):
             requirements += pinned("onnxruntime")
+    if model.schema.encoder:
+        requirements = list(dict.fromkeys(requirements + pinned("onnxruntime", "tokenizers")))
     learners = {step.name.partition(".")[0]: learner_of(step) for step in _uncompiled(model)}
     for package in sorted(packages - {"evogrove"}):
         module = importlib.import_module(package)

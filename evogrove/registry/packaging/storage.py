@@ -30,7 +30,7 @@ def load_facts(folder: Path) -> tuple[Label | None, tuple[Schema, SeenRows] | No
         return None, None
     with FORMAT.reading((folder / "ensemble.json").read_text()) as document:
         seen = storage.seen_in(document)
-        schema = Schema.from_list(document["columns"])
+        schema = Schema.from_list(document["columns"]).embedding(None)
         return storage.label_in(document), (schema, seen) if seen else None
 
 

@@ -6,6 +6,7 @@ strategy build votes from cached out-of-fold predictions, and refit the best vot
 
 from __future__ import annotations
 
+import os
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Mapping
@@ -24,7 +25,7 @@ from sklearn.model_selection import BaseCrossValidator
 
 from evogrove.components.base import validation
 from evogrove.components.base.budget import OVERTIME, Budget, OvertimeWarning
-from evogrove.components.base.errors import InputError
+from evogrove.components.base.errors import InputError, SettingError
 from evogrove.components.base.events import Callback, start_threads
 from evogrove.components.base.start_from import NONE, InheritanceWarning, earlier_model
 from evogrove.components.ensembles.estimators.predicting import (
@@ -56,6 +57,7 @@ from evogrove.components.ensembles.search.limits import ServingLimits
 from evogrove.components.ensembles.search.presets import FlatVote, Preset
 from evogrove.components.ensembles.search.refit_only import RefitOnly
 from evogrove.components.ensembles.search.strategy import Strategy, run_search
+from evogrove.components.ensembles.search.text_trial import TextTrial
 from evogrove.components.ensembles.search.warm_start import (
     Allowed,
     check_parent,
@@ -64,13 +66,16 @@ from evogrove.components.ensembles.search.warm_start import (
 )
 from evogrove.components.ensembles.spaces.loading import BUILT_IN, load_space, shape_of
 from evogrove.components.ensembles.spaces.space import Space
-from evogrove.components.execution.factory import open_executor
+from evogrove.components.execution.factory import count_workers, open_executor
+from evogrove.components.tables.encoder import Encoder
+from evogrove.components.tables.encoder_files import load_encoder
 from evogrove.components.tables.estimator import TableEstimator
 from evogrove.components.tables.frames import as_frame
 from evogrove.components.tables.growing import with_calendar
-from evogrove.components.tables.inference import Detail, detail_for
+from evogrove.components.tables.inference import ColumnWarning, Detail, detail_for
 from evogrove.components.tables.parsing.durations import HOURS_FIRST
 from evogrove.components.tables.parsing.spelling import Spelling
+from evogrove.components.tables.schema import Schema
 from evogrove.components.tables.seen_rows import SeenRows
 from evogrove.components.tables.structure.finding import find_structure
 from evogrove.components.tables.structure.groups import codes_of
@@ -114,6 +119,7 @@ class VoteSearch(VotePredicting, TableEstimator, ABC):
     max_latency: float | None = None
     max_size: float | None = None
     start_from: Any = None
+    text_model: str | os.PathLike[str] | Encoder | None = None
 
     _target_kind: ClassVar[type[Target]]
     _space_file: ClassVar[str]
@@ -155,12 +161,17 @@ class VoteSearch(VotePredicting, TableEstimator, ABC):
         parent = earlier_model(self.start_from, "earlier_ensemble")
         only_refits = self.generations == 0 and parent is not None
         limits = (self.time_budget, 1 if only_refits else self.generations or None, self.candidates)
+        encoder = self._encoder(parent)
         budget = Budget(*limits) if any(limits) else Budget(**preset.limits)
         data = self._training_data(X, y, sample_weight, groups)
         monotone = checked_monotone(self.monotone, self.schema_, data.target.width)
         goal = self._set_goal(data, bool(monotone), parent)
-        data.signs = feature_signs(monotone, self.schema_, goal.positive)
         limit_fits(budget, len(data.folds), self.member_time_limit)
+        self.text_model_note_ = ""
+        if encoder:
+            data = self._embedding(encoder, data, as_frame(X), budget, only_refits and parent)
+            budget.restart()
+        data.signs = feature_signs(monotone, self.schema_, goal.positive)
         space = self._inheriting(self._space(preset, data), parent, data, monotone)
         frame, schema = as_frame(X), self.schema_
         with self._fitting(data, budget) as scheduler:
@@ -178,7 +189,9 @@ class VoteSearch(VotePredicting, TableEstimator, ABC):
             )
         if monotone:
             check_monotone(model, frame)
-        model = replace(model, label=self._label, seen=SeenRows.of(data.X))
+        model = replace(
+            model, label=self._label, seen=SeenRows.of(schema.without_embeddings(data.X))
+        )
         if self.max_size is None:
             model = replace(model, tried=tuple(strategy.tried))
         elif model_mb(model) > self.max_size:
@@ -196,6 +209,11 @@ class VoteSearch(VotePredicting, TableEstimator, ABC):
             validation.check_positive(name, getattr(self, name))
         if self.preset == "thesis" and self.start_from not in (None, NONE):
             raise InputError("The thesis preset always starts afresh. Leave out one of the two.")
+        if not isinstance(self.text_model, str | os.PathLike | Encoder | None):
+            raise SettingError("text_model", "must be a name on Hugging Face, a folder or 'none'.")
+        if self.text_model not in (None, NONE) and detail_for(self.preset, self.onnx) != "words":
+            other = "`onnx`" if self.onnx else "the thesis preset"
+            raise InputError(f"With {other} no text is read. Leave out that or `text_model`.")
 
     @property
     def _least_generations(self) -> int:
@@ -304,6 +322,38 @@ class VoteSearch(VotePredicting, TableEstimator, ABC):
         )
         if self._detail != "plain":
             data.learnt = LearntFeatures.needed(data.category_counts, schema.texts, seed)
+        return data
+
+    def _encoder(self, parent: object) -> Encoder | None:
+        """Load the text model that was asked for, or else take the one that `parent` carries."""
+        if self.text_model is None:
+            inherits = isinstance(parent, Ensemble) and self._detail == "words"
+            return cast(Ensemble, parent).schema.encoder if inherits else None
+        if isinstance(self.text_model, Encoder):
+            return self.text_model
+        return None if self.text_model == NONE else load_encoder(self.text_model)
+
+    def _embedding(
+        self,
+        encoder: Encoder,
+        data: TrainingData,
+        frame: pd.DataFrame,
+        budget: Budget,
+        refitted: object,
+    ) -> TrainingData:
+        """Add the embeddings if they pay, or as a checkpoint or a `refitted` model has them."""
+        trial = TextTrial(encoder, data, frame, budget, count_workers(self.n_jobs))
+        if header := stored_header(self.checkpoint):
+            choice = trial.keep(header.embedded, "the search that is resumed")
+        elif isinstance(refitted, Ensemble) and self.text_model is None:
+            choice = trial.keep(refitted.schema.embedded, "the earlier model")
+        else:
+            choice = trial.choose(self.max_latency, self.max_size)
+        self.text_model_note_ = choice.note
+        if choice.cut_short:
+            warnings.warn(choice.note, ColumnWarning, stacklevel=3)
+        data = trial.embedded(choice.columns) if choice.columns else data
+        self.schema_ = cast(Schema, data.schema)
         return data
 
     def _structure(

@@ -76,6 +76,9 @@ ENSEMBLE_ENTRIES = TABLE_ENTRIES | {
             The most milliseconds that the model's `predict_row` may take, on this machine.
         max_size : float, default=None
             The most megabytes that the model's own files may take.
+        text_model : str or path, default=None
+            A sentence encoder in ONNX, by its name on Hugging Face or as a folder. If it lowers
+            the error, the model carries it. By default it is that of `start_from`, unless "none".
         """,
     "start_from": """
         start_from : fitted estimator, model URI or "none", default=None
@@ -153,6 +156,8 @@ ENSEMBLE_ENTRIES = TABLE_ENTRIES | {
             `row_latency_ms` and `model_mb` that each is estimated to add to a model.
         inheritance_notes_ : list of str
             What has changed since the model of `start_from`, and what of it could not be used.
+        text_model_note_ : str
+            Whether the text model is used, and why. It is empty if there was none.
         libraries_ : list of str
             The packages whose estimators the search could use.
         failures_ : dict of str to str

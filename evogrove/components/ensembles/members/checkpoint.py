@@ -29,19 +29,21 @@ class Header(NamedTuple):
 
     Searches that wrote version 1 read no words, and told only 250 categories apart. Up to version
     2, they read no emoji, and knew fewer spellings of numbers. Up to version 3, they told apart
-    even the categories of a single row.
+    even the categories of a single row. `embedded` names the columns that a text model reads.
     """
 
     seed: int
     version: int
     digest: str
+    embedded: tuple[str, ...] = ()
 
 
 def stored_header(folder: str | Path | None) -> Header | None:
     if not folder or not (file := Path(folder, HEADER_FILE)).exists():
         return None
     with FORMAT.reading(file.read_text()) as header:
-        return Header(int(header["seed"]), header["version"], header["data"])
+        embedded = tuple(header.get("embedded", ()))
+        return Header(int(header["seed"]), header["version"], header["data"], embedded)
 
 
 def open_checkpoint(folder: Path, data: TrainingData) -> "Checkpoint | None":
@@ -53,10 +55,13 @@ def open_checkpoint(folder: Path, data: TrainingData) -> "Checkpoint | None":
     header, digest = stored_header(folder), _digest(data)
     if header is None:
         folder.mkdir(parents=True, exist_ok=True)
-        text = FORMAT.dumps(seed=data.seed, data=digest)
+        embedded = data.schema.embedded if data.schema else []
+        text = FORMAT.dumps(seed=data.seed, data=digest, embedded=embedded)
         _write_atomically(folder / HEADER_FILE, lambda file: file.write(text.encode()))
     elif header.digest != digest:
         problem = "The checkpoint belongs to other rows, folds, weights or monotone columns."
+        if header.embedded:
+            problem += " Or it belongs to another `text_model`."
         if header.version > 2:
             raise InputError(
                 f"{problem} Resume with the same data and settings, or start a new search."
@@ -150,7 +155,11 @@ def _digest(data: TrainingData) -> str:
     """Hash the data that the fits depend on, to tell whether a checkpoint belongs to it."""
     digest = hashlib.sha256()
     fold_rows = [rows for fold in data.folds for rows in fold]
-    for array in (data.X, data.y, data.fit_weights, data.signs, *fold_rows):
+    X = data.X
+    if data.schema and (encoder := data.schema.encoder):
+        X = data.schema.without_embeddings(X)
+        digest.update(encoder.graph.data)
+    for array in (X, data.y, data.fit_weights, data.signs, *fold_rows):
         if array is not None:
             digest.update(
                 np.ascontiguousarray(array, dtype=np.float32 if array.ndim == 2 else float).data

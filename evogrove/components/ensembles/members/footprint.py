@@ -5,6 +5,7 @@ import statistics
 import time
 import zlib
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
@@ -38,7 +39,8 @@ class Footprint(NamedTuple):
 def row_latency_ms(model: Ensemble, frame: pd.DataFrame, passes: int = 1) -> float:
     """Time `predict_row` on some of the rows, and give the median."""
     records = frame.iloc[evenly_spaced(len(frame), _TIMED_ROWS)].to_dict("records")
-    return _median_ms(model.predict_row, records * passes)
+    with encoder.forgetting() if (encoder := model.schema.encoder) else nullcontext():
+        return _median_ms(model.predict_row, records * passes)
 
 
 def model_mb(model: Ensemble) -> float:

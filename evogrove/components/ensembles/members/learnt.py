@@ -3,6 +3,7 @@
 A column with many categories gets a target encoding with empirical Bayes shrinkage, and a count.
 A text becomes TF-IDF over its hashed words, pairs of words and triples of letters. From that come
 a few topics by truncated SVD, and the text's contribution to a ridge regression on all columns.
+An embedding is one more text, with its principal components in place of the TF-IDF.
 
 Both are cross-fitted: a training row's features come from the other inner folds, so its own label
 is not in them. Of rows in time, they come from earlier rows alone.
@@ -25,6 +26,7 @@ from sklearn.utils.extmath import randomized_svd
 from evogrove.components.runtime.learnt import (
     MANY_CATEGORIES,
     TOPICS,
+    Embeddings,
     LearntTables,
     TextLayout,
     Tokens,
@@ -39,6 +41,7 @@ Timeline = tuple[np.ndarray, float]  # each row's time, and how long after it it
 MAX_CLASSES = 8  # only the commonest classes are encoded
 MAX_VOCABULARY = 20_000
 MAX_TEXT_ROWS = 30_000  # the vocabulary and the ridge regression are fitted on a sample
+MAX_COMPONENTS = 128  # of an embedding
 RIDGE_PENALTIES = (0.3, 3.0)  # with a single output, each gives a feature
 
 
@@ -120,20 +123,29 @@ class LearntFeatures(TransformerMixin, BaseEstimator):
     ) -> list[np.ndarray]:
         """Return a block of columns for each text: its topics, then its ridge scores."""
         sample = np.sort(rng.permutation(len(X))[:MAX_TEXT_ROWS])
-        matrices = []
-        for layout in self.texts:
-            self.vocabularies_.append(_vocabulary(hashed_tokens(X[sample], *layout)))
-            matrices.append(Tokens(X, *layout).tf_idf(*self.vocabularies_[-1]))
+        matrices, axes = [], {}
+        for n, (first, words, others) in enumerate(self.texts):
+            if words:
+                known = _vocabulary(hashed_tokens(X[sample], first, words, others))
+                matrices.append(Tokens(X, first, words, others).tf_idf(*known))
+            else:
+                known, axes[n] = _principal_axes(Embeddings(X[sample], first, others))
+                components = Embeddings(X, first, others).projected(*known, axes[n])
+                matrices.append(sparse.csr_array(components))
+            self.vocabularies_.append(known)
         design = sparse.hstack([*(m[sample] for m in matrices), self._controls(X[sample])], "csr")
         coefficients = _ridge(design, _log_if_skewed(targets[sample]), fold_weights[sample])
         starts = np.cumsum([0, *(matrix.shape[1] for matrix in matrices)])
         blocks = []
-        for matrix, start in zip(matrices, starts, strict=False):
+        for n, (matrix, start) in enumerate(zip(matrices, starts, strict=False)):
             by_token = coefficients[start : start + matrix.shape[1]]
-            components = randomized_svd(matrix[sample[:5000]], TOPICS, n_iter=2, random_state=0)[2]
-            topics = np.zeros((matrix.shape[1], TOPICS), np.float32)
-            topics[:, : len(components)] = components.T
-            self.projections_.append(np.hstack([topics, by_token[:, -1]]))
+            if n in axes:
+                topics = np.eye(matrix.shape[1], TOPICS, dtype=np.float32)
+                by_token = by_token * _is_shared(targets[sample], by_token.shape[2])
+            else:
+                topics = _topics(matrix[sample[:5000]])
+            projection = np.hstack([topics, by_token[:, -1]])
+            self.projections_.append(axes[n] @ projection if n in axes else projection)
             scores = np.empty((len(X), by_token.shape[2]), np.float32)
             for inner in range(fold_weights.shape[1] - 1):
                 scores[fold == inner] = matrix[fold == inner] @ by_token[:, inner]
@@ -234,6 +246,38 @@ def _vocabulary(tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     size = min(MAX_VOCABULARY, (counts >= MIN_ROWS_TO_NAME).sum())
     kept = np.sort(np.argsort(-counts, kind="stable")[:size])
     return distinct[kept], np.log1p(len(tokens) / counts[kept]).astype(np.float32)
+
+
+def _topics(tf_idf: sparse.csr_array) -> np.ndarray:
+    components = randomized_svd(tf_idf, TOPICS, n_iter=2, random_state=0)[2]
+    topics = np.zeros((tf_idf.shape[1], TOPICS), np.float32)
+    topics[:, : len(components)] = components.T
+    return topics
+
+
+def _principal_axes(embeddings: Embeddings) -> tuple[tuple[np.ndarray, np.ndarray], np.ndarray]:
+    """Return the mean and the scale of the distinct vectors, and their axes as columns.
+
+    A text can be guessed from its vector. So there are several texts to each axis, which leaves
+    too few axes to span any one vector, and a handful of texts leave no trace at all.
+    """
+    vectors = embeddings.vectors[embeddings.present[:, 0]]
+    size = vectors.shape[1]
+    vectors = vectors[np.unique((vectors * np.arange(1, size + 1)).sum(1), return_index=True)[1]]
+    count = min(MAX_COMPONENTS, len(vectors) // MIN_ROWS_TO_NAME - 1)
+    if count < 1:
+        return (np.zeros(size, np.float32), np.zeros(1)), np.zeros((size, 1), np.float32)
+    mean = vectors.mean(axis=0)
+    centred = vectors - mean
+    variances, axes = np.linalg.eigh(centred.T @ centred / len(centred))
+    scale = 1 / np.sqrt(variances.sum(keepdims=True))  # to the length of a row of TF-IDF
+    return (mean, scale), np.ascontiguousarray(axes[:, ::-1][:, :count])
+
+
+def _is_shared(targets: np.ndarray, scores: int) -> np.ndarray:
+    """Tell for each score if enough rows stand out in its target. Else it would point at them."""
+    standing_out = (targets != np.median(targets, axis=0)).sum(axis=0)
+    return np.resize(standing_out >= MIN_ROWS_TO_NAME, scores)
 
 
 def _ridge(design: sparse.csr_array, targets: np.ndarray, fold_weights: np.ndarray) -> np.ndarray:

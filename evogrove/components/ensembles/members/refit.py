@@ -224,7 +224,7 @@ def refit_on(
         model,
         fitted=compile_members(fitted),
         training_rows=len(y),
-        seen=model.seen and SeenRows.of(X),
+        seen=model.seen and SeenRows.of(model.schema.without_embeddings(X)),
     )
 
 

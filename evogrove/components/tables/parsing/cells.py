@@ -22,6 +22,9 @@ OTHER = -1
 """The code of a category that is not listed."""
 MIN_ROWS_TO_NAME = 5
 """A value or word in fewer rows may be one person's, so no model, tree or report holds it."""
+RARE_CATEGORY = "(a rare category)"
+FILLER = "qzxjq"
+"""Fills synthetic texts. It is no word in any language, nor a mask for one as "xxx" is."""
 RETYPED = r"-?(0|[1-9]\d*)(\.0+|\.\d*[1-9])?([eE][+-]\d\d)?"
 """Matches a number as programs print it. 007, 3.10 and 5% do not match: a person chose those."""
 EXACT_IN_SINGLES, EXACT_IN_DOUBLES = 2**24, 2**53

@@ -1,0 +1,66 @@
+"""The error on tables with text, with a sentence encoder and without, in the same time."""
+
+import argparse
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.accuracy import sets
+from benchmarks.harness.command import add_shared_flags, peer_python, run_and_report
+from benchmarks.harness.runner import Cell
+from benchmarks.harness.splits import load
+from benchmarks.harness.statistics import markdown
+
+WITHOUT, WITH, PEER = "without", "with", "skrub"
+MODELS = {WITHOUT: None, WITH: "Xenova/all-MiniLM-L6-v2"}
+PEER_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+FOLDS = 2
+SECONDS, SECONDS_FOR_MUCH_TEXT, MUCH_TEXT = 20, 60, 500_000
+"""A set whose distinct texts have more characters than that gets the default budget."""
+
+
+def _budget(arguments, dataset: str) -> int:
+    texts = load(arguments.data, dataset)[0].select_dtypes(exclude=["number", "category"])
+    characters = sum(len(text) for name in texts for text in texts[name].dropna().unique())
+    return SECONDS_FOR_MUCH_TEXT if characters > MUCH_TEXT else SECONDS
+
+
+def cells(arguments) -> Iterator[Cell]:
+    split, python = {"folds": FOLDS}, peer_python(arguments, "skrub-text")
+    for dataset in sets(arguments.data, "text"):
+        for fold in arguments.folds:
+            for method, name in MODELS.items():
+                options = {"budget": _budget(arguments, dataset), "text_model": name}
+                yield Cell(method, dataset, fold, "text_model:autovoter", options, split)
+            options = {"text_model": PEER_MODEL}
+            yield Cell(PEER, dataset, fold, "text_model:skrub", options, split, python)
+
+
+def report(results: pd.DataFrame, arguments) -> Iterator[str]:
+    yield (
+        "# A text model\n\nWritten by `python -m benchmarks.text_model`. Each ratio of errors is "
+        f"a geometric mean over {FOLDS} folds."
+    )
+    loss = results.pivot(index=["dataset", "fold"], columns="method", values="loss")
+    loss = loss.reindex(columns=[WITHOUT, WITH, PEER])
+    ratios = {
+        "with over without": loss[WITH] / loss[WITHOUT],
+        "with over skrub": loss[WITH] / loss[PEER],
+        "without over skrub": loss[WITHOUT] / loss[PEER],
+    }
+    table = np.log(pd.DataFrame(ratios)).groupby("dataset").mean()
+    table.loc["all"] = table.mean()
+    kept = results[results.method == WITH].groupby("dataset").kept.sum().rename("folds kept")
+    yield markdown(
+        np.exp(table).join(pd.concat([kept, pd.Series({"all": kept.sum()}, name=kept.name)]))
+    )
+    yield "## Errors and costs\n\nEach is a mean over the folds."
+    figures = ["loss", "seconds", "scoring_seconds", "row_ms", "model_mb"]
+    yield markdown(results.groupby(["dataset", "method"])[figures].mean().reset_index("method"))
+
+
+if __name__ == "__main__":
+    command = add_shared_flags(argparse.ArgumentParser(description=__doc__))
+    command.add_argument("--folds", type=int, nargs="+", default=range(FOLDS))
+    run_and_report("text_model", [], command.parse_args(), cells, report)
