@@ -15,7 +15,7 @@ from evogrove.components.tables.parsing.cells import FILLER, RARE_CATEGORY
 NOT_INSTALLED = "A text model needs the package {}. Run pip install 'evogrove[text]'."
 _REMEMBERED_TEXTS = 20_000
 _CHARACTERS_PER_TOKEN = 40
-"""No token is longer, so the rest of a very long text need not be split."""
+"""Tokens are far shorter, so the rest of a very long text need not be split or remembered."""
 
 
 @dataclass
@@ -56,7 +56,7 @@ class Encoder(PlainState):
         """Return a vector of unit length, or zeros for a text that is empty or only a stand-in."""
         if text == RARE_CATEGORY or not text.replace(FILLER, "").strip():
             return np.zeros(self.size, np.float16)
-        memory = self._memory
+        text, memory = self._start_of(text), self._memory
         if (vector := memory.vectors.get(text)) is None:
             vector = self._run(text)
             if len(memory.vectors) >= memory.capacity:
@@ -67,7 +67,8 @@ class Encoder(PlainState):
 
     def unknown(self, texts: Iterable[str]) -> list[str]:
         """List the distinct texts that it does not remember."""
-        return [text for text in dict.fromkeys(texts) if text not in self._memory.vectors]
+        starts = dict.fromkeys(map(self._start_of, texts))
+        return [text for text in starts if text not in self._memory.vectors]
 
     def make_room(self, texts: int) -> None:
         """Be ready to remember this many more texts."""
@@ -81,6 +82,9 @@ class Encoder(PlainState):
             yield
         finally:
             vars(self)["_memory"] = memory
+
+    def _start_of(self, text: str) -> str:
+        return text[: _CHARACTERS_PER_TOKEN * self.max_tokens]
 
     @cached_property
     def _memory(self) -> _Memory:
@@ -109,9 +113,7 @@ class Encoder(PlainState):
 
     def _run(self, text: str) -> np.ndarray:
         tokenizer, session, inputs, output = self._loaded
-        ids = np.array(
-            [tokenizer.encode(text[: _CHARACTERS_PER_TOKEN * self.max_tokens]).ids], np.int64
-        )
+        ids = np.array([tokenizer.encode(text).ids], np.int64)
         if not ids.size:
             return np.zeros(self.size, np.float16)
         known = {
