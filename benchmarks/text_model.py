@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -16,8 +17,8 @@ WITHOUT, WITH, PEER = "without", "with", "skrub"
 MODELS = {WITHOUT: None, WITH: "Xenova/all-MiniLM-L6-v2"}
 PEER_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 FOLDS = 2
-SECONDS, SECONDS_FOR_MUCH_TEXT, MUCH_TEXT = 20, 60, 500_000
-"""A set whose distinct texts have more characters than that gets the default budget."""
+SECONDS, SECONDS_FOR_MUCH_TEXT, MUCH_TEXT = 20, 90, 500_000
+"""A set whose distinct texts have more characters than that gets time to encode them."""
 
 
 def _budget(arguments, dataset: str) -> int:
@@ -27,14 +28,15 @@ def _budget(arguments, dataset: str) -> int:
 
 
 def cells(arguments) -> Iterator[Cell]:
-    split, python = {"folds": FOLDS}, peer_python(arguments, "skrub-text")
+    cell = partial(Cell, split={"folds": FOLDS}, whole_machine=True)  # each still has one thread
+    python = peer_python(arguments, "skrub-text")
     for dataset in sets(arguments.data, "text"):
         for fold in arguments.folds:
             for method, name in MODELS.items():
                 options = {"budget": _budget(arguments, dataset), "text_model": name}
-                yield Cell(method, dataset, fold, "text_model:autovoter", options, split)
+                yield cell(method, dataset, fold, "text_model:autovoter", options)
             options = {"text_model": PEER_MODEL}
-            yield Cell(PEER, dataset, fold, "text_model:skrub", options, split, python)
+            yield cell(PEER, dataset, fold, "text_model:skrub", options, python=python)
 
 
 def report(results: pd.DataFrame, arguments) -> Iterator[str]:
