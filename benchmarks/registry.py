@@ -54,7 +54,9 @@ def report(results: pd.DataFrame, arguments) -> Iterator[str]:
             f"## One pass of `watch`\n\n{(models.status == 'done').sum()} of {len(models)} models "
             f"are explained, in {passes.seconds.sum():.0f} s on one core. On real rows, "
             f"{(models['on real rows'] < bar).sum()} of the trees are more than {_WRONG} points "
-            "below both their own claim and a tree from real rows."
+            "below both their own claim and a tree from real rows, and "
+            f"{(models['tree from real rows'] - models['on real rows'] > _WRONG).sum()} that far "
+            "below the latter alone."
         )
         yield markdown(models, 1)
     trials = results[results.method.isin(MODELS)].sort_values(["dataset", "method"])

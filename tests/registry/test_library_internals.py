@@ -4,12 +4,15 @@ import inspect
 import warnings
 
 import mlflow
+import numpy as np
 import pytest
 from mlflow.exceptions import MlflowException
 from mlflow.models import Model
 from mlflow.pyfunc import PyFuncModel, PythonModel
 from sklearn.cluster import KMeans
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.neighbors import KNeighborsClassifier
 
 from evogrove.registry import spark
 from evogrove.registry.black_boxes.portable.loaders import _declared_output
@@ -74,3 +77,11 @@ def test_mlflow_names_the_experiment_that_the_next_run_will_be_in(client):
     expected = _get_experiment_id()
     with mlflow.start_run() as run:
         assert run.info.experiment_id == expected
+
+
+def test_scikit_learn_keeps_its_histogram_trees_and_neighbours_where_we_read_them():
+    X, y = np.array([[0, 1.0], [1, 2.0]] * 30), [0, 1] * 30
+    boosted = HistGradientBoostingClassifier(max_iter=1, categorical_features=[0]).fit(X, y)
+    assert boosted._predictors[0][0].nodes["count"].tolist() == [60, 30, 30]
+    assert boosted._preprocessor.named_transformers_["encoder"].categories_[0].tolist() == [0, 1]
+    assert KNeighborsClassifier().fit(X, y)._fit_X.tolist() == X.tolist()

@@ -114,6 +114,13 @@ def test_other_steps_give_means_and_spreads(steps):
     assert find_misfits((NUMBERS - NUMBERS.mean()) / NUMBERS.std(), traces, None).are_most
 
 
+def test_xgboost_on_sparse_rows_takes_a_zero_for_missing():
+    steps = make_column_transformer((preprocessing.OneHotEncoder(), ["plan", "age"]))
+    model = make_pipeline(steps, xgboost.XGBClassifier(n_estimators=3)).fit(TABLE, Y)
+    drawn = draw_rows(traces_of(model), 1500, 0)
+    assert (drawn.plan == "c").mean() == pytest.approx(0.1, abs=0.03)
+
+
 def test_columns_of_which_nothing_is_recorded_are_named():
     assert traces_of(LogisticRegression().fit(NUMBERS, Y)).unknown == list(NUMBERS)
     assert traces_of(cat(cat_features=["plan"]).fit(TABLE, Y)).unknown == ["plan"]

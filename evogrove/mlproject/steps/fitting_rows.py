@@ -30,6 +30,7 @@ from evogrove.registry.versions import ModelReference
 from evogrove.tracking.progress import warn
 
 MIN_ROWS = 10
+_MIN_EVALUATED_ROWS = 50
 _CHECKED_ROWS = 2000
 _UNVOUCHED = ("logged_dataset",)
 """The kinds of source that nobody has given to this model, and that must prove to be its own."""
@@ -93,7 +94,7 @@ class RowFinder:
 
     def _problem(self, source: RowSource, found: FoundRows) -> str | None:
         model, target = self.model, self.target or found.target
-        if len(found.rows) < MIN_ROWS:
+        if len(found.rows) < (_MIN_EVALUATED_ROWS if source.kind == "evaluation" else MIN_ROWS):
             return f"there are only {len(found.rows)}"
         table = _sample(found)
         rows = table[model.feature_columns(found.rows, target)]

@@ -7,11 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-import mlflow
 import numpy as np
 import pandas as pd
 import yaml
 from mlflow import MlflowClient
+from mlflow.data.http_dataset_source import HTTPDatasetSource
 from mlflow.exceptions import MlflowException
 
 from evogrove.components.base.errors import InputError, cause_of, masked
@@ -225,16 +225,16 @@ def _logged_sources(kind: SourceKind, datasets: Iterable[LoggedDataset]) -> Iter
             seen.add(logged.location)
             problem = "it does not exist here" if _is_absent(logged.location) else None
             yield RowSource(
-                kind, logged.location, partial(_read_logged, logged), logged.owner, problem
+                kind, logged.location, partial(_read_logged, logged.location), logged.owner, problem
             )
 
 
-def _read_logged(logged: LoggedDataset, options: ReadOptions) -> FoundRows:
-    if logged.dataset.source_type != "http":
-        return FoundRows(read_source(logged.location, options))
+def _read_logged(location: str, options: ReadOptions) -> FoundRows:
+    if not location.startswith(("http://", "https://")):
+        return FoundRows(read_source(location, options))
     with scratch_folder() as scratch:
         try:
-            path = mlflow.data.get_source(logged.dataset).load(str(scratch))
+            path = HTTPDatasetSource(location).load(str(scratch))
         except (MlflowException, OSError) as error:
             raise InputError(f"It cannot be downloaded: {cause_of(error)}.") from error
         return FoundRows(read_source(path, options))

@@ -12,7 +12,6 @@ from mlflow.exceptions import MlflowException
 from mlflow.utils.file_utils import local_file_uri_to_path
 from mlflow.utils.mlflow_tags import MLFLOW_DATASET_CONTEXT, MLFLOW_PARENT_RUN_ID
 
-from evogrove.components.io.databases import is_database
 from evogrove.registry import record
 from evogrove.registry.versions import ModelReference
 
@@ -56,10 +55,13 @@ def evaluation_runs(version: ModelVersion) -> list[str]:
     return [entries[k].run_id for k in (record.LABELLED, record.UNLABELLED) if k in entries]
 
 
-def location_in(dataset: Dataset) -> str | None:
+def location_in(logged: DatasetInput) -> str | None:
     """Return the file, folder or URI that a source names. A table or a frame in memory has none."""
+    dataset = logged.dataset
+    # An experiment keeps only the first source of a name and digest, so our runs tag their own.
+    text = next((tag.value for tag in logged.tags if tag.key == "evogrove.source"), dataset.source)
     with suppress(ValueError, AttributeError):
-        source = json.loads(dataset.source)
+        source = json.loads(text)
         location = source.get("uri") or source.get("url")
         if dataset.source_type in ("spark", "delta_table"):
             location = source.get("path")
@@ -83,9 +85,7 @@ def _of_logged_model(model_id: str | None) -> Iterator[LoggedDataset]:
 
 def _of_run(run: Run, owner: str) -> Iterator[LoggedDataset]:
     for logged in run.inputs.dataset_inputs if run.inputs else ():
-        if location := location_in(logged.dataset):
-            if is_database(location) and "#" not in location and run.data.params.get("query"):
-                location += f"#{run.data.params['query']}"
+        if location := location_in(logged):
             yield LoggedDataset(logged.dataset, location, owner, _is_training(logged))
 
 

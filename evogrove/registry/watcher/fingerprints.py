@@ -75,8 +75,8 @@ def _runs_of(version: ModelVersion) -> list[str | None]:
 
 
 def _run_stamp(run: Run) -> object:
-    datasets = sorted((each.dataset for each in run.inputs.dataset_inputs), key=lambda d: d.source)
-    return run.info.end_time, [_file_stamp(location_in(each) or each.source) for each in datasets]
+    locations = sorted(filter(None, map(location_in, run.inputs.dataset_inputs)))
+    return run.info.end_time, list(map(_file_stamp, locations))
 
 
 def _file_stamp(location: str) -> object:

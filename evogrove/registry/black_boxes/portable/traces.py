@@ -77,6 +77,7 @@ class _Reader:
         self.columns: list[dict[str, Any]] = [{} for _ in range(width)]
         self.trees: list[dict[str, Any]] = []
         self._rng = np.random.default_rng(0)
+        self._is_sparse = False
 
     def coded(self, column: int, categories: Sequence[Any]) -> _View:
         self.columns[column]["categories"] = list(categories)
@@ -87,6 +88,9 @@ class _Reader:
         if hasattr(model, "steps"):
             for step in _steps(model)[:-1]:
                 views = self.transformer(step, views)
+                for each in _steps(step):
+                    for name in ("sparse_output", "sparse_output_"):
+                        self._is_sparse = getattr(each, name, self._is_sparse)
             self.predictor(_steps(model)[-1], views)
         elif not any(views):
             return
@@ -185,7 +189,7 @@ class _Reader:
         if "gblinear" in booster.save_config():
             self._hide(views)
         else:
-            self._add_trees(tree_nodes.xgboost_nodes(booster), views)
+            self._add_trees(tree_nodes.xgboost_nodes(booster, self._is_sparse), views)
 
     def _lightgbm(self, booster: Any, views: _Views) -> None:
         dump, views = booster.dump_model(num_iteration=MAX_TREES), list(views)

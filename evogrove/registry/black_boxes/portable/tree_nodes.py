@@ -48,8 +48,11 @@ def histogram_nodes(model: Any) -> Iterator[Nodes]:
         yield Nodes(left, *fields, sets)  # type: ignore[call-arg]
 
 
-def xgboost_nodes(booster: Any) -> Iterator[Nodes]:
-    """XGBoost stores no counts, but sums of Hessians. In its first trees those are nearly alike."""
+def xgboost_nodes(booster: Any, is_sparse: bool) -> Iterator[Nodes]:
+    """XGBoost stores no counts, but sums of Hessians. In its first trees those are nearly alike.
+
+    In sparse rows it takes 0 for missing, and so cuts an indicator at 2, with the zeros beyond.
+    """
     stored = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
     for tree in stored.get("gbtree", stored)["model"]["trees"][:MAX_TREES]:
         left, right = np.array(tree["left_children"]), np.array(tree["right_children"])
@@ -60,6 +63,12 @@ def xgboost_nodes(booster: Any) -> Iterator[Nodes]:
             left[node], right[node] = right[node], left[node]  # the listed categories go right
         below = np.array(tree["split_conditions"], float)  # it tests "less than", in float32
         threshold = below - 3e-7 * np.abs(below) - 1e-12
+        if is_sparse:
+            default = np.array(tree["default_left"], bool)
+            is_above = (np.abs(below - 2) < 1e-3) & (below > 2) & ~default & (left >= 0)
+            is_under = (np.abs(below) < 1e-3) & (below < 0) & default & (left >= 0)
+            left, right = np.where(is_above, right, left), np.where(is_above, left, right)
+            threshold[is_above | is_under] = 0.5
         feature, count = np.array(tree["split_indices"]), np.array(tree["sum_hessian"])
         yield Nodes(left, right, feature, threshold, count, sets)
 
