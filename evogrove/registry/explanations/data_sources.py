@@ -83,7 +83,7 @@ class RowSource:
             "tag": f"{location} (the {DATA_TAG} tag)",
             "data_map": f"{location} (the data map)",
             "reference_rows": "the run's reference rows",
-            "logged_dataset": f"{location} ({self.owner} logged data set)",
+            "logged_dataset": f"{location} ({self.owner} data set)",
             "evaluation": f"{location} (an evaluation's data)",
             "drawn": "the model itself",
             "input_example": "the model's input example",
