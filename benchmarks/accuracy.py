@@ -21,6 +21,7 @@ METHODS = {
     "autovoter@30s": SUITES,
     "evolve@20s": (GENERATED,),
     "autovoter@20s": (GENERATED,),
+    "autovoter@5s": (*SUITES, GENERATED),
     "autogluon@120s": (*SUITES, GENERATED),
     "autogluon@20s": ("regression",),
     "flaml@20s": ("regression",),
@@ -55,6 +56,7 @@ def _cell(arguments, method: str, dataset: str, fold: int = 0) -> Cell:
         {"folds": 3},
         sys.executable if tool in (*OURS, "xgboost") else peer_python(arguments, tool),
         kill_after=400,
+        fresh_process=method.endswith("@5s"),
     )
 
 

@@ -1,7 +1,5 @@
 """Our searches, aiming at TabArena's error for the task."""
 
-from importlib import import_module
-
 import numpy as np
 from scipy import stats
 from sklearn.model_selection import RepeatedStratifiedKFold
@@ -17,9 +15,6 @@ _KINDS = {
 
 
 def search(split: Split, name: str, budget: float, repeats: int = 1) -> dict:
-    for library in ("catboost", "lightgbm", "xgboost"):  # imports are outside everyone's budget
-        import_module(library)
-
     class Open(_KINDS[name][split.numeric]):
         def _record(self, strategy):
             super()._record(strategy)

@@ -99,6 +99,12 @@ class Budget:
         """Do not count time in which no work could be done. This holds for its parts too."""
         self._excused += seconds
 
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        began = time.monotonic()
+        yield
+        self.excuse(time.monotonic() - began)
+
     def overrun(self) -> bool:
         """Grant the `overtime` from now on, and tell whether there is any."""
         if not self.overtime or self.interrupted:

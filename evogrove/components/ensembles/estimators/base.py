@@ -41,6 +41,7 @@ from evogrove.components.ensembles.members.scheduler import (
     FitScheduler,
     limit_fits,
 )
+from evogrove.components.ensembles.members.tasks import import_runtime
 from evogrove.components.ensembles.members.training_data import TrainingData
 from evogrove.components.ensembles.model import ClassEnsemble, Ensemble
 from evogrove.components.ensembles.monotone import check_monotone, checked_monotone, feature_signs
@@ -172,7 +173,9 @@ class VoteSearch(VotePredicting, TableEstimator, ABC):
             data = self._embedding(encoder, data, as_frame(X), budget, only_refits and parent)
             budget.restart()
         data.signs = feature_signs(monotone, self.schema_, goal.positive)
-        space = self._inheriting(self._space(preset, data), parent, data, monotone)
+        with budget.paused():  # a first search must do as well as a second, which imports nothing
+            space = self._inheriting(self._space(preset, data), parent, data, monotone)
+            import_runtime()
         frame, schema = as_frame(X), self.schema_
         with self._fitting(data, budget) as scheduler:
             start_threads(callbacks)

@@ -49,6 +49,12 @@ def group_by_fit(members: Iterable[Member]) -> list[FitGroup]:
     return [FitGroup(base, tuple(sorted(shared))) for base, shared in sizes.items()]
 
 
+def import_runtime() -> None:
+    """Import what it takes to compile a member and run it."""
+    for library in ("evogrove.components.persistence.onnx_graph", "onnxruntime"):
+        import_module(library)
+
+
 class FoldScores(NamedTuple):
     """The result of a `FoldFit`.
 
@@ -87,8 +93,8 @@ class FoldFit(NamedTuple):
 
     def import_libraries(self) -> None:
         pkgutil.resolve_name(self.group.base.classifier.name)
-        for library in ("onnx", "onnxruntime") if self.measures else ():
-            import_module(library)
+        if self.measures:
+            import_runtime()
 
     def run(self, data: TrainingData) -> FoldScores:
         train, validation = data.folds[self.fold]

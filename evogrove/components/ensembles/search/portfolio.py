@@ -26,6 +26,7 @@ from evogrove.components.ensembles.search.portfolio_order import in_order_of_gai
 from evogrove.components.ensembles.search.proposals import PROPOSERS
 from evogrove.components.ensembles.search.recombination import Recombiner
 from evogrove.components.ensembles.search.strategy import Strategy
+from evogrove.components.ensembles.search.thrift import cheapest_alike
 from evogrove.components.ensembles.tree import (
     Member,
     Step,
@@ -121,10 +122,14 @@ class PortfolioSearch(Strategy):
         self._batches += 1
 
     def finish(self) -> None:
-        """Rank the members for a later search: the vote's, this search's others, and older ones."""
+        """Rank the members for a later search, and drop from the vote those that hardly add.
+
+        The vote's members rank first, then this search's others, and then older ones.
+        """
         in_vote = map(self.space.at_full_size, by_influence(self.best))
         ranked = [*in_vote, *sorted(self._tried, key=self._tried.__getitem__), *self.space.tried]
         self.tried = list(dict.fromkeys(map(_without_features, ranked)))[:_REMEMBERED]
+        self.best = self.best and cheapest_alike(self.best, self.evaluator)
 
     def _inherited_vote(self) -> Tree | None:
         """Return as much of the inherited vote as is cached, with each member at its best size."""
