@@ -106,7 +106,10 @@ class Surrogate(PlainState, Answering):
 
     def leaf_of(self, frame: pd.DataFrame) -> np.ndarray:
         """Return the position of each row's leaf."""
-        return leaf_positions(self.tree, records.encode(self.schema, frame))
+        if len(frame) <= records.FEW_ROWS:
+            return leaf_positions(self.tree, records.encode(self.schema, frame))
+        used = {self.schema.features[feature].column.name for feature in self.used_features}
+        return leaf_positions(self.tree, self.schema.encode(frame, only=used))
 
     def answers(self, X: np.ndarray, threshold: float | None = None) -> dict[str, np.ndarray]:
         if threshold is not None:

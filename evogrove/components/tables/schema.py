@@ -5,6 +5,7 @@ from collections.abc import Container, Iterable
 from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
@@ -370,16 +371,23 @@ class Schema:
                 [typed[column.name]] = column.encode(frame[column.name])
         return remember(typed, {column.name: column.spelling for column in numeric})
 
-    def encode(self, frame: pd.DataFrame, dtype: type = np.float64) -> np.ndarray:
+    def encode(
+        self, frame: pd.DataFrame, dtype: type = np.float64, only: Container[str] | None = None
+    ) -> np.ndarray:
         """Encode `frame` as an array of shape (rows, features).
 
         Columns are matched by name, and extra ones are ignored. In single precision, each feature
-        has its origin subtracted.
+        has its origin subtracted. If `only` some columns are named, the others count as missing.
         """
         given = {str(name): values for name, values in frame.items()}
         self.check_present(given)
         encoded: np.ndarray = np.empty((len(frame), len(self.features)), dtype, order="F")
-        arrays = (array for column in self.used for array in column.encode(given[column.name]))
+        arrays = chain.from_iterable(
+            column.encode(given[column.name])
+            if only is None or column.name in only
+            else [np.array(np.nan)] * column.width
+            for column in self.used
+        )
         origins = self.origins if dtype is np.float32 else np.zeros_like(self.origins)
         for position, array in enumerate(arrays):
             encoded[:, position] = array - origins[position]

@@ -43,6 +43,8 @@ class OutOfFold(MemberScores):
         self.size = size
         self.models = models
         self.footprint = footprint or Footprint()
+        self.was_cut_short = False
+        """Whether time ended its fit, and this is the largest size that it reached."""
 
     @cached_property
     def calibration(self) -> Calibration | Line:  # type: ignore[override]
@@ -178,3 +180,4 @@ class MemberCache(Mapping[Member, OutOfFold]):
             self._entries[member] = OutOfFold(
                 scores, self.rows, seconds * fraction, round(size * fraction), models, footprint
             )
+        self._entries[member].was_cut_short = any(result.out_of_time for result in results)

@@ -46,6 +46,8 @@ _REFIT_COST = 1.3
 """The time of a refit on all rows, as a multiple of that of a fit on one fold."""
 _FIT_LIMIT_SHARE = 0.6
 """A fit is asked to stop at this share of the time at which it would be killed."""
+_CLEAR_LEAD, _LEADER_SHARE = 0.8, 0.5
+"""A member with at most that share of the next one's loss may take this share of the time left."""
 _SIZES_COMPARED = 4
 _SIZE_TOLERANCE = 0.001
 """A smaller size of a member is preferred if its loss is higher by at most this share."""
@@ -117,6 +119,8 @@ class PortfolioSearch(Strategy):
             batch = self._proposals(count)
             race = self._race()
         self._fit(batch, race)
+        if not self._batches:
+            self._fit_leader_for_longer()
         self._vote()
         self._check_progress(exhausted=not batch)
         self._batches += 1
@@ -214,6 +218,27 @@ class PortfolioSearch(Strategy):
             self._proposer.tell(member, change)
             if best or not self.budget.out_of_time():
                 self._tried[member] = np.inf if change is None else change
+
+    def _fit_leader_for_longer(self) -> None:
+        """Give more time to a member that is far ahead, though it was stopped while improving."""
+        cache, budget = self.cache, self.budget
+        if len(best := cache.strongest(2)) < 2 or not cache.data.can_average:
+            return
+        leader, folds = best[0], len(cache.data.folds)
+        usual = self._affordable_fits()[1]
+        free = cache.scheduler.workers * (budget.remaining - budget.reserve) / folds
+        seconds = min(_LEADER_SHARE * free, _FIT_LIMIT_SHARE * budget.per_fit)
+        is_ahead = cache[leader].loss < _CLEAR_LEAD * cache[best[1]].loss
+        if (
+            is_ahead
+            and cache[leader].was_cut_short
+            and cache[leader].models
+            and seconds > 2 * usual
+        ):
+            ladder = self.space.smaller_sizes(self.space.at_full_size(leader))
+            cache.fill(ladder, budget, None, seconds)
+            kept = best_size(cache, ladder)
+            cache.forget([m for m in ladder if m in cache and m not in (kept, leader)])
 
     def _within_limits(self, ladder: list[Member]) -> list[Member | None]:
         """Find the best size that keeps the serving limits, and one that leaves room for others."""
