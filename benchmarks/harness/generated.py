@@ -42,3 +42,21 @@ NAMES = tuple(_TABLES)
 def table(name: str) -> tuple[pd.DataFrame, np.ndarray]:
     X, y = _TABLES[name]()
     return pd.DataFrame(X).add_prefix("x"), y
+
+
+def shaped(shape: str, rows: int, seed: int) -> pd.DataFrame:
+    """A table with a rare class in `label`: narrow, wide, large, or narrow with a text."""
+    numbers, categories = {"wide": (190, 10), "large": (44, 5)}.get(shape, (6, 2))
+    rng = np.random.default_rng(seed)
+    X, codes = rng.normal(size=(numbers, rows)).round(3), rng.integers(12, size=(categories, rows))
+    odds = X[0] * X[1] + np.sin(2 * X[2]) + X[3] + X[4] * (codes[0] < 4) + 0.3 * X[5:15].sum(0) - 4
+    kinds = pd.array([f"kind {letter}" for letter in "abcdefghijkl"], "str")
+    columns = {f"x{n}": column for n, column in enumerate(X)}
+    columns |= {f"c{n}": kinds.take(column) for n, column in enumerate(codes)}
+    if shape == "text":
+        letters = np.random.default_rng(0).choice(list("abcdefghilmnoprstu"), (5000, 6))
+        words, drawn = np.array(list(map("".join, letters))), rng.zipf(1.3, (rows, 20)) % 5000
+        columns["note"] = list(map(" ".join, words[drawn].tolist()))
+        odds += (drawn % 11 == 7).sum(axis=1) - 1
+    is_rare = rng.random(rows) < 1 / (1 + np.exp(-odds))
+    return pd.DataFrame(columns | {"label": pd.array(["ok", "fraud"], "str").take(1 * is_rare)})

@@ -33,14 +33,14 @@ def generated(rows: int, numeric: bool = False) -> Split:
 
 
 @contextmanager
-def peak_memory(record: dict):
-    """Of this process and its workers together, counting shared pages once (PSS), data included."""
+def peak_memory(record: dict, own: bool = True):
+    """Of this process's children, with its `own`, counting shared pages once (PSS)."""
     stop, peak = threading.Event(), [0]
 
     def watch():
         while not stop.wait(0.25):
             with suppress(psutil.NoSuchProcess):
-                family = [psutil.Process(), *psutil.Process().children(recursive=True)]
+                family = [*[psutil.Process()] * own, *psutil.Process().children(recursive=True)]
                 peak.append(sum(process.memory_full_info().pss for process in family))
 
     thread = threading.Thread(target=watch)

@@ -20,7 +20,7 @@ _CHAMPION = "models:/m@champion"
 
 
 @contextmanager
-def _store() -> Iterator[None]:
+def fresh_store() -> Iterator[None]:
     for library in ("catboost", "lightgbm", "xgboost"):  # imports are outside everyone's budget
         import_module(library)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
@@ -37,7 +37,7 @@ def months(split: Split, budget: float) -> dict:
     flags |= {"model_name": "m", "start_from": _CHAMPION, "n_jobs": 1}
     flags |= {"promote": "champion", "promote_if": "not-worse"}
     losses, promoted = [], []
-    with _store():
+    with fresh_store():
         for end, next_end in pairwise(ends):
             result = run_job("autovoter", data=rows[:end], **flags)
             promoted.append(result.details["promoted"])
@@ -58,7 +58,7 @@ def months(split: Split, budget: float) -> dict:
 def job(split: Split, name: str, budget: float) -> dict:
     metric = by_task(split, "rmse", "roc_auc", "neg_log_loss")
     task = "regression" if split.numeric else "classification"
-    with _store():
+    with fresh_store():
         rows = split.X_train.assign(label=split.y_train)
         started = time.perf_counter()
         result = run_job(name, data=rows, task=task, metric=metric, time_budget=budget, n_jobs=1)

@@ -28,6 +28,7 @@ from evogrove.registry.explanations.reference_rows import (
     has_reference_rows,
     read_reference_rows,
 )
+from evogrove.registry.samples import read_sample
 from evogrove.registry.sources import Source, is_present, location_of, read_source
 from evogrove.registry.versions import ModelReference, files_uri
 
@@ -167,7 +168,7 @@ def read_data_map(path: str) -> dict[str, str]:
 
 def _file_source(kind: SourceKind, source: Source) -> RowSource:
     return RowSource(
-        kind, location_of(source), lambda options: FoundRows(read_source(source, options))
+        kind, location_of(source), lambda options: FoundRows(read_sample(source, options))
     )
 
 
