@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 # uv installs several times faster than pip. It is one of the dependencies anyway.
 PIP = .venv/bin/uv pip install --quiet --python .venv/bin/python -c constraints.txt
 
-.PHONY: demo test test-fast test-install lint peers rule-lists
+.PHONY: demo test test-fast test-install lint docs peers rule-lists
 
 demo: .venv/installed
 	.venv/bin/mlflow run . --env-manager local
@@ -23,6 +23,12 @@ lint: .venv/installed-dev
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+# Any warning fails, such as that of a dead link. -E reads every page again, so that none is missed.
+docs: .venv/installed-dev
+	.venv/bin/sphinx-build -q -E -W -c docs -d build/doctrees . build/site
+	@cp build/site/README.html build/site/index.html
+	@echo "Open build/site/index.html."
 
 peers: .venv/installed-bench .peers/flaml .peers/autogluon .peers/skrub .peers/skrub-text .peers/tpot
 

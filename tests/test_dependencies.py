@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 from tests.processes import ROOT
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-USERS_EXTRAS = PROJECT["optional-dependencies"].keys() - {"dev", "bench"}
+USERS_EXTRAS = PROJECT["optional-dependencies"].keys() - {"dev", "bench", "docs"}
 
 
 def names(requirements):

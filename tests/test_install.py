@@ -29,6 +29,7 @@ def test_main_runs_from_an_installed_copy(client, tmp_path, source, python):
     requirement = next(tmp_path.glob("*.whl"), f"evogrove @ git+file://{ROOT}")
     run(["uv", "venv", "--python", python, "env"])
     run(["uv", "pip", "install", "--python", "env", "-c", ROOT / "constraints.txt", requirement])
+    assert list(tmp_path.glob("env/lib/*/site-packages/evogrove/py.typed"))
     done = run(
         [
             "env/bin/evogrove",

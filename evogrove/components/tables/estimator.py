@@ -53,7 +53,7 @@ TABLE_ENTRIES = {
             How each column is read, or why it is left out.
         n_features_in_ : int
             The number of columns that `fit` saw.
-        feature_names_in_ : ndarray of shape (n_features_in_,)
+        feature_names_in_ : ndarray of shape (n_features,)
             Their names. It is defined only if they are all strings.
         """,
 }

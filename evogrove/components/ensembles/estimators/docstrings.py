@@ -52,7 +52,7 @@ ENSEMBLE_ENTRIES = TABLE_ENTRIES | {
         preset : {"default"}, default="default"
             There is no other, since the thesis's methods are for classes.
         metric : str or callable, default="neg_root_mean_squared_error"
-            What the search optimises: a scikit-learn scorer, its name with or without "neg_",
+            What the search optimises: a scikit-learn scorer, its name with or without `neg_`,
             "rmse", "mae", or "module:attribute".
         coverage : float, default=0.9
             The share of rows that the intervals of `predict_interval` should hold.
@@ -124,7 +124,7 @@ ENSEMBLE_ENTRIES = TABLE_ENTRIES | {
             The metric. Its `name` is the one in MLflow's keys.
         goal_ : Goal
             The target and the metric, with the other parameters that say what the model is for.
-        feature_importances_ : ndarray of shape (n_features_in_,)
+        feature_importances_ : ndarray of shape (n_features,)
             Each column's share of the mean absolute Shapley value, on the model's typical rows.
         model_mb_ : float
             The size of the model's own files, in megabytes.
