@@ -41,11 +41,13 @@ def add_sidebar(app, page, source):
         source[0] = f"---\norphan: true\nnosearch: true\n---\n{source[0]}"
 
 
-def skip_borrowed(app, kind, name, member, skip, options):
-    """Leave out the methods whose docstrings are scikit-learn's, and link into its manual."""
-    return True if name == "score" or name.endswith(("_request", "_routing")) else None
+def skip_method(app, kind, name, member, skip, options):
+    """Leave out the jobs' hooks, and scikit-learn's methods, which link into its own manual."""
+    hooks = "assess_front check_settings goal holding losses scores_of using_schema"
+    is_borrowed = name in ("score", "get_params") or name.endswith(("_request", "_routing"))
+    return True if is_borrowed or name in hooks.split() else None
 
 
 def setup(app):
-    app.connect("autodoc-skip-member", skip_borrowed)
+    app.connect("autodoc-skip-member", skip_method)
     app.connect("source-read", add_sidebar)
