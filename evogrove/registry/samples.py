@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from typing import TypeVar
 
 import pandas as pd
 
 from evogrove.components.base.errors import InputError
 from evogrove.components.base.limits import TooLargeError
+from evogrove.components.io.column_types import LateTextError
 from evogrove.components.io.databases import is_database
 from evogrove.components.io.options import ReadOptions
 from evogrove.components.tables.thinning import Thinning, affordable_bytes, rows_within
@@ -15,6 +17,7 @@ from evogrove.registry.sources import Source, location_of, read_source, row_coun
 
 Progress = Callable[[int | None], AbstractContextManager[Callable[[int], object]]]
 """Is given the number of rows, if known, and yields the function that counts those done."""
+T = TypeVar("T")
 _FEW_ROWS = 20_000
 
 
@@ -48,6 +51,17 @@ def table_chunks(
         raise InputError(f"{location_of(source)} has no data rows. Give a source that has some.")
 
 
+def rereading(read: Callable[[ReadOptions], T], options: ReadOptions) -> T:
+    """Call `read`, and start again whenever a column shows late in a stream that it is text."""
+    while True:
+        try:
+            return read(replace(options, late_text=options.late_text or frozenset()))
+        except LateTextError as error:
+            options = replace(
+                options, late_text=frozenset([*(options.late_text or ()), *error.args])
+            )
+
+
 def read_sample(
     source: Source,
     options: ReadOptions,
@@ -56,9 +70,14 @@ def read_sample(
 ) -> pd.DataFrame:
     """Read as many rows as the `thinning` keeps, and say so if those are not all."""
     thinning = thinning or Thinning(affordable_bytes(seconds=1), seed=0)
-    for chunk in table_chunks(source, options, thinning.size, progress):
-        thinning.add(chunk)
-    table = thinning.table().reset_index(drop=True)
+
+    def read(options: ReadOptions) -> pd.DataFrame:
+        thinning.clear()
+        for chunk in table_chunks(source, options, thinning.size, progress):
+            thinning.add(chunk)
+        return thinning.table().reset_index(drop=True)
+
+    table = rereading(read, options)
     if len(table) < thinning.rows:
         whole = f", as whole groups by {thinning.key!r}" if thinning.key else ""
         options.tell(

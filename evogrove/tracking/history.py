@@ -62,8 +62,8 @@ def earlier_evaluations(model_uri: str) -> list[Entry]:
     ]
 
 
-def training_share(model_uri: str, scored_at: pd.Series) -> float:
-    """Give the share of stored answers that were for training rows, by the runs that gave them."""
+def training_rows_among(model_uri: str, scored_at: pd.Series) -> float:
+    """Count the stored answers that were for training rows, by the runs that gave them."""
     runs = mlflow.search_runs(
         filter_string=f"tags.`{SCORED_BY_TAG}` = '{key_of(model_uri)}' AND "
         f"metrics.{TRAINING_SHARE} > 0",
@@ -75,9 +75,7 @@ def training_share(model_uri: str, scored_at: pd.Series) -> float:
     }
     counts = scored_at.value_counts()
     times = pd.to_datetime(counts.index, utc=True, errors="coerce", format="ISO8601")
-    return float(
-        sum(shares.get(t, 0) * n for t, n in zip(times, counts, strict=True)) / len(scored_at)
-    )
+    return float(sum(shares.get(t, 0) * n for t, n in zip(times, counts, strict=True)))
 
 
 def history_table(entries: Sequence[Entry]) -> pd.DataFrame:

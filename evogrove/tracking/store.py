@@ -22,6 +22,7 @@ import sqlalchemy
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
+from threadpoolctl import threadpool_limits
 
 from evogrove.components.base import process_state
 from evogrove.components.base.autologging import without_autologging
@@ -86,6 +87,8 @@ def connected() -> Iterator[None]:
     with ExitStack() as cleanup:
         cleanup.enter_context(process_state.environment(**defaults | dict(os.environ)))
         cleanup.enter_context(without_autologging())
+        # Our matrices are small. On a busy machine, threads make them ten times slower.
+        cleanup.enter_context(threadpool_limits(1, "blas"))
         cleanup.callback(random.setstate, random.getstate())  # MLflow draws run names from it
         cleanup.callback(logger.setLevel, logger.level)
         logger.setLevel(os.environ.get("MLFLOW_LOGGING_LEVEL", "ERROR"))

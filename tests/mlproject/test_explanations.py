@@ -78,7 +78,8 @@ def test_our_model_gives_the_same_reasons_served_and_in_a_file(foreign):
     with model_server(result.model_uri) as post:
         answer = post(json={"dataframe_records": X.head(5).to_dict("records"), "params": params})
     pd.testing.assert_frame_equal(
-        pd.DataFrame(answer.json()["predictions"]), in_file.drop(columns="warnings")
+        pd.DataFrame(answer.json()["predictions"]),
+        in_file.drop(columns=["warnings", "model_uri", "scored_at"]),
     )
     assert "What the model goes by" in artifact(result.run_id, "report.html").read_text()
     surrogate = mlflow.pyfunc.load_model(explain(result.model_uri).model_uri)

@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 
 from evogrove import evaluate
 from evogrove.components.ensembles.members.folds import affordable_folds
+from evogrove.components.io.options import ReadOptions
 from evogrove.components.tables.structure.structure import Structure
 from evogrove.components.tables.thinning import Thinning
+from evogrove.registry.samples import read_sample
 from tests.jobs import search
 
 
@@ -76,3 +78,12 @@ def test_jobs_sample_or_stream_a_table_that_does_not_fit(client, monkeypatch, ca
     scores = [name for name in whole.metrics if name.startswith(("test_", "rows", "difference"))]
     assert [streamed.metrics[n] for n in scores] == [whole.metrics[n] for n in scores]
     assert streamed.metrics["rows"] == 40_000
+
+
+def test_a_column_that_turns_to_text_late_in_a_stream_has_one_spelling(tmp_path, monkeypatch):
+    monkeypatch.setattr("evogrove.components.io.reading._CHUNK_CELLS", 6000)
+    lines = ["code,x,label", *(f"{n % 2}.50,{n},{('TRUE', 'FALSE')[n % 2]}" for n in range(30_000))]
+    (tmp_path / "t.csv").write_text("\n".join([*lines, *["beta,1,review"] * 900]))
+    sample = read_sample(str(tmp_path / "t.csv"), ReadOptions(tell=print), Thinning(48_000, 0, -1))
+    assert len(sample) < 3000 and set(sample.label) == {"TRUE", "FALSE", "review"}
+    assert set(sample.code) == {"0.50", "1.50", "beta"}

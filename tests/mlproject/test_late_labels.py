@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.linear_model import LogisticRegression
 
 from evogrove import InputError, evaluate, load_model
 from evogrove.components.evaluation.group_ratios import group_ratios
 from evogrove.mlproject.cli import run_job
-from tests.jobs import artifact, search
+from tests.jobs import artifact, log_sklearn, search
 
 
 def loans(rows, seed, shift=0.0):
@@ -48,8 +49,16 @@ def test_stored_answers_are_judged_as_they_were_served(model):
     assert served.details["verdict"] == "worse" and "Worse than" in served.missed_gate
 
     run_job("predict", data="train.csv", output="known.parquet", **scoring)
-    known = evaluate(model, "known.parquet", labels=loans(3000, 0), id_column="loan")
+    mixed = pd.concat(
+        [
+            pd.read_parquet("known.parquet").head(500),
+            *[answers.astype({"loan": str}).assign(loan=lambda t, n=n: t.loan + n) for n in "abc"],
+        ]
+    )
+    known = evaluate(model, mixed, labels=loans(3000, 0), id_column="loan")
     assert "may have trained on these rows" in known.lines[0]
+    defaults = evaluate(model, "new.csv", **late | {"labels": labels.query("outcome == 'default'")})
+    assert (defaults.details["verdict"], defaults.missed_gate) == ("unknown", None)
 
     flipped = labels.head(1).assign(outcome="other")
     for rows, given, message in [
@@ -107,3 +116,27 @@ def test_the_interval_of_a_ratio_holds_the_true_one():
         row = group_ratios(groups, ["g"], 1 * answers, {1: "yes"}, None).set_index("group").loc["a"]
         held += row.low < 0.5 < row.high
     assert stats.binomtest(int(held), 200, 0.95).pvalue > 0.01
+
+
+def test_every_group_that_is_large_enough_is_judged():
+    groups = pd.DataFrame({"g": [f"g{n // 100}" for n in range(2980)] + ["stray"]})
+    answers = (np.arange(2981) % 2 == 0) & (np.arange(2981) < 2900)
+    ratios = group_ratios(groups, ["g"], 1 * answers, {1: "yes"}, None).set_index("group").ratio
+    assert len(ratios) == 30 and ratios["g29"] == 0 and set(ratios.drop("g29")) == {1}
+
+
+@pytest.mark.parametrize("classes", [(False, True), ("01", "10")])
+def test_a_foreign_models_stored_answers_score_as_its_rows_do(client, classes):
+    rows = loans(1200, 5).assign(outcome=lambda t: np.take(classes, 1 * (t.outcome == "default")))
+    X, new = rows[["debt", "income"]], rows.tail(600)
+    uri = log_sklearn(LogisticRegression().fit(X.head(600), rows.outcome.head(600)), "f").model_uri
+    new.drop(columns="outcome").to_csv("new.csv", index=False)
+    run_job(
+        "predict", model_uri=uri, data="new.csv", keep="loan", probabilities=True, output="p.csv"
+    )
+    late = {"labels": new[["loan", "outcome"]], "id_column": "loan"}
+    evaluate(uri, "p.csv", **late | {"labels": late["labels"].head(4)})
+    stored, direct = evaluate(uri, "p.csv", **late), evaluate(uri, new, target="outcome")
+    assert "no earlier score" in stored.lines[0]  # four labels are no baseline
+    for name in ("test_f1_macro", "test_roc_auc", "test_log_loss"):
+        assert stored.metrics[name] == pytest.approx(direct.metrics[name])

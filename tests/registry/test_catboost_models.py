@@ -34,7 +34,7 @@ def log(model, **options):
 def scored(logged, rows, **flags):
     rows.to_csv("rows.csv", index=False)
     run_job("predict", model_uri=logged.model_uri, data="rows.csv", output="out.parquet", **flags)
-    return pd.read_parquet("out.parquet").drop(columns="warnings")
+    return pd.read_parquet("out.parquet").drop(columns=["warnings", "model_uri", "scored_at"])
 
 
 @pytest.mark.parametrize(

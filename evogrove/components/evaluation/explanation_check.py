@@ -62,7 +62,8 @@ def check_explanation(
         fidelity_then=then.get("fidelity"),
         fidelity_now=now.fidelity,
     )
-    beats = fidelity.overall == 1 or fidelity.beats(verdict.majority)
+    is_constant = len(set(tree.leaf_predictions.tolist())) == 1
+    beats = (fidelity.overall == 1 and is_constant) or fidelity.beats(verdict.majority)
     alike = "rmse" in then and _miss(now) <= _MOST_GROWTH_OF_MISS * _miss(then)
     return ExplanationCheck(
         fidelity, trends, beats, tree.classes is not None, rules, alike, was_drawn

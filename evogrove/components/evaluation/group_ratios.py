@@ -13,7 +13,8 @@ from evogrove.components.evaluation.slices import groups_of
 from evogrove.components.targets.target import Classes, Target
 
 _MIN_ROWS = 30
-"""A smaller group is not the one that others are measured against, unless all are."""
+"""A smaller group counts only if its rate is surely lower, and no other is measured against it."""
+_MOST_GROUPS = 1000
 _COLUMNS = ["column", "answer", "group", "rows", "rate", "ratio", "low", "high", "against"]
 
 
@@ -48,13 +49,15 @@ def group_ratios(
     """
     records = []
     for column in columns:
-        groups = dict(groups_of(frame[column]))
+        groups = dict(groups_of(frame[column], _MOST_GROUPS))
         for code, answer in favourable.items():
-            rates = {g: share_of(answers == code, rows, units) for g, rows in groups.items()}
+            gets_it = answers == code
+            rates = {g: share_of(gets_it, rows, units) for g, rows in groups.items()}
             top = max(rates, key=lambda g: (len(groups[g]) >= _MIN_ROWS, rates[g].value))
             for group, rate in rates.items() if rates[top].value else ():
                 ratio = Estimate(1.0, 1.0, 1.0) if group == top else _ratio(rate, rates[top])
-                records.append((column, answer, group, len(groups[group]), rate.value, *ratio, top))
+                if (rows := len(groups[group])) >= _MIN_ROWS or ratio.high <= 1:
+                    records.append((column, answer, group, rows, rate.value, *ratio, top))
     return pd.DataFrame(records, columns=_COLUMNS)
 
 

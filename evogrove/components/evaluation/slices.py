@@ -57,13 +57,12 @@ def _group_scores(scores: Scores, rows: np.ndarray) -> dict[str, float]:
     )
 
 
-def groups_of(cells: pd.Series) -> list[tuple[str, np.ndarray]]:
+def groups_of(cells: pd.Series, most: int = _MOST_GROUPS) -> list[tuple[str, np.ndarray]]:
     """Give each group's name and the positions of its rows. Every row is in one group."""
     many_ordered = cells.dtype.kind in "iufM" and cells.nunique() > _MOST_GROUPS
-    codes, names = _by_quantile(cells) if many_ordered else _by_value(cells)
-    groups = [(name, np.flatnonzero(codes == code)) for code, name in enumerate(names)]
-    groups.append(("(missing)", np.flatnonzero(codes == -1)))
-    return [(name, rows) for name, rows in groups if len(rows)]
+    codes, names = _by_quantile(cells) if many_ordered else _by_value(cells, most)
+    rows = pd.Series(codes).groupby(np.where(codes < 0, len(names), codes)).indices
+    return [([*names, "(missing)"][code], rows[code]) for code in sorted(rows)]
 
 
 def _by_quantile(cells: pd.Series) -> tuple[np.ndarray, list[str]]:
@@ -88,7 +87,7 @@ def _distinct_texts(values: list[Any]) -> dict[object, str]:
     return {value: category_text(value) for value in values}
 
 
-def _by_value(cells: pd.Series) -> tuple[np.ndarray, list[str]]:
+def _by_value(cells: pd.Series, most: int) -> tuple[np.ndarray, list[str]]:
     """Give each of the commonest values a group, and the others and the rare one together."""
     positions, distinct = factorize(cells)
     texts = [None if text in MISSING_TEXT else text for text in map(category_text, distinct)]
@@ -96,6 +95,6 @@ def _by_value(cells: pd.Series) -> tuple[np.ndarray, list[str]]:
     codes = codes_of_texts[positions]
     counts = np.bincount(codes[codes >= 0], minlength=len(names))
     commonest = np.argsort(-counts, kind="stable")
-    named = min(_MOST_GROUPS, int((counts >= MIN_ROWS_TO_NAME).sum()))
+    named = min(most, int((counts >= MIN_ROWS_TO_NAME).sum()))
     ranks = np.r_[commonest.argsort().clip(max=named), -1]
     return ranks[codes], [*names[commonest[:named]], "(all others)"]

@@ -37,6 +37,10 @@ _MAX_INDEX_STEP = 20
 """A saved index is still recognised if only one in this many of the rows was kept."""
 
 
+class LateTextError(Exception):
+    """The column that it names is text, though earlier chunks gave it as numbers or booleans."""
+
+
 class ColumnTyper:
     """Turns chunks of text cells into typed frames.
 
@@ -46,7 +50,9 @@ class ColumnTyper:
     def __init__(self, options: ReadOptions) -> None:
         self._options, self._decimal = options, options.decimal
         self._kept: dict[str, int] = {}
-        self._types = dict.fromkeys(options.text_columns, pa.string())
+        self._types = dict.fromkeys(
+            [*options.text_columns, *(options.late_text or ())], pa.string()
+        )
         self._warned = set[str]()
         # The first column in which a dot was taken for the decimal mark without proof.
         self._assumed_dot: tuple[str, NumberText] | None = None
@@ -103,6 +109,13 @@ class ColumnTyper:
         if known == pa.float64() and cells.type == pa.int64():
             with suppress(pa.ArrowInvalid):
                 cells = cells.cast(known)
+        is_other_kind = known and (known == pa.bool_()) != (cells.type == pa.bool_())
+        if (
+            self._options.late_text is not None
+            and known
+            and (is_other_kind or known != cells.type == pa.string())
+        ):
+            raise LateTextError(name)
         self._types[name] = cells.type
         return cells
 

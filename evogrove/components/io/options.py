@@ -49,6 +49,9 @@ class ReadOptions:
         Whether to keep rows whose cells are all empty.
     for_unknown_categories
         Whether the cells go to a model that does not say how its categories are spelt.
+    late_text
+        Further columns that stay text. Unless it is None, a stream ends with `LateTextError` at a
+        column that should have been among them.
     tell
         The function that gets a note on each thing that was skipped or guessed.
     """
@@ -70,6 +73,7 @@ class ReadOptions:
     copied_columns: frozenset[str] = frozenset()
     every_row: bool = False
     for_unknown_categories: bool = False
+    late_text: frozenset[str] | None = None
     tell: Callable[[str], None] = _warn
 
     def __post_init__(self) -> None:

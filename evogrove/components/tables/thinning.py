@@ -55,7 +55,10 @@ class Thinning:
         self, size: int, seed: int, label: str | int | None = None, group_column: str | None = NONE
     ) -> None:
         self.size, self._seed, self._label, self._group_column = size, seed, label, group_column
-        self._rng = np.random.default_rng(seed)
+        self.clear()
+
+    def clear(self) -> None:
+        self._rng = np.random.default_rng(self._seed)
         self._chunks: list[pd.DataFrame] = []
         self._draws: list[np.ndarray] = []
         self._most, self._bar = 0, np.inf

@@ -30,7 +30,7 @@ from evogrove.mlproject.steps.true_labels import Scoring, scoring_problems
 from evogrove.registry import versions
 from evogrove.registry.black_boxes.black_box import BlackBox
 from evogrove.registry.black_boxes.loading import open_black_box
-from evogrove.registry.samples import table_chunks
+from evogrove.registry.samples import rereading, table_chunks
 from evogrove.registry.sources import data_name, location_of
 from evogrove.tracking import history
 from evogrove.tracking.progress import note, row_progress, warn
@@ -68,9 +68,8 @@ def perform(flags: EvaluateFlags) -> Result:
         costs = named_values("costs", flags.costs, float, "default=5,repaid=1")
         scoring = narrowed(flags, Scoring, costs=costs).or_as(trained)
         asked = narrowed(flags, Asked, every_column=other is not None)
-        rows = read_evaluated_rows(
-            flags.data, model, reference.uri, read_options(flags), trained, scoring, source, asked
-        )
+        given = (flags.data, model, reference.uri, trained, scoring, source, asked)
+        rows = rereading(partial(read_evaluated_rows, *given), read_options(flags))
         scoring = _fitted_to_rows(scoring, flags, trained, rows, model)
         problems = scoring_problems(rows.answered.cells, scoring, trained) if rows.label else []
         check_bars(bars, rows, approved is not None, problems)
@@ -79,8 +78,8 @@ def perform(flags: EvaluateFlags) -> Result:
         if rows.answered.predictions.are_numbers:
             refuse_class_flags(flags)
         earlier = history.earlier_evaluations(reference.uri)
-        given = {name: setting_text(getattr(flags, name) or "") for name in _SCORING}
-        alike = [each for each in earlier if given == {k: each.params.get(k, "") for k in _SCORING}]
+        typed = {name: setting_text(getattr(flags, name) or "") for name in _SCORING}
+        alike = [each for each in earlier if typed == {k: each.params.get(k, "") for k in _SCORING}]
         found = evaluator.evaluate(approved, alike, bars)
     findings = evaluation_findings(found, reference.title, data, bars, earlier)
     with open_run("evaluate", f"evaluate {reference.title} on {data}", vars(flags)) as run:

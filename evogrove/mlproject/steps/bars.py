@@ -65,7 +65,7 @@ class Bars:
         if self.min_group_ratio is None:
             return []
         if not (ratios.group != ratios.against).any():
-            return ["`min_group_ratio` cannot be judged: no two groups can be compared."]
+            return ["`min_group_ratio` cannot be judged: no two groups have enough rows."]
         lowest = ratios.groupby("answer").ratio.min()
         [miss] = at_least("group_ratio", lowest.min(), self.min_group_ratio)
         if miss and lowest.max() >= self.min_group_ratio:

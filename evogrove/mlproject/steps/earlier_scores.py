@@ -9,12 +9,13 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from evogrove.components.base.judge import Estimate
-from evogrove.components.evaluation.degradation import like
+from evogrove.components.evaluation.degradation import MIN_ROWS, like
 from evogrove.components.evaluation.scores import Scores
 from evogrove.components.targets.label import ScoreSummary
 from evogrove.tracking.history import Entry
 
 _JOBS_OF_ONE_MODEL = (None, "evolve", "autovoter")
+_ENOUGH_ROWS = 200
 
 
 @dataclass(frozen=True)
@@ -55,8 +56,9 @@ def earlier_scores(
 ) -> EarlierScores | None:
     """Find the `measure` for a model that does not store it.
 
-    The first choice is its `held_out` reference rows. Then come its run, its first evaluation, and
-    other reference rows. Those name no groups, so their intervals do not count for grouped rows.
+    The first choice is its `held_out` reference rows. Then come its run, its first evaluation with
+    enough labels, and other reference rows. Those name no groups, so their intervals do not count
+    for grouped rows.
     """
     rescored = None
     if on_reference and measure in on_reference.measures:
@@ -66,9 +68,15 @@ def earlier_scores(
     if rescored and held_out:
         return EarlierScores(rescored, "when trained")
     logged = [(_logged_scores(run_id), "when trained")]
-    logged += [
-        (_summary(each.metrics, each.metrics.get("rows")), f"on {each.data}") for each in history
+    evaluated = [
+        (
+            _summary(each.metrics, each.metrics.get("labelled_rows", each.metrics.get("rows"))),
+            f"on {each.data}",
+        )
+        for each in history
     ]
+    evaluated = [pair for pair in evaluated if not 0 < pair[0].rows < MIN_ROWS]
+    logged += sorted(evaluated, key=lambda pair: -min(pair[0].rows, _ENOUGH_ROWS))
     for summary, when in logged:
         if measure in summary.measures:
             return EarlierScores(summary, when)

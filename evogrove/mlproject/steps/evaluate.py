@@ -145,7 +145,7 @@ class Evaluator:
             if warning := truth.unknown_classes(target, rows.label, all_are_known):
                 warn(warning)
         if seen := int(rows.left_out.sum()):
-            warn(f"The model trained on {seen:,} of these rows, so those are not scored.")
+            warn(f"The model trained on up to {seen:,} of these rows, so those are not scored.")
         if len(waiting := self._unlabelled(truth)):
             warn(f"{len(waiting):,} rows have no label yet, and are not scored.")
         if len(waiting) and len(truth.rows) and (how := self._differences(truth.rows, waiting)):
@@ -181,7 +181,11 @@ class Evaluator:
         if len(rows) < drift.MIN_ROWS or not isinstance(self._target, Classes):
             return None
         if not is_calibrated or self._ours.probabilities is None:
-            note("The score is not estimated, since that needs calibrated probabilities.")
+            needed = "calibrated probabilities"
+            needed = (
+                "answers that `predict` stored with `probabilities`" if is_calibrated else needed
+            )
+            note(f"The score is not estimated, since that needs {needed}.")
             return None
         stand_ins = np.zeros(len(self._cells), int)
         stand_ins[rows[::2]] = 1  # some measures are only offered for two classes or more

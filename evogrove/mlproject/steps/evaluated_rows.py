@@ -111,16 +111,19 @@ def read_evaluated_rows(
     source: Source,
     model: BlackBox,
     uri: str,
-    reading: ReadOptions,
     trained: Label,
     scoring: Scoring,
     reference_source: RowSource | None,
     asked: Asked,
+    reading: ReadOptions,
 ) -> EvaluatedRows:
     """Get the answers of the model at this `uri` for the new rows, and read the reference rows."""
     name, given = scoring.target, asked.id_column or ()
     ids = [each.strip() for each in (given.split(",") if isinstance(given, str) else given)]
-    options = replace(model.read_options(reading), exact_columns=frozenset(filter(None, [name])))
+    options = replace(
+        model.read_options(reading),
+        exact_columns=frozenset(filter(None, [name, served.PREDICTION])),
+    )
     options = of_reference = keeping_marks(options, name, trained.spelling)
     columns = (scoring.weight_column, scoring.group_column, scoring.time_column)
     scored_by = {*filter(None, columns), *_listed(asked.slice_by)}
@@ -134,7 +137,7 @@ def read_evaluated_rows(
     if not late and label not in (None, name):  # its cells must be read as labels
         scoring = replace(scoring, target=label)
         return read_evaluated_rows(
-            source, model, uri, reading, trained, scoring, reference_source, asked
+            source, model, uri, trained, scoring, reference_source, asked, reading
         )
     is_stored, chunks = served.are_stored_answers(first, model), chain([first], chunks)
     checked_columns(late.id_columns if late else (), first.columns)
@@ -173,7 +176,11 @@ def read_evaluated_rows(
     if label and schema:
         left_out, repeated = _training_rows_among(answered, schema, reference)
     elif label and served.SCORED_AT in answered.cells:
-        repeated = history.training_share(served.as_written(uri), answered.cells[served.SCORED_AT])
+        # Which rows those were is unknown, so all of them may be among the labelled ones.
+        count = history.training_rows_among(
+            served.as_written(uri), answered.cells[served.SCORED_AT]
+        )
+        repeated = min(1.0, count / max(1, answered.cells[label].count()))
     return EvaluatedRows(
         answered, features, label, schema, sliced, unwatched, reference, left_out, repeated
     )

@@ -36,6 +36,7 @@ _UNVOUCHED = ("logged_dataset",)
 """The kinds of source that nobody has given to this model, and that must prove to be its own."""
 _OURS = ("reference_rows", "explanation")
 _SURE = 0.99
+_ONE_ANSWER = "the model gives them all the same answer"
 _MOST_SURE_ERRORS = 0.25
 
 
@@ -107,7 +108,7 @@ class RowFinder:
             warn(f"The rows may not be like the model's own: {misfits}. Check the units.")
         others = table[[target]] if target in table else table.drop(columns=rows.columns)
         problem = self._by_answers(source, rows, others, is_confirmed=bool(misfits.checked))
-        if problem and source.kind == "data":
+        if problem not in (None, _ONE_ANSWER) and source.kind == "data":
             warn(f"The rows may not be like the model's own: {problem}. Check the units.")
             return None
         return problem
@@ -141,7 +142,7 @@ class RowFinder:
         if len(labels) == 1 and _is_far_off(answers, labels[0]):
             return f"the model's answers are far from column {others.columns[0]!r}"
         if pd.Series(answers.values).nunique() == 1 and (is_unvouched or _sure(answers).all()):
-            return "the model gives them all the same answer"
+            return _ONE_ANSWER
         if is_unvouched and is_bare and not is_confirmed:
             return (
                 "the model records nothing to compare them with, and they have no label that it "

@@ -92,7 +92,9 @@ def _ids(table: pd.DataFrame, columns: Sequence[str]) -> pd.Index:
     """Give each row's ID as text, so that a file's 17 matches a database's."""
     texts = (table[name].convert_dtypes().astype("string").str.strip() for name in columns)
     first, *rest = (
-        text.str.replace(r"^(\d+)\.0$", r"\1", regex=True).str.replace(ESCAPED, r"\1", regex=True)
+        text.str.replace(
+            r"^(\d+|[\d-]{10})(\.0|[ T]00:00:00(\.0+)?)$", r"\1", regex=True
+        ).str.replace(ESCAPED, r"\1", regex=True)
         for text in texts
     )
     return pd.Index(first.str.cat(rest, sep=", ") if rest else first)

@@ -75,7 +75,8 @@ def stored_answers(rows: pd.DataFrame, model: BlackBox) -> Predictions:
     if cells.isna().any():
         raise InputError(f"Some rows have an empty {PREDICTION!r}. Leave those out.")
     shares = [name for name in rows if str(name).startswith(_PROBABILITY)]
-    is_fractional = cells.dtype.kind == "f" and bool((cells % 1).any())
+    numbers = pd.to_numeric(cells.head(1000), errors="coerce").astype(float)
+    is_fractional = bool(numbers.notna().all() and (numbers % 1).any())
     if model.kind == "regression" or (model.kind == "auto" and is_fractional and not shares):
         ends = rows[_ENDS].to_numpy(float) if set(_ENDS) <= set(rows) else None
         return Predictions(np.asarray(read_numbers(cells)), "regression", intervals=ends)
@@ -94,5 +95,7 @@ def _as_the_model_spells(names: list[str], model: BlackBox) -> np.ndarray:
     if model.own and model.own.classes is not None:
         classes = Classes(model.own.classes)
         return classes.decode(np.array([classes.code_of(name, "class") for name in names]))
-    numbers = pd.to_numeric(texts, errors="coerce")
-    return texts if np.isnan(numbers).any() else np.asarray(numbers)
+    if set(lower := [name.lower() for name in names]) <= {"true", "false"}:
+        return np.array([name == "true" for name in lower])
+    are_numbers = all(re.fullmatch(r"-?(0|[1-9]\d*)(\.0)?", name) for name in names)
+    return np.asarray(pd.to_numeric(texts)) if are_numbers else texts

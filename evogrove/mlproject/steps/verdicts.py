@@ -127,7 +127,12 @@ def _on_the_model(found: Evaluation) -> Verdict:
         return Verdict(
             "unknown", f"Unknown: {words}, but these rows lack {found.missing_groups!r}.", remedy
         )
-    if outcome == "worse":
+    is_one_sided = (
+        isinstance(scores.target, Classes)
+        and scores.per_class.rows.nlargest(2).min() < MIN_CLASS_ROWS
+    )
+    # The labels of one class may come first, as defaults do before repayments.
+    if outcome == "worse" and not (is_one_sided and len(scores.y) < found.rows):
         lows = dict(zip(scores.table.measure, scores.table.low, strict=True))
         is_useless = any(lows[name] <= _BY_CHANCE[name] for name in _BY_CHANCE if name in lows)
         if then.held_out or is_useless:
@@ -140,7 +145,7 @@ def _on_the_model(found: Evaluation) -> Verdict:
         return Verdict("unknown", headline, f"{remedy} {detail}")
     if isinstance(scores.target, Classes):
         classes = scores.per_class
-        if classes.rows.nlargest(2).min() < MIN_CLASS_ROWS:
+        if is_one_sided:
             return Verdict("unknown", f"Unknown: {words}, with too few rows of one class.", detail)
         lost = classes[(classes.rows >= MIN_CLASS_ROWS) & (classes.recall < _HARDLY_FOUND)]["class"]
         if len(lost := lost[~lost.isin(then.summary.classes)]):

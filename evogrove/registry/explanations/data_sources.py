@@ -29,7 +29,7 @@ from evogrove.registry.explanations.reference_rows import (
     read_reference_rows,
 )
 from evogrove.registry.samples import read_sample
-from evogrove.registry.sources import Source, is_present, location_of, read_source
+from evogrove.registry.sources import Source, is_present, location_of
 from evogrove.registry.versions import ModelReference, files_uri
 
 SourceKind = Literal[
@@ -232,10 +232,10 @@ def _logged_sources(kind: SourceKind, datasets: Iterable[LoggedDataset]) -> Iter
 
 def _read_logged(location: str, options: ReadOptions) -> FoundRows:
     if not location.startswith(("http://", "https://")):
-        return FoundRows(read_source(location, options))
+        return FoundRows(read_sample(location, options))
     with scratch_folder() as scratch:
         try:
             path = HTTPDatasetSource(location).load(str(scratch))
         except (MlflowException, OSError) as error:
             raise InputError(f"It cannot be downloaded: {cause_of(error)}.") from error
-        return FoundRows(read_source(path, options))
+        return FoundRows(read_sample(path, options))
