@@ -18,7 +18,8 @@ MODELS = {WITHOUT: None, WITH: "Xenova/all-MiniLM-L6-v2"}
 PEER_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 FOLDS = 2
 SECONDS, SECONDS_FOR_MUCH_TEXT, MUCH_TEXT = 20, 90, 500_000
-"""A set whose distinct texts have more characters than that gets time to encode them."""
+"""A set whose distinct texts have more characters than that gets time to encode them,
+and only its first fold."""
 
 
 def _budget(arguments, dataset: str) -> int:
@@ -31,9 +32,10 @@ def cells(arguments) -> Iterator[Cell]:
     cell = partial(Cell, split={"folds": FOLDS}, whole_machine=True)  # each still has one thread
     python = peer_python(arguments, "skrub-text")
     for dataset in sets(arguments.data, "text"):
-        for fold in arguments.folds:
+        budget = _budget(arguments, dataset)
+        for fold in range(FOLDS if budget == SECONDS else 1):
             for method, name in MODELS.items():
-                options = {"budget": _budget(arguments, dataset), "text_model": name}
+                options = {"budget": budget, "text_model": name}
                 yield cell(method, dataset, fold, "text_model:autovoter", options)
             options = {"text_model": PEER_MODEL}
             yield cell(PEER, dataset, fold, "text_model:skrub", options, python=python)
@@ -42,7 +44,7 @@ def cells(arguments) -> Iterator[Cell]:
 def report(results: pd.DataFrame, arguments) -> Iterator[str]:
     yield (
         "# A text model\n\nWritten by `python -m benchmarks.text_model`. Each ratio of errors is "
-        f"a geometric mean over {FOLDS} folds."
+        "a geometric mean over a set's folds."
     )
     loss = results.pivot(index=["dataset", "fold"], columns="method", values="loss")
     loss = loss.reindex(columns=[WITHOUT, WITH, PEER])
@@ -53,10 +55,9 @@ def report(results: pd.DataFrame, arguments) -> Iterator[str]:
     }
     table = np.log(pd.DataFrame(ratios)).groupby("dataset").mean()
     table.loc["all"] = table.mean()
-    kept = results[results.method == WITH].groupby("dataset").kept.sum().rename("folds kept")
-    yield markdown(
-        np.exp(table).join(pd.concat([kept, pd.Series({"all": kept.sum()}, name=kept.name)]))
-    )
+    kept = results[results.method == WITH].groupby("dataset").kept
+    counts = kept.agg(lambda folds: f"{sum(folds)} of {len(folds)}").rename("folds that kept it")
+    yield markdown(np.exp(table).join(counts))
     yield "## Errors and costs\n\nEach is a mean over the folds."
     figures = ["loss", "seconds", "scoring_seconds", "row_ms", "model_mb"]
     yield markdown(results.groupby(["dataset", "method"])[figures].mean().reset_index("method"))
@@ -64,5 +65,4 @@ def report(results: pd.DataFrame, arguments) -> Iterator[str]:
 
 if __name__ == "__main__":
     command = add_shared_flags(argparse.ArgumentParser(description=__doc__))
-    command.add_argument("--folds", type=int, nargs="+", default=range(FOLDS))
     run_and_report("text_model", [], command.parse_args(), cells, report)

@@ -107,7 +107,7 @@ def from_files(files: Files) -> Ensemble:
         if not document.get("encoder"):
             return model
         parts = {key: np.frombuffer(files[file], np.uint8) for key, file in _ENCODER_FILES.items()}
-        encoder = Encoder(**document["encoder"], **parts)
+        encoder = Encoder(**document["encoder"] | parts)
         columns = (replace(c, encoder=encoder) if c.embedded else c for c in model.schema.columns)
         return replace(model, schema=Schema(tuple(columns)))
 

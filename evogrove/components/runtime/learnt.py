@@ -147,7 +147,7 @@ class Embeddings:
 
     def __init__(self, X: np.ndarray, first: int, size: int) -> None:
         self.vectors = X[:, first + 1 : first + 1 + size]
-        self.present = self.vectors.any(axis=1, keepdims=True)
+        self.present = np.asarray(self.vectors.any(axis=1, keepdims=True))
 
     def projected(self, mean: np.ndarray, scale: np.ndarray, onto: np.ndarray) -> np.ndarray:
         # In single precision, the last digit would depend on the number of rows.
