@@ -126,7 +126,8 @@ class Deciding:
         default=None, help="The cost of missing each true class, as in 'default=5,repaid=1'."
     )
     threshold: float | None = flag(
-        default=None, help="Say the positive class from this probability; by default it is chosen."
+        default=None,
+        help="Predict the positive class from this probability; by default it is chosen.",
     )
 
 
@@ -405,7 +406,8 @@ class PredictFlags(Reading, Loading):
     probabilities: bool = flag(default=False, help="Add a column per class.")
     intervals: bool = flag(default=False, help="Add a regression's interval: lower and upper.")
     threshold: float | None = flag(
-        default=None, help="Say the positive class from this probability, not as the model would."
+        default=None,
+        help="Predict the positive class from this probability, not as the model would.",
     )
     positive_class: str | None = flag(
         needs=("threshold", "reasons", "reasons_for"),

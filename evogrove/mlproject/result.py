@@ -1,7 +1,7 @@
 """What a job hands back."""
 
 import html
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -32,6 +32,8 @@ class Result:
         Commands to try next, for the terminal alone.
     reports : dict of str to str
         The IDs of the runs that hold a report, by the report's title.
+    links : dict of str to str
+        Related pages of the MLflow UI, such as that of the model that this one started from.
     missed_gate : str or None
         Which gate was missed, in words.
     promotion : str or None
@@ -59,6 +61,7 @@ class Result:
     about: "ModelVersion | None" = field(default=None, repr=False)
     parts: Sequence["Result"] = field(default=(), repr=False)
     markdown: str = field(default="", repr=False)
+    links: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     @cached_property
     def model(self) -> Any:

@@ -30,7 +30,7 @@ def describe_run(result: Result) -> None:
             MlflowClient().set_tag(result.run_id, "evogrove.model_uri", result.model_uri)
             if version := versions.registered_version(result.model_uri):
                 links[f"{version.name} version {version.version}"] = ui_links.version_page(version)
-        write_note(result.run_id, _lines(result), links)
+        write_note(result.run_id, _lines(result), links | dict(result.links))
 
 
 def write_summary(job: str, result: Result, output: str | None) -> None:

@@ -1,4 +1,4 @@
-"""Finds the earlier model or explanation that a job starts from, and a model's line of descent."""
+"""Finds the earlier model or explanation that a job starts from, and a model's ancestors."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -52,7 +52,7 @@ class EarlierExplanation:
 
 
 def earlier_ensemble(uri: str) -> Parent | None:
-    """Load the ensemble at a URI. Return None for an alias that has no holder yet."""
+    """Load the ensemble at a URI. Return None for an alias that no version has yet."""
     if versions.is_vacant(uri):
         return None
     reference = versions.resolve(uri)

@@ -79,7 +79,7 @@ def test_a_difference_has_its_direction_and_says_who_is_right():
     old, new = np.ones(4000, int), np.where(changed, 0, 1)
     found = compare(SCHEMA, PEOPLE, TARGET, ("B", "A"), (new, old), y=old)
     [rule] = found.rules
-    assert f"B says fraud and A says ok for {changed.sum()} of them" in rule
+    assert f"B predicts fraud and A predicts ok for {changed.sum()} of them" in rule
     assert "B is right in 0 and" in rule
     assert found.changes.to_numpy().tolist() == [["fraud", "ok", changed.sum(), 0, changed.sum()]]
     base = PEOPLE.age.to_numpy() * 0.1

@@ -44,7 +44,7 @@ def test_every_way_of_asking_gives_one_probability_and_one_decision(train, tmp_p
     model = load_own(versions.resolve(result.model_uri))
     chances = model.predict_proba(X_TEST)[:, 0]
     predictions, cautious = (np.where(chances >= cut, "fraud", "ok").tolist() for cut in (0.1, 0.4))
-    assert "says fraud from a probability of 0.1" in " ".join(result.lines)
+    assert "= fraud if its probability is 0.1 or more" in " ".join(result.lines)
     assert result.metrics["test_brier"] == pytest.approx(brier_score_loss(FRAUD, chances))
     assert result.metrics["test_log_loss"] == pytest.approx(log_loss(FRAUD, chances))
     assert result.metrics["test_cost"] == pytest.approx(

@@ -90,7 +90,7 @@ def test_two_foreign_versions_are_compared_by_rules(client):
     rule = text(result, "differences.txt").splitlines()[2]
     assert "plan is basic" in rule
     assert "age < 30" in rule
-    assert "version 2 says leave and version 1 says stay" in rule
+    assert "version 2 predicts leave and version 1 predicts stay" in rule
     assert "No drift: the model has no reference rows" in text(result)
     assert "No explanation is attached" in text(result)
     for gate in ("max_drift", "min_fidelity"):

@@ -1,4 +1,6 @@
-"""One CI file, month after month: descent, promotion and explanations that stay put."""
+"""One CI file, month after month: lineage, promotion and explanations that stay put."""
+
+import re
 
 import pandas as pd
 import pytest
@@ -38,6 +40,10 @@ def test_each_month_starts_from_the_champion(client, data):
     descent = pd.read_csv(artifact(third.details["search_run_id"], "descent.csv"))
     assert list(descent.model) == ["models:/churn/1", "models:/churn/2", "this model"]
     assert descent.iloc[0, 1] == pytest.approx(first.metrics["test_f1_weighted"])
+    note = client.get_run(third.run_id).data.tags["mlflow.note.content"]
+    links = dict(re.findall(r"\[([^]]+)]\(\S+/runs/(\w+)", note))
+    assert links["Ancestor churn/1"] == first.details["search_run_id"]
+    assert links["Earlier explanation"] == second.details["explanation_run_id"]
     changes = artifact(third.details["explanation_run_id"], "changes.txt").read_text("utf-8")
     assert changes.startswith("The decision has moved") and "the earlier tree's is" in changes
 

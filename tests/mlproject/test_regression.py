@@ -196,4 +196,4 @@ def test_later_rows_that_leave_the_intervals_get_a_warning(client, tmp_path, cap
     )
     result = search("t.csv", target="price", time_column="day", candidates=1)
     assert result.metrics["test_coverage"] < 0.3
-    assert "They were widened to fit" in capsys.readouterr().err
+    assert "The intervals were widened to fit" in capsys.readouterr().err

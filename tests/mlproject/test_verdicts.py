@@ -23,7 +23,7 @@ def shuffled(rows, column):
 def test_months_get_their_verdicts_and_one_row_each_in_the_history(client):
     customers(2000, seed=2).to_csv("train.csv", index=False)
     trained = search("train.csv", model_name="m", test_size=0.5)
-    uri, then = trained.model_uri, f"{trained.metrics['test_f1_weighted']:.3f}"
+    uri, then = trained.model_uri, f"{trained.metrics['test_f1_macro']:.3f}"
     explain(uri)
     client.update_model_version("m", 1, "Ours.")
 
@@ -32,8 +32,10 @@ def test_months_get_their_verdicts_and_one_row_each_in_the_history(client):
     assert evaluate(uri, NEW.head(30), "april").details["verdict"] == "unknown"
     assert "No column has drifted" not in evaluate(uri, NEW.head(30), "april").page
     bad = evaluate(uri, shuffled(NEW, "outcome"), "may")
-    now = f"{bad.metrics['test_f1_weighted']:.3f}"
-    assert bad.lines[0].startswith(f"Worse than when trained: {now}, was {then}.")
+    now = f"{bad.metrics['test_f1_macro']:.3f}"
+    assert bad.lines[0].startswith(
+        f"Worse than when trained: its Macro F1 is {now}, and was {then}. Do not rely on"
+    )
     version = client.get_model_version("m", 1)
     assert version.tags["evogrove.evaluation.verdict"] == "worse"
     assert version.description.startswith("Ours.") and version.description.count("[Latest") == 1
@@ -49,7 +51,8 @@ def test_months_get_their_verdicts_and_one_row_each_in_the_history(client):
         age=NEW.age + 25, plan=NEW.plan.replace("plus", "gold")
     )
     last = evaluate(uri, moved, "june")
-    assert last.lines[0] == "Unknown: these rows have no labels. The column 'outcome' is missing."
+    assert last.lines[0].startswith("Unknown: these rows have no labels.")
+    assert last.lines[0].endswith("The column 'outcome' is missing.")
     drift = pd.read_csv(artifact(last.run_id, "drift.csv"), index_col="column")
     assert (
         drift.new_categories["plan"] == "gold" and drift.psi["age"] > 1 > 0.1 > drift.psi["spend"]

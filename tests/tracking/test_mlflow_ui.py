@@ -19,7 +19,7 @@ NOTE = "mlflow.note.content"
 LABEL = "[a](/b) <i>*c*</i> `d` @e :+1: _f_ www.g.test"
 
 
-def test_both_reports_are_a_click_from_the_main_run_and_from_the_version(
+def test_the_report_is_a_click_from_the_main_run_and_from_the_version(
     client, server, browser, tmp_path, monkeypatch
 ):
     home = f"http://127.0.0.1:{server}/"
@@ -47,13 +47,13 @@ def test_both_reports_are_a_click_from_the_main_run_and_from_the_version(
         page = tabs.new_page()
         page.goto(home + address)
         assert page.get_by_text(f"THEN {LABEL}").first.locator("*").count() == 0
-        assert report_title(follow(page, "Ensemble's report")) == "a #1?, which predicts outcome"
+        assert report_title(follow(page, "Report")) == "Model 'a #1?', which predicts outcome"
         version = follow(page, "a #1? version 1")
         version.get_by_text(re.compile(r"Inputs \(\d+\)")).click()
         for column in table.columns[:-1]:
             version.get_by_role("row").filter(has_text=column).first.wait_for()
         explanation = follow(version, "Explanation by evogrove")
-        assert report_title(explanation) == "a #1?, which predicts outcome"
+        assert report_title(explanation) == "Model 'a #1?', which predicts outcome"
         assert "Fidelity" in explanation.frame_locator("iframe").locator("body").inner_text()
 
 

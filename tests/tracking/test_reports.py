@@ -116,10 +116,10 @@ def test_a_tradeoff_report_is_tidy(show, client):
     X, y = table(3, 300)
     X.assign(label=y).to_parquet("rows.parquet")
     result = run_job("tradeoff", data="rows.parquet", candidates=2, seeds=1, cv=2, n_jobs=1)
-    assert (
-        show(artifact(result.run_id, "report.html").read_text()).text_content(".finding")
-        == result.details["verdict"]
-    )
+    frame = show(artifact(result.run_id, "report.html").read_text())
+    assert frame.text_content(".finding") == result.details["verdict"]
+    assert frame.inner_text("h1") == "Does predicting label in rows need a black box?"
+    assert "label = " in frame.inner_text("section")
 
 
 def test_mains_report_and_an_evaluations_are_tidy(show, client):

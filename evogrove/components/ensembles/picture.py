@@ -2,15 +2,16 @@
 
 from evogrove.components.drawing.diagram import PALETTE, Card, draw
 from evogrove.components.ensembles.tree import Member, Tree, members
+from evogrove.components.ensembles.words import name_of
 
 
 def vote_svg(tree: Tree) -> str:
-    return draw(vote_card(tree), f"Vote tree: {tree}")
+    return draw(vote_card(tree, with_settings=True), f"Vote tree: {tree}")
 
 
-def vote_card(tree: Tree) -> Card:
-    titles = dict.fromkeys(member.classifier.title for member in members(tree))
-    colours = {title: PALETTE[number % len(PALETTE)] for number, title in enumerate(titles)}
+def vote_card(tree: Tree, with_settings: bool = False) -> Card:
+    names = dict.fromkeys(map(name_of, members(tree)))
+    colours = {name: PALETTE[number % len(PALETTE)] for number, name in enumerate(names)}
 
     def card(node: Tree) -> Card:
         if isinstance(node, Member):
@@ -20,13 +21,13 @@ def vote_card(tree: Tree) -> Card:
             lines = (node.classifier.settings(), preprocessing)
             if node.features:
                 preprocessing.append(node.features_text)
-            details = [", ".join(parts) for parts in lines if parts]
-            return Card(node.classifier.title, details, colours[node.classifier.title])
+            details = [", ".join(parts) for parts in lines if parts and with_settings]
+            return Card(name_of(node), details, colours[name_of(node)])
         total = sum(node.child_weights)
         edges = [f"{weight / total:.0%}" if node.weights else "" for weight in node.child_weights]
         details = [f"favours rare classes by {node.balance:g}"] if node.balance else []
         return Card(
-            f"{node.kind.capitalize()} vote",
+            "Average" if node.kind == "soft" else "Majority vote",
             details,
             children=list(zip(edges, map(card, node.children), strict=True)),
         )

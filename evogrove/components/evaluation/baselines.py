@@ -17,7 +17,7 @@ BASELINE_TITLES = {
     "random_forest": "random forest",
     "majority": "majority class",
     "cheapest": "the cheapest single answer",
-    "mean": "always saying the mean",
+    "mean": "always predicting the mean",
 }
 """The baselines in words, by their logged names."""
 

@@ -1,5 +1,6 @@
 """Finds where two models give different predictions, and which is right there."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -15,17 +16,26 @@ from evogrove.components.targets.target import Classes, Numbers, Target
 
 _CLOSE = 0.1
 """Numbers agree within this share of the first model's standard deviation."""
+_FIFTHS = ("lowest fifth", "second", "middle", "fourth", "highest fifth")
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """How two models differ: in a `summary`, under `rules`, `elsewhere`, and by pair of classes."""
+    """How two models differ: in a `summary`, under `rules` and `elsewhere`.
+
+    `changes` counts the differences by pair of classes, or sums them up by the size of the numbers.
+    """
 
     agreement: float
     summary: str
     rules: list[str]
     elsewhere: str
     changes: pd.DataFrame
+
+    @property
+    def shown_changes(self) -> pd.DataFrame:
+        """The `changes` with headings for readers. Those of the file cannot change."""
+        return self.changes.rename(columns=lambda name: re.sub(" says$", " predicts", name))
 
     @property
     def where(self) -> list[str]:
@@ -69,11 +79,18 @@ def compare(
 ) -> Comparison:
     """Compare two models' encoded predictions. `y` is NaN or -1 where the truth is unknown."""
     same = agreeing(target, *predicted)
-    summary = f"On {same.mean():.1%} of these {len(same):,} rows, {names[0]} and {names[1]} agree."
+    summary = f"On {same.mean():.1%} of these {len(same):,} rows, {names[0]} and {names[1]} agree"
+    if not isinstance(target, Classes) and (predicted[0] != predicted[1]).any():
+        margin, distance = _CLOSE * predicted[0].std(), np.abs(predicted[0] - predicted[1]).mean()
+        summary += (
+            f" to within {number_text(margin, 2)}. They differ by {number_text(distance, 3)} on "
+            "average"
+        )
+    summary += "."
     rules = find_error_rules(schema, frame, (~same).astype(float))
     if not rules and not same.all():
         if len(same) >= MIN_ROWS:
-            summary += " No plain rule says where they differ."
+            summary += " No simple rule describes where they differ."
         else:
             summary += f" Rules for where they differ need {MIN_ROWS} rows."
     pair, sentences = _ModelPair(names, *predicted, y), []
@@ -89,7 +106,7 @@ def compare(
         )
     rest = same[owners < 0]
     elsewhere = f"They differ on {(~rest).sum():,} of the other {len(rest):,} rows."
-    changes = pair.changes(target) if isinstance(target, Classes) else pd.DataFrame()
+    changes = pair.changes(target) if isinstance(target, Classes) else pair.by_size()
     return Comparison(float(same.mean()), summary, sentences, elsewhere, changes)
 
 
@@ -108,8 +125,8 @@ class _ModelPair:
         pairs = pd.DataFrame({"first": first[rows], "second": second[rows]}).value_counts()
         code, other_code = pairs.index[0]
         yield (
-            f"{name} says {target.names[code]} and {other_name} says {target.names[other_code]} "
-            f"for {pairs.iloc[0]:,} of them."
+            f"{name} predicts {target.names[code]} and {other_name} predicts "
+            f"{target.names[other_code]} for {pairs.iloc[0]:,} of them."
         )
         if len(pairs) > 1:
             yield f"They differ on {len(rows):,} in all."
@@ -123,7 +140,7 @@ class _ModelPair:
         (name, other_name), both, y = self.names, (self.first, self.second), self.y
         digits = significant_digits(np.abs(self.first).max(), self.first.std())
         means = [number_text(predicted[rows].mean(), digits) for predicted in both]
-        yield f"{name} says {means[0]} on average and {other_name} says {means[1]}."
+        yield f"{name} predicts {means[0]} on average and {other_name} predicts {means[1]}."
         if y is not None and len(rows := rows[~np.isnan(y[rows])]):
             errors = [number_text(np.abs(predicted - y)[rows].mean(), 3) for predicted in both]
             yield f"There {name} misses by {errors[0]} and {other_name} by {errors[1]}."
@@ -140,3 +157,17 @@ class _ModelPair:
         for heading in headings:
             counts[heading] = np.array(target.names, object)[counts[heading]]
         return counts.sort_values("rows", ascending=False)
+
+    def by_size(self) -> pd.DataFrame:
+        """Give both models' mean predictions and misses, from the lowest rows to the highest."""
+        models = dict(zip(self.names, (self.first, self.second), strict=True))
+        table = pd.DataFrame({f"{name} predicts": each for name, each in models.items()})
+        if self.y is not None:
+            for name, predicted in models.items():
+                table[f"{name} misses by"] = np.abs(predicted - self.y)
+        ranks = pd.Series(self.first + self.second).rank(method="first") - 1
+        groups = table.groupby((ranks * len(_FIFTHS) // len(ranks)).astype(int))
+        means = groups.mean()
+        means.insert(0, "rows", groups.size())
+        means.insert(0, "predictions", [_FIFTHS[n] for n in means.index])
+        return means

@@ -65,7 +65,7 @@ class Trend(NamedTuple):
             percent_text(each.value) if self.is_rate else score_text(each.value, 3)
             for each in (self.now, self.then)
         )
-        return f"{now}, was {then}"
+        return f"{now}, and was {then}"
 
 
 def recall_trends(now: ClassRates, then: ClassRates) -> Iterator[Trend]:

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from evogrove.components.base.number_text import percent_text
 from evogrove.components.evaluation import distributions
 from evogrove.components.evaluation.alarm import ALARM
 from evogrove.components.evaluation.alarm import MIN_ROWS as MIN_ROWS
@@ -34,6 +35,7 @@ _CHANCE_KS = 0.87
 """The mean of the Kolmogorov distribution."""
 _ROUNDING = 1e-6
 """Numbers within this share of each other may be one number in two precisions."""
+_LARGE_PSI = 0.25
 _UNIMPORTANT = 0.25
 """Is added to each importance, so that an unimportant column still ranks by its drift."""
 
@@ -226,6 +228,15 @@ def drift_table(
     table.insert(1, "drifted", table.drift >= ALARM)
     priority = table["size"] * (_UNIMPORTANT + table.importance.fillna(1))
     return table.iloc[np.lexsort((-priority, ~table.drifted))].reset_index(drop=True)
+
+
+def why_not_drifted(size: float, drift: float, psi: float) -> str:
+    """Explain a row of `drift_table` that looks large, and yet is not marked as drifted."""
+    if drift >= ALARM or (size < ALARM and psi <= _LARGE_PSI):
+        return ""
+    if not drift:
+        return "Not drifted: chance could explain it, given the number of rows."
+    return f"Not drifted: only {percent_text(size)} of rows moved. PSI magnifies rare values."
 
 
 def column_movement(column: Column, then: pd.Series, now: pd.Series) -> Movement:

@@ -1,5 +1,6 @@
 """Checks whether an approved explanation still holds on new rows."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -10,7 +11,9 @@ from evogrove.components.evaluation.degradation import RATE_MARGIN, Trend, like,
 from evogrove.components.surrogates.assessment.fidelity import Fidelity
 from evogrove.components.surrogates.assessment.held_out import verdict_on
 from evogrove.components.surrogates.assessment.standing import class_checks
+from evogrove.components.surrogates.assessment.tables import typical_miss
 from evogrove.components.surrogates.model import Surrogate
+from evogrove.components.surrogates.rules import rules as rules_of
 from evogrove.components.targets.predictions import Predictions
 
 _MOST_GROWTH_OF_MISS = 1.1
@@ -21,18 +24,27 @@ class ExplanationCheck:
     """A tree's fidelity on new rows.
 
     `trends` set it, and that of the weakest class, beside the approved figures. `rules` has each
-    rule's share of the rows and its fidelity, then and now. A tree of numbers `misses_alike` if
-    it is as near to the model as it was, so that only their spread can have lowered its fidelity.
+    rule's share of the rows and its fidelity, then and now, and `outcomes` its prediction in words.
+    A tree of numbers has `misses`: how far it typically is from the model, now and then.
     If it `was_drawn` from the model, its earlier fidelity is that on made-up rows.
     """
 
     fidelity: Fidelity
     trends: list[Trend]
     beats_majority: bool
-    of_classes: bool
     rules: pd.DataFrame
-    misses_alike: bool
+    outcomes: list[str]
+    misses: tuple[float, float] | None
     was_drawn: bool
+
+    @property
+    def of_classes(self) -> bool:
+        return self.misses is None
+
+    @property
+    def misses_alike(self) -> bool:
+        """Whether it is as near to the model as it was, so that only less spread lowered R²."""
+        return self.misses is not None and self.misses[0] <= _MOST_GROWTH_OF_MISS * self.misses[1]
 
 
 def check_explanation(
@@ -61,14 +73,13 @@ def check_explanation(
         share_now=now.rows / len(frame),
         fidelity_then=then.get("fidelity"),
         fidelity_now=now.fidelity,
+        weak_now=now.weak,
     )
     is_constant = len(set(tree.leaf_predictions.tolist())) == 1
     beats = (fidelity.overall == 1 and is_constant) or fidelity.beats(verdict.majority)
-    alike = "rmse" in then and _miss(now) <= _MOST_GROWTH_OF_MISS * _miss(then)
-    return ExplanationCheck(
-        fidelity, trends, beats, tree.classes is not None, rules, alike, was_drawn
-    )
-
-
-def _miss(rules: pd.DataFrame) -> float:
-    return float((rules.rmse**2 * rules.rows).sum() / rules.rows.sum()) ** 0.5
+    misses = None
+    if tree.classes is None:
+        misses = (typical_miss(now), typical_miss(then) if "rmse" in then else math.nan)
+        rules = rules.assign(rmse_then=then.get("rmse"), rmse_now=now.rmse)
+    outcomes = [rule.outcome for rule in rules_of(tree)]
+    return ExplanationCheck(fidelity, trends, beats, rules, outcomes, misses, was_drawn)

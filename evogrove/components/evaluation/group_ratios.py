@@ -1,6 +1,6 @@
 """Each group's rate of a favourable answer, over the rate of the group that gets it most."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -61,10 +61,12 @@ def group_ratios(
     return pd.DataFrame(records, columns=_COLUMNS)
 
 
-def lowest_in_words(ratios: pd.DataFrame) -> str:
+def lowest_in_words(ratios: pd.DataFrame, titles: Mapping[str, str] | None = None) -> str:
+    """Describe the lowest ratio. `titles` are the columns' names for readers."""
     row = ratios.loc[ratios.ratio.idxmin()]
+    column = (titles or {}).get(row.column, row.column)
     return (
-        f"Rows with {row.column} = {row.group} get the answer {row.answer!r} {row.ratio:.2f} times "
+        f"Rows with {column} = {row.group} get the answer {row.answer!r} {row.ratio:.2f} times "
         f"as often as those with {row.against} (95%: {row.low:.2f} to {row.high:.2f}): "
         f"{percent_text(row.rate)} of {row.rows:,} rows."
     )

@@ -4,6 +4,7 @@ A `Scorer` holds labelled rows and what to measure on them. Searches, `promote`,
 `evaluate` all judge models through it, so they agree on every figure.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeGuard
@@ -287,6 +288,15 @@ class Scores:
             least = percent_text(classes.recall.iloc[_CLASSES_NAMED - 1])
             found[_CLASSES_NAMED - 1 :] = [f"each other class at least {least}"]
         return f"Recall: {', '.join(found)}."
+
+    def found_sentence(self, named: Callable[[object], str]) -> str:
+        """Say how many rows are found of the positive class, or of the weakest among many."""
+        classes = self.per_class
+        shown = classes.iloc[self.scorer.positive]
+        if len(classes) > 2 or not shown.rows:
+            shown = classes.loc[classes.recall.idxmin()]
+        hits = round(shown.recall * shown.rows)
+        return f"It finds {hits:,} of the {shown.rows:,} with {named(shown['class'])}."
 
     def _interval_of_labels(
         self, metric: Metric, rival: "Scores | None" = None

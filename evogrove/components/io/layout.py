@@ -105,7 +105,8 @@ def _refuse_unclear_title(
     if above and len(above[-1]) == width and any(map(looks_numeric, above[-1])):
         raise InputError(
             f"The top of {file_name} ({', '.join(filter(None, above[-1]))[:60]}) may be a title or "
-            f"a row of data with gaps. Pass `skip_rows={start}` to leave it out, or `skip_rows=0`."
+            f"a row of data with missing values. Pass `skip_rows={start}` to leave it out, "
+            "or `skip_rows=0`."
         )
 
 

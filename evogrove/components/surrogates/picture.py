@@ -54,7 +54,7 @@ def leaf_cards(
             details.append(f"the model predicts {value_text(rule.prediction)} for {share}")
             order = np.argsort(-shares, kind="stable")
             card.bar = [(shares[code], colours[code]) for code in order if shares[code]]
-        card.details = [" · ".join(details)]
+        card.details = [" · ".join(details[:2]), *details[2:]]
         if truth and truth[position].rows >= _MIN_LABELLED_ROWS:
             card.details = [*card.details, _truth_text(surrogate, rule.prediction, truth[position])]
         if len(weak) and weak[position]:

@@ -55,6 +55,15 @@ def who_gets_what(model: Surrogate) -> list[Answer]:
     return answers
 
 
+def leaves_within(model: Surrogate, answer: Answer) -> list[list[int]]:
+    """For each of an answer's alternatives, give the leaves whose rows all meet it."""
+    paths = [path for path, _ in paths_to_leaves(model.tree)]
+    return [
+        [leaf for leaf in answer.leaves if _implies(paths[leaf], short, model.schema)]
+        for short in short_paths(model, np.isin(range(len(paths)), answer.leaves))
+    ]
+
+
 def short_paths(model: Surrogate, chosen: np.ndarray) -> list[Path]:
     """Shorten the paths to the `chosen` leaves. Together they still cover exactly those leaves."""
     leaves, schema = list(zip(paths_to_leaves(model.tree), chosen, strict=True)), model.schema

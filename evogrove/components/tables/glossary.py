@@ -65,3 +65,8 @@ def glossary_of(schema: Schema) -> Glossary:
         for column in schema.columns
     }
     return {name: entry for name, entry in glossary.items() if entry}
+
+
+def titles_of(schema: Schema | None) -> dict[str, str]:
+    """Map each column that the glossary names to that name."""
+    return {c.name: c.title for c in schema.columns if c.title} if schema else {}

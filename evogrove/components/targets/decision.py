@@ -1,5 +1,6 @@
 """The last stage of a model: from probabilities to a label."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -71,3 +72,11 @@ class Decision:
             + ", ".join(factors[:_WEIGHTS_NAMED])
             + (f" and {rest} more" if rest > 0 else "")
         )
+
+
+def in_prose(words: str) -> str:
+    """Reword a decision's `words` for a sentence. Tags store them, so they cannot change."""
+    words = re.sub(
+        r"(?s)^(says .*) from a (\w[\w ]*) of ([\d.]+)$", r"\1 if its \2 is \3 or more", words
+    )
+    return re.sub("^says ", "predicts ", words)

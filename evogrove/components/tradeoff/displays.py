@@ -36,13 +36,16 @@ _LINEAR_CAPTION = (
 )
 
 
-def display(model: Ensemble, examples: pd.DataFrame) -> Display:
-    """Show a model that has one white member. Nearest neighbours are shown for the `examples`."""
+def display(model: Ensemble, examples: pd.DataFrame, label: str | None = None) -> Display:
+    """Show a model that has one white member. Nearest neighbours are shown for the `examples`.
+
+    With the name of the `label`, its classes are written as in "churn = yes".
+    """
     assert isinstance(model, ClassEnsemble)
     [fitted] = model.originals.values()
     classifier, preprocessing = fitted.classifier, fitted.preprocessing
     schema = _with_offsets_in_names(model.schema)
-    outcomes = Outcomes(model)
+    outcomes = Outcomes(model, label)
     features = list(schema.features)
     if fitted.takes_codes and preprocessing.kept.size:
         features = [features[position] for position in preprocessing.kept]

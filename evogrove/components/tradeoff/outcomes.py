@@ -3,24 +3,29 @@
 import numpy as np
 
 from evogrove.components.ensembles.model import ClassEnsemble
+from evogrove.components.ensembles.words import decision_of
+from evogrove.components.surrogates.subject import Subject
 
 
 class Outcomes:
     """Describes the predictions of a model that has one member.
 
     The arrays that it takes have a column for each class that the member saw in training.
+    If the `label` is given, each class is named with it, as in "churn = yes".
     """
 
-    def __init__(self, model: ClassEnsemble) -> None:
+    def __init__(self, model: ClassEnsemble, label: str | None = None) -> None:
         [self._fitted] = model.originals.values()
         self._model = model
         self._positive = model.decision.positive
-        self.classes = [model.target.names[code] for code in self._fitted.seen]
+        self._named = Subject(label).named
+        self.names = list(map(self._named, model.target.names))
+        self.classes = [self.names[code] for code in self._fitted.seen]
 
     @property
     def decision(self) -> str:
         """A sentence on how a probability becomes a label."""
-        return f"The model {self._model.decision_words}."
+        return f"The model {decision_of(self._model, self._named)}."
 
     @property
     def from_points(self) -> str:
@@ -32,8 +37,7 @@ class Outcomes:
 
     def columns(self, scores: np.ndarray, rows: np.ndarray) -> dict[str, list[str] | np.ndarray]:
         """Return a table's outcome columns, for rules with these raw `scores` and row counts."""
-        model = self._model
-        names = model.target.names
+        model, names = self._model, self.names
         probabilities = model.calibrated(self._fitted.coding.decode(scores))
         predicted = model.decision.apply(probabilities)
         if len(names) == 2:

@@ -85,6 +85,8 @@ def compare(
         f"{headline} {link} white box ({names[0]}) {finding}, "
         f"{'within' if recommend_white else 'more than'} the tolerance of {tolerance:g}."
     )
+    if not clear:
+        sentence += " Do not rely on that difference until more rows confirm it."
     return Verdict(
         white_score=white.value(scorer.metric),
         other_score=other.value(scorer.metric),

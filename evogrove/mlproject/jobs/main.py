@@ -87,7 +87,10 @@ def _plan(flags: MainFlags) -> Plan:
 def _joined(run_id: str, searched: Result) -> Result:
     """Make `main`'s result of the search's, and of the explanation's if there is one."""
     result = replace(
-        searched, run_id=run_id, details=searched.details | {"search_run_id": searched.run_id}
+        searched,
+        run_id=run_id,
+        details=searched.details | {"search_run_id": searched.run_id},
+        reports={"Report": run_id},
     )
     for explained in searched.parts:
         details = {"explanation_run_id": explained.run_id, "surrogate_uri": explained.model_uri}
@@ -96,7 +99,7 @@ def _joined(run_id: str, searched: Result) -> Result:
             metrics=result.metrics | explained.metrics,
             details=result.details | details,
             lines=[*result.lines, "", *explained.lines],
-            reports=result.reports | explained.reports,
+            links={**result.links, **explained.links},
             missed_gate=explained.missed_gate,
         )
     return result

@@ -17,6 +17,7 @@ from evogrove.components.reasons.wording import DEFAULT_REASONS
 from evogrove.components.surrogates.model import NO_SURROGATE_THRESHOLD, Surrogate
 from evogrove.components.tables.checks.unseen_categories import UnseenCategories
 from evogrove.components.tables.inference import checked_columns
+from evogrove.components.targets.decision import in_prose
 from evogrove.mlproject.flags import PredictFlags, narrowed
 from evogrove.mlproject.jobs.output_paths import checked_output_path
 from evogrove.mlproject.jobs.output_uris import checked_output_uri, upload
@@ -126,7 +127,7 @@ def _check_model(box: BlackBox, flags: PredictFlags) -> None:
     if flags.threshold is not None and own.get(tags.KIND_TAG) == "surrogate":
         raise InputError(NO_SURROGATE_THRESHOLD)
     if tags.DECISION_TAG in own and flags.threshold is None:
-        say(f"The model {own[tags.DECISION_TAG]}.")
+        say(f"The model {in_prose(own[tags.DECISION_TAG])}.")
     uses_shares = flags.probabilities or flags.threshold is not None or flags.reasons
     if uses_shares and own.get(tags.PROBABILITIES_TAG) == tags.VOTE_SHARES:
         say("This model gives vote shares, not calibrated probabilities.")

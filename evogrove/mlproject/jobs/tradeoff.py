@@ -9,6 +9,8 @@ import pandas as pd
 
 from evogrove.components.base.errors import InputError
 from evogrove.components.base.events import Callback
+from evogrove.components.ensembles.words import decision_of
+from evogrove.components.surrogates.subject import Subject
 from evogrove.components.tradeoff.displays import display
 from evogrove.components.tradeoff.passes import SearchResult
 from evogrove.components.tradeoff.search import TradeoffSearch
@@ -191,18 +193,18 @@ class _Compared:
         }
         files = {f"{stem}.csv": table for stem, table in tables.items() if table is not None}
         files |= vote_files(self.sides[self.leading].model.tree)
-        files |= {"white_box.svg": shown.svg} if shown.svg else {}
+        if picture := display(search.white_.model, split.test, split.rows.target).svg:
+            files["white_box.svg"] = picture
         metrics = dict(
             zip(("loss", "loss_low", "loss_high"), (verdict.loss, *verdict.interval), strict=True)
         )
         for side, found in self.sides.items():
             metrics |= {f"{side}_{key}": value for key, value in self.figures[found].items()}
-        title = f"Does {split.name} need a black box?"
         return Findings(
             metrics | self.figures[self.sides[self.leading]],
             files,
             [verdict.sentence],
-            tradeoff_report(title, search, verdict, searches, split.test),
+            tradeoff_report(split.name, split.rows.target, search, verdict, searches, split.test),
             tags={"evogrove.conclusive": verdict.conclusive, "evogrove.verdict": verdict.sentence},
         )
 
@@ -222,7 +224,7 @@ class _Compared:
         return (
             f"{found.best.box.capitalize()} box: test {name} "
             f"{self.figures[found][f'test_{name}']:.4f}, size {found.best.size:,}, {uri}. "
-            f"It {found.model.decision_words}."
+            f"It {decision_of(found.model, Subject(self.split.rows.target).named)}."
         )
 
 

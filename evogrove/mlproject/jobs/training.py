@@ -15,6 +15,7 @@ from evogrove.components.base.start_from import NONE
 from evogrove.components.base.validation import check_choice, check_share
 from evogrove.components.ensembles.estimators.base import VoteSearch
 from evogrove.components.ensembles.search.warm_start import check_parent
+from evogrove.components.ensembles.words import tree_words
 from evogrove.components.evaluation.group_ratios import favourable_answers
 from evogrove.components.evaluation.scores import Scorer
 from evogrove.components.io.options import ReadOptions
@@ -144,7 +145,7 @@ def train(plan: Plan, explaining: Explaining | None = None) -> Result:
         exported = _checked_onnx(searched, run) if flags.onnx else None
         findings, effects = assess(
             searched,
-            flags.model_name or "An ensemble",
+            f"Model {flags.model_name!r}" if flags.model_name else "An ensemble",
             narrowed(flags, Bars),
             sorted(checked_columns(flags.slice_by, split.test.columns)),
             flags.favourable_class,
@@ -323,7 +324,7 @@ class _Trained:
             tags = plan.parent.tags if plan.parent else {}
             reference = publish.register(run, model, uri, plan.flags.model_name, tags)
             uri, version = reference.uri, reference.version
-        reports, parts, sentence = {"Ensemble's report": run.id}, [], None
+        reports, parts, sentence = {"Report": run.id}, [], None
         if self.explanation:
             its_run, explained = self.explanation
             surrogate = publish.publish_explanation(
@@ -339,9 +340,9 @@ class _Trained:
         run.set_tags({"evogrove.stopped_by": stopped_by})
         if stopped_by != "interrupt":
             resume.discard_checkpoint(run)
-        lines.append(f"Model: {uri} ({model.tree})")
+        lines.append(f"Model: {uri} ({tree_words(model.tree)})")
         return Result(
             run.id, run.metrics, uri, details, lines, reports=reports,
             missed_gate=findings.gates.missed, page=page, promotion=sentence, about=version,
-            parts=parts,
+            parts=parts, links=findings.links,
         )  # fmt: skip

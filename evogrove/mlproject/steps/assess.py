@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from mlflow.entities import Run
 
 from evogrove.components.base.budget import OVERTIME
 from evogrove.components.base.errors import quoted_list
@@ -27,14 +28,15 @@ from evogrove.components.evaluation.group_ratios import (
 )
 from evogrove.components.evaluation.model_card import ModelCard
 from evogrove.components.evaluation.scores import Scores
+from evogrove.components.tables.glossary import titles_of
 from evogrove.mlproject.steps.backtest import Backtest
 from evogrove.mlproject.steps.bars import Bars, at_most
 from evogrove.mlproject.steps.effects import Effects, column_effects
 from evogrove.mlproject.steps.findings import Findings
 from evogrove.mlproject.steps.gates import Checks, Gates
-from evogrove.mlproject.steps.model_facts import decision_sentence
+from evogrove.mlproject.steps.model_facts import decision_sentence, monotone_words
 from evogrove.mlproject.steps.split import Split
-from evogrove.registry import lineage
+from evogrove.registry import lineage, ui_links
 from evogrove.registry.packaging.mlflow_model import model_tags
 from evogrove.tracking.progress import note, warn
 from evogrove.tracking.reports.ensemble import ensemble_report
@@ -102,12 +104,13 @@ def assess(
     error_rules = find_error_rules(model.schema.plain, split.test, scores.row_errors)
     card = ModelCard.of(scores, split.test, slice_by, error_rules, model.threshold)
     files = vote_files(model.tree) | effects.files | {"leaderboard.csv": search.leaderboard_}
-    ancestry, forward = None, searched.backtest
+    ancestry, forward, titles = None, searched.backtest, titles_of(model.schema)
+    ancestors = list(lineage.ancestors(searched.parent.reference)) if searched.parent else []
     if forward:
         files["backtest.csv"] = forward.table
         lines[1:1] = forward.lines
-    if searched.parent:
-        files["descent.csv"] = ancestry = _ancestry(searched.parent, scores)
+    if ancestors:
+        files["descent.csv"] = ancestry = _ancestry(ancestors, scores)
         lines.append(_ancestry_sentence(ancestry))
     if len(search.features_):
         lines.append(_features_sentence(search.features_))
@@ -129,20 +132,25 @@ def assess(
     checks += bars.on_group_ratios(ratios)
     if len(ratios):
         files["group_ratios.csv"], metrics["group_ratio"] = ratios, ratios.ratio.min()
-        lines.append(lowest_in_words(ratios))
+        lines.append(lowest_in_words(ratios, titles))
     if search.failures_:
         files["failures.csv"] = pd.DataFrame(search.failures_.items(), columns=["member", "cause"])
     report = ensemble_report(
         title, split.rows.target, search, searched.history, card, baselines, split.doubt, about,
         effects, ancestry, [split.structure.reason, *(forward.lines if forward else ())],
         forward.table if forward else None,
-    ).filled("group_ratios.html", ratios=ratios)  # fmt: skip
+    ).filled("group_ratios.html", ratios=ratios, titles=titles)  # fmt: skip
     tags = model_tags(model) | {
         "evogrove.libraries": ",".join(search.libraries_),
         "evogrove.hit_time_limit": search.hit_time_limit_,
     }
     gates = Gates((*checks, *more_checks), "model")
-    return Findings(metrics, files, lines, report, gates, tags), effects
+    links = {
+        f"Ancestor {uri.removeprefix('models:/')}": ui_links.run_page(run.info.run_id)
+        for uri, run in ancestors[:_NAMED_ANCESTORS]
+        if run
+    }
+    return Findings(metrics, files, lines, report, gates, tags, links), effects
 
 
 def vote_files(vote: tree.Tree) -> dict[str, str | pd.DataFrame]:
@@ -227,13 +235,10 @@ def _features_sentence(features: pd.DataFrame) -> str:
     return f"Evolved features: {best}{f'; and {more} more' if more > 0 else ''}."
 
 
-def _ancestry(parent: lineage.Parent, scores: Scores) -> pd.DataFrame:
+def _ancestry(ancestors: Sequence[tuple[str, Run | None]], scores: Scores) -> pd.DataFrame:
     """List the ancestors, oldest first, and then this model. Each has its own test score."""
     key = f"test_{scores.scorer.metric.name}"
-    rows = [
-        (uri, run.data.metrics.get(key) if run else None)
-        for uri, run in lineage.ancestors(parent.reference)
-    ]
+    rows = [(uri, run.data.metrics.get(key) if run else None) for uri, run in ancestors]
     last = ("this model", scores.value(scores.scorer.metric))
     return pd.DataFrame([*rows[::-1], last], columns=["model", key]).astype({key: float})
 
@@ -245,18 +250,14 @@ def _ancestry_sentence(table: pd.DataFrame) -> str:
     ]
     if len(steps) > _NAMED_ANCESTORS:
         steps[:-_NAMED_ANCESTORS] = ["…"]
-    return f"Line of descent, each with its own {table.columns[1]}: {' → '.join(steps)}."
+    return f"Lineage, each with its own {table.columns[1]}: {' → '.join(steps)}."
 
 
 def _on_monotone(model: Ensemble, reversals: Mapping[str, float]) -> tuple[str | None, str]:
     """Give the miss of the gate, if there is one, and the sentence for a pass."""
     broken = [name for name, reversal in reversals.items() if reversal > TOLERANCE]
     miss = f"The {model.output_words} moves the wrong way along {quoted_list(broken)}."
-    ways = (
-        f"{'falls' if way == 'up' else 'rises'} as {name} rises"
-        for name, way in model.monotone.items()
-    )
-    kept = f"Swept over held-out rows, the {model.output_words} never {', nor '.join(ways)}."
+    kept = f"Swept over held-out rows, the {monotone_words(model)}."
     return miss if broken else None, kept
 
 
@@ -284,15 +285,17 @@ def _cautions(searched: Searched, baselines: Mapping[str, Scores]) -> Iterator[s
     metric, forest = scores.scorer.selection_metric, baselines["random_forest"]
     if isinstance(search.model_, NumberEnsemble):
         if not scores.signed(metric) > baselines["mean"].signed(metric):
-            yield "On the test rows, the model does no better than always saying the mean."
+            yield "On the test rows, the model does no better than always predicting the mean."
         coverage = scores.coverage
         if reaches(coverage.widened(1.4), search.model_.intervals.coverage) == "worse":
             advice = (
-                "They were widened to fit." if searched.backtest else "Do not rely on them there."
+                "The intervals were widened to fit."
+                if searched.backtest
+                else "Do not rely on the intervals there."
             )
             yield (
-                f"The intervals hold only {percent_text(coverage.value)} of the test rows, so "
-                f"those differ from the training rows. {advice}"
+                f"The intervals hold only {percent_text(coverage.value)} of the test rows' true "
+                f"values, so those rows differ from the training rows. {advice}"
             )
     is_behind = scores.signed(metric) < forest.signed(metric)
     if is_behind and judge(forest.lead_over(scores, metric), margin=0) == "worse":

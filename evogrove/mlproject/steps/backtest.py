@@ -78,8 +78,8 @@ def _lines(
 ) -> Iterator[str]:
     later, count = split.test_structure, len(by_origin)
     yield (
-        f"The score is of the recipe, as fitted on the rows before {table.origin.iloc[0]}. The "
-        f"model itself was then refitted through {table.to.iloc[-1]}."
+        f"The score is that of the model as trained on the rows before {table.origin.iloc[0]}. It "
+        f"was then refitted through {table.to.iloc[-1]}."
     )
     if count == 1:
         return
@@ -90,7 +90,9 @@ def _lines(
     if not np.isfinite(lead.value):
         return
     age = f"{ages.max() - ages.min():,.0f} {'days' if later.are_dates else 'in time'}"
-    advice = "Retrain more often than that." if lead.low > 0 else "That shows no sure decay."
+    advice = (
+        "Retrain more often than that." if lead.low > 0 else "Chance could explain that difference."
+    )
     yield (
         f"In the last period, a fresh model's {title_of(metric.name)} is "
         f"{score_text(new.value(metric), 3)}, and that of one {age} older is "

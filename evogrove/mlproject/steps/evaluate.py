@@ -24,6 +24,7 @@ from evogrove.components.evaluation.model_card import ModelCard
 from evogrove.components.evaluation.periods import period_table
 from evogrove.components.evaluation.slices import slice_table
 from evogrove.components.reasons.importance import Importance, mean_contributions
+from evogrove.components.tables.glossary import titles_of
 from evogrove.components.tables.schema import Column
 from evogrove.components.targets.label import Label
 from evogrove.components.targets.positive_class import positive_class
@@ -132,6 +133,7 @@ class Evaluator:
             about=model_facts(model.own, self._run_id, has_reference_rows(self._run_id)),
             periods=self._periods(card),
             repeated=rows.repeated,
+            titles=titles_of(model.schema or (approved.tree.schema if approved else None)),
             missing_groups=None if group_column in (NONE, *self._cells.columns) else group_column,
         )
 
@@ -257,7 +259,7 @@ class Evaluator:
         now = self._ours.take(self._sampled[new])
         target, label_drift = self._target, 0.0
         answers = target.encode(self._earlier.values), target.encode(now.values)
-        outcomes = [_movement("The model's answers", target, *answers)]
+        outcomes = [_movement("The model's predictions", target, *answers)]
         if self._truth and (truth := self._reference_labels(reference.whole)):
             scored = self._truth.rows[drift.sampled(len(self._truth.rows))]
             labels = truth.y[truth.rows], self._truth.y[scored]

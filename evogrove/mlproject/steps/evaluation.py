@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from evogrove.components.base.number_text import difference_text
+from evogrove.components.base.number_text import difference_text, score_text
 from evogrove.components.evaluation.comparison import Comparison
 from evogrove.components.evaluation.distributions import Movement
 from evogrove.components.evaluation.estimated_scores import EstimatedScores
@@ -78,9 +78,10 @@ class Rivalry:
         else:
             conclusion = f": {names[0] if lead.value > 0 else names[1]} is better."
         value, least, most = (difference_text(each) for each in (difference, low, high))
+        own, other = (score_text(each.value(metric), 3) for each in scores)
         remarks = [
-            f"In {title_of(metric.name)}, {names[0]} less {names[1]} is "
-            f"{value} (95%: {least} to {most}){conclusion}"
+            f"The {title_of(metric.name)} of {names[0]} is {own}, and that of {names[1]} is "
+            f"{other}. The difference is {value} (95%: {least} to {most}){conclusion}"
         ]
         if ours.scorer.cost:
             remarks.append("Being right more often need not be cheaper.")
@@ -95,7 +96,7 @@ class Evaluation:
     `label` names the label's column, and `positive` is the class that rates and curves are about.
     `promised` is the share of rows that the model's intervals should hold. `about` describes it.
     `repeated` is the share of rows that it may have trained on. `missing_groups` names the
-    column of the model's groups, if these rows lack it.
+    column of the model's groups, if these rows lack it. `titles` are the glossary's names.
     """
 
     table: pd.DataFrame
@@ -117,6 +118,7 @@ class Evaluation:
     periods: pd.DataFrame | None
     repeated: float
     missing_groups: str | None
+    titles: dict[str, str]
 
     @property
     def metrics(self) -> dict[str, float]:

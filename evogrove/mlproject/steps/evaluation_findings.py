@@ -64,15 +64,16 @@ def evaluation_findings(
         time.time(), data, digest(found.table), given["verdict"].outcome, metrics, {}
     )
     report = (
-        Report(f"{title} on {data}", stated, list(figures(found)))
+        Report(f"Evaluation of {title} on {data}", stated, list(figures(found)))
         .filled(
             "evaluation.html",
             history=history.history_table([*earlier, latest]),
             named=Subject(found.label).named,
             alarm=drift.ALARM,
+            why_not_drifted=drift.why_not_drifted,
             **vars(found),
         )
-        .filled("group_ratios.html", ratios=found.group_ratios)
+        .filled("group_ratios.html", ratios=found.group_ratios, titles=found.titles)
     )
     lines = [*map(str, stated), *(found.rivalry.comparison.where if found.rivalry else [])]
     tags = {f"evogrove.{name}": verdict.outcome for name, verdict in given.items()}

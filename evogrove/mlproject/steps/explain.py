@@ -170,7 +170,7 @@ def assess_tree(
         truth,
         effects,
         (answers.comparison, answers.remark) if answers else None,
-        (since.sentences, since.changes, since.link) if since else None,
+        (since.sentences, since.changes, bool(since.link)) if since else None,
     )
     origin = origin_of(rows)
     summary = origin | {
@@ -183,7 +183,8 @@ def assess_tree(
     }
     tags = {f"evogrove.{name}": value for name, value in origin.items() if value is not None}
     lines += rule_lines(tree, "Rule {}:")
-    findings = Findings(metrics, files, lines, report, _gates(bars, assessment), tags)
+    links = {"Earlier explanation": since.link} if since and since.link else {}
+    findings = Findings(metrics, files, lines, report, _gates(bars, assessment), tags, links)
     return Explained(tree, findings, summary)
 
 
@@ -249,8 +250,8 @@ def _lines(explainer: SurrogateExplainer, assessment: Assessment) -> list[str]:
     low, high = assessment.interval
     lines = [
         f"Fidelity {assessment.fidelity:.3f} (95%: {low:.3f} to {high:.3f}) at complexity "
-        f"{explainer.complexity_} with {explainer.n_leaves_} leaves; CART of that size has "
-        f"{assessment.cart_fidelity:.3f}."
+        f"{explainer.complexity_} with {explainer.n_leaves_} leaves; an ordinary tree (CART) of "
+        f"that size has {assessment.cart_fidelity:.3f}."
     ]
     if explainer.classes_ is not None:
         lines.append(

@@ -6,21 +6,38 @@ from contextlib import suppress
 from mlflow import MlflowClient
 
 from evogrove.components.ensembles.learners.catalogue import learner_of
-from evogrove.components.ensembles.model import Ensemble
+from evogrove.components.ensembles.model import Ensemble, NumberEnsemble
+from evogrove.components.ensembles.words import decision_of, name_of
 from evogrove.components.runtime.predictors import Matern
+from evogrove.components.surrogates.subject import Subject
+from evogrove.components.tables.glossary import titles_of
 from evogrove.registry.packaging.model_files import Model
 from evogrove.tracking.store import briefly, store_errors
 
 
 def decision_sentence(model: Ensemble) -> str:
-    if model.classes is None:
-        return f"The model {model.decision_words}."
+    if isinstance(model, NumberEnsemble):
+        return (
+            "The model predicts a number, with an interval that should hold the true value for "
+            f"{100 * model.intervals.coverage:g}% of rows."
+        )
     meaning = (
-        "Its probabilities are calibrated."
+        "Its probabilities are calibrated to match the rates in its training rows."
         if model.calibration
         else "It gives vote shares, not calibrated probabilities."
     )
-    return f"The model {model.decision_words}. {meaning}"
+    named = Subject(model.label.name if model.label else None).named
+    return f"The model {decision_of(model, named)}. {meaning}"
+
+
+def monotone_words(model: Ensemble) -> str:
+    """Write a phrase such as "prediction never falls as Income rises"."""
+    titles = titles_of(model.schema)
+    ways = (
+        f"{'falls' if way == 'up' else 'rises'} as {titles.get(name, name)} rises"
+        for name, way in model.monotone.items()
+    )
+    return f"{model.output_words} never {', nor '.join(ways)}"
 
 
 def model_facts(model: Model | None, run_id: str | None, keeps_rows: bool) -> dict[str, str]:
@@ -34,21 +51,17 @@ def model_facts(model: Model | None, run_id: str | None, keeps_rows: bool) -> di
         )
     if not isinstance(model, Ensemble):
         return facts | {
-            "Decision": "Each rule says its answer.",
+            "Decision": "Each rule gives its own prediction.",
             "Training rows inside it": f"None.{kept}",
         }
-    ways = (
-        f"never {'falls' if way == 'up' else 'rises'} as {name} rises"
-        for name, way in model.monotone.items()
-    )
-    holders = {
-        member.classifier.title
+    storing = {
+        name_of(member)
         for member, (fit, *_) in model.fitted.items()
         if learner_of(member.classifier).holds_rows
         or (isinstance(fit.predictor, Matern) and not fit.predictor.made_up)
     }
-    constraints = f"The {model.output_words} {', and '.join(ways)}." if model.monotone else "None."
-    rows_inside = f"Yes, in {' and '.join(sorted(holders))}." if holders else "None."
+    constraints = f"The {monotone_words(model)}." if model.monotone else "None."
+    rows_inside = f"Yes, in {' and '.join(sorted(storing))}." if storing else "None."
     return facts | {
         "Decision": decision_sentence(model),
         "Constraints": constraints,

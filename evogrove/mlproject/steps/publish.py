@@ -158,6 +158,7 @@ def explanation_result(run: JobRun, explained: Explained, uri: str, page: str) -
         reports={"Explanation": run.id},
         missed_gate=findings.gates.missed,
         page=page,
+        links=findings.links,
     )
 
 

@@ -250,7 +250,7 @@ def _check_classes(labels: pd.Series, trained: pd.Series, structure: Structure) 
     if column and (lost := labels[~labels.isin(trained.unique())].unique().tolist()):
         problem = (
             f"Splitting by {column!r} leaves no training row of {quoted_list(lost)}, so the model "
-            "will never say so. Lower `test_size`, pass `test_data`, or choose another column."
+            "could never predict it. Lower `test_size`, pass `test_data`, or choose another column."
         )
     if trained.nunique() < 2:
         raise InputError(problem or "The training rows have one class. Give more rows.")

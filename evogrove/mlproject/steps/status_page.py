@@ -110,7 +110,9 @@ def status_report(models: Sequence[Status], lines: Sequence[Line]) -> Report:
         first = Finding("neutral" if unsure else "good", "No model is known to be in trouble.")
     findings = [first]
     if unsure:
-        headline = f"For {len(unsure):,} of {len(models):,}, it is not known whether they hold."
+        headline = (
+            f"For {len(unsure):,} of {len(models):,}, it is not known whether they still work."
+        )
         findings.append(Finding("unsure", headline, "Run `evaluate` on recent labelled rows."))
     return Report("The registry's models, worst first", findings, []).filled(
         "status.html", headings=_HEADINGS, rows=list(map(cells_of, lines)), address=ui_address()

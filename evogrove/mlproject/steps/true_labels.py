@@ -122,7 +122,7 @@ class TrueLabels:
                 f"{quoted_list(known.names)}. Spell the labels as the model does, or pass another "
                 "`target`."
             )
-        return f"The model never says {names}, so its {len(unknown):,} rows count as missed."
+        return f"The model never predicts {names}, so its {len(unknown):,} rows count as missed."
 
 
 def scoring_problems(table: pd.DataFrame, scoring: Scoring, trained: Label) -> list[str]:

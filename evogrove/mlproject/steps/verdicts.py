@@ -32,8 +32,13 @@ from evogrove.mlproject.steps.evaluation import Drift, Evaluation
 from evogrove.tracking.reports.report import Figure, Finding, Tone
 
 _TONES: dict[Outcome, Tone] = {"holds": "good", "worse": "bad", "unknown": "unsure"}
+_ADVICE: dict[Outcome, str] = {
+    "holds": "You can keep relying on it.",
+    "worse": "Do not rely on its earlier score; check the rows, and train again.",
+    "unknown": "These rows do not confirm that it can be relied on.",
+}
 _BY_CHANCE = {"roc_auc": 0.5, "r2": 0.0}
-_NEW_GAPS = 0.01
+_NEWLY_MISSING = 0.01
 """A column that had no missing values is named once this share of its values is missing."""
 _BARS = (FAITHFUL, RELIABLE)
 """What a faithful tree needs overall, and for its weakest class."""
@@ -41,6 +46,8 @@ _MAX_NAMED = 5
 MANY_REPEATED = 0.1
 """With this share of rows that the model may have trained on, it cannot be said to hold."""
 _HARDLY_FOUND = 0.2
+_ONE_SIDED = 0.5
+"""A bias is named once it makes up this share of the average miss."""
 _FEW_GROUPS = 8
 _MANY_TIMES = 4
 """With so many times the earlier rows, more new ones hardly narrow the interval of a fall."""
@@ -62,7 +69,8 @@ class Verdict(NamedTuple):
 
 def verdicts(found: Evaluation) -> dict[str, Verdict]:
     """Give the verdicts by the names of their tags. The first is the model's."""
-    given = {"verdict": _on_the_model(found)}
+    first = _on_the_model(found)
+    given = {"verdict": first._replace(detail=f"{_ADVICE[first.outcome]} {first.detail}")}
     if found.explanation:
         given["explanation_verdict"] = _on_the_explanation(found.explanation, len(found.table))
     if found.card and found.promised:
@@ -76,7 +84,7 @@ def findings(found: Evaluation, given: dict[str, Verdict]) -> list[Finding]:
     if found.drift:
         others.insert(0, _on_drift(found.drift, len(found.table)))
     if len(found.group_ratios):
-        others.append(Finding("neutral", lowest_in_words(found.group_ratios)))
+        others.append(Finding("neutral", lowest_in_words(found.group_ratios, found.titles)))
     if found.estimated and found.estimated.measures:
         others.insert(len(others) if found.card else 0, _on_the_estimate(found.estimated))
     if found.rivalry:
@@ -88,13 +96,18 @@ def findings(found: Evaluation, given: dict[str, Verdict]) -> list[Finding]:
 def figures(found: Evaluation) -> Iterator[Figure]:
     if found.card:
         scores, then = found.card.scores, found.then
-        for name in dict.fromkeys([scores.main.name, *_BY_CHANCE.keys() & scores.measures.keys()]):
+        seconds = (name for name in ("roc_auc", "mae") if name in scores.measures)
+        for name in dict.fromkeys([scores.main.name, *seconds]):
             metric, baseline = scores.measures[name], "no earlier score"
             if then and name in then.scores:
                 baseline = f"{score_text(then.scores[name], 3)} {then.when}"
             value = score_text(scores.value(metric), 3)
             yield Figure(title_of(name), value, meaning_of(name), baseline, metric.is_error)
-    if found.explanation:
+    if found.explanation and found.explanation.misses:
+        (now, was), name = found.explanation.misses, "explanation_miss"
+        baseline = "no earlier figure" if np.isnan(was) else f"{score_text(was, 3)} when made"
+        yield Figure(title_of(name), score_text(now, 3), meaning_of(name), baseline, True)
+    elif found.explanation:
         trend, name = found.explanation.trends[0], "explanation_fidelity"
         baseline = f"{trend.then.value:.3f} when made"
         yield Figure(title_of(name), f"{trend.now.value:.3f}", meaning_of(name), baseline)
@@ -119,7 +132,8 @@ def _on_the_model(found: Evaluation) -> Verdict:
         return Verdict("unknown", "Unknown: there is no earlier score.", f"{detail} {later}")
     trends = list(model_trends(scores, then, Subject(found.label)))
     trend, outcome = deciding(trends)
-    words = trend.words if trend is trends[0] else f"{title_of(trend.name)} {trend.words}"
+    subject = trend.name if trend.is_rate else f"its {title_of(trend.name)}"
+    words = f"{subject} is {trend.words}"
     if found.missing_groups:
         remedy = (
             f"Add that column, or pass `group_column='none'` if each row stands alone. {detail}"
@@ -161,10 +175,10 @@ def _on_the_model(found: Evaluation) -> Verdict:
             )
         if (groups := scores.scorer.groups) is not None and len(np.unique(groups)) < _FEW_GROUPS:
             rows = f"groups ({len(np.unique(groups))})"
-        limit = score_text(2 * trend.margin, 3)
+        limit = f"{'rise' if trend.is_error else 'fall'} of {score_text(2 * trend.margin, 3)}"
         return Verdict(
             "unknown",
-            f"Unknown: {words}, with too few {rows} to rule out a loss of {limit}.",
+            f"Unknown: {words}, with too few {rows} to rule out a {limit}.",
             detail,
         )
     return Verdict("holds", f"Holds: {words} {then.when}.", detail)
@@ -179,18 +193,32 @@ def _evidence(scores: Scores, found: Evaluation) -> Iterator[str]:
     )
     if isinstance(scores.target, Classes):
         classes, named = scores.per_class, Subject(found.label).named
-        shown = classes.iloc[scores.scorer.positive]
-        if len(classes) > 2 or not shown.rows:
-            shown = classes.loc[classes.recall.idxmin()]
-        hits = round(shown.recall * shown.rows)
-        yield f"It finds {hits:,} of the {shown.rows:,} with {named(shown['class'])}."
+        yield scores.found_sentence(named)
         commonest = int(classes.rows.argmax())
         constant = replace(scores, predicted=np.full_like(scores.y, commonest))
         metric = scores.main
         if not metric.needs_probabilities and constant.signed(metric) >= scores.signed(metric):
-            yield f"Always saying {named(classes['class'][commonest])} scores as well."
+            yield f"Always predicting {named(classes['class'][commonest])} scores as well."
+    else:
+        yield _on_misses(scores, found.label or "the label")
     if found.drift and found.drift.label >= drift.ALARM:
         yield f"The label has moved, which moves scores too. {found.drift.outcomes[0].words}"
+
+
+def _on_misses(scores: Scores, label: str) -> str:
+    """Give a regression's error in the label's units, beside that of one number for all rows."""
+    mean, metric = np.average(scores.y, weights=scores.weights), scores.measures["mae"]
+    constant = replace(scores, predicted=np.full_like(scores.y, mean))
+    ours, its = (score_text(each.value(metric), 3) for each in (scores, constant))
+    sentence = (
+        f"It misses {label} by {ours} on average, against {its} for always predicting the mean of "
+        "these rows."
+    )
+    bias = np.average(scores.predicted, weights=scores.weights) - mean
+    if abs(bias) > _ONE_SIDED * scores.value(metric):
+        way = "high" if bias > 0 else "low"
+        sentence += f" Its predictions are too {way}, by {score_text(abs(bias), 3)} on average."
+    return sentence
 
 
 def model_trends(scores: Scores, then: EarlierScores, subject: Subject) -> Iterator[Trend]:
@@ -203,13 +231,17 @@ def model_trends(scores: Scores, then: EarlierScores, subject: Subject) -> Itera
     if isinstance(scores.target, Classes):
         rates = scores.per_class.set_index("class").to_dict("index")
         for trend in recall_trends(rates, then.summary.classes):
-            yield trend._replace(name=f"the share found of {subject.named(trend.name)} is")
+            yield trend._replace(name=f"the share found of {subject.named(trend.name)}")
 
 
 def _on_the_explanation(check: ExplanationCheck, rows: int) -> Verdict:
     trend, outcome = deciding(check.trends)
     measure = "its fidelity" if trend is check.trends[0] else "its fidelity for the weakest class"
     detail = f"{measure} is {trend.words}."
+    if check.misses:
+        now, then = (score_text(each, 3) for each in check.misses)
+        earlier = "" if np.isnan(check.misses[1]) else f", against {then} when it was made"
+        detail = f"it typically differs from the model by {now}{earlier}, and {detail}"
     if rows < MIN_ROWS or outcome == "unknown":
         is_earlier = trend.then.high - trend.then.low > trend.now.high - trend.now.low
         which = "rows that it was first tested on" if is_earlier else "rows"
@@ -225,6 +257,10 @@ def _on_the_explanation(check: ExplanationCheck, rows: int) -> Verdict:
         detail += " It was not shown to be faithful when it was made."
     if check.was_drawn:
         detail += " The earlier figure is from made-up rows; the watcher will check it on these."
+    if outcome == "worse":
+        detail += " Do not rely on its rules; explain the model again on these rows."
+    elif outcome == "holds" and was_sound:
+        detail += " You can rely on it as before."
     headline = {
         "holds": "The explanation holds:",
         "worse": "The explanation is worse than when it was made:",
@@ -246,7 +282,8 @@ def _on_coverage(scores: Scores, promised: float) -> Verdict:
     return Verdict(
         outcome,
         headline,
-        f"they cover {share} of the rows, and should cover {percent_text(promised)}.",
+        f"they cover the true value for {share} of the rows, and should for "
+        f"{percent_text(promised)}.{' Do not rely on them.' if outcome == 'worse' else ''}",
     )
 
 
@@ -270,11 +307,11 @@ def _on_drift(found: Drift, rows: int) -> Finding:
     if rows < drift.MIN_ROWS and not moved and not has_shifted:
         return Finding("unsure", f"Drift is unknown: {rows:,} rows are too few to tell.")
     verb = "have drifted" if has_shifted else "are much as they were"
-    detail = f"The predictions {verb} ({found.predictions:.2f})."
+    detail = f"The predictions {verb} (their drift is {found.predictions:.2f})."
     if has_shifted:
         detail += f" {found.outcomes[-1].words}"
-    gappy = table.movement[(table.missing_then == 0) & (table.missing_now >= _NEW_GAPS)]
-    if names := [each.title for each in gappy]:
+    emptied = table.movement[(table.missing_then == 0) & (table.missing_now >= _NEWLY_MISSING)]
+    if names := [each.title for each in emptied]:
         detail += f" Values are missing for the first time in {quoted_list(names, _MAX_NAMED)}."
     headline = f"Drifted: {quoted_list(moved, _MAX_NAMED)}." if moved else "No column has drifted."
     return Finding("unsure" if moved or has_shifted or names else "neutral", headline, detail)

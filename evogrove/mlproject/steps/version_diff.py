@@ -13,6 +13,7 @@ from evogrove.components.evaluation.comparison import Comparison, agreeing, comp
 from evogrove.components.surrogates.assessment.held_out import agreement_by_rule, fidelity_of
 from evogrove.components.surrogates.changes import RuleChanges
 from evogrove.components.surrogates.model import Surrogate
+from evogrove.components.targets.decision import in_prose
 from evogrove.components.targets.predictions import Predictions
 from evogrove.mlproject.steps.explained_rows import ExplainedRows
 from evogrove.registry import lineage, ui_links, versions
@@ -113,7 +114,8 @@ def diff_rules(
     sentences, then = [], earlier.decision
     if then and decision and then != decision and earlier.model.classes is not None:
         sentences.append(
-            f"The decision has moved: this model {decision}, and {earlier.title} {then}."
+            f"The decision has moved: this model {in_prose(decision)}, and {earlier.title} "
+            f"{in_prose(then)}."
         )
     sentences.append(f"Since the explanation of {earlier.title}, {changes.summary}.")
     scores = f"On these held-out rows, this tree's fidelity is {fidelity:.3f}"

@@ -19,6 +19,7 @@ from evogrove.components.base.escaping import as_text
 from evogrove.components.ensembles.learners.catalogue import box_type, learner_of
 from evogrove.components.ensembles.model import Ensemble, NumberEnsemble
 from evogrove.components.ensembles.tree import Step
+from evogrove.components.ensembles.words import decision_of, tree_words
 from evogrove.components.persistence.atomic_copy import copy_folders
 from evogrove.components.persistence.scratch import scratch_folder
 from evogrove.components.runtime.predictors import Library
@@ -44,7 +45,7 @@ def model_tags(model: Model) -> dict[str, str]:
 def description(model: Model) -> str:
     """Describe a model in Markdown, for its version's page."""
     if isinstance(model, Ensemble):
-        return as_text(f"By evogrove: {model.tree}, which {model.decision_words}.")
+        return as_text(f"By evogrove: {tree_words(model.tree)}. It {decision_of(model)}.")
     return as_text("By evogrove: surrogate tree.")
 
 

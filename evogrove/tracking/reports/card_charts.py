@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
-from matplotlib.ticker import AutoLocator
+from matplotlib.ticker import MaxNLocator
 
 from evogrove.components.evaluation.model_card import ModelCard
 from evogrove.components.evaluation.scores import Scores
@@ -14,6 +14,16 @@ from evogrove.components.targets.target import Classes
 from evogrove.tracking.reports.charts import BLUE, GREY, ORANGE, new_axes, to_svg
 
 _DOTS, _INTERVALS = 600, 60
+CAPTIONS = {
+    "ROC curve": "To find more of the class takes more false alarms. Top left is best.",
+    "Precision and recall": "The more it finds, the less often it is right. Top right is best.",
+    "Calibration": "On the dotted line, a probability of 0.3 comes true for 30% of rows.",
+    "Cost against threshold": "Its errors, if it predicted the class from this probability up.",
+    "Predicted against actual": "Each dot is a row. On the dotted line, the prediction is exact.",
+    "Misses (residuals)": "Above the dotted line, the prediction was too low.",
+    "Intervals": "Each grey line is the range that the model gave for a row's true value.",
+}
+"""How to read each chart, by its title."""
 
 
 def card_charts(card: ModelCard) -> Iterator[tuple[str, Markup]]:
@@ -81,7 +91,7 @@ def _regression_charts(scores: Scores) -> Iterator[tuple[str, Markup]]:
 
 def _small(x: str, y: str) -> Axes:
     axes = new_axes(x, y, inches=(3.5, 2.9))
-    axes.xaxis.set_major_locator(AutoLocator())
+    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
     return axes
 
 

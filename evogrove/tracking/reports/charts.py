@@ -29,7 +29,9 @@ def score_chart(history: Sequence[Generation]) -> Markup | None:
     scored = [generation for generation in history if generation.best_score is not None]
     if not scored:
         return None
-    return _generations_chart(scored, str(scored[0].metric), {"the best vote": "best_score"})
+    return _generations_chart(
+        scored, title_of(str(scored[0].metric)), {"the best vote": "best_score"}
+    )
 
 
 def feature_chart(history: Sequence[Generation]) -> Markup | None:
@@ -86,7 +88,7 @@ def tradeoff_chart(
     metric: str,
 ) -> Markup:
     """`trials` are (box type, size, score). The worst tenth is left off, to keep the best apart."""
-    axes = new_axes("size", f"validation {metric}")
+    axes = new_axes("size", f"validation {title_of(metric)}")
     axes.set_xscale("log")
     tenth = sorted(score for *_, score in trials)[len(trials) // 10]
     floor = min(tenth, *(score for _, score in (*finalists, *curve)))

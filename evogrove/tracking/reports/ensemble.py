@@ -10,12 +10,14 @@ from evogrove.components.base.number_text import percent_text, score_text
 from evogrove.components.ensembles.estimators.base import VoteSearch
 from evogrove.components.ensembles.learners.catalogue import box_type
 from evogrove.components.ensembles.picture import vote_card
-from evogrove.components.ensembles.tree import influence
+from evogrove.components.ensembles.tree import Tree, by_influence, influence, is_mean
+from evogrove.components.ensembles.words import description_of, name_of
 from evogrove.components.evaluation.model_card import ModelCard
 from evogrove.components.evaluation.scores import Scores
 from evogrove.components.reasons.dependence import Dependence
 from evogrove.components.reasons.importance import Importance
 from evogrove.components.surrogates.subject import Subject
+from evogrove.components.tables.glossary import titles_of
 from evogrove.components.tables.schema import Schema
 from evogrove.components.targets.measure_names import meaning_of, title_of
 from evogrove.components.targets.target import Classes
@@ -41,7 +43,7 @@ def ensemble_report(
     doubt: str,
     about: Mapping[str, str],
     effects: tuple[Importance | None, Sequence[Dependence]],
-    descent: pd.DataFrame | None,
+    lineage: pd.DataFrame | None,
     testing: Sequence[str],
     backtest: pd.DataFrame | None,
 ) -> Report:
@@ -51,13 +53,13 @@ def ensemble_report(
     """
     model, leaderboard, features = search.model_, search.leaderboard_, search.features_
     named = Subject(label).named
-    marks = np.where(leaderboard.winner, "★ winner: ", "")
-    leaderboard = leaderboard.assign(candidate=marks + leaderboard.candidate).drop(columns="winner")
-    members = [(str(each), share, box_type(each)) for each, share in influence(model.tree).items()]
-    finding = _finding(card.scores, baselines, named, doubt)
+    titles, columns = titles_of(model.schema), column_table(model.schema)
+    if titles:
+        columns.insert(1, "shown as", columns.column.map(titles).fillna(""))
+    finding = _finding(card.scores, baselines, label, doubt)
     if model.classes is not None:
-        finding = finding._replace(detail=f"{finding.detail} {card.scores.recall_sentence}")
-    figures = list(_figures(card.scores, baselines["random_forest"], named))
+        finding = finding._replace(detail=f"{finding.detail} {card.scores.found_sentence(named)}")
+    figures = list(_figures(card.scores, baselines, named))
     findings = [finding]
     if testing[0]:
         findings.append(Finding("neutral", testing[0], " ".join(testing[1:])))
@@ -76,47 +78,63 @@ def ensemble_report(
                 "used by": features.share_of_winner.map("{:.0%} of the vote".format),
             }
         ),
-        descent=descent,
+        lineage=lineage,
         importance=effects[0],
         directions=effects[1],
-        vote=vote_card(model.tree),
-        members=pd.DataFrame(members, columns=["member", "share of the vote", "box type"]),
+        **vote_parts(model.tree),
         card=card,
-        beside={"random forest": baselines["random_forest"].figures},
+        titles=titles,
+        beside={
+            title: baselines[key].figures
+            for key, title in (("random_forest", "random forest"), ("mean", "always the mean"))
+            if key in baselines
+        },
         cv_score=search.cv_score_,
         about=about,
-        leaderboard=leaderboard.rename(columns=lambda heading: heading.replace("_", " ")),
-        columns=column_table(model.schema),
+        leaderboard=leaderboard,
+        columns=columns,
     )
 
 
-def _finding(
-    scores: Scores, baselines: Mapping[str, Scores], named: Callable[[object], str], doubt: str
-) -> Finding:
+def vote_parts(tree: Tree) -> dict[str, object]:
+    """Give what the macro `members` shows. A plain average needs no picture."""
+    shares = influence(tree)
+    return {
+        "members": [
+            (name_of(each), description_of(each), shares[each], box_type(each), str(each))
+            for each in by_influence(tree)
+        ],
+        "vote": None if is_mean(tree) else vote_card(tree),
+    }
+
+
+def _finding(scores: Scores, baselines: Mapping[str, Scores], label: str, doubt: str) -> Finding:
     """Set the model against one answer for all rows, and against a plain random forest."""
-    metric = scores.main
+    metric, named = scores.main, Subject(label).named
     constant = next(baselines[key] for key in ("cheapest", "majority", "mean") if key in baselines)
-    always = "the mean"
     if isinstance(scores.target, Classes):
         always = named(scores.target.names[constant.predicted[0]])
+        shown, subject = metric, f"its {title_of(metric.name)} is {{}}"
+    else:
+        always, shown = "the mean", scores.measures["mae"]
+        subject = "it misses by {} on average"
+    ours, its = (score_text(each.value(shown), 3) for each in (scores, constant))
+    detail = (
+        f"On {len(scores.y):,} rows that it never saw, {subject.format(ours)}, against {its} for "
+        f"always predicting {always}."
+    )
     gain = scores.lead_over(constant, metric)
-    measured = f"On {len(scores.y):,} rows that it never saw"
     if not gain.low > 0:
         return Finding(
             "unsure" if gain.value > 0 else "bad",
-            f"The model is {'not surely' if gain.value > 0 else 'no'} better than always saying "
-            f"{always}.",
-            f"{measured}, that has {score_text(constant.value(metric), 3)} for "
-            f"{title_of(metric.name)}.",
+            f"The model is {'not surely' if gain.value > 0 else 'no'} better than always "
+            f"predicting {always}.",
+            f"Do not rely on it{' until more rows confirm it' if gain.value > 0 else ''}. {detail}",
         )
     lead = scores.lead_over(baselines["random_forest"], metric)
     standing = "ahead of" if lead.low > 0 else "behind" if lead.high < 0 else "level with"
     tone: Tone = "unsure" if lead.high < 0 else "good"
-    headline = f"The model works, and is {standing} a random forest."
-    detail = (
-        f"{measured}. Always saying {always} has {score_text(constant.value(metric), 3)} for "
-        f"{title_of(metric.name)}."
-    )
+    headline = f"The model works, and is {standing} a standard model (a random forest)."
     if doubt:
         return Finding("unsure", "The scores may flatter this model.", doubt)
     if isinstance(scores.target, Classes):
@@ -127,14 +145,18 @@ def _finding(
     return Finding(tone, headline, detail)
 
 
-def _figures(scores: Scores, forest: Scores, named: Callable[[object], str]) -> Iterator[Figure]:
+def _figures(
+    scores: Scores, baselines: Mapping[str, Scores], named: Callable[[object], str]
+) -> Iterator[Figure]:
     def figure(name: str) -> Figure:
         metric = scores.measures[name]
         ours, its = (score_text(each.value(metric), 3) for each in (scores, forest))
         baseline = f"random forest {its}"
+        if "mean" in baselines and metric.is_error:
+            baseline += f", always the mean {score_text(baselines['mean'].value(metric), 3)}"
         return Figure(title_of(name), ours, meaning_of(name), baseline, metric.is_error)
 
-    main = scores.main.name
+    main, forest = scores.main.name, baselines["random_forest"]
     yield figure(main)
     if isinstance(scores.target, Classes):
         ours, its = (each.per_class.iloc[scores.scorer.positive] for each in (scores, forest))
@@ -145,4 +167,4 @@ def _figures(scores: Scores, forest: Scores, named: Callable[[object], str]) -> 
                 yield Figure(
                     title, percent_text(ours[name]), meaning_of(name), f"random forest {baseline}"
                 )
-    yield from (figure(x) for x in ("roc_auc", "r2", "mae") if x != main and x in scores.measures)
+    yield from (figure(x) for x in ("roc_auc", "mae", "r2") if x != main and x in scores.measures)

@@ -5,20 +5,21 @@ from typing import Any
 
 import pandas as pd
 
+from evogrove.components.base.number_text import score_text
 from evogrove.components.evaluation.comparison import Comparison
 from evogrove.components.reasons.dependence import Dependence
 from evogrove.components.reasons.importance import Importance
 from evogrove.components.surrogates.assessment.drawn import DrawnVerdict
 from evogrove.components.surrogates.assessment.held_out import Assessment
 from evogrove.components.surrogates.assessment.standing import Standing
-from evogrove.components.surrogates.assessment.tables import TrueRate
+from evogrove.components.surrogates.assessment.tables import TrueRate, typical_miss
 from evogrove.components.surrogates.changes import RuleChanges
 from evogrove.components.surrogates.explainer import SurrogateExplainer
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.picture import leaf_cards, tree_card
 from evogrove.components.surrogates.rules import points, rules, score_names
 from evogrove.components.surrogates.search.front import FrontPoint
-from evogrove.components.surrogates.short_rules import who_gets_what
+from evogrove.components.surrogates.short_rules import leaves_within, who_gets_what
 from evogrove.components.targets.measure_names import meaning_of, title_of
 from evogrove.tracking.reports import charts
 from evogrove.tracking.reports.report import Figure, Finding, Report, Tone
@@ -27,7 +28,7 @@ _TONES: dict[Standing, Tone] = {
     "faithful": "good", "unfaithful": "bad", "close": "unsure", "unchecked": "unsure",
 }  # fmt: skip
 _CLASS_HEADINGS = {
-    "class": "class", "rows": "model says", "claimed": "tree says", "found": "both say",
+    "class": "class", "rows": "model predicts", "claimed": "tree predicts", "found": "both do",
     "recall": "recall", "precision": "precision",
 }  # fmt: skip
 
@@ -55,19 +56,21 @@ def explanation_report(
     truth: Callable[[Surrogate], Sequence[TrueRate]] = lambda tree: (),
     effects: tuple[Importance | None, Sequence[Dependence]] = (None, ()),
     change: tuple[Comparison, str] | None = None,
-    since: tuple[Sequence[str], RuleChanges, str | None] | None = None,
+    since: tuple[Sequence[str], RuleChanges, bool] | None = None,
 ) -> Report:
     """`assessments` are those of the explainer's front, and `truth` gives a tree's true rates.
 
     `change` is against an earlier version, with a remark. `since` compares the rules with an
-    earlier tree's: in sentences, in detail, and with a link to its report.
+    earlier tree's: in sentences, in detail, and with whether the run links its report.
     """
     front, model = front_table(explainer, assessments), explainer.model_
     chosen, regression = int(front.chosen.argmax()), model.classes is None
     pairs = zip(explainer.front_, assessments, strict=True)
     panels = [_panel(point, assessment, truth(point.model)) for point, assessment in pairs]
     assessment = assessments[chosen]
-    findings = [Finding(_TONES[assessment.standing], *assessment.sentences[:2])]
+    headline, *reliance = assessment.sentences[:2]
+    detail = " ".join(["The tree explains the model in a few rules.", *reliance])
+    findings = [Finding(_TONES[assessment.standing], headline, detail)]
     if since:
         first, *rest = since[0]
         findings.append(Finding("neutral", first, " ".join(rest)))
@@ -75,7 +78,10 @@ def explanation_report(
         "explanation.html",
         named=model.subject.named,
         regression=regression,
-        answers=[(each, assessment.per_leaf.iloc[each.leaves]) for each in who_gets_what(model)],
+        answers=[
+            (each, [assessment.per_leaf.iloc[leaves] for leaves in leaves_within(model, each)])
+            for each in who_gets_what(model)
+        ],
         chart=charts.front_chart(
             front.complexity.tolist(),
             front.test_fidelity.tolist(),
@@ -101,8 +107,9 @@ def drawn_report(title: str, model: Surrogate, verdict: DrawnVerdict) -> Report:
         meaning_of("fidelity"),
         f"an ordinary tree {assessment.cart_fidelity:.3f}",
     )
+    figures = [figure, _miss_figure(assessment)] if model.classes is None else [figure]
     cards = leaf_cards(model, assessment.per_leaf.weak.tolist())
-    return Report(title, [finding], [figure]).filled(
+    return Report(title, [finding], figures).filled(
         "drawn_explanation.html",
         regression=model.classes is None,
         card=tree_card(model.tree, model.schema, iter(cards)),
@@ -114,11 +121,23 @@ def _figures(assessment: Assessment, model: Surrogate) -> Iterator[Figure]:
     def figure(name: str, value: float, baseline: str) -> Figure:
         return Figure(title_of(name), f"{value:.3f}", meaning_of(name), baseline)
 
+    if model.classes is None:
+        yield _miss_figure(assessment)
     ordinary = "an ordinary tree {:.3f}".format
     yield figure("fidelity", assessment.fidelity, ordinary(assessment.cart_fidelity))
     if model.classes is not None:
         baseline = ordinary(assessment.cart_balanced_fidelity)
         yield figure("balanced_fidelity", assessment.balanced_fidelity, baseline)
+
+
+def _miss_figure(assessment: Assessment) -> Figure:
+    return Figure(
+        title_of("explanation_miss"),
+        score_text(typical_miss(assessment.per_leaf), 3),
+        meaning_of("explanation_miss"),
+        f"always the mean {score_text(assessment.spread, 3)}",
+        lower_is_better=True,
+    )
 
 
 def _panel(point: FrontPoint, assessment: Assessment, truth: Sequence[TrueRate]) -> dict[str, Any]:

@@ -15,8 +15,9 @@ from evogrove.components.base.number_text import (
 )
 from evogrove.components.drawing.diagram import draw, spread_width
 from evogrove.components.evaluation.error_rules import MIN_ROWS
+from evogrove.components.surrogates.assessment.tables import typical_miss
 from evogrove.components.targets.measure_names import meaning_of, title_of
-from evogrove.tracking.reports.card_charts import card_charts
+from evogrove.tracking.reports.card_charts import CAPTIONS, card_charts
 
 _MAX_CONFUSION_CLASSES = 30
 _DESKTOP_WIDTH = 1190
@@ -35,6 +36,7 @@ PAGES = jinja2.Environment(
     trim_blocks=True,
 )
 PAGES.globals["min_rows_for_error_rules"] = MIN_ROWS
+PAGES.globals["captions"] = CAPTIONS
 PAGES.filters.update(
     number=number_text,
     brief=lambda value, spread: number_text(value, significant_digits(value, 2 * spread, least=2)),
@@ -45,6 +47,7 @@ PAGES.filters.update(
     meaning=meaning_of,
     drawn=lambda card, indented: Markup(draw(card, "A tree", indented)),
     can_spread=lambda card: spread_width(card) <= _DESKTOP_WIDTH,
+    typical_miss=typical_miss,
     charts=card_charts,
     commonest=_commonest,
 )

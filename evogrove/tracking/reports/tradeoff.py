@@ -3,12 +3,14 @@
 import pandas as pd
 
 from evogrove.components.base.number_text import score_text
-from evogrove.components.ensembles.picture import vote_card
+from evogrove.components.ensembles.words import decision_of
+from evogrove.components.surrogates.subject import Subject
 from evogrove.components.targets.measure_names import meaning_of, title_of
 from evogrove.components.tradeoff.displays import display
 from evogrove.components.tradeoff.search import TradeoffSearch
 from evogrove.components.tradeoff.verdict import Verdict
 from evogrove.tracking.reports import charts
+from evogrove.tracking.reports.ensemble import vote_parts
 from evogrove.tracking.reports.report import Figure, Finding, Report
 
 
@@ -20,7 +22,8 @@ def curve_table(search: TradeoffSearch) -> pd.DataFrame:
 
 
 def tradeoff_report(
-    title: str,
+    data: str,
+    label: str,
     search: TradeoffSearch,
     verdict: Verdict,
     searches: pd.DataFrame,
@@ -34,6 +37,7 @@ def tradeoff_report(
         [(t.algorithm, t.box, t.score, t.size) for t in trials.values()],
         columns=["algorithm", "box type", "validation score", "size"],
     )
+    title = f"Does predicting {label} in {data} need a black box?"
     return Report(title, [_finding(verdict)], _figures(search, verdict)).filled(
         "tradeoff.html",
         search=search,
@@ -44,13 +48,22 @@ def tradeoff_report(
             search.trial_metric_,
         ),
         curve=curve_table(search).rename(columns={"cv_score": "validation score"}),
-        shown=display(search.white_.model, examples),
-        other=vote_card(search.other_.model.tree),
+        shown=display(search.white_.model, examples, label),
+        label=label,
+        **vote_parts(search.other_.model.tree),
+        decision=decision_of(search.other_.model, Subject(label).named),
         algorithms=table.sort_values("validation score", ascending=False).drop_duplicates(
             ["algorithm", "box type"]
         ),
-        searches=searches.rename(columns=lambda name: name.replace("_", " ")),
+        searches=searches.rename(columns=_heading),
     )
+
+
+def _heading(column: str) -> str:
+    rows, _, measure = column.partition("_")
+    if rows in ("cv", "test"):
+        return f"{'validation' if rows == 'cv' else rows} {title_of(measure)}"
+    return column.replace("_", " ")
 
 
 def _finding(verdict: Verdict) -> Finding:

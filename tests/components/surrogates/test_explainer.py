@@ -84,7 +84,7 @@ def test_the_front_can_be_steered():
         explainer.choose(max_complexity=2).complexity_ <= 2
         and explainer.choose(position=0).n_leaves_ == 1
     )
-    assert "<svg" in explainer._repr_html_() and "Soft vote" in explainer.black_box._repr_html_()
+    assert "<svg" in explainer._repr_html_() and "Average" in explainer.black_box._repr_html_()
 
 
 def test_costs_and_left_out_columns_change_the_tree():

@@ -14,6 +14,7 @@ from evogrove.components.ensembles.search.evaluator import Evaluator
 from evogrove.components.ensembles.search.final_model import finish
 from evogrove.components.ensembles.tree import Member, Step
 from evogrove.components.runtime.neighbours import stored_rows
+from evogrove.components.targets.decision import in_prose
 from evogrove.components.tradeoff.displays import display
 from evogrove.registry.packaging.storage import load_model, save_model
 from tests.components.tradeoff import by_hand
@@ -66,7 +67,7 @@ def test_a_reader_gets_the_stored_models_answers_from_its_display(name, classes,
     assert model_size(search.model_.originals[model.tree].classifier) > 1
     new = new.assign(age=new.age.mask(new.index % 10 == 0))
     shown, probabilities = display(search.model_, new), model.predict_proba(new)
-    assert model.decision_words in shown.caption
+    assert in_prose(model.decision_words) in shown.caption
     rows = [row for _, row in new.iterrows()]
     if "prediction" not in shown.table:
         read = np.array([by_hand.summed(shown.table, row) for row in rows])

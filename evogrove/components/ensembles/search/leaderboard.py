@@ -18,6 +18,7 @@ from evogrove.components.ensembles.tree import (
     members,
     size,
 )
+from evogrove.components.ensembles.words import tree_words
 from evogrove.components.tables.expression_text import expression_text
 from evogrove.components.tables.expressions import Expression
 
@@ -58,6 +59,7 @@ def leaderboard(model: Ensemble, evaluator: Evaluator) -> pd.DataFrame:
             "winner": tree == winner,
             "row_latency_ms": footprint(tree).latency_ms,
             "model_mb": footprint(tree).size_mb,
+            "in_words": tree_words(tree),
         }
         for tree in dict.fromkeys([winner, *others])
     )

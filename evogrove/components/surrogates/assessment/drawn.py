@@ -25,8 +25,9 @@ class DrawnVerdict:
         on_fidelity = (
             f"Its fidelity on them is {self.assessment.fidelity:.3f}; on real rows it is unknown."
         )
+        reliance = "Use it to see which columns the model goes by, and rely on no rule yet."
         remedy = "To check it, evaluate the model and then watch it, or explain it with `data`."
-        return (opening, on_fidelity, *self._doubts(), remedy)
+        return (opening, reliance, on_fidelity, *self._doubts(), remedy)
 
     def _doubts(self) -> Iterator[str]:
         if self.standing == "unfaithful":

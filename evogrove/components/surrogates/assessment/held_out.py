@@ -63,6 +63,7 @@ class Assessment:
         the bars, or "unchecked" if the model predicts some class for no held-out row
     faithful : whether that word is "faithful"
     reliable_share : the share of the rows under rules that are neither weak nor thin
+    spread : for numbers, the standard deviation of the black box's predictions
     """
 
     fidelity: float
@@ -87,6 +88,7 @@ class Assessment:
     standing: Standing
     reliable_share: float
     sentences: tuple[str, ...]
+    spread: float
 
 
 def fidelity_of(model: Surrogate, frame: pd.DataFrame, predictions: np.ndarray) -> float:
@@ -146,6 +148,7 @@ def assess(
         standing=verdict.standing,
         reliable_share=verdict.reliable_share,
         sentences=verdict.sentences,
+        spread=verdict.spread,
     )
 
 
@@ -165,6 +168,7 @@ def verdict_on(
         per_class=class_table(model, y_model, y_tree),
         per_leaf=per_leaf,
         memorised=memorised,
+        spread=float(y_model.std()),
     )
 
 

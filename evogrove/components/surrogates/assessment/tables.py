@@ -82,6 +82,11 @@ def rule_table(model: Surrogate, leaf: np.ndarray, y_model: np.ndarray) -> pd.Da
     )
 
 
+def typical_miss(rules: pd.DataFrame) -> float:
+    """Pool the root mean squared errors of some rows of a `rule_table` for numbers."""
+    return float((rules.rmse**2 * rules.rows).sum() / rules.rows.sum()) ** 0.5
+
+
 def class_table(model: Surrogate, y_model: np.ndarray, y_tree: np.ndarray) -> pd.DataFrame:
     """Return one row for each class that the model or the tree predicts; none for numbers.
 

@@ -14,7 +14,7 @@ from evogrove.components.surrogates.assessment.standing import (
     class_checks,
     deciding_check,
 )
-from evogrove.components.surrogates.assessment.tables import MIN_HELD_OUT_ROWS
+from evogrove.components.surrogates.assessment.tables import MIN_HELD_OUT_ROWS, typical_miss
 from evogrove.components.surrogates.model import Surrogate
 from evogrove.components.surrogates.rules import value_text
 from evogrove.components.surrogates.tree import leaves
@@ -30,6 +30,7 @@ class Verdict:
     `interval` is that of the overall fidelity, and `majority` is the fidelity of a constant
     prediction. `per_class` and `per_leaf` come from `class_table` and `rule_table`. `memorised`
     are the classes that the model seems to predict only for rows that it was trained on.
+    For numbers, `spread` is the standard deviation of the model's predictions.
     """
 
     model: Surrogate
@@ -40,6 +41,7 @@ class Verdict:
     per_class: pd.DataFrame
     per_leaf: pd.DataFrame
     memorised: tuple[str, ...] = ()
+    spread: float = 0.0
 
     @property
     def beats_majority(self) -> bool:
@@ -114,12 +116,13 @@ class Verdict:
 
     @property
     def sentences(self) -> tuple[str, ...]:
-        """The verdict, and then the findings behind it with the most important first."""
+        """The verdict, what may be relied on, and then the findings, most important first."""
         if self.model_is_constant and self.beats_majority:
             return ("The model gives every row the same answer, so the tree has no splits.",)
         closeness = self._on_closeness() if self.standing == "close" else ""
-        findings = (closeness, self.headline, *self._on_classes(), *self._on_rules())
-        return (self._opening(), *filter(None, findings))
+        on_fit = self._on_miss() if self.model.classes is None else self.headline
+        findings = (on_fit, closeness, *self._on_classes(), *self._on_rules())
+        return (self._opening(), " ".join(self._reliance()), *filter(None, findings))
 
     def __str__(self) -> str:
         return " ".join(self.sentences)
@@ -135,14 +138,23 @@ class Verdict:
         if self.standing == "unchecked":
             return "These held-out rows cannot show whether this tree is faithful."
         if self.standing == "close":
-            return "It is too close to call whether this tree is faithful."
+            scope = self._scope(deciding_check(self._checks))
+            return f"It is too close to call whether this tree is faithful {scope}."
         if not self.beats_majority:
             constant = "the mean" if self.model.classes is None else "the commonest answer"
             return (
                 "This tree is not faithful to the model: it does no better than always giving "
                 f"{constant}."
             )
-        return "This tree is not faithful to the model. Use it only as a rough sketch."
+        failed = next((check for check in self._checks if check.outcome == "worse"), None)
+        return f"This tree is not faithful to the model {self._scope(failed)}."
+
+    def _scope(self, check: Check | None) -> str:
+        """Name the class that a check is about, unless other checks are in doubt too."""
+        in_doubt = [each for each in self._checks if each.outcome != "holds"]
+        if check is None or check.of_class is None or len(in_doubt) > 1:
+            return "as a whole"
+        return f"for {self._named(check.of_class)}"
 
     def _on_closeness(self) -> str:
         if (check := deciding_check(self._checks)) is None:
@@ -160,16 +172,47 @@ class Verdict:
             f"{check.high:.2f}), and must be at least {check.bar:g}. {needed}"
         )
 
+    def _on_miss(self) -> str:
+        miss, spread = (number_text(each, 2) for each in (typical_miss(self.per_leaf), self.spread))
+        return (
+            f"The tree typically differs from the model by {miss}, against {spread} for always "
+            "predicting the mean."
+        )
+
+    def _reliance(self) -> Iterator[str]:
+        """Say which rules may be relied on, and which may not."""
+        table, rules = self.per_leaf, self.reliable_rules
+        if len(table) == 1 or (self.standing == "unfaithful" and not self.beats_majority):
+            yield "Do not rely on it; ask the model itself."
+            return
+        if len(rules):
+            yield self._on_reliable_rules()
+        else:
+            yield "No single rule is confirmed by enough rows, so ask the model about any one case."
+        if table.weak.any():
+            yield f"Do not rely on {_rules(table[table.weak])}."
+        if self.model.classes is not None and table.hidden_share.max() > 1 - RELIABLE:
+            rule = table.loc[table.hidden_share.idxmax()]
+            yield (
+                f"Rule {rule.rule} predicts {self._named(rule.prediction)} for "
+                f"{percent_text(rule.hidden_share)} of the rows where the model predicts "
+                f"{self._named(rule.hides)}."
+            )
+
     def _on_reliable_rules(self) -> str:
         rules = self.reliable_rules
         agreement = (rules.fidelity * rules.rows).sum() / rules.rows.sum()
-        verb = "cover" if len(rules) > 1 else "covers"
-        finding = f"the model agrees on {percent_text(agreement)} of them"
+        finding = f"agrees on {percent_text(agreement)} of them"
         if self.model.classes is None:
-            miss = ((rules.rmse**2 * rules.rows).sum() / rules.rows.sum()) ** 0.5
-            finding = f"the model is within about {number_text(miss, 2)} of the tree on them"
-        subject = _rules(rules).capitalize()
-        return f"{subject} {verb} {percent_text(self.reliable_share)} of rows, and {finding}."
+            finding = f"typically differs by {number_text(typical_miss(rules), 2)} on them"
+        if len(rules) == len(self.per_leaf):
+            finding = finding.replace("of them", "of rows").removesuffix(" on them")
+            return f"You can rely on each of its rules: the model {finding}."
+        covers = "they cover" if len(rules) > 1 else "it covers"
+        share = percent_text(self.reliable_share)
+        return (
+            f"You can rely on {_rules(rules)}: {covers} {share} of rows, and the model {finding}."
+        )
 
     def _on_classes(self) -> Iterator[str]:
         if memorised := [name for name in self.missing_classes if name in self.memorised]:
@@ -191,18 +234,9 @@ class Verdict:
         table = self.per_leaf
         if len(table) == 1:
             return
-        if self.standing != "faithful" and 0 < len(self.reliable_rules) < len(table):
-            yield self._on_reliable_rules()
-        if table.weak.any():
-            weak = table[table.weak]
-            yield f"Do not rely on {_rules(weak)} ({self._coverage(weak)})."
-        if self.model.classes is not None and table.hidden_share.max() > 1 - RELIABLE:
-            rule = table.loc[table.hidden_share.idxmax()]
-            yield (
-                f"Rule {rule.rule} predicts {self._named(rule.prediction)} for "
-                f"{percent_text(rule.hidden_share)} of the rows where the model predicts "
-                f"{self._named(rule.hides)}."
-            )
+        if len(weak := table[table.weak]):
+            subject = "rules cover" if len(weak) > 1 else "rule covers"
+            yield f"The weak {subject} {self._coverage(weak)}."
         if len(untested := table[table.rows < MIN_HELD_OUT_ROWS]):
             yield _on_few_rows(untested, "tested", untested.rows.max(), "held-out")
         if len(thin := table[table.thin].drop(untested.index)):

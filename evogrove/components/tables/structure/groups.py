@@ -133,11 +133,11 @@ def _candidates(frame: pd.DataFrame, labels: np.ndarray) -> Iterator[Groups]:
         if not alike.is_sure:
             continue
         if is_named:
-            yield Groups(name, codes, "since rows that share it have like labels")
+            yield Groups(name, codes, "since rows that share it have similar labels")
         elif sizes.mean() <= _MAX_UNNAMED_SIZE and alike.share.max() >= _MUCH_ALIKE:
             cells = likeness(cell_signals(frame.drop(columns=name).iloc[:, :_MAX_COLUMNS]), codes)
             if _are_codes(values, labels) and (cells.share >= _MUCH_ALIKE).any():
-                yield Groups(name, codes, "since rows that share it have like labels and cells")
+                yield Groups(name, codes, "since rows that share it have similar labels and cells")
 
 
 def _names_an_owner(name: str) -> bool:

@@ -43,7 +43,7 @@ _PERIODS = (3, 12, 48, 192)
 _MIN_PERIOD_ROWS = 8
 _MAX_COLUMNS = 30
 _SAME_ANSWER = 0.8
-_BY_LABELS = "since rows that are close in it have like labels"
+_BY_LABELS = "since rows that are close in it have similar labels"
 
 
 class Times(NamedTuple):
