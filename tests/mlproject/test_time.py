@@ -72,7 +72,7 @@ def test_sound_months_are_promoted_and_a_spoilt_one_is_not(client, spoil):
     search(month[0], **MONTHLY)
     second = search(month[1][::-1], **MONTHLY, start_from="models:/m@champion")
     assert second.details["promoted"], second.promotion
-    assert "as fitted on the rows before 2024-12-01" in second.page
+    assert "as trained on the rows before 2024-12-01" in second.page
     spoilt, is_new = month[2].copy(), month[2].date >= "2025-01-01"
     labels = spoilt.sold[is_new].to_numpy()
     spoilt.loc[is_new, "sold"] = (

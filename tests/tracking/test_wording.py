@@ -78,7 +78,7 @@ def test_a_regression_is_told_in_the_labels_units(client):
     houses().to_csv("rows.csv", index=False)
     made = search("rows.csv", "main", candidates=1, model_name="m", **QUICK_EXPLAIN)
     miss, baseline = re.search(
-        r"misses by ([\d,.]+) on average, against ([\d,.]+) for always", visible(made.page)
+        r"miss of price is ([\d,.]+), against ([\d,.]+) for always", visible(made.page)
     ).groups()
     assert number(miss) == pytest.approx(made.metrics["test_mae"], rel=0.001)
     assert number(baseline) > number(miss)

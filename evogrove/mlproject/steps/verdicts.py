@@ -261,6 +261,8 @@ def _on_the_explanation(check: ExplanationCheck, rows: int) -> Verdict:
         detail += " Do not rely on its rules; explain the model again on these rows."
     elif outcome == "holds" and was_sound:
         detail += " You can rely on it as before."
+    else:
+        detail += " Use it as a sketch, and do not rely on a rule that is marked weak."
     headline = {
         "holds": "The explanation holds:",
         "worse": "The explanation is worse than when it was made:",

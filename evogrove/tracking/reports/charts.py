@@ -56,7 +56,7 @@ def _generations_chart(
 def backtest_chart(table: pd.DataFrame) -> Markup:
     """Draw a line for each period, through the scores of models of rising age."""
     measure = table.columns[-1]
-    axes = new_axes("the model's age", title_of(measure), inches=(7.2, 2.8))
+    axes = new_axes("the model's age", title_of(measure), inches=(5.1, 3.0))
     for (start, rows), colour in zip(table.groupby("from", sort=False), PALETTE, strict=False):
         axes.plot(rows.age, rows[measure], color=colour, marker="o", label=f"from {start}")
     return to_svg(axes)
@@ -111,7 +111,7 @@ def tradeoff_chart(
     return to_svg(axes)
 
 
-def new_axes(x: str, y: str, inches: tuple[float, float] = (7.2, 3.2)) -> Axes:
+def new_axes(x: str, y: str, inches: tuple[float, float] = (5.1, 3.2)) -> Axes:
     axes = Figure(figsize=inches, layout="constrained").subplots()
     axes.set(xlabel=x, ylabel=y)
     axes.spines[["top", "right"]].set_visible(False)

@@ -114,13 +114,13 @@ def _finding(scores: Scores, baselines: Mapping[str, Scores], label: str, doubt:
     constant = next(baselines[key] for key in ("cheapest", "majority", "mean") if key in baselines)
     if isinstance(scores.target, Classes):
         always = named(scores.target.names[constant.predicted[0]])
-        shown, subject = metric, f"its {title_of(metric.name)} is {{}}"
+        shown, subject = metric, f"its {title_of(metric.name)} is"
     else:
         always, shown = "the mean", scores.measures["mae"]
-        subject = "it misses by {} on average"
+        subject = f"its average miss of {label} is"
     ours, its = (score_text(each.value(shown), 3) for each in (scores, constant))
     detail = (
-        f"On {len(scores.y):,} rows that it never saw, {subject.format(ours)}, against {its} for "
+        f"On {len(scores.y):,} rows that it never saw, {subject} {ours}, against {its} for "
         f"always predicting {always}."
     )
     gain = scores.lead_over(constant, metric)

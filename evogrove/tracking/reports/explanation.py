@@ -150,6 +150,9 @@ def _panel(point: FrontPoint, assessment: Assessment, truth: Sequence[TrueRate])
         "card": tree_card(model.tree, model.schema, iter(cards)),
         "rules": list(zip(rules(model, scores), cards, per_leaf, strict=True)),
         "scores": {name: points(score, model.schema) for score, name in scores.items()},
+        "has_weekday": any(
+            model.schema.features[n].date_part == "weekday" for n in model.used_features
+        ),
         "divides": any("÷" in rule.condition for rule in rules(model)),
         "classes": assessment.per_class[list(_CLASS_HEADINGS)].rename(columns=_CLASS_HEADINGS),
     }
