@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 switch_off_telemetry()
 
-__version__ = "0.4.0.dev0"
+__version__ = "0.4.0"
 __all__ = [
     "AutoVoter",
     "AutoVoterRegressor",

@@ -19,6 +19,7 @@ from evogrove.components.tables.expressions import Arithmetic, Cycle, Gaps, Grou
 from evogrove.components.tables.structure.finding import find_structure
 from evogrove.mlproject.cli import run_job
 from evogrove.registry.packaging.storage import save_model
+from tests.mlproject import test_text_model
 from tests.samples import customers, reviews, sales
 
 OURS = "evogrove.components.tradeoff"
@@ -175,6 +176,15 @@ def make(folder):
         run_id = run_job(
             "explain", model_uri="models:/m/1", stability_runs=0, reference_rows=20
         ).run_id
+        tags = mlflow.MlflowClient().get_model_version("m", "1").tags
+        entries = {name: text for name, text in tags.items() if name.startswith("evogrove.record.")}
+        (folder / "record.json").write_text(json.dumps(entries, indent=1))
+        texts, liked = test_text_model.reviews(300, 0)
+        encoder = test_text_model.write_encoder(Path(scratch), size=16)
+        embedding = test_text_model.search(text_model=encoder).fit(texts, liked).model_
+        save_model(embedding, folder / "embedding")
+        texts = texts.head(20).assign(expected=embedding.predict_proba(texts.head(20))[:, 1])
+        texts.to_csv(folder / "texts.csv", index=False)
         for name in ("explanation.json", "settings.json", "reference"):
             mlflow.artifacts.download_artifacts(
                 run_id=run_id, artifact_path=name, dst_path=str(folder / "run")

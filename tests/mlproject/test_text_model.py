@@ -37,14 +37,14 @@ def reviews(rows, seed):
     return pd.DataFrame({"review": texts, "age": rng.normal(size=rows)}), liked
 
 
-def write_encoder(folder, knows_praise=True):
+def write_encoder(folder, knows_praise=True, size=SIZE):
     """Like a real one, its graph quantises by the range of the whole batch."""
-    table = np.random.default_rng(0).normal(size=(len(WORDS) + 1, SIZE)).astype(np.float32)
+    table = np.random.default_rng(0).normal(size=(len(WORDS) + 1, size)).astype(np.float32)
     table[:, 0] += 4 * knows_praise * (np.arange(len(table)) % 2 - 0.5)
     table[-1] = 0
     model = onnx.parser.parse_model(f"""
         <ir_version: 9, opset_import: ["": 18]>
-        encoder (int64[b, t] input_ids, int64[b, t] attention_mask) => (float[b, t, {SIZE}] out) {{
+        encoder (int64[b, t] input_ids, int64[b, t] attention_mask) => (float[b, t, {size}] out) {{
             vectors = Gather(table, input_ids)
             rounded, scale, zero = DynamicQuantizeLinear(vectors)
             out = DequantizeLinear(rounded, scale, zero)

@@ -5,11 +5,13 @@ import mlflow
 import numpy as np
 import pytest
 import sklearn
+from mlflow.entities.model_registry import ModelVersion, ModelVersionTag
 
 from evogrove import read_table
 from evogrove.registry.explanations import attachment
 from evogrove.registry.explanations.reference_rows import read_reference_rows
 from evogrove.registry.packaging.storage import load_model
+from evogrove.registry.record import Record
 from evogrove.tracking.run import stored_settings
 from tests.make_stored import search
 from tests.processes import ROOT
@@ -56,6 +58,29 @@ def test_stored_models_of_rows_in_time_predict_as_they_did(stored):
         pytest.skip("members have timings since version 4")
     found = load_model(stored / "timed").predict(read_table(stored / "sales.csv"))
     np.testing.assert_allclose(found, json.loads(file.read_text()), atol=1e-3)
+
+
+def test_a_stored_text_model_predicts_as_it_did(stored):
+    if not (file := stored / "texts.csv").exists():
+        pytest.skip("models carry an encoder since version 4")
+    model, rows = load_model(stored / "embedding"), read_table(file)
+    assert model.schema.embedded == ["review"]
+    np.testing.assert_allclose(model.predict_proba(rows)[:, 1], rows.expected, atol=1e-3)
+
+
+def test_a_stored_record_is_read(stored):
+    if not (file := stored / "record.json").exists():
+        pytest.skip("versions have had a record since 0.4.0")
+    entries = Record.of(
+        ModelVersion(
+            "m",
+            "1",
+            0,
+            tags=[ModelVersionTag(*pair) for pair in json.loads(file.read_text()).items()],
+        )
+    ).entries
+    assert 0.5 < float(entries["training"].facts["test_f1_macro"]) <= 1
+    assert entries["explanation"].facts["data_source"] == "reference_rows"
 
 
 def test_a_stored_checkpoint_saves_its_fits(stored, tmp_path):

@@ -1,7 +1,6 @@
 """Runs a pass: all of the trade-off's searches, which share one time budget."""
 
 import contextlib
-import pkgutil
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -14,7 +13,12 @@ from evogrove.components.base.budget import Budget
 from evogrove.components.base.errors import InputError, SearchFailedError
 from evogrove.components.base.events import Callback
 from evogrove.components.ensembles.learners.base import BoxType
-from evogrove.components.ensembles.learners.catalogue import box_type, learner_of, model_size
+from evogrove.components.ensembles.learners.catalogue import (
+    box_type,
+    class_of,
+    learner_of,
+    model_size,
+)
 from evogrove.components.ensembles.members.cache import MemberCache
 from evogrove.components.ensembles.members.scheduler import FitScheduler, usual_fit_limit
 from evogrove.components.ensembles.model import Ensemble
@@ -91,7 +95,7 @@ def _using_weights(space: Space) -> Space:
     """Remove, with a warning, the algorithms that would ignore the sample weights."""
 
     def takes_weights(step: Step) -> bool:
-        return has_fit_parameter(pkgutil.resolve_name(step.name), "sample_weight")
+        return has_fit_parameter(class_of(step), "sample_weight")
 
     if ignoring := [family.name for family in space.families if not takes_weights(family.fixed)]:
         warnings.warn(

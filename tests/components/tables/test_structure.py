@@ -146,3 +146,12 @@ def test_the_evolver_finds_a_cycle_that_no_calendar_has(rng):
     assert search.predict_row(X.iloc[-1].to_dict())["prediction"] == pytest.approx(
         search.predict(X[-1:])[0], abs=1e-3
     )
+
+
+@pytest.mark.parametrize("chances, found", [([1] * 8, "year"), (range(1, 9), None)])
+def test_the_year_of_a_yearly_record_is_its_time(chances, found):
+    rng = np.random.default_rng(0)
+    years = rng.choice(np.arange(2015, 2023), 2000, p=np.divide(chances, sum(chances)))
+    frame = pd.DataFrame({"x": rng.normal(size=2000), "year": years})
+    structure = find_structure(frame, frame.x.to_numpy() + years / 2, None, None, None, None)
+    assert structure.time_column == found

@@ -4,6 +4,7 @@ import inspect
 import pkgutil
 import re
 import sys
+from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -39,6 +40,14 @@ _AMOUNT_LOSSES = re.compile("poisson|gamma|tweedie", re.IGNORECASE)
 
 def learner_of(step: Step) -> Learner:
     return _BY_CLASS.get(step.name) or Learner()
+
+
+def class_of(step: Step) -> Any:
+    """Import a step's class. Without the colon, every call would try to import it as a module.
+
+    That takes a lock, and a worker that another thread forked meanwhile would wait for it for ever.
+    """
+    return pkgutil.resolve_name(":".join(step.name.rsplit(".", 1)))
 
 
 def learner_of_fitted(classifier: BaseEstimator) -> Learner:
@@ -106,7 +115,7 @@ def build(step: Step, X: np.ndarray, category_counts: np.ndarray, seed: int) -> 
     params = dict(learner.defaults) | {key: built(value) for key, value in step.params}
     if params.pop(LINK, None) == "poisson":
         params |= learner.poisson
-    estimator = pkgutil.resolve_name(step.name)(**learner.adapt(params, X, category_counts))
+    estimator = class_of(step)(**learner.adapt(params, X, category_counts))
     accepted = {*estimator.get_params(deep=False), *inspect.signature(type(estimator)).parameters}
     settings = {"random_state": seed}
     if not step.name.startswith("sklearn."):  # whose default is already one thread

@@ -1,7 +1,6 @@
 """The tasks that workers run: fit related members once, on a fold or on all rows."""
 
 import math
-import pkgutil
 import time
 from bisect import bisect_left
 from collections.abc import Iterable
@@ -14,6 +13,7 @@ from sklearn import config_context
 
 from evogrove.components.ensembles.learners.catalogue import (
     at_size,
+    class_of,
     learner_of,
     learner_of_fitted,
     model_size,
@@ -92,7 +92,7 @@ class FoldFit(NamedTuple):
         return learner_of(self.group.base.classifier).averaged and data.can_average
 
     def import_libraries(self) -> None:
-        pkgutil.resolve_name(self.group.base.classifier.name)
+        class_of(self.group.base.classifier)
         if self.measures:
             import_runtime()
 
@@ -149,7 +149,7 @@ class FinalFit(NamedTuple):
     seconds: float | None = None
 
     def import_libraries(self) -> None:
-        pkgutil.resolve_name(self.group.base.classifier.name)
+        class_of(self.group.base.classifier)
 
     def run(self, data: TrainingData) -> dict[Member, FittedMember]:
         rows = stratified_sample(data.target.strata(data.y), self.rows, data.seed)

@@ -34,6 +34,8 @@ _NO_EVENT = {
     "birth", "born", "dob", "birthday", "birthdate", "expiry", "expiration", "expires", "due",
     "maturity", "last", "updated", "modified",
 }  # fmt: skip
+_YEAR, _OF_RECORDS = {"year", "yr", "fy"}, {"fiscal", "calendar", "report", "reporting", "survey"}
+_MIN_YEARS, _EVEN = 3, 2
 _CODED = {"%Y%m%d": (19000101, 21001231), "%Y%m": (190001, 210012)}
 _EPOCH_SECONDS = (6e8, 4e9)
 _MIN_ROWS, MIN_MOMENTS = 50, 3
@@ -76,7 +78,7 @@ def find_times(frame: pd.DataFrame, y: np.ndarray, day_first: bool | None) -> Ti
     found = [each for each in found if _names_an_event(each.name)] or found
     found = [each for each in found if each.reason == _BY_LABELS] or found
     if not found:
-        return None
+        return _years(frame, y) if len(frame) >= _MIN_ROWS else None
     first = min(found, key=lambda each: (np.median(each.values), each.name))
     latest = [each.values >= np.quantile(each.values, 0.8) for each in (first, *found)]
     if any((each & latest[0]).sum() < _SAME_ANSWER * (each | latest[0]).sum() for each in latest):
@@ -124,6 +126,24 @@ def _candidates(frame: pd.DataFrame, y: np.ndarray, day_first: bool | None) -> I
             yield Times(name, days, reason=_BY_LABELS)
         elif is_named and is_log:
             yield Times(name, days, reason="since its name and its dates are those of events")
+
+
+def _years(frame: pd.DataFrame, y: np.ndarray) -> Times | None:
+    """Find a column of years that each have about as many rows, as a yearly record's do.
+
+    The years in which cars or houses were made are spread far less evenly.
+    """
+    for name, values in frame.items():
+        words = words_of(str(name))
+        if not (is_numeric(values) and words & _YEAR and words <= _YEAR | _OF_RECORDS):
+            continue
+        years = as_numbers(values)
+        counts = np.unique(years, return_counts=True)[1][:-1]  # the last may be unfinished
+        are_years = np.isin(years, range(1900, 2101)).all() and len(counts) >= _MIN_YEARS
+        is_even = are_years and counts.max() <= _EVEN * counts.min()
+        if is_even and _labels_move(years, frame.drop(columns=name), y):
+            return Times(str(name), years, False, _BY_LABELS)
+    return None
 
 
 def _without_gaps(times: np.ndarray) -> np.ndarray:
