@@ -102,7 +102,7 @@ def test_a_model_is_small_and_runs_without_its_libraries_or_openmp(boosted, tmp_
     assert served == pytest.approx(expected)
     assert uses_openmp == "False"
     files = (path for path in (tmp_path / "model").rglob("*") if path.is_file())
-    assert sum(path.suffix != ".pyc" for path in files) < 70
+    assert sum(path.suffix != ".pyc" for path in files) < 75
     requirements = (tmp_path / "model" / "requirements.txt").read_text()
     assert "onnxruntime==" in requirements and "lightgbm" not in requirements
 

@@ -176,10 +176,13 @@ def test_models_of_two_releases_answer_in_one_process(tmp_path):
         np.testing.assert_allclose(new, np.array(numbers[name])[:, 0], atol=1e-4)
 
 
-def test_a_model_of_a_later_scikit_learn_is_refused_with_the_remedy(tmp_path, monkeypatch):
+def test_a_model_of_a_later_scikit_learn_is_refused_with_the_remedy(tmp_path):
     space = ["sklearn.neighbors.KNeighborsClassifier"]
     uri = str(tmp_path / "model")
     save_model(AutoVoter(space=space, candidates=1, random_state=0).fit(*customers_xy()), uri)
-    monkeypatch.setattr("sklearn.__version__", "1.0.2")
+    requirements = tmp_path / "model" / "requirements.txt"
+    requirements.write_text(
+        requirements.read_text().replace("scikit-learn==1.", "scikit-learn==9.")
+    )
     with pytest.raises(InputError, match="pip install scikit-learn=="):
         load_own(versions.resolve(uri))

@@ -149,7 +149,7 @@ class TrainingData:
         self, weights: np.ndarray | None, rows: np.ndarray, rows_name: Hashable, side: int
     ) -> np.ndarray | None:
         """Take the rows' weights, and undo the favour that a fold's sample showed rare classes."""
-        fold = self.folds[rows_name] if isinstance(rows_name, int) else None
+        fold = dict[Hashable, Fold](enumerate(self.folds)).get(rows_name)
         if not isinstance(fold, SampledFold) or (by_class := fold.restoring[side]) is None:
             return _take(weights, rows)
         return np.asarray(by_class[self.y[rows]] * (1 if weights is None else weights[rows]))

@@ -7,7 +7,8 @@ from evogrove.components.ensembles.tree import Member, Tree, Vote, members, with
 
 _TOLERANCE = 0.003
 """The share by which the vote's squared error on the validation rows may rise, in all."""
-_WORTH_SAVING = 0.1
+_WORTH_SAVING, _LEAST_MB = 0.1, 0.01
+"""A member stays unless it takes this share of the vote's size, and this much."""
 
 
 def cheapest_alike(tree: Tree, evaluator: Evaluator) -> Tree:
@@ -34,7 +35,7 @@ def cheapest_alike(tree: Tree, evaluator: Evaluator) -> Tree:
 
     most = errors(tree) * (1 + _TOLERANCE)
     while len(kept := members(tree)) > 1:
-        least_saving = _WORTH_SAVING * sum(map(cost, kept))
+        least_saving = max(_LEAST_MB, _WORTH_SAVING * sum(map(cost, kept)))
         by_cost = sorted((m for m in kept if cost(m) > least_saving), key=cost, reverse=True)
         smaller = (without(tree, [member]) for member in by_cost)
         if not (found := next((v for v in smaller if v and (errors(v) <= most).all()), None)):
