@@ -274,6 +274,8 @@ def test_predict_scores_in_chunks_as_it_would_at_once(searched, data, monkeypatc
         "condition",
         "agreement",
         "warnings",
+        "model_uri",
+        "scored_at",
     ]
     with pytest.raises(InputError, match="Only a surrogate"):
         run_job("predict", model_uri=model, data=data, rules=True)
