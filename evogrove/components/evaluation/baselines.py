@@ -21,7 +21,9 @@ BASELINE_TITLES = {
 }
 """The baselines in words, by their logged names."""
 
-_MAX_FOREST_ROWS = 20_000
+_MAX_FOREST_ROWS = 50_000
+_MAX_TREE_ROWS, _MAX_TREE_CELLS = 15_000, 100_000
+"""A tree's time grows with its rows times the features that a split tries, so both are limited."""
 _MIN_FEATURES_PER_SPLIT = 40
 
 
@@ -47,14 +49,20 @@ def baseline_predictions(
     preprocessing = fit_preprocessing(X, schema.category_counts, "median", None)
     X, X_test = preprocessing.apply(X), preprocessing.apply(schema.encode(test, np.float32))
     sample_weight = None if weights is None else weights[rows]
-    if target.labels is None:
-        # Unlike the classifier it would try every feature at each split, which is slow on many.
-        tried = min(X.shape[1], max(_MIN_FEATURES_PER_SPLIT, int(X.shape[1] ** 0.5)))
-        forest = RandomForestRegressor(max_features=tried, random_state=seed, n_jobs=n_jobs)
-        by_forest = forest.fit(X, y[rows], sample_weight).predict(X_test)[:, None]
-    else:
-        forest = RandomForestClassifier(random_state=seed, n_jobs=n_jobs)
-        by_forest = forest.fit(X, y[rows], sample_weight).predict_proba(X_test)
+    tried = int(X.shape[1] ** 0.5)
+    if target.labels is None:  # it would try every feature at each split, which is slow on many
+        tried = min(X.shape[1], max(_MIN_FEATURES_PER_SPLIT, tried))
+    drawn = min(_MAX_TREE_ROWS, _MAX_TREE_CELLS // tried)
+    kind = RandomForestRegressor if target.labels is None else RandomForestClassifier
+    forest = kind(
+        max_features=tried,
+        max_samples=drawn if drawn < len(rows) else None,
+        random_state=seed,
+        n_jobs=n_jobs,
+    ).fit(X, y[rows], sample_weight)
+    by_forest = (
+        forest.predict(X_test)[:, None] if target.labels is None else forest.predict_proba(X_test)
+    )
     constant = np.tile(target.baseline(y, weights), (len(test), 1))
     baselines = {"random_forest": decided(by_forest, target, goal.given)}
     if not isinstance(goal, ClassGoal):
