@@ -99,7 +99,7 @@ def public(split: Split) -> dict:
 
 
 def every_job(split: None, shape: str, rows: int) -> dict:
-    """Each job with a budget of 5 s, and each Python call."""
+    """Each job with a budget of 5 s, or `tradeoff` with 10, and each Python call."""
     import evogrove
 
     table, new = (generated.shaped(shape, rows, seed) for seed in (0, 1))
@@ -111,13 +111,11 @@ def every_job(split: None, shape: str, rows: int) -> dict:
         record = {
             "main": _job("main", **search),
             "evolve": _job("evolve", **search, model_name="t"),
-            "tradeoff": _job("tradeoff", **search, seeds=1),
+            "tradeoff": _job("tradeoff", data="t.parquet", time_budget=10, seeds=1),
             "explain": _job("explain", **uri),
             "evaluate": _job("evaluate", **scoring),
             "predict": _job("predict", **scoring, probabilities=True, output="p.csv"),
-            "export": _job(
-                "export", model_uri="models:/t-surrogate/1", format="sql", dialect="sqlite"
-            ),
+            "export": _job("export", model_uri="models:/t-surrogate/1", format="python"),
             "status": _job("status"),
             "LightGBM: a script that fits": _run(
                 sys.executable, "-c", _LIGHTGBM, "fit", "t.parquet"

@@ -7,7 +7,6 @@ estimate of how many should be. A text is judged by its length, and by one word 
 """
 
 from collections.abc import Callable, Collection
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -240,7 +239,7 @@ def why_not_drifted(size: float, drift: float, psi: float) -> str:
 
 
 def column_movement(column: Column, then: pd.Series, now: pd.Series) -> Movement:
-    column = replace(column, slots=(0, 0), words=())
+    column = column.bare
     if not column.categories:
         return distributions.of_numbers(column, column.encode(then)[0], column.encode(now)[0])
     if column.kind == "boolean":
@@ -256,7 +255,7 @@ def _column_shift(
     column: Column, then: pd.Series, now: pd.Series
 ) -> tuple[Shift, np.ndarray, np.ndarray, float]:
     """Give a column's shift, both sides as numbers, and the share of unseen values."""
-    column = replace(column, slots=(0, 0), words=())
+    column = column.bare
     old, new = (column.encode(cells)[0] for cells in (then, now))
     if column.kind == "text":
         words = _shared_codes(_one_word_each(then), _one_word_each(now), coded=False)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,7 +50,7 @@ class Domain:
 def domain_of(schema: Schema, rows: pd.DataFrame) -> Domain:
     """Summarise the values and the one-hot columns of raw rows."""
     rows = rows.iloc[:: math.ceil(len(rows) / _SURVEYED_ROWS)].rename(columns=str)
-    columns = (replace(column, slots=(0, 0), words=()) for column in _with_values(schema))
+    columns = (column.bare for column in _with_values(schema))
     encoded = {column: column.encode(rows[column.name])[0] for column in columns}
     values = {column.name: values_of(column, cells) for column, cells in encoded.items()}
     return Domain(values, find_indicators(encoded))

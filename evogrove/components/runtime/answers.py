@@ -62,8 +62,7 @@ class RowChecks:
     """Finds cells unlike those of the training rows, by each column's first encoded feature."""
 
     def __init__(self, schema: Schema) -> None:
-        self._schema, self._columns = schema, schema.used
-        self._features = np.cumsum([0, *(column.width for column in schema.used)])[:-1]
+        self._columns, self._features = schema.used, _first_features(schema)
         self._low, self._high = np.reshape(list(map(_usual_range, schema.used)), (-1, 2)).T
         self._complete = np.array([not column.incomplete for column in schema.used])
 
@@ -75,14 +74,21 @@ class RowChecks:
         def cells_of(name: str) -> list[object]:
             return list(frame.iloc[:, list(map(str, frame.columns)).index(name)].tolist())
 
-        return self.warnings(records.encode(self._schema, frame) if X is None else X, cells_of)
+        if X is not None:
+            return self.warnings(X, cells_of)
+        bare = Schema(tuple(column.bare for column in self._columns))
+        return self._sentences(records.encode(bare, frame)[:, _first_features(bare)], cells_of)
 
     def warnings(self, X: np.ndarray, cells_of: Callable[[str], list[object]]) -> list[list[str]]:
         """Give the sentences for each row. `cells_of` gives a column's raw cells by its name."""
-        values = X.take(self._features, axis=1)
+        return self._sentences(X.take(self._features, axis=1), cells_of)
+
+    def _sentences(
+        self, values: np.ndarray, cells_of: Callable[[str], list[object]]
+    ) -> list[list[str]]:
         missing = np.isnan(values)
         odd = (values < self._low) | (values > self._high) | (missing & self._complete)
-        found: list[list[str]] = [[] for _ in range(len(X))]
+        found: list[list[str]] = [[] for _ in range(len(values))]
         if not (odd | missing).any():
             return found
         for position in np.flatnonzero(odd.any(axis=0)):
@@ -93,6 +99,10 @@ class RowChecks:
         for row in np.flatnonzero(missing.all(axis=1)):
             found[row].insert(0, "Every column is missing.")
         return found
+
+
+def _first_features(schema: Schema) -> np.ndarray:
+    return np.cumsum([0, *(column.width for column in schema.used)])[:-1]
 
 
 def _usual_range(column: Column) -> tuple[float, float]:

@@ -367,7 +367,8 @@ def _number_column(name: str, values: pd.Series, spelling: Spelling, rules: _Rul
     incomplete = len(finite) < len(numbers)
     if not incomplete and finite.min() == finite.max():
         return Column.left_out(name, LeftOut.CONSTANT)
-    if len(finite) >= _MIN_VALUES and (finite % 1 == 0).all():
+    whole = bool((np.floor(finite) == finite).all())
+    if len(finite) >= _MIN_VALUES and whole:
         if _ID_NAME.search(name) and len(np.unique(finite)) > 0.95 * len(finite):
             return Column.left_out(name, LeftOut.IDENTIFIER)
         # The index that pandas saves is shuffled if the rows were.
@@ -383,7 +384,7 @@ def _number_column(name: str, values: pd.Series, spelling: Spelling, rules: _Rul
         spelling=spelling,
         origin=_origin(finite),
         span=_span(finite),
-        whole=bool((finite % 1 == 0).all()),
+        whole=whole,
     )
 
 

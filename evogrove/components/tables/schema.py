@@ -28,6 +28,7 @@ from evogrove.components.tables.parsing.dates import DATE_PARTS, ISO, read_dates
 from evogrove.components.tables.parsing.marks import without_marks
 from evogrove.components.tables.parsing.numbers import factorize, read_numbers
 from evogrove.components.tables.parsing.spelling import PLAIN, Spelling, remember
+from evogrove.components.tables.parsing.words import Words
 
 Kind = Literal["number", "category", "boolean", "date", "text", "left out"]
 MAX_CATEGORIES = 250
@@ -163,10 +164,14 @@ class Column:
         return len(self.date_parts) or 1 + sum(self.slots) + len(self.words)
 
     @property
+    def bare(self) -> "Column":
+        """The column without slots and words, so that a text is only its word count."""
+        return replace(self, slots=(0, 0), words=(), encoder=None)
+
+    @property
     def plain(self) -> "Column":
-        """The column without slots and words, and with only the categories that a tree can use."""
-        categories = self.categories[:MAX_CATEGORIES]
-        return replace(self, slots=(0, 0), words=(), categories=categories, encoder=None)
+        """The bare column, with only the categories that a tree can use."""
+        return replace(self.bare, categories=self.categories[:MAX_CATEGORIES])
 
     @property
     def embedded(self) -> bool:
@@ -188,8 +193,21 @@ class Column:
             self._refuse_rounded(distinct, _has_single_precision(values))
         if self.kind != "text" and self.width == 1:
             return [np.array([*map(self.code, distinct), np.nan], dtype=float)[positions]]
-        table = np.array([self.encode_text(value) for value in [*distinct, ""]], dtype=np.float32)
-        return [feature[positions] for feature in table.T]
+        return [feature[positions] for feature in self._encode_texts([*distinct, ""])]
+
+    def _encode_texts(self, values: list[object]) -> list[np.ndarray]:
+        """Do what `encode_text` does, for many cells. Return an array for each feature."""
+        texts = list(map(_text_of, values))
+        words = Words(texts, self.emoji)
+        if self.kind == "text":
+            first = np.where(list(map(bool, texts)), words.counts, np.nan)
+        else:
+            first = np.array(list(map(self.code, values)))
+        features = [first, *words.hashes(self.slots[0]).T, *words.trigram_hashes(self.slots[1]).T]
+        if self.encoder and self.embedded:
+            features += [*np.array(list(map(self.encoder.vector, texts))).T]
+        features += map(words.contain, self.words)
+        return [feature.astype(np.float32, copy=False) for feature in features]
 
     def _refuse_rounded(self, cells: list[object], single: bool) -> None:
         for cell in cells:
@@ -201,15 +219,18 @@ class Column:
 
     def encode_text(self, value: object) -> list[float]:
         """Return the features of one cell of a column whose words are read."""
-        text = category_text(value)
-        if text in MISSING_TEXT:
-            text = ""
+        text = _text_of(value)
         words = words_in(text, self.emoji) if self.kind == "text" or self.words else []
         word_count = len(words) if text else np.nan
         first = word_count if self.kind == "text" else self.code(value)
         hashes = tokens(text, self.slots[0], self.slots[1], self.emoji)
         vector = self.encoder.vector(text).tolist() if self.encoder and self.embedded else ()
         return [first, *hashes, *vector, *(word in words for word in self.words)]
+
+
+def _text_of(value: object) -> str:
+    text = category_text(value)
+    return "" if text in MISSING_TEXT else text
 
 
 def _has_single_precision(values: pd.Series) -> bool:

@@ -5,6 +5,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.tree import DecisionTreeClassifier
 
@@ -13,7 +15,7 @@ from evogrove.components.tables.checks.duplicates import copied_share
 from evogrove.components.tables.checks.unseen_categories import UnseenCategories
 from evogrove.components.tables.inference import infer_schema
 from evogrove.components.tables.parsing.cells import tokens, words_in
-from evogrove.components.tables.schema import Schema
+from evogrove.components.tables.schema import Column, Schema
 from evogrove.components.targets.labels import clean_labels
 from tests.spelt_tables import OBJECTS, TEXTS
 
@@ -177,6 +179,23 @@ def test_emoji_are_words_but_not_in_a_column_of_version_2():
     assert first == second == [2, *tokens("good box", 3, 2)]
     first, second = Schema.from_list([stored[0] | {"emoji": True}]).encode(rows).tolist()
     assert first[0] == 3 and first[2:4] == second[1:3]
+
+
+PIECES = [" ", " ", "\t", "\n", "\0", "2", ".0", "-", "_", "NA", "Box", "ß", "İ", "\u0301", "¨",
+          "\u00a0", "字", "ก", "\u0e34", "👍", "🇩", "ﬁ", "\ud83d"]  # fmt: skip
+
+
+@settings(max_examples=200, deadline=None, derandomize=True)
+@given(
+    st.lists(st.lists(st.sampled_from(PIECES), max_size=9).map("".join), max_size=8),
+    st.sampled_from(["text", "category"]),
+    st.sampled_from([(1, 0), (3, 7), (0, 0)]),
+    st.booleans(),
+)
+def test_a_column_of_texts_is_read_as_each_of_its_cells_is(texts, kind, slots, emoji):
+    column = Column("c", kind, categories=("Box",), slots=slots, words=("box", "2"), emoji=emoji)
+    together = np.transpose(column.encode(pd.Series([*texts, "2.0", "2.0 "], dtype=object)))
+    np.testing.assert_array_equal(together, list(map(column.encode_text, [*texts, "2.0", "2.0 "])))
 
 
 @pytest.mark.parametrize("dtype", [object, "string[python]"])

@@ -2,13 +2,12 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from evogrove.components.base.errors import quoted_list
-from evogrove.components.tables.parsing.cells import OTHER, category_text, words_in
+from evogrove.components.tables.parsing.cells import OTHER
 from evogrove.components.tables.parsing.numbers import factorize
 from evogrove.components.tables.parsing.variants import count_categories, quoted_cell
 from evogrove.components.tables.schema import Column
@@ -25,7 +24,7 @@ class UnseenCategories:
     """Counts unseen categories and truncated texts in each column, over any number of chunks."""
 
     def __init__(self, columns: Collection[Column]) -> None:
-        self._columns = [replace(c, slots=(0, 0), words=()) for c in columns if c.categories]
+        self._columns = [c.bare for c in columns if c.categories]
         self._texts = [column for column in columns if column.kind == "text" and column.slots[0]]
         self._filled = Counter[str]()
         self._unseen = Counter[str]()
@@ -46,10 +45,9 @@ class UnseenCategories:
         for column in self._texts:
             if column.name not in rows:
                 continue
-            cells = rows[column.name].dropna()
-            lengths = [len(words_in(category_text(cell), column.emoji)) for cell in cells]
-            self._filled[column.name] += len(cells)
-            self._truncated[column.name] += sum(length > column.slots[0] for length in lengths)
+            [lengths] = column.bare.encode(rows[column.name])
+            self._filled[column.name] += int((~np.isnan(lengths)).sum())
+            self._truncated[column.name] += int((lengths > column.slots[0]).sum())
         return self
 
     def add(self, other: "UnseenCategories") -> None:

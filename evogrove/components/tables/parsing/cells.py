@@ -56,7 +56,8 @@ def category_text(value: object) -> str:
 
 def folded(text: str) -> str:
     """Normalise text, so that letter cases and Unicode forms are equal, as are 2 and 2.0."""
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", unicodedata.normalize("NFKC", text).casefold())
+    text = unicodedata.normalize("NFKC", text).casefold()
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", text) if ".0" in text else text
 
 
 def words_in(text: str, emoji: bool = False) -> list[str]:
@@ -80,17 +81,20 @@ def _word_pattern(emoji: bool) -> re.Pattern[str]:
 def tokens(text: str, max_words: int, max_trigrams: int, emoji: bool = False) -> list[int]:
     """Return hashes of the first words of `text`, followed by hashes of its first trigrams.
 
-    Each of the two parts is padded with 0 to its full length. The hashes are below 2**24, so
-    single precision holds them exactly.
+    Each of the two parts is padded with 0 to its full length.
     """
     words = words_in(text, emoji)
     line = f" {' '.join(words)} " if max_trigrams else ""
     trigrams = [f"#{line[start : start + 3]}" for start in range(min(len(line) - 2, max_trigrams))]
     hashes = []
     for parts, length in ((words[:max_words], max_words), (trigrams, max_trigrams)):
-        hashes += [zlib.crc32(part.encode(errors="replace")) % 16_777_215 + 1 for part in parts]
-        hashes += [0] * (length - len(parts))
+        hashes += [*map(token_hash, parts), *[0] * (length - len(parts))]
     return hashes
+
+
+def token_hash(token: str) -> int:
+    """Return a hash from 1 to below 2**24, which single precision holds exactly."""
+    return zlib.crc32(token.encode(errors="replace")) % 16_777_215 + 1
 
 
 class Categories:
