@@ -152,8 +152,10 @@ def large(split: None, rows: int) -> dict:
             ("main", "main", {"data": "train"}),
             ("evaluate", "evaluate", scoring),
             ("predict", "predict", answers | {"output": "two.parquet"}),
-            ("predict, one worker", "predict", answers | {"output": "one.parquet", "n_jobs": 1}),
+            ("predict on one core", "predict", answers | {"output": "one.parquet", "n_jobs": 1}),
         ]:
+            if flags.get("n_jobs") == 1:
+                os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
             with peak_memory(memory := {}, own=False):
                 record[f"{title}, s"] = _job(name, **flags)
             record[f"{title}, GB"] = memory["peak GB"]

@@ -32,7 +32,9 @@ def scored(output, **flags):
     return pd.read_parquet(output).drop(columns="scored_at")
 
 
-def test_workers_give_the_same_output_even_if_one_is_lost(parts, monkeypatch, tmp_path):
+@pytest.mark.parametrize("spans_each", [1, 9], ids=["the workers read", "the job reads"])
+def test_workers_give_the_same_output_even_if_one_is_lost(parts, monkeypatch, spans_each):
+    monkeypatch.setattr("evogrove.mlproject.steps.batch_scoring._SPANS_EACH", spans_each)
     alone = scored("alone.parquet", n_jobs=1)
     assert alone.number.tolist() == list(range(1200)) and alone.month.tolist()[-1] == "2"
     score, parent = RowScorer.score, os.getpid()

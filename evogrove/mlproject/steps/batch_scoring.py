@@ -23,6 +23,7 @@ from evogrove.mlproject.steps.scoring import RowScorer, Scored
 from evogrove.tracking.progress import note
 
 _SLICE_ROWS, _EXPLAINED_SLICE_ROWS = 16_384, 128
+_SPANS_EACH = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +86,7 @@ class _Part(NamedTuple):
 def score_batch(
     batch: Batch, n_jobs: int, scheduler: str | None, is_shared: bool
 ) -> Iterator[Scored]:
-    """Yield the output in order. A cluster's workers read Parquet themselves, if it `is_shared`."""
+    """Yield the output in order. Workers read Parquet themselves; a cluster's if it `is_shared`."""
     spans = parquet_spans(batch.path)
     slices = chain.from_iterable(map(batch.slices, spans)) if spans else batch.slices(None)
     first = [] if scheduler else list(islice(slices, 3))
@@ -95,7 +96,10 @@ def score_batch(
     if shipped is None:
         yield from (batch.scorer.score(*each) for each in slices)
         return
-    reads_itself = scheduler and spans and is_shared and not batch.scorer.explainer.is_wanted
+    # An object store's client does not survive a fork, and a few large spans would idle workers.
+    is_worth_it = "://" not in batch.path and len(spans) >= _SPANS_EACH * count_workers(n_jobs)
+    reads_itself = spans and (is_shared if scheduler else is_worth_it)
+    reads_itself = reads_itself and not batch.scorer.explainer.is_wanted
     with open_executor(shipped, n_jobs, scheduler, lambda seconds: None) as executor:
         for scored in in_order(executor, map(_Part, spans) if reads_itself else slices):
             yield from scored

@@ -1,4 +1,5 @@
 import random
+import time
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from sklearn.svm import SVR
 from evogrove.components.ensembles.learners.catalogue import at_size, model_size, shared_fit
 from evogrove.components.ensembles.learners.early_stopping import EarlyStopping
 from evogrove.components.ensembles.learners.histogram import _read_trees
-from evogrove.components.ensembles.members.tasks import FinalFit, FoldFit, group_by_fit
+from evogrove.components.ensembles.members.tasks import FinalFit, FitGroup, FoldFit, group_by_fit
 from evogrove.components.ensembles.members.training_data import TrainingData
 from evogrove.components.ensembles.spaces.loading import BUILT_IN, data_shape, load_space
 from evogrove.components.ensembles.spaces.space import PROCESSOR
@@ -113,3 +114,18 @@ def test_every_family_and_processor_of_a_built_in_space_fits(rows, file):
         np.testing.assert_allclose(
             FoldFit(group, 0).run(rows).scores.sum(axis=2), 1, atol=1e-4, err_msg=str(group)
         )
+
+
+def test_preparing_the_rows_counts_in_a_final_fits_time(rows, monkeypatch):
+    """Otherwise the fit of a large table overruns, is killed, and leaves only a small sample's."""
+    base, _ = shared_fit(Member(Step.of("xgboost.XGBClassifier", {"n_estimators": 9})))
+    task = FinalFit(FitGroup(base, (3, 6, 9)), 150, seconds=1000)
+    assert list(task.run(rows)) == [at_size(base, 9)]
+    prepare, clock = TrainingData._prepare, time.perf_counter
+
+    def slowly(*arguments):
+        monkeypatch.setattr(time, "perf_counter", lambda: clock() + 2000)
+        return prepare(*arguments)
+
+    monkeypatch.setattr(TrainingData, "_prepare", slowly)
+    assert list(task.run(rows)) == [at_size(base, 3)]

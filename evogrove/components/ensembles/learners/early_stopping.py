@@ -27,10 +27,11 @@ class EarlyStopping:
     """Decides when one fit ends. A size is a number of trees or of weight updates.
 
     `sizes` are those at which predictions will be needed, in rising order, and `seconds` is the
-    time allowed. After the fit, `reached` is its size, and `out_of_time` says if time ended it.
+    time allowed, from `started` or else from the fit's `start`. After the fit, `reached` is its
+    size, and `out_of_time` says if time ended it.
     """
 
-    def __init__(self, sizes: Sequence[int], seconds: float) -> None:
+    def __init__(self, sizes: Sequence[int], seconds: float, started: float = 0.0) -> None:
         self.sizes = sizes
         self.seconds = seconds
         self.validation: Rows | None = None
@@ -38,13 +39,13 @@ class EarlyStopping:
         self.out_of_time = False
         self._best_size, self._best_loss = 0, math.inf
         self._min_gain = 0.0
-        self._started = 0.0
+        self._started = started
         self._first_call: tuple[int, float] | None = None
 
     def start(self, validation: Rows | None) -> None:
         """Start the clock. Without `validation` rows, only time can end the fit."""
         self.validation = validation
-        self._started = time.perf_counter()
+        self._started = self._started or time.perf_counter()
         if validation and validation.y.dtype.kind != "f":
             self._min_gain = _MIN_LOG_LIKELIHOOD_GAIN / len(validation.y)
 

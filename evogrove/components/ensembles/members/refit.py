@@ -86,24 +86,26 @@ def _refit(tree: Tree, cache: MemberCache, budget: Budget) -> Refitted | None:
         key=lambda group: _seconds([group], cache, 1) / sum(influences[m] for m in group.members)
     )
     fitted = {m: _averaged(cache[m].models) for m in influences if cache[m].models}
-    leaders = _leaders(tree, cache, budget)
+    leaders, is_led = _leaders(tree, cache, budget), False
     for member in leaders:
         seconds = budget.remaining * (1 if member == leaders[-1] else _FIRST_LEADER_TIME)
-        for resized, model in _refit_leader(member, cache, budget, seconds).items():
+        for resized, model in _refit_leader(member, cache, budget, seconds, grace).items():
             cache.alias(resized, member)
-            fitted[resized] = model
+            fitted[resized], is_led = model, True
             tree = renamed(tree, {member: resized})
             groups = [group for group in groups if group.base != shared_fit(member)[0]]
     rows = len(cache.data.y)
     while groups and _seconds(groups, cache, rows) > budget.remaining + grace / 2:
         budget.hit_time_limit = True
-        if 0.7 * rows > cache.fitted_rows and not (leaders and fitted):
+        if 0.7 * rows > cache.fitted_rows and not is_led:
             rows = int(0.9 * rows)
         elif len(groups) > 1 or fitted:
             groups.pop()
         else:
             break
-    fitted |= _fit_groups(groups, cache, budget, rows, grace)
+    fitted |= (refitted := _fit_groups(groups, cache, budget, rows, grace))
+    if fitted and not (is_led or refitted) and _on_a_sample(cache):  # only fold models are left
+        rows = len(np.unique(np.concatenate([train for train, _ in cache.data.folds])))
     in_tree = members(tree)
     kept = without(tree, [member for member in in_tree if member not in fitted])
     if kept is not None:
@@ -144,7 +146,7 @@ def _leaders(tree: Tree, cache: MemberCache, budget: Budget) -> list[Member]:
 
 
 def _refit_leader(
-    member: Member, cache: MemberCache, budget: Budget, seconds: float
+    member: Member, cache: MemberCache, budget: Budget, seconds: float, grace: float
 ) -> dict[Member, FittedMember]:
     """Fit a member on all rows for about `seconds`, and return it at the size that it reaches.
 
@@ -162,7 +164,7 @@ def _refit_leader(
         base = base._replace(classifier=base.classifier.having(learning_rate=faster))
     sizes = np.geomspace(size / _MAX_OVERRUN, size * _size_factor(cache), 40).round().clip(min=1)
     group = FitGroup(base, tuple(np.unique(sizes.astype(int)).tolist()))
-    limits = {FinalFit(group, rows, 0.85 * seconds): 1.05 * seconds}
+    limits = {FinalFit(group, rows, 0.9 * seconds): seconds + grace}
     for outcome in cache.scheduler.run_final_fits(limits, lambda: False):
         if not outcome.error and len(outcome.value) == 1:
             budget.hit_time_limit |= group.members[-1] not in outcome.value

@@ -141,7 +141,7 @@ class FinalFit(NamedTuple):
     """Fits a group for the final model, on a stratified sample of this many `rows`.
 
     If `seconds` is given, a booster or network stops at the largest size that it reaches in that
-    time, and only that member is returned.
+    time, and only that member is returned. Preparing the rows counts, since they may be millions.
     """
 
     group: FitGroup
@@ -152,9 +152,9 @@ class FinalFit(NamedTuple):
         class_of(self.group.base.classifier)
 
     def run(self, data: TrainingData) -> dict[Member, FittedMember]:
+        early_stopping = _early_stopping(self.group, self.seconds, time.perf_counter())
         rows = stratified_sample(data.target.strata(data.y), self.rows, data.seed)
         members, sizes = self.group.members, self.group.sizes
-        early_stopping = _early_stopping(self.group, self.seconds)
         with config_context(assume_finite=True):
             fitted = data.fit(members[-1], rows, "final", early_stopping)
         if self.seconds and early_stopping and (reached := early_stopping.reached):
@@ -166,14 +166,16 @@ class FinalFit(NamedTuple):
         }
 
 
-def _early_stopping(group: FitGroup, seconds: float | None) -> EarlyStopping | None:
+def _early_stopping(
+    group: FitGroup, seconds: float | None, started: float = 0.0
+) -> EarlyStopping | None:
     """Return the group's `EarlyStopping`, or None if it needs none.
 
     An averaged family needs one even without a time, since it tells the fit which sizes to keep.
     """
     learner = learner_of(group.base.classifier)
     if learner.stops_early and group.sizes[0] and (seconds or learner.averaged):
-        return EarlyStopping(group.sizes, seconds or math.inf)
+        return EarlyStopping(group.sizes, seconds or math.inf, started)
     return None
 
 
