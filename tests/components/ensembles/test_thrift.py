@@ -1,5 +1,5 @@
+import numpy as np
 import pytest
-from sklearn.datasets import make_friedman1
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.linear_model import Ridge
 
@@ -7,16 +7,19 @@ from evogrove import AutoVoterRegressor
 from evogrove.components.ensembles.tree import members
 
 
-def kept(X, y):
-    forests = [ExtraTreesRegressor(200, min_samples_split=rows) for rows in (2, 3)]
-    search = AutoVoterRegressor(space=[Ridge(), *forests], candidates=3, cv=2, random_state=0)
-    return len(members(search.fit(X, y).tree_)), search.cv_score_
+def searched(interaction):
+    """Only the forest can learn the interaction, and it is far larger than the line."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 3))
+    y = X.sum(axis=1) + interaction * X[:, 0] * X[:, 1] + rng.normal(size=600)
+    space = [Ridge(), ExtraTreesRegressor(20)]
+    return AutoVoterRegressor(space=space, candidates=2, cv=2, random_state=0).fit(X, y)
 
 
 def test_a_costly_member_goes_only_if_it_hardly_adds(monkeypatch):
-    X, y = make_friedman1(200, noise=1, random_state=0)
-    thrifty = kept(X, y)
+    assert len(members(searched(1).tree_)) == 2
+    thrifty = searched(0.25)
     monkeypatch.setattr("evogrove.components.ensembles.search.thrift._TOLERANCE", -1)
-    every = kept(X, y)
-    assert 1 < thrifty[0] < every[0]
-    assert thrifty[1] == pytest.approx(every[1], rel=0.003)
+    whole = searched(0.25)
+    assert [len(members(each.tree_)) for each in (thrifty, whole)] == [1, 2]
+    assert thrifty.cv_score_ == pytest.approx(whole.cv_score_, rel=0.003)
