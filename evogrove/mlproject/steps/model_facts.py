@@ -61,7 +61,7 @@ def model_facts(model: Model | None, run_id: str | None, keeps_rows: bool) -> di
         or (isinstance(fit.predictor, Matern) and not fit.predictor.made_up)
     }
     constraints = f"The {monotone_words(model)}." if model.monotone else "None."
-    rows_inside = f"Yes, in {' and '.join(sorted(storing))}." if storing else "None."
+    rows_inside = f"Yes, in the {' and the '.join(sorted(storing))}." if storing else "None."
     return facts | {
         "Decision": decision_sentence(model),
         "Constraints": constraints,

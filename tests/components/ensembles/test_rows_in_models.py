@@ -84,7 +84,7 @@ def test_the_card_of_an_older_kernel_admits_its_rows():
     document = json.loads(files["ensemble.json"])
     del document["members"][0][0]["predictor"]["made_up"]
     older = from_files(files | {"ensemble.json": json.dumps(document).encode()})
-    assert "Yes, in Kernel" in model_facts(older, None, False)["Training rows inside it"]
+    assert "Yes, in the kernel" in model_facts(older, None, False)["Training rows inside it"]
 
 
 def test_neighbours_are_inherited_only_into_a_space_that_names_them():
