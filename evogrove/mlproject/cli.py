@@ -29,6 +29,8 @@ from evogrove.mlproject.result import Result
 
 _LEADING_FLAGS = ("model_uri", "data", "target", "model_name")
 _MISSED_GATE_EXIT_CODE = 3
+_NO_ROOM = ("Failed to launch worker thread", "can't start new thread", "failed to map segment")
+"""What Arrow, Python and the loader say if a thread's stack or a library does not fit in memory."""
 
 
 class _OrUnset(click.ParamType[Any]):
@@ -168,16 +170,16 @@ def run_and_report(
     except KeyboardInterrupt:
         say("Stopped.")
         return JobError.exit_code
-    except store_errors(InputError, JobError, MemoryError) as error:
+    except Exception as error:
+        if not (isinstance(error, store_errors(InputError, JobError)) or _lacks_memory(error)):
+            on_error(error, f"{type(error).__name__}: {cause_of(error)}")
+            print(masked(traceback.format_exc()), file=sys.stderr)
+            return JobError.exit_code
         message = _message(error)
         on_error(error, message)
         say(f"Error: {message}")
         append_to_step_summary(f"## evogrove {job}\n\nError: {as_text(message)}\n")
         return getattr(error, "exit_code", JobError.exit_code)
-    except Exception as error:
-        on_error(error, f"{type(error).__name__}: {cause_of(error)}")
-        print(masked(traceback.format_exc()), file=sys.stderr)
-        return JobError.exit_code
     if as_json:
         print(json.dumps(result.as_dict()))
     else:
@@ -188,10 +190,18 @@ def run_and_report(
     return 0
 
 
+def _lacks_memory(error: Exception) -> bool:
+    return (
+        isinstance(error, MemoryError)
+        or getattr(error, "errno", None) == errno.ENOMEM
+        or any(words in str(error) for words in _NO_ROOM)
+    )
+
+
 def _message(error: Exception) -> str:
     if isinstance(error, InputError | JobError):
         return str(error)
-    if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
+    if _lacks_memory(error):
         return "The job ran out of memory. Give it more, or fewer rows, columns or workers."
     if isinstance(error, OSError) and error.errno == errno.ENOSPC:
         place = error.filename or tempfile.gettempdir()

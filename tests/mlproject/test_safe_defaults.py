@@ -6,6 +6,7 @@ from pathlib import Path
 import mlflow
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -188,7 +189,12 @@ def test_a_dropped_or_vouched_column_is_no_obstacle(client, remedy):
     assert search("rows.csv", **flags).details["promoted"]
 
 
-def test_lack_of_memory_gets_a_message(monkeypatch, capsys):
-    monkeypatch.setattr(cli, "run_job", lambda *_, **__: np.empty(2**58))
+def no_thread():
+    raise pa.ArrowException("Unknown error: Failed to launch worker thread: Resource unavailable")
+
+
+@pytest.mark.parametrize("job", [lambda: np.empty(2**58), no_thread], ids=["array", "thread"])
+def test_lack_of_memory_gets_a_message(monkeypatch, capsys, job):
+    monkeypatch.setattr(cli, "run_job", lambda *_, **__: job())
     assert cli.run_and_report("main", {}) == 1
     assert capsys.readouterr().err.startswith("Error: The job ran out of memory.")
