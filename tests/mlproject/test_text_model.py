@@ -220,3 +220,13 @@ def test_a_real_encoder_is_found_by_its_name():
     texts = ["The dress is lovely.", "What a beautiful gown!", "The engine leaks oil."]
     dress, gown, engine = (encoder.vector(text).astype(float) for text in texts)
     assert dress @ gown > 0.6 > 0.2 > dress @ engine
+
+
+def test_reasons_are_against_typical_texts_and_not_an_empty_one(fitted, tmp_path):
+    save_model(fitted, tmp_path / "model")
+    model, (rows, _) = load_model(tmp_path / "model"), reviews(40, 1)
+    typical = model.predict_proba(model.model_.background)[:, 1]
+    assert typical.min() < 0.3 and typical.max() > 0.7
+    reasons = model.predict_reasons(rows, 1)
+    assert reasons.baseline[0] == pytest.approx(0.5, abs=0.08)
+    assert (reasons.reason_1_column == "review").mean() > 0.9

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
+from evogrove.components.tables.encoder import standing_for
 from evogrove.components.tables.parsing.cells import FILLER, OTHER, RARE_CATEGORY
 from evogrove.components.tables.parsing.dates import day_text
 from evogrove.components.tables.parsing.numbers import factorize
@@ -105,12 +106,19 @@ def synthetic_background(
     if len(X) < MIN_ROWS:
         return None
     plain_features = [feature for feature in schema.features if not feature.slot]
-    X = schema.without_slots(X[evenly_spaced(len(X), _STATISTIC_ROWS)])
+    encoded = X[evenly_spaced(len(X), _STATISTIC_ROWS)]
+    X = schema.without_slots(encoded)
+    # The seed is a hash of the rows, so only someone who has them can repeat the draws.
+    rng = np.random.default_rng(list(hashlib.sha256(X.tobytes()).digest()))
+    mix = rng.normal(size=(_CANDIDATE_TABLES, ROWS, len(X)))
     parts: dict[Column, dict[str | None, np.ndarray]] = {column: {} for column in schema.used}
-    for feature, values, ranks in zip(plain_features, X.T, _correlated_ranks(X).T, strict=True):
+    drawn = _correlated_ranks(X, mix, rng)
+    for feature, values, ranks in zip(plain_features, X.T, drawn.T, strict=True):
         typical = _typical_codes if feature.categories else _typical_numbers
         parts[feature.column][feature.date_part] = typical(values)[ranks]
     rows = pd.DataFrame({column.name: _cells(column, part) for column, part in parts.items()})
+    for name, features in zip(schema.embedded, schema.embedding_features, strict=True):
+        rows[name] = _with_vectors(rows[name], encoded[:, features], mix.reshape(len(rows), -1))
     best = 0
     if deviations:
         bias = deviations(rows).reshape(_CANDIDATE_TABLES, ROWS, -1).mean(axis=1)
@@ -118,14 +126,22 @@ def synthetic_background(
     return rows.iloc[best * ROWS : (best + 1) * ROWS].reset_index(drop=True)
 
 
-def _correlated_ranks(X: np.ndarray) -> np.ndarray:
+def _with_vectors(cells: pd.Series, vectors: np.ndarray, mix: np.ndarray) -> pd.Series:
+    """Give each stand-in a `mix` of all embeddings, which keeps their mean and covariance."""
+    filled = vectors.any(axis=1)
+    if filled.sum() < MIN_ROWS:
+        return cells
+    mean = vectors[filled].mean(axis=0)
+    blends = mean + mix[:, filled] @ (vectors[filled] - mean) / np.sqrt(filled.sum())
+    is_stand_in = cells.astype(str).str.startswith((FILLER, RARE_CATEGORY), na=False)
+    return cells.mask(is_stand_in, pd.Series(map(standing_for, cells, blends)))
+
+
+def _correlated_ranks(X: np.ndarray, mix: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Draw ranks of shape (tables * ROWS, features), correlated as the features of `X` are."""
-    # The seed is a hash of the rows, so only someone who has them can repeat the draws.
-    rng = np.random.default_rng(list(hashlib.sha256(X.tobytes()).digest()))
     ranks = scipy.stats.rankdata(np.nan_to_num(X, nan=np.inf), axis=0)
     ranks = (ranks - ranks.mean(axis=0)) / np.maximum(ranks.std(axis=0), 1e-12)
-    rows, features = X.shape
-    blends = rng.normal(size=(_CANDIDATE_TABLES, ROWS, rows)) @ ranks
+    features, blends = X.shape[1], mix @ ranks
     # With few rows per feature, correlations would reveal single rows. This noise hides them.
     blends += rng.normal(scale=np.sqrt(MIN_GROUP_SIZE * features), size=blends.shape)
     return np.asarray(blends.argsort(axis=1).argsort(axis=1)).reshape(-1, features)

@@ -16,6 +16,13 @@ NOT_INSTALLED = "A text model needs the package {}. Run pip install 'evogrove[te
 _REMEMBERED_TEXTS = 20_000
 _CHARACTERS_PER_TOKEN = 40
 """Tokens are far shorter, so the rest of a very long text need not be split or remembered."""
+_DIGITS, _SIGNS, _MARK, _UNIT = "0123456789abcdef", "!#$%&()*+,-./:;<", "~", 2**14
+
+
+def standing_for(text: str, vector: np.ndarray) -> str:
+    """Give a stand-in text a made-up vector. That is written in signs, so it adds no word."""
+    digits = np.round(vector.clip(-1, 1) * _UNIT).astype("<i2").tobytes().hex()
+    return f"{text}{_MARK}{digits.translate(str.maketrans(_DIGITS, _SIGNS))}"
 
 
 @dataclass
@@ -53,9 +60,14 @@ class Encoder(PlainState):
         return (self.graph.size + self.tokenizer.size) / 1e6
 
     def vector(self, text: str) -> np.ndarray:
-        """Return a vector of unit length, or zeros for a text that is empty or only a stand-in."""
-        if text == RARE_CATEGORY or not text.replace(FILLER, "").strip():
-            return np.zeros(self.size, np.float16)
+        """Return a vector of unit length. A stand-in has its own, and an empty text has zeros."""
+        words, _, signs = text.partition(_MARK)
+        if words == RARE_CATEGORY or not words.replace(FILLER, "").strip():
+            if len(signs) == 4 * self.size and not signs.strip(_SIGNS):
+                digits = bytes.fromhex(signs.translate(str.maketrans(_SIGNS, _DIGITS)))
+                return (np.frombuffer(digits, "<i2") / _UNIT).astype(np.float16)
+            if words == text:
+                return np.zeros(self.size, np.float16)
         text, memory = self._start_of(text), self._memory
         if (vector := memory.vectors.get(text)) is None:
             vector = self._run(text)

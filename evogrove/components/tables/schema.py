@@ -337,6 +337,11 @@ class Schema:
         return [column.name for column in self.used if column.embedded]
 
     @property
+    def embedding_features(self) -> list[range]:
+        """The positions of each `embedded` column's vector."""
+        return [range(at + 1, at + 1 + size) for at, words, size in self.texts if not words]
+
+    @property
     def encoder(self) -> Encoder | None:
         return next((column.encoder for column in self.used if column.embedded), None)
 
@@ -355,7 +360,7 @@ class Schema:
 
     def without_embeddings(self, X: np.ndarray) -> np.ndarray:
         """Return the encoded `X` without its embeddings, whose digits depend on the processor."""
-        spans = [range(at + 1, at + 1 + size) for at, words, size in self.texts if not words]
+        spans = self.embedding_features
         return np.delete(X, np.concatenate(spans), axis=1) if spans else X
 
     def worded_among(self, positions: Iterable[int]) -> list[str]:
