@@ -1,6 +1,7 @@
 """Trains on the first 40% of a table in time, and estimates the score in the last five tenths."""
 
 import json
+import os
 import subprocess
 from pathlib import Path
 
@@ -43,7 +44,8 @@ def periods(split: Split, nannyml: str) -> dict:
             shares = pd.DataFrame(model.predict_proba(period), columns=model.classes_)
             answers = {"answer": model.predict(period), "label": period.label.to_numpy()}
             shares.add_prefix("p").assign(**answers).to_csv(f"{number}.csv", index=False)
-        subprocess.run([nannyml, "-c", _CBPE], check=True)
+        quiet = os.environ | {"NML_DISABLE_USAGE_LOGGING": "1"}
+        subprocess.run([nannyml, "-c", _CBPE], check=True, env=quiet)
         theirs = json.loads(Path("cbpe.json").read_text())
         known, found = evaluate(trained, later[0]).metrics, []
         for period, cbpe in zip(later[1:], theirs, strict=True):
