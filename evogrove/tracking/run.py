@@ -152,7 +152,11 @@ def _stored(value: object) -> object:
 
 def digest(table: pd.DataFrame) -> str:
     """Return a short hash of all of a table's rows. MLflow's own digest reads only the first."""
-    hashable = table.astype({name: str for name, values in table.items() if values.dtype == object})
+    hashable = table.copy(deep=False)
+    for name in table.columns[table.dtypes == "object"]:
+        # pandas would decode bytes as UTF-8, which a UUID or a hash is not.
+        cells = table[name].map(lambda cell: repr(cell) if isinstance(cell, bytes) else cell)
+        hashable[name] = cells.astype(str)
     row_hashes = pd.util.hash_pandas_object(hashable, index=False).to_numpy()
     return hashlib.sha256(row_hashes).hexdigest()[:12]
 

@@ -36,7 +36,8 @@ def late(first, last):
     return [first] * (ROWS - 1) + [last]
 
 
-def test_parquet_columns_keep_their_types_and_values(searched):
+@pytest.mark.parametrize("source", ["in.parquet", "parts"])
+def test_parquet_columns_keep_their_types_and_values(searched, source):
     kept = pa.table(
         {
             "id": pa.array(range(ROWS), pa.int32()),
@@ -51,17 +52,28 @@ def test_parquet_columns_keep_their_types_and_values(searched):
                 [f"level {max(n - 1500, 0)}" for n in range(ROWS)]
             ).dictionary_encode(),
             "items": late([], [2**62 + 1, None]),
+            "uuid": late(b"\xff" * 16, None),
             "a.b": late({"n": None}, {"n": 1}),
             "pairs": pa.array(late([], [("a", 1)]), pa.map_(pa.string(), pa.int8())),
         }
     )
     table = pa.table(dict(X) | dict(zip(kept.column_names, kept.columns, strict=True)))
     pq.write_table(table, "in.parquet", row_group_size=900)
+    Path("parts").mkdir()
+    pq.write_table(table[:1000], "parts/0.parquet")
+    pq.write_table(table[1000:], "parts/1.parquet")
     names = ["age", *kept.column_names]
-    found = pq.read_table(predict(searched, "in.parquet", names), columns=names)
+    found = pq.read_table(predict(searched, source, names), columns=names)
     given = pq.read_table("in.parquet", columns=names)
     assert found.schema == given.schema and found.to_pylist() == given.to_pylist()
     assert pd.read_parquet("out.parquet")["long"][0] == -(2**62) - 1
+
+
+def test_lists_and_records_reach_a_csv_file_whole(searched):
+    kept = {"items": [[2**60 + 1, None, *range(1500)]] * 3, "record": [{"n": 2**60 + 1}] * 3}
+    pq.write_table(pa.table(dict(X.head(3)) | kept), "in.parquet")
+    found = pd.read_csv(predict(searched, "in.parquet", kept, "out.csv"))
+    assert {name: list(map(json.loads, found[name])) for name in kept} == kept
 
 
 def test_an_index_that_pandas_saved_can_be_kept(searched):

@@ -4,9 +4,9 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -84,5 +84,11 @@ def _cast(cells: pa.ChunkedArray, kind: pa.DataType) -> pa.Array | pa.ChunkedArr
 
 def _as_text(cells: Iterable[object]) -> pa.Array:
     """Leave text and gaps as they are, and write all else as JSON."""
-    as_json = partial(json.dumps, ensure_ascii=False, default=str)
     return pa.array([c if isinstance(c, str | None) else as_json(c) for c in cells], pa.string())
+
+
+def as_json(cell: object) -> str:
+    def plain(value: object) -> object:
+        return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
+
+    return json.dumps(cell, ensure_ascii=False, default=plain)

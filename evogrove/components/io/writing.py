@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evogrove.components.base.errors import JobError, quoted_list
-from evogrove.components.io.parquet_output import write_parquet
+from evogrove.components.io.parquet_output import as_json, write_parquet
 
 _FORMULA = re.compile(r"(?![+-]?[\d.]+$)[=+\-@\t\r]")
 _NEEDS_QUOTES = re.compile('[,"\r\n]')
@@ -93,5 +93,7 @@ def _cell_texts(cells: pd.Series) -> pa.Array:
 def _cell_text(cell: object) -> str:
     if pd.api.types.is_scalar(cell) and pd.isna(cell):
         return ""
+    if isinstance(cell, np.ndarray | list | dict):  # NumPy would round an array, and shorten it
+        cell = as_json(cell)
     text = f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else str(cell)
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

@@ -40,7 +40,7 @@ class Batch:
         """Read a span of the source, or else all of it."""
         chunks = filter(len, read_chunks(self.path, self.options, span))
         size = _EXPLAINED_SLICE_ROWS if self.scorer.explainer.is_wanted else _SLICE_ROWS
-        for chunk, copies in with_copies(chunks, self.kept, span if self.to_parquet else None):
+        for chunk, copies in with_copies(chunks, self.kept, span, not self.to_parquet):
             for start in range(0, len(chunk), size):
                 yield _Slice(chunk.iloc[start : start + size], copies.iloc[start : start + size])
 

@@ -215,3 +215,10 @@ def test_half_a_character_is_read_like_any_other(dtype):
     for values in ([0.5, 1.5], pd.date_range("2020-01-01", periods=9)):
         with pytest.raises(InputError, match="holds '1\ufffd'"):
             cell_reader(values)("1\ud83d")
+
+
+def test_cells_that_are_equal_but_read_differently_do_not_depend_on_each_other():
+    column, cells = Column("c", "text", slots=(2, 0)), [0, False, True, 1, None, "a"]
+    together = np.transpose(column.encode(pd.Series(cells, dtype=object)))
+    alone = [np.ravel(column.encode(pd.Series([cell], dtype=object))) for cell in cells]
+    np.testing.assert_array_equal(together, alone)

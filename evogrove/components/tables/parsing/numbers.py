@@ -108,11 +108,18 @@ def factorize(values: pd.Series) -> tuple[np.ndarray, list[object]]:
 
     A cell comes out the same whether its column has a type or holds objects.
     """
+    # True, 1 and Decimal("1.0") are equal, and yet are not the same text.
+    is_mixed = values.dtype == object and pd.api.types.infer_dtype(values) in (
+        "mixed",
+        "mixed-integer",
+    )
     try:
-        positions, distinct = pd.factorize(values)
+        keys = values.map(lambda c: (type(c), c), na_action="ignore") if is_mixed else values
+        positions, distinct = pd.factorize(keys)
+        cells = [cell for _, cell in distinct] if is_mixed else distinct.tolist()
     except TypeError:  # lists and dicts, as JSON gives them
         positions, distinct = pd.factorize(values.map(str, na_action="ignore"))
-    cells = distinct.tolist()
+        cells = distinct.tolist()
     return positions, list(map(_as_typed, cells)) if values.dtype == object else cells
 
 
