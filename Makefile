@@ -30,7 +30,7 @@ docs: .venv/installed-dev
 	@cp build/site/README.html build/site/index.html
 	@echo "Open build/site/index.html."
 
-peers: .venv/installed-bench .peers/flaml .peers/autogluon .peers/skrub .peers/skrub-text .peers/tpot
+peers: .venv/installed-bench .peers/flaml .peers/autogluon .peers/skrub .peers/skrub-text .peers/tpot .peers/nannyml
 
 # Built from source against GSL, and pysbrl's build imports NumPy without declaring it.
 rule-lists: .venv/installed-bench

@@ -89,6 +89,23 @@ def test_rows_without_a_label_are_counted_compared_and_estimated(model, capsys):
     assert "7 IDs in `labels` match no row" in said
 
 
+def test_an_estimate_allows_for_the_error_of_the_probabilities_on_the_last_labels(model):
+    def noisy(seed):
+        table = loans(3000, seed)
+        return table.assign(outcome=table.outcome.where(table.index % 2 == 0, "repaid"))
+
+    noisy(5).to_csv("march.csv", index=False)
+    march = evaluate(model, "march.csv").metrics
+    assert march["expected_f1_macro"] > march["test_f1_macro"] + 0.1
+    april = evaluate(model, noisy(6).drop(columns="outcome"))
+    truth = evaluate(model, noisy(6)).metrics
+    for name in ("f1_macro", "roc_auc"):
+        estimate = april.metrics[f"estimated_{name}"]
+        assert estimate == pytest.approx(truth[f"test_{name}"], abs=0.04)
+        assert april.metrics[f"estimated_{name}_high"] > march[f"expected_{name}"]
+    assert f"It was {march['test_f1_macro']:.3f} on march." in april.page
+
+
 def test_the_group_ratio_is_a_gate_on_a_column_that_is_no_feature(model):
     new = loans(2000, 4).drop(columns="outcome")
     gate = {"slice_by": "sex", "min_group_ratio": 0.55}

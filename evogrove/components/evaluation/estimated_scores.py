@@ -1,7 +1,8 @@
 """Estimates a classifier's score on rows that have no labels yet.
 
-If its probabilities are calibrated, labels drawn from them are as good as the true ones. That holds
-while the link between the columns and the label is unchanged, which only true labels can show.
+If its probabilities are calibrated, labels drawn from them are as good as the true ones. That fades
+with time, so the estimate allows for how far they erred on the last rows that had labels.
+It assumes that the link between the columns and the label is unchanged since then.
 """
 
 from dataclasses import dataclass
@@ -13,19 +14,20 @@ from evogrove.components.evaluation.scores import Scores
 from evogrove.components.targets.label import ScoreSummary
 
 _DRAWS = 200
-_MAX_ROWS = 20_000
+_Z = 1.96
 
 
 @dataclass(frozen=True)
 class EstimatedScores:
     """Estimates by the measures' names, the main one first, for so many `rows`.
 
-    `tested` has the same measures on the model's test rows.
+    `known` has the same measures on the last labelled rows, and `when` says which those were.
     """
 
     rows: int
     measures: dict[str, Estimate]
-    tested: dict[str, float]
+    known: dict[str, float]
+    when: str
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -36,27 +38,27 @@ class EstimatedScores:
         }
 
 
-def estimate_scores(scores: Scores, tested: ScoreSummary | None) -> EstimatedScores:
+def estimate_scores(scores: Scores, known: ScoreSummary | None, when: str) -> EstimatedScores:
     """Estimate the main score and ROC AUC. The `scores`' own labels are ignored.
 
-    An interval allows for the luck of the labels, and for that of the `tested` rows, since the
-    calibration is known no better than the test score.
+    The estimate moves by the part of the `known` rows' error that chance does not explain. Its
+    interval allows for the luck of both sets of labels, and for that error to double or vanish.
     """
-    rng, rows = np.random.default_rng(0), len(scores.y)
-    sample = scores.take(rng.permutation(rows)[:_MAX_ROWS])
-    assert sample.probabilities is not None
-    below = sample.probabilities.cumsum(axis=1)[:, :-1]
-    metrics = {n: m for n, m in scores.measures.items() if n in (scores.main.name, "roc_auc")}
-    drawn = []
-    for _ in range(_DRAWS):
-        sample.y[:] = (rng.random((len(below), 1)) >= below).sum(axis=1)
-        drawn.append([sample.value(metric) for metric in metrics.values()])
-    known, measures = tested.measures if tested else {}, {}
-    for (name, metric), values in zip(metrics.items(), np.transpose(drawn), strict=True):
-        if not np.isfinite(value := values.mean()):
-            continue
-        _, low, high = known.get(name, (0, 0, 0))
-        below_by, above_by = np.hypot(np.percentile(values, [2.5, 97.5]) - value, (high - low) / 2)
-        most = np.inf if metric.is_error else metric.best_possible
-        measures[name] = Estimate(float(value), value - below_by, min(value + above_by, most))
-    return EstimatedScores(rows, measures, {n: known[n][0] for n in measures if n in known})
+    rows, measures = len(scores.y), {}
+    then: dict[str, float] = {}
+    for name, values in scores.drawn(_DRAWS).items():
+        metric, value = scores.measures[name], values.mean()
+        luck = np.abs(np.percentile(values, [2.5, 97.5]) - value)
+        noise = error = 0.0
+        if known and name in known.measures:
+            then[name], *ends = known.measures[name]
+            noise = np.ptp(ends) / 2 if ends else luck.mean() * np.sqrt(rows / (known.rows or rows))
+            error = then[name] - known.expected.get(name, then[name])
+        error *= max(0.0, 1 - (noise / _Z / error) ** 2) if error else 0.0
+        below, above = np.sqrt(luck**2 + noise**2 + error**2)
+        ends = value + error + np.array([0, -below, above])
+        best, least = metric.shown(metric.best_possible), min(0, values.min(), then.get(name, 0))
+        ends = ends.clip(max(best, least)) if metric.is_error else ends.clip(least, best)
+        if np.isfinite(ends).all():
+            measures[name] = Estimate(*map(float, ends))
+    return EstimatedScores(rows, measures, then, when)

@@ -30,6 +30,8 @@ Rows = np.ndarray | slice
 
 _ALL = slice(None)
 _MAX_BOOTSTRAP_ROWS = 50_000
+_MAX_DRAWN_ROWS = 20_000
+_DRAWS_FOR_A_MEAN = 20
 _CLASSES_NAMED = 12
 _USUAL_CLASS_METRICS = ("f1_macro", "f1_weighted", "accuracy", "roc_auc")
 _USUAL_NUMBER_METRICS = ("rmse", "mae", "r2")
@@ -267,6 +269,26 @@ class Scores:
         """Estimate the share of some rows for which something `holds`. It counts no weights."""
         return share_of(holds, among, self.scorer.groups)
 
+    def drawn(self, draws: int) -> dict[str, np.ndarray]:
+        """Compute the main measure and ROC AUC on labels that are drawn from the probabilities."""
+        if self.probabilities is None:
+            return {}
+        rng = np.random.default_rng(0)
+        sample = self.take(rng.permutation(len(self.y))[:_MAX_DRAWN_ROWS])
+        assert sample.probabilities is not None
+        below = sample.probabilities.cumsum(axis=1)[:, :-1]
+        names, values = [name for name in self.measures if name in (self.main.name, "roc_auc")], []
+        for _ in range(draws):
+            sample.y[:] = (rng.random((len(below), 1)) >= below).sum(axis=1)
+            values.append([sample.value(self.measures[name]) for name in names])
+        defined = (each[np.isfinite(each)] for each in np.transpose(values))
+        return {name: each for name, each in zip(names, defined, strict=True) if len(each)}
+
+    @property
+    def expected(self) -> dict[str, float]:
+        """The scores that the probabilities foretold for these rows."""
+        return {name: float(each.mean()) for name, each in self.drawn(_DRAWS_FOR_A_MEAN).items()}
+
     @property
     def summary(self) -> ScoreSummary:
         """What a later verdict needs to know of these scores."""
@@ -274,7 +296,7 @@ class Scores:
         classes = {}
         if isinstance(self.target, Classes):
             classes = self.per_class.query("rows > 0").set_index("class").to_dict("index")
-        return ScoreSummary(len(self.y), measures, classes)
+        return ScoreSummary(len(self.y), measures, classes, self.expected)
 
     @property
     def recall_sentence(self) -> str:

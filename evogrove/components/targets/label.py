@@ -1,7 +1,7 @@
 """What a model remembers about its label, so that it is judged as it was trained."""
 
 import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from evogrove.components.tables.parsing.spelling import Spelling
@@ -12,11 +12,13 @@ class ScoreSummary:
     """A model's scores on so many `rows`.
 
     `measures` has each one's value and the ends of its interval, and `classes` each class's rates.
+    `expected` has the scores that the model's probabilities foretold for these rows.
     """
 
     rows: int
     measures: dict[str, list[float]]
     classes: dict[str, dict[str, float]]
+    expected: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -70,5 +72,6 @@ class Label:
                     c: {k: float(v) for k, v in rates.items()}
                     for c, rates in scores["classes"].items()
                 },
+                scores.get("expected", {}),
             )
         return replace(cls(**stored), spelling=spelling, test_scores=scores)

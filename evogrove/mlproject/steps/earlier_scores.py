@@ -68,19 +68,30 @@ def earlier_scores(
     if rescored and held_out:
         return EarlierScores(rescored, "when trained")
     logged = [(_logged_scores(run_id), "when trained")]
-    evaluated = [
+    logged += sorted(_evaluated(history), key=lambda pair: -min(pair[0].rows, _ENOUGH_ROWS))
+    for summary, when in logged:
+        if measure in summary.measures:
+            return EarlierScores(summary, when)
+    return EarlierScores(rescored, "on the reference rows", False) if rescored else None
+
+
+def last_foretold(
+    history: Sequence[Entry], stored: ScoreSummary | None
+) -> tuple[ScoreSummary | None, str]:
+    """Find the latest labelled rows whose scores the model foretold, and say which they are."""
+    labelled = [pair for pair in _evaluated(history) if pair[0].expected]
+    return labelled[-1] if labelled else (stored, "on its test rows")
+
+
+def _evaluated(history: Sequence[Entry]) -> list[tuple[ScoreSummary, str]]:
+    found = [
         (
             _summary(each.metrics, each.metrics.get("labelled_rows", each.metrics.get("rows"))),
             f"on {each.data}",
         )
         for each in history
     ]
-    evaluated = [pair for pair in evaluated if not 0 < pair[0].rows < MIN_ROWS]
-    logged += sorted(evaluated, key=lambda pair: -min(pair[0].rows, _ENOUGH_ROWS))
-    for summary, when in logged:
-        if measure in summary.measures:
-            return EarlierScores(summary, when)
-    return EarlierScores(rescored, "on the reference rows", False) if rescored else None
+    return [pair for pair in found if not 0 < pair[0].rows < MIN_ROWS]
 
 
 def _logged_scores(run_id: str | None) -> ScoreSummary:
@@ -104,6 +115,6 @@ def _summary(metrics: Mapping[str, float], rows: float | None) -> ScoreSummary:
         for key in metrics
         if key.startswith("test_")
     }
-    return ScoreSummary(
-        int(rows or 0), {k: v if len(v) == 3 else v[:1] for k, v in measures.items()}, {}
-    )
+    measures = {name: ends if len(ends) == 3 else ends[:1] for name, ends in measures.items()}
+    expected = {name: metrics[key] for name in measures if (key := f"expected_{name}") in metrics}
+    return ScoreSummary(int(rows or 0), measures, {}, expected)

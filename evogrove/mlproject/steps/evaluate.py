@@ -31,7 +31,12 @@ from evogrove.components.targets.positive_class import positive_class
 from evogrove.components.targets.predictions import Predictions
 from evogrove.components.targets.target import Classes, Target
 from evogrove.mlproject.steps.bars import Bars
-from evogrove.mlproject.steps.earlier_scores import EarlierScores, earlier_scores, on_record
+from evogrove.mlproject.steps.earlier_scores import (
+    EarlierScores,
+    earlier_scores,
+    last_foretold,
+    on_record,
+)
 from evogrove.mlproject.steps.evaluated_rows import EvaluatedRows
 from evogrove.mlproject.steps.evaluation import Drift, Evaluation, Rivalry
 from evogrove.mlproject.steps.known_facts import Approved
@@ -118,7 +123,8 @@ class Evaluator:
             table=self._sample,
             rows=len(self._cells),
             has_label_column=rows.label is not None,
-            estimated=self._estimated(),
+            estimated=self._estimated(earlier),
+            expected=card.scores.expected if card and self._is_calibrated else {},
             group_ratios=self._group_ratios(bars),
             label=self._scoring.target,
             positive=positive,
@@ -176,10 +182,15 @@ class Evaluator:
             found += [quoted_list(table.column[table.drifted])] if table.drifted.any() else []
         return " and in ".join(found)
 
-    def _estimated(self) -> EstimatedScores | None:
+    @property
+    def _is_calibrated(self) -> bool:
+        own = self._model.own
+        return isinstance(own, ClassEnsemble) and own.calibration is not None
+
+    def _estimated(self, earlier: Sequence[history.Entry]) -> EstimatedScores | None:
         """Estimate the score of the rows that have no label, if the model is calibrated."""
-        rows, own, scoring = self._unlabelled(self._truth), self._model.own, self._scoring
-        is_calibrated = isinstance(own, ClassEnsemble) and own.calibration is not None
+        rows, scoring = self._unlabelled(self._truth), self._scoring
+        is_calibrated = self._is_calibrated
         if len(rows) < drift.MIN_ROWS or not isinstance(self._target, Classes):
             return None
         if not is_calibrated or self._ours.probabilities is None:
@@ -193,7 +204,14 @@ class Evaluator:
         stand_ins[rows[::2]] = 1  # some measures are only offered for two classes or more
         labels = TrueLabels.of(self._cells, self._target, stand_ins, rows, scoring)
         scores = labels.scorer(scoring, self._positive).score(self._ours.take(rows))
-        return estimate_scores(scores, self._trained.test_scores)
+        stored = self._trained.test_scores if self._is_as_trained(labels) else None
+        return estimate_scores(scores, *last_foretold(earlier, stored))
+
+    def _is_as_trained(self, labels: TrueLabels) -> bool:
+        """Scores on record were made with the model's own costs, weights and positive class."""
+        scoring, trained = self._scoring, self._trained
+        settings = (scoring.costs or None, scoring.positive_class, labels.weights is not None)
+        return settings == (trained.costs or None, trained.positive_class, trained.weighted)
 
     def _group_ratios(self, bars: Bars) -> pd.DataFrame:
         scoring, columns = self._scoring, self._rows.slice_by
@@ -293,13 +311,7 @@ class Evaluator:
     ) -> EarlierScores | None:
         scoring, trained, reference = self._scoring, self._trained, self._rows.reference
         assert self._truth
-        # Scores on record were made with the model's own costs, weights and positive class.
-        settings = (scoring.costs or None, scoring.positive_class, self._truth.weights is not None)
-        is_as_trained = settings == (
-            trained.costs or None,
-            trained.positive_class,
-            trained.weighted,
-        )
+        is_as_trained = self._is_as_trained(self._truth)
         if is_as_trained and (stored := on_record(measure, trained.test_scores)):
             return stored
         scores = None

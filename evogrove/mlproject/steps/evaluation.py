@@ -92,7 +92,8 @@ class Rivalry:
 class Evaluation:
     """All that `evaluate` found. A part is None if the model or the rows do not allow it.
 
-    The `table` is all the `rows`, or a sample of them. `estimated` is for those without a label.
+    The `table` is all the `rows`, or a sample of them. `estimated` is for those without a label,
+    and `expected` has the scores that the probabilities foretold for the others.
     `label` names the label's column, and `positive` is the class that rates and curves are about.
     `promised` is the share of rows that the model's intervals should hold. `about` describes it.
     `repeated` is the share of rows that it may have trained on. `missing_groups` names the
@@ -103,6 +104,7 @@ class Evaluation:
     rows: int
     has_label_column: bool
     estimated: EstimatedScores | None
+    expected: dict[str, float]
     group_ratios: pd.DataFrame
     label: str | None
     positive: object
@@ -122,7 +124,7 @@ class Evaluation:
 
     @property
     def metrics(self) -> dict[str, float]:
-        metrics: dict[str, float] = {}
+        metrics = {f"expected_{name}": value for name, value in self.expected.items()}
         if self.card:
             scores = self.card.scores
             name, _, low, high = scores.table.iloc[0]

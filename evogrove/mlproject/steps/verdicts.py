@@ -292,12 +292,12 @@ def _on_coverage(scores: Scores, promised: float) -> Verdict:
 def _on_the_estimate(estimated: EstimatedScores) -> Finding:
     name, ends = next(iter(estimated.measures.items()))
     value, low, high = (score_text(each, 3) for each in ends)
-    tested = estimated.tested.get(name)
+    known = estimated.known.get(name)
     return Finding(
         "neutral",
         f"Its {title_of(name)} on the {estimated.rows:,} rows without a label is estimated at "
-        f"{value} (95%: {low} to {high}).",
-        ("" if tested is None else f"It was {score_text(tested, 3)} on its test rows. ")
+        f"{value} ({low} to {high}).",
+        ("" if known is None else f"It was {score_text(known, 3)} {estimated.when}. ")
         + "The estimate assumes that the link between the columns and the label is unchanged. "
         "Only labels can show that, so this is no verdict.",
     )
