@@ -60,6 +60,10 @@ def run_and_report(
             if re.fullmatch(arguments.methods, cell.method)
             and re.fullmatch(arguments.sets, cell.dataset)
         ]
+        if not chosen:
+            raise SystemExit(
+                f"Nothing to run in {arguments.data}. Check --data, --sets and --methods."
+            )
         for alone, lanes in ((True, [arguments.cores]), (False, arguments.cores)):
             run_cells(
                 [c for c in chosen if c.whole_machine == alone], arguments.data, stored, lanes
