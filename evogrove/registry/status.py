@@ -30,6 +30,11 @@ _EXPLANATION_WORDS = {
     "running": "being made",
     "done": "made",
 }
+_SENTENCES = {
+    "This tree is faithful": "faithful",
+    "This tree is not faithful": "unfaithful",
+    "It is too close to call": "close",
+}
 
 
 @dataclass(frozen=True)
@@ -58,7 +63,8 @@ class Status:
         checks = sorted((entries[kind] for kind in kinds if kind in entries), reverse=True)
         tags = {k.removeprefix(record.EXPLANATION_TAGS): v for k, v in version.tags.items() if v}
         state, run_id = tags.get("status", "none"), tags.get("run_id")
-        state = tags.get("verdict", state) if state == "done" else state
+        if state == "done":
+            state = tags.get("verdict") or _described_verdict(version.description or "")
         made = entries[record.EXPLANATION].time if record.EXPLANATION in entries else ""
         for check in reversed(checks):
             if check.time >= made and check.facts.get("explanation_verdict") == "worse":
@@ -165,6 +171,12 @@ def _champion(model: RegisteredModel, alias: str | None) -> tuple[str, str] | No
     candidates += [(aliases[n], n) for n in sorted(aliases) if n.lower() not in _NOT_SERVING]
     candidates += [(str(version.version), "latest") for version in latest]
     return next(iter(candidates), None)
+
+
+def _described_verdict(description: str) -> str:
+    """Release 0.3.0 stored an explanation's verdict only as a sentence."""
+    sentence = description.rpartition("\nVerdict: ")[2]
+    return next((word for start, word in _SENTENCES.items() if sentence.startswith(start)), "done")
 
 
 def _is_explanation(version: ModelVersion) -> bool:

@@ -36,7 +36,7 @@ def test_the_same_recipe_on_new_rows_is_not_worse_and_can_be_rolled_back(client)
         result = run_job("rollback", model_name="m", alias="champion")
         assert champion(client) == expected and result.model_uri == f"models:/m/{expected}"
     assert "It became 'champion'" in artifact(result.run_id, "summary.md").read_text()
-    for alias, message in (("champion", "no earlier one"), ("other", "No version")):
+    for alias, message in (("champion", "no record of which version"), ("other", "No version")):
         with pytest.raises(InputError, match=message):
             run_job("rollback", model_name="m", alias=alias)
 

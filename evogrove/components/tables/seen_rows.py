@@ -69,6 +69,16 @@ class SeenRows:
         return np.packbits(bits, bitorder="little")
 
 
+def trained_share(X: np.ndarray, known: np.ndarray, n_trained: int) -> float:
+    """Estimate the share of rows that are among `n_trained` rows, by a `known` sample of those."""
+    hashes, scale = row_hashes(known), max(1.0, n_trained / len(known))
+    found = np.isin(row_hashes(X), hashes).mean()
+    chance = 0.0 if scale == 1 and are_unique_by_nature(known) else _repeated_share(hashes)
+    # Each match stands for `scale` rows, so one that luck explains must not count.
+    luck = _STANDARD_ERRORS * np.sqrt(chance * (1 / len(X) + 2 / len(known))) + 1 / len(X)
+    return float(np.clip((found - chance) * scale - luck * (scale - 1), 0, 1))
+
+
 def row_hashes(X: np.ndarray) -> np.ndarray:
     """Hash each encoded row. Models store the result, so it must never change."""
     hashes = np.zeros(len(X), np.uint64)

@@ -68,7 +68,7 @@ def perform(flags: EvaluateFlags) -> Result:
         costs = named_values("costs", flags.costs, float, "default=5,repaid=1")
         scoring = narrowed(flags, Scoring, costs=costs).or_as(trained)
         asked = narrowed(flags, Asked, every_column=other is not None)
-        given = (flags.data, model, reference.uri, trained, scoring, source, asked)
+        given = (flags.data, model, reference, trained, scoring, source, asked)
         rows = rereading(partial(read_evaluated_rows, *given), read_options(flags))
         scoring = _fitted_to_rows(scoring, flags, trained, rows, model)
         problems = scoring_problems(rows.answered.cells, scoring, trained) if rows.label else []

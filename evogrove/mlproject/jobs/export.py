@@ -5,24 +5,28 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
+from mlflow import MlflowClient
 
 from evogrove.components.base.errors import InputError
 from evogrove.components.base.validation import check_choice
 from evogrove.components.ensembles.model import Ensemble
 from evogrove.components.persistence.output_folder import write_file
+from evogrove.components.persistence.scratch import scratch_folder
 from evogrove.components.targets.label import Label
 from evogrove.mlproject.flags import ExportFlags
 from evogrove.mlproject.jobs.from_flags import read_options
 from evogrove.mlproject.jobs.output_paths import checked_output_path
 from evogrove.mlproject.result import Result
 from evogrove.mlproject.steps import publish
+from evogrove.mlproject.steps.earlier_scores import JOBS_OF_ONE_MODEL
 from evogrove.mlproject.steps.gates import Gates, recorded_miss
-from evogrove.mlproject.steps.known_facts import label_of_run, label_of_settings
+from evogrove.mlproject.steps.known_facts import completed, label_of_settings
 from evogrove.registry import versions
 from evogrove.registry.black_boxes.loading import load_own
 from evogrove.registry.black_boxes.own_model import options_for
 from evogrove.registry.explanations import reference_rows
 from evogrove.registry.explanations.data_sources import find_rows
+from evogrove.registry.explanations.logged_datasets import run_or_none
 from evogrove.registry.exports.catalogue import FORMATS, export
 from evogrove.registry.exports.sql_dialects import dialect_named
 from evogrove.registry.packaging import mlflow_model
@@ -69,13 +73,13 @@ def perform(flags: ExportFlags) -> Result:
     model = load_own(reference)
     rows = None if flags.format == "mlflow" else _rows_to_check(reference, model, flags)
     saved = SavedJob.beside(Path(reference.uri)) if rows is None else SavedJob()
-    if isinstance(model, Ensemble) and model.label is None:
-        model = replace(model, label=saved.label or label_of_run(reference.run_id))
+    if isinstance(model, Ensemble):
+        model = replace(model, label=completed(model.label or saved.label, reference.run_id))
     earlier_miss = recorded_miss(reference)
     name = f"export {reference.title} as {flags.format}"
     with open_run("export", name, vars(flags)) as run:
         if rows is None:
-            uri, lines = _log_saved(run, model, saved)
+            uri, lines = _log_saved(run, model, saved, reference.run_id)
             missed = None
         else:
             exported = export(model, flags.format, run.folder, rows, **options)
@@ -123,9 +127,27 @@ def _rows_to_check(
     return rows
 
 
-def _log_saved(run: JobRun, model: Model, saved: SavedJob) -> tuple[str | None, list[str]]:
+def _carry_over(run: JobRun, model: Model, origin: str | None) -> None:
+    """Give a copy the test scores and reference rows of its original, to be judged by."""
+    if not origin or not (earlier := run_or_none(origin)):
+        return
+    if earlier.data.tags.get("evogrove.job") in JOBS_OF_ONE_MODEL:
+        run.log_metrics({k: v for k, v in earlier.data.metrics.items() if k.startswith("test_")})
+        MlflowClient().log_inputs(run.id, earlier.inputs.dataset_inputs)
+    is_there = (run.folder / reference_rows.FOLDER).exists()
+    if not is_there and reference_rows.has_reference_rows(origin):
+        with scratch_folder() as scratch:
+            rows = reference_rows.read_reference_rows(origin, scratch)
+        weights = model.label.weight_column if isinstance(model, Ensemble) and model.label else None
+        reference_rows.write_reference_rows(rows.needed_by(model.schema, weights), run.folder)
+
+
+def _log_saved(
+    run: JobRun, model: Model, saved: SavedJob, origin: str | None
+) -> tuple[str | None, list[str]]:
     for source in saved.files:
         (shutil.copytree if source.is_dir() else shutil.copy)(source, run.folder / source.name)
+    _carry_over(run, model, origin)
     run.upload()
     uri = mlflow_model.log_model(model, "model").model_uri
     return uri, [f"Logged as {uri}."]

@@ -22,8 +22,8 @@ def perform(flags: RollbackFlags) -> Result:
     number = record.previous_holder(current, alias)
     if number is None:
         raise InputError(
-            f"No job took {alias!r} from another version and gave it to version "
-            f"{current.version}, so there is no earlier one on record. {by_hand}"
+            f"There is no record of which version was {alias!r} before version {current.version}. "
+            f"It was the first, or the alias was moved by hand or before evogrove 0.4.0. {by_hand}"
         )
     try:
         earlier = MlflowClient().get_model_version(name, number)

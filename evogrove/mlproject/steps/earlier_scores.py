@@ -1,6 +1,5 @@
 """The scores that `evaluate` judges a model against: at best, those of its own test rows."""
 
-import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -12,9 +11,10 @@ from evogrove.components.base.judge import Estimate
 from evogrove.components.evaluation.degradation import MIN_ROWS, like
 from evogrove.components.evaluation.scores import Scores
 from evogrove.components.targets.label import ScoreSummary
+from evogrove.registry.explanations.logged_datasets import logged_row_count
 from evogrove.tracking.history import Entry
 
-_JOBS_OF_ONE_MODEL = (None, "evolve", "autovoter")
+JOBS_OF_ONE_MODEL = (None, "evolve", "autovoter", "export")
 _ENOUGH_ROWS = 200
 
 
@@ -97,13 +97,8 @@ def _evaluated(history: Sequence[Entry]) -> list[tuple[ScoreSummary, str]]:
 def _logged_scores(run_id: str | None) -> ScoreSummary:
     with suppress(MlflowException):  # the run is in another store
         run = MlflowClient().get_run(run_id) if run_id else None
-        if run and run.data.tags.get("evogrove.job") in _JOBS_OF_ONE_MODEL:
-            profiles = (
-                json.loads(used.dataset.profile or "{}")
-                for used in run.inputs.dataset_inputs
-                if any(tag.value.startswith("test") for tag in used.tags)
-            )
-            return _summary(run.data.metrics, next((p.get("num_rows") for p in profiles), None))
+        if run and run.data.tags.get("evogrove.job") in JOBS_OF_ONE_MODEL:
+            return _summary(run.data.metrics, logged_row_count(run_id, "test"))
     return _summary({}, None)
 
 

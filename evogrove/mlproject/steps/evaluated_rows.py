@@ -13,7 +13,7 @@ from evogrove.components.evaluation import drift
 from evogrove.components.io.options import ReadOptions
 from evogrove.components.tables.inference import checked_columns, infer_schema
 from evogrove.components.tables.schema import Schema
-from evogrove.components.tables.seen_rows import SeenRows
+from evogrove.components.tables.seen_rows import SeenRows, trained_share
 from evogrove.components.targets.label import Label
 from evogrove.components.targets.predictions import Predictions
 from evogrove.mlproject.steps import served
@@ -24,8 +24,10 @@ from evogrove.mlproject.steps.split import Names
 from evogrove.mlproject.steps.true_labels import Scoring
 from evogrove.registry.black_boxes.black_box import BlackBox
 from evogrove.registry.explanations.data_sources import RowSource
+from evogrove.registry.explanations.logged_datasets import logged_row_count
 from evogrove.registry.samples import table_chunks
 from evogrove.registry.sources import Source, row_count, source_chunks
+from evogrove.registry.versions import ModelReference
 from evogrove.tracking import history
 from evogrove.tracking.progress import note, row_progress
 
@@ -110,15 +112,15 @@ class Asked:
 def read_evaluated_rows(
     source: Source,
     model: BlackBox,
-    uri: str,
+    logged: ModelReference,
     trained: Label,
     scoring: Scoring,
     reference_source: RowSource | None,
     asked: Asked,
     reading: ReadOptions,
 ) -> EvaluatedRows:
-    """Get the answers of the model at this `uri` for the new rows, and read the reference rows."""
-    name, given = scoring.target, asked.id_column or ()
+    """Get the answers of the `logged` model for the new rows, and read the reference rows."""
+    uri, name, given = logged.uri, scoring.target, asked.id_column or ()
     ids = [each.strip() for each in (given.split(",") if isinstance(given, str) else given)]
     options = replace(
         model.read_options(reading),
@@ -137,7 +139,7 @@ def read_evaluated_rows(
     if not late and label not in (None, name):  # its cells must be read as labels
         scoring = replace(scoring, target=label)
         return read_evaluated_rows(
-            source, model, uri, trained, scoring, reference_source, asked, reading
+            source, model, logged, trained, scoring, reference_source, asked, reading
         )
     is_stored, chunks = served.are_stored_answers(first, model), chain([first], chunks)
     checked_columns(late.id_columns if late else (), first.columns)
@@ -174,7 +176,8 @@ def read_evaluated_rows(
         schema = infer_schema(typical, categorical, None, scoring.day_first)
     left_out, repeated = np.zeros(len(answered), bool), 0.0
     if label and schema:
-        left_out, repeated = _training_rows_among(answered, schema, reference)
+        n_trained = logged_row_count(logged.run_id, "train")
+        left_out, repeated = _training_rows_among(answered, schema, reference, n_trained)
     elif label and served.SCORED_AT in answered.cells:
         # Which rows those were is unknown, so all of them may be among the labelled ones.
         count = history.training_rows_among(
@@ -213,20 +216,25 @@ def _listed(names: Names) -> set[str]:
 
 
 def _training_rows_among(
-    rows: AnsweredRows, schema: Schema, reference: DriftReference | None
+    rows: AnsweredRows, schema: Schema, reference: DriftReference | None, n_trained: int
 ) -> tuple[np.ndarray, float]:
-    """Mark the model's training rows if they can be left out, and otherwise give their share."""
+    """Mark the model's training rows if they can be left out, and otherwise give their share.
+
+    A model that does not recognise its `n_trained` rows may have some of them in the `reference`.
+    """
     seen, none = rows.seen, np.zeros(len(rows), bool)
-    if seen is not None and (not seen.any() or (~seen).sum() >= _MIN_UNSEEN_ROWS):
-        return seen, 0.0
-    if seen is not None:
-        return none, float(seen.mean())
-    if not reference:
+    if seen is None and reference:
+        known = schema.encode(reference.rows.head(reference.n_trained), np.float32)
+        new = schema.encode(rows.sample, np.float32)
+        if reference.held_out and rows.is_whole and 0 < n_trained <= len(known):
+            seen = SeenRows.of(known).among([new])
+        if seen is None:
+            return none, trained_share(new, known, n_trained)
+    if seen is None:
         return none, 0.0
-    # The reference rows may be only a sample of the training rows, so the others are unknown.
-    known = SeenRows.of(schema.encode(reference.rows.head(reference.n_trained), np.float32))
-    found = known.may_hold(schema.encode(rows.sample, np.float32))
-    return none, max(0.0, found.mean() - known.chance)
+    if not seen.any() or (~seen).sum() >= _MIN_UNSEEN_ROWS:
+        return seen, 0.0
+    return none, float(seen.mean())
 
 
 def _column_like(name: str | None, table: pd.DataFrame, model: BlackBox) -> str | None:

@@ -41,15 +41,20 @@ def check_bars(
     if bars.need_labels and not rows.label:
         name = "max_error" if bars.min_score is None else "min_score"
         raise InputError(f"`{name}` needs labels. Name their column with `target`.")
-    if bars.need_labels and rows.repeated >= MANY_REPEATED:
-        raise InputError(
-            f"The gate cannot be judged: the model may have trained on "
-            f"{percent_text(rows.repeated)} of these rows. Give new ones."
-        )
+    if bars.need_labels:
+        _refuse_repeated(rows.repeated)
     for problem in problems:
         if bars.need_labels:
             raise InputError(f"The gate cannot be judged. {problem}")
         warn(problem)
+
+
+def _refuse_repeated(share: float) -> None:
+    if share >= MANY_REPEATED:
+        raise InputError(
+            f"The gate cannot be judged: the model may have trained on {percent_text(share)} of "
+            "these rows. Give new ones."
+        )
 
 
 def evaluation_findings(
@@ -80,7 +85,10 @@ def evaluation_findings(
     checks = _checks(bars, found) + bars.on_group_ratios(found.group_ratios)
     if bars.fail_on:
         verdict = given["verdict"]
-        checks.append(verdict.headline if verdict.outcome in ("worse", bars.fail_on) else None)
+        has_failed = verdict.outcome in ("worse", bars.fail_on)
+        if not has_failed:  # training rows would hide a loss
+            _refuse_repeated(found.repeated)
+        checks.append(verdict.headline if has_failed else None)
     return Findings(metrics, _files(found), lines, report, Gates(tuple(checks)), tags)
 
 

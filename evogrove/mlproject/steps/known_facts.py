@@ -85,6 +85,15 @@ def label_of_run(run_id: str | None) -> Label | None:
     return label_of_settings(settings, tags.get("evogrove.target"), tags.get(UNITS_TAG, ""))
 
 
+def completed(label: Label | None, run_id: str | None) -> Label | None:
+    """Add to an ensemble's label what only its run has."""
+    if (label and label.test_scores) or not (of_run := label_of_run(run_id)):
+        return label
+    return (
+        replace(label, group_column=label.group_column or of_run.group_column) if label else of_run
+    )
+
+
 def label_of_settings(settings: Mapping[str, Any], name: str | None, units: str) -> Label:
     spelling = None
     if units or settings.get("decimal"):
@@ -122,15 +131,9 @@ def named_values(
 
 def recorded_label(reference: ModelReference, box: BlackBox) -> Label:
     """Give what is known of a model's label. Of a foreign model, that is at most its name."""
-    label = box.label
-    if KIND_TAG in box.tags and not (label and label.test_scores):
-        of_run = label_of_run(reference.run_id) or Label()
-        label = (
-            replace(label, group_column=label.group_column or of_run.group_column)
-            if label
-            else of_run
-        )
-    label = label or Label()
+    label = (
+        completed(box.label, reference.run_id) if KIND_TAG in box.tags else box.label
+    ) or Label()
     return replace(
         label,
         name=model_setting(reference, "evogrove.target") or label.name,

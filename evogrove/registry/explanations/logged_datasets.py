@@ -30,9 +30,21 @@ class LoggedDataset(NamedTuple):
 def logged_datasets(reference: ModelReference) -> list[LoggedDataset]:
     """List those of the logged model, its run and that run's parents; training sets come first."""
     found = [*_of_logged_model(reference.model_id)]
-    for depth, run in enumerate(ancestry(reference.run_id, _run)):
+    for depth, run in enumerate(ancestry(reference.run_id, run_or_none)):
         found += _of_run(run, "the parent run's" if depth else "the run's")
     return sorted(found, key=lambda each: not each.is_training)
+
+
+def logged_row_count(run_id: str | None, context: str) -> int:
+    """Count the rows of a run's data set whose context starts so, or give 0 if that is unknown."""
+    run, counts = run_or_none(run_id) if run_id else None, [0]
+    for used in run.inputs.dataset_inputs if run else ():
+        tags = {tag.key: tag.value for tag in used.tags}
+        if tags.get(MLFLOW_DATASET_CONTEXT, "").lower().startswith(context):
+            with suppress(ValueError, KeyError, TypeError):
+                profile = json.loads(used.dataset.profile)
+                counts.append(int(profile.get("num_rows") or profile["features_shape"][0]))
+    return max(counts)
 
 
 def ancestry(run_id: str | None, fetch: Callable[[str], Run | None]) -> Iterator[Run]:
@@ -46,7 +58,7 @@ def ancestry(run_id: str | None, fetch: Callable[[str], Run | None]) -> Iterator
 
 def evaluated_datasets(version: ModelVersion | None) -> list[LoggedDataset]:
     """List the data sets of the version's latest evaluations."""
-    runs = map(_run, evaluation_runs(version) if version else ())
+    runs = map(run_or_none, evaluation_runs(version) if version else ())
     return [each for run in runs if run for each in _of_run(run, "an evaluation's")]
 
 
@@ -76,7 +88,7 @@ def _of_logged_model(model_id: str | None) -> Iterator[LoggedDataset]:
     with suppress(MlflowException):  # it was logged to another store
         metrics = MlflowClient().get_logged_model(model_id).metrics or [] if model_id else []
     linked = {(each.run_id, each.dataset_digest) for each in metrics if each.dataset_digest}
-    for run in map(_run, sorted({run_id for run_id, _ in linked if run_id})):
+    for run in map(run_or_none, sorted({run_id for run_id, _ in linked if run_id})):
         if run and "evogrove.job" not in run.data.tags:
             for each in _of_run(run, "the logged model's"):
                 if (run.info.run_id, each.dataset.digest) in linked:
@@ -94,7 +106,7 @@ def _is_training(logged: DatasetInput) -> bool:
     return any(context.lower().startswith(("train", "fit")) for context in contexts)
 
 
-def _run(run_id: str | None) -> Run | None:
+def run_or_none(run_id: str | None) -> Run | None:
     with suppress(MlflowException):  # it was deleted, or is in another store
         return MlflowClient().get_run(run_id) if run_id else None
     return None
