@@ -39,10 +39,21 @@ class Skill(NamedTuple):
     def is_lost(self, earlier: Sequence["Skill"]) -> bool:
         """Tell whether this is surely well below the least of the `earlier` ones."""
         least = min(each.correlation for each in earlier)
-        # Numbers that hardly vary in a short period correlate little, however good the model is.
-        errs_as_before = self.rmse <= _MORE_ERROR * max(each.rmse for each in earlier)
         most = self.correlation + _STANDARD_ERRORS * self.standard_error
-        return bool(most < _KEPT_SHARE * least and not errs_as_before)
+        return bool(most < _KEPT_SHARE * least and not self._errs_as(earlier))
+
+    def is_like_chance(self, earlier: Sequence["Skill"]) -> bool:
+        """Tell whether this is nearer to no skill than to the least of the `earlier` ones.
+
+        That takes fewer rows than to be sure of a loss, but enough for the earlier skill to show.
+        """
+        least = min(each.correlation for each in earlier)
+        would_show = least > _STANDARD_ERRORS * self.standard_error
+        return bool(would_show and self.correlation < least / 2 and not self._errs_as(earlier))
+
+    def _errs_as(self, earlier: Sequence["Skill"]) -> bool:
+        # Numbers that hardly vary in a short period correlate little, however good the model is.
+        return self.rmse <= _MORE_ERROR * max(each.rmse for each in earlier)
 
 
 def _of_class(is_class: np.ndarray, probabilities: np.ndarray) -> tuple[float, float]:

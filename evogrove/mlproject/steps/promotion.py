@@ -112,6 +112,8 @@ def _doubt_of_labels(searched: Searched, has_adapted: bool) -> str | None:
     skills = [Skill.of(scores.y[rows], outputs[rows]) for rows in parts]
     earlier = searched.estimator.fold_skills_
     lost = [skill for skill in skills if skill.is_lost(earlier)]
+    if skills[0].is_like_chance(earlier):
+        lost.append(skills[0])
     least = min(skill.correlation for skill in earlier)
     if not lost or (has_adapted and skills[-1].correlation > least / 2 and skills[-1] not in lost):
         return None
