@@ -16,7 +16,6 @@ from benchmarks.harness.statistics import markdown, ratios
 
 SUITES = ("regression", "practical", "text")
 METHODS = {
-    "evolve@120s": SUITES,
     "evolve@30s": SUITES,
     "autovoter@30s": SUITES,
     "evolve@20s": (GENERATED,),
